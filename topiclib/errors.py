@@ -1,0 +1,13 @@
+"""The errors and warnings that topiclib raises on purpose."""
+
+
+class TopiclibError(Exception):
+    """A failure with a known cause, which its message names. Commands exit with status 1."""
+
+
+class InputError(TopiclibError, ValueError):
+    """Bad usage, settings or data. Commands exit with status 2 and leave the workspace as it was."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit stopped at its iteration cap while its objective was still moving."""

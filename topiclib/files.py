@@ -1,0 +1,145 @@
+"""The filesystem interface behind workspaces and saved models.
+
+It asks only for what an object store can do: whole-file writes, create-if-absent, listing and deletion.
+Nothing renames a folder. Names are relative to a root and separated by "/".
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from topiclib.errors import InputError, TopiclibError
+
+
+class Folder(ABC):
+    """A root and the files below it."""
+
+    @abstractmethod
+    def __truediv__(self, name: str) -> Folder: ...
+
+    @abstractmethod
+    def spark_path(self, name: str = "") -> str:
+        """Where Spark finds `name`. Readers take it as a glob: see `escape_glob`."""
+
+    @abstractmethod
+    def list(self) -> list[str]:
+        """The sorted names of all files at any depth; none if the folder does not exist."""
+
+    @abstractmethod
+    def open(self, name: str) -> BinaryIO:
+        """A seekable stream to read from."""
+
+    @abstractmethod
+    def create(self, name: str, private: bool = False) -> AbstractContextManager[BinaryIO]:
+        """A stream to write to. The file appears whole when the block ends, or not at all.
+
+        Raises FileExistsError if the name is taken. Only its owner can read a private file.
+        """
+
+    @abstractmethod
+    def delete(self, name: str = "") -> None:
+        """Removes a file, or a folder with all it holds. A missing name is no error."""
+
+    @abstractmethod
+    def lock(self) -> AbstractContextManager[None]:
+        """Excludes other writers, and ends with the process. Raises TopiclibError if one is at work."""
+
+    def read(self, name: str) -> bytes:
+        with self.open(name) as stream:
+            return stream.read()
+
+    def write(self, name: str, content: bytes, private: bool = False) -> None:
+        with self.create(name, private) as stream:
+            stream.write(content)
+
+
+class LocalFolder(Folder):
+    """A folder on a local or mounted disk."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def __truediv__(self, name: str) -> LocalFolder:
+        return LocalFolder(self.path / name)
+
+    def spark_path(self, name: str = "") -> str:
+        return f"file://{self.path / name}"
+
+    def list(self) -> list[str]:
+        return sorted(
+            path.relative_to(self.path).as_posix() for path in self.path.rglob("*") if not path.is_dir()
+        )
+
+    def open(self, name: str) -> BinaryIO:
+        return (self.path / name).open("rb")
+
+    @contextmanager
+    def create(self, name: str, private: bool = False) -> Iterator[BinaryIO]:
+        target = self.path / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as scratch:
+            partial = Path(scratch) / "content"
+            partial.touch(0o600 if private else 0o666)
+            with partial.open("wb") as stream:
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            os.link(partial, target)  # unlike a rename, this fails if the name is taken
+
+    def delete(self, name: str = "") -> None:
+        target = self.path / name
+        if target.is_dir():
+            shutil.rmtree(target)
+        else:
+            target.unlink(missing_ok=True)
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        from filelock import FileLock, Timeout
+
+        made = [path for path in (self.path, *self.path.parents) if not path.exists()]
+        lock = FileLock(self.path / ".lock", blocking=False)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise TopiclibError(f"another command is writing to {self}; try again when it ends") from None
+        except OSError as error:
+            raise InputError(f"cannot write to {self}: {error.strerror}") from None
+        try:
+            yield
+        finally:
+            if self.list() == [".lock"]:  # a first write that stored nothing leaves nothing behind
+                self.delete(".lock")
+                with suppress(OSError):
+                    for path in made:
+                        path.rmdir()
+            lock.release()
+
+
+def local_path(location: str | os.PathLike[str]) -> Path:
+    """The absolute path that a path or a file: URI names."""
+    text = re.sub(r"^file:(//)?(?=/)", "", os.fspath(location))
+    if re.match(r"[A-Za-z][\w+.-]*://", text):
+        raise InputError(f"{text}: only local and mounted paths are supported, not URIs")
+    return Path(os.path.normpath(Path(text).expanduser().absolute()))
+
+
+def open_folder(location: str | os.PathLike[str]) -> Folder:
+    return LocalFolder(local_path(location))
+
+
+def escape_glob(path: str) -> str:
+    """Makes Spark's readers take a path literally."""
+    return re.sub(r"([\\*?\[\]{}])", r"\\\1", path)
