@@ -1,0 +1,139 @@
+"""The corpus: what every model is fitted to."""
+
+from __future__ import annotations
+
+import datetime as dt
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from topiclib.corpus.blocks import Block
+from topiclib.corpus.layout import Window
+from topiclib.engines import Engine
+from topiclib.errors import InputError
+
+COLUMNS = ("day", "user", "page", "count")
+MAX_COUNT = 2**53  # the last whole number that a float holds exactly
+
+# What a column must hold, as both kinds of corpus say it.
+BAD_VALUES = {
+    "day": "column 'day' must hold dates, times or YYYY-MM-DD text, and none may be missing",
+    "page": "column 'page' has missing values",
+    "count": "column 'count' must hold whole numbers of 0 or more, and none may be missing",
+}
+NO_VIEWS = "the frame has no row with a user and a count above 0"
+
+
+@dataclass(frozen=True)
+class Pruning:
+    """Which pages enter the vocabulary. The default keeps them all."""
+
+    min_users: int = 1
+    max_pages: int | None = None
+
+    def nothing_left(self) -> InputError:
+        return InputError(
+            f"no page was seen by {self.min_users} users or more; lower vocabulary.min_users to keep some"
+        )
+
+
+KEEP_ALL = Pruning()
+
+
+class Vocabulary(NamedTuple):
+    """Pages in order of falling views, then of name. A page's position is its id."""
+
+    pages: pa.Array
+    views: np.ndarray
+
+
+class Size(NamedTuple):
+    """What a corpus holds after pruning."""
+
+    users: int
+    one_day_users: int
+    documents: int
+    empty_documents: int
+    non_zeros: int
+    views: int
+
+
+class Corpus(ABC):
+    """Page counts per user and day, ready for fitting. Make one with `Corpus.from_frame`."""
+
+    # Set by each kind of corpus. The underscore marks them as outside the public API, not as unshared.
+    _vocabulary: Vocabulary
+    _user_type: pa.DataType
+    _days: tuple[dt.date, dt.date]
+
+    def __init__(self) -> None:
+        self._engines: dict[Window | None, Engine[Block]] = {}
+
+    @staticmethod
+    def from_frame(frame: Any, *, partitions: int | None = None) -> Corpus:
+        """Takes a pandas or Spark frame with the columns day, user, page and count.
+
+        Models fit a pandas frame in process and a Spark frame on Spark. Rows that repeat a day, user and
+        page are added. Rows with no user or a count of 0 are left out. `partitions` is the number of
+        blocks; it changes the speed of a fit, not its result.
+        """
+        if partitions is not None and partitions < 1:
+            raise InputError(f"partitions must be 1 or more, not {partitions}")
+        if isinstance(frame, pd.DataFrame):
+            from topiclib.corpus.local import LocalCorpus, checked_pandas
+
+            return LocalCorpus(checked_pandas(frame), partitions=partitions)
+        if type(frame).__module__.startswith("pyspark.sql.classic"):
+            from topiclib.corpus.spark import SparkCorpus, checked_spark
+
+            return SparkCorpus(checked_spark(frame), partitions=partitions)
+        raise InputError(
+            "expected a pandas frame, or a Spark frame from a classic session (Spark Connect cannot "
+            f"broadcast), not {type(frame).__module__}.{type(frame).__name__}"
+        )
+
+    def __repr__(self) -> str:
+        return f"<Corpus of {len(self._vocabulary.pages):,} pages, {self._days[0]} to {self._days[1]}>"
+
+    def _blocks(self, window: Window | None = None) -> Engine[Block]:
+        """Blocks of whole users or, given a window, blocks that each lie within one. Built once."""
+        if window not in self._engines:
+            self._engines[window] = self._build(window)
+        return self._engines[window]
+
+    @abstractmethod
+    def _build(self, window: Window | None) -> Engine[Block]: ...
+
+    @cached_property
+    def _size(self) -> Size:
+        return self._blocks().sum(_measure)
+
+
+def find_columns(names: Iterable[Any]) -> dict[str, Any]:
+    """The frame's own name for each of COLUMNS, whatever its case and padding."""
+    names = list(names)
+    found = {}
+    for column in COLUMNS:
+        matches = [name for name in names if str(name).strip().lower() == column]
+        if len(matches) != 1:
+            problem = "more than one" if matches else "no"
+            raise InputError(f"the frame has {problem} column '{column}'; its columns are {names}")
+        found[column] = matches[0]
+    return found
+
+
+def _measure(block: Block) -> Size:
+    return Size(
+        users=len(block.users),
+        one_day_users=int((block.active_days == 1).sum()),
+        documents=len(block.days),
+        empty_documents=int((np.diff(block.documents.starts) == 0).sum()),
+        non_zeros=len(block.documents.pages),
+        views=int(block.documents.counts.sum(dtype=np.float64)),
+    )

@@ -1,0 +1,113 @@
+"""A block: the days of some users, as sparse arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+PRUNED = -1  # the page id of a page outside the vocabulary
+
+
+class Documents(NamedTuple):
+    """Compressed sparse rows, in the form that kernels take. A document is one user's day."""
+
+    starts: np.ndarray  # (documents + 1,) int64, into pages and counts
+    pages: np.ndarray  # (non-zeros,) int32, rising within a document
+    counts: np.ndarray  # (non-zeros,) float32
+
+
+@dataclass(frozen=True)
+class Block:
+    """Documents in order of user, then day. One whose pages were all pruned is there, and empty."""
+
+    users: pa.Array  # (users,) names
+    user_starts: np.ndarray  # (users + 1,) int64, into the documents
+    days: np.ndarray  # (documents,) int32, since 1970-01-01
+    documents: Documents
+    state: np.ndarray | None = None  # (users, ...) what a model carries from pass to pass
+
+    @classmethod
+    def from_rows(cls, rows: pa.Table) -> Block:
+        """From rows of user, day, page id and count, in any order. Rows that repeat a key are added."""
+        users = pc.unique(rows["user"]).sort()
+        user = pc.index_in(rows["user"], users).to_numpy().astype(np.int64)
+        day = rows["day"].cast(pa.int32()).to_numpy()
+        first_day, span = day.min(), int(day.max()) - int(day.min()) + 1
+        document, keys = pd.factorize(user * span + (day - first_day), sort=True)
+        return cls(
+            users=users,
+            user_starts=np.searchsorted(keys // span, np.arange(len(users) + 1)),
+            days=(keys % span + first_day).astype(np.int32),
+            documents=_compress(document, rows["page"].to_numpy(), rows["count"].to_numpy(), len(keys)),
+        )
+
+    @classmethod
+    def concatenate(cls, blocks: Sequence[Block]) -> Block:
+        return cls(
+            users=pa.concat_arrays([block.users for block in blocks]),
+            user_starts=_starts(np.concatenate([block.active_days for block in blocks])),
+            days=np.concatenate([block.days for block in blocks]),
+            documents=concatenate([block.documents for block in blocks]),
+            state=None if blocks[0].state is None else np.concatenate([block.state for block in blocks]),
+        )
+
+    @property
+    def active_days(self) -> np.ndarray:
+        return np.diff(self.user_starts)
+
+    @property
+    def document_users(self) -> np.ndarray:
+        """(documents,) each document's position in `users`."""
+        return np.repeat(np.arange(len(self.users)), self.active_days)
+
+    def take_users(self, positions: np.ndarray) -> Block:
+        user_starts, documents = _take_ranges(self.user_starts, positions)
+        return Block(
+            users=self.users.take(positions),
+            user_starts=user_starts,
+            days=self.days[documents],
+            documents=take(self.documents, documents),
+            state=None if self.state is None else self.state[positions],
+        )
+
+
+def concatenate(parts: Sequence[Documents]) -> Documents:
+    return Documents(
+        _starts(np.concatenate([np.diff(part.starts) for part in parts])),
+        np.concatenate([part.pages for part in parts]),
+        np.concatenate([part.counts for part in parts]),
+    )
+
+
+def take(documents: Documents, positions: np.ndarray) -> Documents:
+    starts, entries = _take_ranges(documents.starts, positions)
+    return Documents(starts, documents.pages[entries], documents.counts[entries])
+
+
+def _compress(document: np.ndarray, page: np.ndarray, count: np.ndarray, n_documents: int) -> Documents:
+    from scipy.sparse import csr_array
+
+    kept = page != PRUNED
+    shape = (n_documents, int(page.max()) + 2)
+    matrix = csr_array((count[kept].astype(np.float64), (document[kept], page[kept])), shape=shape)
+    matrix.sum_duplicates()
+    return Documents(
+        matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data.astype(np.float32)
+    )
+
+
+def _starts(lengths: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+
+
+def _take_ranges(starts: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For some of the ranges that `starts` delimits: their new starts, and their members' old places."""
+    lengths = starts[positions + 1] - starts[positions]
+    new_starts = _starts(lengths)
+    return new_starts, np.repeat(starts[positions] - new_starts[:-1], lengths) + np.arange(new_starts[-1])

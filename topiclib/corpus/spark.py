@@ -1,0 +1,114 @@
+"""A corpus on Spark's executors. The driver holds the vocabulary and the plan of buckets, nothing more."""
+
+from __future__ import annotations
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import FractionalType, IntegralType, LongType
+
+from topiclib.corpus.base import (
+    BAD_VALUES,
+    KEEP_ALL,
+    MAX_COUNT,
+    NO_VIEWS,
+    Corpus,
+    Pruning,
+    Vocabulary,
+    find_columns,
+)
+from topiclib.corpus.blocks import PRUNED, Block
+from topiclib.corpus.layout import BUCKETS_PER_BLOCK, Window, balance, block_count
+from topiclib.engines.spark import SparkEngine
+from topiclib.errors import InputError
+
+
+class SparkCorpus(Corpus):
+    def __init__(self, counts: DataFrame, pruning: Pruning = KEEP_ALL, partitions: int | None = None) -> None:
+        super().__init__()
+        spark = counts.sparkSession
+        self._vocabulary = _vocabulary(counts, pruning)
+        self._user_type = pa.int64() if counts.schema["user"].dataType == LongType() else pa.string()
+        n_rows, first_day, last_day = counts.select(F.count("*"), F.min("day"), F.max("day")).collect()[0]
+        self._days = (first_day, last_day)
+        pages = self._vocabulary.pages
+        ids = spark.createDataFrame(pa.table({"page": pages, "id": pa.array(range(len(pages)), pa.int32())}))
+        self._rows = counts.join(F.broadcast(ids), "page", "left").select(
+            "day", "user", F.coalesce("id", F.lit(PRUNED)).alias("page"), "count"
+        )
+        self._partitions = partitions or block_count(n_rows, spark.sparkContext.defaultParallelism)
+
+    def _build(self, window: Window | None) -> SparkEngine[Block]:
+        rows = self._rows.select(
+            "*",
+            _window_start(window).alias("window"),
+            F.pmod(F.xxhash64("user"), F.lit(self._partitions * BUCKETS_PER_BLOCK)).alias("bucket"),
+        )
+        non_zeros = F.count_if(F.col("page") != PRUNED).alias("non_zeros")
+        buckets = rows.groupBy("window", "bucket").agg(non_zeros).toArrow()
+        buckets = buckets.sort_by([("window", "ascending"), ("bucket", "ascending")])
+        layout = balance(buckets["window"].to_numpy(), buckets["non_zeros"].to_numpy() + 1, self._partitions)
+        plan = buckets.select(["window", "bucket"]).append_column("block", pa.array(layout.blocks))
+        placed = rows.join(F.broadcast(rows.sparkSession.createDataFrame(plan)), ["window", "bucket"])
+        placed = placed.repartitionById(layout.n_blocks, "block").select("day", "user", "page", "count")
+        return SparkEngine.from_partitions(placed, Block.from_rows)
+
+
+def _window_start(window: Window | None) -> Column:
+    if window is None:
+        return F.lit(0)
+    return F.unix_date(F.col("day") if window == "day" else F.trunc("day", window))
+
+
+def _vocabulary(counts: DataFrame, pruning: Pruning) -> Vocabulary:
+    views = F.sum("count").alias("views")
+    if pruning.min_users > 1:
+        pages = counts.groupBy("page").agg(views, F.count_distinct("user").alias("users"))
+        pages = pages.where(F.col("users") >= pruning.min_users).drop("users")
+    else:
+        pages = counts.groupBy("page").agg(views)
+    if pruning.max_pages:
+        pages = pages.orderBy(F.desc("views"), "page").limit(pruning.max_pages)
+    kept = pages.toArrow().sort_by([("views", "descending"), ("page", "ascending")])
+    if not len(kept):
+        raise pruning.nothing_left()
+    return Vocabulary(kept["page"].combine_chunks(), kept["views"].to_numpy())
+
+
+def checked_spark(frame: DataFrame) -> DataFrame:
+    """A user's frame as day (date), user and page (whole numbers or text) and count (above 0)."""
+    names = {own: column for column, own in find_columns(frame.columns).items()}
+    frame = frame.toDF(*(names.get(own, f"other{i}") for i, own in enumerate(frame.columns)))
+    frame = frame.where(_present(frame, "user") & (F.col("user").cast("string") != ""))
+    day = F.regexp_extract(F.trim(F.col("day").cast("string")), r"^(\d{4}-\d\d-\d\d)(?:[T ]|$)", 1)
+    day, count = day.try_cast("date"), F.col("count").try_cast("double")
+    found = frame.select(
+        F.count_if(day.isNull()).alias("day"),
+        F.count_if(~_present(frame, "page")).alias("page"),
+        F.count_if(~(_is_whole("count") & (count >= 0))).alias("count"),
+        F.count_if(count > 0).alias("rows"),
+        *(F.every(_is_whole(name)).alias(f"whole_{name}") for name in ("user", "page")),
+    ).collect()[0]
+    for column, message in BAD_VALUES.items():
+        if found[column]:
+            raise InputError(message)
+    if not found["rows"]:
+        raise InputError(NO_VIEWS)
+
+    def ids(name: str) -> Column:
+        kind = frame.schema[name].dataType
+        whole = isinstance(kind, IntegralType) or (isinstance(kind, FractionalType) and found[f"whole_{name}"])
+        return F.col(name).cast("long" if whole else "string").alias(name)
+
+    rows = frame.where(count > 0)
+    return rows.select(day.alias("day"), ids("user"), ids("page"), count.cast("long").alias("count"))
+
+
+def _present(frame: DataFrame, name: str) -> Column:
+    fractional = isinstance(frame.schema[name].dataType, FractionalType)
+    return F.col(name).isNotNull() & (~F.isnan(name) if fractional else F.lit(True))
+
+
+def _is_whole(name: str) -> Column:
+    number = F.col(name).cast("string").try_cast("double")
+    return F.coalesce((number % 1 == 0) & (F.abs(number) <= MAX_COUNT), F.lit(False))

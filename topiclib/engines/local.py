@@ -1,0 +1,68 @@
+"""The in-process engine: one thread per core, over kernels that release the interpreter lock."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from topiclib.engines.base import B, C, Engine, R, Sums, Table, add
+from topiclib.files import Folder
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class LocalTable(Table):
+    def __init__(self, batches: Callable[[], Iterable[pa.RecordBatch]], schema: pa.Schema) -> None:
+        self._batches = batches
+        self._schema = schema
+
+    @classmethod
+    def of(cls, rows: pa.Table) -> LocalTable:
+        return cls(rows.to_batches, rows.schema)
+
+    def frame(self) -> pd.DataFrame:
+        return pa.Table.from_batches(self._batches(), self._schema).to_pandas(date_as_object=False)
+
+    def write(self, folder: Folder) -> None:
+        with folder.create("part-0.parquet") as stream, pq.ParquetWriter(stream, self._schema) as writer:
+            for batch in self._batches():
+                writer.write_batch(batch)
+
+
+class LocalEngine(Engine[B]):
+    def __init__(self, blocks: list[B]) -> None:
+        self._blocks = blocks
+
+    def _run(self, task: Callable[[B], C]) -> Iterator[C]:
+        if len(self._blocks) == 1:
+            yield task(self._blocks[0])
+        else:
+            with ThreadPoolExecutor(cores()) as pool:
+                yield from pool.map(task, self._blocks)
+
+    def sum(self, task: Callable[[B], Sums]) -> Sums:
+        return reduce(add, self._run(task))
+
+    def map(self, task: Callable[[B], C]) -> LocalEngine[C]:
+        return LocalEngine(list(self._run(task)))
+
+    def gather(self, pick: Callable[[B], C], finish: Callable[[list[C]], R]) -> R:
+        return finish(list(self._run(pick)))
+
+    def table(self, task: Callable[[B], Iterator[pa.RecordBatch]], schema: pa.Schema) -> Table:
+        blocks = self._blocks
+        return LocalTable(lambda: (batch for block in blocks for batch in task(block)), schema)
+
+    def small_table(self, rows: pa.Table) -> Table:
+        return LocalTable.of(rows)
+
+    def release(self) -> None:
+        self._blocks = []
