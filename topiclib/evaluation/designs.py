@@ -1,0 +1,76 @@
+"""Standard simulation designs: counts drawn from a model whose parameters are known."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+FIRST_DAY = np.datetime64("2025-01-01")
+
+
+class Simulation(NamedTuple):
+    """Users and pages are numbered from 0."""
+
+    counts: pd.DataFrame  # day, user, page, count
+    topics: np.ndarray  # (topics, pages)
+    mixes: np.ndarray  # (users, days, topics)
+    mobility: np.ndarray  # (users,)
+
+
+def short_visits(seed: int, documents: int = 100_000, pages: int = 5_000, topics: int = 20) -> Simulation:
+    """LDA with a long tail of pages and about 19 views a document. Each user has one day."""
+    rng = np.random.default_rng(seed)
+    phi = rng.gamma(0.1, size=(topics, pages)) / (np.arange(pages) + 5) ** 0.9
+    phi /= phi.sum(axis=1, keepdims=True)
+    mixes = rng.dirichlet(np.full(topics, 0.1), size=(documents, 1))
+    lengths = np.maximum(2, rng.lognormal(2.7, 0.7, size=(documents, 1)).round())
+    return Simulation(draw_counts(rng, phi, mixes, lengths), phi, mixes, np.zeros(documents))
+
+
+def classic(seed: int) -> Simulation:
+    """20 slow users and 20 pages: the topics are barely identified."""
+    return own_taste(seed, mobility=np.arange(1, 21) / 400, pages=20)
+
+
+def wide(seed: int) -> Simulation:
+    """200 users, from nearly still to nearly memoryless, and 200 pages."""
+    return own_taste(seed, mobility=np.geomspace(0.01, 0.8, 200), pages=200)
+
+
+def own_taste(seed: int, mobility: np.ndarray, pages: int, days: int = 31) -> Simulation:
+    """Five topics, and users who are there every day with about 150 views."""
+    rng = np.random.default_rng(seed)
+    phi = rng.dirichlet(np.full(pages, 0.2), size=5)
+    tastes = rng.permuted(np.tile([0.2, 0.2, 0.2, 1, 2], (len(mobility), 1)), axis=1)
+    mixes = drift_paths(rng, rng.dirichlet(np.ones(5), size=len(mobility)), tastes, mobility, days)
+    lengths = rng.lognormal(5, 0.3, size=mixes.shape[:2]).round()
+    return Simulation(draw_counts(rng, phi, mixes, lengths), phi, mixes, mobility)
+
+
+def drift_paths(
+    rng: np.random.Generator, first: np.ndarray, tastes: np.ndarray, mobility: np.ndarray, days: int
+) -> np.ndarray:
+    """(users, days, topics) from θ_t = (1 − λ) θ_{t−1} + λ π_t, with π_t ~ Dir(the user's tastes)."""
+    step = mobility[:, None]
+    path = [first]
+    for _ in range(days - 1):
+        direction = rng.gamma(tastes)
+        path.append((1 - step) * path[-1] + step * direction / direction.sum(axis=1, keepdims=True))
+    return np.stack(path, axis=1)
+
+
+def draw_counts(
+    rng: np.random.Generator, topics: np.ndarray, mixes: np.ndarray, lengths: np.ndarray
+) -> pd.DataFrame:
+    """Draws lengths[user, day] views from mixes[user, day] @ topics."""
+    n_topics, n_pages = topics.shape
+    by_topic = rng.multinomial(lengths.astype(np.int64).ravel(), mixes.reshape(-1, n_topics))
+    views = [
+        np.repeat(np.arange(len(by_topic)), n) * n_pages + rng.choice(n_pages, n.sum(), p=topic)
+        for n, topic in zip(by_topic.T, topics, strict=True)
+    ]
+    keys, count = np.unique(np.concatenate(views), return_counts=True)
+    user, day = np.divmod(keys // n_pages, mixes.shape[1])
+    return pd.DataFrame({"day": FIRST_DAY + day, "user": user, "page": keys % n_pages, "count": count})

@@ -1,0 +1,63 @@
+"""Scores of fitted tables against a simulation's truth. They share no code with the models."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+from scipy.sparse import csr_array
+from scipy.stats import spearmanr
+
+from topiclib.evaluation.designs import FIRST_DAY, Simulation
+
+
+class Recovery(NamedTuple):
+    """Distances are total variation (half the L1 distance), averaged over user-days."""
+
+    page_distance: float  # of θφ
+    mix_distance: float  # of θ, with topics matched by optimal assignment
+    mobility_correlation: float  # Spearman's
+    mobility_error: float  # mean absolute
+
+
+def topic_matrix(topics: pd.DataFrame, n_pages: int) -> np.ndarray:
+    """(topics, pages) from a `topics` table whose pages are numbers. Pages it lacks get 0."""
+    matrix = np.zeros((topics["topic"].max() + 1, n_pages))
+    matrix[topics["topic"], topics["page"]] = topics["probability"]
+    return matrix
+
+
+def completion_perplexity(topics: np.ndarray, counts: pd.DataFrame, prior: float = 0.1, seed: int = 0) -> float:
+    """Infers each document's mix from a random half of its views, and scores the other half.
+
+    The mix is the fixed point of θ ∝ prior + expected topic counts.
+    """
+    document = counts.groupby(["user", "day"]).ngroup().to_numpy()
+    page, count = counts["page"].to_numpy(), counts["count"].to_numpy()
+    seen = np.random.default_rng(seed).binomial(count, 0.5)
+    likelihood = topics.T[page] + 1e-12  # (non-zeros, topics)
+    by_document = csr_array((seen, (document, np.arange(len(page)))))
+    mixes = np.ones((by_document.shape[0], len(topics)))
+    for _ in range(50):
+        share = mixes[document] * likelihood
+        mixes = prior + by_document @ (share / share.sum(axis=1, keepdims=True))
+    mixes /= mixes.sum(axis=1, keepdims=True)
+    predicted = (mixes[document] * likelihood).sum(axis=1)
+    return float(np.exp(-np.average(np.log(predicted), weights=count - seen)))
+
+
+def recovery(truth: Simulation, topics: pd.DataFrame, mixes: pd.DataFrame, users: pd.DataFrame) -> Recovery:
+    phi = topic_matrix(topics, truth.topics.shape[1])
+    _, match = linear_sum_assignment(np.abs(truth.topics[:, None] - phi[None]).sum(axis=2))
+    fitted = mixes.pivot(index=["user", "day"], columns="topic", values="weight")
+    days = (fitted.index.get_level_values("day") - FIRST_DAY).days
+    true_theta, theta = truth.mixes[fitted.index.get_level_values("user"), days], fitted.to_numpy()
+    true_mobility = truth.mobility[users["user"]]
+    return Recovery(
+        page_distance=float(np.abs(theta @ phi - true_theta @ truth.topics).sum(axis=1).mean() / 2),
+        mix_distance=float(np.abs(theta[:, match] - true_theta).sum(axis=1).mean() / 2),
+        mobility_correlation=float(spearmanr(true_mobility, users["mobility"]).statistic),
+        mobility_error=float(np.abs(true_mobility - users["mobility"]).mean()),
+    )

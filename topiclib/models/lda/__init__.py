@@ -1,0 +1,1 @@
+"""Latent Dirichlet allocation, with one user's day as the document."""
