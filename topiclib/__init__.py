@@ -1,0 +1,38 @@
+"""Dynamic topic models for web-access logs.
+
+The names in `__all__` are the public API. Everything in the submodules may change.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from topiclib.errors import ConvergenceWarning, InputError, TopiclibError
+
+if TYPE_CHECKING:
+    from topiclib.corpus import Corpus
+    from topiclib.models.drift.estimator import DriftModel
+    from topiclib.models.kinds import load
+    from topiclib.models.lda.estimator import LDA
+
+__version__ = "0.1.0"
+__all__ = ["LDA", "ConvergenceWarning", "Corpus", "DriftModel", "InputError", "TopiclibError", "load"]
+
+# Imported on first use, so that the command line starts without pandas and numba.
+_HOMES = {
+    "Corpus": "topiclib.corpus",
+    "DriftModel": "topiclib.models.drift.estimator",
+    "LDA": "topiclib.models.lda.estimator",
+    "load": "topiclib.models.kinds",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'topiclib' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -38,6 +38,10 @@ class Folder(ABC):
         """A seekable stream to read from."""
 
     @abstractmethod
+    def size(self, name: str) -> int:
+        """In bytes."""
+
+    @abstractmethod
     def create(self, name: str, private: bool = False) -> AbstractContextManager[BinaryIO]:
         """A stream to write to. The file appears whole when the block ends, or not at all.
 
@@ -84,6 +88,9 @@ class LocalFolder(Folder):
     def open(self, name: str) -> BinaryIO:
         return (self.path / name).open("rb")
 
+    def size(self, name: str) -> int:
+        return (self.path / name).stat().st_size
+
     @contextmanager
     def create(self, name: str, private: bool = False) -> Iterator[BinaryIO]:
         target = self.path / name
@@ -103,6 +110,9 @@ class LocalFolder(Folder):
             shutil.rmtree(target)
         else:
             target.unlink(missing_ok=True)
+        with suppress(OSError):  # as in an object store, a folder goes with its last file
+            for parent in Path(name).parents[:-1]:
+                (self.path / parent).rmdir()
 
     @contextmanager
     def lock(self) -> Iterator[None]:
@@ -137,7 +147,10 @@ def local_path(location: str | os.PathLike[str]) -> Path:
 
 
 def open_folder(location: str | os.PathLike[str]) -> Folder:
-    return LocalFolder(local_path(location))
+    path = local_path(location)
+    if path.is_file():
+        raise InputError(f"{path} is a file, where a folder is needed")
+    return LocalFolder(path)
 
 
 def escape_glob(path: str) -> str:

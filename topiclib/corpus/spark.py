@@ -97,7 +97,9 @@ def checked_spark(frame: DataFrame) -> DataFrame:
 
     def ids(name: str) -> Column:
         kind = frame.schema[name].dataType
-        whole = isinstance(kind, IntegralType) or (isinstance(kind, FractionalType) and found[f"whole_{name}"])
+        whole = isinstance(kind, IntegralType) or (
+            isinstance(kind, FractionalType) and found[f"whole_{name}"]
+        )
         return F.col(name).cast("long" if whole else "string").alias(name)
 
     rows = frame.where(count > 0)

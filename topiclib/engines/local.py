@@ -9,8 +9,8 @@ from functools import reduce
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from topiclib import parquet
 from topiclib.engines.base import B, C, Engine, R, Sums, Table, add
 from topiclib.files import Folder
 
@@ -32,9 +32,7 @@ class LocalTable(Table):
         return pa.Table.from_batches(self._batches(), self._schema).to_pandas(date_as_object=False)
 
     def write(self, folder: Folder) -> None:
-        with folder.create("part-0.parquet") as stream, pq.ParquetWriter(stream, self._schema) as writer:
-            for batch in self._batches():
-                writer.write_batch(batch)
+        parquet.write(folder, self._batches(), self._schema)
 
 
 class LocalEngine(Engine[B]):

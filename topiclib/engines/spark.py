@@ -13,6 +13,7 @@ from pyspark import RDD, Broadcast, StorageLevel
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
+import topiclib.spark  # noqa: F401 (quiets a warning)
 from topiclib.engines.base import B, C, Engine, R, Sums, Table, add
 from topiclib.files import Folder
 

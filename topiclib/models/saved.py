@@ -9,22 +9,23 @@ Saving over a model writes the next number and then deletes the last, so a faile
 from __future__ import annotations
 
 import datetime as dt
-import json
 import re
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 from pydantic import BaseModel
 
+from topiclib import parquet, records
 from topiclib.engines import Table
-from topiclib.engines.local import LocalTable
 from topiclib.errors import InputError
-from topiclib.files import Folder
+from topiclib.files import Folder, escape_glob
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
 FORMAT_VERSION = 1
 TABLES = ("topics", "mixes", "users")
+_PREFIX = "model-"
+_OWN_FILE = re.compile(rf"{_PREFIX}\d{{8}}\.json|(\d{{8}})/.*|\..*")
 
 
 class Record(BaseModel):
@@ -45,3 +46,53 @@ class Record(BaseModel):
 class Fitted(NamedTuple):
     record: Record
     tables: dict[str, Table]
+    lazily_from: str | None = None  # the folder that the tables are still to be read from
+
+
+def write(fitted: Fitted, folder: Folder) -> None:
+    matches = [_OWN_FILE.fullmatch(name) for name in folder.list()]
+    if not all(matches):
+        raise InputError(f"{folder} holds other files than a model: save into a new or empty folder")
+    if old := records.numbers(folder, _PREFIX):
+        read_record(folder)  # a newer format is not ours to replace
+        if fitted.lazily_from == str(tables_folder(folder)):
+            return
+    used = {*old, *(int(match[1]) for match in matches if match and match[1])}
+    number = max(used, default=0) + 1
+    try:
+        for name, table in fitted.tables.items():
+            table.write(folder / f"{number:08d}" / name)
+    except BaseException:
+        folder.delete(f"{number:08d}")
+        raise
+    records.write(folder, records.name(number, _PREFIX), fitted.record)
+    for stale in used:
+        folder.delete(records.name(stale, _PREFIX))
+        folder.delete(f"{stale:08d}")
+
+
+def read(folder: Folder, spark: SparkSession | None = None) -> Fitted:
+    record, tables = read_record(folder), tables_folder(folder)
+    if spark is None:
+        from topiclib.engines.local import LocalTable
+
+        return Fitted(record, {name: LocalTable.of(parquet.read(tables / name)) for name in TABLES})
+
+    from topiclib.engines.spark import SparkTable
+
+    frames = {name: spark.read.parquet(escape_glob(tables.spark_path(name))) for name in TABLES}
+    return Fitted(record, {name: SparkTable(frame) for name, frame in frames.items()}, str(tables))
+
+
+def read_record(folder: Folder) -> Record:
+    return records.read(folder, records.name(_latest(folder), _PREFIX), Record)
+
+
+def tables_folder(folder: Folder) -> Folder:
+    return folder / f"{_latest(folder):08d}"
+
+
+def _latest(folder: Folder) -> int:
+    if not (numbers := records.numbers(folder, _PREFIX)):
+        raise InputError(f"there is no saved model in {folder}")
+    return numbers[-1]

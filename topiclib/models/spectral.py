@@ -14,14 +14,18 @@ SEED_CANDIDATES = 8
 LLOYD_STEPS = 15
 
 
-def cluster_counts(documents: Documents, n_pages: int, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+def cluster_counts(
+    documents: Documents, n_pages: int, n_clusters: int, rng: np.random.Generator
+) -> np.ndarray:
     """(pages, clusters) the summed counts of each cluster's documents. No document may be empty."""
     shape = (len(documents.starts) - 1, n_pages)
     counts = csr_array((documents.counts, documents.pages, documents.starts), shape=shape)
     # Square roots keep a page reloaded a thousand times from making a cluster of its own.
     damped = counts.sqrt()
     rows, columns = damped.sum(axis=1), damped.sum(axis=0) + 1
-    points = _unit_rows(_embed(diags_array(rows**-0.5) @ damped @ diags_array(columns**-0.5), n_clusters, rng))
+    points = _unit_rows(
+        _embed(diags_array(rows**-0.5) @ damped @ diags_array(columns**-0.5), n_clusters, rng)
+    )
     labels, _ = max((_k_means(points, n_clusters, rng) for _ in range(RESTARTS)), key=lambda run: run[1])
     return (_membership(labels, n_clusters) @ counts).toarray().T.astype(np.float64)
 

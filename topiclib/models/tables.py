@@ -35,7 +35,9 @@ def mixes(blocks: Engine[Block], weights: PerBlock, user_type: pa.DataType) -> T
     return blocks.table(partial(_mix_rows, weights=weights, schema=schema), schema)
 
 
-def users(blocks: Engine[Block], values: PerBlock | None, names: Sequence[str], user_type: pa.DataType) -> Table:
+def users(
+    blocks: Engine[Block], values: PerBlock | None, names: Sequence[str], user_type: pa.DataType
+) -> Table:
     """`values` gives a block's (users, names) matrix, where the model has anything to say of a user."""
     schema = pa.schema({"user": user_type, "active_days": pa.int32(), **dict.fromkeys(names, pa.float64())})
     return blocks.table(partial(_user_rows, values=values, schema=schema), schema)
@@ -51,4 +53,6 @@ def _mix_rows(block: Block, weights: PerBlock, schema: pa.Schema) -> Iterator[pa
 
 
 def _user_rows(block: Block, values: PerBlock | None, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    yield pa.record_batch([block.users, block.active_days, *(values(block).T if values else ())], schema=schema)
+    yield pa.record_batch(
+        [block.users, block.active_days, *(values(block).T if values else ())], schema=schema
+    )

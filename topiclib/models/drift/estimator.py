@@ -47,7 +47,7 @@ class DriftModel(TopicModel):
                     previous.release()
             sums = blocks.sum(partial(passes.expect, phi=phi, population=population))
             page_counts = sums.page_counts
-            population = population._replace(mean=sums.user_mixes / sums.user_mixes.sum(), worth=max(0.05,1-sums.variance_given_pages/sums.variance_given_mix))
+            population = population._replace(mean=sums.user_mixes / sums.user_mixes.sum(), worth=sums.worth)
             if monitor.done(sums.log_probability / sums.views, span=REFRESH_EVERY):
                 break
 

@@ -68,6 +68,18 @@ def log_rising(x: float, n: float) -> float:
 
 
 @kernel
+def log_predictive(alpha: np.ndarray, strength: float, n: np.ndarray, views: float) -> float:
+    """Dirichlet-multinomial. Discounted counts can dip below zero: they are clipped, keeping their total."""
+    mass = 1e-30
+    for k in range(len(alpha)):
+        mass += max(n[k], 0.0)
+    score = -log_rising(strength, views)
+    for k in range(len(alpha)):
+        score += log_rising(alpha[k], max(n[k], 0.0) * views / mass)
+    return score
+
+
+@kernel
 def evidence(
     user_starts: np.ndarray,
     days: np.ndarray,
@@ -96,12 +108,7 @@ def evidence(
                     cov, _ = advance(theta, mu, cov, grid[g], days[d] - days[d - 1], spread[3])
                 if d > first or g == 0:
                     as_prior(theta, 1 / cov[0], alpha)
-                    mass=0.0
-                    for k in range(n_topics):
-                        mass+=max(n[k],0.0)
-                    score = -log_rising(1 / cov[0], views)
-                    for k in range(n_topics):
-                        score += log_rising(alpha[k], max(n[k],0.0)*views/(mass+1e-30))
+                    score = log_predictive(alpha, 1 / cov[0], n, views)
                     if d == first:  # the first day knows no mobility
                         first_day = score
                     else:
@@ -128,7 +135,10 @@ def smooth(predicted: np.ndarray, steps: np.ndarray, n: np.ndarray, priors: np.n
         tt, tm, views, a = steps[t, 0], steps[t, 1], steps[t, 2], steps[t, 3]
         keep = 1 / (1 + views * tt)
         gain = views * keep * tm
-        ntt, ntm = views * keep + keep**2 * ntt - 2 * keep * gain * ntm + gain**2 * nmm, keep * ntm - gain * nmm
+        ntt, ntm = (
+            views * keep + keep**2 * ntt - 2 * keep * gain * ntm + gain**2 * nmm,
+            keep * ntm - gain * nmm,
+        )
         variance = tt - (tt * tt * ntt + 2 * tt * tm * ntm + tm * tm * nmm)
         strength = max(1 / max(variance, 1e-12) - views, 1 / tt)
         for k in range(n_topics):
@@ -182,11 +192,14 @@ def expect(
     topic_counts: np.ndarray,
     mixes: np.ndarray,
 ) -> tuple[float, float, float]:
-    """One pass over users. Returns the log probability of each view given all its user's others, summed.
+    """One pass over users.
 
     Forwards, each day's views are assigned to topics under the prior from earlier days; then again, under
-    the prior from all other days. Fills topic_counts (documents, W) and mixes (documents, topics), and adds
-    to page_counts (pages, W) if it has rows.
+    the prior from all other days. Fills topic_counts (documents, W), discounted by `worth`, and mixes
+    (documents, topics), and adds to page_counts (pages, W) if it has rows.
+
+    Returns three sums: the log probability of each view given all its user's others, the variance of topic
+    counts given the pages, and their variance given only the mix.
     """
     n_topics, width, most_days = len(mean), phi.shape[1], longest(user_starts)
     gamma = np.empty((longest(starts), width), np.float32)

@@ -14,6 +14,7 @@ from topiclib.models.drift import kernels
 from topiclib.models.drift.population import GRID, Population, learn, summarise
 
 MOBILITY_COLUMNS = ("mobility", "mobility_low", "mobility_high")
+LEAST_WORTH = 0.05
 
 
 class PassSums(NamedTuple):
@@ -24,6 +25,13 @@ class PassSums(NamedTuple):
     variance_given_pages: float
     variance_given_mix: float
 
+    @property
+    def worth(self) -> float:
+        """The share of the doubt about a view's topic that seeing its page removes."""
+        if self.variance_given_mix < 1e-5 * self.views:  # one topic: there is no doubt
+            return 1.0
+        return min(max(1 - self.variance_given_pages / self.variance_given_mix, LEAST_WORTH), 1.0)
+
 
 class _Pass(NamedTuple):
     topic_counts: np.ndarray
@@ -33,7 +41,9 @@ class _Pass(NamedTuple):
     variance_given_mix: float
 
 
-def _run(block: Block, phi: np.ndarray, population: Population, page_counts: np.ndarray | None = None) -> _Pass:
+def _run(
+    block: Block, phi: np.ndarray, population: Population, page_counts: np.ndarray | None = None
+) -> _Pass:
     if block.state is None:
         mobility = np.full(len(block.users), np.exp(population.log_prior) @ GRID)
     else:
@@ -86,7 +96,9 @@ def mobility(block: Block) -> np.ndarray:
 
 def pick_users(block: Block, seed: int, fractions: tuple[float, float]) -> Block:
     """`fractions` are the shares taken of one-day users and of returning ones."""
-    return block.take_users(np.flatnonzero(user_draws(block, seed) < np.where(block.active_days == 1, *fractions)))
+    return block.take_users(
+        np.flatnonzero(user_draws(block, seed) < np.where(block.active_days == 1, *fractions))
+    )
 
 
 def learn_population(

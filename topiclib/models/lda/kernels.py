@@ -38,7 +38,12 @@ def longest(starts: np.ndarray) -> int:
 
 @kernel
 def infer(
-    pages: np.ndarray, counts: np.ndarray, phi: np.ndarray, alpha: np.ndarray, gamma: np.ndarray, n: np.ndarray
+    pages: np.ndarray,
+    counts: np.ndarray,
+    phi: np.ndarray,
+    alpha: np.ndarray,
+    gamma: np.ndarray,
+    n: np.ndarray,
 ) -> float:
     """Sweeps γ_vk ∝ (n_k − γ_vk + α_k) φ_vk over one document, from γ ∝ α φ.
 

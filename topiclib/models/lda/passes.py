@@ -30,7 +30,9 @@ def topics_from(page_counts: np.ndarray) -> np.ndarray:
 def expect(documents: Documents, phi: np.ndarray, n_topics: int) -> PassSums:
     page_counts = np.zeros(phi.shape)
     alpha = padded(np.full(n_topics, MIX_PRIOR))
-    log_probability = kernels.expect(*documents, phi, alpha, page_counts, np.empty((0, len(alpha)), np.float32))
+    log_probability = kernels.expect(
+        *documents, phi, alpha, page_counts, np.empty((0, len(alpha)), np.float32)
+    )
     return PassSums(page_counts[:, :n_topics], log_probability, documents.counts.sum(dtype=np.float64))
 
 

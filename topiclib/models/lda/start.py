@@ -36,7 +36,9 @@ def _pick(block: Block, seed: int, fraction: float) -> tuple[np.ndarray, Documen
     return draws[chosen], take(block.documents, chosen)
 
 
-def _fit_sample(picks: list[tuple[np.ndarray, Documents]], n_pages: int, n_topics: int, seed: int) -> np.ndarray:
+def _fit_sample(
+    picks: list[tuple[np.ndarray, Documents]], n_pages: int, n_topics: int, seed: int
+) -> np.ndarray:
     draws, parts = zip(*picks, strict=True)
     sample = take(concatenate(parts), np.argsort(np.concatenate(draws)))  # one order, whatever the blocks
     rng = np.random.default_rng(seed)

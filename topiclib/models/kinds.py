@@ -1,0 +1,28 @@
+"""The estimators by the names that settings and saved models know them by."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from topiclib.errors import InputError
+from topiclib.files import open_folder
+from topiclib.models import saved
+from topiclib.models.base import TopicModel
+from topiclib.models.drift.estimator import DriftModel
+from topiclib.models.lda.estimator import LDA
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+KINDS: dict[str, type[TopicModel]] = {"drift": DriftModel, "lda": LDA}
+
+
+def load(path: str | os.PathLike[str], spark: SparkSession | None = None) -> TopicModel:
+    """Opens a saved model. Its tables are read into pandas or, given a session, are lazy Spark frames."""
+    fitted = saved.read(open_folder(path), spark)
+    if fitted.record.kind not in KINDS:
+        raise InputError(f"{path} holds a {fitted.record.kind!r} model: upgrade topiclib to open it")
+    model = KINDS[fitted.record.kind](**fitted.record.arguments)
+    model._result = fitted
+    return model

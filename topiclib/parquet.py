@@ -1,0 +1,39 @@
+"""Reads and writes a table as the Parquet files of one folder, without a JVM."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from topiclib.errors import InputError
+from topiclib.files import Folder
+
+
+def parts(folder: Folder) -> list[str]:
+    """The data files, without the markers and checksums that Spark leaves beside them."""
+    names = [name for name in folder.list() if name.startswith("part-") and name.endswith(".parquet")]
+    if not names:
+        raise InputError(f"the table in {folder} is missing: restore it from a backup")
+    return names
+
+
+def batches(folder: Folder) -> Iterator[pa.RecordBatch]:
+    for name in parts(folder):
+        with folder.open(name) as stream:
+            try:
+                for batch in pq.ParquetFile(stream).iter_batches():
+                    yield batch.replace_schema_metadata()
+            except (pa.ArrowInvalid, OSError) as error:
+                raise InputError(f"{folder}/{name} is damaged: {error}") from None
+
+
+def read(folder: Folder) -> pa.Table:
+    return pa.Table.from_batches(batches(folder))
+
+
+def write(folder: Folder, rows: Iterable[pa.RecordBatch], schema: pa.Schema) -> None:
+    with folder.create("part-0.parquet") as stream, pq.ParquetWriter(stream, schema) as writer:
+        for batch in rows:
+            writer.write_batch(batch)

@@ -1,0 +1,43 @@
+"""Numbered JSON records with a format version. Creating one is what commits a write."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from topiclib.errors import InputError
+from topiclib.files import Folder
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def name(number: int, prefix: str = "") -> str:
+    return f"{prefix}{number:08d}.json"
+
+
+def numbers(folder: Folder, prefix: str = "") -> list[int]:
+    """Of the records in a folder, oldest first."""
+    matches = (re.fullmatch(rf"{prefix}(\d{{8}})\.json", found) for found in folder.list())
+    return [int(match[1]) for match in matches if match]
+
+
+def read(folder: Folder, file: str, kind: type[Model]) -> Model:
+    """Refuses a format newer than the default of `kind.format_version`."""
+    known = kind.model_fields["format_version"].default
+    try:
+        content = json.loads(folder.read(file))
+        if content["format_version"] <= known:
+            return kind.model_validate(content)
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{folder}/{file} is damaged: restore it from a backup") from None
+    raise InputError(
+        f"{folder}/{file} has format version {content['format_version']}, and this topiclib reads up to "
+        f"{known}: upgrade topiclib"
+    )
+
+
+def write(folder: Folder, file: str, record: BaseModel) -> None:
+    folder.write(file, record.model_dump_json(indent=1).encode())
