@@ -1,0 +1,89 @@
+"""Reads settings from a YAML file and from KEY=VALUE pairs."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from topiclib.errors import InputError
+from topiclib.settings import Settings
+
+_SPARK_CONF = "spark.conf"  # the one setting whose keys are free
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+KEYS = tuple(key for key, _ in flatten(Settings().model_dump()))
+
+
+def configure(file: Path | None = None, pairs: Iterable[str] = ()) -> Settings:
+    """Pairs win over the file. Every value starts as text, so YAML never takes `no` or `007` for more."""
+    tree: dict[str, Any] = {}
+    for key, value in [*(_read_file(file) if file else ()), *map(_read_pair, pairs)]:
+        if value in ("", "null", "~"):
+            value = None
+        if value is None and any(known.startswith(f"{key}.") for known in (*KEYS, f"{_SPARK_CONF}.")):
+            continue  # a heading with nothing under it
+        *groups, name = _path(key.strip())
+        branch = tree
+        for group in groups:
+            branch = branch.setdefault(group, {})
+        branch[name] = value
+    try:
+        return Settings.model_validate(tree)
+    except ValidationError as error:
+        raise InputError("; ".join(map(_describe, error.errors()))) from None
+
+
+def _read_file(file: Path) -> list[tuple[str, Any]]:
+    try:
+        with file.open("rb") as stream:
+            tree = yaml.load(stream, yaml.BaseLoader) or {}
+    except OSError as error:
+        raise InputError(f"cannot read the settings in {file}: {error.strerror}") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(tree, dict):
+        raise InputError(f"{file} must hold lines of the form 'key: value'")
+    return list(flatten(tree))
+
+
+def _read_pair(pair: str) -> tuple[str, Any]:
+    key, equals, value = (part.strip() for part in pair.partition("="))
+    if not equals:
+        raise InputError(f"--set takes KEY=VALUE, not {pair!r}")
+    if not value.startswith("[") or key.startswith(_SPARK_CONF):
+        return key, value
+    try:
+        return key, yaml.load(value, yaml.BaseLoader)
+    except yaml.YAMLError:
+        raise InputError(f"setting {key}: {value!r} is not a list such as ['a', 'b']") from None
+
+
+def _path(key: str) -> list[str]:
+    if key.startswith(f"{_SPARK_CONF}."):
+        return [*_SPARK_CONF.split("."), key.removeprefix(f"{_SPARK_CONF}.")]
+    key = key.lower()
+    if key not in KEYS:
+        related = [known for known in KEYS if f".{key}." in f".{known}."]
+        nearest = related or difflib.get_close_matches(key, KEYS, n=1, cutoff=0)
+        raise InputError(f"unknown setting {key!r}; did you mean {' or '.join(nearest)}?")
+    return key.split(".")
+
+
+def _describe(error: Any) -> str:
+    key = ".".join(part for part in error["loc"] if isinstance(part, str))
+    cause = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    given = "empty" if error["input"] is None else repr(error["input"])
+    return f"setting {key} cannot be {given}: {cause.removesuffix(', unable to parse string as an integer')}"

@@ -1,0 +1,148 @@
+"""Every setting, with its type and default. docs/settings.md says what each one means."""
+
+from __future__ import annotations
+
+import re
+from typing import Annotated, Any, Literal
+from zoneinfo import available_timezones
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+ASSET_EXTENSIONS = (
+    "css js mjs map wasm webmanifest png jpg jpeg gif svg ico webp avif bmp tif tiff cur "
+    "woff woff2 ttf otf eot mp3 mp4 m4a ogg wav webm swf"
+)
+MACHINE_PAGES = (
+    r"(?i)/(feed|rss|rss2|atom)(/(rss|rss2|atom|rdf))?/?$|\.(rss|atom)$|/(feed|rss|atom|index)\.xml$",
+    r"(?i)/(robots|ads|app-ads|humans)\.txt$|sitemap[^/]*\.(xml|xsl|txt)(\.gz)?$|^/\.well-known/",
+    r"(?i)/(browserconfig\.xml|crossdomain\.xml|manifest\.json|apple-app-site-association)$",
+    r"(?i)/(wp-(admin|json|includes)(/|$)|wp-(login|cron)\.php|xmlrpc\.php)|/wp-content/(plugins|themes)/",
+    r"(?i)/(piwik|matomo)\.php$",
+)
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _words(value: Any) -> Any:
+    if isinstance(value, str):
+        return [] if value.lower() == "none" else value.replace(",", " ").split()
+    return value or []
+
+
+def _one_or_more(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value or []
+
+
+def _pattern(value: str) -> str:
+    try:
+        re.compile(value)
+    except re.error as error:
+        raise ValueError(f"it is not a regular expression ({error})") from None
+    return value
+
+
+def _zone(value: str) -> str:
+    zones = {name.lower(): name for name in available_timezones() - {"localtime", "Factory"}}
+    if value.lower() not in zones:
+        raise ValueError("it must be a time zone's name, such as UTC or Europe/Berlin")
+    return zones[value.lower()]
+
+
+def _status(value: str) -> str:
+    if not re.fullmatch(r"[1-5](\d\d|xx)", value.lower()):
+        raise ValueError("it must be a status such as 304, or a class such as 2xx")
+    return value.lower()
+
+
+_AnyCase = BeforeValidator(_lower)
+_Words = BeforeValidator(_words)
+_Patterns = Annotated[tuple[Annotated[str, AfterValidator(_pattern)], ...], BeforeValidator(_one_or_more)]
+_Count = Annotated[int, Field(ge=1, lt=2**31)]
+
+
+class Group(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Columns(Group):
+    time: str | None = None
+    user: str | None = None
+    page: str | None = None
+    count: str | None = None
+
+
+class Input(Group):
+    format: Annotated[Literal["auto", "combined", "common", "csv", "parquet"], _AnyCase] = "auto"
+    columns: Columns = Columns()
+    timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
+    date_order: Annotated[Literal["auto", "day-first", "month-first"], _AnyCase] = "auto"
+
+
+class Views(Group):
+    methods: Annotated[tuple[Annotated[str, AfterValidator(str.upper)], ...], _Words] = ("GET",)
+    statuses: Annotated[tuple[Annotated[str, AfterValidator(_status)], ...], _Words] = ("2xx", "304")
+    asset_extensions: Annotated[tuple[str, ...], _Words] = tuple(ASSET_EXTENSIONS.split())
+    machine_pages: _Patterns = MACHINE_PAGES
+
+
+class Robots(Group):
+    by_agent: bool = True
+    extra_agents: _Patterns = ()
+    allowed_agents: _Patterns = ()
+
+
+class Users(Group):
+    pseudonymize: Annotated[Literal["addresses", "all", "none"], _AnyCase] = "addresses"
+    use_name: bool = True
+    canonical_address: bool = True
+    forwarded: Annotated[Literal["private", "always", "never"], _AnyCase] = "private"
+
+
+class Pages(Group):
+    keep_query: Annotated[tuple[str, ...], _Words] = ()
+    keep_host: bool = False
+    keep_fragment: bool = False
+    decode: bool = True
+    collapse_slashes: bool = True
+    rules_for_tables: bool = False
+
+
+class Vocabulary(Group):
+    min_users: _Count = 2
+    max_pages: _Count = 100_000
+
+
+class Model(Group):
+    kind: Annotated[Literal["drift", "lda"], _AnyCase] = "drift"
+    topics: _Count = 10
+    seed: Annotated[int, Field(ge=0)] = 0
+    max_iterations: _Count = 200
+    tolerance: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 1e-4
+
+
+class Spark(Group):
+    master: str | None = None
+    partitions: _Count | None = None
+    conf: dict[str, str] = {}
+
+
+class Mlflow(Group):
+    tracking_uri: str | None = None
+    experiment: Annotated[str, Field(min_length=1, max_length=250)] = "topiclib"
+    user_factors: bool = True
+    user_factors_max_mb: Annotated[float, Field(ge=0)] = 100
+
+
+class Settings(Group):
+    input: Input = Input()
+    views: Views = Views()
+    robots: Robots = Robots()
+    users: Users = Users()
+    pages: Pages = Pages()
+    vocabulary: Vocabulary = Vocabulary()
+    model: Model = Model()
+    engine: Annotated[Literal["auto", "spark", "local"], _AnyCase] = "auto"
+    spark: Spark = Spark()
+    mlflow: Mlflow = Mlflow()

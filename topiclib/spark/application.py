@@ -1,0 +1,64 @@
+"""The Spark application of one command: started on first use, with its noise kept in a log file."""
+
+from __future__ import annotations
+
+import datetime as dt
+import tempfile
+import traceback
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from topiclib import settings
+from topiclib.errors import InputError, TopiclibError
+from topiclib.files import Folder
+from topiclib.progress import Stages
+from topiclib.spark import failures, session
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+KEPT_LOGS = 30
+
+
+class Application:
+    """The log moves into `logs` at the end, unless the input was refused: then nothing may change."""
+
+    def __init__(self, options: settings.Spark, logs: Folder, stages: Stages) -> None:
+        self._options, self._logs, self._stages = options, logs, stages
+        self._scratch = tempfile.TemporaryDirectory(prefix="topiclib-")
+        self._log = Path(self._scratch.name) / "spark.log"
+        self._own = False
+
+    @cached_property
+    def session(self) -> SparkSession:
+        if session.submitted() and (self._options.master or self._options.conf):
+            self._stages.say("warning: spark.master and spark.conf are ignored; give them to spark-submit")
+        with self._stages.stage("spark", "Starting Spark"):
+            spark, self._own = session.start(self._options, self._log)
+        return spark
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        with self._scratch:
+            cause = failures.describe(error) if error and failures.is_from_spark(error) else None
+            if cause:
+                with self._log.open("a") as stream:
+                    traceback.print_exception(error, file=stream)
+            if self._own:
+                with suppress(Exception):  # a JVM that has died cannot be stopped
+                    self.session.stop()
+            if self._log.exists() and not isinstance(error, InputError):
+                kept = self._keep_log()
+                if cause:
+                    raise TopiclibError(f"{cause} (the full log is {kept})") from None
+
+    def _keep_log(self) -> str:
+        name = f"spark-{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%S.%f}.log"
+        self._logs.write(name, self._log.read_bytes())
+        for old in [found for found in self._logs.list() if found.startswith("spark-")][:-KEPT_LOGS]:
+            self._logs.delete(old)
+        return f"{self._logs}/{name}"

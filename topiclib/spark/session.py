@@ -1,0 +1,106 @@
+"""Starts a Spark session, alone or under spark-submit."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from topiclib import settings
+from topiclib.engines.local import cores
+from topiclib.errors import TopiclibError
+from topiclib.spark import java
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+# What our queries rely on. None of it concerns the cluster, so it holds under spark-submit too.
+SQL_CONF = {
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.legacy.timeParserPolicy": "CORRECTED",
+    "spark.sql.legacy.parquet.nanosAsLong": "true",
+    "spark.sql.files.ignoreCorruptFiles": "false",
+    "spark.sql.files.ignoreMissingFiles": "false",
+    "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
+}
+
+_LOCAL_CONF = {
+    "spark.driver.memory": "2g",
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.ui.enabled": "false",
+    "spark.sql.shuffle.partitions": str(4 * cores()),
+}
+
+_LOG4J = """\
+rootLogger.level = warn
+rootLogger.appenderRef.file.ref = file
+appender.file.type = File
+appender.file.name = file
+appender.file.fileName = {path}
+appender.file.layout.type = PatternLayout
+appender.file.layout.pattern = %d %p %c{{1}}: %m%n%ex
+"""
+
+
+def submitted() -> bool:
+    """Whether spark-submit started this process, and so chose the master and the cluster's settings."""
+    return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
+def start(options: settings.Spark, log: Path) -> tuple[SparkSession, bool]:
+    """The session, and whether this call started it. What Spark has to say goes to `log`."""
+    from pyspark.sql import SparkSession
+
+    active = SparkSession.getActiveSession()
+    spark = active or (_join_submitted(log) if submitted() else _launch(options, log))
+    for key, value in SQL_CONF.items():
+        spark.conf.set(key, value)
+    for name in ("py4j", "DataFrameQueryContextLogger", "SQLQueryContextLogger"):
+        logging.getLogger(name).disabled = True  # they print again what is raised
+    return spark, active is None
+
+
+def _launch(options: settings.Spark, log: Path) -> SparkSession:
+    from pyspark import SparkConf, SparkContext
+    from pyspark.java_gateway import launch_gateway
+    from pyspark.sql import SparkSession
+
+    if problem := java.problem():
+        raise TopiclibError(problem)
+    master = options.master or options.conf.get("spark.master") or "local[*]"
+    values = {"spark.app.name": "topiclib", "spark.ui.showConsoleProgress": "false"}
+    if master.startswith("local"):
+        values |= _LOCAL_CONF
+        _use_own_python()
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+        os.environ.setdefault("SPARK_HOME", str(Path(sys.modules["pyspark"].__path__[0])))
+    conf = SparkConf(loadDefaults=False).setAll([*values.items(), *options.conf.items()]).setMaster(master)
+    with log.open("ab") as stream:
+        gateway = SparkContext._gateway or launch_gateway(conf, {"stdout": stream, "stderr": stream})
+    return SparkSession(SparkContext(conf=conf, gateway=gateway))
+
+
+def _join_submitted(log: Path) -> SparkSession:
+    from pyspark import SparkConf, SparkContext
+    from pyspark.sql import SparkSession
+
+    SparkContext._ensure_initialized()
+    jvm = SparkContext._jvm
+    assert jvm is not None
+    log4j = jvm.org.apache.logging.log4j
+    source = log4j.LogManager.getContext(False).getConfiguration().getConfigurationSource().getLocation()
+    if not source or "log4j2-defaults" in source:  # a cluster's own logging is left alone
+        properties = log.with_suffix(".properties")
+        properties.write_text(_LOG4J.format(path=log))
+        log4j.core.config.Configurator.reconfigure(jvm.java.net.URI(properties.as_uri()))
+    if SparkConf().get("spark.master", "local").startswith("local"):
+        _use_own_python()
+    return SparkSession.builder.getOrCreate()
+
+
+def _use_own_python() -> None:
+    """Workers on this machine would otherwise run whichever python3 is first on the PATH."""
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)

@@ -1,0 +1,1 @@
+"""The workspace, tables for export, and MLflow."""

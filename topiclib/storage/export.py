@@ -1,0 +1,82 @@
+"""Streams a workspace's table to CSV or Parquet, without a JVM."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from topiclib import parquet
+from topiclib.errors import InputError
+from topiclib.models import saved
+from topiclib.storage.manifest import table_folder
+from topiclib.storage.workspace import Snapshot
+
+TABLES = ("counts", "hyperedges", "ingest", *saved.TABLES)
+
+
+def table_batches(workspace: Snapshot, table: str) -> Iterator[pa.RecordBatch]:
+    if table not in TABLES:
+        raise InputError(f"there is no table {table!r}; the tables are {', '.join(TABLES)}")
+    if table in saved.TABLES:
+        saved.read_record(workspace.model_folder())  # refuses a newer format
+        return parquet.batches(saved.tables_folder(workspace.model_folder()) / table)
+    workspace.require_counts()
+    if table == "ingest":
+        return parquet.batches(workspace.folder / table_folder(table, str(workspace.manifest.accounts)))
+    return workspace.daily_batches(table)
+
+
+def to_path(batches: Iterator[pa.RecordBatch], path: Path) -> int:
+    """Replaces the file only once the new one is whole. Returns the number of rows."""
+    writers = {".csv": to_csv, ".parquet": _to_parquet}
+    if path.suffix.lower() not in writers:
+        raise InputError(f"cannot tell the format of {path}: end its name in .csv or .parquet")
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as stream:
+            rows = writers[path.suffix.lower()](batches, stream)
+        partial.replace(path)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        if partial.exists():
+            partial.unlink()
+    return rows
+
+
+def to_csv(batches: Iterable[pa.RecordBatch], stream: BinaryIO) -> int:
+    rows = 0
+    for number, batch in enumerate(batches):
+        cells = pa.record_batch([_cells(column) for column in batch.columns], names=batch.schema.names)
+        options = pyarrow.csv.WriteOptions(include_header=number == 0, quoting_header="none")
+        pyarrow.csv.write_csv(cells, stream, options)
+        rows += len(batch)
+    return rows
+
+
+def _cells(column: pa.Array) -> pa.Array:
+    """Lists become JSON. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    if pa.types.is_list(column.type):
+        return pa.array([json.dumps(items, ensure_ascii=False) for items in column.to_pylist()], pa.string())
+    if not pa.types.is_string(column.type):
+        return column
+    harmless = pc.match_substring_regex(column, r"^[+-]?[\d.]*$")
+    return pc.if_else(harmless, column, pc.replace_substring_regex(column, r"^(\s*[=+\-@]|[\t\r])", r"'\1"))
+
+
+def _to_parquet(batches: Iterator[pa.RecordBatch], stream: BinaryIO) -> int:
+    first, rows = next(batches), 0
+    schema = pa.schema([field.with_nullable(True) for field in first.schema])
+    with pq.ParquetWriter(stream, schema) as writer:
+        for batch in chain([first], batches):
+            writer.write_batch(batch.cast(schema))
+            rows += len(batch)
+    return rows
