@@ -1,0 +1,62 @@
+"""What became of every line: the rows of the `ingest` table."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from topiclib import parquet
+from topiclib.ingest.plan import Plan
+from topiclib.ingest.reasons import Reason
+from topiclib.storage.manifest import INGEST_SCHEMA, SOURCE_SCHEMA, Source, table_folder
+from topiclib.storage.workspace import Transaction
+
+
+class Account(NamedTuple):
+    source: Source
+    reason: Reason
+    lines: int
+    example: str | None = None  # shown and never stored: it may hold an address
+
+
+@dataclass
+class Ingested:
+    """What one call did."""
+
+    accounts: list[Account] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def lines(self) -> Counter[Reason]:
+        totals: Counter[Reason] = Counter()
+        for account in self.accounts:
+            totals[account.reason] += account.lines
+        return +totals
+
+
+def store(write: Transaction, plan: Plan, accounts: list[Account]) -> None:
+    """A source that was read again, or has grown, gives up its rows to the new reading."""
+    replaced = {source.id for source in plan.replaced}
+    rows = [row for row in write.accounts("ingest") if row["source"] not in replaced]
+    rows += [
+        {
+            "file": source.file,
+            "outcome": reason.outcome,
+            "reason": reason.value,
+            "lines": lines,
+            "source": source.id,
+        }
+        for source, reason, lines, _ in sorted(
+            accounts, key=lambda account: (account.source.file, -account.lines)
+        )
+    ]
+    sources = [
+        source.model_dump() | ({"days": []} if source.id in replaced else {}) for source in plan.sources
+    ]
+    for table, content, schema in (("ingest", rows, INGEST_SCHEMA), ("sources", sources, SOURCE_SCHEMA)):
+        batch = pa.RecordBatch.from_pylist(content, schema)
+        parquet.write(write.folder / table_folder(table, write.id), [batch], schema)
+    write.manifest = write.manifest.changed(accounts=write.id)

@@ -1,0 +1,158 @@
+"""Recognises what each file is: a log, or a table and which of its columns to read."""
+
+from __future__ import annotations
+
+import csv
+import hashlib
+import io
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from topiclib import settings
+from topiclib.errors import InputError
+from topiclib.ingest.inputs import InputFile
+
+SEPARATORS = ",;\t|"
+MAX_TITLE_ROWS = 30
+REQUIRED = ("time", "user", "page")
+
+# In order of preference, without case or punctuation.
+USUAL_NAMES = {
+    "time": "day timestamp datetime eventtime eventtimestamp date eventdate time ts createdat",
+    "user": "user userid visitor visitorid customer customerid username clientid client ip clientip",
+    "page": "page pagepath path url pageurl uri pageid item itemid product productid",
+    "count": "count counts views pageviews hits",
+}
+
+Positions = tuple[tuple[str, int], ...]  # each role that has a column, with that column's position
+
+
+@dataclass(frozen=True)
+class Log:
+    newline: str
+
+
+@dataclass(frozen=True)
+class Csv:
+    names: tuple[str, ...]
+    positions: Positions
+    separator: str
+    titles: tuple[tuple[str, ...], ...]  # the rows down to and including the header
+    quoted: bool
+    utf8: bool
+
+
+@dataclass(frozen=True)
+class Parquet:
+    names: tuple[str, ...]  # the file's columns, then those that its folders name, as in day=2025-03-01
+    positions: Positions
+    types: tuple[pa.DataType, ...]
+
+
+Layout = Log | Csv | Parquet
+
+
+def recognise(file: InputFile, options: settings.Input) -> tuple[InputFile, Layout | None]:
+    """The layout, or None where there is no data. A Parquet file's lines become its rows."""
+    if not file.size or (file.path.suffix == ".crc" and file.sample.startswith(b"crc\0")):
+        return replace(file, lines=0), None
+    if file.sample.startswith(b"PAR1") or options.format == "parquet":
+        return _parquet(file, options.columns)
+    table = _csv(file, options) if options.format in ("auto", "csv") else None
+    return file, table or Log(file.newline)
+
+
+def folder_values(path: Path) -> dict[str, str]:
+    pairs = (part.partition("=") for part in path.parent.parts)
+    return {key: unquote(value) for key, equals, value in pairs if equals}
+
+
+def describe(layout: Csv | Parquet) -> str:
+    found = {role: repr(layout.names[position].strip()) for role, position in layout.positions}
+    columns = ", ".join(f"{role} from {name}" for role, name in found.items())
+    return columns if "count" in found else f"{columns}, and one view a row"
+
+
+def _parquet(file: InputFile, columns: settings.Columns) -> tuple[InputFile, Parquet | None]:
+    try:
+        with file.path.open("rb") as stream:
+            metadata = pq.read_metadata(stream)
+    except (OSError, pa.ArrowException):
+        raise InputError(f"{file.path} is truncated or damaged, or is not a plain Parquet file") from None
+    if not metadata.num_rows:
+        return replace(file, lines=0), None
+    schema = metadata.schema.to_arrow_schema()
+    folders = {key: value for key, value in folder_values(file.path).items() if key not in schema.names}
+    names = (*schema.names, *folders)
+    positions = _checked(file, names, columns)
+    for role, position in positions:
+        if position < len(schema) and pa.types.is_nested(schema.types[position]):
+            raise InputError(f"{file.path}: the {role} column {names[position]!r} holds lists or records")
+    # Two partitions can hold the same bytes and still be different data.
+    used = [folders.get(names[position], "") for _, position in positions]
+    digest = hashlib.sha256("/".join([file.digest, *used]).rstrip("/").encode()).hexdigest()
+    return replace(file, lines=metadata.num_rows, digest=digest), Parquet(
+        names, positions, tuple(schema.types)
+    )
+
+
+def _csv(file: InputFile, options: settings.Input) -> Csv | None:
+    text = file.sample.decode("utf-8-sig", errors="replace")
+    candidates = []
+    for separator in SEPARATORS:
+        reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+        rows = [tuple(row) for row in islice(reader, MAX_TITLE_ROWS + 1)]
+        for number, row in enumerate(rows):
+            roles = [role for role in USUAL_NAMES if _matches(role, row, options.columns)]
+            filled = sum(bool(cell.strip()) for cell in row)
+            rank = (set(REQUIRED) <= set(roles), len(roles) > 1, min(filled, 3), -number, filled)
+            candidates.append((rank, separator, rows[: number + 1]))
+    if not candidates:
+        return None
+    (_, likely, *_), separator, titles = max(candidates)
+    if not (likely or options.format == "csv" or {".csv", ".tsv"} & set(map(str.lower, file.path.suffixes))):
+        return None
+    positions = _checked(file, titles[-1], options.columns)
+    quoted = file.quoted or file.newline != "\n"
+    return Csv(titles[-1], positions, separator, tuple(filter(any, titles)), quoted, file.utf8)
+
+
+def _checked(file: InputFile, names: Sequence[str], columns: settings.Columns) -> Positions:
+    positions = []
+    for role in USUAL_NAMES:
+        matches, asked = _matches(role, names, columns), getattr(columns, role)
+        if len(matches) == 1:
+            positions.append((role, matches[0]))
+        elif matches:
+            raise InputError(
+                f"{file.path} has more than one column {names[matches[0]]!r}: rename all but one"
+            )
+        elif asked or role in REQUIRED:
+            listed = ", ".join(repr(name[:40]) for name in names[:30])
+            raise InputError(
+                f"{file.path} has no {f'column {asked!r}' if asked else f'{role} column of a usual name'}: "
+                f"set input.columns.{role} to one of {listed}"
+            )
+    return tuple(positions)
+
+
+def _matches(role: str, names: Sequence[str], columns: settings.Columns) -> list[int]:
+    asked = getattr(columns, role)
+    if asked in names:
+        return [position for position, name in enumerate(names) if name == asked]
+    plain = [_plain(name) for name in names]
+    wanted = next(
+        (name for name in ([_plain(asked)] if asked else USUAL_NAMES[role].split()) if name in plain), None
+    )
+    return [position for position, name in enumerate(plain) if name == wanted]
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).casefold()

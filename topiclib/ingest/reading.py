@@ -1,0 +1,118 @@
+"""Reads the planned files on Spark, in one pass that yields both the counts and the accounts."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from functools import reduce
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from topiclib.errors import InputError, TopiclibError
+from topiclib.files import Folder, escape_glob, local_path
+from topiclib.ingest import daily, logs, tables, users
+from topiclib.ingest.accounts import Account
+from topiclib.ingest.layouts import Csv, Layout, Log
+from topiclib.ingest.plan import Entry, Plan
+from topiclib.ingest.reasons import REFUSED, Reason
+from topiclib.settings import Settings
+from topiclib.spark import failures
+from topiclib.storage.workspace import Transaction
+
+
+def count_views(spark: SparkSession, write: Transaction, plan: Plan, settings: Settings) -> list[Account]:
+    """Adds the plan's files to the workspace's daily tables, and fills in each source's days."""
+    entries, events = plan.to_read, None
+    _check_patterns(spark, settings)
+    try:
+        events = _events(spark, entries, write.scratch, settings).persist()
+        accounts = _accounts(events, entries)
+        if new_days := {day for entry in entries for day in entry.source.days}:
+            daily.rewrite_days(write, _shares(events, entries, write, settings), new_days, plan.replaced)
+        return accounts
+    except Exception as error:
+        failed = failures.is_from_spark(error) and re.search(
+            rf"FAILED_READ.*?{write.id}/\d+/(\d+)", str(error)
+        )
+        if not failed:
+            raise
+        path = entries[int(failed[1])].file.path
+        raise InputError(f"cannot read {path}, which may be damaged. {failures.describe(error)}") from None
+    finally:
+        if events is not None:
+            events.unpersist()
+
+
+def _check_patterns(spark: SparkSession, settings: Settings) -> None:
+    for pattern in (
+        *settings.views.machine_pages,
+        *settings.robots.extra_agents,
+        *settings.robots.allowed_agents,
+    ):
+        try:
+            spark._jvm.java.util.regex.Pattern.compile(pattern)  # type: ignore[union-attr]
+        except Exception:
+            raise InputError(
+                f"the pattern {pattern!r} in the settings is not a Java regular expression"
+            ) from None
+
+
+def _events(spark: SparkSession, entries: list[Entry], scratch: Folder, settings: Settings) -> DataFrame:
+    groups: dict[Layout, dict[int, Entry]] = defaultdict(dict)
+    for number, entry in enumerate(entries):
+        assert entry.layout
+        groups[entry.layout][number] = entry
+    frames = []
+    for position, (layout, members) in enumerate(groups.items()):
+        links = _link(members, scratch / str(position))
+        if isinstance(layout, Log):
+            frames.append(logs.read(spark, links, layout, settings))
+        else:
+            files = {number: entry.file.path for number, entry in members.items()}
+            frames.append(tables.read(spark, links, layout, settings, files))
+    return (
+        reduce(lambda left, right: left.unionByName(right), frames)
+        .groupBy("source", "reason", "day", "user", "is_address", "page")
+        .agg(F.sum("count").alias("count"), F.sum("lines").alias("lines"), F.min("example").alias("example"))
+    )
+
+
+def _link(members: dict[int, Entry], folder: Folder) -> str:
+    """Fills a folder with links whose names Spark cannot mistake, and returns its path."""
+    path = local_path(folder.spark_path())
+    path.mkdir(parents=True)
+    for number, entry in members.items():
+        (path / f"{number}{entry.file.suffix}").symlink_to(entry.file.path)
+    return escape_glob(folder.spark_path())
+
+
+def _accounts(events: DataFrame, entries: list[Entry]) -> list[Account]:
+    totals = events.groupBy("source", "reason").agg(F.sum("lines"), F.min("example"), F.collect_set("day"))
+    found: list[dict[Reason, Account]] = [{} for _ in entries]
+    for number, text, lines, example, days in totals.collect():
+        reason, entry = Reason(text), entries[number]
+        if reason in REFUSED:
+            raise InputError(f"{entry.file.path} has {reason}. For example: {example!r}")
+        entry.source.days += sorted(days)
+        found[number][reason] = Account(entry.source, reason, lines, example)
+    for entry, accounts in zip(entries, found, strict=True):
+        unseen = entry.file.lines - sum(account.lines for account in accounts.values())
+        if unseen > 0 and isinstance(entry.layout, Csv):  # Spark's CSV reader yields rows, not lines
+            known = accounts.get(Reason.BETWEEN_ROWS)
+            accounts[Reason.BETWEEN_ROWS] = Account(
+                entry.source, Reason.BETWEEN_ROWS, unseen + (known.lines if known else 0)
+            )
+        elif unseen > 0:  # more lines than expected are no fault: a live log grows
+            raise TopiclibError(f"{entry.file.path} lost {unseen:,} lines while it was being read: try again")
+    return [account for accounts in found for account in accounts.values()]
+
+
+def _shares(events: DataFrame, entries: list[Entry], write: Transaction, settings: Settings) -> DataFrame:
+    views = events.where(F.col("reason") == Reason.VIEW.value)
+    if settings.users.pseudonymize != "none":
+        views = users.pseudonymized(views, settings.users.pseudonymize == "all", write.secret)
+    ids = pa.table({"source": range(len(entries)), "id": [entry.source.id for entry in entries]})
+    views = views.join(F.broadcast(events.sparkSession.createDataFrame(ids)), "source")
+    return views.select("day", F.col("id").alias("source"), "user", "page", "count")

@@ -1,0 +1,53 @@
+"""What can become of a line. These words are stored in the `ingest` table, so they do not change."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    VIEW = "view"
+
+    # Filtered: understood, and not a view.
+    METHOD = "method"
+    STATUS = "status"
+    ASSET = "static asset"
+    MACHINE_PAGE = "machine page"
+    ROBOT = "robot"
+    NO_USER = "no user"
+    ZERO_COUNT = "count of zero"
+    EMPTY_LINE = "empty line"
+    BETWEEN_ROWS = "empty line or line break in a field"
+    HEADER = "header or title"
+    COPY = "copy of another file"
+    NO_DATA = "no data in the file"
+
+    # Rejected: not understood.
+    NOT_A_LOG_LINE = "not a log line"
+    BAD_TIME = "unreadable time"
+    BAD_TARGET = "unreadable target"
+    NO_PAGE = "no page"
+    BAD_COUNT = "count is not a whole number of 0 or more"
+    EXTRA_FIELDS = "more fields than the header"
+
+    # Never stored: the file is refused, because part of it would be misread.
+    NOT_UTF8 = "text that is not UTF-8; save the file as UTF-8"
+    AMBIGUOUS_COUNT = (
+        "a count with thousands or with decimals, which cannot be told apart; write plain digits"
+    )
+    OPEN_QUOTE = "a quote that is never closed, and swallows the rows below"
+
+    @property
+    def outcome(self) -> str:
+        return "kept" if self is Reason.VIEW else "rejected" if self in REJECTED | REFUSED else "filtered"
+
+
+REJECTED = {
+    Reason.NOT_A_LOG_LINE,
+    Reason.BAD_TIME,
+    Reason.BAD_TARGET,
+    Reason.NO_PAGE,
+    Reason.BAD_COUNT,
+    Reason.EXTRA_FIELDS,
+}
+REFUSED = {Reason.NOT_UTF8, Reason.AMBIGUOUS_COUNT, Reason.OPEN_QUOTE}

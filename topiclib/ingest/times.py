@@ -1,0 +1,78 @@
+"""Dates and times as they are written, to the day on which they fall in the workspace's time zone."""
+
+from __future__ import annotations
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+_MONTHS = ",jan,feb,mar,apr,may,jun,jul,aug,sep,oct,nov,dec"
+_CLOCK = (
+    r"(?i)^(.*?)(?:[T :,_]+(\d\d?):(\d\d)(?::\d\d(?:[.,]\d+)?)?[\s\u00a0\u202f]*([AP]M)?"
+    r"\s*(Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?)?(?: UTC)?)?$"
+)
+_DECORATION = r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+|(?<=\d)(?:st|nd|rd|th)\b|\.$"
+NUMERIC_DATE = r"^(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4}|\d\d)\b"  # where day and month could be swapped
+
+
+def calendar_date(year: Column, month: Column, day: Column) -> Column:
+    """From text. The month is a number or an English name. Null if there is no such date."""
+    position = F.instr(F.lit(_MONTHS), F.concat(F.lit(","), F.lower(F.substring(month, 1, 3))))
+    named = ((position + 3) / 4).cast("int").cast("string")
+    number = F.when(F.length(month) > 2, named).otherwise(month)
+    return F.concat(year, F.lit("-"), number, F.lit("-"), day).try_cast("date")
+
+
+def local_day(date: Column, hour: Column, minute: Column, offset: Column, zone: str) -> Column:
+    """`offset` is text such as -0530, and empty for a time that is already in `zone`."""
+    hhmm = offset.try_cast("int")
+    east = (hhmm / 100).cast("int") * 60 + hhmm % 100
+    minutes = F.unix_date(date).cast("long") * 1440 + hour * 60 + minute - east
+    shifted = F.when(F.abs(hhmm) <= 1800, instant_day(F.timestamp_seconds(minutes * 60), zone))
+    return F.when((hour <= 24) & (minute < 60), F.when(offset == "", date).otherwise(shifted))
+
+
+def instant_day(instant: Column, zone: str) -> Column:
+    return F.from_utc_timestamp(instant, zone).cast("date")
+
+
+def with_day(rows: DataFrame, day_first: Column, zone: str) -> DataFrame:
+    """Adds `day` from the text in `time`, or null. `day_first` decides dates such as 01/02/2025."""
+    time = F.col("time")
+    fields = F.split(F.regexp_replace(time, _CLOCK, "$1\n$2\n$3\n$4\n$5"), "\n")
+    rows = rows.withColumn("clock", fields)
+    date, hour, minute, half, offset = (F.get("clock", index) for index in range(5))
+    date = F.regexp_replace(F.regexp_replace(date, _DECORATION, ""), r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3")
+    rows = rows.withColumn("parts", F.split(date, r"[-/., ]+"))
+
+    hours = F.coalesce(hour.try_cast("int"), F.lit(0))
+    hours = F.when(half == "", hours).otherwise(hours % 12 + F.when(F.upper(half) == "PM", 12).otherwise(0))
+    offset = F.regexp_replace(F.regexp_replace(offset, r"(?i)^(Z|UTC|GMT)$", "+0"), r"[A-Za-z:]", "")
+    offset = F.regexp_replace(offset, r"^([+-]\d\d?)$", "$100")
+    minutes = F.coalesce(minute.try_cast("int"), F.lit(0))
+    written = local_day(_date(day_first), hours, minutes, offset, zone)
+    day = F.when(time.rlike(r"^\d{9,19}(\.\d*)?$|^\d\.\d+[eE]\+?\d+$"), _epoch_day(time, zone)).otherwise(
+        written
+    )
+    return rows.withColumn("day", F.when(F.year(day).between(1600, 2999), day)).drop("clock", "parts")
+
+
+def _date(day_first: Column) -> Column:
+    first, second, third = (F.get("parts", index) for index in range(3))
+    century = F.when(F.length(third) != 2, "").when(third < "70", "20").otherwise("19")
+    year = F.concat(century, third)
+    month_leads = first.rlike("^[A-Za-z]") | (second.rlike(r"^\d") & ~day_first)
+    return (
+        F.when(F.size("parts") != 3, None)
+        .when(first.rlike(r"^\d{4}$"), calendar_date(first, second, third))
+        .when(month_leads, calendar_date(year, first, second))
+        .otherwise(calendar_date(year, second, first))
+    )
+
+
+def _epoch_day(time: Column, zone: str) -> Column:
+    """Seconds, or their thousandths, millionths or billionths: whichever falls between 1973 and 2128."""
+    number = time.try_cast("decimal(38,9)")
+    seconds = F.coalesce(
+        *(F.when((number / unit).between(1e8, 5e9), number / unit) for unit in (1, 10**3, 10**6, 10**9))
+    )
+    return instant_day(F.timestamp_seconds(F.floor(seconds).cast("long")), zone)
