@@ -29,7 +29,9 @@ def topic_matrix(topics: pd.DataFrame, n_pages: int) -> np.ndarray:
     return matrix
 
 
-def completion_perplexity(topics: np.ndarray, counts: pd.DataFrame, prior: float = 0.1, seed: int = 0) -> float:
+def completion_perplexity(
+    topics: np.ndarray, counts: pd.DataFrame, prior: float = 0.1, seed: int = 0
+) -> float:
     """Infers each document's mix from a random half of its views, and scores the other half.
 
     The mix is the fixed point of θ ∝ prior + expected topic counts.

@@ -1,0 +1,3 @@
+from topiclib.cli import main
+
+main()
