@@ -14,7 +14,7 @@ ASSET_EXTENSIONS = (
 )
 MACHINE_PAGES = (
     r"(?i)/(feed|rss|rss2|atom)(/(rss|rss2|atom|rdf))?/?$|\.(rss|atom)$|/(feed|rss|atom|index)\.xml$",
-    r"(?i)/(robots|ads|app-ads|humans)\.txt$|sitemap[^/]*\.(xml|xsl|txt)(\.gz)?$|^/\.well-known/",
+    r"(?i)/(robots|ads|app-ads|humans)\.txt/?$|sitemap[^/]*\.(xml|xsl|txt)(\.gz)?$|^/\.well-known/",
     r"(?i)/(browserconfig\.xml|crossdomain\.xml|manifest\.json|apple-app-site-association)$",
     r"(?i)/(wp-(admin|json|includes)(/|$)|wp-(login|cron)\.php|xmlrpc\.php)|/wp-content/(plugins|themes)/",
     r"(?i)/(piwik|matomo)\.php$",
@@ -89,6 +89,7 @@ class Views(Group):
 
 class Robots(Group):
     by_agent: bool = True
+    by_behaviour: bool = True
     extra_agents: _Patterns = ()
     allowed_agents: _Patterns = ()
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from contextlib import ExitStack
 from functools import reduce
 
 import pyarrow as pa
@@ -17,6 +18,7 @@ from topiclib.ingest.accounts import Account
 from topiclib.ingest.layouts import Csv, Layout, Log
 from topiclib.ingest.plan import Entry, Plan
 from topiclib.ingest.reasons import REFUSED, Reason
+from topiclib.ingest.rows import Cache
 from topiclib.settings import Settings
 from topiclib.spark import failures
 from topiclib.storage.workspace import Transaction
@@ -24,10 +26,15 @@ from topiclib.storage.workspace import Transaction
 
 def count_views(spark: SparkSession, write: Transaction, plan: Plan, settings: Settings) -> list[Account]:
     """Adds the plan's files to the workspace's daily tables, and fills in each source's days."""
-    entries, events = plan.to_read, None
+    entries, cached = plan.to_read, ExitStack()
+
+    def cache(frame: DataFrame) -> DataFrame:
+        cached.callback(frame.unpersist)
+        return frame.persist()
+
     _check_patterns(spark, settings)
     try:
-        events = _events(spark, entries, write.scratch, settings).persist()
+        events = cache(_events(spark, entries, write.scratch, settings, cache))
         accounts = _accounts(events, entries)
         if new_days := {day for entry in entries for day in entry.source.days}:
             daily.rewrite_days(write, _shares(events, entries, write, settings), new_days, plan.replaced)
@@ -41,8 +48,7 @@ def count_views(spark: SparkSession, write: Transaction, plan: Plan, settings: S
         path = entries[int(failed[1])].file.path
         raise InputError(f"cannot read {path}, which may be damaged. {failures.describe(error)}") from None
     finally:
-        if events is not None:
-            events.unpersist()
+        cached.close()
 
 
 def _check_patterns(spark: SparkSession, settings: Settings) -> None:
@@ -59,7 +65,9 @@ def _check_patterns(spark: SparkSession, settings: Settings) -> None:
             ) from None
 
 
-def _events(spark: SparkSession, entries: list[Entry], scratch: Folder, settings: Settings) -> DataFrame:
+def _events(
+    spark: SparkSession, entries: list[Entry], scratch: Folder, settings: Settings, cache: Cache
+) -> DataFrame:
     groups: dict[Layout, dict[int, Entry]] = defaultdict(dict)
     for number, entry in enumerate(entries):
         assert entry.layout
@@ -68,14 +76,14 @@ def _events(spark: SparkSession, entries: list[Entry], scratch: Folder, settings
     for position, (layout, members) in enumerate(groups.items()):
         links = _link(members, scratch / str(position))
         if isinstance(layout, Log):
-            frames.append(logs.read(spark, links, layout, settings))
+            frames.append(logs.read(spark, links, layout, settings, cache))
         else:
             files = {number: entry.file.path for number, entry in members.items()}
             frames.append(tables.read(spark, links, layout, settings, files))
     return (
         reduce(lambda left, right: left.unionByName(right), frames)
-        .groupBy("source", "reason", "day", "user", "is_address", "page")
-        .agg(F.sum("count").alias("count"), F.sum("lines").alias("lines"), F.min("example").alias("example"))
+        .groupBy("source", "reason", "day", "user", "is_address", "page", "example")
+        .agg(F.sum("count").alias("count"), F.sum("lines").alias("lines"))
     )
 
 

@@ -14,6 +14,8 @@ class Reason(StrEnum):
     ASSET = "static asset"
     MACHINE_PAGE = "machine page"
     ROBOT = "robot"
+    ROBOTS_TXT = "robot that fetched robots.txt"
+    CHANGING_AGENTS = "robot that keeps changing its agent"
     NO_USER = "no user"
     ZERO_COUNT = "count of zero"
     EMPTY_LINE = "empty line"

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from topiclib.ingest.reasons import REFUSED, REJECTED, Reason
 
 EXAMPLE_CHARACTERS = 160
+
+Cache = Callable[[DataFrame], DataFrame]  # keeps a frame until the ingest ends
 
 
 def source_number() -> Column:

@@ -71,7 +71,11 @@ def _launch(options: settings.Spark, log: Path) -> SparkSession:
     if problem := java.problem():
         raise TopiclibError(problem)
     master = options.master or options.conf.get("spark.master") or "local[*]"
-    values = {"spark.app.name": "topiclib", "spark.ui.showConsoleProgress": "false"}
+    values = {
+        "spark.app.name": "topiclib",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.python.sql.dataFrameDebugging.enabled": "false",
+    }
     if master.startswith("local"):
         values |= _LOCAL_CONF
         _use_own_python()
