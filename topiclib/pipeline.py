@@ -101,7 +101,7 @@ def _fit(write: Transaction, settings: Settings, spark: Application, stages: Sta
         )
     if not model.converged:
         stages.say(
-            f"warning: the fit stopped at its cap of {options.max_iterations} iterations; raise model.max_iterations"
+            f"warning: the fit stopped at its cap, model.max_iterations={options.max_iterations}; raise it"
         )
     with stages.stage("save", "Saving the model"):
         folder = write.folder / model_folder(write.id)

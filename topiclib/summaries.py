@@ -30,7 +30,8 @@ def ingested(result: Ingested, manifest: Manifest) -> str:
 def rejections(result: Ingested) -> list[str]:
     rejected = sorted((account for account in result.accounts if account.example), key=lambda a: -a.lines)
     lines = [
-        f"warning: {counted(count, 'line')} of {printable(source.file)} rejected ({reason}), such as {example!r}"
+        f"warning: {counted(count, 'line')} of {printable(source.file)} rejected ({reason}), "
+        f"such as {example!r}"
         for source, reason, count, example in rejected[:SHOWN_REJECTIONS]
     ]
     more = ["warning: there are more rejections; `topiclib export ingest` lists them all"]
@@ -41,8 +42,8 @@ def fitted(model: Folder) -> str:
     record = saved.read_record(model)
     size, iterations = record.corpus, counted(len(record.objectives), "iteration")
     lines = [
-        f"Fitted the {record.kind} model to {counted(size['views'], 'view')} of {counted(size['pages'], 'page')} "
-        f"by {counted(size['users'], 'user')}.",
+        f"Fitted the {record.kind} model to {counted(size['views'], 'view')} "
+        f"of {counted(size['pages'], 'page')} by {counted(size['users'], 'user')}.",
         f"It converged in {iterations}."
         if record.converged
         else f"It did not converge in its cap of {iterations}.",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -53,7 +53,7 @@ def store(write: Transaction, plan: Plan, accounts: list[Account]) -> None:
             accounts, key=lambda account: (account.source.file, -account.lines)
         )
     ]
-    sources = [
+    sources: list[dict[str, Any]] = [
         source.model_dump() | ({"days": []} if source.id in replaced else {}) for source in plan.sources
     ]
     for table, content, schema in (("ingest", rows, INGEST_SCHEMA), ("sources", sources, SOURCE_SCHEMA)):

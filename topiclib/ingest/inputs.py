@@ -69,7 +69,7 @@ def find(inputs: Sequence[str], workspace: Path) -> list[Path]:
             raise InputError("an input's name is empty")
         path = local_path(given)
         pattern = given if given[0] not in "~/" and not given.startswith("file:") else str(path)
-        matches = [path] if os.path.lexists(path) else glob.glob(pattern, recursive=True)  # noqa: PTH207
+        matches = [str(path)] if os.path.lexists(path) else glob.glob(pattern, recursive=True)  # noqa: PTH207
         files = [file for match in sorted(matches) for file in _walk(local_path(match), workspace, ())]
         if not files:
             raise InputError(f"the folder {given} holds no file" if matches else f"no file matches {given}")

@@ -81,7 +81,7 @@ def _notes(plan: Plan) -> list[str]:
         notes.append(f"Files ingested before, and not counted again: {plan.known:,}.")
     if plan.replaced:
         notes.append(
-            f"Files counted anew, because they have grown or the settings have changed: {len(plan.replaced):,}."
+            f"Files counted anew, having grown or been read with other settings: {len(plan.replaced):,}."
         )
     return notes
 

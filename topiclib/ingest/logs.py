@@ -7,7 +7,7 @@ JVM's stack.
 
 from __future__ import annotations
 
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from topiclib.ingest import pages, robots, rows, times, users

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from contextlib import ExitStack
-from functools import reduce
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
@@ -18,7 +17,7 @@ from topiclib.ingest.accounts import Account
 from topiclib.ingest.layouts import Csv, Layout, Log
 from topiclib.ingest.plan import Entry, Plan
 from topiclib.ingest.reasons import REFUSED, Reason
-from topiclib.ingest.rows import Cache
+from topiclib.ingest.rows import Cache, union
 from topiclib.settings import Settings
 from topiclib.spark import failures
 from topiclib.storage.workspace import Transaction
@@ -72,16 +71,21 @@ def _events(
     for number, entry in enumerate(entries):
         assert entry.layout
         groups[entry.layout][number] = entry
-    frames = []
-    for position, (layout, members) in enumerate(groups.items()):
-        links = _link(members, scratch / str(position))
-        if isinstance(layout, Log):
-            frames.append(logs.read(spark, links, layout, settings, cache))
-        else:
-            files = {number: entry.file.path for number, entry in members.items()}
-            frames.append(tables.read(spark, links, layout, settings, files))
+    folders = {
+        _link(members, scratch / str(position)): layout
+        for position, (layout, members) in enumerate(groups.items())
+    }
+    frames = [
+        logs.read(spark, folder, layout, settings, cache)
+        for folder, layout in folders.items()
+        if isinstance(layout, Log)
+    ]
+    if others := {folder: layout for folder, layout in folders.items() if not isinstance(layout, Log)}:
+        frames.append(
+            tables.read(spark, others, dict(enumerate(entry.file.path for entry in entries)), settings)
+        )
     return (
-        reduce(lambda left, right: left.unionByName(right), frames)
+        union(frames)
         .groupBy("source", "reason", "day", "user", "is_address", "page", "example")
         .agg(F.sum("count").alias("count"), F.sum("lines").alias("lines"))
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import reduce
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -31,6 +32,10 @@ def example(text: Column) -> Column:
     """For a line that was not understood, something to show the user."""
     failed = F.col("reason").isin([reason.value for reason in REJECTED | REFUSED])
     return F.when(failed, F.make_valid_utf8(F.substring(text, 1, EXAMPLE_CHARACTERS)))
+
+
+def union(frames: list[DataFrame]) -> DataFrame:
+    return reduce(lambda left, right: left.unionByName(right), frames)
 
 
 def result(rows: DataFrame) -> DataFrame:

@@ -22,15 +22,18 @@ _PADDING = " \t\r\n\u00a0\ufeff"
 
 
 def read(
-    spark: SparkSession, folder: str, layout: Csv | Parquet, settings: Settings, files: Mapping[int, Path]
+    spark: SparkSession, folders: Mapping[str, Csv | Parquet], files: Mapping[int, Path], settings: Settings
 ) -> DataFrame:
-    """`files` names the input behind each source number."""
-    if isinstance(layout, Csv):
-        cells = _csv_cells(spark, folder, layout)
-    else:
-        cells = _parquet_cells(spark, folder, layout, files)
-    if "count" not in cells.columns:
-        cells = cells.withColumn("count", F.lit("1"))
+    """Each folder holds tables of one layout. `files` names the input behind each source number."""
+    frames = [
+        _csv_cells(spark, folder, layout)
+        if isinstance(layout, Csv)
+        else _parquet_cells(spark, folder, layout, files)
+        for folder, layout in folders.items()
+    ]
+    cells = rows.union(
+        [frame if "count" in frame.columns else frame.withColumn("count", F.lit("1")) for frame in frames]
+    )
     day_first = _day_first(cells, settings.input.date_order, files)
     return rows.result(_events(times.with_day(cells, day_first, settings.input.timezone), settings))
 

@@ -11,6 +11,7 @@ _CLOCK = (
     r"\s*(Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?)?(?: UTC)?)?$"
 )
 _DECORATION = r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+|(?<=\d)(?:st|nd|rd|th)\b|\.$"
+_EPOCH = r"^\d{9,19}(\.\d*)?$|^\d\.\d{7,}[eE]\+?\d+$"  # not 1.74E+09, which a spreadsheet has rounded
 NUMERIC_DATE = r"^(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4}|\d\d)\b"  # where day and month could be swapped
 
 
@@ -50,9 +51,7 @@ def with_day(rows: DataFrame, day_first: Column, zone: str) -> DataFrame:
     offset = F.regexp_replace(offset, r"^([+-]\d\d?)$", "$100")
     minutes = F.coalesce(minute.try_cast("int"), F.lit(0))
     written = local_day(_date(day_first), hours, minutes, offset, zone)
-    day = F.when(time.rlike(r"^\d{9,19}(\.\d*)?$|^\d\.\d+[eE]\+?\d+$"), _epoch_day(time, zone)).otherwise(
-        written
-    )
+    day = F.when(time.rlike(_EPOCH), _epoch_day(time, zone)).otherwise(written)
     return rows.withColumn("day", F.when(F.year(day).between(1600, 2999), day)).drop("clock", "parts")
 
 

@@ -12,7 +12,10 @@ PSEUDONYM_DIGITS = 16  # 64 bits: among a hundred million users, two share one w
 
 _IPV4 = r"\d{1,3}(?:\.\d{1,3}){3}"
 _ADDRESS = rf"^(?:{_IPV4}|(?=.*::|(?:.*?:){{7}})[0-9a-f:]++)$"
-_PRIVATE = rf"^(?={_IPV4}$)(?:10|127|192\.168|172\.(?:1[6-9]|2\d|3[01]))\.|^f[cd][0-9a-f]{{2}}:|^(?:::1|localhost|unix:)$"
+_PRIVATE = (
+    rf"^(?={_IPV4}$)(?:10|127|192\.168|172\.(?:1[6-9]|2\d|3[01]))\."
+    rf"|^f[cd][0-9a-f]{{2}}:|^(?:::1|localhost|unix:)$"
+)
 
 
 def with_user(rows: DataFrame, options: settings.Users) -> DataFrame:
@@ -32,7 +35,7 @@ def with_canonical(rows: DataFrame, source: str, target: str) -> DataFrame:
     Each step is a column of its own, because the next reads it several times.
     """
     text, groups = F.col(target), F.col("groups")
-    bare = F.regexp_replace(F.lower(source), r"^\[(.*)\](?::\d+)?$|^((?:::ffff:)?[^:]+):\d+$", "$1$2")
+    bare = F.regexp_replace(F.lower(source), r"^\[(.*)\](?::\d+)?$|^([^:]+|::ffff:\d+\.[\d.]+):\d+$", "$1$2")
     rows = rows.withColumn(target, F.substring_index(bare, "%", 1))
 
     quads = F.split(F.substring_index(text, ":", -1), r"\.")

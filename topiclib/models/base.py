@@ -48,7 +48,7 @@ class TopicModel(ABC):
         self.max_iterations = _whole("max_iterations", max_iterations, least=1)
         if not (isinstance(tolerance, Real) and tolerance >= 0):
             raise InputError(f"tolerance must be a number of 0 or more, not {tolerance!r}")
-        self.tolerance = float(tolerance)
+        self.tolerance: float = float(tolerance)
         self._result: Fitted | None = None
 
     def __repr__(self) -> str:

@@ -94,12 +94,12 @@ def _join_submitted(log: Path) -> SparkSession:
     SparkContext._ensure_initialized()
     jvm = SparkContext._jvm
     assert jvm is not None
-    log4j = jvm.org.apache.logging.log4j
-    source = log4j.LogManager.getContext(False).getConfiguration().getConfigurationSource().getLocation()
+    context = jvm.org.apache.logging.log4j.LogManager.getContext(False)
+    source = context.getConfiguration().getConfigurationSource().getLocation()
     if not source or "log4j2-defaults" in source:  # a cluster's own logging is left alone
         properties = log.with_suffix(".properties")
         properties.write_text(_LOG4J.format(path=log))
-        log4j.core.config.Configurator.reconfigure(jvm.java.net.URI(properties.as_uri()))
+        context.setConfigLocation(jvm.java.net.URI(properties.as_uri()))
     if SparkConf().get("spark.master", "local").startswith("local"):
         _use_own_python()
     return SparkSession.builder.getOrCreate()

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 FORMAT_VERSION = 1
 
 DAILY_TABLES = ("shares", "counts", "hyperedges")
+ACCOUNT_TABLES = ("sources", "ingest")
 
 SOURCE_SCHEMA = pa.schema(
     {
@@ -69,7 +70,7 @@ class Manifest(BaseModel):
         daily = {
             day_folder(table, day, held.write) for day, held in self.days.items() for table in DAILY_TABLES
         }
-        accounts = {table_folder(table, self.accounts) for table in ("sources", "ingest") if self.accounts}
+        accounts = {table_folder(table, self.accounts) for table in ACCOUNT_TABLES if self.accounts}
         return (
             daily | accounts | {model_folder(write) for write in (self.model, *self.pinned_models) if write}
         )

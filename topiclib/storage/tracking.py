@@ -88,7 +88,7 @@ def log_fit(fit: Fit, workspace: Folder) -> Run:
     except Exception as error:  # MLflow passes on whatever its database or HTTP library raises
         cause = _without_password(" ".join(str(error).split()))[:300]
         raise TopiclibError(
-            f"the model is stored in the workspace, but logging it to {_without_password(uri)} failed: {cause}"
+            f"the model is stored in the workspace, but logging to {_without_password(uri)} failed: {cause}"
         ) from None
     return Run(run, _browser(_without_password(uri), experiment, run))
 

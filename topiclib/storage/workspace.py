@@ -5,8 +5,8 @@ from __future__ import annotations
 import datetime as dt
 import re
 import secrets
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,15 @@ import pyarrow as pa
 from topiclib import __version__, parquet, records
 from topiclib.errors import InputError
 from topiclib.files import Folder, escape_glob
-from topiclib.storage.manifest import Manifest, Source, day_folder, model_folder, table_folder
+from topiclib.storage.manifest import (
+    ACCOUNT_TABLES,
+    DAILY_TABLES,
+    Manifest,
+    Source,
+    day_folder,
+    model_folder,
+    table_folder,
+)
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -29,7 +37,7 @@ _DAILY_COLUMNS = {
     "hyperedges": "user string, pages array<string>, counts array<long>",
 }
 _WRITE_ID = r"\d{8}T\d{6}-[0-9a-f]{6}"
-_WRITTEN = re.compile(rf"((?:tables/\w+/write=|models/|tmp/){_WRITE_ID})(/day=[\d-]+)?/.*")
+_MARKER = "unfinished"  # in a write's scratch folder, so that the next writer can clear up after a dead one
 
 
 class Snapshot:
@@ -100,43 +108,31 @@ class Transaction(Snapshot):
             ) from None
 
     def _commit(self) -> None:
-        if "secret" in vars(self) and not self._has_secret():
-            self.folder.write(SECRET, self.secret.hex().encode(), private=True)
+        if "secret" in vars(self):
+            with suppress(FileExistsError):
+                self.folder.write(SECRET, self.secret.hex().encode(), private=True)
         manifest = self.manifest.changed(written_by=f"topiclib {__version__}")
         records.write(self.folder / "manifest", records.name(self.number + 1), manifest)
 
-    def _has_secret(self) -> bool:
-        try:
-            return bool(self.folder.size(SECRET))
-        except FileNotFoundError:
-            return False
-
     def _clean(self) -> None:
-        """Deletes what no kept manifest names: replaced days and models, and failed writes."""
+        """Deletes only what is known to be dead: what just old manifests name, and unfinished writes."""
         numbers = records.numbers(self.folder / "manifest")
         live = set().union(*(self._manifest(number).folders() for number in numbers[-KEPT_MANIFESTS:]))
+        live_wholes = {name.partition("/day=")[0] for name in live}
         for number in numbers[:-KEPT_MANIFESTS]:
+            for name in self._manifest(number).folders() - live:
+                whole = name.partition("/day=")[0]
+                self.folder.delete(name if whole in live_wholes else whole)
             self.folder.delete(f"manifest/{records.name(number)}")
-        live_writes = {name.partition("/day=")[0] for name in live}
-        for write, day in self._written():
-            if write not in live_writes:
-                self.folder.delete(write)
-            elif day and write + day not in live:
-                self.folder.delete(write + day)
+        for name in (self.folder / "tmp").list():
+            if marked := re.fullmatch(rf"({_WRITE_ID})/{_MARKER}", name):
+                self._discard(marked[1], keep=live_wholes)
 
-    def _abandon(self) -> None:
-        for name in (
-            *(table_folder(table, self.id) for table in (*_DAILY_COLUMNS, "sources", "ingest")),
-            model_folder(self.id),
-            f"tmp/{self.id}",
-        ):
-            self.folder.delete(name)
-
-    def _written(self) -> set[tuple[str, str | None]]:
-        names = (
-            f"{top}/{name}" for top in ("tables", "models", "tmp") for name in (self.folder / top).list()
-        )
-        return {(match[1], match[2]) for name in names if (match := _WRITTEN.fullmatch(name))}
+    def _discard(self, write: str, keep: Collection[str] = ()) -> None:
+        tables = (table_folder(table, write) for table in (*DAILY_TABLES, *ACCOUNT_TABLES))
+        for name in (*tables, model_folder(write), f"tmp/{write}"):
+            if name not in keep:
+                self.folder.delete(name)
 
 
 @contextmanager
@@ -144,15 +140,14 @@ def transaction(folder: Folder) -> Iterator[Transaction]:
     """Commits when the block ends, if its manifest changed. An error leaves the workspace as it was."""
     with folder.lock():
         write = Transaction(folder)
-        if not write.number and write._has_secret() and write._written():
-            raise InputError(f"{folder} holds tables but no manifest: restore manifest/ from a backup")
         try:
+            write.scratch.write(_MARKER, b"")
             yield write
         except BaseException:
-            write._abandon()
+            write._discard(write.id)
             raise
         if write.manifest == write._start:
-            write._abandon()
+            write._discard(write.id)
         else:
             write._commit()
             write._clean()

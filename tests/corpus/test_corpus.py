@@ -1,0 +1,121 @@
+import copy
+import datetime as dt
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from topiclib import Corpus, InputError
+from topiclib.corpus.base import Pruning
+from topiclib.corpus.local import LocalCorpus, checked_pandas
+from topiclib.corpus.spark import SparkCorpus, checked_spark
+
+
+@pytest.fixture(params=["pandas", "spark"])
+def native(request):
+    """Turns a pandas frame into the kind under test."""
+    if request.param == "pandas":
+        return lambda frame: frame
+    spark = request.getfixturevalue("spark")
+    return lambda frame: spark.createDataFrame(pa.Table.from_pandas(frame, preserve_index=False))
+
+
+def blocks_of(corpus, window=None):
+    return corpus._blocks(window).gather(copy.copy, list)
+
+
+def entries(corpus):
+    found, names = {}, corpus._vocabulary.pages.to_pylist()
+    for block in blocks_of(corpus):
+        starts, pages, counts = block.documents
+        for document, user in enumerate(block.document_users):
+            day = str(np.datetime64(int(block.days[document]), "D"))
+            for entry in range(starts[document], starts[document + 1]):
+                found[day, block.users[user].as_py(), names[pages[entry]]] = counts[entry]
+    return found
+
+
+def random_frame():
+    rng = np.random.default_rng(0)
+    columns = {"user": (rng.random(20_000) ** 2 * 2000).astype(int), "page": rng.integers(500, size=20_000)}
+    return pd.DataFrame(
+        {"day": np.datetime64("2025-01-01") + rng.integers(40, size=20_000), **columns, "count": 1}
+    )
+
+
+def test_rows_are_taken_as_given_and_repeats_add(native):
+    frame = pd.DataFrame(
+        {
+            " Day": ["2025-01-02", "2025-01-02 23:59", "2025-01-01", "2025-01-01", "2025-01-01"],
+            "USER": ["007", "007", "b", None, "b"],
+            "page": ["/a.css?x", "/a.css?x", "é", "é", "zero"],
+            "count": [1, 2, 4, 8, 0],
+        }
+    )
+    expected = {("2025-01-02", "007", "/a.css?x"): 3, ("2025-01-01", "b", "é"): 4}
+    assert entries(Corpus.from_frame(native(frame))) == expected
+
+
+def test_blocks_hold_whole_users_and_are_balanced(native):
+    frame = random_frame()
+    corpus = Corpus.from_frame(native(frame), partitions=4)
+    blocks = blocks_of(corpus)
+    assert sorted(user for block in blocks for user in block.users.to_pylist()) == sorted(set(frame["user"]))
+    sizes = [len(block.documents.pages) for block in blocks]
+    assert len(sizes) == 4
+    assert max(sizes) < 1.03 * min(sizes)
+    assert (
+        entries(corpus)
+        == frame.astype({"day": str}).groupby(["day", "user", "page"])["count"].sum().to_dict()
+    )
+
+
+def test_blocks_by_window_never_span_one(native):
+    blocks = blocks_of(Corpus.from_frame(native(random_frame())), "week")
+    weeks = [
+        {(dt.date(1970, 1, 1) + dt.timedelta(int(day))).isocalendar().week for day in block.days}
+        for block in blocks
+    ]
+    assert sorted(map(sorted, weeks)) == [[week] for week in range(1, 7)]
+    assert sum(block.documents.counts.sum() for block in blocks) == 20_000
+
+
+def test_pruning(native):
+    rows = [
+        ("a", "one", 99),
+        ("a", "x", 1),
+        ("b", "x", 1),
+        ("a", "y", 1),
+        ("b", "y", 2),
+        ("c", "y", 1),
+        ("d", "z", 1),
+    ]
+    frame = native(pd.DataFrame(rows, columns=["user", "page", "count"]).assign(day="2025-01-01"))
+    kind, checked = (
+        (LocalCorpus, checked_pandas) if isinstance(frame, pd.DataFrame) else (SparkCorpus, checked_spark)
+    )
+    corpus = kind(checked(frame), Pruning(min_users=2, max_pages=1))
+    assert entries(corpus) == {
+        ("2025-01-01", user, "y"): count for user, count in zip("abc", (1, 2, 1), strict=True)
+    }
+    assert (corpus._size.users, corpus._size.empty_documents) == (4, 1)
+    with pytest.raises(InputError, match="min_users"):
+        kind(checked(frame), Pruning(min_users=4))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"day": "01/02/2025"}, "column 'day'"),
+        ({"count": -1}, "column 'count'"),
+        ({"count": 0.5}, "column 'count'"),
+        ({"page": np.nan}, "column 'page'"),
+        ({"user": ""}, "no row with a user"),
+        ({"Page": "x"}, "more than one column 'page'"),
+    ],
+)
+def test_bad_frames(native, change, cause):
+    frame = pd.DataFrame([{"day": "2025-01-01", "user": "a", "page": "x", "count": 1} | change])
+    with pytest.raises(InputError, match=cause):
+        Corpus.from_frame(native(frame))

@@ -1,0 +1,91 @@
+import csv
+import io
+from collections import Counter
+from contextlib import redirect_stderr, redirect_stdout
+from typing import NamedTuple
+
+import numpy as np
+
+from topiclib.cli import main
+
+FIREFOX = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"
+PLAIN = "users.pseudonymize=none"
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+def command(*arguments, settings=()):
+    """Runs the command line in this process."""
+    out, err = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", newline=""), io.StringIO()
+    with redirect_stdout(out), redirect_stderr(err):
+        try:
+            main([*map(str, arguments), *(f"--set={pair}" for pair in settings)])
+        except SystemExit as end:
+            out.seek(0)
+            return Result(end.code, out.read(), err.getvalue())
+
+
+def done(*arguments, settings=()):
+    result = command(*arguments, settings=settings)
+    assert result.status == 0, result.err
+    return result
+
+
+def refused(*arguments, settings=()):
+    """The message of a command that must exit with status 2."""
+    result = command(*arguments, settings=settings)
+    assert result.status == 2, result
+    assert "Traceback" not in result.err
+    assert "\tat " not in result.err
+    return result.err
+
+
+def rows(workspace, table):
+    return list(csv.DictReader(io.StringIO(done("export", table, "-w", workspace).out, newline="")))
+
+
+def counts(workspace):
+    found = rows(workspace, "counts")
+    keyed = {(row["day"], row["user"], row["page"]): int(row["count"]) for row in found}
+    assert len(keyed) == len(found)
+    return keyed
+
+
+def accounts(workspace):
+    """{file name: {reason: lines}}"""
+    found = {}
+    for row in rows(workspace, "ingest"):
+        found.setdefault(row["file"].rpartition("/")[2], Counter())[row["reason"]] += int(row["lines"])
+    return {name: dict(reasons) for name, reasons in found.items()}
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def line(
+    target="/",
+    client="192.0.2.1",
+    name="-",
+    time="10/Jun/2025:12:00:00 +0000",
+    method="GET",
+    status=200,
+    agent=FIREFOX,
+    extra="",
+):
+    return f'{client} - {name} [{time}] "{method} {target} HTTP/1.1" {status} 512 "-" "{agent}"{extra}\n'
+
+
+def assert_same_tables(left, right, tolerance):
+    """For pandas frames in any order of rows: equal keys, and floats within an absolute tolerance."""
+    assert list(left.columns) == list(right.columns)
+    keys = [name for name in ("day", "user", "topic", "page") if name in left]
+    left, right = (
+        frame.astype(dict.fromkeys(keys, str)).sort_values(keys, ignore_index=True) for frame in (left, right)
+    )
+    assert left[keys].equals(right[keys])
+    np.testing.assert_allclose(left.drop(columns=keys), right.drop(columns=keys), atol=tolerance, rtol=0)

@@ -1,0 +1,104 @@
+"""The SQL for addresses, escapes, times and robots, against Python's own libraries."""
+
+import datetime as dt
+import ipaddress
+import random
+import re
+from urllib.parse import unquote
+
+import pyarrow as pa
+from crawleruseragents import CRAWLER_USER_AGENTS_DATA
+from pyspark.sql import functions as F
+
+from topiclib import settings
+from topiclib.ingest import pages, robots, times, users
+
+
+def apply(spark, values, add):
+    frame = add(spark.createDataFrame(pa.table({"text": list(values)}))).select("text", "result").toArrow()
+    return dict(zip(*frame.to_pydict().values(), strict=True))
+
+
+def test_ipv6_is_canonical(spark):
+    rng, expected = random.Random(0), {"::": "::", "::1.2.3.4": "::102:304", "1:2:3": "1:2:3"}
+    for _ in range(400):
+        groups = [rng.choice([0, 0, 0, 1, 0xAB, 0xFFFF, rng.randrange(65536)]) for _ in range(8)]
+        if rng.random() < 0.1:
+            groups[:6] = 0, 0, 0, 0, 0, 0xFFFF
+        address = ipaddress.IPv6Address(":".join(f"{group:x}" for group in groups))
+        for spelling in (address.exploded.upper(), str(address), f"[{address}]:443", f"{address}%eth0"):
+            expected[spelling] = str(address.ipv4_mapped or address)
+    assert apply(spark, expected, lambda rows: users.with_canonical(rows, "text", "result")) == expected
+
+
+def test_decoding_matches_urllib_and_keeps_what_is_broken(spark):
+    rng = random.Random(0)
+    pieces = [
+        "%",
+        "+",
+        "z",
+        "é",
+        "%41",
+        "%25",
+        "%C3",
+        "%A9",
+        "%E2",
+        "%82",
+        "%AC",
+        "%F0",
+        "%9F",
+        "%ED",
+        "%A0",
+        "$1",
+    ]
+    texts = {"".join(rng.choices(pieces, k=rng.randint(1, 7))) for _ in range(3000)} | {"%F0%9F%82%A0"}
+
+    def reference(text):
+        decoded = unquote(text, errors="surrogateescape")
+        return re.sub("[\udc80-\udcff]", lambda stray: f"%{ord(stray[0]) - 0xDC00:02X}", decoded)
+
+    found = apply(spark, texts, lambda rows: rows.withColumn("result", pages.decoded(F.col("text"))))
+    assert found == {text: reference(text) for text in texts}
+
+
+def test_spellings_of_a_time(spark):
+    evening = int(dt.datetime(2025, 3, 3, 23, 30, tzinfo=dt.UTC).timestamp())  # the 4th in Berlin
+    same_day = [
+        *("2025-03-04", "2025/3/4", "20250304", "2025-03-04 23:59:59.999", "2025-03-04T00:00", "04.03.2025"),
+        *("4/3/25", "4 March 2025", "04-Mar-25", "Mar 4, 2025", "Tuesday, March 4th, 2025 11:30 PM"),
+        *(
+            "2025-03-03T23:30:00Z",
+            "2025-03-03 18:30:00-05",
+            "2025-03-05T04:00:00+05:30",
+            "3/3/2025 11:30 pm UTC",
+        ),
+        *("Mon, 03 Mar 2025 23:30:00 GMT", "03/Mar/2025:23:30:00 +0000", "2025-03-04 12:10 AM +0100"),
+        *(str(evening), f"{evening}.5", f"{evening}000", f"{evening}000000", f"{evening}000000000"),
+    ]
+    unreadable = [
+        "",
+        "soon",
+        "2025-02-30",
+        "2025-03",
+        "45720",
+        "12:30",
+        "2025-03-04 25:00",
+        "2025-03-04 9:00 XYZ",
+        "1.74E+09",
+    ]
+
+    def add(rows):
+        rows = times.with_day(rows.withColumn("time", F.col("text")), F.lit(True), "Europe/Berlin")
+        return rows.withColumnRenamed("day", "result")
+
+    expected = dict.fromkeys(same_day, dt.date(2025, 3, 4)) | dict.fromkeys(unreadable)
+    assert apply(spark, expected, add) == expected
+
+
+def test_every_example_on_the_maintained_list_is_a_robot(spark):
+    agents = {agent for entry in CRAWLER_USER_AGENTS_DATA for agent in entry["instances"]}
+    is_robot = robots.is_robot(F.col("text"), settings.Robots())
+    found = apply(spark, agents, lambda rows: rows.withColumn("result", is_robot))
+    assert len(found) > 1000
+    # The list takes one build of Android for a robot, and with it the people who browse on it.
+    assert [agent for agent, robot in found.items() if not robot and " Build/" not in agent] == []

@@ -1,0 +1,163 @@
+"""Finding files, and counting each one's lines once across ingests."""
+
+import bz2
+import gzip
+import hashlib
+import hmac
+import json
+import shutil
+
+import pyarrow as pa
+import pytest
+
+from tests.helpers import PLAIN, accounts, command, contents, counts, done, line, refused, rows
+
+A, DAY, NEXT_DAY = "192.0.2.1", "2025-06-10", "2025-06-11"
+LATER = "11/Jun/2025:12:00:00 +0000"
+
+
+def test_no_name_folder_or_compression_hides_a_file(spark, tmp_path):
+    def twice(compress):
+        return lambda content: compress(content[:30]) + compress(content[30:])
+
+    files = {
+        "_under.log": bytes,
+        ".hidden": bytes,
+        "deep/er/12:00 [a]{b}%41*.log": bytes,
+        "plain.gz": bytes,
+        "members.log.gz": twice(gzip.compress),
+        "hidden-gzip.log": gzip.compress,
+        "streams.bz2": twice(bz2.compress),
+        "frames.zst": twice(lambda content: pa.compress(content, "zstd", asbytes=True)),
+    }
+    logs = tmp_path / "my logs [1]"
+    (logs / "deep/er").mkdir(parents=True)
+    for number, (name, pack) in enumerate(files.items()):
+        (logs / name).write_bytes(pack(line(f"/{number}").encode()))
+    (logs / "empty").touch()
+    (logs / "deep/loop").symlink_to(logs)
+    (logs / "zz-copy.gz").write_bytes(gzip.compress(line("/0").encode()))
+    workspace = logs / "work space [2] 100%"
+
+    done("ingest", logs, "-w", workspace, settings=[PLAIN])
+    assert counts(workspace) == {(DAY, A, f"/{number}"): 1 for number in range(len(files))}
+    assert accounts(workspace) == {
+        **{name.rpartition("/")[2]: {"view": 1} for name in files},
+        "empty": {"no data in the file": 0},
+        "zz-copy.gz": {"copy of another file": 1},
+    }
+    before = contents(workspace)
+    assert "Nothing new" in done("ingest", logs, "-w", workspace).out
+    assert contents(workspace) == before
+    done(
+        "fit",
+        "-w",
+        workspace,
+        settings=["engine=spark", "model.kind=lda", "model.topics=1", "vocabulary.min_users=1"],
+    )
+    assert len(rows(workspace, "topics")) == len(files)
+
+
+@pytest.fixture(scope="module")
+def first(spark, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("first")
+    (folder / "access.log").write_text(
+        line("/b") + line("/a") + line("/a") + line("/a", name="ada", time=LATER)
+    )
+    done("ingest", f"{folder}/acc*.log", "-w", folder / "w")
+    return folder
+
+
+@pytest.fixture
+def workspace(first, tmp_path):
+    return shutil.copytree(first / "w", tmp_path / "w")
+
+
+def pseudonym(workspace, user):
+    key = bytes.fromhex((workspace / "secret.key").read_text())
+    return "u-" + hmac.new(key, user.encode(), hashlib.sha256).hexdigest()[:16]
+
+
+def test_addresses_are_stored_only_as_keyed_hashes(workspace):
+    user = pseudonym(workspace, A)
+    assert counts(workspace) == {(DAY, user, "/a"): 2, (DAY, user, "/b"): 1, (NEXT_DAY, "ada", "/a"): 1}
+    assert (workspace / "secret.key").stat().st_mode & 0o077 == 0
+    assert not any(content and A.encode() in content for content in contents(workspace).values())
+
+
+def test_all_users_can_be_pseudonymized(first, tmp_path):
+    done("ingest", first / "access.log", "-w", tmp_path, settings=["users.pseudonymize=all"])
+    assert {user for _, user, _ in counts(tmp_path)} == {pseudonym(tmp_path, A), pseudonym(tmp_path, "ada")}
+    assert pseudonym(tmp_path, A) != pseudonym(first / "w", A)
+
+
+def test_a_second_ingest_adds_and_rewrites_only_its_days(workspace, tmp_path):
+    (tmp_path / "other.log").write_text(line("/a") + line("/c"))
+    done("ingest", tmp_path / "other.log", "-w", workspace)
+    user = pseudonym(workspace, A)
+    edges = [
+        (row["day"], row["user"], json.loads(row["pages"]), json.loads(row["counts"]))
+        for row in rows(workspace, "hyperedges")
+    ]
+    assert edges == [(DAY, user, ["/a", "/b", "/c"], [3, 1, 1]), (NEXT_DAY, "ada", ["/a"], [1])]
+    assert counts(workspace)[DAY, user, "/a"] == 3
+    assert accounts(workspace) == {"access.log": {"view": 4}, "other.log": {"view": 2}}
+    for table in ("counts", "hyperedges", "shares"):
+        assert len(list(workspace.glob(f"tables/{table}/*/day={NEXT_DAY}"))) == 1
+
+
+def test_a_grown_file_replaces_its_share(first, workspace, tmp_path):
+    start = (first / "access.log").read_text()
+    (tmp_path / "access.log.1").write_text(start + line("/c"))
+    (tmp_path / "access.log.2.gz").write_bytes(gzip.compress((start + line("/c") * 2).encode()))
+    done("ingest", f"{tmp_path}/access.log.*", "-w", workspace)
+    assert sum(counts(workspace).values()) == 6
+    assert accounts(workspace) == {
+        "access.log.1": {"copy of another file": 5},
+        "access.log.2.gz": {"view": 6},
+    }
+    assert "Nothing new" in done("ingest", first / "access.log", "-w", workspace).out
+
+
+def test_changed_rules_replace_a_share_and_can_empty_a_day(first, workspace):
+    done("ingest", first / "access.log", "-w", workspace, settings=["views.machine_pages=^/a"])
+    assert counts(workspace) == {(DAY, pseudonym(workspace, A), "/b"): 1}
+    assert accounts(workspace) == {"access.log": {"view": 1, "machine page": 3}}
+
+
+@pytest.mark.parametrize(
+    ("content", "settings", "cause"),
+    [
+        (None, [], "no file matches"),
+        (b"", [], "no data"),
+        (gzip.compress(line().encode() * 100)[:-20], [], "bad.log is truncated or damaged"),
+        (b"\xfd7zXZ\0", [], "compressed with xz"),
+        ((line(agent="curl/8") + "what\n").encode(), [], "1 filtered (robot)"),
+        (line().encode(), ["input.timezone=Asia/Tokyo"], "built with input.timezone=UTC"),
+        (line().encode(), [PLAIN], "built with users.pseudonymize=addresses"),
+        (line().encode(), ["robots.extra_agents=(?P<a>b)"], "not a Java regular expression"),
+        (line().encode(), ["model.topics=50", "vocabulary.min_users=1"], "more than the data can hold"),
+    ],
+)
+def test_bad_input_leaves_the_workspace_as_it_was(workspace, tmp_path, content, settings, cause):
+    if content is not None:
+        (tmp_path / "bad.log").write_bytes(content)
+    before = contents(workspace)
+    assert cause in refused("run", tmp_path / "bad.log", "-w", workspace, settings=settings)
+    assert contents(workspace) == before
+
+
+def test_an_unreadable_file_is_named(tmp_path):
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/gone.log").symlink_to(tmp_path / "nowhere")
+    assert f"cannot read {tmp_path}/logs/gone.log" in refused(
+        "ingest", tmp_path / "logs", "-w", tmp_path / "a/b"
+    )
+    assert not (tmp_path / "a").exists()
+
+
+def test_a_lost_key_is_not_replaced(workspace, tmp_path):
+    (workspace / "secret.key").unlink()
+    (tmp_path / "other.log").write_text(line("/c"))
+    result = command("ingest", tmp_path / "other.log", "-w", workspace)
+    assert (result.status, "secret.key" in result.err) == (2, True)

@@ -1,0 +1,235 @@
+"""One ingest of many small logs. Each case has a file and a day of its own."""
+
+import datetime as dt
+from collections import Counter
+
+import pytest
+
+from tests.helpers import FIREFOX, PLAIN, accounts, counts, done, line
+
+A = "192.0.2.1"
+TIME = "10/Jun/2025:12:00:00 +0000"
+ANDROID = "Mozilla/5.0 (Linux; Android 12; {}) AppleWebKit/537.36 Chrome/120.0 Mobile Safari/537.36"
+
+# name: (lines, the user and page of each view, the reasons of the other lines)
+CASES = {
+    "common": (
+        [f'{A} - - [{TIME}] "GET /a HTTP/1.0" 200 -\n', f'Host.example - - [{TIME}] "GET /b" 200 7\n'],
+        [(A, "/a"), ("host.example", "/b")],
+        [],
+    ),
+    "equal lines": ([line(), line()], [(A, "/"), (A, "/")], []),
+    "statuses": (
+        [line(status=status) for status in (200, 206, 304, 301, 404, 500)],
+        [(A, "/")] * 3,
+        ["status"] * 3,
+    ),
+    "methods": (
+        [line(method="POST"), line(method="HEAD"), f'{A} - - [{TIME}] "-" 408 - "-" "-"\n'],
+        [],
+        ["method"] * 3,
+    ),
+    "assets": (
+        [line("/a.CSS"), line("/b.png?v=1"), line("/paper.pdf"), line("/find?q=a.js"), line("/js")],
+        [(A, "/paper.pdf"), (A, "/find"), (A, "/js")],
+        ["static asset"] * 2,
+    ),
+    "machine pages": (
+        [line("/feed/"), line("/post/feed"), line("/sitemap.xml"), line("/wp-login.php"), line("/feeding")],
+        [(A, "/feeding")],
+        ["machine page"] * 4,
+    ),
+    "names": (
+        [line(name="ada b"), line(name='""'), line(name=r"j\xC3\xBCrg"), line(client="-")],
+        [("ada b", "/"), (A, "/"), ("jürg", "/")],
+        ["no user"],
+    ),
+    "ident": ([line().replace(" - - ", " someone - ")], [(A, "/")], []),
+    "addresses": (
+        [
+            line(client=client)
+            for client in (f"{A}:4711", f"::ffff:{A}", f"{A}, 10.0.0.1", "[2001:DB8::0:1]:80")
+        ],
+        [(A, "/")] * 3 + [("2001:db8::1", "/")],
+        [],
+    ),
+    "forwarded": (
+        [
+            *(
+                line(client=peer, extra=f' "{A}, 10.0.0.2"')
+                for peer in ("127.0.0.1", "172.16.0.9", "fd00::1")
+            ),
+            line(client="172.32.0.9", extra=f' "{A}"'),
+            line(client="10.1.1.1", extra=' "-"'),
+            line(client="10.1.1.1", extra=" 0.004"),
+        ],
+        [(A, "/")] * 3 + [("172.32.0.9", "/"), ("10.1.1.1", "/"), ("10.1.1.1", "/")],
+        [],
+    ),
+    "prefixes": (
+        [
+            "www.example:443 " + line(),
+            "Jun 10 12:00:00 web nginx[7]: " + line(),
+            line().replace(" - - ", "  -   - "),
+        ],
+        [(A, "/")] * 3,
+        [],
+    ),
+    "paths": (
+        [
+            line(target)
+            for target in ("//a///b/?x=1#y", "https://www.example/a/b/", "http://www.example?x", "/c d")
+        ],
+        [(A, "/a/b/"), (A, "/a/b/"), (A, "/"), (A, "/c d")],
+        [],
+    ),
+    "escapes": (
+        [
+            line(target)
+            for target in ("/n%C3%A9", r"/n\xc3\xa9", "/né", "/a+b%2B", "/5%/%zz%20", "/%E9%3F", r"/\"q\"")
+        ],
+        [(A, "/né")] * 3 + [(A, "/a+b+"), (A, "/5%/%zz "), (A, "/%E9?"), (A, '/"q"')],
+        [],
+    ),
+    "decoded once": ([line("/%2541"), line(r"/\\x41")], [(A, "/%41"), (A, r"/\x41")], []),
+    "quotes": (
+        [line(agent=r"Mozilla/5.0 (X11) \"x\" \\"), line(agent='Mozilla/5.0 (X11) a"b'), line()[:-9] + "\n"],
+        [(A, "/")] * 3,
+        [],
+    ),
+    "a status inside the target": ([line(r"/x\" 200 1 \"", status=404)], [], ["status"]),
+    "long fields": ([line("/p?" + r"a\"" * 20_000, agent=FIREFOX + r" \"" * 4_000)], [(A, "/p")], []),
+    "windows": (["\ufeff" + line().replace("\n", "\r\n")] * 2, [(A, "/")] * 2, []),
+    "bare return": ([line(agent=FIREFOX + "\rx")], [(A, "/")], []),
+    "only returns": ([line().replace("\n", "\r")] * 2, [(A, "/")] * 2, []),
+    "invalid bytes": (["\0\0" + line(agent=FIREFOX + "\udcff")], [(A, "/")], []),
+    "no last newline": ([line().rstrip()], [(A, "/")], []),
+    "broken": (
+        [
+            "\n",
+            "rotated\n",
+            line(time="31/Feb/2025:12:00:00 +0000"),
+            line(time="01/Foo/2025:12:00:00 +0000"),
+            line("*"),
+        ],
+        [],
+        ["empty line", "not a log line", "unreadable time", "unreadable time", "unreadable target"],
+    ),
+    "robots": (
+        [
+            line(agent=agent)
+            for agent in (
+                "Mozilla/5.0 (compatible; bingbot/2.0)",
+                "Wget/1.21",
+                "python-requests/2.32",
+                "NewThing/1.0 (+https://new.example)",
+                "Mozilla/4.0 (compatible; MSIE 6.0; Windows NT 5.1)",
+            )
+        ],
+        [],
+        ["robot"] * 5,
+    ),
+    "people": (
+        [line(agent=agent) for agent in (ANDROID.format("CUBOT X30"), ANDROID.format("ViewSonic M1"), "-")],
+        [(A, "/")] * 3,
+        [],
+    ),
+    "robots.txt": (
+        [
+            line("/robots.txt", status=404),
+            line("/a"),
+            line("/b", agent=FIREFOX + "x"),
+            line("/a", client="192.0.2.2"),
+        ],
+        [("192.0.2.2", "/a")],
+        ["status"] + ["robot that fetched robots.txt"] * 2,
+    ),
+    "a crawler behind a shared address": (
+        [line("/robots.txt", agent="Wget/1.21"), line("/a"), line("/a.css")],
+        [(A, "/a")],
+        ["robot", "static asset"],
+    ),
+    "changing agents": (
+        [line(agent=f"{FIREFOX}.{n}") for n in range(14)],
+        [],
+        ["robot that keeps changing its agent"] * 14,
+    ),
+    "an office": (
+        [line(agent=f"{FIREFOX}.{n}") for n in range(14)] + [line("/a.css")],
+        [(A, "/")] * 14,
+        ["static asset"],
+    ),
+}
+DAYS = {name: dt.date(2025, 1, 1) + dt.timedelta(number) for number, name in enumerate(CASES)}
+
+
+@pytest.fixture(scope="module")
+def ingested(spark, tmp_path_factory):
+    logs, workspace = tmp_path_factory.mktemp("logs"), tmp_path_factory.mktemp("workspace")
+    for name, (lines, _, _) in CASES.items():
+        text = "".join(lines).replace("10/Jun/2025", f"{DAYS[name]:%d/%b/%Y}")
+        (logs / name).write_bytes(text.encode(errors="surrogateescape"))
+    result = done("ingest", logs, "-w", workspace, settings=[PLAIN])
+    return counts(workspace), accounts(workspace), result
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_views_and_reasons(ingested, name):
+    found, reasons, _ = ingested
+    _, views, others = CASES[name]
+    assert {key[1:]: count for key, count in found.items() if key[0] == str(DAYS[name])} == Counter(views)
+    assert reasons[name] == Counter(others + ["view"] * len(views))
+
+
+def test_the_summary_counts_every_line_and_shows_a_rejected_one(ingested):
+    *_, result = ingested
+    assert (
+        f"Read {sum(len(lines) for lines, _, _ in CASES.values())} lines from {len(CASES)} files"
+        in result.out
+    )
+    assert "rejected (not a log line), such as 'rotated'" in result.err
+
+
+def test_days_are_cut_in_the_chosen_zone(spark, tmp_path):
+    times = {
+        "/winter": ("15/Jan/2025:04:30:00 +0000", "2025-01-14"),
+        "/summer": ("15/Jul/2025:04:30:00 +0000", "2025-07-15"),
+        "/east": ("15/Jul/2025:09:44:00 +0545", "2025-07-14"),
+        "/west": ("14/Jul/2025:18:30:00 -0930", "2025-07-15"),
+        "/local": ("15/Jul/2025:00:30:00", "2025-07-15"),
+    }
+    (tmp_path / "log").write_text("".join(line(page, time=time) for page, (time, _) in times.items()))
+    done(
+        "ingest", tmp_path / "log", "-w", tmp_path / "w", settings=[PLAIN, "input.timezone=America/New_York"]
+    )
+    assert counts(tmp_path / "w") == {(day, A, page): 1 for page, (_, day) in times.items()}
+
+
+def test_every_rule_has_a_setting(spark, tmp_path):
+    lines = [
+        "Shop.example:443 " + line("//a%20b?z=1&id=7&id=7&b=2#top", name="ada", method="POST", status=302),
+        line("/a.css", client="2001:DB8::1", agent="curl/8"),
+        line("/feed/", client="10.0.0.1", extra=f' "{A}"'),
+        line("/robots.txt"),
+        line("/a.pdf"),
+        line("/private/a"),
+        line(agent="OurMonitor"),
+        line("/let-in", agent="OurMonitor for people"),
+    ]
+    (tmp_path / "log").write_text("".join(lines))
+    (tmp_path / "settings.yaml").write_text(
+        """
+        views: {methods: [get, post], statuses: [2xx, 302], asset_extensions: .PDF, machine_pages: ^/private/}
+        robots: {by_agent: no, by_behaviour: no, extra_agents: ^Our, allowed_agents: [people]}
+        users: {use_name: no, canonical_address: no, forwarded: never, pseudonymize: none}
+        pages: {keep_query: [id, b], keep_host: yes, keep_fragment: yes, decode: no, collapse_slashes: no}
+        """
+    )
+    done("ingest", tmp_path / "log", "-w", tmp_path / "w", "-c", tmp_path / "settings.yaml")
+    assert {key[1:] for key in counts(tmp_path / "w")} == {
+        (A, "shop.example//a%20b?b=2&id=7#top"),
+        ("2001:DB8::1", "/a.css"),
+        ("10.0.0.1", "/feed/"),
+        (A, "/robots.txt"),
+        (A, "/let-in"),
+    }

@@ -1,0 +1,118 @@
+"""Commands in processes of their own: the wheel, spark-submit, separate executors, and Java."""
+
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pandas as pd
+import pyspark
+import pytest
+
+from tests.helpers import assert_same_tables, done, line
+
+ROOT = Path(__file__).parents[2]
+FIT = ["--set=model.topics=6", "--set=engine=spark"]
+QUICK_JVM = "-XX:TieredStopAtLevel=1"
+
+
+def run(*arguments, cwd, **environment):
+    inherited = {
+        name: value for name, value in os.environ.items() if "PYSPARK" not in name and name != "SPARK_HOME"
+    }
+    arguments = list(map(str, arguments))
+    return subprocess.run(
+        arguments, cwd=cwd, env=inherited | environment, capture_output=True, text=True, timeout=600
+    )
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """An environment with the built wheel. It borrows the dependencies, but does not see the checkout."""
+    home = tmp_path_factory.mktemp("wheel")
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", home], cwd=ROOT, check=True
+    )
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", home / "env"], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", home / "env/bin/python"]
+    subprocess.run([*pip, "install", "--quiet", "--no-deps", "--no-index", *home.glob("*.whl")], check=True)
+    (packages,) = home.glob("env/lib/*/site-packages")
+    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    where = run(home / "env/bin/python", "-c", "import topiclib; print(topiclib.__file__)", cwd=home)
+    assert where.stdout.startswith(str(packages))
+    return home / "env/bin"
+
+
+@pytest.fixture(scope="module")
+def site(installed, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("outside")
+    assert run(installed / "topiclib", "simulate", ".", "--users=100", "--days=4", cwd=folder).returncode == 0
+    quick = f"--set=spark.conf.spark.driver.extraJavaOptions={QUICK_JVM}"
+    return folder, run(installed / "topiclib", "run", "logs", "--set=model.topics=6", quick, cwd=folder)
+
+
+def test_the_wheel_runs_the_job_and_keeps_sparks_noise_in_a_log(site):
+    folder, result = site
+    assert result.returncode == 0, result.stderr
+    assert "Topic 5" in result.stdout
+    assert all(re.fullmatch(r"[A-Z].* \.\.\.|  iteration .*", text) for text in result.stderr.splitlines())
+    (log,) = folder.glob("workspace/logs/spark-*.log")
+    assert "log level" in log.read_text()
+
+
+def test_separate_executors_under_spark_submit_match_the_in_process_fit(installed, site):
+    folder, _ = site
+
+    def table(name):
+        done("export", name, "-w", folder / "workspace", "-o", folder / "table.parquet")
+        return pd.read_parquet(folder / "table.parquet")
+
+    in_process = {name: table(name) for name in ("topics", "mixes", "users")}
+    home = Path(pyspark.__file__).parent
+    events = folder / "events"
+    events.mkdir()
+    conf = {
+        "spark.ui.enabled": "false",
+        "spark.eventLog.enabled": "true",
+        "spark.eventLog.compress": "false",
+        "spark.eventLog.dir": events,
+        "spark.scheduler.minRegisteredResourcesRatio": 1,
+        "spark.driver.extraJavaOptions": QUICK_JVM,
+        "spark.executor.extraJavaOptions": QUICK_JVM,
+    }
+    result = run(
+        *(home / "bin/spark-submit", "--master", "local-cluster[2,1,1024]"),
+        *(f"--conf={key}={value}" for key, value in conf.items()),
+        *(ROOT / "jobs/fit.py", *FIT),
+        cwd=folder,
+        SPARK_HOME=str(home),
+        PYSPARK_PYTHON=str(installed / "python"),
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert " INFO " not in result.stdout + result.stderr.partition("Starting Spark")[2]
+    history = "".join(path.read_text() for path in events.rglob("events_*"))
+    assert set(re.findall(r'"SparkListenerTaskEnd".*?"Executor ID":"(\w+)"', history)) == {"0", "1"}
+    for name, expected in in_process.items():
+        assert_same_tables(expected, table(name), tolerance=1e-4)
+
+
+@pytest.mark.parametrize("job", sorted(ROOT.glob("jobs/*.py")), ids=lambda job: job.stem)
+def test_each_job_is_its_command(job, tmp_path):
+    assert f"topiclib {job.stem} [OPTIONS]" in run(sys.executable, job, "--help", cwd=tmp_path).stdout
+
+
+@pytest.mark.parametrize(
+    ("version", "cause"), [(None, "there is none"), ("1.8.0_402", "Java 8"), ("11.0.2", "Java 11")]
+)
+def test_missing_or_old_java_gets_one_line(tmp_path, version, cause):
+    if version:
+        (tmp_path / "bin").mkdir()
+        (tmp_path / "bin/java").write_text(f"#!/bin/sh\necho 'openjdk version \"{version}\"' >&2\n")
+        (tmp_path / "bin/java").chmod(0o755)
+    (tmp_path / "log").write_text(line())
+    result = run(sys.executable, "-m", "topiclib", "ingest", "log", cwd=tmp_path, JAVA_HOME=str(tmp_path))
+    assert result.returncode == 1
+    assert re.fullmatch(f"error: .*{cause}.*install Java 17.*", result.stderr.splitlines()[-1])
+    assert "Traceback" not in result.stderr

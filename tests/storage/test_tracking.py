@@ -1,0 +1,131 @@
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from urllib.request import urlopen
+
+import pandas as pd
+import pytest
+from mlflow import MlflowClient
+
+from tests.helpers import command, done, rows
+
+FIT = ["model.topics=2", "model.kind=lda"]
+
+
+@pytest.fixture(scope="module")
+def ingested(spark, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ingested")
+    done("simulate", folder, "--users", 30, "--days", 2)
+    done("ingest", folder / "logs", "-w", folder / "w")
+    return folder / "w"
+
+
+@pytest.fixture
+def workspace(ingested, tmp_path, monkeypatch):
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path / "elsewhere")
+    return shutil.copytree(ingested, tmp_path / "work space")
+
+
+def runs(uri, experiment="topiclib"):
+    client = MlflowClient(uri)
+    found = client.search_runs([client.get_experiment_by_name(experiment).experiment_id])
+    return client, sorted(found, key=lambda run: run.info.start_time)
+
+
+def factors(client, run):
+    return sorted(Path(item.path).name for item in client.list_artifacts(run.info.run_id, "factors"))
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def test_one_run_per_fit(workspace, tmp_path):
+    printed = done("fit", "-w", workspace, settings=[*FIT, "spark.conf.spark.some.password=hunter2"]).out
+    mixes = rows(workspace, "mixes")
+    done("fit", "-w", workspace, settings=[*FIT, "mlflow.user_factors_max_mb=0"])
+    for _ in range(2):
+        done("fit", "-w", workspace, settings=[*FIT, "mlflow.user_factors=false"])
+    assert list(Path.cwd().iterdir()) == []
+
+    client, (whole, by_location, without, _) = runs(printed.split("--backend-store-uri ")[1].strip("'\n"))
+    data = whole.data
+    assert whole.info.status == "FINISHED"
+    assert (data.params["model.topics"], data.params["model.kind"], data.tags["engine"]) == (
+        "2",
+        "lda",
+        "local",
+    )
+    assert data.metrics["input.lines"] == sum(int(row["lines"]) for row in rows(workspace, "ingest"))
+    assert data.metrics["seconds.fit"] > 0
+    assert data.tags["version.pandas"] == pd.__version__
+    steps = [metric.step for metric in client.get_metric_history(whole.info.run_id, "objective")]
+    assert steps == list(range(1, int(data.metrics["iterations"]) + 1))
+
+    assert factors(client, whole) == ["mixes", "topics", "users"]
+    logged = pd.read_parquet(client.download_artifacts(whole.info.run_id, "factors/mixes", str(tmp_path)))
+    assert logged["weight"].tolist() == [float(row["weight"]) for row in mixes]
+    assert factors(client, by_location) == factors(client, without) == ["topics"]
+    assert len(pd.read_parquet(by_location.data.tags["location.mixes"].removeprefix("file://"))) == len(mixes)
+    assert "location.mixes" not in without.data.tags
+
+    stored = b"".join(path.read_bytes() for path in workspace.glob("mlflow/**/*") if path.is_file())
+    assert b"SQLite" in stored
+    assert b"hunter2" not in stored
+    assert (workspace / "secret.key").read_bytes() not in stored
+
+
+@pytest.fixture
+def server(tmp_path):
+    port = free_port()
+    arguments = [
+        "--host=127.0.0.1",
+        f"--port={port}",
+        "--workers=1",
+        f"--backend-store-uri=sqlite:///{tmp_path}/db",
+    ]
+    process = subprocess.Popen(
+        [sys.executable, "-m", "mlflow", "server", *arguments],
+        cwd=tmp_path,
+        env=os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
+        start_new_session=True,
+    )
+    try:
+        for _ in range(600):
+            with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/health"):
+                break
+            time.sleep(0.2)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def test_a_server_by_the_environment_or_the_setting(workspace, server, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", server)
+    assert f"{server}/#/experiments/" in done("fit", "-w", workspace, settings=FIT).out
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{free_port()}")
+    done("fit", "-w", workspace, settings=[*FIT, f"mlflow.tracking_uri={server}", "mlflow.experiment=other"])
+    for experiment in ("topiclib", "other"):
+        client, (run,) = runs(server, experiment)
+        assert factors(client, run) == ["mixes", "topics", "users"]
+    assert not (workspace / "mlflow").exists()
+
+
+def test_a_dead_server_does_not_cost_the_model(workspace, monkeypatch):
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    uri = f"http://me:hunter2@127.0.0.1:{free_port()}"
+    result = command("fit", "-w", workspace, settings=[*FIT, f"mlflow.tracking_uri={uri}"])
+    assert result.status == 1
+    assert "the model is stored in the workspace" in result.err
+    assert "hunter2" not in result.err
+    assert rows(workspace, "topics")

@@ -1,0 +1,101 @@
+import io
+import json
+import subprocess
+import sys
+
+import pyarrow as pa
+import pytest
+
+from tests.helpers import contents, refused
+from topiclib import TopiclibError
+from topiclib.files import open_folder
+from topiclib.storage import export
+from topiclib.storage.workspace import Snapshot, transaction
+from topiclib.summaries import printable
+
+DYING_WRITER = """
+import os, sys
+from topiclib.files import open_folder
+from topiclib.storage.workspace import transaction
+with transaction(open_folder(sys.argv[1])) as write:
+    write.folder.write(f"models/{write.id}/file", b"x")
+    os._exit(9)
+"""
+
+
+def add_model(write, pin=False):
+    write.folder.write(f"models/{write.id}/file", b"x")
+    pinned = write.manifest.pinned_models + [write.id] * pin
+    write.manifest = write.manifest.changed(model=write.id, pinned_models=pinned)
+
+
+def committed(folder, pin=False):
+    with transaction(folder) as write:
+        add_model(write, pin)
+    return write.id
+
+
+def test_a_write_is_seen_only_once_committed(tmp_path):
+    folder = open_folder(tmp_path)
+    first = committed(folder)
+    with transaction(folder) as write:
+        add_model(write)
+        assert Snapshot(folder).manifest.model == first
+    assert Snapshot(folder).manifest.model == write.id
+
+
+def test_an_interrupted_write_leaves_nothing(tmp_path):
+    folder = open_folder(tmp_path)
+    committed(folder)
+    before = contents(tmp_path)
+
+    def interrupted():
+        with transaction(folder) as write:
+            add_model(write)
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        interrupted()
+    assert contents(tmp_path) == before
+
+
+def test_cleaning_keeps_the_last_two_what_is_pinned_and_what_is_not_ours(tmp_path):
+    folder = open_folder(tmp_path)
+    pinned = committed(folder, pin=True)
+    assert subprocess.run([sys.executable, "-c", DYING_WRITER, tmp_path]).returncode == 9
+    assert len(list(tmp_path.glob("models/*"))) == 2
+    folder.write("models/mine/notes", b"")
+    later = [committed(folder) for _ in range(3)]
+    assert {path.name for path in tmp_path.glob("models/*")} == {pinned, *later[1:], "mine"}
+    assert (folder / "manifest").list() == ["00000003.json", "00000004.json"]
+
+
+def test_a_second_writer_is_refused(tmp_path):
+    folder = open_folder(tmp_path)
+    with transaction(folder), pytest.raises(TopiclibError, match="another command is writing"):
+        committed(folder)
+
+
+def test_a_lost_manifest_does_not_cost_the_tables(tmp_path):
+    folder = open_folder(tmp_path)
+    orphan = committed(folder)
+    folder.delete("manifest")
+    for _ in range(3):
+        committed(folder)
+    assert (tmp_path / f"models/{orphan}/file").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [(json.dumps({"format_version": 2}), "upgrade topiclib"), ("{", "damaged")]
+)
+def test_an_unreadable_manifest_is_refused(tmp_path, text, cause):
+    open_folder(tmp_path).write("manifest/00000001.json", text.encode())
+    assert cause in refused("fit", "-w", tmp_path)
+    assert cause in refused("export", "counts", "-w", tmp_path)
+
+
+def test_visitors_text_stays_text():
+    stream = io.BytesIO()
+    export.to_csv([pa.record_batch({"page": ["=1+1", "@a", "-2+3", "\r=1", "-5", '/a,"b"']})], stream)
+    assert stream.getvalue().decode() == 'page\n"\'=1+1"\n"\'@a"\n"\'-2+3"\n"\'\r=1"\n"-5"\n"/a,""b"""\n'
+    assert printable("/é\x1b[2J\n") == r"/é\x1b[2J\n"
