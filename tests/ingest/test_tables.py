@@ -15,7 +15,7 @@ SAVED = {
     "13.03.2025;{};/a.css?x;2,0\r\n;;;\r\n04.03.2025; {} ;né;1\r\n",
     "american.txt": "Page\tTimestamp\tUser\r/a.css?x\t3/13/25 1:00 PM\t{}\r"
     "/a.css?x\t3/13/25\t{}\rné\t3/4/25\t{}",
-    "quoted.csv": '"day","note","user","page","count"\n'
+    "quoted.csv": '"day","note","user","page","count"\r\n'
     '"2025-03-13","two\nlines, ""quoted""","{}","/a.css?x","2"\n'
     '"day","note","user","page","count"\n\n"2025-03-04","","{}","né","1"\n',
 }

@@ -44,6 +44,7 @@ class Csv:
     names: tuple[str, ...]
     positions: Positions
     separator: str
+    newline: str
     titles: tuple[tuple[str, ...], ...]  # the rows down to and including the header
     quoted: bool
     utf8: bool
@@ -120,8 +121,9 @@ def _csv(file: InputFile, options: settings.Input) -> Csv | None:
     if not (likely or options.format == "csv" or {".csv", ".tsv"} & set(map(str.lower, file.path.suffixes))):
         return None
     positions = _checked(file, titles[-1], options.columns)
-    quoted = file.quoted or file.newline != "\n"
-    return Csv(titles[-1], positions, separator, tuple(filter(any, titles)), quoted, file.utf8)
+    return Csv(
+        titles[-1], positions, separator, file.newline, tuple(filter(any, titles)), file.quoted, file.utf8
+    )
 
 
 def _checked(file: InputFile, names: Sequence[str], columns: settings.Columns) -> Positions:

@@ -45,6 +45,7 @@ def _csv_cells(spark: SparkSession, folder: str, layout: Csv) -> DataFrame:
         folder,
         schema=", ".join(f"c{index} string" for index in range(width + 1)),
         sep=layout.separator,
+        lineSep=layout.newline,
         escape='"',
         multiLine=layout.quoted,  # which keeps a file in one task, so only where it is needed
         ignoreLeadingWhiteSpace=True,
