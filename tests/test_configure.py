@@ -14,10 +14,12 @@ def test_pairs_win_over_the_file(tmp_path):
         "\ufeffmodel:\n  topics: 4\n  seed: 5\nengine: Spark\npages:\ninput.columns.user: no\n"
         "spark:\n  conf:\n    spark.driver.maxResultSize: 0\n"
     )
-    settings = configure(file, ["Model.Topics = 7", "pages.keep_query=id, p", "robots.extra_agents=a{1,2}"])
+    settings = configure(
+        file, ["Model.Topics = 7", "pages.keep_query=id, p", "robots.extra_agents=[Aa]{1,2}"]
+    )
     assert (settings.model.topics, settings.model.seed, settings.engine) == (7, 5, "spark")
     assert settings.input.columns.user == "no"
-    assert (settings.pages.keep_query, settings.robots.extra_agents) == (("id", "p"), ("a{1,2}",))
+    assert (settings.pages.keep_query, settings.robots.extra_agents) == (("id", "p"), ("[Aa]{1,2}",))
     assert settings.spark.conf == {"spark.driver.maxResultSize": "0"}
 
 
@@ -33,6 +35,8 @@ def test_pairs_win_over_the_file(tmp_path):
         ("input.timezone=Mars", "time zone"),
         ("views.statuses=ok", "such as 304"),
         ("robots.extra_agents=(", "not a regular expression"),
+        ("spark.master=lokal", "local[4]"),
+        ("mlflow.tracking_uri=ftp://me:secret@x", "'ftp://me:***@x'"),
         ("engine", "KEY=VALUE"),
     ],
 )

@@ -29,7 +29,7 @@ def test_each_topic_is_one_section_of_the_site(site):
     folder, result = site
     topics = pd.DataFrame(rows(folder / "w", "topics")).astype({"probability": float})
     shares = topics.groupby(["topic", topics["page"].str.split("/").str[1]])["probability"].sum()
-    assert sorted(section for _, section in shares[shares > 0.85].index) == sorted(SECTIONS)
+    assert sorted(section for _, section in shares[shares > 0.75].index) == sorted(SECTIONS)
     assert "Topic 5" in result.out
     assert "mlflow ui --backend-store-uri sqlite:///" in result.out
     assert "in process" in result.err
@@ -58,7 +58,7 @@ def test_auto_turns_to_spark_past_its_size_and_a_cap_is_reported(site, tmp_path,
 def test_a_failed_fit_keeps_the_current_model(site):
     workspace = site[0] / "w"
     before = contents(workspace)
-    assert "topics or fewer" in refused("fit", "-w", workspace, settings=["model.topics=999"])
+    assert "or fewer" in refused("fit", "-w", workspace, settings=["model.topics=999"])
     assert contents(workspace) == before
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -68,7 +69,7 @@ def _read_pair(pair: str) -> tuple[str, Any]:
     try:
         return key, yaml.load(value, yaml.BaseLoader)
     except yaml.YAMLError:
-        raise InputError(f"setting {key}: {value!r} is not a list such as ['a', 'b']") from None
+        return key, value  # a pattern such as [Bb]ot
 
 
 def _path(key: str) -> list[str]:
@@ -76,7 +77,7 @@ def _path(key: str) -> list[str]:
         return [*_SPARK_CONF.split("."), key.removeprefix(f"{_SPARK_CONF}.")]
     key = key.lower()
     if key not in KEYS:
-        related = [known for known in KEYS if f".{key}." in f".{known}."]
+        related = [known for known in (*KEYS, f"{_SPARK_CONF}.PROPERTY") if f".{key}." in f".{known}."]
         nearest = related or difflib.get_close_matches(key, KEYS, n=1, cutoff=0)
         raise InputError(f"unknown setting {key!r}; did you mean {' or '.join(nearest)}?")
     return key.split(".")
@@ -85,5 +86,9 @@ def _path(key: str) -> list[str]:
 def _describe(error: Any) -> str:
     key = ".".join(part for part in error["loc"] if isinstance(part, str))
     cause = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    given = "empty" if error["input"] is None else repr(error["input"])
+    given = "empty" if error["input"] is None else repr(without_password(str(error["input"])))
     return f"setting {key} cannot be {given}: {cause.removesuffix(', unable to parse string as an integer')}"
+
+
+def without_password(text: str) -> str:
+    return re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1:***@", text)

@@ -20,7 +20,7 @@ from topiclib.settings import Settings
 from topiclib.spark.application import Application
 from topiclib.storage import tracking
 from topiclib.storage.manifest import model_folder
-from topiclib.storage.workspace import Transaction, transaction
+from topiclib.storage.workspace import SPARK_LOGS, Transaction, transaction
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -34,7 +34,7 @@ def execute(
     """Ingests the inputs, if there are any, and then fits, if asked to. `show` takes the summaries."""
     stages = Stages()
     results = []
-    with Application(settings.spark, folder / "logs", stages) as spark, transaction(folder) as write:
+    with Application(settings.spark, folder / SPARK_LOGS, stages) as spark, transaction(folder) as write:
         settings = job.settled(settings, write)
         if inputs:
             results.append(_ingest(write, inputs, settings, spark, stages))
@@ -69,7 +69,7 @@ def _ingest(
     lines = sum(entry.file.lines for entry in plan.to_read)
     with stages.stage("ingest", f"Ingesting {summaries.counted(lines, 'line')}"):
         result = job.carry_out(session, write, plan, settings)
-    for warning in summaries.rejections(result):
+    for warning in summaries.warnings(result):
         stages.say(warning)
     return summaries.ingested(result, write.manifest)
 

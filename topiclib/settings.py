@@ -32,7 +32,7 @@ def _words(value: Any) -> Any:
 
 
 def _one_or_more(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value or []
+    return [value] * (value.lower() != "none") if isinstance(value, str) else value or []
 
 
 def _pattern(value: str) -> str:
@@ -44,7 +44,7 @@ def _pattern(value: str) -> str:
 
 
 def _zone(value: str) -> str:
-    zones = {name.lower(): name for name in available_timezones() - {"localtime", "Factory"}}
+    zones = {name.lower(): name for name in available_timezones() - {"localtime", "Factory", "ROC"}}
     if value.lower() not in zones:
         raise ValueError("it must be a time zone's name, such as UTC or Europe/Berlin")
     return zones[value.lower()]
@@ -56,6 +56,21 @@ def _status(value: str) -> str:
     return value.lower()
 
 
+def _like(pattern: str, example: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.match(pattern, value):
+            raise ValueError(f"it must look like {example}")
+        return value
+
+    return AfterValidator(check)
+
+
+_Master = Annotated[
+    str, _like(r"local(\[[\d*, ]+\])?$|local-cluster\[|yarn$|\w+://", "local[4] or spark://HOST:7077")
+]
+_TrackingUri = Annotated[
+    str, _like(r"(https?|sqlite|postgresql|mysql|mssql)[:+]|databricks", "https://HOST or sqlite:///FILE")
+]
 _AnyCase = BeforeValidator(_lower)
 _Words = BeforeValidator(_words)
 _Patterns = Annotated[tuple[Annotated[str, AfterValidator(_pattern)], ...], BeforeValidator(_one_or_more)]
@@ -124,13 +139,13 @@ class Model(Group):
 
 
 class Spark(Group):
-    master: str | None = None
+    master: _Master | None = None
     partitions: _Count | None = None
     conf: dict[str, str] = {}
 
 
 class Mlflow(Group):
-    tracking_uri: str | None = None
+    tracking_uri: _TrackingUri | None = None
     experiment: Annotated[str, Field(min_length=1, max_length=250)] = "topiclib"
     user_factors: bool = True
     user_factors_max_mb: Annotated[float, Field(ge=0)] = 100

@@ -27,7 +27,7 @@ def ingested(result: Ingested, manifest: Manifest) -> str:
     return "\n".join([*lines, *result.notes, held])
 
 
-def rejections(result: Ingested) -> list[str]:
+def warnings(result: Ingested) -> list[str]:
     rejected = sorted((account for account in result.accounts if account.example), key=lambda a: -a.lines)
     lines = [
         f"warning: {counted(count, 'line')} of {printable(source.file)} rejected ({reason}), "
@@ -35,7 +35,9 @@ def rejections(result: Ingested) -> list[str]:
         for source, reason, count, example in rejected[:SHOWN_REJECTIONS]
     ]
     more = ["warning: there are more rejections; `topiclib export ingest` lists them all"]
-    return lines + more * (len(rejected) > SHOWN_REJECTIONS)
+    return (
+        [f"warning: {doubt}" for doubt in result.doubts] + lines + more * (len(rejected) > SHOWN_REJECTIONS)
+    )
 
 
 def fitted(model: Folder) -> str:
@@ -48,6 +50,10 @@ def fitted(model: Folder) -> str:
         if record.converged
         else f"It did not converge in its cap of {iterations}.",
     ]
+    if size["pruned_views"]:
+        lines.insert(
+            1, f"It leaves out {counted(size['pruned_views'], 'view')} of rare pages (vocabulary.*)."
+        )
     top = _top_pages(saved.tables_folder(model) / "topics")
     for topic, share in enumerate(record.topic_shares):
         lines += ["", f"Topic {topic}: {share:.1%} of views"]

@@ -64,6 +64,7 @@ def test_decoding_matches_urllib_and_keeps_what_is_broken(spark):
 def test_spellings_of_a_time(spark):
     evening = int(dt.datetime(2025, 3, 3, 23, 30, tzinfo=dt.UTC).timestamp())  # the 4th in Berlin
     same_day = [
+        *("2025030412", "202503041200", "20250304120000", "20250303T233000Z"),
         *("2025-03-04", "2025/3/4", "20250304", "2025-03-04 23:59:59.999", "2025-03-04T00:00", "04.03.2025"),
         *("4/3/25", "4 March 2025", "04-Mar-25", "Mar 4, 2025", "Tuesday, March 4th, 2025 11:30 PM"),
         *(

@@ -30,7 +30,7 @@ CASES = {
         ["method"] * 3,
     ),
     "assets": (
-        [line("/a.CSS"), line("/b.png?v=1"), line("/paper.pdf"), line("/find?q=a.js"), line("/js")],
+        [line("/a.CSS"), line("/b.png;s=1?v=1"), line("/paper.pdf"), line("/find?q=a.js"), line("/js")],
         [(A, "/paper.pdf"), (A, "/find"), (A, "/js")],
         ["static asset"] * 2,
     ),
@@ -103,6 +103,14 @@ CASES = {
     "bare return": ([line(agent=FIREFOX + "\rx")], [(A, "/")], []),
     "only returns": ([line().replace("\n", "\r")] * 2, [(A, "/")] * 2, []),
     "invalid bytes": (["\0\0" + line(agent=FIREFOX + "\udcff")], [(A, "/")], []),
+    "a query like a header": ([line("/a?f=id,user,date,url,x"), line()], [(A, "/a"), (A, "/")], []),
+    "an agent in another place": (
+        [line(agent="Wget/1").replace('512 "-"', fields) for fields in ('512 0.01 "-"', "512 -")]
+        + [line().partition(' "-"')[0] + ' "https://cut.exa\n'],
+        [(A, "/")],
+        ["robot"] * 2,
+    ),
+    "year zero": ([line(time="01/Jan/0000:12:00:00 +0000")], [], ["unreadable time"]),
     "no last newline": ([line().rstrip()], [(A, "/")], []),
     "broken": (
         [

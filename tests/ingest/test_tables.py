@@ -84,6 +84,29 @@ def test_parquet_types_and_partitions(spark, tmp_path):
     assert sum(int(row["lines"]) for row in rows(tmp_path / "w", "ingest")) == 12
 
 
+def test_binary_ids_unused_columns_and_folders_that_are_not_the_time(spark, tmp_path):
+    folder = tmp_path / "year=2025/month=03/day=04"
+    folder.mkdir(parents=True)
+    columns = {
+        "timestamp": pa.array(["2025-03-04 10:00"] * 2).dictionary_encode(),
+        "user": pa.array([b"\xff\x01", b"\xfe\x01"], pa.binary(2)),
+        "page": pa.array([2**63, 7], pa.uint64()),
+        "clock": pa.array([1, 2], pa.time32("s")),
+    }
+    pq.write_table(pa.table(columns), folder / "t.parquet")
+    for _ in range(2):  # by then the glob matches the workspace's own tables too
+        done("ingest", f"{tmp_path}/**/*.parquet", "-w", tmp_path, settings=[PLAIN])
+    assert counts(tmp_path) == {("2025-03-04", "ff01", str(2**63)): 1, ("2025-03-04", "fe01", "7"): 1}
+
+
+def test_titles_may_differ_and_an_edited_table_is_warned_of(spark, tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.csv").write_text(f"Report {name}\nday,user,page\n2025-03-04,{name},x\n")
+    assert "warning" not in done("ingest", f"{tmp_path}/*.csv", "-w", tmp_path / "w", settings=[PLAIN]).err
+    (tmp_path / "a.csv").write_text("day,user,page\n2025-03-05,a,x\n2025-03-04,a,x\n")
+    assert "count twice" in done("ingest", tmp_path / "a.csv", "-w", tmp_path / "w").err
+
+
 def test_settings_for_tables(spark, tmp_path):
     (tmp_path / "t.csv").write_text(
         "day,user,page\n01/02/2025,a,https://x.example//a%20b?q\n01/02/2025,a,/a.css\n"
@@ -110,6 +133,7 @@ def test_an_address_has_one_pseudonym_in_tables_and_logs(spark, tmp_path):
         ("day,user,page\n".encode("utf-16"), "UTF-16"),
         (b"day;user;page;count\n2025-03-04;a;x;1.200\n", "thousands or with decimals"),
         (b'day,user,page\n2025-03-04,a,"x\n2025-03-05,b,y\n', "quote that is never closed"),
+        (b'day,user,page\n2025-03-04,a,"cut in the mid', "ends inside a quoted field"),
         (b"PAR1 and then nothing", "truncated or damaged"),
         (b"PK\x03\x04", "spreadsheet workbook"),
     ],

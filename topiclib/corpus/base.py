@@ -70,6 +70,7 @@ class Corpus(ABC):
     # Set by each kind of corpus. The underscore marks them as outside the public API, not as unshared.
     _vocabulary: Vocabulary
     _user_type: pa.DataType
+    _pruned_views: int = 0
     _days: tuple[dt.date, dt.date]
 
     def __init__(self) -> None:

@@ -31,6 +31,7 @@ class LocalCorpus(Corpus):
     def __init__(self, counts: pa.Table, pruning: Pruning = KEEP_ALL, partitions: int | None = None) -> None:
         super().__init__()
         self._vocabulary = _vocabulary(counts, pruning)
+        self._pruned_views = pc.sum(counts["count"]).as_py() - int(self._vocabulary.views.sum())
         self._user_type = counts["user"].type
         self._days = (pc.min(counts["day"]).as_py(), pc.max(counts["day"]).as_py())
         page = pc.index_in(counts["page"], self._vocabulary.pages).fill_null(PRUNED)

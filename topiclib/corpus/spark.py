@@ -29,7 +29,9 @@ class SparkCorpus(Corpus):
         spark = counts.sparkSession
         self._vocabulary = _vocabulary(counts, pruning)
         self._user_type = pa.int64() if counts.schema["user"].dataType == LongType() else pa.string()
-        n_rows, first_day, last_day = counts.select(F.count("*"), F.min("day"), F.max("day")).collect()[0]
+        totals = counts.select(F.count("*"), F.sum("count"), F.min("day"), F.max("day"))
+        n_rows, views, first_day, last_day = totals.collect()[0]
+        self._pruned_views = views - int(self._vocabulary.views.sum())
         self._days = (first_day, last_day)
         pages = self._vocabulary.pages
         ids = spark.createDataFrame(pa.table({"page": pages, "id": pa.array(range(len(pages)), pa.int32())}))

@@ -28,6 +28,7 @@ class Ingested:
 
     accounts: list[Account] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
 
     @property
     def lines(self) -> Counter[Reason]:

@@ -10,7 +10,7 @@ import codecs
 import glob
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,6 +46,7 @@ class InputFile:
     utf8: bool
     quoted: bool  # whether it has any double quote
     sample: bytes  # how it starts
+    unfinished_line: bytes  # what follows the last newline
 
     @property
     def suffix(self) -> str:
@@ -61,8 +62,8 @@ class InputFile:
         return found.hexdigest() == digest
 
 
-def find(inputs: Sequence[str], workspace: Path) -> list[Path]:
-    """The files that paths, folders and globs name, each once. A folder's own workspace is no input."""
+def find(inputs: Sequence[str], is_own: Callable[[Path], bool]) -> list[Path]:
+    """The files that paths, folders and globs name, each once. The workspace's own files are no input."""
     found: list[Path] = []
     for given in inputs:
         if not given:
@@ -70,23 +71,25 @@ def find(inputs: Sequence[str], workspace: Path) -> list[Path]:
         path = local_path(given)
         pattern = given if given[0] not in "~/" and not given.startswith("file:") else str(path)
         matches = [str(path)] if os.path.lexists(path) else glob.glob(pattern, recursive=True)  # noqa: PTH207
-        files = [file for match in sorted(matches) for file in _walk(local_path(match), workspace, ())]
+        files = [file for match in sorted(matches) for file in _walk(local_path(match), is_own, ())]
         if not files:
-            raise InputError(f"the folder {given} holds no file" if matches else f"no file matches {given}")
+            raise InputError(f"{given} holds no input file" if matches else f"no file matches {given}")
         found += files
     return list(dict.fromkeys(found))
 
 
-def _walk(path: Path, workspace: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+def _walk(path: Path, is_own: Callable[[Path], bool], above: tuple[Path, ...]) -> Iterator[Path]:
+    if is_own(path):
+        return
     if not path.is_dir():
         yield path
-    elif path.resolve() not in (*above, workspace.resolve()):  # links can loop
+    elif path.resolve() not in above:  # links can loop
         try:
             children = sorted(path.iterdir())
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from None
         for child in children:
-            yield from _walk(child, workspace, (*above, path.resolve()))
+            yield from _walk(child, is_own, (*above, path.resolve()))
 
 
 def fingerprint(path: Path) -> InputFile:
@@ -112,8 +115,9 @@ def fingerprint(path: Path) -> InputFile:
     if sample[257:262] == b"ustar" or (compression and sample.startswith(tuple(_COMPRESSIONS))):
         raise InputError(f"{path} is a tar archive, or compressed twice: unpack it")
     newline = "\r" if returns and not feeds else "\n"
-    lines = (feeds or returns) + (size > 0 and not chunk.endswith(newline.encode()))
-    return InputFile(path, compression, digest.hexdigest(), size, lines, newline, utf8, quoted, sample)
+    rest = chunk[-SAMPLE_BYTES:].rpartition(newline.encode())[2]
+    lines = (feeds or returns) + bool(rest)
+    return InputFile(path, compression, digest.hexdigest(), size, lines, newline, utf8, quoted, sample, rest)
 
 
 def _compression(path: Path) -> str | None:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from topiclib.engines.local import cores
 from topiclib.errors import InputError
-from topiclib.files import local_path
 from topiclib.ingest import accounts, inputs, layouts
 from topiclib.ingest.accounts import Account, Ingested
 from topiclib.ingest.plan import Plan, make_plan
@@ -38,7 +38,7 @@ def prepare(
     names: Sequence[str], workspace: Snapshot, settings: Settings, done: Callable[[int, int], None]
 ) -> Plan:
     """All that needs no Spark. `done(files, total)` reports progress."""
-    paths = inputs.find(names, local_path(workspace.folder.spark_path()))
+    paths = inputs.find(names, workspace.owns)
     files = []
     with ThreadPoolExecutor(cores()) as pool:
         for file in pool.map(inputs.fingerprint, paths):
@@ -58,7 +58,7 @@ def carry_out(spark: SparkSession, write: Transaction, plan: Plan, settings: Set
         Account(source, Reason.COPY if layout else Reason.NO_DATA, file.lines)
         for source, file, layout in plan.to_note
     ]
-    result = Ingested(found, _notes(plan))
+    result = Ingested(found, _notes(plan), _doubts(plan))
     if Reason.VIEW not in result.lines:
         raise InputError(_nothing_left(result))
     accounts.store(write, plan, found)
@@ -84,6 +84,23 @@ def _notes(plan: Plan) -> list[str]:
             f"Files counted anew, having grown or been read with other settings: {len(plan.replaced):,}."
         )
     return notes
+
+
+def _doubts(plan: Plan) -> list[str]:
+    """A new file under an old name may be an edit. A rotated log, though, shares one day with the last."""
+    counted = defaultdict(list)
+    for source in plan.sources:
+        if source.counted_in == source.id:
+            counted[source.file].append(source)
+    return [
+        f"{source.file!r} was ingested before with other content for the same days; rows in both count twice"
+        for source, _, layout in plan.to_read
+        if any(
+            len(set(old.days) & set(source.days)) > isinstance(layout, layouts.Log)
+            for old in counted[source.file]
+            if old is not source
+        )
+    ]
 
 
 def _nothing_left(result: Ingested) -> str:

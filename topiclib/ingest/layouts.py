@@ -7,7 +7,7 @@ import hashlib
 import io
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from urllib.parse import unquote
@@ -21,6 +21,7 @@ from topiclib.ingest.inputs import InputFile
 
 SEPARATORS = ",;\t|"
 MAX_TITLE_ROWS = 30
+_LOG_LINE = re.compile(r'\[\d\d?/\w+/\d{4}:[^]\n]*\]\s+"')
 REQUIRED = ("time", "user", "page")
 
 # In order of preference, without case or punctuation.
@@ -45,16 +46,16 @@ class Csv:
     positions: Positions
     separator: str
     newline: str
-    titles: tuple[tuple[str, ...], ...]  # the rows down to and including the header
     quoted: bool
     utf8: bool
+    headings: frozenset[tuple[str, ...]] = field(compare=False)  # the header and the rows above it
 
 
 @dataclass(frozen=True)
 class Parquet:
-    names: tuple[str, ...]  # the file's columns, then those that its folders name, as in day=2025-03-01
+    names: tuple[str, ...]  # of the columns that are used
     positions: Positions
-    types: tuple[pa.DataType, ...]
+    types: tuple[pa.DataType | None, ...]  # None for a column that folders name, as in day=2025-03-01/
 
 
 Layout = Log | Csv | Parquet
@@ -89,23 +90,39 @@ def _parquet(file: InputFile, columns: settings.Columns) -> tuple[InputFile, Par
         raise InputError(f"{file.path} is truncated or damaged, or is not a plain Parquet file") from None
     if not metadata.num_rows:
         return replace(file, lines=0), None
-    schema = metadata.schema.to_arrow_schema()
-    folders = {key: value for key, value in folder_values(file.path).items() if key not in schema.names}
-    names = (*schema.names, *folders)
-    positions = _checked(file, names, columns)
-    for role, position in positions:
-        if position < len(schema) and pa.types.is_nested(schema.types[position]):
-            raise InputError(f"{file.path}: the {role} column {names[position]!r} holds lists or records")
+    schema, folders = metadata.schema.to_arrow_schema(), folder_values(file.path)
+    lacking = [role for role in USUAL_NAMES if not _matches(role, schema.names, columns)]
+    names = [
+        *schema.names,
+        *(key for key in folders if any(_matches(role, [key], columns) for role in lacking)),
+    ]
+    used = {role: names[position] for role, position in _checked(file, names, columns)}
+    names = list(dict.fromkeys(used.values()))
+    types = [_stored_type(file, metadata, name) if name in schema.names else None for name in names]
     # Two partitions can hold the same bytes and still be different data.
-    used = [folders.get(names[position], "") for _, position in positions]
-    digest = hashlib.sha256("/".join([file.digest, *used]).rstrip("/").encode()).hexdigest()
+    partition = [folders[name] for name in names if name not in schema.names]
+    digest = hashlib.sha256("/".join([file.digest, *partition]).encode()).hexdigest()
+    positions = tuple((role, names.index(name)) for role, name in used.items())
     return replace(file, lines=metadata.num_rows, digest=digest), Parquet(
-        names, positions, tuple(schema.types)
+        tuple(names), positions, tuple(types)
     )
+
+
+def _stored_type(file: InputFile, metadata: pq.FileMetaData, name: str) -> pa.DataType:
+    kind = metadata.schema.to_arrow_schema().field(name).type
+    kind = getattr(kind, "storage_type", kind.value_type if pa.types.is_dictionary(kind) else kind)
+    if pa.types.is_nested(kind) or pa.types.is_time(kind) or pa.types.is_duration(kind) or kind == pa.null():
+        raise InputError(f"{file.path}: the column {name!r} holds {kind}, which is no text, number or date")
+    if any(column.path == name and column.physical_type == "INT96" for column in metadata.schema):
+        return pa.timestamp("us", "UTC")  # how Spark and Hive store an instant
+    return kind
 
 
 def _csv(file: InputFile, options: settings.Input) -> Csv | None:
     text = file.sample.decode("utf-8-sig", errors="replace")
+    log_line = _LOG_LINE.search(text)
+    if log_line:  # whose query may well read "user,date,url"
+        text = text[: text.rfind(file.newline, 0, log_line.start()) + 1]
     candidates = []
     for separator in SEPARATORS:
         reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
@@ -117,12 +134,22 @@ def _csv(file: InputFile, options: settings.Input) -> Csv | None:
             candidates.append((rank, separator, rows[: number + 1]))
     if not candidates:
         return None
-    (_, likely, *_), separator, titles = max(candidates)
+    (_, likely, *_), separator, headings = max(candidates)
     if not (likely or options.format == "csv" or {".csv", ".tsv"} & set(map(str.lower, file.path.suffixes))):
         return None
-    positions = _checked(file, titles[-1], options.columns)
-    return Csv(
-        titles[-1], positions, separator, file.newline, tuple(filter(any, titles)), file.quoted, file.utf8
+    last_line = file.unfinished_line.decode(errors="replace")
+    if last_line.count('"') % 2 and re.search(rf'(?:^|{re.escape(separator)})"[^"]+$', last_line):
+        raise InputError(f"{file.path} is truncated: it ends inside a quoted field")
+    positions = _checked(file, headings[-1], options.columns)
+    return Csv(headings[-1], positions, separator, file.newline, file.quoted, file.utf8, frozenset(headings))
+
+
+def merged(layouts: Sequence[Layout]) -> Layout:
+    """One layout for files whose layouts are equal, but whose titles may differ."""
+    if not isinstance(layouts[0], Csv):
+        return layouts[0]
+    return replace(
+        layouts[0], headings=frozenset().union(*(one.headings for one in layouts if isinstance(one, Csv)))
     )
 
 

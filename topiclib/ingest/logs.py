@@ -22,7 +22,9 @@ _LINE = (
     r"\[(?<day>\d\d?)/(?<month>\w++)/(?<year>\d{4}):(?<hour>\d\d):(?<minute>\d\d):\d\d(?:[.,]\d++)?"
     r"(?:\s++(?<offsetHours>[+-]\d\d):?(?<offsetMinutes>\d\d))?\]\s++"
     r'"(?<method>[^\s"]*+) *+(?<target>(?:[^"\\]++|\\.|"(?!\s++\d{3}\b))*+)"\s++(?<status>\d{3})\b'
-    r'(?:\s++[\d-]++\s++"(?:[^"\\]++|\\.|"(?!\s))*+"\s++"(?<agent>(?:[^"\\]++|\\.?|"(?!\s|$))*+)'
+    r'(?:(?:\s++[^\s"]++)*+\s++'  # the size, and any other bare fields
+    r'(?:"(?:[^"\\]++|\\.|"(?!\s))*+"\s++"|"(?![\w-]++://))'  # the referrer, if there is one
+    r'(?<agent>(?:[^"\\]++|\\.?|"(?!\s|$))*+)'
     r'(?:"\s++"?(?<forwarded>[\p{XDigit}.:\[\]%]++))?)?.*+'
 )
 _FIELDS = "head day month year hour minute offset method target status agent forwarded".split()  # noqa: SIM905

@@ -26,7 +26,9 @@ def trimmed(target: Column, options: settings.Pages) -> Column:
 
 def is_asset(target: Column, options: settings.Views) -> Column:
     extensions = [extension.lower().lstrip(".") for extension in options.asset_extensions]
-    return F.lower(F.substring_index(_before_query(target), ".", -1)).isin(extensions)
+    return F.lower(F.substring_index(F.substring_index(_before_query(target), ";", 1), ".", -1)).isin(
+        extensions
+    )
 
 
 def is_machine_page(path: Column, options: settings.Views) -> Column:

@@ -14,7 +14,7 @@ from topiclib.errors import InputError, TopiclibError
 from topiclib.files import Folder, escape_glob, local_path
 from topiclib.ingest import daily, logs, tables, users
 from topiclib.ingest.accounts import Account
-from topiclib.ingest.layouts import Csv, Layout, Log
+from topiclib.ingest.layouts import Csv, Layout, Log, merged
 from topiclib.ingest.plan import Entry, Plan
 from topiclib.ingest.reasons import REFUSED, Reason
 from topiclib.ingest.rows import Cache, union
@@ -72,8 +72,10 @@ def _events(
         assert entry.layout
         groups[entry.layout][number] = entry
     folders = {
-        _link(members, scratch / str(position)): layout
-        for position, (layout, members) in enumerate(groups.items())
+        _link(members, scratch / str(position)): merged(
+            [entry.layout for entry in members.values() if entry.layout]
+        )
+        for position, members in enumerate(groups.values())
     }
     frames = [
         logs.read(spark, folder, layout, settings, cache)

@@ -10,7 +10,8 @@ from pathlib import Path
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.types import DataType, FractionalType, LongType, TimestampType
+from pyspark.sql.pandas.types import from_arrow_type
+from pyspark.sql.types import DataType, DecimalType, IntegerType, LongType, ShortType, StructField, StructType
 
 from topiclib.errors import InputError
 from topiclib.ingest import pages, rows, times, users
@@ -59,7 +60,7 @@ def _csv_cells(spark: SparkSession, folder: str, layout: Csv) -> DataFrame:
         *(cells[position].alias(role) for role, position in layout.positions),
     )
     row, separator = F.col("row"), re.escape(layout.separator)
-    titles = ["".join(cell.strip(_PADDING) for cell in title[: width + 1]) for title in layout.titles]
+    titles = ["".join(cell.strip(_PADDING) for cell in title[: width + 1]) for title in layout.headings]
     # Inside a field, a line with the header's number of separators, and a digit where the time would be.
     cell, time = f"[^\n{separator}]*+", dict(layout.positions)["time"]
     swallowed = (
@@ -67,7 +68,7 @@ def _csv_cells(spark: SparkSession, folder: str, layout: Csv) -> DataFrame:
     )
     reason = rows.first_reason(
         (row == "", Reason.BETWEEN_ROWS),
-        (row.isin(titles), Reason.HEADER),
+        (row.isin(sorted(titles)), Reason.HEADER),
         (row.contains("\n") & row.rlike(swallowed), Reason.OPEN_QUOTE),
         (F.lit(not layout.utf8) & F.concat("user", "page").contains("\ufffd"), Reason.NOT_UTF8),
         (F.col("extra") != "", Reason.EXTRA_FIELDS),
@@ -79,33 +80,46 @@ def _csv_cells(spark: SparkSession, folder: str, layout: Csv) -> DataFrame:
 
 
 def _parquet_cells(spark: SparkSession, folder: str, layout: Parquet, files: Mapping[int, Path]) -> DataFrame:
-    table = spark.read.parquet(folder)
+    """Only the columns in use are named to Spark, which cannot read every type that Parquet has."""
+    stored = {name: kind for name, kind in zip(layout.names, layout.types, strict=True) if kind is not None}
+    table = spark.read.schema(
+        StructType([StructField(name, _spark_type(kind)) for name, kind in stored.items()])
+    )
     cells = []
     for role, position in layout.positions:
         name = layout.names[position]
-        if position < len(layout.types):
-            column = F.col("`" + name.replace("`", "``") + "`")
-            text = _as_text(column, table.schema[name].dataType, layout.types[position])
+        if name in stored:
+            text = _as_text(F.col("`" + name.replace("`", "``") + "`"), stored[name])
         else:
-            values = {number: folder_values(path).get(name) for number, path in files.items()}
-            text = F.from_json(F.lit(json.dumps(values)), "map<string, string>")[
-                rows.source_number().cast("string")
-            ]
+            values = json.dumps({number: folder_values(path).get(name) for number, path in files.items()})
+            text = F.from_json(F.lit(values), "map<string, string>")[rows.source_number().cast("string")]
             text = F.nullif(text, F.lit("__HIVE_DEFAULT_PARTITION__"))
-        cells.append(F.coalesce(F.make_valid_utf8(text), F.lit("")).alias(role))
-    return table.select(rows.source_number(), F.lit(None).cast("string").alias("reason"), *cells)
+        cells.append(F.coalesce(text, F.lit("")).alias(role))
+    return table.parquet(folder).select(
+        rows.source_number(), F.lit(None).cast("string").alias("reason"), *cells
+    )
 
 
-def _as_text(value: Column, kind: DataType, stored: pa.DataType) -> Column:
-    if pa.types.is_timestamp(stored) and kind == LongType():  # nanoseconds, which Spark reads as a number
-        text = F.timestamp_seconds(F.floor(value.cast("decimal(20)") / 10**9)).cast("string")
-        return F.concat(text, F.lit("Z" if stored.tz else ""))
-    if kind == TimestampType():
-        return F.concat(value.cast("string"), F.lit("Z"))
-    if isinstance(kind, FractionalType):  # whole numbers become floats in a column with a missing value
+def _spark_type(stored: pa.DataType) -> DataType:
+    if pa.types.is_timestamp(stored) and stored.unit == "ns":
+        return LongType()
+    if pa.types.is_unsigned_integer(stored):
+        return {8: ShortType(), 16: IntegerType(), 32: LongType(), 64: DecimalType(20)}[stored.bit_width]
+    return from_arrow_type(stored, prefer_timestamp_ntz=True)
+
+
+def _as_text(value: Column, stored: pa.DataType) -> Column:
+    if pa.types.is_timestamp(stored):
+        if stored.unit == "ns":
+            value = F.timestamp_seconds(F.floor(value.cast("decimal(20)") / 10**9))
+        return F.concat(value.cast("string"), F.lit("Z" if stored.tz else ""))
+    if pa.types.is_floating(stored) or pa.types.is_decimal(stored):
+        # Whole numbers become floats in a column with a missing value.
         whole = F.when(value % 1 == 0, value.try_cast("long").cast("string"))
         return F.when(~F.isnan(value), F.coalesce(whole, value.cast("string")))
-    return value.cast("string")
+    text = value.cast("string")
+    readable = F.is_valid_utf8(text) & F.lit(not pa.types.is_fixed_size_binary(stored))
+    return F.when(readable, text).otherwise(F.lower(F.hex(text.cast("binary"))))  # such as a UUID
 
 
 def _day_first(cells: DataFrame, order: str, files: Mapping[int, Path]) -> Column:
@@ -114,13 +128,12 @@ def _day_first(cells: DataFrame, order: str, files: Mapping[int, Path]) -> Colum
         return F.lit(order == "day-first")
     first, second, year = (F.regexp_extract("time", times.NUMERIC_DATE, group) for group in (1, 2, 3))
     first, second = first.try_cast("int"), second.try_cast("int")
+    proves_day = (first > 12) & (F.length(year) == 4)  # 25/03/01 may start with its year
     evidence = (
-        cells.where(F.col("time").rlike(times.NUMERIC_DATE) & (first != second))
+        cells.where(F.col("reason").isNull() & F.col("time").rlike(times.NUMERIC_DATE) & (first != second))
         .groupBy("source")
         .agg(
-            F.bool_or((first > 12) & (F.length(year) == 4)).alias(
-                "day_first"
-            ),  # 25/03/01 may start with its year
+            F.bool_or(proves_day).alias("day_first"),
             F.bool_or((second > 12) & (first <= 12)).alias("month_first"),
             F.min("time").alias("example"),
         )

@@ -12,6 +12,10 @@ _CLOCK = (
 )
 _DECORATION = r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+|(?<=\d)(?:st|nd|rd|th)\b|\.$"
 _EPOCH = r"^\d{9,19}(\.\d*)?$|^\d\.\d{7,}[eE]\+?\d+$"  # not 1.74E+09, which a spreadsheet has rounded
+# As epoch times, these would be after 2033 or before 1977.
+_COMPACT = (
+    r"^(20\d\d|19\d\d(?=\d{4}T))(0[1-9]|1[0-2])([0-3]\d)T?([0-2]\d)(?:([0-5]\d)(?:\d\d(?:\.\d+)?)?)?(?!\d)"
+)
 NUMERIC_DATE = r"^(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4}|\d\d)\b"  # where day and month could be swapped
 
 
@@ -20,7 +24,8 @@ def calendar_date(year: Column, month: Column, day: Column) -> Column:
     position = F.instr(F.lit(_MONTHS), F.concat(F.lit(","), F.lower(F.substring(month, 1, 3))))
     named = ((position + 3) / 4).cast("int").cast("string")
     number = F.when(F.length(month) > 2, named).otherwise(month)
-    return F.concat(year, F.lit("-"), number, F.lit("-"), day).try_cast("date")
+    date = F.concat(year, F.lit("-"), number, F.lit("-"), day).try_cast("date")
+    return F.when((F.length(year) == 4) & year.between("1600", "2999"), date)
 
 
 def local_day(date: Column, hour: Column, minute: Column, offset: Column, zone: str) -> Column:
@@ -38,7 +43,11 @@ def instant_day(instant: Column, zone: str) -> Column:
 
 def with_day(rows: DataFrame, day_first: Column, zone: str) -> DataFrame:
     """Adds `day` from the text in `time`, or null. `day_first` decides dates such as 01/02/2025."""
-    time = F.col("time")
+    time = F.col("spelt_out")
+    spelt_out = F.regexp_replace(
+        F.regexp_replace("time", _COMPACT, "$1-$2-$3 $4:$5"), r"(?<= \d\d):(?!\d)", ":00"
+    )
+    rows = rows.withColumn("spelt_out", spelt_out)
     fields = F.split(F.regexp_replace(time, _CLOCK, "$1\n$2\n$3\n$4\n$5"), "\n")
     rows = rows.withColumn("clock", fields)
     date, hour, minute, half, offset = (F.get("clock", index) for index in range(5))
@@ -52,7 +61,7 @@ def with_day(rows: DataFrame, day_first: Column, zone: str) -> DataFrame:
     minutes = F.coalesce(minute.try_cast("int"), F.lit(0))
     written = local_day(_date(day_first), hours, minutes, offset, zone)
     day = F.when(time.rlike(_EPOCH), _epoch_day(time, zone)).otherwise(written)
-    return rows.withColumn("day", F.when(F.year(day).between(1600, 2999), day)).drop("clock", "parts")
+    return rows.withColumn("day", day).drop("spelt_out", "clock", "parts")
 
 
 def _date(day_first: Column) -> Column:

@@ -64,7 +64,11 @@ class TopicModel(ABC):
         record = Record(
             kind=self.kind,
             arguments=self._arguments(),
-            corpus={"pages": len(factors.topics), **corpus._size._asdict()},
+            corpus={
+                "pages": len(factors.topics),
+                "pruned_views": corpus._pruned_views,
+                **corpus._size._asdict(),
+            },
             first_day=corpus._days[0],
             last_day=corpus._days[1],
             objectives=monitor.objectives,
@@ -131,9 +135,10 @@ def _whole(name: str, value: Any, least: int) -> int:
 def _check_capacity(corpus: Corpus, n_topics: int) -> None:
     pages, documents = len(corpus._vocabulary.pages), corpus._size.documents - corpus._size.empty_documents
     if n_topics > min(pages, documents):
+        advice = ", or lower vocabulary.min_users to keep more pages" if corpus._pruned_views else ""
         raise InputError(
-            f"{n_topics:,} topics are more than the data can hold: it has {pages:,} pages and {documents:,} "
-            f"user-days, so ask for {min(pages, documents):,} topics or fewer"
+            f"{n_topics:,} topics are more than the data can hold "
+            f"(pages: {pages:,}, user-days: {documents:,}): ask for {min(pages, documents):,} or fewer{advice}"
         )
     if n_topics * pages > MAX_TOPIC_PAGES:
         raise InputError(

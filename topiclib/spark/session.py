@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from topiclib import settings
 from topiclib.engines.local import cores
-from topiclib.errors import TopiclibError
+from topiclib.errors import InputError, TopiclibError
 from topiclib.spark import java
 
 if TYPE_CHECKING:
@@ -82,8 +82,14 @@ def _launch(options: settings.Spark, log: Path) -> SparkSession:
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         os.environ.setdefault("SPARK_HOME", str(Path(sys.modules["pyspark"].__path__[0])))
     conf = SparkConf(loadDefaults=False).setAll([*values.items(), *options.conf.items()]).setMaster(master)
-    with log.open("ab") as stream:
-        gateway = SparkContext._gateway or launch_gateway(conf, {"stdout": stream, "stderr": stream})
+    try:
+        with log.open("ab") as stream:
+            gateway = SparkContext._gateway or launch_gateway(conf, {"stdout": stream, "stderr": stream})
+    except RuntimeError:
+        said = log.read_text(errors="replace").strip().partition("\n")[0]
+        if options.conf:
+            raise InputError(f"Spark does not start with these spark.conf settings: {said}") from None
+        raise TopiclibError(f"Spark does not start: {said}") from None
     return SparkSession(SparkContext(conf=conf, gateway=gateway))
 
 
@@ -92,17 +98,20 @@ def _join_submitted(log: Path) -> SparkSession:
     from pyspark.sql import SparkSession
 
     SparkContext._ensure_initialized()
-    jvm = SparkContext._jvm
+    jvm, conf = SparkContext._jvm, SparkConf()
     assert jvm is not None
+    if str(conf.get("spark.master", "local")).startswith("local"):
+        _use_own_python()
     context = jvm.org.apache.logging.log4j.LogManager.getContext(False)
     source = context.getConfiguration().getConfigurationSource().getLocation()
-    if not source or "log4j2-defaults" in source:  # a cluster's own logging is left alone
-        properties = log.with_suffix(".properties")
-        properties.write_text(_LOG4J.format(path=log))
-        context.setConfigLocation(jvm.java.net.URI(properties.as_uri()))
-    if SparkConf().get("spark.master", "local").startswith("local"):
-        _use_own_python()
-    return SparkSession.builder.getOrCreate()
+    if (source and "log4j2-defaults" not in source) or conf.contains("spark.log.level"):
+        return SparkSession.builder.getOrCreate()  # logging that somebody chose is left alone
+    # Spark loads its default logging again as it starts, so until then it can only be turned down.
+    spark = SparkSession.builder.config("spark.log.level", "ERROR").getOrCreate()
+    properties = log.with_suffix(".properties")
+    properties.write_text(_LOG4J.format(path=log))
+    context.setConfigLocation(jvm.java.net.URI(properties.as_uri()))
+    return spark
 
 
 def _use_own_python() -> None:

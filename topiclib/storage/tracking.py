@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote
 
 from topiclib import __version__, parquet
-from topiclib.configure import flatten
+from topiclib.configure import flatten, without_password
 from topiclib.errors import TopiclibError
 from topiclib.files import Folder, local_path
 from topiclib.models import saved
@@ -86,19 +86,15 @@ def log_fit(fit: Fit, workspace: Folder) -> Run:
         finally:
             client.set_terminated(run, status)
     except Exception as error:  # MLflow passes on whatever its database or HTTP library raises
-        cause = _without_password(" ".join(str(error).split()))[:300]
+        cause = without_password(" ".join(str(error).split()))[:300]
         raise TopiclibError(
-            f"the model is stored in the workspace, but logging to {_without_password(uri)} failed: {cause}"
+            f"the model is stored in the workspace, but logging to {without_password(uri)} failed: {cause}"
         ) from None
-    return Run(run, _browser(_without_password(uri), experiment, run))
+    return Run(run, _browser(without_password(uri), experiment, run))
 
 
 def _is_server(uri: str) -> bool:
     return uri.startswith(("http://", "https://", "databricks"))
-
-
-def _without_password(text: str) -> str:
-    return re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1:***@", text)
 
 
 def _experiment(client: MlflowClient, name: str, home: Path | None) -> str:

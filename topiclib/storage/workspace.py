@@ -8,13 +8,14 @@ import secrets
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from topiclib import __version__, parquet, records
 from topiclib.errors import InputError
-from topiclib.files import Folder, escape_glob
+from topiclib.files import Folder, escape_glob, local_path
 from topiclib.storage.manifest import (
     ACCOUNT_TABLES,
     DAILY_TABLES,
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 SECRET = "secret.key"
+SPARK_LOGS = "spark-logs"
 KEPT_MANIFESTS = 2  # so that a reader can finish while one write passes it
 
 _DAILY_COLUMNS = {
@@ -37,6 +39,10 @@ _DAILY_COLUMNS = {
     "hyperedges": "user string, pages array<string>, counts array<long>",
 }
 _WRITE_ID = r"\d{8}T\d{6}-[0-9a-f]{6}"
+_OWN = re.compile(
+    rf"(?:(?:tables/\w+/write=|models/|tmp/){_WRITE_ID}|manifest/\d{{8}}\.json|mlflow/(?:mlflow\.db.*|artifacts)"
+    rf"|{SPARK_LOGS}|{SECRET}|\.lock)(?:/.*)?"
+)
 _MARKER = "unfinished"  # in a write's scratch folder, so that the next writer can clear up after a dead one
 
 
@@ -50,6 +56,10 @@ class Snapshot:
 
     def _manifest(self, number: int) -> Manifest:
         return records.read(self.folder / "manifest", records.name(number), Manifest)
+
+    def owns(self, path: Path) -> bool:
+        home, path = local_path(self.folder.spark_path()).resolve(), path.parent.resolve() / path.name
+        return path.is_relative_to(home) and bool(_OWN.fullmatch(path.relative_to(home).as_posix()))
 
     def require_counts(self) -> None:
         if not self.manifest.days:
