@@ -138,7 +138,8 @@ def _check_capacity(corpus: Corpus, n_topics: int) -> None:
         advice = ", or lower vocabulary.min_users to keep more pages" if corpus._pruned_views else ""
         raise InputError(
             f"{n_topics:,} topics are more than the data can hold "
-            f"(pages: {pages:,}, user-days: {documents:,}): ask for {min(pages, documents):,} or fewer{advice}"
+            f"(pages: {pages:,}, user-days: {documents:,}): "
+            f"ask for {min(pages, documents):,} or fewer{advice}"
         )
     if n_topics * pages > MAX_TOPIC_PAGES:
         raise InputError(

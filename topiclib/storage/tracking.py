@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 LIBRARIES = ("pyspark", "mlflow", "numba", "numpy", "scipy", "pandas", "pyarrow", "crawler-user-agents")
 USER_TABLES = ("mixes", "users")
 
+_EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}  # or the browser shows it as GenAI
 _ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
@@ -101,7 +102,7 @@ def _experiment(client: MlflowClient, name: str, home: Path | None) -> str:
     """With no server to choose, artifacts go in the workspace and not in the working folder."""
     if existing := client.get_experiment_by_name(name):
         return existing.experiment_id
-    return client.create_experiment(name, (home / "artifacts").as_uri() if home else None)
+    return client.create_experiment(name, (home / "artifacts").as_uri() if home else None, _EXPERIMENT_TAGS)
 
 
 def _log_values(client: MlflowClient, run: str, fit: Fit) -> None:
