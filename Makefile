@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup java demo test lint bench lock
+.PHONY: setup java demo test lint peers bench lock
 
 setup: .venv/installed
 
@@ -18,7 +18,7 @@ java:
 
 demo: java setup
 	$(BIN)/topiclib simulate demo/site
-	$(BIN)/topiclib run demo/site/logs --workspace demo/workspace --set model.topics=6 --set engine=spark
+	$(BIN)/topiclib run demo/site/logs --workspace demo/workspace --set engine=spark
 
 test: java setup
 	$(BIN)/pytest
@@ -28,10 +28,16 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: java setup
+peers: setup
+	$(BIN)/pip install --quiet --no-deps --requirement benchmarks/peers.lock
+
+bench: java peers
 	$(BIN)/python benchmarks/short_visits.py
 	$(BIN)/python benchmarks/drift_recovery.py
+	$(BIN)/python benchmarks/against_nuts.py
+
+LOCK := --universal --python-version 3.11 --no-annotate --custom-compile-command 'make lock' --quiet
 
 lock: setup
-	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
-		--no-annotate --custom-compile-command 'make lock' --quiet --output-file requirements.lock
+	$(BIN)/uv pip compile pyproject.toml --extra dev $(LOCK) --output-file requirements.lock
+	$(BIN)/uv pip compile benchmarks/peers.in --constraint requirements.lock $(LOCK) --output-file benchmarks/peers.lock

@@ -28,8 +28,9 @@ def test_pairs_win_over_the_file(tmp_path):
     [
         ("model.topcs=3", "did you mean model.topics?"),
         ("topics=3", "did you mean model.topics?"),
-        ("model.topics=many", "setting model.topics cannot be 'many': it should be a valid integer"),
-        ("model.topics=0", "greater than or equal to 1"),
+        ("model.topics=many", "setting model.topics cannot be 'many': it must be auto, or a whole number"),
+        ("model.seed=-1", "greater than or equal to 0"),
+        ("evaluate.cut=01/02/2025", "evaluate.cut"),
         ("model.topics=", "cannot be empty"),
         ("engine=sprak", "'auto', 'spark' or 'local'"),
         ("input.timezone=Mars", "time zone"),

@@ -1,13 +1,15 @@
 """From simulated raw logs to topics, as the demo goes."""
 
+import csv
 import shutil
 
 import pandas as pd
 import pytest
+from mlflow import MlflowClient
 
-from tests.helpers import PLAIN, command, contents, counts, done, refused, rows
-from topiclib import pipeline
+from tests.helpers import PLAIN, assert_same_tables, command, contents, counts, done, refused, rows
 from topiclib.evaluation.site import SECTIONS
+from topiclib.storage import corpora
 
 FIT = ["model.topics=6"]
 
@@ -16,7 +18,7 @@ FIT = ["model.topics=6"]
 def site(spark, tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
     done("simulate", folder, "--users", 400, "--days", 7)
-    return folder, done("run", folder / "logs", "-w", folder / "w", settings=[*FIT, PLAIN])
+    return folder, done("run", folder / "logs", "-w", folder / "w", settings=[PLAIN])
 
 
 def test_counts_are_exactly_the_simulated_views(site):
@@ -35,6 +37,82 @@ def test_each_topic_is_one_section_of_the_site(site):
     assert "in process" in result.err
 
 
+def test_run_evaluates_and_logs_the_scores_and_the_choice_of_topics(site):
+    folder, result = site
+    assert "chose 6 topics" in result.out
+    assert "The forecast beats the best baseline" in result.out
+    scores = {row["method"]: float(row["perplexity"]) for row in rows(folder / "w", "evaluation")}
+    client = MlflowClient(f"sqlite:///{folder}/w/mlflow/mlflow.db")
+    (run,) = client.search_runs([client.get_experiment_by_name("topiclib").experiment_id])
+    assert run.data.metrics["evaluation.history_popularity.perplexity"] == scores["history + popularity"]
+    curve = {
+        metric.step: metric.value
+        for metric in client.get_metric_history(run.info.run_id, "perplexity_by_topics")
+    }
+    assert curve[6] < curve[5] < curve[2]
+    assert {
+        row["day"]
+        for row in csv.DictReader(done("export", "trends", "--by=week", "-w", folder / "w").out.splitlines())
+    } == {"2024-12-30", "2025-01-06"}
+
+
+def test_evaluate_follows_the_current_model_and_agrees_on_spark(site, tmp_path):
+    workspace = shutil.copytree(site[0] / "w", tmp_path / "w", ignore=shutil.ignore_patterns("mlflow"))
+    done("fit", "-w", workspace, settings=["model.kind=lda", "model.topics=3"])
+    assert "topiclib evaluate" in refused("export", "evaluation", "-w", workspace)
+    found = []
+    for engine in ("local", "spark"):
+        printed = done(
+            "evaluate", "-w", workspace, settings=[f"engine={engine}", "evaluate.cut=2025-01-05"]
+        ).out
+        assert "3 topics to the days before 2025-01-05" in printed
+        assert "held still" not in printed
+        found.append([float(row["perplexity"]) for row in rows(workspace, "evaluation")])
+    assert found[0] == pytest.approx(found[1], rel=1e-3)
+    assert "leaves nothing on one side" in refused("evaluate", "-w", workspace, settings=["evaluate.days=7"])
+
+
+def test_recommend_on_both_engines(site, tmp_path):
+    workspace = shutil.copytree(site[0] / "w", tmp_path / "w")
+    for engine in ("local", "spark"):
+        done(
+            "recommend",
+            "-n3",
+            "--unseen",
+            "-o",
+            tmp_path / f"{engine}.parquet",
+            "-w",
+            workspace,
+            settings=[f"engine={engine}"],
+        )
+    local, on_spark = (pd.read_parquet(tmp_path / f"{engine}.parquet") for engine in ("local", "spark"))
+    assert_same_tables(local, on_spark, 1e-9)
+    opened = {key[1:] for key in counts(workspace)}
+    assert len(local) == 3 * len({user for user, _ in opened})
+    assert opened.isdisjoint(zip(local["user"], local["page"], strict=True))
+    assert list(workspace.glob("tmp/*")) == []
+
+    result = done("recommend", "-n1", "--user", "198.18.0.2", "--user", "nobody", "-w", workspace)
+    assert [row["user"] for row in csv.DictReader(result.out.splitlines())] == ["198.18.0.2", "nobody"]
+    assert "population's forecast" in result.err
+    assert "days after the fit" in refused("recommend", "--day=2025-01-01", "-w", workspace)
+
+
+def test_one_day_is_fitted_but_not_evaluated_and_titles_become_labels(spark, tmp_path):
+    for name, page in (("a.csv", "1,Tea"), ("b.csv", "2,Pots")):
+        (tmp_path / name).write_text(f"day,user,page,title\n2025-01-01,a,{page}\n2025-01-01,b,{page}\n")
+    done("ingest", tmp_path / "a.csv", "-w", tmp_path / "w")
+    printed = done("run", tmp_path / "b.csv", "-w", tmp_path / "w", settings=["model.topics=1"]).out
+    assert "Not evaluated: there is only one day" in printed
+    assert rows(tmp_path / "w", "labels")[0]["label"] == "Tea · Pots"
+
+
+@pytest.mark.parametrize("form", ["shared", "bursty"])
+def test_simulators_of_the_other_forms(tmp_path, form):
+    assert f"model.form={form}" in done("simulate", tmp_path, "--users=50", "--form", form).out
+    assert ("jump" in pd.read_parquet(tmp_path / "truth/mixes.parquet")) == (form == "bursty")
+
+
 def test_export_to_files(site, tmp_path):
     folder, _ = site
     for name in ("m.csv", "m.parquet"):
@@ -48,7 +126,7 @@ def test_export_to_files(site, tmp_path):
 
 def test_auto_turns_to_spark_past_its_size_and_a_cap_is_reported(site, tmp_path, monkeypatch):
     workspace = shutil.copytree(site[0] / "w", tmp_path / "w", ignore=shutil.ignore_patterns("mlflow"))
-    monkeypatch.setattr(pipeline, "LOCAL_MAX_ROWS", 100)
+    monkeypatch.setattr(corpora, "LOCAL_MAX_ROWS", 100)
     result = done("fit", "-w", workspace, settings=[*FIT, "model.kind=lda", "model.max_iterations=1"])
     assert "on Spark" in result.err
     assert "stopped at its cap" in result.err

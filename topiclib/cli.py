@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from topiclib import __version__
 from topiclib.errors import InputError, TopiclibError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from topiclib.settings import Settings
+    from topiclib.storage.workspace import Snapshot
 
 app = typer.Typer(
     add_completion=False,
@@ -30,6 +37,9 @@ Config = Annotated[
 Pairs = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="One setting, which wins over the file."),
+]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="PATH", help="A .csv or .parquet file to write.")
 ]
 WORKSPACE = "workspace"
 
@@ -51,8 +61,9 @@ def topiclib(
 
 @app.command()
 def run(inputs: Inputs, workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None) -> None:
-    """Ingest and then fit, in one Spark application."""
-    _execute(workspace, config, pairs, inputs, fit=True)
+    """Ingest, fit and evaluate, in one Spark application."""
+    settings = _settings(config, pairs)
+    _execute(workspace, settings, inputs, fit=True, evaluate=settings.evaluate.in_run)
 
 
 @app.command()
@@ -60,43 +71,67 @@ def ingest(
     inputs: Inputs, workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None
 ) -> None:
     """Add logs or event tables to the workspace's counts."""
-    _execute(workspace, config, pairs, inputs, fit=False)
+    _execute(workspace, _settings(config, pairs), inputs)
 
 
 @app.command()
 def fit(workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None) -> None:
     """Fit a model, make it the current one, and log it to MLflow."""
-    _execute(workspace, config, pairs, [], fit=True)
+    _execute(workspace, _settings(config, pairs), fit=True)
+
+
+@app.command()
+def evaluate(workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None) -> None:
+    """Score the model's forecast of the last days, beside baselines."""
+    _execute(workspace, _settings(config, pairs), evaluate=True)
+
+
+@app.command()
+def recommend(
+    top: Annotated[int, typer.Option("--top", "-n", min=1, help="Pages for each user.")] = 10,
+    seen: Annotated[
+        bool, typer.Option("--seen/--unseen", help="With or without pages already opened.")
+    ] = True,
+    day: Annotated[
+        str | None, typer.Option(metavar="YYYY-MM-DD", help="By default, the day after the fit.")
+    ] = None,
+    users: Annotated[
+        list[str] | None, typer.Option("--user", metavar="USER", help="Only this user. Repeatable.")
+    ] = None,
+    output: Output = None,
+    workspace: Workspace = WORKSPACE,
+    config: Config = None,
+    pairs: Pairs = None,
+) -> None:
+    """List the likeliest next pages for each user."""
+    from topiclib.recommending import Request, recommendations
+
+    request = Request(top, seen, day, users or ())
+    _write(recommendations(_snapshot(workspace), _settings(config, pairs), request), output)
 
 
 @app.command()
 def export(
     table: Annotated[
-        str, typer.Argument(metavar="TABLE", help="counts, hyperedges, ingest, topics, mixes or users.")
+        str,
+        typer.Argument(
+            metavar="TABLE",
+            help="counts, hyperedges, ingest, topics, labels, trends, mixes, users or evaluation.",
+        ),
     ],
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="PATH", help="A .csv or .parquet file to write.")
+    output: Output = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="PERIOD", help="For trends: day, week, month or year.")
     ] = None,
     workspace: Workspace = WORKSPACE,
     config: Config = None,
     pairs: Pairs = None,
 ) -> None:
     """Print a table as CSV, or write it to a file."""
-    from topiclib.configure import configure
-    from topiclib.files import open_folder
-    from topiclib.progress import Stages
-    from topiclib.storage import export
-    from topiclib.storage.workspace import Snapshot
-    from topiclib.summaries import counted
+    from topiclib.storage.export import table_batches
 
-    configure(config, pairs or ())
-    batches = export.table_batches(Snapshot(open_folder(workspace)), table.lower())
-    if output is None:
-        export.to_csv(batches, sys.stdout.buffer)
-    else:
-        with Stages().stage("export", f"Exporting {table}"):
-            rows = export.to_path(batches, output)
-        print(f"Wrote {counted(rows, 'row')} to {output}.")
+    _settings(config, pairs)
+    _write(table_batches(_snapshot(workspace), table.lower(), by and by.lower()), output)
 
 
 @app.command()
@@ -107,6 +142,9 @@ def simulate(
     users: Annotated[int, typer.Option(min=10, max=1_000_000, help="How many people visit.")] = 1000,
     days: Annotated[int, typer.Option(min=1, max=1000, help="One log file for each.")] = 14,
     seed: Annotated[int, typer.Option(min=0)] = 0,
+    form: Annotated[
+        str | None, typer.Option(help="own-taste, shared or bursty. By default, model.form.")
+    ] = None,
     workspace: Workspace = WORKSPACE,
     config: Config = None,
     pairs: Pairs = None,
@@ -114,32 +152,58 @@ def simulate(
     """Write a made-up site's logs, and the truth behind them."""
     import shlex
 
-    from topiclib.configure import configure
     from topiclib.evaluation import site
     from topiclib.files import local_path
     from topiclib.progress import Stages
 
-    configure(config, pairs or ())
+    form = _settings(config, [*(pairs or ()), *[f"model.form={form}"] * bool(form)]).model.form
     path = local_path(folder or f"{workspace}/simulated")
     with Stages().stage("simulate", "Simulating") as update:
-        lines = site.write_site(path, users, days, seed, lambda day: update(f"day {day} of {days}"))
+        lines = site.write_site(path, users, days, seed, form, lambda day: update(f"day {day} of {days}"))
     print(
         f"Wrote {lines:,} log lines to {path / 'logs'}, and the truth to {path / 'truth'}. To find it again:"
     )
-    command = ["topiclib", "run", str(path / "logs"), "--set", f"model.topics={len(site.SECTIONS)}"]
+    command = [
+        "topiclib",
+        "run",
+        str(path / "logs"),
+        *["--set", f"model.form={form}"] * (form != "own-taste"),
+    ]
     print(f"  {shlex.join(command + ['-w', workspace] * (workspace != WORKSPACE))}")
 
 
-def _execute(
-    workspace: str, config: Path | None, pairs: list[str] | None, inputs: list[str], fit: bool
-) -> None:
+def _settings(config: Path | None, pairs: list[str] | None) -> Settings:
     from topiclib.configure import configure
-    from topiclib.files import open_folder
 
-    settings = configure(config, pairs or ())
+    return configure(config, pairs or ())
+
+
+def _snapshot(workspace: str) -> Snapshot:
+    from topiclib.files import open_folder
+    from topiclib.storage.workspace import Snapshot
+
+    return Snapshot(open_folder(workspace))
+
+
+def _execute(workspace: str, settings: Settings, inputs: Sequence[str] = (), **steps: bool) -> None:
+    from topiclib.files import open_folder
     from topiclib.pipeline import execute
 
-    execute(open_folder(workspace), settings, inputs, fit, show=lambda text: print(text, flush=True))
+    execute(open_folder(workspace), settings, lambda text: print(text, flush=True), inputs=inputs, **steps)
+
+
+def _write(batches: Iterator[pa.RecordBatch], output: Path | None) -> None:
+    from topiclib.progress import Stages
+    from topiclib.storage.export import to_csv, to_path
+    from topiclib.summaries import counted
+
+    if output is None:
+        to_csv(batches, sys.stdout.buffer)
+        return
+    first = [next(batches)]  # any start-up reports its own progress
+    with Stages().stage("write", f"Writing {output}"):
+        rows = to_path(chain(first, batches), output)
+    print(f"Wrote {counted(rows, 'row')} to {output}.")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

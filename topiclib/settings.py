@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import re
 from typing import Annotated, Any, Literal
 from zoneinfo import available_timezones
@@ -56,6 +57,13 @@ def _status(value: str) -> str:
     return value.lower()
 
 
+def _topics(value: Any) -> int | str:
+    text = str(value).strip().lower()
+    if not re.fullmatch(r"auto|0*[1-9]\d{0,8}", text):
+        raise ValueError("it must be auto, or a whole number of 1 or more")
+    return text if text == "auto" else int(text)
+
+
 def _like(pattern: str, example: str) -> AfterValidator:
     def check(value: str) -> str:
         if not re.match(pattern, value):
@@ -86,6 +94,7 @@ class Columns(Group):
     user: str | None = None
     page: str | None = None
     count: str | None = None
+    title: str | None = None
 
 
 class Input(Group):
@@ -132,10 +141,17 @@ class Vocabulary(Group):
 
 class Model(Group):
     kind: Annotated[Literal["drift", "lda"], _AnyCase] = "drift"
-    topics: _Count = 10
+    form: Annotated[Literal["own-taste", "shared", "bursty"], _AnyCase] = "own-taste"
+    topics: Annotated[int | Literal["auto"], BeforeValidator(_topics)] = "auto"
     seed: Annotated[int, Field(ge=0)] = 0
     max_iterations: _Count = 200
     tolerance: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 1e-4
+
+
+class Evaluate(Group):
+    cut: Annotated[dt.date, BeforeValidator(lambda value: dt.date.fromisoformat(str(value)))] | None = None
+    days: Annotated[int, Field(ge=1, le=3660)] | None = None
+    in_run: bool = True
 
 
 class Spark(Group):
@@ -159,6 +175,7 @@ class Settings(Group):
     pages: Pages = Pages()
     vocabulary: Vocabulary = Vocabulary()
     model: Model = Model()
+    evaluate: Evaluate = Evaluate()
     engine: Annotated[Literal["auto", "spark", "local"], _AnyCase] = "auto"
     spark: Spark = Spark()
     mlflow: Mlflow = Mlflow()

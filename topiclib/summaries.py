@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import TYPE_CHECKING
 
 from topiclib import parquet
 from topiclib.files import Folder
 from topiclib.ingest.accounts import Ingested
 from topiclib.models import saved
 from topiclib.storage.manifest import Manifest
+
+if TYPE_CHECKING:
+    from topiclib.evaluation.study import Evaluation
 
 TOP_PAGES = 5
 SHOWN_REJECTIONS = 5
@@ -41,24 +45,49 @@ def warnings(result: Ingested) -> list[str]:
 
 
 def fitted(model: Folder) -> str:
-    record = saved.read_record(model)
+    record, tables = saved.read_record(model), saved.tables_folder(model)
     size, iterations = record.corpus, counted(len(record.objectives), "iteration")
-    lines = [
-        f"Fitted the {record.kind} model to {counted(size['views'], 'view')} "
-        f"of {counted(size['pages'], 'page')} by {counted(size['users'], 'user')}.",
-        f"It converged in {iterations}."
-        if record.converged
-        else f"It did not converge in its cap of {iterations}.",
-    ]
+    views, pages, users = (counted(size[f"{noun}s"], noun) for noun in ("view", "page", "user"))
+    lines = [f"Fitted the {record.kind} model to {views} of {pages} by {users}."]
     if size["pruned_views"]:
-        lines.insert(
-            1, f"It leaves out {counted(size['pruned_views'], 'view')} of rare pages (vocabulary.*)."
+        lines.append(f"It leaves out {counted(size['pruned_views'], 'view')} of rare pages (vocabulary.*).")
+    if record.topic_curve:
+        tried = f"{min(record.topic_curve)} to {max(record.topic_curve)}"
+        lines.append(
+            f"Held-out prediction chose {len(record.topic_shares)} topics, of {tried} that were tried."
         )
-    top = _top_pages(saved.tables_folder(model) / "topics")
-    for topic, share in enumerate(record.topic_shares):
-        lines += ["", f"Topic {topic}: {share:.1%} of views"]
-        lines += [f"  {probability:6.1%}  {printable(page)}" for probability, page in top[topic]]
+    elif record.arguments["n_topics"] == "auto":
+        lines.append("There is too little data to choose the number of topics: set model.topics.")
+    lines.append(
+        f"It converged in {iterations}." if record.converged else f"It did not converge in {iterations}."
+    )
+    top = _top_pages(tables / "topics")
+    for row in sorted(parquet.read(tables / "labels").to_pylist(), key=lambda row: row["topic"]):
+        lines += ["", f"Topic {row['topic']}, {row['share']:.1%} of views: {printable(row['label'])}"]
+        lines += [f"  {probability:6.1%}  {printable(page)}" for probability, page in top[row["topic"]]]
     return "\n".join(lines)
+
+
+def evaluated(result: Evaluation) -> str:
+    if not result.rows:
+        return "\n".join(result.verdict)
+    formats = {
+        "perplexity": ",.2f",
+        "recall_at_10": ".3f",
+        "ndcg_at_10": ".3f",
+        "coherence": ".3f",
+        "diversity": ".2f",
+    }
+    lines = [
+        f"Fitted again with {counted(result.n_topics, 'topic')} to the days before {result.cut}.",
+        f"Scored on the next {counted(result.days, 'day')}: "
+        f"{counted(result.views, 'view')} by {counted(result.users, 'known user')}.",
+        " " * 28 + "".join(f"{name.replace('_at_', '@'):>12}" for name in formats),
+    ]
+    for row in result.rows:
+        cells = ("" if row[name] is None else format(row[name], spec) for name, spec in formats.items())
+        lines.append(f"  {row['method']:26}{''.join(f'{cell:>12}' for cell in cells)}".rstrip())
+    return "\n".join(lines + result.verdict)
 
 
 def counted(number: int, noun: str) -> str:
@@ -73,7 +102,11 @@ def printable(text: str) -> str:
 def _top_pages(topics: Folder) -> dict[int, list[tuple[float, str]]]:
     top: dict[int, list[tuple[float, str]]] = defaultdict(list)
     for batch in parquet.batches(topics):
-        rows = batch.to_pandas().sort_values("probability", ascending=False, kind="stable")
+        rows = (
+            batch.select(["topic", "page", "probability"])
+            .to_pandas()
+            .sort_values("probability", ascending=False, kind="stable")
+        )
         for topic, page, probability in rows.groupby("topic").head(TOP_PAGES).itertuples(index=False):
             top[topic].append(
                 (probability, page if len(page) <= PAGE_CHARACTERS else f"{page[:PAGE_CHARACTERS]}…")

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from topiclib import ConvergenceWarning, Corpus, InputError, TopiclibError, load
 from topiclib.evaluation.site import PAGES, simulate_site
 from topiclib.models.kinds import KINDS
 
-TABLES = ("topics", "mixes", "users")
+TABLES = ("topics", "mixes", "users", "trends")
 TOLERANCE = 1e-4  # as docs/models.md states
 
 
@@ -24,9 +25,25 @@ def frame():
     return counts.assign(user="u" + counts["user"].astype(str), page=PAGES[counts["page"]])
 
 
-@pytest.fixture(scope="module", params=KINDS)
-def model(request, frame):
-    return KINDS[request.param](n_topics=6, seed=3).fit(Corpus.from_frame(frame, partitions=1))
+@pytest.fixture(
+    scope="module",
+    params=[*KINDS.values(), partial(topiclib.DriftModel, form="bursty")],
+    ids=[*KINDS, "bursty"],
+)
+def make(request):
+    return partial(request.param, n_topics=6, seed=3)
+
+
+@pytest.fixture(scope="module")
+def model(make, frame):
+    return make().fit(Corpus.from_frame(frame, partitions=1))
+
+
+def every_page(frame, users, day="2025-01-12"):
+    return pd.DataFrame(
+        [(day, user, page) for user in users for page in frame["page"].unique()],
+        columns=["day", "user", "page"],
+    )
 
 
 def test_tables(model, frame):
@@ -45,18 +62,18 @@ def test_tables(model, frame):
     assert model.converged
 
 
-def test_rows_and_partitions_do_not_matter(model, frame):
+def test_rows_and_partitions_do_not_matter(make, model, frame):
     corpus = Corpus.from_frame(frame.sample(frac=1, random_state=0), partitions=5)
-    other = type(model)(6, 3).fit(corpus)
+    other = make().fit(corpus)
     for table in TABLES:
         assert_same_tables(getattr(model, table)(), getattr(other, table)(), TOLERANCE)
 
 
-def test_spark_agrees_and_saves_from_the_executors(model, frame, spark, tmp_path):
+def test_spark_agrees_and_saves_from_the_executors(make, model, frame, spark, tmp_path):
     rows = spark.createDataFrame(
         frame.astype({"day": str}).to_records(index=False).tolist(), list(frame.columns)
     )
-    other = type(model)(6, 3).fit(Corpus.from_frame(rows, partitions=3))
+    other = make().fit(Corpus.from_frame(rows, partitions=3))
     other.save(tmp_path / "a [model]")
     lazy, eager = load(tmp_path / "a [model]", spark), load(tmp_path / "a [model]")
     lazy.save(tmp_path / "a [model]")
@@ -66,6 +83,16 @@ def test_spark_agrees_and_saves_from_the_executors(model, frame, spark, tmp_path
         assert_same_tables(expected, getattr(eager, table)(), TOLERANCE)
         for on_spark in (other, lazy):
             assert_same_tables(expected, getattr(on_spark, table)().toArrow().to_pandas(), TOLERANCE)
+    asked = every_page(frame, ["u1", "u2", "nobody"])
+    for on_spark in (other, lazy, eager):
+        np.testing.assert_allclose(on_spark.forecast(asked), model.forecast(asked), rtol=0.01)
+    assert_same_tables(lazy.recommend(3).toArrow().to_pandas(), eager.recommend(3), 1e-9)
+    corpus = Corpus.from_frame(rows.where("user = 'u1'"))
+    assert_same_tables(
+        eager.transform(corpus).toArrow().to_pandas(),
+        model.transform(Corpus.from_frame(frame.query("user == 'u1'"))),
+        TOLERANCE,
+    )
 
 
 def test_save_and_load(model, tmp_path):
@@ -81,7 +108,58 @@ def test_save_and_load(model, tmp_path):
         )
         for table in TABLES:
             pd.testing.assert_frame_equal(getattr(copy, table)(), getattr(model, table)())
-    assert sorted(path.suffix for path in tmp_path.rglob("*.*")) == [".json"] + [".parquet"] * 3
+    assert sorted(path.suffix for path in tmp_path.rglob("*.*")) == [".json"] + [".parquet"] * 8
+
+
+def test_intervals_hold_their_values(model):
+    for table, value in ((model.topics(), "probability"), (model.mixes(), "weight")):
+        assert ("low" in table) == (model.kind == "drift")
+        assert "low" not in table or table.eval(f"0 <= low <= {value} <= high <= 1").all()
+    assert ("jump" in model.mixes()) == (getattr(model, "form", None) == "bursty")
+
+
+def test_a_forecast_is_a_distribution_and_recommend_is_its_top(model, frame):
+    asked = every_page(frame, ["u0", "u7", "nobody", None])
+    asked["probability"] = model.forecast(asked)
+    by_user = asked.groupby("user", dropna=False)["probability"]
+    np.testing.assert_allclose(by_user.sum(), np.ones(4), rtol=1e-6)
+    np.testing.assert_array_equal(*np.split(asked["probability"].to_numpy(), 4)[2:])
+    assert model.forecast(asked[:1].assign(page="/unknown")).tolist() == [0]
+
+    own, opened = asked.query("user == 'u7'"), frame.query("user == 'u7'")["page"]
+    for seen, candidates in ((True, own), (False, own[~own["page"].isin(opened)])):
+        found = model.recommend(5, seen=seen, day="2025-01-12").query("user == 'u7'")
+        best = candidates.nlargest(5, "probability")
+        assert (found["rank"].tolist(), found["page"].tolist()) == ([1, 2, 3, 4, 5], best["page"].tolist())
+        np.testing.assert_allclose(found["probability"], best["probability"], rtol=1e-6)
+    assert len(model.recommend(1000, seen=False).query("user == 'u7'")) == len(own) - opened.nunique()
+    with pytest.raises(InputError, match="days after the fit"):
+        model.forecast(asked.assign(day="2025-01-08"))
+
+
+def test_transform_gives_new_users_the_mixes_of_their_twins(model, frame):
+    twins = frame[frame["user"].str.len() == 2].assign(user=lambda rows: "new " + rows["user"])
+    found = model.transform(Corpus.from_frame(pd.concat([twins, twins[:1].assign(page="/unknown")])))
+    expected = model.mixes()[model.mixes()["user"].str.len() == 2].assign(
+        user=lambda rows: "new " + rows["user"]
+    )
+    assert_same_tables(found.iloc[:, :4], expected.iloc[:, :4], 0.05)
+
+
+def test_trends_weigh_mixes_by_views(model, frame):
+    mixes = model.mixes().merge(frame.groupby(["day", "user"], as_index=False)["count"].sum())
+    mixes["views"] = mixes["weight"] * mixes["count"]
+    for by, period in (("day", "D"), ("week", "W"), ("month", "M")):
+        views = mixes.groupby([mixes["day"].dt.to_period(period).dt.start_time, "topic"])["views"].sum()
+        expected = (views / views.groupby("day").transform("sum")).rename("share").reset_index()
+        assert_same_tables(model.trends(by)[["day", "topic", "share"]], expected, 1e-6)
+
+
+def test_labels_name_distinctive_pages_by_title(make, frame):
+    titles = frame["page"].str.split("/").str[1].str.title().replace("", None)
+    labels = make().fit(Corpus.from_frame(frame.assign(Title=titles))).labels()
+    assert labels["label"][0].split(" · ")[0] in {"Cooking", "Cycling"}
+    assert not labels["label"].str.contains("/").any()
 
 
 def test_saving_destroys_nothing(model, tmp_path):
@@ -118,6 +196,8 @@ class TestEdges:
         np.testing.assert_allclose(model.mixes().groupby("day")["weight"].sum(), 1, atol=1e-6)
         assert np.isfinite(model.users().to_numpy(float)).all()
         assert model.topics()["page"][0] == 8
+        assert model.recommend()["probability"].sum() == pytest.approx(1)
+        assert len(kind().fit(Corpus.from_frame(pd.DataFrame(rows))).labels()) == 2
 
     def test_misuse(self, kind, frame):
         with pytest.raises(InputError, match="more than the data can hold"):

@@ -18,10 +18,40 @@ def test_lda_predicts_nearly_as_well_as_the_true_topics():
 
 
 def test_drift_recovers_mixes_and_mobility():
-    truth = designs.own_taste(seed=11, mobility=np.geomspace(0.01, 0.8, 60), pages=200)
+    truth = designs.drifting(seed=11, mobility=np.geomspace(0.01, 0.8, 60), pages=200)
     model = DriftModel(n_topics=5).fit(Corpus.from_frame(truth.counts))
     users = model.users()
     found = scores.recovery(truth, model.topics(), model.mixes(), users)
     assert found.mix_distance < 0.07
     assert found.mobility_correlation > 0.9
     assert users.eval("0 < mobility_low <= mobility <= mobility_high <= 1").all()
+    assert 0.65 < found.mix_coverage < 0.9
+    assert 0.6 < found.mobility_coverage < 0.95
+    assert 0.65 < found.topic_coverage < 0.9
+
+
+def test_barely_identified_topics_are_found():
+    found = [recovered(designs.classic(seed), DriftModel(5)) for seed in (20, 21, 22)]
+    assert np.mean([one.mix_distance for one in found]) < 0.07
+
+
+def test_the_bursty_form_finds_jumps():
+    assert recovered(designs.bursty(seed=11, users=60), DriftModel(5, form="bursty")).jump_auc > 0.95
+
+
+def test_the_shared_form_ranks_mobility():
+    truth = designs.drifting(11, np.geomspace(0.01, 0.8, 60), pages=200, own_taste=False)
+    assert recovered(truth, DriftModel(5, form="shared")).mobility_correlation > 0.9
+
+
+def test_auto_finds_the_number_of_topics():
+    for model, truth in (
+        (DriftModel(), designs.classic(11)),
+        (LDA(), designs.short_visits(11, documents=3000, pages=300, topics=4)),
+    ):
+        assert len(model.fit(Corpus.from_frame(truth.counts)).labels()) == len(truth.topics)
+
+
+def recovered(truth, model):
+    model.fit(Corpus.from_frame(truth.counts))
+    return scores.recovery(truth, model.topics(), model.mixes(), model.users())

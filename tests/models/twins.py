@@ -20,15 +20,18 @@ def infer(pages, counts, phi, alpha):
 
 
 def state_covariance(days, mobility, spread):
-    """Of θ on the given days, from the model's definition, one day at a time with no shortcut for gaps."""
+    """Of θ on the given days, from the model's definition, one day at a time with no shortcut for gaps.
+
+    `mobility` is one number, or one for each calendar day.
+    """
     first, both, taste, direction = spread
     n_days = days[-1] - days[0] + 1
     sources = np.diag([first, taste, *[direction] * n_days])  # θ_1, μ, and each day's π − μ
     sources[0, 1] = sources[1, 0] = both
     unit = np.eye(n_days + 2)
     loadings = [unit[0]]
-    for day in range(1, n_days):
-        loadings.append((1 - mobility) * loadings[-1] + mobility * (unit[1] + unit[2 + day]))
+    for day, step in list(enumerate(np.broadcast_to(mobility, n_days)))[1:]:
+        loadings.append((1 - step) * loadings[-1] + step * (unit[1] + unit[2 + day]))
     loadings = np.array(loadings)[days - days[0]]
     return loadings @ sources @ loadings.T
 
@@ -42,15 +45,16 @@ def belief(day, given, covariance, mean, topic_counts):
     return centre / centre.sum() / (covariance[day, day] - gain @ covariance[given, day])
 
 
+def rising(x, n):
+    whole, part = np.divmod(n, 1)
+    return (1 - part) * gammaln(x + whole) + part * gammaln(x + whole + 1) - gammaln(x)
+
+
 def evidence(days, topic_counts, mean, spread, mobility):
     covariance, total = state_covariance(days, mobility, spread), 0
     for day, n in enumerate(topic_counts):
         alpha = belief(day, range(day), covariance, mean, topic_counts)
-        total += (
-            gammaln(alpha.sum())
-            - gammaln(alpha.sum() + n.sum())
-            + (gammaln(alpha + n) - gammaln(alpha)).sum()
-        )
+        total += rising(alpha, n).sum() - rising(alpha.sum(), n.sum())
     return total
 
 

@@ -71,10 +71,10 @@ def test_one_run_per_fit(workspace, tmp_path):
     steps = [metric.step for metric in client.get_metric_history(whole.info.run_id, "objective")]
     assert steps == list(range(1, int(data.metrics["iterations"]) + 1))
 
-    assert factors(client, whole) == ["mixes", "topics", "users"]
+    assert factors(client, whole) == ["labels", "mixes", "topics", "trends", "users"]
     logged = pd.read_parquet(client.download_artifacts(whole.info.run_id, "factors/mixes", str(tmp_path)))
     assert logged["weight"].tolist() == [float(row["weight"]) for row in mixes]
-    assert factors(client, by_location) == factors(client, without) == ["topics"]
+    assert factors(client, by_location) == factors(client, without) == ["labels", "topics", "trends"]
     assert len(pd.read_parquet(by_location.data.tags["location.mixes"].removeprefix("file://"))) == len(mixes)
     assert "location.mixes" not in without.data.tags
 
@@ -117,7 +117,7 @@ def test_a_server_by_the_environment_or_the_setting(workspace, server, monkeypat
     done("fit", "-w", workspace, settings=[*FIT, f"mlflow.tracking_uri={server}", "mlflow.experiment=other"])
     for experiment in ("topiclib", "other"):
         client, (run,) = runs(server, experiment)
-        assert factors(client, run) == ["mixes", "topics", "users"]
+        assert factors(client, run) == ["labels", "mixes", "topics", "trends", "users"]
     assert not (workspace / "mlflow").exists()
 
 
@@ -126,6 +126,6 @@ def test_a_dead_server_does_not_cost_the_model(workspace, monkeypatch):
     uri = f"http://me:hunter2@127.0.0.1:{free_port()}"
     result = command("fit", "-w", workspace, settings=[*FIT, f"mlflow.tracking_uri={uri}"])
     assert result.status == 1
-    assert "the model is stored in the workspace" in result.err
+    assert "is stored in the workspace" in result.err
     assert "hunter2" not in result.err
     assert rows(workspace, "topics")

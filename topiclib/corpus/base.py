@@ -36,6 +36,7 @@ class Pruning:
 
     min_users: int = 1
     max_pages: int | None = None
+    given: Vocabulary | None = None  # another corpus's, to use as it is
 
     def nothing_left(self) -> InputError:
         return InputError(
@@ -74,11 +75,12 @@ class Corpus(ABC):
     _days: tuple[dt.date, dt.date]
 
     def __init__(self) -> None:
+        self._titles: dict[str, str] = {}
         self._engines: dict[Window | None, Engine[Block]] = {}
 
     @staticmethod
     def from_frame(frame: Any, *, partitions: int | None = None) -> Corpus:
-        """Takes a pandas or Spark frame with the columns day, user, page and count.
+        """Takes a pandas or Spark frame with the columns day, user, page and count, and perhaps title.
 
         Models fit a pandas frame in process and a Spark frame on Spark. Rows that repeat a day, user and
         page are added. Rows with no user or a count of 0 are left out. `partitions` is the number of
@@ -86,18 +88,24 @@ class Corpus(ABC):
         """
         if partitions is not None and partitions < 1:
             raise InputError(f"partitions must be 1 or more, not {partitions}")
+        from topiclib.corpus import titles
+
+        corpus: Corpus
         if isinstance(frame, pd.DataFrame):
             from topiclib.corpus.local import LocalCorpus, checked_pandas
 
-            return LocalCorpus(checked_pandas(frame), partitions=partitions)
-        if type(frame).__module__.startswith("pyspark.sql.classic"):
+            corpus = LocalCorpus(checked_pandas(frame), partitions=partitions)
+        elif type(frame).__module__.startswith("pyspark.sql.classic"):
             from topiclib.corpus.spark import SparkCorpus, checked_spark
 
-            return SparkCorpus(checked_spark(frame), partitions=partitions)
-        raise InputError(
-            "expected a pandas frame, or a Spark frame from a classic session (Spark Connect cannot "
-            f"broadcast), not {type(frame).__module__}.{type(frame).__name__}"
-        )
+            corpus = SparkCorpus(checked_spark(frame), partitions=partitions)
+        else:
+            raise InputError(
+                "expected a pandas frame, or a Spark frame from a classic session (Spark Connect cannot "
+                f"broadcast), not {type(frame).__module__}.{type(frame).__name__}"
+            )
+        corpus._titles = titles.from_frame(frame)
+        return corpus
 
     def __repr__(self) -> str:
         return f"<Corpus of {len(self._vocabulary.pages):,} pages, {self._days[0]} to {self._days[1]}>"
@@ -111,16 +119,25 @@ class Corpus(ABC):
     @abstractmethod
     def _build(self, window: Window | None) -> Engine[Block]: ...
 
+    @property
+    def _day_numbers(self) -> tuple[int, int]:
+        return day_number(self._days[0]), day_number(self._days[1])
+
     @cached_property
     def _size(self) -> Size:
         return self._blocks().sum(_measure)
 
 
-def find_columns(names: Iterable[Any]) -> dict[str, Any]:
-    """The frame's own name for each of COLUMNS, whatever its case and padding."""
+def day_number(day: dt.date) -> int:
+    """As blocks count days."""
+    return (day - dt.date(1970, 1, 1)).days
+
+
+def find_columns(names: Iterable[Any], columns: Iterable[str] = COLUMNS) -> dict[str, Any]:
+    """The frame's own name for each of the columns, whatever its case and padding."""
     names = list(names)
     found = {}
-    for column in COLUMNS:
+    for column in columns:
         matches = [name for name in names if str(name).strip().lower() == column]
         if len(matches) != 1:
             problem = "more than one" if matches else "no"

@@ -21,6 +21,16 @@ class Documents(NamedTuple):
     pages: np.ndarray  # (non-zeros,) int32, rising within a document
     counts: np.ndarray  # (non-zeros,) float32
 
+    @property
+    def rows(self) -> np.ndarray:
+        """(non-zeros,) the document of each entry."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    @property
+    def totals(self) -> np.ndarray:
+        """(documents,) the sum of each one's counts."""
+        return np.bincount(self.rows, self.counts, len(self.starts) - 1)
+
 
 @dataclass(frozen=True)
 class Block:
@@ -30,7 +40,7 @@ class Block:
     user_starts: np.ndarray  # (users + 1,) int64, into the documents
     days: np.ndarray  # (documents,) int32, since 1970-01-01
     documents: Documents
-    state: np.ndarray | None = None  # (users, ...) what a model carries from pass to pass
+    state: np.ndarray | None = None  # (documents, ...) what a model carries from pass to pass
 
     @classmethod
     def from_rows(cls, rows: pa.Table) -> Block:
@@ -62,6 +72,17 @@ class Block:
         return np.diff(self.user_starts)
 
     @property
+    def last_days(self) -> np.ndarray:
+        return self.days[self.user_starts[1:] - 1]
+
+    @property
+    def gaps(self) -> np.ndarray:
+        """(documents,) days since the user's day before, and 0 on their first."""
+        gaps = np.diff(self.days, prepend=np.int32(0))
+        gaps[self.user_starts[:-1]] = 0
+        return gaps
+
+    @property
     def document_users(self) -> np.ndarray:
         """(documents,) each document's position in `users`."""
         return np.repeat(np.arange(len(self.users)), self.active_days)
@@ -73,8 +94,35 @@ class Block:
             user_starts=user_starts,
             days=self.days[documents],
             documents=take(self.documents, documents),
-            state=None if self.state is None else self.state[positions],
+            state=None if self.state is None else self.state[documents],
         )
+
+    def take_days(self, chosen: np.ndarray) -> Block:
+        """The documents that a mask chooses, and the users who have any. The state is dropped."""
+        active_days = np.bincount(self.document_users[chosen], minlength=len(self.users))
+        return Block(
+            users=self.users.filter(active_days > 0),
+            user_starts=_starts(active_days[active_days > 0]),
+            days=self.days[chosen],
+            documents=take(self.documents, np.flatnonzero(chosen)),
+        )
+
+    def pooled(self) -> Block:
+        """One document for each user: all their views, dated by their last day."""
+        documents = regroup(self.documents, self.document_users, len(self.users))
+        return Block(self.users, np.arange(len(self.users) + 1), self.last_days, documents)
+
+    def renumbered(self, page_ids: np.ndarray) -> Block:
+        """For another vocabulary. `page_ids` gives each page's new id, or PRUNED."""
+        rows, (_, pages, counts) = self.documents.rows, self.documents
+        return Block(
+            self.users, self.user_starts, self.days, _compress(rows, page_ids[pages], counts, len(self.days))
+        )
+
+
+def regroup(documents: Documents, groups: np.ndarray, n_groups: int) -> Documents:
+    """Adds up the documents of each group."""
+    return _compress(groups[documents.rows], documents.pages, documents.counts, n_groups)
 
 
 def concatenate(parts: Sequence[Documents]) -> Documents:
@@ -93,8 +141,8 @@ def take(documents: Documents, positions: np.ndarray) -> Documents:
 def _compress(document: np.ndarray, page: np.ndarray, count: np.ndarray, n_documents: int) -> Documents:
     from scipy.sparse import csr_array
 
-    kept = page != PRUNED
-    shape = (n_documents, int(page.max()) + 2)
+    kept = (page != PRUNED) & (count > 0)
+    shape = (n_documents, int(page.max(initial=0)) + 1)
     matrix = csr_array((count[kept].astype(np.float64), (document[kept], page[kept])), shape=shape)
     matrix.sum_duplicates()
     return Documents(

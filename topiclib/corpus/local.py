@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -30,7 +32,7 @@ MIN_THREAD_NON_ZEROS = 10_000  # below this, starting a thread costs more than i
 class LocalCorpus(Corpus):
     def __init__(self, counts: pa.Table, pruning: Pruning = KEEP_ALL, partitions: int | None = None) -> None:
         super().__init__()
-        self._vocabulary = _vocabulary(counts, pruning)
+        self._vocabulary = pruning.given or _vocabulary(counts, pruning)
         self._pruned_views = pc.sum(counts["count"]).as_py() - int(self._vocabulary.views.sum())
         self._user_type = counts["user"].type
         self._days = (pc.min(counts["day"]).as_py(), pc.max(counts["day"]).as_py())
@@ -76,11 +78,27 @@ def checked_pandas(frame: pd.DataFrame) -> pa.Table:
         raise InputError(BAD_VALUES["page"])
     if not count.any():
         raise InputError(NO_VIEWS)
-    columns = {"day": _days(frame["day"]), "user": _ids(frame["user"]), "page": _ids(frame["page"])}
+    columns = {"day": checked_days(frame["day"]), "user": _ids(frame["user"]), "page": _ids(frame["page"])}
     return pa.table({**columns, "count": count.astype(np.int64)}).filter(count > 0)
 
 
-def _days(values: pd.Series) -> pa.Array:
+def checked_keys(frame: Any) -> pa.Table:
+    """The day, user and page of each row of a pandas or Spark frame, in order. A missing user is ""."""
+    if not hasattr(frame, "columns"):
+        raise InputError(f"expected a frame with the columns day, user and page, not {type(frame).__name__}")
+    names = find_columns(frame.columns, ("day", "user", "page"))
+    if not isinstance(frame, pd.DataFrame):
+        frame = frame.select(*names.values()).toArrow().to_pandas()
+    columns = {"day": checked_days(frame[names["day"]]) if len(frame) else pa.array([], pa.date32())}
+    for name in ("user", "page"):
+        values = frame[names[name]]
+        present = _ids(values.dropna()).cast(pa.string())
+        places = pa.array(np.cumsum(values.notna().to_numpy()) - 1, mask=values.isna().to_numpy())
+        columns[name] = present.take(places).fill_null("")
+    return pa.table(columns)
+
+
+def checked_days(values: pd.Series) -> pa.Array:
     """Each value's date as it is written, in its own zone."""
     position, distinct = pd.factorize(values)
     text = pd.Series(distinct.astype(str)).str.strip().str.extract(r"^(\d{4}-\d\d-\d\d)(?:[T ]|$)")[0]

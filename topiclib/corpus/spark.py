@@ -27,7 +27,7 @@ class SparkCorpus(Corpus):
     def __init__(self, counts: DataFrame, pruning: Pruning = KEEP_ALL, partitions: int | None = None) -> None:
         super().__init__()
         spark = counts.sparkSession
-        self._vocabulary = _vocabulary(counts, pruning)
+        self._vocabulary = pruning.given or _vocabulary(counts, pruning)
         self._user_type = pa.int64() if counts.schema["user"].dataType == LongType() else pa.string()
         totals = counts.select(F.count("*"), F.sum("count"), F.min("day"), F.max("day"))
         n_rows, views, first_day, last_day = totals.collect()[0]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 if TYPE_CHECKING:
@@ -31,6 +32,55 @@ class Table(ABC):
     @abstractmethod
     def write(self, folder: Folder) -> None:
         """Writes Parquet files into a new folder. On Spark the executors write them."""
+
+    @property
+    @abstractmethod
+    def schema(self) -> pa.Schema: ...
+
+    @abstractmethod
+    def map(self, task: Callable[[pa.RecordBatch], Iterator[pa.RecordBatch]], schema: pa.Schema) -> Table:
+        """The rows that the task makes of these, computed where they lie and when they are read."""
+
+    @abstractmethod
+    def of_users(self, users: pa.Array) -> pa.Table:
+        """Brings those users' rows to the driver."""
+
+    @abstractmethod
+    def arrow(self) -> pa.Table:
+        """Brings all rows to the driver, so only for a table that does not grow with users."""
+
+    @abstractmethod
+    def like(self, rows: pa.Table) -> Table:
+        """Rows held by the driver, as this kind of table."""
+
+
+class LazyTable(Table):
+    """A table that is not even planned until it is used."""
+
+    def __init__(self, make: Callable[[], Table]) -> None:
+        self._made = cache(make)
+
+    def frame(self) -> Any:
+        return self._made().frame()
+
+    def write(self, folder: Folder) -> None:
+        self._made().write(folder)
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._made().schema
+
+    def map(self, task: Callable[[pa.RecordBatch], Iterator[pa.RecordBatch]], schema: pa.Schema) -> Table:
+        return self._made().map(task, schema)
+
+    def of_users(self, users: pa.Array) -> pa.Table:
+        return self._made().of_users(users)
+
+    def arrow(self) -> pa.Table:
+        return self._made().arrow()
+
+    def like(self, rows: pa.Table) -> Table:
+        return self._made().like(rows)
 
 
 class Engine(ABC, Generic[B]):

@@ -9,6 +9,7 @@ from functools import reduce
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from topiclib import parquet
 from topiclib.engines.base import B, C, Engine, R, Sums, Table, add
@@ -21,18 +22,36 @@ def cores() -> int:
 
 class LocalTable(Table):
     def __init__(self, batches: Callable[[], Iterable[pa.RecordBatch]], schema: pa.Schema) -> None:
-        self._batches = batches
+        self.batches = batches
         self._schema = schema
 
     @classmethod
     def of(cls, rows: pa.Table) -> LocalTable:
         return cls(rows.to_batches, rows.schema)
 
+    @property
+    def schema(self) -> pa.Schema:
+        return self._schema
+
     def frame(self) -> pd.DataFrame:
-        return pa.Table.from_batches(self._batches(), self._schema).to_pandas(date_as_object=False)
+        return self.arrow().to_pandas(date_as_object=False)
+
+    def arrow(self) -> pa.Table:
+        return pa.Table.from_batches(self.batches(), self._schema)
+
+    def like(self, rows: pa.Table) -> Table:
+        return LocalTable.of(rows)
+
+    def map(self, task: Callable[[pa.RecordBatch], Iterator[pa.RecordBatch]], schema: pa.Schema) -> Table:
+        return LocalTable(lambda: (made for batch in self.batches() for made in task(batch)), schema)
+
+    def of_users(self, users: pa.Array) -> pa.Table:
+        wanted = users.cast(pa.string())
+        found = (batch.filter(pc.is_in(batch["user"].cast(pa.string()), wanted)) for batch in self.batches())
+        return pa.Table.from_batches(found, self._schema)
 
     def write(self, folder: Folder) -> None:
-        parquet.write(folder, self._batches(), self._schema)
+        parquet.write(folder, self.batches(), self._schema)
 
 
 class LocalEngine(Engine[B]):

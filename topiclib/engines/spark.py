@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 from pyspark import RDD, Broadcast, StorageLevel
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 import topiclib.spark  # noqa: F401 (quiets a warning)
 from topiclib.engines.base import B, C, Engine, R, Sums, Table, add
@@ -27,6 +27,26 @@ class SparkTable(Table):
 
     def write(self, folder: Folder) -> None:
         self._rows.write.parquet(folder.spark_path())
+
+    @property
+    def schema(self) -> pa.Schema:
+        return to_arrow_schema(self._rows.schema)
+
+    def map(self, task: Callable[[pa.RecordBatch], Iterator[pa.RecordBatch]], schema: pa.Schema) -> Table:
+        shared = self._rows.sparkSession.sparkContext.broadcast(task)
+        return SparkTable(self._rows.mapInArrow(partial(_map_batches, shared), from_arrow_schema(schema)))
+
+    def of_users(self, users: pa.Array) -> pa.Table:
+        wanted = self._rows.sparkSession.createDataFrame(pa.table({"wanted": users.cast(pa.string())}))
+        return self._rows.join(
+            wanted, self._rows["user"].cast("string") == wanted["wanted"], "semi"
+        ).toArrow()
+
+    def arrow(self) -> pa.Table:
+        return self._rows.toArrow()
+
+    def like(self, rows: pa.Table) -> Table:
+        return SparkTable(self._rows.sparkSession.createDataFrame(rows))
 
 
 class SparkEngine(Engine[B]):
@@ -92,6 +112,13 @@ def _run(task: Broadcast[Callable[[Any], R]], block: Any) -> R:
     function = task.value
     _freeze_imports()
     return function(block)
+
+
+def _map_batches(
+    task: Broadcast[Callable[[pa.RecordBatch], Iterator[pa.RecordBatch]]], batches: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        yield from task.value(batch)
 
 
 def _build(task: Broadcast[Callable[[pa.Table], B]], rows: Iterator[Any]) -> Iterator[B]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 FIRST_DAY = np.datetime64("2025-01-01")
+BURSTS = (0.05, 0.5)  # the Beta of a bursty λ
 
 
 class Simulation(NamedTuple):
@@ -16,7 +17,11 @@ class Simulation(NamedTuple):
     counts: pd.DataFrame  # day, user, page, count
     topics: np.ndarray  # (topics, pages)
     mixes: np.ndarray  # (users, days, topics)
-    mobility: np.ndarray  # (users,)
+    mobility: np.ndarray  # (users,) or, in the bursty form, (users, days)
+
+    @property
+    def mean_mobility(self) -> np.ndarray:
+        return self.mobility.reshape(len(self.mixes), -1).mean(axis=1)
 
 
 def short_visits(seed: int, documents: int = 100_000, pages: int = 5_000, topics: int = 20) -> Simulation:
@@ -31,19 +36,32 @@ def short_visits(seed: int, documents: int = 100_000, pages: int = 5_000, topics
 
 def classic(seed: int) -> Simulation:
     """20 slow users and 20 pages: the topics are barely identified."""
-    return own_taste(seed, mobility=np.arange(1, 21) / 400, pages=20)
+    return drifting(seed, mobility=np.arange(1, 21) / 400, pages=20)
 
 
 def wide(seed: int) -> Simulation:
     """200 users, from nearly still to nearly memoryless, and 200 pages."""
-    return own_taste(seed, mobility=np.geomspace(0.01, 0.8, 200), pages=200)
+    return drifting(seed, mobility=np.geomspace(0.01, 0.8, 200), pages=200)
 
 
-def own_taste(seed: int, mobility: np.ndarray, pages: int, days: int = 31) -> Simulation:
+def shared(seed: int) -> Simulation:
+    """The wide design with one taste for all."""
+    return drifting(seed, mobility=np.geomspace(0.01, 0.8, 200), pages=200, own_taste=False)
+
+
+def bursty(seed: int, users: int = 200) -> Simulation:
+    """The wide design with a new λ on each day."""
+    return drifting(seed, mobility=np.random.default_rng([seed, 1]).beta(*BURSTS, (users, 31)), pages=200)
+
+
+def drifting(
+    seed: int, mobility: np.ndarray, pages: int, days: int = 31, own_taste: bool = True
+) -> Simulation:
     """Five topics, and users who are there every day with about 150 views."""
     rng = np.random.default_rng(seed)
     phi = rng.dirichlet(np.full(pages, 0.2), size=5)
-    tastes = rng.permuted(np.tile([0.2, 0.2, 0.2, 1, 2], (len(mobility), 1)), axis=1)
+    tastes = np.tile([0.2, 0.2, 0.2, 1, 2], (len(mobility), 1))
+    tastes = rng.permuted(tastes, axis=1) if own_taste else tastes
     mixes = drift_paths(rng, rng.dirichlet(np.ones(5), size=len(mobility)), tastes, mobility, days)
     lengths = rng.lognormal(5, 0.3, size=mixes.shape[:2]).round()
     return Simulation(draw_counts(rng, phi, mixes, lengths), phi, mixes, mobility)
@@ -53,10 +71,10 @@ def drift_paths(
     rng: np.random.Generator, first: np.ndarray, tastes: np.ndarray, mobility: np.ndarray, days: int
 ) -> np.ndarray:
     """(users, days, topics) from θ_t = (1 − λ) θ_{t−1} + λ π_t, with π_t ~ Dir(the user's tastes)."""
-    step = mobility[:, None]
+    steps = np.broadcast_to(mobility.reshape(len(first), -1), (len(first), days))
     path = [first]
-    for _ in range(days - 1):
-        direction = rng.gamma(tastes)
+    for day in range(1, days):
+        direction, step = rng.gamma(tastes), steps[:, day, None]
         path.append((1 - step) * path[-1] + step * direction / direction.sum(axis=1, keepdims=True))
     return np.stack(path, axis=1)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array
-from scipy.stats import spearmanr
+from scipy.stats import rankdata, spearmanr
 
 from topiclib.evaluation.designs import FIRST_DAY, Simulation
 
@@ -20,6 +20,10 @@ class Recovery(NamedTuple):
     mix_distance: float  # of θ, with topics matched by optimal assignment
     mobility_correlation: float  # Spearman's
     mobility_error: float  # mean absolute
+    mix_coverage: float  # of the 80% intervals
+    mobility_coverage: float
+    topic_coverage: float  # among pages of probability 0.001 or more
+    jump_auc: float  # for days with λ > 0.5; NaN unless the fit and the truth are bursty
 
 
 def topic_matrix(topics: pd.DataFrame, n_pages: int) -> np.ndarray:
@@ -53,13 +57,35 @@ def completion_perplexity(
 def recovery(truth: Simulation, topics: pd.DataFrame, mixes: pd.DataFrame, users: pd.DataFrame) -> Recovery:
     phi = topic_matrix(topics, truth.topics.shape[1])
     _, match = linear_sum_assignment(np.abs(truth.topics[:, None] - phi[None]).sum(axis=2))
-    fitted = mixes.pivot(index=["user", "day"], columns="topic", values="weight")
-    days = (fitted.index.get_level_values("day") - FIRST_DAY).days
-    true_theta, theta = truth.mixes[fitted.index.get_level_values("user"), days], fitted.to_numpy()
-    true_mobility = truth.mobility[users["user"]]
+    true_topic = np.argsort(match)
+    fitted = mixes.pivot(index=["user", "day"], columns="topic")
+    user, day = fitted.index.get_level_values("user"), (fitted.index.get_level_values("day") - FIRST_DAY).days
+    true_theta, theta = truth.mixes[user, day], fitted["weight"].to_numpy()
+    true_mobility, true_phi = (
+        truth.mean_mobility[users["user"]],
+        truth.topics[true_topic[topics["topic"]], topics["page"]],
+    )
+    jump_auc = np.nan
+    if "jump" in mixes and truth.mobility.ndim == 2:
+        jumped, ranks = truth.mobility[user, day][day > 0] > 0.5, rankdata(fitted["jump"][0][day > 0])
+        jump_auc = (ranks[jumped].mean() - (jumped.sum() + 1) / 2) / (~jumped).sum()
     return Recovery(
-        page_distance=float(np.abs(theta @ phi - true_theta @ truth.topics).sum(axis=1).mean() / 2),
+        page_distance=page_distance(truth.topics, true_theta, phi, theta),
         mix_distance=float(np.abs(theta[:, match] - true_theta).sum(axis=1).mean() / 2),
         mobility_correlation=float(spearmanr(true_mobility, users["mobility"]).statistic),
         mobility_error=float(np.abs(true_mobility - users["mobility"]).mean()),
+        mix_coverage=_coverage(fitted["low"], true_theta[:, true_topic], fitted["high"]),
+        mobility_coverage=_coverage(users["mobility_low"], true_mobility, users["mobility_high"]),
+        topic_coverage=_coverage(
+            *(values[true_phi >= 1e-3] for values in (topics["low"], true_phi, topics["high"]))
+        ),
+        jump_auc=float(jump_auc),
     )
+
+
+def page_distance(true_phi: np.ndarray, true_theta: np.ndarray, phi: np.ndarray, theta: np.ndarray) -> float:
+    return float(np.abs(theta @ phi - true_theta @ true_phi).sum(axis=-1).mean() / 2)
+
+
+def _coverage(low: pd.DataFrame, truth: np.ndarray, high: pd.DataFrame) -> float:
+    return float(((low.to_numpy() <= truth) & (truth <= high.to_numpy())).mean())

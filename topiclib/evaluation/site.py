@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from topiclib.errors import InputError
-from topiclib.evaluation.designs import FIRST_DAY, Simulation, draw_counts, drift_paths
+from topiclib.evaluation.designs import BURSTS, FIRST_DAY, Simulation, draw_counts, drift_paths
 
 SECTIONS = {
     "cooking": "sourdough ramen curry pickles risotto tacos dumplings crème-brûlée",
@@ -57,8 +57,8 @@ PAGES = np.array(
 )
 
 
-def simulate_site(users: int, days: int, seed: int) -> Simulation:
-    """The own-taste drift model. Each topic is one section of the site, and the pages that all share."""
+def simulate_site(users: int, days: int, seed: int, form: str = "own-taste") -> Simulation:
+    """The drift model. Each topic is one section of the site, and the pages that all share."""
     rng, n_topics = np.random.default_rng(seed), len(SECTIONS)
     per_section = (len(PAGES) - len(SHARED_PAGES)) // n_topics
     own = rng.gamma(4, size=(n_topics, per_section)) / (np.arange(per_section) + 3)
@@ -71,6 +71,10 @@ def simulate_site(users: int, days: int, seed: int) -> Simulation:
     tastes = 0.02 + 2 * rng.dirichlet(np.linspace(0.6, 0.2, n_topics), size=users)
     first = rng.gamma(tastes) + 1e-9
     mobility = np.exp(rng.uniform(np.log(0.02), np.log(0.7), users))
+    if form == "shared":
+        tastes = np.broadcast_to(tastes.mean(axis=0), tastes.shape)
+    if form == "bursty":
+        mobility = rng.beta(*BURSTS, (users, days))
     mixes = drift_paths(rng, first / first.sum(axis=1, keepdims=True), tastes, mobility, days)
     active = rng.random((users, days)) < rng.beta(1, 1.5, (users, 1))
     active[0] = True
@@ -78,14 +82,16 @@ def simulate_site(users: int, days: int, seed: int) -> Simulation:
     return Simulation(draw_counts(rng, topics, mixes, lengths), topics, mixes, mobility)
 
 
-def write_site(folder: Path, users: int, days: int, seed: int, day_done: Callable[[int], None]) -> int:
+def write_site(
+    folder: Path, users: int, days: int, seed: int, form: str, day_done: Callable[[int], None]
+) -> int:
     """Writes logs/ and truth/, over an earlier simulation if there is one. Returns the number of lines."""
     if users * days > MAX_USER_DAYS:
         raise InputError(
             f"{users:,} users × {days:,} days is past the simulator's limit of {MAX_USER_DAYS:,}"
         )
     _clear(folder)
-    truth, rng = simulate_site(users, days, seed), np.random.default_rng([seed, 1])
+    truth, rng = simulate_site(users, days, seed, form), np.random.default_rng([seed, 1])
     addresses = np.array([_address(user) for user in range(users)])
     total = 0
     for number, (day, counts) in enumerate(truth.counts.groupby("day"), 1):
@@ -155,15 +161,20 @@ def _truth_tables(truth: Simulation, addresses: np.ndarray) -> dict[str, pd.Data
     counts, n_topics = truth.counts, len(SECTIONS)
     topic, page = np.nonzero(truth.topics)
     visits = counts[["day", "user"]].drop_duplicates()
-    weights = truth.mixes[visits["user"], (visits["day"] - FIRST_DAY).dt.days]
+    user, day = visits["user"], (visits["day"] - FIRST_DAY).dt.days
     mixes = visits.loc[visits.index.repeat(n_topics)]
-    active_days = visits["user"].value_counts().sort_index()
+    mixes = mixes.assign(
+        topic=np.tile(np.arange(n_topics), len(visits)), weight=truth.mixes[user, day].ravel()
+    )
+    if truth.mobility.ndim == 2:
+        mixes["jump"] = np.repeat((truth.mobility[user, day] > 0.5) & (day > 0).to_numpy(), n_topics).astype(
+            float
+        )
+    users = user.value_counts().sort_index().rename("active_days").reset_index()
     tables = {
         "counts": counts.assign(page=PAGES[counts["page"]]),
-        "mixes": mixes.assign(topic=np.tile(np.arange(n_topics), len(visits)), weight=weights.ravel()),
-        "users": active_days.rename("active_days")
-        .reset_index()
-        .assign(mobility=truth.mobility[active_days.index]),
+        "mixes": mixes,
+        "users": users.assign(mobility=truth.mean_mobility[users["user"]]),
     }
     return {
         **{name: table.assign(user=addresses[table["user"]]) for name, table in tables.items()},

@@ -30,6 +30,7 @@ USUAL_NAMES = {
     "user": "user userid visitor visitorid customer customerid username clientid client ip clientip",
     "page": "page pagepath path url pageurl uri pageid item itemid product productid",
     "count": "count counts views pageviews hits",
+    "title": "title pagetitle",
 }
 
 Positions = tuple[tuple[str, int], ...]  # each role that has a column, with that column's position

@@ -110,4 +110,6 @@ def _views(requests: DataFrame, settings: Settings) -> DataFrame:
         after=F.col("reason"),
     )
     example = F.coalesce("example", rows.example(F.col("target")))
-    return views.withColumn("reason", reason).withColumns({"example": example, "count": F.col("lines")})
+    return views.withColumn("reason", reason).withColumns(
+        {"example": example, "count": F.col("lines"), "title": F.lit("")}
+    )

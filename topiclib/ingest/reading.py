@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 from topiclib.errors import InputError, TopiclibError
 from topiclib.files import Folder, escape_glob, local_path
-from topiclib.ingest import daily, logs, tables, users
+from topiclib.ingest import daily, logs, tables, titles, users
 from topiclib.ingest.accounts import Account
 from topiclib.ingest.layouts import Csv, Layout, Log, merged
 from topiclib.ingest.plan import Entry, Plan
@@ -37,6 +37,8 @@ def count_views(spark: SparkSession, write: Transaction, plan: Plan, settings: S
         accounts = _accounts(events, entries)
         if new_days := {day for entry in entries for day in entry.source.days}:
             daily.rewrite_days(write, _shares(events, entries, write, settings), new_days, plan.replaced)
+            if any("title" in dict(getattr(entry.layout, "positions", ())) for entry in entries):
+                titles.store(write, events)
         return accounts
     except Exception as error:
         failed = failures.is_from_spark(error) and re.search(
@@ -88,7 +90,7 @@ def _events(
         )
     return (
         union(frames)
-        .groupBy("source", "reason", "day", "user", "is_address", "page", "example")
+        .groupBy("source", "reason", "day", "user", "is_address", "page", "title", "example")
         .agg(F.sum("count").alias("count"), F.sum("lines").alias("lines"))
     )
 

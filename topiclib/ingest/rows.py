@@ -44,7 +44,10 @@ def result(rows: DataFrame) -> DataFrame:
     return rows.select(
         "source",
         F.coalesce("reason", F.lit(Reason.VIEW.value)).alias("reason"),
-        *(F.when(view, F.col(name)).alias(name) for name in ("day", "user", "is_address", "page", "count")),
+        *(
+            F.when(view, F.col(name)).alias(name)
+            for name in ("day", "user", "is_address", "page", "title", "count")
+        ),
         "lines",
         "example",
     )

@@ -32,8 +32,12 @@ def read(
         else _parquet_cells(spark, folder, layout, files)
         for folder, layout in folders.items()
     ]
+    defaults = {"count": F.lit("1"), "title": F.lit("")}
     cells = rows.union(
-        [frame if "count" in frame.columns else frame.withColumn("count", F.lit("1")) for frame in frames]
+        [
+            frame.withColumns({name: value for name, value in defaults.items() if name not in frame.columns})
+            for frame in frames
+        ]
     )
     day_first = _day_first(cells, settings.input.date_order, files)
     return rows.result(_events(times.with_day(cells, day_first, settings.input.timezone), settings))

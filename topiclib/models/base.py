@@ -2,33 +2,34 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import os
 import warnings
 from abc import ABC, abstractmethod
+from functools import partial
 from numbers import Integral, Real
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Literal, Self, get_args
 
 import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
 
 from topiclib.corpus import Corpus
+from topiclib.corpus.base import day_number
+from topiclib.corpus.layout import Window
+from topiclib.corpus.local import checked_days, checked_keys
 from topiclib.engines import Table
 from topiclib.errors import ConvergenceWarning, InputError, TopiclibError
 from topiclib.files import open_folder
-from topiclib.models import saved, tables
+from topiclib.models import choice, saved, tables
 from topiclib.models.convergence import Callback, Monitor
+from topiclib.models.forecast import serving
+from topiclib.models.mixer import Mixer
+from topiclib.models.results import Factors, tables_of
 from topiclib.models.saved import Fitted, Record
 
 MAX_TOPIC_PAGES = 100_000_000  # a pass sends this many float64 sums back from each block
-
-
-class Factors(NamedTuple):
-    """What a fit loop hands back, with its topics in their final order."""
-
-    topics: np.ndarray  # (pages, topics), columns sum to one
-    topic_views: np.ndarray  # (topics,) expected views
-    mixes: Table
-    users: Table
-    learned: dict[str, Any]  # the model's other parameters, as JSON values
+MAX_RECOMMENDED = 1_000
 
 
 class TopicModel(ABC):
@@ -39,11 +40,17 @@ class TopicModel(ABC):
     """
 
     kind: ClassVar[str]
+    _pools_days: ClassVar[bool] = False  # whether a user's days inform each other
 
     def __init__(
-        self, n_topics: int = 10, seed: int = 0, *, max_iterations: int = 200, tolerance: float = 1e-4
+        self,
+        n_topics: int | Literal["auto"] = "auto",
+        seed: int = 0,
+        *,
+        max_iterations: int = 200,
+        tolerance: float = 1e-4,
     ) -> None:
-        self.n_topics = _whole("n_topics", n_topics, least=1)
+        self.n_topics = n_topics if n_topics == "auto" else _whole("n_topics", n_topics, least=1)
         self.seed = _whole("seed", seed, least=0)
         self.max_iterations = _whole("max_iterations", max_iterations, least=1)
         if not (isinstance(tolerance, Real) and tolerance >= 0):
@@ -52,20 +59,23 @@ class TopicModel(ABC):
         self._result: Fitted | None = None
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}(n_topics={self.n_topics}, seed={self.seed})"
+        return f"{type(self).__name__}(n_topics={self.n_topics!r}, seed={self.seed})"
 
     def fit(self, corpus: Corpus, *, callback: Callback | None = None) -> Self:
         """Fits from scratch. `callback(iteration, objective)` is called after each iteration."""
-        if not isinstance(corpus, Corpus):
-            raise InputError(f"fit takes a Corpus, not {type(corpus).__name__}: use Corpus.from_frame")
-        _check_capacity(corpus, self.n_topics)
+        _check_corpus(corpus)
+        if isinstance(self.n_topics, int):
+            n_topics, curve = self.n_topics, dict[int, float]()
+        else:
+            n_topics, curve = choice.choose(corpus, self.seed, _capacity(corpus), self._pools_days)
+        _check_capacity(corpus, n_topics)
         monitor = Monitor(self.max_iterations, self.tolerance, callback)
-        factors = self._fit(corpus, monitor)
+        factors = self._fit(corpus, n_topics, monitor)
         record = Record(
             kind=self.kind,
             arguments=self._arguments(),
             corpus={
-                "pages": len(factors.topics),
+                "pages": len(factors.page_counts),
                 "pruned_views": corpus._pruned_views,
                 **corpus._size._asdict(),
             },
@@ -73,11 +83,11 @@ class TopicModel(ABC):
             last_day=corpus._days[1],
             objectives=monitor.objectives,
             converged=monitor.converged,
-            topic_shares=(factors.topic_views / factors.topic_views.sum()).tolist(),
+            topic_shares=factors.shares.tolist(),
+            topic_curve=curve,
             learned=factors.learned,
         )
-        topics = corpus._blocks().small_table(tables.topics(factors.topics, corpus._vocabulary.pages))
-        self._result = Fitted(record, {"topics": topics, "mixes": factors.mixes, "users": factors.users})
+        self._result = Fitted(record, tables_of(factors, corpus), mixer=factors.mixer)
         if not monitor.converged:
             message = f"the fit stopped at its cap of {self.max_iterations} iterations before it converged"
             warnings.warn(f"{message}; raise max_iterations", ConvergenceWarning, stacklevel=2)
@@ -95,6 +105,46 @@ class TopicModel(ABC):
         """user, active_days, and what else the model knows of a user."""
         return self._fitted.tables["users"].frame()
 
+    def labels(self) -> Any:
+        """topic, label, share. A label names the topic's most distinctive pages, by title if any."""
+        return self._fitted.tables["labels"].frame()
+
+    def trends(self, by: Window = "day") -> Any:
+        """day, topic, share, views. A week, month or year is named by its first day."""
+        if by not in get_args(Window):
+            raise InputError(f"by must be one of {', '.join(get_args(Window))}, not {by!r}")
+        daily = self._fitted.tables["trends"]
+        return daily.like(tables.trends_by(daily.arrow(), by)).frame()
+
+    def transform(self, corpus: Corpus) -> Any:
+        """The `mixes` of another corpus, from its own views alone. Pages that the model lacks are ignored."""
+        _check_corpus(corpus)
+        pages = self._pages
+        page_ids = serving.positions(corpus._vocabulary.pages, pages.names)
+        if (page_ids < 0).all():
+            raise InputError("the corpus has none of the model's pages")
+        return tables.mixes(corpus._blocks(), self._mixer(pages.topics), corpus._user_type, page_ids).frame()
+
+    def forecast(self, rows: Any) -> np.ndarray:
+        """P(page | user, day) for each row of a frame, for days after the fit.
+
+        An unknown user gets the population's forecast, and an unknown page gets 0.
+        """
+        keys = checked_keys(rows)
+        if not len(keys):
+            return np.empty(0)
+        self._later_day(pc.min(keys["day"]).as_py())
+        return serving.probabilities(
+            keys, self._pages, self._fitted.tables["profiles"], self._fitted.record.newcomer
+        )
+
+    def recommend(self, n: int = 10, *, seen: bool = True, day: dt.date | str | None = None) -> Any:
+        """user, rank, page, probability: each user's `n` likeliest pages, by default for the next day.
+
+        With seen=False, pages that the user has already opened are left out.
+        """
+        return self._recommendations(n, seen, day).frame()
+
     @property
     def converged(self) -> bool:
         return self._fitted.record.converged
@@ -109,7 +159,34 @@ class TopicModel(ABC):
         saved.write(self._fitted, open_folder(path))
 
     @abstractmethod
-    def _fit(self, corpus: Corpus, monitor: Monitor) -> Factors: ...
+    def _fit(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Factors: ...
+
+    @abstractmethod
+    def _mixer(self, topics: np.ndarray) -> Mixer:
+        """From these topics and what the record holds."""
+
+    @property
+    def _pages(self) -> serving.Pages:
+        return serving.Pages.from_table(self._fitted.tables["pages"].arrow())
+
+    def _recommendations(
+        self, n: int, seen: bool, day: dt.date | str | None, profiles: Table | None = None
+    ) -> Table:
+        if _whole("n", n, least=1) > MAX_RECOMMENDED:
+            raise InputError(f"{n:,} pages for each user is past the limit of {MAX_RECOMMENDED:,}")
+        pages, profiles = self._pages, profiles or self._fitted.tables["profiles"]
+        task = partial(serving.recommend, pages=pages, day=self._later_day(day), n=n, seen=seen)
+        return profiles.map(
+            task, serving.recommendation_schema(profiles.schema.field("user").type, pages.names.type)
+        )
+
+    def _later_day(self, day: dt.date | str | None) -> int:
+        last = self._fitted.record.last_day
+        if day is None:
+            return day_number(last) + 1
+        if (date := checked_days(pd.Series([day]))[0].as_py()) <= last:
+            raise InputError(f"forecasts are for days after the fit's last, {last}, and not for {date}")
+        return day_number(date)
 
     def _arguments(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
@@ -121,25 +198,28 @@ class TopicModel(ABC):
         return self._result
 
 
-def largest_first(page_counts: np.ndarray) -> np.ndarray:
-    """The order of topics by views. Shares equal to rounding error keep their order, on any engine."""
-    return np.argsort(-(page_counts.sum(axis=0) / page_counts.sum()).round(6), kind="stable")
-
-
 def _whole(name: str, value: Any, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
         raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}")
     return int(value)
 
 
+def _check_corpus(corpus: Any) -> None:
+    if not isinstance(corpus, Corpus):
+        raise InputError(f"expected a Corpus, not {type(corpus).__name__}: use Corpus.from_frame")
+
+
+def _capacity(corpus: Corpus) -> int:
+    return min(len(corpus._vocabulary.pages), corpus._size.documents - corpus._size.empty_documents)
+
+
 def _check_capacity(corpus: Corpus, n_topics: int) -> None:
-    pages, documents = len(corpus._vocabulary.pages), corpus._size.documents - corpus._size.empty_documents
-    if n_topics > min(pages, documents):
+    pages, most = len(corpus._vocabulary.pages), _capacity(corpus)
+    if n_topics > most:
         advice = ", or lower vocabulary.min_users to keep more pages" if corpus._pruned_views else ""
         raise InputError(
-            f"{n_topics:,} topics are more than the data can hold "
-            f"(pages: {pages:,}, user-days: {documents:,}): "
-            f"ask for {min(pages, documents):,} or fewer{advice}"
+            f"{n_topics:,} topics are more than the data can hold, which is its number of "
+            f"{'pages' if most == pages else 'user-days'}: ask for {most:,} or fewer{advice}"
         )
     if n_topics * pages > MAX_TOPIC_PAGES:
         raise InputError(

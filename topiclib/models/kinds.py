@@ -20,9 +20,12 @@ KINDS: dict[str, type[TopicModel]] = {"drift": DriftModel, "lda": LDA}
 
 def load(path: str | os.PathLike[str], spark: SparkSession | None = None) -> TopicModel:
     """Opens a saved model. Its tables are read into pandas or, given a session, are lazy Spark frames."""
-    fitted = saved.read(open_folder(path), spark)
+    return restored(saved.read(open_folder(path), spark))
+
+
+def restored(fitted: saved.Fitted) -> TopicModel:
     if fitted.record.kind not in KINDS:
-        raise InputError(f"{path} holds a {fitted.record.kind!r} model: upgrade topiclib to open it")
+        raise InputError(f"this is a {fitted.record.kind!r} model: upgrade topiclib to open it")
     model = KINDS[fitted.record.kind](**fitted.record.arguments)
     model._result = fitted
     return model

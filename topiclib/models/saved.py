@@ -1,7 +1,7 @@
 """A fitted model as files: JSON and Parquet, never pickle.
 
     model-00000001.json          the record; written last, so a model is whole once it is there
-    00000001/<table>/*.parquet   topics, mixes and users
+    00000001/<table>/*.parquet   one folder for each of TABLES
 
 Saving over a model writes the next number and then deletes the last, so a failed save loses nothing.
 """
@@ -10,20 +10,27 @@ from __future__ import annotations
 
 import datetime as dt
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 from pydantic import BaseModel
 
 from topiclib import parquet, records
 from topiclib.engines import Table
+from topiclib.engines.local import LocalTable
 from topiclib.errors import InputError
 from topiclib.files import Folder, escape_glob
+from topiclib.models.mixer import Mixer
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 FORMAT_VERSION = 1
-TABLES = ("topics", "mixes", "users")
+SMALL_TABLES = ("topics", "labels", "trends")
+USER_TABLES = ("mixes", "users", "profiles")
+DRIVER_TABLES = ("pages", "weights")  # the forecast's, which never go to Spark
+TABLES = (*SMALL_TABLES, *USER_TABLES, *DRIVER_TABLES)
 _PREFIX = "model-"
 _OWN_FILE = re.compile(rf"{_PREFIX}\d{{8}}\.json|(\d{{8}})/.*|\..*")
 
@@ -40,13 +47,20 @@ class Record(BaseModel):
     objectives: list[float]
     converged: bool
     topic_shares: list[float]
+    topic_curve: dict[int, float]  # held-out perplexity by number of topics, where that was chosen
     learned: dict[str, Any]
+
+    @property
+    def newcomer(self) -> np.ndarray:
+        """The mix expected of an unknown user."""
+        return np.array(self.learned.get("mean", self.topic_shares))
 
 
 class Fitted(NamedTuple):
     record: Record
     tables: dict[str, Table]
     lazily_from: str | None = None  # the folder that the tables are still to be read from
+    mixer: Mixer | None = None  # in the process that fitted it
 
 
 def write(fitted: Fitted, folder: Folder) -> None:
@@ -71,17 +85,17 @@ def write(fitted: Fitted, folder: Folder) -> None:
         folder.delete(f"{stale:08d}")
 
 
-def read(folder: Folder, spark: SparkSession | None = None) -> Fitted:
-    record, tables = read_record(folder), tables_folder(folder)
-    if spark is None:
-        from topiclib.engines.local import LocalTable
+def read(folder: Folder, spark: SparkSession | None = None, names: Sequence[str] = TABLES) -> Fitted:
+    record, stored = read_record(folder), tables_folder(folder)
 
-        return Fitted(record, {name: LocalTable.of(parquet.read(tables / name)) for name in TABLES})
+    def table(name: str) -> Table:
+        if spark is None or name in DRIVER_TABLES:
+            return LocalTable.of(parquet.read(stored / name))
+        from topiclib.engines.spark import SparkTable
 
-    from topiclib.engines.spark import SparkTable
+        return SparkTable(spark.read.parquet(escape_glob(stored.spark_path(name))))
 
-    frames = {name: spark.read.parquet(escape_glob(tables.spark_path(name))) for name in TABLES}
-    return Fitted(record, {name: SparkTable(frame) for name, frame in frames.items()}, str(tables))
+    return Fitted(record, {name: table(name) for name in names}, str(stored) if spark else None)
 
 
 def read_record(folder: Folder) -> Record:

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast, get_args
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,20 +14,34 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from topiclib import parquet
+from topiclib.corpus.layout import Window
 from topiclib.errors import InputError
 from topiclib.models import saved
+from topiclib.models.tables import trends_by
 from topiclib.storage.manifest import table_folder
 from topiclib.storage.workspace import Snapshot
 
-TABLES = ("counts", "hyperedges", "ingest", *saved.TABLES)
+MODEL_TABLES = (*saved.SMALL_TABLES, "mixes", "users")
+TABLES = ("counts", "hyperedges", "ingest", *MODEL_TABLES, "evaluation")
 
 
-def table_batches(workspace: Snapshot, table: str) -> Iterator[pa.RecordBatch]:
+def table_batches(workspace: Snapshot, table: str, by: str | None = None) -> Iterator[pa.RecordBatch]:
     if table not in TABLES:
         raise InputError(f"there is no table {table!r}; the tables are {', '.join(TABLES)}")
-    if table in saved.TABLES:
+    if by and (table != "trends" or by not in get_args(Window)):
+        raise InputError(f"--by is for trends, and takes one of {', '.join(get_args(Window))}")
+    if table in MODEL_TABLES:
         saved.read_record(workspace.model_folder())  # refuses a newer format
-        return parquet.batches(saved.tables_folder(workspace.model_folder()) / table)
+        folder = saved.tables_folder(workspace.model_folder()) / table
+        return (
+            iter(trends_by(parquet.read(folder), cast(Window, by)).to_batches())
+            if by
+            else parquet.batches(folder)
+        )
+    if table == "evaluation":
+        if not workspace.manifest.evaluation:
+            raise InputError("there are no scores since the last fit: run `topiclib evaluate` first")
+        return parquet.batches(workspace.folder / table_folder(table, workspace.manifest.evaluation))
     workspace.require_counts()
     if table == "ingest":
         return parquet.batches(workspace.folder / table_folder(table, str(workspace.manifest.accounts)))

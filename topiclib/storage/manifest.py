@@ -11,7 +11,12 @@ from pydantic import BaseModel
 FORMAT_VERSION = 1
 
 DAILY_TABLES = ("shares", "counts", "hyperedges")
-ACCOUNT_TABLES = ("sources", "ingest")
+WHOLE_TABLES = {
+    "sources": "accounts",
+    "ingest": "accounts",
+    "titles": "titles",
+    "evaluation": "evaluation",
+}  # and the fields that name their writes
 
 SOURCE_SCHEMA = pa.schema(
     {
@@ -63,6 +68,8 @@ class Manifest(BaseModel):
     pseudonymize: str | None = None
     days: dict[dt.date, Day] = {}
     accounts: str | None = None  # the write that holds `sources` and `ingest`
+    titles: str | None = None
+    evaluation: str | None = None
     model: str | None = None
     pinned_models: list[str] = []  # MLflow runs point to their per-user factors
 
@@ -70,10 +77,12 @@ class Manifest(BaseModel):
         daily = {
             day_folder(table, day, held.write) for day, held in self.days.items() for table in DAILY_TABLES
         }
-        accounts = {table_folder(table, self.accounts) for table in ACCOUNT_TABLES if self.accounts}
-        return (
-            daily | accounts | {model_folder(write) for write in (self.model, *self.pinned_models) if write}
-        )
+        whole = {
+            table_folder(table, write)
+            for table, field in WHOLE_TABLES.items()
+            if (write := getattr(self, field))
+        }
+        return daily | whole | {model_folder(write) for write in (self.model, *self.pinned_models) if write}
 
     def changed(self, **fields: Any) -> Manifest:
         return self.model_copy(update=fields)

@@ -1,4 +1,4 @@
-"""Logs a stored fit to MLflow as one run."""
+"""Logs a stored fit, an evaluation, or both, to MLflow as one run."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ from topiclib.settings import Settings
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
+    from topiclib.evaluation.study import Evaluation
+
 LIBRARIES = ("pyspark", "mlflow", "numba", "numpy", "scipy", "pandas", "pyarrow", "crawler-user-agents")
 USER_TABLES = ("mixes", "users")
 
@@ -40,11 +42,12 @@ _ENVIRONMENT = {
 
 
 @dataclass(frozen=True)
-class Fit:
+class Work:
     """What a run records beside the model's own files."""
 
     name: str
-    model: Folder
+    model: Folder | None
+    evaluation: Evaluation | None
     settings: Settings
     engine: str
     input: dict[str, int]
@@ -65,11 +68,11 @@ def holds_location_only(model: Folder, settings: Settings) -> bool:
     return settings.mlflow.user_factors and size > settings.mlflow.user_factors_max_mb * 1e6
 
 
-def log_fit(fit: Fit, workspace: Folder) -> Run:
+def log(work: Work, workspace: Folder) -> Run:
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     home = local_path((workspace / "mlflow").spark_path())
-    uri = fit.settings.mlflow.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
+    uri = work.settings.mlflow.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
     uri = uri or f"sqlite:///{quote(str(home / 'mlflow.db'))}"
     try:
         from mlflow import MlflowClient
@@ -77,19 +80,20 @@ def log_fit(fit: Fit, workspace: Folder) -> Run:
         for name in ("mlflow", "alembic", "urllib3"):
             logging.getLogger(name).setLevel(logging.ERROR)
         client = MlflowClient(uri)
-        experiment = _experiment(client, fit.settings.mlflow.experiment, None if _is_server(uri) else home)
-        run = client.create_run(experiment, int(fit.started * 1000), run_name=fit.name).info.run_id
+        experiment = _experiment(client, work.settings.mlflow.experiment, None if _is_server(uri) else home)
+        run = client.create_run(experiment, int(work.started * 1000), run_name=work.name).info.run_id
         status = "FAILED"
         try:
-            _log_values(client, run, fit)
-            _log_factors(client, run, fit)
+            _log_values(client, run, work)
+            if work.model:
+                _log_factors(client, run, work.model, work.settings)
             status = "FINISHED"
         finally:
             client.set_terminated(run, status)
     except Exception as error:  # MLflow passes on whatever its database or HTTP library raises
         cause = without_password(" ".join(str(error).split()))[:300]
         raise TopiclibError(
-            f"the model is stored in the workspace, but logging to {without_password(uri)} failed: {cause}"
+            f"the result is stored in the workspace, but logging to {without_password(uri)} failed: {cause}"
         ) from None
     return Run(run, _browser(without_password(uri), experiment, run))
 
@@ -105,44 +109,58 @@ def _experiment(client: MlflowClient, name: str, home: Path | None) -> str:
     return client.create_experiment(name, (home / "artifacts").as_uri() if home else None, _EXPERIMENT_TAGS)
 
 
-def _log_values(client: MlflowClient, run: str, fit: Fit) -> None:
+def _log_values(client: MlflowClient, run: str, work: Work) -> None:
     from mlflow.entities import Metric, Param, RunTag
 
-    record, now = saved.read_record(fit.model), int(time.time() * 1000)
     # The two that are left out can hold passwords.
-    settings = fit.settings.model_dump(mode="json", exclude={"mlflow": {"tracking_uri"}, "spark": {"conf"}})
-    numbers: dict[str, float] = {
-        **{f"input.{name}": value for name, value in fit.input.items()},
-        **{f"corpus.{name}": value for name, value in record.corpus.items()},
-        **{f"seconds.{name}": value for name, value in fit.seconds.items()},
-        "iterations": len(record.objectives),
-        "converged": record.converged,
-    }
-    tags = {
-        **{f"version.{name}": number for name, number in _versions().items()},
-        "engine": fit.engine,
-        "first_day": record.first_day,
-        "last_day": record.last_day,
-        "mlflow.source.name": "topiclib",
-    }
-    metrics = [Metric(re.sub(r"[^\w.]+", "_", name), float(value), now, 0) for name, value in numbers.items()]
-    metrics += [Metric("objective", value, now, step) for step, value in enumerate(record.objectives, 1)]
+    settings = work.settings.model_dump(mode="json", exclude={"mlflow": {"tracking_uri"}, "spark": {"conf"}})
+    numbers: dict[str, Any] = {"input": work.input, "seconds": work.seconds}
+    tags: dict[str, Any] = {"version": _versions(), "engine": work.engine, "mlflow.source.name": "topiclib"}
+    curves: dict[str, dict[int, float]] = {}
+    if work.model:
+        record = saved.read_record(work.model)
+        numbers |= {
+            "corpus": record.corpus,
+            "topics": len(record.topic_shares),
+            "iterations": len(record.objectives),
+            "converged": record.converged,
+            "forecast": parquet.read(saved.tables_folder(work.model) / "weights").to_pylist()[0],
+        }
+        curves = {
+            "objective": dict(enumerate(record.objectives, 1)),
+            "perplexity_by_topics": record.topic_curve,
+        }
+        tags |= {"first_day": record.first_day, "last_day": record.last_day}
+        client.log_text(run, record.model_dump_json(indent=1), "model.json")
+    if scores := work.evaluation:
+        numbers["evaluation"] = {"users": scores.users, "views": scores.views, "days": scores.days} | {
+            row["method"]: {name: value for name, value in row.items() if isinstance(value, float)}
+            for row in scores.rows
+        }
+        tags["evaluation"] = {"cut": scores.cut, "verdict": " ".join(scores.verdict)}
+
+    now = int(time.time() * 1000)
+    metrics = [
+        Metric(re.sub(r"[^\w.]+", "_", name), float(value), now, 0) for name, value in flatten(numbers)
+    ]
+    metrics += [
+        Metric(name, value, now, step) for name, curve in curves.items() for step, value in curve.items()
+    ]
     client.log_batch(
         run,
         metrics=metrics,
         params=[Param(key, _text(value)) for key, value in flatten(settings)],
-        tags=[RunTag(key, str(value)) for key, value in tags.items()],
+        tags=[RunTag(key, str(value)) for key, value in flatten(tags)],
     )
     client.log_dict(run, settings, "settings.yaml")
-    client.log_text(run, record.model_dump_json(indent=1), "model.json")
-    client.log_text(run, fit.overview, "topics.txt")
+    client.log_text(run, work.overview, "summary.txt")
 
 
-def _log_factors(client: MlflowClient, run: str, fit: Fit) -> None:
-    folder, tables = saved.tables_folder(fit.model), ["topics"]
-    if not fit.settings.mlflow.user_factors:
+def _log_factors(client: MlflowClient, run: str, model: Folder, settings: Settings) -> None:
+    folder, tables = saved.tables_folder(model), list(saved.SMALL_TABLES)
+    if not settings.mlflow.user_factors:
         client.set_tag(run, "user_factors", "left out")
-    elif holds_location_only(fit.model, fit.settings):
+    elif holds_location_only(model, settings):
         client.set_tag(run, "user_factors", "by location")
         for table in USER_TABLES:
             client.set_tag(run, f"location.{table}", folder.spark_path(table))

@@ -17,8 +17,8 @@ from topiclib import __version__, parquet, records
 from topiclib.errors import InputError
 from topiclib.files import Folder, escape_glob, local_path
 from topiclib.storage.manifest import (
-    ACCOUNT_TABLES,
     DAILY_TABLES,
+    WHOLE_TABLES,
     Manifest,
     Source,
     day_folder,
@@ -70,10 +70,11 @@ class Snapshot:
             raise InputError(f"the workspace {self.folder} has no model yet: run `topiclib fit` first")
         return self.folder / model_folder(self.manifest.model)
 
-    def daily_batches(self, table: str) -> Iterator[pa.RecordBatch]:
+    def daily_batches(self, table: str, days: Iterable[dt.date] | None = None) -> Iterator[pa.RecordBatch]:
         """In order of day, without a JVM."""
-        for day, held in sorted(self.manifest.days.items()):
-            for batch in parquet.batches(self.folder / day_folder(table, day, held.write)):
+        held = self.manifest.days
+        for day in sorted(held if days is None else days):
+            for batch in parquet.batches(self.folder / day_folder(table, day, held[day].write)):
                 yield batch.add_column(0, "day", pa.repeat(pa.scalar(day), len(batch)))
 
     def daily_frame(
@@ -139,7 +140,7 @@ class Transaction(Snapshot):
                 self._discard(marked[1], keep=live_wholes)
 
     def _discard(self, write: str, keep: Collection[str] = ()) -> None:
-        tables = (table_folder(table, write) for table in (*DAILY_TABLES, *ACCOUNT_TABLES))
+        tables = (table_folder(table, write) for table in (*DAILY_TABLES, *WHOLE_TABLES))
         for name in (*tables, model_folder(write), f"tmp/{write}"):
             if name not in keep:
                 self.folder.delete(name)

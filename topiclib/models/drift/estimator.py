@@ -3,19 +3,29 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Literal, get_args
+
+import numpy as np
 
 from topiclib.corpus import Corpus
 from topiclib.corpus.base import Size
-from topiclib.models import tables
-from topiclib.models.base import Factors, TopicModel, largest_first
+from topiclib.corpus.blocks import Block
+from topiclib.corpus.sampling import pick_users
+from topiclib.engines import Engine
+from topiclib.errors import InputError
+from topiclib.models import intervals
+from topiclib.models.base import TopicModel
 from topiclib.models.compiled import padded
 from topiclib.models.convergence import Monitor
 from topiclib.models.drift import passes
-from topiclib.models.drift.population import GRID, Population
-from topiclib.models.lda.passes import topics_from
-from topiclib.models.lda.start import first_counts
+from topiclib.models.drift.population import Form, Population
+from topiclib.models.lda.passes import PAGE_PRIOR, topics_from
+from topiclib.models.lda.start import first_counts_pooled
+from topiclib.models.mixer import Columns
+from topiclib.models.results import Factors, largest_first
 
 REFRESH_EVERY = 5  # iterations; weighing each user's mobility costs several passes
+FIRST_ROUNDS = 3  # of learning the population, from its first guess
 SAMPLE_DAYS = 3_000  # user-days of returning users, and as many of one-day users, teach the population
 SAMPLE_USERS = 100  # but no fewer returning users than this
 
@@ -23,51 +33,68 @@ SAMPLE_USERS = 100  # but no fewer returning users than this
 class DriftModel(TopicModel):
     """Fixed topics, and mixes that move: θ_t = (1 − λ) θ_{t−1} + λ π_t.
 
-    Each user has a mobility λ, and a long-run taste around which the directions π_t are drawn.
-    `users()` adds mobility and its 80% interval, mobility_low and mobility_high.
+    In the form "own-taste", each user has a mobility λ, and a long-run taste around which the directions π_t
+    are drawn. In "shared", all have the same taste. In "bursty", λ is drawn anew each day.
     """
 
     kind = "drift"
+    _pools_days = True
 
-    def _fit(self, corpus: Corpus, monitor: Monitor) -> Factors:
+    def __init__(
+        self,
+        n_topics: int | Literal["auto"] = "auto",
+        seed: int = 0,
+        *,
+        form: Form = "own-taste",
+        max_iterations: int = 200,
+        tolerance: float = 1e-4,
+    ) -> None:
+        super().__init__(n_topics, seed, max_iterations=max_iterations, tolerance=tolerance)
+        if form not in get_args(Form):
+            raise InputError(f"form must be one of {', '.join(get_args(Form))}, not {form!r}")
+        self.form = form
+
+    def _fit(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Factors:
         blocks = stateless = corpus._blocks()
-        page_counts = first_counts(corpus, self.n_topics, self.seed)
+        page_counts = first_counts_pooled(corpus, n_topics, self.seed)
         topic_views = page_counts.sum(axis=0) + 1
-        population = Population.guess(topic_views / topic_views.sum())
+        population = Population.guess(self.form, topic_views / topic_views.sum())
         fractions = _sample_fractions(corpus._size)
-        pick = partial(passes.pick_users, seed=self.seed, fractions=fractions)
+        pick = partial(pick_users, seed=self.seed, fractions=fractions)
         while True:
             phi = padded(topics_from(page_counts))
             if monitor.iterations % REFRESH_EVERY == 0:
                 learn = partial(passes.learn_population, phi=phi, population=population, fractions=fractions)
-                population = blocks.gather(pick, learn)
+                population = blocks.gather(
+                    pick, partial(learn, rounds=1 if monitor.iterations else FIRST_ROUNDS)
+                )
                 previous = blocks
                 blocks = previous.map(partial(passes.refresh_mobility, phi=phi, population=population))
                 if previous is not stateless:
                     previous.release()
             sums = blocks.sum(partial(passes.expect, phi=phi, population=population))
-            page_counts = sums.page_counts
-            population = population._replace(mean=sums.user_mixes / sums.user_mixes.sum(), worth=sums.worth)
+            page_counts, population = sums.page_counts, sums.applied_to(population)
             if monitor.done(sums.log_probability / sums.views, span=REFRESH_EVERY):
                 break
 
         order = largest_first(page_counts)
         page_counts, population = page_counts[:, order], population._replace(mean=population.mean[order])
-        topics = topics_from(page_counts)
-        mixes = partial(passes.mixes, phi=padded(topics), population=population)
+        mixer = passes.DriftMixer(topics_from(page_counts), population)
         return Factors(
-            topics=topics,
-            topic_views=page_counts.sum(axis=0),
-            mixes=tables.mixes(blocks, mixes, corpus._user_type),
-            users=tables.users(blocks, passes.mobility, passes.MOBILITY_COLUMNS, corpus._user_type),
-            learned={
-                "mean_mix": population.mean.tolist(),
-                "worth": population.worth,
-                "spread": population.spread.tolist(),
-                "mobility_grid": GRID.tolist(),
-                "mobility_log_prior": population.log_prior.tolist(),
-            },
+            mixer, blocks, page_counts, population.to_json(), partial(_topic_intervals, blocks, mixer)
         )
+
+    def _mixer(self, topics: np.ndarray) -> passes.DriftMixer:
+        return passes.DriftMixer(topics, Population.from_json(self._fitted.record.learned))
+
+
+def _topic_intervals(blocks: Engine[Block], mixer: passes.DriftMixer) -> Columns:
+    """The information on φ_vk is Σ c γ² / φ², so a view that several topics could explain counts for less."""
+    sums = blocks.sum(
+        partial(passes.expect, phi=padded(mixer.topics), population=mixer.population, squares=True)
+    )
+    strength = (mixer.population.worth * sums.page_squares + PAGE_PRIOR) / mixer.topics
+    return dict(zip(("low", "high"), intervals.beta(mixer.topics, strength), strict=True))
 
 
 def _sample_fractions(size: Size) -> tuple[float, float]:

@@ -1,112 +1,156 @@
-"""The drift model's work on one block. A block's state is its (users, 3) summary of mobility."""
+"""The drift model's work on one block.
+
+A block's state has a row for each document: the a and the noise of the step into that day, its user's
+mobility with an 80% interval and, in the bursty form, the probability of a jump.
+"""
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import softmax
+from threadpoolctl import threadpool_limits
 
 from topiclib.corpus.blocks import Block
-from topiclib.corpus.sampling import user_draws
-from topiclib.models.drift import kernels
-from topiclib.models.drift.population import GRID, Population, learn, summarise
+from topiclib.corpus.sampling import in_one_order
+from topiclib.models import intervals
+from topiclib.models.compiled import padded
+from topiclib.models.drift import bursty, kernels
+from topiclib.models.drift.population import Population, learn
+from topiclib.models.mixer import Columns, Outlook
 
-MOBILITY_COLUMNS = ("mobility", "mobility_low", "mobility_high")
+MOVES, MOBILITY, JUMP = slice(0, 2), slice(2, 5), slice(5, 6)
 LEAST_WORTH = 0.05
+SETTLING_ROUNDS = 2
+NEWTON_STEPS = 3
 
 
 class PassSums(NamedTuple):
-    page_counts: np.ndarray  # (pages, topics) expected views
+    page_counts: np.ndarray  # (pages, topics) expected views, Σ c γ
+    page_squares: np.ndarray  # (pages, topics) Σ c γ², if asked for
     user_mixes: np.ndarray  # (topics,) the sum over users of each one's average mix
     log_probability: float
     views: float
     variance_given_pages: float
     variance_given_mix: float
 
-    @property
-    def worth(self) -> float:
-        """The share of the doubt about a view's topic that seeing its page removes."""
-        if self.variance_given_mix < 1e-5 * self.views:  # one topic: there is no doubt
-            return 1.0
-        return min(max(1 - self.variance_given_pages / self.variance_given_mix, LEAST_WORTH), 1.0)
+    def applied_to(self, population: Population) -> Population:
+        """A view's worth is the share of the doubt about its topic that seeing its page removes."""
+        certain = self.variance_given_mix < 1e-5 * self.views  # as with one topic
+        worth = 1.0 if certain else 1 - self.variance_given_pages / self.variance_given_mix
+        mean = self.user_mixes / self.user_mixes.sum()
+        return population._replace(mean=mean, worth=min(max(worth, LEAST_WORTH), 1.0))
 
 
 class _Pass(NamedTuple):
     topic_counts: np.ndarray
-    mixes: np.ndarray
-    log_probability: float
-    variance_given_pages: float
-    variance_given_mix: float
+    beliefs: np.ndarray
+    ends: np.ndarray
+    sums: PassSums
 
 
-def _run(
-    block: Block, phi: np.ndarray, population: Population, page_counts: np.ndarray | None = None
-) -> _Pass:
-    if block.state is None:
-        mobility = np.full(len(block.users), np.exp(population.log_prior) @ GRID)
-    else:
-        mobility = block.state[:, 0].copy()
-    topic_counts = np.empty((len(block.days), phi.shape[1]), np.float32)
-    mixes = np.empty((len(block.days), len(population.mean)))
-    scores = kernels.expect(
-        block.user_starts,
-        block.days,
-        *block.documents,
-        phi,
-        population.mean,
-        population.spread,
-        population.worth,
-        mobility,
-        np.empty((0, phi.shape[1])) if page_counts is None else page_counts,
-        topic_counts,
-        mixes,
+def _run(block: Block, phi: np.ndarray, population: Population, moments: int = 0) -> _Pass:
+    """`moments` is how many of the two page sums to fill."""
+    state = population.day_state(block, None) if block.state is None else block.state
+    n_topics, width = len(population.mean), phi.shape[1]
+    counts, squares = (np.zeros((len(phi) * (moments > order), width)) for order in range(2))
+    topic_counts = np.empty((len(block.days), width), np.float32)
+    beliefs, ends = np.empty((len(block.days), n_topics)), np.empty((len(block.users), 2, n_topics))
+    log_probability, given_pages, given_mix = kernels.expect(
+        *(block.user_starts, *block.documents, phi),
+        *(population.mean, population.spread, population.worth, np.ascontiguousarray(state[:, MOVES])),
+        *(counts, squares, topic_counts, beliefs, ends),
     )
-    return _Pass(topic_counts, mixes, *scores)
-
-
-def expect(block: Block, phi: np.ndarray, population: Population) -> PassSums:
-    page_counts = np.zeros(phi.shape)
-    result = _run(block, phi, population, page_counts)
-    return PassSums(
-        page_counts=page_counts[:, : len(population.mean)],
-        user_mixes=np.einsum("d,dk->k", 1 / block.active_days[block.document_users], result.mixes),
-        log_probability=result.log_probability,
-        views=block.documents.counts.sum(dtype=np.float64),
-        variance_given_pages=result.variance_given_pages,
-        variance_given_mix=result.variance_given_mix,
+    day_weights = 1 / (block.active_days[block.document_users] * beliefs.sum(axis=1))
+    user_mixes, views = (
+        np.einsum("d,dk->k", day_weights, beliefs),
+        block.documents.counts.sum(dtype=np.float64),
     )
+    sums = PassSums(
+        counts[:, :n_topics],
+        squares[:, :n_topics],
+        user_mixes,
+        log_probability,
+        views,
+        given_pages,
+        given_mix,
+    )
+    return _Pass(topic_counts, beliefs, ends, sums)
 
 
-def mixes(block: Block, phi: np.ndarray, population: Population) -> np.ndarray:
-    """(documents, topics) the smoothed mean of θ."""
-    return _run(block, phi, population).mixes
+def expect(block: Block, phi: np.ndarray, population: Population, squares: bool = False) -> PassSums:
+    return _run(block, phi, population, moments=1 + squares).sums
 
 
 def refresh_mobility(block: Block, phi: np.ndarray, population: Population) -> Block:
-    evidence = population.evidence(block, _run(block, phi, population).topic_counts)
-    return replace(block, state=summarise(softmax(evidence + population.log_prior, axis=1)))
-
-
-def mobility(block: Block) -> np.ndarray:
-    assert block.state is not None
-    return block.state
-
-
-def pick_users(block: Block, seed: int, fractions: tuple[float, float]) -> Block:
-    """`fractions` are the shares taken of one-day users and of returning ones."""
-    return block.take_users(
-        np.flatnonzero(user_draws(block, seed) < np.where(block.active_days == 1, *fractions))
-    )
+    return replace(block, state=population.day_state(block, _run(block, phi, population).topic_counts))
 
 
 def learn_population(
-    picks: list[Block], phi: np.ndarray, population: Population, fractions: tuple[float, float]
+    picks: list[Block], phi: np.ndarray, population: Population, fractions: tuple[float, float], rounds: int
 ) -> Population:
-    sample = Block.concatenate(picks)
+    """Topic counts and the population depend on each other, so a first guess needs several rounds."""
+    sample = in_one_order(picks)
     if not len(sample.users):
         return population
-    sample = sample.take_users(np.argsort(user_draws(sample, 0)))  # one order, whatever the blocks
     weights = 1 / np.where(sample.active_days == 1, *fractions)
-    return learn(population, sample, _run(sample, phi, population).topic_counts, weights / weights.mean())
+    for remaining in reversed(range(rounds)):
+        topic_counts, _, _, sums = _run(sample, phi, population)
+        with threadpool_limits(1):
+            population = learn(population, sample, topic_counts, weights / weights.mean(), NEWTON_STEPS)
+        if remaining:
+            population = population._replace(worth=sums.applied_to(population).worth)
+            sample = replace(sample, state=population.day_state(sample, topic_counts))
+    return population
+
+
+@dataclass(frozen=True)
+class DriftMixer:
+    topics: np.ndarray
+    population: Population
+
+    user_columns = ("mobility", "mobility_low", "mobility_high")
+
+    @property
+    def mix_columns(self) -> tuple[str, ...]:
+        return ("weight", "low", "high", "jump")[: 4 if self.population.form == "bursty" else 3]
+
+    def with_topics(self, topics: np.ndarray) -> Self:
+        return replace(self, topics=topics)
+
+    def page_counts(self, block: Block) -> np.ndarray:
+        return expect(block, padded(self.topics), self.population).page_counts
+
+    def weights(self, block: Block) -> np.ndarray:
+        beliefs = _run(self._settled(block)[0], padded(self.topics), self.population).beliefs
+        return beliefs / beliefs.sum(axis=1, keepdims=True)
+
+    def mixes(self, block: Block) -> Columns:
+        block, state = self._settled(block)
+        beliefs = _run(block, padded(self.topics), self.population).beliefs
+        strength = beliefs.sum(axis=1, keepdims=True)
+        weight = beliefs / strength
+        columns = [weight, *intervals.beta(weight, strength)]
+        if self.population.form == "bursty":
+            columns.append(np.broadcast_to(state[:, JUMP], weight.shape))
+        return dict(zip(self.mix_columns, columns, strict=True))
+
+    def users(self, block: Block) -> Columns:
+        _, state = self._settled(block)
+        return dict(zip(self.user_columns, state[block.user_starts[:-1], MOBILITY].T, strict=True))
+
+    def outlook(self, block: Block) -> Outlook:
+        block, state = self._settled(block)
+        ends = _run(block, padded(self.topics), self.population).ends
+        mobility = state[block.user_starts[:-1], MOBILITY.start]
+        if self.population.form == "bursty":  # past jumps say nothing of the next
+            cdf = bursty.prior_cdf(*self.population.coordinates[4:])
+            mobility = np.full_like(mobility, np.diff(cdf, prepend=0) @ bursty.GRID)
+        return Outlook(ends[:, 0], ends[:, 1], mobility)
+
+    def _settled(self, block: Block) -> tuple[Block, np.ndarray]:
+        for _ in range(SETTLING_ROUNDS if block.state is None else 0):
+            block = refresh_mobility(block, padded(self.topics), self.population)
+        assert block.state is not None
+        return block, block.state

@@ -2,79 +2,120 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import log_softmax, logsumexp
+from scipy.special import logsumexp
 
 from topiclib.corpus.blocks import Block
-from topiclib.models.drift import kernels
+from topiclib.models.drift import bursty, steady
 
-GRID = np.geomspace(0.002, 0.95, 18)  # the values of mobility that are weighed
-_POSITION = np.linspace(-1, 1, len(GRID))
+Form = Literal["own-taste", "shared", "bursty"]
 
-# Log variances of a first mix and of tastes, the logit of their correlation, the log variance of a day's
-# direction, and the centre and log width of mobility's log-normal prior, as positions on the grid.
-_GUESS = np.array([0.0, -0.5, 0.0, -0.5, 0.2, -0.7])
-_BOUNDS = [(-7.0, 3.0), (-7.0, 3.0), (-5.0, 5.0), (-7.0, 3.0), (-1.5, 1.5), (-2.2, 1.0)]
-_GUESS_WEIGHT = np.array([0.25, 0.25, 0.25, 0.25, 1.0, 1.0])  # holds them where the data say nothing
-_OPTIMISER_STEPS = 8
+# The coordinates: log variances of a first mix and of tastes, the logit of their correlation, the log
+# variance of a day's direction, and two for the prior of λ (see steady.log_prior and bursty.prior_cdf).
+# Each has a first guess, the precision with which it is held there where the data say nothing, and bounds.
+_VARIANCES = [(0.0, 0.25, -7, 3), (-0.5, 0.25, -7, 3), (0.0, 0.25, -5, 5), (-0.5, 0.25, -7, 3)]
+_STEADY = np.array([*_VARIANCES, (0.2, 1, -1.5, 1.5), (-0.7, 1, -2.2, 1)]).T
+_BURSTY = np.array([*_VARIANCES, (-2.5, 1, -7, 0), (-0.5, 1, -2.5, 0)]).T  # shapes under 1: always U-shaped
+
+_NUDGE = 1e-4
+_STEP_SIZES = (1.0, 0.3, 0.1, 0.03)
+_LEAST_GAIN = 0.2  # nats, over the whole sample
 
 
 class Population(NamedTuple):
+    form: Form
     mean: np.ndarray  # (topics,) the mix expected of a newcomer
-    coordinates: np.ndarray  # as in _GUESS
+    coordinates: np.ndarray
     worth: float = 0.7  # of a view, in topic counts: 1 if no two topics share a page
 
     @classmethod
-    def guess(cls, mean: np.ndarray) -> Population:
-        return cls(mean, _GUESS)
+    def guess(cls, form: Form, mean: np.ndarray) -> Population:
+        return cls(form, mean, _ranges(form)[0])
+
+    @classmethod
+    def from_json(cls, learned: dict[str, Any]) -> Population:
+        return cls(
+            learned["form"], np.array(learned["mean"]), np.array(learned["coordinates"]), learned["worth"]
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return self._asdict() | {"mean": self.mean.tolist(), "coordinates": self.coordinates.tolist()}
 
     @property
     def spread(self) -> np.ndarray:
-        """As the kernels take it."""
+        """As the filter takes it. With a shared direction, every taste is the population's mean."""
         first, taste, odds, direction = np.exp(self.coordinates[:4])
+        taste *= self.form != "shared"
         return np.array([first, np.sqrt(first * taste) * odds / (1 + odds), taste, direction])
 
-    @property
-    def log_prior(self) -> np.ndarray:
-        """(grid,) of mobility."""
-        centre, log_width = self.coordinates[4:]
-        return log_softmax(-0.5 * ((_POSITION - centre) / np.exp(log_width)) ** 2)
+    def day_state(self, block: Block, topic_counts: np.ndarray | None) -> np.ndarray:
+        """Mobility given the topic counts or, without them, its prior."""
+        if self.form == "bursty":
+            cdf = bursty.prior_cdf(*self.coordinates[4:])
+            if topic_counts is None:
+                return bursty.day_state(block, bursty.unobserved(block, cdf))
+            return bursty.day_state(block, bursty.smoothed(block, topic_counts, self.mean, self.spread, cdf))
+        grid = (
+            np.zeros((len(block.users), 1))
+            if topic_counts is None
+            else self._by_mobility(block, topic_counts)
+        )
+        return steady.day_state(block, grid + steady.log_prior(*self.coordinates[4:]))
 
-    def evidence(self, block: Block, topic_counts: np.ndarray) -> np.ndarray:
-        return kernels.evidence(block.user_starts, block.days, topic_counts, self.mean, self.spread, GRID)
+    def evidence(self, block: Block, topic_counts: np.ndarray, memo: dict[bytes, np.ndarray]) -> np.ndarray:
+        """(users,) log probability of the topic counts, with mobility summed out."""
+        if self.form == "bursty":
+            return bursty.evidence(
+                block, topic_counts, self.mean, self.spread, bursty.prior_cdf(*self.coordinates[4:])
+            )
+        if (key := self.spread.tobytes()) not in memo:  # the costly part does not depend on the prior of λ
+            memo[key] = self._by_mobility(block, topic_counts)
+        return logsumexp(memo[key] + steady.log_prior(*self.coordinates[4:]), axis=1)
+
+    def _by_mobility(self, block: Block, topic_counts: np.ndarray) -> np.ndarray:
+        return steady.evidence(
+            block.user_starts, block.days, topic_counts, self.mean, self.spread, steady.GRID
+        )
 
 
-def learn(population: Population, sample: Block, topic_counts: np.ndarray, weights: np.ndarray) -> Population:
-    """A few steps towards the coordinates that make the sample likeliest, with mobility summed out."""
-    scale = 1 / np.sqrt(len(sample.days))
-    tables: dict[bytes, np.ndarray] = {}  # the costly part does not depend on mobility's prior
+def learn(
+    population: Population, sample: Block, topic_counts: np.ndarray, weights: np.ndarray, steps: int
+) -> Population:
+    """Newton steps on the sample's evidence. The covariance of users' gradients stands for the curvature."""
+    guess, precision, lowest, highest = _ranges(population.form)
+    memo: dict[bytes, np.ndarray] = {}
 
-    def loss(coordinates: np.ndarray) -> float:
-        trial, key = population._replace(coordinates=coordinates), coordinates[:4].tobytes()
-        if key not in tables:
-            tables[key] = trial.evidence(sample, topic_counts)
-        fit = weights @ logsumexp(tables[key] + trial.log_prior, axis=1)
-        return scale * (0.5 * _GUESS_WEIGHT @ (coordinates - _GUESS) ** 2 - fit)
+    def evidence(point: np.ndarray) -> np.ndarray:
+        return population._replace(coordinates=point).evidence(sample, topic_counts, memo)
 
-    options = {"maxiter": _OPTIMISER_STEPS, "eps": 1e-4, "ftol": 0}
-    best = minimize(loss, population.coordinates, method="L-BFGS-B", bounds=_BOUNDS, options=options)
-    return population._replace(coordinates=best.x)
+    def objective(point: np.ndarray, by_user: np.ndarray) -> float:
+        return weights @ by_user - 0.5 * precision @ (point - guess) ** 2
+
+    point = population.coordinates
+    by_user = evidence(point)
+    for _ in range(steps):
+        scores = (
+            np.column_stack([evidence(point + nudge) - by_user for nudge in _NUDGE * np.eye(len(point))])
+            / _NUDGE
+        )
+        gradient = weights @ scores - precision * (point - guess)
+        centred = scores - weights @ scores / weights.sum()
+        free = ~(((point <= lowest) & (gradient < 0)) | ((point >= highest) & (gradient > 0)))
+        curvature = np.einsum("u,ui,uj->ij", weights, centred * free, centred * free) + np.diag(precision + 1)
+        step = np.linalg.solve(curvature, gradient * free)
+        if step @ gradient < 2 * _LEAST_GAIN:
+            break
+        for size in _STEP_SIZES:
+            trial = np.clip(point + size * step / max(np.abs(step).max(), 1), lowest, highest)
+            if objective(trial, found := evidence(trial)) > objective(point, by_user):
+                point, by_user = trial, found
+                break
+        else:
+            break
+    return population._replace(coordinates=point)
 
 
-def summarise(posterior: np.ndarray) -> np.ndarray:
-    """(users, 3) the mean and the 80% interval of mobility, from its (users, grid) posterior."""
-    edges = np.concatenate([GRID[:1] ** 2 / GRID[1], GRID, [1 / GRID[-1]]])
-    edges = np.log(edges[:-1] * edges[1:]) / 2  # each grid value stands for the cell around it
-    below = np.cumsum(posterior, axis=1)
-    users = np.arange(len(posterior))
-
-    def quantile(level: float) -> np.ndarray:
-        cell = (below < level).sum(axis=1)
-        within = 1 - (below[users, cell] - level) / posterior[users, cell]
-        return np.exp(edges[cell] + within * np.diff(edges)[cell])
-
-    mean = posterior @ GRID
-    return np.column_stack([mean, np.minimum(quantile(0.1), mean), np.maximum(quantile(0.9), mean)])
+def _ranges(form: Form) -> np.ndarray:
+    return _BURSTY if form == "bursty" else _STEADY

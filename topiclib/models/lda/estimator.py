@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 
 from topiclib.corpus import Corpus
-from topiclib.models import tables
-from topiclib.models.base import Factors, TopicModel, largest_first
+from topiclib.models.base import TopicModel
 from topiclib.models.compiled import padded
 from topiclib.models.convergence import Monitor
 from topiclib.models.lda import passes
 from topiclib.models.lda.start import first_counts
+from topiclib.models.results import Factors, largest_first
 
 
 class LDA(TopicModel):
@@ -20,8 +20,8 @@ class LDA(TopicModel):
 
     kind = "lda"
 
-    def _fit(self, corpus: Corpus, monitor: Monitor) -> Factors:
-        blocks, n_topics = corpus._blocks(), self.n_topics
+    def _fit(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Factors:
+        blocks = corpus._blocks()
         page_counts: np.ndarray = first_counts(corpus, n_topics, self.seed)
         while True:
             phi = padded(passes.topics_from(page_counts))
@@ -31,12 +31,7 @@ class LDA(TopicModel):
                 break
 
         page_counts = page_counts[:, largest_first(page_counts)]
-        topics = passes.topics_from(page_counts)
-        mixes = partial(passes.mixes, phi=padded(topics), n_topics=n_topics)
-        return Factors(
-            topics=topics,
-            topic_views=page_counts.sum(axis=0),
-            mixes=tables.mixes(blocks, mixes, corpus._user_type),
-            users=tables.users(blocks, None, (), corpus._user_type),
-            learned={},
-        )
+        return Factors(passes.LdaMixer(passes.topics_from(page_counts)), blocks, page_counts, learned={})
+
+    def _mixer(self, topics: np.ndarray) -> passes.LdaMixer:
+        return passes.LdaMixer(topics)

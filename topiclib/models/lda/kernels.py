@@ -80,12 +80,22 @@ def infer(
 
 
 @kernel
-def accumulate(pages: np.ndarray, counts: np.ndarray, gamma: np.ndarray, page_counts: np.ndarray) -> None:
-    """Adds one document's expected counts to page_counts (pages, W)."""
-    for i in range(len(pages)):
+def accumulate(
+    pages: np.ndarray,
+    counts: np.ndarray,
+    gamma: np.ndarray,
+    page_counts: np.ndarray,
+    page_squares: np.ndarray,
+) -> None:
+    """Adds one document's Σ c γ and Σ c γ² to the two (pages, W) sums, each only if it has rows."""
+    for i in range(len(pages) if len(page_counts) else 0):
         v, c = pages[i], counts[i]
         for k in range(gamma.shape[1]):
             page_counts[v, k] += c * gamma[i, k]
+    for i in range(len(pages) if len(page_squares) else 0):
+        v, c = pages[i], counts[i]
+        for k in range(gamma.shape[1]):
+            page_squares[v, k] += c * gamma[i, k] * gamma[i, k]
 
 
 @kernel
@@ -104,12 +114,12 @@ def expect(
     """
     gamma = np.empty((longest(starts), len(alpha)), np.float32)
     n = np.empty(len(alpha), np.float32)
+    no_squares = np.empty((0, len(alpha)))
     log_probability = 0.0
     for d in range(len(starts) - 1):
         own_pages, own_counts = pages[starts[d] : starts[d + 1]], counts[starts[d] : starts[d + 1]]
         log_probability += infer(own_pages, own_counts, phi, alpha, gamma, n)
-        if len(page_counts):
-            accumulate(own_pages, own_counts, gamma, page_counts)
+        accumulate(own_pages, own_counts, gamma, page_counts, no_squares)
         if len(topic_counts):
             for k in range(len(n)):
                 topic_counts[d, k] = n[k]

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from topiclib.corpus.blocks import Block, Documents
 from topiclib.models.compiled import padded
 from topiclib.models.lda import kernels
+from topiclib.models.mixer import Columns, Outlook
 
 # Leave-one-out inference spreads each view over topics, which smooths as a prior does. So a small α gives
 # the best topics even where the true α is 0.5, and learning α from the data gives worse ones.
 MIX_PRIOR = 0.03  # α
 PAGE_PRIOR = 0.05  # β
+FORECAST_PRIOR = 0.3  # a prediction has to hedge more than an assignment does
 
 
 class PassSums(NamedTuple):
@@ -27,9 +30,8 @@ def topics_from(page_counts: np.ndarray) -> np.ndarray:
     return (page_counts + PAGE_PRIOR) / (page_counts.sum(axis=0) + PAGE_PRIOR * len(page_counts))
 
 
-def expect(documents: Documents, phi: np.ndarray, n_topics: int) -> PassSums:
-    page_counts = np.zeros(phi.shape)
-    alpha = padded(np.full(n_topics, MIX_PRIOR))
+def expect(documents: Documents, phi: np.ndarray, n_topics: int, prior: float = MIX_PRIOR) -> PassSums:
+    page_counts, alpha = np.zeros(phi.shape), padded(np.full(n_topics, prior))
     log_probability = kernels.expect(
         *documents, phi, alpha, page_counts, np.empty((0, len(alpha)), np.float32)
     )
@@ -40,10 +42,40 @@ def expect_block(block: Block, phi: np.ndarray, n_topics: int) -> PassSums:
     return expect(block.documents, phi, n_topics)
 
 
-def mixes(block: Block, phi: np.ndarray, n_topics: int) -> np.ndarray:
+def mixes(documents: Documents, topics: np.ndarray, prior: float = MIX_PRIOR) -> np.ndarray:
     """(documents, topics) the posterior mean of θ."""
-    alpha = padded(np.full(n_topics, MIX_PRIOR))
-    topic_counts = np.empty((len(block.days), len(alpha)), np.float32)
-    kernels.expect(*block.documents, phi, alpha, np.empty((0, len(alpha))), topic_counts)
-    weights = topic_counts[:, :n_topics].astype(np.float64) + MIX_PRIOR
+    n_topics = topics.shape[1]
+    alpha = padded(np.full(n_topics, prior))
+    topic_counts = np.empty((len(documents.starts) - 1, len(alpha)), np.float32)
+    kernels.expect(*documents, padded(topics), alpha, np.empty((0, len(alpha))), topic_counts)
+    weights = topic_counts[:, :n_topics].astype(np.float64) + prior
     return weights / weights.sum(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class LdaMixer:
+    """LDA knows no time, so it expects of a user the mix of all their views so far."""
+
+    topics: np.ndarray
+
+    mix_columns = ("weight",)
+    user_columns = ()
+
+    def with_topics(self, topics: np.ndarray) -> Self:
+        return replace(self, topics=topics)
+
+    def page_counts(self, block: Block) -> np.ndarray:
+        return expect_block(block, padded(self.topics), self.topics.shape[1]).page_counts
+
+    def weights(self, block: Block) -> np.ndarray:
+        return mixes(block.documents, self.topics)
+
+    def mixes(self, block: Block) -> Columns:
+        return {"weight": self.weights(block)}
+
+    def users(self, block: Block) -> Columns:
+        return {}
+
+    def outlook(self, block: Block) -> Outlook:
+        pooled = mixes(block.pooled().documents, self.topics, FORECAST_PRIOR)
+        return Outlook(pooled, pooled, np.zeros(len(pooled)))

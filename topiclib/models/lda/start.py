@@ -8,44 +8,97 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from topiclib.corpus import Corpus
-from topiclib.corpus.blocks import Block, Documents, concatenate, take
-from topiclib.corpus.sampling import document_draws
+from topiclib.corpus.blocks import Block, Documents, concatenate, regroup, take
+from topiclib.corpus.sampling import document_draws, document_hashes, in_one_order, pick_users
 from topiclib.models.compiled import padded
-from topiclib.models.lda.passes import expect, topics_from
+from topiclib.models.lda.passes import MIX_PRIOR, expect, topics_from
 from topiclib.models.spectral import cluster_counts
 
 SAMPLE_DOCUMENTS = 30_000
 SAMPLE_NON_ZEROS = 3_000_000
-SAMPLE_PASSES = 5
+LEAST_PASSES, MOST_PASSES = 5, 400
+RUN_VIEWS = 1_200  # a user's days are pooled until they hold about this many views
+PRIOR_PER_VIEW = 1e-3
+POOLED_WORK = 10_000_000  # non-zeros × passes
+MOMENTUM = 0.93
+SETTLED = 1e-4  # the distance by which topics move in a pass, in total variation
 
 
 def first_counts(corpus: Corpus, n_topics: int, seed: int) -> np.ndarray:
     """(pages, topics) expected views within the sample."""
-    size = corpus._size
-    documents = size.documents - size.empty_documents
-    wanted = max(min(SAMPLE_DOCUMENTS, documents * SAMPLE_NON_ZEROS / size.non_zeros), 50 * n_topics)
     return corpus._blocks().gather(
-        partial(_pick, seed=seed, fraction=wanted / documents),
-        partial(_fit_sample, n_pages=len(corpus._vocabulary.pages), n_topics=n_topics, seed=seed),
+        partial(_pick, seed=seed, fraction=_sample_fraction(corpus, n_topics)),
+        partial(_fit_picks, n_pages=len(corpus._vocabulary.pages), n_topics=n_topics, seed=seed),
     )
 
 
+def first_counts_pooled(corpus: Corpus, n_topics: int, seed: int) -> np.ndarray:
+    """The same from users' pooled days, which show what belongs together across visits, and cost less."""
+    fraction = max(_sample_fraction(corpus, n_topics), 50 * n_topics / corpus._size.users)
+    return corpus._blocks().gather(
+        partial(pick_users, seed=seed, fractions=(fraction, fraction)),
+        partial(_fit_pooled, n_pages=len(corpus._vocabulary.pages), n_topics=n_topics, seed=seed),
+    )
+
+
+def runs(block: Block, least: int) -> np.ndarray:
+    """(documents,) numbers runs of each user's consecutive days: shorter ones, if there would be few."""
+    views = block.documents.totals
+    before = np.cumsum(views) - views
+    before -= before[block.user_starts[:-1]][block.document_users]
+    part = before // max(min(RUN_VIEWS, views.sum() / least), 1)
+    return np.cumsum((block.gaps == 0) | (np.diff(part, prepend=0) != 0)) - 1
+
+
+def _sample_fraction(corpus: Corpus, n_topics: int) -> float:
+    size = corpus._size
+    documents = size.documents - size.empty_documents
+    return (
+        max(min(SAMPLE_DOCUMENTS, documents * SAMPLE_NON_ZEROS / size.non_zeros), 50 * n_topics) / documents
+    )
+
+
+def fit_sample(sample: Documents, n_pages: int, n_topics: int, seed: int, work: int = 0) -> np.ndarray:
+    """Clusters the documents, then passes over them: more often if `work`, in non-zeros, allows.
+
+    Where no document keeps to one topic, the data fit any simplex of topics that is wide enough. A prior that
+    grows with the documents' length pushes it outwards, slowly, until pages' probabilities reach zero.
+    """
+    sample = take(sample, np.flatnonzero(np.diff(sample.starts)))
+    rng = np.random.default_rng(seed)
+    # Clusters can be empty or alike. A little noise lets their topics part.
+    page_counts = np.random.default_rng([seed, 1]).gamma(1.0, 0.1, (n_pages, n_topics))
+    if not len(sample.pages):
+        return page_counts
+    with threadpool_limits(1):  # one rounding, whatever the cores
+        page_counts += cluster_counts(sample, n_pages, n_topics, rng)
+    topics, prior = topics_from(page_counts), MIX_PRIOR + PRIOR_PER_VIEW * sample.totals.mean()
+    trial = topics
+    for done in range(min(max(work // len(sample.pages), LEAST_PASSES), MOST_PASSES)):
+        page_counts = expect(sample, padded(trial), n_topics, prior).page_counts
+        last, topics = topics, topics_from(page_counts)
+        if done >= LEAST_PASSES and np.abs(topics - last).sum() < 2 * n_topics * SETTLED:
+            break
+        # Once the large moves are over, momentum carries the slow ones further.
+        trial = topics * (topics / last) ** min(max(done + 1 - LEAST_PASSES, 0) / 10, MOMENTUM)
+        trial /= trial.sum(axis=0)
+    return page_counts
+
+
 def _pick(block: Block, seed: int, fraction: float) -> tuple[np.ndarray, Documents]:
-    draws = document_draws(block, seed)
-    chosen = np.flatnonzero((draws < fraction) & (np.diff(block.documents.starts) > 0))
-    return draws[chosen], take(block.documents, chosen)
+    chosen = np.flatnonzero(document_draws(block, seed) < fraction)
+    return document_hashes(block)[chosen], take(block.documents, chosen)
 
 
-def _fit_sample(
+def _fit_picks(
     picks: list[tuple[np.ndarray, Documents]], n_pages: int, n_topics: int, seed: int
 ) -> np.ndarray:
-    draws, parts = zip(*picks, strict=True)
-    sample = take(concatenate(parts), np.argsort(np.concatenate(draws)))  # one order, whatever the blocks
-    rng = np.random.default_rng(seed)
-    with threadpool_limits(1):  # and one rounding, whatever the cores
-        page_counts = cluster_counts(sample, n_pages, n_topics, rng)
-    # Clusters can be empty or alike. A little noise lets their topics part.
-    page_counts += rng.gamma(1.0, 0.1, page_counts.shape)
-    for _ in range(SAMPLE_PASSES):
-        page_counts = expect(sample, padded(topics_from(page_counts)), n_topics).page_counts
-    return page_counts
+    hashes, parts = zip(*picks, strict=True)
+    sample = take(concatenate(parts), np.argsort(np.concatenate(hashes)))  # one order, whatever the blocks
+    return fit_sample(sample, n_pages, n_topics, seed)
+
+
+def _fit_pooled(picks: list[Block], n_pages: int, n_topics: int, seed: int) -> np.ndarray:
+    sample = in_one_order(picks)
+    run = runs(sample, least=10 * n_topics)
+    return fit_sample(regroup(sample.documents, run, run[-1] + 1), n_pages, n_topics, seed, POOLED_WORK)

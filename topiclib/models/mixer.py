@@ -1,0 +1,49 @@
+"""What a fitted model can say of any block of users, with its topics held fixed."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+
+from topiclib.corpus.blocks import Block
+
+Columns = dict[str, np.ndarray]
+
+
+class Outlook(NamedTuple):
+    """The mix expected Δ days after a user's last is a × now + (1 − a) × taste, a = (1 − mobility)^Δ."""
+
+    now: np.ndarray  # (users, topics)
+    taste: np.ndarray  # (users, topics)
+    mobility: np.ndarray  # (users,)
+
+
+class Mixer(Protocol):
+    """Small and picklable, so that it can be broadcast. A block's state, if it has one, is this mixer's."""
+
+    @property
+    def topics(self) -> np.ndarray:
+        """(pages, topics), columns sum to one."""
+
+    @property
+    def mix_columns(self) -> tuple[str, ...]: ...
+
+    @property
+    def user_columns(self) -> tuple[str, ...]: ...
+
+    def with_topics(self, topics: np.ndarray) -> Self: ...
+
+    def page_counts(self, block: Block) -> np.ndarray:
+        """(pages, topics) expected views."""
+
+    def weights(self, block: Block) -> np.ndarray:
+        """(documents, topics) the mean of each mix."""
+
+    def mixes(self, block: Block) -> Columns:
+        """Each of `mix_columns` as (documents, topics), starting with `weight`."""
+
+    def users(self, block: Block) -> Columns:
+        """Each of `user_columns` as (users,)."""
+
+    def outlook(self, block: Block) -> Outlook: ...

@@ -1,0 +1,50 @@
+"""A workspace's counts as a corpus, on the engine that the settings choose."""
+
+from __future__ import annotations
+
+import datetime as dt
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from topiclib import parquet
+from topiclib.corpus.base import Corpus, Pruning
+from topiclib.settings import Settings
+from topiclib.storage.manifest import table_folder
+from topiclib.storage.workspace import Snapshot
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+LOCAL_MAX_ROWS = 5_000_000  # of `counts`; up to here engine=auto works in process
+
+
+def engine_for(workspace: Snapshot, settings: Settings) -> str:
+    if settings.engine != "auto":
+        return settings.engine
+    return "local" if sum(day.rows for day in workspace.manifest.days.values()) <= LOCAL_MAX_ROWS else "spark"
+
+
+def corpus(
+    workspace: Snapshot, spark: SparkSession | None, partitions: int | None, end: dt.date, pruning: Pruning
+) -> Corpus:
+    """Of the days before `end`."""
+    days = [day for day in workspace.manifest.days if day < end]
+    if spark:
+        from topiclib.corpus.spark import SparkCorpus
+
+        return SparkCorpus(workspace.daily_frame(spark, "counts", days), pruning, partitions)
+    from topiclib.corpus.local import LocalCorpus
+
+    counts = (pa.Table.from_batches([batch]) for batch in workspace.daily_batches("counts", days))
+    return LocalCorpus(pa.concat_tables(counts, promote_options="default"), pruning)
+
+
+def titles(workspace: Snapshot, pages: pa.Array) -> dict[str, str]:
+    found: dict[str, str] = {}
+    if workspace.manifest.titles:
+        for batch in parquet.batches(workspace.folder / table_folder("titles", workspace.manifest.titles)):
+            wanted = batch.filter(pc.is_in(batch["page"], pages))
+            found.update(zip(wanted["page"].to_pylist(), wanted["title"].to_pylist(), strict=True))
+    return found
