@@ -168,7 +168,8 @@ def _verdict(names: list[str], sums: heldout.Sums) -> list[str]:
     ]
     finder = max(map(names.index, BASELINES), key=lambda place: sums.recall[place])
     if sums.recall[finder] > sums.recall[ours]:
-        lines.append(f"On recall at 10, a baseline wins: {names[finder]}.")
+        theirs, own = sums.recall[[finder, ours]] / sums.users
+        lines.append(f"On recall at 10, {names[finder]} is ahead: {theirs:.3f} against {own:.3f}.")
     if STILL in names:
         sign, change = compared(names.index(STILL))
         effect = {1: "helps", 0: "makes no clear difference", -1: "hurts"}[sign]

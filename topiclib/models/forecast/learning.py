@@ -27,6 +27,7 @@ _POWERS = {"saturation": (0, 0.9), "history_tilt": (0, 1.5), "topic_tilt": (0, 1
 _LOGGED = {"half_life": (0, 7), "popularity_half_life": (0, 4.5), "overall": (-4, 9)}
 
 _PLAIN = {name: value for name, value in NOTHING._replace(views=1)._asdict().items() if name != "overall"}
+_MOSTLY_TOPICS = Weights(views=0.05, visits=0.1, topics=300, saturation=0.3, history_tilt=0, topic_tilt=0.3)
 
 Fixed = Mapping[str, float]
 
@@ -88,10 +89,11 @@ def _learn(
         sample.take_days(sample.days < cut), sample.take_days(sample.days >= cut), mixer, known, cut
     )
     with threadpool_limits(1):
-        # Few users teach little. So the search starts from, and is drawn to, the best plain blend.
-        shared = _best(trial, _PLAIN, Weights()).overall
-        guess = Weights(topics=shared / 2, recent=shared / 4, overall=shared / 4)
-        return [_best(trial, fixed, guess) for fixed in variants]
+        # Few users teach little. So the weights are drawn to the nearer of two simple forecasts: the best
+        # blend of history and popularity, and topics nearly alone.
+        shared = _best(trial, _PLAIN, Weights())[1].overall
+        guesses = Weights(topics=shared / 2, recent=shared / 4, overall=shared / 4), _MOSTLY_TOPICS
+        return [min(_best(trial, fixed, guess) for guess in guesses)[1] for fixed in variants]
 
 
 class Trial:
@@ -125,7 +127,8 @@ class Trial:
         return np.log((scores + blend.base[self._pages]) / mass[self._days])
 
 
-def _best(trial: Trial, fixed: Fixed, first: Weights) -> Weights:
+def _best(trial: Trial, fixed: Fixed, first: Weights) -> tuple[float, Weights]:
+    """The least loss, and the weights that reach it."""
     free = [name for name in Weights._fields if name not in fixed]
     logged = np.array([name not in _POWERS for name in free])
     guess = np.array([getattr(first, name) for name in free], float)
@@ -143,4 +146,5 @@ def _best(trial: Trial, fixed: Fixed, first: Weights) -> Weights:
 
     bounds = [(_POWERS | _LOGGED).get(name, (-9, 9)) for name in free]
     options = {"maxiter": STEPS, "eps": 1e-6, "ftol": 1e-7}
-    return weights(minimize(loss, guess, method="L-BFGS-B", bounds=bounds, options=options).x)
+    best = minimize(loss, guess, method="L-BFGS-B", bounds=bounds, options=options)
+    return best.fun, weights(best.x)
