@@ -6,6 +6,7 @@ input:
     time: InvoiceDate
     user: CustomerID
     page: StockCode            # with no count column, each row is one view
+    title: Description         # topics are labelled by these
   date_order: day-first        # only matters for dates such as 01/02/2025
 
 users:
