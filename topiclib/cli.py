@@ -194,12 +194,13 @@ def _execute(workspace: str, settings: Settings, inputs: Sequence[str] = (), **s
 
 def _write(batches: Iterator[pa.RecordBatch], output: Path | None) -> None:
     from topiclib.progress import Stages
-    from topiclib.storage.export import to_csv, to_path
+    from topiclib.storage.export import to_csv, to_path, writer_for
     from topiclib.summaries import counted
 
     if output is None:
         to_csv(batches, sys.stdout.buffer)
         return
+    writer_for(output)
     first = [next(batches)]  # any start-up reports its own progress
     with Stages().stage("write", f"Writing {output}"):
         rows = to_path(chain(first, batches), output)

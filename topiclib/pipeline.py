@@ -148,7 +148,7 @@ class _Steps:
             parquet.write(
                 write.folder / table_folder("evaluation", write.id), table.to_batches(), table.schema
             )
-            write.manifest = write.manifest.changed(evaluation=write.id)
+        write.manifest = write.manifest.changed(evaluation=write.id if evaluation.rows else None)
         return evaluation
 
     @property

@@ -119,3 +119,16 @@ def test_bad_frames(native, change, cause):
     frame = pd.DataFrame([{"day": "2025-01-01", "user": "a", "page": "x", "count": 1} | change])
     with pytest.raises(InputError, match=cause):
         Corpus.from_frame(native(frame))
+
+
+def test_clones_are_not_drawn_all_together():
+    clones = pd.DataFrame({"day": "2025-01-01", "user": np.arange(8000) // 8, "page": np.arange(8000) % 8})
+    corpus = Corpus.from_frame(clones.assign(count=1), partitions=1)
+    (block,) = corpus._blocks()._blocks
+    for draws in (corpus._draws(0).of_users(block), corpus._draws(0).of_documents(block)):
+        assert 0.4 < (draws < 0.5).mean() < 0.6
+
+
+def test_titles_follow_page_ids_that_became_floats():
+    frame = pd.DataFrame({"day": "2025-01-01", "user": 1, "page": [12.0], "count": 1, "title": "Tea"})
+    assert Corpus.from_frame(frame)._titles == {"12": "Tea"}

@@ -8,7 +8,7 @@ import pytest
 from topiclib import Corpus, DriftModel
 from topiclib.corpus.base import Pruning, day_number
 from topiclib.corpus.local import LocalCorpus, checked_pandas
-from topiclib.evaluation import heldout, study
+from topiclib.evaluation import designs, heldout, study
 from topiclib.evaluation.site import simulate_site
 from topiclib.models.forecast.blend import Blend, Popularity, Weights
 from topiclib.models.forecast.learning import Trial
@@ -105,3 +105,14 @@ def test_weights_are_learned_on_the_forecast_that_is_served():
     )
     learned = Trial(before, after, mixer, known, cut).log_probabilities(weights)
     np.testing.assert_allclose(learned, np.log(served[known.views[pages] > 0]), atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_drift_is_credited_only_where_mixes_move(seed):
+    for mobility, helps in ((0.0, False), (0.2, True)):
+        truth = designs.drifting(seed, np.full(150, mobility), pages=100, days=10)
+        assert ("Drift itself helps" in evaluated(truth.counts)[1].verdict[-1]) == helps
+
+
+def test_default_weights_are_said_to_be_defaults():
+    assert "weights are defaults" in evaluated(FRAME[FRAME["day"] >= "2025-01-09"])[1].verdict[-1]

@@ -1,6 +1,7 @@
 """What every estimator promises."""
 
 import json
+import pickle
 import subprocess
 import sys
 from functools import partial
@@ -99,7 +100,7 @@ def test_save_and_load(model, tmp_path):
     model.save(tmp_path)
     loaded = load(tmp_path)
     loaded.save(tmp_path)
-    for copy in (loaded, load(tmp_path)):
+    for copy in (loaded, load(tmp_path), pickle.loads(pickle.dumps(model))):
         assert (type(copy), copy.n_topics, copy.seed, copy.objectives) == (
             type(model),
             6,
@@ -125,6 +126,8 @@ def test_a_forecast_is_a_distribution_and_recommend_is_its_top(model, frame):
     np.testing.assert_allclose(by_user.sum(), np.ones(4), rtol=1e-6)
     np.testing.assert_array_equal(*np.split(asked["probability"].to_numpy(), 4)[2:])
     assert model.forecast(asked[:1].assign(page="/unknown")).tolist() == [0]
+    nobody = asked[-1:].assign(user=pd.array([None], "Int64"))
+    assert model.forecast(nobody) == asked["probability"].iloc[-1]
 
     own, opened = asked.query("user == 'u7'"), frame.query("user == 'u7'")["page"]
     for seen, candidates in ((True, own), (False, own[~own["page"].isin(opened)])):

@@ -55,3 +55,11 @@ def test_auto_finds_the_number_of_topics():
 def recovered(truth, model):
     model.fit(Corpus.from_frame(truth.counts))
     return scores.recovery(truth, model.topics(), model.mixes(), model.users())
+
+
+def test_bursty_mobility_counts_idle_days():
+    truth = designs.bursty(seed=11, users=60)
+    kept = truth.counts[(truth.counts["user"] < 30) | (truth.counts["day"].dt.day % 10 == 1)]
+    users = DriftModel(5, form="bursty").fit(Corpus.from_frame(kept)).users()
+    daily, seldom = users.groupby(users["user"] >= 30)["mobility"].mean()
+    assert 0.75 < seldom / daily < 1.3

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.layout import Window
+from topiclib.corpus.sampling import Draws, Likeness
 from topiclib.engines import Engine
 from topiclib.errors import InputError
 
@@ -126,6 +127,13 @@ class Corpus(ABC):
     @cached_property
     def _size(self) -> Size:
         return self._blocks().sum(_measure)
+
+    @cached_property
+    def _many_clones(self) -> bool:
+        return self._blocks().sum(Likeness.of).many_clones
+
+    def _draws(self, seed: int) -> Draws:
+        return Draws(seed, self._many_clones)
 
 
 def day_number(day: dt.date) -> int:

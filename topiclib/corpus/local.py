@@ -78,7 +78,11 @@ def checked_pandas(frame: pd.DataFrame) -> pa.Table:
         raise InputError(BAD_VALUES["page"])
     if not count.any():
         raise InputError(NO_VIEWS)
-    columns = {"day": checked_days(frame["day"]), "user": _ids(frame["user"]), "page": _ids(frame["page"])}
+    columns = {
+        "day": checked_days(frame["day"]),
+        "user": checked_ids(frame["user"]),
+        "page": checked_ids(frame["page"]),
+    }
     return pa.table({**columns, "count": count.astype(np.int64)}).filter(count > 0)
 
 
@@ -88,14 +92,16 @@ def checked_keys(frame: Any) -> pa.Table:
         raise InputError(f"expected a frame with the columns day, user and page, not {type(frame).__name__}")
     names = find_columns(frame.columns, ("day", "user", "page"))
     if not isinstance(frame, pd.DataFrame):
-        frame = frame.select(*names.values()).toArrow().to_pandas()
-    columns = {"day": checked_days(frame[names["day"]]) if len(frame) else pa.array([], pa.date32())}
+        columns = {own: frame[own] for own in names.values()}
+        columns[names["day"]] = frame[names["day"]].cast("string")  # in the session's zone, as in a corpus
+        frame = frame.select(*(column.alias(own) for own, column in columns.items())).toArrow().to_pandas()
+    keys = {"day": checked_days(frame[names["day"]]) if len(frame) else pa.array([], pa.date32())}
     for name in ("user", "page"):
         values = frame[names[name]]
-        present = _ids(values.dropna()).cast(pa.string())
+        present = checked_ids(values.dropna()).cast(pa.string())
         places = pa.array(np.cumsum(values.notna().to_numpy()) - 1, mask=values.isna().to_numpy())
-        columns[name] = present.take(places).fill_null("")
-    return pa.table(columns)
+        keys[name] = present.take(places).fill_null("")
+    return pa.table(keys)
 
 
 def checked_days(values: pd.Series) -> pa.Array:
@@ -108,10 +114,10 @@ def checked_days(values: pd.Series) -> pa.Array:
     return pa.array(days.to_numpy("datetime64[D]")[position])
 
 
-def _ids(values: pd.Series) -> pa.Array:
+def checked_ids(values: pd.Series) -> pa.Array:
     """Whole numbers stay numbers, also where a missing value has made floats of them. The rest is text."""
     values = values.astype(values.cat.categories.dtype) if values.dtype == "category" else values
     whole = is_float_dtype(values) and ((values % 1 == 0) & (values.abs() <= MAX_COUNT)).all()
-    if whole or (is_integer_dtype(values) and values.max() < 2**63):
+    if whole or (is_integer_dtype(values) and (values < 2**63).all()):
         return pa.array(values.to_numpy(np.int64))
     return pa.array(values.astype(str)).cast(pa.string())

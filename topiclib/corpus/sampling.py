@@ -6,6 +6,8 @@ Only where many users could have done just the same, and would be drawn all toge
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -13,6 +15,41 @@ import pyarrow as pa
 from topiclib.corpus.blocks import Block
 
 DISTINCTIVE = 6  # non-zeros
+_BUCKETS = 4096
+
+
+class Draws(NamedTuple):
+    """Uniform on [0, 1)."""
+
+    seed: int
+    by_name: bool  # for everyone, because even distinctive users have many clones
+
+    def of_users(self, block: Block) -> np.ndarray:
+        return self._uniform(*_user_contents(block), hash_users(block.users))
+
+    def of_documents(self, block: Block) -> np.ndarray:
+        return self._uniform(*_document_contents(block), hash_users(block.users)[block.document_users])
+
+    def _uniform(self, contents: np.ndarray, distinctive: np.ndarray, names: np.ndarray) -> np.ndarray:
+        hashes = np.where(distinctive & (not self.by_name), contents, contents + names)
+        salt = np.random.SeedSequence(self.seed).generate_state(1, np.uint64)
+        return (pd.util.hash_array(hashes ^ salt) >> np.uint64(11)) / 2.0**53
+
+
+class Likeness(NamedTuple):
+    """How distinctive users and documents fall into hash buckets: evenly, unless many are clones."""
+
+    buckets: np.ndarray  # (2, buckets)
+
+    @classmethod
+    def of(cls, block: Block) -> Likeness:
+        hashes = (found[kept] for found, kept in (_user_contents(block), _document_contents(block)))
+        return cls(np.array([np.bincount((h % _BUCKETS).astype(int), minlength=_BUCKETS) for h in hashes]))
+
+    @property
+    def many_clones(self) -> bool:
+        mean = self.buckets.mean(axis=1)
+        return bool((self.buckets.max(axis=1) > mean + 6 * np.sqrt(mean) + 50).any())
 
 
 def hash_users(users: pa.Array) -> np.ndarray:
@@ -26,32 +63,22 @@ def document_hashes(block: Block) -> np.ndarray:
     return pd.util.hash_array(_range_sums(entries, starts) + block.days.astype(np.uint64))
 
 
-def user_draws(block: Block, seed: int) -> np.ndarray:
-    """(users,) uniform on [0, 1)."""
+def _user_contents(block: Block) -> tuple[np.ndarray, np.ndarray]:
     distinctive = np.diff(block.documents.starts[block.user_starts]) >= DISTINCTIVE
-    by_content = _range_sums(document_hashes(block), block.user_starts)
-    return _uniform(np.where(distinctive, by_content, by_content + hash_users(block.users)), seed)
+    return _range_sums(document_hashes(block), block.user_starts), distinctive
 
 
-def document_draws(block: Block, seed: int) -> np.ndarray:
-    """(documents,) uniform on [0, 1)."""
-    distinctive, by_content = np.diff(block.documents.starts) >= DISTINCTIVE, document_hashes(block)
-    by_name = by_content + hash_users(block.users)[block.document_users]
-    return _uniform(np.where(distinctive, by_content, by_name), seed)
+def _document_contents(block: Block) -> tuple[np.ndarray, np.ndarray]:
+    return document_hashes(block), np.diff(block.documents.starts) >= DISTINCTIVE
 
 
 def _range_sums(hashes: np.ndarray, starts: np.ndarray) -> np.ndarray:
     return np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(hashes)])[starts])
 
 
-def _uniform(hashes: np.ndarray, seed: int) -> np.ndarray:
-    salt = np.random.SeedSequence(seed).generate_state(1, np.uint64)
-    return (pd.util.hash_array(hashes ^ salt) >> np.uint64(11)) / 2.0**53
-
-
-def pick_users(block: Block, seed: int, fractions: tuple[float, float]) -> Block:
+def pick_users(block: Block, draws: Draws, fractions: tuple[float, float]) -> Block:
     """`fractions` are the shares taken of one-day users and of returning ones."""
-    chosen = user_draws(block, seed) < np.where(block.active_days == 1, *fractions)
+    chosen = draws.of_users(block) < np.where(block.active_days == 1, *fractions)
     return block.take_users(np.flatnonzero(chosen))
 
 

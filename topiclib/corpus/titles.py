@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from topiclib.corpus.base import find_columns
+from topiclib.corpus.local import checked_ids
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -23,7 +24,8 @@ def from_frame(frame: Any) -> dict[str, str]:
         best = votes.sort_values("count", ascending=False, kind="stable").drop_duplicates("page")
     else:
         best = commonest(frame.select(*names.values()).toDF(*names)).toArrow().to_pandas()
-    return dict(zip(best["page"].astype(str), best["title"], strict=True))
+    best = best.dropna()
+    return dict(zip(map(str, checked_ids(best["page"]).to_pylist()), best["title"], strict=True))
 
 
 def commonest(rows: DataFrame) -> DataFrame:

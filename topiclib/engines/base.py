@@ -60,6 +60,9 @@ class LazyTable(Table):
     def __init__(self, make: Callable[[], Table]) -> None:
         self._made = cache(make)
 
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        return self._made().__reduce__()
+
     def frame(self) -> Any:
         return self._made().frame()
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -28,6 +29,10 @@ class LocalTable(Table):
     @classmethod
     def of(cls, rows: pa.Table) -> LocalTable:
         return cls(rows.to_batches, rows.schema)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that a fitted model can come back from another process."""
+        return LocalTable.of, (self.arrow(),)
 
     @property
     def schema(self) -> pa.Schema:

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from topiclib.corpus.blocks import Block
 from topiclib.models.forecast.blend import Blend
-from topiclib.models.mixer import Mixer
+from topiclib.models.mixer import Predictor
 
 TOP = 10
 SMOOTHINGS = np.geomspace(1e-3, 1e6, 91)  # the values of s that history + popularity may choose from
@@ -18,7 +18,7 @@ SMOOTHINGS = np.geomspace(1e-3, 1e6, 91)  # the values of s that history + popul
 
 class Method(NamedTuple):
     name: str
-    mixer: Mixer
+    mixer: Predictor
     blend: Blend
 
 

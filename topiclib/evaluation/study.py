@@ -17,11 +17,12 @@ from topiclib.errors import InputError
 from topiclib.evaluation import heldout
 from topiclib.evaluation.heldout import Method
 from topiclib.models.base import TopicModel
-from topiclib.models.forecast.blend import NOTHING, Blend
+from topiclib.models.drift.passes import DriftMixer
+from topiclib.models.drift.still import StillMixer
+from topiclib.models.forecast.blend import NOTHING, Blend, Weights
 from topiclib.models.forecast.learning import held_back_days, learn_blends
 from topiclib.models.lda.estimator import LDA
-from topiclib.models.lda.passes import LdaMixer
-from topiclib.models.mixer import Mixer
+from topiclib.models.mixer import Predictor
 
 POPULARITY, HISTORY, POOLED = BASELINES = ("popularity", "history + popularity", "pooled LDA")
 FORECAST, STILL = "forecast", "forecast, mixes held still"
@@ -35,6 +36,7 @@ Source = Callable[[dt.date, Pruning], Corpus]
 
 
 class Evaluation(NamedTuple):
+    kind: str
     cut: dt.date
     days: int
     n_topics: int
@@ -45,6 +47,7 @@ class Evaluation(NamedTuple):
 
     def table(self) -> pa.Table:
         about = {
+            "kind": self.kind,
             "cut": self.cut,
             "days": self.days,
             "topics": self.n_topics,
@@ -81,8 +84,8 @@ def evaluate(
     shares = training._vocabulary.views / training._vocabulary.views.sum()
     smoothing = blocks.sum(partial(heldout.by_smoothing, cut=day_number(cut), shares=shares))
     if not smoothing.views:
-        verdict = f"No user returns to a known page from {cut} on, so nothing can be scored."
-        return Evaluation(cut, days, 0, 0, 0, [], [verdict])
+        verdict = [f"No user returns to a known page from {cut} on, so nothing can be scored."]
+        return Evaluation(model.kind, cut, days, 0, 0, 0, [], verdict)
 
     model.fit(training, callback=lambda iteration, _: progress(f"iteration {iteration}"))
     progress("baselines and scores")
@@ -102,7 +105,10 @@ def evaluate(
         )
         rows.append({"method": name, **scores, **quality})
     n_topics, names = len(model._fitted.record.topic_shares), [method.name for method in methods]
-    return Evaluation(cut, days, n_topics, sums.users, round(sums.views), rows, _verdict(names, sums))
+    verdict = _verdict(names, sums)
+    if methods[names.index(FORECAST)].blend.weights == Weights():
+        verdict.append("The forecast's weights are defaults: nobody returned before the cut.")
+    return Evaluation(model.kind, cut, days, n_topics, sums.users, round(sums.views), rows, verdict)
 
 
 def _methods(model: TopicModel, training: Corpus, shares: np.ndarray, smoothing: float) -> list[Method]:
@@ -129,14 +135,14 @@ def _methods(model: TopicModel, training: Corpus, shares: np.ndarray, smoothing:
         Method(FORECAST, mixer, whole),
         Method("forecast, no topics", pooled, no_topics),
     ]
-    if not isinstance(mixer, LdaMixer):  # the same topics, with each user's days pooled
-        still = LdaMixer(mixer.topics)
+    if isinstance(mixer, DriftMixer):
+        still = StillMixer.of(mixer, by_user)
         methods.insert(3, Method("topics, mixes held still", still, plain(topics=1)))
         methods.append(Method(STILL, still, learn_blends(training, still)[0]))
     return methods
 
 
-def _quality(training: Corpus, mixer: Mixer) -> dict[str, float]:
+def _quality(training: Corpus, mixer: Predictor) -> dict[str, float]:
     top = heldout.top_pages(mixer.topics)
     found = training._blocks().sum(partial(heldout.together, top=top, n_pages=len(mixer.topics)))
     return {"coherence": heldout.coherence(found), "diversity": heldout.diversity(top)}

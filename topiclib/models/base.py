@@ -184,7 +184,11 @@ class TopicModel(ABC):
         last = self._fitted.record.last_day
         if day is None:
             return day_number(last) + 1
-        if (date := checked_days(pd.Series([day]))[0].as_py()) <= last:
+        try:
+            date = checked_days(pd.Series([day]))[0].as_py()
+        except InputError:
+            raise InputError(f"the day to forecast must be a date such as {last}, not {day!r}") from None
+        if date <= last:
             raise InputError(f"forecasts are for days after the fit's last, {last}, and not for {date}")
         return day_number(date)
 

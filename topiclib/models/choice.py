@@ -29,7 +29,7 @@ class Choice(NamedTuple):
 def choose(corpus: Corpus, seed: int, most: int, pool_days: bool) -> Choice:
     fraction = max(SAMPLE_NON_ZEROS / corpus._size.non_zeros, 100 / corpus._size.users)
     return corpus._blocks().gather(
-        partial(pick_users, seed=seed, fractions=(fraction, fraction)),
+        partial(pick_users, draws=corpus._draws(seed), fractions=(fraction, fraction)),
         partial(_choose, n_pages=len(corpus._vocabulary.pages), seed=seed, most=most, pool_days=pool_days),
     )
 
@@ -68,7 +68,7 @@ def _split(sample: Block, pool_days: bool, rng: np.random.Generator) -> tuple[Do
     by_day, by_page = rng.random(len(run)) < HELD_OUT, rng.random(len(rows)) < HELD_OUT
     hidden = np.where((np.bincount(run)[run] > 1)[rows], by_day[rows], by_page)
     training, held_out = (
-        regroup(documents._replace(counts=documents.counts * part), run, run[-1] + 1)
+        regroup(documents._replace(counts=documents.counts * part), run, run.max(initial=-1) + 1)
         for part in (~hidden, hidden)
     )
     return training, held_out

@@ -19,23 +19,29 @@ class Outlook(NamedTuple):
     mobility: np.ndarray  # (users,)
 
 
-class Mixer(Protocol):
-    """Small and picklable, so that it can be broadcast. A block's state, if it has one, is this mixer's."""
+class Predictor(Protocol):
+    """What a forecast needs. Small and picklable, so that it can be broadcast."""
 
     @property
     def topics(self) -> np.ndarray:
         """(pages, topics), columns sum to one."""
+
+    def with_topics(self, topics: np.ndarray) -> Self: ...
+
+    def page_counts(self, block: Block) -> np.ndarray:
+        """(pages, topics) expected views."""
+
+    def outlook(self, block: Block) -> Outlook: ...
+
+
+class Mixer(Predictor, Protocol):
+    """And what the tables need. A block's state, if it has one, is this mixer's."""
 
     @property
     def mix_columns(self) -> tuple[str, ...]: ...
 
     @property
     def user_columns(self) -> tuple[str, ...]: ...
-
-    def with_topics(self, topics: np.ndarray) -> Self: ...
-
-    def page_counts(self, block: Block) -> np.ndarray:
-        """(pages, topics) expected views."""
 
     def weights(self, block: Block) -> np.ndarray:
         """(documents, topics) the mean of each mix."""
@@ -45,5 +51,3 @@ class Mixer(Protocol):
 
     def users(self, block: Block) -> Columns:
         """Each of `user_columns` as (users,)."""
-
-    def outlook(self, block: Block) -> Outlook: ...

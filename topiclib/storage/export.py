@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, cast, get_args
@@ -48,15 +48,18 @@ def table_batches(workspace: Snapshot, table: str, by: str | None = None) -> Ite
     return workspace.daily_batches(table)
 
 
+def writer_for(path: Path) -> Callable[[Iterator[pa.RecordBatch], BinaryIO], int]:
+    if path.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(f"cannot tell the format of {path}: end its name in .csv or .parquet")
+    return to_csv if path.suffix.lower() == ".csv" else _to_parquet
+
+
 def to_path(batches: Iterator[pa.RecordBatch], path: Path) -> int:
     """Replaces the file only once the new one is whole. Returns the number of rows."""
-    writers = {".csv": to_csv, ".parquet": _to_parquet}
-    if path.suffix.lower() not in writers:
-        raise InputError(f"cannot tell the format of {path}: end its name in .csv or .parquet")
     partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as stream:
-            rows = writers[path.suffix.lower()](batches, stream)
+            rows = writer_for(path)(batches, stream)
         partial.replace(path)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None

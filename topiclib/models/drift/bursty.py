@@ -146,12 +146,19 @@ def unobserved(block: Block, cdf: np.ndarray) -> np.ndarray:
     return np.diff(cdf ** np.maximum(block.gaps, 1)[:, None], prepend=0)
 
 
-def day_state(block: Block, posterior: np.ndarray) -> np.ndarray:
-    """(documents, 6) as `passes` describes it. A user's mobility is their λ, averaged over calendar days."""
-    mean, owners = posterior @ GRID, block.document_users
-    n_days = np.bincount(owners, np.maximum(block.gaps, 1), len(block.users))
+def day_state(block: Block, posterior: np.ndarray, cdf: np.ndarray) -> np.ndarray:
+    """(documents, 6) as `passes` describes it. A user's mobility is their λ, averaged over calendar days.
+
+    The posterior is that of a gap's largest λ. Its other days are draws from the prior, below that one.
+    """
+    owners, others = block.document_users, np.maximum(block.gaps, 1)[:, None] - 1
+    lesser, lesser_square = (np.cumsum(np.diff(cdf, prepend=0) * GRID**power) / cdf for power in (1, 2))
+    sums = GRID + others * lesser  # (documents, grid) the expected sum of λ over the gap
+    mean = (posterior * sums).sum(axis=1)
+    square = (posterior * (sums**2 + others * (lesser_square - lesser**2))).sum(axis=1)
+    n_days = np.bincount(owners, others[:, 0] + 1, len(block.users))
     mobility = np.bincount(owners, mean, len(block.users)) / n_days
-    variance = np.bincount(owners, posterior @ GRID**2 - mean**2, len(block.users)) / n_days**2
+    variance = np.maximum(np.bincount(owners, square - mean**2, len(block.users)), 0) / n_days**2
     strength = np.maximum(mobility * (1 - mobility) / (variance + 1e-12) - 1, 1e-3)
     summary = np.column_stack([mobility, *intervals.beta(mobility, strength)])
     return np.column_stack([_moves(posterior), summary[owners], np.minimum(posterior @ JUMPS, 1)])

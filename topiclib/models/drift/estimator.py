@@ -60,7 +60,7 @@ class DriftModel(TopicModel):
         topic_views = page_counts.sum(axis=0) + 1
         population = Population.guess(self.form, topic_views / topic_views.sum())
         fractions = _sample_fractions(corpus._size)
-        pick = partial(pick_users, seed=self.seed, fractions=fractions)
+        pick = partial(pick_users, draws=corpus._draws(self.seed), fractions=fractions)
         while True:
             phi = padded(topics_from(page_counts))
             if monitor.iterations % REFRESH_EVERY == 0:

@@ -55,8 +55,9 @@ class Population(NamedTuple):
         if self.form == "bursty":
             cdf = bursty.prior_cdf(*self.coordinates[4:])
             if topic_counts is None:
-                return bursty.day_state(block, bursty.unobserved(block, cdf))
-            return bursty.day_state(block, bursty.smoothed(block, topic_counts, self.mean, self.spread, cdf))
+                return bursty.day_state(block, bursty.unobserved(block, cdf), cdf)
+            posterior = bursty.smoothed(block, topic_counts, self.mean, self.spread, cdf)
+            return bursty.day_state(block, posterior, cdf)
         grid = (
             np.zeros((len(block.users), 1))
             if topic_counts is None

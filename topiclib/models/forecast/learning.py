@@ -12,10 +12,10 @@ from threadpoolctl import threadpool_limits
 
 from topiclib.corpus import Corpus
 from topiclib.corpus.blocks import Block
-from topiclib.corpus.sampling import in_one_order, user_draws
+from topiclib.corpus.sampling import Draws, in_one_order
 from topiclib.models.forecast.blend import NOTHING, Blend, Past, Popularity, Weights
 from topiclib.models.lda.passes import topics_from
-from topiclib.models.mixer import Mixer
+from topiclib.models.mixer import Predictor
 
 MOST_DAYS = 14  # are held back, and at most a quarter of all
 SAMPLE_NON_ZEROS = 200_000
@@ -37,7 +37,7 @@ class _Earlier(NamedTuple):
     non_zeros: int  # of the users who come back
 
 
-def learn_blends(corpus: Corpus, mixer: Mixer, variants: Sequence[Fixed] = ({},)) -> list[Blend]:
+def learn_blends(corpus: Corpus, mixer: Predictor, variants: Sequence[Fixed] = ({},)) -> list[Blend]:
     """A blend for each variant, which names the weights that it holds fixed."""
     first, last = corpus._day_numbers
     blocks, n_pages, cut = (
@@ -57,7 +57,8 @@ def learn_blends(corpus: Corpus, mixer: Mixer, variants: Sequence[Fixed] = ({},)
             cut=cut,
             variants=variants,
         )
-        weights = blocks.gather(partial(_pick, cut=cut, fraction=SAMPLE_NON_ZEROS / earlier.non_zeros), learn)
+        pick = partial(_pick, cut=cut, draws=corpus._draws(0), fraction=SAMPLE_NON_ZEROS / earlier.non_zeros)
+        weights = blocks.gather(pick, learn)
     popularity = blocks.sum(partial(Popularity.of, n_pages=n_pages, cut=last + 1))
     return [Blend.of(found, popularity, last + 1) for found in weights]
 
@@ -70,17 +71,17 @@ def _returns(block: Block, cut: int) -> np.ndarray:
     return (block.days[block.user_starts[:-1]] < cut) & (block.last_days >= cut)
 
 
-def _earlier(block: Block, mixer: Mixer, cut: int) -> _Earlier:
+def _earlier(block: Block, mixer: Predictor, cut: int) -> _Earlier:
     non_zeros = np.diff(block.documents.starts[block.user_starts])[_returns(block, cut)].sum()
     return _Earlier(mixer.page_counts(block.take_days(block.days < cut)), int(non_zeros))
 
 
-def _pick(block: Block, cut: int, fraction: float) -> Block:
-    return block.take_users(np.flatnonzero(_returns(block, cut) & (user_draws(block, 0) < fraction)))
+def _pick(block: Block, cut: int, draws: Draws, fraction: float) -> Block:
+    return block.take_users(np.flatnonzero(_returns(block, cut) & (draws.of_users(block) < fraction)))
 
 
 def _learn(
-    picks: list[Block], mixer: Mixer, known: Popularity, cut: int, variants: Sequence[Fixed]
+    picks: list[Block], mixer: Predictor, known: Popularity, cut: int, variants: Sequence[Fixed]
 ) -> list[Weights]:
     sample = in_one_order(picks)
     if not len(sample.users) or not known.views.any():
@@ -99,7 +100,7 @@ def _learn(
 class Trial:
     """The log probability of some users' later views, as a cheap function of the weights."""
 
-    def __init__(self, before: Block, after: Block, mixer: Mixer, known: Popularity, cut: int) -> None:
+    def __init__(self, before: Block, after: Block, mixer: Predictor, known: Popularity, cut: int) -> None:
         scored = known.views[after.documents.pages] > 0
         self._days, self._pages = after.documents.rows[scored], after.documents.pages[scored]
         self._owners, counts = after.document_users, after.documents.counts[scored]

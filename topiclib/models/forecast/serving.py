@@ -14,7 +14,7 @@ from topiclib.corpus.blocks import Block
 from topiclib.engines import Engine, Table
 from topiclib.models.forecast.blend import Blend
 from topiclib.models.forecast.scoring import Forecaster, Profiles, profile_schema
-from topiclib.models.mixer import Mixer
+from topiclib.models.mixer import Predictor
 
 BATCH_USERS = 5_000
 BATCH_ROWS = 200_000
@@ -42,7 +42,7 @@ class Pages(NamedTuple):
         return Forecaster(self.topics * self.lift[:, None], self.base)
 
 
-def profiles(blocks: Engine[Block], mixer: Mixer, blend: Blend, user_type: pa.DataType) -> Table:
+def profiles(blocks: Engine[Block], mixer: Predictor, blend: Blend, user_type: pa.DataType) -> Table:
     return blocks.table(partial(_profile_rows, mixer=mixer, blend=blend), profile_schema(user_type))
 
 
@@ -88,7 +88,7 @@ def recommend(batch: pa.RecordBatch, pages: Pages, day: int, n: int, seen: bool)
         yield pa.record_batch(columns, schema=recommendation_schema(group.users.type, pages.names.type))
 
 
-def _profile_rows(block: Block, mixer: Mixer, blend: Blend) -> Iterator[pa.RecordBatch]:
+def _profile_rows(block: Block, mixer: Predictor, blend: Blend) -> Iterator[pa.RecordBatch]:
     for start in range(0, len(block.users), BATCH_USERS):
         part = block.take_users(np.arange(start, min(start + BATCH_USERS, len(block.users))))
         yield blend.profiles(part, mixer.outlook(part)).to_batch()

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from topiclib.corpus import Corpus
 from topiclib.corpus.blocks import Block, Documents, concatenate, regroup, take
-from topiclib.corpus.sampling import document_draws, document_hashes, in_one_order, pick_users
+from topiclib.corpus.sampling import Draws, document_hashes, in_one_order, pick_users
 from topiclib.models.compiled import padded
 from topiclib.models.lda.passes import MIX_PRIOR, expect, topics_from
 from topiclib.models.spectral import cluster_counts
@@ -27,7 +27,7 @@ SETTLED = 1e-4  # the distance by which topics move in a pass, in total variatio
 def first_counts(corpus: Corpus, n_topics: int, seed: int) -> np.ndarray:
     """(pages, topics) expected views within the sample."""
     return corpus._blocks().gather(
-        partial(_pick, seed=seed, fraction=_sample_fraction(corpus, n_topics)),
+        partial(_pick, draws=corpus._draws(seed), fraction=_sample_fraction(corpus, n_topics)),
         partial(_fit_picks, n_pages=len(corpus._vocabulary.pages), n_topics=n_topics, seed=seed),
     )
 
@@ -36,7 +36,7 @@ def first_counts_pooled(corpus: Corpus, n_topics: int, seed: int) -> np.ndarray:
     """The same from users' pooled days, which show what belongs together across visits, and cost less."""
     fraction = max(_sample_fraction(corpus, n_topics), 50 * n_topics / corpus._size.users)
     return corpus._blocks().gather(
-        partial(pick_users, seed=seed, fractions=(fraction, fraction)),
+        partial(pick_users, draws=corpus._draws(seed), fractions=(fraction, fraction)),
         partial(_fit_pooled, n_pages=len(corpus._vocabulary.pages), n_topics=n_topics, seed=seed),
     )
 
@@ -85,8 +85,8 @@ def fit_sample(sample: Documents, n_pages: int, n_topics: int, seed: int, work: 
     return page_counts
 
 
-def _pick(block: Block, seed: int, fraction: float) -> tuple[np.ndarray, Documents]:
-    chosen = np.flatnonzero(document_draws(block, seed) < fraction)
+def _pick(block: Block, draws: Draws, fraction: float) -> tuple[np.ndarray, Documents]:
+    chosen = np.flatnonzero(draws.of_documents(block) < fraction)
     return document_hashes(block)[chosen], take(block.documents, chosen)
 
 
@@ -101,4 +101,5 @@ def _fit_picks(
 def _fit_pooled(picks: list[Block], n_pages: int, n_topics: int, seed: int) -> np.ndarray:
     sample = in_one_order(picks)
     run = runs(sample, least=10 * n_topics)
-    return fit_sample(regroup(sample.documents, run, run[-1] + 1), n_pages, n_topics, seed, POOLED_WORK)
+    pooled = regroup(sample.documents, run, run.max(initial=-1) + 1)
+    return fit_sample(pooled, n_pages, n_topics, seed, POOLED_WORK)
