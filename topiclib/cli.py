@@ -70,7 +70,7 @@ def run(inputs: Inputs, workspace: Workspace = WORKSPACE, config: Config = None,
 def ingest(
     inputs: Inputs, workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None
 ) -> None:
-    """Add logs or event tables to the workspace's counts."""
+    """Add logs, event tables or dated text to the workspace's counts."""
     _execute(workspace, _settings(config, pairs), inputs)
 
 
@@ -116,7 +116,8 @@ def export(
         str,
         typer.Argument(
             metavar="TABLE",
-            help="counts, hyperedges, ingest, topics, labels, trends, mixes, users or evaluation.",
+            help="counts, hyperedges, ingest, document_labels, "
+            "topics, labels, trends, mixes, users or evaluation.",
         ),
     ],
     output: Output = None,

@@ -95,10 +95,12 @@ class Columns(Group):
     page: str | None = None
     count: str | None = None
     title: str | None = None
+    text: str | None = None
+    label: str | None = None
 
 
 class Input(Group):
-    format: Annotated[Literal["auto", "combined", "common", "csv", "parquet"], _AnyCase] = "auto"
+    format: Annotated[Literal["auto", "combined", "common", "csv", "jsonl", "parquet"], _AnyCase] = "auto"
     columns: Columns = Columns()
     timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
     date_order: Annotated[Literal["auto", "day-first", "month-first"], _AnyCase] = "auto"
@@ -132,6 +134,24 @@ class Pages(Group):
     decode: bool = True
     collapse_slashes: bool = True
     rules_for_tables: bool = False
+
+
+def _separator(value: Any) -> Any:
+    if not value:
+        raise ValueError("it must be none, space, or the text between tokens")
+    return _lower(value) if _lower(value) in ("none", "space") else value
+
+
+class Text(Group):
+    stop_words: Annotated[
+        Literal[
+            "none", "danish", "dutch", "english", "finnish", "french", "german", "hungarian", "italian",
+            "norwegian", "portuguese", "russian", "spanish", "swedish", "turkish",
+        ],
+        _AnyCase,
+    ] = "english"  # fmt: skip
+    extra_stop_words: Annotated[tuple[str, ...], _Words] = ()
+    separator: Annotated[str, BeforeValidator(_separator)] = "none"
 
 
 class Vocabulary(Group):
@@ -173,6 +193,7 @@ class Settings(Group):
     robots: Robots = Robots()
     users: Users = Users()
     pages: Pages = Pages()
+    text: Text = Text()
     vocabulary: Vocabulary = Vocabulary()
     model: Model = Model()
     evaluate: Evaluate = Evaluate()

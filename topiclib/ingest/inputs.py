@@ -9,6 +9,7 @@ from __future__ import annotations
 import codecs
 import glob
 import hashlib
+import io
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -52,6 +53,10 @@ class InputFile:
     def suffix(self) -> str:
         """By which Spark chooses a codec."""
         return _SUFFIXES[self.compression]
+
+    def text_lines(self) -> Iterator[str]:
+        with self.path.open("rb") as raw, pa.input_stream(raw, compression=self.compression) as stream:
+            yield from io.TextIOWrapper(stream, "utf-8-sig", errors="replace", newline=self.newline)
 
     def starts_with(self, size: int, digest: str) -> bool:
         found = hashlib.sha256()

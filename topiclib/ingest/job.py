@@ -53,12 +53,12 @@ def prepare(
 def carry_out(spark: SparkSession, write: Transaction, plan: Plan, settings: Settings) -> Ingested:
     from topiclib.ingest.reading import count_views
 
-    found = count_views(spark, write, plan, settings)
+    found, doubts = count_views(spark, write, plan, settings)
     found += [
         Account(source, Reason.COPY if layout else Reason.NO_DATA, file.lines)
         for source, file, layout in plan.to_note
     ]
-    result = Ingested(found, _notes(plan), _doubts(plan))
+    result = Ingested(found, _notes(plan), _doubts(plan) + doubts)
     if Reason.VIEW not in result.lines:
         raise InputError(_nothing_left(result))
     accounts.store(write, plan, found)
@@ -73,9 +73,7 @@ def _name(first: object, count: int) -> str:
 
 
 def _notes(plan: Plan) -> list[str]:
-    tables = (
-        entry.layout for entry in plan.to_read if isinstance(entry.layout, layouts.Csv | layouts.Parquet)
-    )
+    tables = (entry.layout for entry in plan.to_read if isinstance(entry.layout, layouts.Tabular))
     notes = [f"Tables were read with {columns}." for columns in dict.fromkeys(map(layouts.describe, tables))]
     if plan.known:
         notes.append(f"Files ingested before, and not counted again: {plan.known:,}.")
@@ -112,5 +110,8 @@ def _nothing_left(result: Ingested) -> str:
         worst = max(failed, key=lambda account: account.lines)
         message += f". For example, in {worst.source.file}: {worst.example!r}"
         if worst.reason is Reason.NOT_A_LOG_LINE:
-            message += ". Inputs are common or combined logs, or tables with a time, a user and a page column"
+            message += (
+                ". Inputs are common or combined logs, or tables with a time column and either "
+                "a user and a page column or a text column"
+            )
     return message

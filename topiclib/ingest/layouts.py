@@ -17,23 +17,17 @@ import pyarrow.parquet as pq
 
 from topiclib import settings
 from topiclib.errors import InputError
+from topiclib.ingest import columns, scans
+from topiclib.ingest.columns import Positions
 from topiclib.ingest.inputs import InputFile
 
 SEPARATORS = ",;\t|"
 MAX_TITLE_ROWS = 30
 _LOG_LINE = re.compile(r'\[\d\d?/\w+/\d{4}:[^]\n]*\]\s+"')
-REQUIRED = ("time", "user", "page")
-
-# In order of preference, without case or punctuation.
-USUAL_NAMES = {
-    "time": "day timestamp datetime eventtime eventtimestamp date eventdate time ts createdat",
-    "user": "user userid visitor visitorid customer customerid username clientid client ip clientip",
-    "page": "page pagepath path url pageurl uri pageid item itemid product productid",
-    "count": "count counts views pageviews hits",
-    "title": "title pagetitle",
-}
-
-Positions = tuple[tuple[str, int], ...]  # each role that has a column, with that column's position
+# In the first line, or in the second if the first is cut.
+_JSON_LINE = re.compile(r'\s*+(?:\{|[^\r\n]*+\s++\{\s*+"[^"])')
+# An array, or an object that goes on below its first line.
+_JSON_DOCUMENT = re.compile(r'\s*+(?:\[\s*+[]{["]|\{(?:[^\r\n]*[{[])?[ \t]*+[\r\n]|\{.*,\r?\n\s*+")')
 
 
 @dataclass(frozen=True)
@@ -53,13 +47,22 @@ class Csv:
 
 
 @dataclass(frozen=True)
+class Jsonl:
+    names: tuple[str, ...]  # of the keys that are used
+    positions: Positions
+    newline: str
+    utf8: bool
+
+
+@dataclass(frozen=True)
 class Parquet:
     names: tuple[str, ...]  # of the columns that are used
     positions: Positions
     types: tuple[pa.DataType | None, ...]  # None for a column that folders name, as in day=2025-03-01/
 
 
-Layout = Log | Csv | Parquet
+Tabular = Csv | Jsonl | Parquet
+Layout = Log | Tabular
 
 
 def recognise(file: InputFile, options: settings.Input) -> tuple[InputFile, Layout | None]:
@@ -68,7 +71,11 @@ def recognise(file: InputFile, options: settings.Input) -> tuple[InputFile, Layo
         return replace(file, lines=0), None
     if file.sample.startswith(b"PAR1") or options.format == "parquet":
         return _parquet(file, options.columns)
-    table = _csv(file, options) if options.format in ("auto", "csv") else None
+    sample = file.sample.decode("utf-8-sig", errors="replace")
+    looks_like_json = _JSON_LINE.match(sample) or _JSON_DOCUMENT.match(sample)
+    if options.format == "jsonl" or (options.format == "auto" and looks_like_json):
+        return file, _jsonl(file, sample, options.columns)
+    table = _csv(file, sample, options) if options.format in ("auto", "csv") else None
     return file, table or Log(file.newline)
 
 
@@ -77,13 +84,51 @@ def folder_values(path: Path) -> dict[str, str]:
     return {key: unquote(value) for key, equals, value in pairs if equals}
 
 
-def describe(layout: Csv | Parquet) -> str:
-    found = {role: repr(layout.names[position].strip()) for role, position in layout.positions}
-    columns = ", ".join(f"{role} from {name}" for role, name in found.items())
-    return columns if "count" in found else f"{columns}, and one view a row"
+def roles(layout: Layout | None) -> dict[str, str]:
+    """Each role that a table fills, with the name of its column."""
+    if not isinstance(layout, Tabular):
+        return {}
+    return {role: layout.names[position].strip() for role, position in layout.positions}
 
 
-def _parquet(file: InputFile, columns: settings.Columns) -> tuple[InputFile, Parquet | None]:
+def has_periods(layout: Tabular) -> bool:
+    """Whether a time may be a year or a month. Among events, 2017 could as well be a clock time or a code."""
+    found = roles(layout)
+    return "text" in found or columns.plain(found["time"]) == columns.YEAR
+
+
+def is_token_list(kind: pa.DataType) -> bool:
+    is_list = isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+    return is_list and kind.value_type in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def describe(layout: Tabular) -> str:
+    found = roles(layout)
+    taken = ", ".join(f"{role} from {name!r}" for role, name in found.items())
+    if "text" in found:
+        return taken if "user" in found else f"{taken}, and one document a row"
+    return taken if "count" in found else f"{taken}, and one view a row"
+
+
+def _used(
+    file: InputFile, names: Sequence[str], asked: settings.Columns
+) -> tuple[tuple[str, ...], Positions]:
+    """The names that have a role, and each role's position among them."""
+    used = {role: names[position] for role, position in columns.positions(file.path, names, asked)}
+    kept = tuple(dict.fromkeys(used.values()))
+    return kept, tuple((role, kept.index(name)) for role, name in used.items())
+
+
+def _jsonl(file: InputFile, sample: str, asked: settings.Columns) -> Jsonl:
+    advice = "write one object on each line, as `jq -c` or pandas' to_json(orient='records', lines=True) does"
+    if _JSON_DOCUMENT.match(sample):
+        raise InputError(f"{file.path} is a JSON array or pretty-printed JSON, not JSON Lines: {advice}")
+    if not (keys := scans.json_keys(file)):
+        raise InputError(f"{file.path} is not JSON Lines, as no line is a JSON object with keys: {advice}")
+    return Jsonl(*_used(file, keys, asked), file.newline, file.utf8)
+
+
+def _parquet(file: InputFile, asked: settings.Columns) -> tuple[InputFile, Parquet | None]:
     try:
         with file.path.open("rb") as stream:
             metadata = pq.read_metadata(stream)
@@ -92,26 +137,27 @@ def _parquet(file: InputFile, columns: settings.Columns) -> tuple[InputFile, Par
     if not metadata.num_rows:
         return replace(file, lines=0), None
     schema, folders = metadata.schema.to_arrow_schema(), folder_values(file.path)
-    lacking = [role for role in USUAL_NAMES if not _matches(role, schema.names, columns)]
-    names = [
-        *schema.names,
-        *(key for key in folders if any(_matches(role, [key], columns) for role in lacking)),
-    ]
-    used = {role: names[position] for role, position in _checked(file, names, columns)}
-    names = list(dict.fromkeys(used.values()))
-    types = [_stored_type(file, metadata, name) if name in schema.names else None for name in names]
-    # Two partitions can hold the same bytes and still be different data.
-    partition = [folders[name] for name in names if name not in schema.names]
+    # A year that is stored in the file gives way to a day in a folder's name.
+    present = columns.roles_in([name for name in schema.names if columns.plain(name) != columns.YEAR], asked)
+    keys = [key for key in folders if key not in schema.names and columns.roles_in([key], asked) - present]
+    names, positions = _used(file, [*schema.names, *keys], asked)
+    types = {
+        names[position]: _stored_type(file, metadata, names[position], role)
+        for role, position in positions
+        if names[position] in schema.names
+    }
+    # Two partitions can hold the same bytes and still be different data. A label is not part of the counts.
+    partition = [folders[names[at]] for role, at in positions if names[at] not in types and role != "label"]
     digest = hashlib.sha256("/".join([file.digest, *partition]).encode()).hexdigest()
-    positions = tuple((role, names.index(name)) for role, name in used.items())
-    return replace(file, lines=metadata.num_rows, digest=digest), Parquet(
-        tuple(names), positions, tuple(types)
-    )
+    layout = Parquet(names, positions, tuple(map(types.get, names)))
+    return replace(file, lines=metadata.num_rows, digest=digest), layout
 
 
-def _stored_type(file: InputFile, metadata: pq.FileMetaData, name: str) -> pa.DataType:
+def _stored_type(file: InputFile, metadata: pq.FileMetaData, name: str, role: str) -> pa.DataType:
     kind = metadata.schema.to_arrow_schema().field(name).type
     kind = getattr(kind, "storage_type", kind.value_type if pa.types.is_dictionary(kind) else kind)
+    if role == "text" and is_token_list(kind):
+        return kind
     if pa.types.is_nested(kind) or pa.types.is_time(kind) or pa.types.is_duration(kind) or kind == pa.null():
         raise InputError(f"{file.path}: the column {name!r} holds {kind}, which is no text, number or date")
     if any(column.path == name and column.physical_type == "INT96" for column in metadata.schema):
@@ -119,8 +165,7 @@ def _stored_type(file: InputFile, metadata: pq.FileMetaData, name: str) -> pa.Da
     return kind
 
 
-def _csv(file: InputFile, options: settings.Input) -> Csv | None:
-    text = file.sample.decode("utf-8-sig", errors="replace")
+def _csv(file: InputFile, text: str, options: settings.Input) -> Csv | None:
     log_line = _LOG_LINE.search(text)
     if log_line:  # whose query may well read "user,date,url"
         text = text[: text.rfind(file.newline, 0, log_line.start()) + 1]
@@ -129,19 +174,21 @@ def _csv(file: InputFile, options: settings.Input) -> Csv | None:
         reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
         rows = [tuple(row) for row in islice(reader, MAX_TITLE_ROWS + 1)]
         for number, row in enumerate(rows):
-            roles = [role for role in USUAL_NAMES if _matches(role, row, options.columns)]
+            found = columns.roles_in(row, options.columns)
             filled = sum(bool(cell.strip()) for cell in row)
-            rank = (set(REQUIRED) <= set(roles), len(roles) > 1, min(filled, 3), -number, filled)
+            rank = (columns.are_enough(found), len(found) > 1, min(filled + len(found), 3), -number, filled)
             candidates.append((rank, separator, rows[: number + 1]))
     if not candidates:
         return None
     (_, likely, *_), separator, headings = max(candidates)
     if not (likely or options.format == "csv" or {".csv", ".tsv"} & set(map(str.lower, file.path.suffixes))):
         return None
+    positions = columns.positions(file.path, headings[-1], options.columns)
     last_line = file.unfinished_line.decode(errors="replace")
-    if last_line.count('"') % 2 and re.search(rf'(?:^|{re.escape(separator)})"[^"]+$', last_line):
+    if "text" in dict(positions):
+        scans.check_quotes(file, separator, len(headings[-1]))
+    elif last_line.count('"') % 2 and re.search(rf'(?:^|{re.escape(separator)})"[^"]+$', last_line):
         raise InputError(f"{file.path} is truncated: it ends inside a quoted field")
-    positions = _checked(file, headings[-1], options.columns)
     return Csv(headings[-1], positions, separator, file.newline, file.quoted, file.utf8, frozenset(headings))
 
 
@@ -152,37 +199,3 @@ def merged(layouts: Sequence[Layout]) -> Layout:
     return replace(
         layouts[0], headings=frozenset().union(*(one.headings for one in layouts if isinstance(one, Csv)))
     )
-
-
-def _checked(file: InputFile, names: Sequence[str], columns: settings.Columns) -> Positions:
-    positions = []
-    for role in USUAL_NAMES:
-        matches, asked = _matches(role, names, columns), getattr(columns, role)
-        if len(matches) == 1:
-            positions.append((role, matches[0]))
-        elif matches:
-            raise InputError(
-                f"{file.path} has more than one column {names[matches[0]]!r}: rename all but one"
-            )
-        elif asked or role in REQUIRED:
-            listed = ", ".join(repr(name[:40]) for name in names[:30])
-            raise InputError(
-                f"{file.path} has no {f'column {asked!r}' if asked else f'{role} column of a usual name'}: "
-                f"set input.columns.{role} to one of {listed}"
-            )
-    return tuple(positions)
-
-
-def _matches(role: str, names: Sequence[str], columns: settings.Columns) -> list[int]:
-    asked = getattr(columns, role)
-    if asked in names:
-        return [position for position, name in enumerate(names) if name == asked]
-    plain = [_plain(name) for name in names]
-    wanted = next(
-        (name for name in ([_plain(asked)] if asked else USUAL_NAMES[role].split()) if name in plain), None
-    )
-    return [position for position, name in enumerate(plain) if name == wanted]
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).casefold()

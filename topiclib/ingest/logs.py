@@ -111,5 +111,5 @@ def _views(requests: DataFrame, settings: Settings) -> DataFrame:
     )
     example = F.coalesce("example", rows.example(F.col("target")))
     return views.withColumn("reason", reason).withColumns(
-        {"example": example, "count": F.col("lines"), "title": F.lit("")}
+        {"example": example, "count": F.col("lines"), "title": F.lit(""), "label": F.lit("")}
     )

@@ -36,7 +36,7 @@ def make_plan(
     files: Sequence[tuple[InputFile, Layout | None]], held: list[Source], settings: Settings
 ) -> Plan:
     """A file is read unless its content is already counted. It replaces any source that it starts with."""
-    rules = settings.model_dump_json(include={"input", "views", "robots", "users", "pages"})
+    rules = settings.model_dump_json(include={"input", "views", "robots", "users", "pages", "text"})
     rules = _digest(rules.encode())[:16]
     plan = Plan(list(held))
     by_id = {source.id: source for source in held}

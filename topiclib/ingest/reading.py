@@ -12,9 +12,9 @@ from pyspark.sql import functions as F
 
 from topiclib.errors import InputError, TopiclibError
 from topiclib.files import Folder, escape_glob, local_path
-from topiclib.ingest import daily, logs, tables, titles, users
+from topiclib.ingest import daily, labels, logs, tables, titles, users, words
 from topiclib.ingest.accounts import Account
-from topiclib.ingest.layouts import Csv, Layout, Log, merged
+from topiclib.ingest.layouts import Csv, Layout, Log, merged, roles
 from topiclib.ingest.plan import Entry, Plan
 from topiclib.ingest.reasons import REFUSED, Reason
 from topiclib.ingest.rows import Cache, union
@@ -23,8 +23,10 @@ from topiclib.spark import failures
 from topiclib.storage.workspace import Transaction
 
 
-def count_views(spark: SparkSession, write: Transaction, plan: Plan, settings: Settings) -> list[Account]:
-    """Adds the plan's files to the workspace's daily tables, and fills in each source's days."""
+def count_views(
+    spark: SparkSession, write: Transaction, plan: Plan, settings: Settings
+) -> tuple[list[Account], list[str]]:
+    """Adds the plan's files to the workspace and fills in their days. Returns accounts and doubts."""
     entries, cached = plan.to_read, ExitStack()
 
     def cache(frame: DataFrame) -> DataFrame:
@@ -35,11 +37,16 @@ def count_views(spark: SparkSession, write: Transaction, plan: Plan, settings: S
     try:
         events = cache(_events(spark, entries, write.scratch, settings, cache))
         accounts = _accounts(events, entries)
+        filled = {role for entry in entries for role in roles(entry.layout)}
         if new_days := {day for entry in entries for day in entry.source.days}:
-            daily.rewrite_days(write, _shares(events, entries, write, settings), new_days, plan.replaced)
-            if any("title" in dict(getattr(entry.layout, "positions", ())) for entry in entries):
+            views = _stored_views(events, entries, write, settings)
+            shares = views.select("day", "source", "user", "page", "count")
+            daily.rewrite_days(write, shares, new_days, plan.replaced)
+            if "title" in filled:
                 titles.store(write, events)
-        return accounts
+            if "label" in filled or (write.manifest.document_labels and plan.replaced):
+                labels.store(write, views, plan.replaced)
+        return accounts, _doubts(events, entries, settings)
     except Exception as error:
         failed = failures.is_from_spark(error) and re.search(
             rf"FAILED_READ.*?{write.id}/\d+/(\d+)", str(error)
@@ -85,12 +92,11 @@ def _events(
         if isinstance(layout, Log)
     ]
     if others := {folder: layout for folder, layout in folders.items() if not isinstance(layout, Log)}:
-        frames.append(
-            tables.read(spark, others, dict(enumerate(entry.file.path for entry in entries)), settings)
-        )
+        files = dict(enumerate(entry.file for entry in entries))
+        frames += tables.read(spark, others, files, settings, cache)
     return (
         union(frames)
-        .groupBy("source", "reason", "day", "user", "is_address", "page", "title", "example")
+        .groupBy("source", "reason", "day", "user", "is_address", "page", "title", "label", "example")
         .agg(F.sum("count").alias("count"), F.sum("lines").alias("lines"))
     )
 
@@ -125,10 +131,25 @@ def _accounts(events: DataFrame, entries: list[Entry]) -> list[Account]:
     return [account for accounts in found for account in accounts.values()]
 
 
-def _shares(events: DataFrame, entries: list[Entry], write: Transaction, settings: Settings) -> DataFrame:
+def _doubts(events: DataFrame, entries: list[Entry], settings: Settings) -> list[str]:
+    texts = [number for number, entry in enumerate(entries) if "text" in roles(entry.layout)]
+    if not texts or settings.text.separator != "none":
+        return []
+    unspaced = words.unspaced_sources(events.where(F.col("source").isin(texts)))
+    return [
+        f"{entries[number].source.file!r} seems to have no spaces between words, so whole phrases count as "
+        "words: give your own tokens, as a list of strings or with text.separator"
+        for number in unspaced[:1]
+    ]
+
+
+def _stored_views(
+    events: DataFrame, entries: list[Entry], write: Transaction, settings: Settings
+) -> DataFrame:
+    """With users and sources as the workspace names them."""
     views = events.where(F.col("reason") == Reason.VIEW.value)
     if settings.users.pseudonymize != "none":
         views = users.pseudonymized(views, settings.users.pseudonymize == "all", write.secret)
     ids = pa.table({"source": range(len(entries)), "id": [entry.source.id for entry in entries]})
     views = views.join(F.broadcast(events.sparkSession.createDataFrame(ids)), "source")
-    return views.select("day", F.col("id").alias("source"), "user", "page", "count")
+    return views.drop("source").withColumnRenamed("id", "source")

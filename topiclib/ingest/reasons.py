@@ -17,6 +17,7 @@ class Reason(StrEnum):
     ROBOTS_TXT = "robot that fetched robots.txt"
     CHANGING_AGENTS = "robot that keeps changing its agent"
     NO_USER = "no user"
+    NO_WORDS = "no word left"
     ZERO_COUNT = "count of zero"
     EMPTY_LINE = "empty line"
     BETWEEN_ROWS = "empty line or line break in a field"
@@ -26,6 +27,8 @@ class Reason(StrEnum):
 
     # Rejected: not understood.
     NOT_A_LOG_LINE = "not a log line"
+    NOT_JSON = "not one JSON object"
+    NESTED = "a list or an object in place of a value"
     BAD_TIME = "unreadable time"
     BAD_TARGET = "unreadable target"
     NO_PAGE = "no page"
@@ -46,6 +49,8 @@ class Reason(StrEnum):
 
 REJECTED = {
     Reason.NOT_A_LOG_LINE,
+    Reason.NOT_JSON,
+    Reason.NESTED,
     Reason.BAD_TIME,
     Reason.BAD_TARGET,
     Reason.NO_PAGE,

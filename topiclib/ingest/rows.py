@@ -46,7 +46,7 @@ def result(rows: DataFrame) -> DataFrame:
         F.coalesce("reason", F.lit(Reason.VIEW.value)).alias("reason"),
         *(
             F.when(view, F.col(name)).alias(name)
-            for name in ("day", "user", "is_address", "page", "title", "count")
+            for name in ("day", "user", "is_address", "page", "title", "label", "count")
         ),
         "lines",
         "example",

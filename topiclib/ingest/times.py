@@ -41,6 +41,12 @@ def instant_day(instant: Column, zone: str) -> Column:
     return F.from_utc_timestamp(instant, zone).cast("date")
 
 
+def first_day(time: Column) -> Column:
+    """Spells out a year (2017 or 2017.0) or a month (2017-03) as its first day. Other text is unchanged."""
+    month = F.regexp_replace(time, r"^(\d{4})(?:[.,]0+)?$", "$1-01")
+    return F.regexp_replace(month, r"^(\d{4})[-/](\d\d?)$", "$1-$2-01")
+
+
 def with_day(rows: DataFrame, day_first: Column, zone: str) -> DataFrame:
     """Adds `day` from the text in `time`, or null. `day_first` decides dates such as 01/02/2025."""
     time = F.col("spelt_out")

@@ -10,8 +10,11 @@ import pyarrow.compute as pc
 
 from topiclib import parquet
 from topiclib.corpus.base import Corpus, Pruning
+from topiclib.engines import Table
+from topiclib.engines.local import LocalTable
+from topiclib.files import escape_glob
 from topiclib.settings import Settings
-from topiclib.storage.manifest import table_folder
+from topiclib.storage.manifest import DOCUMENT_LABELS_SCHEMA, table_folder
 from topiclib.storage.workspace import Snapshot
 
 if TYPE_CHECKING:
@@ -39,6 +42,19 @@ def corpus(
 
     counts = (pa.Table.from_batches([batch]) for batch in workspace.daily_batches("counts", days))
     return LocalCorpus(pa.concat_tables(counts, promote_options="default"), pruning)
+
+
+def document_labels(workspace: Snapshot, spark: SparkSession | None) -> Table | None:
+    """day, user, label: one row for each user-day that has a label. None if none has."""
+    if not workspace.manifest.document_labels:
+        return None
+    folder = workspace.folder / table_folder("document_labels", workspace.manifest.document_labels)
+    if spark:
+        from topiclib.engines.spark import SparkTable
+
+        return SparkTable(spark.read.parquet(escape_glob(folder.spark_path())))
+    schema = DOCUMENT_LABELS_SCHEMA
+    return LocalTable(lambda: (batch.cast(schema) for batch in parquet.batches(folder)), schema)
 
 
 def titles(workspace: Snapshot, pages: pa.Array) -> dict[str, str]:

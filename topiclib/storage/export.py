@@ -22,7 +22,7 @@ from topiclib.storage.manifest import table_folder
 from topiclib.storage.workspace import Snapshot
 
 MODEL_TABLES = (*saved.SMALL_TABLES, "mixes", "users")
-TABLES = ("counts", "hyperedges", "ingest", *MODEL_TABLES, "evaluation")
+TABLES = ("counts", "hyperedges", "ingest", "document_labels", *MODEL_TABLES, "evaluation")
 
 
 def table_batches(workspace: Snapshot, table: str, by: str | None = None) -> Iterator[pa.RecordBatch]:
@@ -45,6 +45,10 @@ def table_batches(workspace: Snapshot, table: str, by: str | None = None) -> Ite
     workspace.require_counts()
     if table == "ingest":
         return parquet.batches(workspace.folder / table_folder(table, str(workspace.manifest.accounts)))
+    if table == "document_labels":
+        if not workspace.manifest.document_labels:
+            raise InputError("no document has a label: ingest with input.columns.label set")
+        return parquet.batches(workspace.folder / table_folder(table, workspace.manifest.document_labels))
     return workspace.daily_batches(table)
 
 

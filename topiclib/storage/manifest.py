@@ -9,12 +9,15 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 FORMAT_VERSION = 1
+SHORT_DIGEST = 12  # hex digits that name a file's content, in `ingest` and in the ids of its rows
 
 DAILY_TABLES = ("shares", "counts", "hyperedges")
 WHOLE_TABLES = {
     "sources": "accounts",
     "ingest": "accounts",
     "titles": "titles",
+    "label_shares": "document_labels",
+    "document_labels": "document_labels",
     "evaluation": "evaluation",
 }  # and the fields that name their writes
 
@@ -37,8 +40,10 @@ INGEST_SCHEMA = pa.schema(
         "reason": pa.string(),
         "lines": pa.int64(),
         "source": pa.string(),
+        "digest": pa.string(),
     }
 )
+DOCUMENT_LABELS_SCHEMA = pa.schema({"day": pa.date32(), "user": pa.string(), "label": pa.string()})
 
 
 class Source(BaseModel):
@@ -69,6 +74,7 @@ class Manifest(BaseModel):
     days: dict[dt.date, Day] = {}
     accounts: str | None = None  # the write that holds `sources` and `ingest`
     titles: str | None = None
+    document_labels: str | None = None  # the write that holds `label_shares` too
     evaluation: str | None = None
     model: str | None = None
     pinned_models: list[str] = []  # MLflow runs point to their per-user factors

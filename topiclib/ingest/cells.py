@@ -1,0 +1,175 @@
+"""Reads a table of any format as rows of text.
+
+Each reader gives source, `PLACE`, reason, and the text of each role, which is empty if it is missing.
+A reader may add `tokens`, where the text is a list, and `line`, where a line has no cells to show.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_type
+from pyspark.sql.types import (
+    ArrayType,
+    DataType,
+    DecimalType,
+    IntegerType,
+    LongType,
+    ShortType,
+    StringType,
+    StructField,
+    StructType,
+)
+
+from topiclib.ingest import rows
+from topiclib.ingest.inputs import InputFile
+from topiclib.ingest.layouts import Csv, Jsonl, Parquet, Tabular, folder_values, is_token_list
+from topiclib.ingest.reasons import Reason
+
+PLACE = ("split", "serial")  # sorts a file's rows as they stand in it
+
+_PADDING = " \t\r\n\u00a0\ufeff"
+_BARE_NAN = r'\G((?:[^"N]++|"(?:[^"\\]++|\\.)*+")*+)NaN'  # how Python writes a missing value in JSON
+
+
+def read(spark: SparkSession, folder: str, layout: Tabular, files: Mapping[int, InputFile]) -> DataFrame:
+    if isinstance(layout, Csv):
+        return _csv(spark, folder, layout)
+    if isinstance(layout, Jsonl):
+        return _jsonl(spark, folder, layout)
+    return _parquet(spark, folder, layout, files)
+
+
+def _origin() -> list[Column]:
+    place = (F.col("_metadata.file_block_start"), F.monotonically_increasing_id())
+    return [rows.source_number(), *(value.alias(name) for value, name in zip(place, PLACE, strict=True))]
+
+
+def _is_garbled(layout: Csv | Jsonl) -> Column:
+    stored = [role for role, _ in layout.positions if role in ("user", "page", "text", "label")]
+    return F.lit(not layout.utf8) & F.concat(*stored).contains("\ufffd")
+
+
+def _csv(spark: SparkSession, folder: str, layout: Csv) -> DataFrame:
+    """One column more than the header has catches shifted rows."""
+    width = len(layout.names)
+    table = spark.read.csv(
+        folder,
+        schema=", ".join(f"c{index} string" for index in range(width + 1)),
+        sep=layout.separator,
+        lineSep=layout.newline,
+        escape='"',
+        multiLine=layout.quoted,  # which keeps a file in one task, so only where it is needed
+        ignoreLeadingWhiteSpace=True,
+        ignoreTrailingWhiteSpace=True,
+    )
+    cells = [F.coalesce(F.btrim(name, F.lit(_PADDING)), F.lit("")) for name in table.columns]
+    table = table.select(
+        *_origin(),
+        F.concat_ws("", *cells).alias("row"),
+        cells[-1].alias("extra"),
+        *(cells[position].alias(role) for role, position in layout.positions),
+    )
+    row, separator = F.col("row"), re.escape(layout.separator)
+    titles = ["".join(cell.strip(_PADDING) for cell in title[: width + 1]) for title in layout.headings]
+    # Inside a field, a line with the header's number of separators, and a digit where the time would be.
+    cell, time = f"[^\n{separator}]*+", dict(layout.positions)["time"]
+    swallowed = (
+        rf"\n(?=(?:{cell}{separator}){{{time}}}[^\n{separator}]*?\d\d)(?:{cell}{separator}){{{width - 1}}}"
+    )
+    unchecked = F.lit("text" not in table.columns)  # by scans.check_quotes
+    reason = rows.first_reason(
+        (row == "", Reason.BETWEEN_ROWS),
+        (row.isin(sorted(titles)), Reason.HEADER),
+        (unchecked & row.contains("\n") & row.rlike(swallowed), Reason.OPEN_QUOTE),
+        (_is_garbled(layout), Reason.NOT_UTF8),
+        (F.col("extra") != "", Reason.EXTRA_FIELDS),
+    )
+    table = table.withColumn("reason", reason).drop("row", "extra")
+    if "count" in table.columns and layout.separator == ",":  # then a comma is no decimal mark
+        table = table.withColumn("count", F.regexp_replace("count", r"(?<=\d),(?=\d{3}\b)", ""))
+    return table
+
+
+def _jsonl(spark: SparkSession, folder: str, layout: Jsonl) -> DataFrame:
+    """Values are parsed as variants, so each row may give a key another type."""
+    line, keys = F.col("line"), {role: layout.names[position] for role, position in layout.positions}
+    table = spark.read.text(folder, lineSep=layout.newline)
+    table = table.select(*_origin(), F.btrim(F.make_valid_utf8("value"), F.lit(_PADDING)).alias("line"))
+    strict = F.when(line.contains("NaN"), F.regexp_replace(line, _BARE_NAN, "$1null")).otherwise(line)
+    # Without the brackets, the parser would pass over whatever follows a line's first value.
+    parsed = F.try_parse_json(F.concat(F.lit("["), strict, F.lit("]")))
+    table = table.withColumn("objects", F.try_variant_get(parsed, "$", "array<map<string, variant>>"))
+    fields = F.when(F.size("objects") == 1, F.get("objects", 0))
+    values = {role: fields[key] for role, key in keys.items()}
+    nested = F.lit(False)
+    for role, value in values.items():
+        table = table.withColumn(role, F.coalesce(value.cast("string"), F.lit("")))
+        kind = F.when(F.col(role).rlike(r"^[\[{]"), F.schema_of_variant(value))
+        nested |= kind.rlike("OBJECT|ARRAY<ARRAY" if role == "text" else "OBJECT|ARRAY")
+        if role == "text":
+            table = table.withColumn("tokens", F.try_variant_get(value, "$", "array<string>"))
+    reason = rows.first_reason(
+        (line == "", Reason.EMPTY_LINE),
+        (fields.isNull(), Reason.NOT_JSON),
+        (_is_garbled(layout), Reason.NOT_UTF8),
+        (nested, Reason.NESTED),
+    )
+    return table.withColumns({"reason": reason, "line": F.when(fields.isNull(), line)}).drop("objects")
+
+
+def _parquet(spark: SparkSession, folder: str, layout: Parquet, files: Mapping[int, InputFile]) -> DataFrame:
+    """Only the columns in use are named to Spark, which cannot read every type that Parquet has."""
+    stored = {name: kind for name, kind in zip(layout.names, layout.types, strict=True) if kind is not None}
+    table = spark.read.schema(
+        StructType([StructField(name, _spark_type(kind)) for name, kind in stored.items()])
+    )
+    cells, garbled = [], F.lit(False)
+    for role, position in layout.positions:
+        name = layout.names[position]
+        value = F.col("`" + name.replace("`", "``") + "`")
+        if name not in stored:
+            values = json.dumps(
+                {number: folder_values(file.path).get(name) for number, file in files.items()}
+            )
+            text = F.from_json(F.lit(values), "map<string, string>")[rows.source_number().cast("string")]
+            text = F.nullif(text, F.lit("__HIVE_DEFAULT_PARTITION__"))
+        elif role == "text":
+            text = value.cast("string")
+            garbled = ~F.is_valid_utf8(text)
+            if is_token_list(stored[name]):
+                cells.append(value.alias("tokens"))
+        else:
+            text = _as_text(value, stored[name])
+        cells.append(F.coalesce(text, F.lit("")).alias(role))
+    reason = rows.first_reason((garbled, Reason.NOT_UTF8))
+    return table.parquet(folder).select(*_origin(), reason.alias("reason"), *cells)
+
+
+def _spark_type(stored: pa.DataType) -> DataType:
+    if pa.types.is_timestamp(stored) and stored.unit == "ns":
+        return LongType()
+    if is_token_list(stored):
+        return ArrayType(StringType())
+    if pa.types.is_unsigned_integer(stored):
+        return {8: ShortType(), 16: IntegerType(), 32: LongType(), 64: DecimalType(20)}[stored.bit_width]
+    return from_arrow_type(stored, prefer_timestamp_ntz=True)
+
+
+def _as_text(value: Column, stored: pa.DataType) -> Column:
+    if pa.types.is_timestamp(stored):
+        if stored.unit == "ns":
+            value = F.timestamp_seconds(F.floor(value.cast("decimal(20)") / 10**9))
+        return F.concat(value.cast("string"), F.lit("Z" if stored.tz else ""))
+    if pa.types.is_floating(stored) or pa.types.is_decimal(stored):
+        # Whole numbers become floats in a column with a missing value.
+        whole = F.when(value % 1 == 0, value.try_cast("long").cast("string"))
+        return F.when(~F.isnan(value), F.coalesce(whole, value.cast("string")))
+    text = value.cast("string")
+    readable = F.is_valid_utf8(text) & F.lit(not pa.types.is_fixed_size_binary(stored))
+    return F.when(readable, text).otherwise(F.lower(F.hex(text.cast("binary"))))  # such as a UUID
