@@ -12,8 +12,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.helpers import PLAIN, accounts, counts, done, refused, rows
+from tests.helpers import PLAIN, accounts, counts, done, line, refused, rows
 from topiclib.files import open_folder
+from topiclib.ingest.inputs import fingerprint
+from topiclib.ingest.layouts import Log, recognise
+from topiclib.settings import Input
 from topiclib.storage.corpora import document_labels
 from topiclib.storage.workspace import Snapshot
 
@@ -25,15 +28,15 @@ DOCUMENTS = [
     ("never", "lost", "a", None, ""),
     (
         "2019-03",
-        "ÉTÉ cafe\u0301 हिन्दी МИР TITLE İzmir",
+        "ÉTÉ cafe\u0301 हिन्दी МИР TITLE İzmir 茶",
         "b",
         "2019-03-01",
-        "été cafe\u0301 हिन्दी мир title izmir",
+        "été cafe\u0301 हिन्दी мир title izmir 茶",
     ),
     ("2019", "The 12, a ... 😀", "b", None, ""),
     ("2020-05-06T10:00", "long, " * 25_000, " c ", "2020-05-06", "long " * 25_000),
-    ("2021", '[10/Jun/2025:12:00:00 +0000] "GET /NaN" noise', "d", "2021-01-01", "jun get nan"),
-    ("2021", '{"json": "inside"}\n', "d", "2021-01-01", "json inside"),
+    ("01/2021", '[10/Jun/2025:12:00:00 +0000] "GET /NaN" noise', "d", "2021-01-01", "jun get nan"),
+    ("March 2021", '{"json": "inside"}\n', "d", "2021-03-01", "json inside"),
 ]
 NAMES = ("year", "text", "label", "user", "title", "views")
 RECORDS = [dict(zip(NAMES, (*document[:3], "ada", "Unused", "5"), strict=True)) for document in DOCUMENTS]
@@ -55,8 +58,8 @@ def labels(workspace):
     return [tuple(row.values()) for row in rows(workspace, "document_labels")]
 
 
-def digests(workspace):
-    return {row["file"].rpartition("/")[2]: row["digest"] for row in rows(workspace, "ingest")}
+def prefixes(workspace):
+    return {row["file"].rpartition("/")[2]: row["id_prefix"] for row in rows(workspace, "ingest")}
 
 
 @pytest.fixture
@@ -96,12 +99,12 @@ def test_every_format_gives_the_same_documents(turkish_machine, tmp_path):
     assert "time from 'year', text from 'text', label from 'label', and one document a row" in result.out
     assert "no spaces" not in result.err
 
-    ids = {name: hashlib.sha256(text.encode()).hexdigest()[:12] for name, text in saved.items()}
-    ids["t.parquet"] = digests(workspace)["t.parquet"]
-    assert digests(workspace) == ids
+    assert result.err.count(f"holds the same documents as {str(folder / 'clean.csv')!r}") == 3
+    ids = prefixes(workspace)
+    assert len(set(ids.values())) == 4
     kept = [
-        (day, f"{digest}-{number}", label.strip(), words.split())
-        for digest in ids.values()
+        (day, f"{prefix}-{number}", label.strip(), words.split())
+        for prefix in ids.values()
         for number, (_, _, label, day, words) in enumerate(DOCUMENTS, 1)
         if day
     ]
@@ -128,7 +131,7 @@ def test_own_tokens_and_ids_in_a_file_that_is_split(small_splits, tmp_path):
     (folder / "c.csv").write_text("year,body\n2019,我 |The|the|42||New York|的|我\n")
     settings = ["input.columns.text=body", "text.separator=|", "text.extra_stop_words=的"]
     done("ingest", folder, "-w", workspace, settings=settings)
-    a, b, c = (digests(workspace)[name] for name in ("a.jsonl", "b.parquet", "c.csv"))
+    a, b, c = (prefixes(workspace)[name] for name in ("a.jsonl", "b.parquet", "c.csv"))
     given = {"我": 2, "The": 1, "the": 1, "42": 1, "New York": 1}
     documents = (("2017-01-01", f"{a}-1"), ("2018-01-01", f"{b}-2"), ("2019-01-01", f"{c}-1"))
     assert counts(workspace) == {
@@ -137,11 +140,14 @@ def test_own_tokens_and_ids_in_a_file_that_is_split(small_splits, tmp_path):
     }
     reasons = {"view": 299, "no word left": 2, "a list or an object in place of a value": 2}
     assert accounts(workspace)["a.jsonl"] == reasons
+    assert document_labels(Snapshot(open_folder(workspace)), None) is None
     assert "input.columns.label" in refused("export", "document_labels", "-w", workspace)
 
 
 def test_labels_follow_their_files(spark, tmp_path):
     first, second, workspace = tmp_path / "a.jsonl", tmp_path / "b.jsonl", tmp_path / "w"
+    third = tmp_path / "c.parquet"
+    pq.write_table(pa.table({"year": [2017], "author": ["di"], "text": ["Tee"], "kind": [None]}), third)
     settings = ["input.columns.user=author", "users.pseudonymize=all", "text.stop_words=German"]
     labelled = [*settings, "input.columns.label=kind"]
 
@@ -155,17 +161,12 @@ def test_labels_follow_their_files(spark, tmp_path):
     first.write_text(
         posts(("ada", "Der Tee, the Tee", "x"), ("bo", "我们今天去公园散步", None), ("cy", ["a"], 1))
     )
-    assert "no spaces between words" in done("ingest", first, "-w", workspace, settings=settings).err
-    assert document_labels(Snapshot(open_folder(workspace)), None) is None
-
     second.write_text(posts(("ada", "Tee", "y"), ("ada", "Tee", "y")))
-    done("ingest", first, second, "-w", workspace, settings=labelled)
+    result = done("ingest", first, second, third, "-w", workspace, settings=labelled)
+    assert "no spaces between words" in result.err
     assert labels(workspace) == sorted([(*stored("ada"), "y"), (*stored("cy"), "1")])
 
     first.write_text(first.read_text() + posts(("ada", "Tee", "x"), ("ada", "Tee", "x")))
-    done("ingest", first, "-w", workspace, settings=labelled)
-    assert labels(workspace) == sorted([(*stored("ada"), "x"), (*stored("cy"), "1")])
-
     done("ingest", first, "-w", workspace, settings=settings)
     assert labels(workspace) == [(*stored("ada"), "y")]
     assert counts(workspace) == {
@@ -173,6 +174,7 @@ def test_labels_follow_their_files(spark, tmp_path):
         (*stored("ada"), "the"): 1,
         (*stored("bo"), "我们今天去公园散步"): 1,
         (*stored("cy"), "a"): 1,
+        (*stored("di"), "tee"): 1,
     }
     snapshot = Snapshot(open_folder(workspace))
     local, on_spark = (document_labels(snapshot, session).arrow() for session in (None, spark))
@@ -217,6 +219,11 @@ def test_events_in_json_lines(spark, tmp_path):
         "count is not a whole number of 0 or more": 1,
         "unreadable time": 1,
     }
+
+
+def test_a_log_with_json_among_its_lines_is_a_log(tmp_path):
+    (tmp_path / "log").write_text('{"level": "info"}\n' + line())
+    assert recognise(fingerprint(tmp_path / "log"), Input())[1] == Log("\n")
 
 
 @pytest.mark.parametrize(

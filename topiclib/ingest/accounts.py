@@ -11,7 +11,7 @@ import pyarrow as pa
 from topiclib import parquet
 from topiclib.ingest.plan import Plan
 from topiclib.ingest.reasons import Reason
-from topiclib.storage.manifest import INGEST_SCHEMA, SHORT_DIGEST, SOURCE_SCHEMA, Source, table_folder
+from topiclib.storage.manifest import INGEST_SCHEMA, SOURCE_SCHEMA, Source, table_folder
 from topiclib.storage.workspace import Transaction
 
 
@@ -49,7 +49,7 @@ def store(write: Transaction, plan: Plan, accounts: list[Account]) -> None:
             "reason": reason.value,
             "lines": lines,
             "source": source.id,
-            "digest": source.digest[:SHORT_DIGEST],
+            "id_prefix": source.id_prefix,
         }
         for source, reason, lines, _ in sorted(
             accounts, key=lambda account: (account.source.file, -account.lines)

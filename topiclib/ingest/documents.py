@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Mapping, Sequence
 
-import pyarrow as pa
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from topiclib.ingest.cells import PLACE
-from topiclib.ingest.inputs import InputFile
 from topiclib.ingest.reasons import Reason
-from topiclib.storage.manifest import SHORT_DIGEST
+from topiclib.storage.manifest import Source
+
+PREFIX_DIGITS = 12
 
 _NOT_ROWS = [reason.value for reason in (Reason.HEADER, Reason.BETWEEN_ROWS, Reason.EMPTY_LINE)]
 
 
-def with_row_ids(table: DataFrame, files: Mapping[int, InputFile]) -> DataFrame:
-    """Makes each row a user, named by its file's digest and its number in the file.
+def with_row_numbers(table: DataFrame) -> DataFrame:
+    """Makes each row a user, named by its number in its file.
 
     Each split of a file is numbered by itself, so no task sorts a whole file. The table must be cached:
     it is read twice, and has to be split alike both times.
@@ -26,12 +27,33 @@ def with_row_ids(table: DataFrame, files: Mapping[int, InputFile]) -> DataFrame:
     is_row = F.coalesce(~F.col("reason").isin(_NOT_ROWS), F.lit(True))
     splits = table.groupBy("source", split).agg(F.count_if(is_row).alias("rows"))
     before = F.sum("rows").over(Window.partitionBy("source").orderBy(split)) - F.col("rows")
-    digests = {"source": list(files), "digest": [file.digest[:SHORT_DIGEST] for file in files.values()]}
     splits = splits.select("source", split, before.alias("before"))
-    splits = splits.join(F.broadcast(table.sparkSession.createDataFrame(pa.table(digests))), "source")
     number = F.col("before") + F.count_if(is_row).over(Window.partitionBy("source", split).orderBy(serial))
     table = table.join(F.broadcast(splits), ["source", split])
-    return table.withColumn("user", F.concat_ws("-", "digest", number)).drop("before", "digest")
+    return table.withColumn("user", number.cast("string")).drop("before")
+
+
+def give_prefixes(views: DataFrame, numbered: Mapping[int, Source], known: Sequence[Source]) -> list[str]:
+    """Fills in what stands before the row numbers of each source in `numbered`. Returns doubts.
+
+    A prefix is a digest of the source's counts, so a table has the same ids in every format.
+    """
+    digest = F.sum(F.xxhash64("day", "user", "page", "count").cast("decimal(20)"))
+    digests = views.where(F.col("source").isin(list(numbered))).groupBy("source").agg(digest)
+    taken = {source.id_prefix: source for source in known if source.counted_in == source.id}
+    doubts = []
+    for number, total in sorted(digests.collect()):
+        source, prefix = numbered[number], _prefix(str(total))
+        if twin := taken.get(prefix):
+            doubts.append(f"{source.file!r} holds the same documents as {twin.file!r}; both are counted")
+        while prefix in taken:
+            prefix = _prefix(prefix)
+        source.id_prefix, taken[prefix] = prefix, source
+    return doubts
+
+
+def _prefix(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:PREFIX_DIGITS]
 
 
 def word_by_word(table: DataFrame) -> DataFrame:

@@ -72,7 +72,8 @@ def recognise(file: InputFile, options: settings.Input) -> tuple[InputFile, Layo
     if file.sample.startswith(b"PAR1") or options.format == "parquet":
         return _parquet(file, options.columns)
     sample = file.sample.decode("utf-8-sig", errors="replace")
-    looks_like_json = _JSON_LINE.match(sample) or _JSON_DOCUMENT.match(sample)
+    starts_as_json = _JSON_LINE.match(sample) or _JSON_DOCUMENT.match(sample)
+    looks_like_json = starts_as_json and not _LOG_LINE.search(sample)  # a server may print both
     if options.format == "jsonl" or (options.format == "auto" and looks_like_json):
         return file, _jsonl(file, sample, options.columns)
     table = _csv(file, sample, options) if options.format in ("auto", "csv") else None
@@ -141,6 +142,9 @@ def _parquet(file: InputFile, asked: settings.Columns) -> tuple[InputFile, Parqu
     present = columns.roles_in([name for name in schema.names if columns.plain(name) != columns.YEAR], asked)
     keys = [key for key in folders if key not in schema.names and columns.roles_in([key], asked) - present]
     names, positions = _used(file, [*schema.names, *keys], asked)
+    # pandas stores a column of missing values without a type.
+    untyped = [field.name for field in schema if field.type == pa.null()]
+    positions = tuple((role, at) for role, at in positions if role != "label" or names[at] not in untyped)
     types = {
         names[position]: _stored_type(file, metadata, names[position], role)
         for role, position in positions

@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 from topiclib.errors import InputError, TopiclibError
 from topiclib.files import Folder, escape_glob, local_path
-from topiclib.ingest import daily, labels, logs, tables, titles, users, words
+from topiclib.ingest import daily, documents, labels, logs, tables, titles, users, words
 from topiclib.ingest.accounts import Account
 from topiclib.ingest.layouts import Csv, Layout, Log, merged, roles
 from topiclib.ingest.plan import Entry, Plan
@@ -38,15 +38,17 @@ def count_views(
         events = cache(_events(spark, entries, write.scratch, settings, cache))
         accounts = _accounts(events, entries)
         filled = {role for entry in entries for role in roles(entry.layout)}
+        views = events.where(F.col("reason") == Reason.VIEW.value)
+        doubts = _finish_texts(views, plan, settings)
         if new_days := {day for entry in entries for day in entry.source.days}:
-            views = _stored_views(events, entries, write, settings)
+            views = _stored_views(views, entries, write, settings)
             shares = views.select("day", "source", "user", "page", "count")
             daily.rewrite_days(write, shares, new_days, plan.replaced)
             if "title" in filled:
                 titles.store(write, events)
             if "label" in filled or (write.manifest.document_labels and plan.replaced):
                 labels.store(write, views, plan.replaced)
-        return accounts, _doubts(events, entries, settings)
+        return accounts, doubts
     except Exception as error:
         failed = failures.is_from_spark(error) and re.search(
             rf"FAILED_READ.*?{write.id}/\d+/(\d+)", str(error)
@@ -131,25 +133,32 @@ def _accounts(events: DataFrame, entries: list[Entry]) -> list[Account]:
     return [account for accounts in found for account in accounts.values()]
 
 
-def _doubts(events: DataFrame, entries: list[Entry], settings: Settings) -> list[str]:
-    texts = [number for number, entry in enumerate(entries) if "text" in roles(entry.layout)]
-    if not texts or settings.text.separator != "none":
-        return []
-    unspaced = words.unspaced_sources(events.where(F.col("source").isin(texts)))
-    return [
-        f"{entries[number].source.file!r} seems to have no spaces between words, so whole phrases count as "
-        "words: give your own tokens, as a list of strings or with text.separator"
-        for number in unspaced[:1]
-    ]
+def _finish_texts(views: DataFrame, plan: Plan, settings: Settings) -> list[str]:
+    """Fills in the prefixes of the documents' ids, and returns the doubts about the text."""
+    texts = {at: entry.source for at, entry in enumerate(plan.to_read) if "text" in roles(entry.layout)}
+    doubts = []
+    if texts and not settings.input.columns.user:
+        doubts += documents.give_prefixes(views, texts, plan.sources)
+    if texts and settings.text.separator == "none":
+        doubts += [
+            f"{texts[number].file!r} seems to have no spaces between words, so whole phrases count as "
+            "words: give your own tokens, as a list of strings or with text.separator"
+            for number in words.unspaced_sources(views.where(F.col("source").isin(list(texts))))[:1]
+        ]
+    return doubts
 
 
 def _stored_views(
-    events: DataFrame, entries: list[Entry], write: Transaction, settings: Settings
+    views: DataFrame, entries: list[Entry], write: Transaction, settings: Settings
 ) -> DataFrame:
     """With users and sources as the workspace names them."""
-    views = events.where(F.col("reason") == Reason.VIEW.value)
+    names = {
+        "source": range(len(entries)),
+        "id": [entry.source.id for entry in entries],
+        "prefix": pa.array([entry.source.id_prefix for entry in entries], pa.string()),
+    }
+    views = views.join(F.broadcast(views.sparkSession.createDataFrame(pa.table(names))), "source")
+    views = views.withColumn("user", F.concat_ws("-", "prefix", "user"))
     if settings.users.pseudonymize != "none":
         views = users.pseudonymized(views, settings.users.pseudonymize == "all", write.secret)
-    ids = pa.table({"source": range(len(entries)), "id": [entry.source.id for entry in entries]})
-    views = views.join(F.broadcast(events.sparkSession.createDataFrame(ids)), "source")
-    return views.drop("source").withColumnRenamed("id", "source")
+    return views.drop("source", "prefix").withColumnRenamed("id", "source")

@@ -38,7 +38,7 @@ def read(
     if texts:
         table = rows.union(texts)
         if not settings.input.columns.user:
-            table = documents.with_row_ids(cache(table), files)
+            table = documents.with_row_numbers(cache(table))
         table = words.with_words(table, settings.text)
         table = _checked(table, (F.size("words") == 0, Reason.NO_WORDS), files, settings)
         found.append(documents.word_by_word(table))

@@ -42,9 +42,10 @@ def instant_day(instant: Column, zone: str) -> Column:
 
 
 def first_day(time: Column) -> Column:
-    """Spells out a year (2017 or 2017.0) or a month (2017-03) as its first day. Other text is unchanged."""
+    """Spells out a year (2017 or 2017.0) or a month (2017-03, 03/2017, March 2017) as its first day."""
     month = F.regexp_replace(time, r"^(\d{4})(?:[.,]0+)?$", "$1-01")
-    return F.regexp_replace(month, r"^(\d{4})[-/](\d\d?)$", "$1-$2-01")
+    month = F.regexp_replace(month, r"^(\d\d?|[A-Za-z]{3,9})[-/ ](\d{4})$", "$2-$1")
+    return F.regexp_replace(month, r"^(\d{4})[-/ ](\d\d?|[A-Za-z]{3,9})$", "$1-$2-01")
 
 
 def with_day(rows: DataFrame, day_first: Column, zone: str) -> DataFrame:

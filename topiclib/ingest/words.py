@@ -10,8 +10,8 @@ from pyspark.sql import functions as F
 
 from topiclib import settings
 
-# Two characters or more. Persian and Indic words hold zero-width joiners and non-joiners.
-_WORD = r"[\p{L}\p{N}](?:[\u200c\u200d]*+[\p{L}\p{M}\p{N}])++"
+# Two characters or more, or a Chinese or Korean one. Persian and Indic words hold zero-width (non-)joiners.
+_WORD = r"[\p{L}\p{N}](?:[\u200c\u200d]*+[\p{L}\p{M}\p{N}])++|[\p{IsHan}\p{IsHangul}]"
 # Longer than nearly any word of a script that is written without spaces.
 _PHRASE = r"[\p{IsHan}\p{IsHiragana}]{6}|[\p{IsThai}\p{IsLao}\p{IsKhmer}\p{IsMyanmar}]{20}"
 _PHRASE_SHARE = 0.1

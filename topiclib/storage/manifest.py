@@ -9,7 +9,6 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 FORMAT_VERSION = 1
-SHORT_DIGEST = 12  # hex digits that name a file's content, in `ingest` and in the ids of its rows
 
 DAILY_TABLES = ("shares", "counts", "hyperedges")
 WHOLE_TABLES = {
@@ -31,6 +30,7 @@ SOURCE_SCHEMA = pa.schema(
         "rules": pa.string(),
         "days": pa.list_(pa.date32()),
         "counted_in": pa.string(),
+        "id_prefix": pa.string(),
     }
 )
 INGEST_SCHEMA = pa.schema(
@@ -40,7 +40,7 @@ INGEST_SCHEMA = pa.schema(
         "reason": pa.string(),
         "lines": pa.int64(),
         "source": pa.string(),
-        "digest": pa.string(),
+        "id_prefix": pa.string(),
     }
 )
 DOCUMENT_LABELS_SCHEMA = pa.schema({"day": pa.date32(), "user": pa.string(), "label": pa.string()})
@@ -57,6 +57,7 @@ class Source(BaseModel):
     rules: str  # a digest of the settings that it was read with
     days: list[dt.date] = []
     counted_in: str  # its own id, or that of the source which holds its lines too
+    id_prefix: str | None = None  # of its documents' ids, where each row is its own user
 
 
 class Day(BaseModel):

@@ -1,0 +1,14 @@
+# Dated text, such as papers' abstracts, in CSV, JSON Lines or Parquet. The words are the pages.
+#   topiclib run papers.jsonl -c conf/text.yaml
+
+input:
+  columns:
+    time: year                 # a year, a month or a date
+    text: abstract             # a text, or a list of your own tokens
+    label: label               # known classes; leave this out if there are none
+    # user: author             # without it, each row is a document of its own
+
+text:
+  stop_words: english          # another language, or none
+  extra_stop_words: [paper, propose, proposed, show, results]
+  # separator: space           # for text that you have split yourself, such as Chinese or Japanese
