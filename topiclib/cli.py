@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
@@ -82,8 +82,30 @@ def fit(workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = 
 
 @app.command()
 def evaluate(workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None) -> None:
-    """Score the model's forecast of the last days, beside baselines."""
+    """Score the model on the last days beside baselines, and against any labels."""
     _execute(workspace, _settings(config, pairs), evaluate=True)
+
+
+@app.command()
+def compare(
+    kinds: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[KIND...]",
+            help="Any of drift, hypergraph, lda, plsa, lsi, topic-score and spoc. By default, all.",
+        ),
+    ] = None,
+    workspace: Workspace = WORKSPACE,
+    config: Config = None,
+    pairs: Pairs = None,
+) -> None:
+    """Evaluate several kinds of model on the same views, as children of one MLflow run."""
+    from topiclib.settings import Kind
+
+    names = " ".join(kinds or ()).replace(",", " ").lower().split() or get_args(Kind)
+    if unknown := [name for name in names if name not in get_args(Kind)]:
+        raise InputError(f"there is no kind {unknown[0]!r}; the kinds are {', '.join(get_args(Kind))}")
+    _execute(workspace, _settings(config, pairs), compare=list(dict.fromkeys(names)))
 
 
 @app.command()
@@ -117,7 +139,7 @@ def export(
         typer.Argument(
             metavar="TABLE",
             help="counts, hyperedges, ingest, document_labels, "
-            "topics, labels, trends, mixes, users or evaluation.",
+            "topics, labels, trends, changes, mixes, users or evaluation.",
         ),
     ],
     output: Output = None,
@@ -186,7 +208,7 @@ def _snapshot(workspace: str) -> Snapshot:
     return Snapshot(open_folder(workspace))
 
 
-def _execute(workspace: str, settings: Settings, inputs: Sequence[str] = (), **steps: bool) -> None:
+def _execute(workspace: str, settings: Settings, inputs: Sequence[str] = (), **steps: Any) -> None:
     from topiclib.files import open_folder
     from topiclib.pipeline import execute
 

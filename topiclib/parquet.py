@@ -23,7 +23,9 @@ def batches(folder: Folder) -> Iterator[pa.RecordBatch]:
     for name in parts(folder):
         with folder.open(name) as stream:
             try:
-                for batch in pq.ParquetFile(stream).iter_batches():
+                file = pq.ParquetFile(stream)
+                header = [pa.RecordBatch.from_pylist([], file.schema_arrow)]  # of a table with no rows
+                for batch in file.iter_batches() if file.metadata.num_rows else header:
                     yield batch.replace_schema_metadata()
             except (pa.ArrowInvalid, OSError) as error:
                 raise InputError(f"{folder}/{name} is damaged: {error}") from None

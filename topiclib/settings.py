@@ -9,6 +9,8 @@ from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+Kind = Literal["drift", "hypergraph", "lda", "plsa", "lsi", "topic-score", "spoc"]
+
 ASSET_EXTENSIONS = (
     "css js mjs map wasm webmanifest png jpg jpeg gif svg ico webp avif bmp tif tiff cur "
     "woff woff2 ttf otf eot mp3 mp4 m4a ogg wav webm swf"
@@ -62,6 +64,13 @@ def _topics(value: Any) -> int | str:
     if not re.fullmatch(r"auto|0*[1-9]\d{0,8}", text):
         raise ValueError("it must be auto, or a whole number of 1 or more")
     return text if text == "auto" else int(text)
+
+
+def _penalty(value: Any) -> float | str:
+    text = str(value).strip().lower()
+    if not re.fullmatch(r"auto|(\d{1,9}\.?\d*|\.\d+)(e[+-]?0?\d)?", text):
+        raise ValueError("it must be auto, or a number of 0 or more")
+    return text if text == "auto" else float(text)
 
 
 def _like(pattern: str, example: str) -> AfterValidator:
@@ -156,12 +165,17 @@ class Text(Group):
 
 class Vocabulary(Group):
     min_users: _Count = 2
+    max_share: Annotated[float, Field(gt=0, le=1)] = 1.0
     max_pages: _Count = 100_000
 
 
 class Model(Group):
-    kind: Annotated[Literal["drift", "lda"], _AnyCase] = "drift"
+    kind: Annotated[Kind, _AnyCase] = "drift"
     form: Annotated[Literal["own-taste", "shared", "bursty"], _AnyCase] = "own-taste"
+    window: Annotated[Literal["auto", "day", "week", "month", "year"], _AnyCase] = "auto"
+    link: Annotated[Literal["exposure", "paper"], _AnyCase] = "exposure"
+    time_penalty: Annotated[float | Literal["auto"], BeforeValidator(_penalty)] = "auto"
+    solver: Annotated[Literal["multiplicative", "gradient"], _AnyCase] = "multiplicative"
     topics: Annotated[int | Literal["auto"], BeforeValidator(_topics)] = "auto"
     seed: Annotated[int, Field(ge=0)] = 0
     max_iterations: _Count = 200

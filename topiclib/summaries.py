@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
+import datetime as dt
 from collections import defaultdict
-from typing import TYPE_CHECKING
+
+import pyarrow.compute as pc
 
 from topiclib import parquet
 from topiclib.files import Folder
 from topiclib.ingest.accounts import Ingested
 from topiclib.models import saved
 from topiclib.storage.manifest import Manifest
-
-if TYPE_CHECKING:
-    from topiclib.evaluation.study import Evaluation
 
 TOP_PAGES = 5
 SHOWN_REJECTIONS = 5
@@ -50,7 +49,7 @@ def fitted(model: Folder) -> str:
     views, pages, users = (counted(size[f"{noun}s"], noun) for noun in ("view", "page", "user"))
     lines = [f"Fitted the {record.kind} model to {views} of {pages} by {users}."]
     if size["pruned_views"]:
-        lines.append(f"It leaves out {counted(size['pruned_views'], 'view')} of rare pages (vocabulary.*).")
+        lines.append(f"It leaves out {counted(size['pruned_views'], 'view')} of pruned pages (vocabulary.*).")
     if record.topic_curve:
         tried = f"{min(record.topic_curve)} to {max(record.topic_curve)}"
         lines.append(
@@ -61,33 +60,24 @@ def fitted(model: Folder) -> str:
     lines.append(
         f"It converged in {iterations}." if record.converged else f"It did not converge in {iterations}."
     )
-    top = _top_pages(tables / "topics")
+    windows = record.learned.get("window_starts", [])
+    if windows:
+        period = record.learned["window"]
+        lines.append(
+            f"Its topics move over {counted(len(windows), period)}, and are shown for the one from "
+            f"{windows[-1]}.\n`topiclib export changes` lists the pages that rose and fell."
+            if len(windows) > 1
+            else f"All views lie within one {period}, so its topics hold still."
+        )
+    value, whole, spec = "probability", "views", "6.1%"
+    if "trends" not in record.tables:
+        value, whole, spec = "loading", "the variance", "6.3f"
+        lines.append("It has no probabilities: pages are shown with their loadings.")
+    top = _top_pages(tables / "topics", value, dt.date.fromisoformat(windows[-1]) if windows else None)
     for row in sorted(parquet.read(tables / "labels").to_pylist(), key=lambda row: row["topic"]):
-        lines += ["", f"Topic {row['topic']}, {row['share']:.1%} of views: {printable(row['label'])}"]
-        lines += [f"  {probability:6.1%}  {printable(page)}" for probability, page in top[row["topic"]]]
+        lines += ["", f"Topic {row['topic']}, {row['share']:.1%} of {whole}: {printable(row['label'])}"]
+        lines += [f"  {number:{spec}}  {printable(page)}" for number, page in top[row["topic"]]]
     return "\n".join(lines)
-
-
-def evaluated(result: Evaluation) -> str:
-    if not result.rows:
-        return "\n".join(result.verdict)
-    formats = {
-        "perplexity": ",.2f",
-        "recall_at_10": ".3f",
-        "ndcg_at_10": ".3f",
-        "coherence": ".3f",
-        "diversity": ".2f",
-    }
-    lines = [
-        f"Fitted again with {counted(result.n_topics, 'topic')} to the days before {result.cut}.",
-        f"Scored on the next {counted(result.days, 'day')}: "
-        f"{counted(result.views, 'view')} by {counted(result.users, 'known user')}.",
-        " " * 28 + "".join(f"{name.replace('_at_', '@'):>12}" for name in formats),
-    ]
-    for row in result.rows:
-        cells = ("" if row[name] is None else format(row[name], spec) for name, spec in formats.items())
-        lines.append(f"  {row['method']:26}{''.join(f'{cell:>12}' for cell in cells)}".rstrip())
-    return "\n".join(lines + result.verdict)
 
 
 def counted(number: int, noun: str) -> str:
@@ -99,16 +89,17 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
-def _top_pages(topics: Folder) -> dict[int, list[tuple[float, str]]]:
+def _top_pages(topics: Folder, value: str, window: dt.date | None) -> dict[int, list[tuple[float, str]]]:
     top: dict[int, list[tuple[float, str]]] = defaultdict(list)
     for batch in parquet.batches(topics):
+        batch = batch.filter(pc.field("window") == window) if window else batch
         rows = (
-            batch.select(["topic", "page", "probability"])
+            batch.select(["topic", "page", value])
             .to_pandas()
-            .sort_values("probability", ascending=False, kind="stable")
+            .sort_values(value, ascending=False, kind="stable")
         )
-        for topic, page, probability in rows.groupby("topic").head(TOP_PAGES).itertuples(index=False):
+        for topic, page, number in rows.groupby("topic").head(TOP_PAGES).itertuples(index=False):
             top[topic].append(
-                (probability, page if len(page) <= PAGE_CHARACTERS else f"{page[:PAGE_CHARACTERS]}…")
+                (number, page if len(page) <= PAGE_CHARACTERS else f"{page[:PAGE_CHARACTERS]}…")
             )
     return {topic: sorted(pages, key=lambda pair: -pair[0])[:TOP_PAGES] for topic, pages in top.items()}

@@ -24,7 +24,7 @@ def evaluated(frame):
     def source(end, pruning):
         return LocalCorpus(table.filter(pc.field("day") < end), pruning, partitions=2)
 
-    result = study.evaluate(model, source, CUT, 3, Pruning(min_users=5))
+    result = study.Study(source, CUT, 3, Pruning(min_users=5)).evaluate(model)
     return (
         model,
         result,
@@ -95,7 +95,7 @@ def test_a_baseline_that_wins_is_said_to_win():
 
 def test_weights_are_learned_on_the_forecast_that_is_served():
     corpus, cut = Corpus.from_frame(FRAME, partitions=1), day_number(CUT)
-    mixer = DriftModel(6).fit(corpus)._fitted.mixer
+    mixer = DriftModel(6).fit(corpus)._fitted.ranker
     (block,) = corpus._blocks()._blocks
     before, after = heldout.split(block, cut)
     known, weights = Popularity.of(block, len(mixer.topics), cut), Weights(saturation=0.4, drift=0.6)

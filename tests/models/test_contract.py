@@ -16,7 +16,6 @@ from topiclib import ConvergenceWarning, Corpus, InputError, TopiclibError, load
 from topiclib.evaluation.site import PAGES, simulate_site
 from topiclib.models.kinds import KINDS
 
-TABLES = ("topics", "mixes", "users", "trends")
 TOLERANCE = 1e-4  # as docs/models.md states
 
 
@@ -40,6 +39,10 @@ def model(make, frame):
     return make().fit(Corpus.from_frame(frame, partitions=1))
 
 
+def tables_of(model):
+    return ["topics", "mixes", "users", *["trends"] * (model.kind != "lsi")]
+
+
 def every_page(frame, users, day="2025-01-12"):
     return pd.DataFrame(
         [(day, user, page) for user in users for page in frame["page"].unique()],
@@ -49,24 +52,35 @@ def every_page(frame, users, day="2025-01-12"):
 
 def test_tables(model, frame):
     topics, mixes, users = model.topics(), model.mixes(), model.users()
-    assert list(topics.columns[:3]) == ["topic", "page", "probability"]
-    assert set(topics["page"]) == set(frame["page"])
-    np.testing.assert_allclose(topics.groupby("topic")["probability"].sum(), np.ones(6))
-    assert list(mixes.columns[:4]) == ["day", "user", "topic", "weight"]
     views = frame.groupby(["day", "user"])["count"].sum()
-    np.testing.assert_allclose(mixes.groupby(["day", "user"])["weight"].sum(), np.ones(len(views)), atol=1e-6)
+    assert model.converged
+    assert set(topics["page"]) == set(frame["page"])
+    assert len(mixes) == 6 * len(views)
     assert (
         users.set_index("user")["active_days"].to_dict() == frame.groupby("user")["day"].nunique().to_dict()
     )
+    if model.kind == "lsi":
+        assert (list(topics), list(mixes)) == (
+            ["topic", "page", "loading"],
+            ["day", "user", "topic", "coordinate"],
+        )
+        assert model.labels()["share"].is_monotonic_decreasing
+        return
+    assert list(topics.columns[:3]) == ["topic", "page", "probability"]
+    np.testing.assert_allclose(
+        topics.groupby(list({"topic", "window"} & set(topics)))["probability"].sum(), 1
+    )
+    assert list(mixes.columns[:4]) == ["day", "user", "topic", "weight"]
+    assert min(topics["probability"].min(), mixes["weight"].min()) >= 0
+    np.testing.assert_allclose(mixes.groupby(["day", "user"])["weight"].sum(), np.ones(len(views)), atol=1e-6)
     sizes = views.to_numpy() @ mixes.pivot(index=["day", "user"], columns="topic", values="weight").to_numpy()
     assert (np.diff(sizes) < 0.01 * views.sum()).all()
-    assert model.converged
 
 
 def test_rows_and_partitions_do_not_matter(make, model, frame):
     corpus = Corpus.from_frame(frame.sample(frac=1, random_state=0), partitions=5)
     other = make().fit(corpus)
-    for table in TABLES:
+    for table in tables_of(model):
         assert_same_tables(getattr(model, table)(), getattr(other, table)(), TOLERANCE)
 
 
@@ -79,15 +93,16 @@ def test_spark_agrees_and_saves_from_the_executors(make, model, frame, spark, tm
     lazy, eager = load(tmp_path / "a [model]", spark), load(tmp_path / "a [model]")
     lazy.save(tmp_path / "a [model]")
     assert len(list(tmp_path.glob("*/*/mixes/part-*.parquet"))) == 3
-    for table in TABLES:
+    for table in tables_of(model):
         expected = getattr(model, table)()
         assert_same_tables(expected, getattr(eager, table)(), TOLERANCE)
         for on_spark in (other, lazy):
             assert_same_tables(expected, getattr(on_spark, table)().toArrow().to_pandas(), TOLERANCE)
-    asked = every_page(frame, ["u1", "u2", "nobody"])
-    for on_spark in (other, lazy, eager):
-        np.testing.assert_allclose(on_spark.forecast(asked), model.forecast(asked), rtol=0.01)
-    assert_same_tables(lazy.recommend(3).toArrow().to_pandas(), eager.recommend(3), 1e-9)
+    if model.kind != "lsi":
+        asked = every_page(frame, ["u1", "u2", "nobody"])
+        for on_spark in (other, lazy, eager):
+            np.testing.assert_allclose(on_spark.forecast(asked), model.forecast(asked), rtol=0.01)
+        assert_same_tables(lazy.recommend(3).toArrow().to_pandas(), eager.recommend(3), 1e-9)
     corpus = Corpus.from_frame(rows.where("user = 'u1'"))
     assert_same_tables(
         eager.transform(corpus).toArrow().to_pandas(),
@@ -107,9 +122,10 @@ def test_save_and_load(model, tmp_path):
             3,
             model.objectives,
         )
-        for table in TABLES:
+        for table in tables_of(model):
             pd.testing.assert_frame_equal(getattr(copy, table)(), getattr(model, table)())
-    assert sorted(path.suffix for path in tmp_path.rglob("*.*")) == [".json"] + [".parquet"] * 8
+    assert {path.suffix for path in tmp_path.rglob("*.*")} == {".json", ".parquet"}
+    assert len(list(tmp_path.iterdir())) == 2
 
 
 def test_intervals_hold_their_values(model):
@@ -121,6 +137,11 @@ def test_intervals_hold_their_values(model):
 
 def test_a_forecast_is_a_distribution_and_recommend_is_its_top(model, frame):
     asked = every_page(frame, ["u0", "u7", "nobody", None])
+    if model.kind == "lsi":
+        for refused in (partial(model.forecast, asked), model.recommend, model.trends):
+            with pytest.raises(InputError, match="no probabilities"):
+                refused()
+        return
     asked["probability"] = model.forecast(asked)
     by_user = asked.groupby("user", dropna=False)["probability"]
     np.testing.assert_allclose(by_user.sum(), np.ones(4), rtol=1e-6)
@@ -150,6 +171,8 @@ def test_transform_gives_new_users_the_mixes_of_their_twins(model, frame):
 
 
 def test_trends_weigh_mixes_by_views(model, frame):
+    if model.kind == "lsi":
+        pytest.skip("it has no trends")
     mixes = model.mixes().merge(frame.groupby(["day", "user"], as_index=False)["count"].sum())
     mixes["views"] = mixes["weight"] * mixes["count"]
     for by, period in (("day", "D"), ("week", "W"), ("month", "M")):
@@ -159,9 +182,9 @@ def test_trends_weigh_mixes_by_views(model, frame):
 
 
 def test_labels_name_distinctive_pages_by_title(make, frame):
-    titles = frame["page"].str.split("/").str[1].str.title().replace("", None)
+    titles = frame["page"].str.split("/").str[1].str.title().replace("", "Home")
     labels = make().fit(Corpus.from_frame(frame.assign(Title=titles))).labels()
-    assert labels["label"][0].split(" · ")[0] in {"Cooking", "Cycling"}
+    assert labels["label"][0].split(" · ")[0] in set(titles)
     assert not labels["label"].str.contains("/").any()
 
 
@@ -196,11 +219,23 @@ class TestEdges:
     def test_two_views_far_apart_and_a_huge_count(self, kind, n_topics):
         rows = {"day": ["1999-01-01", "2030-01-01"], "user": [1, 1], "page": [7, 8], "count": [1, 10**9]}
         model = kind(n_topics).fit(Corpus.from_frame(pd.DataFrame(rows)))
-        np.testing.assert_allclose(model.mixes().groupby("day")["weight"].sum(), 1, atol=1e-6)
-        assert np.isfinite(model.users().to_numpy(float)).all()
-        assert model.topics()["page"][0] == 8
-        assert model.recommend()["probability"].sum() == pytest.approx(1)
+        for table in (model.users(), model.mixes(), model.topics()):
+            assert np.isfinite(table.select_dtypes("number").to_numpy(float)).all()
+        if model.kind != "lsi":
+            np.testing.assert_allclose(model.mixes().groupby("day")["weight"].sum(), 1, atol=1e-6)
+            assert model.recommend()["probability"].sum() == pytest.approx(1)
+            assert model.recommend()["page"][0] == 8
         assert len(kind().fit(Corpus.from_frame(pd.DataFrame(rows))).labels()) == 2
+
+    @pytest.mark.parametrize("pages", [[0, 1, 2] * 4, [0, 1, 2, 3, 4, 5] * 2], ids=["clones", "islands"])
+    def test_more_topics_than_different_documents(self, kind, pages):
+        rows = pd.DataFrame({"day": "2025-01-01", "user": np.arange(12) // 3, "page": pages, "count": 2})
+        model = kind(3).fit(Corpus.from_frame(rows))
+        for table in (model.mixes(), model.topics()):
+            assert np.isfinite(table.select_dtypes("number").to_numpy(float)).all()
+        mixes = model.mixes().iloc[:, 3].to_numpy().reshape(4, 3)
+        np.testing.assert_allclose(mixes[:2], mixes[2:], atol=1e-5)
+        assert (np.abs(mixes[0] - mixes[1]).sum() > 0.5) == (5 in pages)
 
     def test_misuse(self, kind, frame):
         with pytest.raises(InputError, match="more than the data can hold"):

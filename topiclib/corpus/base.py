@@ -37,12 +37,17 @@ class Pruning:
 
     min_users: int = 1
     max_pages: int | None = None
+    max_share: float = 1.0  # of the users
     given: Vocabulary | None = None  # another corpus's, to use as it is
 
     def nothing_left(self) -> InputError:
-        return InputError(
-            f"no page was seen by {self.min_users} users or more; lower vocabulary.min_users to keep some"
-        )
+        rare = f"no page was seen by {self.min_users} users or more"
+        if self.max_share < 1:
+            return InputError(
+                f"{rare} and by at most {self.max_share:g} of them all; lower vocabulary.min_users or raise "
+                "vocabulary.max_share"
+            )
+        return InputError(f"{rare}; lower vocabulary.min_users to keep some")
 
 
 KEEP_ALL = Pruning()
@@ -64,6 +69,11 @@ class Size(NamedTuple):
     empty_documents: int
     non_zeros: int
     views: int
+
+    def fraction(self, documents: int, non_zeros: int, least: int) -> float:
+        """The share to sample for at most so many documents and non-zeros, but `least` documents."""
+        held = self.documents - self.empty_documents
+        return max(min(documents, held * non_zeros / self.non_zeros), least) / held
 
 
 class Corpus(ABC):

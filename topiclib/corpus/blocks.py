@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy.sparse import csr_array
 
 PRUNED = -1  # the page id of a page outside the vocabulary
 
@@ -30,6 +31,11 @@ class Documents(NamedTuple):
     def totals(self) -> np.ndarray:
         """(documents,) the sum of each one's counts."""
         return np.bincount(self.rows, self.counts, len(self.starts) - 1)
+
+    def matrix(self, n_pages: int, values: np.ndarray | None = None) -> csr_array:
+        """(documents, pages) the counts, or other values in their places."""
+        values = self.counts if values is None else values
+        return csr_array((values, self.pages, self.starts), shape=(len(self.starts) - 1, n_pages))
 
 
 @dataclass(frozen=True)
@@ -139,8 +145,6 @@ def take(documents: Documents, positions: np.ndarray) -> Documents:
 
 
 def _compress(document: np.ndarray, page: np.ndarray, count: np.ndarray, n_documents: int) -> Documents:
-    from scipy.sparse import csr_array
-
     kept = (page != PRUNED) & (count > 0)
     shape = (n_documents, int(page.max(initial=0)) + 1)
     matrix = csr_array((count[kept].astype(np.float64), (document[kept], page[kept])), shape=shape)

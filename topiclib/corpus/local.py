@@ -55,9 +55,10 @@ class LocalCorpus(Corpus):
 
 
 def _vocabulary(counts: pa.Table, pruning: Pruning) -> Vocabulary:
-    if pruning.min_users > 1:
+    if pruning.min_users > 1 or pruning.max_share < 1:
         pages = counts.group_by("page").aggregate([("count", "sum"), ("user", "count_distinct")])
-        pages = pages.filter(pc.field("user_count_distinct") >= pruning.min_users)
+        users, most = pc.field("user_count_distinct"), pruning.max_share * len(pc.unique(counts["user"]))
+        pages = pages.filter((users >= pruning.min_users) & (users <= most))
     else:
         pages = counts.group_by("page").aggregate([("count", "sum")])
     if not len(pages):

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from topiclib.corpus.blocks import Block
+from topiclib.corpus.blocks import Block, Documents, concatenate, take
 
 DISTINCTIVE = 6  # non-zeros
 _BUCKETS = 4096
@@ -86,3 +86,26 @@ def in_one_order(picks: list[Block]) -> Block:
     """Joins the blocks' picks into a sample that is the same however the users were dealt out."""
     sample = Block.concatenate(picks)
     return sample.take_users(np.argsort(_range_sums(document_hashes(sample), sample.user_starts)))
+
+
+class Sample(NamedTuple):
+    """Documents without their users. None is empty."""
+
+    hashes: np.ndarray
+    days: np.ndarray
+    documents: Documents
+
+    @classmethod
+    def pick(cls, block: Block, draws: Draws, fraction: float) -> Sample:
+        chosen = (draws.of_documents(block) < fraction) & (np.diff(block.documents.starts) > 0)
+        return cls(document_hashes(block), block.days, block.documents).take(np.flatnonzero(chosen))
+
+    @classmethod
+    def join(cls, picks: list[Sample]) -> Sample:
+        """In one order, whatever the blocks."""
+        hashes, days, parts = zip(*picks, strict=True)
+        sample = cls(np.concatenate(hashes), np.concatenate(days), concatenate(parts))
+        return sample.take(np.argsort(sample.hashes))
+
+    def take(self, positions: np.ndarray) -> Sample:
+        return Sample(self.hashes[positions], self.days[positions], take(self.documents, positions))

@@ -64,8 +64,12 @@ def _window_start(window: Window | None) -> Column:
 
 def _vocabulary(counts: DataFrame, pruning: Pruning) -> Vocabulary:
     views = F.sum("count").alias("views")
-    if pruning.min_users > 1:
+    if pruning.min_users > 1 or pruning.max_share < 1:
         pages = counts.groupBy("page").agg(views, F.count_distinct("user").alias("users"))
+        if pruning.max_share < 1:
+            pages = pages.where(
+                F.col("users") <= pruning.max_share * counts.select("user").distinct().count()
+            )
         pages = pages.where(F.col("users") >= pruning.min_users).drop("users")
     else:
         pages = counts.groupBy("page").agg(views)

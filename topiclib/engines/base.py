@@ -7,7 +7,7 @@ Spark broadcasts the task, and so those arguments, once per call.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -86,12 +86,23 @@ class LazyTable(Table):
         return self._made().like(rows)
 
 
+class Groups(ABC, Generic[B]):
+    """An engine's blocks, sorted by a key."""
+
+    @abstractmethod
+    def sum(self, tasks: Mapping[int, Callable[[B], Sums]]) -> dict[int, Sums]:
+        """As `Engine.sum`, with a task for each key, in one job. A task travels to its own blocks alone."""
+
+
 class Engine(ABC, Generic[B]):
     """Cached, immutable blocks, and the ways to compute on them."""
 
     @abstractmethod
     def sum(self, task: Callable[[B], Sums]) -> Sums:
         """Adds the task's named tuples field by field. No field may grow with the number of users."""
+
+    @abstractmethod
+    def groups(self, key: Callable[[B], int]) -> Groups[B]: ...
 
     @abstractmethod
     def map(self, task: Callable[[B], C]) -> Engine[C]:
@@ -116,3 +127,10 @@ class Engine(ABC, Generic[B]):
 
 def add(left: Sums, right: Sums) -> Sums:
     return type(left)(*(a + b for a, b in zip(left, right, strict=True)))
+
+
+def add_by_key(found: Iterable[tuple[int, Sums]]) -> dict[int, Sums]:
+    totals: dict[int, Sums] = {}
+    for key, sums in found:
+        totals[key] = add(totals[key], sums) if key in totals else sums
+    return totals

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 from typing import Any
@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from topiclib import parquet
-from topiclib.engines.base import B, C, Engine, R, Sums, Table, add
+from topiclib.engines.base import B, C, Engine, Groups, R, Sums, Table, add, add_by_key
 from topiclib.files import Folder
 
 
@@ -73,6 +73,9 @@ class LocalEngine(Engine[B]):
     def sum(self, task: Callable[[B], Sums]) -> Sums:
         return reduce(add, self._run(task))
 
+    def groups(self, key: Callable[[B], int]) -> Groups[B]:
+        return _LocalGroups([(key(block), block) for block in self._blocks])
+
     def map(self, task: Callable[[B], C]) -> LocalEngine[C]:
         return LocalEngine(list(self._run(task)))
 
@@ -88,3 +91,12 @@ class LocalEngine(Engine[B]):
 
     def release(self) -> None:
         self._blocks = []
+
+
+class _LocalGroups(Groups[B]):
+    def __init__(self, keyed: list[tuple[int, B]]) -> None:
+        self._keyed = keyed
+
+    def sum(self, tasks: Mapping[int, Callable[[B], Sums]]) -> dict[int, Sums]:
+        wanted = LocalEngine([pair for pair in self._keyed if pair[0] in tasks])
+        return add_by_key(wanted._run(lambda pair: (pair[0], tasks[pair[0]](pair[1]))))

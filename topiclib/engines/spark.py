@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -14,7 +15,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 import topiclib.spark  # noqa: F401 (quiets a warning)
-from topiclib.engines.base import B, C, Engine, R, Sums, Table, add
+from topiclib.engines.base import B, C, Engine, Groups, R, Sums, Table, add
 from topiclib.files import Folder
 
 
@@ -78,6 +79,12 @@ class SparkEngine(Engine[B]):
         with self._broadcast(task) as shared:
             return self._blocks.map(partial(_run, shared)).treeReduce(add)
 
+    def groups(self, key: Callable[[B], int]) -> Groups[B]:
+        partitions = defaultdict(list)
+        for found, partition in self._lasting(key).mapPartitionsWithIndex(_with_partition).collect():
+            partitions[found].append(partition)
+        return _SparkGroups(self, partitions)
+
     def map(self, task: Callable[[B], C]) -> SparkEngine[C]:
         return SparkEngine(self._spark, self._lasting(task))
 
@@ -98,6 +105,34 @@ class SparkEngine(Engine[B]):
         self._blocks.unpersist()
 
 
+class _SparkGroups(Groups[B]):
+    """An executor fetches every broadcast that a Python RDD names, so each key has an RDD of its own."""
+
+    def __init__(self, engine: SparkEngine[B], partitions: Mapping[int, list[int]]) -> None:
+        self._engine = engine
+        self._blocks = {key: _only(engine._blocks, numbers) for key, numbers in partitions.items()}
+        self._one_each = all(len(numbers) == 1 for numbers in partitions.values())
+
+    def sum(self, tasks: Mapping[int, Callable[[B], Sums]]) -> dict[int, Sums]:
+        context = self._engine._spark.sparkContext
+        with ExitStack() as stack:
+            shared = {key: stack.enter_context(self._engine._broadcast(task)) for key, task in tasks.items()}
+            found = context.union(
+                [self._blocks[key].map(partial(_run_keyed, key, shared[key])) for key in tasks]
+            )
+            if not self._one_each:
+                found = found.reduceByKey(add, min(len(tasks), context.defaultParallelism), int)
+            return dict(found.collect())
+
+
+def _only(blocks: RDD[B], partitions: list[int]) -> RDD[B]:
+    """Spark's PartitionPruningRDD, which PySpark does not wrap. A Scala set is its own predicate."""
+    jvm: Any = blocks.context._jvm
+    wanted = jvm.PythonUtils.toSeq(partitions).toSet()
+    pruned = jvm.org.apache.spark.rdd.PartitionPruningRDD.create(blocks._jrdd.rdd(), wanted)
+    return RDD(pruned.toJavaRDD(), blocks.context, blocks._jrdd_deserializer)
+
+
 # The rest runs on the executors.
 
 
@@ -112,6 +147,14 @@ def _run(task: Broadcast[Callable[[Any], R]], block: Any) -> R:
     function = task.value
     _freeze_imports()
     return function(block)
+
+
+def _run_keyed(key: int, task: Broadcast[Callable[[Any], R]], block: Any) -> tuple[int, R]:
+    return key, _run(task, block)
+
+
+def _with_partition(partition: int, values: Iterable[R]) -> Iterator[tuple[R, int]]:
+    return ((value, partition) for value in values)
 
 
 def _map_batches(

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from topiclib.models.hypergraph import distribution
+
 FIRST_DAY = np.datetime64("2025-01-01")
 BURSTS = (0.05, 0.5)  # the Beta of a bursty λ
 
@@ -22,6 +24,44 @@ class Simulation(NamedTuple):
     @property
     def mean_mobility(self) -> np.ndarray:
         return self.mobility.reshape(len(self.mixes), -1).mean(axis=1)
+
+
+class MovingTopics(NamedTuple):
+    """Each user has one document, on the first day of a year."""
+
+    counts: pd.DataFrame
+    occurrence: np.ndarray  # (windows, pages, topics) P
+    repetition: np.ndarray  # (windows, pages, topics) A
+    mixes: np.ndarray  # (users, topics)
+
+
+def overlap(
+    seed: int, spread: float, documents: int = 500, drift: float = 0.15, windows: int = 4
+) -> MovingTopics:
+    """Four topics that share one profile over 400 pages, with about 30 pages and 25 repeats a document.
+
+    `spread` is the log-normal σ by which topics differ in P, and `drift` that by which windows do in P and A.
+    """
+    rng, shape = np.random.default_rng(seed), (windows, 400, 4)
+    p = (
+        (np.arange(400)[:, None] + 3.0) ** -0.7
+        * rng.lognormal(0, spread, shape[1:])
+        * rng.lognormal(0, drift, shape)
+    )
+    p = np.minimum(30 * p / p.sum(axis=1, keepdims=True), 0.95)
+    a = rng.lognormal(0, 1, shape[1:]) * rng.lognormal(0, drift, shape)
+    mixes = rng.dirichlet(np.full(4, 0.2), (windows, documents))
+    return moving_topics(rng, p, a / a.mean(axis=1, keepdims=True), mixes)
+
+
+def moving_topics(rng: np.random.Generator, p: np.ndarray, a: np.ndarray, mixes: np.ndarray) -> MovingTopics:
+    """Draws H-multinomial documents under the paper's link, from (windows, documents, topics) mixes."""
+    chances, rates = (np.einsum("tdk,tvk->tdv", mixes, stack).reshape(-1, p.shape[1]) for stack in (p, a))
+    counts = distribution.sample(rng, chances, rates, rng.poisson(25, len(chances)))
+    user, page = np.nonzero(counts)
+    day = (FIRST_DAY.astype("datetime64[Y]") + user // mixes.shape[1]).astype("datetime64[D]")
+    frame = pd.DataFrame({"day": day, "user": user, "page": page, "count": counts[user, page]})
+    return MovingTopics(frame, p, a, mixes.reshape(len(chances), -1))
 
 
 def short_visits(seed: int, documents: int = 100_000, pages: int = 5_000, topics: int = 20) -> Simulation:

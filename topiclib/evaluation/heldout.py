@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from topiclib.corpus.blocks import Block
 from topiclib.models.forecast.blend import Blend
-from topiclib.models.mixer import Predictor
+from topiclib.models.mixer import Predictor, Ranker
 
 TOP = 10
 SMOOTHINGS = np.geomspace(1e-3, 1e6, 91)  # the values of s that history + popularity may choose from
@@ -18,14 +18,14 @@ SMOOTHINGS = np.geomspace(1e-3, 1e6, 91)  # the values of s that history + popul
 
 class Method(NamedTuple):
     name: str
-    mixer: Predictor
+    mixer: Ranker
     blend: Blend
 
 
 class Sums(NamedTuple):
     users: int
     views: float
-    log_probability: np.ndarray  # (methods,)
+    log_probability: np.ndarray  # (methods,) NaN for one that has no probabilities
     recall: np.ndarray  # (methods,) summed over users
     ndcg: np.ndarray  # (methods,)
     products: np.ndarray  # (methods + 1, methods + 1) Σ over users of (log probabilities, views) ⊗ itself
@@ -79,10 +79,13 @@ def score(block: Block, cut: int, methods: Sequence[Method]) -> Sums:
     found = {key: mixer.outlook(before) for key, mixer in outlooks.items()}
     for place, (_, mixer, blend) in enumerate(methods if n_users else ()):
         forecaster, profiles = blend.forecaster(mixer.topics), blend.profiles(before, found[id(mixer)])
-        by_user[place] = np.bincount(
-            users, counts * np.log(forecaster.probabilities(profiles, users, days, pages))
-        )
-        top, _ = forecaster.top(profiles, cut, TOP, seen=True)
+        if isinstance(mixer, Predictor):
+            by_user[place] = np.bincount(
+                users, counts * np.log(forecaster.probabilities(profiles, users, days, pages))
+            )
+        else:
+            by_user[place] = np.nan
+        top, _ = forecaster.best(profiles, cut, TOP, seen=True)
         hits = np.isin(np.arange(n_users)[:, None] << 32 | top, wanted.rows << 32 | wanted.pages)
         recall[place] = (hits.sum(axis=1) / relevant).sum()
         best = np.cumsum(discounts)[np.minimum(relevant, TOP) - 1]

@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array
 from scipy.stats import rankdata, spearmanr
 
-from topiclib.evaluation.designs import FIRST_DAY, Simulation
+from topiclib.evaluation.designs import FIRST_DAY, MovingTopics, Simulation
 
 
 class Recovery(NamedTuple):
@@ -81,6 +81,27 @@ def recovery(truth: Simulation, topics: pd.DataFrame, mixes: pd.DataFrame, users
         ),
         jump_auc=float(jump_auc),
     )
+
+
+def mix_error(truth: np.ndarray, mixes: np.ndarray) -> float:
+    """The mean total variation between (documents, topics) mixes, under the best matching of topics."""
+    distances = np.abs(truth[:, :, None] - mixes[:, None, :]).mean(axis=0) / 2
+    return float(distances[linear_sum_assignment(distances)].sum())
+
+
+def mix_matrix(mixes: pd.DataFrame) -> np.ndarray:
+    """(documents, topics) from a `mixes` table, in order of user and then day."""
+    return mixes.pivot(index=["user", "day"], columns="topic", values="weight").to_numpy()
+
+
+def occurrence_error(truth: MovingTopics, topics: pd.DataFrame) -> float:
+    """The mean total variation between P's columns, each scaled to one. One fitted window serves for all."""
+    true = truth.occurrence / truth.occurrence.sum(axis=1, keepdims=True)
+    window = pd.factorize(topics["window"], sort=True)[0]
+    found = np.zeros((window.max() + 1, *true.shape[1:]))
+    found[window, topics["page"], topics["topic"]] = topics["probability"]
+    distances = np.abs(true[..., None] - found[:, :, None]).sum(axis=1).mean(axis=0) / 2
+    return float(distances[linear_sum_assignment(distances)].mean())
 
 
 def page_distance(true_phi: np.ndarray, true_theta: np.ndarray, phi: np.ndarray, theta: np.ndarray) -> float:

@@ -6,9 +6,10 @@ import datetime as dt
 import os
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, ClassVar, Literal, Self, get_args
+from typing import Any, ClassVar, Literal, Self, TypeVar, get_args
 
 import numpy as np
 import pandas as pd
@@ -24,12 +25,14 @@ from topiclib.files import open_folder
 from topiclib.models import choice, saved, tables
 from topiclib.models.convergence import Callback, Monitor
 from topiclib.models.forecast import serving
-from topiclib.models.mixer import Mixer
+from topiclib.models.mixer import Columns, Mixer
 from topiclib.models.results import Factors, tables_of
 from topiclib.models.saved import Fitted, Record
 
 MAX_TOPIC_PAGES = 100_000_000  # a pass sends this many float64 sums back from each block
 MAX_RECOMMENDED = 1_000
+
+Word = TypeVar("Word", bound=str)
 
 
 class TopicModel(ABC):
@@ -67,15 +70,16 @@ class TopicModel(ABC):
         if isinstance(self.n_topics, int):
             n_topics, curve = self.n_topics, dict[int, float]()
         else:
-            n_topics, curve = choice.choose(corpus, self.seed, _capacity(corpus), self._pools_days)
+            n_topics, curve = self._choose(corpus, capacity(corpus))
         _check_capacity(corpus, n_topics)
         monitor = Monitor(self.max_iterations, self.tolerance, callback)
         factors = self._fit(corpus, n_topics, monitor)
+        made = tables_of(factors, corpus)
         record = Record(
             kind=self.kind,
             arguments=self._arguments(),
             corpus={
-                "pages": len(factors.page_counts),
+                "pages": len(corpus._vocabulary.pages),
                 "pruned_views": corpus._pruned_views,
                 **corpus._size._asdict(),
             },
@@ -86,8 +90,9 @@ class TopicModel(ABC):
             topic_shares=factors.shares.tolist(),
             topic_curve=curve,
             learned=factors.learned,
+            tables=list(made),
         )
-        self._result = Fitted(record, tables_of(factors, corpus), mixer=factors.mixer)
+        self._result = Fitted(record, made, ranker=factors.ranker)
         if not monitor.converged:
             message = f"the fit stopped at its cap of {self.max_iterations} iterations before it converged"
             warnings.warn(f"{message}; raise max_iterations", ConvergenceWarning, stacklevel=2)
@@ -95,48 +100,46 @@ class TopicModel(ABC):
 
     def topics(self) -> Any:
         """topic, page, probability. Topics are numbered from 0, largest first."""
-        return self._fitted.tables["topics"].frame()
+        return self._table("topics").frame()
 
     def mixes(self) -> Any:
         """day, user, topic, weight, for each day on which the user was active."""
-        return self._fitted.tables["mixes"].frame()
+        return self._table("mixes").frame()
 
     def users(self) -> Any:
         """user, active_days, and what else the model knows of a user."""
-        return self._fitted.tables["users"].frame()
+        return self._table("users").frame()
 
     def labels(self) -> Any:
         """topic, label, share. A label names the topic's most distinctive pages, by title if any."""
-        return self._fitted.tables["labels"].frame()
+        return self._table("labels").frame()
 
     def trends(self, by: Window = "day") -> Any:
         """day, topic, share, views. A week, month or year is named by its first day."""
-        if by not in get_args(Window):
-            raise InputError(f"by must be one of {', '.join(get_args(Window))}, not {by!r}")
-        daily = self._fitted.tables["trends"]
+        one_of("by", by, get_args(Window))
+        daily = self._table("trends")
         return daily.like(tables.trends_by(daily.arrow(), by)).frame()
 
     def transform(self, corpus: Corpus) -> Any:
         """The `mixes` of another corpus, from its own views alone. Pages that the model lacks are ignored."""
         _check_corpus(corpus)
-        pages = self._pages
-        page_ids = serving.positions(corpus._vocabulary.pages, pages.names)
+        parameters = self._table("parameters").arrow()
+        page_ids = serving.positions(corpus._vocabulary.pages, parameters["page"].combine_chunks())
         if (page_ids < 0).all():
             raise InputError("the corpus has none of the model's pages")
-        return tables.mixes(corpus._blocks(), self._mixer(pages.topics), corpus._user_type, page_ids).frame()
+        mixer = self._mixer(tables.matrices(parameters))
+        return tables.mixes(corpus._blocks(), mixer, corpus._user_type, page_ids).frame()
 
     def forecast(self, rows: Any) -> np.ndarray:
         """P(page | user, day) for each row of a frame, for days after the fit.
 
         An unknown user gets the population's forecast, and an unknown page gets 0.
         """
-        keys = checked_keys(rows)
+        pages, keys = self._pages, checked_keys(rows)
         if not len(keys):
             return np.empty(0)
         self._later_day(pc.min(keys["day"]).as_py())
-        return serving.probabilities(
-            keys, self._pages, self._fitted.tables["profiles"], self._fitted.record.newcomer
-        )
+        return serving.probabilities(keys, pages, self._table("profiles"), self._fitted.record.newcomer)
 
     def recommend(self, n: int = 10, *, seen: bool = True, day: dt.date | str | None = None) -> Any:
         """user, rank, page, probability: each user's `n` likeliest pages, by default for the next day.
@@ -162,19 +165,26 @@ class TopicModel(ABC):
     def _fit(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Factors: ...
 
     @abstractmethod
-    def _mixer(self, topics: np.ndarray) -> Mixer:
-        """From these topics and what the record holds."""
+    def _mixer(self, parameters: Columns) -> Mixer:
+        """From the fit's `parameters`, and what the record holds."""
+
+    def _choose(self, corpus: Corpus, most: int) -> choice.Choice:
+        return choice.choose(corpus, self.seed, most, self._pools_days)
+
+    def _table(self, name: str) -> Table:
+        self._fitted.record.require(name)
+        return self._fitted.tables[name]
 
     @property
     def _pages(self) -> serving.Pages:
-        return serving.Pages.from_table(self._fitted.tables["pages"].arrow())
+        return serving.Pages.from_table(self._table("pages").arrow())
 
     def _recommendations(
         self, n: int, seen: bool, day: dt.date | str | None, profiles: Table | None = None
     ) -> Table:
         if _whole("n", n, least=1) > MAX_RECOMMENDED:
             raise InputError(f"{n:,} pages for each user is past the limit of {MAX_RECOMMENDED:,}")
-        pages, profiles = self._pages, profiles or self._fitted.tables["profiles"]
+        pages, profiles = self._pages, profiles or self._table("profiles")
         task = partial(serving.recommend, pages=pages, day=self._later_day(day), n=n, seen=seen)
         return profiles.map(
             task, serving.recommendation_schema(profiles.schema.field("user").type, pages.names.type)
@@ -208,17 +218,23 @@ def _whole(name: str, value: Any, least: int) -> int:
     return int(value)
 
 
+def one_of(name: str, value: Word, choices: Sequence[str]) -> Word:
+    if value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+    return value
+
+
 def _check_corpus(corpus: Any) -> None:
     if not isinstance(corpus, Corpus):
         raise InputError(f"expected a Corpus, not {type(corpus).__name__}: use Corpus.from_frame")
 
 
-def _capacity(corpus: Corpus) -> int:
+def capacity(corpus: Corpus) -> int:
     return min(len(corpus._vocabulary.pages), corpus._size.documents - corpus._size.empty_documents)
 
 
 def _check_capacity(corpus: Corpus, n_topics: int) -> None:
-    pages, most = len(corpus._vocabulary.pages), _capacity(corpus)
+    pages, most = len(corpus._vocabulary.pages), capacity(corpus)
     if n_topics > most:
         advice = ", or lower vocabulary.min_users to keep more pages" if corpus._pruned_views else ""
         raise InputError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -35,19 +36,29 @@ def choose(corpus: Corpus, seed: int, most: int, pool_days: bool) -> Choice:
 
 
 def _choose(picks: list[Block], n_pages: int, seed: int, most: int, pool_days: bool) -> Choice:
-    """The fewest topics that predict within a standard error, or a negligible margin, of the best."""
     training, held_out = _split(in_one_order(picks), pool_days, np.random.default_rng(seed))
     known = np.bincount(training.pages, minlength=n_pages)[held_out.pages] > 0
     scored = known & (training.totals[held_out.rows] > 0)
     rows, pages, counts = held_out.rows[scored], held_out.pages[scored], held_out.counts[scored]
-    if most < 2 or not scored.any():
-        return Choice(min(most, CANDIDATES[0]), {})
 
-    scores: dict[int, np.ndarray] = {}  # by document
-    for n_topics in (candidate for candidate in CANDIDATES if candidate <= most):
+    def score(n_topics: int) -> np.ndarray:
         topics = topics_from(fit_sample(training, n_pages, n_topics, seed, WORK))
         predicted = np.einsum("nk,nk->n", mixes(training, topics, FORECAST_PRIOR)[rows], topics[pages])
-        scores[n_topics] = np.bincount(rows, counts * np.log(predicted)) / counts.sum()
+        return np.bincount(rows, counts * np.log(predicted)) / counts.sum()
+
+    return fewest(score if scored.any() else None, most)
+
+
+def fewest(score: Callable[[int], np.ndarray] | None, most: int) -> Choice:
+    """The fewest topics that predict within a standard error, or a negligible margin, of the best.
+
+    `score` gives independent parts of the log probability per held-out view. It is None if there are none.
+    """
+    if most < 2 or score is None:
+        return Choice(min(most, CANDIDATES[0]), {})
+    scores: dict[int, np.ndarray] = {}
+    for n_topics in (candidate for candidate in CANDIDATES if candidate <= most):
+        scores[n_topics] = score(n_topics)
         best = max(scores, key=lambda candidate: scores[candidate].sum())
         if sum(candidate > best for candidate in scores) == PATIENCE:
             break

@@ -9,13 +9,20 @@ from topiclib.errors import InputError
 from topiclib.files import open_folder
 from topiclib.models import saved
 from topiclib.models.base import TopicModel
+from topiclib.models.classical.lsi import LSI
+from topiclib.models.classical.plsa import PLSA
+from topiclib.models.classical.spoc import SPOC
+from topiclib.models.classical.topic_score import TopicSCORE
 from topiclib.models.drift.estimator import DriftModel
+from topiclib.models.hypergraph.estimator import HypergraphModel
 from topiclib.models.lda.estimator import LDA
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-KINDS: dict[str, type[TopicModel]] = {"drift": DriftModel, "lda": LDA}
+KINDS: dict[str, type[TopicModel]] = {
+    model.kind: model for model in (DriftModel, HypergraphModel, LDA, PLSA, LSI, TopicSCORE, SPOC)
+}
 
 
 def load(path: str | os.PathLike[str], spark: SparkSession | None = None) -> TopicModel:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -19,23 +19,32 @@ class Outlook(NamedTuple):
     mobility: np.ndarray  # (users,)
 
 
-class Predictor(Protocol):
-    """What a forecast needs. Small and picklable, so that it can be broadcast."""
+class Ranker(Protocol):
+    """What it takes to rank pages for a user. Small and picklable, so that it can be broadcast."""
 
     @property
     def topics(self) -> np.ndarray:
-        """(pages, topics), columns sum to one."""
+        """(pages, topics)"""
+
+    def outlook(self, block: Block) -> Outlook: ...
+
+
+@runtime_checkable
+class Predictor(Ranker, Protocol):
+    """And to give them probabilities: topics and mixes sum to one."""
 
     def with_topics(self, topics: np.ndarray) -> Self: ...
 
     def page_counts(self, block: Block) -> np.ndarray:
         """(pages, topics) expected views."""
 
-    def outlook(self, block: Block) -> Outlook: ...
 
+class Mixer(Protocol):
+    """What the tables need. A block's state, if it has one, is this mixer's."""
 
-class Mixer(Predictor, Protocol):
-    """And what the tables need. A block's state, if it has one, is this mixer's."""
+    @property
+    def topics(self) -> np.ndarray:
+        """(pages, topics), over all days."""
 
     @property
     def mix_columns(self) -> tuple[str, ...]: ...
@@ -47,7 +56,7 @@ class Mixer(Predictor, Protocol):
         """(documents, topics) the mean of each mix."""
 
     def mixes(self, block: Block) -> Columns:
-        """Each of `mix_columns` as (documents, topics), starting with `weight`."""
+        """Each of `mix_columns` as (documents, topics)."""
 
     def users(self, block: Block) -> Columns:
         """Each of `user_columns` as (users,)."""

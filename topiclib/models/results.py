@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -17,44 +17,57 @@ from topiclib.engines.local import LocalTable
 from topiclib.models import tables
 from topiclib.models.forecast import serving
 from topiclib.models.forecast.learning import learn_blends
-from topiclib.models.mixer import Columns, Mixer
+from topiclib.models.mixer import Columns, Mixer, Predictor, Ranker
 
 
 class Factors(NamedTuple):
     """What a fit loop hands back, with its topics in their final order."""
 
     mixer: Mixer
-    blocks: Engine[Block]  # with the state that the mixer left on them
-    page_counts: np.ndarray  # (pages, topics) expected views
+    ranker: Ranker  # a model has forecasts and trends if this is a Predictor
+    blocks: Engine[Block]  # of whole users, with the state that the mixer left on them
+    shares: np.ndarray  # (topics,) of the views
+    parameters: Columns  # (pages, any width) matrices, from which the estimator can make the mixer again
     learned: dict[str, Any]  # the model's other parameters, as JSON values
-    topic_columns: Callable[[], Columns] = dict  # further columns of `topics`, as (pages, topics)
-
-    @property
-    def shares(self) -> np.ndarray:
-        return self.page_counts.sum(axis=0) / self.page_counts.sum()
+    own_tables: Mapping[str, Callable[[], pa.Table]] = {}  # small ones, in place of or beside the usual
 
 
 def tables_of(factors: Factors, corpus: Corpus) -> dict[str, Table]:
-    mixer, blocks, names = factors.mixer, factors.blocks, corpus._vocabulary.pages
-    small = blocks.small_table
-    blend = cache(lambda: learn_blends(corpus, mixer)[0])
-    makers: dict[str, Callable[[], Table]] = {
-        "topics": lambda: small(
-            tables.topics({"probability": mixer.topics, **factors.topic_columns()}, names)
+    mixer, ranker, blocks, names = factors.mixer, factors.ranker, factors.blocks, corpus._vocabulary.pages
+    small: dict[str, Callable[[], pa.Table]] = {
+        "topics": lambda: tables.topics({"probability": mixer.topics}, names),
+        "labels": lambda: tables.labels(
+            tables.distinction(mixer.topics, factors.shares), factors.shares, names, corpus._titles
         ),
-        "labels": lambda: small(tables.labels(mixer.topics, factors.shares, names, corpus._titles)),
-        "trends": lambda: small(tables.trends(blocks, mixer, *corpus._day_numbers)),
+    }
+    others: dict[str, Callable[[], Table]] = {
         "mixes": lambda: tables.mixes(blocks, mixer, corpus._user_type),
         "users": lambda: tables.users(blocks, mixer, corpus._user_type),
-        "profiles": lambda: serving.profiles(blocks, mixer, blend(), corpus._user_type),
-        "pages": lambda: LocalTable.of(
-            serving.Pages(names, mixer.topics, blend().lift, blend().base).to_table()
-        ),
-        "weights": lambda: LocalTable.of(pa.Table.from_pylist([blend().weights._asdict()])),
+        "parameters": lambda: LocalTable.of(tables.by_page(names, factors.parameters)),
     }
+    if isinstance(ranker, Predictor):
+        blend = cache(lambda: learn_blends(corpus, ranker)[0])
+        small["trends"] = lambda: tables.trends(blocks, mixer, *corpus._day_numbers)
+        others |= {
+            "profiles": lambda: serving.profiles(blocks, ranker, blend(), corpus._user_type),
+            "pages": lambda: LocalTable.of(
+                serving.Pages(names, ranker.topics, blend().lift, blend().base).to_table()
+            ),
+            "weights": lambda: LocalTable.of(pa.Table.from_pylist([blend().weights._asdict()])),
+        }
+
+    def on_engine(make: Callable[[], pa.Table]) -> Callable[[], Table]:
+        return lambda: blocks.small_table(make())
+
+    makers = {name: on_engine(make) for name, make in {**small, **factors.own_tables}.items()} | others
     return {name: LazyTable(make) for name, make in makers.items()}
 
 
-def largest_first(page_counts: np.ndarray) -> np.ndarray:
-    """The order of topics by views. Shares equal to rounding error keep their order, on any engine."""
-    return np.argsort(-(page_counts.sum(axis=0) / page_counts.sum()).round(6), kind="stable")
+def largest_first(views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The order of topics by their views, and their shares in that order.
+
+    Shares equal to rounding error keep their order, on any engine.
+    """
+    shares = views / views.sum()
+    order = np.argsort(-shares.round(6), kind="stable")
+    return order, shares[order]

@@ -1,7 +1,7 @@
 """A fitted model as files: JSON and Parquet, never pickle.
 
     model-00000001.json          the record; written last, so a model is whole once it is there
-    00000001/<table>/*.parquet   one folder for each of TABLES
+    00000001/<table>/*.parquet   one folder for each table that the record names
 
 Saving over a model writes the next number and then deletes the last, so a failed save loses nothing.
 """
@@ -21,16 +21,14 @@ from topiclib.engines import Table
 from topiclib.engines.local import LocalTable
 from topiclib.errors import InputError
 from topiclib.files import Folder, escape_glob
-from topiclib.models.mixer import Mixer
+from topiclib.models.mixer import Ranker
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 FORMAT_VERSION = 1
-SMALL_TABLES = ("topics", "labels", "trends")
-USER_TABLES = ("mixes", "users", "profiles")
-DRIVER_TABLES = ("pages", "weights")  # the forecast's, which never go to Spark
-TABLES = (*SMALL_TABLES, *USER_TABLES, *DRIVER_TABLES)
+SMALL_TABLES = ("topics", "labels", "trends", "changes")
+DRIVER_TABLES = ("parameters", "pages", "weights")  # which never go to Spark
 _PREFIX = "model-"
 _OWN_FILE = re.compile(rf"{_PREFIX}\d{{8}}\.json|(\d{{8}})/.*|\..*")
 
@@ -49,6 +47,19 @@ class Record(BaseModel):
     topic_shares: list[float]
     topic_curve: dict[int, float]  # held-out perplexity by number of topics, where that was chosen
     learned: dict[str, Any]
+    tables: list[str]
+
+    def require(self, table: str) -> None:
+        """Says why, if this kind of model has no such table."""
+        if table in self.tables:
+            return
+        if table == "changes":
+            raise InputError(
+                f"the {self.kind} model's topics hold still, so no page rises or falls in them: "
+                "fit the hypergraph model"
+            )
+        lacking = "trends" if table == "trends" else "forecasts or recommendations"
+        raise InputError(f"the {self.kind} model has no probabilities, and so no {lacking}: fit another kind")
 
     @property
     def newcomer(self) -> np.ndarray:
@@ -60,7 +71,7 @@ class Fitted(NamedTuple):
     record: Record
     tables: dict[str, Table]
     lazily_from: str | None = None  # the folder that the tables are still to be read from
-    mixer: Mixer | None = None  # in the process that fitted it
+    ranker: Ranker | None = None  # in the process that fitted it
 
 
 def write(fitted: Fitted, folder: Folder) -> None:
@@ -85,17 +96,21 @@ def write(fitted: Fitted, folder: Folder) -> None:
         folder.delete(f"{stale:08d}")
 
 
-def read(folder: Folder, spark: SparkSession | None = None, names: Sequence[str] = TABLES) -> Fitted:
+def read(folder: Folder, spark: SparkSession | None = None, names: Sequence[str] = ()) -> Fitted:
+    """With the named tables, or else with all."""
     record, stored = read_record(folder), tables_folder(folder)
 
     def table(name: str) -> Table:
+        record.require(name)
         if spark is None or name in DRIVER_TABLES:
             return LocalTable.of(parquet.read(stored / name))
         from topiclib.engines.spark import SparkTable
 
         return SparkTable(spark.read.parquet(escape_glob(stored.spark_path(name))))
 
-    return Fitted(record, {name: table(name) for name in names}, str(stored) if spark else None)
+    return Fitted(
+        record, {name: table(name) for name in names or record.tables}, str(stored) if spark else None
+    )
 
 
 def read_record(folder: Folder) -> Record:

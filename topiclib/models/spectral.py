@@ -18,16 +18,22 @@ def cluster_counts(
     documents: Documents, n_pages: int, n_clusters: int, rng: np.random.Generator
 ) -> np.ndarray:
     """(pages, clusters) the summed counts of each cluster's documents. No document may be empty."""
-    shape = (len(documents.starts) - 1, n_pages)
-    counts = csr_array((documents.counts, documents.pages, documents.starts), shape=shape)
+    counts = documents.matrix(n_pages)
     # Square roots keep a page reloaded a thousand times from making a cluster of its own.
     damped = counts.sqrt()
     rows, columns = damped.sum(axis=1), damped.sum(axis=0) + 1
-    points = _unit_rows(
-        _embed(diags_array(rows**-0.5) @ damped @ diags_array(columns**-0.5), n_clusters, rng)
+    labels = clusters(
+        diags_array(rows**-0.5) @ damped @ diags_array(columns**-0.5), n_clusters, n_clusters, rng
     )
-    labels, _ = max((_k_means(points, n_clusters, rng) for _ in range(RESTARTS)), key=lambda run: run[1])
-    return (_membership(labels, n_clusters) @ counts).toarray().T.astype(np.float64)
+    return (membership(labels, n_clusters) @ counts).toarray().T.astype(np.float64)
+
+
+def clusters(
+    matrix: csr_array, n_clusters: int, rank: int, rng: np.random.Generator, restarts: int = RESTARTS
+) -> np.ndarray:
+    """(rows,) the cluster of each, by its direction among the `rank` leading singular vectors."""
+    points = _unit_rows(_embed(matrix, rank, rng))
+    return max((_k_means(points, n_clusters, rng) for _ in range(restarts)), key=lambda run: run[1])[0]
 
 
 def _embed(matrix: csr_array, rank: int, rng: np.random.Generator) -> np.ndarray:
@@ -53,11 +59,11 @@ def _k_means(points: np.ndarray, n_clusters: int, rng: np.random.Generator) -> t
     sums = np.array(centres)
     for _ in range(LLOYD_STEPS):
         labels = (points @ _unit_rows(sums).T).argmax(axis=1)
-        sums = _membership(labels, n_clusters) @ points
+        sums = membership(labels, n_clusters) @ points
     return labels, float(np.linalg.norm(sums, axis=1).sum())
 
 
-def _membership(labels: np.ndarray, n_clusters: int) -> csr_array:
+def membership(labels: np.ndarray, n_clusters: int) -> csr_array:
     ones = np.ones(len(labels), np.float32)
     return csr_array((ones, (labels, np.arange(len(labels)))), shape=(n_clusters, len(labels)))
 

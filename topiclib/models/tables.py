@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from scipy.special import rel_entr
 
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.layout import Window, window_starts
@@ -20,20 +21,35 @@ LABEL_CHARACTERS = 50  # for each page
 
 
 def topics(columns: Columns, pages: pa.Array) -> pa.Table:
-    """From (pages, topics) matrices. Within a topic the likeliest page comes first."""
-    n_pages, n_topics = columns["probability"].shape
-    order = np.argsort(-columns["probability"].T, axis=1, kind="stable")
+    """From (pages, topics) matrices. Within a topic, pages fall by the first column."""
+    first = next(iter(columns.values()))
+    order = np.argsort(-first.T, axis=1, kind="stable")
     values = {name: np.take_along_axis(matrix.T, order, axis=1).ravel() for name, matrix in columns.items()}
-    topic = np.repeat(np.arange(n_topics, dtype=np.int32), n_pages)
+    topic = np.repeat(np.arange(first.shape[1], dtype=np.int32), len(first))
     return pa.table({"topic": topic, "page": pages.take(order.ravel()), **values})
 
 
+def by_page(pages: pa.Array, matrices: Columns) -> pa.Table:
+    """A row for each page, and a column of lists for each (pages, any width) matrix."""
+    lists = {name: pa.FixedSizeListArray.from_arrays(m.ravel(), m.shape[1]) for name, m in matrices.items()}
+    return pa.table({"page": pages, **lists})
+
+
+def matrices(table: pa.Table) -> Columns:
+    """Undoes `by_page`."""
+    names = (field.name for field in table.schema if pa.types.is_nested(field.type))
+    return {name: np.array(table[name].combine_chunks().flatten()).reshape(len(table), -1) for name in names}
+
+
+def distinction(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """(pages, topics) what each page adds to the topic's divergence from the site as a whole."""
+    overall = np.einsum("vk,k->v", probabilities, shares)[:, None] + 1e-300
+    return rel_entr(probabilities, overall) + 1e-6 * probabilities  # with one topic, the likeliest
+
+
 def labels(
-    probabilities: np.ndarray, shares: np.ndarray, pages: pa.Array, titles: Mapping[str, str]
+    distinction: np.ndarray, shares: np.ndarray, pages: pa.Array, titles: Mapping[str, str]
 ) -> pa.Table:
-    """A topic is named by the pages that add most to its divergence from the site as a whole."""
-    overall = np.einsum("vk,k->v", probabilities, shares)[:, None]
-    distinction = probabilities * (np.log(probabilities / overall) + 1e-6)  # with one topic, the likeliest
     names = []
     for ids in np.argsort(-distinction.T.round(9), axis=1, kind="stable")[:, :LABEL_PAGES]:
         parts = dict.fromkeys(titles.get(str(page), str(page)) for page in pages.take(ids).to_pylist())
@@ -65,6 +81,11 @@ def trends(blocks: Engine[Block], mixer: Mixer, first_day: int, last_day: int) -
     return _trend_rows(np.arange(first_day, last_day + 1), views)
 
 
+def topic_views(blocks: Engine[Block], mixer: Mixer) -> np.ndarray:
+    """(topics,) each document's views, shared out by its mix."""
+    return blocks.sum(partial(_topic_views, mixer=mixer)).views
+
+
 def trends_by(daily: pa.Table, period: Window) -> pa.Table:
     """Each period is named by its first day."""
     starts, place = np.unique(
@@ -76,14 +97,18 @@ def trends_by(daily: pa.Table, period: Window) -> pa.Table:
     return _trend_rows(starts, views)
 
 
-class _DailyViews(NamedTuple):
-    views: np.ndarray  # (days, topics)
+class _Views(NamedTuple):
+    views: np.ndarray  # (topics,) or (days, topics)
 
 
-def _daily_views(block: Block, mixer: Mixer, first_day: int, last_day: int) -> _DailyViews:
+def _topic_views(block: Block, mixer: Mixer) -> _Views:
+    return _Views(np.einsum("d,dk->k", block.documents.totals, mixer.weights(block)))
+
+
+def _daily_views(block: Block, mixer: Mixer, first_day: int, last_day: int) -> _Views:
     views = np.zeros((last_day - first_day + 1, mixer.topics.shape[1]))
     np.add.at(views, block.days - first_day, mixer.weights(block) * block.documents.totals[:, None])
-    return _DailyViews(views)
+    return _Views(views)
 
 
 def _trend_rows(days: np.ndarray, views: np.ndarray) -> pa.Table:

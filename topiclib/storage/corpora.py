@@ -30,18 +30,34 @@ def engine_for(workspace: Snapshot, settings: Settings) -> str:
 
 
 def corpus(
-    workspace: Snapshot, spark: SparkSession | None, partitions: int | None, end: dt.date, pruning: Pruning
+    workspace: Snapshot,
+    table: str,
+    spark: SparkSession | None,
+    partitions: int | None,
+    end: dt.date,
+    pruning: Pruning,
 ) -> Corpus:
-    """Of the days before `end`."""
+    """From `counts` or `hyperedges`, of the days before `end`."""
     days = [day for day in workspace.manifest.days if day < end]
     if spark:
         from topiclib.corpus.spark import SparkCorpus
 
-        return SparkCorpus(workspace.daily_frame(spark, "counts", days), pruning, partitions)
+        rows = workspace.daily_frame(spark, table, days)
+        if table == "hyperedges":
+            rows = rows.selectExpr("user", "inline(arrays_zip(pages, counts)) as (page, count)", "day")
+        return SparkCorpus(rows, pruning, partitions)
     from topiclib.corpus.local import LocalCorpus
 
-    counts = (pa.Table.from_batches([batch]) for batch in workspace.daily_batches("counts", days))
+    parts = (pa.Table.from_batches([batch]) for batch in workspace.daily_batches(table, days))
+    counts = map(_members, parts) if table == "hyperedges" else parts
     return LocalCorpus(pa.concat_tables(counts, promote_options="default"), pruning)
+
+
+def _members(hyperedges: pa.Table) -> pa.Table:
+    """A row for each page of each hyperedge."""
+    keys = hyperedges.select(["day", "user"]).take(pc.list_parent_indices(hyperedges["pages"]))
+    pages, counts = (pc.list_flatten(hyperedges[name]) for name in ("pages", "counts"))
+    return keys.append_column("page", pages).append_column("count", counts)
 
 
 def document_labels(workspace: Snapshot, spark: SparkSession | None) -> Table | None:

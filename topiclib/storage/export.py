@@ -31,7 +31,7 @@ def table_batches(workspace: Snapshot, table: str, by: str | None = None) -> Ite
     if by and (table != "trends" or by not in get_args(Window)):
         raise InputError(f"--by is for trends, and takes one of {', '.join(get_args(Window))}")
     if table in MODEL_TABLES:
-        saved.read_record(workspace.model_folder())  # refuses a newer format
+        saved.read_record(workspace.model_folder()).require(table)
         folder = saved.tables_folder(workspace.model_folder()) / table
         return (
             iter(trends_by(parquet.read(folder), cast(Window, by)).to_batches())

@@ -1,4 +1,4 @@
-"""Logs a stored fit, an evaluation, or both, to MLflow as one run."""
+"""Logs a stored fit, an evaluation, or both, to MLflow as one run, and a comparison as its children."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import re
 import shlex
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -19,14 +20,13 @@ from urllib.parse import quote
 from topiclib import __version__, parquet
 from topiclib.configure import flatten, without_password
 from topiclib.errors import TopiclibError
+from topiclib.evaluation.results import SIZES, Evaluation
 from topiclib.files import Folder, local_path
 from topiclib.models import saved
 from topiclib.settings import Settings
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-
-    from topiclib.evaluation.study import Evaluation
 
 LIBRARIES = ("pyspark", "mlflow", "numba", "numpy", "scipy", "pandas", "pyarrow", "crawler-user-agents")
 USER_TABLES = ("mixes", "users")
@@ -68,7 +68,7 @@ def holds_location_only(model: Folder, settings: Settings) -> bool:
     return settings.mlflow.user_factors and size > settings.mlflow.user_factors_max_mb * 1e6
 
 
-def log(work: Work, workspace: Folder) -> Run:
+def log(work: Work, workspace: Folder, children: Sequence[Work] = ()) -> Run:
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     home = local_path((workspace / "mlflow").spark_path())
@@ -81,21 +81,32 @@ def log(work: Work, workspace: Folder) -> Run:
             logging.getLogger(name).setLevel(logging.ERROR)
         client = MlflowClient(uri)
         experiment = _experiment(client, work.settings.mlflow.experiment, None if _is_server(uri) else home)
-        run = client.create_run(experiment, int(work.started * 1000), run_name=work.name).info.run_id
-        status = "FAILED"
-        try:
-            _log_values(client, run, work)
-            if work.model:
-                _log_factors(client, run, work.model, work.settings)
-            status = "FINISHED"
-        finally:
-            client.set_terminated(run, status)
+        run = _log_run(client, experiment, work, children, tags={})
     except Exception as error:  # MLflow passes on whatever its database or HTTP library raises
         cause = without_password(" ".join(str(error).split()))[:300]
         raise TopiclibError(
             f"the result is stored in the workspace, but logging to {without_password(uri)} failed: {cause}"
         ) from None
     return Run(run, _browser(without_password(uri), experiment, run))
+
+
+def _log_run(
+    client: MlflowClient, experiment: str, work: Work, children: Sequence[Work], tags: dict[str, str]
+) -> str:
+    run, status = (
+        client.create_run(experiment, int(work.started * 1000), tags, work.name).info.run_id,
+        "FAILED",
+    )
+    try:
+        _log_values(client, run, work)
+        if work.model:
+            _log_factors(client, run, work.model, work.settings)
+        for child in children:
+            _log_run(client, experiment, child, (), {"mlflow.parentRunId": run})
+        status = "FINISHED"
+    finally:
+        client.set_terminated(run, status)
+    return run
 
 
 def _is_server(uri: str) -> bool:
@@ -124,8 +135,10 @@ def _log_values(client: MlflowClient, run: str, work: Work) -> None:
             "topics": len(record.topic_shares),
             "iterations": len(record.objectives),
             "converged": record.converged,
-            "forecast": parquet.read(saved.tables_folder(work.model) / "weights").to_pylist()[0],
+            "learned": {name: value for name, value in record.learned.items() if isinstance(value, float)},
         }
+        if "weights" in record.tables:
+            numbers["forecast"] = parquet.read(saved.tables_folder(work.model) / "weights").to_pylist()[0]
         curves = {
             "objective": dict(enumerate(record.objectives, 1)),
             "perplexity_by_topics": record.topic_curve,
@@ -133,10 +146,8 @@ def _log_values(client: MlflowClient, run: str, work: Work) -> None:
         tags |= {"first_day": record.first_day, "last_day": record.last_day}
         client.log_text(run, record.model_dump_json(indent=1), "model.json")
     if scores := work.evaluation:
-        numbers["evaluation"] = {"users": scores.users, "views": scores.views, "days": scores.days} | {
-            row["method"]: {name: value for name, value in row.items() if isinstance(value, float)}
-            for row in scores.rows
-        }
+        sizes = {name: getattr(scores, name) for name in SIZES if name != "topics"}
+        numbers = {"topics": scores.topics, **numbers, "evaluation": sizes | scores.scores}
         tags["evaluation"] = {"cut": scores.cut, "verdict": " ".join(scores.verdict)}
 
     now = int(time.time() * 1000)
@@ -157,7 +168,8 @@ def _log_values(client: MlflowClient, run: str, work: Work) -> None:
 
 
 def _log_factors(client: MlflowClient, run: str, model: Folder, settings: Settings) -> None:
-    folder, tables = saved.tables_folder(model), list(saved.SMALL_TABLES)
+    folder = saved.tables_folder(model)
+    tables = [table for table in saved.read_record(model).tables if table in saved.SMALL_TABLES]
     if not settings.mlflow.user_factors:
         client.set_tag(run, "user_factors", "left out")
     elif holds_location_only(model, settings):

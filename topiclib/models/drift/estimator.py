@@ -5,16 +5,15 @@ from __future__ import annotations
 from functools import partial
 from typing import Literal, get_args
 
-import numpy as np
+import pyarrow as pa
 
 from topiclib.corpus import Corpus
 from topiclib.corpus.base import Size
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.sampling import pick_users
 from topiclib.engines import Engine
-from topiclib.errors import InputError
-from topiclib.models import intervals
-from topiclib.models.base import TopicModel
+from topiclib.models import intervals, tables
+from topiclib.models.base import TopicModel, one_of
 from topiclib.models.compiled import padded
 from topiclib.models.convergence import Monitor
 from topiclib.models.drift import passes
@@ -50,9 +49,7 @@ class DriftModel(TopicModel):
         tolerance: float = 1e-4,
     ) -> None:
         super().__init__(n_topics, seed, max_iterations=max_iterations, tolerance=tolerance)
-        if form not in get_args(Form):
-            raise InputError(f"form must be one of {', '.join(get_args(Form))}, not {form!r}")
-        self.form = form
+        self.form = one_of("form", form, get_args(Form))
 
     def _fit(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Factors:
         blocks = stateless = corpus._blocks()
@@ -77,24 +74,24 @@ class DriftModel(TopicModel):
             if monitor.done(sums.log_probability / sums.views, span=REFRESH_EVERY):
                 break
 
-        order = largest_first(page_counts)
-        page_counts, population = page_counts[:, order], population._replace(mean=population.mean[order])
-        mixer = passes.DriftMixer(topics_from(page_counts), population)
-        return Factors(
-            mixer, blocks, page_counts, population.to_json(), partial(_topic_intervals, blocks, mixer)
-        )
+        order, shares = largest_first(page_counts.sum(axis=0))
+        population = population._replace(mean=population.mean[order])
+        mixer = passes.DriftMixer(topics_from(page_counts[:, order]), population)
+        own = {"topics": partial(_topics_with_intervals, blocks, mixer, corpus._vocabulary.pages)}
+        return Factors(mixer, mixer, blocks, shares, {"topics": mixer.topics}, population.to_json(), own)
 
-    def _mixer(self, topics: np.ndarray) -> passes.DriftMixer:
-        return passes.DriftMixer(topics, Population.from_json(self._fitted.record.learned))
+    def _mixer(self, parameters: Columns) -> passes.DriftMixer:
+        return passes.DriftMixer(parameters["topics"], Population.from_json(self._fitted.record.learned))
 
 
-def _topic_intervals(blocks: Engine[Block], mixer: passes.DriftMixer) -> Columns:
+def _topics_with_intervals(blocks: Engine[Block], mixer: passes.DriftMixer, pages: pa.Array) -> pa.Table:
     """The information on φ_vk is Σ c γ² / φ², so a view that several topics could explain counts for less."""
     sums = blocks.sum(
         partial(passes.expect, phi=padded(mixer.topics), population=mixer.population, squares=True)
     )
     strength = (mixer.population.worth * sums.page_squares + PAGE_PRIOR) / mixer.topics
-    return dict(zip(("low", "high"), intervals.beta(mixer.topics, strength), strict=True))
+    low, high = intervals.beta(mixer.topics, strength)
+    return tables.topics({"probability": mixer.topics, "low": low, "high": high}, pages)
 
 
 def _sample_fractions(size: Size) -> tuple[float, float]:

@@ -93,10 +93,17 @@ class Forecaster(NamedTuple):
 
     def top(self, profiles: Profiles, day: int, n: int, seen: bool) -> tuple[np.ndarray, np.ndarray]:
         """(users, n) the likeliest page ids and their probabilities. Where pages run out, ids are −1."""
+        pages, scores = self.best(profiles, day, n, seen)
         mixes = profiles.mixes(np.arange(len(profiles.users)), day)
-        by_topic = np.ascontiguousarray(self.topics.T)
-        pages, scores = _top(*profiles.history, mixes, by_topic, self.base, min(n, len(self.base)), seen)
         return pages, scores / (profiles.history.totals + self._shared_mass(mixes))[:, None]
+
+    def best(self, profiles: Profiles, day: int, n: int, seen: bool) -> tuple[np.ndarray, np.ndarray]:
+        """As `top`, with scores that are not scaled to sum to one."""
+        mixes, by_topic = (
+            profiles.mixes(np.arange(len(profiles.users)), day),
+            np.ascontiguousarray(self.topics.T),
+        )
+        return _top(*profiles.history, mixes, by_topic, self.base, min(n, len(self.base)), seen)
 
     def _shared_mass(self, mixes: np.ndarray) -> np.ndarray:
         return np.einsum("nk,k->n", mixes, self.topics.sum(axis=0)) + self.base.sum()
@@ -113,7 +120,7 @@ def _top(
     n: int,
     seen: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
-    pages, best = np.full((len(mixes), n), -1, np.int32), np.full((len(mixes), n), -1.0)
+    pages, best = np.full((len(mixes), n), -1, np.int32), np.full((len(mixes), n), -np.inf)
     scores = np.empty(len(base))
     for user in range(len(mixes)):
         for v in range(len(base)):
@@ -123,7 +130,7 @@ def _top(
             for v in range(len(base)):
                 scores[v] += share * by_topic[k, v]
         for i in range(starts[user], starts[user + 1]):
-            scores[ids[i]] = scores[ids[i]] + weights[i] if seen else -1.0
+            scores[ids[i]] = scores[ids[i]] + weights[i] if seen else -np.inf
         for v in range(len(base)):
             place = n
             while place and scores[v] > best[user, place - 1]:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from topiclib.corpus.blocks import Block
 from topiclib.engines import Engine, Table
+from topiclib.models import tables
 from topiclib.models.forecast.blend import Blend
 from topiclib.models.forecast.scoring import Forecaster, Profiles, profile_schema
 from topiclib.models.mixer import Predictor
@@ -29,12 +30,12 @@ class Pages(NamedTuple):
     base: np.ndarray
 
     def to_table(self) -> pa.Table:
-        topics = pa.FixedSizeListArray.from_arrays(self.topics.ravel(), self.topics.shape[1])
-        return pa.table({"page": self.names, "topics": topics, "lift": self.lift, "base": self.base})
+        table = tables.by_page(self.names, {"topics": self.topics})
+        return table.append_column("lift", [self.lift]).append_column("base", [self.base])
 
     @classmethod
     def from_table(cls, table: pa.Table) -> Pages:
-        topics = np.array(table["topics"].combine_chunks().flatten()).reshape(len(table), -1)
+        topics = tables.matrices(table)["topics"]
         return cls(table["page"].combine_chunks(), topics, np.array(table["lift"]), np.array(table["base"]))
 
     @property

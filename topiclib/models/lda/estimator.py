@@ -12,6 +12,7 @@ from topiclib.models.compiled import padded
 from topiclib.models.convergence import Monitor
 from topiclib.models.lda import passes
 from topiclib.models.lda.start import first_counts
+from topiclib.models.mixer import Columns
 from topiclib.models.results import Factors, largest_first
 
 
@@ -30,8 +31,9 @@ class LDA(TopicModel):
             if monitor.done(sums.log_probability / sums.views):
                 break
 
-        page_counts = page_counts[:, largest_first(page_counts)]
-        return Factors(passes.LdaMixer(passes.topics_from(page_counts)), blocks, page_counts, learned={})
+        order, shares = largest_first(page_counts.sum(axis=0))
+        mixer = passes.LdaMixer(passes.topics_from(page_counts[:, order]))
+        return Factors(mixer, mixer, blocks, shares, {"topics": mixer.topics}, learned={})
 
-    def _mixer(self, topics: np.ndarray) -> passes.LdaMixer:
-        return passes.LdaMixer(topics)
+    def _mixer(self, parameters: Columns) -> passes.LdaMixer:
+        return passes.LdaMixer(parameters["topics"])

@@ -8,8 +8,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from topiclib.corpus import Corpus
-from topiclib.corpus.blocks import Block, Documents, concatenate, regroup, take
-from topiclib.corpus.sampling import Draws, document_hashes, in_one_order, pick_users
+from topiclib.corpus.blocks import Block, Documents, regroup, take
+from topiclib.corpus.sampling import Sample, in_one_order, pick_users
 from topiclib.models.compiled import padded
 from topiclib.models.lda.passes import MIX_PRIOR, expect, topics_from
 from topiclib.models.spectral import cluster_counts
@@ -27,7 +27,7 @@ SETTLED = 1e-4  # the distance by which topics move in a pass, in total variatio
 def first_counts(corpus: Corpus, n_topics: int, seed: int) -> np.ndarray:
     """(pages, topics) expected views within the sample."""
     return corpus._blocks().gather(
-        partial(_pick, draws=corpus._draws(seed), fraction=_sample_fraction(corpus, n_topics)),
+        partial(Sample.pick, draws=corpus._draws(seed), fraction=_sample_fraction(corpus, n_topics)),
         partial(_fit_picks, n_pages=len(corpus._vocabulary.pages), n_topics=n_topics, seed=seed),
     )
 
@@ -51,11 +51,7 @@ def runs(block: Block, least: int) -> np.ndarray:
 
 
 def _sample_fraction(corpus: Corpus, n_topics: int) -> float:
-    size = corpus._size
-    documents = size.documents - size.empty_documents
-    return (
-        max(min(SAMPLE_DOCUMENTS, documents * SAMPLE_NON_ZEROS / size.non_zeros), 50 * n_topics) / documents
-    )
+    return corpus._size.fraction(SAMPLE_DOCUMENTS, SAMPLE_NON_ZEROS, least=50 * n_topics)
 
 
 def fit_sample(sample: Documents, n_pages: int, n_topics: int, seed: int, work: int = 0) -> np.ndarray:
@@ -85,17 +81,8 @@ def fit_sample(sample: Documents, n_pages: int, n_topics: int, seed: int, work: 
     return page_counts
 
 
-def _pick(block: Block, draws: Draws, fraction: float) -> tuple[np.ndarray, Documents]:
-    chosen = np.flatnonzero(draws.of_documents(block) < fraction)
-    return document_hashes(block)[chosen], take(block.documents, chosen)
-
-
-def _fit_picks(
-    picks: list[tuple[np.ndarray, Documents]], n_pages: int, n_topics: int, seed: int
-) -> np.ndarray:
-    hashes, parts = zip(*picks, strict=True)
-    sample = take(concatenate(parts), np.argsort(np.concatenate(hashes)))  # one order, whatever the blocks
-    return fit_sample(sample, n_pages, n_topics, seed)
+def _fit_picks(picks: list[Sample], n_pages: int, n_topics: int, seed: int) -> np.ndarray:
+    return fit_sample(Sample.join(picks).documents, n_pages, n_topics, seed)
 
 
 def _fit_pooled(picks: list[Block], n_pages: int, n_topics: int, seed: int) -> np.ndarray:

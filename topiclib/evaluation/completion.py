@@ -1,0 +1,94 @@
+"""Scores topics alone: half of a later document's pages give its mix, which must predict the other half.
+
+It needs no user to return, so it serves dated text as well as logs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from topiclib.corpus import Corpus
+from topiclib.corpus.blocks import Block, Documents, regroup, take
+from topiclib.corpus.sampling import Draws, document_hashes
+from topiclib.evaluation.heldout import TOP
+from topiclib.models.forecast.scoring import Forecaster, Profiles
+from topiclib.models.lda.passes import LdaMixer
+from topiclib.models.mixer import Predictor, Ranker
+
+MOST_DOCUMENTS = 20_000
+
+
+class Sums(NamedTuple):
+    documents: int
+    views: float
+    log_probability: np.ndarray  # (rankers,) NaN for one that has no probabilities
+    recall: np.ndarray  # (rankers,) summed over documents
+
+
+class _Count(NamedTuple):
+    documents: int
+
+
+def count(corpus: Corpus, cut: int) -> int:
+    """The documents that could be scored."""
+    return corpus._blocks().sum(partial(_count, cut=cut)).documents
+
+
+def score(corpus: Corpus, cut: int, rankers: Sequence[Ranker]) -> Sums:
+    """Which pages are hidden follows from the documents alone. All probabilities come by LDA's inference."""
+    rankers = [LdaMixer(ranker.topics) if isinstance(ranker, Predictor) else ranker for ranker in rankers]
+    fraction = MOST_DOCUMENTS / max(count(corpus, cut), 1)
+    task = partial(_score, cut=cut, draws=corpus._draws(0), fraction=fraction, rankers=rankers)
+    return corpus._blocks().sum(task)
+
+
+def halves(block: Block, chosen: np.ndarray) -> tuple[Documents, Documents]:
+    """The shown and the hidden pages of some documents. A page takes all its reloads with it."""
+    documents, n_documents = take(block.documents, chosen), len(chosen)
+    rows = documents.rows
+    keys = pd.util.hash_array(document_hashes(block)[chosen][rows] + documents.pages.astype(np.uint64))
+    hidden = np.empty(len(rows), bool)
+    hidden[np.lexsort((keys, rows))] = (np.arange(len(rows)) - documents.starts[rows]) % 2
+    first, second = (
+        regroup(documents._replace(counts=documents.counts * side), np.arange(n_documents), n_documents)
+        for side in (~hidden, hidden)
+    )
+    return first, second
+
+
+def _eligible(block: Block, cut: int) -> np.ndarray:
+    return (block.days >= cut) & (np.diff(block.documents.starts) > 1)
+
+
+def _count(block: Block, cut: int) -> _Count:
+    return _Count(int(_eligible(block, cut).sum()))
+
+
+def _score(block: Block, cut: int, draws: Draws, fraction: float, rankers: Sequence[Ranker]) -> Sums:
+    chosen = np.flatnonzero(_eligible(block, cut) & (draws.of_documents(block) < fraction))
+    log_probability, recall = np.zeros((2, len(rankers)))
+    if not len(chosen):
+        return Sums(0, 0.0, log_probability, recall)
+    (shown, hidden), numbers = halves(block, chosen), np.arange(len(chosen))
+    alone = Block(pa.array(numbers), np.arange(len(chosen) + 1), block.days[chosen], shown)
+    for place, ranker in enumerate(rankers):
+        outlook, topics = ranker.outlook(alone), ranker.topics
+        profiles = Profiles(alone.users, alone.days, outlook, shown)
+        top = Forecaster(topics, np.zeros(len(topics))).best(profiles, cut, TOP, seen=False)[0]
+        hits = np.isin(numbers[:, None] << 32 | top, hidden.rows << 32 | hidden.pages)
+        recall[place] = (hits.sum(axis=1) / np.diff(hidden.starts)).sum()
+        if isinstance(ranker, Predictor):
+            taken, found = (
+                np.einsum("nk,nk->n", outlook.now[d.rows], topics[d.pages]) for d in (shown, hidden)
+            )
+            left = np.maximum(1 - np.bincount(shown.rows, taken)[hidden.rows], found)
+            log_probability[place] = (hidden.counts * np.log(found / left)).sum()
+        else:
+            log_probability[place] = np.nan
+    return Sums(len(chosen), hidden.totals.sum(), log_probability, recall)

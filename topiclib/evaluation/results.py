@@ -1,0 +1,55 @@
+"""What an evaluation found, and its stored table."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+POPULARITY, HISTORY, POOLED = BASELINES = ("popularity", "history + popularity", "pooled LDA")
+TOPICS, FORECAST, STILL = "topics", "forecast", "forecast, mixes held still"
+
+SCORES = (
+    *("perplexity", "recall_at_10", "ndcg_at_10", "coherence", "diversity"),
+    *("completion_perplexity", "completion_recall_at_10", "accuracy", "nmi"),
+)
+SIZES = ("days", "topics", "users", "views", "completed_documents", "labelled_documents")
+SCHEMA = pa.schema(
+    {"method": pa.string()}
+    | dict.fromkeys(SCORES, pa.float64())
+    | {"kind": pa.string(), "cut": pa.date32()}
+    | dict.fromkeys(SIZES, pa.int64())
+)
+
+
+@dataclass
+class Evaluation:
+    """Of one kind of model. A score that has no meaning for a method, or no data, is left out."""
+
+    kind: str
+    cut: dt.date | None = None
+    days: int = 0
+    topics: int = 0
+    users: int = 0  # whose forecasts were scored
+    views: int = 0  # of those users
+    completed_documents: int = 0
+    labelled_documents: int = 0
+    seconds: float = 0  # of the fit to the days before the cut
+    scores: dict[str, dict[str, float]] = field(default_factory=dict)  # by method
+    verdict: list[str] = field(default_factory=list)
+
+    def add(self, method: str, **scores: float) -> None:
+        """NaN stands for no meaning."""
+        known = {name: float(value) for name, value in scores.items() if value == value}
+        self.scores[method] = self.scores.get(method, {}) | known
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        return [{"method": method, **scores} for method, scores in self.scores.items()]
+
+
+def table(evaluations: Sequence[Evaluation]) -> pa.Table:
+    return pa.Table.from_pylist([vars(found) | row for found in evaluations for row in found.rows], SCHEMA)

@@ -1,0 +1,63 @@
+"""Scores as the tables that `evaluate` and `compare` print."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from topiclib.evaluation.results import BASELINES, FORECAST, TOPICS, Evaluation
+from topiclib.summaries import counted
+
+Scores = Mapping[str, Mapping[str, float]]
+
+_FORECASTS = ("perplexity", "recall_at_10", "ndcg_at_10")
+_TOPICS = ("completion_perplexity", "completion_recall_at_10", "coherence", "diversity")
+_LABELS = ("accuracy", "nmi")
+
+
+def evaluated(result: Evaluation) -> str:
+    return _sheet(result, result.scores, result.scores, result.verdict)
+
+
+def compared(results: Sequence[Evaluation]) -> str:
+    """A row for each kind: its whole forecast, if it has one, and its topics."""
+    baselines = {name: scores for name, scores in results[0].scores.items() if name in BASELINES}
+    topics = {found.kind: found.scores.get(TOPICS, {}) for found in results}
+    forecasts = {found.kind: found.scores.get(FORECAST, topics[found.kind]) for found in results}
+    common = [
+        line for line in results[0].verdict if len(results) > 1 and all(line in r.verdict for r in results)
+    ]
+    own = [f"{found.kind}: {line}" for found in results for line in found.verdict if line not in common]
+    sizes = max(results, key=lambda found: found.labelled_documents)
+    return _sheet(sizes, baselines | forecasts, baselines | topics, common + own)
+
+
+def _sheet(about: Evaluation, forecasts: Scores, topics: Scores, verdict: list[str]) -> str:
+    lines = []
+    if about.views or about.completed_documents:
+        lines += [f"Fitted with {counted(about.topics, 'topic')} to the days before {about.cut}."]
+    if about.views:
+        scored = f"{counted(about.views, 'view')} by {counted(about.users, 'known user')}"
+        lines += _section(
+            f"Forecasts for the next {counted(about.days, 'day')}: {scored}.", forecasts, _FORECASTS
+        )
+    if about.completed_documents:
+        scored = counted(about.completed_documents, "later document")
+        title = f"Topics alone, predicting the hidden half of {scored}."
+        lines += _section(title, topics, _TOPICS)
+    if about.labelled_documents:
+        scored = counted(about.labelled_documents, "document")
+        title = f"Largest topics, from a fit to all days, against the labels of {scored}."
+        lines += _section(title, topics, _LABELS)
+    return "\n".join(lines + [""] * bool(lines and verdict) + verdict).lstrip()
+
+
+def _section(title: str, scores: Scores, names: Sequence[str]) -> list[str]:
+    heads = (name.removeprefix("completion_").replace("_at_", "@") for name in names)
+    lines = ["", title, " " * 28 + "".join(f"{head:>12}" for head in heads)]
+    for method, found in scores.items():
+        if found.keys() & names:
+            cells = (
+                format(found[n], ",.2f" if "perplexity" in n else ".3f") if n in found else "-" for n in names
+            )
+            lines.append(f"  {method:26}{''.join(f'{cell:>12}' for cell in cells)}")
+    return lines

@@ -1,0 +1,45 @@
+"""Says in words how a forecast did against the baselines."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from topiclib.evaluation import heldout
+from topiclib.evaluation.results import BASELINES, FORECAST, STILL
+
+LEAST_USERS = 30
+
+
+def verdict(names: list[str], sums: heldout.Sums) -> list[str]:
+    """A difference counts when it is over two standard errors."""
+    ours = names.index(FORECAST)
+    rival = max(map(names.index, BASELINES), key=lambda place: sums.log_probability[place])
+
+    def compared(other: int) -> tuple[int, str]:
+        gain = (sums.log_probability[ours] - sums.log_probability[other]) / sums.views
+        clear = abs(gain) > max(2 * heldout.standard_error(sums, ours, other), 1e-3)
+        return int(
+            np.sign(gain)
+        ) * clear, f"perplexity is {abs(np.expm1(-gain)):.1%} {'lower' if gain > 0 else 'higher'}"
+
+    sign, change = compared(rival)
+    if sums.users < LEAST_USERS:
+        return [
+            f"Too few users return to tell ({sums.users}). Against {names[rival]}, the forecast's {change}."
+        ]
+    lines = [
+        {
+            1: f"The forecast beats the best baseline, {names[rival]}: its {change}.",
+            0: f"The forecast and the best baseline, {names[rival]}, cannot be told apart: its {change}.",
+            -1: f"A baseline wins: against {names[rival]}, the forecast's {change}.",
+        }[sign]
+    ]
+    finder = max(map(names.index, BASELINES), key=lambda place: sums.recall[place])
+    if sums.recall[finder] > sums.recall[ours]:
+        theirs, own = sums.recall[[finder, ours]] / sums.users
+        lines.append(f"On recall at 10, {names[finder]} is ahead: {theirs:.3f} against {own:.3f}.")
+    if STILL in names:
+        sign, change = compared(names.index(STILL))
+        effect = {1: "helps", 0: "makes no clear difference", -1: "hurts"}[sign]
+        lines.append(f"Drift itself {effect}: {change} than with mixes held still.")
+    return lines

@@ -1,0 +1,88 @@
+"""Probabilistic latent semantic analysis (Hofmann 1999): LDA's likelihood with no priors, by EM."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from topiclib.corpus import Corpus
+from topiclib.corpus.blocks import Block, Documents
+from topiclib.models.classical.common import ClassicalModel, PlainMixer
+from topiclib.models.compiled import kernel, padded
+from topiclib.models.convergence import Monitor
+from topiclib.models.lda.passes import PassSums, topics_from
+from topiclib.models.lda.start import first_counts
+from topiclib.models.mixer import Columns
+
+SWEEPS = 20  # EM steps on each mix in a pass, from an even one
+FLOOR = 1e-12  # keeps products of probabilities within float32
+
+
+class PLSA(ClassicalModel):
+    """Probabilistic latent semantic analysis: the likeliest topics and mixes, with no priors."""
+
+    kind = "plsa"
+
+    def _parameters(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Columns:
+        topics = topics_from(first_counts(corpus, n_topics, self.seed))
+        while True:
+            sums = corpus._blocks().sum(partial(_expect_block, topics=topics))
+            topics = (sums.page_counts + FLOOR) / (sums.page_counts + FLOOR).sum(axis=0)
+            if monitor.done(sums.log_probability / sums.views):
+                return {"topics": topics}
+
+    def _mixer(self, parameters: Columns) -> PlsaMixer:
+        return PlsaMixer(parameters["topics"])
+
+
+class PlsaMixer(PlainMixer):
+    def weights(self, block: Block) -> np.ndarray:
+        return expect(block.documents, self.topics)[0]
+
+
+def expect(documents: Documents, topics: np.ndarray) -> tuple[np.ndarray, PassSums]:
+    """The (documents, topics) mixes, and the sums that they give."""
+    n_topics, phi = topics.shape[1], padded(np.maximum(topics, FLOOR))
+    mixes, page_counts = (
+        padded(np.full((len(documents.starts) - 1, n_topics), 1 / n_topics)),
+        np.zeros(phi.shape),
+    )
+    log_probability = _expect(*documents, phi, mixes, page_counts)
+    sums = PassSums(page_counts[:, :n_topics], log_probability, documents.counts.sum(dtype=np.float64))
+    return mixes[:, :n_topics] / mixes[:, :n_topics].sum(axis=1, keepdims=True, dtype=np.float64), sums
+
+
+def _expect_block(block: Block, topics: np.ndarray) -> PassSums:
+    return expect(block.documents, topics)[1]
+
+
+@kernel
+def _expect(
+    starts: np.ndarray,
+    pages: np.ndarray,
+    counts: np.ndarray,
+    phi: np.ndarray,
+    mixes: np.ndarray,
+    page_counts: np.ndarray,
+) -> float:
+    log_probability, width, floor = 0.0, phi.shape[1], np.float32(FLOOR)
+    slopes = np.empty(width, np.float32)
+    for d in range(len(starts) - 1):
+        mix, views = mixes[d], counts[starts[d] : starts[d + 1]].sum()
+        for remaining in range(SWEEPS if views else -1, -1, -1):
+            for k in range(width):
+                slopes[k] = 0
+            for i in range(starts[d], starts[d + 1]):
+                v, chance = pages[i], np.float32(0)
+                for k in range(width):
+                    chance += mix[k] * phi[v, k]
+                for k in range(width):
+                    slopes[k] += counts[i] / chance * phi[v, k]
+                if not remaining:
+                    log_probability += counts[i] * np.log(np.float64(chance))
+                    for k in range(width):
+                        page_counts[v, k] += counts[i] / chance * phi[v, k] * mix[k]
+            for k in range(width if remaining else 0):
+                mix[k] = max(mix[k] * slopes[k] / views, floor)
+    return log_probability

@@ -1,0 +1,59 @@
+"""Geometry of the simplex: its corners among points, and its nearest point to another."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from topiclib.models.compiled import kernel
+
+STEPS_PER_TOPIC = 200
+SETTLED = 1e-9  # the weight that a step moves
+
+
+def successive_projection(points: np.ndarray, n_corners: int) -> list[int]:
+    """Takes the longest row and projects it out of all, for each corner."""
+    corners: list[int] = []
+    for _ in range(n_corners):
+        corners.append(int(np.square(residuals(points, points[corners])).sum(axis=1).round(9).argmax()))
+    return corners
+
+
+def residuals(points: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """The part of each row that lies outside the span of the corners."""
+    return points - np.einsum("nk,kj->nj", points, np.linalg.pinv(corners) @ corners)
+
+
+def project(points: np.ndarray) -> np.ndarray:
+    """The nearest distribution to each row, in Euclidean distance."""
+    falling = -np.sort(-points, axis=1)
+    shifts = (falling.cumsum(axis=1) - 1) / np.arange(1, points.shape[1] + 1)
+    return np.maximum(points - shifts.max(axis=1, keepdims=True), 0)
+
+
+@kernel
+def least_squares(gram: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """For each row b of `targets`, the distribution w that minimises ½ wᵀ gram w − bᵀw.
+
+    Each step moves weight between the two topics whose slopes differ most, as far as it helps.
+    """
+    n_topics = len(gram)
+    mixes, slopes = np.full(targets.shape, 1 / n_topics), np.empty(n_topics)
+    for d in range(len(targets)):
+        mix = mixes[d]
+        for k in range(n_topics):
+            slopes[k] = gram[k].sum() / n_topics - targets[d, k]
+        for _ in range(STEPS_PER_TOPIC * n_topics):
+            gains = loses = int(np.argmin(slopes))
+            for k in range(n_topics):
+                if mix[k] > 0 and slopes[k] > slopes[loses]:
+                    loses = k
+            curvature = gram[gains, gains] + gram[loses, loses] - 2 * gram[gains, loses]
+            wanted = (slopes[loses] - slopes[gains]) / max(curvature, 1e-6)
+            if wanted < SETTLED:
+                break
+            step = min(wanted, mix[loses])
+            mix[gains] += step
+            mix[loses] -= step
+            for k in range(n_topics):
+                slopes[k] += step * (gram[gains, k] - gram[loses, k])
+    return mixes

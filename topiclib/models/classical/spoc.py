@@ -1,0 +1,67 @@
+"""SPOC (Klopp et al. 2023): topics are the corners of the documents' left singular vectors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from topiclib.corpus import Corpus
+from topiclib.corpus.blocks import Block
+from topiclib.corpus.sampling import document_hashes
+from topiclib.models.classical import simplex, svd
+from topiclib.models.classical.common import ClassicalModel, PlainMixer
+from topiclib.models.convergence import Monitor
+from topiclib.models.mixer import Columns
+
+SHORT = 1e-6  # on the squared length of a document with fewer pages than the mean, whose noise would win
+
+
+class SPOC(ClassicalModel):
+    """Successive projection overlapping clustering: it looks for documents that are of one topic alone."""
+
+    kind = "spoc"
+
+    def _parameters(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Columns:
+        size, weigh = corpus._size, partial(svd.frequencies, n_pages=len(corpus._vocabulary.pages))
+        vectors, values, _ = svd.leading(corpus, weigh, n_topics, self.seed, monitor)
+        to_left, corners = vectors / np.where(values, values, 1), np.empty((0, n_topics))
+        farthest = partial(
+            _farthest, to_left=to_left, usual=size.non_zeros / (size.documents - size.empty_documents)
+        )
+        for _ in range(n_topics):
+            corner = corpus._blocks().gather(partial(farthest, corners=corners), _best)
+            corners = np.vstack([corners, corner.row])
+        topics = simplex.project(corners * values @ vectors.T).T
+        return {"topics": topics, "projection": to_left @ np.linalg.pinv(corners, 1e-9)}
+
+    def _mixer(self, parameters: Columns) -> ProjectionMixer:
+        return ProjectionMixer(parameters["topics"], parameters["projection"])
+
+
+@dataclass(frozen=True)
+class ProjectionMixer(PlainMixer):
+    projection: np.ndarray  # (pages, topics) from frequencies to weights on the corners
+
+    def weights(self, block: Block) -> np.ndarray:
+        return simplex.project(svd.frequencies(block.documents, len(self.topics)) @ self.projection)
+
+
+class _Candidate(NamedTuple):
+    distance: float
+    hash: int  # decides between equals, whatever the blocks
+    row: list[float]
+
+
+def _farthest(block: Block, to_left: np.ndarray, usual: float, corners: np.ndarray) -> _Candidate:
+    rows, hashes = svd.frequencies(block.documents, len(to_left)) @ to_left, document_hashes(block)
+    distances = np.square(simplex.residuals(rows, corners)).sum(axis=1).round(18)
+    distances = (distances * np.where(np.diff(block.documents.starts) < usual, SHORT, 1)).astype(np.float32)
+    best = np.lexsort((hashes, distances))[-1]
+    return _Candidate(float(distances[best]), int(hashes[best]), rows[best].tolist())
+
+
+def _best(candidates: list[_Candidate]) -> _Candidate:
+    return max(candidates)

@@ -1,0 +1,58 @@
+"""A randomized SVD of a documents × pages matrix that lies in blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from topiclib.corpus import Corpus
+from topiclib.corpus.blocks import Block, Documents
+from topiclib.models.convergence import Monitor
+
+OVERSAMPLING = 10
+NEGLIGIBLE = 1e-12  # of the largest squared singular value; below it, a direction is rounding error
+
+Weigh = Callable[[Documents], csr_array]
+
+
+class Leading(NamedTuple):
+    vectors: np.ndarray  # (pages, rank) on the right, or zeros past the matrix's own rank
+    values: np.ndarray  # (rank,) falling
+    total: float  # the sum of all squared singular values
+
+
+class _Product(NamedTuple):
+    image: np.ndarray
+    total: float
+
+
+def leading(corpus: Corpus, weigh: Weigh, rank: int, seed: int, monitor: Monitor) -> Leading:
+    """Subspace iteration on MᵀM, where `weigh` gives a block's rows of M. Each iteration is one pass.
+
+    The objective is the log of the share of ‖M‖² that the leading vectors capture.
+    """
+    n_pages = len(corpus._vocabulary.pages)
+    image = np.random.default_rng(seed).standard_normal((n_pages, min(rank + OVERSAMPLING, n_pages)))
+    while True:
+        basis = np.linalg.qr(image)[0]
+        image, total = corpus._blocks().sum(partial(_multiply, weigh=weigh, basis=basis))
+        squares, rotation = (part[..., ::-1][..., :rank] for part in np.linalg.eigh(basis.T @ image))
+        if monitor.done(float(np.log(squares.sum() / total)) if total else 0.0):
+            break
+    real, vectors = squares > NEGLIGIBLE * squares[0], basis @ rotation
+    signs = np.sign(vectors[np.abs(vectors).round(9).argmax(axis=0), np.arange(rank)])
+    return Leading(vectors * signs * real, np.sqrt(np.abs(squares) * real), total)
+
+
+def frequencies(documents: Documents, n_pages: int) -> csr_array:
+    """Each document's counts as shares of its views."""
+    return documents.matrix(n_pages, documents.counts / documents.totals[documents.rows])
+
+
+def _multiply(block: Block, weigh: Weigh, basis: np.ndarray) -> _Product:
+    rows = weigh(block.documents)
+    return _Product(rows.T @ (rows @ basis), float(np.square(rows.data).sum()))

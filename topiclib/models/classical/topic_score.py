@@ -1,0 +1,92 @@
+"""Topic-SCORE (Ke and Wang 2024): topics are the corners of the pages' ratios of singular vectors."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.cluster.vq import kmeans2
+from scipy.sparse import csr_array
+
+from topiclib.corpus import Corpus
+from topiclib.corpus.blocks import Block, Documents
+from topiclib.models.classical import simplex, svd
+from topiclib.models.classical.common import ClassicalModel, PlainMixer
+from topiclib.models.convergence import Monitor
+from topiclib.models.mixer import Columns
+
+CENTRES_PER_TOPIC = 10
+
+
+class TopicSCORE(ClassicalModel):
+    """Topic-SCORE: a spectral method that looks for pages which belong to one topic alone."""
+
+    kind = "topic-score"
+
+    def _parameters(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Columns:
+        (sums,) = corpus._blocks().sum(partial(_frequency_sums, n_pages=len(corpus._vocabulary.pages)))
+        means = sums / sums.sum()
+        found = svd.leading(corpus, partial(_normalised, means=means), n_topics, self.seed, monitor)
+        # ξ_1 is √m exactly. A disconnected page graph has other leading vectors too, with zeros in them.
+        first = np.sqrt(means)[:, None]
+        others = np.linalg.svd(found.vectors - first @ (first.T @ found.vectors), full_matrices=False)
+        ratios = (others.U * (others.S > 0.5))[:, : n_topics - 1] / first
+        lengths = np.linalg.norm(ratios, axis=1, keepdims=True)
+        ratios /= np.maximum(lengths / (np.sqrt(n_topics) * np.log(2 + max(sums.sum(), len(means)))), 1)
+        weights = _barycentric(np.hstack([np.ones_like(first), ratios]), np.random.default_rng(self.seed))
+        topics = means[:, None] * weights
+        return {"topics": topics / topics.sum(axis=0), "means": means[:, None]}
+
+    def _mixer(self, parameters: Columns) -> LeastSquaresMixer:
+        return LeastSquaresMixer(parameters["topics"], parameters["means"])
+
+
+@dataclass(frozen=True)
+class LeastSquaresMixer(PlainMixer):
+    """A page's squared error is weighed by one over its mean frequency."""
+
+    means: np.ndarray  # (pages, 1)
+
+    def weights(self, block: Block) -> np.ndarray:
+        scaled = self.topics / self.means
+        gram = np.einsum("vk,vj->kj", scaled, self.topics)
+        return simplex.least_squares(gram, svd.frequencies(block.documents, len(scaled)) @ scaled)
+
+
+def _barycentric(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each point as a distribution over corners that are sought among centres, to average out noise."""
+    n_topics, centres = points.shape[1], points
+    # Pages that only ever occur together share a point. k-means needs as many distinct ones as centres.
+    lengths = np.unique(np.square(points).sum(axis=1).astype(np.float32))
+    if len(lengths) > CENTRES_PER_TOPIC * n_topics:
+        with warnings.catch_warnings(action="ignore"):  # of an empty cluster, which keeps its last centre
+            centres = kmeans2(points, _spread(points, CENTRES_PER_TOPIC * n_topics, rng), minit="matrix")[0]
+    corners = centres[simplex.successive_projection(centres, n_topics)]
+    weights = np.maximum(points @ np.linalg.pinv(corners, 1e-9), 1e-12)
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def _spread(points: np.ndarray, n_centres: int, rng: np.random.Generator) -> np.ndarray:
+    """The k-means++ start, in time that is linear in the centres, where SciPy's is quadratic."""
+    chosen, distances = [0], np.full(len(points), np.inf)
+    while len(chosen) < n_centres:
+        distances = np.minimum(distances, np.square(points - points[chosen[-1]]).sum(axis=1))
+        chosen.append(rng.choice(len(points), p=distances / distances.sum()))
+    return points[chosen]
+
+
+class _Sums(NamedTuple):
+    frequencies: np.ndarray
+
+
+def _frequency_sums(block: Block, n_pages: int) -> _Sums:
+    return _Sums(svd.frequencies(block.documents, n_pages).sum(axis=0))
+
+
+def _normalised(documents: Documents, means: np.ndarray) -> csr_array:
+    rows = svd.frequencies(documents, len(means))
+    rows.data /= np.sqrt(means)[rows.indices]
+    return rows

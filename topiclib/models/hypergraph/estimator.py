@@ -1,0 +1,140 @@
+"""The hypergraph model's fit loop and estimator."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from numbers import Real
+from typing import Any, Literal, NamedTuple, get_args
+
+import numpy as np
+
+from topiclib.corpus import Corpus
+from topiclib.corpus.blocks import Block
+from topiclib.corpus.layout import Window, window_starts
+from topiclib.errors import InputError
+from topiclib.models.base import TopicModel, one_of
+from topiclib.models.choice import Choice
+from topiclib.models.convergence import Monitor
+from topiclib.models.hypergraph import tables, tuning
+from topiclib.models.hypergraph.links import LINKS, LinkName
+from topiclib.models.hypergraph.mixer import HypergraphMixer
+from topiclib.models.hypergraph.objective import Objective, Topics
+from topiclib.models.hypergraph.passes import Likelihood, weights
+from topiclib.models.hypergraph.solvers import SOLVERS, SolverName, solve
+from topiclib.models.hypergraph.usual import Usual, topics_from
+from topiclib.models.hypergraph.windows import MAX_ENTRIES, Windows
+from topiclib.models.lda.passes import LdaMixer
+from topiclib.models.mixer import Columns
+from topiclib.models.results import Factors, largest_first
+
+
+class HypergraphModel(TopicModel):
+    """Topics that move from window to window, each with the pages that occur in it and how often they repeat.
+
+    `link` turns a mix into the chance that a page occurs: "exposure" allows for a document's size, and
+    "paper" does not. `time_penalty` ties each window's topics to their average: 0 leaves them independent,
+    and "auto" chooses on held-out documents. `solver` changes the way to the optimum, and not the objective.
+    """
+
+    kind = "hypergraph"
+
+    def __init__(
+        self,
+        n_topics: int | Literal["auto"] = "auto",
+        seed: int = 0,
+        window: Window | Literal["auto"] = "auto",
+        *,
+        link: LinkName = "exposure",
+        time_penalty: float | Literal["auto"] = "auto",
+        solver: SolverName = "multiplicative",
+        max_iterations: int = 200,
+        tolerance: float = 1e-4,
+    ) -> None:
+        super().__init__(n_topics, seed, max_iterations=max_iterations, tolerance=tolerance)
+        self.window = one_of("window", window, ("auto", *get_args(Window)))
+        self.link = one_of("link", link, list(LINKS))
+        self.solver = one_of("solver", solver, list(SOLVERS))
+        if time_penalty != "auto" and not (
+            isinstance(time_penalty, Real) and 0 <= float(time_penalty) < math.inf
+        ):
+            raise InputError(f"time_penalty must be 'auto' or a number of 0 or more, not {time_penalty!r}")
+        self.time_penalty = time_penalty if time_penalty == "auto" else float(time_penalty)
+
+    def changes(self) -> Any:
+        """window, topic, direction, rank, page, and the probabilities: the pages that rose and fell most."""
+        return self._table("changes").frame()
+
+    def _choose(self, corpus: Corpus, most: int) -> Choice:
+        entries = Windows.of(corpus, self.window, n_topics=2).entries // 2
+        return tuning.choose_topics(corpus, self.seed, min(most, MAX_ENTRIES // entries))
+
+    def _fit(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Factors:
+        pages, windows = corpus._vocabulary.pages, Windows.of(corpus, self.window, n_topics)
+        given = self.time_penalty if isinstance(self.time_penalty, float) else None
+        (likelihood, ratios), time_weights = tuning.start(
+            corpus, n_topics, LINKS[self.link], windows.period, given, self.seed
+        )
+        usual = corpus._blocks().sum(partial(Usual.of_block, n_pages=len(pages)))
+        factors = usual.factors(likelihood, windows.visits, time_weights)
+        groups = corpus._blocks(windows.period).groups(partial(_window_of, period=windows.period))
+        starts = windows.starts.tolist()
+
+        def each_window(task: Any, topics: Topics) -> list[Any]:
+            tasks = {
+                start: partial(task, p=p, a=a) for start, (p, a) in zip(starts, topics.windows(), strict=True)
+            }
+            sums = groups.sum(tasks)
+            return [sums[start] for start in starts]
+
+        objective = Objective(partial(each_window, likelihood.expect_block), factors)
+        counted = corpus._size.non_zeros + likelihood.worth * usual.repeats.sum()
+        topics = solve(objective, topics_from(ratios, factors), SOLVERS[self.solver], monitor, counted)
+
+        views = np.array(
+            [found.views for found in each_window(partial(_views, likelihood=likelihood), topics)]
+        )
+        order, shares = largest_first(views.sum(axis=0))
+        mixer = HypergraphMixer(
+            likelihood, windows.starts, Topics(*(s[..., order].astype(np.float32) for s in topics))
+        )
+        learned = {
+            "window": windows.period,
+            "window_starts": windows.starts.astype("datetime64[D]").astype(str).tolist(),
+            "repeat_worth": likelihood.worth,
+            "occurrence_time_penalty": time_weights[0],
+            "repetition_time_penalty": time_weights[1],
+        }
+        own = {
+            "topics": partial(tables.topics, mixer, usual.median_size, pages),
+            "changes": partial(tables.changes, mixer, views[:, order], pages),
+        }
+        ranker = LdaMixer(_last_views(mixer, usual, corpus._size.views))
+        return Factors(mixer, ranker, corpus._blocks(), shares, mixer.parameters, learned, own)
+
+    def _mixer(self, parameters: Columns) -> HypergraphMixer:
+        record = self._fitted.record
+        likelihood = Likelihood(LINKS[self.link], len(record.topic_shares), record.learned["repeat_worth"])
+        starts = np.array(record.learned["window_starts"], "datetime64[D]").astype(np.int32)
+        return HypergraphMixer.from_parameters(likelihood, starts, parameters)
+
+
+class _Views(NamedTuple):
+    views: np.ndarray  # (topics,)
+
+
+def _window_of(block: Block, period: Window) -> int:
+    return int(window_starts(block.days[:1], period)[0])
+
+
+def _views(block: Block, p: np.ndarray, a: np.ndarray, likelihood: Likelihood) -> _Views:
+    mixes = weights(likelihood.mixes(block.documents, p, a), likelihood.n_topics)
+    return _Views(np.einsum("d,dk->k", block.documents.totals, mixes))
+
+
+def _last_views(mixer: HypergraphMixer, usual: Usual, views: int) -> np.ndarray:
+    """(pages, topics) the shares of a pure document's views, repeats included, in the last window."""
+    p, a = (stack[-1].astype(np.float64) for stack in mixer.stacks)
+    chances = mixer.likelihood.link.chances(p, usual.mean_size)
+    first = usual.visits.sum() / views
+    return first * chances / chances.sum(axis=0) + (1 - first) * chances * a / (chances * a).sum(axis=0)

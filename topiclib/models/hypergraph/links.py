@@ -1,0 +1,102 @@
+"""The two ways from a mix to the chance q that a page occurs, and all that depends on which is used."""
+
+from __future__ import annotations
+
+from typing import Literal, Protocol
+
+import numpy as np
+
+from topiclib.corpus.blocks import Documents
+from topiclib.models.compiled import padded
+from topiclib.models.hypergraph import kernels
+
+LinkName = Literal["exposure", "paper"]
+
+COMMON = 0.05  # below this q, log(1 − q) is taken as −q − q²/2, which is off by under q³ / (3 (1 − q))
+CERTAIN = 0.999  # the paper's P stays below this
+
+
+class Link(Protocol):
+    """`p` and `a` are padded (pages, topics) matrices, and so are the mixes that pass between the methods."""
+
+    @property
+    def ceiling(self) -> float | None:
+        """Of P's entries, or None where its columns sum to one instead."""
+
+    def mixes(
+        self, documents: Documents, p: np.ndarray, a: np.ndarray, worth: float, n_topics: int
+    ) -> np.ndarray:
+        """The likeliest, each times its document's exposure if the link has one."""
+
+    def sums(
+        self, documents: Documents, p: np.ndarray, mixes: np.ndarray
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        """The log probability of which pages occur, and the up and down of its gradient in P."""
+
+    def chances(self, occurrence: np.ndarray, size: float) -> np.ndarray:
+        """q in a document of one topic, with `size` pages if the link knows of sizes. Pages are axis −2."""
+
+
+class Exposure:
+    """q = 1 − exp(−ρ P w), with an exposure ρ for each document. Absent pages add up to a linear term."""
+
+    ceiling = None
+
+    def mixes(
+        self, documents: Documents, p: np.ndarray, a: np.ndarray, worth: float, n_topics: int
+    ) -> np.ndarray:
+        sizes = np.maximum(np.diff(documents.starts), 1)
+        mixes = padded(np.repeat(sizes[:, None] / n_topics, n_topics, axis=1))
+        kernels.exposure_mixes(*documents, p, a, np.float32(worth), n_topics, mixes)
+        return mixes
+
+    def sums(
+        self, documents: Documents, p: np.ndarray, mixes: np.ndarray
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        up, down = np.zeros(p.shape), mixes.sum(axis=0, dtype=np.float64, keepdims=True)
+        present = kernels.exposure_sums(documents.starts, documents.pages, p, mixes, up)
+        return present - float(down[0] @ p.sum(axis=0, dtype=np.float64)), up, down
+
+    def chances(self, occurrence: np.ndarray, size: float) -> np.ndarray:
+        size = min(size, CERTAIN * occurrence.shape[-2])
+        exposure = np.full_like(occurrence[..., :1, :], size)
+        for _ in range(20):  # Newton's method on Σ q = size, which from below never overshoots
+            absent = np.exp(-exposure * occurrence)
+            missing = size - (1 - absent).sum(axis=-2, keepdims=True)
+            exposure += missing / (occurrence * absent).sum(axis=-2, keepdims=True)
+            if missing.max() < 1e-9 * size:
+                break
+        return np.minimum(-np.expm1(-exposure * occurrence), np.nextafter(1, 0))
+
+
+class Paper:
+    """q = P w. Absent pages are summed by a topics × topics Gram matrix, and the common ones exactly."""
+
+    ceiling = CERTAIN
+
+    def mixes(
+        self, documents: Documents, p: np.ndarray, a: np.ndarray, worth: float, n_topics: int
+    ) -> np.ndarray:
+        mixes, exact = padded(np.full((len(documents.starts) - 1, n_topics), 1 / n_topics)), p.astype(float)
+        gram = (np.einsum("vk,vj->kj", exact, exact) + exact.sum(axis=0)[:, None]).astype(np.float32)
+        kernels.paper_mixes(*documents, p, a, np.float32(worth), n_topics, mixes, _common(p), gram)
+        return mixes
+
+    def sums(
+        self, documents: Documents, p: np.ndarray, mixes: np.ndarray
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        exact = mixes.astype(float)
+        first, second = exact.sum(axis=0), np.einsum("vk,kj->vj", p, np.einsum("dk,dj->kj", exact, exact))
+        up, down = np.zeros(p.shape), first + second
+        rest = kernels.paper_sums(documents.starts, documents.pages, p, mixes, _common(p), up, down)
+        return rest - float((p * (first + second / 2)).sum()), up, np.maximum(down, 0)
+
+    def chances(self, occurrence: np.ndarray, size: float) -> np.ndarray:
+        return occurrence
+
+
+LINKS: dict[LinkName, Link] = {"exposure": Exposure(), "paper": Paper()}
+
+
+def _common(p: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(p.max(axis=1) > COMMON)

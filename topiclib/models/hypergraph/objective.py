@@ -1,0 +1,86 @@
+"""The penalised negative log likelihood, as a function of the topics: each pass finds the best mixes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from topiclib.models.compiled import padded
+from topiclib.models.hypergraph.passes import PassSums
+from topiclib.models.hypergraph.penalty import Penalty
+
+
+class Topics(NamedTuple):
+    """Each is (windows, pages, topics)."""
+
+    occurrence: np.ndarray  # P
+    repetition: np.ndarray  # A
+
+    def windows(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each one's P and A, as kernels take them."""
+        return ((padded(p), padded(a)) for p, a in zip(*self, strict=True))
+
+
+class Factor(NamedTuple):
+    """Where P or A may lie, and its penalty. Its columns have a fixed sum, or its entries a ceiling."""
+
+    penalty: Penalty
+    total: float | None
+    ceiling: float | None = None
+
+    def feasible(self, stack: np.ndarray) -> np.ndarray:
+        stack = np.clip(stack, self.floor, self.ceiling)
+        return stack * (self.total / stack.sum(axis=1, keepdims=True)) if self.total else stack
+
+    @property
+    def floor(self) -> np.ndarray:
+        return 1e-6 * self.penalty.usual
+
+
+class Point(NamedTuple):
+    topics: Topics
+    loss: float
+    gradients: list[np.ndarray]  # for P and A
+    curvatures: list[np.ndarray]  # diagonal; with no penalty, a step by them is that of EM
+    dispersion: float  # of the repeats, over what the model expects
+
+
+class Objective(NamedTuple):
+    expect: Callable[[Topics], Sequence[PassSums]]  # a pass, with sums for each window
+    factors: tuple[Factor, Factor]
+
+    def at(self, topics: Topics) -> Point:
+        by_window: Iterator[Any] = map(np.array, zip(*self.expect(topics), strict=True))
+        sums = PassSums(*by_window)
+        loss, gradients, curvatures = -np.sum(sums.occurring + sums.repeating), [], []
+        sides = (sums.occurrence_up, sums.occurrence_down), (sums.repetition_up, sums.repetition_down)
+        for factor, stack, (up, down) in zip(self.factors, topics, sides, strict=True):
+            terms = factor.penalty.at(stack)
+            loss += terms.value
+            gradients.append(terms.gradient + down - up)
+            curvatures.append(terms.curvature + down / stack + (up / (1 - stack) if factor.ceiling else 0))
+        dispersion = (np.sum(sums.repeat_error) + 1) / (np.sum(sums.repeat_variance) + 1)
+        return Point(topics, float(loss), gradients, curvatures, float(dispersion))
+
+    def aligned(self, topics: Topics) -> Topics | None:
+        """Each window's topics in the order nearest to the other windows', or None if that is how they are.
+
+        The likelihood does not depend on that order, so this lowers the time penalty alone.
+        """
+        topics, changed = Topics(*(stack.copy() for stack in topics)), False
+        totals = [stack.sum(axis=0) for stack in topics]
+        for window in range(len(topics.occurrence) if len(topics.occurrence) > 1 else 0):
+            nearness = np.zeros((topics.occurrence.shape[2],) * 2)
+            for (penalty, *_), stack, others in zip(self.factors, topics, totals, strict=True):
+                others -= stack[window]
+                nearness += penalty.time_weight * (others / penalty.usual**2).T @ stack[window]
+            ids, order = linear_sum_assignment(nearness, maximize=True)
+            better = nearness[ids, order].sum() > (1 + 1e-6) * nearness.trace()
+            for stack, others in zip(topics, totals, strict=True):
+                stack[window] = stack[window][:, order if better else ids]
+                others += stack[window]
+            changed = changed or better
+        return topics if changed else None

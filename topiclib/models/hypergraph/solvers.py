@@ -1,0 +1,113 @@
+"""Two descents on one objective. Each yields a point for every iteration, and the loss never rises."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+import numpy as np
+
+from topiclib.models.convergence import Monitor
+from topiclib.models.hypergraph.objective import Factor, Objective, Point, Topics
+
+SolverName = Literal["multiplicative", "gradient"]
+Solver = Callable[[Objective, Point], Iterator[Point]]
+
+MOMENTUM = 0.9
+MOST_FACTOR = 5.0  # by which one multiplicative step changes an entry
+TRIES = 4  # of ever shorter steps in an iteration
+
+
+def solve(objective: Objective, topics: Topics, solver: Solver, monitor: Monitor, views: float) -> Topics:
+    """Descends until it converges with the windows' topics aligned."""
+    point = objective.at(topics)
+    while True:
+        point = next(found for found in solver(objective, point) if monitor.done(-found.loss / views, span=3))
+        aligned = objective.aligned(point.topics)
+        if aligned is None or (better := objective.at(aligned)).loss >= point.loss:
+            return point.topics
+        if monitor.iterations >= monitor.max_iterations:
+            return aligned
+        point = better
+
+
+def multiplicative(objective: Objective, point: Point) -> Iterator[Point]:
+    """EM's step, bent by the penalties' curvature, with momentum. A step that fails is tried without it."""
+    last, run = point.topics, 0
+    while True:
+        moves = [
+            _log_move(*parts)
+            for parts in zip(objective.factors, point.topics, point.gradients, point.curvatures, strict=True)
+        ]
+        momentum, length = min(run / (run + 3), MOMENTUM), 1.0
+        for _ in range(TRIES):
+            parts = zip(objective.factors, point.topics, last, moves, strict=True)
+            stacks = (
+                f.feasible(now * np.exp(length * move) * (now / old) ** momentum)
+                for f, now, old, move in parts
+            )
+            trial = objective.at(Topics(*stacks))
+            if trial.loss <= point.loss:
+                last, point, run = point.topics, trial, run + 1
+                break
+            momentum, length, run = 0, length if momentum else length / 4, 0
+        else:
+            while True:
+                yield point
+        yield point
+
+
+def _log_move(factor: Factor, stack: np.ndarray, gradient: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+    if factor.total:  # scaling a column changes nothing, once it is scaled back
+        gradient = gradient - (stack * gradient).sum(axis=1, keepdims=True) / factor.total
+    step = factor.penalty.solve(curvature, gradient)
+    return np.log(np.clip(1 - step / stack, 1 / MOST_FACTOR, MOST_FACTOR))
+
+
+def gradient(objective: Objective, point: Point) -> Iterator[Point]:
+    """Projected gradient descent, in the metric of the first point's curvature.
+
+    The step halves until Armijo's condition holds, and grows after each success.
+    """
+    metrics = [
+        curvature + 2 * factor.penalty.time_weight / factor.penalty.usual**2
+        for factor, curvature in zip(objective.factors, point.curvatures, strict=True)
+    ]
+    length = 1.0
+    while True:
+        for _ in range(5 * TRIES):
+            parts = list(zip(objective.factors, point.topics, point.gradients, metrics, strict=True))
+            stacks = Topics(
+                *(project(f, now - length * slope / metric, metric) for f, now, slope, metric in parts)
+            )
+            promised = sum(
+                ((new - now) * slope).sum() for new, (_, now, slope, _) in zip(stacks, parts, strict=True)
+            )
+            trial = objective.at(stacks)
+            if trial.loss <= point.loss + 1e-4 * min(promised, 0):
+                point, length = trial, 1.3 * length
+                break
+            length /= 2
+        else:
+            while True:
+                yield point
+        yield point
+
+
+def project(factor: Factor, stack: np.ndarray, metric: np.ndarray) -> np.ndarray:
+    """The feasible stack that minimises Σ metric × distance²."""
+    if not factor.total:
+        return factor.feasible(stack)
+    free = np.ones(stack.shape, bool)
+    while True:  # Michelot's method: an entry that falls to its floor stays there
+        excess = np.where(free, stack, factor.floor).sum(axis=1, keepdims=True) - factor.total
+        moved = stack - excess / (free / metric).sum(axis=1, keepdims=True) / metric
+        if not (fallen := free & (moved < factor.floor)).any():
+            return np.where(free, moved, factor.floor)
+        free &= ~fallen
+
+
+SOLVERS: dict[SolverName, Solver] = {
+    "multiplicative": multiplicative,
+    "gradient": gradient,
+}

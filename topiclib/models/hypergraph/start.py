@@ -1,0 +1,84 @@
+"""Fits to documents that are at hand in one task: topics that hold still, from clusters of the documents."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from topiclib.corpus.blocks import Documents
+from topiclib.models.compiled import padded
+from topiclib.models.convergence import Monitor
+from topiclib.models.hypergraph import kernels
+from topiclib.models.hypergraph.links import LINKS, Link
+from topiclib.models.hypergraph.objective import Factor, Objective, Point, Topics
+from topiclib.models.hypergraph.passes import Likelihood
+from topiclib.models.hypergraph.solvers import multiplicative
+from topiclib.models.hypergraph.usual import Usual, ratios_of, topics_from
+from topiclib.models.spectral import clusters
+
+EXTRA_RANK = 6  # singular vectors beyond one for each topic, so that one large theme cannot take them all
+RESTARTS = 10
+ROUNDS = (10, 10, 20)  # the most iterations between estimates of a repeat's worth
+SETTLED = 1e-4  # of log probability per visit, in an iteration
+
+
+class Still(NamedTuple):
+    likelihood: Likelihood
+    ratios: Topics  # of one window
+
+
+def fit_still(sample: Documents, n_pages: int, n_topics: int, link: Link, seed: int) -> Still:
+    """No document may be empty."""
+    usual, likelihood = Usual.of(sample, n_pages), Likelihood(LINKS["exposure"], n_topics, worth=1.0)
+    ratios, dispersion = _from_clusters(sample, usual, likelihood, np.random.default_rng(seed))
+    for number, iterations in enumerate(ROUNDS):
+        likelihood = Likelihood(link if number else likelihood.link, n_topics, 1 / max(dispersion, 1))
+        factors = usual.factors(likelihood, np.ones(1))
+        point = descend([sample], likelihood, factors, topics_from(ratios, factors), iterations)
+        ratios, dispersion = ratios_of(point.topics, factors), point.dispersion
+    return Still(likelihood, ratios)
+
+
+def descend(
+    windows: Sequence[Documents],
+    likelihood: Likelihood,
+    factors: tuple[Factor, Factor],
+    topics: Topics,
+    iterations: int,
+) -> Point:
+    objective = Objective(
+        lambda now: [
+            likelihood.expect(part, *both) for part, both in zip(windows, now.windows(), strict=True)
+        ],
+        factors,
+    )
+    monitor, visits = Monitor(iterations, SETTLED), sum(len(part.pages) for part in windows)
+    points = multiplicative(objective, objective.at(topics))
+    return next(point for point in points if monitor.done(-point.loss / visits))
+
+
+def _from_clusters(
+    sample: Documents, usual: Usual, likelihood: Likelihood, rng: np.random.Generator
+) -> tuple[Topics, float]:
+    """Ratios from clusters of TF-IDF rows, and the dispersion of repeats around them."""
+    n_documents, n_pages, n_topics = len(sample.starts) - 1, len(usual.visits), likelihood.n_topics
+    values = np.sqrt(sample.counts) * (1 + np.log((1 + n_documents) / (1 + usual.visits)))[sample.pages]
+    values /= np.sqrt(np.bincount(sample.rows, values**2))[sample.rows]
+    labels = clusters(
+        sample.matrix(n_pages, values.astype(np.float32)), n_topics, n_topics + EXTRA_RANK, rng, RESTARTS
+    )
+    # Clusters can be empty or alike. A little noise lets their topics part.
+    mixes = 0.9 * np.eye(n_topics)[labels] + 0.1 * rng.dirichlet(np.full(n_topics, 10), n_documents)
+
+    factors = usual.factors(likelihood, np.ones(1))
+    p = sample.matrix(n_pages, np.ones(len(sample.pages))).T @ mixes
+    p += (0.3 * usual.visits[:, None] + 0.5) / n_topics
+    rates = padded(np.repeat(factors[1].penalty.usual, n_topics, axis=1))
+    up, down = np.zeros(rates.shape), np.zeros(rates.shape)
+    _, error, variance = kernels.repetition_sums(*sample, rates, padded(mixes), up, down)
+    repetition = ((rates * up + 10) / (rates * down + 10))[None, :, :n_topics]
+    return Topics(p[None] / p.sum(axis=0) / factors[0].penalty.usual, repetition), (error + 1) / (
+        variance + 1
+    )

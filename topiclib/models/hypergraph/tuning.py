@@ -1,0 +1,154 @@
+"""What is chosen on held-out data: the weights of the time penalty, and the number of topics.
+
+Each choice is made on a bounded sample in a single task, and so is one job on Spark.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from topiclib.corpus import Corpus
+from topiclib.corpus.blocks import Documents, regroup, take
+from topiclib.corpus.layout import Window, window_starts
+from topiclib.corpus.sampling import Sample
+from topiclib.models import choice
+from topiclib.models.compiled import padded
+from topiclib.models.hypergraph import kernels
+from topiclib.models.hypergraph.links import LINKS, Link
+from topiclib.models.hypergraph.objective import Topics
+from topiclib.models.hypergraph.passes import Likelihood, weights
+from topiclib.models.hypergraph.start import Still, descend, fit_still
+from topiclib.models.hypergraph.usual import Usual, topics_from
+
+SAMPLE_DOCUMENTS = 30_000
+SAMPLE_NON_ZEROS = 1_000_000
+CHOICE_NON_ZEROS = 200_000
+# τ = 1 / (2σ²), where a page's rate moves between windows by σ times its usual rate.
+TIME_WEIGHTS = 1 / (2 * np.array([0.01, 0.05, 0.1, 0.15, 0.22, 0.33, 0.5, 0.75, 1.2, 2, 4]) ** 2)
+PATH_ITERATIONS = 5  # for each, from the topics of the one before
+PATIENCE = 2  # weights in a row that do no better
+HELD_OUT = 0.25
+HEDGE = 1.0  # visits' worth of the average mix, in a prediction
+FOLDS = 30
+
+
+class Start(NamedTuple):
+    still: Still
+    time_weights: tuple[float, float]  # τ for P and for A
+
+
+def start(
+    corpus: Corpus, n_topics: int, link: Link, window: Window, time_weight: float | None, seed: int
+) -> Start:
+    """The time weights are chosen, unless one is given for both."""
+    fraction = corpus._size.fraction(SAMPLE_DOCUMENTS, SAMPLE_NON_ZEROS, least=50 * n_topics)
+    n_pages = len(corpus._vocabulary.pages)
+    return corpus._blocks().gather(
+        partial(Sample.pick, draws=corpus._draws(seed), fraction=fraction),
+        partial(
+            _start, n_pages=n_pages, n_topics=n_topics, link=link, window=window, given=time_weight, seed=seed
+        ),
+    )
+
+
+def choose_topics(corpus: Corpus, seed: int, most: int) -> choice.Choice:
+    fraction = corpus._size.fraction(SAMPLE_DOCUMENTS, CHOICE_NON_ZEROS, least=200)
+    return corpus._blocks().gather(
+        partial(Sample.pick, draws=corpus._draws(seed), fraction=fraction),
+        partial(_choose_topics, n_pages=len(corpus._vocabulary.pages), seed=seed, most=most),
+    )
+
+
+def _start(
+    picks: list[Sample],
+    n_pages: int,
+    n_topics: int,
+    link: Link,
+    window: Window,
+    given: float | None,
+    seed: int,
+) -> Start:
+    sample = Sample.join(picks)
+    with threadpool_limits(1):  # one rounding, whatever the cores
+        still = fit_still(sample.documents, n_pages, n_topics, link, seed)
+        if given is not None:
+            return Start(still, (given, given))
+        return Start(still, _time_weights(sample, window, still, np.random.default_rng([seed, 1])))
+
+
+def _time_weights(
+    sample: Sample, window: Window, still: Still, rng: np.random.Generator
+) -> tuple[float, float]:
+    """Loosens both weights step by step. Each stops where its part of held-out documents is likeliest."""
+    starts, hidden = window_starts(sample.days, window), rng.random(len(sample.days)) < HELD_OUT
+    training, held_out = (
+        [
+            take(sample.documents, np.flatnonzero(side & (starts == start)))
+            for start in np.unique(starts[~hidden])
+        ]
+        for side in (~hidden, hidden)
+    )
+    if len(training) < 2:
+        return TIME_WEIGHTS[0], TIME_WEIGHTS[0]
+    usual, likelihood = Usual.of(sample.documents, still.ratios.occurrence.shape[1]), still.likelihood
+    visits = np.array([len(part.pages) for part in training])
+    topics, scores = topics_from(still.ratios, usual.factors(likelihood, visits)), []
+    best = np.zeros(2, int)
+    for step in range(len(TIME_WEIGHTS)):
+        settled = step - best > PATIENCE
+        if settled.all():
+            break
+        p_weight, a_weight = TIME_WEIGHTS[np.where(settled, best, step)]
+        factors = usual.factors(likelihood, visits, (p_weight, a_weight))
+        topics = descend(training, likelihood, factors, topics, PATH_ITERATIONS).topics
+        parts = [
+            likelihood.expect(part, *both)[:2] for part, both in zip(held_out, topics.windows(), strict=True)
+        ]
+        scores.append(np.where(settled, -np.inf, np.sum(parts, axis=0)))
+        best = np.argmax(scores, axis=0)
+    return float(TIME_WEIGHTS[best[0]]), float(TIME_WEIGHTS[best[1]])
+
+
+def _choose_topics(picks: list[Sample], n_pages: int, seed: int, most: int) -> choice.Choice:
+    """Hides some pages of each document, and scores which they are and how their repeats fall."""
+    sample = Sample.join(picks).documents
+    n_documents, hidden = (
+        len(sample.starts) - 1,
+        np.random.default_rng(seed).random(len(sample.pages)) < HELD_OUT,
+    )
+    shown, held_out = (
+        regroup(sample._replace(counts=sample.counts * side), np.arange(n_documents), n_documents)
+        for side in (~hidden, hidden)
+    )
+    shown, held_out = (take(side, np.flatnonzero(shown.totals)) for side in (shown, held_out))
+    worths: list[float] = []
+
+    def score(n_topics: int) -> np.ndarray:
+        likelihood, ratios = fit_still(shown, n_pages, n_topics, LINKS["exposure"], seed)
+        worths.append(likelihood.worth)
+        topics = topics_from(ratios, Usual.of(shown, n_pages).factors(likelihood, np.ones(1)))
+        return _completion(shown, held_out, topics, likelihood, worths[0]) / len(held_out.pages)
+
+    with threadpool_limits(1):
+        return choice.fewest(score if len(held_out.pages) else None, most)
+
+
+def _completion(
+    shown: Documents, held_out: Documents, topics: Topics, likelihood: Likelihood, worth: float
+) -> np.ndarray:
+    """(folds,) log probabilities."""
+    ((p, a),) = topics.windows()
+    mixes, sizes = weights(likelihood.mixes(shown, p, a), likelihood.n_topics), np.diff(shown.starts)[:, None]
+    mixes = padded((sizes * mixes + HEDGE * mixes.mean(axis=0)) / (sizes + HEDGE))
+    rows, unused = held_out.rows, np.zeros(a.shape)
+    scores = np.bincount(rows % FOLDS, np.log(np.einsum("nk,nk->n", mixes[rows], p[held_out.pages])), FOLDS)
+    for fold in range(FOLDS):
+        members = np.arange(fold, len(mixes), FOLDS)
+        scores[fold] += (
+            worth * kernels.repetition_sums(*take(held_out, members), a, mixes[members], unused, unused)[0]
+        )
+    return scores

@@ -1,0 +1,87 @@
+"""How often each page occurs and repeats with no regard to topics, and the priors centred on that."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from topiclib.corpus.blocks import Block, Documents
+from topiclib.models.hypergraph.objective import Factor, Topics
+from topiclib.models.hypergraph.passes import Likelihood
+from topiclib.models.hypergraph.penalty import Penalty
+
+INDEPENDENT_PAGES = 10  # a document of n pages is trusted as far as √(n / this) times fewer
+AFFORDABLE = 0.8  # the most of what a typical page would gain by keeping to one topic that the prior may take
+REPETITION_THRESHOLD = 0.25  # over that of occurrence
+
+
+class Usual(NamedTuple):
+    """Sums over documents. A visit is a page in a document, however often it is repeated."""
+
+    visits: np.ndarray  # (pages,)
+    repeats: np.ndarray  # (pages,) in documents of several pages
+    even_repeats: np.ndarray  # (pages,) what those would be, were each document's spread evenly
+    sizes: np.ndarray  # (pages + 1,) documents by their number of pages
+
+    @classmethod
+    def of(cls, documents: Documents, n_pages: int) -> Usual:
+        rows, sizes = documents.rows, np.diff(documents.starts)
+        repeats = (documents.counts - 1.0) * (sizes > 1)[rows]
+        even = np.bincount(rows, repeats, len(sizes))[rows] / sizes[rows]
+        by_page = [np.bincount(documents.pages, values, n_pages) for values in (None, repeats, even)]
+        return cls(by_page[0], by_page[1], by_page[2], np.bincount(sizes[sizes > 0], minlength=n_pages + 1))
+
+    @classmethod
+    def of_block(cls, block: Block, n_pages: int) -> Usual:
+        return cls.of(block.documents, n_pages)
+
+    @property
+    def mean_size(self) -> float:
+        return float(self.visits.sum() / self.sizes.sum())
+
+    @property
+    def median_size(self) -> int:
+        return int(np.searchsorted(np.cumsum(self.sizes), self.sizes.sum() / 2))
+
+    def threshold(self, n_topics: int) -> float:
+        """How many standard errors apart a page's rates must be, before topics may differ on it.
+
+        The pages of a long document depend on each other through more than its topics, so they overstate
+        their evidence. In a small corpus, the threshold gives way before it would make all topics alike.
+        """
+        visits = np.sort(self.visits)
+        typical = visits[np.searchsorted(np.cumsum(visits), visits.sum() / 2)]
+        affordable = AFFORDABLE * np.sqrt(typical) * np.log(n_topics) / max(n_topics - 1, 1)
+        return float(min(np.sqrt(self.mean_size / INDEPENDENT_PAGES), affordable))
+
+    def factors(
+        self, likelihood: Likelihood, window_visits: np.ndarray, time_weights: tuple[float, float] = (0, 0)
+    ) -> tuple[Factor, Factor]:
+        """Of P and of A."""
+        visits, ceiling = self.visits[:, None] + 0.5, likelihood.link.ceiling
+        rates = (self.repeats[:, None] + 1) / (self.even_repeats[:, None] + 1)
+        repeats = likelihood.worth * (self.repeats[:, None] + 1)
+        windows, threshold = (
+            (window_visits / window_visits.sum())[:, None, None],
+            self.threshold(likelihood.n_topics),
+        )
+        usual = visits / (self.sizes.sum() + 1 if ceiling else visits.sum())
+        occurrence = Penalty(usual, visits, windows, threshold, time_weights[0])
+        repetition = Penalty(
+            rates / rates.mean(), repeats, windows, REPETITION_THRESHOLD * threshold, time_weights[1]
+        )
+        return Factor(occurrence, None if ceiling else 1, ceiling), Factor(repetition, len(visits))
+
+
+def ratios_of(topics: Topics, factors: tuple[Factor, Factor]) -> Topics:
+    """In units of each page's usual rate, in which topics carry over from a sample to the whole."""
+    return Topics(*(stack / factor.penalty.usual for stack, factor in zip(topics, factors, strict=True)))
+
+
+def topics_from(ratios: Topics, factors: tuple[Factor, Factor]) -> Topics:
+    """The ratios of one window serve for all."""
+    every = np.ones(factors[0].penalty.windows.shape)
+    return Topics(
+        *(f.feasible(every * stack * f.penalty.usual) for stack, f in zip(ratios, factors, strict=True))
+    )

@@ -1,0 +1,52 @@
+"""The windows of time that each get their own topics."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+
+from topiclib.corpus import Corpus
+from topiclib.corpus.blocks import Block
+from topiclib.corpus.layout import Window, window_starts
+from topiclib.errors import InputError
+
+MAX_ENTRIES = 25_000_000  # windows × pages × topics; the driver needs about 250 bytes for each
+AUTO_WINDOWS = 24
+AUTO_ENTRIES = 5_000_000
+
+
+class Windows(NamedTuple):
+    """Those that have views. An empty one has no topics."""
+
+    period: Window
+    starts: np.ndarray  # (windows,) first days
+    visits: np.ndarray  # (windows,)
+    entries: int
+
+    @classmethod
+    def of(cls, corpus: Corpus, period: Window | Literal["auto"], n_topics: int) -> Windows:
+        """`auto` is the shortest period that makes few enough windows."""
+        first, last = corpus._day_numbers
+        (daily,) = corpus._blocks().sum(partial(_daily, first=first, last=last))
+        days, n_pages = np.flatnonzero(daily), len(corpus._vocabulary.pages)
+        for tried in get_args(Window) if period == "auto" else (period,):
+            starts, place = np.unique(window_starts(first + days, tried), return_inverse=True)
+            found = cls(tried, starts, np.bincount(place, daily[days]), len(starts) * n_pages * n_topics)
+            if len(starts) <= AUTO_WINDOWS and found.entries <= AUTO_ENTRIES:
+                break
+        if found.entries > MAX_ENTRIES:
+            raise InputError(
+                f"{len(found.starts):,} windows × {n_pages:,} pages × {n_topics:,} topics is past the limit "
+                f"of {MAX_ENTRIES:,}: choose a longer window or fewer topics, or prune the vocabulary"
+            )
+        return found
+
+
+class _Daily(NamedTuple):
+    visits: np.ndarray
+
+
+def _daily(block: Block, first: int, last: int) -> _Daily:
+    return _Daily(np.bincount(block.days - first, np.diff(block.documents.starts), last - first + 1))
