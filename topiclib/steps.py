@@ -141,7 +141,7 @@ class Steps:
 
     @contextmanager
     def _fitting(self, model: TopicModel, stage: str, title: str) -> Iterator[Callable[[str], None]]:
-        """A stage whose title has a gap for the model, and which reports the iteration cap in its own words."""
+        """A stage whose title has a gap for the model. It reports the iteration cap in its own words."""
         topics = (
             "as many topics as predict best"
             if model.n_topics == "auto"

@@ -51,9 +51,24 @@ class Penalty(NamedTuple):
         curvature = self.windows * (stiffness + floor / ratios)
         return Terms(float(value), gradient / self.usual, curvature / self.usual**2)
 
-    def solve(self, curvature: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        """(diag(curvature) + the time penalty's Hessian)⁻¹ gradient, in closed form."""
+    def step(self, curvature: np.ndarray, gradient: np.ndarray, keep_sums: bool) -> np.ndarray:
+        """Newton's, for diag(curvature) plus the time penalty's Hessian, perhaps with columns' sums fixed.
+
+        For each page and topic, the inverse over the windows is diag(softness) + coupling × softness ⊗ itself.
+        """
         tie = 2 * self.time_weight / self.usual**2
         softness = 1 / (curvature + tie)
-        common = (softness * gradient).sum(axis=0) / (softness * curvature).sum(axis=0)
-        return softness * (gradient + tie * common)
+        coupling = tie / (softness * curvature).sum(axis=0)
+
+        def inverse(slopes: np.ndarray) -> np.ndarray:
+            return softness * (slopes + coupling * (softness * slopes).sum(axis=0))
+
+        step = inverse(gradient)
+        if not keep_sums:
+            return -step
+        multipliers = step.sum(axis=1)
+        for topic in range(step.shape[2]):
+            soft = np.ascontiguousarray(softness[..., topic])
+            response = np.diag(soft.sum(axis=1)) + (soft * coupling[:, topic]) @ soft.T
+            multipliers[:, topic] = np.linalg.solve(response, multipliers[:, topic])
+        return inverse(multipliers[:, None]) - step

@@ -15,7 +15,7 @@ Solver = Callable[[Objective, Point], Iterator[Point]]
 
 MOMENTUM = 0.9
 MOST_FACTOR = 5.0  # by which one multiplicative step changes an entry
-TRIES = 4  # of ever shorter steps in an iteration
+TRIES = 7  # of ever shorter steps in an iteration
 
 
 def solve(objective: Objective, topics: Topics, solver: Solver, monitor: Monitor, views: float) -> Topics:
@@ -35,16 +35,13 @@ def multiplicative(objective: Objective, point: Point) -> Iterator[Point]:
     """EM's step, bent by the penalties' curvature, with momentum. A step that fails is tried without it."""
     last, run = point.topics, 0
     while True:
-        moves = [
-            _log_move(*parts)
-            for parts in zip(objective.factors, point.topics, point.gradients, point.curvatures, strict=True)
-        ]
+        parts = zip(objective.factors, point.curvatures, point.gradients, strict=True)
+        steps = [f.penalty.step(curvature, slope, keep_sums=bool(f.total)) for f, curvature, slope in parts]
         momentum, length = min(run / (run + 3), MOMENTUM), 1.0
         for _ in range(TRIES):
-            parts = zip(objective.factors, point.topics, last, moves, strict=True)
             stacks = (
-                f.feasible(now * np.exp(length * move) * (now / old) ** momentum)
-                for f, now, old, move in parts
+                f.feasible(_moved(now, length * step + momentum * (now - old)))
+                for f, now, old, step in zip(objective.factors, point.topics, last, steps, strict=True)
             )
             trial = objective.at(Topics(*stacks))
             if trial.loss <= point.loss:
@@ -57,11 +54,8 @@ def multiplicative(objective: Objective, point: Point) -> Iterator[Point]:
         yield point
 
 
-def _log_move(factor: Factor, stack: np.ndarray, gradient: np.ndarray, curvature: np.ndarray) -> np.ndarray:
-    if factor.total:  # scaling a column changes nothing, once it is scaled back
-        gradient = gradient - (stack * gradient).sum(axis=1, keepdims=True) / factor.total
-    step = factor.penalty.solve(curvature, gradient)
-    return np.log(np.clip(1 - step / stack, 1 / MOST_FACTOR, MOST_FACTOR))
+def _moved(stack: np.ndarray, step: np.ndarray) -> np.ndarray:
+    return np.clip(stack + step, stack / MOST_FACTOR, stack * MOST_FACTOR)
 
 
 def gradient(objective: Objective, point: Point) -> Iterator[Point]:
@@ -75,7 +69,7 @@ def gradient(objective: Objective, point: Point) -> Iterator[Point]:
     ]
     length = 1.0
     while True:
-        for _ in range(5 * TRIES):
+        for _ in range(3 * TRIES):
             parts = list(zip(objective.factors, point.topics, point.gradients, metrics, strict=True))
             stacks = Topics(
                 *(project(f, now - length * slope / metric, metric) for f, now, slope, metric in parts)

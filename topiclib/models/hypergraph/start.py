@@ -47,6 +47,7 @@ def descend(
     factors: tuple[Factor, Factor],
     topics: Topics,
     iterations: int,
+    tolerance: float = SETTLED,
 ) -> Point:
     objective = Objective(
         lambda now: [
@@ -54,7 +55,7 @@ def descend(
         ],
         factors,
     )
-    monitor, visits = Monitor(iterations, SETTLED), sum(len(part.pages) for part in windows)
+    monitor, visits = Monitor(iterations, tolerance), sum(len(part.pages) for part in windows)
     points = multiplicative(objective, objective.at(topics))
     return next(point for point in points if monitor.done(-point.loss / visits))
 

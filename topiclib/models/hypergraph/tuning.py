@@ -12,7 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from topiclib.corpus import Corpus
-from topiclib.corpus.blocks import Documents, regroup, take
+from topiclib.corpus.blocks import Documents, concatenate, regroup, take
 from topiclib.corpus.layout import Window, window_starts
 from topiclib.corpus.sampling import Sample
 from topiclib.models import choice
@@ -22,7 +22,7 @@ from topiclib.models.hypergraph.links import LINKS, Link
 from topiclib.models.hypergraph.objective import Topics
 from topiclib.models.hypergraph.passes import Likelihood, weights
 from topiclib.models.hypergraph.start import Still, descend, fit_still
-from topiclib.models.hypergraph.usual import Usual, topics_from
+from topiclib.models.hypergraph.usual import Usual, ratios_of, topics_from
 
 SAMPLE_DOCUMENTS = 30_000
 SAMPLE_NON_ZEROS = 1_000_000
@@ -30,6 +30,7 @@ CHOICE_NON_ZEROS = 200_000
 # τ = 1 / (2σ²), where a page's rate moves between windows by σ times its usual rate.
 TIME_WEIGHTS = 1 / (2 * np.array([0.01, 0.05, 0.1, 0.15, 0.22, 0.33, 0.5, 0.75, 1.2, 2, 4]) ** 2)
 PATH_ITERATIONS = 5  # for each, from the topics of the one before
+FORGETTING = 40  # the most iterations on the training documents, before the first weight
 PATIENCE = 2  # weights in a row that do no better
 HELD_OUT = 0.25
 HEDGE = 1.0  # visits' worth of the average mix, in a prediction
@@ -96,7 +97,14 @@ def _time_weights(
         return TIME_WEIGHTS[0], TIME_WEIGHTS[0]
     usual, likelihood = Usual.of(sample.documents, still.ratios.occurrence.shape[1]), still.likelihood
     visits = np.array([len(part.pages) for part in training])
-    topics, scores = topics_from(still.ratios, usual.factors(likelihood, visits)), []
+    # The start has seen the held-out documents. It must forget them first, or every step would look worse.
+    pooled = usual.factors(likelihood, np.ones(1))
+    base = descend(
+        [concatenate(training)], likelihood, pooled, topics_from(still.ratios, pooled), FORGETTING, 1e-5
+    )
+    topics, scores = topics_from(ratios_of(base.topics, pooled), usual.factors(likelihood, visits)), []
+    # Mixes found anew at each step would turn the windows' noise to their advantage.
+    mixes = [likelihood.mixes(part, *next(base.topics.windows())) for part in held_out]
     best = np.zeros(2, int)
     for step in range(len(TIME_WEIGHTS)):
         settled = step - best > PATIENCE
@@ -105,9 +113,8 @@ def _time_weights(
         p_weight, a_weight = TIME_WEIGHTS[np.where(settled, best, step)]
         factors = usual.factors(likelihood, visits, (p_weight, a_weight))
         topics = descend(training, likelihood, factors, topics, PATH_ITERATIONS).topics
-        parts = [
-            likelihood.expect(part, *both)[:2] for part, both in zip(held_out, topics.windows(), strict=True)
-        ]
+        windows = zip(held_out, topics.windows(), mixes, strict=True)
+        parts = [likelihood.at(part, p, a, mix)[:2] for part, (p, a), mix in windows]
         scores.append(np.where(settled, -np.inf, np.sum(parts, axis=0)))
         best = np.argmax(scores, axis=0)
     return float(TIME_WEIGHTS[best[0]]), float(TIME_WEIGHTS[best[1]])

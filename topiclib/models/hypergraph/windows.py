@@ -13,6 +13,7 @@ from topiclib.corpus.layout import Window, window_starts
 from topiclib.errors import InputError
 
 MAX_ENTRIES = 25_000_000  # windows × pages × topics; the driver needs about 250 bytes for each
+MAX_WINDOWS = 2_000  # a step solves a windows × windows system for each topic
 AUTO_WINDOWS = 24
 AUTO_ENTRIES = 5_000_000
 
@@ -36,6 +37,10 @@ class Windows(NamedTuple):
             found = cls(tried, starts, np.bincount(place, daily[days]), len(starts) * n_pages * n_topics)
             if len(starts) <= AUTO_WINDOWS and found.entries <= AUTO_ENTRIES:
                 break
+        if len(found.starts) > MAX_WINDOWS:
+            raise InputError(
+                f"{len(found.starts):,} windows are past the limit of {MAX_WINDOWS:,}: choose a longer window"
+            )
         if found.entries > MAX_ENTRIES:
             raise InputError(
                 f"{len(found.starts):,} windows × {n_pages:,} pages × {n_topics:,} topics is past the limit "
