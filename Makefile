@@ -34,6 +34,7 @@ peers: setup
 bench: java peers
 	$(BIN)/python benchmarks/short_visits.py
 	$(BIN)/python benchmarks/drift_recovery.py
+	$(BIN)/python benchmarks/overlap.py
 	$(BIN)/python benchmarks/against_nuts.py
 
 LOCK := --universal --python-version 3.11 --no-annotate --custom-compile-command 'make lock' --quiet

@@ -1,18 +1,26 @@
-"""Held-out forecasts on real data, at several cuts, by the evaluator of `topiclib evaluate`."""
+"""Held-out forecasts on real data, by the evaluator of `topiclib evaluate`, and what mixes say of size."""
 
 from __future__ import annotations
 
 import datetime as dt
+import time
 import warnings
+from functools import partial
+from itertools import product
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import typer
 
-from topiclib import ConvergenceWarning, DriftModel
+from topiclib import ConvergenceWarning, Corpus, DriftModel, HypergraphModel
 from topiclib.corpus.base import Pruning
 from topiclib.corpus.local import LocalCorpus, checked_pandas
 from topiclib.evaluation import study
+from topiclib.evaluation.results import HISTORY
+from topiclib.evaluation.scores import mix_matrix
+from topiclib.models.hypergraph.links import LINKS
+from topiclib.models.hypergraph.solvers import SOLVERS
 
 app = typer.Typer()
 
@@ -24,29 +32,63 @@ def compare(counts: pd.DataFrame, n_topics: int, cuts: list[str], seeds: int) ->
         return LocalCorpus(table.filter(table["day"].to_numpy() < pd.Timestamp(end)), pruning)
 
     for cut in cuts:
+        held_out = study.Study(source, dt.date.fromisoformat(cut), 14, Pruning(5))
         with warnings.catch_warnings(action="default", category=ConvergenceWarning):
-            results = [
-                study.evaluate(DriftModel(n_topics, seed), source, dt.date.fromisoformat(cut), 14, Pruning(5))
-                for seed in range(seeds)
-            ]
+            results = [held_out.evaluate(DriftModel(n_topics, seed)) for seed in range(seeds)]
         means = (
             pd.DataFrame(row for result in results for row in result.rows)
             .groupby("method", sort=False)
             .mean()
         )
-        means["ratio"] = means["perplexity"] / means["perplexity"][study.HISTORY]
+        means["ratio"] = means["perplexity"] / means["perplexity"][HISTORY]
         print(f"\nCut at {cut}: {results[0].views:,} views by {results[0].users:,} users, over {seeds} seeds")
         print(means.round(3).to_string(), flush=True)
 
 
-@app.command()
-def retail(path: Path, seeds: int = 5) -> None:
+def orders(path: Path) -> pd.DataFrame:
     """The Online Retail table: one view for each order line with a customer and a positive quantity."""
     lines = pd.read_csv(path).query("Quantity > 0")
-    counts = pd.DataFrame(
+    return pd.DataFrame(
         {"day": lines["InvoiceDate"], "user": lines["CustomerID"], "page": lines["StockCode"], "count": 1}
     )
-    compare(counts, 20, ["2011-05-01", "2011-08-01", "2011-11-01"], seeds)
+
+
+@app.command()
+def retail(path: Path, seeds: int = 5) -> None:
+    """Forecasts on the Online Retail table."""
+    compare(orders(path), 20, ["2011-05-01", "2011-08-01", "2011-11-01"], seeds)
+
+
+@app.command()
+def baskets(path: Path, seeds: int = 3) -> None:
+    """The share of the variance of log basket size that the hypergraph model's mixes explain, linearly."""
+    counts = checked_pandas(orders(path)).to_pandas()
+    corpus, sizes = Corpus.from_frame(counts), np.log(counts.groupby(["user", "day"])["page"].nunique())
+    for link, n_topics in product(LINKS, (5, 10, 20)):
+        models = (HypergraphModel(n_topics, seed, "month", link=link).fit(corpus) for seed in range(seeds))
+        errors = [np.linalg.lstsq(mix_matrix(model.mixes()), sizes)[1][0] for model in models]
+        print(
+            f"{link} link, {n_topics} topics: {1 - np.mean(errors) / len(sizes) / sizes.var(ddof=0):.1%}",
+            flush=True,
+        )
+
+
+@app.command()
+def solvers(path: Path) -> None:
+    """The hypergraph model's solvers on the Online Retail table, timed from their first iteration."""
+    corpus = Corpus.from_frame(orders(path))
+    for solver in SOLVERS:
+        times: list[float] = []
+        model = HypergraphModel(10, 0, "month", solver=solver)
+        model.fit(corpus, callback=partial(_note_time, times))
+        print(
+            f"{solver}: {model.objectives[-1]:.4f} in {len(times)} iterations, {times[-1] - times[0]:.1f} s"
+        )
+        print("  every fifth:", np.round(model.objectives[::5], 4))
+
+
+def _note_time(times: list[float], *_: float) -> None:
+    times.append(time.perf_counter())
 
 
 @app.command()

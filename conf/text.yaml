@@ -12,3 +12,11 @@ text:
   stop_words: english          # another language, or none
   extra_stop_words: [paper, propose, proposed, show, results]
   # separator: space           # for text that you have split yourself, such as Chinese or Japanese
+
+vocabulary:
+  min_users: 5                 # leave out words in fewer documents,
+  max_share: 0.25              # and in more than a quarter of them
+
+model:
+  kind: hypergraph
+  window: year

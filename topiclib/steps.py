@@ -101,9 +101,7 @@ class Steps:
             ) as update:
                 result = study.evaluate(model, update)
         if labels and options.kind == "lsi":
-            result.verdict.append(
-                "The lsi model's coordinates have no largest topic, and so no accuracy or NMI."
-            )
+            result.verdict.append("LSI has no mixes, and so no largest topic, accuracy or NMI.")
         elif labels:
             model = self._fitted or self._fit_all(options, "evaluate", "For the labels, fitting")
             with self.stages.stage("evaluate", "Comparing topics with labels"):

@@ -1,17 +1,21 @@
 import datetime as dt
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 import pytest
+from scipy.special import xlogy
 
-from topiclib import Corpus, DriftModel
+from topiclib import LDA, Corpus, DriftModel
 from topiclib.corpus.base import Pruning, day_number
 from topiclib.corpus.local import LocalCorpus, checked_pandas
-from topiclib.evaluation import designs, heldout, study
+from topiclib.evaluation import completion, designs, heldout, study
+from topiclib.evaluation.labels import Agreement
 from topiclib.evaluation.site import simulate_site
 from topiclib.models.forecast.blend import Blend, Popularity, Weights
 from topiclib.models.forecast.learning import Trial
+from topiclib.models.lda import passes
 
 CUT = dt.date(2025, 1, 10)
 FRAME = simulate_site(users=200, days=12, seed=2).counts
@@ -116,3 +120,35 @@ def test_drift_is_credited_only_where_mixes_move(seed):
 
 def test_default_weights_are_said_to_be_defaults():
     assert "weights are defaults" in evaluated(FRAME[FRAME["day"] >= "2025-01-09"])[1].verdict[-1]
+
+
+def test_completion_matches_dense_numpy():
+    corpus, cut = Corpus.from_frame(FRAME, partitions=1), day_number(CUT)
+    ranker, (block,) = LDA(6).fit(corpus)._fitted.ranker, corpus._blocks()._blocks
+    chosen = np.flatnonzero((block.days >= cut) & (np.diff(block.documents.starts) > 1))
+    halves = completion.halves(block, chosen)
+    shown, hidden = (half.matrix(len(ranker.topics)).toarray() for half in halves)
+    assert (shown + hidden == block.documents.matrix(len(ranker.topics)).toarray()[chosen]).all()
+    assert set((shown > 0).sum(axis=1) - (hidden > 0).sum(axis=1)) == {0, 1}
+    assert not (shown * hidden).any()
+
+    chances = passes.mixes(halves[0], ranker.topics, passes.FORECAST_PRIOR) @ ranker.topics.T * (shown == 0)
+    hits = np.take_along_axis(hidden > 0, np.argsort(-chances, kind="stable")[:, :10], axis=1)
+    sums = completion.score(Corpus.from_frame(FRAME, partitions=3), cut, [ranker])
+    assert (sums.documents, sums.views) == (len(chosen), hidden.sum())
+    assert sums.log_probability[0] == pytest.approx(
+        xlogy(hidden, chances / chances.sum(axis=1)[:, None]).sum()
+    )
+    assert sums.recall[0] == pytest.approx((hits.sum(axis=1) / (hidden > 0).sum(axis=1)).sum())
+
+
+def test_agreement_by_brute_force():
+    counts = np.random.default_rng(0).integers(1, 20, (3, 4))
+    joint = counts / counts.sum()
+    labels, topics = joint.sum(axis=1), joint.sum(axis=0)
+    information = (joint * np.log(joint / np.outer(labels, topics))).sum()
+    found = Agreement.of(counts)
+    assert found.accuracy == pytest.approx(
+        max(joint[range(3), order].sum() for order in permutations(range(4), 3))
+    )
+    assert found.nmi == pytest.approx(-2 * information / (labels @ np.log(labels) + topics @ np.log(topics)))

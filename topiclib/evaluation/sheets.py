@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from topiclib.evaluation.results import BASELINES, FORECAST, TOPICS, Evaluation
@@ -23,12 +24,13 @@ def compared(results: Sequence[Evaluation]) -> str:
     baselines = {name: scores for name, scores in results[0].scores.items() if name in BASELINES}
     topics = {found.kind: found.scores.get(TOPICS, {}) for found in results}
     forecasts = {found.kind: found.scores.get(FORECAST, topics[found.kind]) for found in results}
-    common = [
-        line for line in results[0].verdict if len(results) > 1 and all(line in r.verdict for r in results)
-    ]
-    own = [f"{found.kind}: {line}" for found in results for line in found.verdict if line not in common]
+    kinds = defaultdict(list)
+    for found in results:
+        for line in found.verdict:
+            kinds[line].append(found.kind)
+    verdict = [line if len(of) == len(results) else f"{', '.join(of)}: {line}" for line, of in kinds.items()]
     sizes = max(results, key=lambda found: found.labelled_documents)
-    return _sheet(sizes, baselines | forecasts, baselines | topics, common + own)
+    return _sheet(sizes, baselines | forecasts, baselines | topics, verdict)
 
 
 def _sheet(about: Evaluation, forecasts: Scores, topics: Scores, verdict: list[str]) -> str:

@@ -90,9 +90,7 @@ class Study:
             found = self.training._blocks().sum(partial(heldout.together, top=top, n_pages=len(self._shares)))
             result.add(name, coherence=heldout.coherence(found), diversity=heldout.diversity(top))
         if not isinstance(rankers[TOPICS], Predictor):
-            result.verdict.append(
-                f"The {model.kind} model has no probabilities, and so no perplexity or forecast."
-            )
+            result.verdict.append("LSI has no probabilities, and so no perplexity or forecast.")
         return result
 
     def _fit_pooled(self, n_topics: int, seed: int) -> Ranker:

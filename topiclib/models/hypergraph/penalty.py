@@ -54,7 +54,7 @@ class Penalty(NamedTuple):
     def step(self, curvature: np.ndarray, gradient: np.ndarray, keep_sums: bool) -> np.ndarray:
         """Newton's, for diag(curvature) plus the time penalty's Hessian, perhaps with columns' sums fixed.
 
-        For each page and topic, the inverse over the windows is diag(softness) + coupling × softness ⊗ itself.
+        For each page and topic, the inverse over windows is diag(softness) + coupling × softness ⊗ itself.
         """
         tie = 2 * self.time_weight / self.usual**2
         softness = 1 / (curvature + tie)

@@ -32,11 +32,15 @@ class Windows(NamedTuple):
         first, last = corpus._day_numbers
         (daily,) = corpus._blocks().sum(partial(_daily, first=first, last=last))
         days, n_pages = np.flatnonzero(daily), len(corpus._vocabulary.pages)
+        options = []
         for tried in get_args(Window) if period == "auto" else (period,):
             starts, place = np.unique(window_starts(first + days, tried), return_inverse=True)
-            found = cls(tried, starts, np.bincount(place, daily[days]), len(starts) * n_pages * n_topics)
-            if len(starts) <= AUTO_WINDOWS and found.entries <= AUTO_ENTRIES:
-                break
+            options.append(
+                cls(tried, starts, np.bincount(place, daily[days]), len(starts) * n_pages * n_topics)
+            )
+        few = (o for o in options if len(o.starts) <= AUTO_WINDOWS and o.entries <= AUTO_ENTRIES)
+        starts = next(few, options[-1]).starts
+        found = [o for o in options if np.array_equal(o.starts, starts)][-1]  # bare years are years, not days
         if len(found.starts) > MAX_WINDOWS:
             raise InputError(
                 f"{len(found.starts):,} windows are past the limit of {MAX_WINDOWS:,}: choose a longer window"

@@ -1,0 +1,181 @@
+"""The sparse float32 kernels against the dense distribution, and that against enumeration."""
+
+import tracemalloc
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy.optimize import approx_fprime, minimize
+from scipy.sparse import csr_array, random_array
+from scipy.special import gammaln, softmax
+from scipy.stats import chisquare
+
+from topiclib.corpus.blocks import Documents
+from topiclib.models.compiled import padded
+from topiclib.models.hypergraph import distribution, kernels, links, solvers
+from topiclib.models.hypergraph.objective import Factor, Objective, Topics
+from topiclib.models.hypergraph.passes import Likelihood, weights
+from topiclib.models.hypergraph.penalty import Penalty
+
+CHANCES, RATES = np.array([0.2, 0.7, 0.5]), np.array([2.0, 0.3, 0.7])
+PAGES, TOPICS = 7, 3
+
+
+def outcomes(repeats):
+    """All counts of three pages with that many repeats, and the empty document."""
+    counts = np.array(list(product(range(repeats + 2), repeat=3)))
+    return counts[(np.maximum(counts - 1, 0).sum(axis=1) == repeats) | ~counts.any(axis=1)]
+
+
+def documents(counts):
+    matrix = csr_array(counts)
+    return Documents(
+        matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data.astype(np.float32)
+    )
+
+
+def case(link, seed):
+    """Counts, P, A and mixes, which hold the exposure under that link. Every page is common."""
+    rng = np.random.default_rng(seed)
+    p, a = rng.uniform(0.1, 0.8, (PAGES, TOPICS)), rng.lognormal(0, 1, (PAGES, TOPICS))
+    counts, mixes = rng.poisson(1.0, (6, PAGES)), rng.dirichlet(np.ones(TOPICS), 6)
+    counts[:, 0], counts[:, 1], counts[0, 2:] = counts[:, 0] + 1, 0, 0
+    if link == "exposure":
+        p, mixes = p / p.sum(axis=0), mixes * rng.uniform(1, 12, (6, 1))
+    return counts, p, a, mixes
+
+
+def dense(link, counts, p, a, mixes):
+    """Without the multinomial coefficient, which no parameter changes, and with the prior on the mixes."""
+    chances, repeats = (
+        -np.expm1(-mixes @ p.T) if link == "exposure" else mixes @ p.T,
+        np.maximum(counts - 1, 0),
+    )
+    orders = gammaln(repeats.sum(axis=-1) + 1).sum() - gammaln(repeats + 1).sum()
+    prior = float(kernels.MIX_PRIOR) * np.log(p.shape[1] * mixes / mixes.sum(axis=-1, keepdims=True)).sum()
+    return distribution.log_probability(counts, chances, mixes @ a.T).sum() - orders + prior
+
+
+def sparse(link, counts, p, a, mixes):
+    return Likelihood(links.LINKS[link], p.shape[1], 1.0).at(
+        documents(counts), padded(p), padded(a), padded(mixes)
+    )
+
+
+def slopes(function, at):
+    return approx_fprime(at.ravel(), lambda flat: function(flat.reshape(at.shape))).reshape(at.shape)
+
+
+@pytest.mark.parametrize("repeats", [0, 1, 4])
+def test_probabilities_sum_to_one(repeats):
+    assert np.exp(distribution.log_probability(outcomes(repeats), CHANCES, RATES)).sum() == pytest.approx(1)
+
+
+def test_the_sampler_draws_those_probabilities():
+    n, possible = 40_000, outcomes(2)
+    drawn = distribution.sample(np.random.default_rng(0), np.tile(CHANCES, (n, 1)), RATES, np.full(n, 2))
+    found = (drawn[:, None] == possible).all(axis=2).sum(axis=0)
+    assert found.sum() == n
+    assert chisquare(found, n * np.exp(distribution.log_probability(possible, CHANCES, RATES))).pvalue > 0.01
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("link", links.LINKS)
+class TestLinks:
+    def test_the_likelihood_and_its_gradients(self, link, seed):
+        counts, p, a, mixes = case(link, seed)
+        sums = sparse(link, counts, p, a, mixes)
+        assert sums.occurring + sums.repeating == pytest.approx(dense(link, counts, p, a, mixes), abs=1e-3)
+        in_p = slopes(lambda x: dense(link, counts, x, a, mixes), p)
+        in_a = slopes(lambda x: dense(link, counts, p, x, mixes), a)
+        np.testing.assert_allclose(sums.occurrence_up - sums.occurrence_down, in_p, atol=2e-3)
+        np.testing.assert_allclose(sums.repetition_up - sums.repetition_down, in_a, atol=2e-3)
+
+    def test_mixes_are_where_a_general_optimiser_stays(self, link, seed):
+        counts, p, a, _ = case(link, seed)
+        found = Likelihood(links.LINKS[link], TOPICS, 1.0).mixes(documents(counts), padded(p), padded(a))
+        np.testing.assert_allclose(weights(found, TOPICS).sum(axis=1), 1, atol=1e-6)
+        for row, mix in zip(counts, found[:, :TOPICS].astype(float), strict=True):
+
+            def loss(logs, row=row):
+                return -dense(link, row, p, a, np.exp(logs) if link == "exposure" else softmax(logs))
+
+            assert loss(np.log(mix)) - minimize(loss, np.log(mix)).fun < 0.1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_series_for_rare_pages_keeps_within_its_bound(seed):
+    rng = np.random.default_rng(seed)
+    p, mixes = rng.uniform(0.001, links.COMMON, (300, TOPICS)), rng.dirichlet(np.ones(TOPICS), 20)
+    p[:5] = rng.uniform(0.3, 0.9, (5, TOPICS))
+    chances, a = mixes @ p.T, np.ones(p.shape)
+    counts = (rng.random(chances.shape) < chances).astype(int)
+    excess = sparse("paper", counts, p, a, mixes).occurring - dense("paper", counts, p, a, mixes)
+    bound = (chances**3 / (3 * (1 - chances)))[:, 5:][counts[:, 5:] == 0].sum()
+    assert 0.9 * bound < excess < bound + 1e-4
+
+
+@pytest.mark.parametrize("link", links.LINKS)
+def test_a_pass_holds_no_documents_by_pages_matrix(link):
+    rng, size = np.random.default_rng(0), 20_000
+    found = documents(random_array((size, size), density=2e-4, rng=rng).ceil())
+    p, likelihood = padded(np.full((size, 2), 1 / size)), Likelihood(links.LINKS[link], 2, 1.0)
+    likelihood.expect(found, p, p)  # compiles
+    tracemalloc.start()
+    likelihood.expect(found, p, p)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < size * size / 20
+
+
+def penalty(rng, time_weight=3.0):
+    usual, counts = rng.uniform(0.5, 2, (PAGES, 1)), rng.uniform(1, 50, (PAGES, 1))
+    return Penalty(usual, counts, rng.dirichlet(np.ones(4))[:, None, None], 1.5, time_weight)
+
+
+def test_the_penalty_is_as_documented_and_has_its_gradient():
+    rng = np.random.default_rng(0)
+    tied, stack = penalty(rng), rng.uniform(0.2, 3, (4, PAGES, TOPICS))
+    moves = (stack - stack.mean(axis=0)) / tied.usual
+    assert tied.at(stack).value - tied._replace(time_weight=0).at(stack).value == pytest.approx(
+        3 * (moves**2).sum()
+    )
+    np.testing.assert_allclose(tied.at(stack).gradient, slopes(lambda x: tied.at(x).value, stack), atol=1e-4)
+
+
+@pytest.mark.parametrize("keep_sums", [False, True])
+def test_the_step_solves_the_dense_newton_system(keep_sums):
+    rng = np.random.default_rng(1)
+    tied, curvature, gradient = (
+        penalty(rng),
+        rng.uniform(0.1, 2, (4, PAGES, 1)),
+        rng.normal(size=(4, PAGES, 1)),
+    )
+    hessian = np.diag(curvature.ravel()) + np.kron(np.eye(4) - 1 / 4, np.diag(2 * 3 / tied.usual[:, 0] ** 2))
+    sums = np.kron(np.eye(4), np.ones(PAGES))[: 4 * keep_sums]
+    system = np.block([[hessian, sums.T], [sums, np.zeros((len(sums), len(sums)))]])
+    expected = np.linalg.solve(system, np.append(-gradient, np.zeros(len(sums))))[: gradient.size]
+    np.testing.assert_allclose(tied.step(curvature, gradient, keep_sums).ravel(), expected)
+
+
+def test_the_projection_is_the_nearest_feasible_point():
+    rng = np.random.default_rng(2)
+    factor, point, metric = Factor(penalty(rng), total=1), rng.normal(size=PAGES), rng.uniform(0.2, 5, PAGES)
+    nearest = minimize(
+        lambda x: metric @ (x - point) ** 2,
+        np.full(PAGES, 1 / PAGES),
+        bounds=[(0, None)] * PAGES,
+        constraints={"type": "eq", "fun": lambda x: x.sum() - 1},
+    )
+    found = solvers.project(factor, point[None, :, None], metric[None, :, None])
+    np.testing.assert_allclose(found.ravel(), nearest.x, atol=1e-3)
+
+
+def test_alignment_undoes_a_window_s_shuffle():
+    rng = np.random.default_rng(3)
+    true = Topics(*rng.lognormal(0, 1, (2, 1, PAGES, TOPICS)) * rng.lognormal(0, 0.1, (2, 4, PAGES, TOPICS)))
+    shuffled, objective = Topics(*np.array(true)), Objective(None, (Factor(penalty(rng), 1),) * 2)
+    for stack in shuffled:
+        stack[2] = stack[2][:, [1, 2, 0]]
+    assert objective.aligned(true) is None
+    np.testing.assert_array_equal(objective.aligned(shuffled), true)
