@@ -1,5 +1,6 @@
 import copy
 import datetime as dt
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,8 @@ from topiclib import Corpus, InputError
 from topiclib.corpus.base import Pruning
 from topiclib.corpus.local import LocalCorpus, checked_pandas
 from topiclib.corpus.spark import SparkCorpus, checked_spark
+from topiclib.models.hypergraph.estimator import _window_of
+from topiclib.models.hypergraph.usual import Usual
 
 
 @pytest.fixture(params=["pandas", "spark"])
@@ -81,6 +84,19 @@ def test_blocks_by_window_never_span_one(native):
     assert sum(block.documents.counts.sum() for block in blocks) == 20_000
 
 
+def test_each_group_of_blocks_gets_its_own_task(native):
+    frame = random_frame()
+    blocks = Corpus.from_frame(native(frame), partitions=6)._blocks("month")
+    starts = np.array(["2025-01-01", "2025-02-01"], "datetime64[D]").astype(int).tolist()
+    tasks = {
+        start: partial(Usual.of_block, n_pages=size) for start, size in zip(starts, (500, 600), strict=True)
+    }
+    sums = blocks.groups(partial(_window_of, period="month")).sum(tasks)
+    assert [len(sums[start].visits) for start in starts] == [500, 600]
+    visits = frame.drop_duplicates()["day"].dt.month.value_counts(sort=False).sort_index()
+    assert [sums[start].visits.sum() for start in starts] == visits.tolist()
+
+
 def test_pruning(native):
     rows = [
         ("a", "one", 99),
@@ -102,6 +118,9 @@ def test_pruning(native):
     assert (corpus._size.users, corpus._size.empty_documents) == (4, 1)
     with pytest.raises(InputError, match="min_users"):
         kind(checked(frame), Pruning(min_users=4))
+    assert kind(checked(frame), Pruning(min_users=2, max_share=0.5))._vocabulary.pages.to_pylist() == ["x"]
+    with pytest.raises(InputError, match="max_share"):
+        kind(checked(frame), Pruning(max_share=0.2))
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,7 @@ class TestLinks:
 @pytest.mark.parametrize("seed", range(3))
 def test_the_series_for_rare_pages_keeps_within_its_bound(seed):
     rng = np.random.default_rng(seed)
-    p, mixes = rng.uniform(0.001, links.COMMON, (300, TOPICS)), rng.dirichlet(np.ones(TOPICS), 20)
+    p, mixes = rng.uniform(0.001, kernels.COMMON, (300, TOPICS)), rng.dirichlet(np.ones(TOPICS), 20)
     p[:5] = rng.uniform(0.3, 0.9, (5, TOPICS))
     chances, a = mixes @ p.T, np.ones(p.shape)
     counts = (rng.random(chances.shape) < chances).astype(int)
@@ -164,10 +164,12 @@ def test_the_projection_is_the_nearest_feasible_point():
     nearest = minimize(
         lambda x: metric @ (x - point) ** 2,
         np.full(PAGES, 1 / PAGES),
-        bounds=[(0, None)] * PAGES,
+        bounds=[(1 / PAGES / solvers.MOST_FACTOR, None)] * PAGES,
         constraints={"type": "eq", "fun": lambda x: x.sum() - 1},
     )
-    found = solvers.project(factor, point[None, :, None], metric[None, :, None])
+    found = solvers.project(
+        factor, point[None, :, None], metric[None, :, None], np.full((1, PAGES, 1), 1 / PAGES)
+    )
     np.testing.assert_allclose(found.ravel(), nearest.x, atol=1e-3)
 
 

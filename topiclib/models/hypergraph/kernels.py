@@ -15,6 +15,7 @@ from topiclib.models.compiled import kernel
 
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
 MIX_PRIOR = np.float32(0.03)  # α, in α Σ log w
+COMMON = 0.05  # below this q, log(1 − q) is taken as −q − q²/2, which is off by under q³ / (3 (1 − q))
 
 
 @kernel
@@ -156,13 +157,14 @@ def paper_mixes(
     common: np.ndarray,
     gram: np.ndarray,
 ) -> None:
-    """As `exposure_mixes`. Absent pages give −q − q²/2 each, and those in `common` the rest of log(1 − q).
+    """As `exposure_mixes`. Absent pages give −q − q²/2 each, and likely ones the rest of log(1 − q).
 
     Σ_v P_vk (1 + q_v) is (gram w)_k, since w sums to one.
     """
     width = p.shape[1]
     up, down, own = np.empty(width, np.float32), np.empty(width, np.float32), np.empty((1, width), np.float32)
     trial, last_in = np.empty(width, np.float32), np.full(len(p), -1)
+    likely, n_likely = np.empty_like(common), 0
     for d in range(len(starts) - 1):
         pages, counts = all_pages[starts[d] : starts[d + 1]], all_counts[starts[d] : starts[d + 1]]
         mix, repeats = mixes[d], _repeats(pages, counts, a, own)
@@ -176,10 +178,15 @@ def paper_mixes(
                 q = _dot(p, v, trial)
                 _add(up, ONE / q, p, v)
                 _add(down, -ONE - q, p, v)
-            for v in common:
-                if last_in[v] != d:
-                    q = _dot(p, v, trial)
-                    _add(down, q * q / (ONE - q), p, v)
+            if sweep & (sweep - 1) == 0:  # ever more seldom, as the mix settles
+                n_likely = 0
+                for v in common:
+                    if last_in[v] != d and _dot(p, v, trial) > COMMON:
+                        likely[n_likely] = v
+                        n_likely += 1
+            for v in likely[:n_likely]:
+                q = _dot(p, v, trial)
+                _add(down, q * q / (ONE - q), p, v)
             _add_repetition(pages, counts, a, own, repeats, worth, trial, up, down)
             # On the simplex, up − down is the same for all topics at the optimum, and not zero.
             mean_up = mean_down = total = ZERO

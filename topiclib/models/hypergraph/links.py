@@ -12,7 +12,6 @@ from topiclib.models.hypergraph import kernels
 
 LinkName = Literal["exposure", "paper"]
 
-COMMON = 0.05  # below this q, log(1 − q) is taken as −q − q²/2, which is off by under q³ / (3 (1 − q))
 CERTAIN = 0.999  # the paper's P stays below this
 
 
@@ -99,4 +98,4 @@ LINKS: dict[LinkName, Link] = {"exposure": Exposure(), "paper": Paper()}
 
 
 def _common(p: np.ndarray) -> np.ndarray:
-    return np.flatnonzero(p.max(axis=1) > COMMON)
+    return np.flatnonzero(p.max(axis=1) > kernels.COMMON)

@@ -59,20 +59,20 @@ def _moved(stack: np.ndarray, step: np.ndarray) -> np.ndarray:
 
 
 def gradient(objective: Objective, point: Point) -> Iterator[Point]:
-    """Projected gradient descent, in the metric of the first point's curvature.
+    """Projected gradient descent, in the metric of the diagonal curvature.
 
     The step halves until Armijo's condition holds, and grows after each success.
     """
-    metrics = [
-        curvature + 2 * factor.penalty.time_weight / factor.penalty.usual**2
-        for factor, curvature in zip(objective.factors, point.curvatures, strict=True)
-    ]
     length = 1.0
     while True:
+        metrics = [
+            curvature + 2 * factor.penalty.time_weight / factor.penalty.usual**2
+            for factor, curvature in zip(objective.factors, point.curvatures, strict=True)
+        ]
         for _ in range(3 * TRIES):
             parts = list(zip(objective.factors, point.topics, point.gradients, metrics, strict=True))
             stacks = Topics(
-                *(project(f, now - length * slope / metric, metric) for f, now, slope, metric in parts)
+                *(project(f, now - length * slope / metric, metric, now) for f, now, slope, metric in parts)
             )
             promised = sum(
                 ((new - now) * slope).sum() for new, (_, now, slope, _) in zip(stacks, parts, strict=True)
@@ -88,16 +88,17 @@ def gradient(objective: Objective, point: Point) -> Iterator[Point]:
         yield point
 
 
-def project(factor: Factor, stack: np.ndarray, metric: np.ndarray) -> np.ndarray:
-    """The feasible stack that minimises Σ metric × distance²."""
+def project(factor: Factor, stack: np.ndarray, metric: np.ndarray, last: np.ndarray) -> np.ndarray:
+    """The feasible stack that minimises Σ metric × distance², with no entry far below its last value."""
+    floor = np.maximum(last / MOST_FACTOR, np.minimum(factor.floor, last))
     if not factor.total:
-        return factor.feasible(stack)
+        return np.clip(stack, floor, factor.ceiling)
     free = np.ones(stack.shape, bool)
     while True:  # Michelot's method: an entry that falls to its floor stays there
-        excess = np.where(free, stack, factor.floor).sum(axis=1, keepdims=True) - factor.total
+        excess = np.where(free, stack, floor).sum(axis=1, keepdims=True) - factor.total
         moved = stack - excess / (free / metric).sum(axis=1, keepdims=True) / metric
-        if not (fallen := free & (moved < factor.floor)).any():
-            return np.where(free, moved, factor.floor)
+        if not (fallen := free & (moved < floor)).any():
+            return np.where(free, moved, floor)
         free &= ~fallen
 
 

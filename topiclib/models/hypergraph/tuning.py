@@ -28,9 +28,10 @@ SAMPLE_DOCUMENTS = 30_000
 SAMPLE_NON_ZEROS = 1_000_000
 CHOICE_NON_ZEROS = 200_000
 # τ = 1 / (2σ²), where a page's rate moves between windows by σ times its usual rate.
-TIME_WEIGHTS = 1 / (2 * np.array([0.01, 0.05, 0.1, 0.15, 0.22, 0.33, 0.5, 0.75, 1.2, 2, 4]) ** 2)
+TIME_WEIGHTS = 1 / (2 * np.array([0.01, 0.1, 0.15, 0.22, 0.33, 0.5, 0.75, 1.2, 2, 4]) ** 2)
 PATH_ITERATIONS = 5  # for each, from the topics of the one before
 FORGETTING = 40  # the most iterations on the training documents, before the first weight
+ALWAYS_TRIED = 4  # steps; the first are so short that their gain can be lost in noise
 PATIENCE = 2  # weights in a row that do no better
 HELD_OUT = 0.25
 HEDGE = 1.0  # visits' worth of the average mix, in a prediction
@@ -107,7 +108,7 @@ def _time_weights(
     mixes = [likelihood.mixes(part, *next(base.topics.windows())) for part in held_out]
     best = np.zeros(2, int)
     for step in range(len(TIME_WEIGHTS)):
-        settled = step - best > PATIENCE
+        settled = step > np.maximum(best + PATIENCE, ALWAYS_TRIED)
         if settled.all():
             break
         p_weight, a_weight = TIME_WEIGHTS[np.where(settled, best, step)]
