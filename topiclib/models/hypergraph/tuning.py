@@ -19,7 +19,6 @@ from topiclib.models import choice
 from topiclib.models.compiled import padded
 from topiclib.models.hypergraph import kernels
 from topiclib.models.hypergraph.links import LINKS, Link
-from topiclib.models.hypergraph.objective import Topics
 from topiclib.models.hypergraph.passes import Likelihood, weights
 from topiclib.models.hypergraph.start import Still, descend, fit_still
 from topiclib.models.hypergraph.usual import Usual, ratios_of, topics_from
@@ -104,8 +103,7 @@ def _time_weights(
         [concatenate(training)], likelihood, pooled, topics_from(still.ratios, pooled), FORGETTING, 1e-5
     )
     topics, scores = topics_from(ratios_of(base.topics, pooled), usual.factors(likelihood, visits)), []
-    # Mixes found anew at each step would turn the windows' noise to their advantage.
-    mixes = [likelihood.mixes(part, *next(base.topics.windows())) for part in held_out]
+    halves = [_split(part, rng.random(len(part.pages)) < 0.5) for part in held_out]
     best = np.zeros(2, int)
     for step in range(len(TIME_WEIGHTS)):
         settled = step > np.maximum(best + PATIENCE, ALWAYS_TRIED)
@@ -114,8 +112,12 @@ def _time_weights(
         p_weight, a_weight = TIME_WEIGHTS[np.where(settled, best, step)]
         factors = usual.factors(likelihood, visits, (p_weight, a_weight))
         topics = descend(training, likelihood, factors, topics, PATH_ITERATIONS).topics
-        windows = zip(held_out, topics.windows(), mixes, strict=True)
-        parts = [likelihood.at(part, p, a, mix)[:2] for part, (p, a), mix in windows]
+        # Mixes are found anew as topics move, and from other pages than those scored, or noise would win.
+        parts = [
+            _completion(shown, hidden, p, a, likelihood).sum(axis=1)
+            for pair, (p, a) in zip(halves, topics.windows(), strict=True)
+            for shown, hidden in (pair, pair[::-1])
+        ]
         scores.append(np.where(settled, -np.inf, np.sum(parts, axis=0)))
         best = np.argmax(scores, axis=0)
     return float(TIME_WEIGHTS[best[0]]), float(TIME_WEIGHTS[best[1]])
@@ -124,14 +126,7 @@ def _time_weights(
 def _choose_topics(picks: list[Sample], n_pages: int, seed: int, most: int) -> choice.Choice:
     """Hides some pages of each document, and scores which they are and how their repeats fall."""
     sample = Sample.join(picks).documents
-    n_documents, hidden = (
-        len(sample.starts) - 1,
-        np.random.default_rng(seed).random(len(sample.pages)) < HELD_OUT,
-    )
-    shown, held_out = (
-        regroup(sample._replace(counts=sample.counts * side), np.arange(n_documents), n_documents)
-        for side in (~hidden, hidden)
-    )
+    shown, held_out = _split(sample, np.random.default_rng(seed).random(len(sample.pages)) < HELD_OUT)
     shown, held_out = (take(side, np.flatnonzero(shown.totals)) for side in (shown, held_out))
     worths: list[float] = []
 
@@ -139,24 +134,41 @@ def _choose_topics(picks: list[Sample], n_pages: int, seed: int, most: int) -> c
         likelihood, ratios = fit_still(shown, n_pages, n_topics, LINKS["exposure"], seed)
         worths.append(likelihood.worth)
         topics = topics_from(ratios, Usual.of(shown, n_pages).factors(likelihood, np.ones(1)))
-        return _completion(shown, held_out, topics, likelihood, worths[0]) / len(held_out.pages)
+        occurring, repeating = _completion(shown, held_out, *next(topics.windows()), likelihood, FOLDS)
+        return (occurring + worths[0] * repeating) / len(held_out.pages)
 
     with threadpool_limits(1):
         return choice.fewest(score if len(held_out.pages) else None, most)
 
 
+def _split(documents: Documents, hidden: np.ndarray) -> tuple[Documents, Documents]:
+    """The shown and the hidden pages of each document."""
+    n_documents = len(documents.starts) - 1
+    first, second = (
+        regroup(documents._replace(counts=documents.counts * side), np.arange(n_documents), n_documents)
+        for side in (~hidden, hidden)
+    )
+    return first, second
+
+
 def _completion(
-    shown: Documents, held_out: Documents, topics: Topics, likelihood: Likelihood, worth: float
+    shown: Documents, hidden: Documents, p: np.ndarray, a: np.ndarray, likelihood: Likelihood, folds: int = 1
 ) -> np.ndarray:
-    """(folds,) log probabilities."""
-    ((p, a),) = topics.windows()
-    mixes, sizes = weights(likelihood.mixes(shown, p, a), likelihood.n_topics), np.diff(shown.starts)[:, None]
+    """(2, folds) log probabilities of which pages are hidden, and of their repeats.
+
+    A part of a document has a size of its own, so the link is exposure whatever the fit's.
+    """
+    scores, n_topics = np.zeros((2, folds)), likelihood.n_topics
+    if not len(hidden.pages):
+        return scores
+    p, sizes = padded(p[:, :n_topics] / p[:, :n_topics].sum(axis=0)), np.diff(shown.starts)[:, None]
+    mixes = weights(LINKS["exposure"].mixes(shown, p, a, likelihood.worth, n_topics), n_topics)
     mixes = padded((sizes * mixes + HEDGE * mixes.mean(axis=0)) / (sizes + HEDGE))
-    rows, unused = held_out.rows, np.zeros(a.shape)
-    scores = np.bincount(rows % FOLDS, np.log(np.einsum("nk,nk->n", mixes[rows], p[held_out.pages])), FOLDS)
-    for fold in range(FOLDS):
-        members = np.arange(fold, len(mixes), FOLDS)
-        scores[fold] += (
-            worth * kernels.repetition_sums(*take(held_out, members), a, mixes[members], unused, unused)[0]
-        )
+    rows, unused = hidden.rows, np.zeros(a.shape)
+    scores[0] = np.bincount(rows % folds, np.log(np.einsum("nk,nk->n", mixes[rows], p[hidden.pages])), folds)
+    for fold in range(folds):
+        members = np.arange(fold, len(mixes), folds)
+        scores[1, fold] = kernels.repetition_sums(*take(hidden, members), a, mixes[members], unused, unused)[
+            0
+        ]
     return scores

@@ -13,6 +13,7 @@ from topiclib.models.hypergraph.penalty import Penalty
 
 INDEPENDENT_PAGES = 10  # a document of n pages is trusted as far as √(n / this) times fewer
 AFFORDABLE = 0.8  # the most of what a typical page would gain by keeping to one topic that the prior may take
+MANY_TOPICS = 10  # beyond which the threshold falls, or the smaller topics would lose all pages of their own
 REPETITION_THRESHOLD = 0.25  # over that of occurrence
 
 
@@ -53,7 +54,9 @@ class Usual(NamedTuple):
         visits = np.sort(self.visits)
         typical = visits[np.searchsorted(np.cumsum(visits), visits.sum() / 2)]
         affordable = AFFORDABLE * np.sqrt(typical) * np.log(n_topics) / max(n_topics - 1, 1)
-        return float(min(np.sqrt(self.mean_size / INDEPENDENT_PAGES), affordable))
+        return float(min(np.sqrt(self.mean_size / INDEPENDENT_PAGES), affordable)) * min(
+            MANY_TOPICS / n_topics, 1
+        )
 
     def factors(
         self, likelihood: Likelihood, window_visits: np.ndarray, time_weights: tuple[float, float] = (0, 0)
