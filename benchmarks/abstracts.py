@@ -17,7 +17,7 @@ from topiclib.evaluation.labels import Agreement
 
 TOPICS = 8
 FIRST_RANKS = (1, 5, 9, 13)  # of each set of labels, by size
-OVER_YEARS = ("hypergraph", "LDA", "scikit-learn LDA", "TF-IDF + k-means", "tomotopy DTModel")
+OVER_YEARS = ("hypergraph", "LDA", "scikit-learn LDA", "TF-IDF + k-means", "tomotopy DTModel, tuned")
 
 
 def counts_of(papers: pd.DataFrame) -> pd.DataFrame:
@@ -46,7 +46,7 @@ def measure(papers: pd.DataFrame, names: Iterable[str], seeds: int, **about: Any
             yield {"model": name, "accuracy": found.accuracy, "nmi": found.nmi, "seconds": seconds, **about}
 
 
-def main(path: Path, seeds: int = 3, drawn_sets: int = 4) -> None:
+def main(path: Path, seeds: int = 1, drawn_sets: int = 4) -> None:
     """PATH is JSON Lines with year, abstract and label. Drawn sets are random among the 30 largest labels."""
     papers = pd.read_json(path, lines=True).dropna(subset="label")
     ranked, rng = (

@@ -25,6 +25,7 @@ Fitter = Callable[[pd.DataFrame, int, int], np.ndarray]
 
 LDA_PASSES = 50
 DTM_SWEEPS = 1_000
+DTM_TUNED = {"eta_var": 2, "lr_a": 0.1}  # the most accurate of eight settings, on one set of ICLR labels
 
 
 def ours(kind: Any, counts: pd.DataFrame, n_topics: int, seed: int, **options: Any) -> np.ndarray:
@@ -45,10 +46,13 @@ def k_means(counts: pd.DataFrame, n_topics: int, seed: int) -> np.ndarray:
     return np.eye(n_topics)[KMeans(n_topics, n_init=10, random_state=seed).fit_predict(normalize(points))]
 
 
-def dynamic(counts: pd.DataFrame, n_topics: int, seed: int) -> np.ndarray:
+def dynamic(counts: pd.DataFrame, n_topics: int, seed: int, **options: float) -> np.ndarray:
     """Blei and Lafferty's model. A mix is the share of a document's words that each topic was last given."""
     years = pd.factorize(counts.groupby("user")["day"].first(), sort=True)[0]
-    model, matrix = tomotopy.DTModel(k=n_topics, t=int(years.max()) + 1, seed=seed), _matrix(counts)
+    model, matrix = (
+        tomotopy.DTModel(k=n_topics, t=int(years.max()) + 1, seed=seed, **options),
+        _matrix(counts),
+    )
     for row, year in zip(matrix, years, strict=True):
         model.add_doc(np.repeat(row.indices, row.data).astype(str).tolist(), timepoint=int(year))
     model.train(DTM_SWEEPS, workers=1)
@@ -74,4 +78,9 @@ OURS: dict[str, Fitter] = {
     "Topic-SCORE": partial(ours, TopicSCORE),
     "SPOC": partial(ours, SPOC),
 }
-FITTERS = OURS | {"scikit-learn LDA": scikit_lda, "TF-IDF + k-means": k_means, "tomotopy DTModel": dynamic}
+FITTERS = OURS | {
+    "scikit-learn LDA": scikit_lda,
+    "TF-IDF + k-means": k_means,
+    "tomotopy DTModel": dynamic,
+    "tomotopy DTModel, tuned": partial(dynamic, **DTM_TUNED),
+}

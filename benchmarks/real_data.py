@@ -60,7 +60,7 @@ def retail(path: Path, seeds: int = 5) -> None:
 
 
 @app.command()
-def baskets(path: Path, seeds: int = 3) -> None:
+def baskets(path: Path, seeds: int = 1) -> None:
     """The share of the variance of log basket size that the hypergraph model's mixes explain, linearly."""
     counts = checked_pandas(orders(path)).to_pandas()
     corpus, sizes = Corpus.from_frame(counts), np.log(counts.groupby(["user", "day"])["page"].nunique())
