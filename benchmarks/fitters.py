@@ -25,7 +25,6 @@ Fitter = Callable[[pd.DataFrame, int, int], np.ndarray]
 
 LDA_PASSES = 50
 DTM_SWEEPS = 1_000
-DTM_TUNED = {"eta_var": 2, "lr_a": 0.1}  # the most accurate of eight settings, on one set of ICLR labels
 
 
 def ours(kind: Any, counts: pd.DataFrame, n_topics: int, seed: int, **options: Any) -> np.ndarray:
@@ -78,9 +77,10 @@ OURS: dict[str, Fitter] = {
     "Topic-SCORE": partial(ours, TopicSCORE),
     "SPOC": partial(ours, SPOC),
 }
-FITTERS = OURS | {
+FITTERS: dict[str, Fitter] = {
+    **OURS,
     "scikit-learn LDA": scikit_lda,
     "TF-IDF + k-means": k_means,
     "tomotopy DTModel": dynamic,
-    "tomotopy DTModel, tuned": partial(dynamic, **DTM_TUNED),
+    "tomotopy DTModel, tuned": partial(dynamic, eta_var=2, lr_a=0.1),  # the best of eight on one ICLR set
 }
