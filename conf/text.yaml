@@ -5,7 +5,7 @@ input:
   columns:
     time: year                 # a year, a month or a date
     text: abstract             # a text, or a list of your own tokens
-    label: label               # known classes; leave this out if there are none
+    # label: label             # known classes, to score the topics against
     # user: author             # without it, each row is a document of its own
 
 text:

@@ -17,13 +17,14 @@ FIT = ["model.kind=hypergraph", "model.topics=3", "vocabulary.max_share=0.9"]
 
 
 def write_papers(path, years):
-    """A word in every paper, and ten from the paper's field. The last 30 papers have no label."""
+    """A word in all, ten from the paper's field, and a new one in 2023. The last 30 papers have no label."""
     rng, lines = np.random.default_rng(0), []
     for number in range(180):
-        field = FIELDS[number % 3]
+        field, year = FIELDS[number % 3], int(rng.choice(years))
         words = ["paper", *(f"{field}{word}" for word in rng.integers(12, size=10))]
+        words += [f"new{field}"] * (year == 2023)
         paper = {
-            "year": int(rng.choice(years)),
+            "year": year,
             "text": " ".join(words),
             "field": field if number < 150 else None,
         }
@@ -58,7 +59,14 @@ def test_run_fits_windows_and_scores_the_labels(first_run):
     (found,) = (row for row in rows(workspace, "evaluation") if row["method"] == "topics")
     assert (found["accuracy"], found["nmi"], found["perplexity"]) == ("1", "1", "")
     assert "paper" not in {row["page"] for row in rows(workspace, "topics")}
-    assert {row["window"] for row in rows(workspace, "changes")} == {"2021-01-01", "2023-01-01"}
+    risers = (row for row in rows(workspace, "changes") if (row["direction"], row["rank"]) == ("rising", "1"))
+    assert {row["page"] for row in risers if row["window"] == "2023-01-01"} == {f"new{f}" for f in FIELDS}
+
+
+def test_topics_that_hold_still_say_so(workspace):
+    printed = done("fit", "-w", workspace, settings=[*FIT, "model.time_penalty=1e9"]).out
+    assert "Over 3 years, no page clearly rose or fell" in printed
+    assert rows(workspace, "changes") == []
 
 
 def test_spark_gives_the_same_from_the_hyperedges(workspace, tmp_path):

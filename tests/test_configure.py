@@ -60,6 +60,11 @@ def test_the_example_files_change_something(file):
     assert configure(file) != configure()
 
 
+@pytest.mark.parametrize("cut", ["2025", "2025-01", "2025-01-01"])
+def test_a_cut_may_be_a_month_or_a_year(cut):
+    assert str(configure(None, [f"evaluate.cut={cut}"]).evaluate.cut) == "2025-01-01"
+
+
 def test_every_setting_is_documented():
     manual = (ROOT / "docs/settings.md").read_text()
     assert [key for key in KEYS if f"`{key}`" not in manual] == []

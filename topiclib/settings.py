@@ -73,6 +73,14 @@ def _penalty(value: Any) -> float | str:
     return text if text == "auto" else float(text)
 
 
+def _first_day(value: Any) -> dt.date:
+    text = str(value).strip()
+    try:
+        return dt.date.fromisoformat(text + {4: "-01-01", 7: "-01"}.get(len(text), ""))
+    except ValueError:
+        raise ValueError("it must be a day, a month or a year, as in 2025-03-01, 2025-03 or 2025") from None
+
+
 def _like(pattern: str, example: str) -> AfterValidator:
     def check(value: str) -> str:
         if not re.match(pattern, value):
@@ -183,7 +191,7 @@ class Model(Group):
 
 
 class Evaluate(Group):
-    cut: Annotated[dt.date, BeforeValidator(lambda value: dt.date.fromisoformat(str(value)))] | None = None
+    cut: Annotated[dt.date, BeforeValidator(_first_day)] | None = None
     days: Annotated[int, Field(ge=1, le=3660)] | None = None
     in_run: bool = True
 

@@ -62,13 +62,7 @@ def fitted(model: Folder) -> str:
     )
     windows = record.learned.get("window_starts", [])
     if windows:
-        period = record.learned["window"]
-        lines.append(
-            f"Its topics move over {counted(len(windows), period)}, and are shown for the one from "
-            f"{windows[-1]}.\n`topiclib export changes` lists the pages that rose and fell."
-            if len(windows) > 1
-            else f"All views lie within one {period}, so its topics hold still."
-        )
+        lines.append(_movement(tables / "changes", windows, record.learned["window"]))
     value, whole, spec = "probability", "views", "6.1%"
     if "trends" not in record.tables:
         value, whole, spec = "loading", "the variance", "6.3f"
@@ -87,6 +81,18 @@ def counted(number: int, noun: str) -> str:
 def printable(text: str) -> str:
     """Visitors choose what pages are called, so control characters must not reach a terminal."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def _movement(changes: Folder, windows: list[str], period: str) -> str:
+    if len(windows) == 1:
+        return f"All views lie within one {period}, so its topics hold still."
+    span = counted(len(windows), period)
+    if not any(len(batch) for batch in parquet.batches(changes)):
+        return f"Over {span}, no page clearly rose or fell within a topic."
+    return (
+        f"Its topics move over {span}, and are shown for the one from {windows[-1]}.\n"
+        "`topiclib export changes` lists the pages that rose and fell."
+    )
 
 
 def _top_pages(topics: Folder, value: str, window: dt.date | None) -> dict[int, list[tuple[float, str]]]:

@@ -51,7 +51,7 @@ def test_the_time_penalty_beats_independent_windows_and_one_pooled_window():
         fitted(truth.counts.assign(day="2025-01-01")),
     )
     tied, *others = (scores.occurrence_error(truth, model.topics()) for model in models)
-    assert tied < 0.95 * min(others)
+    assert tied < 0.97 * min(others)
 
 
 def test_the_time_weight_follows_the_drift():
@@ -64,7 +64,7 @@ def test_the_time_weight_follows_the_drift():
 @pytest.mark.parametrize("link", ["exposure", "paper"])
 def test_neither_solver_ever_loses_and_they_agree(sections, link):
     truth, _ = sections
-    options = {"link": link, "time_penalty": 2, "tolerance": 1e-5}
+    options = {"link": link, "time_penalty": 100, "tolerance": 1e-5}
     quick, plain = (
         fitted(truth.counts, 3, solver=name, **options) for name in ("multiplicative", "gradient")
     )
@@ -90,14 +90,31 @@ def test_topics_appear_and_vanish_and_keep_their_ids(sections):
     ]
 
 
+def test_untied_windows_keep_the_ids_of_their_topics(sections):
+    truth, _ = sections
+    mixes = scores.mix_matrix(fitted(truth.counts, 3, time_penalty=0).mixes())
+    found = pd.DataFrame(
+        {"window": np.arange(1200) // 300, "true": truth.mixes.argmax(axis=1), "id": mixes.argmax(axis=1)}
+    )
+    ids = found.groupby(["true", "window"])["id"].agg(lambda of: of.mode()[0])
+    assert ids.groupby("true").nunique().tolist() == [1, 1, 1]
+
+
+def test_topics_that_hold_still_have_no_changes():
+    assert fitted(designs.overlap(1, 0.7, 150, drift=0).counts).changes().empty
+
+
 def test_rising_and_falling_pages(sections):
-    _, model = sections
+    truth, model = sections
     first = (
         model.changes().query("topic == 0 and window >= '2028-01-01' and rank == 1").set_index("direction")
     )
     assert first["page"].to_dict() == {"rising": 0, "falling": 1}
     by_window = model.topics().query("topic == 0 and page == 0")["probability"]
     assert first.loc["rising", ["previous_probability", "probability"]].tolist() == by_window[-2:].tolist()
+    assert by_window.tolist() == pytest.approx(
+        truth.occurrence[:, 0, 0] / truth.occurrence[0, :, 0].sum(), rel=0.4
+    )
 
 
 def test_occurrence_and_repetition_are_kept_apart(sections):

@@ -130,15 +130,28 @@ def test_a_pass_holds_no_documents_by_pages_matrix(link):
 
 def penalty(rng, time_weight=3.0):
     usual, counts = rng.uniform(0.5, 2, (PAGES, 1)), rng.uniform(1, 50, (PAGES, 1))
-    return Penalty(usual, counts, rng.dirichlet(np.ones(4))[:, None, None], 1.5, time_weight)
+    return Penalty(
+        usual,
+        counts,
+        rng.dirichlet(np.ones(4))[:, None, None],
+        1.5,
+        time_weight,
+        rng.uniform(0.5, 2, (PAGES, TOPICS)),
+    )
 
 
 def test_the_penalty_is_as_documented_and_has_its_gradient():
     rng = np.random.default_rng(0)
     tied, stack = penalty(rng), rng.uniform(0.2, 3, (4, PAGES, TOPICS))
-    moves = (stack - stack.mean(axis=0)) / tied.usual
-    assert tied.at(stack).value - tied._replace(time_weight=0).at(stack).value == pytest.approx(
-        3 * (moves**2).sum()
+    squares, free = (
+        (((stack - stack.mean(axis=0)) / tied.usual / tied.scale) ** 2).sum(axis=0),
+        tied._replace(time_weight=0),
+    )
+    assert tied.at(stack).value - free.at(stack).value == pytest.approx(2 * np.log1p(3 * squares / 2).sum())
+    slight = tied._replace(time_weight=1e-6).at(stack).value - free.at(stack).value
+    assert slight == pytest.approx(1e-6 * squares.sum(), rel=1e-3)
+    assert free.at(np.stack([rng.permutation(one, axis=1) for one in stack])).value == pytest.approx(
+        free.at(stack).value
     )
     np.testing.assert_allclose(tied.at(stack).gradient, slopes(lambda x: tied.at(x).value, stack), atol=1e-4)
 
@@ -146,16 +159,13 @@ def test_the_penalty_is_as_documented_and_has_its_gradient():
 @pytest.mark.parametrize("keep_sums", [False, True])
 def test_the_step_solves_the_dense_newton_system(keep_sums):
     rng = np.random.default_rng(1)
-    tied, curvature, gradient = (
-        penalty(rng),
-        rng.uniform(0.1, 2, (4, PAGES, 1)),
-        rng.normal(size=(4, PAGES, 1)),
-    )
-    hessian = np.diag(curvature.ravel()) + np.kron(np.eye(4) - 1 / 4, np.diag(2 * 3 / tied.usual[:, 0] ** 2))
+    tie, curvature = rng.uniform(1, 9, (PAGES, 1)), rng.uniform(0.1, 2, (4, PAGES, 1))
+    gradient = rng.normal(size=(4, PAGES, 1))
+    hessian = np.diag(curvature.ravel()) + np.kron(np.eye(4) - 1 / 4, np.diag(tie[:, 0]))
     sums = np.kron(np.eye(4), np.ones(PAGES))[: 4 * keep_sums]
     system = np.block([[hessian, sums.T], [sums, np.zeros((len(sums), len(sums)))]])
     expected = np.linalg.solve(system, np.append(-gradient, np.zeros(len(sums))))[: gradient.size]
-    np.testing.assert_allclose(tied.step(curvature, gradient, keep_sums).ravel(), expected)
+    np.testing.assert_allclose(Penalty.step(curvature, tie, gradient, keep_sums).ravel(), expected)
 
 
 def test_the_projection_is_the_nearest_feasible_point():
@@ -173,10 +183,14 @@ def test_the_projection_is_the_nearest_feasible_point():
     np.testing.assert_allclose(found.ravel(), nearest.x, atol=1e-3)
 
 
-def test_alignment_undoes_a_window_s_shuffle():
+@pytest.mark.parametrize("time_weight", [0, 3])
+def test_alignment_undoes_a_window_s_shuffle(time_weight):
     rng = np.random.default_rng(3)
     true = Topics(*rng.lognormal(0, 1, (2, 1, PAGES, TOPICS)) * rng.lognormal(0, 0.1, (2, 4, PAGES, TOPICS)))
-    shuffled, objective = Topics(*np.array(true)), Objective(None, (Factor(penalty(rng), 1),) * 2)
+    shuffled, objective = (
+        Topics(*np.array(true)),
+        Objective(None, (Factor(penalty(rng, time_weight), 1),) * 2),
+    )
     for stack in shuffled:
         stack[2] = stack[2][:, [1, 2, 0]]
     assert objective.aligned(true) is None

@@ -28,7 +28,8 @@ def compared(results: Sequence[Evaluation]) -> str:
     for found in results:
         for line in found.verdict:
             kinds[line].append(found.kind)
-    verdict = [line if len(of) == len(results) else f"{', '.join(of)}: {line}" for line, of in kinds.items()]
+    most = max(len(topics.keys() - {"lsi"}), min(len(results), 2))  # LSI speaks for itself
+    verdict = [line if len(of) >= most else f"{', '.join(of)}: {line}" for line, of in kinds.items()]
     sizes = max(results, key=lambda found: found.labelled_documents)
     return _sheet(sizes, baselines | forecasts, baselines | topics, verdict)
 

@@ -22,7 +22,7 @@ from topiclib.models.hypergraph.mixer import HypergraphMixer
 from topiclib.models.hypergraph.objective import Objective, Topics
 from topiclib.models.hypergraph.passes import Likelihood, weights
 from topiclib.models.hypergraph.solvers import SOLVERS, SolverName, solve
-from topiclib.models.hypergraph.usual import Usual, topics_from
+from topiclib.models.hypergraph.usual import Usual, tied, topics_from
 from topiclib.models.hypergraph.windows import MAX_ENTRIES, Windows
 from topiclib.models.lda.passes import LdaMixer
 from topiclib.models.mixer import Columns
@@ -76,7 +76,7 @@ class HypergraphModel(TopicModel):
             corpus, n_topics, LINKS[self.link], windows.period, given, self.seed
         )
         usual = corpus._blocks().sum(partial(Usual.of_block, n_pages=len(pages)))
-        factors = usual.factors(likelihood, windows.visits, time_weights)
+        factors = tied(usual.factors(likelihood, windows.visits), time_weights, ratios)
         groups = corpus._blocks(windows.period).groups(partial(_window_of, period=windows.period))
         starts = windows.starts.tolist()
 
@@ -91,9 +91,7 @@ class HypergraphModel(TopicModel):
         counted = corpus._size.non_zeros + likelihood.worth * usual.repeats.sum()
         topics = solve(objective, topics_from(ratios, factors), SOLVERS[self.solver], monitor, counted)
 
-        views = np.array(
-            [found.views for found in each_window(partial(_views, likelihood=likelihood), topics)]
-        )
+        views, led = np.swapaxes(each_window(partial(_views, likelihood=likelihood), topics), 0, 1)
         order, shares = largest_first(views.sum(axis=0))
         mixer = HypergraphMixer(
             likelihood, windows.starts, Topics(*(s[..., order].astype(np.float32) for s in topics))
@@ -107,7 +105,7 @@ class HypergraphModel(TopicModel):
         }
         own = {
             "topics": partial(tables.topics, mixer, usual.median_size, pages),
-            "changes": partial(tables.changes, mixer, views[:, order], pages),
+            "changes": partial(tables.changes, mixer, led[:, order], pages),
         }
         ranker = LdaMixer(_last_views(mixer, usual, corpus._size.views))
         return Factors(mixer, ranker, corpus._blocks(), shares, mixer.parameters, learned, own)
@@ -121,6 +119,7 @@ class HypergraphModel(TopicModel):
 
 class _Views(NamedTuple):
     views: np.ndarray  # (topics,)
+    led: np.ndarray  # (topics,) the documents in which each is the largest
 
 
 def _window_of(block: Block, period: Window) -> int:
@@ -129,7 +128,8 @@ def _window_of(block: Block, period: Window) -> int:
 
 def _views(block: Block, p: np.ndarray, a: np.ndarray, likelihood: Likelihood) -> _Views:
     mixes = weights(likelihood.mixes(block.documents, p, a), likelihood.n_topics)
-    return _Views(np.einsum("d,dk->k", block.documents.totals, mixes))
+    led = np.bincount(mixes.argmax(axis=1), block.documents.totals > 0, likelihood.n_topics)
+    return _Views(np.einsum("d,dk->k", block.documents.totals, mixes), led)
 
 
 def _last_views(mixer: HypergraphMixer, usual: Usual, views: int) -> np.ndarray:

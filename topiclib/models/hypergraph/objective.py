@@ -45,6 +45,7 @@ class Point(NamedTuple):
     loss: float
     gradients: list[np.ndarray]  # for P and A
     curvatures: list[np.ndarray]  # diagonal; with no penalty, a step by them is that of EM
+    ties: list[np.ndarray]  # the time penalty's curvature
     dispersion: float  # of the repeats, over what the model expects
 
 
@@ -55,32 +56,33 @@ class Objective(NamedTuple):
     def at(self, topics: Topics) -> Point:
         by_window: Iterator[Any] = map(np.array, zip(*self.expect(topics), strict=True))
         sums = PassSums(*by_window)
-        loss, gradients, curvatures = -np.sum(sums.occurring + sums.repeating), [], []
+        loss, gradients, curvatures, ties = -np.sum(sums.occurring + sums.repeating), [], [], []
         sides = (sums.occurrence_up, sums.occurrence_down), (sums.repetition_up, sums.repetition_down)
         for factor, stack, (up, down) in zip(self.factors, topics, sides, strict=True):
             terms = factor.penalty.at(stack)
             loss += terms.value
+            ties.append(terms.tie)
             gradients.append(terms.gradient + down - up)
             curvatures.append(terms.curvature + down / stack + (up / (1 - stack) if factor.ceiling else 0))
         dispersion = (np.sum(sums.repeat_error) + 1) / (np.sum(sums.repeat_variance) + 1)
-        return Point(topics, float(loss), gradients, curvatures, float(dispersion))
+        return Point(topics, float(loss), gradients, curvatures, ties, float(dispersion))
 
     def aligned(self, topics: Topics) -> Topics | None:
         """Each window's topics in the order nearest to the other windows', or None if that is how they are.
 
-        The likelihood does not depend on that order, so this lowers the time penalty alone.
+        Of the whole objective, only the time penalty depends on that order.
         """
         topics, changed = Topics(*(stack.copy() for stack in topics)), False
-        totals = [stack.sum(axis=0) for stack in topics]
+        totals = [np.sqrt(stack).sum(axis=0) for stack in topics]
         for window in range(len(topics.occurrence) if len(topics.occurrence) > 1 else 0):
             nearness = np.zeros((topics.occurrence.shape[2],) * 2)
             for (penalty, *_), stack, others in zip(self.factors, topics, totals, strict=True):
-                others -= stack[window]
-                nearness += penalty.time_weight * (others / penalty.usual**2).T @ stack[window]
+                others -= np.sqrt(stack[window])
+                nearness += (others * penalty.counts / penalty.usual).T @ np.sqrt(stack[window])
             ids, order = linear_sum_assignment(nearness, maximize=True)
             better = nearness[ids, order].sum() > (1 + 1e-6) * nearness.trace()
             for stack, others in zip(topics, totals, strict=True):
                 stack[window] = stack[window][:, order if better else ids]
-                others += stack[window]
+                others += np.sqrt(stack[window])
             changed = changed or better
         return topics if changed else None

@@ -24,6 +24,8 @@ def solve(objective: Objective, topics: Topics, solver: Solver, monitor: Monitor
     while True:
         point = next(found for found in solver(objective, point) if monitor.done(-found.loss / views, span=3))
         aligned = objective.aligned(point.topics)
+        if aligned is not None and not any(factor.penalty.time_weight for factor in objective.factors):
+            return aligned
         if aligned is None or (better := objective.at(aligned)).loss >= point.loss:
             return point.topics
         if monitor.iterations >= monitor.max_iterations:
@@ -35,8 +37,8 @@ def multiplicative(objective: Objective, point: Point) -> Iterator[Point]:
     """EM's step, bent by the penalties' curvature, with momentum. A step that fails is tried without it."""
     last, run = point.topics, 0
     while True:
-        parts = zip(objective.factors, point.curvatures, point.gradients, strict=True)
-        steps = [f.penalty.step(curvature, slope, keep_sums=bool(f.total)) for f, curvature, slope in parts]
+        parts = zip(objective.factors, point.curvatures, point.ties, point.gradients, strict=True)
+        steps = [f.penalty.step(curvature, tie, slope, bool(f.total)) for f, curvature, tie, slope in parts]
         momentum, length = min(run / (run + 3), MOMENTUM), 1.0
         for _ in range(TRIES):
             stacks = (
@@ -65,10 +67,7 @@ def gradient(objective: Objective, point: Point) -> Iterator[Point]:
     """
     length = 1.0
     while True:
-        metrics = [
-            curvature + 2 * factor.penalty.time_weight / factor.penalty.usual**2
-            for factor, curvature in zip(objective.factors, point.curvatures, strict=True)
-        ]
+        metrics = [curvature + tie for curvature, tie in zip(point.curvatures, point.ties, strict=True)]
         for _ in range(3 * TRIES):
             parts = list(zip(objective.factors, point.topics, point.gradients, metrics, strict=True))
             stacks = Topics(

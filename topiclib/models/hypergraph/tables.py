@@ -12,7 +12,8 @@ from topiclib.models import tables
 from topiclib.models.hypergraph.mixer import HypergraphMixer
 
 CHANGED_PAGES = 10  # in each direction
-LEAST_SHARE = 0.05  # of an even share of a window's views, below which a topic is absent from it
+LEAST_CHANGE = 1.1  # the ratio of two probabilities, below which a page holds still
+LEAST_SHARE = 0.05  # of an even share of a window's documents; a topic that leads in fewer is absent
 
 _CHANGES = {
     "window": pa.date32(),
@@ -36,10 +37,13 @@ def topics(mixer: HypergraphMixer, median_size: int, pages: pa.Array) -> pa.Tabl
     return pa.concat_tables(parts)
 
 
-def changes(mixer: HypergraphMixer, views: np.ndarray, pages: pa.Array) -> pa.Table:
-    """Between each window that has a topic and the last before it that has. `views` is (windows, topics)."""
+def changes(mixer: HypergraphMixer, led: np.ndarray, pages: pa.Array) -> pa.Table:
+    """Between each window that has a topic and the last before it that has.
+
+    `led` is (windows, topics): the documents in which each is the largest.
+    """
     schema = pa.schema(_CHANGES | {"page": pages.type})
-    present = views >= LEAST_SHARE * views.mean(axis=1, keepdims=True)
+    present = led >= LEAST_SHARE * led.mean(axis=1, keepdims=True)
     rows = [
         row for topic, has in enumerate(present.T) for row in _moves(mixer, topic, np.flatnonzero(has), pages)
     ]
@@ -54,7 +58,8 @@ def _moves(
     starts = mixer.starts.tolist()
     for earlier, later in pairwise(windows):
         before, after = (_shares(mixer.stacks.occurrence[window, :, topic]) for window in (earlier, later))
-        moves = np.abs(after - before) * np.log(after / before)
+        logs = np.log(after / before)
+        moves = np.abs(after - before) * logs * (np.abs(logs) >= np.log(LEAST_CHANGE))
         for direction, sizes in (("rising", moves), ("falling", -moves)):
             top = np.argsort(-sizes, kind="stable")[: min(CHANGED_PAGES, (sizes > 0).sum())]
             for rank, (page, name) in enumerate(zip(top, pages.take(top).to_pylist(), strict=True), 1):

@@ -21,12 +21,12 @@ from topiclib.models.hypergraph import kernels
 from topiclib.models.hypergraph.links import LINKS, Link
 from topiclib.models.hypergraph.passes import Likelihood, weights
 from topiclib.models.hypergraph.start import Still, descend, fit_still
-from topiclib.models.hypergraph.usual import Usual, ratios_of, topics_from
+from topiclib.models.hypergraph.usual import Usual, ratios_of, tied, topics_from
 
 SAMPLE_DOCUMENTS = 30_000
 SAMPLE_NON_ZEROS = 1_000_000
 CHOICE_NON_ZEROS = 200_000
-# τ = 1 / (2σ²), where a page's rate moves between windows by σ times its usual rate.
+# τ = 1 / (2σ²), where a page's rate moves between windows by a share σ of itself.
 TIME_WEIGHTS = 1 / (2 * np.array([0.01, 0.1, 0.15, 0.22, 0.33, 0.5, 0.75, 1.2, 2, 4]) ** 2)
 PATH_ITERATIONS = 5  # for each, from the topics of the one before
 FORGETTING = 40  # the most iterations on the training documents, before the first weight
@@ -102,15 +102,15 @@ def _time_weights(
     base = descend(
         [concatenate(training)], likelihood, pooled, topics_from(still.ratios, pooled), FORGETTING, 1e-5
     )
-    topics, scores = topics_from(ratios_of(base.topics, pooled), usual.factors(likelihood, visits)), []
+    ratios, free = ratios_of(base.topics, pooled), usual.factors(likelihood, visits)
+    topics, scores = topics_from(ratios, free), []
     halves = [_split(part, rng.random(len(part.pages)) < 0.5) for part in held_out]
     best = np.zeros(2, int)
     for step in range(len(TIME_WEIGHTS)):
         settled = step > np.maximum(best + PATIENCE, ALWAYS_TRIED)
         if settled.all():
             break
-        p_weight, a_weight = TIME_WEIGHTS[np.where(settled, best, step)]
-        factors = usual.factors(likelihood, visits, (p_weight, a_weight))
+        factors = tied(free, TIME_WEIGHTS[np.where(settled, best, step)].tolist(), ratios)
         topics = descend(training, likelihood, factors, topics, PATH_ITERATIONS).topics
         # Mixes are found anew as topics move, and from other pages than those scored, or noise would win.
         parts = [

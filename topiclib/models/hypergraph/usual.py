@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from topiclib.models.hypergraph.penalty import Penalty
 INDEPENDENT_PAGES = 10  # a document of n pages is trusted as far as √(n / this) times fewer
 AFFORDABLE = 0.8  # the most of what a typical page would gain by keeping to one topic that the prior may take
 MANY_TOPICS = 10  # beyond which the threshold falls, or the smaller topics would lose all pages of their own
+STIFFEST = 1e9  # a time weight beyond this changes nothing but rounding
+OFFSET = 0.5  # of the usual rate, so that a page can enter a topic that has none of it
 REPETITION_THRESHOLD = 0.25  # over that of occurrence
 
 
@@ -58,9 +61,7 @@ class Usual(NamedTuple):
             MANY_TOPICS / n_topics, 1
         )
 
-    def factors(
-        self, likelihood: Likelihood, window_visits: np.ndarray, time_weights: tuple[float, float] = (0, 0)
-    ) -> tuple[Factor, Factor]:
+    def factors(self, likelihood: Likelihood, window_visits: np.ndarray) -> tuple[Factor, Factor]:
         """Of P and of A."""
         visits, ceiling = self.visits[:, None] + 0.5, likelihood.link.ceiling
         rates = (self.repeats[:, None] + 1) / (self.even_repeats[:, None] + 1)
@@ -70,11 +71,21 @@ class Usual(NamedTuple):
             self.threshold(likelihood.n_topics),
         )
         usual = visits / (self.sizes.sum() + 1 if ceiling else visits.sum())
-        occurrence = Penalty(usual, visits, windows, threshold, time_weights[0])
-        repetition = Penalty(
-            rates / rates.mean(), repeats, windows, REPETITION_THRESHOLD * threshold, time_weights[1]
-        )
+        occurrence = Penalty(usual, visits, windows, threshold)
+        repetition = Penalty(rates / rates.mean(), repeats, windows, REPETITION_THRESHOLD * threshold)
         return Factor(occurrence, None if ceiling else 1, ceiling), Factor(repetition, len(visits))
+
+
+def tied(
+    factors: tuple[Factor, Factor], time_weights: Sequence[float], still: Topics
+) -> tuple[Factor, Factor]:
+    """With time penalties, in which a move counts against the page's rate in that topic of a still fit."""
+    scales = ((ratios[0] + OFFSET) / (1 + OFFSET) for ratios in still)
+    first, second = (
+        factor._replace(penalty=factor.penalty._replace(time_weight=min(weight, STIFFEST), scale=scale))
+        for factor, weight, scale in zip(factors, time_weights, scales, strict=True)
+    )
+    return first, second
 
 
 def ratios_of(topics: Topics, factors: tuple[Factor, Factor]) -> Topics:
