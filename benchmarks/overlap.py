@@ -57,7 +57,7 @@ def main(seeds: int = 5, first_seed: int = 100) -> None:
     found = pd.DataFrame(occurrence(*case, drift) for case in cases for drift in DRIFTS)
     print(
         "\nError in P, with 100 documents a window",
-        found.groupby(["spread", "drift"]).mean().round(3),
+        found.groupby(["spread", "drift"]).mean().round(3).to_string(),
         sep="\n",
     )
     chosen = [
