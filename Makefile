@@ -21,7 +21,7 @@ demo: java setup
 	$(BIN)/topiclib run demo/site/logs --workspace demo/workspace --set engine=spark
 
 test: java setup
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 10
 
 lint: setup
 	$(BIN)/ruff check .
