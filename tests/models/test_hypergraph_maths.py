@@ -16,6 +16,7 @@ from topiclib.models.hypergraph import distribution, kernels, links, solvers
 from topiclib.models.hypergraph.objective import Factor, Objective, Topics
 from topiclib.models.hypergraph.passes import Likelihood, weights
 from topiclib.models.hypergraph.penalty import Penalty
+from topiclib.models.hypergraph.solvers import newton_step
 
 CHANCES, RATES = np.array([0.2, 0.7, 0.5]), np.array([2.0, 0.3, 0.7])
 PAGES, TOPICS = 7, 3
@@ -165,7 +166,7 @@ def test_the_step_solves_the_dense_newton_system(keep_sums):
     sums = np.kron(np.eye(4), np.ones(PAGES))[: 4 * keep_sums]
     system = np.block([[hessian, sums.T], [sums, np.zeros((len(sums), len(sums)))]])
     expected = np.linalg.solve(system, np.append(-gradient, np.zeros(len(sums))))[: gradient.size]
-    np.testing.assert_allclose(Penalty.step(curvature, tie, gradient, keep_sums).ravel(), expected)
+    np.testing.assert_allclose(newton_step(curvature, tie, gradient, keep_sums).ravel(), expected)
 
 
 def test_the_projection_is_the_nearest_feasible_point():

@@ -8,8 +8,6 @@ import numpy as np
 
 ROUNDING = 0.5  # of the corner of |χ| at 0, in standard errors
 FLOOR = 0.5  # counts at its usual rate that each page is granted, spread over windows and topics
-
-
 TAIL = 0.5  # for each window: about where the time penalty of a page in a topic turns from square to log
 
 
@@ -56,25 +54,3 @@ class Penalty(NamedTuple):
         gradient = tie * moves + self.windows * (stiffness * spread + floor * (1 - 1 / ratios))
         curvature = self.windows * (stiffness + floor / ratios)
         return Terms(float(value), gradient / self.usual, curvature / self.usual**2, tie / self.usual**2)
-
-    @staticmethod
-    def step(curvature: np.ndarray, tie: np.ndarray, gradient: np.ndarray, keep_sums: bool) -> np.ndarray:
-        """Newton's, for diag(curvature) plus the time penalty's Hessian, perhaps with columns' sums fixed.
-
-        For each page and topic, the inverse over windows is diag(softness) + coupling × softness ⊗ itself.
-        """
-        softness = 1 / (curvature + tie)
-        coupling = tie / (softness * curvature).sum(axis=0)
-
-        def inverse(slopes: np.ndarray) -> np.ndarray:
-            return softness * (slopes + coupling * (softness * slopes).sum(axis=0))
-
-        step = inverse(gradient)
-        if not keep_sums:
-            return -step
-        multipliers = step.sum(axis=1)
-        for topic in range(step.shape[2]):
-            soft = np.ascontiguousarray(softness[..., topic])
-            response = np.diag(soft.sum(axis=1)) + (soft * coupling[:, topic]) @ soft.T
-            multipliers[:, topic] = np.linalg.solve(response, multipliers[:, topic])
-        return inverse(multipliers[:, None]) - step

@@ -38,7 +38,7 @@ def multiplicative(objective: Objective, point: Point) -> Iterator[Point]:
     last, run = point.topics, 0
     while True:
         parts = zip(objective.factors, point.curvatures, point.ties, point.gradients, strict=True)
-        steps = [f.penalty.step(curvature, tie, slope, bool(f.total)) for f, curvature, tie, slope in parts]
+        steps = [newton_step(curvature, tie, slope, bool(f.total)) for f, curvature, tie, slope in parts]
         momentum, length = min(run / (run + 3), MOMENTUM), 1.0
         for _ in range(TRIES):
             stacks = (
@@ -58,6 +58,28 @@ def multiplicative(objective: Objective, point: Point) -> Iterator[Point]:
 
 def _moved(stack: np.ndarray, step: np.ndarray) -> np.ndarray:
     return np.clip(stack + step, stack / MOST_FACTOR, stack * MOST_FACTOR)
+
+
+def newton_step(curvature: np.ndarray, tie: np.ndarray, gradient: np.ndarray, keep_sums: bool) -> np.ndarray:
+    """Newton's, for diag(curvature) plus the time penalty's Hessian, perhaps with columns' sums fixed.
+
+    For each page and topic, the inverse over windows is diag(softness) + coupling × softness ⊗ itself.
+    """
+    softness = 1 / (curvature + tie)
+    coupling = tie / (softness * curvature).sum(axis=0)
+
+    def inverse(slopes: np.ndarray) -> np.ndarray:
+        return softness * (slopes + coupling * (softness * slopes).sum(axis=0))
+
+    step = inverse(gradient)
+    if not keep_sums:
+        return -step
+    multipliers = step.sum(axis=1)
+    for topic in range(step.shape[2]):
+        soft = np.ascontiguousarray(softness[..., topic])
+        response = np.diag(soft.sum(axis=1)) + (soft * coupling[:, topic]) @ soft.T
+        multipliers[:, topic] = np.linalg.solve(response, multipliers[:, topic])
+    return inverse(multipliers[:, None]) - step
 
 
 def gradient(objective: Objective, point: Point) -> Iterator[Point]:
