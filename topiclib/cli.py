@@ -27,7 +27,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-Inputs = Annotated[list[str], typer.Argument(metavar="INPUT...", help="Log files, tables, folders or globs.")]
+Inputs = Annotated[
+    list[str], typer.Argument(metavar="INPUT...", help="Log files, tables, folders, globs or URIs.")
+]
 Workspace = Annotated[
     str, typer.Option("--workspace", "-w", metavar="DIR", help="Where everything is stored.")
 ]
@@ -68,10 +70,22 @@ def run(inputs: Inputs, workspace: Workspace = WORKSPACE, config: Config = None,
 
 @app.command()
 def ingest(
-    inputs: Inputs, workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None
+    inputs: Inputs,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show how a sample would be read, and write nothing.")
+    ] = False,
+    workspace: Workspace = WORKSPACE,
+    config: Config = None,
+    pairs: Pairs = None,
 ) -> None:
     """Add logs, event tables or dated text to the workspace's counts."""
-    _execute(workspace, _settings(config, pairs), inputs)
+    settings = _settings(config, pairs)
+    if dry_run:
+        from topiclib.ingest.preview import preview
+
+        print(preview(inputs, _snapshot(workspace), settings))
+    else:
+        _execute(workspace, settings, inputs)
 
 
 @app.command()
@@ -138,7 +152,7 @@ def export(
         str,
         typer.Argument(
             metavar="TABLE",
-            help="counts, hyperedges, ingest, document_labels, "
+            help="counts, hyperedges, ingest, rejects, document_labels, "
             "topics, labels, trends, changes, mixes, users or evaluation.",
         ),
     ],

@@ -12,14 +12,16 @@ import yaml
 from pydantic import ValidationError
 
 from topiclib.errors import InputError
-from topiclib.settings import Settings
+from topiclib.settings import REWRITE_ARROW, Settings
 
 _SPARK_CONF = "spark.conf"  # the one setting whose keys are free
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in tree.items():
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping) and f"{prefix}{key}" == "pages.rewrite":
+            yield "pages.rewrite", [f"{pattern}{REWRITE_ARROW}{new}" for pattern, new in value.items()]
+        elif isinstance(value, Mapping):
             yield from flatten(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value

@@ -11,7 +11,6 @@ from topiclib.errors import InputError
 from topiclib.evaluation import sheets
 from topiclib.evaluation.results import Evaluation
 from topiclib.files import Folder
-from topiclib.ingest import job
 from topiclib.models import saved
 from topiclib.progress import Stages
 from topiclib.settings import Kind, Model, Settings
@@ -34,7 +33,7 @@ def execute(
     """Runs the steps that are asked for. `show` takes the summaries."""
     stages, results, evaluation, compared = Stages(), [], None, []
     with Application(settings.spark, folder / SPARK_LOGS, stages) as spark, transaction(folder) as write:
-        settings = job.settled(settings, write)
+        settings = write.settled(settings)
         if (evaluate or compare) and not fit and write.manifest.model:
             settings = _like_model(settings, saved.read_record(write.model_folder()))
         steps = Steps(write, settings, spark, stages)

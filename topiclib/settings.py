@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import ipaddress
 import re
 from typing import Annotated, Any, Literal
 from zoneinfo import available_timezones
@@ -10,6 +11,9 @@ from zoneinfo import available_timezones
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 Kind = Literal["drift", "hypergraph", "lda", "plsa", "lsi", "topic-score", "spoc"]
+
+MAX_PAGES = 2_000_000
+REWRITE_ARROW = " -> "
 
 ASSET_EXTENSIONS = (
     "css js mjs map wasm webmanifest png jpg jpeg gif svg ico webp avif bmp tif tiff cur "
@@ -43,7 +47,32 @@ def _pattern(value: str) -> str:
         re.compile(value)
     except re.error as error:
         raise ValueError(f"it is not a regular expression ({error})") from None
+    bare = re.sub(r"\\.|\[\^?\]?(?:\\.|[^]\\])*\]", "x", value)
+    if re.search(r"\)(?:[*+]|\{\d*,(?:\d\d+)?\})(?!\+)", bare):
+        raise ValueError("a long line could keep a repeated group busy for hours: write (...)*+ or (...)++")
     return value
+
+
+def _rewrite(value: Any) -> str:
+    pattern, arrow, replacement = f"{value} ".partition(REWRITE_ARROW)
+    if not (arrow and isinstance(value, str)):
+        raise ValueError(f"it must look like ^/item/[0-9]+{REWRITE_ARROW}/item/:id")
+    groups = re.compile(_pattern(pattern.strip())).groups
+    if any(int(number) > groups for number in re.findall(r"[$\\](\d)", replacement)):
+        raise ValueError("it uses a group that its pattern does not have")
+    return f"{pattern.strip()}{REWRITE_ARROW}{replacement.strip()}"
+
+
+def _network(value: str) -> str:
+    try:
+        return str(ipaddress.ip_network(value, strict=False))
+    except ValueError:
+        raise ValueError("it must be an address, or a network such as 198.51.100.0/24") from None
+
+
+def _share(value: Any) -> Any:
+    percent = re.fullmatch(r"(\d+\.?\d*) ?%", str(value))
+    return float(percent[1]) / 100 if percent else value
 
 
 def _zone(value: str) -> str:
@@ -114,10 +143,18 @@ class Columns(Group):
     title: str | None = None
     text: str | None = None
     label: str | None = None
+    method: str | None = None
+    status: str | None = None
+    agent: str | None = None
+    forwarded: str | None = None
+    host: str | None = None
 
 
 class Input(Group):
     format: Annotated[Literal["auto", "combined", "common", "csv", "jsonl", "parquet"], _AnyCase] = "auto"
+    log_format: Annotated[tuple[str, ...], BeforeValidator(_one_or_more)] = ()
+    exclude: Annotated[tuple[Annotated[str, _like(r".*[^./]", "error.log*")], ...], _Words] = ()
+    max_rejected: Annotated[float, Field(ge=0, le=1), BeforeValidator(_share)] = 0.05
     columns: Columns = Columns()
     timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
     date_order: Annotated[Literal["auto", "day-first", "month-first"], _AnyCase] = "auto"
@@ -133,18 +170,29 @@ class Views(Group):
 class Robots(Group):
     by_agent: bool = True
     by_behaviour: bool = True
+    max_daily_views: _Count = 1000
     extra_agents: _Patterns = ()
     allowed_agents: _Patterns = ()
 
 
 class Users(Group):
     pseudonymize: Annotated[Literal["addresses", "all", "none"], _AnyCase] = "addresses"
+    cookie: Annotated[str, _like(r"[^\s=;]+$", "a cookie's name, such as _ga")] | None = None
+    field: str | None = None
     use_name: bool = True
+    with_agent: bool = False
     canonical_address: bool = True
     forwarded: Annotated[Literal["private", "always", "never"], _AnyCase] = "private"
+    trusted_proxies: Annotated[tuple[Annotated[str, AfterValidator(_network)], ...], _Words] = ()
 
 
 class Pages(Group):
+    include: _Patterns = ()
+    exclude: _Patterns = ()
+    rewrite: Annotated[
+        tuple[Annotated[str, BeforeValidator(_rewrite)], ...], BeforeValidator(_one_or_more)
+    ] = ()
+    hosts: Annotated[tuple[Annotated[str, _AnyCase, _like(r"[\w.*-]+$", "shop.example")], ...], _Words] = ()
     keep_query: Annotated[tuple[str, ...], _Words] = ()
     keep_host: bool = False
     keep_fragment: bool = False
@@ -174,7 +222,7 @@ class Text(Group):
 class Vocabulary(Group):
     min_users: _Count = 2
     max_share: Annotated[float, Field(gt=0, le=1)] = 1.0
-    max_pages: _Count = 100_000
+    max_pages: Annotated[int, Field(ge=1, le=MAX_PAGES)] = 100_000
 
 
 class Model(Group):

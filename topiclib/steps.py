@@ -16,7 +16,6 @@ from topiclib.corpus.base import Corpus, Pruning
 from topiclib.errors import ConvergenceWarning
 from topiclib.evaluation import results
 from topiclib.evaluation.results import TOPICS, Evaluation
-from topiclib.ingest import job
 from topiclib.models import saved
 from topiclib.progress import Stages
 from topiclib.settings import Kind, Model, Settings
@@ -42,19 +41,26 @@ class Steps:
     _fitted: TopicModel | None = None  # to all days, by this command
 
     def ingest(self, inputs: Sequence[str]) -> str:
+        from topiclib.ingest import job, locations, summary
+
+        paths = locations.find(inputs, self.write.owns, lambda: self.spark.session)
         with self.stages.stage("check", "Checking the input") as update:
             plan = job.prepare(
-                inputs, self.write, self.settings, lambda done, total: update(f"file {done:,} of {total:,}")
+                paths,
+                self.write.sources(),
+                self.settings,
+                lambda done, total: update(f"file {done:,} of {total:,}"),
             )
         if not plan.to_read:
+            job.note_only(self.write, plan)
             return "Nothing new: the input has been ingested before."
         session = self.spark.session
         lines = sum(entry.file.lines for entry in plan.to_read)
         with self.stages.stage("ingest", f"Ingesting {summaries.counted(lines, 'line')}"):
             result = job.carry_out(session, self.write, plan, self.settings)
-        for warning in summaries.warnings(result):
+        for warning in summary.warnings(result):
             self.stages.say(warning)
-        return summaries.ingested(result, self.write.manifest)
+        return summary.ingested(result, self.write.manifest)
 
     def fit(self) -> None:
         """Makes a new model the workspace's current one."""

@@ -9,38 +9,10 @@ import pyarrow.compute as pc
 
 from topiclib import parquet
 from topiclib.files import Folder
-from topiclib.ingest.accounts import Ingested
 from topiclib.models import saved
-from topiclib.storage.manifest import Manifest
 
 TOP_PAGES = 5
-SHOWN_REJECTIONS = 5
 PAGE_CHARACTERS = 90
-
-
-def ingested(result: Ingested, manifest: Manifest) -> str:
-    total, files = result.lines.total(), len({account.source.id for account in result.accounts})
-    lines = [f"Read {counted(total, 'line')} from {counted(files, 'file')}:"]
-    for outcome in ("kept", "filtered", "rejected"):
-        for reason, count in result.lines.most_common():
-            if reason.outcome == outcome:
-                lines.append(f"  {count:>{len(f'{total:,}')},}  {count / total:6.1%}  {outcome:8}  {reason}")
-    days = manifest.days
-    held = f"The workspace holds {counted(len(days), 'day')}, from {min(days)} to {max(days)}."
-    return "\n".join([*lines, *result.notes, held])
-
-
-def warnings(result: Ingested) -> list[str]:
-    rejected = sorted((account for account in result.accounts if account.example), key=lambda a: -a.lines)
-    lines = [
-        f"warning: {counted(count, 'line')} of {printable(source.file)} rejected ({reason}), "
-        f"such as {example!r}"
-        for source, reason, count, example in rejected[:SHOWN_REJECTIONS]
-    ]
-    more = ["warning: there are more rejections; `topiclib export ingest` lists them all"]
-    return (
-        [f"warning: {doubt}" for doubt in result.doubts] + lines + more * (len(rejected) > SHOWN_REJECTIONS)
-    )
 
 
 def fitted(model: Folder) -> str:

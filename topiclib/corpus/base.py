@@ -18,6 +18,7 @@ from topiclib.corpus.layout import Window
 from topiclib.corpus.sampling import Draws, Likeness
 from topiclib.engines import Engine
 from topiclib.errors import InputError
+from topiclib.settings import MAX_PAGES
 
 COLUMNS = ("day", "user", "page", "count")
 MAX_COUNT = 2**53  # the last whole number that a float holds exactly
@@ -39,6 +40,14 @@ class Pruning:
     max_pages: int | None = None
     max_share: float = 1.0  # of the users
     given: Vocabulary | None = None  # another corpus's, to use as it is
+
+    def check_size(self, pages: int) -> None:
+        if pages > MAX_PAGES:
+            raise InputError(
+                f"there are more than {MAX_PAGES:,} pages, which is the limit: leave out the rare ones"
+            )
+        if not pages:
+            raise self.nothing_left()
 
     def nothing_left(self) -> InputError:
         rare = f"no page was seen by {self.min_users} users or more"

@@ -61,8 +61,7 @@ def _vocabulary(counts: pa.Table, pruning: Pruning) -> Vocabulary:
         pages = pages.filter((users >= pruning.min_users) & (users <= most))
     else:
         pages = counts.group_by("page").aggregate([("count", "sum")])
-    if not len(pages):
-        raise pruning.nothing_left()
+    pruning.check_size(min(len(pages), pruning.max_pages or len(pages)))
     pages = pages.sort_by([("count_sum", "descending"), ("page", "ascending")]).slice(0, pruning.max_pages)
     return Vocabulary(pages["page"].combine_chunks(), pages["count_sum"].to_numpy())
 

@@ -21,6 +21,7 @@ from topiclib.corpus.blocks import PRUNED, Block
 from topiclib.corpus.layout import BUCKETS_PER_BLOCK, Window, balance, block_count
 from topiclib.engines.spark import SparkEngine
 from topiclib.errors import InputError
+from topiclib.settings import MAX_PAGES
 
 
 class SparkCorpus(Corpus):
@@ -75,9 +76,9 @@ def _vocabulary(counts: DataFrame, pruning: Pruning) -> Vocabulary:
         pages = counts.groupBy("page").agg(views)
     if pruning.max_pages:
         pages = pages.orderBy(F.desc("views"), "page").limit(pruning.max_pages)
-    kept = pages.toArrow().sort_by([("views", "descending"), ("page", "ascending")])
-    if not len(kept):
-        raise pruning.nothing_left()
+    kept = pages.limit(MAX_PAGES + 1).toArrow()
+    pruning.check_size(len(kept))
+    kept = kept.sort_by([("views", "descending"), ("page", "ascending")])
     return Vocabulary(kept["page"].combine_chunks(), kept["views"].to_numpy())
 
 

@@ -1,4 +1,4 @@
-"""What became of every line: the rows of the `ingest` table."""
+"""What became of every line: the rows of the `ingest` and `rejects` tables."""
 
 from __future__ import annotations
 
@@ -11,15 +11,17 @@ import pyarrow as pa
 from topiclib import parquet
 from topiclib.ingest.plan import Plan
 from topiclib.ingest.reasons import Reason
-from topiclib.storage.manifest import INGEST_SCHEMA, SOURCE_SCHEMA, Source, table_folder
+from topiclib.storage.manifest import INGEST_SCHEMA, REJECTS_SCHEMA, SOURCE_SCHEMA, Source, table_folder
 from topiclib.storage.workspace import Transaction
+
+KEPT_REJECTS = 1000  # the newest
 
 
 class Account(NamedTuple):
     source: Source
     reason: Reason
     lines: int
-    example: str | None = None  # shown and never stored: it may hold an address
+    examples: tuple[str, ...] = ()  # as they are written, so they may hold addresses
 
 
 @dataclass
@@ -38,7 +40,7 @@ class Ingested:
         return +totals
 
 
-def store(write: Transaction, plan: Plan, accounts: list[Account]) -> None:
+def store(write: Transaction, plan: Plan, accounts: list[Account], rejects: list[dict[str, str]]) -> None:
     """A source that was read again, or has grown, gives up its rows to the new reading."""
     replaced = {source.id for source in plan.replaced}
     rows = [row for row in write.accounts("ingest") if row["source"] not in replaced]
@@ -58,7 +60,12 @@ def store(write: Transaction, plan: Plan, accounts: list[Account]) -> None:
     sources: list[dict[str, Any]] = [
         source.model_dump() | ({"days": []} if source.id in replaced else {}) for source in plan.sources
     ]
-    for table, content, schema in (("ingest", rows, INGEST_SCHEMA), ("sources", sources, SOURCE_SCHEMA)):
+    rejects = [row for row in write.accounts("rejects") if row["source"] not in replaced] + rejects
+    for table, content, schema in (
+        ("ingest", rows, INGEST_SCHEMA),
+        ("rejects", rejects[-KEPT_REJECTS:], REJECTS_SCHEMA),
+        ("sources", sources, SOURCE_SCHEMA),
+    ):
         batch = pa.RecordBatch.from_pylist(content, schema)
         parquet.write(write.folder / table_folder(table, write.id), [batch], schema)
     write.manifest = write.manifest.changed(accounts=write.id)

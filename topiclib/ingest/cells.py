@@ -1,6 +1,6 @@
 """Reads a table of any format as rows of text.
 
-Each reader gives source, `PLACE`, reason, and the text of each role, which is empty if it is missing.
+Each reader gives source, `rows.PLACE`, reason, and the text of each role, which is empty if it is missing.
 A reader may add `tokens`, where the text is a list, and `line`, where a line has no cells to show.
 """
 
@@ -26,28 +26,23 @@ from pyspark.sql.types import (
     StructType,
 )
 
-from topiclib.ingest import rows
+from topiclib.ingest import json_values, rows
 from topiclib.ingest.inputs import InputFile
 from topiclib.ingest.layouts import Csv, Jsonl, Parquet, Tabular, folder_values, is_token_list
+from topiclib.ingest.limits import COLUMNS, LINE_BYTES
 from topiclib.ingest.reasons import Reason
-
-PLACE = ("split", "serial")  # sorts a file's rows as they stand in it
+from topiclib.ingest.rows import Files
 
 _PADDING = " \t\r\n\u00a0\ufeff"
 _BARE_NAN = r'\G((?:[^"N]++|"(?:[^"\\]++|\\.)*+")*+)NaN'  # how Python writes a missing value in JSON
 
 
-def read(spark: SparkSession, folder: str, layout: Tabular, files: Mapping[int, InputFile]) -> DataFrame:
+def read(spark: SparkSession, files: Files, layout: Tabular, inputs: Mapping[int, InputFile]) -> DataFrame:
     if isinstance(layout, Csv):
-        return _csv(spark, folder, layout)
+        return _csv(spark, files, layout)
     if isinstance(layout, Jsonl):
-        return _jsonl(spark, folder, layout)
-    return _parquet(spark, folder, layout, files)
-
-
-def _origin() -> list[Column]:
-    place = (F.col("_metadata.file_block_start"), F.monotonically_increasing_id())
-    return [rows.source_number(), *(value.alias(name) for value, name in zip(place, PLACE, strict=True))]
+        return _jsonl(spark, files, layout)
+    return _parquet(spark, files, layout, inputs)
 
 
 def _is_garbled(layout: Csv | Jsonl) -> Column:
@@ -55,22 +50,24 @@ def _is_garbled(layout: Csv | Jsonl) -> Column:
     return F.lit(not layout.utf8) & F.concat(*stored).contains("\ufffd")
 
 
-def _csv(spark: SparkSession, folder: str, layout: Csv) -> DataFrame:
+def _csv(spark: SparkSession, files: Files, layout: Csv) -> DataFrame:
     """One column more than the header has catches shifted rows."""
     width = len(layout.names)
     table = spark.read.csv(
-        folder,
+        files.paths,
         schema=", ".join(f"c{index} string" for index in range(width + 1)),
         sep=layout.separator,
         lineSep=layout.newline,
         escape='"',
         multiLine=layout.quoted,  # which keeps a file in one task, so only where it is needed
+        maxCharsPerColumn=LINE_BYTES if layout.quoted else None,  # a quote may never be closed
+        maxColumns=COLUMNS + 1,
         ignoreLeadingWhiteSpace=True,
         ignoreTrailingWhiteSpace=True,
     )
     cells = [F.coalesce(F.btrim(name, F.lit(_PADDING)), F.lit("")) for name in table.columns]
     table = table.select(
-        *_origin(),
+        *files.origin(),
         F.concat_ws("", *cells).alias("row"),
         cells[-1].alias("extra"),
         *(cells[position].alias(role) for role, position in layout.positions),
@@ -96,34 +93,43 @@ def _csv(spark: SparkSession, folder: str, layout: Csv) -> DataFrame:
     return table
 
 
-def _jsonl(spark: SparkSession, folder: str, layout: Jsonl) -> DataFrame:
+def _jsonl(spark: SparkSession, files: Files, layout: Jsonl) -> DataFrame:
     """Values are parsed as variants, so each row may give a key another type."""
-    line, keys = F.col("line"), {role: layout.names[position] for role, position in layout.positions}
-    table = spark.read.text(folder, lineSep=layout.newline)
-    table = table.select(*_origin(), F.btrim(F.make_valid_utf8("value"), F.lit(_PADDING)).alias("line"))
+    line, keys = F.col("line"), {role: layout.keys[position] for role, position in layout.positions}
+    table = spark.read.text(files.paths, lineSep=layout.newline)
+    table = table.select(*files.origin(), F.btrim(F.make_valid_utf8("value"), F.lit(_PADDING)).alias("line"))
     strict = F.when(line.contains("NaN"), F.regexp_replace(line, _BARE_NAN, "$1null")).otherwise(line)
-    # Without the brackets, the parser would pass over whatever follows a line's first value.
-    parsed = F.try_parse_json(F.concat(F.lit("["), strict, F.lit("]")))
+    parsed = json_values.objects(strict)
     table = table.withColumn("objects", F.try_variant_get(parsed, "$", "array<map<string, variant>>"))
     fields = F.when(F.size("objects") == 1, F.get("objects", 0))
-    values = {role: fields[key] for role, key in keys.items()}
+    values = {
+        role: F.try_variant_get(fields[first], json_values.path(tuple(inner)), "variant")
+        if inner
+        else fields[first]
+        for role, (first, *inner) in keys.items()
+    }
     nested = F.lit(False)
     for role, value in values.items():
         table = table.withColumn(role, F.coalesce(value.cast("string"), F.lit("")))
-        kind = F.when(F.col(role).rlike(r"^[\[{]"), F.schema_of_variant(value))
-        nested |= kind.rlike("OBJECT|ARRAY<ARRAY" if role == "text" else "OBJECT|ARRAY")
+        # Not schema_of_variant, whose memory doubles with each level.
+        written = F.when(F.col(role).rlike(r"^[\[{]"), F.to_json(value))
+        brackets = F.regexp_replace(written, json_values.STRING, "")
+        nested |= brackets.rlike(r"\{|.\[" if role == "text" else r"[\[{]")
         if role == "text":
             table = table.withColumn("tokens", F.try_variant_get(value, "$", "array<string>"))
     reason = rows.first_reason(
-        (line == "", Reason.EMPTY_LINE),
-        (fields.isNull(), Reason.NOT_JSON),
         (_is_garbled(layout), Reason.NOT_UTF8),
         (nested, Reason.NESTED),
+        after=F.when(line == "", Reason.EMPTY_LINE.value).otherwise(
+            json_values.failure(line, fields.isNull())
+        ),
     )
     return table.withColumns({"reason": reason, "line": F.when(fields.isNull(), line)}).drop("objects")
 
 
-def _parquet(spark: SparkSession, folder: str, layout: Parquet, files: Mapping[int, InputFile]) -> DataFrame:
+def _parquet(
+    spark: SparkSession, files: Files, layout: Parquet, inputs: Mapping[int, InputFile]
+) -> DataFrame:
     """Only the columns in use are named to Spark, which cannot read every type that Parquet has."""
     stored = {name: kind for name, kind in zip(layout.names, layout.types, strict=True) if kind is not None}
     table = spark.read.schema(
@@ -135,9 +141,9 @@ def _parquet(spark: SparkSession, folder: str, layout: Parquet, files: Mapping[i
         value = F.col("`" + name.replace("`", "``") + "`")
         if name not in stored:
             values = json.dumps(
-                {number: folder_values(file.path).get(name) for number, file in files.items()}
+                {number: folder_values(file.path).get(name) for number, file in inputs.items()}
             )
-            text = F.from_json(F.lit(values), "map<string, string>")[rows.source_number().cast("string")]
+            text = F.from_json(F.lit(values), "map<string, string>")[files.number.cast("string")]
             text = F.nullif(text, F.lit("__HIVE_DEFAULT_PARTITION__"))
         elif role == "text":
             text = value.cast("string")
@@ -148,7 +154,7 @@ def _parquet(spark: SparkSession, folder: str, layout: Parquet, files: Mapping[i
             text = _as_text(value, stored[name])
         cells.append(F.coalesce(text, F.lit("")).alias(role))
     reason = rows.first_reason((garbled, Reason.NOT_UTF8))
-    return table.parquet(folder).select(*_origin(), reason.alias("reason"), *cells)
+    return table.parquet(*files.paths).select(*files.origin(), reason.alias("reason"), *cells)
 
 
 def _spark_type(stored: pa.DataType) -> DataType:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from topiclib.errors import InputError
 from topiclib.settings import Columns
 
-ROLES = ("time", "user", "page", "text", "count", "title", "label")
+ROLES = ("time", "user", "page", "text", "count", "title", "label", "method", "status", "agent", "host")
+OF_REQUESTS = ROLES[-4:]  # which a table may lack, as they can be meant for a log in the same call
 YEAR = "year"
 
 # In order of preference, without case or punctuation. Any other role has a column only if it is named.
@@ -36,7 +36,7 @@ def are_enough(roles: set[str]) -> bool:
     return roles >= {"time", "user", "page"} or roles >= {"time", "text"}
 
 
-def positions(path: Path, names: Sequence[str], asked: Columns) -> Positions:
+def positions(path: object, names: Sequence[str], asked: Columns) -> Positions:
     """Refuses a table that lacks a column, or has it twice."""
     present = roles_in(names, asked)
     listed = ", ".join(repr(name[:40]) for name in names[:30])
@@ -59,7 +59,7 @@ def positions(path: Path, names: Sequence[str], asked: Columns) -> Positions:
             found.append((role, matches[0]))
         elif matches:
             raise InputError(f"{path} has more than one column {names[matches[0]]!r}: rename all but one")
-        elif name or role == "time" or (role == "user" and not is_text):
+        elif (name and role not in OF_REQUESTS) or role == "time" or (role == "user" and not is_text):
             hint = ". If its rows are documents, set input.columns.text" * ("text" in present and not is_text)
             raise InputError(
                 f"{path} has no {f'column {name!r}' if name else f'{role} column of a usual name'}: "

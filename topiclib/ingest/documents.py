@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from topiclib.ingest.cells import PLACE
 from topiclib.ingest.reasons import Reason
+from topiclib.ingest.rows import PLACE
 from topiclib.storage.manifest import Source
 
 PREFIX_DIGITS = 12

@@ -1,44 +1,52 @@
-"""Finds input files and fingerprints their content.
-
-Spark's own listing skips subfolders and names that start with "_" or ".", and takes brackets as a glob.
-So files are listed here, and Spark is handed links with plain names.
-"""
+"""Fingerprints the content of an input file, and refuses what cannot be read as it is."""
 
 from __future__ import annotations
 
 import codecs
-import glob
 import hashlib
 import io
-import os
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import pyarrow as pa
 
 from topiclib.errors import InputError
-from topiclib.files import local_path
+from topiclib.ingest.limits import LINE_BYTES
+from topiclib.ingest.locations import Location
 
 CHUNK_BYTES = 1 << 20
 SAMPLE_BYTES = 1 << 16
 
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
-_SUFFIXES = {None: "", "gzip": ".gz", "bz2": ".bz2", "zstd": ".zst"}
-_UNREADABLE = {
-    b"PK\x03\x04": "a zip archive or a spreadsheet workbook: unpack it, or save it as CSV",
-    b"\xd0\xcf\x11\xe0": "a spreadsheet workbook: save it as CSV",
-    b"\xfd7zXZ": "compressed with xz: unpack it, or use gzip, bzip2 or zstd",
-    b"\xff\xfe": "UTF-16 text: save it as UTF-8",
-    b"\xfe\xff": "UTF-16 text: save it as UTF-8",
+SUFFIXES = {None: "", "gzip": ".gz", "bz2": ".bz2", "zstd": ".zst"}  # by which Spark chooses a codec
+_COMPRESSIONS = {
+    rb"\x1f\x8b": "gzip",
+    rb"BZh[1-9](?:1AY&SY|\x17rE8P)": "bz2",
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": "zstd",  # pzstd starts with a frame to be skipped
 }
+_REPACK = "unpack it, or use gzip, bzip2 or zstd"
+_UNREADABLE = {
+    rb"PK\x03\x04": "a zip archive or a spreadsheet workbook: unpack it, or save it as CSV",
+    rb"\xd0\xcf\x11\xe0": "a spreadsheet workbook: save it as CSV",
+    rb"\xfd7zXZ|\x5d\0\0|LZIP\x01": f"compressed with xz or LZMA: {_REPACK}",
+    rb"\x04\x22\x4d\x18|\x02\x21\x4c\x18": f"compressed with LZ4: {_REPACK}",
+    rb"\x89LZO": f"compressed with LZO: {_REPACK}",
+    rb"\xff\x06\0\0sNaPpY|\x82SNAPPY": f"compressed with Snappy: {_REPACK}",
+    rb"\x1f\x9d": f"compressed with compress: {_REPACK}",
+    rb"\x78[\x01\x9c\xda]": f"compressed with zlib: {_REPACK}",
+    rb"7z\xbc\xaf|Rar!\x1a": "a 7z or RAR archive: unpack it",
+    rb"(?s).{257}ustar(?:\0|  \0)": "a tar archive: unpack it",
+    b"|".join(_COMPRESSIONS): "compressed twice: unpack it",
+    rb"\xff\xfe|\xfe\xff|(?:[\t-~]\0){8}": "UTF-16 text: save it as UTF-8",
+}
+_WITHOUT_MARK = (".br", ".snappy", ".lz4", ".deflate")  # only their names give these away
 
 
 @dataclass(frozen=True)
 class InputFile:
     """Everything but the path and the compression describes the content once unpacked."""
 
-    path: Path
+    path: Location
     compression: str | None
     digest: str
     size: int
@@ -49,63 +57,38 @@ class InputFile:
     sample: bytes  # how it starts
     unfinished_line: bytes  # what follows the last newline
 
-    @property
-    def suffix(self) -> str:
-        """By which Spark chooses a codec."""
-        return _SUFFIXES[self.compression]
-
     def text_lines(self) -> Iterator[str]:
-        with self.path.open("rb") as raw, pa.input_stream(raw, compression=self.compression) as stream:
+        with self.path.open() as raw, pa.input_stream(raw, compression=self.compression) as stream:
             yield from io.TextIOWrapper(stream, "utf-8-sig", errors="replace", newline=self.newline)
 
     def starts_with(self, size: int, digest: str) -> bool:
         found = hashlib.sha256()
-        for chunk in _chunks(self.path, self.compression):
+        for chunk in chunks(self.path, self.compression):
             found.update(chunk[:size])
             if (size := size - len(chunk)) <= 0:
                 break
         return found.hexdigest() == digest
 
 
-def find(inputs: Sequence[str], is_own: Callable[[Path], bool]) -> list[Path]:
-    """The files that paths, folders and globs name, each once. The workspace's own files are no input."""
-    found: list[Path] = []
-    for given in inputs:
-        if not given:
-            raise InputError("an input's name is empty")
-        path = local_path(given)
-        pattern = given if given[0] not in "~/" and not given.startswith("file:") else str(path)
-        matches = [str(path)] if os.path.lexists(path) else glob.glob(pattern, recursive=True)  # noqa: PTH207
-        files = [file for match in sorted(matches) for file in _walk(local_path(match), is_own, ())]
-        if not files:
-            raise InputError(f"{given} holds no input file" if matches else f"no file matches {given}")
-        found += files
-    return list(dict.fromkeys(found))
+def unread(path: Location) -> InputFile:
+    """Stands for a file that the settings leave out."""
+    return InputFile(path, None, "", 0, 0, "\n", utf8=True, quoted=False, sample=b"", unfinished_line=b"")
 
 
-def _walk(path: Path, is_own: Callable[[Path], bool], above: tuple[Path, ...]) -> Iterator[Path]:
-    if is_own(path):
-        return
-    if not path.is_dir():
-        yield path
-    elif path.resolve() not in above:  # links can loop
-        try:
-            children = sorted(path.iterdir())
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}") from None
-        for child in children:
-            yield from _walk(child, is_own, (*above, path.resolve()))
-
-
-def fingerprint(path: Path) -> InputFile:
+def fingerprint(path: Location) -> InputFile:
     """Reads the whole file once, so that a damaged one is refused before Spark starts."""
-    compression = _compression(path)
+    compression = compression_of(path)
     digest, decoder = hashlib.sha256(), codecs.getincrementaldecoder("utf-8")()
-    size = feeds = returns = 0
+    size = feeds = returns = line_bytes = 0
     sample, chunk, utf8, quoted = b"", b"", True, False
-    for chunk in _chunks(path, compression):
+    for chunk in chunks(path, compression):
         digest.update(chunk)
         size += len(chunk)
+        newline = b"\n" if feeds or b"\n" in chunk else b"\r"
+        line_bytes += len(chunk) if newline not in chunk else chunk.index(newline)
+        if line_bytes > LINE_BYTES and not sample.startswith(b"PAR1"):
+            raise InputError(_too_long(path, feeds + 1, sample, chunk))
+        line_bytes = line_bytes if newline not in chunk else len(chunk) - chunk.rindex(newline) - 1
         feeds += chunk.count(b"\n")
         returns += 0 if feeds else chunk.count(b"\r")
         quoted = quoted or b'"' in chunk
@@ -114,32 +97,49 @@ def fingerprint(path: Path) -> InputFile:
             utf8 = utf8 and decoder.decode(chunk) is not None
         except UnicodeDecodeError:
             utf8 = False
-    for magic, what in _UNREADABLE.items():
-        if sample.startswith(magic):
-            raise InputError(f"{path} is {what}")
-    if sample[257:262] == b"ustar" or (compression and sample.startswith(tuple(_COMPRESSIONS))):
-        raise InputError(f"{path} is a tar archive, or compressed twice: unpack it")
-    newline = "\r" if returns and not feeds else "\n"
-    rest = chunk[-SAMPLE_BYTES:].rpartition(newline.encode())[2]
+    newline = b"\r" if returns and not feeds else b"\n"
+    rest = chunk[-SAMPLE_BYTES:].rpartition(newline)[2]
     lines = (feeds or returns) + bool(rest)
-    return InputFile(path, compression, digest.hexdigest(), size, lines, newline, utf8, quoted, sample, rest)
+    return InputFile(
+        path, compression, digest.hexdigest(), size, lines, newline.decode(), utf8, quoted, sample, rest
+    )
 
 
-def _compression(path: Path) -> str | None:
-    if path.exists() and not path.is_file():
-        raise InputError(f"cannot read {path}: it is a pipe or a device, and Spark needs a file")
+def _too_long(path: Location, line: int, sample: bytes, chunk: bytes) -> str:
+    message = f"line {line:,} of {path} is past the limit of {LINE_BYTES >> 20} MiB"
+    if chunk.startswith(b"\0" * 64):
+        return f"{message}. It is full of NUL bytes, as rotation can leave them: `tr -d '\\0'` takes them out"
+    if sample.lstrip().startswith(b"["):
+        return f"{message}. If the file is a JSON array, `jq -c '.[]'` turns it into lines"
+    return f"{message}. If the file is no input, name it in input.exclude"
+
+
+def compression_of(path: Location) -> str | None:
+    with path.open() as stream:
+        start = stream.read(10)
+    return next((name for magic, name in _COMPRESSIONS.items() if re.match(magic, start)), None)
+
+
+def chunks(path: Location, compression: str | None) -> Iterator[bytes]:
+    """The content, unpacked."""
     try:
-        with path.open("rb") as stream:
-            start = stream.read(4)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    return next((name for magic, name in _COMPRESSIONS.items() if start.startswith(magic)), None)
-
-
-def _chunks(path: Path, compression: str | None) -> Iterator[bytes]:
-    try:
-        with path.open("rb") as raw, pa.input_stream(raw, compression=compression) as stream:
-            while chunk := stream.read(CHUNK_BYTES):
+        with path.open() as raw, pa.input_stream(raw, compression=compression) as stream:
+            chunk = stream.read(CHUNK_BYTES)
+            _check_start(path, chunk)
+            while chunk:
                 yield chunk
+                chunk = stream.read(CHUNK_BYTES)
     except OSError as error:
         raise InputError(f"{path} is truncated or damaged: {error}") from None
+
+
+def _check_start(path: Location, start: bytes) -> None:
+    what = next((what for magic, what in _UNREADABLE.items() if re.match(magic, start)), None)
+    if (
+        path.pure.suffix in _WITHOUT_MARK
+        and re.search(rb"[\x01-\x08]", start)
+        and not start.startswith(b"PAR1")
+    ):
+        what = what or f"compressed as {path.pure.suffix}: {_REPACK}"
+    if what:
+        raise InputError(f"{path} is {what}. To leave it out, name it in input.exclude")

@@ -1,117 +1,123 @@
-"""One ingest, from the names of inputs to a changed workspace."""
+"""One ingest, from the input files to a changed workspace."""
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING
+
+from pyspark.sql import DataFrame, SparkSession
 
 from topiclib.engines.local import cores
 from topiclib.errors import InputError
-from topiclib.ingest import accounts, inputs, layouts
+from topiclib.ingest import accounts, documents, doubts, inputs, layouts, reading, rejects, storing
 from topiclib.ingest.accounts import Account, Ingested
+from topiclib.ingest.inputs import InputFile
+from topiclib.ingest.layouts import Layout
+from topiclib.ingest.locations import Location
 from topiclib.ingest.plan import Plan, make_plan
-from topiclib.ingest.reasons import Reason
+from topiclib.ingest.reasons import REJECTED, Reason
 from topiclib.settings import Settings
-from topiclib.storage.workspace import Snapshot, Transaction
-
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
-
-
-def settled(settings: Settings, workspace: Snapshot) -> Settings:
-    """Days and pseudonyms must mean the same in every ingest, so a workspace keeps its first choice."""
-    for group, name in (("input", "timezone"), ("users", "pseudonymize")):
-        held, options = getattr(workspace.manifest, name), getattr(settings, group)
-        if held and held != getattr(options, name):
-            if name in options.model_fields_set:
-                raise InputError(
-                    f"this workspace was built with {group}.{name}={held}, and cannot mix in "
-                    f"{getattr(options, name)}: keep that value, or start another workspace"
-                )
-            settings = settings.model_copy(update={group: options.model_copy(update={name: held})})
-    return settings
+from topiclib.storage.manifest import Source
+from topiclib.storage.workspace import Transaction
+from topiclib.summaries import counted
 
 
 def prepare(
-    names: Sequence[str], workspace: Snapshot, settings: Settings, done: Callable[[int, int], None]
+    paths: Sequence[Location], held: list[Source], settings: Settings, done: Callable[[int, int], None]
 ) -> Plan:
-    """All that needs no Spark. `done(files, total)` reports progress."""
-    paths = inputs.find(names, workspace.owns)
-    files = []
-    with ThreadPoolExecutor(cores()) as pool:
-        for file in pool.map(inputs.fingerprint, paths):
-            files.append(layouts.recognise(file, settings.input))
+    """All that the driver does alone. `done(files, total)` reports progress."""
+
+    def fingerprint(path: Location) -> InputFile:
+        return inputs.unread(path) if is_left_out(path, settings) else inputs.fingerprint(path)
+
+    files: list[tuple[InputFile, Layout | None]] = []
+    pool = ThreadPoolExecutor(cores())
+    try:
+        for file in pool.map(fingerprint, paths):
+            files.append(layouts.recognise(file, settings))
             done(len(files), len(paths))
-    plan = make_plan(files, workspace.sources(), settings)
+    finally:
+        pool.shutdown(cancel_futures=True)  # a refusal does not wait for the other files
+    plan = make_plan(files, held, settings)
     if not plan.to_read and not plan.known:
-        raise InputError(f"no view in the input: {_name(paths[0], len(paths))} no data")
+        which = f"{paths[0]} has" if len(paths) == 1 else f"its {len(paths):,} files have"
+        left_out = ", or input.exclude leaves it out" * any(not file.digest for file, _ in files)
+        raise InputError(f"no view in the input: {which} no data{left_out}")
     return plan
 
 
-def carry_out(spark: SparkSession, write: Transaction, plan: Plan, settings: Settings) -> Ingested:
-    from topiclib.ingest.reading import count_views
+def is_left_out(path: Location, settings: Settings) -> bool:
+    return any(map(path.matches, settings.input.exclude))
 
-    found, doubts = count_views(spark, write, plan, settings)
-    found += [
-        Account(source, Reason.COPY if layout else Reason.NO_DATA, file.lines)
-        for source, file, layout in plan.to_note
-    ]
-    result = Ingested(found, _notes(plan), _doubts(plan) + doubts)
-    if Reason.VIEW not in result.lines:
-        raise InputError(_nothing_left(result))
-    accounts.store(write, plan, found)
+
+def note_only(write: Transaction, plan: Plan) -> None:
+    """With nothing to read, a file that the workspace has not heard of still gets its row."""
+    if plan.to_note:
+        accounts.store(write, plan, _unread(plan), [])
+
+
+def carry_out(spark: SparkSession, write: Transaction, plan: Plan, settings: Settings) -> Ingested:
+    with reading.events(spark, plan.to_read, write.scratch, settings) as events:
+        result = assess(events, plan, settings)
+        if cause := refusal(result, plan, settings):
+            raise InputError(cause)
+        if Reason.VIEW in result.lines:
+            storing.add_views(write, events, plan, settings)
+    accounts.store(write, plan, result.accounts, rejects.sample(result.accounts, settings.users))
     write.manifest = write.manifest.changed(
         timezone=settings.input.timezone, pseudonymize=settings.users.pseudonymize
     )
     return result
 
 
-def _name(first: object, count: int) -> str:
-    return f"{first} has" if count == 1 else f"its {count:,} files have"
+def assess(events: DataFrame, plan: Plan, settings: Settings) -> Ingested:
+    """Fills in the days of the plan's sources, and the prefixes of their documents' ids."""
+    result = Ingested(reading.accounts(events, plan.to_read) + _unread(plan), _notes(plan))
+    views = reading.views(events)
+    texts = {
+        at: source for at, (source, _, layout) in enumerate(plan.to_read) if "text" in layouts.roles(layout)
+    }
+    if texts and not settings.input.columns.user:
+        result.doubts += documents.give_prefixes(views, texts, plan.sources)
+    result.doubts += doubts.find(views, plan, result, settings)
+    return result
 
 
-def _notes(plan: Plan) -> list[str]:
-    tables = (entry.layout for entry in plan.to_read if isinstance(entry.layout, layouts.Tabular))
-    notes = [f"Tables were read with {columns}." for columns in dict.fromkeys(map(layouts.describe, tables))]
-    if plan.known:
-        notes.append(f"Files ingested before, and not counted again: {plan.known:,}.")
-    if plan.replaced:
-        notes.append(
-            f"Files counted anew, having grown or been read with other settings: {len(plan.replaced):,}."
-        )
-    return notes
+def refusal(result: Ingested, plan: Plan, settings: Settings) -> str | None:
+    """Why nothing may be stored. In a folder that is mostly known, the few new files need have no view."""
+    if cause := rejects.too_many(result, settings.input.max_rejected):
+        return cause
+    if Reason.VIEW in result.lines or (plan.known and not any(source.days for source in plan.replaced)):
+        return None
+    causes = (f"{lines:,} {reason.outcome} ({reason})" for reason, lines in result.lines.most_common())
+    message = f"no view is left in the new input. Its lines: {', '.join(causes)}"
+    if rejected := [account for account in result.accounts if account.reason in REJECTED]:
+        return f"{message}. {rejects.explained(rejected)}"
+    return ". But ".join([message, *result.doubts[:1]])
 
 
-def _doubts(plan: Plan) -> list[str]:
-    """A new file under an old name may be an edit. A rotated log, though, shares one day with the last."""
-    counted = defaultdict(list)
-    for source in plan.sources:
-        if source.counted_in == source.id:
-            counted[source.file].append(source)
+def _unread(plan: Plan) -> list[Account]:
     return [
-        f"{source.file!r} was ingested before with other content for the same days; rows in both count twice"
-        for source, _, layout in plan.to_read
-        if any(
-            len(set(old.days) & set(source.days)) > isinstance(layout, layouts.Log)
-            for old in counted[source.file]
-            if old is not source
+        Account(
+            source,
+            Reason.COPY if layout else Reason.NO_DATA if file.digest else Reason.FILE_LEFT_OUT,
+            file.lines,
         )
+        for source, file, layout in plan.to_note
     ]
 
 
-def _nothing_left(result: Ingested) -> str:
-    causes = ", ".join(
-        f"{lines:,} {reason.outcome} ({reason})" for reason, lines in result.lines.most_common()
-    )
-    message = f"no view is left in the new input. Its lines: {causes}"
-    if failed := [account for account in result.accounts if account.example]:
-        worst = max(failed, key=lambda account: account.lines)
-        message += f". For example, in {worst.source.file}: {worst.example!r}"
-        if worst.reason is Reason.NOT_A_LOG_LINE:
-            message += (
-                ". Inputs are common or combined logs, or tables with a time column and either "
-                "a user and a page column or a text column"
-            )
-    return message
+def _notes(plan: Plan) -> list[str]:
+    formats = Counter(layouts.describe(layout) for _, _, layout in plan.to_read if layout)
+    unread = Counter(account.reason for account in _unread(plan))
+    tallies = {
+        "with no data": unread[Reason.NO_DATA],
+        "left out by input.exclude": unread[Reason.FILE_LEFT_OUT],
+        "ingested before, and not counted again": plan.known,
+        "counted anew, having grown or been read with other settings": len(plan.replaced),
+    }
+    return [
+        *(f"Format of {counted(files, 'file')}: {title}." for title, files in formats.most_common()),
+        *(f"Files {what}: {files:,}." for what, files in tallies.items() if files),
+    ]

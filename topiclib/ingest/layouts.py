@@ -9,7 +9,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -20,19 +19,19 @@ from topiclib.errors import InputError
 from topiclib.ingest import columns, scans
 from topiclib.ingest.columns import Positions
 from topiclib.ingest.inputs import InputFile
+from topiclib.ingest.json_values import Keys
+from topiclib.ingest.limits import COLUMNS, JSON_DEPTH
+from topiclib.ingest.locations import Location
+from topiclib.ingest.logs import recognition
+from topiclib.ingest.logs.patterns import COMBINED
+from topiclib.ingest.logs.recognition import Log
 
 SEPARATORS = ",;\t|"
 MAX_TITLE_ROWS = 30
-_LOG_LINE = re.compile(r'\[\d\d?/\w+/\d{4}:[^]\n]*\]\s+"')
 # In the first line, or in the second if the first is cut.
 _JSON_LINE = re.compile(r'\s*+(?:\{|[^\r\n]*+\s++\{\s*+"[^"])')
 # An array, or an object that goes on below its first line.
 _JSON_DOCUMENT = re.compile(r'\s*+(?:\[\s*+[]{["]|\{(?:[^\r\n]*[{[])?[ \t]*+[\r\n]|\{.*,\r?\n\s*+")')
-
-
-@dataclass(frozen=True)
-class Log:
-    newline: str
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,7 @@ class Csv:
 class Jsonl:
     names: tuple[str, ...]  # of the keys that are used
     positions: Positions
+    keys: tuple[Keys, ...]  # behind those names
     newline: str
     utf8: bool
 
@@ -65,23 +65,39 @@ Tabular = Csv | Jsonl | Parquet
 Layout = Log | Tabular
 
 
-def recognise(file: InputFile, options: settings.Input) -> tuple[InputFile, Layout | None]:
+def recognise(file: InputFile, options: settings.Settings) -> tuple[InputFile, Layout | None]:
     """The layout, or None where there is no data. A Parquet file's lines become its rows."""
-    if not file.size or (file.path.suffix == ".crc" and file.sample.startswith(b"crc\0")):
+    if not file.size or (file.path.pure.suffix == ".crc" and file.sample.startswith(b"crc\0")):
         return replace(file, lines=0), None
-    if file.sample.startswith(b"PAR1") or options.format == "parquet":
-        return _parquet(file, options.columns)
+    if file.sample.startswith(b"PAR1") or options.input.format == "parquet":
+        return _parquet(file, options.input.columns)
     sample = file.sample.decode("utf-8-sig", errors="replace")
-    starts_as_json = _JSON_LINE.match(sample) or _JSON_DOCUMENT.match(sample)
-    looks_like_json = starts_as_json and not _LOG_LINE.search(sample)  # a server may print both
+    if options.input.format == "csv":
+        return file, _csv(file, sample, options.input, by_name=True)
+    log, above = recognition.from_start(file, options)
+    if log:  # unless a header stands above it: a table of text may quote log lines
+        start = file.newline.join(sample.split(file.newline)[:above])
+        may_be_table = options.input.format == "auto" and not options.input.log_format
+        may_be_table &= not (log.wrapped or _JSON_LINE.match(sample))
+        return file, (may_be_table and _csv(file, start, options.input, by_name=False)) or log
+    try:
+        table = _table(file, sample, options.input)
+    except InputError:
+        if not (log := recognition.from_requests(file, options)):
+            raise
+        return file, log
+    return file, table or recognition.from_requests(file, options) or Log(COMBINED, file.newline)
+
+
+def _table(file: InputFile, sample: str, options: settings.Input) -> Tabular | None:
+    looks_like_json = _JSON_LINE.match(sample) or _JSON_DOCUMENT.match(sample)
     if options.format == "jsonl" or (options.format == "auto" and looks_like_json):
-        return file, _jsonl(file, sample, options.columns)
-    table = _csv(file, sample, options) if options.format in ("auto", "csv") else None
-    return file, table or Log(file.newline)
+        return _jsonl(file, sample, options.columns)
+    return _csv(file, sample, options, by_name=True) if options.format == "auto" else None
 
 
-def folder_values(path: Path) -> dict[str, str]:
-    pairs = (part.partition("=") for part in path.parent.parts)
+def folder_values(path: Location) -> dict[str, str]:
+    pairs = (part.partition("=") for part in path.pure.parent.parts)
     return {key: unquote(value) for key, equals, value in pairs if equals}
 
 
@@ -103,9 +119,12 @@ def is_token_list(kind: pa.DataType) -> bool:
     return is_list and kind.value_type in (pa.string(), pa.large_string(), pa.string_view())
 
 
-def describe(layout: Tabular) -> str:
+def describe(layout: Layout) -> str:
+    if isinstance(layout, Log):
+        return layout.title
     found = roles(layout)
-    taken = ", ".join(f"{role} from {name!r}" for role, name in found.items())
+    kind = {Csv: "CSV", Jsonl: "JSON Lines", Parquet: "Parquet"}[type(layout)]
+    taken = f"{kind} table, with " + ", ".join(f"{role} from {name!r}" for role, name in found.items())
     if "text" in found:
         return taken if "user" in found else f"{taken}, and one document a row"
     return taken if "count" in found else f"{taken}, and one view a row"
@@ -124,14 +143,21 @@ def _jsonl(file: InputFile, sample: str, asked: settings.Columns) -> Jsonl:
     advice = "write one object on each line, as `jq -c` or pandas' to_json(orient='records', lines=True) does"
     if _JSON_DOCUMENT.match(sample):
         raise InputError(f"{file.path} is a JSON array or pretty-printed JSON, not JSON Lines: {advice}")
-    if not (keys := scans.json_keys(file)):
+    if not (
+        keys := scans.json_keys(
+            file, nested=any("." in name for name in filter(None, asked.model_dump().values()))
+        )
+    ):
+        if sum(map(sample.partition(file.newline)[0].count, "[{")) > JSON_DEPTH:
+            raise InputError(f"{file.path} is broken JSON, or nested past the limit of {JSON_DEPTH} levels")
         raise InputError(f"{file.path} is not JSON Lines, as no line is a JSON object with keys: {advice}")
-    return Jsonl(*_used(file, keys, asked), file.newline, file.utf8)
+    names, positions = _used(file, list(keys), asked)
+    return Jsonl(names, positions, tuple(keys[name] for name in names), file.newline, file.utf8)
 
 
 def _parquet(file: InputFile, asked: settings.Columns) -> tuple[InputFile, Parquet | None]:
     try:
-        with file.path.open("rb") as stream:
+        with file.path.open() as stream:
             metadata = pq.read_metadata(stream)
     except (OSError, pa.ArrowException):
         raise InputError(f"{file.path} is truncated or damaged, or is not a plain Parquet file") from None
@@ -169,10 +195,8 @@ def _stored_type(file: InputFile, metadata: pq.FileMetaData, name: str, role: st
     return kind
 
 
-def _csv(file: InputFile, text: str, options: settings.Input) -> Csv | None:
-    log_line = _LOG_LINE.search(text)
-    if log_line:  # whose query may well read "user,date,url"
-        text = text[: text.rfind(file.newline, 0, log_line.start()) + 1]
+def _csv(file: InputFile, text: str, options: settings.Input, by_name: bool) -> Csv | None:
+    """`by_name` lets a name such as a.csv settle that it is a table, whose columns must then be found."""
     candidates = []
     for separator in SEPARATORS:
         reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
@@ -185,8 +209,11 @@ def _csv(file: InputFile, text: str, options: settings.Input) -> Csv | None:
     if not candidates:
         return None
     (_, likely, *_), separator, headings = max(candidates)
-    if not (likely or options.format == "csv" or {".csv", ".tsv"} & set(map(str.lower, file.path.suffixes))):
+    named = by_name and {".csv", ".tsv"} & set(map(str.lower, file.path.pure.suffixes))
+    if not (likely or named or options.format == "csv"):
         return None
+    if len(headings[-1]) > COLUMNS:
+        raise InputError(f"{file.path} has more than {COLUMNS:,} columns, which is the limit")
     positions = columns.positions(file.path, headings[-1], options.columns)
     last_line = file.unfinished_line.decode(errors="replace")
     if "text" in dict(positions):

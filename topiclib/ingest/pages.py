@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import re
+
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from topiclib import settings
+from topiclib.ingest.limits import NAME_CHARACTERS
+from topiclib.ingest.reasons import Reason
 
 _HOST = r"(?i)^https?://(?:[^/?#@]*@)?([^/?#]*)"
 
@@ -31,8 +35,36 @@ def is_asset(target: Column, options: settings.Views) -> Column:
     )
 
 
+def is_too_long(target: Column) -> Column:
+    """Whether its path is past the limit even if all of it is escapes, which take up to 16 for one."""
+    return F.octet_length(_before_query(target)) > 16 * NAME_CHARACTERS
+
+
+def rules(options: settings.Pages) -> list[tuple[Column, Reason]]:
+    """The user's own choice of hosts and pages, from `host` and `path`."""
+    found = []
+    if options.hosts:
+        hosts = tuple("^" + re.escape(host).replace(r"\*", ".*") + "$" for host in options.hosts)
+        found.append((~matches_any(F.coalesce("host", F.lit("")), hosts), Reason.OTHER_HOST))
+    path = _bounded(F.col("path"))
+    if options.include:
+        found.append((~matches_any(path, options.include), Reason.PAGE_LEFT_OUT))
+    return [*found, (matches_any(path, options.exclude), Reason.PAGE_LEFT_OUT)]
+
+
+def rewritten(path: Column, options: settings.Pages) -> Column:
+    for rule in options.rewrite:
+        pattern, _, replacement = rule.partition(settings.REWRITE_ARROW)
+        # $1 and \1 name a group. Any other $ or \ is itself.
+        replacement = re.sub(
+            r"[$\\](\d)?", lambda sign: f"${sign[1]}" if sign[1] else f"\\{sign[0]}", replacement
+        )
+        path = F.regexp_replace(_bounded(path), pattern, replacement)
+    return path
+
+
 def is_machine_page(path: Column, options: settings.Views) -> Column:
-    return matches_any(path, options.machine_pages)
+    return matches_any(_bounded(path), options.machine_pages)
 
 
 def matches_any(text: Column, patterns: tuple[str, ...]) -> Column:
@@ -40,17 +72,16 @@ def matches_any(text: Column, patterns: tuple[str, ...]) -> Column:
 
 
 def with_page(rows: DataFrame, options: settings.Pages) -> DataFrame:
-    """Adds `path` and `page`, from `target` and the virtual `host`."""
+    """Adds `path` and `page` from `target`, whose own host wins over the virtual `host`."""
     target, decode = F.col("target"), decoded if options.decode else lambda text: text
     path = F.regexp_replace(_before_query(target), f"{_HOST}/?", "/")
     rows = rows.withColumn("path", path).withColumn("path", decode(F.col("path")))
     if options.collapse_slashes:
         rows = rows.withColumn("path", F.regexp_replace("path", "//+", "/"))
 
-    parts = [F.col("path")]
-    if options.keep_host:
-        host = F.coalesce(F.nullif(F.regexp_extract(target, _HOST, 1), F.lit("")), "host")
-        parts.insert(0, F.lower(F.regexp_replace(host, r":\d+$", "")))
+    host = F.coalesce(F.nullif(F.regexp_extract(target, _HOST, 1), F.lit("")), F.nullif("host", F.lit("-")))
+    rows = rows.withColumn("host", F.lower(F.regexp_replace(_bounded(host), r"\.?(?::\d++)?$", "")))
+    parts = [F.col("host")] * options.keep_host + [rewritten(F.col("path"), options)]
     if options.keep_query:
         pairs = F.split(F.regexp_extract(target, r"^[^?#]*\?([^#]*)", 1), "&")
         pairs = F.filter(
@@ -64,9 +95,11 @@ def with_page(rows: DataFrame, options: settings.Pages) -> DataFrame:
 
 
 def decoded(text: Column) -> Column:
-    r"""Undoes %HH and the server's \xHH, \" and \\. A "+" stays."""
+    r"""Undoes %HH and the server's \xHH, \t, \" and \\. A "+" stays."""
     escaped = F.replace(F.replace(text, F.lit("\\\\"), F.lit("%5C")), F.lit('\\"'), F.lit('"'))
-    escaped = F.regexp_replace(escaped, r"\\x(\p{XDigit}{2})", "%$1")
+    for letter, code in (("t", "%09"), ("n", "%0A"), ("r", "%0D")):
+        escaped = F.replace(escaped, F.lit("\\" + letter), F.lit(code))
+    escaped = F.regexp_replace(escaped, r"\\(?:x|u00(?=[0-7]))(\p{XDigit}{2})", "%$1")
     escaped = F.replace(F.regexp_replace(escaped, _STRAY_PERCENT, "$1%25"), F.lit("+"), F.lit("%2B"))
     return F.when(text.contains("%") | text.contains("\\"), F.url_decode(escaped)).otherwise(text)
 
@@ -74,6 +107,11 @@ def decoded(text: Column) -> Column:
 def unescaped(text: Column) -> Column:
     """Undoes the server's escapes alone, in text that is not part of a URL."""
     return F.when(text.contains("\\"), decoded(F.replace(text, F.lit("%"), F.lit("%25")))).otherwise(text)
+
+
+def _bounded(text: Column) -> Column:
+    """Short enough for any pattern. What is cut is still too long for a page."""
+    return F.substring(text, 1, NAME_CHARACTERS + 1)
 
 
 def _before_query(target: Column) -> Column:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import secrets
 from collections import defaultdict
 from collections.abc import Sequence
@@ -36,13 +37,13 @@ def make_plan(
     files: Sequence[tuple[InputFile, Layout | None]], held: list[Source], settings: Settings
 ) -> Plan:
     """A file is read unless its content is already counted. It replaces any source that it starts with."""
-    rules = settings.model_dump_json(include={"input", "views", "robots", "users", "pages", "text"})
-    rules = _digest(rules.encode())[:16]
+    rules = _rules(settings)
     plan = Plan(list(held))
     by_id = {source.id: source for source in held}
     by_digest = {source.digest: source for source in held}
     held_ids, held_names = set(by_id), {(source.file, source.digest) for source in held}
     fresh: list[Entry] = []
+    known: list[Entry] = []
     for file, layout in files:
         source = _source(file, rules)
         same = by_digest.get(file.digest)
@@ -50,7 +51,8 @@ def make_plan(
         if layout and holder and holder.digest == file.digest and holder.rules != rules:
             holder = None  # the settings have changed, so it is read again
         entry = Entry(source, file, layout)
-        plan.known += bool(layout and holder and holder.id in held_ids)
+        if layout and holder and holder.id in held_ids:
+            known.append(Entry(holder, file, layout))
         if layout and not holder:
             fresh.append(entry)
             by_digest[file.digest] = source
@@ -63,21 +65,36 @@ def make_plan(
         plan.sources.append(source)
 
     counted = [source for source in held if source.counted_in == source.id]
-    _absorb_beginnings(fresh, plan.sources)
+    plan.known = len(known)
+    _absorb_beginnings(
+        [entry for entry in known if entry.source.digest == entry.file.digest],
+        [entry.source for entry in fresh],
+    )
+    _absorb_beginnings([entry for entry in fresh if entry.source.counted_in == entry.source.id], plan.sources)
     for entry in fresh:
         (plan.to_read if entry.source.counted_in == entry.source.id else plan.to_note).append(entry)
     plan.replaced = [source for source in counted if source.counted_in != source.id]
     return plan
 
 
-def _absorb_beginnings(fresh: list[Entry], sources: list[Source]) -> None:
-    """Points each source that a fresh file starts with, or equals, to that file."""
+def _rules(settings: Settings) -> str:
+    """A digest of the settings that decide a file's counts. Defaults stay out, so that more can be added."""
+    groups = settings.model_dump(
+        include={"input", "views", "robots", "users", "pages", "text"},
+        exclude={"input": {"exclude", "max_rejected"}},
+        exclude_defaults=True,
+    )
+    return _digest(json.dumps({name: group for name, group in groups.items() if group}).encode())[:16]
+
+
+def _absorb_beginnings(files: list[Entry], sources: list[Source]) -> None:
+    """Points each source that one of these files starts with, or equals, to that file."""
     by_head: dict[int, dict[str, list[Source]]] = defaultdict(lambda: defaultdict(list))
     for source in sources:
         if source.size and source.counted_in == source.id:
             by_head[min(source.size, HEAD_BYTES)][source.head].append(source)
     moved = {}
-    for new, file, layout in sorted(fresh, key=lambda entry: -entry.file.size):
+    for new, file, layout in sorted(files, key=lambda entry: -entry.file.size):
         if new.id in moved:
             continue
         for length, heads in by_head.items():

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from enum import StrEnum
 
+from topiclib.ingest.limits import JSON_DEPTH, LOG_LINE_BYTES, NAME_CHARACTERS
+
 
 class Reason(StrEnum):
     VIEW = "view"
@@ -13,21 +15,32 @@ class Reason(StrEnum):
     STATUS = "status"
     ASSET = "static asset"
     MACHINE_PAGE = "machine page"
-    ROBOT = "robot"
+    OTHER_HOST = "other or unknown host"
+    PAGE_LEFT_OUT = "page left out by the settings"
+    LISTED_ROBOT = "robot on the list"
+    ROBOT_SIGNS = "robot by the signs in its agent"
+    EXTINCT_BROWSER = "robot that poses as an extinct browser"
+    NAMED_ROBOT = "robot named in the settings"
     ROBOTS_TXT = "robot that fetched robots.txt"
     CHANGING_AGENTS = "robot that keeps changing its agent"
+    TOO_MANY_VIEWS = "robot with too many views in a day"
     NO_USER = "no user"
     NO_WORDS = "no word left"
     ZERO_COUNT = "count of zero"
     EMPTY_LINE = "empty line"
     BETWEEN_ROWS = "empty line or line break in a field"
     HEADER = "header or title"
+    MESSAGE = "server message"
+    FILE_LEFT_OUT = "file left out by the settings"
     COPY = "copy of another file"
     NO_DATA = "no data in the file"
 
     # Rejected: not understood.
     NOT_A_LOG_LINE = "not a log line"
     NOT_JSON = "not one JSON object"
+    TOO_DEEP = f"JSON nested past the limit of {JSON_DEPTH} levels"
+    LONG_LINE = f"log line past the limit of {LOG_LINE_BYTES >> 20} MiB"
+    LONG_NAME = f"page or user past the limit of {NAME_CHARACTERS} characters"
     NESTED = "a list or an object in place of a value"
     BAD_TIME = "unreadable time"
     BAD_TARGET = "unreadable target"
@@ -50,6 +63,9 @@ class Reason(StrEnum):
 REJECTED = {
     Reason.NOT_A_LOG_LINE,
     Reason.NOT_JSON,
+    Reason.TOO_DEEP,
+    Reason.LONG_LINE,
+    Reason.LONG_NAME,
     Reason.NESTED,
     Reason.BAD_TIME,
     Reason.BAD_TARGET,

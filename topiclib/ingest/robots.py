@@ -11,9 +11,11 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from topiclib import settings
+from topiclib.ingest.addresses import PRIVATE
 from topiclib.ingest.pages import matches_any
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.rows import first_reason
+from topiclib.ingest.users import BY_ADDRESS, BY_NAME
 
 # What robots that are not on the list have in common: they say so, give an address, or are a bare library.
 _SIGNS = (
@@ -32,63 +34,79 @@ ROBOTS_TXT = "/robots.txt"
 FEW_AGENTS = 3  # up to here an address is one client, and not a shared one
 MANY_AGENTS = 8
 
-# A phone's make and model, which can read like a robot's name: CUBOT, ViewSonic.
-_DEVICE = r"(Android[ \d.]*;)(?![^)]*(?:compatible|http))[^)]*"
+# A phone's make and model can read like a robot's name: CUBOT, ViewSonic. Apps repeat them in their own way.
+_DEVICE = r"(Android[ \d.]*+[;(])(?![^)]*(?:compatible|http))[^)]*+|\bFB(?:MF|BD|DV)/[^;\]]*+|(?i:\bcubot)"
 
 
 def with_robot_reason(requests: DataFrame, options: settings.Robots) -> DataFrame:
-    """Gives robots' requests a reason. The patterns run once per distinct agent."""
-    agent = F.col("agent")
-    agents = (
-        requests.select(agent)
-        .distinct()
-        .select(
-            agent,
-            is_robot(agent, options).alias("listed"),
-            (F.lit(options.by_agent) & agent.rlike(_EXTINCT)).alias("extinct"),
-            matches_any(agent, options.allowed_agents).alias("allowed"),
-        )
-    )
-    marked = requests.join(agents, "agent", "left")
-    rules = [(F.col("listed") | (F.col("extinct") & (F.year("day") >= _EXTINCT_BY)), Reason.ROBOT)]
+    """Gives the requests of a log's robots a reason."""
+    marked = with_agent_reason(requests, options)
     if options.by_behaviour:
-        marked = marked.join(_suspects(requests), ["source", "day", "user"], "left")
-        fetcher = F.xxhash64(agent).isin(F.col("first_fetcher"), F.col("last_fetcher"))
-        rules += [
-            (fetcher | F.col("crawling"), Reason.ROBOTS_TXT),
-            (F.col("changing"), Reason.CHANGING_AGENTS),
-        ]
-    reason = first_reason(*((~F.col("allowed") & holds, why) for holds, why in rules), after=F.col("reason"))
-    return marked.withColumn("reason", reason).select(*requests.columns)
+        marked = marked.join(_suspects(requests, options), ["source", "day", "address"], "left")
+        fetcher = F.xxhash64("agent").isin(F.col("first_fetcher"), F.col("last_fetcher"))
+        judged = ~F.col("allowed") & (F.col("known_by") == BY_ADDRESS)
+        reason = first_reason(
+            (judged & (fetcher | F.col("crawling")), Reason.ROBOTS_TXT),
+            (judged & F.col("changing"), Reason.CHANGING_AGENTS),
+            (judged & F.col("tireless"), Reason.TOO_MANY_VIEWS),
+            after=F.col("reason"),
+        )
+        marked = marked.withColumn("reason", reason)
+    return marked.select(*requests.columns)
 
 
-def is_robot(agent: Column, options: settings.Robots) -> Column:
-    patterns = (*_SIGNS, _listed()) if options.by_agent else ()
-    return matches_any(F.regexp_replace(agent, _DEVICE, "$1"), patterns) | matches_any(
-        agent, options.extra_agents
+def with_agent_reason(rows: DataFrame, options: settings.Robots) -> DataFrame:
+    """Gives robots a reason, and says who is `allowed`. The patterns run once per distinct agent."""
+    agent, allowed = F.col("agent"), F.coalesce("allowed", F.lit(False))
+    agents = rows.select(agent).distinct()
+    agents = agents.select(
+        agent,
+        robot_reason(agent, options).alias("robot"),
+        (F.lit(options.by_agent) & agent.rlike(_EXTINCT)).alias("extinct"),
+        matches_any(agent, options.allowed_agents).alias("allowed"),
     )
+    extinct = F.col("extinct") & (F.year("day") >= _EXTINCT_BY)
+    robot = first_reason((extinct, Reason.EXTINCT_BROWSER), after=F.col("robot"))
+    marked = rows.join(agents, "agent", "left")
+    return marked.withColumns({"reason": F.coalesce("reason", F.when(~allowed, robot)), "allowed": allowed})
 
 
-def _suspects(requests: DataFrame) -> DataFrame:
+def robot_reason(agent: Column, options: settings.Robots) -> Column:
+    rules = [(matches_any(agent, options.extra_agents), Reason.NAMED_ROBOT)]
+    if options.by_agent:
+        software = F.regexp_replace(agent, _DEVICE, "$1")
+        rules += [
+            (software.rlike(_listed()), Reason.LISTED_ROBOT),
+            (matches_any(software, _SIGNS), Reason.ROBOT_SIGNS),
+        ]
+    return first_reason(*rules)
+
+
+def _suspects(requests: DataFrame, options: settings.Robots) -> DataFrame:
     """Addresses that behaved as robots do. Judged per file and day, so that no other file can change it."""
     fetcher = F.when(F.col("target") == ROBOTS_TXT, F.xxhash64("agent"))
+    is_view = F.coalesce("reason", "later_reason").isNull() & (F.col("known_by") == BY_ADDRESS)
     days = (
-        requests.where("is_address")
-        .groupBy("source", "day", "user")
+        requests.where(F.col("known_by") != BY_NAME)
+        .groupBy("source", "day", "address")
         .agg(
             F.min(fetcher).alias("first_fetcher"),
             F.max(fetcher).alias("last_fetcher"),
             (F.count_if(F.col("reason") == Reason.ASSET.value) == 0).alias("no_assets"),
             _roughly_distinct("agent").alias("agents"),
             _roughly_distinct("target").alias("targets"),
+            F.sum(F.when(is_view, F.col("count"))).alias("views"),
         )
     )
     fetched, agents, no_assets = F.col("first_fetcher").isNotNull(), F.col("agents"), F.col("no_assets")
     changing = no_assets & (agents >= MANY_AGENTS) & (agents >= 2 * F.col("targets"))
-    return days.where(fetched | changing).select(
-        *("source", "day", "user", "first_fetcher", "last_fetcher"),
+    shared = (agents >= MANY_AGENTS) | F.col("address").rlike(PRIVATE)
+    tireless = (F.col("views") > options.max_daily_views) & ~shared
+    return days.where(fetched | changing | tireless).select(
+        *("source", "day", "address", "first_fetcher", "last_fetcher"),
         (fetched & no_assets & (agents <= FEW_AGENTS)).alias("crawling"),
         changing.alias("changing"),
+        tireless.alias("tireless"),
     )
 
 

@@ -3,21 +3,44 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import reduce
+from typing import NamedTuple
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from topiclib.ingest.reasons import REFUSED, REJECTED, Reason
+from topiclib.settings import Settings
 
-EXAMPLE_CHARACTERS = 160
+EXAMPLE_CHARACTERS = 300
+PLACE = ("split", "serial")  # sorts a file's rows as they stand in it
 
-Cache = Callable[[DataFrame], DataFrame]  # keeps a frame until the ingest ends
+
+@dataclass(frozen=True)
+class Reading:
+    spark: SparkSession
+    settings: Settings
+    cache: Callable[[DataFrame], DataFrame]  # keeps a frame until the ingest ends
+    shows_all: bool = False  # whether every line is an example, which only a sample can afford
+
+    def example(self, text: Column) -> Column:
+        """For a line that was not understood, something to show the user."""
+        failed = F.col("reason").isin([reason.value for reason in REJECTED | REFUSED])
+        return F.when(failed | self.shows_all, F.make_valid_utf8(F.substring(text, 1, EXAMPLE_CHARACTERS)))
 
 
-def source_number() -> Column:
-    """Spark reads links named by each file's position among the inputs."""
-    return F.substring_index("_metadata.file_name", ".", 1).cast("int").alias("source")
+class Files(NamedTuple):
+    """Inputs of one layout, as Spark is to read them."""
+
+    paths: list[str]
+    number: Column  # of a row's file among the inputs
+
+    def origin(self) -> list[Column]:
+        place = (F.col("_metadata.file_block_start"), F.monotonically_increasing_id())
+        return [
+            value.alias(name) for value, name in zip((self.number, *place), ("source", *PLACE), strict=True)
+        ]
 
 
 def first_reason(*rules: tuple[Column, Reason], after: Column | None = None) -> Column:
@@ -26,12 +49,6 @@ def first_reason(*rules: tuple[Column, Reason], after: Column | None = None) -> 
     for condition, why in rules:
         reason = reason.when(condition, why.value)
     return reason
-
-
-def example(text: Column) -> Column:
-    """For a line that was not understood, something to show the user."""
-    failed = F.col("reason").isin([reason.value for reason in REJECTED | REFUSED])
-    return F.when(failed, F.make_valid_utf8(F.substring(text, 1, EXAMPLE_CHARACTERS)))
 
 
 def union(frames: list[DataFrame]) -> DataFrame:
@@ -46,7 +63,7 @@ def result(rows: DataFrame) -> DataFrame:
         F.coalesce("reason", F.lit(Reason.VIEW.value)).alias("reason"),
         *(
             F.when(view, F.col(name)).alias(name)
-            for name in ("day", "user", "is_address", "page", "title", "label", "count")
+            for name in ("day", "user", "known_by", "page", "title", "label", "count")
         ),
         "lines",
         "example",

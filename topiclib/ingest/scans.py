@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-import json
 import re
-from contextlib import suppress
 
 from topiclib.errors import InputError
+from topiclib.ingest import json_values
 from topiclib.ingest.inputs import InputFile
+from topiclib.ingest.json_values import Keys
+from topiclib.ingest.limits import COLUMNS
 
 
-def json_keys(file: InputFile) -> list[str]:
-    """The top-level keys of all lines. Any of them may first appear in the last line."""
-    keys: dict[str, object] = {}
+def json_keys(file: InputFile, nested: bool) -> dict[str, Keys]:
+    """The keys of all lines, by their dotted names. Any of them may first appear in the last line."""
+    top: dict[str, object] = {}
+    inner: dict[Keys, object] = {}
     for line in file.text_lines():
-        with suppress(ValueError, RecursionError):  # the reader accounts for broken lines
-            if isinstance(row := json.loads(line), dict):
-                keys.update(row)
-    return list(keys)
+        top.update(row := json_values.load(line))
+        if nested:
+            inner.update(json_values.leaves(row))
+        if max(len(top), len(inner)) > COLUMNS:
+            raise InputError(f"{file.path} has more than {COLUMNS:,} different keys, which is the limit")
+    return {".".join(keys): keys for keys in inner} | {key: (key,) for key in top}
 
 
 def check_quotes(file: InputFile, separator: str, width: int) -> None:

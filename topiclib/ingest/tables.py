@@ -2,45 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from topiclib.errors import InputError
-from topiclib.ingest import cells, documents, pages, rows, times, users, words
+from topiclib import settings
+from topiclib.ingest import cells, documents, pages, robots, rows, times, users, views, words
 from topiclib.ingest.inputs import InputFile
 from topiclib.ingest.layouts import Tabular, has_periods, roles
+from topiclib.ingest.limits import FIELD_CHARACTERS, NAME_CHARACTERS, VALUE_CHARACTERS
 from topiclib.ingest.reasons import Reason
-from topiclib.ingest.rows import Cache
-from topiclib.settings import Settings
+from topiclib.ingest.rows import Files, Reading
 
 
 def read(
-    spark: SparkSession,
-    folders: Mapping[str, Tabular],
-    files: Mapping[int, InputFile],
-    settings: Settings,
-    cache: Cache,
+    reading: Reading, tables: Sequence[tuple[Files, Tabular]], inputs: Mapping[int, InputFile]
 ) -> list[DataFrame]:
-    """Each folder holds tables of one layout. `files` has the input behind each source number."""
+    """`inputs` has the file behind each source number."""
+    options = reading.settings
     events: list[DataFrame] = []
     texts: list[DataFrame] = []
-    for folder, layout in folders.items():
-        table = _completed(cells.read(spark, folder, layout, files))
+    for files, layout in tables:
+        table = _completed(cells.read(reading.spark, files, layout, inputs))
         if has_periods(layout):
             table = table.withColumn("time", times.first_day(F.col("time")))
         (texts if "text" in roles(layout) else events).append(table)
     found = []
     if events:
-        table = _checked(rows.union(events), (F.col("page") == "", Reason.NO_PAGE), files, settings)
-        found.append(_with_path_rules(table, settings) if settings.pages.rules_for_tables else table)
+        table = _checked(reading, rows.union(events), (F.col("page") == "", Reason.NO_PAGE), inputs)
+        if any("agent" in roles(layout) for _, layout in tables):
+            table = reading.cache(table.withColumn("agent", F.substring("agent", 1, FIELD_CHARACTERS)))
+            table = robots.with_agent_reason(table, options.robots)
+        found.append(_with_asked_rules(table, options))
     if texts:
         table = rows.union(texts)
-        if not settings.input.columns.user:
-            table = documents.with_row_numbers(cache(table))
-        table = words.with_words(table, settings.text)
-        table = _checked(table, (F.size("words") == 0, Reason.NO_WORDS), files, settings)
+        if not options.input.columns.user:
+            table = documents.with_row_numbers(reading.cache(table))
+        table = words.with_words(table, options.text)
+        table = _checked(reading, table, (F.size("words") == 0, Reason.NO_WORDS), inputs)
         found.append(documents.word_by_word(table))
     return [rows.result(table) for table in found]
 
@@ -48,8 +48,8 @@ def read(
 def _completed(table: DataFrame) -> DataFrame:
     defaults = {
         **dict.fromkeys(("user", "page", "text", "title", "label"), F.lit("")),
+        **dict.fromkeys(("line", "method", "status", "agent", "host"), F.lit(None).cast("string")),
         "count": F.lit("1"),
-        "line": F.lit(None).cast("string"),
         "tokens": F.lit(None).cast("array<string>"),
     }
     return table.withColumns({name: value for name, value in defaults.items() if name not in table.columns})
@@ -74,26 +74,26 @@ def _day_first(table: DataFrame, order: str, files: Mapping[int, InputFile]) -> 
     )
     for file in evidence:
         if file.day_first == file.month_first:
-            raise InputError(
-                f"{files[file.source].path}: in dates such as {file.example!r}, day and month could be "
-                "swapped; set input.date_order to day-first or month-first"
-            )
+            raise times.AmbiguousDates(files[file.source].path, file.example[:VALUE_CHARACTERS])
     return F.col("source").isin([file.source for file in evidence if file.day_first])
 
 
 def _checked(
-    table: DataFrame, empty: tuple[Column, Reason], files: Mapping[int, InputFile], settings: Settings
+    reading: Reading, table: DataFrame, empty: tuple[Column, Reason], files: Mapping[int, InputFile]
 ) -> DataFrame:
     """Reads the time and the count, and gives a reason to each row that is no view."""
-    day_first = _day_first(table, settings.input.date_order, files)
-    table = times.with_day(table, day_first, settings.input.timezone)
-    written = F.regexp_replace("count", r"(?<=\d)[ '\u00a0\u202f\u2019](?=\d{3}\b)", "")
+    options = reading.settings
+    day_first = _day_first(table, options.input.date_order, files)
+    table = times.with_day(table, day_first, options.input.timezone)
+    written = F.when(F.octet_length("count") <= VALUE_CHARACTERS, F.col("count"))
+    written = F.regexp_replace(written, r"(?<=\d)[ '\u00a0\u202f\u2019](?=\d{3}\b)", "")
     number = F.replace(written, F.lit(","), F.lit(".")).try_cast("decimal(20,8)")
     reason = rows.first_reason(
         (F.col("day").isNull(), Reason.BAD_TIME),
         (F.col("user") == "", Reason.NO_USER),
         empty,
-        (written.rlike(r"^[1-9]\d{0,2}(?:[.,]\d{3})+$"), Reason.AMBIGUOUS_COUNT),
+        (F.greatest(F.length("user"), F.length("page")) > NAME_CHARACTERS, Reason.LONG_NAME),
+        (written.rlike(r"^[1-9]\d{0,2}(?:[.,]\d{3})++$"), Reason.AMBIGUOUS_COUNT),
         (number.isNull() | (number < 0) | (number % 1 != 0), Reason.BAD_COUNT),
         (number == 0, Reason.ZERO_COUNT),
         after=F.col("reason"),
@@ -101,20 +101,26 @@ def _checked(
     shown = F.concat_ws(" | ", "time", "user", F.concat("page", "text"), "count")
     table = table.withColumn("reason", reason).withColumns(
         {
-            "example": rows.example(F.coalesce("line", shown)),
+            "example": reading.example(F.coalesce("line", shown)),
             "count": number.cast("long"),
             "lines": F.lit(1).cast("long"),
-            "is_address": F.lit(False),
+            "known_by": F.lit(users.BY_NAME),
         }
     )
-    return table if settings.users.pseudonymize == "none" else users.with_addresses_marked(table)
+    return table if options.users.pseudonymize == "none" else users.with_addresses_marked(table)
 
 
-def _with_path_rules(events: DataFrame, settings: Settings) -> DataFrame:
-    events = pages.with_page(events.withColumns({"target": F.col("page"), "host": F.lit("")}), settings.pages)
-    reason = rows.first_reason(
-        (pages.is_asset(F.col("path"), settings.views), Reason.ASSET),
-        (pages.is_machine_page(F.col("path"), settings.views), Reason.MACHINE_PAGE),
-        after=F.col("reason"),
-    )
-    return events.withColumn("reason", reason)
+def _with_asked_rules(events: DataFrame, options: settings.Settings) -> DataFrame:
+    """The rules of logs, as far as a column or a setting asks for them."""
+    path, rules = F.col("path"), views.rules(F.col("method"), F.col("status"), options.views)
+    if options.pages.rules_for_tables:
+        events = pages.with_page(events.withColumn("target", F.col("page")), options.pages)
+        rules += [
+            (pages.is_asset(path, options.views), Reason.ASSET),
+            (pages.is_machine_page(path, options.views), Reason.MACHINE_PAGE),
+        ]
+    else:
+        page = pages.rewritten(F.col("page"), options.pages)
+        events = events.withColumns({"path": F.col("page"), "page": page, "host": F.lower("host")})
+    rules += [*pages.rules(options.pages), (F.col("page") == "", Reason.NO_PAGE)]
+    return events.withColumn("reason", rows.first_reason(*rules, after=F.col("reason")))

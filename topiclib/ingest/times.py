@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+
+from topiclib.errors import InputError
+from topiclib.ingest.limits import VALUE_CHARACTERS
 
 _MONTHS = ",jan,feb,mar,apr,may,jun,jul,aug,sep,oct,nov,dec"
 _CLOCK = (
@@ -17,6 +22,28 @@ _COMPACT = (
     r"^(20\d\d|19\d\d(?=\d{4}T))(0[1-9]|1[0-2])([0-3]\d)T?([0-2]\d)(?:([0-5]\d)(?:\d\d(?:\.\d+)?)?)?(?!\d)"
 )
 NUMERIC_DATE = r"^(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4}|\d\d)\b"  # where day and month could be swapped
+PIECES = ("year", "month", "day", "hour", "minute", "offset")
+
+
+class AmbiguousDates(InputError):
+    def __init__(self, file: object, example: str) -> None:
+        super().__init__(
+            f"{file}: in dates such as {example!r}, day and month could be swapped; "
+            "set input.date_order to day-first or month-first"
+        )
+
+
+def logged_day(pieces: Mapping[str, Column], zone: str) -> Column:
+    """From the pieces of a time that a log's format has told apart."""
+    year = F.concat(F.lit("20"), pieces["shortYear"]) if "shortYear" in pieces else pieces.get("year")
+    if year is None or not {"month", "day"} <= pieces.keys():
+        return _epoch_day(F.substring(pieces["epoch"], 1, VALUE_CHARACTERS), zone)
+    hour, minute = (pieces.get(name, F.lit("0")).try_cast("int") for name in ("hour", "minute"))
+    if "half" in pieces:
+        hour = hour % 12 + F.when(F.upper(pieces["half"]) == "P", 12).otherwise(0)
+    offset = pieces.get("offset", pieces.get("zone", F.lit(""))) if "hour" in pieces else F.lit("")
+    offset = F.when(offset.isin("Z", "UTC", "GMT"), "0").otherwise(F.replace(offset, F.lit(":"), F.lit("")))
+    return local_day(calendar_date(year, pieces["month"], pieces["day"]), hour, minute, offset, zone)
 
 
 def calendar_date(year: Column, month: Column, day: Column) -> Column:
@@ -51,8 +78,9 @@ def first_day(time: Column) -> Column:
 def with_day(rows: DataFrame, day_first: Column, zone: str) -> DataFrame:
     """Adds `day` from the text in `time`, or null. `day_first` decides dates such as 01/02/2025."""
     time = F.col("spelt_out")
+    short = F.when(F.octet_length("time") <= VALUE_CHARACTERS, F.translate("time", "\n", " "))
     spelt_out = F.regexp_replace(
-        F.regexp_replace("time", _COMPACT, "$1-$2-$3 $4:$5"), r"(?<= \d\d):(?!\d)", ":00"
+        F.regexp_replace(short, _COMPACT, "$1-$2-$3 $4:$5"), r"(?<= \d\d):(?!\d)", ":00"
     )
     rows = rows.withColumn("spelt_out", spelt_out)
     fields = F.split(F.regexp_replace(time, _CLOCK, "$1\n$2\n$3\n$4\n$5"), "\n")

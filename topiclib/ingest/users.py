@@ -1,87 +1,92 @@
-"""Who a view belongs to: client addresses in canonical form, and their pseudonyms."""
+"""Who a view belongs to, and their pseudonym."""
 
 from __future__ import annotations
+
+import re
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from topiclib import settings
+from topiclib.ingest import addresses
+from topiclib.ingest.addresses import ADDRESS, PRIVATE, with_canonical
+from topiclib.ingest.limits import FIELD_CHARACTERS
 
 PSEUDONYM_DIGITS = 16  # 64 bits: among a hundred million users, two share one with probability 0.0003
 
-_IPV4 = r"\d{1,3}(?:\.\d{1,3}){3}"
-_ADDRESS = rf"^(?:{_IPV4}|(?=.*::|(?:.*?:){{7}})[0-9a-f:]++)$"
-_PRIVATE = (
-    rf"^(?={_IPV4}$)(?:10|127|192\.168|172\.(?:1[6-9]|2\d|3[01]))\."
-    rf"|^f[cd][0-9a-f]{{2}}:|^(?:::1|localhost|unix:)$"
-)
+# The values of `known_by`. By default, only names are stored as they are.
+BY_ADDRESS, BY_ID, BY_NAME = "address", "id", "name"
+
+_NOTHING = ("", "-", '""')
+
+
+def with_id(requests: DataFrame, options: settings.Users) -> DataFrame:
+    """Fills in `id` from `cookies`, and leaves it null where there is none."""
+    found = [F.col("id")]
+    if options.cookie:
+        pair = rf'(?:^|[\s;"]){re.escape(options.cookie)}=(?:\\x22|\\?")?+([^\s;"\\]*+)'
+        found.append(F.regexp_extract("cookies", pair, 1))
+    return requests.withColumn("id", F.coalesce(*(F.when(~value.isin(*_NOTHING), value) for value in found)))
 
 
 def with_user(rows: DataFrame, options: settings.Users) -> DataFrame:
-    """Adds `user` and `is_address`, from `name`, `client` and `forwarded`."""
+    """Adds `address`, `user` and `known_by`, from `id`, `name`, `client`, `forwarded` and `agent`."""
+    if options.trusted_proxies:
+        rows = rows.withColumns({"client": _last_untrusted(options), "forwarded": F.lit(None).cast("string")})
+    rows = rows.withColumns(
+        {name: F.trim(F.substring_index(name, ",", 1)) for name in ("client", "forwarded")}
+    )
     rows = with_canonical(with_canonical(rows, "client", "peer"), "forwarded", "origin")
-    trusted = {"private": F.col("peer").rlike(_PRIVATE), "always": F.lit(True), "never": F.lit(False)}
-    forwarded = trusted[options.forwarded] & F.col("origin").rlike(_ADDRESS)
+    trusted = {"private": F.col("peer").rlike(PRIVATE), "always": F.lit(True), "never": F.lit(False)}
+    forwarded = trusted[options.forwarded] & F.col("origin").rlike(ADDRESS)
     origin, peer = ("origin", "peer") if options.canonical_address else ("forwarded", "client")
-    address = F.when(forwarded, F.col(origin)).otherwise(F.col(peer))
-    named = F.lit(options.use_name) & ~F.col("name").isin("-", '""', "")
-    return rows.withColumns({"user": F.when(named, F.col("name")).otherwise(address), "is_address": ~named})
+    rows = rows.withColumn("address", F.when(forwarded, F.col(origin)).otherwise(F.col(peer)))
 
-
-def with_canonical(rows: DataFrame, source: str, target: str) -> DataFrame:
-    """Adds an address without its port or zone, and for IPv6 as RFC 5952 writes it.
-
-    Each step is a column of its own, because the next reads it several times.
-    """
-    text, groups = F.col(target), F.col("groups")
-    bare = F.regexp_replace(F.lower(source), r"^\[(.*)\](?::\d+)?$|^([^:]+|::ffff:\d+\.[\d.]+):\d+$", "$1$2")
-    rows = rows.withColumn(target, F.substring_index(bare, "%", 1))
-
-    quads = F.split(F.substring_index(text, ":", -1), r"\.")
-    halves = [
-        F.hex(F.get(quads, i).try_cast("int") * 256 + F.get(quads, i + 1).try_cast("int")) for i in (0, 2)
-    ]
-    in_hex = F.concat(F.regexp_replace(text, "[^:]*$", ""), F.lower(F.concat_ws(":", *halves)))
-    rows = rows.withColumn(
-        "groups", F.when(text.contains(":"), F.when(text.rlike(f":{_IPV4}$"), in_hex).otherwise(text))
+    address, name, has_id = F.col("address"), F.col("name"), F.col("id").isNotNull()
+    address = F.when(~address.isin("unknown", *_NOTHING), address)
+    if options.with_agent:
+        address = F.concat(address, F.lit(" "), F.substring(F.md5(F.coalesce("agent", F.lit(""))), 1, 8))
+    named = F.lit(options.use_name) & ~name.isin(*_NOTHING)
+    known_by = F.when(has_id | (named & F.lower(name).rlike(ADDRESS)), BY_ID).when(named, BY_NAME)
+    return rows.withColumns(
+        {"user": F.coalesce("id", F.when(named, name), address), "known_by": known_by.otherwise(BY_ADDRESS)}
     )
 
-    # All eight groups, between colons and without leading zeros.
-    zeros = F.concat(F.lit(":"), F.repeat(F.lit("0:"), 8 - F.regexp_count(groups, F.lit("[^:]+"))))
-    expanded = F.concat(F.lit(":"), F.btrim(F.replace(groups, F.lit("::"), zeros), F.lit(":")), F.lit(":"))
-    rows = rows.withColumn("groups", F.regexp_replace(expanded, ":0+(?=[^:])", ":"))
 
-    numbers = [F.conv(F.get(F.split(groups, ":"), index), 16, 10).cast("int") for index in (7, 8)]
-    mapped = F.concat_ws(
-        ".", *(part.cast("int") for number in numbers for part in (number / 256, number % 256))
-    )
-    shortened = F.coalesce(*(_without_run(groups, length) for length in range(8, 1, -1)), groups)
-    canonical = (
-        F.when(groups.isNull() | ~groups.rlike("^:(?:[0-9a-f]{1,4}:){8}$"), text)
-        .when(groups.startswith(":0:0:0:0:0:ffff:"), mapped)
-        .otherwise(F.regexp_replace(shortened, "^:(?!:)|(?<!:):$", ""))
-    )
-    return rows.withColumn(target, canonical).drop("groups")
-
-
-def _without_run(groups: Column, length: int) -> Column:
-    run = ":" + "0:" * length
-    return F.when(groups.contains(run), F.overlay(groups, F.lit("::"), F.instr(groups, run), len(run)))
+def _last_untrusted(options: settings.Users) -> Column:
+    """Each proxy adds its peer to the forwarded list, so only the list's end cannot be forged."""
+    listed = F.col("forwarded") if options.forwarded != "never" else F.lit(None)
+    hops = F.split(F.right(F.concat_ws(",", listed, "client"), F.lit(FIELD_CHARACTERS)), r"\s*+,\s*+")
+    hops = F.transform(hops, addresses.bare)
+    hops = F.transform(hops, lambda hop: F.struct(hop.alias("text"), addresses.digits(hop).alias("digits")))
+    hops = F.filter(hops, lambda hop: hop["digits"].isNotNull())
+    if options.forwarded == "always":
+        hops = F.slice(hops, 1, F.greatest(F.size(hops) - 1, F.lit(1)))
+    networks = (*options.trusted_proxies, *addresses.PRIVATE_NETWORKS)
+    untrusted = F.filter(hops, lambda hop: ~addresses.is_within(hop["digits"], networks))
+    found = F.coalesce(F.try_element_at(untrusted, F.lit(-1)), F.get(hops, 0))["text"]
+    # A peer that is logged by its host's name is no trusted proxy, unless every peer is.
+    peer = addresses.bare(F.trim(F.substring_index("client", ",", -1)))
+    is_host = addresses.digits(peer).isNull() & ~peer.rlike(PRIVATE) & F.lit(options.forwarded != "always")
+    return F.coalesce(F.when(~is_host, found), "client")
 
 
 def with_addresses_marked(rows: DataFrame) -> DataFrame:
     """For a table: a user that is an address gets the pseudonym that it would get in a log."""
-    rows = with_canonical(rows, "user", "peer").withColumn("is_address", F.col("peer").rlike(_ADDRESS))
-    return rows.withColumn("user", F.when(F.col("is_address"), F.col("peer")).otherwise(F.col("user")))
+    rows, is_address = with_canonical(rows, "user", "peer"), F.col("peer").rlike(ADDRESS)
+    rows = rows.withColumn("known_by", F.when(is_address, BY_ADDRESS).otherwise(BY_NAME))
+    return rows.withColumn(
+        "user", F.when(F.col("known_by") == BY_NAME, F.col("user")).otherwise(F.col("peer"))
+    )
 
 
 def pseudonymized(rows: DataFrame, everyone: bool, key: bytes) -> DataFrame:
-    """Replaces addresses, or every user, by a keyed hash."""
+    """Replaces addresses and ids, or every user, by a keyed hash."""
     # As a literal, the key would show in query plans, and so in Spark's UI and event logs.
     secret = rows.sparkSession.createDataFrame(pa.table({"key": [key]}))
     digest = F.lower(F.hex(F.hmac("key", F.col("user").cast("binary"))))
     pseudonym = F.concat(F.lit("u-"), F.substring(digest, 1, PSEUDONYM_DIGITS))
-    hidden = F.col("is_address") | F.lit(everyone)
+    hidden = (F.col("known_by") != BY_NAME) | F.lit(everyone)
     rows = rows.crossJoin(F.broadcast(secret))
     return rows.withColumn("user", F.when(hidden, pseudonym).otherwise(F.col("user"))).drop("key")

@@ -25,7 +25,7 @@ KEPT_LOGS = 30
 class Application:
     """The log moves into `logs` at the end, unless the input was refused: then nothing may change."""
 
-    def __init__(self, options: settings.Spark, logs: Folder, stages: Stages) -> None:
+    def __init__(self, options: settings.Spark, logs: Folder | None, stages: Stages) -> None:
         self._options, self._logs, self._stages = options, logs, stages
         self._scratch = tempfile.TemporaryDirectory(prefix="topiclib-")
         self._log = Path(self._scratch.name) / "spark.log"
@@ -52,13 +52,13 @@ class Application:
                 with suppress(Exception):  # a JVM that has died cannot be stopped
                     self.session.stop()
             if self._log.exists() and not isinstance(error, InputError):
-                kept = self._keep_log()
+                kept = f" (the full log is {self._keep_log(self._logs)})" if self._logs else ""
                 if cause:
-                    raise TopiclibError(f"{cause} (the full log is {kept})") from None
+                    raise TopiclibError(cause + kept) from None
 
-    def _keep_log(self) -> str:
+    def _keep_log(self, logs: Folder) -> str:
         name = f"spark-{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%S.%f}.log"
-        self._logs.write(name, self._log.read_bytes())
-        for old in [found for found in self._logs.list() if found.startswith("spark-")][:-KEPT_LOGS]:
-            self._logs.delete(old)
-        return f"{self._logs}/{name}"
+        logs.write(name, self._log.read_bytes())
+        for old in [found for found in logs.list() if found.startswith("spark-")][:-KEPT_LOGS]:
+            logs.delete(old)
+        return f"{logs}/{name}"

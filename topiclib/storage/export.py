@@ -22,7 +22,7 @@ from topiclib.storage.manifest import table_folder
 from topiclib.storage.workspace import Snapshot
 
 MODEL_TABLES = (*saved.SMALL_TABLES, "mixes", "users")
-TABLES = ("counts", "hyperedges", "ingest", "document_labels", *MODEL_TABLES, "evaluation")
+TABLES = ("counts", "hyperedges", "ingest", "rejects", "document_labels", *MODEL_TABLES, "evaluation")
 
 
 def table_batches(workspace: Snapshot, table: str, by: str | None = None) -> Iterator[pa.RecordBatch]:
@@ -43,7 +43,7 @@ def table_batches(workspace: Snapshot, table: str, by: str | None = None) -> Ite
             raise InputError("there are no scores since the last fit: run `topiclib evaluate` first")
         return parquet.batches(workspace.folder / table_folder(table, workspace.manifest.evaluation))
     workspace.require_counts()
-    if table == "ingest":
+    if table in ("ingest", "rejects"):
         return parquet.batches(workspace.folder / table_folder(table, str(workspace.manifest.accounts)))
     if table == "document_labels":
         if not workspace.manifest.document_labels:

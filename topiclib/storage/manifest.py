@@ -14,6 +14,7 @@ DAILY_TABLES = ("shares", "counts", "hyperedges")
 WHOLE_TABLES = {
     "sources": "accounts",
     "ingest": "accounts",
+    "rejects": "accounts",
     "titles": "titles",
     "label_shares": "document_labels",
     "document_labels": "document_labels",
@@ -43,6 +44,7 @@ INGEST_SCHEMA = pa.schema(
         "id_prefix": pa.string(),
     }
 )
+REJECTS_SCHEMA = pa.schema(dict.fromkeys(("file", "reason", "line", "source"), pa.string()))
 DOCUMENT_LABELS_SCHEMA = pa.schema({"day": pa.date32(), "user": pa.string(), "label": pa.string()})
 
 
@@ -73,7 +75,7 @@ class Manifest(BaseModel):
     timezone: str | None = None
     pseudonymize: str | None = None
     days: dict[dt.date, Day] = {}
-    accounts: str | None = None  # the write that holds `sources` and `ingest`
+    accounts: str | None = None  # the write that holds `sources`, `ingest` and `rejects`
     titles: str | None = None
     document_labels: str | None = None  # the write that holds `label_shares` too
     evaluation: str | None = None

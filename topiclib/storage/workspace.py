@@ -16,6 +16,7 @@ import pyarrow as pa
 from topiclib import __version__, parquet, records
 from topiclib.errors import InputError
 from topiclib.files import Folder, escape_glob, local_path
+from topiclib.settings import Settings
 from topiclib.storage.manifest import (
     DAILY_TABLES,
     WHOLE_TABLES,
@@ -61,6 +62,19 @@ class Snapshot:
         home, path = local_path(self.folder.spark_path()).resolve(), path.parent.resolve() / path.name
         return path.is_relative_to(home) and bool(_OWN.fullmatch(path.relative_to(home).as_posix()))
 
+    def settled(self, settings: Settings) -> Settings:
+        """Days and pseudonyms must mean the same in every ingest, so a workspace keeps its first choice."""
+        for group, name in (("input", "timezone"), ("users", "pseudonymize")):
+            held, options = getattr(self.manifest, name), getattr(settings, group)
+            if held and held != getattr(options, name):
+                if name in options.model_fields_set:
+                    raise InputError(
+                        f"this workspace was built with {group}.{name}={held}, and cannot mix in "
+                        f"{getattr(options, name)}: keep that value, or start another workspace"
+                    )
+                settings = settings.model_copy(update={group: options.model_copy(update={name: held})})
+        return settings
+
     def require_counts(self) -> None:
         if not self.manifest.days:
             raise InputError(f"the workspace {self.folder} has no counts yet: run `topiclib ingest` first")
@@ -87,7 +101,7 @@ class Snapshot:
         return reader.parquet(*(escape_glob(self.folder.spark_path(name)) for name in folders)).drop("write")
 
     def accounts(self, table: str) -> list[dict[str, Any]]:
-        """The rows of `sources` or `ingest`, which grow with files and not with lines."""
+        """The rows of `sources`, `ingest` or `rejects`, which grow with files and not with lines."""
         if not self.manifest.accounts:
             return []
         batches = parquet.batches(self.folder / table_folder(table, self.manifest.accounts))

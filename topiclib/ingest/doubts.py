@@ -1,0 +1,127 @@
+"""Signs that the counts are not what the user meant, each with the setting that helps."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from topiclib.ingest import columns, users, words
+from topiclib.ingest.accounts import Ingested
+from topiclib.ingest.addresses import PRIVATE
+from topiclib.ingest.layouts import roles
+from topiclib.ingest.logs import templates
+from topiclib.ingest.logs.json_logs import JsonLog
+from topiclib.ingest.logs.recognition import Log
+from topiclib.ingest.plan import Entry, Plan
+from topiclib.ingest.reasons import Reason
+from topiclib.settings import Settings
+
+ENOUGH_VIEWS = 20  # to say anything of their shares
+NEARLY_ALL = 0.8
+FEW_ADDRESSES = 10
+
+
+def find(views: DataFrame, plan: Plan, result: Ingested, settings: Settings) -> list[str]:
+    entries = plan.to_read
+    return [
+        *_edits(plan),
+        *_unused_settings(entries, settings),
+        *_missing_parts(entries),
+        *_lopsided(views, entries, settings),
+        *_unspaced(views, entries, settings),
+        *_busy_people(result),
+    ]
+
+
+def _edits(plan: Plan) -> Iterator[str]:
+    """A new file with an old name or start may be an edit. A rotated log shares one day with the last."""
+    counted, twice = defaultdict(list), "rows in both count twice"
+    for source in plan.sources:
+        if source.counted_in == source.id:
+            counted[source.file].append(source)
+            counted[source.head].append(source)
+    for source, _, layout in plan.to_read:
+        days, is_log = set(source.days), isinstance(layout, Log)
+        namesakes = (old for old in counted[source.file] if old is not source)
+        twins = [old for old in counted[source.head] if old.size < source.size and days & set(old.days)]
+        if any(len(days & set(old.days)) > is_log for old in namesakes):
+            yield f"{source.file!r} was ingested before with other content for the same days; {twice}"
+        elif twins and is_log:
+            yield f"{source.file!r} starts as {twins[0].file!r} does, and then differs; {twice}"
+
+
+def _unused_settings(entries: Sequence[Entry], settings: Settings) -> Iterator[str]:
+    logs = {layout.format: source.file for source, _, layout in entries if isinstance(layout, Log)}
+    for text in settings.input.log_format:
+        if logs and templates.compile_format(text, settings.users) not in logs:
+            yield f"no file has the format {text!r} of input.log_format; all were read as other formats"
+    asked = settings.input.columns
+    lacking = {role: file for log, file in logs.items() if isinstance(log, JsonLog) for role in log.missing}
+    for source, _, layout in entries:
+        if "page" in (filled := roles(layout)):
+            lacking |= {role: source.file for role in columns.OF_REQUESTS if role not in filled}
+    for role, file in lacking.items():
+        if name := getattr(asked, role):
+            yield f"{file!r} has no column {name!r}, so input.columns.{role} does not apply to it"
+
+
+def _missing_parts(entries: Sequence[Entry]) -> Iterator[str]:
+    logs = {layout.format: source.file for source, _, layout in entries if isinstance(layout, Log)}
+    for log, file in logs.items():
+        if "status" not in log.parts:
+            yield f"{file!r} logs no status, so errors and redirects count as views"
+
+
+def _lopsided(views: DataFrame, entries: Sequence[Entry], settings: Settings) -> Iterator[str]:
+    events = [number for number, entry in enumerate(entries) if "text" not in roles(entry.layout)]
+    if not events:
+        return
+    address = F.when(F.col("known_by") == users.BY_ADDRESS, F.substring_index("user", " ", 1))
+    keys = F.array("page", F.when(address.rlike(PRIVATE), address), "known_by")
+    keyed = views.where(F.col("source").isin(events)).select(F.posexplode(keys).alias("kind", "key"), "count")
+    sums = keyed.where(F.col("key").isNotNull()).groupBy("kind", "key").agg(F.sum("count").alias("views"))
+    tops = sums.groupBy("kind").agg(F.max_by(F.struct("key", "views"), "views", FEW_ADDRESSES)).collect()
+    pages, private, ways = ({k: n for at, top in tops if at == kind for k, n in top} for kind in range(3))
+    total = sum(ways.values())
+    has_logs = any(isinstance(entry.layout, Log) for entry in entries)
+    if total and has_logs and users.BY_ID not in ways:
+        for name in ("cookie", "field"):
+            if value := getattr(settings.users, name):
+                yield f"no view has the {name} {value!r} of users.{name}: see that the server logs it"
+    if total < ENOUGH_VIEWS:
+        return
+    if (share := sum(private.values()) / total) >= NEARLY_ALL:
+        yield (
+            f"{share:.0%} of the views come from {len(private)} private address{'es' * (len(private) > 1)}, "
+            f"such as {max(private, key=private.__getitem__)}. If that is a proxy, log X-Forwarded-For "
+            "(users.forwarded, users.trusted_proxies), or tell users apart by users.cookie, users.field "
+            "or users.with_agent"
+        )
+    page = max(pages, key=pages.__getitem__)
+    if (share := pages[page] / total) >= NEARLY_ALL:
+        yield (
+            f"{share:.0%} of the views land on the page {page[:100]!r}. If a query parameter or the host "
+            "tells your pages apart, set pages.keep_query or pages.keep_host. If it is no content, "
+            "name it in pages.exclude"
+        )
+
+
+def _unspaced(views: DataFrame, entries: Sequence[Entry], settings: Settings) -> Iterator[str]:
+    texts = [number for number, entry in enumerate(entries) if "text" in roles(entry.layout)]
+    if texts and settings.text.separator == "none":
+        for number in words.unspaced_sources(views.where(F.col("source").isin(texts)))[:1]:
+            yield (
+                f"{entries[number].source.file!r} seems to have no spaces between words, so whole phrases "
+                "count as words: give your own tokens, as a list of strings or with text.separator"
+            )
+
+
+def _busy_people(result: Ingested) -> Iterator[str]:
+    if (removed := result.lines[Reason.TOO_MANY_VIEWS]) > result.lines[Reason.VIEW]:
+        yield (
+            f"{removed:,} views, more than were kept, were taken for robots' by their number alone. If those "
+            "addresses are proxies, name them in users.trusted_proxies, or raise robots.max_daily_views"
+        )

@@ -1,0 +1,86 @@
+"""Reads an Apache LogFormat or an nginx log_format as a row of literal text and variables."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+_QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
+_PASTED = (
+    rf"(?:log_format\s+\S+\s+)?(?:escape=\w+\s+)(?P<strings>(?:(?:{_QUOTED})\s*)+);?",
+    rf"log_format\s+\S+\s+(?P<strings>(?:(?:{_QUOTED})\s*)+);?",
+    r"(?P<strings>(?:'(?:[^'\\]|\\.)*+'\s*)+);?",
+    r'(?i:LogFormat\s+|CustomLog\s+(?:"[^"]*"|\S+)\s+)?(?P<strings>"(?:[^"\\]|\\.)*+")(?:\s+[\w=!-]+|;)?',
+)
+_NGINX = r"\$(?:(\w+)|\{(\w+)\})"
+_APACHE = r"%([<>!\d,]*)(?:\{([^}]*)\})?([<>]?)(\^t[io]|[A-Za-z%])"
+
+_LETTERS = {
+    "a": "remote_addr",
+    "h": "remote_host",
+    "u": "remote_user",
+    "r": "request",
+    "m": "request_method",
+    "U": "uri",
+    "q": "is_args query",
+    "v": "server_name",
+    "V": "host",
+    "s": "first_status",
+}
+_CLOCKS = {"sec": "msec", "msec": "msec", "usec": "msec", "msec_frac": "digits", "usec_frac": "digits"}
+_SHORTHANDS = {"%T": "%H:%M:%S", "%F": "%Y-%m-%d", "%D": "%m/%d/%y", "%R": "%H:%M", "%r": "%I:%M:%S %p"}
+
+
+class Variable(NamedTuple):
+    name: str  # as nginx would call it, or a strftime code such as %Y
+
+
+def read(directive: str) -> list[str | Variable]:
+    """Takes the format alone, or as it is pasted from the server's configuration. Literals are joined."""
+    text = _unquoted(directive.strip())
+    is_nginx = len(re.findall(_NGINX, text)) > len(re.findall(_APACHE, text))
+    if is_nginx and re.search("escape=(json|none)", directive):  # then an empty query is not logged as "-"
+        text = re.sub(r"\$(args|query_string)\b", "$query", text)
+    pieces: list[str | Variable] = []
+    start = 0
+    for match in re.finditer(_NGINX if is_nginx else _APACHE, text):
+        pieces.append(text[start : match.start()])
+        pieces += [Variable((match[1] or match[2]).lower())] if is_nginx else _apache(*match.groups(""))
+        start = match.end()
+    joined: list[str | Variable] = []
+    for piece in filter(None, [*pieces, text[start:]]):
+        if isinstance(piece, str) and joined and isinstance(joined[-1], str):
+            joined[-1] += piece
+        else:
+            joined.append(piece)
+    return joined
+
+
+def _unquoted(directive: str) -> str:
+    text = re.sub(r"\\\r?\n", "", directive)  # Apache's way to go on in the next line
+    if pasted := next(filter(None, (re.fullmatch(form, text, re.DOTALL) for form in _PASTED)), None):
+        text = "".join(string[1:-1] for string in re.findall(_QUOTED, pasted["strings"], re.DOTALL))
+    return re.sub(r"""\\(["'\\t])""", lambda escape: "\t" if escape[1] == "t" else escape[1], text)
+
+
+def _apache(before: str, argument: str, after: str, letter: str) -> list[str | Variable]:
+    if letter == "%":
+        return ["%"]
+    if letter == "t":
+        return _time(re.sub(r"^(begin|end)(:|$)", "", argument))
+    if letter == "s" and ">" in before + after:
+        return [Variable("status")]
+    if argument:
+        named = {"i": "http_{}", "C": "cookie_{}", "a": "realip_remote_addr", "h": "realip_remote_addr"}
+        noted = "{}" if letter in "en" else "other_{}"
+        return [Variable(named.get(letter, noted).format(argument.lower().replace("-", "_")))]
+    return [Variable(name) for name in _LETTERS.get(letter, f"other_{letter}").split()]
+
+
+def _time(spelling: str) -> list[str | Variable]:
+    if not spelling:
+        return ["[", Variable("time_local"), "]"]
+    if spelling in _CLOCKS:
+        return [Variable(_CLOCKS[spelling])]
+    spelling = re.sub("%.", lambda code: _SHORTHANDS.get(code[0], code[0]), spelling)
+    return [Variable(piece) if piece.startswith("%") else piece for piece in re.split("(%.)", spelling)]

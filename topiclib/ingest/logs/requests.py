@@ -1,0 +1,119 @@
+"""From the lines of logs to views.
+
+Each line pays for its format's parser and the cheap rules. Lines of all formats are then grouped, and
+addresses, pages and agents are worked out once per group.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from topiclib.ingest import pages, robots, rows, users, views
+from topiclib.ingest.limits import FIELD_CHARACTERS, LOG_LINE_BYTES, NAME_CHARACTERS
+from topiclib.ingest.logs import patterns, wrappers
+from topiclib.ingest.logs.parts import PARTS
+from topiclib.ingest.logs.recognition import PADDING, Log
+from topiclib.ingest.reasons import Reason
+from topiclib.ingest.rows import Files, Reading
+
+
+def read(reading: Reading, logs: Sequence[tuple[Files, Log]]) -> DataFrame:
+    requests = rows.union([_requests(reading, files, log) for files, log in logs])
+    requests = _grouped(reading, _with_cheap_rules(reading, requests))
+    requests = reading.cache(_with_users_and_pages(reading, requests))  # the robot rules read it again
+    requests = robots.with_robot_reason(requests, reading.settings.robots)
+    requests = requests.withColumn("reason", F.coalesce("reason", "later_reason"))
+    return rows.result(requests.withColumns({"title": F.lit(""), "label": F.lit("")}))
+
+
+def _requests(reading: Reading, files: Files, log: Log) -> DataFrame:
+    """A row for each line, with every part. Those that the format lacks are null."""
+    line, wrapped = F.col("line"), F.col("wrapped")
+    lines = reading.spark.read.text(files.paths, lineSep=log.newline).select(
+        *files.origin(), F.btrim(F.make_valid_utf8("value"), F.lit(PADDING)).alias("line")
+    )
+    too_long = F.octet_length(line) > LOG_LINE_BYTES
+    lines = lines.withColumns(
+        {
+            "too_long": too_long,
+            "line": F.when(too_long, F.substring(line, 1, FIELD_CHARACTERS)).otherwise(line),
+            "wrapped": F.lit(False),
+            "count": F.lit(1).cast("long"),
+        }
+    )
+    lines = log.format.fields(wrappers.unwrapped(lines) if log.wrapped else lines, reading.settings)
+    unread = F.col("reason").isin(Reason.NOT_A_LOG_LINE.value, Reason.NOT_JSON.value)
+    reason = rows.first_reason(
+        (F.col("too_long"), Reason.LONG_LINE),
+        (unread & line.rlike(r"^\s*+$"), Reason.EMPTY_LINE),
+        (unread & wrappers.is_message(line, wrapped | F.lit(log.only_messages)), Reason.MESSAGE),
+    )
+    return lines.select(
+        *("source", "line", "count", "day", F.coalesce(reason, "reason").alias("reason")),
+        *(F.col(part) if part in lines.columns else F.lit(None).cast("string").alias(part) for part in PARTS),
+    )
+
+
+def _with_cheap_rules(reading: Reading, requests: DataFrame) -> DataFrame:
+    settings = reading.settings
+    target = pages.trimmed(F.rtrim(F.substring_index("target", " HTTP/", 1)), settings.pages)
+    requests = users.with_id(requests.withColumn("target", target), settings.users)
+    longest = F.greatest(*(F.octet_length(name) for name in ("head", "name", "id")))
+    reason = rows.first_reason(
+        (F.col("day").isNull(), Reason.BAD_TIME),
+        *views.rules(F.col("method"), F.col("status"), settings.views),
+        (pages.is_asset(F.col("target"), settings.views), Reason.ASSET),
+        (pages.is_too_long(F.col("target")) | (longest > NAME_CHARACTERS), Reason.LONG_NAME),
+        after=F.col("reason"),
+    )
+    return requests.withColumn("reason", reason)
+
+
+def _grouped(reading: Reading, requests: DataFrame) -> DataFrame:
+    """A dropped line keeps only its reason, and what the robot rules want to know of it."""
+    candidate = F.col("reason").isNull() | (F.col("target") == robots.ROBOTS_TXT)
+    telling = candidate | (F.col("reason") == Reason.ASSET.value)
+    requests = requests.withColumns(
+        {
+            **{name: F.substring(name, 1, FIELD_CHARACTERS) for name in ("agent", "host")},
+            "head": F.substring("head", 1, NAME_CHARACTERS),
+        }
+    )
+    who = ("day", "head", "client", "name", "forwarded")
+    groups = requests.groupBy(
+        "source",
+        "reason",
+        *(F.when(telling, F.col(name)).alias(name) for name in who),
+        *(F.when(candidate, F.col(name)).alias(name) for name in ("target", "agent", "host", "id")),
+        reading.example(F.col("line")).alias("example"),  # a key, as an aggregate of text would force a sort
+    )
+    return groups.agg(F.count("*").alias("lines"), F.sum("count").alias("count"))
+
+
+def _with_users_and_pages(reading: Reading, requests: DataFrame) -> DataFrame:
+    """`later_reason` holds for a request unless it is a robot's."""
+    settings = reading.settings
+    requests = patterns.with_head_read(requests).withColumn("name", pages.unescaped(F.col("name")))
+    unread = F.col("head").isNotNull() & F.col("client").isNull()
+    requests = pages.with_page(users.with_user(requests, settings.users), settings.pages)
+    reason = rows.first_reason(
+        (unread, Reason.NOT_A_LOG_LINE),
+        (~F.col("path").startswith("/"), Reason.BAD_TARGET),
+        (F.length("page") > NAME_CHARACTERS, Reason.LONG_NAME),
+        after=F.col("reason"),
+    )
+    later_reason = rows.first_reason(
+        (pages.is_machine_page(F.col("path"), settings.views), Reason.MACHINE_PAGE),
+        *pages.rules(settings.pages),
+        (F.col("user").isNull(), Reason.NO_USER),
+    )
+    shown = F.when(unread, F.col("head")).otherwise(F.col("target"))
+    return requests.withColumn("reason", reason).select(
+        *("source", "reason", "day", "user", "known_by", "address", "page", "agent", "lines", "count"),
+        later_reason.alias("later_reason"),
+        F.coalesce("example", reading.example(shown)).alias("example"),
+        "target",
+    )

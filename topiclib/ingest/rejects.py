@@ -1,0 +1,73 @@
+"""Lines that were not understood: when they fail a run, and the sample of them that is kept."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from topiclib import settings
+from topiclib.ingest.accounts import Account, Ingested
+from topiclib.ingest.reasons import REJECTED, Reason
+
+HANDFUL = 10  # so many of a file's lines never fail a run
+
+_ADVICE = {
+    Reason.NOT_A_LOG_LINE: "For a log of another layout, set input.log_format. "
+    "A table needs a time column, and either a user and a page column or a text column",
+    Reason.BAD_TIME: "See that input.columns.time or input.log_format gives the time",
+}
+_IDENTIFYING = (
+    r"\d{1,3}(?:\.\d{1,3}){3}",
+    r"(?i:(?<![\da-f:])(?=[\da-f:]*::|(?:[\da-f]*+:){7})[\da-f:.]++)",
+    r"(?<!\S)\S++(?=\s++-\s++\S++\s++\[)",  # a client that is logged by its host's name
+    r'(?<=\w\?)[^\s"]++',  # a query
+)
+
+
+def too_many(result: Ingested, limit: float) -> str | None:
+    """Why the run must fail, if a file's rejects pass the limit."""
+    by_file = defaultdict(list)
+    for account in result.accounts:
+        by_file[account.source.id].append(account)
+    failed = []
+    for accounts in by_file.values():
+        rejected = [account for account in accounts if account.reason in REJECTED]
+        count, total = (sum(account.lines for account in group) for group in (rejected, accounts))
+        if count > HANDFUL and count / total > limit:
+            failed.append((count, total, rejected))
+    if not failed:
+        return None
+    count, total, rejected = max(failed, key=lambda file: file[0])
+    others = f" (and too many in {len(failed) - 1:,} more of the files)" * (len(failed) > 1)
+    return (
+        f"{count:,} of the {total:,} lines of {rejected[0].source.file} were rejected{others}, which is "
+        f"more than input.max_rejected={100 * limit:g}% allows. {explained(rejected)}. "
+        "To leave the file out, name it in input.exclude"
+    )
+
+
+def explained(rejected: Sequence[Account]) -> str:
+    source, reason, _, examples = max(rejected, key=lambda account: account.lines)
+    example = f"For example, in {source.file.rpartition('/')[2]} ({reason}): {examples[0]!r}"
+    return f"{example}. {_ADVICE[reason]}" if reason in _ADVICE else example
+
+
+def sample(accounts: Sequence[Account], options: settings.Users) -> list[dict[str, str]]:
+    return [
+        {"file": source.file, "reason": reason.value, "line": _masked(line, options), "source": source.id}
+        for source, reason, _, examples in sorted(
+            accounts, key=lambda account: (account.source.file, account.reason)
+        )
+        if reason in REJECTED
+        for line in examples
+    ]
+
+
+def _masked(line: str, options: settings.Users) -> str:
+    """Nobody who gets a pseudonym may be named here, and in a broken line a name could be anywhere."""
+    if options.pseudonymize == "none":
+        return line
+    if options.pseudonymize == "all" or options.cookie or options.field:
+        return re.sub(r"[^\W\d]", "x", re.sub(r"\d", "0", line))
+    return re.sub("|".join(_IDENTIFYING), "***", line)

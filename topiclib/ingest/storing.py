@@ -1,0 +1,41 @@
+"""Adds the views that were read to the workspace's tables."""
+
+from __future__ import annotations
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from topiclib.ingest import daily, labels, reading, titles, users
+from topiclib.ingest.layouts import roles
+from topiclib.ingest.plan import Entry, Plan
+from topiclib.settings import Settings
+from topiclib.storage.workspace import Transaction
+
+
+def add_views(write: Transaction, events: DataFrame, plan: Plan, settings: Settings) -> None:
+    entries = plan.to_read
+    filled = {role for entry in entries for role in roles(entry.layout)}
+    views = _stored_views(reading.views(events), entries, write, settings)
+    days = {day for entry in entries for day in entry.source.days}
+    daily.rewrite_days(write, views.select("day", "source", "user", "page", "count"), days, plan.replaced)
+    if "title" in filled:
+        titles.store(write, events)
+    if "label" in filled or (write.manifest.document_labels and plan.replaced):
+        labels.store(write, views, plan.replaced)
+
+
+def _stored_views(
+    views: DataFrame, entries: list[Entry], write: Transaction, settings: Settings
+) -> DataFrame:
+    """With users and sources as the workspace names them."""
+    names = {
+        "source": range(len(entries)),
+        "id": [entry.source.id for entry in entries],
+        "prefix": pa.array([entry.source.id_prefix for entry in entries], pa.string()),
+    }
+    views = views.join(F.broadcast(views.sparkSession.createDataFrame(pa.table(names))), "source")
+    views = views.withColumn("user", F.concat_ws("-", "prefix", "user"))
+    if settings.users.pseudonymize != "none":
+        views = users.pseudonymized(views, settings.users.pseudonymize == "all", write.secret)
+    return views.drop("source", "prefix").withColumnRenamed("id", "source")
