@@ -1,12 +1,14 @@
 import csv
 import io
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import redirect_stderr, redirect_stdout
 from typing import NamedTuple
 
 import numpy as np
 
 from topiclib.cli import main
+from topiclib.files import open_folder
+from topiclib.storage.workspace import Snapshot
 
 FIREFOX = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"
 PLAIN = "users.pseudonymize=none"
@@ -89,3 +91,13 @@ def assert_same_tables(left, right, tolerance):
     )
     assert left[keys].equals(right[keys])
     np.testing.assert_allclose(left.drop(columns=keys), right.drop(columns=keys), atol=tolerance, rtol=0)
+
+
+def views_by_file(workspace):
+    """{file name: Counter of (day, user, page)}"""
+    snapshot, found = Snapshot(open_folder(workspace)), defaultdict(Counter)
+    names = {source.id: source.file.rpartition("/")[2] for source in snapshot.sources()}
+    for batch in snapshot.daily_batches("shares"):
+        for row in batch.to_pylist():
+            found[names[row["source"]]][str(row["day"]), row["user"], row["page"]] += row["count"]
+    return found

@@ -11,7 +11,7 @@ from crawleruseragents import CRAWLER_USER_AGENTS_DATA
 from pyspark.sql import functions as F
 
 from topiclib import settings
-from topiclib.ingest import pages, robots, times, users
+from topiclib.ingest import addresses, pages, robots, times
 
 
 def apply(spark, values, add):
@@ -28,7 +28,7 @@ def test_ipv6_is_canonical(spark):
         address = ipaddress.IPv6Address(":".join(f"{group:x}" for group in groups))
         for spelling in (address.exploded.upper(), str(address), f"[{address}]:443", f"{address}%eth0"):
             expected[spelling] = str(address.ipv4_mapped or address)
-    assert apply(spark, expected, lambda rows: users.with_canonical(rows, "text", "result")) == expected
+    assert apply(spark, expected, lambda rows: addresses.with_canonical(rows, "text", "result")) == expected
 
 
 def test_decoding_matches_urllib_and_keeps_what_is_broken(spark):
@@ -98,7 +98,7 @@ def test_spellings_of_a_time(spark):
 
 def test_every_example_on_the_maintained_list_is_a_robot(spark):
     agents = {agent for entry in CRAWLER_USER_AGENTS_DATA for agent in entry["instances"]}
-    is_robot = robots.is_robot(F.col("text"), settings.Robots())
+    is_robot = robots.robot_reason(F.col("text"), settings.Robots()).isNotNull()
     found = apply(spark, agents, lambda rows: rows.withColumn("result", is_robot))
     assert len(found) > 1000
     # The list takes one build of Android for a robot, and with it the people who browse on it.

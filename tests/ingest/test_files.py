@@ -132,7 +132,7 @@ def test_changed_rules_replace_a_share_and_can_empty_a_day(first, workspace):
         (b"", [], "no data"),
         (gzip.compress(line().encode() * 100)[:-20], [], "bad.log is truncated or damaged"),
         (b"\xfd7zXZ\0", [], "compressed with xz"),
-        ((line(agent="curl/8") + "what\n").encode(), [], "1 filtered (robot)"),
+        ((line(agent="curl/8") + "what\n").encode(), [], "1 filtered (robot on the list)"),
         (line().encode(), ["input.timezone=Asia/Tokyo"], "built with input.timezone=UTC"),
         (line().encode(), [PLAIN], "built with users.pseudonymize=addresses"),
         (line().encode(), ["robots.extra_agents=(?P<a>b)"], "not a Java regular expression"),

@@ -108,7 +108,7 @@ CASES = {
         [line(agent="Wget/1").replace('512 "-"', fields) for fields in ('512 0.01 "-"', "512 -")]
         + [line().partition(' "-"')[0] + ' "https://cut.exa\n'],
         [(A, "/")],
-        ["robot"] * 2,
+        ["robot on the list"] * 2,
     ),
     "year zero": ([line(time="01/Jan/0000:12:00:00 +0000")], [], ["unreadable time"]),
     "no last newline": ([line().rstrip()], [(A, "/")], []),
@@ -135,7 +135,8 @@ CASES = {
             )
         ],
         [],
-        ["robot"] * 5,
+        ["robot on the list"] * 3
+        + ["robot by the signs in its agent", "robot that poses as an extinct browser"],
     ),
     "people": (
         [line(agent=agent) for agent in (ANDROID.format("CUBOT X30"), ANDROID.format("ViewSonic M1"), "-")],
@@ -155,7 +156,7 @@ CASES = {
     "a crawler behind a shared address": (
         [line("/robots.txt", agent="Wget/1.21"), line("/a"), line("/a.css")],
         [(A, "/a")],
-        ["robot", "static asset"],
+        ["robot on the list", "static asset"],
     ),
     "changing agents": (
         [line(agent=f"{FIREFOX}.{n}") for n in range(14)],

@@ -16,7 +16,9 @@ from tests.helpers import PLAIN, accounts, counts, done, line, refused, rows
 from topiclib.files import open_folder
 from topiclib.ingest.inputs import fingerprint
 from topiclib.ingest.layouts import Log, recognise
-from topiclib.settings import Input
+from topiclib.ingest.locations import LocalFile
+from topiclib.ingest.logs.patterns import COMBINED
+from topiclib.settings import Settings
 from topiclib.storage.corpora import document_labels
 from topiclib.storage.workspace import Snapshot
 
@@ -223,7 +225,7 @@ def test_events_in_json_lines(spark, tmp_path):
 
 def test_a_log_with_json_among_its_lines_is_a_log(tmp_path):
     (tmp_path / "log").write_text('{"level": "info"}\n' + line())
-    assert recognise(fingerprint(tmp_path / "log"), Input())[1] == Log("\n")
+    assert recognise(fingerprint(LocalFile("log", tmp_path / "log")), Settings())[1] == Log(COMBINED, "\n")
 
 
 @pytest.mark.parametrize(

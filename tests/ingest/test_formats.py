@@ -1,0 +1,123 @@
+"""One ingest of every format: random views, the same damaged, noise, and what real servers wrote."""
+
+import json
+import random
+import shutil
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+
+from tests.helpers import FIREFOX, PLAIN, accounts, done, line, views_by_file
+from tests.ingest import writers
+from tests.ingest.captured import capture
+
+A, DAY = "192.0.2.1", "2025-06-10"
+TABLES = {
+    "events.csv": lambda views: writers.as_csv(views, ","),
+    "events.tsv": lambda views: writers.as_csv(views, "\t"),
+    "events.parquet": writers.as_parquet,
+}
+VIEWS = {name: writers.random_views(random.Random(name), 60) for name in (*writers.LINES, *TABLES)}
+ERROR = '2025/06/10 12:00:00 [error] 7#7: *1 open() failed, request: "GET /x HTTP/1.1"\n'
+AGENT = FIREFOX.replace(" ", "+")
+
+# name: (content, the user and page of each view, the reasons of the other lines)
+CASES = {
+    "fields that change": (
+        "#Fields: date time c-ip cs-method cs-uri-stem sc-status cs(User-Agent)\n"
+        f"{DAY} 12:00:00 {A} GET /a 200 {AGENT}\n"
+        f"{DAY} 12:00:00 {A} GET /a 200 Mozilla/5.0+(compatible;+bingbot/2.0)\n"
+        "#Date: 2025-06-10 13:00:00\r\n#Fields: cs-uri-stem sc-status date time cs-username c-ip\r\n"
+        f"/b 200 {DAY} 13:00:00 SHOP\\tom {A}\r\n/c 404 {DAY} 13:00:00 - {A}\r\n/d 200 {DAY}\r\n"
+        "#Fields: date time c-ip cs-method cs-uri-stem sc-status cs(User-Agent)\n"
+        f'{DAY} 14:00:00 {A} GET /e 200 "{FIREFOX}"\n',
+        [(A, "/a"), ("SHOP\\tom", "/b"), (A, "/e")],
+        ["header or title"] * 4 + ["robot on the list", "status", "not a log line"],
+    ),
+    "a container with its messages": (
+        "".join(
+            json.dumps({"log": text, "stream": "stdout"}) + "\n"
+            for text in ("/docker-entrypoint.sh: ready\n", ERROR, line("/a"), line("/b")[:55] + "\n")
+        ),
+        [(A, "/a")],
+        ["server message"] * 2 + ["not a log line"],
+    ),
+    "repeated by syslog": (
+        f"Jun 10 12:00:00 web nginx: message repeated 3 times: [ {line('/a').rstrip()}]\n"
+        "Jun 10 12:00:01 web CRON[9]: (root) CMD (true)\n",
+        [(A, "/a")] * 3,
+        ["server message"],
+    ),
+    "compose": (f"web-1  | {line('/a')}db-1   | ready\n", [(A, "/a")], ["server message"]),
+    "error.log": (ERROR * 20 + "Stack trace:\n", [], ["server message"] * 21),
+}
+
+
+@pytest.fixture(scope="module")
+def read(spark, tmp_path_factory):
+    folder, workspace, rng = tmp_path_factory.mktemp("in"), tmp_path_factory.mktemp("w"), random.Random(0)
+    files = {name: content.encode() for name, (content, _, _) in CASES.items()}
+    for name, views in VIEWS.items():
+        files[name] = TABLES[name](views) if name in TABLES else writers.as_lines(name, views)
+    for name in writers.LINES:
+        lines = writers.as_lines(name, writers.random_views(rng, 500)).splitlines(keepends=True)
+        broken = b"".join(writers.damaged(rng, text) for text in lines[250:])
+        if name.endswith(".jsonl"):  # a table that is not UTF-8 is refused whole
+            broken = broken.decode(errors="ignore").encode()
+        files[f"damaged {name}"] = b"".join(lines[:250]) + broken
+    files |= {f"noise {size}": rng.randbytes(size) for size in (1, 7, 300, 50_000)}
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    for log in capture.HERE.glob("*.log"):
+        shutil.copy(log, folder)
+    formats = [writers.OWN_FORMAT, capture.NGINX["nginx-own.log"], capture.APACHE["apache-own.log"]]
+    config = tmp_path_factory.mktemp("settings") / "settings.yaml"
+    columns = {name: name for name in ("time", "user", "page")}  # damage makes keys such as "pa ge"
+    config.write_text(json.dumps({"input": {"log_format": formats, "max_rejected": 1, "columns": columns}}))
+    result = done("ingest", folder, "-w", workspace, "-c", config, settings=[PLAIN])
+    return SimpleNamespace(
+        files=files, views=views_by_file(workspace), reasons=accounts(workspace), out=result.out
+    )
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_a_view_reads_back_as_itself(read, name):
+    assert read.views[name] == Counter((str(view.utc.date()), view.user, view.page) for view in VIEWS[name])
+
+
+def test_any_bytes_are_accounted_for_line_by_line(read):
+    contents = {
+        name: content for name, content in read.files.items() if name.startswith(("damaged", "noise"))
+    }
+    newlines = {name: b"\n" if b"\n" in content else b"\r" for name, content in contents.items()}
+    assert {name: sum(read.reasons[name].values()) for name in contents} == {
+        name: len(content.removesuffix(newlines[name]).split(newlines[name]))
+        for name, content in contents.items()
+    }
+    assert all(len(read.reasons[f"damaged {name}"]) > 2 for name in writers.LINES)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_views_and_reasons(read, name):
+    _, views, others = CASES[name]
+    assert read.views[name] == Counter((DAY, *view) for view in views)
+    assert {reason: lines for reason, lines in read.reasons[name].items() if reason != "view"} == Counter(
+        others
+    )
+
+
+@pytest.mark.parametrize("name", [*capture.NGINX, *capture.APACHE, "caddy.log"])
+def test_what_real_servers_wrote(read, name):
+    pages = ["/plain", "/green tea", "/café", "/café", '/say"hi"', "/back\\slash", "/100%", "/%41", "/a+b"]
+    pages += ["/tab\tstop", "/double/slash", "/absolute", "/agent", "/referrer"]
+    pages += ["/what" if "own" in name else "/what?now"]  # $uri and %U are logged decoded
+    named = A if name == "caddy.log" else "jürg [m]"
+    views = [*((A, page) for page in pages), ("2001:db8::7", "/chain"), (named, "/named")]
+    assert read.views[name] == Counter(("2026-12-26", *view) for view in views)
+    assert read.reasons[name].keys() <= {"view", "method", "status", "static asset", "robot on the list"}
+
+
+def test_the_summary_names_each_format(read):
+    for title in ("4 files: AWS load balancer log", "2 files: W3C extended log from CloudFront"):
+        assert f"Format of {title}." in read.out
