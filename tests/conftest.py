@@ -12,9 +12,11 @@ def spark(tmp_path_factory):
     from topiclib import settings
     from topiclib.spark import session
 
+    quick_start = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC -Xms1g"
     conf = {
+        "spark.sql.codegen.cache.maxEntries": "1000",
         "spark.sql.shuffle.partitions": "1",
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -Duser.timezone=Pacific/Auckland",
+        "spark.driver.extraJavaOptions": f"{quick_start} -Duser.timezone=Pacific/Auckland",
     }
     log = tmp_path_factory.mktemp("spark") / "spark.log"
     spark, _ = session.start(settings.Spark(master="local[2]", conf=conf), log)

@@ -1,5 +1,6 @@
 import csv
 import io
+import tempfile
 from collections import Counter, defaultdict
 from contextlib import redirect_stderr, redirect_stdout
 from typing import NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 
 from topiclib.cli import main
 from topiclib.files import open_folder
+from topiclib.ingest import job, locations, reading
 from topiclib.storage.workspace import Snapshot
 
 FIREFOX = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"
@@ -101,3 +103,18 @@ def views_by_file(workspace):
         for row in batch.to_pylist():
             found[names[row["source"]]][str(row["day"]), row["user"], row["page"]] += row["count"]
     return found
+
+
+def read(spark, path, settings):
+    """The views in a file or folder, and what became of its lines. It is an ingest that stores nothing."""
+    plan = job.prepare(
+        locations.find([str(path)], lambda _: False, lambda: spark), [], settings, lambda *_: None
+    )
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        reading.events(spark, plan.to_read, open_folder(scratch), settings) as events,
+    ):
+        result, views = job.assess(events, plan, settings), Counter()
+        for day, user, page, count in reading.views(events).select("day", "user", "page", "count").collect():
+            views[str(day), user, page] += count
+        return views, result

@@ -6,14 +6,17 @@ import hashlib
 import hmac
 import json
 import shutil
+import zlib
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from tests.helpers import PLAIN, accounts, command, contents, counts, done, line, refused, rows
+from tests.helpers import PLAIN, accounts, command, contents, counts, done, line, refused, rows, views_by_file
 
 A, DAY, NEXT_DAY = "192.0.2.1", "2025-06-10", "2025-06-11"
 LATER = "11/Jun/2025:12:00:00 +0000"
+CUT = {"not a log line": 1}
 
 
 def test_no_name_folder_or_compression_hides_a_file(spark, tmp_path):
@@ -37,18 +40,23 @@ def test_no_name_folder_or_compression_hides_a_file(spark, tmp_path):
     (logs / "empty").touch()
     (logs / "deep/loop").symlink_to(logs)
     (logs / "zz-copy.gz").write_bytes(gzip.compress(line("/0").encode()))
-    workspace = logs / "work space [2] 100%"
+    (logs / "backup.zip").write_bytes(b"PK\x03\x04")
+    workspace, settings = logs / "work space [2] 100%", [PLAIN, "input.exclude=*.zip"]
 
-    done("ingest", logs, "-w", workspace, settings=[PLAIN])
+    done("ingest", logs, "-w", workspace, settings=settings)
     assert counts(workspace) == {(DAY, A, f"/{number}"): 1 for number in range(len(files))}
     assert accounts(workspace) == {
         **{name.rpartition("/")[2]: {"view": 1} for name in files},
         "empty": {"no data in the file": 0},
+        "backup.zip": {"file left out by the settings": 0},
         "zz-copy.gz": {"copy of another file": 1},
     }
     before = contents(workspace)
-    assert "Nothing new" in done("ingest", logs, "-w", workspace).out
+    assert "Nothing new" in done("ingest", logs, "-w", workspace, settings=settings).out
     assert contents(workspace) == before
+    shutil.copy(logs / ".hidden", logs / "rotated")
+    assert "Nothing new" in done("ingest", logs, "-w", workspace, settings=settings).out
+    assert accounts(workspace)["rotated"] == {"copy of another file": 1}
     done(
         "fit",
         "-w",
@@ -62,7 +70,12 @@ def test_no_name_folder_or_compression_hides_a_file(spark, tmp_path):
 def first(spark, tmp_path_factory):
     folder = tmp_path_factory.mktemp("first")
     (folder / "access.log").write_text(
-        line("/b") + line("/a") + line("/a") + line("/a", name="ada", time=LATER)
+        line("/b")
+        + line("/a")
+        + line("/a")
+        + line("/a", name="ada", time=LATER)
+        + line("/?q=secret")[:59]
+        + "\n"
     )
     done("ingest", f"{folder}/acc*.log", "-w", folder / "w")
     return folder
@@ -82,6 +95,9 @@ def test_addresses_are_stored_only_as_keyed_hashes(workspace):
     user = pseudonym(workspace, A)
     assert counts(workspace) == {(DAY, user, "/a"): 2, (DAY, user, "/b"): 1, (NEXT_DAY, "ada", "/a"): 1}
     assert (workspace / "secret.key").stat().st_mode & 0o077 == 0
+    assert [row["line"] for row in rows(workspace, "rejects")] == [
+        '*** - - [10/Jun/2025:12:00:00 +0000] "GET /?***'
+    ]
     assert not any(content and A.encode() in content for content in contents(workspace).values())
 
 
@@ -101,7 +117,7 @@ def test_a_second_ingest_adds_and_rewrites_only_its_days(workspace, tmp_path):
     ]
     assert edges == [(DAY, user, ["/a", "/b", "/c"], [3, 1, 1]), (NEXT_DAY, "ada", ["/a"], [1])]
     assert counts(workspace)[DAY, user, "/a"] == 3
-    assert accounts(workspace) == {"access.log": {"view": 4}, "other.log": {"view": 2}}
+    assert accounts(workspace) == {"access.log": {"view": 4, **CUT}, "other.log": {"view": 2}}
     for table in ("counts", "hyperedges", "shares"):
         assert len(list(workspace.glob(f"tables/{table}/*/day={NEXT_DAY}"))) == 1
 
@@ -113,16 +129,17 @@ def test_a_grown_file_replaces_its_share(first, workspace, tmp_path):
     done("ingest", f"{tmp_path}/access.log.*", "-w", workspace)
     assert sum(counts(workspace).values()) == 6
     assert accounts(workspace) == {
-        "access.log.1": {"copy of another file": 5},
-        "access.log.2.gz": {"view": 6},
+        "access.log.1": {"copy of another file": 6},
+        "access.log.2.gz": {"view": 6, **CUT},
     }
+    assert len(rows(workspace, "rejects")) == 1
     assert "Nothing new" in done("ingest", first / "access.log", "-w", workspace).out
 
 
 def test_changed_rules_replace_a_share_and_can_empty_a_day(first, workspace):
     done("ingest", first / "access.log", "-w", workspace, settings=["views.machine_pages=^/a"])
     assert counts(workspace) == {(DAY, pseudonym(workspace, A), "/b"): 1}
-    assert accounts(workspace) == {"access.log": {"view": 1, "machine page": 3}}
+    assert accounts(workspace) == {"access.log": {"view": 1, "machine page": 3, **CUT}}
 
 
 @pytest.mark.parametrize(
@@ -133,11 +150,18 @@ def test_changed_rules_replace_a_share_and_can_empty_a_day(first, workspace):
         (gzip.compress(line().encode() * 100)[:-20], [], "bad.log is truncated or damaged"),
         (b"\xfd7zXZ\0", [], "compressed with xz"),
         ((line(agent="curl/8") + "what\n").encode(), [], "1 filtered (robot on the list)"),
+        (zlib.compress(line().encode()), [], "compressed with zlib"),
+        (gzip.compress(gzip.compress(line().encode())), [], "compressed twice"),
+        (line().encode(), ["input.log_format=$remote_addr $request"], "it has no date"),
+        (line().encode(), ["input.log_format=%h %t %u%r"], "nothing stands between"),
+        (b"#Fields: time c-ip cs-uri-stem\n", [], "#Fields line without date"),
+        ((line() * 100 + "what\n" * 11).encode(), [], "11 of the 111 lines of"),
         (line().encode(), ["input.timezone=Asia/Tokyo"], "built with input.timezone=UTC"),
         (line().encode(), [PLAIN], "built with users.pseudonymize=addresses"),
         (line().encode(), ["robots.extra_agents=(?P<a>b)"], "not a Java regular expression"),
         (line().encode(), ["model.topics=50", "vocabulary.min_users=1"], "more than the data can hold"),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_bad_input_leaves_the_workspace_as_it_was(workspace, tmp_path, content, settings, cause):
     if content is not None:
@@ -145,6 +169,29 @@ def test_bad_input_leaves_the_workspace_as_it_was(workspace, tmp_path, content, 
     before = contents(workspace)
     assert cause in refused("run", tmp_path / "bad.log", "-w", workspace, settings=settings)
     assert contents(workspace) == before
+
+
+def test_files_behind_a_uri(spark, tmp_path):
+    """Hadoop's viewfs is a filesystem of its own, which only Spark can open."""
+    site = tmp_path / "site"
+    (site / "day=2025-06-10").mkdir(parents=True)
+    (site / "a b%41[1].log").write_text(line("/0"))
+    (site / "c.log.gz").write_bytes(gzip.compress(line("/1").encode()))
+    (site / "_hidden-gzip.log").write_bytes(gzip.compress(line("/2").encode()))
+    pq.write_table(pa.table({"user": [A], "page": ["/3"]}), site / "day=2025-06-10/t.parquet")
+    spark.conf.set("fs.viewfs.mounttable.test.link./logs", site.as_uri())
+    done("ingest", "viewfs://test/logs/*", "-w", tmp_path / "w", settings=[PLAIN])
+    assert views_by_file(tmp_path / "w") == {
+        name: {(DAY, A, f"/{number}"): 1}
+        for number, name in enumerate(("a b%41[1].log", "c.log.gz", "_hidden-gzip.log", "t.parquet"))
+    }
+    assert "Nothing new" in done("ingest", site, "-w", tmp_path / "w").out
+    for uri, cause in (
+        ("viewfs://test/logs/x*", "no file matches"),
+        ("nofs://me:secret@x/y", "no connector"),
+    ):
+        message = refused("ingest", uri, "-w", tmp_path / "w")
+        assert (cause in message, "secret" in message) == (True, False)
 
 
 def test_an_unreadable_file_is_named(tmp_path):

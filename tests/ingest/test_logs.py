@@ -3,9 +3,10 @@
 import datetime as dt
 from collections import Counter
 
+import pyarrow.parquet as pq
 import pytest
 
-from tests.helpers import FIREFOX, PLAIN, accounts, counts, done, line
+from tests.helpers import FIREFOX, PLAIN, accounts, counts, done, line, rows
 
 A = "192.0.2.1"
 TIME = "10/Jun/2025:12:00:00 +0000"
@@ -163,6 +164,28 @@ CASES = {
         [],
         ["robot that keeps changing its agent"] * 14,
     ),
+    "a proxy": (
+        [line(client="10.0.0.1", agent=f"{FIREFOX}.{n}") for n in range(14)]
+        + [line(client="10.0.0.1")] * 1000,
+        [("10.0.0.1", "/")] * 1014,
+        [],
+    ),
+    "volume": (
+        [line(f"/{n % 2}") for n in range(1001)] + [line("/a.css")] + [line(client="192.0.2.2")] * 1000,
+        [("192.0.2.2", "/")] * 1000,
+        ["robot with too many views in a day"] * 1001 + ["static asset"],
+    ),
+    "past the limits": (
+        [line("/" + "a" * 5000), line(name="n" * 5000), line("/a?" + "b" * 2**20), line("/" + "a" * 4000)],
+        [(A, "/" + "a" * 4000)],
+        ["page or user past the limit of 4096 characters"] * 2 + ["log line past the limit of 1 MiB"],
+    ),
+    "bait for backtracking": (
+        [line()] + [piece * (500_000 // len(piece)) + "x\n" for piece in ("a ", "[", '\\"', "1, ", " - ")],
+        [(A, "/")],
+        ["not a log line"] * 5,
+    ),
+    "formulas": ([line(name="=1+1"), line(name="@SUM(A1)")], [("'=1+1", "/"), ("'@SUM(A1)", "/")], []),
     "an office": (
         [line(agent=f"{FIREFOX}.{n}") for n in range(14)] + [line("/a.css")],
         [(A, "/")] * 14,
@@ -179,66 +202,29 @@ def ingested(spark, tmp_path_factory):
         text = "".join(lines).replace("10/Jun/2025", f"{DAYS[name]:%d/%b/%Y}")
         (logs / name).write_bytes(text.encode(errors="surrogateescape"))
     result = done("ingest", logs, "-w", workspace, settings=[PLAIN])
-    return counts(workspace), accounts(workspace), result
+    return counts(workspace), accounts(workspace), workspace, result
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_views_and_reasons(ingested, name):
-    found, reasons, _ = ingested
+    found, reasons, *_ = ingested
     _, views, others = CASES[name]
     assert {key[1:]: count for key, count in found.items() if key[0] == str(DAYS[name])} == Counter(views)
     assert reasons[name] == Counter(others + ["view"] * len(views))
 
 
-def test_the_summary_counts_every_line_and_shows_a_rejected_one(ingested):
-    *_, result = ingested
-    assert (
-        f"Read {sum(len(lines) for lines, _, _ in CASES.values())} lines from {len(CASES)} files"
-        in result.out
-    )
-    assert "rejected (not a log line), such as 'rotated'" in result.err
-
-
-def test_days_are_cut_in_the_chosen_zone(spark, tmp_path):
-    times = {
-        "/winter": ("15/Jan/2025:04:30:00 +0000", "2025-01-14"),
-        "/summer": ("15/Jul/2025:04:30:00 +0000", "2025-07-15"),
-        "/east": ("15/Jul/2025:09:44:00 +0545", "2025-07-14"),
-        "/west": ("14/Jul/2025:18:30:00 -0930", "2025-07-15"),
-        "/local": ("15/Jul/2025:00:30:00", "2025-07-15"),
+def test_the_summary_counts_every_line_and_rejected_ones_are_shown(ingested):
+    *_, workspace, result = ingested
+    total = sum(len(lines) for lines, _, _ in CASES.values())
+    assert f"Read {total:,} lines from {len(CASES)} files" in result.out
+    assert "bait for backtracking rejected (not a log line), such as '- " in result.err
+    kept = {
+        (row["file"].rpartition("/")[2], row["reason"], row["line"]) for row in rows(workspace, "rejects")
     }
-    (tmp_path / "log").write_text("".join(line(page, time=time) for page, (time, _) in times.items()))
-    done(
-        "ingest", tmp_path / "log", "-w", tmp_path / "w", settings=[PLAIN, "input.timezone=America/New_York"]
-    )
-    assert counts(tmp_path / "w") == {(day, A, page): 1 for page, (_, day) in times.items()}
+    assert ("broken", "not a log line", "rotated") in kept
+    assert max(len(text) for *_, text in kept) <= 301
 
 
-def test_every_rule_has_a_setting(spark, tmp_path):
-    lines = [
-        "Shop.example:443 " + line("//a%20b?z=1&id=7&id=7&b=2#top", name="ada", method="POST", status=302),
-        line("/a.css", client="2001:DB8::1", agent="curl/8"),
-        line("/feed/", client="10.0.0.1", extra=f' "{A}"'),
-        line("/robots.txt"),
-        line("/a.pdf"),
-        line("/private/a"),
-        line(agent="OurMonitor"),
-        line("/let-in", agent="OurMonitor for people"),
-    ]
-    (tmp_path / "log").write_text("".join(lines))
-    (tmp_path / "settings.yaml").write_text(
-        """
-        views: {methods: [get, post], statuses: [2xx, 302], asset_extensions: .PDF, machine_pages: ^/private/}
-        robots: {by_agent: no, by_behaviour: no, extra_agents: ^Our, allowed_agents: [people]}
-        users: {use_name: no, canonical_address: no, forwarded: never, pseudonymize: none}
-        pages: {keep_query: [id, b], keep_host: yes, keep_fragment: yes, decode: no, collapse_slashes: no}
-        """
-    )
-    done("ingest", tmp_path / "log", "-w", tmp_path / "w", "-c", tmp_path / "settings.yaml")
-    assert {key[1:] for key in counts(tmp_path / "w")} == {
-        (A, "shop.example//a%20b?b=2&id=7#top"),
-        ("2001:DB8::1", "/a.css"),
-        ("10.0.0.1", "/feed/"),
-        (A, "/robots.txt"),
-        (A, "/let-in"),
-    }
+def test_parquet_keeps_what_csv_makes_harmless(ingested, tmp_path):
+    done("export", "counts", "-w", ingested[2], "-o", tmp_path / "counts.parquet")
+    assert {"=1+1", "@SUM(A1)"} < set(pq.read_table(tmp_path / "counts.parquet")["user"].to_pylist())

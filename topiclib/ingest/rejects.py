@@ -21,7 +21,7 @@ _IDENTIFYING = (
     r"\d{1,3}(?:\.\d{1,3}){3}",
     r"(?i:(?<![\da-f:])(?=[\da-f:]*::|(?:[\da-f]*+:){7})[\da-f:.]++)",
     r"(?<!\S)\S++(?=\s++-\s++\S++\s++\[)",  # a client that is logged by its host's name
-    r'(?<=\w\?)[^\s"]++',  # a query
+    r'(?<=[\w/]\?)[^\s"]++',  # a query
 )
 
 

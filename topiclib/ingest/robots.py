@@ -33,6 +33,7 @@ _EXTINCT = (
 ROBOTS_TXT = "/robots.txt"
 FEW_AGENTS = 3  # up to here an address is one client, and not a shared one
 MANY_AGENTS = 8
+FEW_PAGES = 32  # with more, an address of many agents is a proxy
 
 # A phone's make and model can read like a robot's name: CUBOT, ViewSonic. Apps repeat them in their own way.
 _DEVICE = r"(Android[ \d.]*+[;(])(?![^)]*(?:compatible|http))[^)]*+|\bFB(?:MF|BD|DV)/[^;\]]*+|(?i:\bcubot)"
@@ -93,26 +94,23 @@ def _suspects(requests: DataFrame, options: settings.Robots) -> DataFrame:
             F.min(fetcher).alias("first_fetcher"),
             F.max(fetcher).alias("last_fetcher"),
             (F.count_if(F.col("reason") == Reason.ASSET.value) == 0).alias("no_assets"),
-            _roughly_distinct("agent").alias("agents"),
-            _roughly_distinct("target").alias("targets"),
+            F.count_distinct("agent").alias("agents"),
+            F.count_distinct("target").alias("targets"),
             F.sum(F.when(is_view, F.col("count"))).alias("views"),
         )
     )
     fetched, agents, no_assets = F.col("first_fetcher").isNotNull(), F.col("agents"), F.col("no_assets")
-    changing = no_assets & (agents >= MANY_AGENTS) & (agents >= 2 * F.col("targets"))
-    shared = (agents >= MANY_AGENTS) | F.col("address").rlike(PRIVATE)
-    tireless = (F.col("views") > options.max_daily_views) & ~shared
+    public, targets = ~F.col("address").rlike(PRIVATE), F.col("targets")
+    changing = (
+        public & no_assets & (agents >= F.greatest(F.lit(MANY_AGENTS), 2 * targets)) & (targets <= FEW_PAGES)
+    )
+    tireless = public & (agents < MANY_AGENTS) & (F.col("views") > options.max_daily_views)
     return days.where(fetched | changing | tireless).select(
         *("source", "day", "address", "first_fetcher", "last_fetcher"),
         (fetched & no_assets & (agents <= FEW_AGENTS)).alias("crawling"),
         changing.alias("changing"),
         tireless.alias("tireless"),
     )
-
-
-def _roughly_distinct(name: str) -> Column:
-    """Each value sets one of 64 bits: close for small numbers, and no second shuffle."""
-    return F.bit_count(F.bit_or(F.expr(f"if({name} is null, 0L, shiftleft(1L, hash({name})))")))
 
 
 @cache

@@ -1,0 +1,79 @@
+"""A second parser of combined logs, in plain Python, written from the rules in docs/inputs.md."""
+
+import datetime as dt
+import re
+from collections import Counter, defaultdict
+from functools import cache
+from types import SimpleNamespace
+from urllib.parse import unquote
+
+from crawleruseragents import CRAWLER_USER_AGENTS_DATA
+
+from topiclib.ingest import robots
+from topiclib.settings import ASSET_EXTENSIONS, MACHINE_PAGES
+
+LINE = re.compile(
+    r'(?P<address>\S+) \S+ (?P<name>.+?) \[(?P<time>[^]]+)\] "(?P<method>\S*) ?(?P<target>.*?)'
+    r'(?: HTTP/.*?)?" (?P<status>\d{3}) \S+ "(?:\\.|[^"\\])*" "(?P<agent>(?:\\.|[^"\\])*)"'
+)
+LISTED = [re.compile(entry["pattern"]) for entry in CRAWLER_USER_AGENTS_DATA]
+
+
+@cache
+def is_robot(agent, year):
+    """The patterns are data, and shared with the product."""
+    software = re.sub(robots._DEVICE, r"\1", agent)
+    said = any(re.search(pattern, software) for pattern in robots._SIGNS) or any(
+        one.search(software) for one in LISTED
+    )
+    return said or (year >= 2015 and bool(re.search(robots._EXTINCT, agent)))
+
+
+def page_of(target):
+    path = re.sub(r"(?i)^https?://[^/]*/?", "/", target)
+    path = re.sub(r'\\(x..|["\\])', lambda escape: "%" + (escape[1][1:] or escape[1].encode().hex()), path)
+    path = unquote(path, errors="surrogateescape")
+    path = re.sub("[\udc80-\udcff]", lambda stray: f"%{ord(stray[0]) - 0xDC00:02X}", path)
+    return re.sub("/+", "/", path)
+
+
+def parsed(text):
+    request = SimpleNamespace(**LINE.match(text).groupdict())
+    request.day = dt.datetime.strptime(request.time, "%d/%b/%Y:%H:%M:%S %z").astimezone(dt.UTC).date()
+    request.target = re.split("[?#]", request.target)[0]
+    answered = request.method.upper() == "GET" and (request.status[0] == "2" or request.status == "304")
+    ending = request.target.partition(";")[0].rpartition(".")[2].lower()
+    request.is_asset = answered and ending in ASSET_EXTENSIONS.split()
+    request.is_page = answered and not request.is_asset
+    request.is_named = request.name not in ("-", '""')
+    return request
+
+
+def is_content(request):
+    page = page_of(request.target)
+    return request.is_page and page[:1] == "/" and not any(re.search(one, page) for one in MACHINE_PAGES)
+
+
+def people(visit):
+    """Of one address's nameless requests in a day, those that its behaviour does not give away."""
+    told = [request for request in visit if request.is_page or request.target == "/robots.txt"]
+    agents, targets = {request.agent for request in told}, {request.target for request in told}
+    fetchers = {request.agent for request in told if request.target == "/robots.txt"}
+    no_assets = not any(request.is_asset for request in visit)
+    crawling = no_assets and fetchers and len(agents) <= 3
+    changing = no_assets and len(agents) >= max(8, 2 * len(targets)) and len(targets) <= 32
+    tireless = len(agents) < 8 and sum(map(is_content, told)) > 1000
+    return [] if crawling or changing or tireless else [one for one in told if one.agent not in fetchers]
+
+
+def views(lines):
+    """For a log whose addresses are public and canonical."""
+    visits, found = defaultdict(list), []
+    for request in map(parsed, lines):
+        (found if request.is_named else visits[request.day, request.address]).append(request)
+    found += [request for visit in visits.values() for request in people(visit)]
+    return Counter(
+        (str(one.day), one.name if one.is_named else one.address, page_of(one.target))
+        for one in found
+        if is_content(one) and not is_robot(one.agent, one.day.year)
+    )

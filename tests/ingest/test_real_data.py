@@ -1,0 +1,43 @@
+"""Counts of real files against a second parser's. TOPICLIB_DATA names their folder."""
+
+import csv
+import gzip
+import os
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import read
+from tests.ingest import reference
+from topiclib.configure import configure
+
+
+def real(name):
+    path = Path(os.environ.get("TOPICLIB_DATA", "data")) / name
+    if not path.exists():
+        pytest.skip(f"{name} is not in the folder that TOPICLIB_DATA names")
+    return path
+
+
+@pytest.mark.parametrize("name", ["blog-2016.log.gz", "courses-2015.log.gz"])
+def test_a_real_log(name, spark):
+    with gzip.open(real(name), "rt", errors="replace", newline="\n") as stream:
+        lines = list(stream)
+    views, result = read(spark, real(name), configure())
+    assert views == reference.views(lines)
+    assert result.lines.total() == len(lines)
+    ((busiest, _),) = Counter(line.partition(" ")[0] for line in lines).most_common(1)
+    assert sum(count for (_, user, _), count in views.items() if user == busiest) < 0.01 * views.total()
+
+
+def test_the_retail_table(spark):
+    with gzip.open(real("online-retail.csv.gz"), "rt", newline="") as stream:
+        expected = Counter(
+            (row["InvoiceDate"][:10], row["CustomerID"], row["StockCode"])
+            for row in csv.DictReader(stream)
+            if row["CustomerID"]
+        )
+    columns = {"time": "InvoiceDate", "user": "CustomerID", "page": "StockCode"}
+    settings = configure(None, [f"input.columns.{role}={name}" for role, name in columns.items()])
+    assert read(spark, real("online-retail.csv.gz"), settings)[0] == expected
