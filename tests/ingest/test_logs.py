@@ -159,6 +159,12 @@ CASES = {
         [(A, "/a")],
         ["robot on the list", "static asset"],
     ),
+    "several crawlers behind one address": (
+        [line(page, agent=f"{FIREFOX}.{n}") for n in range(4) for page in ("/robots.txt", "/a")]
+        + [line("/b")],
+        [(A, "/b")],
+        ["robot that fetched robots.txt"] * 8,
+    ),
     "changing agents": (
         [line(agent=f"{FIREFOX}.{n}") for n in range(14)],
         [],

@@ -30,6 +30,8 @@ _EXTINCT = (
     r"^Mozilla/(?:[1-3]\.|4\.[5-8])|MSIE [1-6]\.|Windows (?:9[58x]|ME|CE)\b|Opera[/ ](?:[1-8]\.|9\.[0-2])"
 )
 
+_VISIT = ("source", "day", "address")  # what behaviour is judged in, so that no other file can change it
+
 ROBOTS_TXT = "/robots.txt"
 FEW_AGENTS = 3  # up to here an address is one client, and not a shared one
 MANY_AGENTS = 8
@@ -43,11 +45,12 @@ def with_robot_reason(requests: DataFrame, options: settings.Robots) -> DataFram
     """Gives the requests of a log's robots a reason."""
     marked = with_agent_reason(requests, options)
     if options.by_behaviour:
-        marked = marked.join(_suspects(requests, options), ["source", "day", "address"], "left")
-        fetcher = F.xxhash64("agent").isin(F.col("first_fetcher"), F.col("last_fetcher"))
+        marked = marked.withColumn("agent", F.coalesce("agent", F.lit("")))
+        marked = marked.join(_fetchers(requests), [*_VISIT, "agent"], "left")
+        marked = marked.join(_suspects(requests, options), list(_VISIT), "left")
         judged = ~F.col("allowed") & (F.col("known_by") == BY_ADDRESS)
         reason = first_reason(
-            (judged & (fetcher | F.col("crawling")), Reason.ROBOTS_TXT),
+            (judged & (F.col("fetcher") | F.col("crawling")), Reason.ROBOTS_TXT),
             (judged & F.col("changing"), Reason.CHANGING_AGENTS),
             (judged & F.col("tireless"), Reason.TOO_MANY_VIEWS),
             after=F.col("reason"),
@@ -83,30 +86,35 @@ def robot_reason(agent: Column, options: settings.Robots) -> Column:
     return first_reason(*rules)
 
 
+def _fetchers(requests: DataFrame) -> DataFrame:
+    """Each address and agent that asked for robots.txt."""
+    asked = requests.where((F.col("target") == ROBOTS_TXT) & (F.col("known_by") != BY_NAME))
+    agents = asked.select(*_VISIT, F.coalesce("agent", F.lit("")).alias("agent"))
+    return agents.distinct().withColumn("fetcher", F.lit(True))
+
+
 def _suspects(requests: DataFrame, options: settings.Robots) -> DataFrame:
-    """Addresses that behaved as robots do. Judged per file and day, so that no other file can change it."""
-    fetcher = F.when(F.col("target") == ROBOTS_TXT, F.xxhash64("agent"))
+    """Addresses that behaved as robots do."""
     is_view = F.coalesce("reason", "later_reason").isNull() & (F.col("known_by") == BY_ADDRESS)
     days = (
         requests.where(F.col("known_by") != BY_NAME)
-        .groupBy("source", "day", "address")
+        .groupBy(*_VISIT)
         .agg(
-            F.min(fetcher).alias("first_fetcher"),
-            F.max(fetcher).alias("last_fetcher"),
+            F.bool_or(F.col("target") == ROBOTS_TXT).alias("fetched"),
             (F.count_if(F.col("reason") == Reason.ASSET.value) == 0).alias("no_assets"),
             F.count_distinct("agent").alias("agents"),
             F.count_distinct("target").alias("targets"),
             F.sum(F.when(is_view, F.col("count"))).alias("views"),
         )
     )
-    fetched, agents, no_assets = F.col("first_fetcher").isNotNull(), F.col("agents"), F.col("no_assets")
+    fetched, agents, no_assets = F.col("fetched"), F.col("agents"), F.col("no_assets")
     public, targets = ~F.col("address").rlike(PRIVATE), F.col("targets")
     changing = (
         public & no_assets & (agents >= F.greatest(F.lit(MANY_AGENTS), 2 * targets)) & (targets <= FEW_PAGES)
     )
     tireless = public & (agents < MANY_AGENTS) & (F.col("views") > options.max_daily_views)
     return days.where(fetched | changing | tireless).select(
-        *("source", "day", "address", "first_fetcher", "last_fetcher"),
+        *_VISIT,
         (fetched & no_assets & (agents <= FEW_AGENTS)).alias("crawling"),
         changing.alias("changing"),
         tireless.alias("tireless"),
