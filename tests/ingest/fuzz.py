@@ -86,7 +86,8 @@ def main(seed, rounds):
         rng, start = random.Random(number), time.perf_counter()
         columns = {name: name for name in ("time", "user", "page")}
         options = settings.Settings(
-            input={"log_format": FORMATS, "columns": columns}, **RULES[number % len(RULES)]
+            input={"log_format": FORMATS, "columns": columns, "date_order": "day-first"},
+            **RULES[number % len(RULES)],
         )
         outcomes = recognise_damaged(rng, folder / "in", options)
         middle = time.perf_counter()

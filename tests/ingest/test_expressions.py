@@ -96,6 +96,12 @@ def test_spellings_of_a_time(spark):
     assert apply(spark, expected, add) == expected
 
 
+def test_which_dates_could_be_swapped():
+    swappable = ["01/02/2025", "1.2.25 9:00", "01-02-2025T10:00", "Sat, 01/02/2025", "01.02.2025."]
+    others = ["2025-01-02", "1 Feb 2025", "Feb 1 25", "20/5-03-02T00:52", "1/2/20255"]
+    assert [text for text in swappable + others if re.match(times.NUMERIC_DATE, text)] == swappable
+
+
 def test_every_example_on_the_maintained_list_is_a_robot(spark):
     agents = {agent for entry in CRAWLER_USER_AGENTS_DATA for agent in entry["instances"]}
     is_robot = robots.robot_reason(F.col("text"), settings.Robots()).isNotNull()

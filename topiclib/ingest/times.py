@@ -15,13 +15,16 @@ _CLOCK = (
     r"(?i)^(.*?)(?:[T :,_]+(\d\d?):(\d\d)(?::\d\d(?:[.,]\d+)?)?[\s\u00a0\u202f]*([AP]M)?"
     r"\s*(Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?)?(?: UTC)?)?$"
 )
-_DECORATION = r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+|(?<=\d)(?:st|nd|rd|th)\b|\.$"
+_WEEKDAY, _ORDINAL = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+", "(?:st|nd|rd|th)"
+_DECORATION = rf"(?i)^{_WEEKDAY}|(?<=\d){_ORDINAL}\b|\.$"
 _EPOCH = r"^\d{9,19}(\.\d*)?$|^\d\.\d{7,}[eE]\+?\d+$"  # not 1.74E+09, which a spreadsheet has rounded
 # As epoch times, these would be after 2033 or before 1977.
 _COMPACT = (
     r"^(20\d\d|19\d\d(?=\d{4}T))(0[1-9]|1[0-2])([0-3]\d)T?([0-2]\d)(?:([0-5]\d)(?:\d\d(?:\.\d+)?)?)?(?!\d)"
 )
-NUMERIC_DATE = r"^(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4}|\d\d)\b"  # where day and month could be swapped
+_NUMBER = rf"(\d\d?){_ORDINAL}?[-/., ]+"
+# Where day and month could be swapped.
+NUMERIC_DATE = rf"(?i)^(?:{_WEEKDAY})?{_NUMBER}{_NUMBER}(\d{{4}}|\d\d)(?![-/.]?\d)"
 PIECES = ("year", "month", "day", "hour", "minute", "offset")
 
 
