@@ -46,17 +46,15 @@ class Pruning:
             raise InputError(
                 f"there are more than {MAX_PAGES:,} pages, which is the limit: leave out the rare ones"
             )
-        if not pages:
-            raise self.nothing_left()
-
-    def nothing_left(self) -> InputError:
+        if pages:
+            return
         rare = f"no page was seen by {self.min_users} users or more"
         if self.max_share < 1:
-            return InputError(
+            raise InputError(
                 f"{rare} and by at most {self.max_share:g} of them all; lower vocabulary.min_users or raise "
                 "vocabulary.max_share"
             )
-        return InputError(f"{rare}; lower vocabulary.min_users to keep some")
+        raise InputError(f"{rare}; lower vocabulary.min_users to keep some")
 
 
 KEEP_ALL = Pruning()

@@ -61,8 +61,10 @@ def preview(inputs: Sequence[str], workspace: Snapshot, settings: Settings) -> s
                     ]
                 )
     lines = counted(sum(entry.file.lines for entry in plan.to_read + plan.to_note), "line")
-    extent = f"all {lines} of" if whole else f"the first lines, {lines} in all, of {len(copies):,} of"
-    title = f"Dry run on {extent} {counted(len(paths) - len(left_out), 'file')}. Nothing was written."
+    files = len(paths) - len(left_out)
+    some = f"{len(copies):,} of " * (len(copies) < files)
+    extent = f"all {lines} of" if whole else f"{lines} from the start of"
+    title = f"Dry run on {extent} {some}{counted(files, 'file')}. Nothing was written."
     return "\n\n".join("\n".join(map(printable, section)) for section in [[title], *sections] if section)
 
 
