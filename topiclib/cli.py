@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import datetime as dt
+import re
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_args
@@ -16,8 +19,8 @@ from topiclib.errors import InputError, TopiclibError
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from topiclib.pipeline.context import Context
     from topiclib.settings import Settings
-    from topiclib.storage.workspace import Snapshot
 
 app = typer.Typer(
     add_completion=False,
@@ -31,7 +34,8 @@ Inputs = Annotated[
     list[str], typer.Argument(metavar="INPUT...", help="Log files, tables, folders, globs or URIs.")
 ]
 Workspace = Annotated[
-    str, typer.Option("--workspace", "-w", metavar="DIR", help="Where everything is stored.")
+    str,
+    typer.Option("--workspace", "-w", metavar="DIR", help="Where everything is stored: a folder or a URI."),
 ]
 Config = Annotated[
     Path | None, typer.Option("--config", "-c", metavar="FILE.yaml", help="A file of settings.")
@@ -42,6 +46,10 @@ Pairs = Annotated[
 ]
 Output = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="PATH", help="A .csv or .parquet file to write.")
+]
+Until = Annotated[
+    str | None,
+    typer.Option("--day", metavar="YYYY-MM-DD", help="The last day to take. By default, the newest."),
 ]
 WORKSPACE = "workspace"
 
@@ -64,8 +72,7 @@ def topiclib(
 @app.command()
 def run(inputs: Inputs, workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None) -> None:
     """Ingest, fit and evaluate, in one Spark application."""
-    settings = _settings(config, pairs)
-    _execute(workspace, settings, inputs, fit=True, evaluate=settings.evaluate.in_run)
+    _execute("fit", workspace, _settings(config, pairs), inputs=inputs)
 
 
 @app.command()
@@ -79,25 +86,36 @@ def ingest(
     pairs: Pairs = None,
 ) -> None:
     """Add logs, event tables or dated text to the workspace's counts."""
-    settings = _settings(config, pairs)
-    if dry_run:
-        from topiclib.ingest.preview import preview
+    from topiclib.pipeline import ingesting
 
-        print(preview(inputs, _snapshot(workspace), settings))
-    else:
-        _execute(workspace, settings, inputs)
+    with _opened(workspace, _settings(config, pairs), keeps_log=not dry_run) as context:
+        _show((ingesting.preview if dry_run else ingesting.ingest)(context, inputs))
 
 
 @app.command()
-def fit(workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None) -> None:
+def fit(
+    day: Until = None, workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None
+) -> None:
     """Fit a model, make it the current one, and log it to MLflow."""
-    _execute(workspace, _settings(config, pairs), fit=True)
+    _execute("fit", workspace, _settings(config, pairs), until=_day(day))
+
+
+@app.command()
+def update(
+    day: Until = None,
+    or_fit: Annotated[bool, typer.Option("--or-fit", help="Fit a model, if there is none yet.")] = False,
+    workspace: Workspace = WORKSPACE,
+    config: Config = None,
+    pairs: Pairs = None,
+) -> None:
+    """Advance the current model over the days ingested since."""
+    _execute("update", workspace, _settings(config, pairs), until=_day(day), or_fit=or_fit)
 
 
 @app.command()
 def evaluate(workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None) -> None:
     """Score the model on the last days beside baselines, and against any labels."""
-    _execute(workspace, _settings(config, pairs), evaluate=True)
+    _execute("evaluate", workspace, _settings(config, pairs))
 
 
 @app.command()
@@ -119,7 +137,7 @@ def compare(
     names = " ".join(kinds or ()).replace(",", " ").lower().split() or get_args(Kind)
     if unknown := [name for name in names if name not in get_args(Kind)]:
         raise InputError(f"there is no kind {unknown[0]!r}; the kinds are {', '.join(get_args(Kind))}")
-    _execute(workspace, _settings(config, pairs), compare=list(dict.fromkeys(names)))
+    _execute("evaluate", workspace, _settings(config, pairs), kinds=list(dict.fromkeys(names)))
 
 
 @app.command()
@@ -140,10 +158,11 @@ def recommend(
     pairs: Pairs = None,
 ) -> None:
     """List the likeliest next pages for each user."""
-    from topiclib.recommending import Request, recommendations
+    from topiclib.pipeline.recommending import Request, recommendations
 
     request = Request(top, seen, day, users or ())
-    _write(recommendations(_snapshot(workspace), _settings(config, pairs), request), output)
+    with _opened(workspace, _settings(config, pairs)) as context:
+        _write(recommendations(context, request), output)
 
 
 @app.command()
@@ -153,7 +172,7 @@ def export(
         typer.Argument(
             metavar="TABLE",
             help="counts, hyperedges, ingest, rejects, document_labels, "
-            "topics, labels, trends, changes, mixes, users or evaluation.",
+            "topics, labels, trends, changes, updates, mixes, users or evaluation.",
         ),
     ],
     output: Output = None,
@@ -166,9 +185,66 @@ def export(
 ) -> None:
     """Print a table as CSV, or write it to a file."""
     from topiclib.storage.export import table_batches
+    from topiclib.storage.workspace import Snapshot
 
-    _settings(config, pairs)
-    _write(table_batches(_snapshot(workspace), table.lower(), by and by.lower()), output)
+    with _opened(workspace, _settings(config, pairs), keeps_log=False) as context:
+        _write(table_batches(Snapshot(context.folder), table.lower(), by and by.lower()), output)
+
+
+@app.command()
+def status(workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None) -> None:
+    """Show the days held, their gaps, the current model and its run."""
+    from topiclib.pipeline import upkeep
+
+    with _opened(workspace, _settings(config, pairs), keeps_log=False) as context:
+        _show(upkeep.status(context))
+
+
+@app.command()
+def label(
+    topic: Annotated[int, typer.Argument(metavar="ID", help="The topic's id.")],
+    text: Annotated[str, typer.Argument(metavar="TEXT", help='Its name, or "" to take a name away.')],
+    workspace: Workspace = WORKSPACE,
+    config: Config = None,
+    pairs: Pairs = None,
+) -> None:
+    """Give a topic a name, which it keeps through updates and refits."""
+    from topiclib.pipeline import upkeep
+
+    with _opened(workspace, _settings(config, pairs)) as context:
+        _show(upkeep.label(context, topic, text))
+
+
+@app.command()
+def forget(
+    users: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[USER...]", help="As in the tables, or the address or id behind a pseudonym."
+        ),
+    ] = None,
+    file: Annotated[
+        typer.FileText | None,
+        typer.Option(
+            metavar="PATH", encoding="utf-8-sig", errors="replace", help="More users, one on each line."
+        ),
+    ] = None,
+    workspace: Workspace = WORKSPACE,
+    config: Config = None,
+    pairs: Pairs = None,
+) -> None:
+    """Remove users from every table and model, and list the MLflow runs that hold them."""
+    from topiclib.pipeline import upkeep
+
+    names = [*filter(None, users or ()), *filter(None, map(str.strip, file or ()))]
+    with _opened(workspace, _settings(config, pairs), keeps_log=False) as context:
+        upkeep.forget(context, names, _show)
+
+
+@app.command()
+def log(workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None) -> None:
+    """Log the runs that MLflow missed while it was down."""
+    _execute("log", workspace, _settings(config, pairs))
 
 
 @app.command()
@@ -215,18 +291,28 @@ def _settings(config: Path | None, pairs: list[str] | None) -> Settings:
     return configure(config, pairs or ())
 
 
-def _snapshot(workspace: str) -> Snapshot:
-    from topiclib.files import open_folder
-    from topiclib.storage.workspace import Snapshot
+def _opened(workspace: str, settings: Settings, keeps_log: bool = True) -> AbstractContextManager[Context]:
+    from topiclib.pipeline.context import opened
 
-    return Snapshot(open_folder(workspace))
+    return opened(workspace, settings, keeps_log)
 
 
-def _execute(workspace: str, settings: Settings, inputs: Sequence[str] = (), **steps: Any) -> None:
-    from topiclib.files import open_folder
-    from topiclib.pipeline import execute
+def _execute(command: str, workspace: str, settings: Settings, **arguments: Any) -> None:
+    from topiclib.pipeline import commands
 
-    execute(open_folder(workspace), settings, lambda text: print(text, flush=True), inputs=inputs, **steps)
+    with _opened(workspace, settings) as context:
+        getattr(commands, command)(context, _show, **arguments)
+
+
+def _show(text: str) -> None:
+    print(text, flush=True)
+
+
+def _day(text: str | None) -> dt.date | None:
+    try:
+        return None if text is None else dt.date.fromisoformat(re.split("[T ]", text.strip())[0])
+    except ValueError:
+        raise InputError(f"--day takes a date such as 2025-03-01, not {text!r}") from None
 
 
 def _write(batches: Iterator[pa.RecordBatch], output: Path | None) -> None:

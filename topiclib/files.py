@@ -11,12 +11,17 @@ import re
 import shutil
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from topiclib.errors import InputError, TopiclibError
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+URI = r"(?!file:)[A-Za-z][\w+.-]*://|(?:hdfs|viewfs|dbfs):/"
 
 
 class Folder(ABC):
@@ -32,6 +37,10 @@ class Folder(ABC):
     @abstractmethod
     def list(self) -> list[str]:
         """The sorted names of all files at any depth; none if the folder does not exist."""
+
+    @abstractmethod
+    def children(self) -> set[str]:
+        """The names of the files and folders directly in it."""
 
     @abstractmethod
     def open(self, name: str) -> BinaryIO:
@@ -53,8 +62,11 @@ class Folder(ABC):
         """Removes a file, or a folder with all it holds. A missing name is no error."""
 
     @abstractmethod
-    def lock(self) -> AbstractContextManager[None]:
-        """Excludes other writers, and ends with the process. Raises TopiclibError if one is at work."""
+    def lock(self) -> AbstractContextManager[Callable[[], None]]:
+        """Excludes other writers, and ends with the process. Raises TopiclibError if one is at work.
+
+        It yields a function that raises if the lock has been lost.
+        """
 
     def read(self, name: str) -> bytes:
         with self.open(name) as stream:
@@ -75,7 +87,7 @@ class LocalFolder(Folder):
         return str(self.path)
 
     def __truediv__(self, name: str) -> LocalFolder:
-        return LocalFolder(self.path / name)
+        return LocalFolder(Path(os.path.normpath(self.path / name)))
 
     def spark_path(self, name: str = "") -> str:
         return f"file://{self.path / name}"
@@ -84,6 +96,9 @@ class LocalFolder(Folder):
         return sorted(
             path.relative_to(self.path).as_posix() for path in self.path.rglob("*") if not path.is_dir()
         )
+
+    def children(self) -> set[str]:
+        return {path.name for path in self.path.glob("*")}
 
     def open(self, name: str) -> BinaryIO:
         return (self.path / name).open("rb")
@@ -115,7 +130,7 @@ class LocalFolder(Folder):
                 (self.path / parent).rmdir()
 
     @contextmanager
-    def lock(self) -> Iterator[None]:
+    def lock(self) -> Iterator[Callable[[], None]]:
         from filelock import FileLock, Timeout
 
         made = [path for path in (self.path, *self.path.parents) if not path.exists()]
@@ -124,18 +139,22 @@ class LocalFolder(Folder):
             self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         except Timeout:
-            raise TopiclibError(f"another command is writing to {self}; try again when it ends") from None
+            raise busy(self) from None
         except OSError as error:
             raise InputError(f"cannot write to {self}: {error.strerror}") from None
         try:
-            yield
+            yield lambda: None
         finally:
-            if self.list() == [".lock"]:  # a first write that stored nothing leaves nothing behind
+            if self.children() == {".lock"}:  # a first write that stored nothing leaves nothing behind
                 self.delete(".lock")
                 with suppress(OSError):
                     for path in made:
                         path.rmdir()
             lock.release()
+
+
+def busy(folder: Folder) -> TopiclibError:
+    return TopiclibError(f"another command is writing to {folder}; try again when it ends")
 
 
 def local_path(location: str | os.PathLike[str]) -> Path:
@@ -146,7 +165,16 @@ def local_path(location: str | os.PathLike[str]) -> Path:
     return Path(os.path.normpath(Path(text).expanduser().absolute()))
 
 
-def open_folder(location: str | os.PathLike[str]) -> Folder:
+def open_folder(location: str | os.PathLike[str], spark: Callable[[], SparkSession] | None = None) -> Folder:
+    """A URI is reached through the given session, or else the active one."""
+    if re.match(URI, uri := os.fspath(location)):
+        from pyspark.sql import SparkSession
+
+        from topiclib.spark.hadoop import HadoopFolder
+
+        if not (session := spark() if spark else SparkSession.getActiveSession()):
+            raise InputError("a URI is reached through Spark: start a session first")
+        return HadoopFolder.at(uri, session)
     path = local_path(location)
     if path.is_file():
         raise InputError(f"{path} is a file, where a folder is needed")

@@ -22,10 +22,13 @@ class Stages:
         self._console.print(message)
 
     @contextmanager
-    def stage(self, name: str, title: str) -> Iterator[Callable[[str], None]]:
-        """Yields a function that takes a few words on how far the stage has come."""
+    def stage(self, name: str, title: str, animated: bool = True) -> Iterator[Callable[[str], None]]:
+        """Yields a function that takes a few words on how far the stage has come.
+
+        A stage that may have others within it is not `animated`.
+        """
         columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
-        live, start = self._console.is_terminal, time.monotonic()
+        live, start = animated and self._console.is_terminal, time.monotonic()
         last_line = start
         with Progress(*columns, console=self._console, transient=True, disable=not live) as progress:
             task = progress.add_task(title)

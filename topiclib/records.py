@@ -20,7 +20,7 @@ def name(number: int, prefix: str = "") -> str:
 
 def numbers(folder: Folder, prefix: str = "") -> list[int]:
     """Of the records in a folder, oldest first."""
-    matches = (re.fullmatch(rf"{prefix}(\d{{8}})\.json", found) for found in folder.list())
+    matches = (re.fullmatch(rf"{prefix}(\d{{8}})\.json", found) for found in sorted(folder.children()))
     return [int(match[1]) for match in matches if match]
 
 

@@ -244,6 +244,10 @@ class Evaluate(Group):
     in_run: bool = True
 
 
+class Retention(Group):
+    days: _Count | None = None
+
+
 class Spark(Group):
     master: _Master | None = None
     partitions: _Count | None = None
@@ -253,6 +257,9 @@ class Spark(Group):
 class Mlflow(Group):
     tracking_uri: _TrackingUri | None = None
     experiment: Annotated[str, Field(min_length=1, max_length=250)] = "topiclib"
+    register_model: bool = True
+    model: Annotated[str, _like(r"[\w.-]{1,250}$", "site-topics")] = "topiclib"
+    alias: Annotated[str, _like(r"(?ai)(?!(latest|v\d+)$)[\w-]{1,250}$", "champion")] = "champion"
     user_factors: bool = True
     user_factors_max_mb: Annotated[float, Field(ge=0)] = 100
 
@@ -268,5 +275,7 @@ class Settings(Group):
     model: Model = Model()
     evaluate: Evaluate = Evaluate()
     engine: Annotated[Literal["auto", "spark", "local"], _AnyCase] = "auto"
+    checkpoint_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 120
+    retention: Retention = Retention()
     spark: Spark = Spark()
     mlflow: Mlflow = Mlflow()

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import datetime as dt
 from collections import defaultdict
+from collections.abc import Sequence
+from typing import cast
 
 import pyarrow.compute as pc
 
-from topiclib import parquet
-from topiclib.files import Folder
-from topiclib.models import saved
+from topiclib.engines import Table
+from topiclib.engines.local import LocalTable
+from topiclib.models.saved import Fitted, Record
 
 TOP_PAGES = 5
 PAGE_CHARACTERS = 90
+SHOWN_DAYS = 7
 
 
-def fitted(model: Folder) -> str:
-    record, tables = saved.read_record(model), saved.tables_folder(model)
+def fitted(model: Fitted) -> str:
+    record = model.record
     size, iterations = record.corpus, counted(len(record.objectives), "iteration")
     views, pages, users = (counted(size[f"{noun}s"], noun) for noun in ("view", "page", "user"))
     lines = [f"Fitted the {record.kind} model to {views} of {pages} by {users}."]
@@ -32,18 +35,56 @@ def fitted(model: Folder) -> str:
     lines.append(
         f"It converged in {iterations}." if record.converged else f"It did not converge in {iterations}."
     )
+    lines += filter(None, [matched(record)])
     windows = record.learned.get("window_starts", [])
     if windows:
-        lines.append(_movement(tables / "changes", windows, record.learned["window"]))
+        lines.append(_movement(model.table("changes"), windows, record.learned["window"]))
     value, whole, spec = "probability", "views", "6.1%"
     if "trends" not in record.tables:
         value, whole, spec = "loading", "the variance", "6.3f"
         lines.append("It has no probabilities: pages are shown with their loadings.")
-    top = _top_pages(tables / "topics", value, dt.date.fromisoformat(windows[-1]) if windows else None)
-    for row in sorted(parquet.read(tables / "labels").to_pylist(), key=lambda row: row["topic"]):
+    top = _top_pages(model.table("topics"), value, dt.date.fromisoformat(windows[-1]) if windows else None)
+    for row in sorted(model.table("labels").arrow().to_pylist(), key=lambda row: row["topic"]):
         lines += ["", f"Topic {row['topic']}, {row['share']:.1%} of {whole}: {printable(row['label'])}"]
         lines += [f"  {number:{spec}}  {printable(page)}" for number, page in top[row["topic"]]]
     return "\n".join(lines)
+
+
+def matched(record: Record) -> str:
+    if not (match := record.match):
+        return ""
+    kept = match.similarities.values()
+    text = f"Topics that keep their ids: {len(kept)}"
+    text += f", with a similarity of {min(kept):.2f} to {max(kept):.2f}." if kept else "."
+    for name, ids in (("New", match.new), ("Vanished", match.vanished)):
+        text += f" {name}: {', '.join(map(str, ids))}." * bool(ids)
+    return text
+
+
+def updated(model: Fitted, days: Sequence[dt.date]) -> str:
+    rows = [row for row in model.table("updates").arrow().to_pylist() if row["day"] in days]
+    lines = [f"The {model.record.kind} model has now seen the days up to {model.record.last_day}."]
+    if not rows:
+        return lines[0]
+    lines += [
+        "Each day was first forecast by the model of the day before. A lower perplexity is better.",
+        f"  {'day':<10}  {'views':>11}  perplexity  by popularity  unknown pages  new pages  new users",
+        *[f"  ... {counted(len(rows) - SHOWN_DAYS, 'earlier day')}"] * (len(rows) > SHOWN_DAYS),
+    ]
+    for row in rows[-SHOWN_DAYS:]:
+        own, plain = (
+            f"{row[name]:,.1f}" if row[name] else "-" for name in ("perplexity", "popularity_perplexity")
+        )
+        lines.append(
+            f"  {row['day']}  {row['views']:>11,}  {own:>10}  {plain:>13}  {row['unknown_share']:>13.1%}"
+            f"  {row['new_pages']:>9,}  {row['new_users']:>9,}"
+        )
+    return "\n".join([*lines, f"A refit is {refit_advice(model)}."])
+
+
+def refit_advice(model: Fitted) -> str:
+    rows = model.table("updates").arrow().to_pylist() if "updates" in model.record.tables else []
+    return f"due: {rows[-1]['refit_reason']}" if rows and rows[-1]["refit_due"] else "not due"
 
 
 def counted(number: int, noun: str) -> str:
@@ -55,11 +96,11 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
-def _movement(changes: Folder, windows: list[str], period: str) -> str:
+def _movement(changes: Table, windows: list[str], period: str) -> str:
     if len(windows) == 1:
         return f"All views lie within one {period}, so its topics hold still."
     span = counted(len(windows), period)
-    if not any(len(batch) for batch in parquet.batches(changes)):
+    if not len(changes.arrow()):
         return f"Over {span}, no page clearly rose or fell within a topic."
     return (
         f"Its topics move over {span}, and are shown for the one from {windows[-1]}.\n"
@@ -67,9 +108,9 @@ def _movement(changes: Folder, windows: list[str], period: str) -> str:
     )
 
 
-def _top_pages(topics: Folder, value: str, window: dt.date | None) -> dict[int, list[tuple[float, str]]]:
+def _top_pages(topics: Table, value: str, window: dt.date | None) -> dict[int, list[tuple[float, str]]]:
     top: dict[int, list[tuple[float, str]]] = defaultdict(list)
-    for batch in parquet.batches(topics):
+    for batch in cast(LocalTable, topics).batches():
         batch = batch.filter(pc.field("window") == window) if window else batch
         rows = (
             batch.select(["topic", "page", value])

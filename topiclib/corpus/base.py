@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ import pyarrow as pa
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.layout import Window
 from topiclib.corpus.sampling import Draws, Likeness
-from topiclib.engines import Engine
+from topiclib.engines import Engine, Table
 from topiclib.errors import InputError
 from topiclib.settings import MAX_PAGES
 
@@ -65,6 +65,7 @@ class Vocabulary(NamedTuple):
 
     pages: pa.Array
     views: np.ndarray
+    too_common: Sequence[Any] = ()  # pages that `max_share` left out
 
 
 class Size(NamedTuple):
@@ -76,6 +77,17 @@ class Size(NamedTuple):
     empty_documents: int
     non_zeros: int
     views: int
+
+    @classmethod
+    def of(cls, block: Block) -> Size:
+        return cls(
+            users=len(block.users),
+            one_day_users=int((block.active_days == 1).sum()),
+            documents=len(block.days),
+            empty_documents=int((np.diff(block.documents.starts) == 0).sum()),
+            non_zeros=len(block.documents.pages),
+            views=int(block.documents.counts.sum(dtype=np.float64)),
+        )
 
     def fraction(self, documents: int, non_zeros: int, least: int) -> float:
         """The share to sample for at most so many documents and non-zeros, but `least` documents."""
@@ -90,7 +102,10 @@ class Corpus(ABC):
     _vocabulary: Vocabulary
     _user_type: pa.DataType
     _pruned_views: int = 0
+    _pruning: Pruning = KEEP_ALL
     _days: tuple[dt.date, dt.date]
+    _table: Table  # day, user, page id, count
+    _partitions: int
 
     def __init__(self) -> None:
         self._titles: dict[str, str] = {}
@@ -143,7 +158,7 @@ class Corpus(ABC):
 
     @cached_property
     def _size(self) -> Size:
-        return self._blocks().sum(_measure)
+        return self._blocks().sum(Size.of)
 
     @cached_property
     def _many_clones(self) -> bool:
@@ -158,6 +173,10 @@ def day_number(day: dt.date) -> int:
     return (day - dt.date(1970, 1, 1)).days
 
 
+def day_of(number: int) -> dt.date:
+    return dt.date(1970, 1, 1) + dt.timedelta(number)
+
+
 def find_columns(names: Iterable[Any], columns: Iterable[str] = COLUMNS) -> dict[str, Any]:
     """The frame's own name for each of the columns, whatever its case and padding."""
     names = list(names)
@@ -169,14 +188,3 @@ def find_columns(names: Iterable[Any], columns: Iterable[str] = COLUMNS) -> dict
             raise InputError(f"the frame has {problem} column '{column}'; its columns are {names}")
         found[column] = matches[0]
     return found
-
-
-def _measure(block: Block) -> Size:
-    return Size(
-        users=len(block.users),
-        one_day_users=int((block.active_days == 1).sum()),
-        documents=len(block.days),
-        empty_documents=int((np.diff(block.documents.starts) == 0).sum()),
-        non_zeros=len(block.documents.pages),
-        views=int(block.documents.counts.sum(dtype=np.float64)),
-    )

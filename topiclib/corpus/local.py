@@ -23,7 +23,7 @@ from topiclib.corpus.base import (
 from topiclib.corpus.blocks import PRUNED, Block
 from topiclib.corpus.layout import BUCKETS_PER_BLOCK, Window, balance, block_count, window_starts
 from topiclib.corpus.sampling import hash_users
-from topiclib.engines.local import LocalEngine, cores
+from topiclib.engines.local import LocalEngine, LocalTable, cores
 from topiclib.errors import InputError
 
 MIN_THREAD_NON_ZEROS = 10_000  # below this, starting a thread costs more than it saves
@@ -38,6 +38,7 @@ class LocalCorpus(Corpus):
         self._days = (pc.min(counts["day"]).as_py(), pc.max(counts["day"]).as_py())
         page = pc.index_in(counts["page"], self._vocabulary.pages).fill_null(PRUNED)
         self._rows = counts.select(["day", "user", "count"]).append_column("page", page)
+        self._table, self._pruning = LocalTable.of(self._rows), pruning
         threads = min(cores(), 1 + len(counts) // MIN_THREAD_NON_ZEROS)
         self._partitions = partitions or block_count(len(counts), threads)
 
@@ -55,15 +56,17 @@ class LocalCorpus(Corpus):
 
 
 def _vocabulary(counts: pa.Table, pruning: Pruning) -> Vocabulary:
+    too_common = []
     if pruning.min_users > 1 or pruning.max_share < 1:
         pages = counts.group_by("page").aggregate([("count", "sum"), ("user", "count_distinct")])
         users, most = pc.field("user_count_distinct"), pruning.max_share * len(pc.unique(counts["user"]))
+        too_common = sorted(pages.filter(users > most)["page"].to_pylist())
         pages = pages.filter((users >= pruning.min_users) & (users <= most))
     else:
         pages = counts.group_by("page").aggregate([("count", "sum")])
     pruning.check_size(min(len(pages), pruning.max_pages or len(pages)))
     pages = pages.sort_by([("count_sum", "descending"), ("page", "ascending")]).slice(0, pruning.max_pages)
-    return Vocabulary(pages["page"].combine_chunks(), pages["count_sum"].to_numpy())
+    return Vocabulary(pages["page"].combine_chunks(), pages["count_sum"].to_numpy(), too_common)
 
 
 def checked_pandas(frame: pd.DataFrame) -> pa.Table:

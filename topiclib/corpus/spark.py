@@ -19,7 +19,7 @@ from topiclib.corpus.base import (
 )
 from topiclib.corpus.blocks import PRUNED, Block
 from topiclib.corpus.layout import BUCKETS_PER_BLOCK, Window, balance, block_count
-from topiclib.engines.spark import SparkEngine
+from topiclib.engines.spark import SparkEngine, SparkTable
 from topiclib.errors import InputError
 from topiclib.settings import MAX_PAGES
 
@@ -39,6 +39,7 @@ class SparkCorpus(Corpus):
         self._rows = counts.join(F.broadcast(ids), "page", "left").select(
             "day", "user", F.coalesce("id", F.lit(PRUNED)).alias("page"), "count"
         )
+        self._table, self._pruning = SparkTable(self._rows), pruning
         self._partitions = partitions or block_count(n_rows, spark.sparkContext.defaultParallelism)
 
     def _build(self, window: Window | None) -> SparkEngine[Block]:
@@ -64,13 +65,13 @@ def _window_start(window: Window | None) -> Column:
 
 
 def _vocabulary(counts: DataFrame, pruning: Pruning) -> Vocabulary:
-    views = F.sum("count").alias("views")
+    views, too_common = F.sum("count").alias("views"), []
     if pruning.min_users > 1 or pruning.max_share < 1:
         pages = counts.groupBy("page").agg(views, F.count_distinct("user").alias("users"))
         if pruning.max_share < 1:
-            pages = pages.where(
-                F.col("users") <= pruning.max_share * counts.select("user").distinct().count()
-            )
+            common = F.col("users") > pruning.max_share * counts.select("user").distinct().count()
+            too_common = sorted(pages.where(common).limit(MAX_PAGES).toArrow()["page"].to_pylist())
+            pages = pages.where(~common)
         pages = pages.where(F.col("users") >= pruning.min_users).drop("users")
     else:
         pages = counts.groupBy("page").agg(views)
@@ -79,7 +80,7 @@ def _vocabulary(counts: DataFrame, pruning: Pruning) -> Vocabulary:
     kept = pages.limit(MAX_PAGES + 1).toArrow()
     pruning.check_size(len(kept))
     kept = kept.sort_by([("views", "descending"), ("page", "ascending")])
-    return Vocabulary(kept["page"].combine_chunks(), kept["views"].to_numpy())
+    return Vocabulary(kept["page"].combine_chunks(), kept["views"].to_numpy(), too_common)
 
 
 def checked_spark(frame: DataFrame) -> DataFrame:

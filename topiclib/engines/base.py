@@ -7,7 +7,7 @@ Spark broadcasts the task, and so those arguments, once per call.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -53,37 +53,37 @@ class Table(ABC):
     def like(self, rows: pa.Table) -> Table:
         """Rows held by the driver, as this kind of table."""
 
+    @abstractmethod
+    def select(self, columns: Sequence[str]) -> Table: ...
 
-class LazyTable(Table):
+    @abstractmethod
+    def without_users(self, users: pa.Array) -> Table: ...
+
+    @abstractmethod
+    def after(self, earlier: Sequence[Table]) -> Table:
+        """Their rows, and then these."""
+
+    @abstractmethod
+    def over(self, older: Table) -> Table:
+        """These rows, and the older ones of all other users."""
+
+    @abstractmethod
+    def by_user(self, other: Table, build: Callable[[pa.Table, pa.Table], B], n_blocks: int) -> Engine[B]:
+        """Blocks of whole users, from their rows here and in `other`. On Spark if either table is."""
+
+
+class Lazy:
     """A table that is not even planned until it is used."""
 
     def __init__(self, make: Callable[[], Table]) -> None:
-        self._made = cache(make)
+        self.made = cache(make)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        return self._made().__reduce__()
+        return self.made().__reduce__()
 
-    def frame(self) -> Any:
-        return self._made().frame()
 
-    def write(self, folder: Folder) -> None:
-        self._made().write(folder)
-
-    @property
-    def schema(self) -> pa.Schema:
-        return self._made().schema
-
-    def map(self, task: Callable[[pa.RecordBatch], Iterator[pa.RecordBatch]], schema: pa.Schema) -> Table:
-        return self._made().map(task, schema)
-
-    def of_users(self, users: pa.Array) -> pa.Table:
-        return self._made().of_users(users)
-
-    def arrow(self) -> pa.Table:
-        return self._made().arrow()
-
-    def like(self, rows: pa.Table) -> Table:
-        return self._made().like(rows)
+def made(table: Table | Lazy) -> Table:
+    return table.made() if isinstance(table, Lazy) else table
 
 
 class Groups(ABC, Generic[B]):
@@ -98,8 +98,11 @@ class Engine(ABC, Generic[B]):
     """Cached, immutable blocks, and the ways to compute on them."""
 
     @abstractmethod
-    def sum(self, task: Callable[[B], Sums]) -> Sums:
-        """Adds the task's named tuples field by field. No field may grow with the number of users."""
+    def sum(self, task: Callable[[B], Sums | None]) -> Sums:
+        """Adds the task's named tuples field by field. No field may grow with the number of users.
+
+        Some blocks may give None, but not all.
+        """
 
     @abstractmethod
     def groups(self, key: Callable[[B], int]) -> Groups[B]: ...
@@ -125,7 +128,9 @@ class Engine(ABC, Generic[B]):
         """Frees the cached blocks."""
 
 
-def add(left: Sums, right: Sums) -> Sums:
+def add(left: Any, right: Any) -> Any:
+    if left is None or right is None:
+        return right if left is None else left
     return type(left)(*(a + b for a, b in zip(left, right, strict=True)))
 
 

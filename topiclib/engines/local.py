@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,6 +30,12 @@ class LocalTable(Table):
     @classmethod
     def of(cls, rows: pa.Table) -> LocalTable:
         return cls(rows.to_batches, rows.schema)
+
+    @classmethod
+    def stored(cls, *folders: Folder) -> LocalTable:
+        """Read anew at each use, a batch at a time."""
+        schema = pa.schema([field.with_nullable(True) for field in next(parquet.batches(folders[0])).schema])
+        return cls(lambda: (batch.cast(schema) for one in folders for batch in parquet.batches(one)), schema)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """So that a fitted model can come back from another process."""
@@ -55,6 +62,44 @@ class LocalTable(Table):
         found = (batch.filter(pc.is_in(batch["user"].cast(pa.string()), wanted)) for batch in self.batches())
         return pa.Table.from_batches(found, self._schema)
 
+    def select(self, columns: Sequence[str]) -> Table:
+        schema = pa.schema([self._schema.field(name) for name in columns])
+        return self.map(lambda batch: iter([batch.select(columns)]), schema)
+
+    def without_users(self, users: pa.Array) -> Table:
+        return self.map(lambda batch: iter([batch.filter(~pc.field("user").isin(users))]), self._schema)
+
+    def after(self, earlier: Sequence[Table]) -> Table:
+        parts, schema = [cast(LocalTable, part) for part in (*earlier, self)], self._schema
+        return LocalTable(lambda: (batch.cast(schema) for part in parts for batch in part.batches()), schema)
+
+    def over(self, older: Table) -> Table:
+        """Made at once, so that calls do not pile up. A batch that keeps all its users is not copied."""
+        new, old = self.arrow(), older.arrow()
+        old = old if old.schema == new.schema else old.cast(new.schema)
+        batches, gone = old.to_batches(), np.array(pc.is_in(old["user"], new["user"].combine_chunks()))
+        masks = np.split(gone, np.cumsum([len(batch) for batch in batches]))
+        kept = [
+            batch.filter(~mask) if mask.any() else batch for batch, mask in zip(batches, masks, strict=False)
+        ]
+        return LocalTable.of(pa.Table.from_batches([*filter(len, kept), *new.to_batches()], new.schema))
+
+    def by_user(self, other: Table, build: Callable[[pa.Table, pa.Table], B], n_blocks: int) -> Engine[B]:
+        rows = self.arrow()
+        if not isinstance(other, LocalTable):
+            return other.like(rows).by_user(other, build, n_blocks)
+        users = rows["user"].combine_chunks().cast(other.schema.field("user").type)
+        rows, coded = rows.drop_columns("user").append_column("user", users), users.dictionary_encode()
+        known = other.arrow()
+        places = np.array(pc.index_in(known["user"], coded.dictionary).fill_null(-1))
+        known, places = known.filter(places >= 0), places[places >= 0]
+
+        def block(number: int) -> B:
+            own = np.array(coded.indices) % n_blocks == number
+            return build(rows.filter(own), known.filter(places % n_blocks == number))
+
+        return LocalEngine(list(range(min(n_blocks, len(coded.dictionary))))).map(block)
+
     def write(self, folder: Folder) -> None:
         parquet.write(folder, self.batches(), self._schema)
 
@@ -70,8 +115,8 @@ class LocalEngine(Engine[B]):
             with ThreadPoolExecutor(cores()) as pool:
                 yield from pool.map(task, self._blocks)
 
-    def sum(self, task: Callable[[B], Sums]) -> Sums:
-        return reduce(add, self._run(task))
+    def sum(self, task: Callable[[B], Sums | None]) -> Sums:
+        return reduce(add, self._run(task), cast(Sums, None))
 
     def groups(self, key: Callable[[B], int]) -> Groups[B]:
         return _LocalGroups([(key(block), block) for block in self._blocks])

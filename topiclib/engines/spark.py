@@ -4,24 +4,33 @@ from __future__ import annotations
 
 import gc
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache, partial
-from typing import Any
+from functools import cache, partial, reduce
+from typing import Any, cast
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark import RDD, Broadcast, StorageLevel
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 import topiclib.spark  # noqa: F401 (quiets a warning)
 from topiclib.engines.base import B, C, Engine, Groups, R, Sums, Table, add
-from topiclib.files import Folder
+from topiclib.files import Folder, escape_glob
+
+_OWN = "_own"  # marks the rows of the first of two tables
+MOST_STEPS = 64  # of `map`; a longer lineage would overflow the JVM's stack
 
 
 class SparkTable(Table):
     def __init__(self, rows: DataFrame) -> None:
         self._rows = rows
+
+    @classmethod
+    def stored(cls, spark: SparkSession, *folders: Folder) -> SparkTable:
+        return cls(spark.read.parquet(*(escape_glob(folder.spark_path()) for folder in folders)))
 
     def frame(self) -> DataFrame:
         return self._rows
@@ -38,10 +47,14 @@ class SparkTable(Table):
         return SparkTable(self._rows.mapInArrow(partial(_map_batches, shared), from_arrow_schema(schema)))
 
     def of_users(self, users: pa.Array) -> pa.Table:
+        return self._matching(users, "semi").toArrow()
+
+    def without_users(self, users: pa.Array) -> Table:
+        return SparkTable(self._matching(users, "anti"))
+
+    def _matching(self, users: pa.Array, join: str) -> DataFrame:
         wanted = self._rows.sparkSession.createDataFrame(pa.table({"wanted": users.cast(pa.string())}))
-        return self._rows.join(
-            wanted, self._rows["user"].cast("string") == wanted["wanted"], "semi"
-        ).toArrow()
+        return self._rows.join(wanted, self._rows["user"].cast("string") == wanted["wanted"], join)
 
     def arrow(self) -> pa.Table:
         return self._rows.toArrow()
@@ -49,11 +62,34 @@ class SparkTable(Table):
     def like(self, rows: pa.Table) -> Table:
         return SparkTable(self._rows.sparkSession.createDataFrame(rows))
 
+    def select(self, columns: Sequence[str]) -> Table:
+        return SparkTable(self._rows.select(*columns))
+
+    def after(self, earlier: Sequence[Table]) -> Table:
+        return SparkTable(reduce(DataFrame.unionByName, map(self._frame_of, (*earlier, self))))
+
+    def over(self, older: Table) -> Table:
+        others = self._frame_of(older).join(self._rows.select("user"), "user", "anti")
+        return SparkTable(others.unionByName(self._rows))
+
+    def by_user(self, other: Table, build: Callable[[pa.Table, pa.Table], B], n_blocks: int) -> Engine[B]:
+        known = self._frame_of(other)
+        rows = self._rows.withColumn("user", F.col("user").cast(known.schema["user"].dataType))
+        known = known.join(rows.select("user"), "user", "semi")
+        both = rows.withColumn(_OWN, F.lit(True)).unionByName(known, allowMissingColumns=True)
+        placed = both.repartitionById(n_blocks, F.pmod(F.xxhash64("user"), F.lit(n_blocks)).cast("int"))
+        return SparkEngine.from_partitions(placed, partial(_from_both, build, rows.columns, known.columns))
+
+    def _frame_of(self, table: Table) -> DataFrame:
+        return (table if isinstance(table, SparkTable) else self.like(table.arrow())).frame()
+
 
 class SparkEngine(Engine[B]):
-    def __init__(self, spark: SparkSession, blocks: RDD[B]) -> None:
-        self._spark = spark
+    def __init__(self, spark: SparkSession, blocks: RDD[B], steps: int = 0) -> None:
+        self._spark, self._steps = spark, steps % MOST_STEPS
         self._blocks = blocks.persist(StorageLevel.MEMORY_AND_DISK)
+        if steps == MOST_STEPS:
+            self._blocks.localCheckpoint()
         self._blocks.count()
 
     @classmethod
@@ -75,9 +111,9 @@ class SparkEngine(Engine[B]):
         # This broadcast is left to Spark's cleaner: a lost partition is rebuilt from it.
         return self._blocks.map(partial(_run, self._spark.sparkContext.broadcast(task)))
 
-    def sum(self, task: Callable[[B], Sums]) -> Sums:
+    def sum(self, task: Callable[[B], Sums | None]) -> Sums:
         with self._broadcast(task) as shared:
-            return self._blocks.map(partial(_run, shared)).treeReduce(add)
+            return cast(Sums, self._blocks.map(partial(_run, shared)).treeReduce(add))
 
     def groups(self, key: Callable[[B], int]) -> Groups[B]:
         partitions = defaultdict(list)
@@ -86,7 +122,7 @@ class SparkEngine(Engine[B]):
         return _SparkGroups(self, partitions)
 
     def map(self, task: Callable[[B], C]) -> SparkEngine[C]:
-        return SparkEngine(self._spark, self._lasting(task))
+        return SparkEngine(self._spark, self._lasting(task), self._steps + 1)
 
     def gather(self, pick: Callable[[B], C], finish: Callable[[list[C]], R]) -> R:
         with self._broadcast(pick) as shared_pick, self._broadcast(finish) as shared_finish:
@@ -168,6 +204,13 @@ def _build(task: Broadcast[Callable[[pa.Table], B]], rows: Iterator[Any]) -> Ite
     batches = [_unpack(row.batch) for row in rows]
     if batches:
         yield task.value(pa.Table.from_batches(batches))
+
+
+def _from_both(
+    build: Callable[[pa.Table, pa.Table], B], first: list[str], second: list[str], rows: pa.Table
+) -> B:
+    own = pc.is_valid(rows[_OWN])
+    return build(rows.select(first).filter(own), rows.select(second).filter(pc.invert(own)))
 
 
 def _pack(batch: pa.RecordBatch) -> bytes:

@@ -6,12 +6,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-
-from topiclib import parquet
 from topiclib.ingest.plan import Plan
 from topiclib.ingest.reasons import Reason
-from topiclib.storage.manifest import INGEST_SCHEMA, REJECTS_SCHEMA, SOURCE_SCHEMA, Source, table_folder
+from topiclib.storage.manifest import Source
 from topiclib.storage.workspace import Transaction
 
 KEPT_REJECTS = 1000  # the newest
@@ -61,11 +58,4 @@ def store(write: Transaction, plan: Plan, accounts: list[Account], rejects: list
         source.model_dump() | ({"days": []} if source.id in replaced else {}) for source in plan.sources
     ]
     rejects = [row for row in write.accounts("rejects") if row["source"] not in replaced] + rejects
-    for table, content, schema in (
-        ("ingest", rows, INGEST_SCHEMA),
-        ("rejects", rejects[-KEPT_REJECTS:], REJECTS_SCHEMA),
-        ("sources", sources, SOURCE_SCHEMA),
-    ):
-        batch = pa.RecordBatch.from_pylist(content, schema)
-        parquet.write(write.folder / table_folder(table, write.id), [batch], schema)
-    write.manifest = write.manifest.changed(accounts=write.id)
+    write.store_accounts({"ingest": rows, "rejects": rejects[-KEPT_REJECTS:], "sources": sources})

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 from pyspark.sql import functions as F
 
-from topiclib.files import Folder, escape_glob, local_path
+from topiclib.files import Folder, LocalFolder, escape_glob
 from topiclib.ingest.inputs import SUFFIXES, InputFile
 from topiclib.ingest.layouts import Layout, merged
 from topiclib.ingest.locations import LocalFile
@@ -59,13 +59,12 @@ def _in_place(members: Mapping[int, InputFile]) -> Files:
 
 
 def _renamed(members: Mapping[int, InputFile], folder: Folder) -> Files:
-    """Links to local files, and copies of remote ones, under names that Spark cannot mistake."""
-    path = local_path(folder.spark_path())
-    path.mkdir(parents=True, exist_ok=True)
+    """Links on a local disk, and otherwise copies, under names that Spark cannot mistake."""
     for number, file in members.items():
         name = f"{number}{SUFFIXES[file.compression]}"
-        if isinstance(file.path, LocalFile):
-            (path / name).symlink_to(file.path.path)
+        if isinstance(file.path, LocalFile) and isinstance(folder, LocalFolder):
+            folder.path.mkdir(parents=True, exist_ok=True)
+            (folder.path / name).symlink_to(file.path.path)
         else:
             with file.path.open() as source, folder.create(name) as copy:
                 shutil.copyfileobj(source, copy)

@@ -12,12 +12,10 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, BinaryIO
 
 from topiclib.errors import InputError
-from topiclib.files import local_path
+from topiclib.files import URI, local_path
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
-
-_URI = r"(?!file:)[A-Za-z][\w+.-]*://|(?:hdfs|viewfs|dbfs):/"
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,7 @@ def find(
     for given in inputs:
         if not given:
             raise InputError("an input's name is empty")
-        if re.match(_URI, given):
+        if re.match(URI, given):
             from topiclib.ingest import remote
 
             found += remote.find(given, spark)

@@ -35,7 +35,7 @@ def preview(inputs: Sequence[str], workspace: Snapshot, settings: Settings) -> s
     stages, settings = Stages(), workspace.settled(settings)
     with (
         tempfile.TemporaryDirectory(prefix="topiclib-") as scratch,
-        Application(_on_this_machine(settings.spark), None, stages) as spark,
+        Application(_on_this_machine(settings.spark), stages) as spark,
     ):
         paths = locations.find(inputs, workspace.owns, lambda: spark.session)
         left_out = {path for path in paths if job.is_left_out(path, settings)}

@@ -6,19 +6,23 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from topiclib.files import escape_glob
 from topiclib.ingest import daily, labels, reading, titles, users
 from topiclib.ingest.layouts import roles
 from topiclib.ingest.plan import Entry, Plan
 from topiclib.settings import Settings
+from topiclib.storage.forgetting import marking_key
+from topiclib.storage.manifest import table_folder
 from topiclib.storage.workspace import Transaction
 
 
 def add_views(write: Transaction, events: DataFrame, plan: Plan, settings: Settings) -> None:
     entries = plan.to_read
     filled = {role for entry in entries for role in roles(entry.layout)}
-    views = _stored_views(reading.views(events), entries, write, settings)
+    views = _not_forgotten(_stored_views(reading.views(events), entries, write, settings), write)
     days = {day for entry in entries for day in entry.source.days}
-    daily.rewrite_days(write, views.select("day", "source", "user", "page", "count"), days, plan.replaced)
+    shares = views.select("day", "source", "user", "page", "count")
+    daily.rewrite_days(write, shares, days, plan.replaced, settings.retention.days)
     if "title" in filled:
         titles.store(write, events)
     if "label" in filled or (write.manifest.document_labels and plan.replaced):
@@ -39,3 +43,14 @@ def _stored_views(
     if settings.users.pseudonymize != "none":
         views = users.pseudonymized(views, settings.users.pseudonymize == "all", write.secret)
     return views.drop("source", "prefix").withColumnRenamed("id", "source")
+
+
+def _not_forgotten(views: DataFrame, write: Transaction) -> DataFrame:
+    """A file that has grown is read again whole, with the lines of users who have been forgotten since."""
+    if not write.manifest.forgotten:
+        return views
+    folder = write.folder.spark_path(table_folder("forgotten", write.manifest.forgotten))
+    marks = views.sparkSession.read.parquet(escape_glob(folder))
+    marked = users.pseudonymized(views.withColumn("stored", F.col("user")), True, marking_key(write))
+    gone = (F.col("user") == F.col("mark")) & (F.col("day") <= F.col("until"))
+    return marked.join(marks, gone, "anti").drop("user").withColumnRenamed("stored", "user")

@@ -12,8 +12,7 @@ from topiclib import settings
 from topiclib.ingest import addresses
 from topiclib.ingest.addresses import ADDRESS, PRIVATE, with_canonical
 from topiclib.ingest.limits import FIELD_CHARACTERS
-
-PSEUDONYM_DIGITS = 16  # 64 bits: among a hundred million users, two share one with probability 0.0003
+from topiclib.storage.manifest import PSEUDONYM_DIGITS
 
 # The values of `known_by`. By default, only names are stored as they are.
 BY_ADDRESS, BY_ID, BY_NAME = "address", "id", "name"

@@ -20,14 +20,19 @@ from topiclib.corpus.base import day_number
 from topiclib.corpus.layout import Window
 from topiclib.corpus.local import checked_days, checked_keys
 from topiclib.engines import Table
+from topiclib.engines.base import Lazy
 from topiclib.errors import ConvergenceWarning, InputError, TopiclibError
 from topiclib.files import open_folder
 from topiclib.models import choice, saved, tables
-from topiclib.models.convergence import Callback, Monitor
+from topiclib.models.convergence import Callback, Checkpoint, Monitor
+from topiclib.models.daily import advance
+from topiclib.models.daily.learner import Learner
 from topiclib.models.forecast import serving
+from topiclib.models.identity import Lineage, Traits
 from topiclib.models.mixer import Columns, Mixer
 from topiclib.models.results import Factors, tables_of
-from topiclib.models.saved import Fitted, Record
+from topiclib.models.saved import Fitted, Origin, Record
+from topiclib.settings import MAX_PAGES
 
 MAX_TOPIC_PAGES = 100_000_000  # a pass sends this many float64 sums back from each block
 MAX_RECOMMENDED = 1_000
@@ -60,6 +65,8 @@ class TopicModel(ABC):
             raise InputError(f"tolerance must be a number of 0 or more, not {tolerance!r}")
         self.tolerance: float = float(tolerance)
         self._result: Fitted | None = None
+        self._lineage: Lineage | None = None  # whose ids a fit's topics take
+        self._checkpoint: Checkpoint | None = None
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(n_topics={self.n_topics!r}, seed={self.seed})"
@@ -72,14 +79,17 @@ class TopicModel(ABC):
         else:
             n_topics, curve = self._choose(corpus, capacity(corpus))
         _check_capacity(corpus, n_topics)
-        monitor = Monitor(self.max_iterations, self.tolerance, callback)
+        monitor = Monitor(self.max_iterations, self.tolerance, callback, self._checkpoint)
         factors = self._fit(corpus, n_topics, monitor)
-        made = tables_of(factors, corpus)
+        pages, ids, match = corpus._vocabulary.pages, list(range(n_topics)), None
+        if self._lineage:
+            ids, match = self._lineage.inherited_by(Traits.of(pages, factors.mixer.topics, factors.shares))
+        made = tables_of(factors, corpus, np.array(ids))
         record = Record(
             kind=self.kind,
             arguments=self._arguments(),
             corpus={
-                "pages": len(corpus._vocabulary.pages),
+                "pages": len(pages),
                 "pruned_views": corpus._pruned_views,
                 **corpus._size._asdict(),
             },
@@ -87,19 +97,39 @@ class TopicModel(ABC):
             last_day=corpus._days[1],
             objectives=monitor.objectives,
             converged=monitor.converged,
+            topic_ids=ids,
             topic_shares=factors.shares.tolist(),
             topic_curve=curve,
             learned=factors.learned,
-            tables=list(made),
+            match=match,
+            origin=Origin(last_day=corpus._days[1], pages=len(pages), views=corpus._size.views),
+            min_users=corpus._pruning.min_users,
+            max_pages=min(corpus._pruning.max_pages or MAX_PAGES, MAX_TOPIC_PAGES // n_topics),
+            tables=[*made, "mixes"],
         )
-        self._result = Fitted(record, made, ranker=factors.ranker)
+        blocks = factors.blocks or corpus._blocks()
+        mixes = Lazy(lambda: tables.mixes(blocks, factors.mixer, corpus._user_type, np.array(ids)))
+        self._result = Fitted(record, made, (mixes,), ranker=factors.ranker)
         if not monitor.converged:
             message = f"the fit stopped at its cap of {self.max_iterations} iterations before it converged"
             warnings.warn(f"{message}; raise max_iterations", ConvergenceWarning, stacklevel=2)
         return self
 
+    def update(self, corpus: Corpus) -> Self:
+        """Advances over a corpus of later days, without the earlier ones. New users and pages join.
+
+        Topics keep their ids. If it fails, the model is as it was.
+        """
+        _check_corpus(corpus)
+        self._update(corpus, lambda _: None)
+        return self
+
+    def updates(self) -> Any:
+        """A row for each day since the fit: how well it was forecast, and whether a refit is due."""
+        return self._table("updates").frame()
+
     def topics(self) -> Any:
-        """topic, page, probability. Topics are numbered from 0, largest first."""
+        """topic, page, probability. A first fit numbers its topics from 0, largest first."""
         return self._table("topics").frame()
 
     def mixes(self) -> Any:
@@ -124,22 +154,23 @@ class TopicModel(ABC):
         """The `mixes` of another corpus, from its own views alone. Pages that the model lacks are ignored."""
         _check_corpus(corpus)
         parameters = self._table("parameters").arrow()
-        page_ids = serving.positions(corpus._vocabulary.pages, parameters["page"].combine_chunks())
+        page_ids = tables.positions(corpus._vocabulary.pages, parameters["page"].combine_chunks())
         if (page_ids < 0).all():
             raise InputError("the corpus has none of the model's pages")
         mixer = self._mixer(tables.matrices(parameters))
-        return tables.mixes(corpus._blocks(), mixer, corpus._user_type, page_ids).frame()
+        ids = np.array(self._fitted.record.topic_ids)
+        return tables.mixes(corpus._blocks(), mixer, corpus._user_type, ids, page_ids).frame()
 
     def forecast(self, rows: Any) -> np.ndarray:
         """P(page | user, day) for each row of a frame, for days after the fit.
 
         An unknown user gets the population's forecast, and an unknown page gets 0.
         """
-        pages, keys = self._pages, checked_keys(rows)
+        pages, keys = serving.Pages.of(self._fitted), checked_keys(rows)
         if not len(keys):
             return np.empty(0)
         self._later_day(pc.min(keys["day"]).as_py())
-        return serving.probabilities(keys, pages, self._table("profiles"), self._fitted.record.newcomer)
+        return serving.probabilities(keys, pages, self._table("states"), self._fitted.record.newcomer)
 
     def recommend(self, n: int = 10, *, seen: bool = True, day: dt.date | str | None = None) -> Any:
         """user, rank, page, probability: each user's `n` likeliest pages, by default for the next day.
@@ -159,7 +190,10 @@ class TopicModel(ABC):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes JSON and Parquet into a folder that is new, empty, or holds a model to replace."""
-        saved.write(self._fitted, open_folder(path))
+        folder = open_folder(path)
+        saved.write(self._fitted, folder)
+        if self._fitted.lazily_from == str(folder):  # the files that it was loaded from may be gone
+            self._result = saved.detached(saved.read(folder, self._table("users").frame().sparkSession))
 
     @abstractmethod
     def _fit(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Factors: ...
@@ -168,26 +202,38 @@ class TopicModel(ABC):
     def _mixer(self, parameters: Columns) -> Mixer:
         """From the fit's `parameters`, and what the record holds."""
 
+    def _learner(self, parameters: Columns) -> Learner:
+        """Likewise. Every kind with forecasts has one."""
+        raise NotImplementedError
+
+    def _update(self, corpus: Corpus, progress: advance.Progress) -> None:
+        fitted = self._fitted
+        fitted.record.require("updates")
+        learner = self._learner(tables.matrices(fitted.table("parameters").arrow()))
+        self._result = advance.advance(fitted, learner, corpus, progress)._replace(
+            lazily_from=fitted.lazily_from
+        )
+
+    def _traits(self) -> Traits:
+        parameters = self._table("parameters").arrow()
+        topics, shares = self._mixer(tables.matrices(parameters)).topics, self._fitted.record.topic_shares
+        return Traits.of(parameters["page"].combine_chunks(), topics, np.array(shares))
+
     def _choose(self, corpus: Corpus, most: int) -> choice.Choice:
         return choice.choose(corpus, self.seed, most, self._pools_days)
 
     def _table(self, name: str) -> Table:
-        self._fitted.record.require(name)
-        return self._fitted.tables[name]
-
-    @property
-    def _pages(self) -> serving.Pages:
-        return serving.Pages.from_table(self._table("pages").arrow())
+        return self._fitted.table(name)
 
     def _recommendations(
-        self, n: int, seen: bool, day: dt.date | str | None, profiles: Table | None = None
+        self, n: int, seen: bool, day: dt.date | str | None, states: Table | None = None
     ) -> Table:
         if _whole("n", n, least=1) > MAX_RECOMMENDED:
             raise InputError(f"{n:,} pages for each user is past the limit of {MAX_RECOMMENDED:,}")
-        pages, profiles = self._pages, profiles or self._table("profiles")
+        pages, states = serving.Pages.of(self._fitted), states or self._table("states")
         task = partial(serving.recommend, pages=pages, day=self._later_day(day), n=n, seen=seen)
-        return profiles.map(
-            task, serving.recommendation_schema(profiles.schema.field("user").type, pages.names.type)
+        return states.map(
+            task, serving.recommendation_schema(states.schema.field("user").type, pages.names.type)
         )
 
     def _later_day(self, day: dt.date | str | None) -> int:

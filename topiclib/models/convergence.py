@@ -1,14 +1,27 @@
-"""When a fit loop stops."""
+"""When a fit loop stops, and where it goes on after a crash."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
 
 from topiclib.errors import TopiclibError
 
 Callback = Callable[[int, float], None]
+
+
+class Checkpoint(Protocol):
+    """Keeps the arrays of one fit to one corpus."""
+
+    def load(self) -> dict[str, np.ndarray]:
+        """The last that were saved, or none."""
+
+    def offer(self, arrays: dict[str, Any]) -> None:
+        """Saves them if it is time to."""
 
 
 @dataclass
@@ -18,12 +31,23 @@ class Monitor:
     max_iterations: int
     tolerance: float
     callback: Callback | None = None
+    checkpoint: Checkpoint | None = None
     objectives: list[float] = field(default_factory=list)
     converged: bool = False
 
     @property
     def iterations(self) -> int:
         return len(self.objectives)
+
+    def resume(self) -> dict[str, np.ndarray]:
+        """What an earlier try gave to `keep`, or nothing. From it, the loop goes on exactly."""
+        arrays = self.checkpoint.load() if self.checkpoint else {}
+        self.objectives = list(map(float, arrays.pop("objectives", ())))
+        return arrays
+
+    def keep(self, **arrays: Any) -> None:
+        if self.checkpoint:
+            self.checkpoint.offer({"objectives": self.objectives, **arrays})
 
     def done(self, objective: float, span: int = 2) -> bool:
         """True at the cap, or once the last `span` steps moved the objective by under the tolerance each."""

@@ -27,7 +27,8 @@ KINDS: dict[str, type[TopicModel]] = {
 
 def load(path: str | os.PathLike[str], spark: SparkSession | None = None) -> TopicModel:
     """Opens a saved model. Its tables are read into pandas or, given a session, are lazy Spark frames."""
-    return restored(saved.read(open_folder(path), spark))
+    folder = open_folder(path, (lambda: spark) if spark else None)
+    return restored(saved.detached(saved.read(folder, spark)))
 
 
 def restored(fitted: saved.Fitted) -> TopicModel:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
+import pyarrow as pa
 
 from topiclib.corpus.blocks import Block
 
@@ -37,6 +38,19 @@ class Predictor(Ranker, Protocol):
 
     def page_counts(self, block: Block) -> np.ndarray:
         """(pages, topics) expected views."""
+
+
+@runtime_checkable
+class Remembering(Protocol):
+    """A predictor that needs more of a user's past than the sum of their views."""
+
+    @property
+    def user_columns(self) -> tuple[str, ...]: ...
+
+    def users(self, block: Block) -> Columns: ...
+
+    def memory(self, block: Block) -> pa.Array:
+        """A list of numbers for each user."""
 
 
 class Mixer(Protocol):

@@ -12,11 +12,12 @@ import pyarrow as pa
 from topiclib.corpus import Corpus
 from topiclib.corpus.blocks import Block
 from topiclib.engines import Engine, Table
-from topiclib.engines.base import LazyTable
+from topiclib.engines.base import Lazy
 from topiclib.engines.local import LocalTable
-from topiclib.models import tables
-from topiclib.models.forecast import serving
-from topiclib.models.forecast.learning import learn_blends
+from topiclib.models import states, tables
+from topiclib.models.daily import admission, health
+from topiclib.models.forecast.learning import learn_weights, popularity
+from topiclib.models.forecast.serving import Pages
 from topiclib.models.mixer import Columns, Mixer, Predictor, Ranker
 
 
@@ -24,43 +25,60 @@ class Factors(NamedTuple):
     """What a fit loop hands back, with its topics in their final order."""
 
     mixer: Mixer
-    ranker: Ranker  # a model has forecasts and trends if this is a Predictor
-    blocks: Engine[Block]  # of whole users, with the state that the mixer left on them
+    ranker: Ranker  # a model has forecasts, trends and updates if this is a Predictor
     shares: np.ndarray  # (topics,) of the views
     parameters: Columns  # (pages, any width) matrices, from which the estimator can make the mixer again
     learned: dict[str, Any]  # the model's other parameters, as JSON values
     own_tables: Mapping[str, Callable[[], pa.Table]] = {}  # small ones, in place of or beside the usual
+    blocks: Engine[Block] | None = None  # the corpus's, if the mixer has left a state on them
 
 
-def tables_of(factors: Factors, corpus: Corpus) -> dict[str, Table]:
-    mixer, ranker, blocks, names = factors.mixer, factors.ranker, factors.blocks, corpus._vocabulary.pages
+def page_tables(
+    factors: Factors, names: pa.Array, titles: Mapping[str, str], ids: np.ndarray, engine: Engine[Any]
+) -> dict[str, Table | Lazy]:
+    """Those that need no pass over users."""
+    topics, shares = cache(lambda: factors.mixer.topics), factors.shares
     small: dict[str, Callable[[], pa.Table]] = {
-        "topics": lambda: tables.topics({"probability": mixer.topics}, names),
-        "labels": lambda: tables.labels(
-            tables.distinction(mixer.topics, factors.shares), factors.shares, names, corpus._titles
-        ),
+        "topics": lambda: tables.topics({"probability": topics()}, names),
+        "labels": lambda: tables.labels(tables.distinction(topics(), shares), shares, names, titles),
+        **factors.own_tables,
     }
-    others: dict[str, Callable[[], Table]] = {
-        "mixes": lambda: tables.mixes(blocks, mixer, corpus._user_type),
-        "users": lambda: tables.users(blocks, mixer, corpus._user_type),
-        "parameters": lambda: LocalTable.of(tables.by_page(names, factors.parameters)),
-    }
+
+    def shown(make: Callable[[], pa.Table]) -> Lazy:
+        return Lazy(lambda: engine.small_table(tables.renumbered(make(), ids)))
+
+    def parameters() -> Table:
+        titled = pa.array(list(titles), pa.string())
+        places = tables.positions(names, titled)
+        column = pa.array(list(titles.values()), pa.string()).take(pa.array(places, mask=places < 0))
+        return LocalTable.of(tables.by_page(names, factors.parameters).append_column("title", column))
+
+    return {**{name: shown(make) for name, make in small.items()}, "parameters": Lazy(parameters)}
+
+
+def tables_of(factors: Factors, corpus: Corpus, ids: np.ndarray) -> dict[str, Table | Lazy]:
+    """Of a fit. All but `mixes`."""
+    mixer, ranker, blocks = factors.mixer, factors.ranker, factors.blocks or corpus._blocks()
+    (names, _, too_common), (first, last) = corpus._vocabulary, corpus._day_numbers
+    makers: dict[str, Callable[[], Table]] = {"users": lambda: tables.users(blocks, mixer, corpus._user_type)}
     if isinstance(ranker, Predictor):
-        blend = cache(lambda: learn_blends(corpus, ranker)[0])
-        small["trends"] = lambda: tables.trends(blocks, mixer, *corpus._day_numbers)
-        others |= {
-            "profiles": lambda: serving.profiles(blocks, ranker, blend(), corpus._user_type),
-            "pages": lambda: LocalTable.of(
-                serving.Pages(names, ranker.topics, blend().lift, blend().base).to_table()
+        weights = cache(lambda: learn_weights(corpus, ranker)[0])
+        makers |= {
+            "trends": lambda: blocks.small_table(
+                tables.renumbered(tables.trends(blocks, mixer, first, last), ids)
             ),
-            "weights": lambda: LocalTable.of(pa.Table.from_pylist([blend().weights._asdict()])),
+            "states": lambda: states.table(blocks, ranker, weights().half_life, corpus._user_type),
+            "pages": lambda: LocalTable.of(
+                Pages(names, ranker.topics, popularity(corpus), weights(), last + 1).to_table()
+            ),
+            "weights": lambda: LocalTable.of(pa.Table.from_pylist([weights()._asdict()])),
+            "waiting": lambda: LocalTable.of(
+                admission.table(pa.array(too_common, names.type), admission.BARRED)
+            ),
+            "updates": lambda: blocks.small_table(health.SCHEMA.empty_table()),
         }
-
-    def on_engine(make: Callable[[], pa.Table]) -> Callable[[], Table]:
-        return lambda: blocks.small_table(make())
-
-    makers = {name: on_engine(make) for name, make in {**small, **factors.own_tables}.items()} | others
-    return {name: LazyTable(make) for name, make in makers.items()}
+    lazy = {name: Lazy(make) for name, make in makers.items()}
+    return page_tables(factors, names, corpus._titles, ids, blocks) | lazy
 
 
 def largest_first(views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

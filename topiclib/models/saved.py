@@ -16,21 +16,32 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
-from topiclib import parquet, records
+from topiclib import records
 from topiclib.engines import Table
+from topiclib.engines.base import Lazy, made
 from topiclib.engines.local import LocalTable
 from topiclib.errors import InputError
-from topiclib.files import Folder, escape_glob
+from topiclib.files import Folder
+from topiclib.models.identity import Match
 from topiclib.models.mixer import Ranker
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 FORMAT_VERSION = 1
-SMALL_TABLES = ("topics", "labels", "trends", "changes")
-DRIVER_TABLES = ("parameters", "pages", "weights")  # which never go to Spark
+SMALL_TABLES = ("topics", "labels", "trends", "changes", "updates")
+DRIVER_TABLES = ("parameters", "pages", "weights", "waiting")  # which never go to Spark
+FIRST = "00000001"  # the folder of the tables that are first saved
 _PREFIX = "model-"
 _OWN_FILE = re.compile(rf"{_PREFIX}\d{{8}}\.json|(\d{{8}})/.*|\..*")
+
+
+class Origin(BaseModel):
+    """The fit that a model's updates go on from."""
+
+    last_day: dt.date
+    pages: int
+    views: int
 
 
 class Record(BaseModel):
@@ -44,10 +55,17 @@ class Record(BaseModel):
     last_day: dt.date
     objectives: list[float]
     converged: bool
+    topic_ids: list[int]  # in the order of the model's arrays
     topic_shares: list[float]
     topic_curve: dict[int, float]  # held-out perplexity by number of topics, where that was chosen
     learned: dict[str, Any]
+    match: Match | None  # with the model before the fit, if there was one
+    origin: Origin
+    min_users: int  # as `vocabulary` says, for the pages that updates bring
+    max_pages: int
+    curvature: list[list[float]] = []  # of the forecast's weights, as updates have found it
     tables: list[str]
+    mixes_at: list[str] = []  # relative folders, where an updated model in a workspace shares earlier days
 
     def require(self, table: str) -> None:
         """Says why, if this kind of model has no such table."""
@@ -58,7 +76,7 @@ class Record(BaseModel):
                 f"the {self.kind} model's topics hold still, so no page rises or falls in them: "
                 "fit the hypergraph model"
             )
-        lacking = "trends" if table == "trends" else "forecasts or recommendations"
+        lacking = "trends" if table == "trends" else "forecasts, recommendations or updates"
         raise InputError(f"the {self.kind} model has no probabilities, and so no {lacking}: fit another kind")
 
     @property
@@ -69,48 +87,76 @@ class Record(BaseModel):
 
 class Fitted(NamedTuple):
     record: Record
-    tables: dict[str, Table]
-    lazily_from: str | None = None  # the folder that the tables are still to be read from
+    tables: dict[str, Table | Lazy]  # all but `mixes`
+    mixes: tuple[Table | Lazy, ...]  # in parts, by rising days
+    lazily_from: str | None = None  # the folder that Spark is still to read some tables from
     ranker: Ranker | None = None  # in the process that fitted it
 
+    def table(self, name: str) -> Table:
+        self.record.require(name)
+        if name != "mixes":
+            return made(self.tables[name])
+        *earlier, last = map(made, self.mixes)
+        return last.after(earlier) if earlier else last
 
-def write(fitted: Fitted, folder: Folder) -> None:
+
+def write(fitted: Fitted, folder: Folder, mixes_at: Sequence[str] = ()) -> None:
+    """With `mixes_at`, the model's mixes are already stored in those folders."""
     matches = [_OWN_FILE.fullmatch(name) for name in folder.list()]
     if not all(matches):
         raise InputError(f"{folder} holds other files than a model: save into a new or empty folder")
-    if old := records.numbers(folder, _PREFIX):
-        read_record(folder)  # a newer format is not ours to replace
-        if fitted.lazily_from == str(tables_folder(folder)):
-            return
+    # A newer format is not ours to replace, so the record is read in any case.
+    old = records.numbers(folder, _PREFIX)
+    if old and read_record(folder) == fitted.record and fitted.lazily_from == str(folder):
+        return
     used = {*old, *(int(match[1]) for match in matches if match and match[1])}
     number = max(used, default=0) + 1
     try:
-        for name, table in fitted.tables.items():
-            table.write(folder / f"{number:08d}" / name)
+        for name in fitted.record.tables:
+            if name != "mixes" or not mixes_at:
+                fitted.table(name).write(folder / f"{number:08d}" / name)
     except BaseException:
         folder.delete(f"{number:08d}")
         raise
-    records.write(folder, records.name(number, _PREFIX), fitted.record)
+    record = fitted.record.model_copy(update={"mixes_at": list(mixes_at)})
+    records.write(folder, records.name(number, _PREFIX), record)
     for stale in used:
         folder.delete(records.name(stale, _PREFIX))
         folder.delete(f"{stale:08d}")
 
 
-def read(folder: Folder, spark: SparkSession | None = None, names: Sequence[str] = ()) -> Fitted:
-    """With the named tables, or else with all."""
+def read(folder: Folder, spark: SparkSession | None = None) -> Fitted:
+    """No table is read until it is used, so the folder must stay."""
     record, stored = read_record(folder), tables_folder(folder)
 
-    def table(name: str) -> Table:
-        record.require(name)
-        if spark is None or name in DRIVER_TABLES:
-            return LocalTable.of(parquet.read(stored / name))
-        from topiclib.engines.spark import SparkTable
+    def table(name: str, *folders: Folder) -> Lazy:
+        return Lazy(lambda: stored_table(None if name in DRIVER_TABLES else spark, *folders))
 
-        return SparkTable(spark.read.parquet(escape_glob(stored.spark_path(name))))
-
-    return Fitted(
-        record, {name: table(name) for name in names or record.tables}, str(stored) if spark else None
+    mixes = table(
+        "mixes", *(folder / name for name in record.mixes_at), *[stored / "mixes"] * (not record.mixes_at)
     )
+    tables: dict[str, Table | Lazy] = {
+        name: table(name, stored / name) for name in record.tables if name != "mixes"
+    }
+    return Fitted(record, tables, (mixes,), str(folder) if spark else None)
+
+
+def detached(fitted: Fitted) -> Fitted:
+    """With every table that is not Spark's in memory."""
+
+    def held(name: str) -> Table:
+        table = fitted.table(name)
+        return LocalTable.of(table.arrow()) if isinstance(table, LocalTable) else table
+
+    return fitted._replace(tables={name: held(name) for name in fitted.tables}, mixes=(held("mixes"),))
+
+
+def stored_table(spark: SparkSession | None, *folders: Folder) -> Table:
+    if spark is None:
+        return LocalTable.stored(*folders)
+    from topiclib.engines.spark import SparkTable
+
+    return SparkTable.stored(spark, *folders)
 
 
 def read_record(folder: Folder) -> Record:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy.special import rel_entr
 
 from topiclib.corpus.blocks import Block
@@ -41,6 +42,27 @@ def matrices(table: pa.Table) -> Columns:
     return {name: np.array(table[name].combine_chunks().flatten()).reshape(len(table), -1) for name in names}
 
 
+def titles(parameters: pa.Table) -> dict[str, str]:
+    titled = parameters.select(["page", "title"]).drop_null()
+    return dict(zip(titled["page"].cast(pa.string()).to_pylist(), titled["title"].to_pylist(), strict=True))
+
+
+def positions(names: pa.Array, among: pa.Array) -> np.ndarray:
+    """−1 where a name is not there. The number 7 and the text "7" are the same name."""
+    return np.array(pc.index_in(names.cast(pa.string()), among.cast(pa.string())).fill_null(-1))
+
+
+def renumbered(table: pa.Table, ids: np.ndarray) -> pa.Table:
+    """From the topics' places in the model's arrays to their ids."""
+    if np.array_equal(ids, np.arange(len(ids))):
+        return table
+    topic = pa.array(ids, pa.int32()).take(table["topic"])
+    table = table.set_column(table.schema.get_field_index("topic"), "topic", topic)
+    return table.sort_by(
+        [(key, "ascending") for key in ("day", "window", "topic") if key in table.schema.names]
+    )
+
+
 def distinction(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """(pages, topics) what each page adds to the topic's divergence from the site as a whole."""
     overall = np.einsum("vk,k->v", probabilities, shares)[:, None] + 1e-300
@@ -62,12 +84,31 @@ def labels(
 
 
 def mixes(
-    blocks: Engine[Block], mixer: Mixer, user_type: pa.DataType, page_ids: np.ndarray | None = None
+    blocks: Engine[Block],
+    mixer: Mixer,
+    user_type: pa.DataType,
+    ids: np.ndarray,
+    page_ids: np.ndarray | None = None,
 ) -> Table:
     """`page_ids` is for blocks with another vocabulary than the model's."""
+    task = partial(_mix_rows, mixer=mixer, ids=ids, page_ids=page_ids)
+    return blocks.table(task, mix_schema(user_type, mixer.mix_columns))
+
+
+def mix_schema(user_type: pa.DataType, columns: Sequence[str]) -> pa.Schema:
     keys = {"day": pa.date32(), "user": user_type, "topic": pa.int32()}
-    schema = pa.schema(keys | dict.fromkeys(mixer.mix_columns, pa.float64()))
-    return blocks.table(partial(_mix_rows, mixer=mixer, schema=schema, page_ids=page_ids), schema)
+    return pa.schema(keys | dict.fromkeys(columns, pa.float64()))
+
+
+def mix_rows(block: Block, columns: Columns, ids: np.ndarray) -> pa.RecordBatch:
+    order, document = np.argsort(ids), np.repeat(np.arange(len(block.days)), len(ids))
+    keys = [
+        block.days[document],
+        block.users.take(block.document_users[document]),
+        np.tile(ids[order], len(block.days)),
+    ]
+    values = [matrix[:, order].ravel() for matrix in columns.values()]
+    return pa.record_batch(keys + values, schema=mix_schema(block.users.type, list(columns)))
 
 
 def users(blocks: Engine[Block], mixer: Mixer, user_type: pa.DataType) -> Table:
@@ -78,7 +119,7 @@ def users(blocks: Engine[Block], mixer: Mixer, user_type: pa.DataType) -> Table:
 
 def trends(blocks: Engine[Block], mixer: Mixer, first_day: int, last_day: int) -> pa.Table:
     (views,) = blocks.sum(partial(_daily_views, mixer=mixer, first_day=first_day, last_day=last_day))
-    return _trend_rows(np.arange(first_day, last_day + 1), views)
+    return trend_rows(np.arange(first_day, last_day + 1), views)
 
 
 def topic_views(blocks: Engine[Block], mixer: Mixer) -> np.ndarray:
@@ -91,10 +132,10 @@ def trends_by(daily: pa.Table, period: Window) -> pa.Table:
     starts, place = np.unique(
         window_starts(np.array(daily["day"].cast(pa.int32())), period), return_inverse=True
     )
-    topic = np.array(daily["topic"])
-    views = np.zeros((len(starts), topic.max() + 1))
+    ids, topic = np.unique(daily["topic"], return_inverse=True)
+    views = np.zeros((len(starts), len(ids)))
     np.add.at(views, (place, topic), np.array(daily["views"]))
-    return _trend_rows(starts, views)
+    return renumbered(trend_rows(starts, views), ids)
 
 
 class _Views(NamedTuple):
@@ -111,7 +152,7 @@ def _daily_views(block: Block, mixer: Mixer, first_day: int, last_day: int) -> _
     return _Views(views)
 
 
-def _trend_rows(days: np.ndarray, views: np.ndarray) -> pa.Table:
+def trend_rows(days: np.ndarray, views: np.ndarray) -> pa.Table:
     days, views = days[views.any(axis=1)], views[views.any(axis=1)]
     columns = {
         "day": pa.array(np.repeat(days, views.shape[1]).astype(np.int32), pa.date32()),
@@ -123,17 +164,13 @@ def _trend_rows(days: np.ndarray, views: np.ndarray) -> pa.Table:
 
 
 def _mix_rows(
-    block: Block, mixer: Mixer, schema: pa.Schema, page_ids: np.ndarray | None
+    block: Block, mixer: Mixer, ids: np.ndarray, page_ids: np.ndarray | None
 ) -> Iterator[pa.RecordBatch]:
     block, n_topics = block if page_ids is None else block.renumbered(page_ids), mixer.topics.shape[1]
     batch = block.user_starts[:-1] * n_topics // BATCH_ROWS
     for members in np.split(np.arange(len(batch)), np.flatnonzero(np.diff(batch)) + 1):
         part = block.take_users(members)
-        document, topic = np.divmod(np.arange(len(part.days) * n_topics), n_topics)
-        keys = [part.days[document], part.users.take(part.document_users[document]), topic]
-        yield pa.record_batch(
-            [*keys, *(matrix.ravel() for matrix in mixer.mixes(part).values())], schema=schema
-        )
+        yield mix_rows(part, mixer.mixes(part), ids)
 
 
 def _user_rows(block: Block, mixer: Mixer, schema: pa.Schema) -> Iterator[pa.RecordBatch]:

@@ -25,8 +25,9 @@ KEPT_LOGS = 30
 class Application:
     """The log moves into `logs` at the end, unless the input was refused: then nothing may change."""
 
-    def __init__(self, options: settings.Spark, logs: Folder | None, stages: Stages) -> None:
-        self._options, self._logs, self._stages = options, logs, stages
+    def __init__(self, options: settings.Spark, stages: Stages) -> None:
+        self._options, self._stages = options, stages
+        self.logs: Folder | None = None
         self._scratch = tempfile.TemporaryDirectory(prefix="topiclib-")
         self._log = Path(self._scratch.name) / "spark.log"
         self._own = False
@@ -52,7 +53,9 @@ class Application:
                 with suppress(Exception):  # a JVM that has died cannot be stopped
                     self.session.stop()
             if self._log.exists() and not isinstance(error, InputError):
-                kept = f" (the full log is {self._keep_log(self._logs)})" if self._logs else ""
+                kept = ""
+                with suppress(OSError):  # a full disk must not hide the cause, or fail what is stored
+                    kept = f" (the full log is {self._keep_log(self.logs)})" if self.logs else ""
                 if cause:
                     raise TopiclibError(cause + kept) from None
 

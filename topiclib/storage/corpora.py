@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -32,13 +33,12 @@ def engine_for(workspace: Snapshot, settings: Settings) -> str:
 def corpus(
     workspace: Snapshot,
     table: str,
+    days: Sequence[dt.date],
+    pruning: Pruning,
     spark: SparkSession | None,
     partitions: int | None,
-    end: dt.date,
-    pruning: Pruning,
 ) -> Corpus:
-    """From `counts` or `hyperedges`, of the days before `end`."""
-    days = [day for day in workspace.manifest.days if day < end]
+    """From `counts` or `hyperedges`."""
     if spark:
         from topiclib.corpus.spark import SparkCorpus
 

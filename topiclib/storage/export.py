@@ -15,9 +15,11 @@ import pyarrow.parquet as pq
 
 from topiclib import parquet
 from topiclib.corpus.layout import Window
+from topiclib.engines.local import LocalTable
 from topiclib.errors import InputError
 from topiclib.models import saved
 from topiclib.models.tables import trends_by
+from topiclib.storage import shelf
 from topiclib.storage.manifest import table_folder
 from topiclib.storage.workspace import Snapshot
 
@@ -31,13 +33,9 @@ def table_batches(workspace: Snapshot, table: str, by: str | None = None) -> Ite
     if by and (table != "trends" or by not in get_args(Window)):
         raise InputError(f"--by is for trends, and takes one of {', '.join(get_args(Window))}")
     if table in MODEL_TABLES:
-        saved.read_record(workspace.model_folder()).require(table)
-        folder = saved.tables_folder(workspace.model_folder()) / table
-        return (
-            iter(trends_by(parquet.read(folder), cast(Window, by)).to_batches())
-            if by
-            else parquet.batches(folder)
-        )
+        rows = shelf.read(workspace).table(table)
+        rows = LocalTable.of(trends_by(rows.arrow(), cast(Window, by))) if by else cast(LocalTable, rows)
+        return chain([pa.RecordBatch.from_pylist([], rows.schema)], rows.batches())
     if table == "evaluation":
         if not workspace.manifest.evaluation:
             raise InputError("there are no scores since the last fit: run `topiclib evaluate` first")

@@ -8,9 +8,13 @@ from typing import Any
 import pyarrow as pa
 from pydantic import BaseModel
 
+from topiclib.settings import Model, Settings, Vocabulary
+
 FORMAT_VERSION = 1
+PSEUDONYM_DIGITS = 16  # 64 bits: among a hundred million users, two share one with probability 0.0003
 
 DAILY_TABLES = ("shares", "counts", "hyperedges")
+LABEL_TABLES = ("label_shares", "document_labels")
 WHOLE_TABLES = {
     "sources": "accounts",
     "ingest": "accounts",
@@ -19,6 +23,7 @@ WHOLE_TABLES = {
     "label_shares": "document_labels",
     "document_labels": "document_labels",
     "evaluation": "evaluation",
+    "forgotten": "forgotten",
 }  # and the fields that name their writes
 
 SOURCE_SCHEMA = pa.schema(
@@ -45,6 +50,8 @@ INGEST_SCHEMA = pa.schema(
     }
 )
 REJECTS_SCHEMA = pa.schema(dict.fromkeys(("file", "reason", "line", "source"), pa.string()))
+ACCOUNT_SCHEMAS = {"sources": SOURCE_SCHEMA, "ingest": INGEST_SCHEMA, "rejects": REJECTS_SCHEMA}
+FORGOTTEN_SCHEMA = pa.schema({"mark": pa.string(), "until": pa.date32()})
 DOCUMENT_LABELS_SCHEMA = pa.schema({"day": pa.date32(), "user": pa.string(), "label": pa.string()})
 
 
@@ -65,6 +72,34 @@ class Source(BaseModel):
 class Day(BaseModel):
     write: str  # the write whose folders hold this day
     rows: int  # of `counts`
+    digest: int  # of `counts`, as they were ingested
+
+
+class Recipe(BaseModel):
+    """The settings that decide a fit."""
+
+    model: Model
+    vocabulary: Vocabulary
+
+    @classmethod
+    def of(cls, settings: Settings) -> Recipe:
+        """Which settings were given, and which are defaults, makes no difference to it."""
+        return cls.model_validate(settings.model_dump(include=set(cls.model_fields)))
+
+    def but(self, **changes: Any) -> Recipe:
+        return self.model_copy(update={"model": self.model.model_copy(update=changes)})
+
+
+class Held(BaseModel):
+    """A stored model."""
+
+    id: str
+    folder: str  # named by its id, until `forget` writes it anew
+    fit: str  # the id of the fit that it goes on from, which may be its own
+    last_day: dt.date
+    mixes: list[str]  # folders, by rising days: the fit's, and one for each update
+    recipe: Recipe
+    pinned: bool = False  # an MLflow run points to its per-user factors
 
 
 class Manifest(BaseModel):
@@ -79,8 +114,13 @@ class Manifest(BaseModel):
     titles: str | None = None
     document_labels: str | None = None  # the write that holds `label_shares` too
     evaluation: str | None = None
-    model: str | None = None
-    pinned_models: list[str] = []  # MLflow runs point to their per-user factors
+    forgotten: str | None = None
+    models: dict[str, Held] = {}
+    chain: list[str] = []  # the last fit and its latest updates, ending in the current model
+    changed_from: dt.date | None = None  # the first day whose counts differ from those that the chain saw
+    unused_topic: int = 0  # the first id that no topic has had
+    topic_names: dict[int, str] = {}
+    runs: dict[str, str | None] = {}  # the writes that have an MLflow run or wait for one, and their models
 
     def folders(self) -> set[str]:
         daily = {
@@ -91,7 +131,15 @@ class Manifest(BaseModel):
             for table, field in WHOLE_TABLES.items()
             if (write := getattr(self, field))
         }
-        return daily | whole | {model_folder(write) for write in (self.model, *self.pinned_models) if write}
+        models = {name for held in self.models.values() for name in (held.folder, *held.mixes)}
+        return daily | whole | models | set(map(run_folder, self.runs))
+
+    def with_days(self, days: dict[dt.date, Day]) -> Manifest:
+        old, new = ({(day, held.digest) for day, held in some.items()} for some in (self.days, days))
+        seen = self.models[self.chain[-1]].last_day if self.chain else dt.date.min
+        changed = [day for day, _ in old ^ new if day <= seen] + [self.changed_from or dt.date.max]
+        first = None if min(changed) == dt.date.max else min(changed)
+        return self.changed(days=dict(sorted(days.items())), changed_from=first)
 
     def changed(self, **fields: Any) -> Manifest:
         return self.model_copy(update=fields)
@@ -107,3 +155,7 @@ def day_folder(table: str, day: dt.date, write: str) -> str:
 
 def model_folder(write: str) -> str:
     return f"models/{write}"
+
+
+def run_folder(write: str) -> str:
+    return f"runs/{write}"

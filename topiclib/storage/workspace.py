@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import datetime as dt
+import itertools
 import re
 import secrets
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -15,15 +16,16 @@ import pyarrow as pa
 
 from topiclib import __version__, parquet, records
 from topiclib.errors import InputError
-from topiclib.files import Folder, escape_glob, local_path
+from topiclib.files import Folder, LocalFolder, escape_glob
 from topiclib.settings import Settings
 from topiclib.storage.manifest import (
+    ACCOUNT_SCHEMAS,
     DAILY_TABLES,
     WHOLE_TABLES,
+    Held,
     Manifest,
     Source,
     day_folder,
-    model_folder,
     table_folder,
 )
 
@@ -41,8 +43,8 @@ _DAILY_COLUMNS = {
 }
 _WRITE_ID = r"\d{8}T\d{6}-[0-9a-f]{6}"
 _OWN = re.compile(
-    rf"(?:(?:tables/\w+/write=|models/|tmp/){_WRITE_ID}|manifest/\d{{8}}\.json|mlflow/(?:mlflow\.db.*|artifacts)"
-    rf"|{SPARK_LOGS}|{SECRET}|\.lock)(?:/.*)?"
+    rf"(?:(?:tables/\w+/write=|models/|runs/|tmp/){_WRITE_ID}(?:-\d+)?|manifest/\d{{8}}\.json|mlflow/(?:mlflow\.db.*|artifacts)"
+    rf"|checkpoints/[0-9a-f]{{16}}|{SPARK_LOGS}|{SECRET}|\.lock)(?:/.*)?"
 )
 _MARKER = "unfinished"  # in a write's scratch folder, so that the next writer can clear up after a dead one
 
@@ -59,7 +61,9 @@ class Snapshot:
         return records.read(self.folder / "manifest", records.name(number), Manifest)
 
     def owns(self, path: Path) -> bool:
-        home, path = local_path(self.folder.spark_path()).resolve(), path.parent.resolve() / path.name
+        if not isinstance(self.folder, LocalFolder):
+            return False
+        home, path = self.folder.path.resolve(), path.parent.resolve() / path.name
         return path.is_relative_to(home) and bool(_OWN.fullmatch(path.relative_to(home).as_posix()))
 
     def settled(self, settings: Settings) -> Settings:
@@ -79,10 +83,10 @@ class Snapshot:
         if not self.manifest.days:
             raise InputError(f"the workspace {self.folder} has no counts yet: run `topiclib ingest` first")
 
-    def model_folder(self) -> Folder:
-        if not self.manifest.model:
+    def current(self) -> Held:
+        if not self.manifest.chain:
             raise InputError(f"the workspace {self.folder} has no model yet: run `topiclib fit` first")
-        return self.folder / model_folder(self.manifest.model)
+        return self.manifest.models[self.manifest.chain[-1]]
 
     def daily_batches(self, table: str, days: Iterable[dt.date] | None = None) -> Iterator[pa.RecordBatch]:
         """In order of day, without a JVM."""
@@ -114,11 +118,12 @@ class Snapshot:
 class Transaction(Snapshot):
     """A snapshot that takes in its own writes. Nobody else sees them until it is committed."""
 
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: Folder, check_lock: Callable[[], None]) -> None:
         super().__init__(folder)
         self.id = f"{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%S}-{secrets.token_hex(3)}"
         self.scratch = folder / f"tmp/{self.id}"
-        self._start = self.manifest
+        self.before = self._committed = self.manifest
+        self._check_lock, self._serial = check_lock, itertools.count(1)
 
     @cached_property
     def secret(self) -> bytes:
@@ -126,53 +131,83 @@ class Transaction(Snapshot):
         try:
             return bytes.fromhex(self.folder.read(SECRET).decode())
         except (OSError, ValueError) as error:
-            if isinstance(error, FileNotFoundError) and not self._start.days:
+            if isinstance(error, FileNotFoundError) and (
+                not self.before.days or self.before.pseudonymize == "none"
+            ):
                 return secrets.token_bytes(32)
             raise InputError(
                 f"cannot read {self.folder}/{SECRET}, and without it returning users would get new pseudonyms"
             ) from None
 
-    def _commit(self) -> None:
-        if "secret" in vars(self):
-            with suppress(FileExistsError):
-                self.folder.write(SECRET, self.secret.hex().encode(), private=True)
-        manifest = self.manifest.changed(written_by=f"topiclib {__version__}")
-        records.write(self.folder / "manifest", records.name(self.number + 1), manifest)
+    def new_id(self) -> str:
+        """For a write that has several models, or versions of a table."""
+        return f"{self.id}-{next(self._serial)}"
 
-    def _clean(self) -> None:
-        """Deletes only what is known to be dead: what just old manifests name, and unfinished writes."""
+    def store_accounts(self, tables: Mapping[str, Sequence[Mapping[str, Any]]]) -> None:
+        for table, schema in ACCOUNT_SCHEMAS.items():
+            rows = pa.RecordBatch.from_pylist(tables[table], schema)
+            parquet.write(self.folder / table_folder(table, self.id), [rows], schema)
+        self.manifest = self.manifest.changed(accounts=self.id)
+
+    def commit(self, purge: bool = False) -> None:
+        """Makes the changes visible, if there are any. `purge` keeps nothing older, even for a reader."""
+        if changed := self.manifest != self._committed:
+            self._check_lock()
+            if "secret" in vars(self):
+                with suppress(FileExistsError):
+                    self.folder.write(SECRET, self.secret.hex().encode(), private=True)
+            manifest = self.manifest.changed(written_by=f"topiclib {__version__}")
+            records.write(self.folder / "manifest", records.name(self.number + 1), manifest)
+            self.number, self._committed = self.number + 1, self.manifest
+        if changed or purge:
+            self._clean(1 if purge else KEPT_MANIFESTS)
+
+    def _clean(self, kept: int) -> None:
+        """Deletes what only old manifests name."""
         numbers = records.numbers(self.folder / "manifest")
-        live = set().union(*(self._manifest(number).folders() for number in numbers[-KEPT_MANIFESTS:]))
-        live_wholes = {name.partition("/day=")[0] for name in live}
-        for number in numbers[:-KEPT_MANIFESTS]:
+        live = set().union(*(self._manifest(number).folders() for number in numbers[-kept:]))
+        live_wholes = set(map(_whole, live))
+        for number in numbers[:-kept]:
             for name in self._manifest(number).folders() - live:
-                whole = name.partition("/day=")[0]
-                self.folder.delete(name if whole in live_wholes else whole)
+                self.folder.delete(name if _whole(name) in live_wholes else _whole(name))
             self.folder.delete(f"manifest/{records.name(number)}")
-        for name in (self.folder / "tmp").list():
-            if marked := re.fullmatch(rf"({_WRITE_ID})/{_MARKER}", name):
-                self._discard(marked[1], keep=live_wholes)
 
-    def _discard(self, write: str, keep: Collection[str] = ()) -> None:
-        tables = (table_folder(table, write) for table in (*DAILY_TABLES, *WHOLE_TABLES))
-        for name in (*tables, model_folder(write), f"tmp/{write}"):
-            if name not in keep:
-                self.folder.delete(name)
+    def _sweep(self, writes: Iterable[str]) -> None:
+        """Deletes what these writes have made and no manifest names, as the manifests stand in the store."""
+        if not (writes := [write for write in writes if re.fullmatch(_WRITE_ID, write)]):
+            return
+        numbers = records.numbers(self.folder / "manifest")
+        live = {_whole(name) for number in numbers for name in self._manifest(number).folders()}
+        parents = [
+            "models",
+            "runs",
+            *(f"tables/{table}" for table in (*DAILY_TABLES, *WHOLE_TABLES, "mixes")),
+        ]
+        for parent in parents:
+            for name in (self.folder / parent).children():
+                if any(write in name for write in writes) and f"{parent}/{name}" not in live:
+                    self.folder.delete(f"{parent}/{name}")
+        for write in writes:
+            self.folder.delete(f"tmp/{write}")
 
 
 @contextmanager
 def transaction(folder: Folder) -> Iterator[Transaction]:
-    """Commits when the block ends, if its manifest changed. An error leaves the workspace as it was."""
-    with folder.lock():
-        write = Transaction(folder)
+    """Commits when the block ends. An error leaves the workspace as it was at the last commit."""
+    with folder.lock() as check_lock:
+        write = Transaction(folder, check_lock)
+        write._sweep((folder / "tmp").children())  # of dead writers
         try:
             write.scratch.write(_MARKER, b"")
             yield write
+            write.commit()
         except BaseException:
-            write._discard(write.id)
+            with suppress(OSError):  # the next writer does it, if the store is what failed
+                write._sweep([write.id])
             raise
-        if write.manifest == write._start:
-            write._discard(write.id)
-        else:
-            write._commit()
-            write._clean()
+        write._sweep([write.id])
+
+
+def _whole(folder: str) -> str:
+    """The folder of its write."""
+    return folder.partition("/day=")[0]

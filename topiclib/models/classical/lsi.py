@@ -42,7 +42,7 @@ class LSI(TopicModel):
             "labels": partial(tables.labels, found.vectors, shares, pages, corpus._titles),
         }
         mixer = self._mixer(parameters)
-        return Factors(mixer, mixer, blocks, shares, parameters, {}, own)
+        return Factors(mixer, mixer, shares, parameters, {}, own)
 
     def _mixer(self, parameters: Columns) -> LsiMixer:
         return LsiMixer(parameters["topics"], parameters["rarity"][:, 0])

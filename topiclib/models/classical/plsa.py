@@ -25,12 +25,14 @@ class PLSA(ClassicalModel):
     kind = "plsa"
 
     def _parameters(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Columns:
-        topics = topics_from(first_counts(corpus, n_topics, self.seed))
+        kept = monitor.resume()
+        topics = kept["topics"] if kept else topics_from(first_counts(corpus, n_topics, self.seed))
         while True:
             sums = corpus._blocks().sum(partial(_expect_block, topics=topics))
             topics = (sums.page_counts + FLOOR) / (sums.page_counts + FLOOR).sum(axis=0)
             if monitor.done(sums.log_probability / sums.views):
                 return {"topics": topics}
+            monitor.keep(topics=topics)
 
     def _mixer(self, parameters: Columns) -> PlsaMixer:
         return PlsaMixer(parameters["topics"])

@@ -37,12 +37,14 @@ def leading(corpus: Corpus, weigh: Weigh, rank: int, seed: int, monitor: Monitor
     """
     n_pages = len(corpus._vocabulary.pages)
     image = np.random.default_rng(seed).standard_normal((n_pages, min(rank + OVERSAMPLING, n_pages)))
+    image = monitor.resume().get("image", image)
     while True:
         basis = np.linalg.qr(image)[0]
         image, total = corpus._blocks().sum(partial(_multiply, weigh=weigh, basis=basis))
         squares, rotation = (part[..., ::-1][..., :rank] for part in np.linalg.eigh(basis.T @ image))
         if monitor.done(float(np.log(squares.sum() / total)) if total else 0.0):
             break
+        monitor.keep(image=image)
     real, vectors = squares > NEGLIGIBLE * squares[0], basis @ rotation
     signs = np.sign(vectors[np.abs(vectors).round(9).argmax(axis=0), np.arange(rank)])
     return Leading(vectors * signs * real, np.sqrt(np.abs(squares) * real), total)

@@ -14,7 +14,15 @@ from scipy.special import betainc
 from topiclib.corpus.blocks import Block
 from topiclib.models import intervals
 from topiclib.models.compiled import kernel
-from topiclib.models.drift.filtering import advance, as_prior, log_predictive, observe, restart
+from topiclib.models.drift.filtering import (
+    advance,
+    as_prior,
+    log_predictive,
+    observe,
+    recall,
+    remember,
+    restart,
+)
 from topiclib.models.lda.kernels import total
 
 EDGES = np.array([0.01, 0.05, 0.12, 0.22, 0.35, 0.5, 0.65, 0.8, 0.92, 1.0])  # upper ends of the cells
@@ -25,6 +33,10 @@ LOOKS_AHEAD = 2
 
 def prior_cdf(log_a: float, log_b: float) -> np.ndarray:
     return betainc(np.exp(log_a), np.exp(log_b), EDGES)
+
+
+def prior_mean(cdf: np.ndarray) -> float:
+    return float(np.diff(cdf, prepend=0) @ GRID)
 
 
 @kernel
@@ -64,34 +76,39 @@ def _collapse(
 @kernel
 def run_filter(
     user_starts: np.ndarray,
-    days: np.ndarray,
+    gaps: np.ndarray,
     topic_counts: np.ndarray,
     ahead: np.ndarray,
     mean: np.ndarray,
     spread: np.ndarray,
     cdf: np.ndarray,
     posterior: np.ndarray,
+    rows: np.ndarray,
 ) -> np.ndarray:
     """(users,) log probability of each user's topic counts.
 
     Fills posterior (documents, grid) for each day's λ, given the earlier days and that day's topic counts or,
-    if `ahead` has rows, what that day and later ones say of its mix.
+    if `ahead` has rows, what that day and later ones say of its mix. If there are `rows` of `memory`, each
+    user starts from theirs, and it is moved on.
     """
     n_topics, size = len(mean), len(GRID)
-    result = np.empty(len(user_starts) - 1)
+    result = np.zeros(len(user_starts) - 1)
     state, alpha = np.empty((2, n_topics)), np.empty(n_topics)
     states, covs = np.empty((size, 2, n_topics)), np.empty((size, 3))
     today, onwards, weights = np.empty(size), np.empty(size), np.empty(size)
     for user in range(len(result)):
-        first = user_starts[user]
-        cov, views = restart(state[0], state[1], mean, spread), total(topic_counts[first])
-        as_prior(mean, 1 / cov[0], alpha)
-        result[user] = log_predictive(alpha, 1 / cov[0], topic_counts[first], views)
-        cov = observe(state[0], state[1], cov, topic_counts[first], views)
-        today[:] = 0
-        _weigh(today, cdf, 1, posterior[first])
-        for d in range(first + 1, user_starts[user + 1]):
-            n, views, gap = topic_counts[d], total(topic_counts[d]), days[d] - days[d - 1]
+        cov = (
+            recall(rows[user], state[0], state[1]) if len(rows) else restart(state[0], state[1], mean, spread)
+        )
+        for d in range(user_starts[user], user_starts[user + 1]):
+            n, views, gap = topic_counts[d], total(topic_counts[d]), gaps[d]
+            if gap == 0:  # the user's first day
+                as_prior(mean, 1 / cov[0], alpha)
+                result[user] += log_predictive(alpha, 1 / cov[0], n, views)
+                cov = observe(state[0], state[1], cov, n, views)
+                today[:] = 0
+                _weigh(today, cdf, 1, posterior[d])
+                continue
             for g in range(size):
                 theta, mu = states[g, 0], states[g, 1]
                 for k in range(n_topics):
@@ -105,6 +122,8 @@ def run_filter(
             result[user] += _weigh(today, cdf, gap, weights)
             _weigh(onwards, cdf, gap, posterior[d])
             cov = _collapse(states, covs, weights, state)
+        if len(rows):
+            remember(rows[user], state[0], state[1], cov)
     return result
 
 
@@ -124,47 +143,71 @@ def evidence(
     block: Block, topic_counts: np.ndarray, mean: np.ndarray, spread: np.ndarray, cdf: np.ndarray
 ) -> np.ndarray:
     posterior = np.empty((len(block.days), len(GRID)))
-    return run_filter(
-        block.user_starts, block.days, topic_counts, topic_counts[:0], mean, spread, cdf, posterior
-    )
+    none = topic_counts[:0]
+    return run_filter(block.user_starts, block.gaps, topic_counts, none, mean, spread, cdf, posterior, none)
 
 
 def smoothed(
-    block: Block, topic_counts: np.ndarray, mean: np.ndarray, spread: np.ndarray, cdf: np.ndarray
+    block: Block,
+    topic_counts: np.ndarray,
+    mean: np.ndarray,
+    spread: np.ndarray,
+    cdf: np.ndarray,
+    gaps: np.ndarray | None = None,
+    rows: np.ndarray | None = None,
 ) -> np.ndarray:
-    """(documents, grid) the posterior of each day's λ, given all of the user's days."""
+    """(documents, grid) the posterior of each day's λ, given all of the user's days in the block.
+
+    For users with earlier days, `gaps` reach back to those, and `rows` are as in `run_filter`.
+    """
     posterior, ahead = np.empty((len(block.days), len(GRID))), topic_counts[:0]
-    for look in range(LOOKS_AHEAD + 1):
-        if look:
-            ahead = look_ahead(block.user_starts, topic_counts, _moves(posterior), spread[3])
-        run_filter(block.user_starts, block.days, topic_counts, ahead, mean, spread, cdf, posterior)
+    gaps, rows = block.gaps if gaps is None else gaps, ahead if rows is None else rows
+    for remaining in range(LOOKS_AHEAD if len(block.days) > len(block.users) else 0, -1, -1):
+        moved = rows.copy() if remaining else rows
+        run_filter(block.user_starts, gaps, topic_counts, ahead, mean, spread, cdf, posterior, moved)
+        if remaining:
+            ahead = look_ahead(block.user_starts, topic_counts, moves(posterior), spread[3])
     return posterior
 
 
-def unobserved(block: Block, cdf: np.ndarray) -> np.ndarray:
+def unobserved(gaps: np.ndarray, cdf: np.ndarray) -> np.ndarray:
     """(documents, grid) the prior of each day's λ."""
-    return np.diff(cdf ** np.maximum(block.gaps, 1)[:, None], prepend=0)
+    return np.diff(cdf ** np.maximum(gaps, 1)[:, None], prepend=0)
 
 
 def day_state(block: Block, posterior: np.ndarray, cdf: np.ndarray) -> np.ndarray:
-    """(documents, 6) as `passes` describes it. A user's mobility is their λ, averaged over calendar days.
+    """(documents, 6) as `passes` describes it."""
+    summary = summarise(tallies(block, block.gaps, posterior, cdf))
+    return np.column_stack([moves(posterior), summary[block.document_users], jumps(posterior)])
+
+
+def tallies(block: Block, gaps: np.ndarray, posterior: np.ndarray, cdf: np.ndarray) -> np.ndarray:
+    """(users, 3) the number of calendar days, and the mean and the variance of the sum of their λ.
 
     The posterior is that of a gap's largest λ. Its other days are draws from the prior, below that one.
     """
-    owners, others = block.document_users, np.maximum(block.gaps, 1)[:, None] - 1
+    others = np.maximum(gaps, 1)[:, None] - 1
     lesser, lesser_square = (np.cumsum(np.diff(cdf, prepend=0) * GRID**power) / cdf for power in (1, 2))
     sums = GRID + others * lesser  # (documents, grid) the expected sum of λ over the gap
-    mean = (posterior * sums).sum(axis=1)
-    square = (posterior * (sums**2 + others * (lesser_square - lesser**2))).sum(axis=1)
-    n_days = np.bincount(owners, others[:, 0] + 1, len(block.users))
-    mobility = np.bincount(owners, mean, len(block.users)) / n_days
-    variance = np.maximum(np.bincount(owners, square - mean**2, len(block.users)), 0) / n_days**2
+    first = (posterior * sums).sum(axis=1)
+    second = (posterior * (sums**2 + others * (lesser_square - lesser**2))).sum(axis=1)
+    parts = others[:, 0] + 1, first, second - first**2
+    return np.column_stack([np.bincount(block.document_users, part, len(block.users)) for part in parts])
+
+
+def summarise(tallies: np.ndarray) -> np.ndarray:
+    """(users, 3) the mean and the 80% interval of mobility: a user's λ, averaged over calendar days."""
+    n_days, sums, variances = tallies.T
+    mobility, variance = sums / n_days, np.maximum(variances, 0) / n_days**2
     strength = np.maximum(mobility * (1 - mobility) / (variance + 1e-12) - 1, 1e-3)
-    summary = np.column_stack([mobility, *intervals.beta(mobility, strength)])
-    return np.column_stack([_moves(posterior), summary[owners], np.minimum(posterior @ JUMPS, 1)])
+    return np.column_stack([mobility, *intervals.beta(mobility, strength)])
 
 
-def _moves(posterior: np.ndarray) -> np.ndarray:
+def jumps(posterior: np.ndarray) -> np.ndarray:
+    return np.minimum(posterior @ JUMPS, 1)
+
+
+def moves(posterior: np.ndarray) -> np.ndarray:
     """The linear step with the same mean and variance. Doubt about λ adds to the direction's own noise."""
-    mean, square = posterior @ GRID, posterior @ GRID**2
-    return np.column_stack([1 - mean, 2 * square - mean**2])
+    first, second = posterior @ GRID, posterior @ GRID**2
+    return np.column_stack([1 - first, 2 * second - first**2])

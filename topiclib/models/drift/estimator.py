@@ -5,20 +5,16 @@ from __future__ import annotations
 from functools import partial
 from typing import Literal, get_args
 
-import pyarrow as pa
-
 from topiclib.corpus import Corpus
 from topiclib.corpus.base import Size
-from topiclib.corpus.blocks import Block
 from topiclib.corpus.sampling import pick_users
-from topiclib.engines import Engine
-from topiclib.models import intervals, tables
 from topiclib.models.base import TopicModel, one_of
 from topiclib.models.compiled import padded
 from topiclib.models.convergence import Monitor
 from topiclib.models.drift import passes
+from topiclib.models.drift.learner import DriftLearner
 from topiclib.models.drift.population import Form, Population
-from topiclib.models.lda.passes import PAGE_PRIOR, topics_from
+from topiclib.models.lda.passes import topics_from
 from topiclib.models.lda.start import first_counts_pooled
 from topiclib.models.mixer import Columns
 from topiclib.models.results import Factors, largest_first
@@ -53,45 +49,46 @@ class DriftModel(TopicModel):
 
     def _fit(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Factors:
         blocks = stateless = corpus._blocks()
-        page_counts = first_counts_pooled(corpus, n_topics, self.seed)
-        topic_views = page_counts.sum(axis=0) + 1
-        population = Population.guess(self.form, topic_views / topic_views.sum())
+        if kept := monitor.resume():
+            page_counts = kept["page_counts"]
+            population = Population(self.form, kept["mean"], kept["coordinates"], float(kept["worth"]))
+        else:
+            page_counts = first_counts_pooled(corpus, n_topics, self.seed)
+            topic_views = page_counts.sum(axis=0) + 1
+            population = Population.guess(self.form, topic_views / topic_views.sum())
         fractions = _sample_fractions(corpus._size)
         pick = partial(pick_users, draws=corpus._draws(self.seed), fractions=fractions)
         while True:
             phi = padded(topics_from(page_counts))
             if monitor.iterations % REFRESH_EVERY == 0:
+                if blocks is not stateless:
+                    blocks.release()
+                    _, mean, coordinates, worth = population
+                    monitor.keep(page_counts=page_counts, mean=mean, coordinates=coordinates, worth=worth)
                 learn = partial(passes.learn_population, phi=phi, population=population, fractions=fractions)
-                population = blocks.gather(
+                population = stateless.gather(
                     pick, partial(learn, rounds=1 if monitor.iterations else FIRST_ROUNDS)
                 )
-                previous = blocks
-                blocks = previous.map(partial(passes.refresh_mobility, phi=phi, population=population))
-                if previous is not stateless:
-                    previous.release()
+                blocks = stateless.map(partial(passes.refresh_mobility, phi=phi, population=population))
             sums = blocks.sum(partial(passes.expect, phi=phi, population=population))
             page_counts, population = sums.page_counts, sums.applied_to(population)
             if monitor.done(sums.log_probability / sums.views, span=REFRESH_EVERY):
                 break
 
         order, shares = largest_first(page_counts.sum(axis=0))
-        population = population._replace(mean=population.mean[order])
-        mixer = passes.DriftMixer(topics_from(page_counts[:, order]), population)
-        own = {"topics": partial(_topics_with_intervals, blocks, mixer, corpus._vocabulary.pages)}
-        return Factors(mixer, mixer, blocks, shares, {"topics": mixer.topics}, population.to_json(), own)
+        page_counts, population = page_counts[:, order], population._replace(mean=population.mean[order])
+        last = partial(
+            passes.expect, phi=padded(topics_from(page_counts)), population=population, squares=True
+        )
+        learner = DriftLearner(page_counts, blocks.sum(last).page_squares, population)
+        return learner.factors(shares, corpus._vocabulary.pages)._replace(blocks=blocks)
 
     def _mixer(self, parameters: Columns) -> passes.DriftMixer:
-        return passes.DriftMixer(parameters["topics"], Population.from_json(self._fitted.record.learned))
+        return passes.DriftMixer(topics_from(parameters["counts"]), self._learner(parameters).population)
 
-
-def _topics_with_intervals(blocks: Engine[Block], mixer: passes.DriftMixer, pages: pa.Array) -> pa.Table:
-    """The information on φ_vk is Σ c γ² / φ², so a view that several topics could explain counts for less."""
-    sums = blocks.sum(
-        partial(passes.expect, phi=padded(mixer.topics), population=mixer.population, squares=True)
-    )
-    strength = (mixer.population.worth * sums.page_squares + PAGE_PRIOR) / mixer.topics
-    low, high = intervals.beta(mixer.topics, strength)
-    return tables.topics({"probability": mixer.topics, "low": low, "high": high}, pages)
+    def _learner(self, parameters: Columns) -> DriftLearner:
+        population = Population.from_json(self._fitted.record.learned)
+        return DriftLearner(parameters["counts"], parameters["squares"], population)
 
 
 def _sample_fractions(size: Size) -> tuple[float, float]:

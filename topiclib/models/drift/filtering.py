@@ -30,6 +30,23 @@ def restart(theta: np.ndarray, mu: np.ndarray, mean: np.ndarray, spread: np.ndar
 
 
 @kernel
+def recall(row: np.ndarray, theta: np.ndarray, mu: np.ndarray) -> Covariance:
+    """Sets the state to the one at the start of a row of `memory`."""
+    end = 2 * len(theta)
+    for k in range(len(theta)):
+        theta[k], mu[k] = row[k], row[len(theta) + k]
+    return np.float64(row[end]), np.float64(row[end + 1]), np.float64(row[end + 2])
+
+
+@kernel
+def remember(row: np.ndarray, theta: np.ndarray, mu: np.ndarray, cov: Covariance) -> None:
+    end = 2 * len(theta)
+    for k in range(len(theta)):
+        row[k], row[len(theta) + k] = theta[k], mu[k]
+    row[end], row[end + 1], row[end + 2] = cov
+
+
+@kernel
 def steady_step(mobility: float, gap: int) -> tuple[float, float]:
     """For `gap` days at one mobility: a, the weight left on θ, and the variance added, in units of q."""
     a = (1 - mobility) ** gap

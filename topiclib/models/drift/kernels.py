@@ -103,3 +103,24 @@ def expect(
         as_prior(theta, 1.0, ends[user, 0])
         as_prior(mu, 1.0, ends[user, 1])
     return log_probability, given_pages, given_mix
+
+
+@kernel
+def expect_day(
+    starts: np.ndarray,
+    pages: np.ndarray,
+    counts: np.ndarray,
+    phi: np.ndarray,
+    priors: np.ndarray,
+    worth: float,
+    page_counts: np.ndarray,
+    page_squares: np.ndarray,
+    topic_counts: np.ndarray,
+) -> None:
+    """As `expect`, for documents whose priors (documents, W) are given."""
+    gamma = np.empty((longest(starts), phi.shape[1]), np.float32)
+    for d in range(len(priors)):
+        own_pages, own_counts = pages[starts[d] : starts[d + 1]], counts[starts[d] : starts[d + 1]]
+        infer(own_pages, own_counts, phi, priors[d], gamma, topic_counts[d])
+        accumulate(own_pages, own_counts, gamma, page_counts, page_squares)
+        discount(topic_counts[d], priors[d], worth)

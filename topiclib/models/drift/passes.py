@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from topiclib.corpus.blocks import Block
@@ -17,8 +18,10 @@ from topiclib.corpus.sampling import in_one_order
 from topiclib.models import intervals
 from topiclib.models.compiled import padded
 from topiclib.models.drift import bursty, kernels
+from topiclib.models.drift.memory import Memory
 from topiclib.models.drift.population import Population, learn
 from topiclib.models.mixer import Columns, Outlook
+from topiclib.models.states import no_memory
 
 MOVES, MOBILITY, JUMP = slice(0, 2), slice(2, 5), slice(5, 6)
 LEAST_WORTH = 0.05
@@ -145,9 +148,17 @@ class DriftMixer:
         ends = _run(block, padded(self.topics), self.population).ends
         mobility = state[block.user_starts[:-1], MOBILITY.start]
         if self.population.form == "bursty":  # past jumps say nothing of the next
-            cdf = bursty.prior_cdf(*self.population.coordinates[4:])
-            mobility = np.full_like(mobility, np.diff(cdf, prepend=0) @ bursty.GRID)
+            mobility = np.full_like(
+                mobility, bursty.prior_mean(bursty.prior_cdf(*self.population.coordinates[4:]))
+            )
         return Outlook(ends[:, 0], ends[:, 1], mobility)
+
+    def memory(self, block: Block) -> pa.Array:
+        topic_counts = _run(self._settled(block)[0], padded(self.topics), self.population).topic_counts
+        memory, _ = Memory.read(self.population, no_memory(len(block.users))).after(
+            block, block.gaps, topic_counts
+        )
+        return memory.stored()
 
     def _settled(self, block: Block) -> tuple[Block, np.ndarray]:
         for _ in range(SETTLING_ROUNDS if block.state is None else 0):

@@ -55,7 +55,7 @@ class Population(NamedTuple):
         if self.form == "bursty":
             cdf = bursty.prior_cdf(*self.coordinates[4:])
             if topic_counts is None:
-                return bursty.day_state(block, bursty.unobserved(block, cdf), cdf)
+                return bursty.day_state(block, bursty.unobserved(block.gaps, cdf), cdf)
             posterior = bursty.smoothed(block, topic_counts, self.mean, self.spread, cdf)
             return bursty.day_state(block, posterior, cdf)
         grid = (

@@ -7,7 +7,16 @@ from scipy.special import log_softmax, ndtri, softmax
 
 from topiclib.corpus.blocks import Block
 from topiclib.models.compiled import kernel
-from topiclib.models.drift.filtering import advance, as_prior, log_predictive, observe, restart, steady_step
+from topiclib.models.drift.filtering import (
+    advance,
+    as_prior,
+    log_predictive,
+    observe,
+    recall,
+    remember,
+    restart,
+    steady_step,
+)
 from topiclib.models.lda.kernels import total
 
 GRID = np.geomspace(0.002, 0.95, 18)
@@ -51,6 +60,37 @@ def evidence(
                 result[user, g] += log_predictive(alpha, 1 / cov[0], n, views)
                 cov = observe(theta, mu, cov, n, views)
     return result
+
+
+@kernel
+def filter_each(
+    user_starts: np.ndarray,
+    gaps: np.ndarray,
+    topic_counts: np.ndarray,
+    spread: np.ndarray,
+    old: np.ndarray,
+    old_places: np.ndarray,
+    new: np.ndarray,
+    new_places: np.ndarray,
+) -> None:
+    """Takes each user's filters, the rows of `memory`, over their days. The best gets an evidence of 0."""
+    n_topics = (old.shape[1] - 6) // 2
+    theta, mu, alpha = np.empty(n_topics), np.empty(n_topics), np.empty(n_topics)
+    scores = np.empty(len(GRID))
+    for user in range(len(user_starts) - 1):
+        size = new_places[user, -1] - new_places[user, 0] + 1
+        for g in range(size):
+            cov, scores[g] = recall(old[old_places[user, g]], theta, mu), old[old_places[user, g], -3]
+            for d in range(user_starts[user], user_starts[user + 1]):
+                a, noise = steady_step(GRID[g], gaps[d])
+                cov, views = advance(theta, mu, cov, a, noise * spread[3]), total(topic_counts[d])
+                as_prior(theta, 1 / cov[0], alpha)
+                scores[g] += log_predictive(alpha, 1 / cov[0], topic_counts[d], views)
+                cov = observe(theta, mu, cov, topic_counts[d], views)
+            remember(new[new_places[user, g]], theta, mu, cov)
+        best = scores[:size].max()
+        for g in range(size):
+            new[new_places[user, g], -3] = scores[g] - best
 
 
 def day_state(block: Block, log_weights: np.ndarray) -> np.ndarray:

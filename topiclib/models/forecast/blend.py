@@ -32,6 +32,14 @@ class Popularity(NamedTuple):
             np.bincount(pages, counts, n_pages), np.bincount(pages, minlength=n_pages), np.array(recent)
         )
 
+    def after(self, days: int, views: np.ndarray, visits: np.ndarray) -> Popularity:
+        """So many days on, of which the last had these views and visits, perhaps of more pages."""
+        more = (0, len(views) - len(self.views))
+        recent = np.pad(self.recent_visits, ((0, 0), more)) * 0.5 ** (days / HALF_LIVES[:, None])
+        return Popularity(
+            np.pad(self.views, more) + views, np.pad(self.visits, more) + visits, recent + visits
+        )
+
     def log_tilts(self) -> np.ndarray:
         """(half-lives, pages) each page's recent share of visits over its overall share."""
         usual = self.recent_visits.sum(axis=1, keepdims=True) * self.visits / max(self.visits.sum(), 1)
@@ -61,12 +69,13 @@ class Weights(NamedTuple):
         recent, overall = popularity.visits * np.exp(log_tilt), popularity.views
         return self.recent * recent / recent.sum() + self.overall * overall / overall.sum()
 
-    def history(self, past: Past, log_tilt: np.ndarray) -> np.ndarray:
-        """A weight for each entry of `past.pooled`."""
-        fading = np.bincount(past.entries, (0.5 ** (past.ages / self.half_life))[past.days], len(past.owners))
-        weights = self.views * past.pooled.counts + self.visits * fading
-        weights *= np.exp(self.history_tilt * log_tilt)[past.pooled.pages]
-        return weights * ((1 + np.bincount(past.owners, weights)) ** -self.saturation)[past.owners]
+    def history(
+        self, views: Documents, owners: np.ndarray, visits: np.ndarray, log_tilt: np.ndarray
+    ) -> np.ndarray:
+        """A weight for each entry of `views`, which has a row for each user."""
+        weights = self.views * views.counts + self.visits * visits
+        weights *= np.exp(self.history_tilt * log_tilt)[views.pages]
+        return weights * ((1 + np.bincount(owners, weights)) ** -self.saturation)[owners]
 
     def outlook(self, outlook: Outlook) -> Outlook:
         return outlook._replace(now=outlook.taste + self.drift * (outlook.now - outlook.taste))
@@ -85,7 +94,8 @@ class Past(NamedTuple):
     ages: np.ndarray  # of each document, in days
 
     @classmethod
-    def of(cls, block: Block, cut: int) -> Past:
+    def of(cls, block: Block, cut: int | np.ndarray) -> Past:
+        """Ages are counted to the day before `cut`, which each document may have for itself."""
         pooled, days = block.pooled().documents, block.documents.rows
         keys = block.document_users[days] << 32 | block.documents.pages
         return cls(
@@ -95,6 +105,10 @@ class Past(NamedTuple):
             days,
             cut - 1 - block.days,
         )
+
+    def visits(self, half_life: float) -> np.ndarray:
+        """Of each pooled entry, faded by their ages."""
+        return np.bincount(self.entries, (0.5 ** (self.ages / half_life))[self.days], len(self.owners))
 
 
 class Blend(NamedTuple):
@@ -120,5 +134,8 @@ class Blend(NamedTuple):
 
     def profiles(self, block: Block, outlook: Outlook) -> Profiles:
         past = Past.of(block, self.cut)
-        history = past.pooled._replace(counts=self.weights.history(past, self.log_tilt).astype(np.float32))
+        weights = self.weights.history(
+            past.pooled, past.owners, past.visits(self.weights.half_life), self.log_tilt
+        )
+        history = past.pooled._replace(counts=weights.astype(np.float32))
         return Profiles(block.users, block.last_days, self.weights.outlook(outlook), history)

@@ -30,50 +30,6 @@ class Profiles(NamedTuple):
         now, taste, mobility = (values[users] for values in self.outlook)
         return taste + ((1 - mobility) ** (days - self.last_days[users]))[:, None] * (now - taste)
 
-    def to_batch(self) -> pa.RecordBatch:
-        now, taste, mobility = self.outlook
-        by_topic = np.arange(len(now) + 1) * now.shape[1]
-        starts, pages, weights = self.history
-        lists = [(by_topic, now.ravel()), (by_topic, taste.ravel()), (starts, pages), (starts, weights)]
-        columns = [self.users, self.last_days, mobility, *(pa.ListArray.from_arrays(*pair) for pair in lists)]
-        return pa.record_batch(columns, schema=profile_schema(self.users.type))
-
-    @classmethod
-    def from_batch(cls, batch: pa.RecordBatch) -> Profiles:
-        now, taste, pages, weights = (
-            np.array(batch[name].flatten()) for name in ("now", "taste", "page_ids", "weights")
-        )
-        starts = np.concatenate([[0], np.cumsum(batch["page_ids"].value_lengths())]).astype(np.int64)
-        outlook = Outlook(
-            now.reshape(len(batch), -1), taste.reshape(len(batch), -1), np.array(batch["mobility"])
-        )
-        return cls(
-            batch["user"],
-            np.array(batch["last_day"].cast(pa.int32())),
-            outlook,
-            Documents(starts, pages, weights),
-        )
-
-    @classmethod
-    def newcomer(cls, mix: np.ndarray) -> Profiles:
-        nothing = Documents(np.zeros(2, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
-        return cls(pa.array([""]), np.zeros(1, np.int32), Outlook(mix[None], mix[None], np.zeros(1)), nothing)
-
-
-def profile_schema(user_type: pa.DataType) -> pa.Schema:
-    mix = pa.list_(pa.float64())
-    history = {"page_ids": pa.list_(pa.int32()), "weights": pa.list_(pa.float32())}
-    return pa.schema(
-        {
-            "user": user_type,
-            "last_day": pa.date32(),
-            "mobility": pa.float64(),
-            "now": mix,
-            "taste": mix,
-            **history,
-        }
-    )
-
 
 class Forecaster(NamedTuple):
     """The pages' side."""

@@ -1,71 +1,82 @@
-"""A fitted model's forecast as tables, and the answers that are drawn from them."""
+"""A fitted model's forecast, from its tables `pages`, `weights` and `states`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topiclib.corpus.blocks import Block
-from topiclib.engines import Engine, Table
+from topiclib.corpus.base import day_number
+from topiclib.engines import Table
 from topiclib.models import tables
-from topiclib.models.forecast.blend import Blend
-from topiclib.models.forecast.scoring import Forecaster, Profiles, profile_schema
-from topiclib.models.mixer import Predictor
+from topiclib.models.forecast.blend import Blend, Popularity, Weights
+from topiclib.models.forecast.scoring import Forecaster
+from topiclib.models.saved import Fitted
+from topiclib.models.states import States
 
-BATCH_USERS = 5_000
 BATCH_ROWS = 200_000
 
 
-class Pages(NamedTuple):
-    """What the driver keeps of a model, in order of page id. It is stored as the table `pages`."""
+@dataclass(frozen=True)
+class Pages:
+    """What the driver keeps of a model, in order of page id."""
 
     names: pa.Array
     topics: np.ndarray  # (pages, topics) φ
-    lift: np.ndarray
-    base: np.ndarray
-
-    def to_table(self) -> pa.Table:
-        table = tables.by_page(self.names, {"topics": self.topics})
-        return table.append_column("lift", [self.lift]).append_column("base", [self.base])
+    popularity: Popularity
+    weights: Weights
+    cut: int  # the day after the model's last
 
     @classmethod
-    def from_table(cls, table: pa.Table) -> Pages:
-        topics = tables.matrices(table)["topics"]
-        return cls(table["page"].combine_chunks(), topics, np.array(table["lift"]), np.array(table["base"]))
+    def of(cls, fitted: Fitted) -> Pages:
+        table, (weights,) = fitted.table("pages").arrow(), fitted.table("weights").arrow().to_pylist()
+        matrices = tables.matrices(table)
+        popularity = Popularity(
+            np.array(table["views"]), np.array(table["visits"]), matrices["recent_visits"].T
+        )
+        cut = day_number(fitted.record.last_day) + 1
+        return cls(table["page"].combine_chunks(), matrices["topics"], popularity, Weights(**weights), cut)
 
-    @property
+    def to_table(self) -> pa.Table:
+        views, visits, recent = self.popularity
+        table = tables.by_page(self.names, {"topics": self.topics, "recent_visits": recent.T})
+        return table.append_column("views", [views]).append_column("visits", [visits.astype(np.float64)])
+
+    @cached_property
+    def blend(self) -> Blend:
+        return Blend.of(self.weights, self.popularity, self.cut)
+
+    @cached_property
     def forecaster(self) -> Forecaster:
-        return Forecaster(self.topics * self.lift[:, None], self.base)
+        return self.blend.forecaster(self.topics)
 
-
-def profiles(blocks: Engine[Block], mixer: Predictor, blend: Blend, user_type: pa.DataType) -> Table:
-    return blocks.table(partial(_profile_rows, mixer=mixer, blend=blend), profile_schema(user_type))
-
-
-def positions(names: pa.Array, among: pa.Array) -> np.ndarray:
-    """−1 where a name is not there. The number 7 and the text "7" are the same name."""
-    return np.array(pc.index_in(names.cast(pa.string()), among.cast(pa.string())).fill_null(-1))
+    def chances(self, states: States, users: np.ndarray, days: np.ndarray, pages: np.ndarray) -> np.ndarray:
+        """For each triple of a position in `states`, a day and a page id."""
+        profiles, result = states.profiles(self.blend), np.empty(len(pages))
+        for start in range(0, len(pages), BATCH_ROWS):
+            part = slice(start, start + BATCH_ROWS)
+            result[part] = self.forecaster.probabilities(profiles, users[part], days[part], pages[part])
+        return result
 
 
 def probabilities(rows: pa.Table, pages: Pages, known: Table, newcomer: np.ndarray) -> np.ndarray:
-    """For rows of day, user and page. Only the profiles of those users are fetched."""
-    forecaster, result = pages.forecaster, np.zeros(len(rows))
-    page, day = positions(rows["page"], pages.names), np.array(rows["day"].cast(pa.int32()))
+    """For rows of day, user and page. Only the states of those users are fetched."""
+    page, day = tables.positions(rows["page"], pages.names), np.array(rows["day"].cast(pa.int32()))
     found = known.of_users(pc.unique(rows["user"])).combine_chunks().to_batches()
     groups = [
-        (Profiles.from_batch(batch), positions(rows["user"], batch["user"])) for batch in found if len(batch)
+        (States.from_batch(batch), tables.positions(rows["user"], batch["user"]))
+        for batch in found
+        if len(batch)
     ]
     unknown = np.all([user < 0 for _, user in groups] or [np.ones(len(rows), bool)], axis=0)
-    for group, user in [*groups, (Profiles.newcomer(newcomer), np.where(unknown, 0, -1))]:
+    result = np.zeros(len(rows))
+    for group, user in [*groups, (States.newcomers(pa.array([""]), newcomer), np.where(unknown, 0, -1))]:
         chosen = np.flatnonzero((user >= 0) & (page >= 0))
-        for start in range(0, len(chosen), BATCH_ROWS):
-            part = chosen[start : start + BATCH_ROWS]
-            result[part] = forecaster.probabilities(group, user[part], day[part], page[part])
+        result[chosen] = pages.chances(group, user[chosen], day[chosen], page[chosen])
     return result
 
 
@@ -74,11 +85,11 @@ def recommendation_schema(user_type: pa.DataType, page_type: pa.DataType) -> pa.
 
 
 def recommend(batch: pa.RecordBatch, pages: Pages, day: int, n: int, seen: bool) -> Iterator[pa.RecordBatch]:
-    """From a batch of the table `profiles`."""
-    forecaster, step = pages.forecaster, max(BATCH_ROWS // n, 1)
+    """From a batch of the table `states`."""
+    step = max(BATCH_ROWS // n, 1)
     for start in range(0, len(batch), step):
-        group = Profiles.from_batch(batch.slice(start, step))
-        ids, chances = forecaster.top(group, day, n, seen)
+        group = States.from_batch(batch.slice(start, step)).profiles(pages.blend)
+        ids, chances = pages.forecaster.top(group, day, n, seen)
         user, place = np.nonzero(ids >= 0)
         columns = [
             group.users.take(user),
@@ -87,9 +98,3 @@ def recommend(batch: pa.RecordBatch, pages: Pages, day: int, n: int, seen: bool)
             chances[user, place],
         ]
         yield pa.record_batch(columns, schema=recommendation_schema(group.users.type, pages.names.type))
-
-
-def _profile_rows(block: Block, mixer: Predictor, blend: Blend) -> Iterator[pa.RecordBatch]:
-    for start in range(0, len(block.users), BATCH_USERS):
-        part = block.take_users(np.arange(start, min(start + BATCH_USERS, len(block.users))))
-        yield blend.profiles(part, mixer.outlook(part)).to_batch()

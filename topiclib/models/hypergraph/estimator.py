@@ -16,7 +16,8 @@ from topiclib.errors import InputError
 from topiclib.models.base import TopicModel, one_of
 from topiclib.models.choice import Choice
 from topiclib.models.convergence import Monitor
-from topiclib.models.hypergraph import tables, tuning
+from topiclib.models.hypergraph import tuning
+from topiclib.models.hypergraph.learner import Documents, HypergraphLearner
 from topiclib.models.hypergraph.links import LINKS, LinkName
 from topiclib.models.hypergraph.mixer import HypergraphMixer
 from topiclib.models.hypergraph.objective import Objective, Topics
@@ -24,7 +25,6 @@ from topiclib.models.hypergraph.passes import Likelihood, weights
 from topiclib.models.hypergraph.solvers import SOLVERS, SolverName, solve
 from topiclib.models.hypergraph.usual import Usual, tied, topics_from
 from topiclib.models.hypergraph.windows import MAX_ENTRIES, Windows
-from topiclib.models.lda.passes import LdaMixer
 from topiclib.models.mixer import Columns
 from topiclib.models.results import Factors, largest_first
 
@@ -89,32 +89,26 @@ class HypergraphModel(TopicModel):
 
         objective = Objective(partial(each_window, likelihood.expect_block), factors)
         counted = corpus._size.non_zeros + likelihood.worth * usual.repeats.sum()
-        topics = solve(objective, topics_from(ratios, factors), SOLVERS[self.solver], monitor, counted)
+        point = solve(objective, topics_from(ratios, factors), SOLVERS[self.solver], monitor, counted)
 
-        views, led = np.swapaxes(each_window(partial(_views, likelihood=likelihood), topics), 0, 1)
+        views, led = np.swapaxes(each_window(partial(_views, likelihood=likelihood), point.topics), 0, 1)
         order, shares = largest_first(views.sum(axis=0))
-        mixer = HypergraphMixer(
-            likelihood, windows.starts, Topics(*(s[..., order].astype(np.float32) for s in topics))
+        stacks = Topics(*(stack[..., order].astype(np.float32) for stack in point.topics))
+        learner = HypergraphLearner(
+            HypergraphMixer(likelihood, windows.starts, stacks),
+            HypergraphLearner.beliefs_at(point, order),
+            led[:, order],
+            Documents(usual.mean_size, usual.median_size, float(usual.visits.sum() / corpus._size.views)),
+            windows.period,
+            time_weights,
         )
-        learned = {
-            "window": windows.period,
-            "window_starts": windows.starts.astype("datetime64[D]").astype(str).tolist(),
-            "repeat_worth": likelihood.worth,
-            "occurrence_time_penalty": time_weights[0],
-            "repetition_time_penalty": time_weights[1],
-        }
-        own = {
-            "topics": partial(tables.topics, mixer, usual.median_size, pages),
-            "changes": partial(tables.changes, mixer, led[:, order], pages),
-        }
-        ranker = LdaMixer(_last_views(mixer, usual, corpus._size.views))
-        return Factors(mixer, ranker, corpus._blocks(), shares, mixer.parameters, learned, own)
+        return learner.factors(shares, pages)
 
     def _mixer(self, parameters: Columns) -> HypergraphMixer:
-        record = self._fitted.record
-        likelihood = Likelihood(LINKS[self.link], len(record.topic_shares), record.learned["repeat_worth"])
-        starts = np.array(record.learned["window_starts"], "datetime64[D]").astype(np.int32)
-        return HypergraphMixer.from_parameters(likelihood, starts, parameters)
+        return self._learner(parameters).mixer
+
+    def _learner(self, parameters: Columns) -> HypergraphLearner:
+        return HypergraphLearner.read(LINKS[self.link], parameters, self._fitted.record.learned)
 
 
 class _Views(NamedTuple):
@@ -130,11 +124,3 @@ def _views(block: Block, p: np.ndarray, a: np.ndarray, likelihood: Likelihood) -
     mixes = weights(likelihood.mixes(block.documents, p, a), likelihood.n_topics)
     led = np.bincount(mixes.argmax(axis=1), block.documents.totals > 0, likelihood.n_topics)
     return _Views(np.einsum("d,dk->k", block.documents.totals, mixes), led)
-
-
-def _last_views(mixer: HypergraphMixer, usual: Usual, views: int) -> np.ndarray:
-    """(pages, topics) the shares of a pure document's views, repeats included, in the last window."""
-    p, a = (stack[-1].astype(np.float64) for stack in mixer.stacks)
-    chances = mixer.likelihood.link.chances(p, usual.mean_size)
-    first = usual.visits.sum() / views
-    return first * chances / chances.sum(axis=0) + (1 - first) * chances * a / (chances * a).sum(axis=0)

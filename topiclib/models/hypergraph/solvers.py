@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,31 +11,36 @@ from topiclib.models.convergence import Monitor
 from topiclib.models.hypergraph.objective import Factor, Objective, Point, Topics
 
 SolverName = Literal["multiplicative", "gradient"]
-Solver = Callable[[Objective, Point], Iterator[Point]]
+Pace = dict[str, Any]  # what a solver carries from step to step, kept where a checkpoint can reach it
+Solver = Callable[[Objective, Point, Pace], Iterator[Point]]
 
 MOMENTUM = 0.9
 MOST_FACTOR = 5.0  # by which one multiplicative step changes an entry
 TRIES = 7  # of ever shorter steps in an iteration
 
 
-def solve(objective: Objective, topics: Topics, solver: Solver, monitor: Monitor, views: float) -> Topics:
+def solve(objective: Objective, topics: Topics, solver: Solver, monitor: Monitor, views: float) -> Point:
     """Descends until it converges with the windows' topics aligned."""
-    point = objective.at(topics)
+    pace = monitor.resume()
+    point = objective.at(Topics(*(pace.pop(name) for name in Topics._fields)) if pace else topics)
     while True:
-        point = next(found for found in solver(objective, point) if monitor.done(-found.loss / views, span=3))
-        aligned = objective.aligned(point.topics)
-        if aligned is not None and not any(factor.penalty.time_weight for factor in objective.factors):
-            return aligned
-        if aligned is None or (better := objective.at(aligned)).loss >= point.loss:
-            return point.topics
-        if monitor.iterations >= monitor.max_iterations:
-            return aligned
-        point = better
+        for point in solver(objective, point, pace):  # noqa: B020
+            if monitor.done(-point.loss / views, span=3):
+                break
+            monitor.keep(**point.topics._asdict(), **pace)
+        if (aligned := objective.aligned(point.topics)) is None:
+            return point
+        better, untied = objective.at(aligned), not any(f.penalty.time_weight for f in objective.factors)
+        if not untied and better.loss >= point.loss:
+            return point
+        if untied or monitor.iterations >= monitor.max_iterations:
+            return better
+        point, pace = better, {}
 
 
-def multiplicative(objective: Objective, point: Point) -> Iterator[Point]:
+def multiplicative(objective: Objective, point: Point, pace: Pace) -> Iterator[Point]:
     """EM's step, bent by the penalties' curvature, with momentum. A step that fails is tried without it."""
-    last, run = point.topics, 0
+    last, run = Topics(pace["last_p"], pace["last_a"]) if pace else point.topics, int(pace.get("run", 0))
     while True:
         parts = zip(objective.factors, point.curvatures, point.ties, point.gradients, strict=True)
         steps = [newton_step(curvature, tie, slope, bool(f.total)) for f, curvature, tie, slope in parts]
@@ -48,6 +53,7 @@ def multiplicative(objective: Objective, point: Point) -> Iterator[Point]:
             trial = objective.at(Topics(*stacks))
             if trial.loss <= point.loss:
                 last, point, run = point.topics, trial, run + 1
+                pace.update(last_p=last.occurrence, last_a=last.repetition, run=run)
                 break
             momentum, length, run = 0, length if momentum else length / 4, 0
         else:
@@ -82,12 +88,12 @@ def newton_step(curvature: np.ndarray, tie: np.ndarray, gradient: np.ndarray, ke
     return inverse(multipliers[:, None]) - step
 
 
-def gradient(objective: Objective, point: Point) -> Iterator[Point]:
+def gradient(objective: Objective, point: Point, pace: Pace) -> Iterator[Point]:
     """Projected gradient descent, in the metric of the diagonal curvature.
 
     The step halves until Armijo's condition holds, and grows after each success.
     """
-    length = 1.0
+    length = float(pace.get("length", 1))
     while True:
         metrics = [curvature + tie for curvature, tie in zip(point.curvatures, point.ties, strict=True)]
         for _ in range(3 * TRIES):
@@ -101,6 +107,7 @@ def gradient(objective: Objective, point: Point) -> Iterator[Point]:
             trial = objective.at(stacks)
             if trial.loss <= point.loss + 1e-4 * min(promised, 0):
                 point, length = trial, 1.3 * length
+                pace.update(length=length)
                 break
             length /= 2
         else:

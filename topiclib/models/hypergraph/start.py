@@ -56,7 +56,7 @@ def descend(
         factors,
     )
     monitor, visits = Monitor(iterations, tolerance), sum(len(part.pages) for part in windows)
-    points = multiplicative(objective, objective.at(topics))
+    points = multiplicative(objective, objective.at(topics), {})
     return next(point for point in points if monitor.done(-point.loss / visits))
 
 

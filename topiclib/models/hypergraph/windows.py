@@ -41,16 +41,20 @@ class Windows(NamedTuple):
         few = (o for o in options if len(o.starts) <= AUTO_WINDOWS and o.entries <= AUTO_ENTRIES)
         starts = next(few, options[-1]).starts
         found = [o for o in options if np.array_equal(o.starts, starts)][-1]  # bare years are years, not days
-        if len(found.starts) > MAX_WINDOWS:
-            raise InputError(
-                f"{len(found.starts):,} windows are past the limit of {MAX_WINDOWS:,}: choose a longer window"
-            )
-        if found.entries > MAX_ENTRIES:
-            raise InputError(
-                f"{len(found.starts):,} windows × {n_pages:,} pages × {n_topics:,} topics is past the limit "
-                f"of {MAX_ENTRIES:,}: choose a longer window or fewer topics, or prune the vocabulary"
-            )
+        check_size(len(found.starts), n_pages, n_topics)
         return found
+
+
+def check_size(n_windows: int, n_pages: int, n_topics: int) -> None:
+    if n_windows > MAX_WINDOWS:
+        raise InputError(
+            f"{n_windows:,} windows are past the limit of {MAX_WINDOWS:,}: fit with a longer window"
+        )
+    if n_windows * n_pages * n_topics > MAX_ENTRIES:
+        raise InputError(
+            f"{n_windows:,} windows × {n_pages:,} pages × {n_topics:,} topics is past the limit "
+            f"of {MAX_ENTRIES:,}: fit with a longer window or fewer topics, or prune the vocabulary"
+        )
 
 
 class _Daily(NamedTuple):

@@ -1,0 +1,8 @@
+"""`topiclib update` for spark-submit. It takes the same arguments."""
+
+import sys
+
+from topiclib.cli import main
+
+if __name__ == "__main__":
+    main(["update", *sys.argv[1:]])

@@ -1,0 +1,111 @@
+"""All that a model keeps of each user: enough to forecast, and to go on without their earlier days."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from topiclib.corpus.blocks import Block, Documents
+from topiclib.engines import Engine, Table
+from topiclib.models.forecast.blend import Blend, Past
+from topiclib.models.forecast.scoring import Profiles
+from topiclib.models.mixer import Columns, Outlook, Predictor, Remembering
+
+BATCH_USERS = 5_000
+
+
+class States(NamedTuple):
+    """Some rows of the table `states`."""
+
+    users: pa.Array
+    last_days: np.ndarray
+    active_days: np.ndarray
+    outlook: Outlook
+    views: Documents  # a row for each user
+    visits: np.ndarray  # for each entry of `views`, as they had faded by the user's last day
+    memory: pa.Array  # a list of numbers for each user, which only the model's own kind reads
+
+    @classmethod
+    def of_block(cls, block: Block, ranker: Predictor, half_life: float) -> States:
+        past = Past.of(block, block.last_days[block.document_users] + 1)
+        memory = ranker.memory(block) if isinstance(ranker, Remembering) else no_memory(len(block.users))
+        return cls(
+            *(block.users, block.last_days, block.active_days, ranker.outlook(block)),
+            *(past.pooled, past.visits(half_life), memory),
+        )
+
+    @classmethod
+    def newcomers(cls, users: pa.Array, mix: np.ndarray) -> States:
+        zeros, mixes = np.zeros(len(users), np.int32), np.tile(mix, (len(users), 1))
+        nothing = Documents(np.zeros(len(users) + 1, np.int64), zeros[:0], np.empty(0, np.float32))
+        outlook = Outlook(mixes, mixes, np.zeros(len(users)))
+        return cls(users, zeros, zeros, outlook, nothing, nothing.counts, no_memory(len(users)))
+
+    @classmethod
+    def from_batch(cls, batch: pa.RecordBatch) -> States:
+        now, taste, pages, views, visits = (
+            np.array(batch[name].flatten()) for name in ("now", "taste", "page_ids", "views", "visits")
+        )
+        starts = np.concatenate([[0], np.cumsum(batch["page_ids"].value_lengths())]).astype(np.int64)
+        return cls(
+            batch["user"],
+            np.array(batch["last_day"].cast(pa.int32())),
+            np.array(batch["active_days"]),
+            Outlook(now.reshape(len(batch), -1), taste.reshape(len(batch), -1), np.array(batch["pace"])),
+            *(Documents(starts, pages, views), visits, batch["memory"]),
+        )
+
+    def to_batch(self, columns: Columns) -> pa.RecordBatch:
+        """`columns` are the model's own in the table `users`."""
+        (now, taste, pace), (starts, pages, views) = self.outlook, self.views
+        by_topic = np.arange(len(now) + 1) * now.shape[1]
+        lists = [(by_topic, now.ravel()), (by_topic, taste.ravel())]
+        lists += [(starts, values) for values in (pages, views, self.visits.astype(np.float32))]
+        values = [self.users, self.active_days, *columns.values(), self.last_days, pace]
+        values += [*(pa.ListArray.from_arrays(*pair) for pair in lists), self.memory]
+        return pa.record_batch(values, schema=schema(self.users.type, list(columns)))
+
+    def visits_on(self, day: int, half_life: float) -> np.ndarray:
+        return self.visits * (0.5 ** ((day - self.last_days) / half_life))[self.views.rows]
+
+    def profiles(self, blend: Blend) -> Profiles:
+        visits = self.visits_on(blend.cut - 1, blend.weights.half_life)
+        history = blend.weights.history(self.views, self.views.rows, visits, blend.log_tilt)
+        return Profiles(
+            self.users,
+            self.last_days,
+            blend.weights.outlook(self.outlook),
+            self.views._replace(counts=history),
+        )
+
+
+def schema(user_type: pa.DataType, user_columns: Sequence[str]) -> pa.Schema:
+    """It starts with the columns of the table `users`."""
+    return pa.schema(
+        {"user": user_type, "active_days": pa.int32()}
+        | dict.fromkeys(user_columns, pa.float64())
+        | {"last_day": pa.date32(), "pace": pa.float64()}
+        | dict.fromkeys(("now", "taste"), pa.list_(pa.float64()))
+        | {"page_ids": pa.list_(pa.int32())}
+        | dict.fromkeys(("views", "visits", "memory"), pa.list_(pa.float32()))
+    )
+
+
+def no_memory(n_users: int) -> pa.Array:
+    return pa.ListArray.from_arrays(np.zeros(n_users + 1, np.int32), np.empty(0, np.float32))
+
+
+def table(blocks: Engine[Block], ranker: Predictor, half_life: float, user_type: pa.DataType) -> Table:
+    columns = ranker.user_columns if isinstance(ranker, Remembering) else ()
+    return blocks.table(partial(_rows, ranker=ranker, half_life=half_life), schema(user_type, columns))
+
+
+def _rows(block: Block, ranker: Predictor, half_life: float) -> Iterator[pa.RecordBatch]:
+    for start in range(0, len(block.users), BATCH_USERS):
+        part = block.take_users(np.arange(start, min(start + BATCH_USERS, len(block.users))))
+        columns = ranker.users(part) if isinstance(ranker, Remembering) else {}
+        yield States.of_block(part, ranker, half_life).to_batch(columns)

@@ -1,0 +1,1 @@
+"""The commands: which steps each takes, and in what order."""

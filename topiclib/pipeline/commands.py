@@ -1,0 +1,187 @@
+"""The order: ingest, fit or update, evaluate, commit, MLflow. A command stores all its work or none."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from topiclib import summaries
+from topiclib.errors import InputError
+from topiclib.evaluation import sheets
+from topiclib.evaluation.results import Evaluation
+from topiclib.pipeline import evaluating, publishing, updating
+from topiclib.pipeline.context import Context
+from topiclib.pipeline.fitting import Fitter
+from topiclib.settings import Kind, Model, Settings
+from topiclib.storage import checkpoints, corpora, retention, shelf
+from topiclib.storage.manifest import Recipe
+from topiclib.storage.workspace import Transaction, transaction
+from topiclib.tracking import runs, work
+from topiclib.tracking.connection import NO_STORE, Store
+
+Show = Callable[[str], None]
+
+
+@dataclass
+class _Outcome:
+    """What a command has done, as far as its run records it."""
+
+    verb: str
+    days: list[dt.date]
+    engine: str
+    summaries: list[str]
+    fitted: bool = False
+    new_mixes: int | None = None  # None if the current model is not this command's
+    evaluation: Evaluation | None = None
+    compared: list[Evaluation] = field(default_factory=list)
+
+
+def fit(context: Context, show: Show, until: dt.date | None = None, inputs: Sequence[str] = ()) -> None:
+    """With inputs, it is `run`."""
+    with transaction(context.folder) as write:
+        context, ingested = context._replace(settings=write.settled(context.settings)), []
+        if inputs:
+            from topiclib.pipeline.ingesting import ingest_into
+
+            ingested.append(ingest_into(context, write, inputs))
+        fitter = Fitter(context, write)
+        _finish(
+            fitter,
+            _fit(fitter, until, evaluate=bool(inputs) and context.settings.evaluate.in_run),
+            show,
+            ingested,
+        )
+
+
+def update(context: Context, show: Show, until: dt.date | None = None, or_fit: bool = False) -> None:
+    with transaction(context.folder) as write:
+        if or_fit and not write.manifest.chain:
+            fitter = Fitter(context._replace(settings=write.settled(context.settings)), write)
+            return _finish(fitter, _fit(fitter, until, evaluate=False), show)
+        recipe, settings = write.current().recipe, write.settled(context.settings)
+        fitter = Fitter(context._replace(settings=settings.model_copy(update=dict(recipe))), write)
+        if not (done := updating.update(fitter, until or dt.date.max)):
+            show(f"Nothing new: the model has seen the days up to {write.current().last_day}.")
+            return _publish(fitter, show)
+        fitted = shelf.read(write)
+        texts = [
+            done.note,
+            summaries.matched(fitted.record) * done.refitted,
+            summaries.updated(fitted, done.days),
+        ]
+        outcome = _Outcome(
+            "update", done.days, done.engine, ["\n".join(filter(None, texts))], done.refitted, done.new_mixes
+        )
+        _finish(fitter, outcome, show, retain=True)
+
+
+def evaluate(context: Context, show: Show, kinds: Sequence[Kind] = ()) -> None:
+    """With kinds, it is `compare`."""
+    with transaction(context.folder) as write:
+        fitter = Fitter(context._replace(settings=_like_model(write, write.settled(context.settings))), write)
+        settings = fitter.context.settings
+        found, days = evaluating.evaluate(fitter, kinds or [settings.model.kind]), list(write.manifest.days)
+        engine = corpora.engine_for(write, settings)
+        if kinds:
+            _finish(fitter, _Outcome("compare", days, engine, [sheets.compared(found)], compared=found), show)
+        else:
+            _finish(
+                fitter,
+                _Outcome("evaluate", days, engine, [sheets.evaluated(found[0])], evaluation=found[0]),
+                show,
+            )
+
+
+def log(context: Context, show: Show) -> None:
+    with transaction(context.folder) as write:
+        write.require_counts()
+        if not work.waiting(write):
+            show("Nothing to log: no run is waiting.")
+        _publish(Fitter(context, write), show)
+
+
+def _fit(fitter: Fitter, until: dt.date | None, evaluate: bool) -> _Outcome:
+    write, settings = fitter.write, fitter.context.settings
+    retention.apply(write, settings.retention.days)
+    end = until + dt.timedelta(1) if until and until < dt.date.max else dt.date.max
+    model = fitter.make_current(Recipe.of(settings), end)
+    days, engine = [day for day in write.manifest.days if day < end], corpora.engine_for(write, settings)
+    outcome = _Outcome(
+        model.kind, days, engine, [summaries.fitted(shelf.read(write))], fitted=True, new_mixes=1
+    )
+    if evaluate:
+        try:
+            (outcome.evaluation,) = evaluating.evaluate(fitter, [settings.model.kind], model)
+            outcome.summaries.append(sheets.evaluated(outcome.evaluation))
+        except InputError as error:  # a short history is no reason to lose the model
+            outcome.summaries.append(f"Not evaluated: {error}.")
+    return outcome
+
+
+def _finish(
+    fitter: Fitter, outcome: _Outcome, show: Show, before: Sequence[str] = (), retain: bool = False
+) -> None:
+    write, settings = fitter.write, fitter.context.settings
+    if Store(settings.mlflow, write.folder).uri:
+        work.enqueue(write, _work(fitter, outcome))
+        held = write.current() if outcome.new_mixes else None
+        if held and held.id == held.fit and runs.too_large(write, held, 1, settings.mlflow):
+            shelf.pin(write)
+    else:
+        fitter.context.stages.say(f"warning: this run is not logged, as {NO_STORE}")
+    if retain:
+        retention.apply(write, settings.retention.days)
+    work.tidy(write)
+    write.commit()
+    show("\n\n".join([*before, *outcome.summaries]))
+    try:
+        _publish(fitter, show)
+    finally:
+        if outcome.verb != "update" or outcome.fitted:
+            write.folder.delete(checkpoints.FOLDER)
+
+
+def _publish(fitter: Fitter, show: Show) -> None:
+    if Store(fitter.context.settings.mlflow, fitter.write.folder).uri:
+        for text in publishing.publish(fitter):
+            show(f"\n{text}")
+    elif work.waiting(fitter.write):
+        fitter.context.stages.say(f"warning: runs are waiting to be logged, but {NO_STORE}")
+
+
+def _work(fitter: Fitter, outcome: _Outcome) -> work.Work:
+    write, stages = fitter.write, fitter.context.stages
+    parent = write.before.chain[-1] if write.before.chain and outcome.new_mixes is not None else None
+    receipt = work.receipt_of_model(write, parent)
+    # The two that are left out can hold passwords.
+    secrets = {"mlflow": {"tracking_uri"}, "spark": {"conf"}}
+    described = work.Work(
+        name=f"{outcome.verb}-{write.id}",
+        model=None if outcome.new_mixes is None else write.current().id,
+        fitted=outcome.fitted,
+        new_mixes=outcome.new_mixes or 1,
+        parent=parent,
+        parent_run=receipt.run if receipt else None,
+        evaluation=outcome.evaluation,
+        settings=fitter.context.settings.model_dump(mode="json", exclude=secrets),
+        engine=outcome.engine,
+        dataset=publishing.dataset(write, outcome.days),
+        input=publishing.input_summary(write),
+        seconds=dict(stages.seconds),
+        started=stages.started,
+        overview="\n\n".join(outcome.summaries),
+    )
+    return described.model_copy(
+        update={"children": [publishing.child(described, one) for one in outcome.compared]}
+    )
+
+
+def _like_model(write: Transaction, settings: Settings) -> Settings:
+    """With the current model's settings, wherever none were given."""
+    if not write.manifest.chain:
+        return settings
+    stored = write.current().recipe.model.model_dump()
+    return settings.model_copy(
+        update={"model": Model(**stored | settings.model.model_dump(exclude_unset=True))}
+    )

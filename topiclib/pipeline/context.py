@@ -1,0 +1,30 @@
+"""What every command starts with: its workspace, its progress, and Spark for when it is needed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from topiclib.files import Folder, open_folder
+from topiclib.progress import Stages
+from topiclib.settings import Settings
+from topiclib.spark.application import Application
+from topiclib.storage.workspace import SPARK_LOGS
+
+
+class Context(NamedTuple):
+    folder: Folder
+    settings: Settings
+    spark: Application
+    stages: Stages
+
+
+@contextmanager
+def opened(workspace: str, settings: Settings, keeps_log: bool = True) -> Iterator[Context]:
+    """A workspace behind a URI starts Spark, which knows how to reach it."""
+    stages = Stages()
+    with Application(settings.spark, stages) as spark:
+        folder = open_folder(workspace, lambda: spark.session)
+        spark.logs = folder / SPARK_LOGS if keeps_log else None
+        yield Context(folder, settings, spark, stages)

@@ -1,0 +1,72 @@
+"""Scores kinds of model on a workspace's last days and against its labels, and stores the scores."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Sequence
+
+from topiclib import parquet
+from topiclib.corpus.base import Pruning
+from topiclib.engines import Table
+from topiclib.evaluation import results, study
+from topiclib.evaluation.labels import agreement, check
+from topiclib.evaluation.results import TOPICS, Evaluation
+from topiclib.models.base import TopicModel, capacity
+from topiclib.pipeline.fitting import Fitter, estimator
+from topiclib.settings import Kind
+from topiclib.storage import corpora
+from topiclib.storage.manifest import Recipe, table_folder
+
+
+def evaluate(fitter: Fitter, kinds: Sequence[Kind], fitted: TopicModel | None = None) -> list[Evaluation]:
+    """Every kind on the same views, and with the same number of topics. `fitted` has seen all days."""
+    write, recipe = fitter.write, Recipe.of(fitter.context.settings)
+    write.require_counts()
+    if labels := corpora.document_labels(write, fitter.session):
+        check(labels)
+    held_out = _study(fitter) if len(write.manifest.days) > 1 or not labels else None
+    if len(kinds) > 1 and recipe.model.topics == "auto":
+        corpus = held_out.training if held_out else fitter.whole(recipe, dt.date.max)
+        with fitter.context.stages.stage("evaluate", "Choosing the number of topics"):
+            recipe = recipe.but(topics=estimator(recipe.model)._choose(corpus, capacity(corpus)).n_topics)
+    found = [_evaluate(fitter, recipe.but(kind=kind), held_out, labels, fitted) for kind in kinds]
+    if len(table := results.table(found)):
+        parquet.write(write.folder / table_folder("evaluation", write.id), table.to_batches(), table.schema)
+    write.manifest = write.manifest.changed(evaluation=write.id if len(table) else None)
+    return found
+
+
+def _evaluate(
+    fitter: Fitter,
+    recipe: Recipe,
+    held_out: study.Study | None,
+    labels: Table | None,
+    fitted: TopicModel | None,
+) -> Evaluation:
+    result = Evaluation(recipe.model.kind, verdict=["There is only one day, so none is held out."])
+    if held_out:
+        model, title = estimator(recipe.model), f"Evaluating {{}}, from the days before {held_out.cut}"
+        with fitter.fitting(model, recipe, held_out.cut, "evaluate", title) as update:
+            result = held_out.evaluate(model, update)
+    if labels and recipe.model.kind == "lsi":
+        result.verdict.append("LSI has no mixes, and so no largest topic, accuracy or NMI.")
+    elif labels:
+        title = "For the labels, fitting {}"
+        model = fitted or fitter.fit(estimator(recipe.model), recipe, dt.date.max, "evaluate", title)
+        with fitter.context.stages.stage("evaluate", "Comparing topics with labels"):
+            found = agreement(model._table("mixes"), labels)
+        n_topics = len(model._fitted.record.topic_ids)
+        result.labelled_documents, result.topics = found.documents, result.topics or n_topics
+        result.add(TOPICS, accuracy=found.accuracy, nmi=found.nmi)
+        if found.labels != n_topics:
+            result.verdict.append(
+                f"Accuracy matches {n_topics:,} topics to {found.labels:,} labels, one to one."
+            )
+    return result
+
+
+def _study(fitter: Fitter) -> study.Study:
+    held, settings = fitter.write.manifest.days, fitter.context.settings
+    cut, days = study.window(min(held), max(held), settings.evaluate.cut, settings.evaluate.days)
+    with fitter.context.stages.stage("evaluate", f"Holding out the days from {cut}"):
+        return study.Study(fitter.corpus, cut, days, Pruning(**settings.vocabulary.model_dump()))

@@ -1,0 +1,97 @@
+"""From a command's stored result to MLflow: describes its run, and logs all runs that are waiting."""
+
+from __future__ import annotations
+
+import datetime as dt
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from topiclib.evaluation import sheets
+from topiclib.evaluation.results import Evaluation
+from topiclib.pipeline import contest
+from topiclib.pipeline.fitting import Fitter
+from topiclib.settings import Mlflow
+from topiclib.storage import shelf
+from topiclib.storage.workspace import Snapshot
+from topiclib.tracking import registry, runs, work
+from topiclib.tracking.connection import Store
+from topiclib.tracking.work import Dataset, Receipt, Work
+
+_FAILED = "the result is stored in the workspace, but logging to {} failed: {}. `topiclib log` tries again"
+
+
+def dataset(workspace: Snapshot, days: Sequence[dt.date]) -> Dataset:
+    held, wanted = [workspace.manifest.days[day] for day in days], set(days)
+    content = [(str(day), one.rows, one.digest) for day, one in zip(days, held, strict=True)]
+    return Dataset(
+        first_day=str(min(days, default=dt.date.max)),
+        last_day=str(max(days, default=dt.date.max)),
+        days=len(days),
+        rows=sum(one.rows for one in held),
+        digest=hashlib.sha256(repr(content).encode()).hexdigest()[:16],
+        files={
+            source.file: source.digest for source in workspace.sources() if wanted.intersection(source.days)
+        },
+    )
+
+
+def input_summary(workspace: Snapshot) -> dict[str, int]:
+    rows = workspace.accounts("ingest")
+    summary = Counter(files=len({row["source"] for row in rows}), days=len(workspace.manifest.days))
+    for row in rows:
+        for name in ("lines", f"lines.{row['outcome']}", f"lines.{row['outcome']}.{row['reason']}"):
+            summary[name] += row["lines"]
+    return dict(summary)
+
+
+def child(parent: Work, found: Evaluation) -> Work:
+    model = parent.settings["model"]
+    changes = {
+        "name": found.kind,
+        "evaluation": found,
+        "settings": parent.settings
+        | {"model": model | {"kind": found.kind, "topics": found.topics or model["topics"]}},
+        "seconds": {"fit": found.seconds} if found.seconds else {},
+        "overview": sheets.evaluated(found),
+    }
+    return parent.model_copy(update=changes)
+
+
+def publish(fitter: Fitter) -> Iterator[str]:
+    """Oldest first, so that the alias ends where it would have. Yields what became of each."""
+    context, write = fitter.context, fitter.write
+    store = Store(context.settings.mlflow, write.folder)
+    for own in work.waiting(write):
+        with context.stages.stage("mlflow", "Logging to MLflow", animated=False), store.failing_as(_FAILED):
+            receipt = _log(fitter, store, work.read(write, own))
+            work.acknowledge(write, own, receipt)
+        yield "\n".join(
+            filter(
+                None,
+                [
+                    receipt.registry,
+                    f"Logged as MLflow run {receipt.run}. To browse it:",
+                    f"  {receipt.browser}",
+                ],
+            )
+        )
+
+
+def _log(fitter: Fitter, store: Store, waiting: Work) -> Receipt:
+    """With the `mlflow` settings of the command that did the work, where this one gives no others."""
+    options = Mlflow(
+        **waiting.settings["mlflow"] | fitter.context.settings.mlflow.model_dump(exclude_unset=True)
+    )
+    experiment, write = store.experiment(options.experiment), fitter.write
+    with runs.logged(store.client, experiment, write, waiting, options) as run:
+        receipt = Receipt(run=run, browser=store.browser(experiment, run))
+        if waiting.model and options.register_model:
+            held = write.manifest.models[waiting.model]
+            if "states" in (fitted := shelf.read(write, held=held)).record.tables:
+                judge = partial(contest.judge, fitter, held)
+                receipt.champion, receipt.registry = registry.register(
+                    store.client, run, held, fitted, options, judge
+                )
+    return receipt

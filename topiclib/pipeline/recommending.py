@@ -1,0 +1,68 @@
+"""The `recommend` command's rows, from the workspace's current model. It changes nothing."""
+
+from __future__ import annotations
+
+import datetime as dt
+import secrets
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from topiclib import parquet
+from topiclib.engines import Table
+from topiclib.engines.local import LocalTable
+from topiclib.models import saved, states
+from topiclib.models.kinds import restored
+from topiclib.pipeline.context import Context
+from topiclib.progress import Stages
+from topiclib.storage import shelf
+from topiclib.storage.corpora import engine_for
+from topiclib.storage.workspace import Snapshot
+
+
+class Request(NamedTuple):
+    top: int
+    seen: bool
+    day: dt.date | str | None
+    users: Sequence[str]  # all, if there are none
+
+
+def recommendations(context: Context, request: Request) -> Iterator[pa.RecordBatch]:
+    workspace = Snapshot(context.folder)
+    model = restored(shelf.read(workspace))
+    known = model._table("states")
+    if request.users:
+        known = _chosen(known, request.users, model._fitted.record, context.stages)
+    rows = model._recommendations(request.top, request.seen, request.day, known)
+    assert isinstance(rows, LocalTable)
+    header = pa.RecordBatch.from_pylist([], rows.schema)  # even with nothing to recommend
+    if request.users or engine_for(workspace, context.settings) == "local":
+        yield header
+        yield from rows.batches()
+        return
+
+    scratch = f"tmp/recommend-{secrets.token_hex(6)}"
+    try:
+        known = shelf.read(workspace, context.spark.session).table("states")
+        with context.stages.stage("recommend", "Ranking pages on Spark"):
+            model._recommendations(request.top, request.seen, request.day, known).write(
+                workspace.folder / scratch
+            )
+        yield header
+        yield from parquet.batches(workspace.folder / scratch)
+    finally:
+        workspace.folder.delete(scratch)
+
+
+def _chosen(known: Table, users: Sequence[str], record: saved.Record, stages: Stages) -> Table:
+    schema = states.schema(pa.string(), ())
+    found = known.of_users(pa.array(users)).select(schema.names).cast(schema)
+    batches = found.to_batches()
+    for user in dict.fromkeys(users):
+        if user not in found["user"].to_pylist():
+            stages.say(
+                f"warning: the model does not know the user {user!r}, who gets the population's forecast"
+            )
+            batches.append(states.States.newcomers(pa.array([user]), record.newcomer).to_batch({}))
+    return LocalTable.of(pa.Table.from_batches(batches, schema))

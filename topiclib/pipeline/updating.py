@@ -1,0 +1,87 @@
+"""Advances a workspace's model over the days ingested since, and replays the days that have changed."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from topiclib import parquet
+from topiclib.corpus.base import Corpus, Pruning
+from topiclib.models import saved
+from topiclib.models.kinds import restored
+from topiclib.pipeline.fitting import Fitter
+from topiclib.settings import MAX_PAGES
+from topiclib.storage import corpora, shelf
+from topiclib.storage.manifest import Held
+from topiclib.summaries import counted
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+DAYS_AT_ONCE = 30
+LOCAL_MAX_STATE_BYTES = 300_000_000  # as stored; up to here engine=auto updates in process
+
+
+class Updated(NamedTuple):
+    days: list[dt.date]  # that were read
+    refitted: bool
+    new_mixes: int  # folders
+    engine: str
+    note: str
+
+
+def update(fitter: Fitter, until: dt.date) -> Updated | None:
+    """None if there is nothing to do. A replay never leaves the model at an earlier day than it was."""
+    write, start, late = fitter.write, fitter.write.current(), fitter.write.manifest.changed_from
+    shelf.read(write).record.require("updates")
+    note, refitted = "", False
+    if late and shelf.rewind(write, late):
+        note = (
+            f"The counts of {late} have changed, so the model was replayed from {write.current().last_day}."
+        )
+    elif late:
+        last = max(write.manifest.models[start.fit].last_day, min(write.manifest.days, default=late))
+        note, refitted = (
+            f"The counts of {late} have changed since the fit saw them, so it was done again.",
+            True,
+        )
+        fitter.make_current(start.recipe, last + dt.timedelta(1))
+    base = write.current()
+    days = [day for day in write.manifest.days if base.last_day < day <= max(until, start.last_day)]
+    if not days and not late:
+        return None
+    # The last day is often unfinished, so the state before it is kept for the next replay.
+    groups = [days[:-1][at : at + DAYS_AT_ONCE] for at in range(0, len(days) - 1, DAYS_AT_ONCE)]
+    spark = session(fitter, base, days)
+    for group in filter(None, [*groups, days[-1:]]):
+        _advance(fitter, group, spark)
+    read = [day for day in write.manifest.days if day <= base.last_day and refitted] + days
+    new_mixes = len(write.current().mixes) - len(base.mixes) + refitted
+    return Updated(read, refitted, new_mixes, "spark" if spark else "local", note)
+
+
+def session(fitter: Fitter, held: Held, days: Sequence[dt.date]) -> SparkSession | None:
+    """engine=auto goes by what an update reads, which is not the history."""
+    write, engine = fitter.write, fitter.context.settings.engine
+    if engine == "auto":
+        states = saved.tables_folder(write.folder / held.folder) / "states"
+        small = sum(states.size(name) for name in parquet.parts(states)) <= LOCAL_MAX_STATE_BYTES
+        rows = sum(write.manifest.days[day].rows for day in days)
+        engine = "local" if small and rows <= corpora.LOCAL_MAX_ROWS else "spark"
+    return fitter.context.spark.session if engine == "spark" else None
+
+
+def later_corpus(fitter: Fitter, days: Sequence[dt.date], spark: SparkSession | None) -> Corpus:
+    partitions = fitter.context.settings.spark.partitions
+    return corpora.corpus(fitter.write, "counts", days, Pruning(max_pages=MAX_PAGES), spark, partitions)
+
+
+def _advance(fitter: Fitter, days: Sequence[dt.date], spark: SparkSession | None) -> None:
+    write, stages = fitter.write, fitter.context.stages
+    title = f"Updating over {counted(len(days), 'day')} to {days[-1]} {'on Spark' if spark else 'in process'}"
+    with stages.stage("update", title) as progress:
+        model, corpus = restored(shelf.read(write, spark)), later_corpus(fitter, days, spark)
+        corpus._titles = corpora.titles(write, corpus._vocabulary.pages)
+        model._update(corpus, lambda day: progress(str(day)))
+        shelf.add_update(write, model._fitted)

@@ -1,0 +1,105 @@
+"""The commands that fit nothing: `label`, `forget` and `status`."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+from topiclib.errors import InputError
+from topiclib.pipeline.context import Context
+from topiclib.storage import corpora, forgetting, shelf
+from topiclib.storage.workspace import Snapshot, transaction
+from topiclib.summaries import counted, printable, refit_advice
+from topiclib.tracking import work
+from topiclib.tracking.connection import Store
+
+MOST_FORGOTTEN = 100_000  # in one call
+SHOWN = 10
+
+
+def label(context: Context, topic: int, text: str) -> str:
+    with transaction(context.folder) as write:
+        return f"Topic {topic} is now called: {printable(shelf.name_topic(write, topic, text))}"
+
+
+def forget(context: Context, users: Sequence[str], show: Callable[[str], None]) -> None:
+    from topiclib.tracking import holders, runs
+
+    if not 0 < len(users) <= MOST_FORGOTTEN:
+        raise InputError(f"name from 1 to {MOST_FORGOTTEN:,} users to forget, not {len(users):,}")
+    with transaction(context.folder) as write:
+        if not write.number:
+            write.require_counts()
+        spellings = {user: forgetting.spellings(write, user) for user in users}
+        names = set().union(*spellings.values())
+        spark = context.spark.session if corpora.engine_for(write, context.settings) == "spark" else None
+        with context.stages.stage("forget", f"Forgetting {counted(len(spellings), 'user')}"):
+            found = forgetting.forget(write, names, spark)
+            write.commit(purge=True)
+        missing = [printable(user) for user, stored in spellings.items() if not stored & found]
+        show(f"Removed {counted(len(spellings) - len(missing), 'user')} from all tables and models.")
+        if missing:
+            show(f"Not in the workspace: {_some(missing)}.")
+        if not (store := Store(context.settings.mlflow, write.folder)).exists:
+            return show("There is no MLflow store to search. For a server, give mlflow.tracking_uri.")
+        with store.failing_as(
+            "the workspace is done, but the runs in {} could not be searched: {}. Run this again"
+        ):
+            for held in write.manifest.models.values():
+                if held.pinned and (receipt := work.receipt_of_model(write, held.id)):
+                    runs.point_to(store.client, receipt.run, write, held)
+            holding = holders.runs_holding(store.client, names)
+    advice = "To remove them there, delete these runs and their model versions, and then run `mlflow gc`."
+    lines = [
+        "These MLflow runs still hold some of them:",
+        *(f"  {printable(run)}" for run in holding),
+        advice,
+    ]
+    show("\n".join(lines) if holding else "No MLflow run holds them.")
+
+
+def status(context: Context) -> str:
+    workspace = Snapshot(context.folder)
+    if not workspace.number:
+        workspace.require_counts()
+    manifest, days = workspace.manifest, list(workspace.manifest.days)
+    one = dt.timedelta(1)
+    gaps = [_span(before + one, after - one) for before, after in pairwise(days) if after - before > one]
+    rows = {
+        "Workspace": f"{workspace.folder}, format version {manifest.format_version}",
+        "Days": f"{len(days):,}, from {days[0]} to {days[-1]}, in {manifest.timezone}" if days else "none",
+        "Gaps": _some(gaps[::-1]) or "none",
+        **(_model_rows(workspace) if manifest.chain else {"Model": "none yet: run `topiclib fit`"}),
+    }
+    if waiting := work.waiting(workspace):
+        rows["Not logged"] = f"{counted(len(waiting), 'run')}: run `topiclib log`"
+    return "\n".join(f"{name + ':':<12}{text}" for name, text in rows.items())
+
+
+def _model_rows(workspace: Snapshot) -> dict[str, str]:
+    held, fitted, late = workspace.current(), shelf.read(workspace), workspace.manifest.changed_from
+    record, receipt = fitted.record, work.receipt_of_model(workspace, held.id)
+    sizes = [counted(len(record.topic_ids), "topic"), counted(record.corpus["pages"], "page")]
+    unseen = sum(day > held.last_day for day in workspace.manifest.days)
+    behind = [counted(unseen, "new day")] * bool(unseen) + [f"changed counts from {late} on"] * bool(late)
+    command = "update" if "updates" in record.tables else "fit"
+    rows = {
+        "Model": f"{held.id}: {record.kind}, with {' and '.join(sizes)}",
+        "Fitted": f"to {_span(record.first_day, record.origin.last_day)}",
+        "Updated": f"to {held.last_day}" if held.id != held.fit else "",
+        "Behind by": f"{' and '.join(behind)}: run `topiclib {command}`" if behind else "nothing",
+        "Refit": refit_advice(fitted),
+        "MLflow run": receipt.run if receipt else "none",
+        "Browser": receipt.browser if receipt else "",
+        "Registry": (receipt and receipt.registry) or "",
+    }
+    return {name: text for name, text in rows.items() if text}
+
+
+def _span(first: dt.date, last: dt.date) -> str:
+    return str(first) if first == last else f"{first} to {last}"
+
+
+def _some(texts: Sequence[str]) -> str:
+    return ", ".join(texts[:SHOWN]) + f", and {len(texts) - SHOWN:,} more" * (len(texts) > SHOWN)

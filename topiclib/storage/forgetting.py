@@ -1,0 +1,174 @@
+"""Takes users out of every table and model of a workspace, and keeps old lines from bringing them back."""
+
+from __future__ import annotations
+
+import datetime as dt
+import hmac
+import ipaddress
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from topiclib import parquet
+from topiclib.engines import Table
+from topiclib.engines.local import LocalTable
+from topiclib.models import saved
+from topiclib.storage import shelf
+from topiclib.storage.manifest import (
+    ACCOUNT_SCHEMAS,
+    DAILY_TABLES,
+    FORGOTTEN_SCHEMA,
+    LABEL_TABLES,
+    PSEUDONYM_DIGITS,
+    Held,
+    day_folder,
+    model_folder,
+    table_folder,
+)
+from topiclib.storage.workspace import SPARK_LOGS, Transaction
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+
+def pseudonym(key: bytes, name: str) -> str:
+    """As `ingest.users.pseudonymized` makes it."""
+    return "u-" + hmac.new(key, name.encode(), "sha256").hexdigest()[:PSEUDONYM_DIGITS]
+
+
+def marking_key(write: Transaction) -> bytes:
+    """The table `forgotten` has a pseudonym of each stored name, which must not be one that a user had."""
+    return write.secret + b"forgotten"
+
+
+def spellings(write: Transaction, name: str) -> set[str]:
+    """All that a user who is known by a name, an id or an address may be stored as."""
+    names = {name}
+    with suppress(ValueError):
+        address = ipaddress.ip_address(name)
+        names.add(str(getattr(address, "ipv4_mapped", None) or address))
+    hidden = write.manifest.pseudonymize != "none"
+    return names | {pseudonym(write.secret, one) for one in names if hidden}
+
+
+def forget(write: Transaction, names: Collection[str], spark: SparkSession | None) -> set[str]:
+    """Returns the names that were found."""
+    eraser = _Eraser(write, pa.array(sorted(names), pa.string()), spark)
+    _mark(write, names)
+    found = eraser.from_days() | eraser.from_models()
+    eraser.from_labels()
+    _from_samples(write, names)
+    return found
+
+
+@dataclass
+class _Eraser:
+    write: Transaction
+    users: pa.Array
+    spark: SparkSession | None
+
+    def from_days(self) -> set[str]:
+        write, days = self.write, dict(self.write.manifest.days)
+        rows = self._counts().of_users(self.users) if days else pa.table({"day": [], "user": []})
+        for day, gone in Counter(rows["day"].to_pylist()).items():
+            old = days.pop(day)
+            if old.rows > gone:
+                days[day] = old.model_copy(update={"write": write.id, "rows": old.rows - gone})
+                for table in DAILY_TABLES:
+                    self._copy(day_folder(table, day, old.write), day_folder(table, day, write.id))
+        write.manifest = write.manifest.changed(days=dict(sorted(days.items())))
+        return set(rows["user"].to_pylist())
+
+    def from_labels(self) -> None:
+        write, old = self.write, self.write.manifest.document_labels
+        if old and self._found(table_folder("document_labels", old)):
+            for table in LABEL_TABLES:
+                self._copy(table_folder(table, old), table_folder(table, write.id))
+            left = any(map(len, parquet.batches(write.folder / table_folder("document_labels", write.id))))
+            write.manifest = write.manifest.changed(document_labels=write.id if left else None)
+
+    def from_models(self) -> set[str]:
+        """A fit comes before its updates, which share its mixes and each other's."""
+        models, found, moved = dict(self.write.manifest.models), set[str](), dict[str, str]()
+        for held in sorted(models.values(), key=lambda held: held.id != held.fit):
+            fitted = saved.read(self.write.folder / held.folder, self.spark)
+            if present := fitted.table("users").of_users(self.users)["user"].to_pylist():
+                models[held.id] = self._without(held, fitted, moved)
+                found.update(present)
+        self.write.manifest = self.write.manifest.changed(models=models)
+        return found
+
+    def _without(self, held: Held, fitted: saved.Fitted, moved: dict[str, str]) -> Held:
+        """`moved` says where each folder of mixes lies from now on."""
+        own = self.write.new_id()
+        kept = {
+            name: fitted.table(name).without_users(self.users)
+            for name in ("users", "states")
+            if name in fitted.tables
+        }
+        fitted = fitted._replace(tables=fitted.tables | kept)
+        if held.id == held.fit:
+            fitted = fitted._replace(mixes=(fitted.table("mixes").without_users(self.users),))
+            (moved[held.mixes[0]],) = shelf.store(self.write, fitted, own)
+        else:
+            for name in held.mixes:
+                if name not in moved:
+                    moved[name] = table_folder("mixes", self.write.new_id()) if self._found(name) else name
+                    self._copy(name, moved[name])
+            shelf.store(self.write, fitted, own, [moved[name] for name in held.mixes])
+        return held.model_copy(
+            update={"folder": model_folder(own), "mixes": [moved[name] for name in held.mixes]}
+        )
+
+    def _counts(self) -> Table:
+        if self.spark:
+            from topiclib.engines.spark import SparkTable
+
+            return SparkTable(self.write.daily_frame(self.spark, "counts").select("day", "user"))
+        schema = pa.schema({"day": pa.date32(), "user": pa.string()})
+        return LocalTable(
+            lambda: (b.select(schema.names).cast(schema) for b in self.write.daily_batches("counts")), schema
+        )
+
+    def _found(self, folder: str) -> bool:
+        return bool(len(saved.stored_table(self.spark, self.write.folder / folder).of_users(self.users)))
+
+    def _copy(self, old: str, new: str) -> None:
+        if new != old:
+            table = saved.stored_table(self.spark, self.write.folder / old)
+            table.without_users(self.users).write(self.write.folder / new)
+
+
+def _mark(write: Transaction, names: Collection[str]) -> None:
+    """Until the last day that the workspace has known. A user who comes back after it is a new one."""
+    manifest, key = write.manifest, marking_key(write)
+    until = max([*manifest.days, *(held.last_day for held in manifest.models.values())], default=dt.date.min)
+    old = (
+        parquet.read(write.folder / table_folder("forgotten", manifest.forgotten))
+        if manifest.forgotten
+        else None
+    )
+    marks = {row["mark"]: row["until"] for row in old.to_pylist()} if old else {}
+    new = {mark: until for name in names if marks.get(mark := pseudonym(key, name), dt.date.min) < until}
+    if new:
+        marks |= new
+        rows = pa.record_batch([list(marks), list(marks.values())], schema=FORGOTTEN_SCHEMA)
+        parquet.write(write.folder / table_folder("forgotten", write.id), [rows], FORGOTTEN_SCHEMA)
+        write.manifest = manifest.changed(forgotten=write.id)
+
+
+def _from_samples(write: Transaction, names: Collection[str]) -> None:
+    """Rejected lines and Spark's logs are free text, so whatever spells out a name goes."""
+    named = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, names))})(?!\w)")
+    rejects: Sequence[dict[str, str]] = write.accounts("rejects")
+    if len(kept := [row for row in rejects if not named.search(row["line"])]) < len(rejects):
+        write.store_accounts({table: write.accounts(table) for table in ACCOUNT_SCHEMAS} | {"rejects": kept})
+    logs = write.folder / SPARK_LOGS
+    for name in logs.list():
+        if named.search(logs.read(name).decode(errors="replace")):
+            logs.delete(name)

@@ -1,0 +1,110 @@
+"""A workspace's models: the last fit, the latest updates of it, and those that MLflow still needs."""
+
+from __future__ import annotations
+
+import datetime as dt
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from topiclib.engines.base import Lazy, made
+from topiclib.errors import InputError
+from topiclib.models import saved
+from topiclib.models.saved import Fitted
+from topiclib.storage.manifest import Held, Recipe, model_folder, table_folder
+from topiclib.storage.workspace import Snapshot, Transaction
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+KEPT_UPDATES = 4  # to replay late lines from; older ones are replayed from the fit
+NAME_CHARACTERS = 200
+
+
+def read(workspace: Snapshot, spark: SparkSession | None = None, held: Held | None = None) -> Fitted:
+    """The current model, or another. Its labels are the names that were given, where there are any."""
+    fitted = saved.read(workspace.folder / (held or workspace.current()).folder, spark)
+    names = workspace.manifest.topic_names
+
+    def labels() -> pa.Table:
+        rows = fitted.table("labels").arrow()
+        texts = [names.get(row["topic"], row["label"]) for row in rows.to_pylist()]
+        return rows.set_column(rows.schema.get_field_index("label"), "label", pa.array(texts))
+
+    return fitted._replace(
+        tables=fitted.tables | {"labels": Lazy(lambda: fitted.table("labels").like(labels()))}
+    )
+
+
+def add_fit(write: Transaction, fitted: Fitted, recipe: Recipe) -> Held:
+    own, record = write.new_id(), fitted.record
+    mixes = store(write, fitted, own)
+    held = Held(
+        id=own, folder=model_folder(own), fit=own, last_day=record.last_day, mixes=mixes, recipe=recipe
+    )
+    unused = max(write.manifest.unused_topic, max(record.topic_ids) + 1)
+    write.manifest = write.manifest.changed(chain=[], evaluation=None, unused_topic=unused)
+    return _add(write, held)
+
+
+def add_update(write: Transaction, fitted: Fitted) -> Held:
+    """Of the current model. Only the mixes of the new days are written."""
+    own, parent = write.new_id(), write.current()
+    made(fitted.mixes[-1]).write(write.folder / table_folder("mixes", own))
+    mixes = store(write, fitted, own, [*parent.mixes, table_folder("mixes", own)])
+    changes = {"id": own, "folder": model_folder(own), "last_day": fitted.record.last_day, "mixes": mixes}
+    return _add(write, parent.model_copy(update=changes | {"pinned": False}))
+
+
+def store(write: Transaction, fitted: Fitted, own: str, mixes: list[str] | None = None) -> list[str]:
+    """Returns the folders of its mixes, which are written too unless they are given."""
+    folder = write.folder / model_folder(own)
+    saved.write(fitted, folder, [f"../../{name}" for name in mixes or ()])
+    return mixes or [f"{model_folder(own)}/{saved.FIRST}/mixes"]
+
+
+def rewind(write: Transaction, before: dt.date) -> bool:
+    """Makes the last model that has not seen that day the current one, if there is any."""
+    manifest = write.manifest
+    if chain := [own for own in manifest.chain if manifest.models[own].last_day < before]:
+        write.manifest = manifest.changed(chain=chain, changed_from=None)
+    return bool(chain)
+
+
+def pin(write: Transaction) -> None:
+    _hold(write, write.current().model_copy(update={"pinned": True}))
+
+
+def keep_only(write: Transaction, also: set[str]) -> None:
+    """The chain, the pinned models and those given, with the fits whose mixes they share."""
+    models = write.manifest.models
+    wanted = {*write.manifest.chain, *also, *(own for own, held in models.items() if held.pinned)}
+    wanted |= {models[own].fit for own in wanted if own in models}
+    write.manifest = write.manifest.changed(
+        models={own: held for own, held in models.items() if own in wanted}
+    )
+
+
+def name_topic(write: Transaction, topic: int, text: str) -> str:
+    """An empty text takes the name away. Returns the topic's label."""
+    ids, text = read(write).record.topic_ids, " ".join(text.split())
+    if topic not in ids:
+        raise InputError(f"the model has no topic {topic}; its topics are {', '.join(map(str, sorted(ids)))}")
+    if len(text) > NAME_CHARACTERS or not text.replace("\u200d", "").isprintable():
+        raise InputError(f"a topic's name must be printable text of at most {NAME_CHARACTERS} characters")
+    names = write.manifest.topic_names | {topic: text}
+    write.manifest = write.manifest.changed(topic_names={own: name for own, name in names.items() if name})
+    return next(
+        row["label"] for row in read(write).table("labels").arrow().to_pylist() if row["topic"] == topic
+    )
+
+
+def _add(write: Transaction, held: Held) -> Held:
+    fit, *updates = *write.manifest.chain, held.id
+    write.manifest = write.manifest.changed(chain=[fit, *updates[-KEPT_UPDATES:]], changed_from=None)
+    _hold(write, held)
+    return held
+
+
+def _hold(write: Transaction, held: Held) -> None:
+    write.manifest = write.manifest.changed(models=write.manifest.models | {held.id: held})

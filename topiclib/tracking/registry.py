@@ -1,0 +1,146 @@
+"""Registers a model's forecast, and moves the alias that users load it by."""
+
+from __future__ import annotations
+
+import datetime as dt
+import json
+import tempfile
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from topiclib.engines.local import LocalTable
+from topiclib.models import states, tables
+from topiclib.models.forecast.serving import Pages
+from topiclib.models.saved import Fitted
+from topiclib.settings import Mlflow
+from topiclib.storage.manifest import Held, Recipe
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+PROFILES = "model/artifacts/forecast/profiles.parquet"  # among a run's artifacts
+REQUIREMENTS = ("mlflow", "numpy", "pandas", "pyarrow", "scipy")
+
+_PROFILE_COLUMNS = ("user", "last_day", "pace", "now", "taste", "page_ids", "views")
+
+
+class Champion(NamedTuple):
+    version: str
+    model: str  # its id in its workspace
+    last_day: dt.date
+    recipe: Recipe
+
+
+class Verdict(NamedTuple):
+    wins: bool
+    reason: str
+    scores: Mapping[str, float] = {}
+
+
+def register(
+    client: MlflowClient,
+    run: str,
+    held: Held,
+    fitted: Fitted,
+    options: Mlflow,
+    judge: Callable[[Champion], Verdict],
+) -> tuple[bool, str]:
+    """Whether the model took the alias, and what happened in words."""
+    from mlflow.exceptions import MlflowException
+
+    name = options.model
+    if not _log_model(client, run, fitted, options):
+        return False, "It is not registered: the users' profiles are past mlflow.user_factors_max_mb."
+    with suppress(MlflowException):  # it exists; any other cause comes up again below
+        client.create_registered_model(name, description="P(page | user, day), forecast by topiclib")
+    holder = client.get_registered_model(name).aliases.get(options.alias)
+    verdict = (
+        Verdict(True, "it is the first") if holder is None else _challenge(client, name, holder, held, judge)
+    )
+    tags = {
+        "model": held.id,
+        "last_day": held.last_day,
+        "recipe": held.recipe.model_dump_json(),
+        **verdict.scores,
+    }
+    source = f"{client.get_run(run).info.artifact_uri}/model"
+    outcome = f"{'takes' if verdict.wins else 'does not take'} the alias {options.alias}: {verdict.reason}."
+    tags = {key: str(value) for key, value in tags.items()}
+    number = client.create_model_version(name, source, run, tags, description=f"It {outcome}").version
+    for key, value in {**verdict.scores, "champion": verdict.wins}.items():
+        client.log_metric(run, key, float(value))
+    if verdict.wins:
+        client.set_registered_model_alias(name, options.alias, number)
+    return verdict.wins, f"Registered as version {number} of the model {name}, which {outcome}"
+
+
+def _challenge(
+    client: MlflowClient, name: str, holder: str, held: Held, judge: Callable[[Champion], Verdict]
+) -> Verdict:
+    tags = client.get_model_version(name, holder).tags
+    try:
+        last_day = dt.date.fromisoformat(tags["last_day"])
+        champion = Champion(holder, tags["model"], last_day, Recipe.model_validate_json(tags["recipe"]))
+    except (KeyError, ValueError):
+        return Verdict(False, f"version {holder} has it, and this topiclib cannot score that one")
+    if champion.last_day > held.last_day:
+        return Verdict(False, f"version {holder} has seen later days")
+    return judge(champion)
+
+
+def _log_model(client: MlflowClient, run: str, fitted: Fitted, options: Mlflow) -> bool:
+    from mlflow.models import ModelSignature
+    from mlflow.pyfunc import save_model
+    from mlflow.types import ColSpec, Schema
+
+    pages, record = Pages.of(fitted), fitted.record
+    with tempfile.TemporaryDirectory(prefix="topiclib-") as scratch:
+        (folder := Path(scratch) / "forecast").mkdir()
+        if not _write_profiles(fitted, pages, folder / "profiles.parquet", options):
+            return False
+        names = pages.names.cast(pa.string())
+        table = tables.by_page(names, {"topics": pages.forecaster.topics})
+        pq.write_table(table.append_column("base", [pages.forecaster.base]), folder / "pages.parquet")
+        about = {"last_day": str(record.last_day), "newcomer": record.newcomer.tolist()}
+        (folder / "about.json").write_text(json.dumps(about))
+        example = {"day": str(record.last_day + dt.timedelta(1)), "user": "", "page": names[0].as_py()}
+        with warnings.catch_warnings(action="ignore"):
+            save_model(
+                Path(scratch) / "model",
+                python_model=str(Path(__file__).with_name("served.py")),
+                artifacts={"forecast": str(folder)},
+                signature=ModelSignature(
+                    Schema([ColSpec("string", column) for column in example]),
+                    Schema([ColSpec("double", "probability")]),
+                ),
+                input_example=pd.DataFrame([example]),
+                pip_requirements=[f"{library}=={version(library)}" for library in REQUIREMENTS],
+            )
+        client.log_artifacts(run, str(Path(scratch) / "model"), "model")
+    client.set_tag(run, "user_profiles", "included" if options.user_factors else "left out")
+    return True
+
+
+def _write_profiles(fitted: Fitted, pages: Pages, path: Path, options: Mlflow) -> bool:
+    """A batch at a time, and no further than the size limit."""
+    known = fitted.table("states")
+    assert isinstance(known, LocalTable)
+    schema = pa.schema([known.schema.field(name) for name in _PROFILE_COLUMNS])
+    schema = schema.set(len(schema) - 1, schema.field("views").with_name("weights"))
+    with pq.ParquetWriter(path, schema) as writer:
+        for batch in filter(len, known.batches() if options.user_factors else ()):
+            found = states.States.from_batch(batch)
+            profiles = found.profiles(pages.blend)
+            rows = found._replace(outlook=profiles.outlook, views=profiles.history).to_batch({})
+            writer.write_batch(rows.select(_PROFILE_COLUMNS).rename_columns(schema.names).cast(schema))
+            if path.stat().st_size > options.user_factors_max_mb * 1e6:
+                return False
+    return True

@@ -1,0 +1,217 @@
+"""Logs a stored fit, update or evaluation as one run, and a comparison as its children."""
+
+from __future__ import annotations
+
+import json
+import platform
+import re
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from topiclib import __version__, parquet
+from topiclib.configure import flatten
+from topiclib.evaluation.results import SIZES
+from topiclib.files import Folder, LocalFolder
+from topiclib.models import saved
+from topiclib.models.saved import Fitted
+from topiclib.settings import Mlflow
+from topiclib.storage import shelf
+from topiclib.storage.manifest import Held
+from topiclib.storage.workspace import Snapshot
+from topiclib.tracking import work as queue
+from topiclib.tracking.work import Work
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+LIBRARIES = ("pyspark", "mlflow", "numba", "numpy", "scipy", "pandas", "pyarrow", "crawler-user-agents")
+
+Curves = dict[str, dict[int, float]]
+
+
+def too_large(workspace: Snapshot, held: Held, new_mixes: int, options: Mlflow) -> bool:
+    """Whether the per-user factors are past the size limit."""
+    folders = [folder for table in _user_folders(workspace, held, new_mixes).values() for folder in table]
+    size = sum(folder.size(name) for folder in folders for name in parquet.parts(folder))
+    return options.user_factors and size > options.user_factors_max_mb * 1e6
+
+
+@contextmanager
+def logged(
+    client: MlflowClient,
+    experiment: str,
+    workspace: Snapshot,
+    work: Work,
+    options: Mlflow,
+    parent: str | None = None,
+) -> Iterator[str]:
+    """Yields the run's id before it ends. What a cut-off try left of the same work is deleted."""
+    for stale in () if parent else client.search_runs([experiment], f"attributes.run_name = '{work.name}'"):
+        client.delete_run(stale.info.run_id)
+    tags = {"mlflow.parentRunId": parent} if parent else {}
+    run, status = (
+        client.create_run(experiment, int(work.started * 1000), tags, work.name).info.run_id,
+        "FAILED",
+    )
+    try:
+        held = workspace.manifest.models[work.model] if work.model else None
+        _log_values(client, run, workspace, work, held)
+        _log_dataset(client, run, workspace.folder, work)
+        if held:
+            _log_factors(client, run, workspace, work, held, options)
+        for child in work.children:
+            with logged(client, experiment, workspace, child, options, run):
+                pass
+        yield run
+        status = "FINISHED"
+    finally:
+        client.set_terminated(run, status)
+
+
+def point_to(client: MlflowClient, run: str, workspace: Snapshot, held: Held) -> None:
+    for table, (folder, *_) in _user_folders(workspace, held, 1).items():
+        client.set_tag(run, f"location.{table}", folder.spark_path())
+
+
+def _log_values(client: MlflowClient, run: str, workspace: Snapshot, work: Work, held: Held | None) -> None:
+    from mlflow.entities import Metric, Param, RunTag
+
+    numbers: dict[str, Any] = {"input": work.input, "seconds": work.seconds}
+    tags: dict[str, Any] = {"version": _versions(), "engine": work.engine, "mlflow.source.name": "topiclib"}
+    curves: Curves = {}
+    if held:
+        fitted = shelf.read(workspace, held=held)
+        found, curves = _model_values(fitted, work)
+        numbers |= found
+        tags |= {"model": held.id, "first_day": fitted.record.first_day, "last_day": held.last_day}
+        if work.parent:
+            receipt = queue.receipt_of_model(workspace, work.parent)
+            tags["parent"] = {
+                "model": work.parent,
+                "run": receipt.run if receipt else work.parent_run or "none",
+            }
+        for row in _updates(fitted, work)[-1:]:
+            tags |= {"refit_due": row["refit_reason"] or "no"}
+        client.log_text(run, fitted.record.model_dump_json(indent=1), "model.json")
+    if scores := work.evaluation:
+        sizes = {name: getattr(scores, name) for name in SIZES if name != "topics"}
+        numbers = {"topics": scores.topics, **numbers, "evaluation": sizes | scores.scores}
+        tags["evaluation"] = {"cut": scores.cut, "verdict": " ".join(scores.verdict)}
+
+    now = int(time.time() * 1000)
+    metrics = [
+        Metric(re.sub(r"[^\w.]+", "_", name), float(value), now, 0) for name, value in flatten(numbers)
+    ]
+    metrics += [
+        Metric(name, float(value), now, step)
+        for name, curve in curves.items()
+        for step, value in curve.items()
+    ]
+    client.log_batch(
+        run,
+        metrics=metrics,
+        params=[Param(key, _text(value)) for key, value in flatten(work.settings)],
+        tags=[RunTag(key, str(value)) for key, value in flatten(tags)],
+    )
+    client.log_dict(run, work.settings, "settings.yaml")
+    client.log_text(run, work.overview, "summary.txt")
+
+
+def _model_values(fitted: Fitted, work: Work) -> tuple[dict[str, Any], Curves]:
+    record = fitted.record
+    numbers: dict[str, Any] = {"corpus": record.corpus, "topics": len(record.topic_ids)}
+    curves: Curves = {}
+    if "weights" in record.tables:
+        (numbers["forecast"],) = fitted.table("weights").arrow().to_pylist()
+    if work.fitted:
+        learned = {name: value for name, value in record.learned.items() if isinstance(value, float)}
+        numbers |= {"iterations": len(record.objectives), "converged": record.converged, "learned": learned}
+        curves = {
+            "objective": dict(enumerate(record.objectives, 1)),
+            "perplexity_by_topics": record.topic_curve,
+        }
+    if work.fitted and (match := record.match):
+        kept = list(match.similarities.values())
+        numbers["match"] = {"kept": len(kept), "new": len(match.new), "vanished": len(match.vanished)}
+        numbers["match"] |= (
+            {"mean_similarity": sum(kept) / len(kept), "least_similarity": min(kept)} if kept else {}
+        )
+        curves["match.similarity_by_topic"] = match.similarities
+    for row in _updates(fitted, work):
+        for name, value in row.items():
+            if isinstance(value, int | float):
+                curves.setdefault(f"update.{name}", {})[(row["day"] - record.origin.last_day).days] = value
+    return numbers, curves
+
+
+def _updates(fitted: Fitted, work: Work) -> list[dict[str, Any]]:
+    """The rows of this run's days."""
+    rows = fitted.table("updates").arrow().to_pylist() if "updates" in fitted.record.tables else []
+    return [row for row in rows if str(row["day"]) >= work.dataset.first_day]
+
+
+def _log_dataset(client: MlflowClient, run: str, workspace: Folder, work: Work) -> None:
+    from mlflow.entities import Dataset, DatasetInput, InputTag
+
+    dataset = Dataset(
+        name="counts",
+        digest=work.dataset.digest,
+        source_type="local",
+        source=json.dumps({"uri": str(workspace / "tables/counts")}),
+        profile=work.dataset.model_dump_json(exclude={"digest", "files"}),
+    )
+    context = InputTag("mlflow.data.context", "training" if work.model else "evaluation")
+    client.log_inputs(run, [DatasetInput(dataset, [context])])
+    client.log_dict(run, work.dataset.files, "input_files.json")
+
+
+def _log_factors(
+    client: MlflowClient, run: str, workspace: Snapshot, work: Work, held: Held, options: Mlflow
+) -> None:
+    fitted = shelf.read(workspace, held=held)
+    stored = saved.tables_folder(workspace.folder / held.folder)
+    names = [name for name in fitted.record.tables if name in saved.SMALL_TABLES]
+    folders = {name: [stored / name] for name in names if name != "updates" or held.id != held.fit}
+    if options.user_factors and not too_large(workspace, held, work.new_mixes, options):
+        client.set_tag(run, "user_factors", "included")
+        folders |= _user_folders(workspace, held, work.new_mixes)
+    elif options.user_factors and held.pinned:
+        client.set_tag(run, "user_factors", "by location")
+        point_to(client, run, workspace, held)
+    else:
+        client.set_tag(run, "user_factors", "left out")
+    with tempfile.TemporaryDirectory(prefix="topiclib-") as scratch:
+        copies = LocalFolder(Path(scratch))
+        fitted.table("labels").write(copies / "labels")  # with the names that were given
+        for table in folders.keys() - {"labels"}:
+            parts = [(folder, name) for folder in folders[table] for name in parquet.parts(folder)]
+            for number, (folder, name) in enumerate(parts):
+                with folder.open(name) as source, copies.create(f"{table}/part-{number:05d}.parquet") as copy:
+                    shutil.copyfileobj(source, copy)
+        client.log_artifacts(run, scratch, "factors")
+
+
+def _user_folders(workspace: Snapshot, held: Held, new_mixes: int) -> dict[str, list[Folder]]:
+    users = saved.tables_folder(workspace.folder / held.folder) / "users"
+    return {"mixes": [workspace.folder / name for name in held.mixes[-new_mixes:]], "users": [users]}
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _versions() -> dict[str, str]:
+    found = {"topiclib": __version__, "python": platform.python_version()}
+    for name in LIBRARIES:
+        try:
+            found[name] = version(name)
+        except PackageNotFoundError:  # spark-submit brings its own pyspark
+            found[name] = getattr(sys.modules.get(name), "__version__", "unknown")
+    return found
