@@ -50,7 +50,32 @@ CASES = {
         ["server message"],
     ),
     "compose": (f"web-1  | {line('/a')}db-1   | ready\n", [(A, "/a")], ["server message"]),
+    "coloured": (
+        f"\x1b[36mweb_1  |\x1b[0m {line('/a')}\x1b[33mdb_1   | \x1b[0mready\n",
+        [(A, "/a")],
+        ["server message"],
+    ),
+    "tagged by Docker": (
+        "".join(f"Jun 10 12:00:00 web 3f2a1b9c0d1e[812]: {text}" for text in (line("/a"), ERROR)),
+        [(A, "/a")],
+        ["server message"],
+    ),
     "error.log": (ERROR * 20 + "Stack trace:\n", [], ["server message"] * 21),
+    "error.log.1": (
+        "nginx: [warn] conflicting server name\n#0 /app/router.php(9): dispatch('GET')\n"
+        f'  thrown in /a.php" while reading upstream, client: {A}, server: , request: "GET /a HTTP/1.1"\n',
+        [],
+        ["server message"] * 3,
+    ),
+    "an unknown layout": (f"{DAY}T12:00:00Z {A} /a 200\n", [], ["server message"]),
+    "keys that change": (
+        "".join(
+            json.dumps({"time": DAY, "ip": A} | row) + "\n"
+            for row in ({"uri": "/a", "status": 200}, {"verb": "GET", "to": "/b"}, {"msg": "ready"})
+        ),
+        [(A, "/a")],
+        ["not a log line", "server message"],
+    ),
 }
 
 
@@ -77,7 +102,11 @@ def read(spark, tmp_path_factory):
     config.write_text(json.dumps({"input": {"log_format": formats, "max_rejected": 1, "columns": columns}}))
     result = done("ingest", folder, "-w", workspace, "-c", config, settings=[PLAIN])
     return SimpleNamespace(
-        files=files, views=views_by_file(workspace), reasons=accounts(workspace), out=result.out
+        files=files,
+        views=views_by_file(workspace),
+        reasons=accounts(workspace),
+        out=result.out,
+        err=result.err,
     )
 
 
@@ -116,6 +145,10 @@ def test_what_real_servers_wrote(read, name):
     views = [*((A, page) for page in pages), ("2001:db8::7", "/chain"), (named, "/named")]
     assert read.views[name] == Counter(("2026-12-26", *view) for view in views)
     assert read.reasons[name].keys() <= {"view", "method", "status", "static asset", "robot on the list"}
+
+
+def test_only_unknown_messages_are_warned_of(read):
+    assert "an unknown layout', whose lines were taken for server messages" in read.err
 
 
 def test_the_summary_names_each_format(read):

@@ -128,6 +128,7 @@ def test_an_address_has_one_pseudonym_in_tables_and_logs(spark, tmp_path):
     ("content", "cause"),
     [
         (b"day,who,page\n2025-03-04,a,x\n", "set input.columns.user to one of 'day', 'who', 'page'"),
+        (b"day | who | page\n2025-03-04 | a | x\n", "set input.columns.user to one of"),
         (b"day,user,page,User\n2025-03-04,a,x,b\n", "more than one column 'user'"),
         (b"day,user,page\n2025-03-04,a,caf\xe9\n", "not UTF-8"),
         ("day,user,page\n".encode("utf-16"), "UTF-16"),

@@ -12,7 +12,7 @@ from topiclib.ingest import columns, users, words
 from topiclib.ingest.accounts import Ingested
 from topiclib.ingest.addresses import PRIVATE
 from topiclib.ingest.layouts import roles
-from topiclib.ingest.logs import templates
+from topiclib.ingest.logs import recognition, templates
 from topiclib.ingest.logs.json_logs import JsonLog
 from topiclib.ingest.logs.recognition import Log
 from topiclib.ingest.plan import Entry, Plan
@@ -30,6 +30,7 @@ def find(views: DataFrame, plan: Plan, result: Ingested, settings: Settings) -> 
         *_edits(plan),
         *_unused_settings(entries, settings),
         *_missing_parts(entries),
+        *_unknown_messages(entries),
         *_lopsided(views, entries, settings),
         *_unspaced(views, entries, settings),
         *_busy_people(result),
@@ -73,6 +74,18 @@ def _missing_parts(entries: Sequence[Entry]) -> Iterator[str]:
     for log, file in logs.items():
         if "status" not in log.parts:
             yield f"{file!r} logs no status, so errors and redirects count as views"
+
+
+def _unknown_messages(entries: Sequence[Entry]) -> Iterator[str]:
+    """Views in an unknown layout look like any program's messages."""
+    files = [file for _, file, layout in entries if isinstance(layout, Log) and layout.only_messages]
+    if unknown := [str(file.path) for file in files if not recognition.starts_as_error_log(file)]:
+        others = f" and {len(unknown) - 1:,} more of the files" * (len(unknown) > 1)
+        yield (
+            f"no request was found in {unknown[0]!r}{others}, whose lines were taken for server messages. "
+            "If they are views, set input.log_format, or for a table input.format and input.columns. "
+            "If not, name them in input.exclude"
+        )
 
 
 def _lopsided(views: DataFrame, entries: Sequence[Entry], settings: Settings) -> Iterator[str]:

@@ -83,10 +83,14 @@ def recognise(file: InputFile, options: settings.Settings) -> tuple[InputFile, L
     try:
         table = _table(file, sample, options.input)
     except InputError:
-        if not (log := recognition.from_requests(file, options)):
+        log = recognition.from_requests(file, options)
+        if _JSON_LINE.match(sample) or recognition.starts_as_error_log(file):
+            log = log or recognition.from_messages(file)
+        if not log:
             raise
         return file, log
-    return file, table or recognition.from_requests(file, options) or Log(COMBINED, file.newline)
+    found = table or recognition.from_requests(file, options) or recognition.from_messages(file)
+    return file, found or Log(COMBINED, file.newline)
 
 
 def _table(file: InputFile, sample: str, options: settings.Input) -> Tabular | None:

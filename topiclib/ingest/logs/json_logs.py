@@ -65,9 +65,13 @@ class JsonLog:
         found["target"] = F.when(is_request_line, rest).otherwise(found["target"])
         found["method"] = found.get("method", F.when(is_request_line, method))
         found["target"] = parts.with_query(found)
-        is_message = F.concat(F.col("target"), found.get("status", F.lit(""))) == ""
+        is_other = F.concat(F.col("target"), found.get("status", F.lit(""))) == ""
         broken = json_values.failure(line, F.col("object").isNull())
-        reason = rows.first_reason((is_message, Reason.MESSAGE), after=broken)
+        reason = rows.first_reason(
+            (is_other & line.rlike('"GET[ "]'), Reason.NOT_A_LOG_LINE),  # a request under other keys
+            (is_other, Reason.MESSAGE),
+            after=broken,
+        )
         lines = lines.withColumns({name: found[name] for name in ("method", "target")} | {"reason": reason})
 
         order = settings.input.date_order

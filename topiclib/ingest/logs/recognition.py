@@ -44,13 +44,18 @@ def from_requests(file: InputFile, settings: Settings) -> Log | None:
     """For a file that starts with something else, such as a server's start-up messages."""
     requests = (line for line in file.text_lines() if "GET" in line)
     sample = (line for line in _cleaned(requests) if not wrappers.seems_a_message(line))
-    found, _ = _best(file, list(islice(sample, SAMPLE_LINES)), settings)
-    if found:
-        return found
-    start = list(filter(None, first_lines(file)))
-    if start and wrappers.seems_a_message(start[0]):
+    return _best(file, list(islice(sample, SAMPLE_LINES)), settings)[0]
+
+
+def from_messages(file: InputFile) -> Log | None:
+    """For a file in which no request was found."""
+    if wrappers.seems_a_message(next(filter(None, first_lines(file)), "")):
         return Log(patterns.COMBINED, file.newline, wrapped=True, only_messages=True)
     return None
+
+
+def starts_as_error_log(file: InputFile) -> bool:
+    return wrappers.is_error(next(filter(None, first_lines(file)), ""))
 
 
 def first_lines(file: InputFile) -> list[str]:

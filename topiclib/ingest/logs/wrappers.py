@@ -15,17 +15,20 @@ _PREFIXES = (
     r'<\d{1,3}>1 (?:\S++ ){5}(?:-|(?:\[(?:[^\]"]++|"(?:[^"\\]++|\\.)*+")*+\])++) \uFEFF?+',  # RFC 5424
     rf"{_ISO} std(?:out|err) [FP] ",  # containerd and CRI-O
     rf"(?:<\d{{1,3}}>)?+(?:[A-Z][a-z][a-z] [ \d]?\d \d\d:\d\d:\d\d[\d.]*+|{_ISO}) "  # RFC 3164, and rsyslog
-    r"(?:\S++ )??[A-Za-z][\w./@-]*+(?:\[\d++\])?+: ",
+    r"(?:\S++ )??(?:[A-Za-z]|[\da-f]{12})[\w./@-]*+(?:\[\d++\])?+: ",  # Docker's tag is a container's id
     rf"{_ISO} ",  # docker logs --timestamps
 )
-_PREFIX = rf"^(?:[\w.-]++ ++\| |\[pod/\S++ )?+(?:{'|'.join(_PREFIXES)})?+ *+"  # after Compose's or kubectl's
+_COLOUR = r"(?:\x1b\[[\d;]*+m)?+"
+_SERVICE = rf"{_COLOUR}[\w.-]++ ++\|{_COLOUR} {_COLOUR}|\[pod/\S++ "  # as Compose and kubectl name it
+_PREFIX = rf"^(?:{_SERVICE})?+(?:{'|'.join(_PREFIXES)})?+ *+"
 _REPEATED = r"(?s)^message repeated (\d{1,9}) times: \[ ?+(.*)\]\s*+$"
 
 _ERROR = (
-    r"^(?:\d{4}/\d\d/\d\d \d\d:\d\d:\d\d \[[a-z]++\] "  # nginx
+    r"^(?:\d{4}/\d\d/\d\d \d\d:\d\d:\d\d \[[a-z]++\] |nginx: \[[a-z]++\] "  # nginx
     r"|\[\w{3} \w{3} [ \d]\d [\d:.]++ \d{4}\] |AH\d{5}: "  # Apache
-    r"|\[\d\d-\w{3}-\d{4} [^\]]{8,60}+\] "  # PHP
+    r"|\[\d\d-\w{3}-\d{4} [^\]]{8,60}+\] |#\d++ [/\[{]"  # PHP, and its stack traces
     r"|/docker-entrypoint\.sh: |\d\d-[\w.-]++\.sh: )"
+    r"|, client: \S++, server: "  # how nginx ends a message, which may be many lines below its start
 )
 _REQUEST = r"\bGET\b|HTTP/\d"
 
@@ -53,12 +56,15 @@ def unwrapped(lines: DataFrame) -> DataFrame:
     )
 
 
+def is_error(line: str) -> bool:
+    """Whether it is written as a known server writes its errors."""
+    return bool(re.search(_ERROR, unwrap(line)))
+
+
 def seems_a_message(line: str) -> bool:
     inner = unwrap(line)
     is_json_message = {"level", "msg"} <= json_values.load(inner).keys()
-    return bool(
-        re.match(_ERROR, inner) or ((inner != line or is_json_message) and not re.search(_REQUEST, inner))
-    )
+    return is_error(line) or ((inner != line or is_json_message) and not re.search(_REQUEST, inner))
 
 
 def is_message(line: Column, may_be_any: Column) -> Column:
