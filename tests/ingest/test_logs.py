@@ -45,6 +45,13 @@ CASES = {
         [("ada b", "/"), (A, "/"), ("jürg", "/")],
         ["no user"],
     ),
+    "quoted fields": ([line(client=f'"{A}, 10.0.0.1"', name='"-"')], [(A, "/")], []),
+    "from grep": (
+        ["access.log.1:" + line(), "/var/log/access.log:" + line(client="2001:db8::1")],
+        [(A, "/"), ("2001:db8::1", "/")],
+        [],
+    ),
+    "torn": ([line("/torn")[:53] + line(), line()], [(A, "/")], ["not a log line"]),
     "ident": ([line().replace(" - - ", " someone - ")], [(A, "/")], []),
     "addresses": (
         [

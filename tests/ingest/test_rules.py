@@ -73,6 +73,7 @@ def test_rules_for_pages_and_users(read_with):
         shop("/en/blog/tea", name="ada"),
         shop("/item/9/edit"),
         shop("/cart"),
+        shop("/item/gone"),
         shop("/item/9", host="other.example"),
     ]
     row = {
@@ -89,9 +90,10 @@ def test_rules_for_pages_and_users(read_with):
           hosts: [shop.example, '*.shop.example']
           include: [^/item/, /blog/]
           exclude: /edit$
-          rewrite: ['^/item/\d+ -> /item/:id', '^/(en|de)/(.*) -> /$2 ($1)']
+          rewrite: ['^/item/\d+ -> /item/:id', '^/(en|de)/(.*) -> /$2 ($1)', '^/item/gone -> ']
         """
-    views, result = read_with(config, "".join(lines), json.dumps(row))
+    anonymous = json.dumps(row | {"who": {"ip": A}, "status": 404}) + "\n"
+    views, result = read_with(config, "".join(lines), anonymous * 200 + json.dumps(row))
     firefox, other = (f"{A} {md5(agent.encode()).hexdigest()[:8]}" for agent in (FIREFOX, FIREFOX + " Other"))
     assert {key[1:]: count for key, count in views.items()} == {
         ("v7", "/item/:id/reviews"): 1,
@@ -100,7 +102,8 @@ def test_rules_for_pages_and_users(read_with):
         ("ada", "/blog/tea (en)"): 1,
         ("s1", "/item/:id"): 1,
     }
-    assert result.lines == {"view": 6, "page left out by the settings": 2, "other or unknown host": 1}
+    dropped = {"page left out by the settings": 2, "other or unknown host": 1, "no page": 1, "status": 200}
+    assert result.lines == {"view": 6, **dropped}
 
 
 def test_the_file_for_nginx(read_with):

@@ -73,7 +73,7 @@ def _missing_parts(entries: Sequence[Entry]) -> Iterator[str]:
     logs = {layout.format: source.file for source, _, layout in entries if isinstance(layout, Log)}
     for log, file in logs.items():
         if "status" not in log.parts:
-            yield f"{file!r} logs no status, so errors and redirects count as views"
+            yield f"{file!r} logs requests with no status, so errors and redirects count as views"
 
 
 def _unknown_messages(entries: Sequence[Entry]) -> Iterator[str]:

@@ -18,7 +18,7 @@ PSEUDONYM_DIGITS = 16  # 64 bits: among a hundred million users, two share one w
 # The values of `known_by`. By default, only names are stored as they are.
 BY_ADDRESS, BY_ID, BY_NAME = "address", "id", "name"
 
-_NOTHING = ("", "-", '""')
+_NOTHING = ("", "-", '""', '"-"')
 
 
 def with_id(requests: DataFrame, options: settings.Users) -> DataFrame:
@@ -35,7 +35,7 @@ def with_user(rows: DataFrame, options: settings.Users) -> DataFrame:
     if options.trusted_proxies:
         rows = rows.withColumns({"client": _last_untrusted(options), "forwarded": F.lit(None).cast("string")})
     rows = rows.withColumns(
-        {name: F.trim(F.substring_index(name, ",", 1)) for name in ("client", "forwarded")}
+        {name: F.btrim(F.substring_index(name, ",", 1), F.lit(' "')) for name in ("client", "forwarded")}
     )
     rows = with_canonical(with_canonical(rows, "client", "peer"), "forwarded", "origin")
     trusted = {"private": F.col("peer").rlike(PRIVATE), "always": F.lit(True), "never": F.lit(False)}

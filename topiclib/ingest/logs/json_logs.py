@@ -121,6 +121,8 @@ def recognise(file: InputFile, lines: Sequence[str], settings: Settings) -> Json
         for time in values[found["time"][0]]:
             if re.match(times.NUMERIC_DATE, time):
                 raise times.AmbiguousDates(file.path, time)
+    if (own := settings.users.field) and "id" not in found:  # the first lines may all be anonymous
+        keys[own], found["id"] = tuple(own.replace('"', "").split(".")), [own]
     places = tuple((part, tuple(keys[name] for name in names)) for part, names in sorted(found.items()))
     return JsonLog(places, tuple(role for role, names in named.items() if not names))
 

@@ -67,7 +67,9 @@ COMBINED = Pattern(
     "common or combined log",
     r"(?s)^(?<head>(?:[^\[]++|\[(?!\d\d?/))*+)"
     rf"\[{LOCAL_TIME}\]\s++"
-    r'"(?<method>[^\s"]*+) *+(?<target>(?:[^"\\]++|\\.|"(?!\s++\d{3}\b))*+)"\s++(?<status>\d{3})\b'
+    r'"(?<method>[^\s"]*+) *+'
+    r'(?<target>(?:[^"\\]++|\\.|(?<!\] )"(?!\s++\d{3}\b))*+)'  # if it is torn, not on into the next request
+    r'"\s++(?<status>\d{3})\b'
     r'(?:(?:\s++[^\s"]++)*+\s++'  # the size, and any other bare fields
     r'(?:"(?:[^"\\]++|\\.|"(?!\s))*+"\s++"|"(?![\w-]++://))'  # the referrer, if there is one
     r'(?<agent>(?:[^"\\]++|\\.?|"(?!\s|\z))*+)'
@@ -79,8 +81,10 @@ COMBINED = Pattern(
 # as it nearly always is, a virtual host may come first, and other fields before that.
 _ADDRESS = r"(?:\d++\.\d|\[?\p{XDigit}*+:\p{XDigit}*+:)"
 _CLIENTS = r"[^\s,]++(?:,\s*+[^\s,]++)*+"
+_FILE = rf'(?!["\[]?\p{{XDigit}}*+:)[^\s:]++:(?={_ADDRESS})'  # as grep names it before each line
 _HEAD = (
-    rf"(?s)^\s*+(?:(?:(?!-\s)\S++(?<!,)\s++){{0,32}}?([^\s,]++)\s++(?=(?={_ADDRESS}){_CLIENTS}\s++-\s))??"
+    rf"(?s)^\s*+(?:{_FILE})?+"
+    rf"(?:(?:(?!-\s)\S++(?<!,)\s++){{0,32}}?([^\s,]++)\s++(?=(?={_ADDRESS}){_CLIENTS}\s++-\s))??"
     rf"({_CLIENTS})\s++(?:-|\S++(?=\s++\S++\s*+$))\s++((?!-\s++\S)\S(?:(?!\s-\s|\s*+$).)*+)\s*+$"
 )
 

@@ -102,6 +102,7 @@ def _with_users_and_pages(reading: Reading, requests: DataFrame) -> DataFrame:
     reason = rows.first_reason(
         (unread, Reason.NOT_A_LOG_LINE),
         (~F.col("path").startswith("/"), Reason.BAD_TARGET),
+        (F.col("page") == "", Reason.NO_PAGE),
         (F.length("page") > NAME_CHARACTERS, Reason.LONG_NAME),
         after=F.col("reason"),
     )

@@ -37,7 +37,8 @@ class W3c:
 
     @property
     def parts(self) -> set[str]:
-        return {part for header in self.headers for part, _ in header.positions}
+        """Those that every header has."""
+        return set.intersection(*({part for part, _ in header.positions} for header in self.headers))
 
     @property
     def _is_cloudfront(self) -> bool:
@@ -53,7 +54,7 @@ class W3c:
         lines = lines.withColumn("cells", F.when(F.size("cells") == width, F.col("cells")).otherwise(spaced))
 
         found = {}
-        for part in sorted(self.parts):
+        for part in sorted({part for header in self.headers for part, _ in header.positions}):
             cell = F.get("cells", self._for_header([dict(one.positions).get(part) for one in self.headers]))
             cell = F.when(cell.startswith('"'), F.btrim(cell, F.lit('"'))).otherwise(cell)
             found[part] = self._as_logged(part, cell)
