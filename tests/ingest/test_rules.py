@@ -118,10 +118,13 @@ def test_the_file_for_nginx(read_with):
     lines += [
         line("/product?utm_source=x&id=7", client="198.51.100.9", extra=f' "{A}"'),
         line("/orders/1234"),
+        *[line("/shared", name="staging")] * 40,
         line("/admin/users"),
         line(agent="ShopHealthCheck/2"),
     ]
-    views, _ = read_with(CONF / "nginx.yaml", "".join(lines))
+    views, result = read_with(CONF / "nginx.yaml", "".join(lines))
+    assert views.pop((DAY, "staging", "/shared")) == 40
+    assert "85% of the views belong to the user 'staging'" in result.doubts[0]
     dated = [(day, A, page) for page, (_, day) in times.items()]
     assert views == Counter([*dated, (DAY, A, "/product?id=7"), (DAY, A, "/orders/:id")])
 

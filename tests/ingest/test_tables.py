@@ -40,20 +40,23 @@ def test_every_row_is_accounted_for(spark, tmp_path):
     table = (
         'when,who,sku,n,views\n2025-03-04,a,x,3,9\n2025-03-04,a,x,"1,200",9\n2025-03-04,,x,1,9\n2025-03-04,a,x,0,9\n'
         "never,a,x,1,9\n2025-03-04,a,,1,9\n2025-03-04,a,x,-1,9\n2025-03-04,a,x,1.5,9\n2025-03-04,a,x,1,9,9\n"
+        "2025-03-04,1.23457E+11,x,1,9\n2025-03-04,NULL,1E5,2,9\n"
     )
     (tmp_path / "t.gz").write_bytes(gzip.compress(table.encode()))
     columns = {"time": "When", "user": "who", "page": "sku", "count": "n"}
     settings = [f"input.columns.{role}={name}" for role, name in columns.items()]
     result = done("ingest", tmp_path / "t.gz", "-w", tmp_path / "w", settings=settings)
     assert "time from 'when', user from 'who', page from 'sku', count from 'n'" in result.out
-    assert counts(tmp_path / "w") == {("2025-03-04", "a", "x"): 1203}
+    assert counts(tmp_path / "w") == {("2025-03-04", "a", "x"): 1203, ("2025-03-04", "NULL", "1E5"): 2}
+    assert "the user 'NULL' counts as one person, with 2 views" in result.err
     assert {(row["outcome"], row["reason"]): int(row["lines"]) for row in rows(tmp_path / "w", "ingest")} == {
-        ("kept", "view"): 2,
+        ("kept", "view"): 3,
         ("filtered", "header or title"): 1,
         ("filtered", "no user"): 1,
         ("filtered", "count of zero"): 1,
         ("rejected", "unreadable time"): 1,
         ("rejected", "no page"): 1,
+        ("rejected", "id that a spreadsheet has rounded"): 1,
         ("rejected", "count is not a whole number of 0 or more"): 2,
         ("rejected", "more fields than the header"): 1,
     }

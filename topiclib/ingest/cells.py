@@ -34,6 +34,7 @@ from topiclib.ingest.reasons import Reason
 from topiclib.ingest.rows import Files
 
 _PADDING = " \t\r\n\u00a0\ufeff"
+_ROUNDED = r"^\d[.,]\d{1,5}E\+\d\d$"  # how a spreadsheet saves a number of twelve digits or more
 _BARE_NAN = r'\G((?:[^"N]++|"(?:[^"\\]++|\\.)*+")*+)NaN'  # how Python writes a missing value in JSON
 
 
@@ -86,6 +87,11 @@ def _csv(spark: SparkSession, files: Files, layout: Csv) -> DataFrame:
         (unchecked & row.contains("\n") & row.rlike(swallowed), Reason.OPEN_QUOTE),
         (_is_garbled(layout), Reason.NOT_UTF8),
         (F.col("extra") != "", Reason.EXTRA_FIELDS),
+        *(
+            (F.col(role).rlike(_ROUNDED), Reason.ROUNDED_ID)
+            for role in ("user", "page")
+            if role in table.columns
+        ),
     )
     table = table.withColumn("reason", reason).drop("row", "extra")
     if "count" in table.columns and layout.separator == ",":  # then a comma is no decimal mark

@@ -18,10 +18,12 @@ from topiclib.ingest.logs.recognition import Log
 from topiclib.ingest.plan import Entry, Plan
 from topiclib.ingest.reasons import Reason
 from topiclib.settings import Settings
+from topiclib.summaries import counted
 
 ENOUGH_VIEWS = 20  # to say anything of their shares
 NEARLY_ALL = 0.8
 FEW_ADDRESSES = 10
+PLACEHOLDERS = ("null", "\\n", "none", "nan", "n/a", "#n/a", "undefined", "(not set)", "-")  # in lower case
 
 
 def find(views: DataFrame, plan: Plan, result: Ingested, settings: Settings) -> list[str]:
@@ -39,15 +41,15 @@ def find(views: DataFrame, plan: Plan, result: Ingested, settings: Settings) -> 
 
 def _edits(plan: Plan) -> Iterator[str]:
     """A new file with an old name or start may be an edit. A rotated log shares one day with the last."""
-    counted, twice = defaultdict(list), "rows in both count twice"
+    held, twice = defaultdict(list), "rows in both count twice"
     for source in plan.sources:
         if source.counted_in == source.id:
-            counted[source.file].append(source)
-            counted[source.head].append(source)
+            held[source.file].append(source)
+            held[source.head].append(source)
     for source, _, layout in plan.to_read:
         days, is_log = set(source.days), isinstance(layout, Log)
-        namesakes = (old for old in counted[source.file] if old is not source)
-        twins = [old for old in counted[source.head] if old.size < source.size and days & set(old.days)]
+        namesakes = (old for old in held[source.file] if old is not source)
+        twins = [old for old in held[source.head] if old.size < source.size and days & set(old.days)]
         if any(len(days & set(old.days)) > is_log for old in namesakes):
             yield f"{source.file!r} was ingested before with other content for the same days; {twice}"
         elif twins and is_log:
@@ -93,19 +95,38 @@ def _lopsided(views: DataFrame, entries: Sequence[Entry], settings: Settings) ->
     if not events:
         return
     address = F.when(F.col("known_by") == users.BY_ADDRESS, F.substring_index("user", " ", 1))
-    keys = F.array("page", F.when(address.rlike(PRIVATE), address), "known_by")
+    logs = [number for number, entry in enumerate(entries) if isinstance(entry.layout, Log)]
+    keys = F.array(
+        "page",
+        F.when(address.rlike(PRIVATE), address),
+        "known_by",
+        F.when(address.isNull() & F.col("source").isin(logs), F.col("user")),
+        F.when(F.lower("user").isin(*PLACEHOLDERS), F.col("user")),
+    )
     keyed = views.where(F.col("source").isin(events)).select(F.posexplode(keys).alias("kind", "key"), "count")
     sums = keyed.where(F.col("key").isNotNull()).groupBy("kind", "key").agg(F.sum("count").alias("views"))
     tops = sums.groupBy("kind").agg(F.max_by(F.struct("key", "views"), "views", FEW_ADDRESSES)).collect()
-    pages, private, ways = ({k: n for at, top in tops if at == kind for k, n in top} for kind in range(3))
+    pages, private, ways, names, nobodies = (
+        {k: n for at, top in tops if at == kind for k, n in top} for kind in range(5)
+    )
     total = sum(ways.values())
-    has_logs = any(isinstance(entry.layout, Log) for entry in entries)
-    if total and has_logs and users.BY_ID not in ways:
+    if total and logs and users.BY_ID not in ways:
         for name in ("cookie", "field"):
             if value := getattr(settings.users, name):
                 yield f"no view has the {name} {value!r} of users.{name}: see that the server logs it"
+    for name, count in nobodies.items():
+        yield (
+            f"the user {name!r} counts as one person, with {counted(count, 'view')}. "
+            "If it stands for no user, leave that field empty"
+        )
     if total < ENOUGH_VIEWS:
         return
+    for name, count in names.items():
+        if count / total >= NEARLY_ALL:
+            yield (
+                f"{count / total:.0%} of the views belong to the user {name[:100]!r}. If that is a shared "
+                "login or no person, set users.use_name=false, or correct users.field or users.cookie"
+            )
     if (share := sum(private.values()) / total) >= NEARLY_ALL:
         yield (
             f"{share:.0%} of the views come from {len(private)} private address{'es' * (len(private) > 1)}, "

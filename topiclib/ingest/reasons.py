@@ -47,6 +47,7 @@ class Reason(StrEnum):
     NO_PAGE = "no page"
     BAD_COUNT = "count is not a whole number of 0 or more"
     EXTRA_FIELDS = "more fields than the header"
+    ROUNDED_ID = "id that a spreadsheet has rounded"
 
     # Never stored: the file is refused, because part of it would be misread.
     NOT_UTF8 = "text that is not UTF-8; save the file as UTF-8"
@@ -72,5 +73,6 @@ REJECTED = {
     Reason.NO_PAGE,
     Reason.BAD_COUNT,
     Reason.EXTRA_FIELDS,
+    Reason.ROUNDED_ID,
 }
 REFUSED = {Reason.NOT_UTF8, Reason.AMBIGUOUS_COUNT, Reason.OPEN_QUOTE}

@@ -16,6 +16,7 @@ _ADVICE = {
     Reason.NOT_A_LOG_LINE: "For a log of another layout, set input.log_format. "
     "A table needs a time column, and either a user and a page column or a text column",
     Reason.BAD_TIME: "See that input.columns.time or input.log_format gives the time",
+    Reason.ROUNDED_ID: "Its digits are lost: export the table again, with that column as text",
 }
 _IDENTIFYING = (
     r"\d{1,3}(?:\.\d{1,3}){3}",
