@@ -28,7 +28,7 @@ _ERROR = (
     r"|\[\w{3} \w{3} [ \d]\d [\d:.]++ \d{4}\] |AH\d{5}: "  # Apache
     r"|\[\d\d-\w{3}-\d{4} [^\]]{8,60}+\] |#\d++ [/\[{]"  # PHP, and its stack traces
     r"|/docker-entrypoint\.sh: |\d\d-[\w.-]++\.sh: )"
-    r"|, client: \S++, server: "  # how nginx ends a message, which may be many lines below its start
+    r"|, client: [^\s,]++, server: "  # how nginx ends a message, which may take many lines
 )
 _REQUEST = r"\bGET\b|HTTP/\d"
 
