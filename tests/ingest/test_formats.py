@@ -71,7 +71,7 @@ CASES = {
     "keys that change": (
         "".join(
             json.dumps({"time": DAY, "ip": A} | row) + "\n"
-            for row in ({"uri": "/a", "status": 200}, {"verb": "GET", "to": "/b"}, {"msg": "ready"})
+            for row in ({"uri": "/a", "status": 200}, {"how": "GET", "to": "/b"}, {"msg": "ready"})
         ),
         [(A, "/a")],
         ["not a log line", "server message"],
