@@ -65,9 +65,13 @@ class JsonLog:
         found["target"] = F.when(is_request_line, rest).otherwise(found["target"])
         found["method"] = found.get("method", F.when(is_request_line, method))
         found["target"] = parts.with_query(found)
-        is_message = F.concat(F.col("target"), found.get("status", F.lit(""))) == ""
+        is_other = F.concat(F.col("target"), found.get("status", F.lit(""))) == ""
         broken = json_values.failure(line, F.col("object").isNull())
-        reason = rows.first_reason((is_message, Reason.MESSAGE), after=broken)
+        reason = rows.first_reason(
+            (is_other & line.rlike('"GET[ "]'), Reason.NOT_A_LOG_LINE),  # a request under other keys
+            (is_other, Reason.MESSAGE),
+            after=broken,
+        )
         lines = lines.withColumns({name: found[name] for name in ("method", "target")} | {"reason": reason})
 
         order = settings.input.date_order
@@ -117,6 +121,8 @@ def recognise(file: InputFile, lines: Sequence[str], settings: Settings) -> Json
         for time in values[found["time"][0]]:
             if re.match(times.NUMERIC_DATE, time):
                 raise times.AmbiguousDates(file.path, time)
+    if (own := settings.users.field) and "id" not in found:  # the first lines may all be anonymous
+        keys[own], found["id"] = tuple(own.replace('"', "").split(".")), [own]
     places = tuple((part, tuple(keys[name] for name in names)) for part, names in sorted(found.items()))
     return JsonLog(places, tuple(role for role, names in named.items() if not names))
 
