@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup java demo test lint peers bench lock
+.PHONY: setup java demo test lint airflow cluster peers bench lock
 
 setup: .venv/installed
 
@@ -28,6 +28,18 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# Airflow has an environment of its own, since its Spark provider overwrites files of pyspark.
+.venv-airflow/installed: tests/ops/airflow.lock
+	$(PYTHON) -m venv --clear .venv-airflow
+	.venv-airflow/bin/pip install --quiet --no-deps --requirement $<
+	@touch $@
+
+airflow: java setup .venv-airflow/installed
+	$(BIN)/pytest --verbose tests/ops/check_airflow.py
+
+cluster: java setup
+	$(BIN)/pytest --verbose --capture no tests/ops/check_cluster.py
+
 peers: setup
 	$(BIN)/pip install --quiet --no-deps --requirement benchmarks/peers.lock
 
@@ -42,3 +54,4 @@ LOCK := --universal --python-version 3.11 --no-annotate --custom-compile-command
 lock: setup
 	$(BIN)/uv pip compile pyproject.toml --extra dev $(LOCK) --output-file requirements.lock
 	$(BIN)/uv pip compile benchmarks/peers.in --constraint requirements.lock $(LOCK) --output-file benchmarks/peers.lock
+	$(BIN)/uv pip compile tests/ops/airflow.in $(LOCK) --output-file tests/ops/airflow.lock

@@ -14,6 +14,7 @@ import pytest
 from tests.helpers import assert_same_tables, done, line
 
 ROOT = Path(__file__).parents[2]
+COMMAND_JOBS = [path for path in sorted(ROOT.glob("jobs/*.py")) if not path.stem.endswith("_dag")]
 FIT = ["--set=model.topics=6", "--set=engine=spark"]
 QUICK_JVM = "-XX:TieredStopAtLevel=1"
 
@@ -98,7 +99,7 @@ def test_separate_executors_under_spark_submit_match_the_in_process_fit(installe
         assert_same_tables(expected, table(name), tolerance=1e-4)
 
 
-@pytest.mark.parametrize("job", sorted(ROOT.glob("jobs/*.py")), ids=lambda job: job.stem)
+@pytest.mark.parametrize("job", COMMAND_JOBS, ids=lambda job: job.stem)
 def test_each_job_is_its_command(job, tmp_path):
     assert f"topiclib {job.stem} [OPTIONS]" in run(sys.executable, job, "--help", cwd=tmp_path).stdout
 
