@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup java demo test lint airflow cluster peers bench lock
+.PHONY: setup java demo test lint airflow cluster faults peers bench lock
 
 setup: .venv/installed
 
@@ -39,6 +39,9 @@ airflow: java setup .venv-airflow/installed
 
 cluster: java setup
 	$(BIN)/pytest --verbose --capture no tests/ops/check_cluster.py
+
+faults: java setup
+	$(BIN)/pytest --verbose --capture no tests/ops/check_faults.py
 
 peers: setup
 	$(BIN)/pip install --quiet --no-deps --requirement benchmarks/peers.lock

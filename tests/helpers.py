@@ -1,9 +1,17 @@
 import csv
 import io
+import os
+import signal
+import socket
+import subprocess
+import sys
 import tempfile
+import time
 from collections import Counter, defaultdict
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from pathlib import Path
 from typing import NamedTuple
+from urllib.request import urlopen
 
 import numpy as np
 
@@ -118,3 +126,33 @@ def read(spark, path, settings):
         for day, user, page, count in reading.views(events).select("day", "user", "page", "count").collect():
             views[str(day), user, page] += count
         return views, result
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def serving(*arguments, cwd, python=sys.executable, **environment):
+    """Runs a server of MLflow's on loopback, and yields its address."""
+    port = free_port()
+    path = f"{Path(python).parent}{os.pathsep}{os.environ['PATH']}"
+    process = subprocess.Popen(
+        [python, "-m", "mlflow", *map(str, arguments), "--host=127.0.0.1", f"--port={port}"],
+        cwd=cwd,
+        env=os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "PATH": path} | environment,
+        start_new_session=True,
+    )
+    try:
+        for _ in range(600):
+            with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/health"):
+                break
+            assert process.poll() is None
+            time.sleep(0.2)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()

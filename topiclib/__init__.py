@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from topiclib.models.classical.topic_score import TopicSCORE
     from topiclib.models.drift.estimator import DriftModel
     from topiclib.models.hypergraph.estimator import HypergraphModel
-    from topiclib.models.kinds import load
     from topiclib.models.lda.estimator import LDA
+    from topiclib.storage.loading import load
 
 __version__ = "0.1.0"
 __all__ = [
@@ -47,7 +47,7 @@ _HOMES = {
     "PLSA": "topiclib.models.classical.plsa",
     "SPOC": "topiclib.models.classical.spoc",
     "TopicSCORE": "topiclib.models.classical.topic_score",
-    "load": "topiclib.models.kinds",
+    "load": "topiclib.storage.loading",
 }
 
 

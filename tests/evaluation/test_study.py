@@ -13,8 +13,8 @@ from topiclib.corpus.local import LocalCorpus, checked_pandas
 from topiclib.evaluation import completion, designs, heldout, study
 from topiclib.evaluation.labels import Agreement
 from topiclib.evaluation.site import simulate_site
-from topiclib.models.forecast.blend import Blend, Popularity, Weights
-from topiclib.models.forecast.learning import Trial
+from topiclib.models.forecast.blend import Blend, Past, Popularity, Weights
+from topiclib.models.forecast.trial import Earlier, Trial
 from topiclib.models.lda import passes
 
 CUT = dt.date(2025, 1, 10)
@@ -107,7 +107,9 @@ def test_weights_are_learned_on_the_forecast_that_is_served():
     served = blend.forecaster(mixer.topics).probabilities(
         blend.profiles(before, mixer.outlook(before)), after.document_users[rows], after.days[rows], pages
     )
-    learned = Trial(before, after, mixer, known, cut).log_probabilities(weights)
+    past = Past.of(before, cut)
+    earlier = Earlier(before.last_days, mixer.outlook(before), past.pooled, past.visits)
+    learned = Trial(earlier, after, mixer.topics, known).log_probabilities(weights)
     np.testing.assert_allclose(learned, np.log(served[known.views[pages] > 0]), atol=1e-5)
 
 

@@ -1,19 +1,11 @@
-import os
 import shutil
-import signal
-import socket
-import subprocess
-import sys
-import time
-from contextlib import suppress
 from pathlib import Path
-from urllib.request import urlopen
 
 import pandas as pd
 import pytest
 from mlflow import MlflowClient
 
-from tests.helpers import command, done, rows
+from tests.helpers import command, done, free_port, rows, serving
 
 FIT = ["model.topics=2", "model.kind=lda"]
 
@@ -41,12 +33,6 @@ def runs(uri, experiment="topiclib"):
 
 def factors(client, run):
     return sorted(Path(item.path).name for item in client.list_artifacts(run.info.run_id, "factors"))
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def test_one_run_per_fit(workspace, tmp_path):
@@ -86,28 +72,10 @@ def test_one_run_per_fit(workspace, tmp_path):
 
 @pytest.fixture
 def server(tmp_path):
-    port = free_port()
-    arguments = [
-        "--host=127.0.0.1",
-        f"--port={port}",
-        "--workers=1",
-        f"--backend-store-uri=sqlite:///{tmp_path}/db",
-    ]
-    process = subprocess.Popen(
-        [sys.executable, "-m", "mlflow", "server", *arguments],
-        cwd=tmp_path,
-        env=os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
-        start_new_session=True,
-    )
-    try:
-        for _ in range(600):
-            with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/health"):
-                break
-            time.sleep(0.2)
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+    with serving(
+        "server", "--workers=1", f"--backend-store-uri=sqlite:///{tmp_path}/db", cwd=tmp_path
+    ) as url:
+        yield url
 
 
 def test_a_server_by_the_environment_or_the_setting(workspace, server, monkeypatch):
@@ -129,3 +97,14 @@ def test_a_dead_server_does_not_cost_the_model(workspace, monkeypatch):
     assert "is stored in the workspace" in result.err
     assert "hunter2" not in result.err
     assert rows(workspace, "topics")
+    assert "Not logged: 1 run" in done("status", "-w", workspace).out
+
+    # A later model does not push the first one out, and both are logged in their order.
+    assert command("fit", "-w", workspace, settings=[*FIT, f"mlflow.tracking_uri={uri}"]).status == 1
+    assert done("log", "-w", workspace).out.count("Logged as MLflow run") == 2
+    assert "Nothing to log" in done("log", "-w", workspace).out
+    client, (first, second) = runs(f"sqlite:///{workspace}/mlflow/mlflow.db")
+    assert "mixes" in factors(client, first)
+    assert second.data.tags["parent.run"] == first.info.run_id
+    assert client.get_model_version_by_alias("topiclib", "champion").run_id == second.info.run_id
+    assert second.info.run_id in done("status", "-w", workspace).out

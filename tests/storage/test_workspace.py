@@ -2,14 +2,17 @@ import io
 import json
 import subprocess
 import sys
+import time
 
 import pyarrow as pa
 import pytest
 
 from tests.helpers import contents, refused
-from topiclib import TopiclibError
+from topiclib import TopiclibError, lease
 from topiclib.files import open_folder
-from topiclib.storage import export
+from topiclib.settings import Settings
+from topiclib.storage import export, shelf
+from topiclib.storage.manifest import Held, Recipe
 from topiclib.storage.workspace import Snapshot, transaction
 from topiclib.summaries import printable
 
@@ -25,8 +28,12 @@ with transaction(open_folder(sys.argv[1])) as write:
 
 def add_model(write, pin=False):
     write.folder.write(f"models/{write.id}/file", b"x")
-    pinned = write.manifest.pinned_models + [write.id] * pin
-    write.manifest = write.manifest.changed(model=write.id, pinned_models=pinned)
+    held = Held(
+        id=write.id, folder=f"models/{write.id}", fit=write.id, last_day="2025-01-01", mixes=[],
+        recipe=Recipe.of(Settings()), pinned=pin,
+    )  # fmt: skip
+    write.manifest = write.manifest.changed(models=write.manifest.models | {write.id: held}, chain=[write.id])
+    shelf.keep_only(write, set())
 
 
 def committed(folder, pin=False):
@@ -40,8 +47,8 @@ def test_a_write_is_seen_only_once_committed(tmp_path):
     first = committed(folder)
     with transaction(folder) as write:
         add_model(write)
-        assert Snapshot(folder).manifest.model == first
-    assert Snapshot(folder).manifest.model == write.id
+        assert Snapshot(folder).current().id == first
+    assert Snapshot(folder).current().id == write.id
 
 
 def test_an_interrupted_write_leaves_nothing(tmp_path):
@@ -74,6 +81,38 @@ def test_a_second_writer_is_refused(tmp_path):
     folder = open_folder(tmp_path)
     with transaction(folder), pytest.raises(TopiclibError, match="another command is writing"):
         committed(folder)
+
+
+@pytest.fixture
+def short_lease(monkeypatch):
+    monkeypatch.setattr(lease, "BEAT_SECONDS", 0.02)
+    monkeypatch.setattr(lease, "PATIENCE_SECONDS", 5)
+
+
+@pytest.mark.usefixtures("short_lease")
+def test_a_lease_refuses_a_second_writer_and_ends(tmp_path):
+    folder = open_folder(tmp_path)
+    with lease.held(folder) as check:
+        time.sleep(0.1)
+        with pytest.raises(TopiclibError, match="another command is writing"), lease.held(folder):
+            pass
+        check()
+    assert folder.list() == []
+
+
+@pytest.mark.usefixtures("short_lease")
+def test_a_silent_holder_loses_its_lease_and_cannot_commit(tmp_path, monkeypatch):
+    folder = open_folder(tmp_path)
+    monkeypatch.setattr(lease, "BEAT_SECONDS", 1000)
+    with lease.held(folder) as stalled:
+        time.sleep(0.1)
+        monkeypatch.setattr(lease, "BEAT_SECONDS", 0.02)
+        monkeypatch.setattr(lease, "PATIENCE_SECONDS", 0.1)
+        with lease.held(folder) as check:
+            for _ in range(3):
+                with pytest.raises(TopiclibError, match="another has taken over"):
+                    stalled()
+                check()
 
 
 def test_a_lost_manifest_does_not_cost_the_tables(tmp_path):

@@ -102,7 +102,12 @@ class TopicModel(ABC):
             topic_curve=curve,
             learned=factors.learned,
             match=match,
-            origin=Origin(last_day=corpus._days[1], pages=len(pages), views=corpus._size.views),
+            origin=Origin(
+                last_day=corpus._days[1],
+                pages=len(pages),
+                views=corpus._size.views,
+                shares=factors.shares.tolist(),
+            ),
             min_users=corpus._pruning.min_users,
             max_pages=min(corpus._pruning.max_pages or MAX_PAGES, MAX_TOPIC_PAGES // n_topics),
             tables=[*made, "mixes"],

@@ -42,6 +42,7 @@ class Origin(BaseModel):
     last_day: dt.date
     pages: int
     views: int
+    shares: list[float]  # of the topics
 
 
 class Record(BaseModel):
@@ -82,7 +83,7 @@ class Record(BaseModel):
     @property
     def newcomer(self) -> np.ndarray:
         """The mix expected of an unknown user."""
-        return np.array(self.learned.get("mean", self.topic_shares))
+        return np.array(self.learned.get("mean", self.origin.shares))
 
 
 class Fitted(NamedTuple):

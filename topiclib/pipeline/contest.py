@@ -21,9 +21,7 @@ ROUNDING = 1e-9
 
 def judge(fitter: Fitter, held: Held, champion: Champion) -> Verdict:
     if champion.recipe == held.recipe:
-        return Verdict(
-            True, f"it has the settings of version {champion.version}, so on the same days they tie"
-        )
+        return Verdict(True, f"it has the same settings as version {champion.version}, and is no older")
     try:
         days, ours, theirs = (_as_twins if held.id == held.fit else _as_they_were)(fitter, held, champion)
     except InputError as error:

@@ -86,8 +86,8 @@ def _model_rows(workspace: Snapshot) -> dict[str, str]:
     command = "update" if "updates" in record.tables else "fit"
     rows = {
         "Model": f"{held.id}: {record.kind}, with {' and '.join(sizes)}",
-        "Fitted": f"to {_span(record.first_day, record.origin.last_day)}",
-        "Updated": f"to {held.last_day}" if held.id != held.fit else "",
+        "Fitted on": _span(record.first_day, record.origin.last_day),
+        "Updated to": str(held.last_day) if held.id != held.fit else "",
         "Behind by": f"{' and '.join(behind)}: run `topiclib {command}`" if behind else "nothing",
         "Refit": refit_advice(fitted),
         "MLflow run": receipt.run if receipt else "none",

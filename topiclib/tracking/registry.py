@@ -97,9 +97,10 @@ def _challenge(
 
 
 def _log_model(client: MlflowClient, run: str, fitted: Fitted, options: Mlflow) -> bool:
-    from mlflow.models import ModelSignature
-    from mlflow.pyfunc import save_model
-    from mlflow.types import ColSpec, Schema
+    with warnings.catch_warnings(action="ignore"):  # of type hints in MLflow's own classes
+        from mlflow.models import ModelSignature
+        from mlflow.pyfunc import save_model
+        from mlflow.types import ColSpec, Schema
 
     pages, record = Pages.of(fitted), fitted.record
     with tempfile.TemporaryDirectory(prefix="topiclib-") as scratch:

@@ -41,7 +41,9 @@ class Forecast(PythonModel):
         self.history = csr_array(entries, shape=(len(self.pace), len(self.base)))
         self.totals = self.history.sum(axis=1)
 
-    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
+    def predict(
+        self, context: PythonModelContext, model_input: pd.DataFrame, params: Any = None
+    ) -> np.ndarray:
         """An unknown user gets the population's forecast, and an unknown page gets 0."""
         if model_input.empty:
             return np.empty(0)

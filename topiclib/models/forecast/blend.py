@@ -73,7 +73,7 @@ class Weights(NamedTuple):
         self, views: Documents, owners: np.ndarray, visits: np.ndarray, log_tilt: np.ndarray
     ) -> np.ndarray:
         """A weight for each entry of `views`, which has a row for each user."""
-        weights = self.views * views.counts + self.visits * visits
+        weights = self.views * views.counts.astype(np.float64) + self.visits * visits
         weights *= np.exp(self.history_tilt * log_tilt)[views.pages]
         return weights * ((1 + np.bincount(owners, weights)) ** -self.saturation)[owners]
 

@@ -1,0 +1,100 @@
+"""The registered model and its alias, and a quick case of each fault."""
+
+import json
+import shutil
+from pathlib import Path
+from urllib.request import Request, urlopen
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+from mlflow import MlflowClient
+
+from tests import faults
+from tests.helpers import done, serving
+from topiclib import load
+
+FIT = ["fit", "--day=2025-01-06", "--set=model.topics=6", "--set=checkpoint_seconds=0"]
+
+
+@pytest.fixture(scope="module")
+def fitted(spark, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("registry")
+    done("simulate", folder, "--users=300", "--days=9")
+    done("ingest", folder / "logs", "-w", folder / "w")
+    done(*FIT, "-w", folder / "w")
+    return folder / "w"
+
+
+def questions(workspace):
+    """Rows to ask of the workspace's model, and its own answers."""
+    model = load(workspace)
+    users, pages = [*model.users()["user"][:3], "nobody"], [*model.topics()["page"][:20], "/unknown"]
+    rows = pd.DataFrame(
+        [(day, user, page) for day in ("2025-01-15", "2025-03-01") for user in users for page in pages],
+        columns=["day", "user", "page"],
+    )
+    return rows, model.forecast(rows)
+
+
+def assert_serves(url, workspace):
+    rows, expected = questions(workspace)
+    body = json.dumps({"dataframe_records": rows.to_dict("records")}).encode()
+    with urlopen(Request(f"{url}/invocations", body, {"Content-Type": "application/json"})) as answer:
+        np.testing.assert_allclose(json.load(answer)["predictions"], expected, rtol=1e-5)
+
+
+def test_the_model_answers_as_ours_does_in_spark_and_over_http(fitted, spark, tmp_path):
+    client = MlflowClient(f"sqlite:///{fitted}/mlflow/mlflow.db")
+    folder = Path(client.get_model_version_by_alias("topiclib", "champion").source.removeprefix("file://"))
+    assert {path.suffix for path in folder.rglob("*.*")} == {".py", ".json", ".parquet", ".txt", ".yaml"}
+    assert "import topiclib" not in (code := (folder / "served.py").read_text())
+    assert "from topiclib" not in code
+    rows, expected = questions(fitted)
+    served = mlflow.pyfunc.load_model(str(folder))
+    assert served.metadata.get_input_schema().input_names() == list(rows)
+    np.testing.assert_allclose(served.predict(rows), expected, rtol=1e-5)
+    with pytest.raises(ValueError, match="days after"):
+        served.predict(rows.assign(day="2025-01-06"))
+    forecast = mlflow.pyfunc.spark_udf(spark, str(folder))
+    found = spark.createDataFrame(rows.to_dict("records")).coalesce(1).select(forecast(*rows)).collect()
+    np.testing.assert_allclose([row[0] for row in found], expected, rtol=1e-5)
+    with serving("models", "serve", "-m", folder, "--env-manager=local", cwd=tmp_path) as url:
+        assert_serves(url, fitted)
+
+
+def test_the_alias_moves_only_to_a_model_that_is_no_worse(fitted, tmp_path):
+    workspace = shutil.copytree(fitted, tmp_path / "w", ignore=shutil.ignore_patterns("mlflow"))
+
+    def holder(*arguments, settings=()):
+        said = done(*arguments, "-w", workspace, settings=settings).out
+        client = MlflowClient(f"sqlite:///{workspace}/mlflow/mlflow.db")
+        return int(client.get_registered_model("topiclib").aliases["champion"]), said
+
+    assert holder("fit", "--day=2025-01-06", settings=["model.topics=2"])[0] == 1
+    assert holder("fit", "--day=2025-01-06", settings=["model.topics=6"])[0] == 2
+    assert holder("update", "--day=2025-01-07")[0] == 3
+    version, said = holder("fit", "--day=2025-01-07", settings=["model.topics=6", "vocabulary.max_pages=20"])
+    assert (version, "does not take the alias" in said) == (3, True)
+    version, said = holder("update", "--day=2025-01-08")
+    assert (version, "held-out perplexity on 2025-01-08" in said) == (3, True)
+    version, said = holder("fit", "--day=2025-01-05", settings=["model.topics=6"])
+    assert (version, "has seen later days" in said) == (3, True)
+
+
+@pytest.fixture(scope="module")
+def update(fitted, tmp_path_factory):
+    return faults.Trial(fitted, ["update"], tmp_path_factory.mktemp("faults"))
+
+
+def test_a_driver_that_is_killed_while_it_writes(update):
+    assert update.killed(lambda workspace, _: any(workspace.glob("tables/mixes/*"))) is False
+
+
+def test_no_room_for_a_file(update):
+    assert "File too large" in update.without_room(update.copy(), file_bytes=20_000)
+
+
+def test_two_updates_at_once(update):
+    update.twice_at_once()
