@@ -188,8 +188,8 @@ def test_remembered_filters_go_on_as_one_pass_would(form):
 def test_updates_alone_find_the_mobility_of_new_users():
     truth = designs.wide(0)
     cut = truth.counts["day"].min() + pd.Timedelta(days=8)
-    rows = truth.counts[(truth.counts["day"] >= cut) | (truth.counts["user"] < 60)]
-    users = DriftModel(5).fit(days(rows, end=cut)).update(days(rows, cut)).users().query("user >= 60")
+    rows = truth.counts[(truth.counts["day"] >= cut) | (truth.counts["user"] % 3 == 0)]
+    users = DriftModel(5).fit(days(rows, end=cut)).update(days(rows, cut)).users().query("user % 3 != 0")
     assert spearmanr(users["mobility"], truth.mean_mobility[users["user"]]).statistic > 0.9
 
 

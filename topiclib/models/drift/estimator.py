@@ -69,6 +69,7 @@ class DriftModel(TopicModel):
                 population = stateless.gather(
                     pick, partial(learn, rounds=1 if monitor.iterations else FIRST_ROUNDS)
                 )
+                # Each refresh starts afresh, so that a checkpoint needs nothing of any user.
                 blocks = stateless.map(partial(passes.refresh_mobility, phi=phi, population=population))
             sums = blocks.sum(partial(passes.expect, phi=phi, population=population))
             page_counts, population = sums.page_counts, sums.applied_to(population)
@@ -77,10 +78,11 @@ class DriftModel(TopicModel):
 
         order, shares = largest_first(page_counts.sum(axis=0))
         page_counts, population = page_counts[:, order], population._replace(mean=population.mean[order])
-        last = partial(
-            passes.expect, phi=padded(topics_from(page_counts)), population=population, squares=True
-        )
-        learner = DriftLearner(page_counts, blocks.sum(last).page_squares, population)
+        phi, previous = padded(topics_from(page_counts)), blocks
+        blocks = previous.map(partial(passes.refresh_mobility, phi=phi, population=population))
+        previous.release()
+        sums = blocks.sum(partial(passes.expect, phi=phi, population=population, squares=True))
+        learner = DriftLearner(page_counts, sums.page_squares, population)
         return learner.factors(shares, corpus._vocabulary.pages)._replace(blocks=blocks)
 
     def _mixer(self, parameters: Columns) -> passes.DriftMixer:

@@ -98,6 +98,8 @@ def learn_population(
     if not len(sample.users):
         return population
     weights = 1 / np.where(sample.active_days == 1, *fractions)
+    if rounds == 1:  # the population is no mere guess, so it can tell each user's mobility
+        sample = refresh_mobility(sample, phi, population)
     for remaining in reversed(range(rounds)):
         topic_counts, _, _, sums = _run(sample, phi, population)
         with threadpool_limits(1):
