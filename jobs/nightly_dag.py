@@ -58,7 +58,7 @@ class Job(SparkSubmitOperator):
         own = {
             "ingest": ["--", input_for(day)],
             "update": [f"--day={day}", "--or-fit"],
-            "fit": [f"--day={day}"],
+            "fit": [f"--day={day}", "--unless-past"],
         }[self.command]
         self.application = f"{JOBS}/{self.command}.py"
         self.application_args = [

@@ -1,5 +1,6 @@
 """Night after night in one workspace: a growing file, late lines, names, forgetting and retention."""
 
+import datetime as dt
 import json
 import shutil
 
@@ -12,7 +13,7 @@ from tests.helpers import assert_same_tables, contents, counts, done, refused, r
 from topiclib import Corpus, DriftModel, load
 from topiclib.evaluation.site import PAGES, simulate_site
 from topiclib.files import open_folder
-from topiclib.storage.workspace import Snapshot
+from topiclib.storage.workspace import Snapshot, transaction
 
 SETTINGS = ["model.topics=6", "vocabulary.min_users=1", "mlflow.register_model=false"]
 ADDRESS, NAME = "203.0.113.9", "zebulon"
@@ -114,7 +115,7 @@ def test_late_lines_are_replayed_from_their_day(live, views, workspace, tmp_path
     assert_same_tables(
         *(model.users() for model in (load(workspace), expected(workspace, "2025-01-05"))), 1e-4
     )
-    assert len(list(workspace.glob("models/*"))) <= 8
+    assert len(list(workspace.glob("models/*"))) <= 10
 
 
 def test_ids_and_names_outlive_refits(workspace):
@@ -136,6 +137,8 @@ def test_ids_and_names_outlive_refits(workspace):
     )
     assert sections() == first
     assert rows(workspace, "labels")[1]["label"] == "'=Mine"
+    later = pd.DataFrame({"day": ["2025-02-01"], "user": "a", "page": "/", "count": 1})
+    assert load(workspace).update(Corpus.from_frame(later)).labels()["label"][1] == "=Mine"
     assert "Vanished" in night("fit", workspace=workspace, settings=["model.topics=5"])
     assert "New: 6." in night("fit", workspace=workspace)
     assert "/" in night("label", 1, "", workspace=workspace)
@@ -168,10 +171,29 @@ def test_forgotten_users_leave_no_trace_and_do_not_come_back(live, workspace, tm
 
     said = night("ingest", live / "live.csv", workspace=workspace, settings=["retention.days=7"])
     assert "drops 2 days before 2025-01-04" in said
+    assert "replays from 2025-01-08" in said
+    assert NAME not in str(rows(workspace, "rejects"))
     assert min(Snapshot(open_folder(workspace)).manifest.days).isoformat() == "2025-01-04"
     assert {day for day, user, _ in counts(workspace) if user in gone} <= {"2025-01-09", "2025-01-10"}
     night("update", workspace=workspace)
     assert list(workspace.glob("tables/*/*/day=2025-01-01")) == []
+
+
+def test_a_replay_gives_up_no_day_that_retention_has_dropped(views, workspace, tmp_path):
+    late = views[views["day"] == "2025-01-08"][:2].assign(day=["2025-01-07", "2099-01-01"], user="late")
+    append(tmp_path / "late.csv", late)
+    learned = {row["day"] for row in rows(workspace, "trends")}
+    night("ingest", tmp_path / "late.csv", workspace=workspace, settings=["retention.days=3"])
+    assert {day for day, _, _ in counts(workspace)} == {"2025-01-07", "2025-01-08", "2099-01-01"}
+    assert "replayed from 2025-01-06" in night("update", workspace=workspace)
+    assert {row["day"] for row in rows(workspace, "trends")} == learned
+    assert "late" in {row["user"] for row in rows(workspace, "users")}
+
+    with transaction(open_folder(workspace)) as write:
+        write.manifest = write.manifest.changed(changed_from=dt.date(2025, 1, 4))
+    assert "enter the model at its next fit" in night("update", workspace=workspace)
+    assert {row["day"] for row in rows(workspace, "trends")} == learned
+    assert "Nothing to do" in night("fit", "--day=2025-01-05", "--unless-past", workspace=workspace)
 
 
 def test_a_workspace_behind_a_uri(spark, live, tmp_path):

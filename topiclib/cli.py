@@ -94,10 +94,16 @@ def ingest(
 
 @app.command()
 def fit(
-    day: Until = None, workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None
+    day: Until = None,
+    unless_past: Annotated[
+        bool, typer.Option("--unless-past", help="Do nothing if the model is past --day already.")
+    ] = False,
+    workspace: Workspace = WORKSPACE,
+    config: Config = None,
+    pairs: Pairs = None,
 ) -> None:
     """Fit a model, make it the current one, and log it to MLflow."""
-    _execute("fit", workspace, _settings(config, pairs), until=_day(day))
+    _execute("fit", workspace, _settings(config, pairs), until=_day(day), unless_past=unless_past)
 
 
 @app.command()

@@ -29,7 +29,8 @@ class _Lease:
         try:
             self._folder.write(records.name(self._number + 1), self._name)
         except FileExistsError:
-            return False
+            if not self._is_mine(self._number + 1):  # from a try that failed halfway
+                return False
         *earlier, last = records.numbers(self._folder)
         if last != self._number + 1:
             self._folder.delete(records.name(self._number + 1))
@@ -41,16 +42,16 @@ class _Lease:
 
     def renew(self) -> bool:
         with self._guard:
-            return self._is_mine() and self.take_next()
+            return self._is_mine(self._number) and self.take_next()
 
     def release(self) -> None:
         with self._guard:
-            if self._is_mine():
+            if self._is_mine(self._number):
                 self._folder.delete(records.name(self._number))
 
-    def _is_mine(self) -> bool:
+    def _is_mine(self, number: int) -> bool:
         try:
-            return self._folder.read(records.name(self._number)) == self._name
+            return self._folder.read(records.name(number)) == self._name
         except FileNotFoundError:
             return False
 

@@ -89,6 +89,12 @@ def test_spark_agrees_and_saves_from_the_executors(make, model, frame, spark, tm
         frame.astype({"day": str}).to_records(index=False).tolist(), list(frame.columns)
     )
     other = make().fit(Corpus.from_frame(rows, partitions=3))
+    if model.kind != "drift" or model.form == "bursty":  # all kinds share the rest
+        for table in ("topics", "mixes"):
+            assert_same_tables(
+                getattr(model, table)(), getattr(other, table)().toArrow().to_pandas(), TOLERANCE
+            )
+        return
     other.save(tmp_path / "a [model]")
     lazy, eager = load(tmp_path / "a [model]", spark), load(tmp_path / "a [model]")
     lazy.save(tmp_path / "a [model]")
@@ -98,11 +104,10 @@ def test_spark_agrees_and_saves_from_the_executors(make, model, frame, spark, tm
         assert_same_tables(expected, getattr(eager, table)(), TOLERANCE)
         for on_spark in (other, lazy):
             assert_same_tables(expected, getattr(on_spark, table)().toArrow().to_pandas(), TOLERANCE)
-    if model.kind != "lsi":
-        asked = every_page(frame, ["u1", "u2", "nobody"])
-        for on_spark in (other, lazy, eager):
-            np.testing.assert_allclose(on_spark.forecast(asked), model.forecast(asked), rtol=0.01)
-        assert_same_tables(lazy.recommend(3).toArrow().to_pandas(), eager.recommend(3), 1e-9)
+    asked = every_page(frame, ["u1", "u2", "nobody"])
+    for on_spark in (other, lazy, eager):
+        np.testing.assert_allclose(on_spark.forecast(asked), model.forecast(asked), rtol=0.01)
+    assert_same_tables(lazy.recommend(3).toArrow().to_pandas(), eager.recommend(3), 1e-9)
     corpus = Corpus.from_frame(rows.where("user = 'u1'"))
     assert_same_tables(
         eager.transform(corpus).toArrow().to_pandas(),

@@ -11,22 +11,31 @@ import pandas as pd
 import pyspark
 import pytest
 
+from tests import faults
 from tests.helpers import assert_same_tables, done, line
 
 ROOT = Path(__file__).parents[2]
 COMMAND_JOBS = [path for path in sorted(ROOT.glob("jobs/*.py")) if not path.stem.endswith("_dag")]
-FIT = ["--set=model.topics=6", "--set=engine=spark"]
+FIT = ["--set=model.topics=6", "--set=model.kind=lda"]
 QUICK_JVM = "-XX:TieredStopAtLevel=1"
 
 
-def run(*arguments, cwd, **environment):
+def start(*arguments, cwd, **environment):
     inherited = {
         name: value for name, value in os.environ.items() if "PYSPARK" not in name and name != "SPARK_HOME"
     }
     arguments = list(map(str, arguments))
-    return subprocess.run(
-        arguments, cwd=cwd, env=inherited | environment, capture_output=True, text=True, timeout=600
-    )
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(arguments, cwd=cwd, env=inherited | environment, **pipes)
+
+
+def ended(process):
+    said = process.communicate(timeout=600)
+    return subprocess.CompletedProcess(process.args, process.returncode, *said)
+
+
+def run(*arguments, **options):
+    return ended(start(*arguments, **options))
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +60,7 @@ def site(installed, tmp_path_factory):
     folder = tmp_path_factory.mktemp("outside")
     assert run(installed / "topiclib", "simulate", ".", "--users=100", "--days=4", cwd=folder).returncode == 0
     quick = f"--set=spark.conf.spark.driver.extraJavaOptions={QUICK_JVM}"
-    return folder, run(installed / "topiclib", "run", "logs", "--set=model.topics=6", quick, cwd=folder)
+    return folder, run(installed / "topiclib", "run", "logs", *FIT, quick, cwd=folder)
 
 
 def test_the_wheel_runs_the_job_and_keeps_sparks_noise_in_a_log(site):
@@ -63,7 +72,7 @@ def test_the_wheel_runs_the_job_and_keeps_sparks_noise_in_a_log(site):
     assert "log level" in log.read_text()
 
 
-def test_separate_executors_under_spark_submit_match_the_in_process_fit(installed, site):
+def test_separate_executors_match_the_in_process_fit_though_one_is_killed(installed, site):
     folder, _ = site
 
     def table(name):
@@ -83,18 +92,21 @@ def test_separate_executors_under_spark_submit_match_the_in_process_fit(installe
         "spark.driver.extraJavaOptions": QUICK_JVM,
         "spark.executor.extraJavaOptions": QUICK_JVM,
     }
-    result = run(
+    driver = start(
         *(home / "bin/spark-submit", "--master", "local-cluster[2,1,1024]"),
         *(f"--conf={key}={value}" for key, value in conf.items()),
-        *(ROOT / "jobs/fit.py", *FIT),
+        *(ROOT / "jobs/fit.py", *FIT, "--set=engine=spark", "--set=checkpoint_seconds=0"),
         cwd=folder,
         SPARK_HOME=str(home),
         PYSPARK_PYTHON=str(installed / "python"),
     )
+    faults.kill_an_executor(driver, folder / "workspace", [driver])
+    result = ended(driver)
     assert result.returncode == 0, result.stdout + result.stderr
     assert (result.stdout + result.stderr).count(" INFO ") < 10  # Spark names itself before it can be quieted
     history = "".join(path.read_text() for path in events.rglob("events_*"))
-    assert set(re.findall(r'"SparkListenerTaskEnd".*?"Executor ID":"(\w+)"', history)) == {"0", "1"}
+    assert set(re.findall(r'"SparkListenerTaskEnd".*?"Executor ID":"(\w+)"', history)) >= {"0", "1"}
+    assert "SparkListenerExecutorRemoved" in history
     for name, expected in in_process.items():
         assert_same_tables(expected, table(name), tolerance=1e-4)
 

@@ -5,22 +5,19 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Collection
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
-from topiclib.storage import retention
 from topiclib.storage.manifest import Day, Source, table_folder
 from topiclib.storage.workspace import Transaction
 
 
-def rewrite_days(
-    write: Transaction, new: DataFrame, new_days: set[dt.date], dropped: Collection[Source], keep: int | None
-) -> None:
+def rewrite_days(write: Transaction, new: DataFrame, days: set[dt.date], dropped: Collection[Source]) -> None:
     """Adds the shares in `new` (day, source, user, page, count), and takes out those of `dropped`."""
-    held, days = write.manifest.days, new_days.union(*(source.days for source in dropped))
-    first = retention.first_kept(days | held.keys(), keep)
-    days = {day for day in days if day >= first}
-    shares = new = new.where(F.col("day") >= first) if keep else new
+    held, shares = dict(write.manifest.days), new
+    if erased := [day for day in days & held.keys() if held[day].erased]:  # or they would seem to change now
+        for day, _, digest in _totals(write.daily_frame(new.sparkSession, "counts", erased)):
+            held[day] = held[day].model_copy(update={"digest": digest})
     if overlap := sorted(days & held.keys()):
         old = write.daily_frame(new.sparkSession, "shares", overlap)
         shares = new.unionByName(old.where(~F.col("source").isin([source.id for source in dropped])))
@@ -34,13 +31,17 @@ def rewrite_days(
         _write(write, "shares", shares, ("source", "user", "page"))
         _write(write, "counts", counts, ("user", "page"))
         _write(write, "hyperedges", hyperedges, ("user",))
-        digest = F.bit_xor(F.xxhash64("user", "page", "count"))
-        totals = counts.groupBy("day").agg(F.count("*"), digest).collect()
+        totals = _totals(counts)
     finally:
         counts.unpersist()
     untouched = {day: where for day, where in held.items() if day not in days}
     written = {day: Day(write=write.id, rows=rows, digest=digest) for day, rows, digest in totals}
-    write.manifest = write.manifest.with_days(untouched | written)
+    write.manifest = write.manifest.changed(days=held).with_days(untouched | written)
+
+
+def _totals(counts: DataFrame) -> list[Row]:
+    """Each day, its number of rows, and a digest of them."""
+    return counts.groupBy("day").agg(F.count("*"), F.bit_xor(F.xxhash64("user", "page", "count"))).collect()
 
 
 def _write(write: Transaction, table: str, rows: DataFrame, order: tuple[str, ...]) -> None:

@@ -64,7 +64,9 @@ def carry_out(spark: SparkSession, write: Transaction, plan: Plan, settings: Set
             raise InputError(cause)
         if Reason.VIEW in result.lines:
             storing.add_views(write, events, plan, settings)
-    accounts.store(write, plan, result.accounts, rejects.sample(result.accounts, settings.users))
+    # A rejected line could spell out the name of somebody who has been forgotten.
+    masking = settings.users.model_copy(update={"pseudonymize": "all"} if write.manifest.forgotten else {})
+    accounts.store(write, plan, result.accounts, rejects.sample(result.accounts, masking))
     write.manifest = write.manifest.changed(
         timezone=settings.input.timezone, pseudonymize=settings.users.pseudonymize
     )

@@ -11,6 +11,7 @@ from topiclib.ingest import daily, labels, reading, titles, users
 from topiclib.ingest.layouts import roles
 from topiclib.ingest.plan import Entry, Plan
 from topiclib.settings import Settings
+from topiclib.storage import retention
 from topiclib.storage.forgetting import marking_key
 from topiclib.storage.manifest import table_folder
 from topiclib.storage.workspace import Transaction
@@ -20,9 +21,11 @@ def add_views(write: Transaction, events: DataFrame, plan: Plan, settings: Setti
     entries = plan.to_read
     filled = {role for entry in entries for role in roles(entry.layout)}
     views = _not_forgotten(_stored_views(reading.views(events), entries, write, settings), write)
-    days = {day for entry in entries for day in entry.source.days}
-    shares = views.select("day", "source", "user", "page", "count")
-    daily.rewrite_days(write, shares, days, plan.replaced, settings.retention.days)
+    days = {day for source in (*(entry.source for entry in entries), *plan.replaced) for day in source.days}
+    first = retention.first_kept(days | write.manifest.days.keys(), settings.retention.days)
+    if min(days) < first:
+        views, days = views.where(F.col("day") >= first), {day for day in days if day >= first}
+    daily.rewrite_days(write, views.select("day", "source", "user", "page", "count"), days, plan.replaced)
     if "title" in filled:
         titles.store(write, events)
     if "label" in filled or (write.manifest.document_labels and plan.replaced):

@@ -57,6 +57,7 @@ class Record(BaseModel):
     objectives: list[float]
     converged: bool
     topic_ids: list[int]  # in the order of the model's arrays
+    topic_names: dict[int, str] = {}  # as `topiclib label` gave them
     topic_shares: list[float]
     topic_curve: dict[int, float]  # held-out perplexity by number of topics, where that was chosen
     learned: dict[str, Any]
@@ -95,6 +96,10 @@ class Fitted(NamedTuple):
 
     def table(self, name: str) -> Table:
         self.record.require(name)
+        if name == "labels" and self.record.topic_names:
+            rows = (table := made(self.tables[name])).arrow()
+            texts = [self.record.topic_names.get(row["topic"], row["label"]) for row in rows.to_pylist()]
+            return table.like(rows.set_column(rows.schema.get_field_index("label"), "label", [texts]))
         if name != "mixes":
             return made(self.tables[name])
         *earlier, last = map(made, self.mixes)
@@ -113,9 +118,10 @@ def write(fitted: Fitted, folder: Folder, mixes_at: Sequence[str] = ()) -> None:
     used = {*old, *(int(match[1]) for match in matches if match and match[1])}
     number = max(used, default=0) + 1
     try:
-        for name in fitted.record.tables:
-            if name != "mixes" or not mixes_at:
-                fitted.table(name).write(folder / f"{number:08d}" / name)
+        for name, table in (
+            fitted.tables if mixes_at else fitted.tables | {"mixes": fitted.table("mixes")}
+        ).items():
+            made(table).write(folder / f"{number:08d}" / name)
     except BaseException:
         folder.delete(f"{number:08d}")
         raise
@@ -145,11 +151,11 @@ def read(folder: Folder, spark: SparkSession | None = None) -> Fitted:
 def detached(fitted: Fitted) -> Fitted:
     """With every table that is not Spark's in memory."""
 
-    def held(name: str) -> Table:
-        table = fitted.table(name)
+    def held(table: Table) -> Table:
         return LocalTable.of(table.arrow()) if isinstance(table, LocalTable) else table
 
-    return fitted._replace(tables={name: held(name) for name in fitted.tables}, mixes=(held("mixes"),))
+    tables: dict[str, Table | Lazy] = {name: held(made(table)) for name, table in fitted.tables.items()}
+    return fitted._replace(tables=tables, mixes=(held(fitted.table("mixes")),))
 
 
 def stored_table(spark: SparkSession | None, *folders: Folder) -> Table:

@@ -37,9 +37,17 @@ class _Outcome:
     compared: list[Evaluation] = field(default_factory=list)
 
 
-def fit(context: Context, show: Show, until: dt.date | None = None, inputs: Sequence[str] = ()) -> None:
+def fit(
+    context: Context,
+    show: Show,
+    until: dt.date | None = None,
+    inputs: Sequence[str] = (),
+    unless_past: bool = False,
+) -> None:
     """With inputs, it is `run`."""
     with transaction(context.folder) as write:
+        if unless_past and until and write.manifest.chain and write.current().last_day > until:
+            return show(f"Nothing to do: the model has seen the days up to {write.current().last_day}.")
         context, ingested = context._replace(settings=write.settled(context.settings)), []
         if inputs:
             from topiclib.pipeline.ingesting import ingest_into
@@ -61,8 +69,12 @@ def update(context: Context, show: Show, until: dt.date | None = None, or_fit: b
             return _finish(fitter, _fit(fitter, until, evaluate=False), show)
         recipe, settings = write.current().recipe, write.settled(context.settings)
         fitter = Fitter(context._replace(settings=settings.model_copy(update=dict(recipe))), write)
-        if not (done := updating.update(fitter, until or dt.date.max)):
+        if not (done := updating.update(fitter, until or _newest(fitter))):
             show(f"Nothing new: the model has seen the days up to {write.current().last_day}.")
+            return _publish(fitter, show)
+        if not done.days:
+            write.commit()
+            show(done.note)
             return _publish(fitter, show)
         fitted = shelf.read(write)
         texts = [
@@ -104,7 +116,8 @@ def log(context: Context, show: Show) -> None:
 def _fit(fitter: Fitter, until: dt.date | None, evaluate: bool) -> _Outcome:
     write, settings = fitter.write, fitter.context.settings
     retention.apply(write, settings.retention.days)
-    end = until + dt.timedelta(1) if until and until < dt.date.max else dt.date.max
+    write.require_counts()
+    end = min(until or _newest(fitter), dt.date.max - dt.timedelta(1)) + dt.timedelta(1)
     model = fitter.make_current(Recipe.of(settings), end)
     days, engine = [day for day in write.manifest.days if day < end], corpora.engine_for(write, settings)
     outcome = _Outcome(
@@ -117,6 +130,13 @@ def _fit(fitter: Fitter, until: dt.date | None, evaluate: bool) -> _Outcome:
         except InputError as error:  # a short history is no reason to lose the model
             outcome.summaries.append(f"Not evaluated: {error}.")
     return outcome
+
+
+def _newest(fitter: Fitter) -> dt.date:
+    days, present = fitter.write.manifest.days, fitter.write.manifest.present_days
+    if len(present) < len(days):
+        fitter.context.stages.say(f"warning: days in the future, such as {max(days)}, are left out")
+    return max(present, default=dt.date.min)
 
 
 def _finish(

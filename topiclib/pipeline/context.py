@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from topiclib.errors import InputError
 from topiclib.files import Folder, open_folder
 from topiclib.progress import Stages
 from topiclib.settings import Settings
@@ -23,6 +24,8 @@ class Context(NamedTuple):
 @contextmanager
 def opened(workspace: str, settings: Settings, keeps_log: bool = True) -> Iterator[Context]:
     """A workspace behind a URI starts Spark, which knows how to reach it."""
+    if not workspace:
+        raise InputError("the workspace's name is empty")
     stages = Stages()
     with Application(settings.spark, stages) as spark:
         folder = open_folder(workspace, lambda: spark.session)

@@ -24,7 +24,7 @@ def evaluate(fitter: Fitter, kinds: Sequence[Kind], fitted: TopicModel | None = 
     write.require_counts()
     if labels := corpora.document_labels(write, fitter.session):
         check(labels)
-    held_out = _study(fitter) if len(write.manifest.days) > 1 or not labels else None
+    held_out = _study(fitter) if len(write.manifest.present_days) > 1 or not labels else None
     if len(kinds) > 1 and recipe.model.topics == "auto":
         corpus = held_out.training if held_out else fitter.whole(recipe, dt.date.max)
         with fitter.context.stages.stage("evaluate", "Choosing the number of topics"):
@@ -66,7 +66,7 @@ def _evaluate(
 
 
 def _study(fitter: Fitter) -> study.Study:
-    held, settings = fitter.write.manifest.days, fitter.context.settings
+    held, settings = fitter.write.manifest.present_days, fitter.context.settings
     cut, days = study.window(min(held), max(held), settings.evaluate.cut, settings.evaluate.days)
     with fitter.context.stages.stage("evaluate", f"Holding out the days from {cut}"):
         return study.Study(fitter.corpus, cut, days, Pruning(**settings.vocabulary.model_dump()))

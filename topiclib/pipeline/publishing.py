@@ -19,7 +19,10 @@ from topiclib.tracking import registry, runs, work
 from topiclib.tracking.connection import Store
 from topiclib.tracking.work import Dataset, Receipt, Work
 
-_FAILED = "the result is stored in the workspace, but logging to {} failed: {}. `topiclib log` tries again"
+_FAILED = (
+    "the result is stored in the workspace, but logging to {} failed: {}. "
+    "`topiclib log` tries again, with other mlflow settings if you give any"
+)
 
 
 def dataset(workspace: Snapshot, days: Sequence[dt.date]) -> Dataset:

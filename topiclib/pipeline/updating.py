@@ -34,31 +34,43 @@ class Updated(NamedTuple):
 def update(fitter: Fitter, until: dt.date) -> Updated | None:
     """None if there is nothing to do. A replay never leaves the model at an earlier day than it was."""
     write, start, late = fitter.write, fitter.write.current(), fitter.write.manifest.changed_from
-    shelf.read(write).record.require("updates")
-    note, refitted = "", False
-    if late and shelf.rewind(write, late):
-        note = (
-            f"The counts of {late} have changed, so the model was replayed from {write.current().last_day}."
-        )
+    record, refitted = shelf.read(write).record, False
+    record.require("updates")
+    if (
+        late
+        and late <= record.origin.last_day
+        and (write.manifest.dropped_to or dt.date.min) < record.first_day
+    ):
+        fitter.make_current(start.recipe, record.origin.last_day + dt.timedelta(1))
+        refitted = True
     elif late:
-        last = max(write.manifest.models[start.fit].last_day, min(write.manifest.days, default=late))
-        note, refitted = (
-            f"The counts of {late} have changed since the fit saw them, so it was done again.",
-            True,
-        )
-        fitter.make_current(start.recipe, last + dt.timedelta(1))
+        shelf.rewind(write, late)
     base = write.current()
     days = [day for day in write.manifest.days if base.last_day < day <= max(until, start.last_day)]
     if not days and not late:
         return None
-    # The last day is often unfinished, so the state before it is kept for the next replay.
-    groups = [days[:-1][at : at + DAYS_AT_ONCE] for at in range(0, len(days) - 1, DAYS_AT_ONCE)]
+    # The last days are the likeliest to get late lines, so a model is kept from before each.
+    earlier, last = days[: -shelf.KEPT_UPDATES], days[-shelf.KEPT_UPDATES :]
+    groups = [earlier[at : at + DAYS_AT_ONCE] for at in range(0, len(earlier), DAYS_AT_ONCE)]
     spark = session(fitter, base, days)
-    for group in filter(None, [*groups, days[-1:]]):
+    for group in groups + [[day] for day in last]:
         _advance(fitter, group, spark)
     read = [day for day in write.manifest.days if day <= base.last_day and refitted] + days
     new_mixes = len(write.current().mixes) - len(base.mixes) + refitted
-    return Updated(read, refitted, new_mixes, "spark" if spark else "local", note)
+    return Updated(read, refitted, new_mixes, "spark" if spark else "local", _note(late, base, refitted))
+
+
+def _note(late: dt.date | None, base: Held, refitted: bool) -> str:
+    if not late:
+        return ""
+    if refitted:
+        return f"The counts of {late} have changed since the fit saw them, so it was done again."
+    if base.last_day < late:
+        return f"The counts of {late} have changed, so the model was replayed from {base.last_day}."
+    return (
+        f"The counts of {late} have changed, but retention has dropped days that a replay would need. "
+        f"Late lines up to {base.last_day} enter the model at its next fit."
+    )
 
 
 def session(fitter: Fitter, held: Held, days: Sequence[dt.date]) -> SparkSession | None:

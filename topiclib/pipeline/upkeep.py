@@ -81,7 +81,7 @@ def _model_rows(workspace: Snapshot) -> dict[str, str]:
     held, fitted, late = workspace.current(), shelf.read(workspace), workspace.manifest.changed_from
     record, receipt = fitted.record, work.receipt_of_model(workspace, held.id)
     sizes = [counted(len(record.topic_ids), "topic"), counted(record.corpus["pages"], "page")]
-    unseen = sum(day > held.last_day for day in workspace.manifest.days)
+    unseen = sum(day > held.last_day for day in workspace.manifest.present_days)
     behind = [counted(unseen, "new day")] * bool(unseen) + [f"changed counts from {late} on"] * bool(late)
     command = "update" if "updates" in record.tables else "fit"
     rows = {

@@ -60,10 +60,8 @@ def forget(write: Transaction, names: Collection[str], spark: SparkSession | Non
     """Returns the names that were found."""
     eraser = _Eraser(write, pa.array(sorted(names), pa.string()), spark)
     _mark(write, names)
-    found = eraser.from_days() | eraser.from_models()
-    eraser.from_labels()
     _from_samples(write, names)
-    return found
+    return eraser.from_days() | eraser.from_models() | eraser.from_labels()
 
 
 @dataclass
@@ -78,19 +76,24 @@ class _Eraser:
         for day, gone in Counter(rows["day"].to_pylist()).items():
             old = days.pop(day)
             if old.rows > gone:
-                days[day] = old.model_copy(update={"write": write.id, "rows": old.rows - gone})
+                days[day] = old.model_copy(
+                    update={"write": write.id, "rows": old.rows - gone, "erased": True}
+                )
                 for table in DAILY_TABLES:
                     self._copy(day_folder(table, day, old.write), day_folder(table, day, write.id))
         write.manifest = write.manifest.changed(days=dict(sorted(days.items())))
         return set(rows["user"].to_pylist())
 
-    def from_labels(self) -> None:
-        write, old = self.write, self.write.manifest.document_labels
-        if old and self._found(table_folder("document_labels", old)):
+    def from_labels(self) -> set[str]:
+        write = self.write
+        if not (old := write.manifest.document_labels):
+            return set()
+        if found := self._found(table_folder("document_labels", old)):
             for table in LABEL_TABLES:
                 self._copy(table_folder(table, old), table_folder(table, write.id))
             left = any(map(len, parquet.batches(write.folder / table_folder("document_labels", write.id))))
             write.manifest = write.manifest.changed(document_labels=write.id if left else None)
+        return found
 
     def from_models(self) -> set[str]:
         """A fit comes before its updates, which share its mixes and each other's."""
@@ -135,8 +138,9 @@ class _Eraser:
             lambda: (b.select(schema.names).cast(schema) for b in self.write.daily_batches("counts")), schema
         )
 
-    def _found(self, folder: str) -> bool:
-        return bool(len(saved.stored_table(self.spark, self.write.folder / folder).of_users(self.users)))
+    def _found(self, folder: str) -> set[str]:
+        table = saved.stored_table(self.spark, self.write.folder / folder)
+        return set(table.select(["user"]).of_users(self.users)["user"].to_pylist())
 
     def _copy(self, old: str, new: str) -> None:
         if new != old:
@@ -147,7 +151,9 @@ class _Eraser:
 def _mark(write: Transaction, names: Collection[str]) -> None:
     """Until the last day that the workspace has known. A user who comes back after it is a new one."""
     manifest, key = write.manifest, marking_key(write)
-    until = max([*manifest.days, *(held.last_day for held in manifest.models.values())], default=dt.date.min)
+    until = max(
+        [*manifest.present_days, *(held.last_day for held in manifest.models.values())], default=dt.date.min
+    )
     old = (
         parquet.read(write.folder / table_folder("forgotten", manifest.forgotten))
         if manifest.forgotten

@@ -73,6 +73,7 @@ class Day(BaseModel):
     write: str  # the write whose folders hold this day
     rows: int  # of `counts`
     digest: int  # of `counts`, as they were ingested
+    erased: bool = False  # whether `forget` has taken rows out since
 
 
 class Recipe(BaseModel):
@@ -118,6 +119,7 @@ class Manifest(BaseModel):
     models: dict[str, Held] = {}
     chain: list[str] = []  # the last fit and its latest updates, ending in the current model
     changed_from: dt.date | None = None  # the first day whose counts differ from those that the chain saw
+    dropped_to: dt.date | None = None  # the last day that retention has taken away
     unused_topic: int = 0  # the first id that no topic has had
     topic_names: dict[int, str] = {}
     runs: dict[str, str | None] = {}  # the writes that have an MLflow run or wait for one, and their models
@@ -133,6 +135,12 @@ class Manifest(BaseModel):
         }
         models = {name for held in self.models.values() for name in (held.folder, *held.mixes)}
         return daily | whole | models | set(map(run_folder, self.runs))
+
+    @property
+    def present_days(self) -> list[dt.date]:
+        """Without those that a wrong clock has put in the future, unless all are there."""
+        tomorrow = dt.datetime.now(dt.UTC).date() + dt.timedelta(1)
+        return [day for day in self.days if day <= tomorrow] or list(self.days)
 
     def with_days(self, days: dict[dt.date, Day]) -> Manifest:
         old, new = ({(day, held.digest) for day, held in some.items()} for some in (self.days, days))

@@ -14,18 +14,19 @@ from topiclib.storage.workspace import Transaction
 
 
 def first_kept(days: Iterable[dt.date], keep: int | None) -> dt.date:
-    """Counted back from the newest day that is not in the future, which a wrong clock could have written."""
-    tomorrow = dt.datetime.now(dt.UTC).date() + dt.timedelta(1)
-    newest = max((day for day in days if day <= tomorrow), default=dt.date.min)
-    return dt.date.fromordinal(max(newest.toordinal() - keep + 1, 1)) if keep else dt.date.min
+    """Only days with counts are counted, so that one line with a stray date cannot push out all the others."""
+    ordered = sorted(days)
+    return ordered[-keep] if keep and len(ordered) > keep else dt.date.min
 
 
-def apply(write: Transaction, keep: int | None) -> int:
-    """Returns how many days went."""
+def apply(write: Transaction, keep: int | None) -> None:
     days, first = write.manifest.days, first_kept(write.manifest.days, keep)
-    if not (dropped := sum(day < first for day in days)):
-        return 0
-    write.manifest = write.manifest.changed(days={day: held for day, held in days.items() if day >= first})
+    if min(days, default=first) >= first:
+        return
+    write.manifest = write.manifest.changed(
+        days={day: held for day, held in days.items() if day >= first},
+        dropped_to=max(*(day for day in days if day < first), write.manifest.dropped_to or dt.date.min),
+    )
     if old := write.manifest.document_labels:
         own, rows = write.new_id(), 0
         for name in LABEL_TABLES:
@@ -34,4 +35,3 @@ def apply(write: Transaction, keep: int | None) -> int:
             kept.write(write.folder / table_folder(name, own))
             rows += sum(map(len, parquet.batches(write.folder / table_folder(name, own))))
         write.manifest = write.manifest.changed(document_labels=own if rows else None)
-    return dropped

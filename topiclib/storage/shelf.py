@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import datetime as dt
+from bisect import bisect_left
 from typing import TYPE_CHECKING
 
-import pyarrow as pa
-
-from topiclib.engines.base import Lazy, made
+from topiclib.engines.base import made
 from topiclib.errors import InputError
 from topiclib.models import saved
 from topiclib.models.saved import Fitted
@@ -18,21 +17,15 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 KEPT_UPDATES = 4  # to replay late lines from; older ones are replayed from the fit
+KEPT_PINS = 8
 NAME_CHARACTERS = 200
 
 
 def read(workspace: Snapshot, spark: SparkSession | None = None, held: Held | None = None) -> Fitted:
     """The current model, or another. Its labels are the names that were given, where there are any."""
     fitted = saved.read(workspace.folder / (held or workspace.current()).folder, spark)
-    names = workspace.manifest.topic_names
-
-    def labels() -> pa.Table:
-        rows = fitted.table("labels").arrow()
-        texts = [names.get(row["topic"], row["label"]) for row in rows.to_pylist()]
-        return rows.set_column(rows.schema.get_field_index("label"), "label", pa.array(texts))
-
     return fitted._replace(
-        tables=fitted.tables | {"labels": Lazy(lambda: fitted.table("labels").like(labels()))}
+        record=fitted.record.model_copy(update={"topic_names": workspace.manifest.topic_names})
     )
 
 
@@ -63,16 +56,22 @@ def store(write: Transaction, fitted: Fitted, own: str, mixes: list[str] | None 
     return mixes or [f"{model_folder(own)}/{saved.FIRST}/mixes"]
 
 
-def rewind(write: Transaction, before: dt.date) -> bool:
-    """Makes the last model that has not seen that day the current one, if there is any."""
+def rewind(write: Transaction, before: dt.date) -> None:
+    """Makes the last model that has not seen that day the current one, or else the earliest.
+
+    It passes over those that could not be brought forward again, as retention has dropped a later day.
+    """
     manifest = write.manifest
-    if chain := [own for own in manifest.chain if manifest.models[own].last_day < before]:
-        write.manifest = manifest.changed(chain=chain, changed_from=None)
-    return bool(chain)
+    days = [manifest.models[own].last_day for own in manifest.chain]
+    earliest = min(bisect_left(days, manifest.dropped_to or dt.date.min) + 1, len(days))
+    chain = manifest.chain[: max(bisect_left(days, before), earliest)]
+    write.manifest = manifest.changed(chain=chain, changed_from=None)
 
 
 def pin(write: Transaction) -> None:
     _hold(write, write.current().model_copy(update={"pinned": True}))
+    for held in [held for held in write.manifest.models.values() if held.pinned][:-KEPT_PINS]:
+        _hold(write, held.model_copy(update={"pinned": False}))
 
 
 def keep_only(write: Transaction, also: set[str]) -> None:
