@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import ipaddress
+import math
 import re
 from typing import Annotated, Any, Literal
 from zoneinfo import available_timezones
@@ -96,6 +97,8 @@ def _topics(value: Any) -> int | str:
 
 
 def _penalty(value: Any) -> float | str:
+    if isinstance(value, float) and 0 <= value < math.inf:  # as a workspace stores it
+        return value
     text = str(value).strip().lower()
     if not re.fullmatch(r"auto|(\d{1,9}\.?\d*|\.\d+)(e[+-]?0?\d)?", text):
         raise ValueError("it must be auto, or a number of 0 or more")

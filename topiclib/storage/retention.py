@@ -14,7 +14,7 @@ from topiclib.storage.workspace import Transaction
 
 
 def first_kept(days: Iterable[dt.date], keep: int | None) -> dt.date:
-    """Only days with counts are counted, so that one line with a stray date cannot push out all the others."""
+    """It counts days with views, so that one line with a stray date cannot push out all the others."""
     ordered = sorted(days)
     return ordered[-keep] if keep and len(ordered) > keep else dt.date.min
 

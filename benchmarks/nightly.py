@@ -1,0 +1,98 @@
+"""Daily updates: how they forecast beside a refit, and what a longer history adds to their time."""
+
+from __future__ import annotations
+
+import copy
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import typer
+from real_data import orders
+
+from topiclib import LDA, Corpus, DriftModel, HypergraphModel, load
+from topiclib.evaluation.site import simulate_site
+
+app = typer.Typer()
+
+MODELS = {
+    "drift": partial(DriftModel, 20),
+    "lda": partial(LDA, 20),
+    "hypergraph": partial(HypergraphModel, 10),
+}
+STARTS = (60, 110, 150, 200, 225, 255)  # trading days in the first fit
+
+
+@app.command()
+def retail(path: Path, seed: int = 0) -> None:
+    """Perplexity after 30 daily updates over that after a refit, on the next 14 days' known users and pages."""
+    rows = orders(path).dropna()
+    rows["day"] = pd.to_datetime(rows["day"]).dt.normalize()
+    days = np.sort(rows["day"].unique())
+    for name, make in MODELS.items():
+        ratios = []
+        for start in STARTS:
+            model, cut = make(seed).fit(Corpus.from_frame(rows[rows["day"] < days[start]])), days[start + 30]
+            for day in days[start : start + 30]:
+                model.update(Corpus.from_frame(rows[rows["day"] == day]))
+            seen, later = (
+                rows[rows["day"] < cut],
+                rows[rows["day"].between(cut, cut + np.timedelta64(13, "D"))],
+            )
+            later = later[later["user"].isin(seen["user"]) & later["page"].isin(seen["page"])]
+            refit = make(seed).fit(Corpus.from_frame(seen))
+            ratios.append(np.exp(np.log(refit.forecast(later) / model.forecast(later)).mean()))
+        print(name, np.round(ratios, 3), flush=True)
+
+
+@app.command()
+def history(users: int = 3000, repeats: int = 5) -> None:
+    """The same last day after 30 days and after 300, as the median of some runs."""
+    steady = simulate_site(users, 301, seed=0).counts
+    age = (steady["day"].max() - steady["day"]).dt.days
+    designs = {
+        "the same users": steady,
+        "new users every 10 days": steady.assign(user=steady["user"] + age // 10 * users),
+    }
+    for name, rows in designs.items():
+        for length in (30, 300):
+            with tempfile.TemporaryDirectory() as scratch:
+                whole, alone = _times(rows[age <= length], Path(scratch), repeats)
+            print(f"{name}, {length} days: command {whole:.2f} s, model.update {alone:.3f} s", flush=True)
+
+
+def _times(rows: pd.DataFrame, folder: Path, repeats: int) -> tuple[float, float]:
+    def command(*arguments: object, workspace: Path = folder / "base") -> None:
+        words = [sys.executable, "-m", "topiclib", *map(str, arguments), "-w", str(workspace)]
+        subprocess.run(words, check=True, capture_output=True)
+
+    last = rows["day"].max()
+    rows.astype({"day": str}).to_parquet(folder / "counts.parquet")
+    command("ingest", folder / "counts.parquet")
+    command("fit", f"--day={last.date() - pd.Timedelta(days=1)}", "--set=model.topics=6")
+    copies = [shutil.copytree(folder / "base", folder / f"copy-{number}") for number in range(repeats)]
+    model, day = load(folder / "base"), Corpus.from_frame(rows[rows["day"] == last])
+    return (
+        _median([partial(command, "update", workspace=one) for one in copies]),
+        _median([partial(copy.copy(model).update, day) for _ in range(5 * repeats)]),
+    )
+
+
+def _median(calls: list[Callable[[], object]]) -> float:
+    seconds = []
+    for call in calls:
+        start = time.perf_counter()
+        call()
+        seconds.append(time.perf_counter() - start)
+    return float(np.median(seconds))
+
+
+if __name__ == "__main__":
+    app()
