@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ from topiclib.evaluation.site import simulate_site
 
 app = typer.Typer()
 
-MODELS = {
+MODELS: dict[str, Callable[[int], Any]] = {
     "drift": partial(DriftModel, 20),
     "lda": partial(LDA, 20),
     "hypergraph": partial(HypergraphModel, 10),
@@ -32,7 +33,7 @@ STARTS = (60, 110, 150, 200, 225, 255)  # trading days in the first fit
 
 @app.command()
 def retail(path: Path, seed: int = 0) -> None:
-    """Perplexity after 30 daily updates over that after a refit, on the next 14 days' known users and pages."""
+    """Perplexity after 30 daily updates over a refit's, on 14 more days of known users and pages."""
     rows = orders(path).dropna()
     rows["day"] = pd.to_datetime(rows["day"]).dt.normalize()
     days = np.sort(rows["day"].unique())
