@@ -9,6 +9,7 @@ import time
 from collections import Counter
 
 import pytest
+from mlflow import MlflowClient
 
 from tests import faults
 from tests.cluster import standalone
@@ -98,17 +99,20 @@ def test_an_executor_is_killed_during_a_fit(trials, tmp_path):
     faults.assert_same_state(faults.state(workspace), trials["fit"].after, faults.TOLERANCE)
 
 
-def test_the_registered_model_is_served_from_a_clean_environment(trials, tmp_path):
-    from mlflow.artifacts import download_artifacts
-
-    done("update", "-w", (workspace := trials["update"].copy()))
-    store = f"sqlite:///{workspace}/mlflow/mlflow.db"
-    model = download_artifacts(
-        "models:/topiclib@champion", dst_path=tmp_path / "model", tracking_uri=store, registry_uri=store
+def test_the_registered_model_is_served_from_a_clean_environment(spark, tmp_path):
+    workspace, store = tmp_path / "w", f"sqlite:///{tmp_path}/w/mlflow/mlflow.db"
+    done("simulate", tmp_path, "--users=100", "--days=3")
+    done("ingest", tmp_path / "logs", "-w", workspace)
+    done(*FIT, "-w", workspace)
+    model = (
+        MlflowClient(store).get_model_version_by_alias("topiclib", "champion").source.removeprefix("file://")
     )
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "env"], check=True)
     python = str(tmp_path / "env/bin/python")
-    subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", f"{model}/requirements.txt"], check=True)
+    subprocess.run(
+        [python, "-m", "pip", "install", "--quiet", "--no-compile", "-r", f"{model}/requirements.txt"],
+        check=True,
+    )
     assert subprocess.run([python, "-c", "import topiclib"], cwd=tmp_path, capture_output=True).returncode
     arguments = ["models", "serve", "-m", "models:/topiclib@champion", "--env-manager=local"]
     with serving(*arguments, cwd=tmp_path, python=python, MLFLOW_TRACKING_URI=store) as url:
