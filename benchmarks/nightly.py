@@ -54,19 +54,18 @@ def retail(path: Path, seed: int = 0) -> None:
 
 
 @app.command()
-def history(users: int = 3000, repeats: int = 5) -> None:
-    """The same last day after 30 days and after 300, as the median of some runs."""
-    steady = simulate_site(users, 301, seed=0).counts
-    age = (steady["day"].max() - steady["day"]).dt.days
-    designs = {
-        "the same users": steady,
-        "new users every 10 days": steady.assign(user=steady["user"] + age // 10 * users),
-    }
-    for name, rows in designs.items():
-        for length in (30, 300):
-            with tempfile.TemporaryDirectory() as scratch:
-                whole, alone = _times(rows[age <= length], Path(scratch), repeats)
-            print(f"{name}, {length} days: command {whole:.2f} s, model.update {alone:.3f} s", flush=True)
+def history(users: int = 3000, churn: bool = False, repeats: int = 3) -> None:
+    """The same last day after 30 days and after 300, as the median of some runs.
+
+    With churn, all users are replaced every 10 days, so that their number grows with the history.
+    """
+    rows = simulate_site(users, 301, seed=0).counts
+    age = (rows["day"].max() - rows["day"]).dt.days
+    rows["user"] += churn * (age // 10) * users
+    for length in (30, 300):
+        with tempfile.TemporaryDirectory() as scratch:
+            whole, alone = _times(rows[age <= length], Path(scratch), repeats)
+        print(f"{length} days: command {whole:.2f} s, model.update {alone:.3f} s", flush=True)
 
 
 def _times(rows: pd.DataFrame, folder: Path, repeats: int) -> tuple[float, float]:
