@@ -1,6 +1,7 @@
 import itertools
 from dataclasses import replace
 
+import numba
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -8,15 +9,14 @@ from scipy.special import gammaln
 from scipy.stats import beta, norm
 
 from tests.models import twins
-from topiclib.corpus.blocks import PRUNED, Block
-from topiclib.models import intervals
-from topiclib.models.compiled import padded
-from topiclib.models.drift import bursty, filtering, steady
+from topiclib.corpus.blocks import PRUNED, Block, Documents
+from topiclib.models import intervals, lanes
+from topiclib.models.drift import bursty, grids, steady
 from topiclib.models.drift import passes as drift
 from topiclib.models.drift.population import Population
 from topiclib.models.drift.steady import GRID
-from topiclib.models.lda import kernels as lda_kernels
 from topiclib.models.lda import passes as lda
+from topiclib.models.padding import padded
 
 PAGES = 25
 
@@ -37,7 +37,7 @@ def documents(block):
     return [(pages[a:b], counts[a:b].astype(float)) for a, b in itertools.pairwise(starts)]
 
 
-@pytest.mark.parametrize("n_topics", [1, 3, 8, 11])
+@pytest.mark.parametrize("n_topics", [1, 3, 8, 11, 20])
 def test_lda_matches_its_twin(n_topics):
     block, phi, _ = random_case(n_topics, n_topics)
     alpha, page_counts, mixes, score = np.full(n_topics, lda.MIX_PRIOR), np.zeros(phi.shape), [], 0
@@ -59,9 +59,9 @@ def test_leave_one_out_inference_is_close_to_the_exact_posterior():
     totals = (assignments[:, :, None] == np.arange(3)).sum(axis=1)
     weights = phi[views, assignments].prod(axis=1) * np.exp(gammaln(alpha + totals).sum(axis=1))
     pages, counts = np.unique(views, return_counts=True)
-    gamma, n = padded(np.zeros((len(pages), 3))), padded(np.zeros(3))
-    lda_kernels.infer(pages.astype(np.int32), counts.astype(np.float32), padded(phi), padded(alpha), gamma, n)
-    np.testing.assert_allclose(n[:3], weights @ totals / weights.sum(), atol=0.1)
+    one = Documents(np.array([0, len(pages)]), pages.astype(np.int32), counts.astype(np.float32))
+    n = lda.expect(one, padded(phi), 3, prior=1).page_counts.sum(axis=0)
+    np.testing.assert_allclose(n, weights @ totals / weights.sum(), atol=0.1)
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,8 @@ def test_leave_one_out_inference_is_close_to_the_exact_posterior():
 def test_drift_matches_a_joint_gaussian_over_all_days(form, n_topics, worth):
     block, phi, rng = random_case(n_topics, n_topics)
     population = Population.guess(form, rng.dirichlet(np.full(n_topics, 5)))._replace(worth=worth)
-    block = replace(block, state=steady.day_state(block, rng.normal(0, 5, (len(block.users), len(GRID)))))
+    places = np.arange(len(block.users))
+    block = replace(block, state=steady.day_state(block, rng.normal(0, 5, (len(places), len(GRID))), places))
     users = [
         twins.drift_user(
             block.days[a:b],
@@ -100,7 +101,7 @@ def test_the_evidence_for_mobility_matches_its_twin():
         [twins.evidence(block.days[a:b], counts[a:b], mean, spread, value) for value in GRID]
         for a, b in itertools.pairwise(block.user_starts)
     ]
-    found = steady.evidence(block.user_starts, block.days, padded(counts), mean, spread, GRID)
+    found = steady.evidence(block, padded(counts), mean, spread, np.arange(len(block.users)))
     np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
@@ -146,8 +147,31 @@ def test_collapsing_bursts_is_close_to_summing_over_every_sequence_of_them():
 
 
 def test_log_rising_matches_gammaln():
-    for x, n in itertools.product([1e-6, 0.03, 1, 40, 1e5], [0, 0.2, 1, 2.5, 3, 1e4]):
-        assert filtering.log_rising(x, float(n)) == pytest.approx(twins.rising(x, n), abs=1e-6)
+    @numba.njit
+    def apply(values, n):
+        lanes.store(values, 0, grids.log_rising(lanes.load(values, 0), n))
+
+    x = np.geomspace(1e-6, 1e5, len(GRID))
+    for n in [0.0, 0.2, 1.0, 2.5, 3.0, 4.5, 1e4]:
+        apply(lanes.rows(found := x.copy()), n)
+        np.testing.assert_allclose(found, twins.rising(x, n), atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize(("length", "dtype"), [(1, np.float32), (10, np.float64), (63, np.float32)])
+def test_lanes_compute_as_numpy_does(length, dtype):
+    @numba.njit
+    def apply(values, wide):
+        x, y = lanes.load(values, 0), lanes.load(values, 1)
+        lanes.store(values, 1, lanes.if_less(x, y, max(x - 1, 0) / y, 2 * x + y))
+        lanes.add_to(wide, 0, x * lanes.summed(y))
+
+    values = np.random.default_rng(length).uniform(0.1, 3, (3, length)).astype(dtype)
+    (x, y, z), wide = values.copy(), np.ones(length)
+    apply(lanes.rows(values), lanes.rows(wide))
+    np.testing.assert_allclose(
+        values, [x, np.where(x < y, np.maximum(x - 1, 0) / y, 2 * x + y), z], rtol=1e-6
+    )
+    np.testing.assert_allclose(wide, 1 + x * y.sum(), rtol=1e-6)
 
 
 def test_the_interval_of_mobility_matches_a_known_distribution():

@@ -18,12 +18,12 @@ from topiclib.corpus.local import LocalCorpus, checked_pandas
 from topiclib.evaluation import designs
 from topiclib.evaluation.site import PAGES, simulate_site
 from topiclib.files import open_folder
-from topiclib.models.compiled import padded
 from topiclib.models.drift import steady
 from topiclib.models.drift.memory import EVIDENCE, Memory
 from topiclib.models.drift.population import Population
 from topiclib.models.identity import Lineage, Traits
 from topiclib.models.kinds import KINDS
+from topiclib.models.padding import padded
 from topiclib.models.states import no_memory
 from topiclib.storage.checkpoints import StoredCheckpoint
 

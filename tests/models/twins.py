@@ -8,14 +8,28 @@ FLOOR = 1e-4
 
 def infer(pages, counts, phi, alpha):
     """Returns γ (pages, topics), the topic counts, and the leave-one-out log probability."""
-    gamma = alpha * phi[pages]
-    gamma /= gamma.sum(axis=1, keepdims=True)
-    views, predicted = counts.sum(), np.ones(len(pages))
-    for _ in range(min(2 + int(np.log2(1 + views / 8)), 12)):
-        for i, page in enumerate(pages):
-            weights = (counts @ gamma - gamma[i] + alpha) * phi[page]
-            predicted[i] = weights.sum() / (views - 1 + alpha.sum())
-            gamma[i] = weights / weights.sum()
+
+    def filtered(order):
+        n = np.zeros(len(alpha))
+        for i in order:
+            n = n + counts[i] * (n + alpha) * phi[pages[i]] / ((n + alpha) @ phi[pages[i]])
+        return n
+
+    def assign(i, others):
+        weights = (others + alpha) * phi[pages[i]]
+        gamma[i], predicted[i] = weights / weights.sum(), weights.sum() / (counts.sum() - 1 + alpha.sum())
+
+    length = len(pages)
+    gamma, predicted = np.empty((length, len(alpha))), np.empty(length)
+    for i in range(length):
+        others = filtered(range(i)) + filtered(range(length - 1, i, -1))
+        assign(i, others)
+        assign(i, others + (counts[i] - 1) * gamma[i])
+    for _ in range(min(int(np.log2(1 + 2 * counts.sum() / len(alpha))), 12)):
+        for i in range(length):
+            if i % (1 + length // 4) == 0:
+                n = counts @ gamma
+            assign(i, n - gamma[i])
     return gamma, counts @ gamma, counts @ np.log(predicted)
 
 

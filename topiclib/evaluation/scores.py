@@ -43,14 +43,16 @@ def completion_perplexity(
     document = counts.groupby(["user", "day"]).ngroup().to_numpy()
     page, count = counts["page"].to_numpy(), counts["count"].to_numpy()
     seen = np.random.default_rng(seed).binomial(count, 0.5)
-    likelihood = topics.T[page] + 1e-12  # (non-zeros, topics)
-    by_document = csr_array((seen, (document, np.arange(len(page)))))
-    mixes = np.ones((by_document.shape[0], len(topics)))
+    by_page, shape = np.ascontiguousarray(topics.T) + 1e-12, (document.max() + 1, topics.shape[1])
+    shown = csr_array((seen.astype(float), (document, page)), shape)
+    shown.eliminate_zeros()
+    views, lengths, likelihood = shown.data, np.diff(shown.indptr), by_page[shown.indices]
+    mixes = np.ones((shape[0], len(topics)))
     for _ in range(50):
-        share = mixes[document] * likelihood
-        mixes = prior + by_document @ (share / share.sum(axis=1, keepdims=True))
+        shown.data = views / np.einsum("nk,nk->n", np.repeat(mixes, lengths, axis=0), likelihood)
+        mixes = prior + mixes * (shown @ by_page)
     mixes /= mixes.sum(axis=1, keepdims=True)
-    predicted = (mixes[document] * likelihood).sum(axis=1)
+    predicted = np.einsum("nk,nk->n", mixes[document], by_page[page])
     return float(np.exp(-np.average(np.log(predicted), weights=count - seen)))
 
 

@@ -8,12 +8,14 @@ import numpy as np
 
 from topiclib.corpus import Corpus
 from topiclib.corpus.blocks import Block, Documents
+from topiclib.jit import kernel
 from topiclib.models.classical.common import ClassicalModel, PlainMixer
-from topiclib.models.compiled import kernel, padded
 from topiclib.models.convergence import Monitor
+from topiclib.models.lanes import add_to, filled, load, rows, store, summed
 from topiclib.models.lda.passes import PassSums, topics_from
 from topiclib.models.lda.start import first_counts
 from topiclib.models.mixer import Columns
+from topiclib.models.padding import padded
 
 SWEEPS = 20  # EM steps on each mix in a pass, from an even one
 FLOOR = 1e-12  # keeps products of probabilities within float32
@@ -50,7 +52,7 @@ def expect(documents: Documents, topics: np.ndarray) -> tuple[np.ndarray, PassSu
         padded(np.full((len(documents.starts) - 1, n_topics), 1 / n_topics)),
         np.zeros(phi.shape),
     )
-    log_probability = _expect(*documents, phi, mixes, page_counts)
+    log_probability = _expect(*documents, *map(rows, (phi, mixes, page_counts)))
     sums = PassSums(page_counts[:, :n_topics], log_probability, documents.counts.sum(dtype=np.float64))
     return mixes[:, :n_topics] / mixes[:, :n_topics].sum(axis=1, keepdims=True, dtype=np.float64), sums
 
@@ -68,23 +70,18 @@ def _expect(
     mixes: np.ndarray,
     page_counts: np.ndarray,
 ) -> float:
-    log_probability, width, floor = 0.0, phi.shape[1], np.float32(FLOOR)
-    slopes = np.empty(width, np.float32)
+    log_probability = 0.0
     for d in range(len(starts) - 1):
-        mix, views = mixes[d], counts[starts[d] : starts[d + 1]].sum()
-        for remaining in range(SWEEPS if views else -1, -1, -1):
-            for k in range(width):
-                slopes[k] = 0
+        mix, views = load(mixes, d), counts[starts[d] : starts[d + 1]].sum()
+        for _ in range(SWEEPS if views else 0):
+            slopes = filled(mix, 0)
             for i in range(starts[d], starts[d + 1]):
-                v, chance = pages[i], np.float32(0)
-                for k in range(width):
-                    chance += mix[k] * phi[v, k]
-                for k in range(width):
-                    slopes[k] += counts[i] / chance * phi[v, k]
-                if not remaining:
-                    log_probability += counts[i] * np.log(np.float64(chance))
-                    for k in range(width):
-                        page_counts[v, k] += counts[i] / chance * phi[v, k] * mix[k]
-            for k in range(width if remaining else 0):
-                mix[k] = max(mix[k] * slopes[k] / views, floor)
+                page = load(phi, pages[i])
+                slopes += page * (counts[i] / summed(mix * page))
+            mix = max(mix * slopes * (1 / views), FLOOR)
+        for i in range(starts[d], starts[d + 1]):
+            weights = mix * load(phi, pages[i])
+            log_probability += counts[i] * np.log(np.float64(summed(weights)))
+            add_to(page_counts, pages[i], weights * (counts[i] / summed(weights)))
+        store(mixes, d, mix)
     return log_probability

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from topiclib.models.compiled import kernel
+from topiclib.jit import kernel
 
 STEPS_PER_TOPIC = 200
 SETTLED = 1e-9  # the weight that a step moves

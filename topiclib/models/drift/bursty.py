@@ -12,18 +12,10 @@ import numpy as np
 from scipy.special import betainc
 
 from topiclib.corpus.blocks import Block
+from topiclib.jit import kernel
 from topiclib.models import intervals
-from topiclib.models.compiled import kernel
-from topiclib.models.drift.filtering import (
-    advance,
-    as_prior,
-    log_predictive,
-    observe,
-    recall,
-    remember,
-    restart,
-)
-from topiclib.models.lda.kernels import total
+from topiclib.models.drift import grids
+from topiclib.models.lanes import load, rows, store, summed
 
 EDGES = np.array([0.01, 0.05, 0.12, 0.22, 0.35, 0.5, 0.65, 0.8, 0.92, 1.0])  # upper ends of the cells
 GRID = np.concatenate([[0.001], (EDGES[:-1] + EDGES[1:]) / 2])
@@ -52,78 +44,52 @@ def _weigh(log_likelihood: np.ndarray, cdf: np.ndarray, gap: int, weights: np.nd
 
 
 @kernel
-def _collapse(
-    states: np.ndarray, covs: np.ndarray, weights: np.ndarray, state: np.ndarray
-) -> tuple[float, float, float]:
-    """Fills state (2, topics) with the mean of states (grid, 2, topics), and returns the covariance."""
-    state[:] = 0
-    for g in range(len(weights)):
-        for k in range(state.shape[1]):
-            state[0, k] += weights[g] * states[g, 0, k]
-            state[1, k] += weights[g] * states[g, 1, k]
+def _collapse(state: np.ndarray, posterior: np.ndarray, values: np.ndarray) -> None:
+    """Fills `values` with the one state that has the mean and the covariance of the mixture of lanes."""
+    weights, n_topics = load(posterior, 0), (len(state) - 3) // 2
+    for row in range(len(state)):
+        values[row] = summed(weights * load(state, row))
     unit = 1e-3  # the trace of the matrix that every covariance is a multiple of
-    for k in range(state.shape[1]):
-        unit += max(state[0, k] * (1 - state[0, k]), 0.0)
-    tt = tm = mm = 0.0
-    for g in range(len(weights)):
-        tt, tm, mm = tt + weights[g] * covs[g, 0], tm + weights[g] * covs[g, 1], mm + weights[g] * covs[g, 2]
-        for k in range(state.shape[1]):
-            x, y, w = states[g, 0, k] - state[0, k], states[g, 1, k] - state[1, k], weights[g] / unit
-            tt, tm, mm = tt + w * x * x, tm + w * x * y, mm + w * y * y
-    return tt, tm, mm
+    for k in range(n_topics):
+        unit += max(values[k] * (1 - values[k]), 0.0)
+    for k in range(n_topics):
+        x, y = load(state, k) - values[k], load(state, n_topics + k) - values[n_topics + k]
+        for place, product in enumerate((x * x, x * y, y * y)):
+            values[2 * n_topics + place] += summed(weights * product) / unit
 
 
 @kernel
-def run_filter(
+def _filter(
     user_starts: np.ndarray,
     gaps: np.ndarray,
     topic_counts: np.ndarray,
     ahead: np.ndarray,
-    mean: np.ndarray,
-    spread: np.ndarray,
+    q: float,
     cdf: np.ndarray,
+    grid: np.ndarray,
     posterior: np.ndarray,
-    rows: np.ndarray,
+    states: np.ndarray,
 ) -> np.ndarray:
-    """(users,) log probability of each user's topic counts.
+    """(users,) log probability of each user's topic counts. Moves on their (users, rows) states.
 
     Fills posterior (documents, grid) for each day's λ, given the earlier days and that day's topic counts or,
-    if `ahead` has rows, what that day and later ones say of its mix. If there are `rows` of `memory`, each
-    user starts from theirs, and it is moved on.
+    if `ahead` has rows, what that day and later ones say of its mix.
     """
-    n_topics, size = len(mean), len(GRID)
-    result = np.zeros(len(user_starts) - 1)
-    state, alpha = np.empty((2, n_topics)), np.empty(n_topics)
-    states, covs = np.empty((size, 2, n_topics)), np.empty((size, 3))
-    today, onwards, weights = np.empty(size), np.empty(size), np.empty(size)
+    result, state = np.zeros(len(states)), np.empty(states.shape[1], grid.dtype)
+    scores, weights, mobility = np.empty(len(cdf)), np.empty(len(cdf)), load(grid, 0)
     for user in range(len(result)):
-        cov = (
-            recall(rows[user], state[0], state[1]) if len(rows) else restart(state[0], state[1], mean, spread)
-        )
         for d in range(user_starts[user], user_starts[user + 1]):
-            n, views, gap = topic_counts[d], total(topic_counts[d]), gaps[d]
-            if gap == 0:  # the user's first day
-                as_prior(mean, 1 / cov[0], alpha)
-                result[user] += log_predictive(alpha, 1 / cov[0], n, views)
-                cov = observe(state[0], state[1], cov, n, views)
-                today[:] = 0
-                _weigh(today, cdf, 1, posterior[d])
-                continue
-            for g in range(size):
-                theta, mu = states[g, 0], states[g, 1]
-                for k in range(n_topics):
-                    theta[k], mu[k] = state[0, k], state[1, k]
-                moved = advance(theta, mu, cov, 1 - GRID[g], GRID[g] ** 2 * spread[3])
-                as_prior(theta, 1 / moved[0], alpha)
-                today[g] = onwards[g] = log_predictive(alpha, 1 / moved[0], n, views)
-                if len(ahead):
-                    onwards[g] = log_predictive(alpha, 1 / moved[0], ahead[d], total(ahead[d]))
-                covs[g, 0], covs[g, 1], covs[g, 2] = observe(theta, mu, moved, n, views)
-            result[user] += _weigh(today, cdf, gap, weights)
-            _weigh(onwards, cdf, gap, posterior[d])
-            cov = _collapse(states, covs, weights, state)
-        if len(rows):
-            remember(rows[user], state[0], state[1], cov)
+            n, gap = topic_counts[d], max(gaps[d], 1)
+            grids.recall(state, states[user])
+            if gaps[d]:  # not the user's first day
+                grids.advance(state, 1 - mobility, mobility * mobility * q)
+            store(scores.view(grid.dtype), 0, grids.log_predictive(state, n))
+            result[user] += _weigh(scores, cdf, gap, weights)
+            if len(ahead):
+                store(scores.view(grid.dtype), 0, grids.log_predictive(state, ahead[d]))
+            _weigh(scores, cdf, gap, posterior[d])
+            grids.observe(state, n)
+            _collapse(state, weights.view(grid.dtype), states[user])
     return result
 
 
@@ -133,7 +99,7 @@ def look_ahead(user_starts: np.ndarray, topic_counts: np.ndarray, moves: np.ndar
     ahead = topic_counts.copy()
     for user in range(len(user_starts) - 1):
         for d in range(user_starts[user + 1] - 1, user_starts[user], -1):
-            kept = moves[d, 0] ** 2 / (1 + total(ahead[d]) * moves[d, 1] * q)
+            kept = moves[d, 0] ** 2 / (1 + ahead[d].sum() * moves[d, 1] * q)
             for k in range(ahead.shape[1]):
                 ahead[d - 1, k] += kept * ahead[d, k]
     return ahead
@@ -143,8 +109,10 @@ def evidence(
     block: Block, topic_counts: np.ndarray, mean: np.ndarray, spread: np.ndarray, cdf: np.ndarray
 ) -> np.ndarray:
     posterior = np.empty((len(block.days), len(GRID)))
-    none = topic_counts[:0]
-    return run_filter(block.user_starts, block.gaps, topic_counts, none, mean, spread, cdf, posterior, none)
+    states, ahead = np.tile(grids.newcomer(mean, spread), (len(block.users), 1)), topic_counts[:0]
+    return _filter(
+        block.user_starts, block.gaps, topic_counts, ahead, spread[3], cdf, rows(GRID), posterior, states
+    )
 
 
 def smoothed(
@@ -154,17 +122,18 @@ def smoothed(
     spread: np.ndarray,
     cdf: np.ndarray,
     gaps: np.ndarray | None = None,
-    rows: np.ndarray | None = None,
+    states: np.ndarray | None = None,
 ) -> np.ndarray:
     """(documents, grid) the posterior of each day's λ, given all of the user's days in the block.
 
-    For users with earlier days, `gaps` reach back to those, and `rows` are as in `run_filter`.
+    For users with earlier days, `gaps` reach back to those, and their (users, rows) `states` are moved on.
     """
     posterior, ahead = np.empty((len(block.days), len(GRID))), topic_counts[:0]
-    gaps, rows = block.gaps if gaps is None else gaps, ahead if rows is None else rows
+    gaps = block.gaps if gaps is None else gaps
+    states = np.tile(grids.newcomer(mean, spread), (len(block.users), 1)) if states is None else states
     for remaining in range(LOOKS_AHEAD if len(block.days) > len(block.users) else 0, -1, -1):
-        moved = rows.copy() if remaining else rows
-        run_filter(block.user_starts, gaps, topic_counts, ahead, mean, spread, cdf, posterior, moved)
+        moved = states.copy() if remaining else states
+        _filter(block.user_starts, gaps, topic_counts, ahead, spread[3], cdf, rows(GRID), posterior, moved)
         if remaining:
             ahead = look_ahead(block.user_starts, topic_counts, moves(posterior), spread[3])
     return posterior

@@ -9,7 +9,6 @@ from topiclib.corpus import Corpus
 from topiclib.corpus.base import Size
 from topiclib.corpus.sampling import pick_users
 from topiclib.models.base import TopicModel, one_of
-from topiclib.models.compiled import padded
 from topiclib.models.convergence import Monitor
 from topiclib.models.drift import passes
 from topiclib.models.drift.learner import DriftLearner
@@ -17,6 +16,7 @@ from topiclib.models.drift.population import Form, Population
 from topiclib.models.lda.passes import topics_from
 from topiclib.models.lda.start import first_counts_pooled
 from topiclib.models.mixer import Columns
+from topiclib.models.padding import padded
 from topiclib.models.results import Factors, largest_first
 
 REFRESH_EVERY = 5  # iterations; weighing each user's mobility costs several passes

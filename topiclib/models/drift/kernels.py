@@ -4,105 +4,121 @@ from __future__ import annotations
 
 import numpy as np
 
-from topiclib.models.compiled import kernel
-from topiclib.models.drift.filtering import advance, as_prior, observe, restart, smooth
-from topiclib.models.lda.kernels import accumulate, infer, longest, total
+from topiclib.jit import kernel
+from topiclib.models.drift.filtering import advanced, as_prior, floor_for, observed, smooth
+from topiclib.models.lanes import Lanes, add_to, filled, load, store, summed
+from topiclib.models.lda.kernels import infer, log_probability, longest, scratch_for
 
 
 @kernel
-def discount(n: np.ndarray, alpha: np.ndarray, worth: float) -> None:
+def discounted(n: Lanes, alpha: Lanes, worth: float) -> Lanes:
     """Turns expected topic counts n, inferred under the prior alpha, into what the day itself says.
 
     Where topics overlap, part of n only echoes the prior, and a view is worth less than one count. Taking
     (1 − worth) N θ away leaves `worth` N counts that give the same posterior mean θ.
     """
-    views = total(n)
-    echo = (1 - worth) * views / (total(alpha) + views)
-    for k in range(len(n)):
-        n[k] -= echo * (alpha[k] + n[k])
+    views = summed(n)
+    return n - (1 - worth) * views / (summed(alpha) + views) * (alpha + n)
 
 
 @kernel
-def ambiguity(counts: np.ndarray, gamma: np.ndarray) -> float:
-    """Σ_v c_v Σ_k γ_vk (1 − γ_vk): the variance of a day's topic counts, given its pages."""
-    result = 0.0
-    for i in range(len(counts)):
-        certainty = np.float32(0)
-        for k in range(gamma.shape[1]):
-            certainty += gamma[i, k] * gamma[i, k]
-        result += counts[i] * (1 - certainty)
-    return result
+def accumulate(
+    pages: np.ndarray,
+    counts: np.ndarray,
+    lo: int,
+    hi: int,
+    gamma: np.ndarray,
+    sums: np.ndarray,
+    squares: np.ndarray,
+) -> float:
+    """Adds a day's c γ and c γ² to the sums by page, each only if it has rows.
+
+    Returns Σ_v c_v Σ_k γ_vk (1 − γ_vk): the variance of the day's topic counts, given its pages.
+    """
+    variance = filled(gamma, 0)
+    for i in range(lo, hi):
+        share = load(gamma, i - lo)
+        views = counts[i] * share
+        variance += views - views * share
+        if len(sums):
+            add_to(sums, pages[i], views)
+        if len(squares):
+            add_to(squares, pages[i], views * share)
+    return summed(variance)
 
 
 @kernel
 def expect(
+    users: np.ndarray,
     user_starts: np.ndarray,
     starts: np.ndarray,
     pages: np.ndarray,
     counts: np.ndarray,
-    phi: np.ndarray,
-    mean: np.ndarray,
     spread: np.ndarray,
     worth: float,
     moves: np.ndarray,
+    phi: np.ndarray,
+    population_mean: np.ndarray,
     page_counts: np.ndarray,
     page_squares: np.ndarray,
+    user_mixes: np.ndarray,
     topic_counts: np.ndarray,
     beliefs: np.ndarray,
     ends: np.ndarray,
 ) -> tuple[float, float, float]:
     """Forwards, each day's views are assigned to topics under the prior from earlier days; then again, under
-    the prior from all other days. moves (documents, 2) is the a and the noise of the step into each day.
+    the prior from all other days. A row of `moves` starts with the a and the noise of the step into that day.
 
-    Adds Σ c γ to page_counts and Σ c γ² to page_squares (pages, W), each if it has rows. Fills topic_counts
-    (documents, W), discounted by `worth`; beliefs (documents, topics), each day's smoothed Dirichlet; and
-    ends (users, 2, topics), the filtered θ and μ after each user's last day.
+    From phi on, all are `rows` of topics, and outputs are written only if they have rows. It adds Σ c γ and
+    Σ c γ² by page, and the users' average mixes. By day, it fills topic_counts, discounted by `worth`, and
+    beliefs, the smoothed Dirichlets. A user's two `ends` are the filtered θ and μ after their last day.
 
     Returns three sums: the log probability of each view given all its user's others, the variance of topic
     counts given the pages, and their variance given only the mix.
     """
-    n_topics, width, most_days = len(mean), phi.shape[1], longest(user_starts)
-    gamma = np.empty((longest(starts), width), np.float32)
-    priors = np.zeros((most_days, width), np.float32)
-    predicted, steps = np.empty((most_days, n_topics)), np.empty((most_days, 4))
-    theta, mu = np.empty(n_topics), np.empty(n_topics)
-    log_probability = given_pages = given_mix = 0.0
-    for user in range(len(user_starts) - 1):
-        first, end = user_starts[user], user_starts[user + 1]
-        cov = restart(theta, mu, mean, spread)
-        if end - first == 1:
-            as_prior(mean, 1 / cov[0], priors[0])
+    most_days, scratch, mean = longest(user_starts), scratch_for(starts, phi), load(population_mean, 0)
+    priors, predicted = np.empty(most_days, phi.dtype), np.empty(most_days, phi.dtype)
+    filtered, steps, floor = np.empty(most_days, phi.dtype), np.empty((most_days, 4)), floor_for(mean)
+    score = given_pages = given_mix = 0.0
+    for user in users:
+        first, length = user_starts[user], user_starts[user + 1] - user_starts[user]
+        theta, mu, cov = mean, mean, (spread[0], spread[1], spread[2])
+        if length == 1 and not len(ends):
+            store(priors, 0, as_prior(mean, floor, 1 / cov[0]))
         else:
-            for d in range(first, end):
-                t, lo, hi = d - first, starts[d], starts[d + 1]
+            for t in range(length):
+                d, a = first + t, moves[first + t, 0]
                 if t > 0:
-                    cov = advance(theta, mu, cov, moves[d, 0], moves[d, 1] * spread[3])
-                as_prior(theta, 1 / cov[0], priors[t])
-                infer(pages[lo:hi], counts[lo:hi], phi, priors[t], gamma, topic_counts[d])
-                discount(topic_counts[d], priors[t], worth)
-                views = total(topic_counts[d])
-                steps[t, 0], steps[t, 1], steps[t, 2], steps[t, 3] = cov[0], cov[1], views, moves[d, 0]
-                for k in range(n_topics):
-                    predicted[t, k] = theta[k]
-                cov = observe(theta, mu, cov, topic_counts[d], views)
-            smooth(predicted, steps, topic_counts[first:end], priors, end - first)
+                    theta, cov = a * theta + (1 - a) * mu, advanced(cov, a, moves[d, 1] * spread[3])
+                alpha = as_prior(theta, floor, 1 / cov[0])
+                n = discounted(
+                    infer(pages, counts, starts[d], starts[d + 1], phi, alpha, scratch), alpha, worth
+                )
+                views = np.float64(summed(n))
+                steps[t, 0], steps[t, 1], steps[t, 2], steps[t, 3] = cov[0], cov[1], views, a
+                store(predicted, t, theta)
+                store(filtered, t, n)
+                cov, surprise = observed(cov, views), n - views * theta
+                theta, mu = theta + cov[0] * surprise, mu + cov[1] * surprise
+            smooth(predicted, steps, filtered, floor, priors, length)
+        if len(ends):
+            store(ends, 2 * user, as_prior(theta, floor, 1.0))
+            store(ends, 2 * user + 1, as_prior(mu, floor, 1.0))
 
-        for d in range(first, end):
-            alpha, n, lo, hi = priors[d - first], topic_counts[d], starts[d], starts[d + 1]
-            log_probability += infer(pages[lo:hi], counts[lo:hi], phi, alpha, gamma, n)
-            accumulate(pages[lo:hi], counts[lo:hi], gamma, page_counts, page_squares)
-            views, strength = total(n), total(alpha)
-            for k in range(n_topics):
-                share = (np.float64(alpha[k]) + n[k]) / (strength + views)
-                beliefs[d, k] = share * (strength + worth * views)
-                given_mix += views * share * (1 - share)
-            given_pages += ambiguity(counts[lo:hi], gamma)
-            discount(n, alpha, worth)
-        if end - first == 1:
-            observe(theta, mu, cov, topic_counts[first], total(topic_counts[first]))
-        as_prior(theta, 1.0, ends[user, 0])
-        as_prior(mu, 1.0, ends[user, 1])
-    return log_probability, given_pages, given_mix
+        for d in range(first, first + length):
+            alpha, lo, hi = load(priors, d - first), starts[d], starts[d + 1]
+            n = infer(pages, counts, lo, hi, phi, alpha, scratch)
+            views, strength = np.float64(summed(n)), np.float64(summed(alpha))
+            share = (alpha + n) * (1 / (strength + views))
+            score += log_probability(counts, lo, hi, strength, scratch)
+            given_pages += accumulate(pages, counts, lo, hi, scratch[0], page_counts, page_squares)
+            given_mix += views * summed(share * (1 - share))
+            add_to(user_mixes, 0, share * (1 / length))
+            if len(topic_counts):
+                store(topic_counts, d, discounted(n, alpha, worth))
+            if len(beliefs):
+                store(beliefs, d, share * (strength + worth * views))
+    return score, given_pages, given_mix
 
 
 @kernel
@@ -110,17 +126,16 @@ def expect_day(
     starts: np.ndarray,
     pages: np.ndarray,
     counts: np.ndarray,
+    worth: float,
     phi: np.ndarray,
     priors: np.ndarray,
-    worth: float,
     page_counts: np.ndarray,
     page_squares: np.ndarray,
     topic_counts: np.ndarray,
 ) -> None:
-    """As `expect`, for documents whose priors (documents, W) are given."""
-    gamma = np.empty((longest(starts), phi.shape[1]), np.float32)
+    """As `expect`, for documents whose priors are given."""
+    scratch = scratch_for(starts, phi)
     for d in range(len(priors)):
-        own_pages, own_counts = pages[starts[d] : starts[d + 1]], counts[starts[d] : starts[d + 1]]
-        infer(own_pages, own_counts, phi, priors[d], gamma, topic_counts[d])
-        accumulate(own_pages, own_counts, gamma, page_counts, page_squares)
-        discount(topic_counts[d], priors[d], worth)
+        n = infer(pages, counts, starts[d], starts[d + 1], phi, load(priors, d), scratch)
+        accumulate(pages, counts, starts[d], starts[d + 1], scratch[0], page_counts, page_squares)
+        store(topic_counts, d, discounted(n, load(priors, d), worth))

@@ -11,13 +11,14 @@ import numpy as np
 import pyarrow as pa
 
 from topiclib.models import intervals, tables
-from topiclib.models.compiled import padded
 from topiclib.models.daily.learner import ROUNDS, Day, Step, Today, with_new_pages
 from topiclib.models.drift import kernels
 from topiclib.models.drift.memory import Memory
 from topiclib.models.drift.passes import DriftMixer
 from topiclib.models.drift.population import Population
+from topiclib.models.lanes import rows
 from topiclib.models.lda.passes import PAGE_PRIOR, topics_from
+from topiclib.models.padding import padded
 from topiclib.models.results import Factors
 
 
@@ -65,7 +66,9 @@ def _assign(
     priors = padded(mean / variance[:, None])
     topic_counts = np.empty_like(priors)
     kernels.expect_day(
-        *today.block.documents, phi, priors, memory.population.worth, counts, squares, topic_counts
+        *today.block.documents,
+        memory.population.worth,
+        *map(rows, (phi, priors, counts, squares, topic_counts)),
     )
     return topic_counts
 

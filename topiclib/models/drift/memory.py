@@ -15,7 +15,8 @@ import pyarrow as pa
 from scipy.special import softmax
 
 from topiclib.corpus.blocks import Block
-from topiclib.models.drift import bursty, steady
+from topiclib.models import lanes
+from topiclib.models.drift import bursty, grids, steady
 from topiclib.models.drift.filtering import FLOOR
 from topiclib.models.drift.population import Population
 from topiclib.models.mixer import Outlook
@@ -38,9 +39,7 @@ class Memory(NamedTuple):
     @classmethod
     def read(cls, population: Population, stored: pa.Array) -> Memory:
         """An empty list stands for a newcomer."""
-        newcomer = np.concatenate(
-            [population.mean, population.mean, population.spread[:3], np.zeros(TALLIES)]
-        )
+        newcomer = np.append(grids.newcomer(population.mean, population.spread), np.zeros(TALLIES))
         rows = np.concatenate([stored.flatten(), newcomer], dtype=np.float32).reshape(-1, len(newcomer))
         return cls(population, rows, _places(population, np.array(stored.value_lengths()) // len(newcomer)))
 
@@ -69,7 +68,9 @@ class Memory(NamedTuple):
         mean, spread = self.population.mean, self.population.spread
         if self.population.form == "bursty":
             rows = self.rows[self.places[:, 0]]
-            posterior = bursty.smoothed(block, topic_counts, mean, spread, self._cdf, gaps, rows)
+            states = rows[:, :-TALLIES].astype(np.float64)
+            posterior = bursty.smoothed(block, topic_counts, mean, spread, self._cdf, gaps, states)
+            rows[:, :-TALLIES] = states
             rows[:, -TALLIES:] += bursty.tallies(block, gaps, posterior, self._cdf)
             return Memory(self.population, rows, np.arange(len(rows))[:, None]), bursty.jumps(posterior)
         counts = np.where(gaps[block.user_starts[1:] - 1] > 0, len(steady.GRID), 1)
@@ -78,7 +79,15 @@ class Memory(NamedTuple):
             _places(self.population, counts),
         )
         steady.filter_each(
-            block.user_starts, gaps, topic_counts, spread, self.rows, self.places, rows, places
+            block.user_starts,
+            gaps,
+            topic_counts,
+            spread[3],
+            lanes.rows(steady.GRID),
+            self.rows,
+            self.places,
+            rows,
+            places,
         )
         return Memory(self.population, rows, places), None
 

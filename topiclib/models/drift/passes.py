@@ -16,14 +16,15 @@ from threadpoolctl import threadpool_limits
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.sampling import in_one_order
 from topiclib.models import intervals
-from topiclib.models.compiled import padded
 from topiclib.models.drift import bursty, kernels
 from topiclib.models.drift.memory import Memory
 from topiclib.models.drift.population import Population, learn
+from topiclib.models.lanes import rows
 from topiclib.models.mixer import Columns, Outlook
+from topiclib.models.padding import padded, zeros
 from topiclib.models.states import no_memory
 
-MOVES, MOBILITY, JUMP = slice(0, 2), slice(2, 5), slice(5, 6)
+MOBILITY, JUMP = slice(2, 5), slice(5, 6)
 LEAST_WORTH = 0.05
 SETTLING_ROUNDS = 2
 NEWTON_STEPS = 3
@@ -47,47 +48,50 @@ class PassSums(NamedTuple):
 
 
 class _Pass(NamedTuple):
-    topic_counts: np.ndarray
-    beliefs: np.ndarray
-    ends: np.ndarray
+    topic_counts: np.ndarray  # (documents, topics) padded
+    beliefs: np.ndarray  # (documents, topics)
+    ends: np.ndarray  # (users, 2, topics)
     sums: PassSums
 
 
-def _run(block: Block, phi: np.ndarray, population: Population, moments: int = 0) -> _Pass:
-    """`moments` is how many of the two page sums to fill."""
+def _run(
+    block: Block, phi: np.ndarray, population: Population, *wanted: str, users: np.ndarray | None = None
+) -> _Pass:
+    """Of the arrays that grow with pages or users, only those that are named as wanted have rows."""
     state = population.day_state(block, None) if block.state is None else block.state
-    n_topics, width = len(population.mean), phi.shape[1]
-    counts, squares = (np.zeros((len(phi) * (moments > order), width)) for order in range(2))
-    topic_counts = np.empty((len(block.days), width), np.float32)
-    beliefs, ends = np.empty((len(block.days), n_topics)), np.empty((len(block.users), 2, n_topics))
+    n_topics, n_days, width = len(population.mean), len(block.days), phi.shape[1]
+    counts, squares = (
+        zeros((len(phi) * (name in wanted), width)) for name in ("page_counts", "page_squares")
+    )
+    topic_counts, beliefs, ends = (
+        np.zeros((length * (name in wanted), width), np.float32)
+        for name, length in (("topic_counts", n_days), ("beliefs", n_days), ("ends", 2 * len(block.users)))
+    )
+    user_mixes, users = np.zeros(width), np.arange(len(block.users)) if users is None else users
     log_probability, given_pages, given_mix = kernels.expect(
-        *(block.user_starts, *block.documents, phi),
-        *(population.mean, population.spread, population.worth, np.ascontiguousarray(state[:, MOVES])),
-        *(counts, squares, topic_counts, beliefs, ends),
+        *(users, block.user_starts, *block.documents, population.spread, population.worth, state),
+        *map(rows, (phi, padded(population.mean), counts, squares, user_mixes, topic_counts, beliefs, ends)),
     )
-    day_weights = 1 / (block.active_days[block.document_users] * beliefs.sum(axis=1))
-    user_mixes, views = (
-        np.einsum("d,dk->k", day_weights, beliefs),
-        block.documents.counts.sum(dtype=np.float64),
-    )
+    views, own = block.documents.counts.sum(dtype=np.float64), np.s_[..., :n_topics]
     sums = PassSums(
-        counts[:, :n_topics],
-        squares[:, :n_topics],
-        user_mixes,
-        log_probability,
-        views,
-        given_pages,
-        given_mix,
+        counts[own], squares[own], user_mixes[own], log_probability, views, given_pages, given_mix
     )
-    return _Pass(topic_counts, beliefs, ends, sums)
+    pairs = ends[own].astype(np.float64).reshape(-1, 2, n_topics)
+    return _Pass(
+        topic_counts, beliefs[own].astype(np.float64), pairs / pairs.sum(axis=2, keepdims=True), sums
+    )
 
 
 def expect(block: Block, phi: np.ndarray, population: Population, squares: bool = False) -> PassSums:
-    return _run(block, phi, population, moments=1 + squares).sums
+    return _run(block, phi, population, "page_counts", *["page_squares"] * squares).sums
 
 
 def refresh_mobility(block: Block, phi: np.ndarray, population: Population) -> Block:
-    return replace(block, state=population.day_state(block, _run(block, phi, population).topic_counts))
+    """A single day says nothing of mobility, so those users' counts are not even found."""
+    counts = _run(
+        block, phi, population, "topic_counts", users=np.flatnonzero(block.active_days > 1)
+    ).topic_counts
+    return replace(block, state=population.day_state(block, counts))
 
 
 def learn_population(
@@ -101,7 +105,7 @@ def learn_population(
     if rounds == 1:  # the population is no mere guess, so it can tell each user's mobility
         sample = refresh_mobility(sample, phi, population)
     for remaining in reversed(range(rounds)):
-        topic_counts, _, _, sums = _run(sample, phi, population)
+        topic_counts, _, _, sums = _run(sample, phi, population, "topic_counts")
         with threadpool_limits(1):
             population = learn(population, sample, topic_counts, weights / weights.mean(), NEWTON_STEPS)
         if remaining:
@@ -128,12 +132,12 @@ class DriftMixer:
         return expect(block, padded(self.topics), self.population).page_counts
 
     def weights(self, block: Block) -> np.ndarray:
-        beliefs = _run(self._settled(block)[0], padded(self.topics), self.population).beliefs
+        beliefs = _run(self._settled(block)[0], padded(self.topics), self.population, "beliefs").beliefs
         return beliefs / beliefs.sum(axis=1, keepdims=True)
 
     def mixes(self, block: Block) -> Columns:
         block, state = self._settled(block)
-        beliefs = _run(block, padded(self.topics), self.population).beliefs
+        beliefs = _run(block, padded(self.topics), self.population, "beliefs").beliefs
         strength = beliefs.sum(axis=1, keepdims=True)
         weight = beliefs / strength
         columns = [weight, *intervals.beta(weight, strength)]
@@ -147,7 +151,7 @@ class DriftMixer:
 
     def outlook(self, block: Block) -> Outlook:
         block, state = self._settled(block)
-        ends = _run(block, padded(self.topics), self.population).ends
+        ends = _run(block, padded(self.topics), self.population, "ends").ends
         mobility = state[block.user_starts[:-1], MOBILITY.start]
         if self.population.form == "bursty":  # past jumps say nothing of the next
             mobility = np.full_like(
@@ -156,7 +160,9 @@ class DriftMixer:
         return Outlook(ends[:, 0], ends[:, 1], mobility)
 
     def memory(self, block: Block) -> pa.Array:
-        topic_counts = _run(self._settled(block)[0], padded(self.topics), self.population).topic_counts
+        topic_counts = _run(
+            self._settled(block)[0], padded(self.topics), self.population, "topic_counts"
+        ).topic_counts
         memory, _ = Memory.read(self.population, no_memory(len(block.users))).after(
             block, block.gaps, topic_counts
         )

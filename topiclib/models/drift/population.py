@@ -58,12 +58,13 @@ class Population(NamedTuple):
                 return bursty.day_state(block, bursty.unobserved(block.gaps, cdf), cdf)
             posterior = bursty.smoothed(block, topic_counts, self.mean, self.spread, cdf)
             return bursty.day_state(block, posterior, cdf)
-        grid = (
-            np.zeros((len(block.users), 1))
-            if topic_counts is None
-            else self._by_mobility(block, topic_counts)
-        )
-        return steady.day_state(block, grid + steady.log_prior(*self.coordinates[4:]))
+        # One day knows no mobility, so the last row, the prior, serves for all who have no more.
+        returning = np.flatnonzero((block.active_days > 1) & (topic_counts is not None))
+        grid, places = np.zeros((len(returning) + 1, len(steady.GRID))), np.full(len(block.users), -1)
+        if topic_counts is not None and len(returning):
+            grid[:-1] = steady.evidence(block, topic_counts, self.mean, self.spread, returning)
+            places[returning] = np.arange(len(returning))
+        return steady.day_state(block, grid + steady.log_prior(*self.coordinates[4:]), places)
 
     def evidence(self, block: Block, topic_counts: np.ndarray, memo: dict[bytes, np.ndarray]) -> np.ndarray:
         """(users,) log probability of the topic counts, with mobility summed out."""
@@ -72,13 +73,10 @@ class Population(NamedTuple):
                 block, topic_counts, self.mean, self.spread, bursty.prior_cdf(*self.coordinates[4:])
             )
         if (key := self.spread.tobytes()) not in memo:  # the costly part does not depend on the prior of λ
-            memo[key] = self._by_mobility(block, topic_counts)
+            memo[key] = steady.evidence(
+                block, topic_counts, self.mean, self.spread, np.arange(len(block.users))
+            )
         return logsumexp(memo[key] + steady.log_prior(*self.coordinates[4:]), axis=1)
-
-    def _by_mobility(self, block: Block, topic_counts: np.ndarray) -> np.ndarray:
-        return steady.evidence(
-            block.user_starts, block.days, topic_counts, self.mean, self.spread, steady.GRID
-        )
 
 
 def learn(

@@ -6,18 +6,9 @@ import numpy as np
 from scipy.special import log_softmax, ndtri, softmax
 
 from topiclib.corpus.blocks import Block
-from topiclib.models.compiled import kernel
-from topiclib.models.drift.filtering import (
-    advance,
-    as_prior,
-    log_predictive,
-    observe,
-    recall,
-    remember,
-    restart,
-    steady_step,
-)
-from topiclib.models.lda.kernels import total
+from topiclib.jit import kernel
+from topiclib.models.drift import grids
+from topiclib.models.lanes import Lanes, add_to, filled, load, rows, store
 
 GRID = np.geomspace(0.002, 0.95, 18)
 _POSITION = np.linspace(-1, 1, len(GRID))
@@ -32,34 +23,34 @@ def log_prior(centre: float, log_width: float) -> np.ndarray:
     return log_softmax(-0.5 * ((_POSITION - centre) / np.exp(log_width)) ** 2)
 
 
-@kernel
 def evidence(
-    user_starts: np.ndarray,
-    days: np.ndarray,
-    topic_counts: np.ndarray,
-    mean: np.ndarray,
-    spread: np.ndarray,
-    grid: np.ndarray,
+    block: Block, topic_counts: np.ndarray, mean: np.ndarray, spread: np.ndarray, users: np.ndarray
 ) -> np.ndarray:
-    """(users, grid) log probability of each user's topic counts: the product of the filter's predictions."""
-    n_topics = len(mean)
-    result = np.empty((len(user_starts) - 1, len(grid)))
-    theta, mu, alpha = np.empty(n_topics), np.empty(n_topics), np.empty(n_topics)
-    for user in range(len(result)):
-        first, end = user_starts[user], user_starts[user + 1]
-        first_views = total(topic_counts[first])
-        as_prior(mean, 1 / spread[0], alpha)
-        result[user] = log_predictive(alpha, 1 / spread[0], topic_counts[first], first_views)
-        for g in range(len(grid) if end - first > 1 else 0):  # one day knows no mobility
-            cov = observe(theta, mu, restart(theta, mu, mean, spread), topic_counts[first], first_views)
-            for d in range(first + 1, end):
-                n, views = topic_counts[d], total(topic_counts[d])
-                a, noise = steady_step(grid[g], days[d] - days[d - 1])
-                cov = advance(theta, mu, cov, a, noise * spread[3])
-                as_prior(theta, 1 / cov[0], alpha)
-                result[user, g] += log_predictive(alpha, 1 / cov[0], n, views)
-                cov = observe(theta, mu, cov, n, views)
+    """(users, grid) log probability of those users' topic counts: the product of the filter's predictions."""
+    first, result = grids.newcomer(mean, spread), np.empty((len(users), len(GRID)))
+    _evidence(users, block.user_starts, block.gaps, topic_counts, first, spread[3], rows(GRID), rows(result))
     return result
+
+
+@kernel
+def _evidence(
+    users: np.ndarray,
+    user_starts: np.ndarray,
+    gaps: np.ndarray,
+    topic_counts: np.ndarray,
+    newcomer: np.ndarray,
+    q: float,
+    grid: np.ndarray,
+    result: np.ndarray,
+) -> None:
+    state = np.empty(len(newcomer), grid.dtype)
+    for place, user in enumerate(users):
+        grids.recall(state, newcomer)
+        store(
+            result,
+            place,
+            _filter(state, user_starts[user], user_starts[user + 1], gaps, topic_counts, q, grid),
+        )
 
 
 @kernel
@@ -67,35 +58,54 @@ def filter_each(
     user_starts: np.ndarray,
     gaps: np.ndarray,
     topic_counts: np.ndarray,
-    spread: np.ndarray,
+    q: float,
+    grid: np.ndarray,
     old: np.ndarray,
     old_places: np.ndarray,
     new: np.ndarray,
     new_places: np.ndarray,
 ) -> None:
     """Takes each user's filters, the rows of `memory`, over their days. The best gets an evidence of 0."""
-    n_topics = (old.shape[1] - 6) // 2
-    theta, mu, alpha = np.empty(n_topics), np.empty(n_topics), np.empty(n_topics)
-    scores = np.empty(len(GRID))
+    values = np.empty((old.shape[1] - 2, len(GRID)))  # the state, and then the evidence
+    lanes = values.ravel().view(grid.dtype)
     for user in range(len(user_starts) - 1):
-        size = new_places[user, -1] - new_places[user, 0] + 1
-        for g in range(size):
-            cov, scores[g] = recall(old[old_places[user, g]], theta, mu), old[old_places[user, g], -3]
-            for d in range(user_starts[user], user_starts[user + 1]):
-                a, noise = steady_step(GRID[g], gaps[d])
-                cov, views = advance(theta, mu, cov, a, noise * spread[3]), total(topic_counts[d])
-                as_prior(theta, 1 / cov[0], alpha)
-                scores[g] += log_predictive(alpha, 1 / cov[0], topic_counts[d], views)
-                cov = observe(theta, mu, cov, topic_counts[d], views)
-            remember(new[new_places[user, g]], theta, mu, cov)
-        best = scores[:size].max()
-        for g in range(size):
-            new[new_places[user, g], -3] = scores[g] - best
+        for g in range(len(GRID)):
+            for row in range(len(values)):
+                values[row, g] = old[old_places[user, g], row]
+        score = _filter(lanes[:-1], user_starts[user], user_starts[user + 1], gaps, topic_counts, q, grid)
+        add_to(lanes, len(lanes) - 1, score)
+        best = values[-1].max()
+        for g in range(new_places[user, -1] - new_places[user, 0] + 1):
+            values[-1, g] -= best
+            for row in range(len(values)):
+                new[new_places[user, g], row] = values[row, g]
 
 
-def day_state(block: Block, log_weights: np.ndarray) -> np.ndarray:
-    """(documents, 5) as `passes` describes it, from the (users, grid) unnormalised log posterior."""
-    summary = summarise(softmax(log_weights, axis=1))[block.document_users]
+@kernel
+def _filter(
+    state: np.ndarray,
+    first: int,
+    end: int,
+    gaps: np.ndarray,
+    topic_counts: np.ndarray,
+    q: float,
+    grid: np.ndarray,
+) -> Lanes:
+    mobility, score = load(grid, 0), filled(grid, 0)
+    noise = q * mobility / (2 - mobility)  # of an endless gap
+    for d in range(first, end):
+        a, factor, gap = filled(grid, 1), 1 - mobility, gaps[d]
+        while gap:  # a = (1 − λ)^gap, by squaring
+            a, factor, gap = a * factor if gap & 1 else a, max(factor * factor, 1e-30), gap >> 1
+        grids.advance(state, a, noise * (1 - a * a))
+        score += grids.log_predictive(state, topic_counts[d])
+        grids.observe(state, topic_counts[d])
+    return score
+
+
+def day_state(block: Block, log_weights: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """(documents, 5) as `passes` describes it. A user's place is their row of unnormalised log posteriors."""
+    summary = summarise(softmax(log_weights, axis=1))[places[block.document_users]]
     mobility = summary[:, 0]
     a = (1 - mobility) ** block.gaps
     return np.column_stack([a, mobility * (1 - a * a) / (2 - mobility), summary])

@@ -11,9 +11,9 @@ import numpy as np
 from topiclib.corpus import Corpus
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.sampling import pick_users
-from topiclib.models.compiled import padded
 from topiclib.models.drift.passes import DriftMixer, learn_population
 from topiclib.models.mixer import Outlook
+from topiclib.models.padding import padded
 
 SAMPLE_USERS = 3_000
 ROUNDS = 3

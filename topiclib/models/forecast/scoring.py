@@ -14,7 +14,7 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from topiclib.corpus.blocks import Documents
-from topiclib.models.compiled import kernel
+from topiclib.jit import kernel
 from topiclib.models.mixer import Outlook
 
 

@@ -1,7 +1,7 @@
 """The H-multinomial likelihood of sparse documents: each one's mix, and the gradients for the topics.
 
-Shapes: p and a are (pages, W), and mixes is (documents, W), where W is the number of topics padded with
-zeros. Under the exposure link a row of `mixes` is u = ρ w, and under the paper's it is w. A gradient is held
+p, a, mixes and the gradients are `rows` of topics, padded with zeros. A document is the entries from lo to
+hi. Under the exposure link a row of `mixes` is u = ρ w, and under the paper's it is w. A gradient is held
 as its two sides, up − down, because their ratio is the multiplicative update.
 """
 
@@ -11,31 +11,13 @@ import math
 
 import numpy as np
 
-from topiclib.models.compiled import kernel
+from topiclib.jit import kernel
+from topiclib.models.lanes import Lanes, add_to, filled, if_less, load, store, summed
+from topiclib.models.lda.kernels import longest
 
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
 MIX_PRIOR = np.float32(0.03)  # α, in α Σ log w
 COMMON = 0.05  # below this q, log(1 − q) is taken as −q − q²/2, which is off by under q³ / (3 (1 − q))
-
-
-@kernel
-def _dot(matrix: np.ndarray, row: int, mix: np.ndarray) -> np.float32:
-    result = ZERO
-    for k in range(len(mix)):
-        result += matrix[row, k] * mix[k]
-    return result
-
-
-@kernel
-def _add(total: np.ndarray, scale: np.float32, matrix: np.ndarray, row: int) -> None:
-    for k in range(len(total)):
-        total[k] += scale * matrix[row, k]
-
-
-@kernel
-def _add_to_row(matrix: np.ndarray, row: int, scale: float | np.floating, mix: np.ndarray) -> None:
-    for k in range(len(mix)):
-        matrix[row, k] += scale * mix[k]
 
 
 @kernel
@@ -52,80 +34,70 @@ def _sweep_count(n_pages: int) -> int:
 
 
 @kernel
-def _repeats(pages: np.ndarray, counts: np.ndarray, a: np.ndarray, own: np.ndarray) -> np.float32:
-    """Returns R = Σ r, and fills `own` (1, W) with the sum of A over the document's pages."""
-    own[:] = ZERO
-    repeats, total = ZERO, own[0]
-    for i in range(len(pages)):
-        repeats += counts[i] - ONE
-        _add(total, ONE, a, pages[i])
-    return repeats
+def _repeats(
+    pages: np.ndarray, counts: np.ndarray, lo: int, hi: int, a: np.ndarray
+) -> tuple[np.float32, Lanes]:
+    """R = Σ r, and the sum of A over the document's pages. R is 0 if there is only one page to repeat."""
+    repeats, own = ZERO, filled(a, 0)
+    for i in range(lo, hi):
+        repeats, own = repeats + (counts[i] - ONE), own + load(a, pages[i])
+    return repeats if hi - lo > 1 else ZERO, own
 
 
 @kernel
-def _add_repetition(
-    pages: np.ndarray,
-    counts: np.ndarray,
-    a: np.ndarray,
-    own: np.ndarray,
-    repeats: np.float32,
-    worth: np.float32,
-    mix: np.ndarray,
-    up: np.ndarray,
-    down: np.ndarray,
-) -> None:
-    """The gradient in the mix of worth × (Σ r log λ − R log Σ λ)."""
-    if repeats > 0 and len(pages) > 1:
-        for i in range(len(pages)):
-            if counts[i] > ONE:
-                _add(up, worth * (counts[i] - ONE) / _dot(a, pages[i], mix), a, pages[i])
-        _add(down, worth * repeats / _dot(own, 0, mix), own, 0)
+def _repeated(counts: np.ndarray, lo: int, hi: int, entries: np.ndarray) -> int:
+    """Lists the entries that have repeats, and returns their number."""
+    found = 0
+    for i in range(lo, hi if hi - lo > 1 else lo):
+        entries[found] = i
+        found += counts[i] > ONE
+    return found
 
 
 @kernel
-def _advance(mix: np.ndarray, trial: np.ndarray, sweep: int, n_topics: int) -> np.float32:
-    """Takes the updated `trial` as the mix, and the next trial beyond it. Returns the trial's sum."""
-    momentum, total = np.float32(sweep / (sweep + 3)), ZERO
-    for k in range(n_topics):
-        new = trial[k]
-        trial[k] = max(new + momentum * (new - mix[k]), np.float32(0.3) * new)
-        mix[k] = new
-        total += trial[k]
-    return total
+def _repetition_up(
+    pages: np.ndarray, counts: np.ndarray, entries: np.ndarray, found: int, a: np.ndarray, mix: Lanes
+) -> Lanes:
+    """The gradient in the mix of Σ r log λ."""
+    up = filled(mix, 0)
+    for place in range(found):
+        rates = load(a, pages[entries[place]])
+        up += rates * ((counts[entries[place]] - ONE) / summed(rates * mix))
+    return up
+
+
+@kernel
+def _beyond(new: Lanes, old: Lanes, sweep: int) -> Lanes:
+    """Where momentum takes the next trial."""
+    return max(new + sweep / (sweep + 3) * (new - old), 0.3 * new)
 
 
 @kernel
 def exposure_mixes(
     starts: np.ndarray,
-    all_pages: np.ndarray,
-    all_counts: np.ndarray,
+    pages: np.ndarray,
+    counts: np.ndarray,
+    worth: np.float32,
     p: np.ndarray,
     a: np.ndarray,
-    worth: np.float32,
-    n_topics: int,
     mixes: np.ndarray,
 ) -> None:
     """Moves each row of `mixes` to the likeliest, by multiplicative updates with momentum."""
-    width = p.shape[1]
-    up, down, own = np.empty(width, np.float32), np.empty(width, np.float32), np.empty((1, width), np.float32)
-    trial, prior = np.empty(width, np.float32), MIX_PRIOR * np.float32(n_topics)
+    entries = np.empty(longest(starts), np.int64)
     for d in range(len(starts) - 1):
-        pages, counts = all_pages[starts[d] : starts[d + 1]], all_counts[starts[d] : starts[d + 1]]
-        if not len(pages):
-            continue
-        mix, repeats, exposure = mixes[d], _repeats(pages, counts, a, own), ZERO
-        for k in range(width):
-            trial[k] = mix[k]
-            exposure += mix[k]
-        for sweep in range(_sweep_count(len(pages))):
-            for k in range(width):
-                up[k], down[k] = ZERO, ONE + prior / exposure
-            for v in pages:
-                _add(up, _slope(_dot(p, v, trial)), p, v)
-            _add_repetition(pages, counts, a, own, repeats, worth, trial, up, down)
-            for k in range(width):
-                trial[k] = (trial[k] * up[k] + MIX_PRIOR) / down[k] if k < n_topics else ZERO
-            exposure = _advance(mix, trial, sweep, n_topics)
+        lo, hi = starts[d], starts[d + 1]
+        mix = trial = load(mixes, d)
+        (repeats, own), found = _repeats(pages, counts, lo, hi, a), _repeated(counts, lo, hi, entries)
+        prior = if_less(0, mix, MIX_PRIOR, 0)
+        for sweep in range(_sweep_count(hi - lo) if hi > lo else 0):
+            up = worth * _repetition_up(pages, counts, entries, found, a, trial)
+            for i in range(lo, hi):
+                rates = load(p, pages[i])
+                up += rates * _slope(summed(rates * trial))
+            down = own * (worth * repeats / summed(own * trial)) + (ONE + summed(prior) / summed(trial))
+            mix, old = (trial * up + prior) / down, mix
+            trial = _beyond(mix, old, sweep)
+        store(mixes, d, mix)
 
 
 @kernel
@@ -135,104 +107,103 @@ def exposure_sums(
     """Returns Σ log(eˣ − 1) over the pages that occur, for x = p·u, and adds its gradient to `up`."""
     total = 0.0
     for d in range(len(starts) - 1):
-        mix = mixes[d]
+        mix = load(mixes, d)
         for i in range(starts[d], starts[d + 1]):
-            x = _dot(p, pages[i], mix)
+            x = summed(load(p, pages[i]) * mix)
             slope = _slope(x)
             total += x - np.log(slope)
-            _add_to_row(up, pages[i], slope, mix)
+            add_to(up, pages[i], slope * mix)
     return total
 
 
 @kernel
 def paper_mixes(
     starts: np.ndarray,
-    all_pages: np.ndarray,
-    all_counts: np.ndarray,
+    pages: np.ndarray,
+    counts: np.ndarray,
+    worth: np.float32,
+    common: np.ndarray,
     p: np.ndarray,
     a: np.ndarray,
-    worth: np.float32,
-    n_topics: int,
     mixes: np.ndarray,
-    common: np.ndarray,
     gram: np.ndarray,
 ) -> None:
     """As `exposure_mixes`. Absent pages give −q − q²/2 each, and likely ones the rest of log(1 − q).
 
-    Σ_v P_vk (1 + q_v) is (gram w)_k, since w sums to one.
+    Σ_v P_vk (1 + q_v) is Σ_j w_j gram_jk, since w sums to one.
     """
-    width = p.shape[1]
-    up, down, own = np.empty(width, np.float32), np.empty(width, np.float32), np.empty((1, width), np.float32)
-    trial, last_in = np.empty(width, np.float32), np.full(len(p), -1)
-    likely, n_likely = np.empty_like(common), 0
+    entries, last_in = np.empty(longest(starts), np.int64), np.full(len(p), -1)
+    likely, n_likely, shares = np.empty_like(common), 0, np.empty(len(gram), np.float32)
+    shares_row = shares.view(p.dtype)
     for d in range(len(starts) - 1):
-        pages, counts = all_pages[starts[d] : starts[d + 1]], all_counts[starts[d] : starts[d + 1]]
-        mix, repeats = mixes[d], _repeats(pages, counts, a, own)
-        trial[:] = mix
-        for v in pages:
-            last_in[v] = d
-        for sweep in range(2 * _sweep_count(len(pages)) if len(pages) else 0):
-            for k in range(width):
-                up[k], down[k] = MIX_PRIOR / trial[k] if k < n_topics else ZERO, _dot(gram, k, trial)
-            for v in pages:
-                q = _dot(p, v, trial)
-                _add(up, ONE / q, p, v)
-                _add(down, -ONE - q, p, v)
+        lo, hi = starts[d], starts[d + 1]
+        mix = trial = load(mixes, d)
+        (repeats, own), found = _repeats(pages, counts, lo, hi, a), _repeated(counts, lo, hi, entries)
+        for i in range(lo, hi):
+            last_in[pages[i]] = d
+        for sweep in range(2 * _sweep_count(hi - lo) if hi > lo else 0):
+            up = if_less(0, trial, MIX_PRIOR / trial, 0) + worth * _repetition_up(
+                pages, counts, entries, found, a, trial
+            )
+            down = own * (worth * repeats / summed(own * trial))
+            store(shares_row, 0, trial)
+            for k in range(len(gram)):
+                down += shares[k] * load(gram, k)
+            for i in range(lo, hi):
+                chances = load(p, pages[i])
+                q = summed(chances * trial)
+                up, down = up + chances * (ONE / q), down - chances * (ONE + q)
             if sweep & (sweep - 1) == 0:  # ever more seldom, as the mix settles
                 n_likely = 0
                 for v in common:
-                    if last_in[v] != d and _dot(p, v, trial) > COMMON:
-                        likely[n_likely] = v
-                        n_likely += 1
-            for v in likely[:n_likely]:
-                q = _dot(p, v, trial)
-                _add(down, q * q / (ONE - q), p, v)
-            _add_repetition(pages, counts, a, own, repeats, worth, trial, up, down)
+                    likely[n_likely] = v
+                    n_likely += last_in[v] != d and summed(load(p, v) * trial) > COMMON
+            for place in range(n_likely):
+                chances = load(p, likely[place])
+                q = summed(chances * trial)
+                down += chances * (q * q / (ONE - q))
             # On the simplex, up − down is the same for all topics at the optimum, and not zero.
-            mean_up = mean_down = total = ZERO
-            for k in range(width):
-                down[k] = max(down[k], ZERO)
-                mean_up += trial[k] * up[k]
-                mean_down += trial[k] * down[k]
-            for k in range(width):
-                trial[k] *= (up[k] + mean_down) / (down[k] + mean_up)
-                total += trial[k]
-            trial /= total
-            trial /= _advance(mix, trial, sweep, n_topics)
+            down = max(down, 0)
+            new = trial * (up + summed(trial * down)) / (down + summed(trial * up))
+            mix, old = new * (ONE / summed(new)), mix
+            trial = _beyond(mix, old, sweep)
+            trial *= ONE / summed(trial)
+        store(mixes, d, mix)
 
 
 @kernel
 def paper_sums(
     starts: np.ndarray,
     pages: np.ndarray,
+    common: np.ndarray,
     p: np.ndarray,
     mixes: np.ndarray,
-    common: np.ndarray,
     up: np.ndarray,
     down: np.ndarray,
 ) -> float:
     """What the log likelihood, and its gradient, lack if every page is given −q − q²/2."""
     total, last_in = 0.0, np.full(len(p), -1)
     for d in range(len(starts) - 1):
-        mix = mixes[d]
-        for v in pages[starts[d] : starts[d + 1]]:
-            q, last_in[v] = np.float64(_dot(p, v, mix)), d
+        mix = load(mixes, d)
+        for i in range(starts[d], starts[d + 1]):
+            v = pages[i]
+            q, last_in[v] = np.float64(summed(load(p, v) * mix)), d
             total += math.log(q) + q + q * q / 2
-            _add_to_row(up, v, 1 / q, mix)
-            _add_to_row(down, v, -1 - q, mix)
+            add_to(up, v, mix * (1 / q))
+            add_to(down, v, mix * (-1 - q))
         for v in common:
             if last_in[v] != d:
-                q = np.float64(_dot(p, v, mix))
+                q = np.float64(summed(load(p, v) * mix))
                 total += math.log1p(-q) + q + q * q / 2
-                _add_to_row(down, v, q * q / (1 - q), mix)
+                add_to(down, v, mix * (q * q / (1 - q)))
     return total
 
 
 @kernel
 def repetition_sums(
     starts: np.ndarray,
-    all_pages: np.ndarray,
-    all_counts: np.ndarray,
+    pages: np.ndarray,
+    counts: np.ndarray,
     a: np.ndarray,
     mixes: np.ndarray,
     up: np.ndarray,
@@ -243,20 +214,16 @@ def repetition_sums(
     Returns that sum, the repeats' squared error, and what the multinomial expects that error to be.
     """
     total = error = variance = 0.0
-    own = np.empty((1, a.shape[1]), np.float32)
     for d in range(len(starts) - 1):
-        pages, counts = all_pages[starts[d] : starts[d + 1]], all_counts[starts[d] : starts[d + 1]]
-        mix, repeats = mixes[d], _repeats(pages, counts, a, own)
-        if repeats == 0 or len(pages) == 1:
-            continue
-        normaliser = _dot(own, 0, mix)
-        for i in range(len(pages)):
-            rate, r = _dot(a, pages[i], mix), counts[i] - ONE
+        mix, (repeats, own) = load(mixes, d), _repeats(pages, counts, starts[d], starts[d + 1], a)
+        normaliser = summed(own * mix)
+        for i in range(starts[d], starts[d + 1] if repeats else 0):
+            rate, r = summed(load(a, pages[i]) * mix), counts[i] - ONE
             share = rate / normaliser
             if r > 0:
                 total += r * np.log(share)
-                _add_to_row(up, pages[i], r / rate, mix)
-            _add_to_row(down, pages[i], repeats / normaliser, mix)
+                add_to(up, pages[i], mix * (r / rate))
+            add_to(down, pages[i], mix * (repeats / normaliser))
             error += float((r - repeats * share) ** 2)
             variance += float(repeats * share * (ONE - share))
     return total, error, variance

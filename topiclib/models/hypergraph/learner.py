@@ -16,7 +16,6 @@ import numpy as np
 import pyarrow as pa
 
 from topiclib.corpus.layout import Window, window_starts
-from topiclib.models.compiled import padded
 from topiclib.models.daily.learner import ROUNDS, Day, Step, Today
 from topiclib.models.hypergraph import tables, windows
 from topiclib.models.hypergraph.links import Link
@@ -27,6 +26,7 @@ from topiclib.models.hypergraph.penalty import FLOOR
 from topiclib.models.lda.learner import by_itself
 from topiclib.models.lda.passes import LdaMixer
 from topiclib.models.mixer import Columns
+from topiclib.models.padding import padded
 from topiclib.models.results import Factors
 
 CARRIED = 0.05  # of a window's exposure goes on even with no time penalty, so that topics stay themselves

@@ -7,8 +7,9 @@ from typing import Literal, Protocol
 import numpy as np
 
 from topiclib.corpus.blocks import Documents
-from topiclib.models.compiled import padded
 from topiclib.models.hypergraph import kernels
+from topiclib.models.lanes import rows
+from topiclib.models.padding import padded
 
 LinkName = Literal["exposure", "paper"]
 
@@ -46,14 +47,14 @@ class Exposure:
     ) -> np.ndarray:
         sizes = np.maximum(np.diff(documents.starts), 1)
         mixes = padded(np.repeat(sizes[:, None] / n_topics, n_topics, axis=1))
-        kernels.exposure_mixes(*documents, p, a, np.float32(worth), n_topics, mixes)
+        kernels.exposure_mixes(*documents, np.float32(worth), *map(rows, (p, a, mixes)))
         return mixes
 
     def sums(
         self, documents: Documents, p: np.ndarray, mixes: np.ndarray
     ) -> tuple[float, np.ndarray, np.ndarray]:
         up, down = np.zeros(p.shape), mixes.sum(axis=0, dtype=np.float64, keepdims=True)
-        present = kernels.exposure_sums(documents.starts, documents.pages, p, mixes, up)
+        present = kernels.exposure_sums(documents.starts, documents.pages, *map(rows, (p, mixes, up)))
         return present - float(down[0] @ p.sum(axis=0, dtype=np.float64)), up, down
 
     def chances(self, occurrence: np.ndarray, size: float) -> np.ndarray:
@@ -77,8 +78,8 @@ class Paper:
         self, documents: Documents, p: np.ndarray, a: np.ndarray, worth: float, n_topics: int
     ) -> np.ndarray:
         mixes, exact = padded(np.full((len(documents.starts) - 1, n_topics), 1 / n_topics)), p.astype(float)
-        gram = (np.einsum("vk,vj->kj", exact, exact) + exact.sum(axis=0)[:, None]).astype(np.float32)
-        kernels.paper_mixes(*documents, p, a, np.float32(worth), n_topics, mixes, _common(p), gram)
+        gram = (np.einsum("vk,vj->kj", exact, exact) + exact.sum(axis=0)).astype(np.float32)
+        kernels.paper_mixes(*documents, np.float32(worth), _common(p), *map(rows, (p, a, mixes, gram)))
         return mixes
 
     def sums(
@@ -87,7 +88,9 @@ class Paper:
         exact = mixes.astype(float)
         first, second = exact.sum(axis=0), np.einsum("vk,kj->vj", p, np.einsum("dk,dj->kj", exact, exact))
         up, down = np.zeros(p.shape), first + second
-        rest = kernels.paper_sums(documents.starts, documents.pages, p, mixes, _common(p), up, down)
+        rest = kernels.paper_sums(
+            documents.starts, documents.pages, _common(p), *map(rows, (p, mixes, up, down))
+        )
         return rest - float((p * (first + second / 2)).sum()), up, np.maximum(down, 0)
 
     def chances(self, occurrence: np.ndarray, size: float) -> np.ndarray:

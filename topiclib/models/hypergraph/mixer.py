@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from topiclib.corpus.blocks import Block, take
-from topiclib.models.compiled import padded
 from topiclib.models.hypergraph.objective import Topics
 from topiclib.models.hypergraph.passes import Likelihood, weights
 from topiclib.models.mixer import Columns
+from topiclib.models.padding import padded
 
 
 @dataclass(frozen=True)

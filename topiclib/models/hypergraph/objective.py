@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from topiclib.models.compiled import padded
 from topiclib.models.hypergraph.passes import PassSums
 from topiclib.models.hypergraph.penalty import Penalty
+from topiclib.models.padding import padded
 
 
 class Topics(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 from topiclib.corpus.blocks import Block, Documents, take
 from topiclib.models.hypergraph import kernels
 from topiclib.models.hypergraph.links import Link
+from topiclib.models.lanes import rows
 
 
 class PassSums(NamedTuple):
@@ -37,7 +38,7 @@ class Likelihood(NamedTuple):
         """Of documents that are not empty."""
         occurring, p_up, p_down = self.link.sums(documents, p, mixes)
         a_up, a_down = np.zeros(a.shape), np.zeros(a.shape)
-        repeating, error, variance = kernels.repetition_sums(*documents, a, mixes, a_up, a_down)
+        repeating, error, variance = kernels.repetition_sums(*documents, *map(rows, (a, mixes, a_up, a_down)))
         prior = float(kernels.MIX_PRIOR) * np.log(self.n_topics * weights(mixes, self.n_topics)).sum()
         p_up, p_down, a_up, a_down = (
             side[:, : self.n_topics] for side in (p_up, p_down, self.worth * a_up, self.worth * a_down)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from topiclib.corpus.blocks import Documents
-from topiclib.models.compiled import padded
 from topiclib.models.convergence import Monitor
 from topiclib.models.hypergraph import kernels
 from topiclib.models.hypergraph.links import LINKS, Link
@@ -16,6 +15,8 @@ from topiclib.models.hypergraph.objective import Factor, Objective, Point, Topic
 from topiclib.models.hypergraph.passes import Likelihood
 from topiclib.models.hypergraph.solvers import multiplicative
 from topiclib.models.hypergraph.usual import Usual, ratios_of, topics_from
+from topiclib.models.lanes import rows
+from topiclib.models.padding import padded
 from topiclib.models.spectral import clusters
 
 EXTRA_RANK = 6  # singular vectors beyond one for each topic, so that one large theme cannot take them all
@@ -78,7 +79,7 @@ def _from_clusters(
     p += (0.3 * usual.visits[:, None] + 0.5) / n_topics
     rates = padded(np.repeat(factors[1].penalty.usual, n_topics, axis=1))
     up, down = np.zeros(rates.shape), np.zeros(rates.shape)
-    _, error, variance = kernels.repetition_sums(*sample, rates, padded(mixes), up, down)
+    _, error, variance = kernels.repetition_sums(*sample, *map(rows, (rates, padded(mixes), up, down)))
     repetition = ((rates * up + 10) / (rates * down + 10))[None, :, :n_topics]
     return Topics(p[None] / p.sum(axis=0) / factors[0].penalty.usual, repetition), (error + 1) / (
         variance + 1

@@ -15,13 +15,13 @@ from topiclib.corpus import Corpus
 from topiclib.corpus.blocks import Documents, concatenate, regroup, take
 from topiclib.corpus.layout import Window, window_starts
 from topiclib.corpus.sampling import Sample
-from topiclib.models import choice
-from topiclib.models.compiled import padded
+from topiclib.models import choice, lanes
 from topiclib.models.hypergraph import kernels
 from topiclib.models.hypergraph.links import LINKS, Link
 from topiclib.models.hypergraph.passes import Likelihood, weights
 from topiclib.models.hypergraph.start import Still, descend, fit_still
 from topiclib.models.hypergraph.usual import Usual, ratios_of, tied, topics_from
+from topiclib.models.padding import padded
 
 SAMPLE_DOCUMENTS = 30_000
 SAMPLE_NON_ZEROS = 1_000_000
@@ -168,7 +168,6 @@ def _completion(
     scores[0] = np.bincount(rows % folds, np.log(np.einsum("nk,nk->n", mixes[rows], p[hidden.pages])), folds)
     for fold in range(folds):
         members = np.arange(fold, len(mixes), folds)
-        scores[1, fold] = kernels.repetition_sums(*take(hidden, members), a, mixes[members], unused, unused)[
-            0
-        ]
+        arrays = map(lanes.rows, (a, mixes[members], unused, unused))
+        scores[1, fold] = kernels.repetition_sums(*take(hidden, members), *arrays)[0]
     return scores

@@ -6,12 +6,12 @@ from functools import partial
 
 from topiclib.corpus import Corpus
 from topiclib.models.base import TopicModel
-from topiclib.models.compiled import padded
 from topiclib.models.convergence import Monitor
 from topiclib.models.lda import passes
 from topiclib.models.lda.learner import LdaLearner
 from topiclib.models.lda.start import first_counts
 from topiclib.models.mixer import Columns
+from topiclib.models.padding import padded
 from topiclib.models.results import Factors, largest_first
 
 

@@ -1,6 +1,6 @@
-"""Leave-one-out inference within a document (CVB0, with the topics held fixed).
+"""Leave-one-out inference within a document, with the topics held fixed.
 
-Shapes: phi is (pages, W) and alpha is (W,), where W is the number of topics padded with zeros.
+phi, gamma and the sums are `rows` of topics, padded with zeros. A document is the entries from lo to hi.
 """
 
 from __future__ import annotations
@@ -9,23 +9,14 @@ import math
 
 import numpy as np
 
-from topiclib.models.compiled import kernel
+from topiclib.jit import kernel
+from topiclib.models.lanes import Lanes, add_to, filled, if_less, load, store, summed
 
-ZERO = np.float32(0)
+ONE = np.float32(1)
+MOST_SWEEPS = 12
+GROUPS = 4  # of pages in a sweep. Those of one group do not wait for each other
 
-
-@kernel
-def sweep_count(views: float) -> int:
-    """Long documents lean less on the prior, and need more sweeps to settle."""
-    return min(2 + int(math.log2(1 + views / 8)), 12)
-
-
-@kernel
-def total(values: np.ndarray) -> float:
-    result = 0.0
-    for i in range(len(values)):
-        result += values[i]
-    return result
+Scratch = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @kernel
@@ -37,65 +28,70 @@ def longest(starts: np.ndarray) -> int:
 
 
 @kernel
-def infer(
-    pages: np.ndarray,
-    counts: np.ndarray,
-    phi: np.ndarray,
-    alpha: np.ndarray,
-    gamma: np.ndarray,
-    n: np.ndarray,
-) -> float:
-    """Sweeps γ_vk ∝ (n_k − γ_vk + α_k) φ_vk over one document, from γ ∝ α φ.
-
-    Fills gamma (pages of the document, W) with each page's topic probabilities and n (W,) with the
-    expected topic counts. Returns the log probability of each view given the document's others, summed.
-    """
-    width = len(alpha)
-    for k in range(width):
-        n[k] = ZERO
-    for i in range(len(pages)):
-        v, c, z = pages[i], counts[i], ZERO
-        for k in range(width):
-            z += alpha[k] * phi[v, k]
-        for k in range(width):
-            gamma[i, k] = alpha[k] * phi[v, k] / z
-            n[k] += c * gamma[i, k]
-    views = total(counts)
-    if views == 0:
-        return 0.0
-
-    log_probability = -views * math.log(views - 1 + total(alpha))
-    for remaining in range(sweep_count(views), 0, -1):
-        for i in range(len(pages)):
-            v, c, z = pages[i], counts[i], ZERO
-            for k in range(width):
-                z += (max(n[k] - gamma[i, k], ZERO) + alpha[k]) * phi[v, k]
-            for k in range(width):
-                new = (max(n[k] - gamma[i, k], ZERO) + alpha[k]) * phi[v, k] / z
-                n[k] = max(n[k] + c * (new - gamma[i, k]), ZERO)
-                gamma[i, k] = new
-            if remaining == 1:
-                log_probability += c * np.log(z)
-    return log_probability
+def scratch_for(starts: np.ndarray, phi: np.ndarray) -> Scratch:
+    """Two rows and a number for each page of any one document. `infer` leaves γ in the first."""
+    length = longest(starts)
+    return np.empty(length, phi.dtype), np.empty(length, phi.dtype), np.empty(length, np.float32)
 
 
 @kernel
-def accumulate(
-    pages: np.ndarray,
-    counts: np.ndarray,
-    gamma: np.ndarray,
-    page_counts: np.ndarray,
-    page_squares: np.ndarray,
-) -> None:
-    """Adds one document's Σ c γ and Σ c γ² to the two (pages, W) sums, each only if it has rows."""
-    for i in range(len(pages) if len(page_counts) else 0):
-        v, c = pages[i], counts[i]
-        for k in range(gamma.shape[1]):
-            page_counts[v, k] += c * gamma[i, k]
-    for i in range(len(pages) if len(page_squares) else 0):
-        v, c = pages[i], counts[i]
-        for k in range(gamma.shape[1]):
-            page_squares[v, k] += c * gamma[i, k] * gamma[i, k]
+def infer(
+    pages: np.ndarray, counts: np.ndarray, lo: int, hi: int, phi: np.ndarray, alpha: Lanes, scratch: Scratch
+) -> Lanes:
+    """Finds each page's γ ∝ (α + the topic counts of the document's other views) φ. Returns Σ c γ.
+
+    Those counts come from two filters, over the pages before and the pages after, so neither has seen the
+    page itself. Where views are many beside the topics, a page's echo in the others does little harm, and
+    sweeps of CVB0 let each page learn from all of them.
+    """
+    (gamma, later, totals), length = scratch, hi - lo
+    before, after = alpha, filled(alpha, 0)
+    for i in range(length):
+        j = length - 1 - i
+        store(gamma, i, before)
+        store(later, j, after)
+        forwards, backwards = before * load(phi, pages[lo + i]), (after + alpha) * load(phi, pages[lo + j])
+        before += forwards * (counts[lo + i] / summed(forwards))
+        after += backwards * (counts[lo + j] / summed(backwards))
+
+    n = filled(alpha, 0)
+    for i in range(length):
+        others, page, c = load(gamma, i) + load(later, i), load(phi, pages[lo + i]), counts[lo + i]
+        weights = others * page
+        if c > ONE:
+            weights = (others + weights * ((c - ONE) / summed(weights))) * page
+        total = summed(weights)
+        new, totals[i] = weights * (ONE / total), total
+        store(gamma, i, new)
+        n += c * new
+
+    # The half keeps rounding from deciding a tie.
+    depth, size = (2 * summed(after) + 0.5) / summed(if_less(0, alpha, 1, 0)), 1 + length // GROUPS
+    for _ in range(min(math.frexp(1 + depth)[1] - 1, MOST_SWEEPS)):
+        for first in range(0, length, size):
+            seen = n
+            for i in range(first, min(first + size, length)):
+                old = load(gamma, i)
+                weights = (max(seen - old, 0) + alpha) * load(phi, pages[lo + i])
+                total = summed(weights)
+                new, totals[i] = weights * (ONE / total), total
+                store(gamma, i, new)
+                n += counts[lo + i] * (new - old)
+    return max(n, 0)
+
+
+@kernel
+def log_probability(counts: np.ndarray, lo: int, hi: int, strength: float, scratch: Scratch) -> float:
+    """After `infer` under a prior of that total: of each view given the document's others."""
+    result, product, views = 0.0, 1.0, 0.0
+    for i in range(hi - lo):
+        c, total = counts[lo + i], scratch[2][i]
+        product, views = product * total, views + c
+        if c != ONE:
+            result += (c - ONE) * np.log(total)
+        if not 1e-250 < product < 1e250:  # one logarithm serves many pages
+            result, product = result + math.log(product), 1.0
+    return result + math.log(product) - views * math.log(views - 1 + strength) if views else 0.0
 
 
 @kernel
@@ -104,23 +100,21 @@ def expect(
     pages: np.ndarray,
     counts: np.ndarray,
     phi: np.ndarray,
-    alpha: np.ndarray,
+    prior: np.ndarray,
     page_counts: np.ndarray,
     topic_counts: np.ndarray,
 ) -> float:
     """One pass over documents. Returns their leave-one-out log probability.
 
-    Adds to page_counts (pages, W) and fills topic_counts (documents, W), each only if it has rows.
+    Adds to page_counts, by page, and fills topic_counts, by document, each only if it has rows.
     """
-    gamma = np.empty((longest(starts), len(alpha)), np.float32)
-    n = np.empty(len(alpha), np.float32)
-    no_squares = np.empty((0, len(alpha)))
-    log_probability = 0.0
+    scratch, alpha, result = scratch_for(starts, phi), load(prior, 0), 0.0
     for d in range(len(starts) - 1):
-        own_pages, own_counts = pages[starts[d] : starts[d + 1]], counts[starts[d] : starts[d + 1]]
-        log_probability += infer(own_pages, own_counts, phi, alpha, gamma, n)
-        accumulate(own_pages, own_counts, gamma, page_counts, no_squares)
+        lo, hi = starts[d], starts[d + 1]
+        n = infer(pages, counts, lo, hi, phi, alpha, scratch)
+        result += log_probability(counts, lo, hi, summed(alpha), scratch)
+        for i in range(lo, hi if len(page_counts) else lo):
+            add_to(page_counts, pages[i], counts[i] * load(scratch[0], i - lo))
         if len(topic_counts):
-            for k in range(len(n)):
-                topic_counts[d, k] = n[k]
-    return log_probability
+            store(topic_counts, d, n)
+    return result

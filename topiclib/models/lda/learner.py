@@ -9,10 +9,10 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from topiclib.models.compiled import padded
 from topiclib.models.daily.learner import ROUNDS, Day, Step, Today, with_new_pages
 from topiclib.models.lda import passes
 from topiclib.models.mixer import Mixer
+from topiclib.models.padding import padded
 from topiclib.models.results import Factors
 
 

@@ -8,9 +8,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from topiclib.corpus.blocks import Block, Documents
-from topiclib.models.compiled import padded
+from topiclib.models.lanes import rows
 from topiclib.models.lda import kernels
 from topiclib.models.mixer import Columns, Outlook
+from topiclib.models.padding import padded, zeros
 
 # Leave-one-out inference spreads each view over topics, which smooths as a prior does. So a small α gives
 # the best topics even where the true α is 0.5, and learning α from the data gives worse ones.
@@ -27,14 +28,14 @@ class PassSums(NamedTuple):
 
 def topics_from(page_counts: np.ndarray) -> np.ndarray:
     """(pages, topics) the posterior mean of φ. Columns sum to one."""
-    return (page_counts + PAGE_PRIOR) / (page_counts.sum(axis=0) + PAGE_PRIOR * len(page_counts))
+    smoothed = page_counts + PAGE_PRIOR
+    smoothed *= 1 / np.einsum("vk->k", smoothed)
+    return smoothed
 
 
 def expect(documents: Documents, phi: np.ndarray, n_topics: int, prior: float = MIX_PRIOR) -> PassSums:
-    page_counts, alpha = np.zeros(phi.shape), padded(np.full(n_topics, prior))
-    log_probability = kernels.expect(
-        *documents, phi, alpha, page_counts, np.empty((0, len(alpha)), np.float32)
-    )
+    page_counts, alpha = zeros(phi.shape), padded(np.full(n_topics, prior))
+    log_probability = kernels.expect(*documents, *map(rows, (phi, alpha, page_counts, phi[:0])))
     return PassSums(page_counts[:, :n_topics], log_probability, documents.counts.sum(dtype=np.float64))
 
 
@@ -47,7 +48,7 @@ def mixes(documents: Documents, topics: np.ndarray, prior: float = MIX_PRIOR) ->
     n_topics = topics.shape[1]
     alpha = padded(np.full(n_topics, prior))
     topic_counts = np.empty((len(documents.starts) - 1, len(alpha)), np.float32)
-    kernels.expect(*documents, padded(topics), alpha, np.empty((0, len(alpha))), topic_counts)
+    kernels.expect(*documents, *map(rows, (padded(topics), alpha, np.empty((0, len(alpha))), topic_counts)))
     weights = topic_counts[:, :n_topics].astype(np.float64) + prior
     return weights / weights.sum(axis=1, keepdims=True)
 

@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_limits
 from topiclib.corpus import Corpus
 from topiclib.corpus.blocks import Block, Documents, regroup, take
 from topiclib.corpus.sampling import Sample, in_one_order, pick_users
-from topiclib.models.compiled import padded
 from topiclib.models.lda.passes import MIX_PRIOR, expect, topics_from
+from topiclib.models.padding import padded
 from topiclib.models.spectral import cluster_counts
 
 SAMPLE_DOCUMENTS = 30_000
