@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array, csr_array
 
 PRUNED = -1  # the page id of a page outside the vocabulary
 
@@ -32,6 +33,16 @@ class Documents(NamedTuple):
         """(documents,) the sum of each one's counts."""
         return np.bincount(self.rows, self.counts, len(self.starts) - 1)
 
+    def between(self, first: int, end: int) -> Documents:
+        """Without a copy of the entries."""
+        lo, hi = self.starts[[first, end]]
+        return Documents(self.starts[first : end + 1] - lo, self.pages[lo:hi], self.counts[lo:hi])
+
+    def split(self, parts: int) -> list[Documents]:
+        """Into at most so many runs, of about as many entries each."""
+        inner = np.searchsorted(self.starts, np.arange(1, parts) * len(self.pages) / parts)
+        return [self.between(*pair) for pair in pairwise(np.unique([0, *inner, len(self.starts) - 1]))]
+
     def matrix(self, n_pages: int, values: np.ndarray | None = None) -> csr_array:
         """(documents, pages) the counts, or other values in their places."""
         values = self.counts if values is None else values
@@ -51,14 +62,18 @@ class Block:
     @classmethod
     def from_rows(cls, rows: pa.Table) -> Block:
         """From rows of user, day, page id and count, in any order. Rows that repeat a key are added."""
-        users = pc.unique(rows["user"]).sort()
-        user = pc.index_in(rows["user"], users).to_numpy().astype(np.int64)
-        day = rows["day"].cast(pa.int32()).to_numpy()
+        user, day = rows["user"].combine_chunks(), rows["day"].cast(pa.int32()).to_numpy()
+        # A document's rows mostly come together, so only the first of each run is looked up.
+        changes = np.array(pc.not_equal(user[1:], user[:-1])) | (day[1:] != day[:-1])
+        firsts = np.flatnonzero(np.append(True, changes))
+        coded, day = user.take(firsts).dictionary_encode(), day[firsts]
+        order = np.array(pc.sort_indices(coded.dictionary))
         first_day, span = day.min(), int(day.max()) - int(day.min()) + 1
-        document, keys = pd.factorize(user * span + (day - first_day), sort=True)
+        run, keys = pd.factorize(np.argsort(order)[coded.indices] * span + (day - first_day), sort=True)
+        document = np.repeat(run.astype(np.int32), np.diff(firsts, append=len(rows)))
         return cls(
-            users=users,
-            user_starts=np.searchsorted(keys // span, np.arange(len(users) + 1)),
+            users=coded.dictionary.take(order),
+            user_starts=np.searchsorted(keys // span, np.arange(len(order) + 1)),
             days=(keys % span + first_day).astype(np.int32),
             documents=_compress(document, rows["page"].to_numpy(), rows["count"].to_numpy(), len(keys)),
         )
@@ -103,6 +118,14 @@ class Block:
             state=None if self.state is None else self.state[documents],
         )
 
+    def between_users(self, first: int, end: int) -> Block:
+        """Without a copy of the entries. The state is dropped."""
+        start, stop = self.user_starts[[first, end]]
+        user_starts = self.user_starts[first : end + 1] - start
+        return Block(
+            self.users[first:end], user_starts, self.days[start:stop], self.documents.between(start, stop)
+        )
+
     def take_days(self, chosen: np.ndarray) -> Block:
         """The documents that a mask chooses, and the users who have any. The state is dropped."""
         active_days = np.bincount(self.document_users[chosen], minlength=len(self.users))
@@ -145,12 +168,17 @@ def take(documents: Documents, positions: np.ndarray) -> Documents:
 
 
 def _compress(document: np.ndarray, page: np.ndarray, count: np.ndarray, n_documents: int) -> Documents:
-    kept = (page != PRUNED) & (count > 0)
+    if not (kept := (page != PRUNED) & (count > 0)).all():
+        document, page, count = document[kept], page[kept], count[kept]
     shape = (n_documents, int(page.max(initial=0)) + 1)
-    matrix = csr_array((count[kept].astype(np.float64), (document[kept], page[kept])), shape=shape)
-    matrix.sum_duplicates()
+    entries = coo_array(
+        (count.astype(np.float64), (document.astype(np.int32, copy=False), page)), shape=shape
+    )
+    matrix = entries.tocsr()
     return Documents(
-        matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data.astype(np.float32)
+        matrix.indptr.astype(np.int64),
+        matrix.indices.astype(np.int32, copy=False),
+        matrix.data.astype(np.float32),
     )
 
 

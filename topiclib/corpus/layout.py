@@ -1,7 +1,7 @@
 """Which rows share a block.
 
-Users are hashed into many more buckets than there are blocks, and buckets are dealt to blocks by their
-non-zero counts. So the plan has a bounded size, however many users there are.
+On Spark, users are hashed into many more buckets than there are blocks, and buckets are dealt to blocks by
+their non-zero counts. So the plan has a bounded size, however many users there are.
 """
 
 from __future__ import annotations

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -21,12 +23,9 @@ from topiclib.corpus.base import (
     find_columns,
 )
 from topiclib.corpus.blocks import PRUNED, Block
-from topiclib.corpus.layout import BUCKETS_PER_BLOCK, Window, balance, block_count, window_starts
-from topiclib.corpus.sampling import hash_users
-from topiclib.engines.local import LocalEngine, LocalTable, cores
+from topiclib.corpus.layout import Window, block_count, window_starts
+from topiclib.engines.local import LocalEngine, LocalTable, threads_for
 from topiclib.errors import InputError
-
-MIN_THREAD_NON_ZEROS = 10_000  # below this, starting a thread costs more than it saves
 
 
 class LocalCorpus(Corpus):
@@ -39,20 +38,31 @@ class LocalCorpus(Corpus):
         page = pc.index_in(counts["page"], self._vocabulary.pages).fill_null(PRUNED)
         self._rows = counts.select(["day", "user", "count"]).append_column("page", page)
         self._table, self._pruning = LocalTable.of(self._rows), pruning
-        threads = min(cores(), 1 + len(counts) // MIN_THREAD_NON_ZEROS)
-        self._partitions = partitions or block_count(len(counts), threads)
+        self._partitions = partitions or block_count(len(counts), threads_for(len(counts)))
 
     def _build(self, window: Window | None) -> LocalEngine[Block]:
-        rows, n_buckets = self._rows, self._partitions * BUCKETS_PER_BLOCK
-        users = rows["user"].combine_chunks().dictionary_encode()
-        user_bucket = (hash_users(users.dictionary) % n_buckets).astype(np.int64)[users.indices.to_numpy()]
-        windows = window_starts(rows["day"].cast(pa.int32()).to_numpy().astype(np.int64), window)
-        bucket, keys = pd.factorize(windows * n_buckets + user_bucket, sort=True)
-        non_zeros = np.bincount(bucket, rows["page"].to_numpy() != PRUNED)
-        layout = balance(keys // n_buckets, non_zeros + 1, self._partitions)
-        block = layout.blocks[bucket]
-        positions = np.split(np.argsort(block, kind="stable"), np.cumsum(np.bincount(block))[:-1])
-        return LocalEngine(positions).map(lambda members: Block.from_rows(rows.take(members)))
+        """Runs of users, in order of name. Without a window they share the memory of one block."""
+        whole = self._whole
+        parts, starts = [whole], window_starts(whole.days, window)
+        if window:
+            parts = [whole.take_days(starts == start) for start in np.unique(starts)]
+        shares = (self._partitions * _work(part)[-1] / _work(whole)[-1] for part in parts)
+        return LocalEngine([block for pair in zip(parts, shares, strict=True) for block in _cut(*pair)])
+
+    @cached_property
+    def _whole(self) -> Block:
+        return Block.from_rows(self._rows)
+
+
+def _work(block: Block) -> np.ndarray:
+    """(users + 1,) the non-zeros and documents before each."""
+    return block.documents.starts[block.user_starts] + block.user_starts
+
+
+def _cut(block: Block, share: float) -> list[Block]:
+    work = _work(block)
+    cuts = np.unique(np.searchsorted(work, np.linspace(0, work[-1], max(round(share), 1) + 1)))
+    return [block.between_users(*pair) for pair in pairwise(cuts)]
 
 
 def _vocabulary(counts: pa.Table, pruning: Pruning) -> Vocabulary:
@@ -73,7 +83,8 @@ def checked_pandas(frame: pd.DataFrame) -> pa.Table:
     """A user's frame as day (date), user and page (whole numbers or text) and count (above 0)."""
     names = find_columns(frame.columns)
     frame = frame[list(names.values())].set_axis(list(names), axis="columns")
-    frame = frame[frame["user"].notna() & ~frame["user"].isin([""])]
+    if (nobody := frame["user"].isna() | (frame["user"] == "")).any():
+        frame = frame[~nobody]
     count = pd.to_numeric(frame["count"], errors="coerce").to_numpy(np.float64, na_value=np.nan)
     if not ((count >= 0) & (count <= MAX_COUNT) & (count == np.floor(count))).all():
         raise InputError(BAD_VALUES["count"])
@@ -86,7 +97,8 @@ def checked_pandas(frame: pd.DataFrame) -> pa.Table:
         "user": checked_ids(frame["user"]),
         "page": checked_ids(frame["page"]),
     }
-    return pa.table({**columns, "count": count.astype(np.int64)}).filter(count > 0)
+    table = pa.table({**columns, "count": count.astype(np.int64)})
+    return table if count.all() else table.filter(count > 0)
 
 
 def checked_keys(frame: Any) -> pa.Table:
@@ -114,7 +126,9 @@ def checked_days(values: pd.Series) -> pa.Array:
     days = pd.to_datetime(text, format="%Y-%m-%d", errors="coerce")
     if is_numeric_dtype(values) or (position < 0).any() or days.isna().any():
         raise InputError(BAD_VALUES["day"])
-    return pa.array(days.to_numpy("datetime64[D]")[position])
+    return pa.array(
+        pa.array(days.to_numpy("datetime64[D]")).view(pa.int32()).to_numpy()[position], pa.date32()
+    )
 
 
 def checked_ids(values: pd.Series) -> pa.Array:
@@ -122,5 +136,5 @@ def checked_ids(values: pd.Series) -> pa.Array:
     values = values.astype(values.cat.categories.dtype) if values.dtype == "category" else values
     whole = is_float_dtype(values) and ((values % 1 == 0) & (values.abs() <= MAX_COUNT)).all()
     if whole or (is_integer_dtype(values) and (values < 2**63).all()):
-        return pa.array(values.to_numpy(np.int64))
+        return pa.array(values.to_numpy(np.int64, copy=True))  # the caller may change the frame
     return pa.array(values.astype(str)).cast(pa.string())

@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from topiclib.corpus.blocks import Block, Documents, concatenate, take
+from topiclib.jit import kernel
 
 DISTINCTIVE = 6  # non-zeros
 _BUCKETS = 4096
@@ -25,13 +26,16 @@ class Draws(NamedTuple):
     by_name: bool  # for everyone, because even distinctive users have many clones
 
     def of_users(self, block: Block) -> np.ndarray:
-        return self._uniform(*_user_contents(block), hash_users(block.users))
+        return self._uniform(*_user_contents(block), block.users, np.arange(len(block.users)))
 
     def of_documents(self, block: Block) -> np.ndarray:
-        return self._uniform(*_document_contents(block), hash_users(block.users)[block.document_users])
+        return self._uniform(*_document_contents(block), block.users, block.document_users)
 
-    def _uniform(self, contents: np.ndarray, distinctive: np.ndarray, names: np.ndarray) -> np.ndarray:
-        hashes = np.where(distinctive & (not self.by_name), contents, contents + names)
+    def _uniform(
+        self, hashes: np.ndarray, distinctive: np.ndarray, users: pa.Array, owners: np.ndarray
+    ) -> np.ndarray:
+        named = ~distinctive | self.by_name
+        hashes[named] += hash_users(users.take(owners[named]))
         salt = np.random.SeedSequence(self.seed).generate_state(1, np.uint64)
         return (pd.util.hash_array(hashes ^ salt) >> np.uint64(11)) / 2.0**53
 
@@ -59,8 +63,22 @@ def hash_users(users: pa.Array) -> np.ndarray:
 
 def document_hashes(block: Block) -> np.ndarray:
     starts, pages, counts = block.documents
-    entries = pd.util.hash_array(pages.astype(np.int64) << 32 | counts.view(np.uint32))
-    return pd.util.hash_array(_range_sums(entries, starts) + block.days.astype(np.uint64))
+    return pd.util.hash_array(
+        _entry_sums(starts, pages, counts.view(np.uint32)) + block.days.astype(np.uint64)
+    )
+
+
+@kernel
+def _entry_sums(starts: np.ndarray, pages: np.ndarray, bits: np.ndarray) -> np.ndarray:
+    """For each document, the sum of its entries' hashes, by SplitMix64's finaliser."""
+    sums = np.zeros(len(starts) - 1, np.uint64)
+    for d in range(len(sums)):
+        for i in range(starts[d], starts[d + 1]):
+            x = np.uint64(pages[i]) << np.uint64(32) | np.uint64(bits[i])
+            x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+            x = (x ^ x >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+            sums[d] += x ^ x >> np.uint64(31)
+    return sums
 
 
 def _user_contents(block: Block) -> tuple[np.ndarray, np.ndarray]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import reduce
+from functools import cache, reduce
 from typing import Any, cast
 
 import numpy as np
@@ -17,9 +17,21 @@ from topiclib import parquet
 from topiclib.engines.base import B, C, Engine, Groups, R, Sums, Table, add, add_by_key
 from topiclib.files import Folder
 
+THREAD_NON_ZEROS = 10_000  # below this, a thread costs more than it saves
+
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def threads_for(non_zeros: int) -> int:
+    return min(cores(), 1 + non_zeros // THREAD_NON_ZEROS)
+
+
+@cache
+def _pool(process: int, threads: int) -> ThreadPoolExecutor:
+    """Threads outlive a pass, which can take a millisecond, but not a fork. No task may wait for another."""
+    return ThreadPoolExecutor(threads, "topiclib")
 
 
 class LocalTable(Table):
@@ -112,8 +124,7 @@ class LocalEngine(Engine[B]):
         if len(self._blocks) == 1:
             yield task(self._blocks[0])
         else:
-            with ThreadPoolExecutor(cores()) as pool:
-                yield from pool.map(task, self._blocks)
+            yield from _pool(os.getpid(), cores()).map(task, self._blocks)
 
     def sum(self, task: Callable[[B], Sums | None]) -> Sums:
         return reduce(add, self._run(task), cast(Sums, None))

@@ -13,6 +13,13 @@ from topiclib.errors import TopiclibError
 
 Callback = Callable[[int, float], None]
 
+NOISE_WEIGHT = 100
+
+
+def noise_of(page_views: np.ndarray, n_topics: int) -> float:
+    """The topics' free parameters per view: about twice what fitting chance alone adds to the objective."""
+    return float(np.minimum(page_views, n_topics).sum() / page_views.sum())
+
 
 class Checkpoint(Protocol):
     """Keeps the arrays of one fit to one corpus."""
@@ -49,13 +56,18 @@ class Monitor:
         if self.checkpoint:
             self.checkpoint.offer({"objectives": self.objectives, **arrays})
 
-    def done(self, objective: float, span: int = 2) -> bool:
-        """True at the cap, or once the last `span` steps moved the objective by under the tolerance each."""
+    def done(self, objective: float, span: int = 2, noise: float = 0) -> bool:
+        """True at the cap, or once the last `span` steps moved the objective by under the tolerance each.
+
+        The tolerance widens with the `noise`: steps far smaller than that do nothing for unseen views.
+        """
         if not math.isfinite(objective):
             raise TopiclibError(f"the objective became {objective} at iteration {self.iterations + 1}")
         self.objectives.append(objective)
         if self.callback:
             self.callback(self.iterations, objective)
         recent = self.objectives[-span - 1 :]
-        self.converged = len(recent) > span and max(recent) - min(recent) < span * self.tolerance
+        self.converged = len(recent) > span and max(recent) - min(recent) < span * self.tolerance * (
+            1 + NOISE_WEIGHT * noise
+        )
         return self.converged or self.iterations >= self.max_iterations

@@ -3,70 +3,110 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array
+from scipy.linalg import qr
+from scipy.sparse import csc_array
 
 from topiclib.corpus.blocks import Documents
+from topiclib.jit import kernel
+from topiclib.models.lanes import add_to, filled, load, rows
+from topiclib.models.padding import padded
 
 OVERSAMPLING = 10
 POWER_ITERATIONS = 4
 RESTARTS = 6
 SEED_CANDIDATES = 8
 LLOYD_STEPS = 15
+MOST_POINTS = 4_000  # on which the restarts run; the best then takes a few steps on all
+FINAL_STEPS = 4
 
 
 def cluster_counts(
     documents: Documents, n_pages: int, n_clusters: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """(pages, clusters) the summed counts of each cluster's documents. No document may be empty."""
-    counts = documents.matrix(n_pages)
+    """(pages, clusters) the summed counts of each cluster. Documents are in random order, and none empty."""
     # Square roots keep a page reloaded a thousand times from making a cluster of its own.
-    damped = counts.sqrt()
-    rows, columns = damped.sum(axis=1), damped.sum(axis=0) + 1
-    labels = clusters(
-        diags_array(rows**-0.5) @ damped @ diags_array(columns**-0.5), n_clusters, n_clusters, rng
-    )
-    return (membership(labels, n_clusters) @ counts).toarray().T.astype(np.float64)
+    values, lengths = np.sqrt(documents.counts), np.diff(documents.starts)
+    by_page = (np.bincount(documents.pages, values, n_pages) + 1).astype(np.float32) ** -0.5
+    values *= np.repeat(np.add.reduceat(values, documents.starts[:-1]) ** -0.5, lengths)
+    values *= by_page.take(documents.pages)
+    labels = clusters(documents._replace(counts=values), n_pages, n_clusters, n_clusters, rng)
+    cells = documents.pages * np.int64(n_clusters) + np.repeat(labels, lengths)
+    return np.bincount(cells, documents.counts, n_pages * n_clusters).reshape(n_pages, n_clusters)
 
 
 def clusters(
-    matrix: csr_array, n_clusters: int, rank: int, rng: np.random.Generator, restarts: int = RESTARTS
+    matrix: Documents,
+    n_pages: int,
+    n_clusters: int,
+    rank: int,
+    rng: np.random.Generator,
+    restarts: int = RESTARTS,
 ) -> np.ndarray:
     """(rows,) the cluster of each, by its direction among the `rank` leading singular vectors."""
-    points = _unit_rows(_embed(matrix, rank, rng))
-    return max((_k_means(points, n_clusters, rng) for _ in range(restarts)), key=lambda run: run[1])[0]
+    points = _unit_rows(_embed(matrix, n_pages, rank, rng))
+    some = points[: max(MOST_POINTS, 30 * n_clusters)]
+    runs = (_k_means(some, _seeds(some, n_clusters, rng), LLOYD_STEPS) for _ in range(restarts))
+    labels, sums = max(runs, key=lambda run: np.linalg.norm(run[1], axis=1).sum())
+    return labels if len(some) == len(points) else _k_means(points, sums, FINAL_STEPS)[0]
 
 
-def _embed(matrix: csr_array, rank: int, rng: np.random.Generator) -> np.ndarray:
+def _embed(matrix: Documents, n_pages: int, rank: int, rng: np.random.Generator) -> np.ndarray:
     """The rows' coordinates on the leading right singular vectors, by randomized subspace iteration."""
-    basis = rng.standard_normal((matrix.shape[1], rank + OVERSAMPLING), np.float32)
-    for _ in range(POWER_ITERATIONS):
-        basis = np.linalg.qr(matrix.T @ (matrix @ basis))[0]
-    points = matrix @ basis
+    basis = rng.standard_normal((n_pages, rank + OVERSAMPLING), np.float32)
+    for remaining in range(POWER_ITERATIONS, -1, -1):
+        width, basis = basis.shape[1], padded(basis)
+        points, product = np.zeros((len(matrix.starts) - 1, basis.shape[1]), np.float32), np.zeros_like(basis)
+        _multiply(*matrix, *map(rows, (basis, points, product if remaining else product[:0])))
+        if remaining:
+            basis = qr(product[:, :width], mode="economic", check_finite=False)[0]
+    points = points[:, :width]
     return points @ np.linalg.eigh(points.T @ points)[1][:, -rank:]
 
 
-def _k_means(points: np.ndarray, n_clusters: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
-    """Spherical k-means from a greedy k-means++ start. Returns the labels and their summed cosine."""
-    centres = [points[rng.integers(len(points))]]
-    distance = 1 - points @ centres[0]
+@kernel
+def _multiply(
+    starts: np.ndarray,
+    pages: np.ndarray,
+    values: np.ndarray,
+    basis: np.ndarray,
+    points: np.ndarray,
+    back: np.ndarray,
+) -> None:
+    """Adds X basis to points and, if it has rows, Xᵀ X basis to `back`."""
+    for d in range(len(points)):
+        point = filled(basis, 0)
+        for i in range(starts[d], starts[d + 1]):
+            point += values[i] * load(basis, pages[i])
+        add_to(points, d, point)
+        for i in range(starts[d], starts[d + 1] if len(back) else 0):
+            add_to(back, pages[i], values[i] * point)
+
+
+def _seeds(points: np.ndarray, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+    """By greedy k-means++."""
+    chosen, columns = [rng.integers(len(points))], np.ascontiguousarray(points.T)
+    distance = 1 - points[chosen[0]] @ columns
     for _ in range(n_clusters - 1):
-        weights = np.maximum(distance, 1e-9).astype(np.float64)
-        candidates = points[rng.choice(len(points), SEED_CANDIDATES, p=weights / weights.sum())]
-        distances = np.minimum(distance, 1 - candidates @ points.T)
+        weights = np.maximum(distance, 1e-9).cumsum(dtype=np.float64)
+        candidates = np.searchsorted(weights, weights[-1] * rng.random(SEED_CANDIDATES))
+        distances = np.minimum(distance, 1 - points[candidates] @ columns)
         best = distances.sum(axis=1).argmin()
-        centres.append(candidates[best])
+        chosen.append(candidates[best])
         distance = distances[best]
-    sums = np.array(centres)
-    for _ in range(LLOYD_STEPS):
-        labels = (points @ _unit_rows(sums).T).argmax(axis=1)
-        sums = membership(labels, n_clusters) @ points
-    return labels, float(np.linalg.norm(sums, axis=1).sum())
+    return points[chosen]
 
 
-def membership(labels: np.ndarray, n_clusters: int) -> csr_array:
-    ones = np.ones(len(labels), np.float32)
-    return csr_array((ones, (labels, np.arange(len(labels)))), shape=(n_clusters, len(labels)))
+def _k_means(points: np.ndarray, sums: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
+    """Spherical. Returns the labels, and the sum of each cluster's points."""
+    labels = np.full(len(points), -1)
+    for _ in range(steps):
+        last, labels = labels, (points @ _unit_rows(sums).T).argmax(axis=1)
+        if np.array_equal(last, labels):
+            break
+        by_point = np.ones(len(points), np.float32), labels, np.arange(len(points) + 1)
+        sums = csc_array(by_point, shape=(len(sums), len(points))) @ points
+    return labels, sums
 
 
 def _unit_rows(points: np.ndarray) -> np.ndarray:
-    return points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-12)
+    return points / np.maximum(np.sqrt(np.einsum("nk,nk->n", points, points))[:, None], 1e-12)

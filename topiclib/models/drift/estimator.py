@@ -9,17 +9,19 @@ from topiclib.corpus import Corpus
 from topiclib.corpus.base import Size
 from topiclib.corpus.sampling import pick_users
 from topiclib.models.base import TopicModel, one_of
-from topiclib.models.convergence import Monitor
+from topiclib.models.convergence import Monitor, noise_of
 from topiclib.models.drift import passes
 from topiclib.models.drift.learner import DriftLearner
 from topiclib.models.drift.population import Form, Population
+from topiclib.models.lda.momentum import Course
 from topiclib.models.lda.passes import topics_from
 from topiclib.models.lda.start import first_counts_pooled
 from topiclib.models.mixer import Columns
 from topiclib.models.padding import padded
 from topiclib.models.results import Factors, largest_first
 
-REFRESH_EVERY = 5  # iterations; weighing each user's mobility costs several passes
+REFRESH_EVERY = 8  # iterations; weighing each user's mobility costs two passes
+SPAN = 3  # iterations that must agree. One more refresh falls within the first such
 FIRST_ROUNDS = 3  # of learning the population, from its first guess
 SAMPLE_DAYS = 3_000  # user-days of returning users, and as many of one-day users, teach the population
 SAMPLE_USERS = 100  # but no fewer returning users than this
@@ -50,21 +52,21 @@ class DriftModel(TopicModel):
     def _fit(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Factors:
         blocks = stateless = corpus._blocks()
         if kept := monitor.resume():
-            page_counts = kept["page_counts"]
+            course = Course.resumed(kept)
             population = Population(self.form, kept["mean"], kept["coordinates"], float(kept["worth"]))
         else:
-            page_counts = first_counts_pooled(corpus, n_topics, self.seed)
-            topic_views = page_counts.sum(axis=0) + 1
+            course = Course.starting(first_counts_pooled(corpus, n_topics, self.seed))
+            topic_views = course.page_counts.sum(axis=0) + 1
             population = Population.guess(self.form, topic_views / topic_views.sum())
-        fractions = _sample_fractions(corpus._size)
+        fractions, noise = _sample_fractions(corpus._size), noise_of(corpus._vocabulary.views, n_topics)
         pick = partial(pick_users, draws=corpus._draws(self.seed), fractions=fractions)
         while True:
-            phi = padded(topics_from(page_counts))
-            if monitor.iterations % REFRESH_EVERY == 0:
+            phi = course.phi
+            if monitor.iterations % REFRESH_EVERY == 0 or monitor.iterations == SPAN:
                 if blocks is not stateless:
                     blocks.release()
                     _, mean, coordinates, worth = population
-                    monitor.keep(page_counts=page_counts, mean=mean, coordinates=coordinates, worth=worth)
+                    monitor.keep(**course._asdict(), mean=mean, coordinates=coordinates, worth=worth)
                 learn = partial(passes.learn_population, phi=phi, population=population, fractions=fractions)
                 population = stateless.gather(
                     pick, partial(learn, rounds=1 if monitor.iterations else FIRST_ROUNDS)
@@ -73,8 +75,9 @@ class DriftModel(TopicModel):
                 blocks = stateless.map(partial(passes.refresh_mobility, phi=phi, population=population))
             sums = blocks.sum(partial(passes.expect, phi=phi, population=population))
             page_counts, population = sums.page_counts, sums.applied_to(population)
-            if monitor.done(sums.log_probability / sums.views, span=REFRESH_EVERY):
+            if monitor.done(sums.log_probability / sums.views, SPAN, noise):
                 break
+            course = course.after(page_counts, monitor.objectives)
 
         order, shares = largest_first(page_counts.sum(axis=0))
         page_counts, population = page_counts[:, order], population._replace(mean=population.mean[order])

@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
 
 from topiclib.corpus.blocks import Block
+from topiclib.engines.local import LocalEngine
 from topiclib.models.drift import bursty, steady
 
 Form = Literal["own-taste", "shared", "bursty"]
+Memo = dict[bytes, tuple[np.ndarray, np.ndarray]]
 
 # The coordinates: log variances of a first mix and of tastes, the logit of their correlation, the log
 # variance of a day's direction, and two for the prior of λ (see steady.log_prior and bursty.prior_cdf).
@@ -66,17 +67,17 @@ class Population(NamedTuple):
             places[returning] = np.arange(len(returning))
         return steady.day_state(block, grid + steady.log_prior(*self.coordinates[4:]), places)
 
-    def evidence(self, block: Block, topic_counts: np.ndarray, memo: dict[bytes, np.ndarray]) -> np.ndarray:
+    def evidence(self, block: Block, topic_counts: np.ndarray, memo: Memo) -> np.ndarray:
         """(users,) log probability of the topic counts, with mobility summed out."""
         if self.form == "bursty":
             return bursty.evidence(
                 block, topic_counts, self.mean, self.spread, bursty.prior_cdf(*self.coordinates[4:])
             )
         if (key := self.spread.tobytes()) not in memo:  # the costly part does not depend on the prior of λ
-            memo[key] = steady.evidence(
-                block, topic_counts, self.mean, self.spread, np.arange(len(block.users))
-            )
-        return logsumexp(memo[key] + steady.log_prior(*self.coordinates[4:]), axis=1)
+            grid = steady.evidence(block, topic_counts, self.mean, self.spread, np.arange(len(block.users)))
+            memo[key] = (best := grid.max(axis=1)), np.exp(grid - best[:, None])
+        best, ratios = memo[key]
+        return best + np.log(ratios @ np.exp(steady.log_prior(*self.coordinates[4:])))
 
 
 def learn(
@@ -84,7 +85,7 @@ def learn(
 ) -> Population:
     """Newton steps on the sample's evidence. The covariance of users' gradients stands for the curvature."""
     guess, precision, lowest, highest = _ranges(population.form)
-    memo: dict[bytes, np.ndarray] = {}
+    memo: Memo = {}
 
     def evidence(point: np.ndarray) -> np.ndarray:
         return population._replace(coordinates=point).evidence(sample, topic_counts, memo)
@@ -95,10 +96,8 @@ def learn(
     point = population.coordinates
     by_user = evidence(point)
     for _ in range(steps):
-        scores = (
-            np.column_stack([evidence(point + nudge) - by_user for nudge in _NUDGE * np.eye(len(point))])
-            / _NUDGE
-        )
+        nudged = LocalEngine(list(point + _NUDGE * np.eye(len(point)))).gather(evidence, np.column_stack)
+        scores = (nudged - by_user[:, None]) / _NUDGE
         gradient = weights @ scores - precision * (point - guess)
         centred = scores - weights @ scores / weights.sum()
         free = ~(((point <= lowest) & (gradient < 0)) | ((point >= highest) & (gradient > 0)))

@@ -69,7 +69,12 @@ def _from_clusters(
     values = np.sqrt(sample.counts) * (1 + np.log((1 + n_documents) / (1 + usual.visits)))[sample.pages]
     values /= np.sqrt(np.bincount(sample.rows, values**2))[sample.rows]
     labels = clusters(
-        sample.matrix(n_pages, values.astype(np.float32)), n_topics, n_topics + EXTRA_RANK, rng, RESTARTS
+        sample._replace(counts=values.astype(np.float32)),
+        n_pages,
+        n_topics,
+        n_topics + EXTRA_RANK,
+        rng,
+        RESTARTS,
     )
     # Clusters can be empty or alike. A little noise lets their topics part.
     mixes = 0.9 * np.eye(n_topics)[labels] + 0.1 * rng.dirichlet(np.full(n_topics, 10), n_documents)

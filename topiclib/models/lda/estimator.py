@@ -6,12 +6,12 @@ from functools import partial
 
 from topiclib.corpus import Corpus
 from topiclib.models.base import TopicModel
-from topiclib.models.convergence import Monitor
+from topiclib.models.convergence import Monitor, noise_of
 from topiclib.models.lda import passes
 from topiclib.models.lda.learner import LdaLearner
+from topiclib.models.lda.momentum import Course
 from topiclib.models.lda.start import first_counts
 from topiclib.models.mixer import Columns
-from topiclib.models.padding import padded
 from topiclib.models.results import Factors, largest_first
 
 
@@ -22,15 +22,16 @@ class LDA(TopicModel):
 
     def _fit(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Factors:
         blocks, kept = corpus._blocks(), monitor.resume()
-        page_counts = kept["page_counts"] if kept else first_counts(corpus, n_topics, self.seed)
+        course = Course.resumed(kept) if kept else Course.starting(first_counts(corpus, n_topics, self.seed))
+        noise = noise_of(corpus._vocabulary.views, n_topics)
         while True:
-            phi = padded(passes.topics_from(page_counts))
-            sums = blocks.sum(partial(passes.expect_block, phi=phi, n_topics=n_topics))
-            page_counts = sums.page_counts
-            if monitor.done(sums.log_probability / sums.views):
+            sums = blocks.sum(partial(passes.expect_block, phi=course.phi, n_topics=n_topics))
+            if monitor.done(sums.log_probability / sums.views, noise=noise):
                 break
-            monitor.keep(page_counts=page_counts)
+            course = course.after(sums.page_counts, monitor.objectives)
+            monitor.keep(**course._asdict())
 
+        page_counts = sums.page_counts
         order, shares = largest_first(page_counts.sum(axis=0))
         return LdaLearner(page_counts[:, order]).factors(shares, corpus._vocabulary.pages)
 

@@ -10,16 +10,23 @@ from threadpoolctl import threadpool_limits
 from topiclib.corpus import Corpus
 from topiclib.corpus.blocks import Block, Documents, regroup, take
 from topiclib.corpus.sampling import Sample, in_one_order, pick_users
+from topiclib.engines.local import LocalEngine, threads_for
+from topiclib.models.convergence import noise_of
+from topiclib.models.lda.momentum import carried_on
 from topiclib.models.lda.passes import MIX_PRIOR, expect, topics_from
 from topiclib.models.padding import padded
 from topiclib.models.spectral import cluster_counts
 
 SAMPLE_DOCUMENTS = 30_000
 SAMPLE_NON_ZEROS = 3_000_000
-LEAST_PASSES, MOST_PASSES = 5, 400
+BATCHES = (12, 12, 8, 8, 4)  # the most, in each of the first passes
+BATCH_PAGE_VISITS = 8  # the least that a batch has for each page
+STEPS_IN_A_PASS = 3  # the sum of the weights of its batches
+MOST_PASSES = 400
 RUN_VIEWS = 1_200  # a user's days are pooled until they hold about this many views
 PRIOR_PER_VIEW = 1e-3
-POOLED_WORK = 10_000_000  # non-zeros × passes
+SLIGHT_WORK = 1_000_000  # non-zeros × passes; past it, moves far below the topics' noise end the start
+POOLED_WORK = 10_000_000
 MOMENTUM = 0.93
 SETTLED = 1e-4  # the distance by which topics move in a pass, in total variation
 
@@ -54,30 +61,48 @@ def _sample_fraction(corpus: Corpus, n_topics: int) -> float:
     return corpus._size.fraction(SAMPLE_DOCUMENTS, SAMPLE_NON_ZEROS, least=50 * n_topics)
 
 
-def fit_sample(sample: Documents, n_pages: int, n_topics: int, seed: int, work: int = 0) -> np.ndarray:
+def fit_sample(
+    sample: Documents, n_pages: int, n_topics: int, seed: int, work: int = SLIGHT_WORK
+) -> np.ndarray:
     """Clusters the documents, then passes over them: more often if `work`, in non-zeros, allows.
 
     Where no document keeps to one topic, the data fit any simplex of topics that is wide enough. A prior that
     grows with the documents' length pushes it outwards, slowly, until pages' probabilities reach zero.
     """
-    sample = take(sample, np.flatnonzero(np.diff(sample.starts)))
-    rng = np.random.default_rng(seed)
+    if not (lengths := np.diff(sample.starts)).all():
+        sample = take(sample, np.flatnonzero(lengths))
     # Clusters can be empty or alike. A little noise lets their topics part.
     page_counts = np.random.default_rng([seed, 1]).gamma(1.0, 0.1, (n_pages, n_topics))
     if not len(sample.pages):
         return page_counts
     with threadpool_limits(1):  # one rounding, whatever the cores
-        page_counts += cluster_counts(sample, n_pages, n_topics, rng)
-    topics, prior = topics_from(page_counts), MIX_PRIOR + PRIOR_PER_VIEW * sample.totals.mean()
-    trial = topics
-    for done in range(min(max(work // len(sample.pages), LEAST_PASSES), MOST_PASSES)):
-        page_counts = expect(sample, padded(trial), n_topics, prior).page_counts
-        last, topics = topics, topics_from(page_counts)
-        if done >= LEAST_PASSES and np.abs(topics - last).sum() < 2 * n_topics * SETTLED:
-            break
+        page_counts += cluster_counts(sample, n_pages, n_topics, np.random.default_rng(seed))
+    prior = MIX_PRIOR + PRIOR_PER_VIEW * sample.counts.sum(dtype=np.float64) / (len(sample.starts) - 1)
+
+    def counts_in(documents: Documents, phi: np.ndarray) -> np.ndarray:
+        parts = LocalEngine(documents.split(threads_for(len(documents.pages))))
+        return parts.sum(partial(expect, phi=phi, n_topics=n_topics, prior=prior)).page_counts
+
+    # Topics move after each batch, so a pass makes the way of several. Batches grow as they settle.
+    for most in BATCHES:
+        batches = sample.split(min(most, 1 + len(sample.pages) // (BATCH_PAGE_VISITS * n_pages)))
+        step = min(STEPS_IN_A_PASS / len(batches), 1)
+        whole = np.zeros_like(page_counts)
+        for batch in batches:
+            found = counts_in(batch, padded(topics_from(page_counts)))
+            whole += found
+            page_counts *= 1 - step
+            page_counts += step * len(batches) * found
+
+    earlier = page_counts = whole
+    noise = noise_of(whole.sum(axis=1), n_topics)
+    for done in range(len(BATCHES), min(work // len(sample.pages), MOST_PASSES)):
         # Once the large moves are over, momentum carries the slow ones further.
-        trial = topics * (topics / last) ** min(max(done + 1 - LEAST_PASSES, 0) / 10, MOMENTUM)
-        trial /= trial.sum(axis=0)
+        phi = carried_on(page_counts, earlier, min((done - len(BATCHES)) / 10, MOMENTUM))
+        earlier, page_counts = page_counts, counts_in(sample, phi)
+        moved = np.abs(topics_from(page_counts) - topics_from(earlier)).sum() / (2 * n_topics)
+        if moved < max(SETTLED, noise / 10 if done * len(sample.pages) > SLIGHT_WORK else 0):
+            break
     return page_counts
 
 
