@@ -27,7 +27,7 @@ from topiclib.models.states import no_memory
 MOBILITY, JUMP = slice(2, 5), slice(5, 6)
 LEAST_WORTH = 0.05
 SETTLING_ROUNDS = 2
-NEWTON_STEPS = 2
+NEWTON_STEPS = 3
 
 
 class PassSums(NamedTuple):
