@@ -8,35 +8,53 @@ from collections.abc import Collection
 from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
+from topiclib.ingest import caching, members
 from topiclib.storage.manifest import Day, Source, table_folder
 from topiclib.storage.workspace import Transaction
 
 
 def rewrite_days(write: Transaction, new: DataFrame, days: set[dt.date], dropped: Collection[Source]) -> None:
-    """Adds the shares in `new` (day, source, user, page, count), and takes out those of `dropped`."""
+    """Adds the shares in `new` (day, source, user, members), and takes out those of `dropped`."""
     held, shares = dict(write.manifest.days), new
     if erased := [day for day in days & held.keys() if held[day].erased]:  # or they would seem to change now
         for day, _, digest in _totals(write.daily_frame(new.sparkSession, "counts", erased)):
             held[day] = held[day].model_copy(update={"digest": digest})
     if overlap := sorted(days & held.keys()):
         old = write.daily_frame(new.sparkSession, "shares", overlap)
-        shares = new.unionByName(old.where(~F.col("source").isin([source.id for source in dropped])))
-    counts = shares.groupBy("day", "user", "page").agg(F.sum("count").alias("count")).persist()
-    members = F.sort_array(F.collect_list(F.struct("page", "count")))
-    hyperedges = counts.groupBy("day", "user").agg(members.alias("members"))
-    hyperedges = hyperedges.select(
-        "day", "user", F.col("members.page").alias("pages"), F.col("members.count").alias("counts")
-    )
-    try:
-        _write(write, "shares", shares, ("source", "user", "page"))
+        old = old.where(~F.col("source").isin([source.id for source in dropped]))
+        shares = new.unionByName(old.select("day", "source", "user", members.single().alias("members")))
+    with caching.cached(_user_days(shares)) as rows:
+        counts = rows.select("day", "user", F.inline("members"))
+        hyperedges = rows.select(
+            "day", "user", F.col("members.page").alias("pages"), F.col("members.count").alias("counts")
+        )
+        totals = _totals(counts)
+        _write(write, "shares", _shares(rows), ("source", "user", "page"))
         _write(write, "counts", counts, ("user", "page"))
         _write(write, "hyperedges", hyperedges, ("user",))
-        totals = _totals(counts)
-    finally:
-        counts.unpersist()
     untouched = {day: where for day, where in held.items() if day not in days}
     written = {day: Day(write=write.id, rows=rows, digest=digest) for day, rows, digest in totals}
     write.manifest = write.manifest.changed(days=held).with_days(untouched | written)
+
+
+def _user_days(shares: DataFrame) -> DataFrame:
+    """day, user, members and sources, laid out as the files will be. With several sources, also `parts`."""
+    rows = shares.groupBy("day", "user").agg(F.collect_list(F.struct("source", "members")).alias("parts"))
+    sources = F.array_distinct("parts.source")
+    rows = rows.select(
+        *("day", "user", members.merged(F.col("parts.members")).alias("members"), sources.alias("sources")),
+        F.when(F.size(sources) > 1, F.col("parts")).alias("parts"),
+    )
+    return rows.hint("rebalance", "day").sortWithinPartitions("day", "user")
+
+
+def _shares(user_days: DataFrame) -> DataFrame:
+    own = F.filter("parts", lambda part: part["source"] == F.col("source"))["members"]
+    own = F.when(F.col("parts").isNull(), F.col("members")).otherwise(members.merged(own))
+    rows = user_days.withColumn("source", F.explode("sources")).select(
+        "day", "source", "user", own.alias("members")
+    )
+    return members.one_by_one(rows)
 
 
 def _totals(counts: DataFrame) -> list[Row]:
@@ -45,5 +63,5 @@ def _totals(counts: DataFrame) -> list[Row]:
 
 
 def _write(write: Transaction, table: str, rows: DataFrame, order: tuple[str, ...]) -> None:
-    rows = rows.hint("rebalance", "day").sortWithinPartitions("day", *order)
+    rows = rows.sortWithinPartitions("day", *order)
     rows.write.partitionBy("day").parquet(write.folder.spark_path(table_folder(table, write.id)))

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from topiclib.ingest import columns, users, words
+from topiclib.ingest import columns, members, users, words
 from topiclib.ingest.accounts import Ingested
 from topiclib.ingest.addresses import PRIVATE
 from topiclib.ingest.layouts import roles
@@ -26,15 +26,15 @@ FEW_ADDRESSES = 10
 PLACEHOLDERS = ("null", "\\n", "none", "nan", "n/a", "#n/a", "undefined", "(not set)", "-")  # in lower case
 
 
-def find(views: DataFrame, plan: Plan, result: Ingested, settings: Settings) -> list[str]:
+def find(visits: DataFrame, plan: Plan, result: Ingested, settings: Settings) -> list[str]:
     entries = plan.to_read
     return [
         *_edits(plan),
         *_unused_settings(entries, settings),
         *_missing_parts(entries),
         *_unknown_messages(entries),
-        *_lopsided(views, entries, settings),
-        *_unspaced(views, entries, settings),
+        *_lopsided(visits, entries, settings),
+        *_unspaced(visits, entries, settings),
         *_busy_people(result),
     ]
 
@@ -90,23 +90,24 @@ def _unknown_messages(entries: Sequence[Entry]) -> Iterator[str]:
         )
 
 
-def _lopsided(views: DataFrame, entries: Sequence[Entry], settings: Settings) -> Iterator[str]:
+def _lopsided(visits: DataFrame, entries: Sequence[Entry], settings: Settings) -> Iterator[str]:
     events = [number for number, entry in enumerate(entries) if "text" not in roles(entry.layout)]
     if not events:
         return
     address = F.when(F.col("known_by") == users.BY_ADDRESS, F.substring_index("user", " ", 1))
     logs = [number for number, entry in enumerate(entries) if isinstance(entry.layout, Log)]
     keys = F.array(
-        "page",
         F.when(address.rlike(PRIVATE), address),
         "known_by",
         F.when(address.isNull() & F.col("source").isin(logs), F.col("user")),
         F.when(F.lower("user").isin(*PLACEHOLDERS), F.col("user")),
     )
-    keyed = views.where(F.col("source").isin(events)).select(F.posexplode(keys).alias("kind", "key"), "count")
-    sums = keyed.where(F.col("key").isNotNull()).groupBy("kind", "key").agg(F.sum("count").alias("views"))
+    visits = visits.where(F.col("source").isin(events))
+    of_users = visits.select(F.posexplode(keys).alias("kind", "key"), "views")
+    keyed = of_users.union(members.one_by_one(visits).select(F.lit(4), "page", "count"))
+    sums = keyed.where(F.col("key").isNotNull()).groupBy("kind", "key").agg(F.sum("views").alias("views"))
     tops = sums.groupBy("kind").agg(F.max_by(F.struct("key", "views"), "views", FEW_ADDRESSES)).collect()
-    pages, private, ways, names, nobodies = (
+    private, ways, names, nobodies, pages = (
         {k: n for at, top in tops if at == kind for k, n in top} for kind in range(5)
     )
     total = sum(ways.values())
@@ -143,10 +144,11 @@ def _lopsided(views: DataFrame, entries: Sequence[Entry], settings: Settings) ->
         )
 
 
-def _unspaced(views: DataFrame, entries: Sequence[Entry], settings: Settings) -> Iterator[str]:
+def _unspaced(visits: DataFrame, entries: Sequence[Entry], settings: Settings) -> Iterator[str]:
     texts = [number for number, entry in enumerate(entries) if "text" in roles(entry.layout)]
     if texts and settings.text.separator == "none":
-        for number in words.unspaced_sources(views.where(F.col("source").isin(texts)))[:1]:
+        views = members.one_by_one(visits.where(F.col("source").isin(texts)))
+        for number in words.unspaced_sources(views)[:1]:
             yield (
                 f"{entries[number].source.file!r} seems to have no spaces between words, so whole phrases "
                 "count as words: give your own tokens, as a list of strings or with text.separator"

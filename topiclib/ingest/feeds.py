@@ -55,7 +55,8 @@ def _is_read_in_place(file: InputFile) -> bool:
 def _in_place(members: Mapping[int, InputFile]) -> Files:
     remote = {number: file.path for number, file in members.items() if isinstance(file.path, RemoteFile)}
     numbers = F.map_from_arrays(F.lit([file.encoded for file in remote.values()]), F.lit(list(remote)))
-    return Files([escape_glob(file.path) for file in remote.values()], numbers[F.col("_metadata.file_path")])
+    paths = [escape_glob(file.path) for file in remote.values()]
+    return Files(paths, numbers[F.col("_metadata.file_path")], members, mounted=False)
 
 
 def _renamed(members: Mapping[int, InputFile], folder: Folder) -> Files:
@@ -68,6 +69,8 @@ def _renamed(members: Mapping[int, InputFile], folder: Folder) -> Files:
         else:
             with file.path.open() as source, folder.create(name) as copy:
                 shutil.copyfileobj(source, copy)
+    local = all(isinstance(file.path, LocalFile) for file in members.values())
+    numbers = F.substring_index("_metadata.file_name", ".", 1).cast("int")
     return Files(
-        [escape_glob(folder.spark_path())], F.substring_index("_metadata.file_name", ".", 1).cast("int")
+        [escape_glob(folder.spark_path())], numbers, members, local and isinstance(folder, LocalFolder)
     )

@@ -76,13 +76,12 @@ def carry_out(spark: SparkSession, write: Transaction, plan: Plan, settings: Set
 def assess(events: DataFrame, plan: Plan, settings: Settings) -> Ingested:
     """Fills in the days of the plan's sources, and the prefixes of their documents' ids."""
     result = Ingested(reading.accounts(events, plan.to_read) + _unread(plan), _notes(plan))
-    views = reading.views(events)
     texts = {
         at: source for at, (source, _, layout) in enumerate(plan.to_read) if "text" in layouts.roles(layout)
     }
     if texts and not settings.input.columns.user:
-        result.doubts += documents.give_prefixes(views, texts, plan.sources)
-    result.doubts += doubts.find(views, plan, result, settings)
+        result.doubts += documents.give_prefixes(reading.views(events), texts, plan.sources)
+    result.doubts += doubts.find(reading.visits(events), plan, result, settings)
     return result
 
 

@@ -28,11 +28,13 @@ def trimmed(target: Column, options: settings.Pages) -> Column:
     return target if options.keep_query or options.keep_fragment else _before_query(target)
 
 
+def asset_extensions(options: settings.Views) -> list[str]:
+    return [extension.lower().lstrip(".") for extension in options.asset_extensions]
+
+
 def is_asset(target: Column, options: settings.Views) -> Column:
-    extensions = [extension.lower().lstrip(".") for extension in options.asset_extensions]
-    return F.lower(F.substring_index(F.substring_index(_before_query(target), ";", 1), ".", -1)).isin(
-        extensions
-    )
+    extension = F.substring_index(F.substring_index(_before_query(target), ";", 1), ".", -1)
+    return F.lower(extension).isin(asset_extensions(options))
 
 
 def is_too_long(target: Column) -> Column:

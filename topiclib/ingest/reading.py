@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 
 from topiclib.errors import InputError, TopiclibError
 from topiclib.files import Folder
-from topiclib.ingest import feeds, tables
+from topiclib.ingest import caching, feeds, members, tables
 from topiclib.ingest.accounts import Account
 from topiclib.ingest.layouts import Csv
 from topiclib.ingest.limits import COLUMNS, LINE_BYTES
@@ -33,12 +33,14 @@ def events(
     settings: Settings,
     shows_all: bool = False,
 ) -> Iterator[DataFrame]:
-    """The rows of `rows.result`, summed and cached. `source` is a position in `entries`."""
+    """The rows of `rows.result`, cached, with `members` and their sum as `views`.
+
+    `source` is a position in `entries`.
+    """
     cached = ExitStack()
 
     def cache(frame: DataFrame) -> DataFrame:
-        cached.callback(frame.unpersist)
-        return frame.persist()
+        return cached.enter_context(caching.cached(frame))
 
     _check_patterns(spark, settings)
     with cached:
@@ -50,13 +52,20 @@ def events(
             raise InputError(_unreadable(file.path, error)) from None
 
 
-def views(events: DataFrame) -> DataFrame:
+def visits(events: DataFrame) -> DataFrame:
+    """The rows of views. A user may have several in a day, even with the same page."""
     return events.where(F.col("reason") == Reason.VIEW.value)
+
+
+def views(events: DataFrame) -> DataFrame:
+    """With `page` and `count` in place of `members`."""
+    return members.one_by_one(visits(events))
 
 
 def accounts(events: DataFrame, entries: Sequence[Entry]) -> list[Account]:
     """What became of each file's lines. Fills in the days of its source."""
-    totals = events.groupBy("source", "reason").agg(
+    distinct = events.groupBy("source", "reason", "day", "example").agg(F.sum("lines").alias("lines"))
+    totals = distinct.groupBy("source", "reason").agg(
         F.sum("lines"), F.min_by("example", "example", EXAMPLES), F.collect_set("day")
     )
     found: list[dict[Reason, Account]] = [{} for _ in entries]
@@ -100,12 +109,8 @@ def _events(reading: Reading, entries: Sequence[Entry], scratch: Folder) -> Data
     if logs := [(files, layout) for files, layout in groups if isinstance(layout, Log)]:
         frames.append(requests.read(reading, logs))
     if others := [(files, layout) for files, layout in groups if not isinstance(layout, Log)]:
-        frames += tables.read(reading, others, dict(enumerate(entry.file for entry in entries)))
-    return (
-        union(frames)
-        .groupBy("source", "reason", "day", "user", "known_by", "page", "title", "label", "example")
-        .agg(F.sum("count").alias("count"), F.sum("lines").alias("lines"))
-    )
+        frames.append(tables.read(reading, others, dict(enumerate(entry.file for entry in entries))))
+    return union(frames)
 
 
 def _unreadable(file: object, error: Exception) -> str:

@@ -11,10 +11,12 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from topiclib import settings
+from topiclib.ingest import caching
 from topiclib.ingest.addresses import PRIVATE
 from topiclib.ingest.pages import matches_any
 from topiclib.ingest.reasons import Reason
-from topiclib.ingest.rows import first_reason
+from topiclib.ingest.rows import Reading, first_reason
+from topiclib.ingest.scanning.contract import ROBOTS_TXT
 from topiclib.ingest.users import BY_ADDRESS, BY_NAME
 
 # What robots that are not on the list have in common: they say so, give an address, or are a bare library.
@@ -32,7 +34,6 @@ _EXTINCT = (
 
 _VISIT = ("source", "day", "address")  # what behaviour is judged in, so that no other file can change it
 
-ROBOTS_TXT = "/robots.txt"
 FEW_AGENTS = 3  # up to here an address is one client, and not a shared one
 MANY_AGENTS = 8
 FEW_PAGES = 32  # with more, an address of many agents is a proxy
@@ -41,27 +42,32 @@ FEW_PAGES = 32  # with more, an address of many agents is a proxy
 _DEVICE = r"(Android[ \d.]*+[;(])(?![^)]*(?:compatible|http))[^)]*+|\bFB(?:MF|BD|DV)/[^;\]]*+|(?i:\bcubot)"
 
 
-def with_robot_reason(requests: DataFrame, options: settings.Robots) -> DataFrame:
+def with_robot_reason(reading: Reading, requests: DataFrame) -> DataFrame:
     """Gives the requests of a log's robots a reason."""
-    marked = with_agent_reason(requests, options)
+    options, marked = reading.settings.robots, with_agent_reason(reading, requests)
     if options.by_behaviour:
-        marked = marked.withColumn("agent", F.coalesce("agent", F.lit("")))
-        marked = marked.join(_fetchers(requests), [*_VISIT, "agent"], "left")
-        marked = marked.join(_suspects(requests, options), list(_VISIT), "left")
-        judged = ~F.col("allowed") & (F.col("known_by") == BY_ADDRESS)
-        reason = first_reason(
-            (judged & (F.col("fetcher") | F.col("crawling")), Reason.ROBOTS_TXT),
-            (judged & F.col("changing"), Reason.CHANGING_AGENTS),
-            (judged & F.col("tireless"), Reason.TOO_MANY_VIEWS),
-            after=F.col("reason"),
-        )
-        marked = marked.withColumn("reason", reason)
+        unnamed = requests.where(F.col("known_by") != BY_NAME)
+        unusual = reading.cache(_unusual(unnamed, options))
+        visits, fetches = unusual.agg(F.count("*"), F.sum("fetches")).collect()[0]
+        if visits:
+            unnamed = unnamed.join(caching.for_join(unusual, visits), list(_VISIT))
+            marked = marked.withColumn("agent", F.coalesce("agent", F.lit("")))
+            marked = marked.join(caching.for_join(_fetchers(requests), fetches), [*_VISIT, "agent"], "left")
+            marked = marked.join(caching.for_join(_suspects(unnamed, options), visits), list(_VISIT), "left")
+            judged = ~F.col("allowed") & (F.col("known_by") == BY_ADDRESS)
+            reason = first_reason(
+                (judged & (F.col("fetcher") | F.col("crawling")), Reason.ROBOTS_TXT),
+                (judged & F.col("changing"), Reason.CHANGING_AGENTS),
+                (judged & F.col("tireless"), Reason.TOO_MANY_VIEWS),
+                after=F.col("reason"),
+            )
+            marked = marked.withColumn("reason", reason)
     return marked.select(*requests.columns)
 
 
-def with_agent_reason(rows: DataFrame, options: settings.Robots) -> DataFrame:
+def with_agent_reason(reading: Reading, rows: DataFrame) -> DataFrame:
     """Gives robots a reason, and says who is `allowed`. The patterns run once per distinct agent."""
-    agent, allowed = F.col("agent"), F.coalesce("allowed", F.lit(False))
+    options, agent, allowed = reading.settings.robots, F.col("agent"), F.coalesce("allowed", F.lit(False))
     agents = rows.select(agent).distinct()
     agents = agents.select(
         agent,
@@ -69,9 +75,10 @@ def with_agent_reason(rows: DataFrame, options: settings.Robots) -> DataFrame:
         (F.lit(options.by_agent) & agent.rlike(_EXTINCT)).alias("extinct"),
         matches_any(agent, options.allowed_agents).alias("allowed"),
     )
+    agents = reading.cache(agents).where(F.col("robot").isNotNull() | F.col("extinct") | F.col("allowed"))
     extinct = F.col("extinct") & (F.year("day") >= _EXTINCT_BY)
     robot = first_reason((extinct, Reason.EXTINCT_BROWSER), after=F.col("robot"))
-    marked = rows.join(agents, "agent", "left")
+    marked = rows.join(caching.for_join(agents, agents.count()), "agent", "left")
     return marked.withColumns({"reason": F.coalesce("reason", F.when(~allowed, robot)), "allowed": allowed})
 
 
@@ -93,26 +100,33 @@ def _fetchers(requests: DataFrame) -> DataFrame:
     return agents.distinct().withColumn("fetcher", F.lit(True))
 
 
-def _suspects(requests: DataFrame, options: settings.Robots) -> DataFrame:
-    """Addresses that behaved as robots do."""
+def _unusual(requests: DataFrame, options: settings.Robots) -> DataFrame:
+    """The few addresses that may be suspects, by sums that are cheap to take of all."""
     is_view = F.coalesce("reason", "later_reason").isNull() & (F.col("known_by") == BY_ADDRESS)
-    days = (
-        requests.where(F.col("known_by") != BY_NAME)
-        .groupBy(*_VISIT)
-        .agg(
-            F.bool_or(F.col("target") == ROBOTS_TXT).alias("fetched"),
-            (F.count_if(F.col("reason") == Reason.ASSET.value) == 0).alias("no_assets"),
-            F.count_distinct("agent").alias("agents"),
-            F.count_distinct("target").alias("targets"),
-            F.sum(F.when(is_view, F.col("count"))).alias("views"),
-        )
+    days = requests.groupBy(*_VISIT).agg(
+        F.count_if(F.col("target") == ROBOTS_TXT).alias("fetches"),
+        (F.count_if(F.col("with_assets")) == 0).alias("no_assets"),
+        F.count("agent").alias("most_agents"),
+        F.sum(F.when(is_view, F.col("views"))).alias("daily_views"),
     )
-    fetched, agents, no_assets = F.col("fetched"), F.col("agents"), F.col("no_assets")
+    many_agents = F.col("no_assets") & (F.col("most_agents") >= MANY_AGENTS)
+    return days.where((F.col("fetches") > 0) | many_agents | (F.col("daily_views") > options.max_daily_views))
+
+
+def _suspects(requests: DataFrame, options: settings.Robots) -> DataFrame:
+    """Addresses that behaved as robots do, from the requests of `_unusual` ones, with its sums."""
+    own = F.when(F.col("target").isNull(), F.col("members.page")).otherwise(F.array("target"))
+    days = (
+        requests.withColumn("target", F.explode_outer(own))
+        .groupBy(*_VISIT, "fetches", "no_assets", "daily_views")
+        .agg(F.count_distinct("agent").alias("agents"), F.count_distinct("target").alias("targets"))
+    )
+    fetched, agents, no_assets = F.col("fetches") > 0, F.col("agents"), F.col("no_assets")
     public, targets = ~F.col("address").rlike(PRIVATE), F.col("targets")
     changing = (
         public & no_assets & (agents >= F.greatest(F.lit(MANY_AGENTS), 2 * targets)) & (targets <= FEW_PAGES)
     )
-    tireless = public & (agents < MANY_AGENTS) & (F.col("views") > options.max_daily_views)
+    tireless = public & (agents < MANY_AGENTS) & (F.col("daily_views") > options.max_daily_views)
     return days.where(fetched | changing | tireless).select(
         *_VISIT,
         (fetched & no_assets & (agents <= FEW_AGENTS)).alias("crawling"),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from topiclib.ingest.inputs import InputFile
 from topiclib.ingest.reasons import REFUSED, REJECTED, Reason
 from topiclib.settings import Settings
 
@@ -35,6 +36,8 @@ class Files(NamedTuple):
 
     paths: list[str]
     number: Column  # of a row's file among the inputs
+    members: Mapping[int, InputFile]  # by that number
+    mounted: bool  # whether executors find them on a disk of their own, and so need no Hadoop to read them
 
     def origin(self) -> list[Column]:
         place = (F.col("_metadata.file_block_start"), F.monotonically_increasing_id())
@@ -55,15 +58,15 @@ def union(frames: list[DataFrame]) -> DataFrame:
     return reduce(lambda left, right: left.unionByName(right), frames)
 
 
-def result(rows: DataFrame) -> DataFrame:
-    """The readers' contract. A row stands for `lines` lines; only views keep a day, a user and a page."""
+def result(rows: DataFrame, *content: str) -> DataFrame:
+    """A row stands for `lines` lines. Only views keep a day, a user and their `content`."""
     view = F.col("reason").isNull()
     return rows.select(
         "source",
         F.coalesce("reason", F.lit(Reason.VIEW.value)).alias("reason"),
         *(
             F.when(view, F.col(name)).alias(name)
-            for name in ("day", "user", "known_by", "page", "title", "label", "count")
+            for name in ("day", "user", "known_by", "title", "label", *content)
         ),
         "lines",
         "example",

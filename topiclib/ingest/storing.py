@@ -20,14 +20,14 @@ from topiclib.storage.workspace import Transaction
 def add_views(write: Transaction, events: DataFrame, plan: Plan, settings: Settings) -> None:
     entries = plan.to_read
     filled = {role for entry in entries for role in roles(entry.layout)}
-    views = _not_forgotten(_stored_views(reading.views(events), entries, write, settings), write)
+    views = _not_forgotten(_stored_views(reading.visits(events), entries, write, settings), write)
     days = {day for source in (*(entry.source for entry in entries), *plan.replaced) for day in source.days}
     first = retention.first_kept(days | write.manifest.days.keys(), settings.retention.days)
     if min(days) < first:
         views, days = views.where(F.col("day") >= first), {day for day in days if day >= first}
-    daily.rewrite_days(write, views.select("day", "source", "user", "page", "count"), days, plan.replaced)
+    daily.rewrite_days(write, views.select("day", "source", "user", "members"), days, plan.replaced)
     if "title" in filled:
-        titles.store(write, events)
+        titles.store(write, reading.views(events))
     if "label" in filled or (write.manifest.document_labels and plan.replaced):
         labels.store(write, views, plan.replaced)
 

@@ -8,7 +8,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from topiclib import settings
-from topiclib.ingest import cells, documents, pages, robots, rows, times, users, views, words
+from topiclib.ingest import cells, documents, members, pages, robots, rows, times, users, views, words
 from topiclib.ingest.inputs import InputFile
 from topiclib.ingest.layouts import Tabular, has_periods, roles
 from topiclib.ingest.limits import FIELD_CHARACTERS, NAME_CHARACTERS, VALUE_CHARACTERS
@@ -18,7 +18,7 @@ from topiclib.ingest.rows import Files, Reading
 
 def read(
     reading: Reading, tables: Sequence[tuple[Files, Tabular]], inputs: Mapping[int, InputFile]
-) -> list[DataFrame]:
+) -> DataFrame:
     """`inputs` has the file behind each source number."""
     options = reading.settings
     events: list[DataFrame] = []
@@ -33,7 +33,7 @@ def read(
         table = _checked(reading, rows.union(events), (F.col("page") == "", Reason.NO_PAGE), inputs)
         if any("agent" in roles(layout) for _, layout in tables):
             table = reading.cache(table.withColumn("agent", F.substring("agent", 1, FIELD_CHARACTERS)))
-            table = robots.with_agent_reason(table, options.robots)
+            table = robots.with_agent_reason(reading, table)
         found.append(_with_asked_rules(table, options))
     if texts:
         table = rows.union(texts)
@@ -42,7 +42,13 @@ def read(
         table = words.with_words(table, options.text)
         table = _checked(reading, table, (F.size("words") == 0, Reason.NO_WORDS), inputs)
         found.append(documents.word_by_word(table))
-    return [rows.result(table) for table in found]
+    sums = (
+        rows.union([rows.result(table, "page", "count") for table in found])
+        .groupBy("source", "reason", "day", "user", "known_by", "page", "title", "label", "example")
+        .agg(F.sum("count").alias("count"), F.sum("lines").alias("lines"))
+    )
+    sums = sums.withColumn("members", F.when(F.col("day").isNotNull(), members.single()))
+    return sums.withColumnRenamed("count", "views").drop("page")
 
 
 def _completed(table: DataFrame) -> DataFrame:

@@ -10,10 +10,10 @@ from topiclib.storage.manifest import table_folder
 from topiclib.storage.workspace import Transaction
 
 
-def store(write: Transaction, events: DataFrame) -> None:
-    titles = commonest(events)
+def store(write: Transaction, views: DataFrame) -> None:
+    titles = commonest(views)
     if held := write.manifest.titles:
-        old = events.sparkSession.read.parquet(
+        old = views.sparkSession.read.parquet(
             escape_glob(write.folder.spark_path(table_folder("titles", held)))
         )
         titles = titles.unionByName(old.join(titles, "page", "anti"))

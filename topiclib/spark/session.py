@@ -27,7 +27,8 @@ SQL_CONF = {
 }
 
 _LOCAL_CONF = {
-    "spark.driver.memory": "2g",
+    "spark.driver.memory": "1g",  # with the JVM's overhead and this process, under 2 GB
+    "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.ui.enabled": "false",

@@ -1,7 +1,8 @@
 """From the lines of logs to views.
 
 Each line pays for its format's parser and the cheap rules. Lines of all formats are then grouped, and
-addresses, pages and agents are worked out once per group.
+addresses, pages and agents are worked out once per group. For the regular lines of large combined logs,
+`scanning` makes the groups.
 """
 
 from __future__ import annotations
@@ -11,30 +12,52 @@ from collections.abc import Sequence
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from topiclib.ingest import pages, robots, rows, users, views
+from topiclib.ingest import members, pages, robots, rows, users, views
 from topiclib.ingest.limits import FIELD_CHARACTERS, LOG_LINE_BYTES, NAME_CHARACTERS
 from topiclib.ingest.logs import patterns, wrappers
 from topiclib.ingest.logs.parts import PARTS
 from topiclib.ingest.logs.recognition import PADDING, Log
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.rows import Files, Reading
+from topiclib.ingest.scanning import dispatch
+from topiclib.ingest.scanning.contract import ROBOTS_TXT
 
 
 def read(reading: Reading, logs: Sequence[tuple[Files, Log]]) -> DataFrame:
-    requests = rows.union([_requests(reading, files, log) for files, log in logs])
-    requests = _grouped(reading, _with_cheap_rules(reading, requests))
-    requests = reading.cache(_with_users_and_pages(reading, requests))  # the robot rules read it again
-    requests = robots.with_robot_reason(requests, reading.settings.robots)
-    requests = requests.withColumn("reason", F.coalesce("reason", "later_reason"))
-    return rows.result(requests.withColumns({"title": F.lit(""), "label": F.lit("")}))
-
-
-def _requests(reading: Reading, files: Files, log: Log) -> DataFrame:
-    """A row for each line, with every part. Those that the format lacks are null."""
-    line, wrapped = F.col("line"), F.col("wrapped")
-    lines = reading.spark.read.text(files.paths, lineSep=log.newline).select(
-        *files.origin(), F.btrim(F.make_valid_utf8("value"), F.lit(PADDING)).alias("line")
+    requests = _with_users_and_pages(reading, _groups(reading, logs))
+    requests = robots.with_robot_reason(reading, reading.cache(requests))  # its rules read them again
+    requests = requests.withColumns(
+        {"reason": F.coalesce("reason", "later_reason"), "title": F.lit(""), "label": F.lit("")}
     )
+    return rows.result(requests, "members", "views")
+
+
+def _groups(reading: Reading, logs: Sequence[tuple[Files, Log]]) -> DataFrame:
+    groups, parsed = [], []
+    for files, log in logs:
+        fast = not reading.shows_all and dispatch.is_worthwhile(files, log, reading.settings)
+        if scanned := fast and dispatch.scan(reading, files):
+            folded, lines = scanned
+            groups.append(_as_grouped(folded))
+        else:
+            lines = reading.spark.read.text(files.paths, lineSep=log.newline).select(*files.origin(), "value")
+        if lines is not None:
+            parsed.append(_requests(reading, lines, log))
+    if parsed:
+        groups.append(_grouped(reading, _with_cheap_rules(reading, rows.union(parsed))))
+    # Spark would compile all that follows once for each side of a union.
+    return groups[0] if len(groups) == 1 else reading.cache(rows.union(groups))
+
+
+def _as_grouped(folded: DataFrame) -> DataFrame:
+    lacking = dict.fromkeys(("client", "name", "host", "id", "example"), F.lit(None).cast("string"))
+    return folded.withColumns({**lacking, "count": F.col("lines")})
+
+
+def _requests(reading: Reading, lines: DataFrame, log: Log) -> DataFrame:
+    """A row for each line in `value`, with every part. Those that the format lacks are null."""
+    line, wrapped = F.col("line"), F.col("wrapped")
+    lines = lines.withColumn("line", F.btrim(F.make_valid_utf8("value"), F.lit(PADDING))).drop("value")
     too_long = F.octet_length(line) > LOG_LINE_BYTES
     lines = lines.withColumns(
         {
@@ -74,7 +97,7 @@ def _with_cheap_rules(reading: Reading, requests: DataFrame) -> DataFrame:
 
 def _grouped(reading: Reading, requests: DataFrame) -> DataFrame:
     """A dropped line keeps only its reason, and what the robot rules want to know of it."""
-    candidate = F.col("reason").isNull() | (F.col("target") == robots.ROBOTS_TXT)
+    candidate = F.col("reason").isNull() | (F.col("target") == ROBOTS_TXT)
     telling = candidate | (F.col("reason") == Reason.ASSET.value)
     requests = requests.withColumns(
         {
@@ -90,7 +113,8 @@ def _grouped(reading: Reading, requests: DataFrame) -> DataFrame:
         *(F.when(candidate, F.col(name)).alias(name) for name in ("target", "agent", "host", "id")),
         reading.example(F.col("line")).alias("example"),  # a key, as an aggregate of text would force a sort
     )
-    return groups.agg(F.count("*").alias("lines"), F.sum("count").alias("count"))
+    groups = groups.agg(F.count("*").alias("lines"), F.sum("count").alias("count"))
+    return groups.withColumns({"members": F.lit(None).cast(members.TYPE), "with_assets": F.lit(False)})
 
 
 def _with_users_and_pages(reading: Reading, requests: DataFrame) -> DataFrame:
@@ -102,7 +126,7 @@ def _with_users_and_pages(reading: Reading, requests: DataFrame) -> DataFrame:
     reason = rows.first_reason(
         (unread, Reason.NOT_A_LOG_LINE),
         (~F.col("path").startswith("/"), Reason.BAD_TARGET),
-        (F.col("page") == "", Reason.NO_PAGE),
+        ((F.col("page") == "") & F.col("members").isNull(), Reason.NO_PAGE),
         (F.length("page") > NAME_CHARACTERS, Reason.LONG_NAME),
         after=F.col("reason"),
     )
@@ -113,7 +137,10 @@ def _with_users_and_pages(reading: Reading, requests: DataFrame) -> DataFrame:
     )
     shown = F.when(unread, F.col("head")).otherwise(F.col("target"))
     return requests.withColumn("reason", reason).select(
-        *("source", "reason", "day", "user", "known_by", "address", "page", "agent", "lines", "count"),
+        *("source", "reason", "day", "user", "known_by", "address", "agent", "lines"),
+        F.coalesce("members", F.when(F.col("target").isNotNull(), members.single())).alias("members"),
+        F.col("count").alias("views"),
+        (F.col("with_assets") | (F.col("reason") == Reason.ASSET.value)).alias("with_assets"),
         later_reason.alias("later_reason"),
         F.coalesce("example", reading.example(shown)).alias("example"),
         "target",
