@@ -4,6 +4,7 @@ import datetime as dt
 import ipaddress
 import random
 import re
+from collections import Counter
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -11,7 +12,7 @@ from crawleruseragents import CRAWLER_USER_AGENTS_DATA
 from pyspark.sql import functions as F
 
 from topiclib import settings
-from topiclib.ingest import addresses, pages, robots, times
+from topiclib.ingest import addresses, members, pages, robots, times
 
 
 def apply(spark, values, add):
@@ -94,6 +95,39 @@ def test_spellings_of_a_time(spark):
 
     expected = dict.fromkeys(same_day, dt.date(2025, 3, 4)) | dict.fromkeys(unreadable)
     assert apply(spark, expected, add) == expected
+
+
+def test_plain_times_are_read_as_all_others(spark):
+    rng, texts = random.Random(0), set()
+    for _ in range(1500):
+        date = f"{rng.choice([1599, 2024, 2025, 3000])}-{rng.randrange(14):02}-{rng.randrange(33):02}"
+        clock = f"{rng.choice('T ')}{rng.randrange(26):02}:{rng.randrange(62):02}"
+        clock += rng.choice(["", ":61", ":00.250"]) + rng.choice(["", "Z", "-03:30", "+14:00", "+19:00"])
+        texts.add(date + clock * (rng.random() < 0.8))
+
+    def add(rows):
+        rows = times.with_day(rows.withColumn("time", F.col("text")), F.lit(True), "Europe/Berlin")
+        return rows.withColumnRenamed("day", "result")
+
+    found = apply(spark, [*texts, *(f"Mon, {text}" for text in texts)], add)  # a weekday is ignored
+    assert {text: found[text] for text in texts} == {text: found[f"Mon, {text}"] for text in texts}
+    assert len(set(found.values())) > 100
+
+
+def test_lists_of_members_merge(spark):
+    rng = random.Random(0)
+    cases = [
+        [
+            {page: rng.randint(1, 9) for page in sorted(rng.sample("abcdé", rng.randint(1, 3)))}
+            for _ in range(size)
+        ]
+        for size in [1, 2, 3, 9] * 20
+    ]
+    lists = [[[{"page": page, "count": n} for page, n in one.items()] for one in case] for case in cases]
+    found = spark.createDataFrame(pa.table({"lists": lists})).select(members.merged(F.col("lists"))).collect()
+    assert [list(map(tuple, row[0])) for row in found] == [
+        sorted(sum(map(Counter, case), Counter()).items()) for case in cases
+    ]
 
 
 def test_which_dates_could_be_swapped():

@@ -25,9 +25,8 @@ def rewrite_days(write: Transaction, new: DataFrame, days: set[dt.date], dropped
         shares = new.unionByName(old.select("day", "source", "user", members.single().alias("members")))
     with caching.cached(_user_days(shares)) as rows:
         counts = rows.select("day", "user", F.inline("members"))
-        hyperedges = rows.select(
-            "day", "user", F.col("members.page").alias("pages"), F.col("members.count").alias("counts")
-        )
+        lists = (F.coalesce(f"members.{name}", F.array()).alias(f"{name}s") for name in ("page", "count"))
+        hyperedges = rows.select("day", "user", *lists)  # coalesced, so that Parquet has them as required
         totals = _totals(counts)
         _write(write, "shares", _shares(rows), ("source", "user", "page"))
         _write(write, "counts", counts, ("user", "page"))
@@ -39,8 +38,11 @@ def rewrite_days(write: Transaction, new: DataFrame, days: set[dt.date], dropped
 
 def _user_days(shares: DataFrame) -> DataFrame:
     """day, user, members and sources, laid out as the files will be. With several sources, also `parts`."""
-    rows = shares.groupBy("day", "user").agg(F.collect_list(F.struct("source", "members")).alias("parts"))
-    sources = F.array_distinct("parts.source")
+    # Lists get no smaller by being combined before the shuffle, so Spark is kept from it.
+    groups = shares.repartition("user", "day").groupBy("user", "day")
+    rows = groups.agg(F.collect_list(F.struct("source", "members")).alias("parts"))
+    sources = F.col("parts.source")
+    sources = F.when(F.size("parts") == 1, sources).otherwise(F.array_distinct(sources))
     rows = rows.select(
         *("day", "user", members.merged(F.col("parts.members")).alias("members"), sources.alias("sources")),
         F.when(F.size(sources) > 1, F.col("parts")).alias("parts"),

@@ -22,6 +22,8 @@ from topiclib.storage.manifest import Source
 from topiclib.storage.workspace import Transaction
 from topiclib.summaries import counted
 
+SLOW_BYTES = 256 << 20  # a core takes several seconds over so much
+
 
 def prepare(
     paths: Sequence[Location], held: list[Source], settings: Settings, done: Callable[[int, int], None]
@@ -45,6 +47,17 @@ def prepare(
         left_out = ", or input.exclude leaves it out" * any(not file.digest for file, _ in files)
         raise InputError(f"no view in the input: {which} no data{left_out}")
     return plan
+
+
+def slow_files(plan: Plan, parallelism: int) -> list[str]:
+    """What to say of files that Spark cannot split, where one core would be busy long after the others."""
+    fair = max(SLOW_BYTES, sum(entry.file.size for entry in plan.to_read) // parallelism)
+    return [
+        f"{file.path} is {file.size >> 20:,} MiB once unpacked, and one core has to read all of it. "
+        "To use the others, unpack it, or rotate it into several files."
+        for _, file, _ in plan.to_read
+        if file.compression in ("gzip", "zstd") and file.size > fair
+    ]
 
 
 def is_left_out(path: Location, settings: Settings) -> bool:

@@ -22,6 +22,7 @@ _EPOCH = r"^\d{9,19}(\.\d*)?$|^\d\.\d{7,}[eE]\+?\d+$"  # not 1.74E+09, which a s
 _COMPACT = (
     r"^(20\d\d|19\d\d(?=\d{4}T))(0[1-9]|1[0-2])([0-3]\d)T?([0-2]\d)(?:([0-5]\d)(?:\d\d(?:\.\d+)?)?)?(?!\d)"
 )
+_PLAIN = r"^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?(?:Z|[+-]\d\d:\d\d)?)?\z"  # ISO 8601
 _NUMBER = rf"(\d\d?){_ORDINAL}?[-/., ]+"
 # Where day and month could be swapped.
 NUMERIC_DATE = rf"(?i)^(?:{_WEEKDAY})?{_NUMBER}{_NUMBER}(\d{{4}}|\d\d)(?![-/.]?\d)"
@@ -81,7 +82,9 @@ def first_day(time: Column) -> Column:
 def with_day(rows: DataFrame, day_first: Column, zone: str) -> DataFrame:
     """Adds `day` from the text in `time`, or null. `day_first` decides dates such as 01/02/2025."""
     time = F.col("spelt_out")
-    short = F.when(F.octet_length("time") <= VALUE_CHARACTERS, F.translate("time", "\n", " "))
+    rows = rows.withColumn("plain", F.col("time").rlike(_PLAIN))
+    short = ~F.col("plain") & (F.octet_length("time") <= VALUE_CHARACTERS)
+    short = F.when(short, F.translate("time", "\n", " "))
     spelt_out = F.regexp_replace(
         F.regexp_replace(short, _COMPACT, "$1-$2-$3 $4:$5"), r"(?<= \d\d):(?!\d)", ":00"
     )
@@ -99,7 +102,17 @@ def with_day(rows: DataFrame, day_first: Column, zone: str) -> DataFrame:
     minutes = F.coalesce(minute.try_cast("int"), F.lit(0))
     written = local_day(_date(day_first), hours, minutes, offset, zone)
     day = F.when(time.rlike(_EPOCH), _epoch_day(time, zone)).otherwise(written)
-    return rows.withColumn("day", day).drop("spelt_out", "clock", "parts")
+    day = F.when(F.col("plain"), _plain_day(F.col("time"), zone)).otherwise(day)
+    return rows.withColumn("day", day).drop("plain", "spelt_out", "clock", "parts")
+
+
+def _plain_day(time: Column, zone: str) -> Column:
+    """Most times are written so, and typed columns always. Their pieces have fixed places."""
+    date = F.when(F.left(time, F.lit(4)).between("1600", "2999"), F.left(time, F.lit(10)).try_cast("date"))
+    hour, minute = (F.coalesce(F.substring(time, at, 2).try_cast("int"), F.lit(0)) for at in (12, 15))
+    has_offset = (F.octet_length(time) > 16) & F.substring(time, -6, 1).isin("+", "-")
+    offset = F.when(has_offset, F.replace(F.right(time, F.lit(6)), F.lit(":"), F.lit("")))
+    return local_day(date, hour, minute, offset.when(time.endswith("Z"), "0").otherwise(""), zone)
 
 
 def _date(day_first: Column) -> Column:

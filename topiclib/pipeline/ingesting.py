@@ -33,6 +33,8 @@ def ingest_into(context: Context, write: Transaction, inputs: Sequence[str]) -> 
         job.note_only(write, plan)
         return "Nothing new: the input has been ingested before."
     session, lines = spark.session, sum(entry.file.lines for entry in plan.to_read)
+    for note in job.slow_files(plan, session.sparkContext.defaultParallelism):
+        stages.say(f"note: {note}")
     with stages.stage("ingest", f"Ingesting {counted(lines, 'line')}"):
         result = job.carry_out(session, write, plan, settings)
     days = set(write.manifest.days).union(*(entry.source.days for entry in plan.to_read))
