@@ -23,7 +23,8 @@ PRIVATE_NETWORKS = ("10.0.0.0/8", "127.0.0.0/8", "172.16.0.0/12", "192.168.0.0/1
 def bare(address: Column) -> Column:
     """In lower case, and without a port or a zone."""
     text = F.lower(F.substring(address, 1, _LONGEST))
-    text = F.regexp_replace(text, r"^\[(.*)\](?::\d+)?$|^([^:]+|::ffff:\d+\.[\d.]+):\d+$", "$1$2")
+    portless = F.regexp_replace(text, r"^\[(.*)\](?::\d+)?$|^([^:]+|::ffff:\d+\.[\d.]+):\d+$", "$1$2")
+    text = F.when(address.contains(":") | address.startswith("["), portless).otherwise(text)
     return F.substring_index(text, "%", 1)
 
 

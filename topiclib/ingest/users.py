@@ -38,7 +38,7 @@ def with_user(rows: DataFrame, options: settings.Users) -> DataFrame:
     )
     rows = with_canonical(with_canonical(rows, "client", "peer"), "forwarded", "origin")
     trusted = {"private": F.col("peer").rlike(PRIVATE), "always": F.lit(True), "never": F.lit(False)}
-    forwarded = trusted[options.forwarded] & F.col("origin").rlike(ADDRESS)
+    forwarded = F.col("origin").rlike(ADDRESS) & trusted[options.forwarded]
     origin, peer = ("origin", "peer") if options.canonical_address else ("forwarded", "client")
     rows = rows.withColumn("address", F.when(forwarded, F.col(origin)).otherwise(F.col(peer)))
 

@@ -27,15 +27,17 @@ SQL_CONF = {
     "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
 }
 
-# Optimising Spark's planner costs more than it saves, so only code that runs for each row is to qualify.
 _JAVA_OPTIONS = (
-    "-XX:+UseParallelGC -XX:Tier4InvocationThreshold=100000 -XX:Tier4MinInvocationThreshold=20000 "
-    "-XX:Tier4CompileThreshold=200000 -XX:Tier4BackEdgeThreshold=400000"
+    "-XX:+UseParallelGC -XX:InitialRAMPercentage=25 -XX:MetaspaceSize=256m",  # no full collections to grow
+    "-XX:-DontCompileHugeMethods",  # the code that Spark generates for our rules would stay interpreted
+    # Optimising Spark's planner costs more than it saves, so only what runs for each row is to qualify.
+    "-XX:Tier4InvocationThreshold=100000 -XX:Tier4MinInvocationThreshold=20000",
+    "-XX:Tier4CompileThreshold=200000 -XX:Tier4BackEdgeThreshold=400000",
 )
 
 _LOCAL_CONF = {
     "spark.driver.memory": "1g",  # with the JVM's overhead and this process, under 2 GB
-    "spark.driver.extraJavaOptions": _JAVA_OPTIONS,
+    "spark.driver.extraJavaOptions": " ".join(_JAVA_OPTIONS),
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.ui.enabled": "false",

@@ -82,6 +82,7 @@ COMBINED = Pattern(
 _ADDRESS = r"(?:\d++\.\d|\[?\p{XDigit}*+:\p{XDigit}*+:)"
 _CLIENTS = r"[^\s,]++(?:,\s*+[^\s,]++)*+"
 _FILE = rf'(?!["\[]?\p{{XDigit}}*+:)[^\s:]++:(?={_ADDRESS})'  # as grep names it before each line
+_USUAL_HEAD = r"^(?:[\d.]++|[\da-f]*+:[\da-f:]*+) - - \z"  # an address alone, which needs none of that
 _HEAD = (
     rf"(?s)^\s*+(?:{_FILE})?+"
     rf"(?:(?:(?!-\s)\S++(?<!,)\s++){{0,32}}?([^\s,]++)\s++(?=(?={_ADDRESS}){_CLIENTS}\s++-\s))??"
@@ -91,7 +92,9 @@ _HEAD = (
 
 def with_head_read(requests: DataFrame) -> DataFrame:
     """Fills in host, client and name from `head`, which is worth doing only once lines are grouped."""
-    requests = requests.withColumn("who", F.split(F.regexp_replace("head", _HEAD, "$1\n$2\n$3"), "\n"))
+    usual = F.array(F.lit(""), F.substring_index("head", " ", 1), F.lit("-"))
+    other = F.split(F.regexp_replace("head", _HEAD, "$1\n$2\n$3"), "\n")
+    requests = requests.withColumn("who", F.when(F.col("head").rlike(_USUAL_HEAD), usual).otherwise(other))
     names = ("host", "client", "name")
     return requests.withColumns({name: F.coalesce(name, F.get("who", at)) for at, name in enumerate(names)})
 

@@ -7,6 +7,8 @@ pages in a day, which no page rule applies to, share a row: it has `members` and
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +18,7 @@ from topiclib.ingest.scanning import scanner
 from topiclib.ingest.scanning.contract import ROBOTS_TXT, SCHEMA, Rules
 from topiclib.ingest.scanning.scanner import ASSET, CANDIDATE
 
-HELD_BYTES = 32 << 20  # of scanned lines, before they are folded
+HELD_BYTES = 64 << 20  # of scanned lines, before they are folded
 MEMBERS = 1000  # in a row
 BATCH_ROWS = 10_000
 BATCH_MEMBERS = 100_000
@@ -27,27 +29,25 @@ _NOT_ITS_OWN_PATH = r"^$|^[^/]|[%\\?#]|//"
 
 def folded(blocks: Iterable[tuple[int, bytes]], rules: Rules) -> Iterator[pa.RecordBatch]:
     """Rows of SCHEMA, from blocks of whole lines, each with the number of its source."""
-    held: list[pa.RecordBatch] = []
-    size = 0
-    for source, block in blocks:
-        requests, others = scanner.scan(block, rules)
-        if len(others):
-            yield _completed({"source": np.full(len(others), source), "line": others})
-        if requests:
-            held.append(
-                pa.record_batch({"source": np.full(len(requests["day"]), source, np.int32), **requests})
-            )
-            size += held[-1].nbytes
-        if size >= HELD_BYTES:
-            yield from _fold(pa.Table.from_batches(held).unify_dictionaries(), rules)
-            held, size = [], 0
-    if held:
-        yield from _fold(pa.Table.from_batches(held).unify_dictionaries(), rules)
+    for source, own in groupby(blocks, itemgetter(0)):
+        held: list[pa.RecordBatch] = []
+        for _, block in own:
+            requests, others = scanner.scan(block, rules)
+            if len(others):
+                yield _completed(source, {"line": others})
+            if requests:
+                held.append(pa.record_batch(requests))
+            if sum(batch.nbytes for batch in held) >= HELD_BYTES:
+                yield from _fold(source, held, rules)
+                held = []
+        if held:
+            yield from _fold(source, held, rules)
 
 
-def _fold(requests: pa.Table, rules: Rules) -> Iterator[pa.RecordBatch]:
+def _fold(source: int, held: list[pa.RecordBatch], rules: Rules) -> Iterator[pa.RecordBatch]:
+    requests = pa.Table.from_batches(held).unify_dictionaries()
     columns = {name: requests[name].combine_chunks() for name in requests.column_names}
-    source, day, reason = (columns[name].to_numpy() for name in ("source", "day", "reason"))
+    day, reason = columns["day"].to_numpy(), columns["reason"].to_numpy()
     head, forwarded, agent, target = (columns[name].indices.to_numpy() for name in _TEXTS)
     targets = columns["target"].dictionary
 
@@ -57,13 +57,13 @@ def _fold(requests: pa.Table, rules: Rules) -> Iterator[pa.RecordBatch]:
     special = pc.match_substring_regex(targets, "|".join(f"(?:{pattern})" for pattern in patterns))
     ordinary = (reason == CANDIDATE) & ~fetches & ~np.asarray(special)[target]
     candidate, asset = (reason == CANDIDATE) | fetches, (reason == ASSET) & ~fetches
-    client = _numbered(source, day - day.min(), head, forwarded)
+    client = _numbered(day - day.min(), head, forwarded)
     with_assets, with_members = (np.bincount(client, lines)[client] > 0 for lines in (asset, ordinary))
     telling = candidate | (asset & ~with_members)
 
     # Lines to distinct pairs of a row and a target, with each row's targets in order.
     own_target = (target + 1) * (candidate & ~ordinary)
-    row = _numbered(source, reason, (client + 1) * telling, (agent + 1) * candidate, own_target)
+    row = _numbered(reason, (client + 1) * telling, (agent + 1) * candidate, own_target)
     order = np.asarray(pc.sort_indices(targets))
     pairs, counts = np.unique(row * len(targets) + np.argsort(order)[target] * ordinary, return_counts=True)
     row_of_pair, rank = np.divmod(pairs, len(targets))
@@ -80,7 +80,6 @@ def _fold(requests: pa.Table, rules: Rules) -> Iterator[pa.RecordBatch]:
             [targets.take(order[rank[within]]), counts[within]], ("page", "count")
         )
         rows = {
-            "source": source[line],
             "reason": pa.array(scanner.REASONS, pa.string()).take(reason[line]),
             "day": pa.array(day[line], pa.date32(), mask=~telling[line]),
             **{name: columns[name].take(pa.array(line, mask=~kept[name][line])) for name in _TEXTS},
@@ -88,7 +87,7 @@ def _fold(requests: pa.Table, rules: Rules) -> Iterator[pa.RecordBatch]:
             "members": pa.ListArray.from_arrays(offsets, members, mask=pa.array(~ordinary[line])),
             "with_assets": with_assets[line] & ordinary[line],
         }
-        yield _completed(rows)
+        yield _completed(source, rows)
 
 
 def _batches(bounds: np.ndarray) -> Iterator[tuple[int, int]]:
@@ -112,8 +111,8 @@ def _numbered(*keys: np.ndarray) -> np.ndarray:
     return dense(numbers)
 
 
-def _completed(columns: Mapping[str, pa.Array | np.ndarray]) -> pa.RecordBatch:
-    size = len(columns["source"])
-    return pa.record_batch([columns.get(name, pa.nulls(size)) for name in SCHEMA.names], SCHEMA.names).cast(
-        SCHEMA
-    )
+def _completed(source: int, columns: Mapping[str, pa.Array | np.ndarray]) -> pa.RecordBatch:
+    size = len(next(iter(columns.values())))
+    known = {"source": np.full(size, source), **columns}
+    arrays = [known.get(name, pa.nulls(size)) for name in SCHEMA.names]
+    return pa.record_batch(arrays, SCHEMA.names).cast(SCHEMA)
