@@ -113,8 +113,8 @@ def _grouped(reading: Reading, requests: DataFrame) -> DataFrame:
         *(F.when(candidate, F.col(name)).alias(name) for name in ("target", "agent", "host", "id")),
         reading.example(F.col("line")).alias("example"),  # a key, as an aggregate of text would force a sort
     )
-    groups = groups.agg(F.count("*").alias("lines"), F.sum("count").alias("count"))
-    return groups.withColumns({"members": F.lit(None).cast(members.TYPE), "with_assets": F.lit(False)})
+    sums = groups.agg(F.count("*").alias("lines"), F.sum("count").alias("count"))
+    return sums.withColumns({"members": F.lit(None).cast(members.TYPE), "with_assets": F.lit(False)})
 
 
 def _with_users_and_pages(reading: Reading, requests: DataFrame) -> DataFrame:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -44,58 +45,74 @@ def folded(blocks: Iterable[tuple[int, bytes]], rules: Rules) -> Iterator[pa.Rec
             yield from _fold(source, held, rules)
 
 
+class _Roles(NamedTuple):
+    """Masks over lines, and the number of each line's row."""
+
+    telling: np.ndarray  # keeps its day and its client
+    candidate: np.ndarray  # keeps its agent and its target too
+    ordinary: np.ndarray  # its target becomes a member
+    with_assets: np.ndarray
+    row: np.ndarray
+
+
 def _fold(source: int, held: list[pa.RecordBatch], rules: Rules) -> Iterator[pa.RecordBatch]:
-    requests = pa.Table.from_batches(held).unify_dictionaries()
-    columns = {name: requests[name].combine_chunks() for name in requests.column_names}
-    day, reason = columns["day"].to_numpy(), columns["reason"].to_numpy()
-    head, forwarded, agent, target = (columns[name].indices.to_numpy() for name in _TEXTS)
-    targets = columns["target"].dictionary
-
-    # Which parts each line keeps.
-    fetches = np.asarray(pc.equal(targets, ROBOTS_TXT))[target]
-    patterns = (_NOT_ITS_OWN_PATH, *rules.special_pages)
-    special = pc.match_substring_regex(targets, "|".join(f"(?:{pattern})" for pattern in patterns))
-    ordinary = (reason == CANDIDATE) & ~fetches & ~np.asarray(special)[target]
-    candidate, asset = (reason == CANDIDATE) | fetches, (reason == ASSET) & ~fetches
-    client = _numbered(day - day.min(), head, forwarded)
-    with_assets, with_members = (np.bincount(client, lines)[client] > 0 for lines in (asset, ordinary))
-    telling = candidate | (asset & ~with_members)
-
-    # Lines to distinct pairs of a row and a target, with each row's targets in order.
-    own_target = (target + 1) * (candidate & ~ordinary)
-    row = _numbered(reason, (client + 1) * telling, (agent + 1) * candidate, own_target)
-    order = np.asarray(pc.sort_indices(targets))
-    pairs, counts = np.unique(row * len(targets) + np.argsort(order)[target] * ordinary, return_counts=True)
-    row_of_pair, rank = np.divmod(pairs, len(targets))
-    place = np.arange(len(pairs)) - np.flatnonzero(np.diff(row_of_pair, prepend=-1))[row_of_pair]
-    bounds = np.append(np.flatnonzero(place % MEMBERS == 0), len(pairs))
+    (requests,) = pa.Table.from_batches(held).unify_dictionaries().combine_chunks().to_batches()
+    telling, candidate, ordinary, with_assets, row = _roles(requests, rules)
+    kept = {"day": telling, "head": telling, "forwarded": telling, "agent": candidate}
+    kept["target"] = candidate & ~ordinary
     line_of_row = np.empty(row.max() + 1, np.int64)
     line_of_row[row] = np.arange(len(row))
 
-    kept = {"head": telling, "forwarded": telling, "agent": candidate, "target": candidate & ~ordinary}
-    for first, last in _batches(bounds):
-        line, within = line_of_row[row_of_pair[bounds[first:last]]], slice(bounds[first], bounds[last])
-        offsets = bounds[first : last + 1] - bounds[first]
-        members = pa.StructArray.from_arrays(
-            [targets.take(order[rank[within]]), counts[within]], ("page", "count")
+    # The distinct pairs of a row and a member, in order. Other rows get one pair, to count their lines.
+    targets = requests["target"].dictionary
+    order = np.asarray(pc.sort_indices(targets))
+    rank = np.argsort(order)[requests["target"].indices] * ordinary
+    pairs, counts = np.unique(row * len(targets) + rank, return_counts=True)
+    row_of_pair, rank_of_pair = np.divmod(pairs, len(targets))
+
+    for bounds in _batches(row_of_pair):
+        line, own, offsets = (
+            line_of_row[row_of_pair[bounds[:-1]]],
+            slice(*bounds[[0, -1]]),
+            bounds - bounds[0],
         )
-        rows = {
-            "reason": pa.array(scanner.REASONS, pa.string()).take(reason[line]),
-            "day": pa.array(day[line], pa.date32(), mask=~telling[line]),
-            **{name: columns[name].take(pa.array(line, mask=~kept[name][line])) for name in _TEXTS},
-            "lines": np.add.reduceat(counts[within], offsets[:-1]),
+        pages = targets.take(order[rank_of_pair[own]])
+        members = pa.StructArray.from_arrays([pages, counts[own]], ("page", "count"))
+        columns = {
+            "reason": pa.array(scanner.REASONS, pa.string()).take(requests["reason"].take(line)),
+            **{name: requests[name].take(pa.array(line, mask=~keeps[line])) for name, keeps in kept.items()},
+            "lines": np.add.reduceat(counts[own], offsets[:-1]),
             "members": pa.ListArray.from_arrays(offsets, members, mask=pa.array(~ordinary[line])),
-            "with_assets": with_assets[line] & ordinary[line],
+            "with_assets": with_assets[line],
         }
-        yield _completed(source, rows)
+        yield _completed(source, columns)
 
 
-def _batches(bounds: np.ndarray) -> Iterator[tuple[int, int]]:
-    """Ranges of rows that are few enough, and have few enough members, to hand to Spark at once."""
-    first = 0
-    while first < len(bounds) - 1:
-        last = min(first + BATCH_ROWS, int(np.searchsorted(bounds, bounds[first] + BATCH_MEMBERS)))
-        yield first, (first := min(last, len(bounds) - 1))
+def _roles(requests: pa.RecordBatch, rules: Rules) -> _Roles:
+    day, reason = requests["day"].to_numpy(), requests["reason"].to_numpy()
+    head, forwarded, agent, target = (requests[name].indices.to_numpy() for name in _TEXTS)
+    targets = requests["target"].dictionary
+    special = "|".join(f"(?:{pattern})" for pattern in (_NOT_ITS_OWN_PATH, *rules.special_pages))
+    fetches = np.asarray(pc.equal(targets, ROBOTS_TXT))[target]
+    candidate, asset = (reason == CANDIDATE) | fetches, (reason == ASSET) & ~fetches
+    ordinary = candidate & ~fetches & ~np.asarray(pc.match_substring_regex(targets, special))[target]
+
+    client = _numbered(day - day.min(), head, forwarded)
+    has_assets, has_members = (np.bincount(client, lines)[client] > 0 for lines in (asset, ordinary))
+    telling = candidate | (asset & ~has_members)
+    own_target = (target + 1) * (candidate & ~ordinary)
+    row = _numbered(reason, (client + 1) * telling, (agent + 1) * candidate, own_target)
+    return _Roles(telling, candidate, ordinary, has_assets & ordinary, row)
+
+
+def _batches(row_of_pair: np.ndarray) -> Iterator[np.ndarray]:
+    """For each batch, where its rows start among the pairs, and where the last ends. Long rows are cut."""
+    place = np.arange(len(row_of_pair)) - np.flatnonzero(np.diff(row_of_pair, prepend=-1))[row_of_pair]
+    bounds = np.append(np.flatnonzero(place % MEMBERS == 0), len(row_of_pair))
+    while len(bounds) > 1:
+        rows = min(BATCH_ROWS, int(np.searchsorted(bounds, bounds[0] + BATCH_MEMBERS)))
+        yield bounds[: rows + 1]
+        bounds = bounds[rows:]
 
 
 def _numbered(*keys: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -51,7 +51,7 @@ def blocks(stretch: Stretch) -> Iterator[bytes]:
                 raw.seek(stretch.start - 1)
                 raw.readline()
             left = stretch.end - raw.tell()
-            stream = pa.input_stream(raw, stretch.compression) if stretch.compression else raw
+            stream: Any = pa.input_stream(raw, stretch.compression) if stretch.compression else raw
             with io.BufferedReader(stream) as lines:
                 while left > 0 and (block := lines.read(min(left, BLOCK_BYTES))):
                     block += b"" if block.endswith(b"\n") else lines.readline().removesuffix(b"\n") + b"\n"
