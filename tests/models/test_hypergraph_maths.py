@@ -12,10 +12,10 @@ from scipy.stats import chisquare
 
 from topiclib.corpus.blocks import Documents
 from topiclib.models.hypergraph import distribution, kernels, links, solvers
+from topiclib.models.hypergraph.newton import newton_step
 from topiclib.models.hypergraph.objective import Factor, Objective, Topics
 from topiclib.models.hypergraph.passes import Likelihood, weights
 from topiclib.models.hypergraph.penalty import Penalty
-from topiclib.models.hypergraph.solvers import newton_step
 from topiclib.models.padding import padded
 
 CHANCES, RATES = np.array([0.2, 0.7, 0.5]), np.array([2.0, 0.3, 0.7])

@@ -34,6 +34,12 @@ def _pool(process: int, threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, "topiclib")
 
 
+def side_by_side(calls: Sequence[Callable[[], R]], non_zeros: int) -> list[R]:
+    """On threads, if each has so much work that they pay."""
+    each = _pool(os.getpid(), cores()).map if threads_for(non_zeros) > 1 else map
+    return list(each(lambda call: call(), calls))
+
+
 class LocalTable(Table):
     def __init__(self, batches: Callable[[], Iterable[pa.RecordBatch]], schema: pa.Schema) -> None:
         self.batches = batches

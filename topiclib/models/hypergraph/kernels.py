@@ -12,12 +12,14 @@ import math
 import numpy as np
 
 from topiclib.jit import kernel
-from topiclib.models.lanes import Lanes, add_to, filled, if_less, load, store, summed
+from topiclib.models.lanes import Lanes, add_to, filled, if_less, load, row_type, store, summed
 from topiclib.models.lda.kernels import longest
 
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
 MIX_PRIOR = np.float32(0.03)  # α, in α Σ log w
 COMMON = 0.05  # below this q, log(1 − q) is taken as −q − q²/2, which is off by under q³ / (3 (1 − q))
+WARM = 6  # times fewer sweeps serve a mix that was the likeliest under the topics of the step before
+_EIGHT = row_type(8, np.float32)
 
 
 @kernel
@@ -29,8 +31,18 @@ def _slope(x: np.float32) -> np.float32:
 
 
 @kernel
-def _sweep_count(n_pages: int) -> int:
-    return min(6 + int(4 * math.log2(n_pages)), 32)
+def _slopes(x: Lanes) -> Lanes:
+    """The same without a branch, by the series of eˣ − 1, to 1e-4."""
+    series = filled(x, 1)
+    for term in range(10, 1, -1):
+        series = 1 + series * (x * (1 / term))
+    return 1 + 1 / (x * series)
+
+
+@kernel
+def _sweep_count(n_pages: int, warm: bool) -> int:
+    sweeps = min(6 + int(4 * math.log2(n_pages)), 32) if n_pages else 0
+    return -(-sweeps // WARM) if warm else sweeps
 
 
 @kernel
@@ -78,22 +90,29 @@ def exposure_mixes(
     pages: np.ndarray,
     counts: np.ndarray,
     worth: np.float32,
+    warm: bool,
     p: np.ndarray,
     a: np.ndarray,
     mixes: np.ndarray,
 ) -> None:
     """Moves each row of `mixes` to the likeliest, by multiplicative updates with momentum."""
     entries = np.empty(longest(starts), np.int64)
+    slopes = np.ones(len(entries) // 8 * 8 + 8, np.float32)
+    by_eight = slopes.view(_EIGHT)
     for d in range(len(starts) - 1):
         lo, hi = starts[d], starts[d + 1]
         mix = trial = load(mixes, d)
         (repeats, own), found = _repeats(pages, counts, lo, hi, a), _repeated(counts, lo, hi, entries)
         prior = if_less(0, mix, MIX_PRIOR, 0)
-        for sweep in range(_sweep_count(hi - lo) if hi > lo else 0):
+        for sweep in range(_sweep_count(hi - lo, warm)):
             up = worth * _repetition_up(pages, counts, entries, found, a, trial)
+            # As one loop, each page would wait for a long chain of scalar steps.
             for i in range(lo, hi):
-                rates = load(p, pages[i])
-                up += rates * _slope(summed(rates * trial))
+                slopes[np.uintp(i - lo)] = summed(load(p, pages[np.uintp(i)]) * trial)
+            for group in range((hi - lo + 7) >> 3):
+                store(by_eight, group, _slopes(load(by_eight, group)))
+            for i in range(lo, hi):
+                up += load(p, pages[np.uintp(i)]) * slopes[np.uintp(i - lo)]
             down = own * (worth * repeats / summed(own * trial)) + (ONE + summed(prior) / summed(trial))
             mix, old = (trial * up + prior) / down, mix
             trial = _beyond(mix, old, sweep)
@@ -122,6 +141,7 @@ def paper_mixes(
     pages: np.ndarray,
     counts: np.ndarray,
     worth: np.float32,
+    warm: bool,
     common: np.ndarray,
     p: np.ndarray,
     a: np.ndarray,
@@ -141,7 +161,7 @@ def paper_mixes(
         (repeats, own), found = _repeats(pages, counts, lo, hi, a), _repeated(counts, lo, hi, entries)
         for i in range(lo, hi):
             last_in[pages[i]] = d
-        for sweep in range(2 * _sweep_count(hi - lo) if hi > lo else 0):
+        for sweep in range(2 * _sweep_count(hi - lo, warm)):
             up = if_less(0, trial, MIX_PRIOR / trial, 0) + worth * _repetition_up(
                 pages, counts, entries, found, a, trial
             )

@@ -23,10 +23,13 @@ class Link(Protocol):
     def ceiling(self) -> float | None:
         """Of P's entries, or None where its columns sum to one instead."""
 
-    def mixes(
-        self, documents: Documents, p: np.ndarray, a: np.ndarray, worth: float, n_topics: int
-    ) -> np.ndarray:
-        """The likeliest, each times its document's exposure if the link has one."""
+    def even(self, documents: Documents, n_topics: int) -> np.ndarray:
+        """Even mixes, each times its document's exposure if the link has one."""
+
+    def settle(
+        self, documents: Documents, p: np.ndarray, a: np.ndarray, worth: float, mixes: np.ndarray, warm: bool
+    ) -> None:
+        """Moves the mixes to the likeliest. They are `warm` if they were that under similar topics."""
 
     def sums(
         self, documents: Documents, p: np.ndarray, mixes: np.ndarray
@@ -42,13 +45,14 @@ class Exposure:
 
     ceiling = None
 
-    def mixes(
-        self, documents: Documents, p: np.ndarray, a: np.ndarray, worth: float, n_topics: int
-    ) -> np.ndarray:
+    def even(self, documents: Documents, n_topics: int) -> np.ndarray:
         sizes = np.maximum(np.diff(documents.starts), 1)
-        mixes = padded(np.repeat(sizes[:, None] / n_topics, n_topics, axis=1))
-        kernels.exposure_mixes(*documents, np.float32(worth), *map(rows, (p, a, mixes)))
-        return mixes
+        return padded(np.repeat(sizes[:, None] / n_topics, n_topics, axis=1))
+
+    def settle(
+        self, documents: Documents, p: np.ndarray, a: np.ndarray, worth: float, mixes: np.ndarray, warm: bool
+    ) -> None:
+        kernels.exposure_mixes(*documents, np.float32(worth), warm, *map(rows, (p, a, mixes)))
 
     def sums(
         self, documents: Documents, p: np.ndarray, mixes: np.ndarray
@@ -74,13 +78,15 @@ class Paper:
 
     ceiling = CERTAIN
 
-    def mixes(
-        self, documents: Documents, p: np.ndarray, a: np.ndarray, worth: float, n_topics: int
-    ) -> np.ndarray:
-        mixes, exact = padded(np.full((len(documents.starts) - 1, n_topics), 1 / n_topics)), p.astype(float)
+    def even(self, documents: Documents, n_topics: int) -> np.ndarray:
+        return padded(np.full((len(documents.starts) - 1, n_topics), 1 / n_topics))
+
+    def settle(
+        self, documents: Documents, p: np.ndarray, a: np.ndarray, worth: float, mixes: np.ndarray, warm: bool
+    ) -> None:
+        exact = p.astype(float)
         gram = (np.einsum("vk,vj->kj", exact, exact) + exact.sum(axis=0)).astype(np.float32)
-        kernels.paper_mixes(*documents, np.float32(worth), _common(p), *map(rows, (p, a, mixes, gram)))
-        return mixes
+        kernels.paper_mixes(*documents, np.float32(worth), warm, _common(p), *map(rows, (p, a, mixes, gram)))
 
     def sums(
         self, documents: Documents, p: np.ndarray, mixes: np.ndarray

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from topiclib.engines.local import side_by_side
 from topiclib.models.hypergraph.passes import PassSums
-from topiclib.models.hypergraph.penalty import Penalty
+from topiclib.models.hypergraph.penalty import Penalty, Terms
 from topiclib.models.padding import padded
 
 
@@ -33,11 +35,29 @@ class Factor(NamedTuple):
 
     def feasible(self, stack: np.ndarray) -> np.ndarray:
         stack = np.clip(stack, self.floor, self.ceiling)
-        return stack * (self.total / stack.sum(axis=1, keepdims=True)) if self.total else stack
+        if self.total:
+            stack *= self.total / np.einsum("tvk->tk", stack)[:, None]
+        return stack
+
+    def terms(self, stack: np.ndarray, ups: Sequence[np.ndarray], downs: Sequence[np.ndarray]) -> Terms:
+        """The penalty's, with each window's sides of the likelihood's gradient added to all but the value."""
+        terms = self.penalty.at(stack)
+        for matrix, gradient, curvature, up, down in zip(stack, *terms[1:3], ups, downs, strict=True):
+            gradient += down - up
+            curvature += down / matrix + up / (1 - matrix) if self.ceiling else down / matrix
+        return terms
 
     @property
     def floor(self) -> np.ndarray:
         return 1e-6 * self.penalty.usual
+
+
+def for_both(
+    work: Callable[..., Any], factors: Sequence[Factor], stacks: Topics, *more: Iterable[Any]
+) -> list[Any]:
+    """For P and for A, on two threads if they are large."""
+    calls = [partial(work, *arguments) for arguments in zip(factors, stacks, *more, strict=True)]
+    return side_by_side(calls, stacks.occurrence.size)
 
 
 class Point(NamedTuple):
@@ -54,16 +74,11 @@ class Objective(NamedTuple):
     factors: tuple[Factor, Factor]
 
     def at(self, topics: Topics) -> Point:
-        by_window: Iterator[Any] = map(np.array, zip(*self.expect(topics), strict=True))
-        sums = PassSums(*by_window)
-        loss, gradients, curvatures, ties = -np.sum(sums.occurring + sums.repeating), [], [], []
-        sides = (sums.occurrence_up, sums.occurrence_down), (sums.repetition_up, sums.repetition_down)
-        for factor, stack, (up, down) in zip(self.factors, topics, sides, strict=True):
-            terms = factor.penalty.at(stack)
-            loss += terms.value
-            ties.append(terms.tie)
-            gradients.append(terms.gradient + down - up)
-            curvatures.append(terms.curvature + down / stack + (up / (1 - stack) if factor.ceiling else 0))
+        sums = PassSums(*zip(*self.expect(topics), strict=True))
+        ups, downs = (sums.occurrence_up, sums.repetition_up), (sums.occurrence_down, sums.repetition_down)
+        terms = for_both(Factor.terms, self.factors, topics, ups, downs)
+        values, gradients, curvatures, ties = map(list, zip(*terms, strict=True))
+        loss = np.sum(values) - np.sum(sums.occurring) - np.sum(sums.repeating)
         dispersion = (np.sum(sums.repeat_error) + 1) / (np.sum(sums.repeat_variance) + 1)
         return Point(topics, float(loss), gradients, curvatures, ties, float(dispersion))
 

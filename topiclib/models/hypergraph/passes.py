@@ -32,7 +32,9 @@ class Likelihood(NamedTuple):
 
     def mixes(self, documents: Documents, p: np.ndarray, a: np.ndarray) -> np.ndarray:
         """The likeliest. All three matrices are padded."""
-        return self.link.mixes(documents, p, a, self.worth, self.n_topics)
+        mixes = self.link.even(documents, self.n_topics)
+        self.link.settle(documents, p, a, self.worth, mixes, warm=False)
+        return mixes
 
     def at(self, documents: Documents, p: np.ndarray, a: np.ndarray, mixes: np.ndarray) -> PassSums:
         """Of documents that are not empty."""
@@ -40,9 +42,9 @@ class Likelihood(NamedTuple):
         a_up, a_down = np.zeros(a.shape), np.zeros(a.shape)
         repeating, error, variance = kernels.repetition_sums(*documents, *map(rows, (a, mixes, a_up, a_down)))
         prior = float(kernels.MIX_PRIOR) * np.log(self.n_topics * weights(mixes, self.n_topics)).sum()
-        p_up, p_down, a_up, a_down = (
-            side[:, : self.n_topics] for side in (p_up, p_down, self.worth * a_up, self.worth * a_down)
-        )
+        a_up *= self.worth
+        a_down *= self.worth
+        p_up, p_down, a_up, a_down = (side[:, : self.n_topics] for side in (p_up, p_down, a_up, a_down))
         return PassSums(
             occurring + prior, self.worth * repeating, p_up, p_down, a_up, a_down, error, variance
         )

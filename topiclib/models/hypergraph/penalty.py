@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from topiclib.jit import kernel
+
 ROUNDING = 0.5  # of the corner of |χ| at 0, in standard errors
 FLOOR = 0.5  # counts at its usual rate that each page is granted, spread over windows and topics
 TAIL = 0.5  # for each window: about where the time penalty of a page in a topic turns from square to log
+_FACTORS = 24  # that share one logarithm. Ratios lie within 1e-12 and 1e12
 
 
 class Terms(NamedTuple):
@@ -38,19 +42,69 @@ class Penalty(NamedTuple):
     scale: np.ndarray | float = 1.0  # (pages, topics)
 
     def at(self, stack: np.ndarray) -> Terms:
-        n_topics, ratios, tail = stack.shape[2], stack / self.usual, TAIL * len(stack)
-        moves, tight = ratios - ratios.mean(axis=0), self.time_weight / self.scale**2
-        moved = tight * (moves**2).sum(axis=0) / tail
-        tie = 2 * tight / (1 + moved)
-        spread, information = ratios - ratios.mean(axis=2, keepdims=True), self.counts / n_topics
-        squares = (self.windows * spread**2).sum(axis=(0, 2))[:, None]
-        chi = np.sqrt(ROUNDING**2 + information * squares / max(n_topics - 1, 1))
-        stiffness, floor = self.threshold * information / chi, FLOOR / n_topics
-        value = (
-            tail * np.log1p(moved).sum()
-            + self.threshold * (n_topics - 1) * (chi - ROUNDING).sum()
-            + floor * (self.windows * (ratios - 1 - np.log(ratios))).sum()
+        tight = np.full(stack.shape[1:], self.time_weight) / np.square(self.scale)
+        found = np.empty(stack.shape), np.empty(stack.shape), np.empty(stack.shape[1:])
+        by_page = self.usual.ravel(), self.counts.ravel()
+        value = _terms(
+            np.ascontiguousarray(stack), *by_page, self.windows.ravel(), self.threshold, tight, *found
         )
-        gradient = tie * moves + self.windows * (stiffness * spread + floor * (1 - 1 / ratios))
-        curvature = self.windows * (stiffness + floor / ratios)
-        return Terms(float(value), gradient / self.usual, curvature / self.usual**2, tie / self.usual**2)
+        return Terms(value, *found)
+
+
+@kernel
+def _terms(
+    stack: np.ndarray,
+    usual: np.ndarray,
+    counts: np.ndarray,
+    windows: np.ndarray,
+    threshold: float,
+    tight: np.ndarray,
+    gradient: np.ndarray,
+    curvature: np.ndarray,
+    tie: np.ndarray,
+) -> float:
+    """A page at a time, so that the stack is read from memory once. Returns the value, and fills the rest."""
+    n_windows, n_pages, n_topics = stack.shape
+    tail, floor, value = TAIL * n_windows, FLOOR / n_topics, 0.0
+    ratios, products = np.empty((n_windows, n_topics)), np.ones((n_windows, n_topics))
+    of_topic, of_window, moved = np.empty(n_topics), np.empty(n_windows), np.empty(n_topics)
+    for v in range(n_pages):
+        unit, squares = 1 / usual[v], 0.0
+        of_topic[:], moved[:] = 0, 0
+        for t in range(n_windows):
+            total = 0.0
+            for k in range(n_topics):
+                ratios[t, k] = ratio = stack[t, v, k] * unit
+                products[t, k] *= ratio
+                of_topic[k] += ratio / n_windows
+                total += ratio
+            of_window[t] = total / n_topics
+            value += floor * windows[t] * (total - n_topics)
+        for t in range(n_windows):
+            mean, total = of_window[t], 0.0
+            for k in range(n_topics):
+                moved[k] += (ratios[t, k] - of_topic[k]) ** 2
+                total += (ratios[t, k] - mean) ** 2
+            squares += windows[t] * total
+        for k in range(n_topics):
+            share = tight[v, k] * moved[k] / tail
+            tie[v, k] = 2 * tight[v, k] / (1 + share) * unit * unit
+            value += tail * math.log1p(share) if share else 0
+        information = counts[v] / n_topics
+        chi = math.sqrt(ROUNDING**2 + information * squares / max(n_topics - 1, 1))
+        stiffness = threshold * information / chi
+        value += threshold * (n_topics - 1) * (chi - ROUNDING)
+        for t in range(n_windows):
+            mean, weight, rate = of_window[t], windows[t] * unit, usual[v]
+            for k in range(n_topics):
+                ratio = ratios[t, k]
+                pull = floor / ratio
+                priors = weight * (stiffness * (ratio - mean) + floor - pull)
+                gradient[t, v, k] = tie[v, k] * rate * (ratio - of_topic[k]) + priors
+                curvature[t, v, k] = weight * unit * (stiffness + pull)
+        if (v + 1) % _FACTORS == 0 or v + 1 == n_pages:
+            for t in range(n_windows):
+                for k in range(n_topics):
+                    value -= floor * windows[t] * math.log(products[t, k])
+            products[:] = 1
+    return value

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
+from topiclib.jit import kernel
 from topiclib.models.convergence import Monitor
-from topiclib.models.hypergraph.objective import Factor, Objective, Point, Topics
+from topiclib.models.hypergraph.newton import newton_step
+from topiclib.models.hypergraph.objective import Factor, Objective, Point, Topics, for_both
 
 SolverName = Literal["multiplicative", "gradient"]
 Pace = dict[str, Any]  # what a solver carries from step to step, kept where a checkpoint can reach it
@@ -19,13 +22,15 @@ MOST_FACTOR = 5.0  # by which one multiplicative step changes an entry
 TRIES = 7  # of ever shorter steps in an iteration
 
 
-def solve(objective: Objective, topics: Topics, solver: Solver, monitor: Monitor, views: float) -> Point:
+def solve(
+    objective: Objective, topics: Topics, solver: Solver, monitor: Monitor, views: float, noise: float
+) -> Point:
     """Descends until it converges with the windows' topics aligned."""
     pace = monitor.resume()
     point = objective.at(Topics(*(pace.pop(name) for name in Topics._fields)) if pace else topics)
     while True:
         for point in solver(objective, point, pace):  # noqa: B020
-            if monitor.done(-point.loss / views, span=3):
+            if monitor.done(-point.loss / views, span=3, noise=noise):
                 break
             monitor.keep(**point.topics._asdict(), **pace)
         if (aligned := objective.aligned(point.topics)) is None:
@@ -42,15 +47,13 @@ def multiplicative(objective: Objective, point: Point, pace: Pace) -> Iterator[P
     """EM's step, bent by the penalties' curvature, with momentum. A step that fails is tried without it."""
     last, run = Topics(pace["last_p"], pace["last_a"]) if pace else point.topics, int(pace.get("run", 0))
     while True:
-        parts = zip(objective.factors, point.curvatures, point.ties, point.gradients, strict=True)
-        steps = [newton_step(curvature, tie, slope, bool(f.total)) for f, curvature, tie, slope in parts]
+        steps = for_both(
+            _step, objective.factors, point.topics, point.curvatures, point.ties, point.gradients
+        )
         momentum, length = min(run / (run + 3), MOMENTUM), 1.0
         for _ in range(TRIES):
-            stacks = (
-                f.feasible(_moved(now, length * step + momentum * (now - old)))
-                for f, now, old, step in zip(objective.factors, point.topics, last, steps, strict=True)
-            )
-            trial = objective.at(Topics(*stacks))
+            move = partial(_moved, length=length, momentum=momentum)
+            trial = objective.at(Topics(*for_both(move, objective.factors, point.topics, last, steps)))
             if trial.loss <= point.loss:
                 last, point, run = point.topics, trial, run + 1
                 pace.update(last_p=last.occurrence, last_a=last.repetition, run=run)
@@ -62,30 +65,29 @@ def multiplicative(objective: Objective, point: Point, pace: Pace) -> Iterator[P
         yield point
 
 
-def _moved(stack: np.ndarray, step: np.ndarray) -> np.ndarray:
-    return np.clip(stack + step, stack / MOST_FACTOR, stack * MOST_FACTOR)
+def _step(
+    factor: Factor, stack: np.ndarray, curvature: np.ndarray, tie: np.ndarray, slope: np.ndarray
+) -> np.ndarray:
+    return newton_step(curvature, tie, slope, keep_sums=bool(factor.total))
 
 
-def newton_step(curvature: np.ndarray, tie: np.ndarray, gradient: np.ndarray, keep_sums: bool) -> np.ndarray:
-    """Newton's, for diag(curvature) plus the time penalty's Hessian, perhaps with columns' sums fixed.
+def _moved(
+    factor: Factor, now: np.ndarray, old: np.ndarray, step: np.ndarray, length: float, momentum: float
+) -> np.ndarray:
+    return factor.feasible(
+        _bounded(now.ravel(), old.ravel(), step.ravel(), length, momentum).reshape(now.shape)
+    )
 
-    For each page and topic, the inverse over windows is diag(softness) + coupling × softness ⊗ itself.
-    """
-    softness = 1 / (curvature + tie)
-    coupling = tie / (softness * curvature).sum(axis=0)
 
-    def inverse(slopes: np.ndarray) -> np.ndarray:
-        return softness * (slopes + coupling * (softness * slopes).sum(axis=0))
-
-    step = inverse(gradient)
-    if not keep_sums:
-        return -step
-    multipliers = step.sum(axis=1)
-    for topic in range(step.shape[2]):
-        soft = np.ascontiguousarray(softness[..., topic])
-        response = np.diag(soft.sum(axis=1)) + (soft * coupling[:, topic]) @ soft.T
-        multipliers[:, topic] = np.linalg.solve(response, multipliers[:, topic])
-    return inverse(multipliers[:, None]) - step
+@kernel
+def _bounded(
+    now: np.ndarray, old: np.ndarray, step: np.ndarray, length: float, momentum: float
+) -> np.ndarray:
+    new = np.empty(len(now))
+    for i in range(len(now)):
+        wanted = now[i] + length * step[i] + momentum * (now[i] - old[i])
+        new[i] = min(max(wanted, now[i] / MOST_FACTOR), now[i] * MOST_FACTOR)
+    return new
 
 
 def gradient(objective: Objective, point: Point, pace: Pace) -> Iterator[Point]:

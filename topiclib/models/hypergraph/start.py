@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from topiclib.corpus.blocks import Documents
+from topiclib.engines.local import LocalEngine, threads_for
 from topiclib.models.convergence import Monitor
 from topiclib.models.hypergraph import kernels
 from topiclib.models.hypergraph.links import LINKS, Link
 from topiclib.models.hypergraph.objective import Factor, Objective, Point, Topics
-from topiclib.models.hypergraph.passes import Likelihood
+from topiclib.models.hypergraph.passes import Likelihood, PassSums
 from topiclib.models.hypergraph.solvers import multiplicative
 from topiclib.models.hypergraph.usual import Usual, ratios_of, topics_from
 from topiclib.models.lanes import rows
@@ -34,31 +37,54 @@ def fit_still(sample: Documents, n_pages: int, n_topics: int, link: Link, seed: 
     """No document may be empty."""
     usual, likelihood = Usual.of(sample, n_pages), Likelihood(LINKS["exposure"], n_topics, worth=1.0)
     ratios, dispersion = _from_clusters(sample, usual, likelihood, np.random.default_rng(seed))
+    descent = Descent([sample])
     for number, iterations in enumerate(ROUNDS):
         likelihood = Likelihood(link if number else likelihood.link, n_topics, 1 / max(dispersion, 1))
         factors = usual.factors(likelihood, np.ones(1))
-        point = descend([sample], likelihood, factors, topics_from(ratios, factors), iterations)
+        point = descent.run(likelihood, factors, topics_from(ratios, factors), iterations)
         ratios, dispersion = ratios_of(point.topics, factors), point.dispersion
     return Still(likelihood, ratios)
 
 
-def descend(
-    windows: Sequence[Documents],
-    likelihood: Likelihood,
-    factors: tuple[Factor, Factor],
-    topics: Topics,
-    iterations: int,
-    tolerance: float = SETTLED,
-) -> Point:
-    objective = Objective(
-        lambda now: [
-            likelihood.expect(part, *both) for part, both in zip(windows, now.windows(), strict=True)
-        ],
-        factors,
-    )
-    monitor, visits = Monitor(iterations, tolerance), sum(len(part.pages) for part in windows)
-    points = multiplicative(objective, objective.at(topics), {})
-    return next(point for point in points if monitor.done(-point.loss / visits))
+class Descent:
+    """Over each window's documents, none of them empty. Their mixes carry over from pass to pass."""
+
+    def __init__(self, windows: Sequence[Documents]) -> None:
+        self._visits = sum(len(documents.pages) for documents in windows)
+        pieces = -(-threads_for(self._visits) // len(windows))
+        parts = [_Part(window, part) for window, whole in enumerate(windows) for part in whole.split(pieces)]
+        self._parts = LocalEngine(parts).groups(lambda part: part.window)
+
+    def run(
+        self,
+        likelihood: Likelihood,
+        factors: tuple[Factor, Factor],
+        topics: Topics,
+        iterations: int,
+        tolerance: float = SETTLED,
+    ) -> Point:
+        def expect(now: Topics) -> list[PassSums]:
+            tasks = [partial(_Part.expect, likelihood=likelihood, p=p, a=a) for p, a in now.windows()]
+            return list(self._parts.sum(dict(enumerate(tasks))).values())
+
+        objective, monitor = Objective(expect, factors), Monitor(iterations, tolerance)
+        points = multiplicative(objective, objective.at(topics), {})
+        return next(point for point in points if monitor.done(-point.loss / self._visits))
+
+
+@dataclass
+class _Part:
+    window: int
+    documents: Documents
+    link: Link | None = None  # under which the mixes were found
+    mixes: np.ndarray = field(init=False)
+
+    def expect(self, likelihood: Likelihood, p: np.ndarray, a: np.ndarray) -> PassSums:
+        if self.link is likelihood.link:
+            self.link.settle(self.documents, p, a, likelihood.worth, self.mixes, warm=True)
+        else:
+            self.link, self.mixes = likelihood.link, likelihood.mixes(self.documents, p, a)
+        return likelihood.at(self.documents, p, a, self.mixes)
 
 
 def _from_clusters(

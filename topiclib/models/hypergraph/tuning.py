@@ -19,7 +19,7 @@ from topiclib.models import choice, lanes
 from topiclib.models.hypergraph import kernels
 from topiclib.models.hypergraph.links import LINKS, Link
 from topiclib.models.hypergraph.passes import Likelihood, weights
-from topiclib.models.hypergraph.start import Still, descend, fit_still
+from topiclib.models.hypergraph.start import Descent, Still, fit_still
 from topiclib.models.hypergraph.usual import Usual, ratios_of, tied, topics_from
 from topiclib.models.padding import padded
 
@@ -99,19 +99,18 @@ def _time_weights(
     visits = np.array([len(part.pages) for part in training])
     # The start has seen the held-out documents. It must forget them first, or every step would look worse.
     pooled = usual.factors(likelihood, np.ones(1))
-    base = descend(
-        [concatenate(training)], likelihood, pooled, topics_from(still.ratios, pooled), FORGETTING, 1e-5
-    )
+    descent = Descent([concatenate(training)])
+    base = descent.run(likelihood, pooled, topics_from(still.ratios, pooled), FORGETTING, 1e-5)
     ratios, free = ratios_of(base.topics, pooled), usual.factors(likelihood, visits)
     topics, scores = topics_from(ratios, free), []
     halves = [_split(part, rng.random(len(part.pages)) < 0.5) for part in held_out]
-    best = np.zeros(2, int)
+    best, descent = np.zeros(2, int), Descent(training)
     for step in range(len(TIME_WEIGHTS)):
         settled = step > np.maximum(best + PATIENCE, ALWAYS_TRIED)
         if settled.all():
             break
         factors = tied(free, TIME_WEIGHTS[np.where(settled, best, step)].tolist(), ratios)
-        topics = descend(training, likelihood, factors, topics, PATH_ITERATIONS).topics
+        topics = descent.run(likelihood, factors, topics, PATH_ITERATIONS).topics
         # Mixes are found anew as topics move, and from other pages than those scored, or noise would win.
         parts = [
             _completion(shown, hidden, p, a, likelihood).sum(axis=1)
@@ -162,7 +161,7 @@ def _completion(
     if not len(hidden.pages):
         return scores
     p, sizes = padded(p[:, :n_topics] / p[:, :n_topics].sum(axis=0)), np.diff(shown.starts)[:, None]
-    mixes = weights(LINKS["exposure"].mixes(shown, p, a, likelihood.worth, n_topics), n_topics)
+    mixes = weights(likelihood._replace(link=LINKS["exposure"]).mixes(shown, p, a), n_topics)
     mixes = padded((sizes * mixes + HEDGE * mixes.mean(axis=0)) / (sizes + HEDGE))
     rows, unused = hidden.rows, np.zeros(a.shape)
     scores[0] = np.bincount(rows % folds, np.log(np.einsum("nk,nk->n", mixes[rows], p[hidden.pages])), folds)
