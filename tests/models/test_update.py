@@ -266,6 +266,8 @@ def test_a_fit_resumes_exactly(make, frame, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         fit(crash)
     undisturbed, resumed = fit(None, task="other"), fit(lambda iteration, _: steps.append(iteration))
-    assert (said, steps) == (["Resuming from the checkpoint at iteration 10."], [11, 12, 13])
+    kept = 8 if make(4).kind == "drift" else 10  # drift saves only where it weighs mobility anew
+    assert said == [f"Resuming from the checkpoint at iteration {kept}."]
+    assert steps == list(range(kept + 1, 14))
     np.testing.assert_allclose(resumed.objectives, undisturbed.objectives, rtol=1e-12)
     assert_same_tables(resumed.topics(), undisturbed.topics(), 1e-12)

@@ -25,7 +25,9 @@ def infer(pages, counts, phi, alpha):
         others = filtered(range(i)) + filtered(range(length - 1, i, -1))
         assign(i, others)
         assign(i, others + (counts[i] - 1) * gamma[i])
-    for _ in range(min(int(np.log2(1 + 2 * counts.sum() / len(alpha))), 12)):
+    views = counts.sum() + 0.25
+    weight = max(views / (2 * len(counts) + 1), 1)
+    for _ in range(min(int(np.log2((1 + 2 * views / len(alpha)) * weight**4)), 32)):
         for i in range(length):
             if i % (1 + length // 4) == 0:
                 n = counts @ gamma

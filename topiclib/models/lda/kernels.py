@@ -13,7 +13,7 @@ from topiclib.jit import kernel
 from topiclib.models.lanes import Lanes, add_to, filled, if_less, load, store, summed
 
 ONE = np.float32(1)
-MOST_SWEEPS = 12
+MOST_SWEEPS = 32
 GROUPS = 4  # of pages in a sweep. Those of one group do not wait for each other
 
 Scratch = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -32,6 +32,14 @@ def scratch_for(starts: np.ndarray, phi: np.ndarray) -> Scratch:
     """Two rows and a number for each page of any one document. `infer` leaves γ in the first."""
     length = longest(starts)
     return np.empty(length, phi.dtype), np.empty(length, phi.dtype), np.empty(length, np.float32)
+
+
+@kernel
+def sweeps_for(views: float, n_pages: int, n_topics: float) -> int:
+    """More for many views to a topic, and for many to a page, since those mislead the filters."""
+    views += 0.25  # keeps rounding from deciding a tie
+    depth, weight = 1 + 2 * views / n_topics, max(views / (2 * n_pages + 1), 1)
+    return min(math.frexp(depth * weight**4)[1] - 1, MOST_SWEEPS)
 
 
 @kernel
@@ -65,9 +73,8 @@ def infer(
         store(gamma, i, new)
         n += c * new
 
-    # The half keeps rounding from deciding a tie.
-    depth, size = (2 * summed(after) + 0.5) / summed(if_less(0, alpha, 1, 0)), 1 + length // GROUPS
-    for _ in range(min(math.frexp(1 + depth)[1] - 1, MOST_SWEEPS)):
+    size = 1 + length // GROUPS
+    for _ in range(sweeps_for(summed(after), length, summed(if_less(0, alpha, 1, 0)))):
         for first in range(0, length, size):
             seen = n
             for i in range(first, min(first + size, length)):
