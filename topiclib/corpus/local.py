@@ -60,8 +60,10 @@ def _work(block: Block) -> np.ndarray:
 
 
 def _cut(block: Block, share: float) -> list[Block]:
+    """A user goes to the part in which the middle of their work falls."""
     work = _work(block)
-    cuts = np.unique(np.searchsorted(work, np.linspace(0, work[-1], max(round(share), 1) + 1)))
+    ends = np.linspace(0, work[-1], max(round(share), 1) + 1)
+    cuts = np.unique(np.searchsorted((work[:-1] + work[1:]) / 2, ends))
     return [block.between_users(*pair) for pair in pairwise(cuts)]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import FractionalType, IntegralType, LongType
+from pyspark.sql.types import DatetimeType, FractionalType, IntegralType, LongType, NumericType
 
 from topiclib.corpus.base import (
     BAD_VALUES,
@@ -39,19 +39,18 @@ class SparkCorpus(Corpus):
         self._rows = counts.join(F.broadcast(ids), "page", "left").select(
             "day", "user", F.coalesce("id", F.lit(PRUNED)).alias("page"), "count"
         )
+        self._counts = counts
         self._table, self._pruning = SparkTable(self._rows), pruning
         self._partitions = partitions or block_count(n_rows, spark.sparkContext.defaultParallelism)
 
     def _build(self, window: Window | None) -> SparkEngine[Block]:
-        rows = self._rows.select(
-            "*",
+        keys = (
             _window_start(window).alias("window"),
             F.pmod(F.xxhash64("user"), F.lit(self._partitions * BUCKETS_PER_BLOCK)).alias("bucket"),
         )
-        non_zeros = F.count_if(F.col("page") != PRUNED).alias("non_zeros")
-        buckets = rows.groupBy("window", "bucket").agg(non_zeros).toArrow()
+        rows, buckets = self._rows.select("*", *keys), self._counts.groupBy(*keys).count().toArrow()
         buckets = buckets.sort_by([("window", "ascending"), ("bucket", "ascending")])
-        layout = balance(buckets["window"].to_numpy(), buckets["non_zeros"].to_numpy() + 1, self._partitions)
+        layout = balance(buckets["window"].to_numpy(), buckets["count"].to_numpy(), self._partitions)
         plan = buckets.select(["window", "bucket"]).append_column("block", pa.array(layout.blocks))
         placed = rows.join(F.broadcast(rows.sparkSession.createDataFrame(plan)), ["window", "bucket"])
         placed = placed.repartitionById(layout.n_blocks, "block").select("day", "user", "page", "count")
@@ -87,15 +86,16 @@ def checked_spark(frame: DataFrame) -> DataFrame:
     """A user's frame as day (date), user and page (whole numbers or text) and count (above 0)."""
     names = {own: column for column, own in find_columns(frame.columns).items()}
     frame = frame.toDF(*(names.get(own, f"other{i}") for i, own in enumerate(frame.columns)))
-    frame = frame.where(_present(frame, "user") & (F.col("user").cast("string") != ""))
-    day = F.regexp_extract(F.trim(F.col("day").cast("string")), r"^(\d{4}-\d\d-\d\d)(?:[T ]|$)", 1)
-    day, count = day.try_cast("date"), F.col("count").try_cast("double")
+    named = F.lit(True) if _is(frame, "user", NumericType) else F.col("user").cast("string") != ""
+    frame = frame.where(_present(frame, "user") & named)
+    day, count = _day(frame), F.col("count").try_cast("double")
+    fractional = [name for name in ("user", "page") if _is(frame, name, FractionalType)]
     found = frame.select(
         F.count_if(day.isNull()).alias("day"),
         F.count_if(~_present(frame, "page")).alias("page"),
-        F.count_if(~(_is_whole("count") & (count >= 0))).alias("count"),
+        F.count_if(~(_is_whole(frame, "count") & (count >= 0))).alias("count"),
         F.count_if(count > 0).alias("rows"),
-        *(F.every(_is_whole(name)).alias(f"whole_{name}") for name in ("user", "page")),
+        *(F.every(_is_whole(frame, name)).alias(f"whole_{name}") for name in fractional),
     ).collect()[0]
     for column, message in BAD_VALUES.items():
         if found[column]:
@@ -104,21 +104,30 @@ def checked_spark(frame: DataFrame) -> DataFrame:
         raise InputError(NO_VIEWS)
 
     def ids(name: str) -> Column:
-        kind = frame.schema[name].dataType
-        whole = isinstance(kind, IntegralType) or (
-            isinstance(kind, FractionalType) and found[f"whole_{name}"]
-        )
+        whole = found[f"whole_{name}"] if name in fractional else _is(frame, name, IntegralType)
         return F.col(name).cast("long" if whole else "string").alias(name)
 
     rows = frame.where(count > 0)
     return rows.select(day.alias("day"), ids("user"), ids("page"), count.cast("long").alias("count"))
 
 
+def _is(frame: DataFrame, name: str, kind: type) -> bool:
+    """Values go by way of text only where their type says too little, since that is many times slower."""
+    return isinstance(frame.schema[name].dataType, kind)
+
+
+def _day(frame: DataFrame) -> Column:
+    if _is(frame, "day", DatetimeType):
+        day = F.col("day").try_cast("date")
+        return F.when(F.year(day).between(1, 9999), day)
+    text = F.regexp_extract(F.trim(F.col("day").cast("string")), r"^(\d{4}-\d\d-\d\d)(?:[T ]|$)", 1)
+    return text.try_cast("date")
+
+
 def _present(frame: DataFrame, name: str) -> Column:
-    fractional = isinstance(frame.schema[name].dataType, FractionalType)
-    return F.col(name).isNotNull() & (~F.isnan(name) if fractional else F.lit(True))
+    return F.col(name).isNotNull() & (~F.isnan(name) if _is(frame, name, FractionalType) else F.lit(True))
 
 
-def _is_whole(name: str) -> Column:
-    number = F.col(name).cast("string").try_cast("double")
+def _is_whole(frame: DataFrame, name: str) -> Column:
+    number = (F.col(name) if _is(frame, name, NumericType) else F.col(name).cast("string")).try_cast("double")
     return F.coalesce((number % 1 == 0) & (F.abs(number) <= MAX_COUNT), F.lit(False))

@@ -90,7 +90,7 @@ class SparkEngine(Engine[B]):
         self._blocks = blocks.persist(StorageLevel.MEMORY_AND_DISK)
         if steps == MOST_STEPS:
             self._blocks.localCheckpoint()
-        self._blocks.count()
+        self._blocks._jrdd.count()  # in the JVM, so that no worker unpacks the blocks only to count them
 
     @classmethod
     def from_partitions(cls, rows: DataFrame, build: Callable[[pa.Table], B]) -> SparkEngine[B]:
