@@ -67,8 +67,11 @@ def test_blocks_hold_whole_users_and_are_balanced(native):
     assert sorted(user for block in blocks for user in block.users.to_pylist()) == sorted(set(frame["user"]))
     sizes = [len(block.documents.pages) for block in blocks]
     assert len(sizes) == 4
-    largest_user = max(np.diff(block.documents.starts[block.user_starts]).max() for block in blocks)
-    assert max(sizes) < (np.mean(sizes) + largest_user if native(frame) is frame else 1.03 * min(sizes))
+    if native(frame) is frame:  # runs of users, in which a document weighs as much as a non-zero
+        work = [np.diff(block.documents.starts[block.user_starts] + block.user_starts) for block in blocks]
+        assert np.ptp([users.sum() for users in work]) <= 2 * np.concatenate(work).max()
+    else:
+        assert max(sizes) < 1.03 * min(sizes)
     assert (
         entries(corpus)
         == frame.astype({"day": str}).groupby(["day", "user", "page"])["count"].sum().to_dict()

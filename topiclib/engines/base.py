@@ -104,6 +104,9 @@ class Engine(ABC, Generic[B]):
         Some blocks may give None, but not all.
         """
 
+    def check_room(self, size: int, what: str) -> None:
+        """Refuses sums of so many bytes from each block, if they could not be added up."""
+
     @abstractmethod
     def groups(self, key: Callable[[B], int]) -> Groups[B]: ...
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -18,10 +19,12 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 import topiclib.spark  # noqa: F401 (quiets a warning)
 from topiclib.engines.base import B, C, Engine, Groups, R, Sums, Table, add
+from topiclib.errors import InputError
 from topiclib.files import Folder, escape_glob
 
 _OWN = "_own"  # marks the rows of the first of two tables
 MOST_STEPS = 64  # of `map`; a longer lineage would overflow the JVM's stack
+HEAP_COPIES = 3  # of a pass's results, on their way through the driver's JVM
 
 
 class SparkTable(Table):
@@ -115,6 +118,19 @@ class SparkEngine(Engine[B]):
         with self._broadcast(task) as shared:
             return cast(Sums, self._blocks.map(partial(_run, shared)).treeReduce(add))
 
+    def check_room(self, size: int, what: str) -> None:
+        context: Any = self._spark.sparkContext
+        needed = size * _results(self._blocks.getNumPartitions())
+        allowed = context._jsc.sc().conf().getSizeAsBytes("spark.driver.maxResultSize", "1g") or math.inf
+        heap = context._jvm.java.lang.Runtime.getRuntime().maxMemory()
+        if needed > allowed or HEAP_COPIES * needed > heap:
+            raise InputError(
+                f"{what} send {needed / 1e6:,.0f} MB to Spark's driver in each pass, more than it can "
+                f"take: set spark.driver.memory={math.ceil(1 + HEAP_COPIES * needed / 2**30)}g and "
+                f"spark.driver.maxResultSize={math.ceil(1.1 * needed / 2**30)}g, ask for fewer topics, or "
+                "lower vocabulary.max_pages"
+            )
+
     def groups(self, key: Callable[[B], int]) -> Groups[B]:
         partitions = defaultdict(list)
         for found, partition in self._lasting(key).mapPartitionsWithIndex(_with_partition).collect():
@@ -159,6 +175,12 @@ class _SparkGroups(Groups[B]):
             if not self._one_each:
                 found = found.reduceByKey(add, min(len(tasks), context.defaultParallelism), int)
             return dict(found.collect())
+
+
+def _results(partitions: int) -> int:
+    """How many sums `treeReduce` brings to the driver."""
+    scale = max(math.ceil(math.sqrt(partitions)), 2)
+    return partitions // scale if partitions > scale + partitions / scale else partitions
 
 
 def _only(blocks: RDD[B], partitions: list[int]) -> RDD[B]:

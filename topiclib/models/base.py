@@ -35,6 +35,7 @@ from topiclib.models.saved import Fitted, Origin, Record
 from topiclib.settings import MAX_PAGES
 
 MAX_TOPIC_PAGES = 100_000_000  # a pass sends this many float64 sums back from each block
+MAX_TOPICS = 1_000  # kernels are compiled for a row of topics, in a time that grows with it
 MAX_RECOMMENDED = 1_000
 
 Word = TypeVar("Word", bound=str)
@@ -49,6 +50,7 @@ class TopicModel(ABC):
 
     kind: ClassVar[str]
     _pools_days: ClassVar[bool] = False  # whether a user's days inform each other
+    _sums: ClassVar[int] = 1  # the most (pages, topics) matrices that a pass returns
 
     def __init__(
         self,
@@ -78,7 +80,7 @@ class TopicModel(ABC):
             n_topics, curve = self.n_topics, dict[int, float]()
         else:
             n_topics, curve = self._choose(corpus, capacity(corpus))
-        _check_capacity(corpus, n_topics)
+        _check_capacity(corpus, n_topics, self._sums)
         monitor = Monitor(self.max_iterations, self.tolerance, callback, self._checkpoint)
         factors = self._fit(corpus, n_topics, monitor)
         pages, ids, match = corpus._vocabulary.pages, list(range(n_topics)), None
@@ -284,16 +286,22 @@ def capacity(corpus: Corpus) -> int:
     return min(len(corpus._vocabulary.pages), corpus._size.documents - corpus._size.empty_documents)
 
 
-def _check_capacity(corpus: Corpus, n_topics: int) -> None:
-    pages, most = len(corpus._vocabulary.pages), capacity(corpus)
-    if n_topics > most:
+def _check_capacity(corpus: Corpus, n_topics: int, sums: int) -> None:
+    """The limits come first, since they need no pass over the corpus."""
+    pages = len(corpus._vocabulary.pages)
+    size = f"{n_topics:,} topics × {pages:,} pages"
+    if MAX_TOPICS < n_topics <= pages:
+        raise InputError(f"{n_topics:,} topics are past the limit of {MAX_TOPICS:,}")
+    if n_topics <= pages and n_topics * pages > MAX_TOPIC_PAGES:
+        raise InputError(
+            f"{size} is past the limit of {MAX_TOPIC_PAGES:,} that can be broadcast and summed: ask for "
+            f"{MAX_TOPIC_PAGES // pages:,} topics or fewer, or set vocabulary.max_pages="
+            f"{MAX_TOPIC_PAGES // n_topics}"
+        )
+    if n_topics > (most := capacity(corpus)):
         advice = ", or lower vocabulary.min_users to keep more pages" if corpus._pruned_views else ""
         raise InputError(
             f"{n_topics:,} topics are more than the data can hold, which is its number of "
             f"{'pages' if most == pages else 'user-days'}: ask for {most:,} or fewer{advice}"
         )
-    if n_topics * pages > MAX_TOPIC_PAGES:
-        raise InputError(
-            f"{n_topics:,} topics × {pages:,} pages is past the limit of {MAX_TOPIC_PAGES:,}: "
-            "ask for fewer topics, or prune the vocabulary"
-        )
+    corpus._blocks().check_room(8 * sums * n_topics * pages, size)

@@ -24,6 +24,7 @@ REFRESH_EVERY = 8  # iterations; weighing each user's mobility costs two passes
 SPAN = 3  # iterations that must agree. One more refresh falls within the first such
 FIRST_ROUNDS = 3  # of learning the population, from its first guess
 SAMPLE_DAYS = 3_000  # user-days of returning users, and as many of one-day users, teach the population
+SAMPLE_TOPICS = 8  # beyond these, each day tells more, and down to a third of them serve
 SAMPLE_USERS = 100  # but no fewer returning users than this
 
 
@@ -36,6 +37,7 @@ class DriftModel(TopicModel):
 
     kind = "drift"
     _pools_days = True
+    _sums = 2
 
     def __init__(
         self,
@@ -58,7 +60,10 @@ class DriftModel(TopicModel):
             course = Course.starting(first_counts_pooled(corpus, n_topics, self.seed))
             topic_views = course.page_counts.sum(axis=0) + 1
             population = Population.guess(self.form, topic_views / topic_views.sum())
-        fractions, noise = _sample_fractions(corpus._size), noise_of(corpus._vocabulary.views, n_topics)
+        fractions, noise = (
+            _sample_fractions(corpus._size, n_topics),
+            noise_of(corpus._vocabulary.views, n_topics),
+        )
         pick = partial(pick_users, draws=corpus._draws(self.seed), fractions=fractions)
         while True:
             phi = course.phi
@@ -96,8 +101,9 @@ class DriftModel(TopicModel):
         return DriftLearner(parameters["counts"], parameters["squares"], population)
 
 
-def _sample_fractions(size: Size) -> tuple[float, float]:
+def _sample_fractions(size: Size, n_topics: int) -> tuple[float, float]:
     """Of one-day users and of returning ones. The few who return must not be crowded out of the sample."""
     returning_users, returning_days = size.users - size.one_day_users, size.documents - size.one_day_users
-    returning = max(SAMPLE_DAYS / max(returning_days, 1), SAMPLE_USERS / max(returning_users, 1))
-    return min(SAMPLE_DAYS / max(size.one_day_users, 1), 1.0), min(returning, 1.0)
+    days = SAMPLE_DAYS * min(max(SAMPLE_TOPICS / n_topics, 1 / 3), 1)
+    returning = max(days / max(returning_days, 1), SAMPLE_USERS / max(returning_users, 1))
+    return min(days / max(size.one_day_users, 1), 1.0), min(returning, 1.0)

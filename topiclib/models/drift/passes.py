@@ -11,7 +11,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-from threadpoolctl import threadpool_limits
 
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.sampling import in_one_order
@@ -22,6 +21,7 @@ from topiclib.models.drift.population import Population, learn
 from topiclib.models.lanes import rows
 from topiclib.models.mixer import Columns, Outlook
 from topiclib.models.padding import padded, zeros
+from topiclib.models.rounding import one_blas_thread
 from topiclib.models.states import no_memory
 
 MOBILITY, JUMP = slice(2, 5), slice(5, 6)
@@ -106,7 +106,7 @@ def learn_population(
         sample = refresh_mobility(sample, phi, population)
     for remaining in reversed(range(rounds)):
         topic_counts, _, _, sums = _run(sample, phi, population, "topic_counts")
-        with threadpool_limits(1):
+        with one_blas_thread():
             population = learn(population, sample, topic_counts, weights / weights.mean(), NEWTON_STEPS)
         if remaining:
             population = population._replace(worth=sums.applied_to(population).worth)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from threadpoolctl import threadpool_limits
 
 from topiclib.corpus import Corpus
 from topiclib.corpus.blocks import Block
@@ -17,6 +16,7 @@ from topiclib.models.forecast.blend import NOTHING, Blend, Past, Popularity, Wei
 from topiclib.models.forecast.trial import Earlier, Fixed, Space, Trial
 from topiclib.models.lda.passes import topics_from
 from topiclib.models.mixer import Predictor
+from topiclib.models.rounding import one_blas_thread
 
 MOST_DAYS = 14  # are held back, and at most a quarter of all
 SAMPLE_NON_ZEROS = 200_000
@@ -93,7 +93,7 @@ def _learn(
     past = Past.of(before, cut)
     earlier = Earlier(before.last_days, mixer.outlook(before), past.pooled, past.visits)
     trial = Trial(earlier, sample.take_days(sample.days >= cut), mixer.topics, known)
-    with threadpool_limits(1):
+    with one_blas_thread():
         # Few users teach little. So the weights are drawn to the nearer of two simple forecasts: the best
         # blend of history and popularity, and topics nearly alone.
         shared = _best(trial, _PLAIN, Weights())[1].overall

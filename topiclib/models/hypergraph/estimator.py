@@ -38,6 +38,7 @@ class HypergraphModel(TopicModel):
     """
 
     kind = "hypergraph"
+    _sums = 3
 
     def __init__(
         self,

@@ -80,7 +80,7 @@ class _Part:
     mixes: np.ndarray = field(init=False)
 
     def expect(self, likelihood: Likelihood, p: np.ndarray, a: np.ndarray) -> PassSums:
-        if self.link is likelihood.link:
+        if isinstance(self.link, type(likelihood.link)):  # a link that came from the driver is a copy
             self.link.settle(self.documents, p, a, likelihood.worth, self.mixes, warm=True)
         else:
             self.link, self.mixes = likelihood.link, likelihood.mixes(self.documents, p, a)

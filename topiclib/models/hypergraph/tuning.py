@@ -9,7 +9,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from topiclib.corpus import Corpus
 from topiclib.corpus.blocks import Documents, concatenate, regroup, take
@@ -22,6 +21,7 @@ from topiclib.models.hypergraph.passes import Likelihood, weights
 from topiclib.models.hypergraph.start import Descent, Still, fit_still
 from topiclib.models.hypergraph.usual import Usual, ratios_of, tied, topics_from
 from topiclib.models.padding import padded
+from topiclib.models.rounding import one_blas_thread
 
 SAMPLE_DOCUMENTS = 30_000
 SAMPLE_NON_ZEROS = 1_000_000
@@ -74,7 +74,7 @@ def _start(
     seed: int,
 ) -> Start:
     sample = Sample.join(picks)
-    with threadpool_limits(1):  # one rounding, whatever the cores
+    with one_blas_thread():
         still = fit_still(sample.documents, n_pages, n_topics, link, seed)
         if given is not None:
             return Start(still, (given, given))
@@ -136,7 +136,7 @@ def _choose_topics(picks: list[Sample], n_pages: int, seed: int, most: int) -> c
         occurring, repeating = _completion(shown, held_out, *next(topics.windows()), likelihood, FOLDS)
         return (occurring + worths[0] * repeating) / len(held_out.pages)
 
-    with threadpool_limits(1):
+    with one_blas_thread():
         return choice.fewest(score if len(held_out.pages) else None, most)
 
 

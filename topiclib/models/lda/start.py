@@ -5,7 +5,6 @@ from __future__ import annotations
 from functools import partial
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from topiclib.corpus import Corpus
 from topiclib.corpus.blocks import Block, Documents, regroup, take
@@ -15,6 +14,7 @@ from topiclib.models.convergence import noise_of
 from topiclib.models.lda.momentum import carried_on
 from topiclib.models.lda.passes import MIX_PRIOR, expect, topics_from
 from topiclib.models.padding import padded
+from topiclib.models.rounding import one_blas_thread
 from topiclib.models.spectral import cluster_counts
 
 SAMPLE_DOCUMENTS = 30_000
@@ -75,7 +75,7 @@ def fit_sample(
     page_counts = np.random.default_rng([seed, 1]).gamma(1.0, 0.1, (n_pages, n_topics))
     if not len(sample.pages):
         return page_counts
-    with threadpool_limits(1):  # one rounding, whatever the cores
+    with one_blas_thread():
         page_counts += cluster_counts(sample, n_pages, n_topics, np.random.default_rng(seed))
     prior = MIX_PRIOR + PRIOR_PER_VIEW * sample.counts.sum(dtype=np.float64) / (len(sample.starts) - 1)
 

@@ -1,0 +1,42 @@
+"""Sizes that cannot be fitted are refused before any pass, with a remedy."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from topiclib import LDA, Corpus, DriftModel, InputError
+from topiclib.engines.spark import _results
+
+
+def wide(pages):
+    return pd.DataFrame(
+        {"day": "2025-01-01", "user": np.arange(pages) % 1000, "page": range(pages), "count": 1}
+    )
+
+
+@pytest.mark.parametrize(
+    ("n_topics", "remedy"),
+    [(1001, "past the limit of 1,000"), (1000, "500 topics or fewer, or set vocabulary.max_pages=100000")],
+)
+def test_too_many_topics_are_refused_before_blocks_are_built(n_topics, remedy):
+    corpus = Corpus.from_frame(wide(200_000))
+    with pytest.raises(InputError, match=remedy):
+        LDA(n_topics).fit(corpus)
+    assert not corpus._engines
+
+
+def test_sums_that_the_driver_cannot_take_are_refused(spark):
+    corpus = Corpus.from_frame(spark.createDataFrame(wide(30_000)), partitions=2)
+    with pytest.raises(InputError, match=r"send 864 MB .* spark.driver.memory=4g"):
+        DriftModel(900).fit(corpus)
+
+
+@pytest.mark.parametrize("partitions", [1, 4, 5, 10])
+def test_the_number_of_results_is_that_of_spark(spark, partitions):
+    context = spark.sparkContext
+    context.setJobGroup(group := f"results of {partitions}", "")
+    context.parallelize(range(partitions), partitions).treeReduce(max)
+    context.setLocalProperty("spark.jobGroup.id", None)
+    tracker = context.statusTracker()
+    (job,) = tracker.getJobIdsForGroup(group)
+    assert tracker.getStageInfo(max(tracker.getJobInfo(job).stageIds)).numTasks == _results(partitions)
