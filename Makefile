@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup java demo test lint airflow cluster faults peers bench lock
+.PHONY: setup java demo test lint airflow cluster faults peers bench accuracy lock
 
 setup: .venv/installed
 
@@ -47,12 +47,21 @@ faults: java setup
 peers: setup
 	$(BIN)/pip install --quiet --no-deps --requirement benchmarks/peers.lock
 
+# DATA is a folder with the real corpora, which docs/performance.md names.
 bench: java peers
-	$(BIN)/python benchmarks/short_visits.py
-	$(BIN)/python benchmarks/drift_recovery.py
-	$(BIN)/python benchmarks/overlap.py
-	$(BIN)/python benchmarks/nightly.py history
-	$(BIN)/python benchmarks/against_nuts.py
+	$(BIN)/python -m benchmarks.race $(DATA)
+	$(BIN)/python -m benchmarks.kernels
+	$(BIN)/python -m benchmarks.ingestion compare
+	$(BIN)/python -m benchmarks.scale sizes
+	$(BIN)/python -m benchmarks.scale skew
+	$(BIN)/python -m benchmarks.cost_model
+	$(BIN)/python -m benchmarks.nightly history
+
+accuracy: java peers
+	$(BIN)/python -m benchmarks.short_visits
+	$(BIN)/python -m benchmarks.drift_recovery
+	$(BIN)/python -m benchmarks.overlap
+	$(BIN)/python -m benchmarks.against_nuts
 
 LOCK := --universal --python-version 3.11 --no-annotate --custom-compile-command 'make lock' --quiet
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import typer
-from fitters import FITTERS, compile_kernels
 from sklearn.feature_extraction.text import CountVectorizer
 
+from benchmarks.fitters import FITTERS, OURS, compile_kernels
 from topiclib.evaluation.labels import Agreement
 
 TOPICS = 8
@@ -46,7 +46,7 @@ def measure(papers: pd.DataFrame, names: Iterable[str], seeds: int, **about: Any
             yield {"model": name, "accuracy": found.accuracy, "nmi": found.nmi, "seconds": seconds, **about}
 
 
-def main(path: Path, seeds: int = 1, drawn_sets: int = 4) -> None:
+def main(path: Path, seeds: int = 1, drawn_sets: int = 4, peers: bool = True) -> None:
     """PATH is JSON Lines with year, abstract and label. Drawn sets are random among the 30 largest labels."""
     papers = pd.read_json(path, lines=True).dropna(subset="label")
     ranked, rng = (
@@ -65,8 +65,9 @@ def main(path: Path, seeds: int = 1, drawn_sets: int = 4) -> None:
     print("Abstracts:", {name: len(part) for name, part in parts.items()})
     compile_kernels(counts_of(papers))
 
+    names = FITTERS if peers else OURS
     found = pd.DataFrame(
-        row for name, part in parts.items() for row in measure(part, FITTERS, seeds, labels=name)
+        row for name, part in parts.items() for row in measure(part, names, seeds, labels=name)
     )
     means = found.groupby("model", sort=False).mean(numeric_only=True)
     print(
@@ -79,7 +80,7 @@ def main(path: Path, seeds: int = 1, drawn_sets: int = 4) -> None:
         row
         for part in list(parts.values())[: len(FIRST_RANKS)]
         for windows, first in enumerate(years, 1)
-        for row in measure(part[part["year"] >= first], OVER_YEARS, 1, windows=windows)
+        for row in measure(part[part["year"] >= first], filter(names.get, OVER_YEARS), 1, windows=windows)
     )
     print("\nAccuracy on the last so many years, over the ranked sets")
     print(found.pivot_table("accuracy", "model", "windows", sort=False).round(3).to_string())

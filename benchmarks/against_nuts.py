@@ -12,10 +12,10 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import typer
-from drift_recovery import measure
 from scipy.optimize import linear_sum_assignment
 from scipy.stats import spearmanr
 
+from benchmarks.drift_recovery import measure
 from topiclib.evaluation import designs, scores
 
 WARM_UP = SAMPLES = 500

@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import typer
-from real_data import orders
 
+from benchmarks.real_data import orders
 from topiclib import LDA, Corpus, DriftModel, HypergraphModel, load
 from topiclib.evaluation.site import simulate_site
 

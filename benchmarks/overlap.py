@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import typer
-from fitters import FITTERS, compile_kernels
 
+from benchmarks.fitters import FITTERS, OURS, compile_kernels
 from topiclib import Corpus, HypergraphModel
 from topiclib.evaluation import designs, scores
 
@@ -18,9 +18,9 @@ SPREADS = (0.35, 0.7)
 DRIFTS = (0.15, 0.3, 0.5, 0.8)
 
 
-def mixes(seed: int, spread: float) -> Iterator[dict[str, Any]]:
+def mixes(seed: int, spread: float, peers: bool) -> Iterator[dict[str, Any]]:
     truth = designs.overlap(seed, spread)
-    for name, fitter in FITTERS.items():
+    for name, fitter in (FITTERS if peers else OURS).items():
         start = time.perf_counter()
         error = scores.mix_error(truth.mixes, fitter(truth.counts, 4, seed))
         yield {"model": name, "spread": spread, "error": error, "seconds": time.perf_counter() - start}
@@ -47,10 +47,10 @@ def alone(truth: designs.MovingTopics, window: int, seed: int) -> float:
     return scores.occurrence_error(truth._replace(occurrence=truth.occurrence[[window]]), topics)
 
 
-def main(seeds: int = 5, first_seed: int = 100) -> None:
+def main(seeds: int = 5, first_seed: int = 100, peers: bool = True) -> None:
     compile_kernels(designs.overlap(0, 0.7).counts)
     cases = [(seed, spread) for spread in SPREADS for seed in range(first_seed, first_seed + seeds)]
-    found = pd.DataFrame(row for case in cases for row in mixes(*case))
+    found = pd.DataFrame(row for case in cases for row in mixes(*case, peers))
     print(
         "Mix error", found.pivot_table(["error", "seconds"], "model", "spread", sort=False).round(3), sep="\n"
     )

@@ -1,0 +1,75 @@
+"""How fast one pass is on one core and on all, beside what the machine can do."""
+
+from __future__ import annotations
+
+import timeit
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import typer
+
+from topiclib import Corpus
+from topiclib.engines.local import cores
+from topiclib.evaluation import designs
+from topiclib.jit import kernel
+from topiclib.models.drift import passes as drift
+from topiclib.models.drift.population import Population
+from topiclib.models.hypergraph.links import LINKS
+from topiclib.models.hypergraph.passes import Likelihood
+from topiclib.models.lanes import load, rows, store
+from topiclib.models.lda import passes as lda
+from topiclib.models.padding import padded
+
+LANES, STEPS = 96, 50_000_000  # enough separate sums to keep the multipliers busy
+
+
+@kernel
+def _multiply_add(values: np.ndarray, factor: float, steps: int) -> None:
+    found = load(values, 0)
+    for _ in range(steps):
+        found = found * factor + factor
+    store(values, 0, found)
+
+
+def _seconds(work: Callable[[], Any]) -> float:
+    return min(timeit.repeat(work, number=1, repeat=8))
+
+
+def _passes(n_pages: int, n_topics: int) -> dict[str, Callable[..., Any]]:
+    phi = padded(np.random.default_rng(0).dirichlet(np.full(n_pages, 0.5), n_topics).T)
+    population = Population.guess("own-taste", np.full(n_topics, 1 / n_topics))
+    return {
+        "LDA": partial(lda.expect_block, phi=phi, n_topics=n_topics),
+        "drift": partial(drift.expect, phi=phi, population=population),
+        "hypergraph": partial(
+            Likelihood(LINKS["exposure"], n_topics, 1).expect_block, p=phi, a=phi * n_pages
+        ),
+    }
+
+
+def main(seed: int = 100) -> None:
+    arithmetic = _seconds(partial(_multiply_add, rows(np.ones(LANES, np.float32)), 0.5, STEPS))
+    source, target = np.ones((2, 2**26))
+    memory = _seconds(partial(np.copyto, target, source))
+    print(
+        f"One core: {LANES * STEPS / arithmetic / 1e9:.0f} billion float32 multiply-adds a second, "
+        f"and {2 * source.nbytes / memory / 1e9:.0f} GB a second read and written in a copy."
+    )
+    found = []
+    for n_topics in (20, 100):
+        counts = designs.short_visits(seed, topics=n_topics).counts
+        corpora = [Corpus.from_frame(counts, partitions=parts) for parts in (1, cores())]
+        for name, task in _passes(len(corpora[0]._vocabulary.pages), n_topics).items():
+            one, every = (_seconds(partial(corpus._blocks().sum, task)) for corpus in corpora)
+            rate = len(counts) * n_topics / 1e9
+            found.append((name, n_topics, rate / one, rate / every, one / every))
+    print("Billions of non-zeros × topics a second, in a pass over the short visits")
+    columns = ["model", "topics", "one core", f"{cores()} cores", "ratio"]
+    print(pd.DataFrame(found, columns=columns).round(2).to_string(index=False))
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,1 @@
+"""Time to equal held-out quality, beside other people's models."""

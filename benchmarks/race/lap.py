@@ -1,0 +1,38 @@
+"""One entrant on one corpus, in a process of its own. Prints a line of JSON after each stretch of work."""
+
+from __future__ import annotations
+
+import json
+import sys
+import time
+import warnings
+from pathlib import Path
+
+from benchmarks.race import ours
+from benchmarks.race.data import Data
+from benchmarks.race.peers import PEERS
+
+
+def main(name: str, folder: str, setting: str) -> None:
+    """Ours fit again and again: the first fit also loads kernels, or compiles them."""
+    warnings.filterwarnings("ignore", "The training result may differ")  # tomotopy's, on threads
+    data = Data.read(Path(folder))
+    if name in PEERS:
+        stretches = PEERS[name].prepare(data, **PEERS[name].settings[int(setting)])
+    else:
+        convert = ours.prepare(name, data)
+    print("{}", flush=True)
+    while True:
+        start = time.perf_counter()
+        corpus = None if name in PEERS else convert()
+        converted = time.perf_counter()
+        topics = ours.fit(name, data, corpus) if corpus else next(stretches)
+        seconds = {"converting": converted - start, "seconds": time.perf_counter() - converted}
+        print(json.dumps(seconds), flush=True)
+        print(json.dumps({"perplexity": data.perplexity(topics())}), flush=True)
+        if corpus:
+            corpus._blocks().release()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,70 @@
+"""Ingest and fit on Spark at two sizes, and a fit in which one user has a third of the data."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+import typer
+
+from benchmarks.watched import watched
+from topiclib import LDA, Corpus, DriftModel, settings
+from topiclib.evaluation import designs
+from topiclib.spark import session
+
+app = typer.Typer()
+
+TOPICLIB = [sys.executable, "-m", "topiclib"]
+LINES_A_USER = 130  # in the simulator's 14 days
+
+
+@app.command()
+def sizes(millions: Annotated[list[float] | None, typer.Argument(help="Of lines: 5 and 50.")] = None) -> None:
+    """Cold commands, with the default settings but for the engine and the simulation's six topics."""
+    found = []
+    for size in millions or (5, 50):
+        with tempfile.TemporaryDirectory() as scratch:
+            users, workspace = round(size * 1e6 / LINES_A_USER), ["-w", f"{scratch}/workspace"]
+            subprocess.run([*TOPICLIB, "simulate", scratch, f"--users={users}"], check=True)
+            for command in (
+                ["ingest", f"{scratch}/logs"],
+                ["fit", "--set=engine=spark", "--set=model.topics=6"],
+            ):
+                with watched([*TOPICLIB, *command, *workspace], stdout=subprocess.DEVNULL) as run:
+                    if run.process.wait():
+                        raise SystemExit(f"{command[0]} failed")
+                    found.append((size, command[0], run.seconds, run.peak_mb["driver"], run.peak_mb["all"]))
+    columns = ["million lines", "command", "seconds", "driver's peak MB", "with the workers"]
+    print(pd.DataFrame(found, columns=columns).round(1).to_string(index=False))
+
+
+@app.command()
+def skew(seed: int = 100) -> None:
+    """A million more views, each a non-zero: of one user, or shared among as many users as they have days."""
+    visits = designs.short_visits(seed).counts
+    day, page = np.divmod(np.arange(1_000_000), 2_000)
+    more = pd.DataFrame({"day": designs.FIRST_DAY + pd.to_timedelta(day, "D"), "page": page, "count": 1})
+    with tempfile.TemporaryDirectory() as scratch:
+        spark, _ = session.start(settings.Spark(), Path(scratch, "spark.log"))
+        for name, users in {"warm-up": -1 - day, "500 users": -1 - day, "one user": -1}.items():
+            pd.concat([visits, more.assign(user=users)]).to_parquet(
+                f"{scratch}/{name}", coerce_timestamps="us"
+            )
+            for kind in (LDA, DriftModel):
+                start = time.perf_counter()
+                model = kind(20).fit(Corpus.from_frame(spark.read.parquet(f"{scratch}/{name}")))
+                seconds = time.perf_counter() - start
+                print(
+                    f"{name}, {model.kind}: {seconds:.1f} s, {len(model.objectives)} iterations", flush=True
+                )
+        spark.stop()
+
+
+if __name__ == "__main__":
+    app()

@@ -1,0 +1,58 @@
+"""A command as a process whose peak memory is known, with that of the processes that it starts."""
+
+from __future__ import annotations
+
+import subprocess
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import psutil
+
+EVERY = 0.1  # seconds
+
+
+class Watched:
+    def __init__(self, process: subprocess.Popen[str]) -> None:
+        self.process, self._start, self.ended = process, time.perf_counter(), False
+        self.peak_mb = Counter[
+            str
+        ]()  # resident, of "all", and of the "driver": all but Spark's Python workers
+        self._family = {psutil.Process(process.pid)}
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self._start
+
+    def watch(self) -> None:
+        while self.process.poll() is None:
+            now = Counter[str]()
+            with suppress(psutil.NoSuchProcess):
+                own = psutil.Process(self.process.pid)
+                self._family.update(family := own.children(recursive=True))
+                for member in (own, *family):
+                    megabytes = member.memory_info().rss >> 20
+                    now.update(all=megabytes, driver=megabytes * (own.pid in (member.pid, member.ppid())))
+                self.peak_mb |= now
+            time.sleep(EVERY)
+
+    def end(self) -> None:
+        self.ended = True
+        for member in list(self._family):
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
+
+
+@contextmanager
+def watched(command: list[str], **options: Any) -> Iterator[Watched]:
+    """Whatever still runs at the end is stopped."""
+    with subprocess.Popen(command, text=True, **options) as process:
+        found = Watched(process)
+        threading.Thread(target=found.watch, daemon=True).start()
+        try:
+            yield found
+        finally:
+            found.end()
