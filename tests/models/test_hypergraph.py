@@ -169,3 +169,15 @@ def test_misuse():
         HypergraphModel(50, window="week").fit(corpus)
     with pytest.raises(InputError, match="topics hold still"):
         LDA(2).fit(corpus)._table("changes")
+
+
+def test_no_rare_page_takes_a_topic_s_repetition():
+    """The likelihood ignores the scale of A, so the penalties would gain if one page held all of it."""
+    counts = designs.short_visits(0, documents=6_000, topics=10).counts
+    counts = counts.assign(
+        user=counts["user"] // 4,
+        day=counts["day"].min(),
+        count=np.random.default_rng(0).geometric(0.7, len(counts)),
+    )
+    repetition = HypergraphModel(10, tolerance=1e-5).fit(Corpus.from_frame(counts)).topics()["repetition"]
+    assert repetition.median() > 0.6

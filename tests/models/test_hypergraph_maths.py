@@ -138,6 +138,7 @@ def penalty(rng, time_weight=3.0):
         1.5,
         time_weight,
         rng.uniform(0.5, 2, (PAGES, TOPICS)),
+        anchor=0.7,
     )
 
 

@@ -15,7 +15,7 @@ from topiclib.corpus.layout import Window, window_starts
 from topiclib.errors import InputError
 from topiclib.models.base import TopicModel, one_of
 from topiclib.models.choice import Choice
-from topiclib.models.convergence import Monitor, noise_of
+from topiclib.models.convergence import Monitor
 from topiclib.models.hypergraph import tuning
 from topiclib.models.hypergraph.learner import Documents, HypergraphLearner
 from topiclib.models.hypergraph.links import LINKS, LinkName
@@ -90,8 +90,7 @@ class HypergraphModel(TopicModel):
 
         objective = Objective(partial(each_window, likelihood.expect_block), factors)
         counted = corpus._size.non_zeros + likelihood.worth * usual.repeats.sum()
-        noise = noise_of(usual.visits, n_topics)
-        point = solve(objective, topics_from(ratios, factors), SOLVERS[self.solver], monitor, counted, noise)
+        point = solve(objective, topics_from(ratios, factors), SOLVERS[self.solver], monitor, counted)
 
         views, led = np.swapaxes(each_window(partial(_views, likelihood=likelihood), point.topics), 0, 1)
         order, shares = largest_first(views.sum(axis=0))

@@ -18,7 +18,7 @@ from topiclib.models.lda.kernels import longest
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
 MIX_PRIOR = np.float32(0.03)  # α, in α Σ log w
 COMMON = 0.05  # below this q, log(1 − q) is taken as −q − q²/2, which is off by under q³ / (3 (1 − q))
-WARM = 6  # times fewer sweeps serve a mix that was the likeliest under the topics of the step before
+WARM = 3  # times fewer sweeps serve a mix that was the likeliest under the topics of the step before
 _EIGHT = row_type(8, np.float32)
 
 

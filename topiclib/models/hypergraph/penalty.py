@@ -29,7 +29,8 @@ class Penalty(NamedTuple):
       is τ ‖(B − B̄) / scale‖², and its heavy tail lets a few pages move far;
     - threshold × (K − 1) Σ_v χ_v, where χ_v is the spread of a page's rate between the topics, in standard
       errors. Like a group lasso, it keeps a page the same in all topics unless the data insist;
-    - a weak Gamma prior, B − log B, which keeps every entry above zero.
+    - a weak Gamma prior, B − log B, which keeps every entry above zero;
+    - anchor × K Σ_v (m_v − 1)², where m_v is a page's mean B over windows and topics.
 
     Only the first depends on the order of a window's topics.
     """
@@ -40,13 +41,20 @@ class Penalty(NamedTuple):
     threshold: float
     time_weight: float = 0.0  # τ
     scale: np.ndarray | float = 1.0  # (pages, topics)
+    anchor: float = 0.0
 
     def at(self, stack: np.ndarray) -> Terms:
         tight = np.full(stack.shape[1:], self.time_weight) / np.square(self.scale)
         found = np.empty(stack.shape), np.empty(stack.shape), np.empty(stack.shape[1:])
         by_page = self.usual.ravel(), self.counts.ravel()
         value = _terms(
-            np.ascontiguousarray(stack), *by_page, self.windows.ravel(), self.threshold, tight, *found
+            np.ascontiguousarray(stack),
+            *by_page,
+            self.windows.ravel(),
+            self.threshold,
+            self.anchor,
+            tight,
+            *found,
         )
         return Terms(value, *found)
 
@@ -58,6 +66,7 @@ def _terms(
     counts: np.ndarray,
     windows: np.ndarray,
     threshold: float,
+    anchor: float,
     tight: np.ndarray,
     gradient: np.ndarray,
     curvature: np.ndarray,
@@ -69,7 +78,7 @@ def _terms(
     ratios, products = np.empty((n_windows, n_topics)), np.ones((n_windows, n_topics))
     of_topic, of_window, moved = np.empty(n_topics), np.empty(n_windows), np.empty(n_topics)
     for v in range(n_pages):
-        unit, squares = 1 / usual[v], 0.0
+        unit, squares, excess = 1 / usual[v], 0.0, -1.0
         of_topic[:], moved[:] = 0, 0
         for t in range(n_windows):
             total = 0.0
@@ -79,7 +88,8 @@ def _terms(
                 of_topic[k] += ratio / n_windows
                 total += ratio
             of_window[t] = total / n_topics
-            value += floor * windows[t] * (total - n_topics)
+            excess += windows[t] * of_window[t]
+        value += n_topics * (floor * excess + anchor * excess**2)
         for t in range(n_windows):
             mean, total = of_window[t], 0.0
             for k in range(n_topics):
@@ -99,9 +109,9 @@ def _terms(
             for k in range(n_topics):
                 ratio = ratios[t, k]
                 pull = floor / ratio
-                priors = weight * (stiffness * (ratio - mean) + floor - pull)
+                priors = weight * (stiffness * (ratio - mean) + floor - pull + 2 * anchor * excess)
                 gradient[t, v, k] = tie[v, k] * rate * (ratio - of_topic[k]) + priors
-                curvature[t, v, k] = weight * unit * (stiffness + pull)
+                curvature[t, v, k] = weight * unit * (stiffness + pull + 2 * anchor)
         if (v + 1) % _FACTORS == 0 or v + 1 == n_pages:
             for t in range(n_windows):
                 for k in range(n_topics):

@@ -18,6 +18,9 @@ MANY_TOPICS = 10  # beyond which the threshold falls, or the smaller topics woul
 STIFFEST = 1e9  # a time weight beyond this changes nothing but rounding
 OFFSET = 0.5  # of the usual rate, so that a page can enter a topic that has none of it
 REPETITION_THRESHOLD = 0.25  # over that of occurrence
+# The likelihood ignores the scale of A. Unanchored, a rare page takes each column's sum, and so frees all the
+# others from their penalties.
+ANCHOR = 1.0
 
 
 class Usual(NamedTuple):
@@ -72,7 +75,9 @@ class Usual(NamedTuple):
         )
         usual = visits / (self.sizes.sum() + 1 if ceiling else visits.sum())
         occurrence = Penalty(usual, visits, windows, threshold)
-        repetition = Penalty(rates / rates.mean(), repeats, windows, REPETITION_THRESHOLD * threshold)
+        repetition = Penalty(
+            rates / rates.mean(), repeats, windows, REPETITION_THRESHOLD * threshold, anchor=ANCHOR
+        )
         return Factor(occurrence, None if ceiling else 1, ceiling), Factor(repetition, len(visits))
 
 
