@@ -39,8 +39,9 @@ def main(
                 if name in KINDS:
                     found[name] = timing.of_ours(name, Path(scratch))
                 elif PEERS[name].rival != "hypergraph" or loaded.training["window"].any():
-                    settings = range(len(PEERS[name].settings) if every_setting else 1)
-                    rival = found[PEERS[name].rival]
+                    peer = PEERS[name]
+                    settings = range(len(peer.settings)) if every_setting else [peer.best.get(corpus, 0)]
+                    rival = found[peer.rival]
                     tries = [timing.of_peer(name, setting, Path(scratch), rival) for setting in settings]
                     found[name] = min(tries, key=_rank)
                     for one in tries[: len(tries) * every_setting]:

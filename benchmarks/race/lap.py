@@ -8,6 +8,8 @@ import time
 import warnings
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.race import ours
 from benchmarks.race.data import Data
 from benchmarks.race.peers import PEERS
@@ -29,7 +31,10 @@ def main(name: str, folder: str, setting: str) -> None:
         topics = ours.fit(name, data, corpus) if corpus else next(stretches)
         seconds = {"converting": converted - start, "seconds": time.perf_counter() - converted}
         print(json.dumps(seconds), flush=True)
-        print(json.dumps({"perplexity": data.perplexity(topics())}), flush=True)
+        print(
+            json.dumps({"perplexity": float(np.nan_to_num(data.perplexity(topics()), nan=np.inf))}),
+            flush=True,
+        )
         if corpus:
             corpus._blocks().release()
 

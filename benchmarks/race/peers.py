@@ -1,13 +1,13 @@
 """Other people's models. Each turns the data into its own input, and then trains in stretches.
 
 A stretch ends with a way to read the topics: (topics, pages), or (windows, topics, pages). Only the stretches
-are timed. Of each peer's settings, the first did best; `--every-setting` tries the others again.
+are timed. `--every-setting` tries all of a peer's settings, and not only the one that is known to do best.
 """
 
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ class Peer(NamedTuple):
     rival: str  # which of ours it runs against
     target: float  # the ratio of their times
     settings: list[dict[str, Any]]
+    best: Mapping[str, int] = {}  # by corpus, where it is not the first
 
 
 def _growing() -> Iterator[int]:
@@ -170,64 +171,47 @@ def _mllib(data: Data, optimizer: str, alpha: float, eta: float, **options: Any)
     return train()
 
 
-_PRIORS = {"alpha": 0.1, "eta": 0.05}
-_SCIKIT = {"doc_topic_prior": 0.1, "topic_word_prior": 0.05}
-_ONLINE = {"optimizer": "online", **_PRIORS}
+_GIBBS = {"dynamic": False, "alpha": 0.1, "eta": 0.05}
+_SCIKIT = {"doc_topic_prior": 0.5, "topic_word_prior": 0.5, "learning_offset": 4.0, "learning_decay": 0.51}
+_GENSIM = {"alpha": 0.5, "eta": 0.5, "offset": 4.0}
+_ONLINE = {"optimizer": "online", "alpha": 0.5, "eta": 0.5, "Tau0": 4.0, "MiniBatchFraction": 0.05}
+_EM = {"optimizer": "em", "alpha": 1.5, "eta": 1.05}
+_DTM = {"dynamic": True, "eta_var": 2}
 
 PEERS = {
     "tomotopy": Peer(
-        _tomotopy,
-        "LDA",
-        10,
-        [
-            {"dynamic": False, **_PRIORS},
-            {"dynamic": False, **_PRIORS, "optimise_every": 10},
-            {"dynamic": False, "alpha": 0.03, "eta": 0.05},
-        ],
+        _tomotopy, "LDA", 10, [_GIBBS, _GIBBS | {"optimise_every": 10}, _GIBBS | {"alpha": 0.03}]
     ),
     "scikit-learn": Peer(
         _scikit_learn,
         "LDA",
         30,
         [
-            {**_SCIKIT, "batch_size": 2048, "learning_offset": 4.0, "learning_decay": 0.51},
-            {**_SCIKIT, "batch_size": 512, "learning_offset": 16.0, "learning_decay": 0.7},
-            {
-                "doc_topic_prior": 0.5,
-                "topic_word_prior": 0.5,
-                "batch_size": 2048,
-                "learning_offset": 4.0,
-                "learning_decay": 0.51,
-            },
+            _SCIKIT | {"batch_size": 2048},
+            _SCIKIT | {"batch_size": 512},
+            _SCIKIT | {"batch_size": 2048, "doc_topic_prior": 0.1, "topic_word_prior": 0.05},
         ],
+        {"abstracts": 1},
     ),
     "gensim": Peer(
         _gensim,
         "LDA",
         30,
         [
-            {**_PRIORS, "chunksize": 2000, "offset": 4.0},
-            {**_PRIORS, "chunksize": 500, "offset": 16.0, "decay": 0.7},
-            {"alpha": 0.5, "eta": 0.5, "chunksize": 2000, "offset": 4.0},
+            _GENSIM | {"chunksize": 2000},
+            _GENSIM | {"chunksize": 500},
+            _GENSIM | {"chunksize": 2000, "alpha": 0.1, "eta": 0.05},
         ],
+        {"abstracts": 1},
     ),
-    "MLlib online": Peer(
-        _mllib,
-        "LDA on Spark",
-        20,
-        [
-            {**_ONLINE, "Tau0": 4.0, "MiniBatchFraction": 0.05},
-            {**_ONLINE, "alpha": 0.5, "eta": 0.5, "Tau0": 4.0, "MiniBatchFraction": 0.05},
-        ],
-    ),
-    "MLlib EM": Peer(
-        _mllib,
-        "LDA on Spark",
-        20,
-        [{"optimizer": "em", "alpha": 1.1, "eta": 1.05}, {"optimizer": "em", "alpha": 1.5, "eta": 1.05}],
-    ),
+    "MLlib online": Peer(_mllib, "LDA on Spark", 20, [_ONLINE, _ONLINE | {"alpha": 0.1, "eta": 0.05}]),
+    "MLlib EM": Peer(_mllib, "LDA on Spark", 20, [_EM, _EM | {"alpha": 1.1}]),
     "tomotopy DTModel": Peer(
-        _tomotopy, "hypergraph", 5, [{"dynamic": True, "eta_var": 2, "lr_a": 0.1}, {"dynamic": True}]
+        _tomotopy,
+        "hypergraph",
+        5,
+        [_DTM | {"lr_a": 0.1}, _DTM | {"lr_a": 0.5}, {"dynamic": True}],
+        {"retail": 1},
     ),
     "gensim LdaSeqModel": Peer(_gensim_sequence, "hypergraph", 100, [{"passes": 10}]),
 }

@@ -20,7 +20,7 @@ from benchmarks.race.peers import PEERS
 from benchmarks.watched import watched
 
 LEVEL = 1.005  # a perplexity within this factor of another is as good
-CAP = 1.1  # a peer's time, over the target times ours with the corpus's making
+CAP = 1.1  # a peer's time, over ours times the target
 LEAST_CAP = 30  # seconds
 FITS = 3  # of ours, after the first; the median counts
 
@@ -67,7 +67,7 @@ def of_peer(name: str, setting: int, folder: Path, ours: Result) -> Result:
     def finished(curve: list[Stretch]) -> bool:
         return curve[-1].perplexity <= LEVEL * ours.perplexity or _plateau(curve) is not None
 
-    cap = max(CAP * PEERS[name].target * (ours.seconds + ours.converting), LEAST_CAP)
+    cap = max(CAP * PEERS[name].target * ours.seconds, LEAST_CAP)
     result = _run(name, folder, finished, setting, cap)
     result.perplexity = min((stretch.perplexity for stretch in result.curve), default=float("nan"))
     if result.perplexity <= LEVEL * ours.perplexity:
@@ -80,12 +80,12 @@ def of_peer(name: str, setting: int, folder: Path, ours: Result) -> Result:
 
 
 def _plateau(curve: list[Stretch]) -> float | None:
-    """When it came level with its best, if three times that work has since brought nothing more."""
-    if len(curve) < 12:
-        return None
+    """When it came level with its best, if twice that work has since brought nothing more."""
     best = min(stretch.perplexity for stretch in curve)
+    if len(curve) < 12 or best > 0.95 * curve[0].perplexity:  # some sit still before they start to learn
+        return None
     reached = next(seconds for seconds, perplexity, _ in curve if perplexity <= LEVEL * best)
-    return reached if curve[-1].seconds >= 3 * reached else None
+    return reached if curve[-1].seconds >= 2 * reached else None
 
 
 def _run(
