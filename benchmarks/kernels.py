@@ -12,7 +12,7 @@ import pandas as pd
 import typer
 
 from topiclib import Corpus
-from topiclib.engines.local import cores
+from topiclib.engines.local import cores, side_by_side
 from topiclib.evaluation import designs
 from topiclib.jit import kernel
 from topiclib.models.drift import passes as drift
@@ -35,7 +35,7 @@ def _multiply_add(values: np.ndarray, factor: float, steps: int) -> None:
 
 
 def _seconds(work: Callable[[], Any]) -> float:
-    return min(timeit.repeat(work, number=1, repeat=8))
+    return min(timeit.repeat(work, number=1, repeat=15))
 
 
 def _passes(n_pages: int, n_topics: int) -> dict[str, Callable[..., Any]]:
@@ -51,13 +51,16 @@ def _passes(n_pages: int, n_topics: int) -> dict[str, Callable[..., Any]]:
 
 
 def main(seed: int = 100) -> None:
-    arithmetic = _seconds(partial(_multiply_add, rows(np.ones(LANES, np.float32)), 0.5, STEPS))
-    source, target = np.ones((2, 2**26))
-    memory = _seconds(partial(np.copyto, target, source))
-    print(
-        f"One core: {LANES * STEPS / arithmetic / 1e9:.0f} billion float32 multiply-adds a second, "
-        f"and {2 * source.nbytes / memory / 1e9:.0f} GB a second read and written in a copy."
-    )
+    machine = {}
+    for threads in (1, cores()):
+        lanes, pairs = np.ones((threads, 4, LANES), np.float32), np.ones((threads, 2, 2**25))
+        sums = [partial(_multiply_add, rows(own[0]), 0.5, STEPS) for own in lanes]
+        copies = [partial(np.copyto, *pair) for pair in pairs]
+        machine[f"on {threads}"] = {
+            "billions of multiply-adds": threads * LANES * STEPS / _seconds(partial(side_by_side, sums, STEPS)),
+            "GB read and written": pairs.nbytes / _seconds(partial(side_by_side, copies, STEPS)),
+        }
+    print("This machine's cores, in a second", (pd.DataFrame(machine) / 1e9).round(1), sep="\n")
     found = []
     for n_topics in (20, 100):
         counts = designs.short_visits(seed, topics=n_topics).counts
