@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup java demo test lint airflow cluster faults peers bench accuracy lock
+.PHONY: setup java demo test lint notebooks docs airflow cluster faults peers bench accuracy lock
 
 setup: .venv/installed
 
@@ -28,6 +28,15 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The copies with their output go to build/notebooks.
+notebooks: java setup
+	rm -rf build/notebooks && mkdir -p build && cp -r notebooks build/
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter execute --inplace build/notebooks/*.ipynb
+
+docs: setup
+	$(BIN)/python docs/settings.py
 
 # Airflow has an environment of its own, since its Spark provider overwrites files of pyspark.
 .venv-airflow/installed: tests/ops/airflow.lock

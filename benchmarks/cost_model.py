@@ -18,7 +18,7 @@ from scipy.optimize import nnls
 
 from topiclib import Corpus, settings
 from topiclib.corpus.layout import block_count
-from topiclib.engines.local import cores
+from topiclib.machine import cores
 from topiclib.models.lda.passes import expect_block
 from topiclib.models.padding import padded
 from topiclib.spark import session
@@ -40,10 +40,9 @@ class Size(NamedTuple):
         waves, entries = math.ceil(self.blocks / self.cores), self.pages * self.topics
         return {
             "job": 1,
-            "tasks": waves,
             "compute": self.non_zeros * self.topics / self.cores,
-            "broadcast": entries,
-            "reduce": entries * waves,
+            "blocks": entries * waves,  # a core clears and adds a matrix of sums for each
+            "broadcast and reduce": entries * math.sqrt(self.cores),  # each level of the tree adds so many
         }
 
 

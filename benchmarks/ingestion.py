@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gzip
+import re
 import subprocess
 import sys
 import tempfile
@@ -31,6 +33,7 @@ class Seconds(NamedTuple):
 def compare(
     logs: Annotated[Path | None, typer.Argument(help="A file or a folder. By default, simulated.")] = None,
     users: Annotated[int, typer.Option(help="Of the simulation: each adds about 130 lines.")] = 60_000,
+    copies: Annotated[int, typer.Option(max=80, help="Of a gzip file, each with other clients.")] = 0,
     repeats: int = 1,
 ) -> None:
     """Each job runs in a fresh process, with the same JVM settings. Of repeats, the fastest counts."""
@@ -39,6 +42,8 @@ def compare(
         if logs is None:
             subprocess.run([*topiclib, "simulate", scratch, f"--users={users}"], check=True)
             logs = Path(scratch, "logs")
+        elif copies:
+            logs = _multiplied(logs, copies, Path(scratch, "logs"))
         theirs, ours = [], []
         for number in range(repeats):
             theirs.append(_timed([sys.executable, __file__, "plain", str(logs), f"{scratch}/plain-{number}"]))
@@ -69,6 +74,15 @@ def plain(logs: Path, counts: Path) -> None:
             F.substring_index("target", "?", 1).alias("page"),
         ).count().write.parquet(str(counts))
         spark.stop()
+
+
+def _multiplied(log: Path, copies: int, folder: Path) -> Path:
+    """A busier site with the same habits. Each copy's IPv4 clients get a first number of their own."""
+    folder.mkdir()
+    text = gzip.decompress(log.read_bytes())
+    for copy in range(copies):
+        (folder / f"access-{copy}.log").write_bytes(re.sub(rb"(?m)^\d+\.", b"%d." % (11 + copy), text))
+    return folder
 
 
 def _timed(command: list[str]) -> Seconds:

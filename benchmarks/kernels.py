@@ -12,9 +12,10 @@ import pandas as pd
 import typer
 
 from topiclib import Corpus
-from topiclib.engines.local import cores, side_by_side
+from topiclib.engines.local import side_by_side
 from topiclib.evaluation import designs
 from topiclib.jit import kernel
+from topiclib.machine import cores
 from topiclib.models.drift import passes as drift
 from topiclib.models.drift.population import Population
 from topiclib.models.hypergraph.links import LINKS
@@ -57,7 +58,10 @@ def main(seed: int = 100) -> None:
         sums = [partial(_multiply_add, rows(own[0]), 0.5, STEPS) for own in lanes]
         copies = [partial(np.copyto, *pair) for pair in pairs]
         machine[f"on {threads}"] = {
-            "billions of multiply-adds": threads * LANES * STEPS / _seconds(partial(side_by_side, sums, STEPS)),
+            "billions of multiply-adds": threads
+            * LANES
+            * STEPS
+            / _seconds(partial(side_by_side, sums, STEPS)),
             "GB read and written": pairs.nbytes / _seconds(partial(side_by_side, copies, STEPS)),
         }
     print("This machine's cores, in a second", (pd.DataFrame(machine) / 1e9).round(1), sep="\n")

@@ -1,4 +1,4 @@
-"""An Airflow DAG: ingest and update for each day, and a refit for each Sunday. See docs/airflow.md."""
+"""An Airflow DAG: ingest and update for each day, and a refit for each Sunday. See docs/operations.md."""
 
 import datetime as dt
 import os

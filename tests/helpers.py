@@ -16,7 +16,7 @@ from urllib.request import urlopen
 import numpy as np
 
 from topiclib.cli import main
-from topiclib.files import open_folder
+from topiclib.folders import open_folder
 from topiclib.ingest import job, locations, reading
 from topiclib.storage.workspace import Snapshot
 

@@ -12,7 +12,7 @@ from tests import faults
 from tests.helpers import assert_same_tables, contents, counts, done, refused, rows
 from topiclib import Corpus, DriftModel, load
 from topiclib.evaluation.site import PAGES, simulate_site
-from topiclib.files import open_folder
+from topiclib.folders import open_folder
 from topiclib.storage.workspace import Snapshot, transaction
 
 SETTINGS = ["model.topics=6", "vocabulary.min_users=1", "mlflow.register_model=false"]

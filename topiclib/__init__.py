@@ -3,58 +3,38 @@
 The names in `__all__` are the public API. Everything in the submodules may change.
 """
 
-from __future__ import annotations
+import pkgutil as _pkgutil
+import typing as _typing
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
+from topiclib import kinds as _kinds
 from topiclib.errors import ConvergenceWarning, InputError, TopiclibError
 
-if TYPE_CHECKING:
-    from topiclib.corpus import Corpus
-    from topiclib.models.classical.lsi import LSI
-    from topiclib.models.classical.plsa import PLSA
-    from topiclib.models.classical.spoc import SPOC
-    from topiclib.models.classical.topic_score import TopicSCORE
-    from topiclib.models.drift.estimator import DriftModel
-    from topiclib.models.hypergraph.estimator import HypergraphModel
-    from topiclib.models.lda.estimator import LDA
-    from topiclib.storage.loading import load
-
-__version__ = "0.1.0"
-__all__ = [
-    "LDA",
-    "LSI",
-    "PLSA",
-    "SPOC",
-    "ConvergenceWarning",
-    "Corpus",
-    "DriftModel",
-    "HypergraphModel",
-    "InputError",
-    "TopicSCORE",
-    "TopiclibError",
-    "load",
-]
+if _typing.TYPE_CHECKING:  # for editors and type checkers alone
+    from topiclib.corpus import Corpus as Corpus
+    from topiclib.models.classical.lsi import LSI as LSI
+    from topiclib.models.classical.plsa import PLSA as PLSA
+    from topiclib.models.classical.spoc import SPOC as SPOC
+    from topiclib.models.classical.topic_score import TopicSCORE as TopicSCORE
+    from topiclib.models.drift.estimator import DriftModel as DriftModel
+    from topiclib.models.hypergraph.estimator import HypergraphModel as HypergraphModel
+    from topiclib.models.lda.estimator import LDA as LDA
+    from topiclib.storage.loading import load as load
 
 # Imported on first use, so that the command line starts without pandas and numba.
 _HOMES = {
-    "Corpus": "topiclib.corpus",
-    "DriftModel": "topiclib.models.drift.estimator",
-    "LDA": "topiclib.models.lda.estimator",
-    "HypergraphModel": "topiclib.models.hypergraph.estimator",
-    "LSI": "topiclib.models.classical.lsi",
-    "PLSA": "topiclib.models.classical.plsa",
-    "SPOC": "topiclib.models.classical.spoc",
-    "TopicSCORE": "topiclib.models.classical.topic_score",
-    "load": "topiclib.storage.loading",
+    home.partition(":")[2]: home
+    for home in ("topiclib.corpus:Corpus", "topiclib.storage.loading:load", *_kinds.HOMES.values())
 }
 
+__version__ = "0.1.0"
+__all__ = ["ConvergenceWarning", "InputError", "TopiclibError"]
+__all__ += _HOMES
 
-def __getattr__(name: str) -> Any:
+
+def __getattr__(name: str) -> _typing.Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'topiclib' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return _pkgutil.resolve_name(_HOMES[name])
 
 
 def __dir__() -> list[str]:

@@ -12,7 +12,8 @@ import yaml
 from pydantic import ValidationError
 
 from topiclib.errors import InputError
-from topiclib.settings import REWRITE_ARROW, Settings
+from topiclib.settings import Settings
+from topiclib.settings.values import REWRITE_ARROW
 
 _SPARK_CONF = "spark.conf"  # the one setting whose keys are free
 

@@ -14,12 +14,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 from topiclib.errors import InputError, TopiclibError
-
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
 
 URI = r"(?!file:)[A-Za-z][\w+.-]*://|(?:hdfs|viewfs|dbfs):/"
 
@@ -163,22 +160,6 @@ def local_path(location: str | os.PathLike[str]) -> Path:
     if re.match(r"[A-Za-z][\w+.-]*://", text):
         raise InputError(f"{text}: only local and mounted paths are supported, not URIs")
     return Path(os.path.normpath(Path(text).expanduser().absolute()))
-
-
-def open_folder(location: str | os.PathLike[str], spark: Callable[[], SparkSession] | None = None) -> Folder:
-    """A URI is reached through the given session, or else the active one."""
-    if re.match(URI, uri := os.fspath(location)):
-        from pyspark.sql import SparkSession
-
-        from topiclib.spark.hadoop import HadoopFolder
-
-        if not (session := spark() if spark else SparkSession.getActiveSession()):
-            raise InputError("a URI is reached through Spark: start a session first")
-        return HadoopFolder.at(uri, session)
-    path = local_path(location)
-    if path.is_file():
-        raise InputError(f"{path} is a file, where a folder is needed")
-    return LocalFolder(path)
 
 
 def escape_glob(path: str) -> str:

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.helpers import PLAIN, accounts, counts, done, line, refused, rows
-from topiclib.files import open_folder
+from topiclib.folders import open_folder
 from topiclib.ingest.inputs import fingerprint
 from topiclib.ingest.layouts import Log, recognise
 from topiclib.ingest.locations import LocalFile

@@ -17,7 +17,7 @@ from topiclib.corpus.blocks import Block, Documents
 from topiclib.corpus.local import LocalCorpus, checked_pandas
 from topiclib.evaluation import designs
 from topiclib.evaluation.site import PAGES, simulate_site
-from topiclib.files import open_folder
+from topiclib.folders import open_folder
 from topiclib.models.drift import steady
 from topiclib.models.drift.memory import EVIDENCE, Memory
 from topiclib.models.drift.population import Population

@@ -9,16 +9,16 @@ import pytest
 
 from tests.helpers import contents, refused
 from topiclib import TopiclibError, lease
-from topiclib.files import open_folder
+from topiclib.folders import open_folder
 from topiclib.settings import Settings
 from topiclib.storage import export, shelf
 from topiclib.storage.manifest import Held, Recipe
 from topiclib.storage.workspace import Snapshot, transaction
-from topiclib.summaries import printable
+from topiclib.wording import printable
 
 DYING_WRITER = """
 import os, sys
-from topiclib.files import open_folder
+from topiclib.folders import open_folder
 from topiclib.storage.workspace import transaction
 with transaction(open_folder(sys.argv[1])) as write:
     write.folder.write(f"models/{write.id}/file", b"x")

@@ -46,6 +46,10 @@ class Table(ABC):
         """Brings those users' rows to the driver."""
 
     @abstractmethod
+    def largest(self, column: str, n: int) -> pa.Table:
+        """Brings the `n` rows with its largest values to the driver, the largest first."""
+
+    @abstractmethod
     def arrow(self) -> pa.Table:
         """Brings all rows to the driver, so only for a table that does not grow with users."""
 

@@ -16,12 +16,9 @@ import pyarrow.compute as pc
 from topiclib import parquet
 from topiclib.engines.base import B, C, Engine, Groups, R, Sums, Table, add, add_by_key
 from topiclib.files import Folder
+from topiclib.machine import cores
 
 THREAD_NON_ZEROS = 10_000  # below this, a thread costs more than it saves
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def threads_for(non_zeros: int) -> int:
@@ -79,6 +76,12 @@ class LocalTable(Table):
         wanted = users.cast(pa.string())
         found = (batch.filter(pc.is_in(batch["user"].cast(pa.string()), wanted)) for batch in self.batches())
         return pa.Table.from_batches(found, self._schema)
+
+    def largest(self, column: str, n: int) -> pa.Table:
+        kept = self._schema.empty_table()
+        for batch in self.batches():
+            kept = pa.concat_tables([kept, pa.table(batch)]).sort_by([(column, "descending")]).slice(0, n)
+        return kept
 
     def select(self, columns: Sequence[str]) -> Table:
         schema = pa.schema([self._schema.field(name) for name in columns])

@@ -52,6 +52,9 @@ class SparkTable(Table):
     def of_users(self, users: pa.Array) -> pa.Table:
         return self._matching(users, "semi").toArrow()
 
+    def largest(self, column: str, n: int) -> pa.Table:
+        return self._rows.orderBy(F.desc(column)).limit(n).toArrow()
+
     def without_users(self, users: pa.Array) -> Table:
         return SparkTable(self._matching(users, "anti"))
 
@@ -116,11 +119,16 @@ class SparkEngine(Engine[B]):
 
     def sum(self, task: Callable[[B], Sums | None]) -> Sums:
         with self._broadcast(task) as shared:
-            return cast(Sums, self._blocks.map(partial(_run, shared)).treeReduce(add))
+            return cast(Sums, self._by_core().mapPartitions(partial(_sum, shared)).treeReduce(add))
+
+    def _by_core(self) -> RDD[B]:
+        """A core adds up its own blocks' sums, since sending each would cost more than computing it."""
+        cores = self._spark.sparkContext.defaultParallelism
+        return self._blocks.coalesce(cores) if self._blocks.getNumPartitions() > cores else self._blocks
 
     def check_room(self, size: int, what: str) -> None:
         context: Any = self._spark.sparkContext
-        needed = size * _results(self._blocks.getNumPartitions())
+        needed = size * _results(self._by_core().getNumPartitions())
         allowed = context._jsc.sc().conf().getSizeAsBytes("spark.driver.maxResultSize", "1g") or math.inf
         heap = context._jvm.java.lang.Runtime.getRuntime().maxMemory()
         if needed > allowed or HEAP_COPIES * needed > heap:
@@ -205,6 +213,10 @@ def _run(task: Broadcast[Callable[[Any], R]], block: Any) -> R:
     function = task.value
     _freeze_imports()
     return function(block)
+
+
+def _sum(task: Broadcast[Callable[[Any], Any]], blocks: Iterable[Any]) -> Iterator[Any]:
+    yield reduce(add, (_run(task, block) for block in blocks), None)
 
 
 def _run_keyed(key: int, task: Broadcast[Callable[[Any], R]], block: Any) -> tuple[int, R]:

@@ -22,6 +22,7 @@ SCHEMA = pa.schema(
     | dict.fromkeys(SCORES, pa.float64())
     | {"kind": pa.string(), "cut": pa.date32()}
     | dict.fromkeys(SIZES, pa.int64())
+    | {"verdict": pa.string()}
 )
 
 
@@ -52,4 +53,9 @@ class Evaluation:
 
 
 def table(evaluations: Sequence[Evaluation]) -> pa.Table:
-    return pa.Table.from_pylist([vars(found) | row for found in evaluations for row in found.rows], SCHEMA)
+    rows = [
+        vars(found) | row | {"verdict": "\n".join(found.verdict)}
+        for found in evaluations
+        for row in found.rows
+    ]
+    return pa.Table.from_pylist(rows, SCHEMA)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from topiclib.evaluation.results import BASELINES, FORECAST, TOPICS, Evaluation
-from topiclib.summaries import counted
+from topiclib.wording import counted
 
 Scores = Mapping[str, Mapping[str, float]]
 

@@ -42,7 +42,7 @@ _NOISE = (
     ("POST", "/comment", 302, 0.02),
 )
 _ROBOT_SHARE = 0.4
-_OWN_FILE = re.compile(r"logs/access-[\d-]{10}\.log\.gz|truth/(counts|topics|mixes|users)\.parquet")
+_OWN_FILE = re.compile(r"logs/access-[\d-]{10}\.log\.gz|truth/(counts|topics|mixes|users|trends)\.parquet")
 
 PAGES = np.array(
     [
@@ -170,6 +170,11 @@ def _truth_tables(truth: Simulation, addresses: np.ndarray) -> dict[str, pd.Data
         mixes["jump"] = np.repeat((truth.mobility[user, day] > 0.5) & (day > 0).to_numpy(), n_topics).astype(
             float
         )
+    totals = counts.groupby(["day", "user"])["count"].sum()[pd.MultiIndex.from_frame(visits)].to_numpy()
+    views = (
+        pd.DataFrame(truth.mixes[user, day] * totals[:, None]).groupby(visits["day"].dt.date.to_numpy()).sum()
+    )
+    trends = pd.DataFrame({"share": views.div(views.sum(axis=1), axis=0).stack(), "views": views.stack()})
     users = user.value_counts().sort_index().rename("active_days").reset_index()
     tables = {
         "counts": counts.assign(page=PAGES[counts["page"]]),
@@ -178,6 +183,7 @@ def _truth_tables(truth: Simulation, addresses: np.ndarray) -> dict[str, pd.Data
     }
     return {
         **{name: table.assign(user=addresses[table["user"]]) for name, table in tables.items()},
+        "trends": trends.rename_axis(["day", "topic"]).reset_index(),
         "topics": pd.DataFrame(
             {"topic": topic, "page": PAGES[page], "probability": truth.topics[topic, page]}
         ),

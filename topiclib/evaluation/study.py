@@ -17,7 +17,8 @@ from topiclib.evaluation import completion, heldout
 from topiclib.evaluation.heldout import Method
 from topiclib.evaluation.results import FORECAST, HISTORY, POOLED, POPULARITY, STILL, TOPICS, Evaluation
 from topiclib.evaluation.verdict import verdict
-from topiclib.models.base import TopicModel, capacity
+from topiclib.models.base import TopicModel
+from topiclib.models.checks import capacity
 from topiclib.models.drift.passes import DriftMixer
 from topiclib.models.drift.still import StillMixer
 from topiclib.models.forecast.blend import NOTHING, Blend, Weights

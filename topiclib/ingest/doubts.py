@@ -18,7 +18,7 @@ from topiclib.ingest.logs.recognition import Log
 from topiclib.ingest.plan import Entry, Plan
 from topiclib.ingest.reasons import Reason
 from topiclib.settings import Settings
-from topiclib.summaries import counted
+from topiclib.wording import counted
 
 ENOUGH_VIEWS = 20  # to say anything of their shares
 NEARLY_ALL = 0.8

@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 from pyspark.sql import DataFrame, SparkSession
 
-from topiclib.engines.local import cores
 from topiclib.errors import InputError
 from topiclib.ingest import accounts, documents, doubts, inputs, layouts, reading, rejects, storing
 from topiclib.ingest.accounts import Account, Ingested
@@ -17,10 +16,11 @@ from topiclib.ingest.layouts import Layout
 from topiclib.ingest.locations import Location
 from topiclib.ingest.plan import Plan, make_plan
 from topiclib.ingest.reasons import REJECTED, Reason
+from topiclib.machine import cores
 from topiclib.settings import Settings
 from topiclib.storage.manifest import Source
 from topiclib.storage.workspace import Transaction
-from topiclib.summaries import counted
+from topiclib.wording import counted
 
 SLOW_BYTES = 256 << 20  # a core takes several seconds over so much
 

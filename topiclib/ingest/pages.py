@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 from topiclib import settings
 from topiclib.ingest.limits import NAME_CHARACTERS
 from topiclib.ingest.reasons import Reason
+from topiclib.settings.values import REWRITE_ARROW
 
 _HOST = r"(?i)^https?://(?:[^/?#@]*@)?([^/?#]*)"
 
@@ -56,7 +57,7 @@ def rules(options: settings.Pages) -> list[tuple[Column, Reason]]:
 
 def rewritten(path: Column, options: settings.Pages) -> Column:
     for rule in options.rewrite:
-        pattern, _, replacement = rule.partition(settings.REWRITE_ARROW)
+        pattern, _, replacement = rule.partition(REWRITE_ARROW)
         # $1 and \1 name a group. Any other $ or \ is itself.
         replacement = re.sub(
             r"[$\\](\d)?", lambda sign: f"${sign[1]}" if sign[1] else f"\\{sign[0]}", replacement

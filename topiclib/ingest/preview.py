@@ -22,7 +22,7 @@ from topiclib.settings import Settings, Spark
 from topiclib.spark import session
 from topiclib.spark.application import Application
 from topiclib.storage.workspace import Snapshot
-from topiclib.summaries import counted, printable
+from topiclib.wording import counted, printable
 
 TOP = 10
 SHOWN_EXAMPLES = 3

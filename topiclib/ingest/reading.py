@@ -19,7 +19,8 @@ from topiclib.ingest.logs.recognition import Log
 from topiclib.ingest.plan import Entry
 from topiclib.ingest.reasons import REFUSED, Reason
 from topiclib.ingest.rows import Reading, union
-from topiclib.settings import REWRITE_ARROW, Settings
+from topiclib.settings import Settings
+from topiclib.settings.values import REWRITE_ARROW
 from topiclib.spark import failures
 
 EXAMPLES = 5  # of each file's rejected lines, for each reason

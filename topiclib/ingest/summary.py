@@ -5,7 +5,7 @@ from __future__ import annotations
 from topiclib.ingest.accounts import Ingested
 from topiclib.ingest.reasons import REJECTED, Reason
 from topiclib.storage.manifest import Manifest
-from topiclib.summaries import counted, printable
+from topiclib.wording import counted, printable
 
 SHOWN_REJECTIONS = 5
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 import datetime as dt
 import os
 import warnings
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from abc import abstractmethod
 from functools import partial
-from numbers import Integral, Real
-from typing import Any, ClassVar, Literal, Self, TypeVar, get_args
+from numbers import Real
+from typing import Any, ClassVar, Literal, Self, get_args
 
 import numpy as np
 import pandas as pd
@@ -22,11 +21,13 @@ from topiclib.corpus.local import checked_days, checked_keys
 from topiclib.engines import Table
 from topiclib.engines.base import Lazy
 from topiclib.errors import ConvergenceWarning, InputError, TopiclibError
-from topiclib.files import open_folder
+from topiclib.folders import open_folder
 from topiclib.models import choice, saved, tables
+from topiclib.models.checks import MAX_TOPIC_PAGES, capacity, check_capacity, check_corpus, one_of, whole
 from topiclib.models.convergence import Callback, Checkpoint, Monitor
 from topiclib.models.daily import advance
 from topiclib.models.daily.learner import Learner
+from topiclib.models.display import Displayed
 from topiclib.models.forecast import serving
 from topiclib.models.identity import Lineage, Traits
 from topiclib.models.mixer import Columns, Mixer
@@ -34,14 +35,10 @@ from topiclib.models.results import Factors, tables_of
 from topiclib.models.saved import Fitted, Origin, Record
 from topiclib.settings import MAX_PAGES
 
-MAX_TOPIC_PAGES = 100_000_000  # a pass sends this many float64 sums back from each block
-MAX_TOPICS = 1_000  # kernels are compiled for a row of topics, in a time that grows with it
 MAX_RECOMMENDED = 1_000
 
-Word = TypeVar("Word", bound=str)
 
-
-class TopicModel(ABC):
+class TopicModel(Displayed):
     """`n_topics` and `seed` decide the model; the engine, the cores and the order of rows do not.
 
     A fit stops when its objective, a log probability per view, moves by less than `tolerance` an
@@ -60,9 +57,9 @@ class TopicModel(ABC):
         max_iterations: int = 200,
         tolerance: float = 1e-4,
     ) -> None:
-        self.n_topics = n_topics if n_topics == "auto" else _whole("n_topics", n_topics, least=1)
-        self.seed = _whole("seed", seed, least=0)
-        self.max_iterations = _whole("max_iterations", max_iterations, least=1)
+        self.n_topics = n_topics if n_topics == "auto" else whole("n_topics", n_topics, least=1)
+        self.seed = whole("seed", seed, least=0)
+        self.max_iterations = whole("max_iterations", max_iterations, least=1)
         if not (isinstance(tolerance, Real) and tolerance >= 0):
             raise InputError(f"tolerance must be a number of 0 or more, not {tolerance!r}")
         self.tolerance: float = float(tolerance)
@@ -71,16 +68,20 @@ class TopicModel(ABC):
         self._checkpoint: Checkpoint | None = None
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}(n_topics={self.n_topics!r}, seed={self.seed})"
+        defaults, arguments = vars(type(self)()), self._arguments()
+        shown = (
+            name for name in arguments if name in ("n_topics", "seed") or arguments[name] != defaults[name]
+        )
+        return f"{type(self).__name__}({', '.join(f'{name}={arguments[name]!r}' for name in shown)})"
 
     def fit(self, corpus: Corpus, *, callback: Callback | None = None) -> Self:
         """Fits from scratch. `callback(iteration, objective)` is called after each iteration."""
-        _check_corpus(corpus)
+        check_corpus(corpus)
         if isinstance(self.n_topics, int):
             n_topics, curve = self.n_topics, dict[int, float]()
         else:
             n_topics, curve = self._choose(corpus, capacity(corpus))
-        _check_capacity(corpus, n_topics, self._sums)
+        check_capacity(corpus, n_topics, self._sums)
         monitor = Monitor(self.max_iterations, self.tolerance, callback, self._checkpoint)
         factors = self._fit(corpus, n_topics, monitor)
         pages, ids, match = corpus._vocabulary.pages, list(range(n_topics)), None
@@ -127,7 +128,7 @@ class TopicModel(ABC):
 
         Topics keep their ids. If it fails, the model is as it was.
         """
-        _check_corpus(corpus)
+        check_corpus(corpus)
         self._update(corpus, lambda _: None)
         return self
 
@@ -159,7 +160,7 @@ class TopicModel(ABC):
 
     def transform(self, corpus: Corpus) -> Any:
         """The `mixes` of another corpus, from its own views alone. Pages that the model lacks are ignored."""
-        _check_corpus(corpus)
+        check_corpus(corpus)
         parameters = self._table("parameters").arrow()
         page_ids = tables.positions(corpus._vocabulary.pages, parameters["page"].combine_chunks())
         if (page_ids < 0).all():
@@ -235,7 +236,7 @@ class TopicModel(ABC):
     def _recommendations(
         self, n: int, seen: bool, day: dt.date | str | None, states: Table | None = None
     ) -> Table:
-        if _whole("n", n, least=1) > MAX_RECOMMENDED:
+        if whole("n", n, least=1) > MAX_RECOMMENDED:
             raise InputError(f"{n:,} pages for each user is past the limit of {MAX_RECOMMENDED:,}")
         pages, states = serving.Pages.of(self._fitted), states or self._table("states")
         task = partial(serving.recommend, pages=pages, day=self._later_day(day), n=n, seen=seen)
@@ -263,45 +264,3 @@ class TopicModel(ABC):
         if self._result is None:
             raise TopiclibError(f"{self!r} is not fitted yet: call fit(corpus) first")
         return self._result
-
-
-def _whole(name: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
-        raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}")
-    return int(value)
-
-
-def one_of(name: str, value: Word, choices: Sequence[str]) -> Word:
-    if value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
-    return value
-
-
-def _check_corpus(corpus: Any) -> None:
-    if not isinstance(corpus, Corpus):
-        raise InputError(f"expected a Corpus, not {type(corpus).__name__}: use Corpus.from_frame")
-
-
-def capacity(corpus: Corpus) -> int:
-    return min(len(corpus._vocabulary.pages), corpus._size.documents - corpus._size.empty_documents)
-
-
-def _check_capacity(corpus: Corpus, n_topics: int, sums: int) -> None:
-    """The limits come first, since they need no pass over the corpus."""
-    pages = len(corpus._vocabulary.pages)
-    size = f"{n_topics:,} topics × {pages:,} pages"
-    if MAX_TOPICS < n_topics <= pages:
-        raise InputError(f"{n_topics:,} topics are past the limit of {MAX_TOPICS:,}")
-    if n_topics <= pages and n_topics * pages > MAX_TOPIC_PAGES:
-        raise InputError(
-            f"{size} is past the limit of {MAX_TOPIC_PAGES:,} that can be broadcast and summed: ask for "
-            f"{MAX_TOPIC_PAGES // pages:,} topics or fewer, or set vocabulary.max_pages="
-            f"{MAX_TOPIC_PAGES // n_topics}"
-        )
-    if n_topics > (most := capacity(corpus)):
-        advice = ", or lower vocabulary.min_users to keep more pages" if corpus._pruned_views else ""
-        raise InputError(
-            f"{n_topics:,} topics are more than the data can hold, which is its number of "
-            f"{'pages' if most == pages else 'user-days'}: ask for {most:,} or fewer{advice}"
-        )
-    corpus._blocks().check_room(8 * sums * n_topics * pages, size)

@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
+from pkgutil import resolve_name
+
 from topiclib.errors import InputError
+from topiclib.kinds import HOMES
 from topiclib.models import saved
 from topiclib.models.base import TopicModel
-from topiclib.models.classical.lsi import LSI
-from topiclib.models.classical.plsa import PLSA
-from topiclib.models.classical.spoc import SPOC
-from topiclib.models.classical.topic_score import TopicSCORE
-from topiclib.models.drift.estimator import DriftModel
-from topiclib.models.hypergraph.estimator import HypergraphModel
-from topiclib.models.lda.estimator import LDA
 
-KINDS: dict[str, type[TopicModel]] = {
-    model.kind: model for model in (DriftModel, HypergraphModel, LDA, PLSA, LSI, TopicSCORE, SPOC)
-}
+KINDS: dict[str, type[TopicModel]] = {kind: resolve_name(home) for kind, home in HOMES.items()}
 
 
 def restored(fitted: saved.Fitted) -> TopicModel:

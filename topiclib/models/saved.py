@@ -94,6 +94,12 @@ class Fitted(NamedTuple):
     lazily_from: str | None = None  # the folder that Spark is still to read some tables from
     ranker: Ranker | None = None  # in the process that fitted it
 
+    @property
+    def refit_reason(self) -> str | None:
+        """Why the last update found a refit due, if it did."""
+        rows = self.table("updates").arrow().to_pylist() if "updates" in self.record.tables else []
+        return rows[-1]["refit_reason"] if rows and rows[-1]["refit_due"] else None
+
     def table(self, name: str) -> Table:
         self.record.require(name)
         if name == "labels" and self.record.topic_names:

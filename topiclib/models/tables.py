@@ -15,6 +15,7 @@ from topiclib.corpus.blocks import Block
 from topiclib.corpus.layout import Window, window_starts
 from topiclib.engines import Engine, Table
 from topiclib.models.mixer import Columns, Mixer
+from topiclib.wording import shortened
 
 BATCH_ROWS = 500_000
 LABEL_PAGES = 3
@@ -47,7 +48,7 @@ def titles(parameters: pa.Table) -> dict[str, str]:
     return dict(zip(titled["page"].cast(pa.string()).to_pylist(), titled["title"].to_pylist(), strict=True))
 
 
-def positions(names: pa.Array, among: pa.Array) -> np.ndarray:
+def positions(names: pa.Array | pa.ChunkedArray, among: pa.Array) -> np.ndarray:
     """−1 where a name is not there. The number 7 and the text "7" are the same name."""
     return np.array(pc.index_in(names.cast(pa.string()), among.cast(pa.string())).fill_null(-1))
 
@@ -75,11 +76,7 @@ def labels(
     names = []
     for ids in np.argsort(-distinction.T.round(9), axis=1, kind="stable")[:, :LABEL_PAGES]:
         parts = dict.fromkeys(titles.get(str(page), str(page)) for page in pages.take(ids).to_pylist())
-        names.append(
-            " · ".join(
-                part if len(part) <= LABEL_CHARACTERS else f"{part[:LABEL_CHARACTERS]}…" for part in parts
-            )
-        )
+        names.append(" · ".join(shortened(part, LABEL_CHARACTERS) for part in parts))
     return pa.table({"topic": np.arange(len(names), dtype=np.int32), "label": names, "share": shares})
 
 

@@ -1,4 +1,4 @@
-"""The order: ingest, fit or update, evaluate, commit, MLflow. A command stores all its work or none."""
+"""The order: ingest, fit or update, evaluate, commit, report, MLflow. A command stores all or nothing."""
 
 from __future__ import annotations
 
@@ -6,14 +6,13 @@ import datetime as dt
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from topiclib import summaries
 from topiclib.errors import InputError
 from topiclib.evaluation import sheets
 from topiclib.evaluation.results import Evaluation
-from topiclib.pipeline import evaluating, publishing, updating
+from topiclib.pipeline import evaluating, publishing, reporting, summaries, updating
 from topiclib.pipeline.context import Context
 from topiclib.pipeline.fitting import Fitter
-from topiclib.settings import Kind, Model, Settings
+from topiclib.settings import Model, Settings
 from topiclib.storage import checkpoints, corpora, retention, shelf
 from topiclib.storage.manifest import Recipe
 from topiclib.storage.workspace import Transaction, transaction
@@ -59,6 +58,7 @@ def fit(
             _fit(fitter, until, evaluate=bool(inputs) and context.settings.evaluate.in_run),
             show,
             ingested,
+            report=bool(inputs),
         )
 
 
@@ -88,7 +88,7 @@ def update(context: Context, show: Show, until: dt.date | None = None, or_fit: b
         _finish(fitter, outcome, show, retain=True)
 
 
-def evaluate(context: Context, show: Show, kinds: Sequence[Kind] = ()) -> None:
+def evaluate(context: Context, show: Show, kinds: Sequence[str] = ()) -> None:
     """With kinds, it is `compare`."""
     with transaction(context.folder) as write:
         fitter = Fitter(context._replace(settings=_like_model(write, write.settled(context.settings))), write)
@@ -140,7 +140,12 @@ def _newest(fitter: Fitter) -> dt.date:
 
 
 def _finish(
-    fitter: Fitter, outcome: _Outcome, show: Show, before: Sequence[str] = (), retain: bool = False
+    fitter: Fitter,
+    outcome: _Outcome,
+    show: Show,
+    before: Sequence[str] = (),
+    retain: bool = False,
+    report: bool = False,
 ) -> None:
     write, settings = fitter.write, fitter.context.settings
     if Store(settings.mlflow, write.folder).uri:
@@ -156,7 +161,10 @@ def _finish(
     write.commit()
     show("\n\n".join([*before, *outcome.summaries]))
     try:
+        written = reporting.Report(fitter.context, write).write() if report else None
         _publish(fitter, show)
+        if written:
+            show(f"\n{written.attach()}")
     finally:
         if outcome.verb != "update" or outcome.fitted:
             write.folder.delete(checkpoints.FOLDER)

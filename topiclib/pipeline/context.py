@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from topiclib.errors import InputError
-from topiclib.files import Folder, open_folder
+from topiclib.files import Folder
+from topiclib.folders import open_folder
 from topiclib.progress import Stages
 from topiclib.settings import Settings
 from topiclib.spark.application import Application

@@ -11,14 +11,14 @@ from topiclib.engines import Table
 from topiclib.evaluation import results, study
 from topiclib.evaluation.labels import agreement, check
 from topiclib.evaluation.results import TOPICS, Evaluation
-from topiclib.models.base import TopicModel, capacity
+from topiclib.models.base import TopicModel
+from topiclib.models.checks import capacity
 from topiclib.pipeline.fitting import Fitter, estimator
-from topiclib.settings import Kind
 from topiclib.storage import corpora
 from topiclib.storage.manifest import Recipe, table_folder
 
 
-def evaluate(fitter: Fitter, kinds: Sequence[Kind], fitted: TopicModel | None = None) -> list[Evaluation]:
+def evaluate(fitter: Fitter, kinds: Sequence[str], fitted: TopicModel | None = None) -> list[Evaluation]:
     """Every kind on the same views, and with the same number of topics. `fitted` has seen all days."""
     write, recipe = fitter.write, Recipe.of(fitter.context.settings)
     write.require_counts()

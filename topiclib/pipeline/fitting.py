@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from topiclib import summaries
 from topiclib.corpus.base import Corpus, Pruning
 from topiclib.errors import ConvergenceWarning, InputError
 from topiclib.models.base import TopicModel
@@ -22,6 +21,7 @@ from topiclib.storage import corpora, shelf
 from topiclib.storage.checkpoints import StoredCheckpoint
 from topiclib.storage.manifest import Recipe
 from topiclib.storage.workspace import Transaction
+from topiclib.wording import counted
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -68,9 +68,7 @@ class Fitter:
         seconds = self.context.settings.checkpoint_seconds
         model._checkpoint = StoredCheckpoint(write.folder, [recipe.model_dump(), days], seconds, stages.say)
         topics = (
-            "as many topics as predict best"
-            if model.n_topics == "auto"
-            else summaries.counted(model.n_topics, "topic")
+            "as many topics as predict best" if model.n_topics == "auto" else counted(model.n_topics, "topic")
         )
         title = title.format(f"{model.kind} with {topics} {'on Spark' if self.session else 'in process'}")
         with (

@@ -8,7 +8,7 @@ from topiclib.ingest import job, locations, summary
 from topiclib.pipeline.context import Context
 from topiclib.storage import retention
 from topiclib.storage.workspace import Snapshot, Transaction, transaction
-from topiclib.summaries import counted
+from topiclib.wording import counted
 
 
 def preview(context: Context, inputs: Sequence[str]) -> str:

@@ -14,7 +14,7 @@ from topiclib.pipeline.fitting import Fitter
 from topiclib.settings import MAX_PAGES
 from topiclib.storage import corpora, shelf
 from topiclib.storage.manifest import Held
-from topiclib.summaries import counted
+from topiclib.wording import counted
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

@@ -8,11 +8,12 @@ from itertools import pairwise
 
 from topiclib.errors import InputError
 from topiclib.pipeline.context import Context
+from topiclib.pipeline.summaries import refit_advice
 from topiclib.storage import corpora, forgetting, shelf
 from topiclib.storage.workspace import Snapshot, transaction
-from topiclib.summaries import counted, printable, refit_advice
 from topiclib.tracking import work
 from topiclib.tracking.connection import Store
+from topiclib.wording import counted, printable
 
 MOST_FORGOTTEN = 100_000  # in one call
 SHOWN = 10

@@ -15,7 +15,7 @@ def describe(error: BaseException) -> str:
     except Exception:  # the text of a Java error is fetched from the JVM, which may be what died
         return "Spark's JVM stopped"
     if missing := re.search(r"No module named '(\w+)", text):
-        return f"the executors cannot import {missing[1]}: docs/cluster.md says how to install it there"
+        return f"the executors cannot import {missing[1]}: docs/operations.md says how to install it there"
     if "OutOfMemoryError" in text:
         return "Spark ran out of memory: raise spark.driver.memory, or spark.executor.memory on a cluster"
     causes = re.findall(r"^(?:Caused by: |: )?[\w.$]+(?:Error|Exception): (.+)", text, re.MULTILINE)

@@ -187,7 +187,7 @@ def explained(name: str) -> Iterator[None]:
             raise
         cause = failures.describe(error).removeprefix("Spark failed: ")
         if re.search("No FileSystem for scheme|Class .* not found", cause):
-            cause = "Spark has no connector for such URIs. docs/cluster.md says how to add one"
+            cause = "Spark has no connector for such URIs. docs/operations.md says how to add one"
         thrown = error.java_exception.getClass().getName() if hasattr(error, "java_exception") else ""
         kind = next((kind for pattern, kind in _ERRORS.items() if re.search(pattern, thrown)), OSError)
         raise kind(without_password(f"cannot reach {name}: {cause}")) from None

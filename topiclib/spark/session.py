@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from topiclib import settings
-from topiclib.engines.local import cores
 from topiclib.errors import InputError, TopiclibError
+from topiclib.machine import cores
 from topiclib.spark import java
 
 if TYPE_CHECKING:

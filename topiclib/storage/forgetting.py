@@ -30,7 +30,7 @@ from topiclib.storage.manifest import (
     model_folder,
     table_folder,
 )
-from topiclib.storage.workspace import SPARK_LOGS, Transaction
+from topiclib.storage.workspace import REPORT, SPARK_LOGS, Snapshot, Transaction
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -46,14 +46,14 @@ def marking_key(write: Transaction) -> bytes:
     return write.secret + b"forgotten"
 
 
-def spellings(write: Transaction, name: str) -> set[str]:
+def spellings(workspace: Snapshot, name: str) -> set[str]:
     """All that a user who is known by a name, an id or an address may be stored as."""
     names = {name}
     with suppress(ValueError):
         address = ipaddress.ip_address(name)
         names.add(str(getattr(address, "ipv4_mapped", None) or address))
-    hidden = write.manifest.pseudonymize != "none"
-    return names | {pseudonym(write.secret, one) for one in names if hidden}
+    hidden = workspace.manifest.pseudonymize != "none"
+    return names | {pseudonym(workspace.secret, one) for one in names if hidden}
 
 
 def forget(write: Transaction, names: Collection[str], spark: SparkSession | None) -> set[str]:
@@ -61,7 +61,9 @@ def forget(write: Transaction, names: Collection[str], spark: SparkSession | Non
     eraser = _Eraser(write, pa.array(sorted(names), pa.string()), spark)
     _mark(write, names)
     _from_samples(write, names)
-    return eraser.from_days() | eraser.from_models() | eraser.from_labels()
+    if found := eraser.from_days() | eraser.from_models() | eraser.from_labels():
+        write.folder.delete(REPORT)  # it shows some users
+    return found
 
 
 @dataclass

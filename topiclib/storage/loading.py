@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from topiclib.files import open_folder
+from topiclib.folders import open_folder
 from topiclib.models import saved
 from topiclib.models.base import TopicModel
 from topiclib.models.kinds import restored

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 SECRET = "secret.key"
 SPARK_LOGS = "spark-logs"
+REPORT = "report.html"
 KEPT_MANIFESTS = 2  # so that a reader can finish while one write passes it
 
 _DAILY_COLUMNS = {
@@ -44,7 +45,7 @@ _DAILY_COLUMNS = {
 _WRITE_ID = r"\d{8}T\d{6}-[0-9a-f]{6}"
 _OWN = re.compile(
     rf"(?:(?:tables/\w+/write=|models/|runs/|tmp/){_WRITE_ID}(?:-\d+)?|manifest/\d{{8}}\.json|mlflow/(?:mlflow\.db.*|artifacts)"
-    rf"|checkpoints/[0-9a-f]{{16}}|{SPARK_LOGS}|{SECRET}|\.lock)(?:/.*)?"
+    rf"|checkpoints/[0-9a-f]{{16}}|{SPARK_LOGS}|{SECRET}|{REPORT}|\.lock)(?:/.*)?"
 )
 _MARKER = "unfinished"  # in a write's scratch folder, so that the next writer can clear up after a dead one
 
@@ -55,10 +56,24 @@ class Snapshot:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
         self.number = max(records.numbers(folder / "manifest"), default=0)
-        self.manifest = self._manifest(self.number) if self.number else Manifest()
+        self.manifest = self.before = self._manifest(self.number) if self.number else Manifest()
 
     def _manifest(self, number: int) -> Manifest:
         return records.read(self.folder / "manifest", records.name(number), Manifest)
+
+    @cached_property
+    def secret(self) -> bytes:
+        """The key of the pseudonyms. A new one is stored by the commit."""
+        try:
+            return bytes.fromhex(self.folder.read(SECRET).decode())
+        except (OSError, ValueError) as error:
+            if isinstance(error, FileNotFoundError) and (
+                not self.before.days or self.before.pseudonymize == "none"
+            ):
+                return secrets.token_bytes(32)
+            raise InputError(
+                f"cannot read {self.folder}/{SECRET}, and without it returning users would get new pseudonyms"
+            ) from None
 
     def owns(self, path: Path) -> bool:
         if not isinstance(self.folder, LocalFolder):
@@ -122,22 +137,8 @@ class Transaction(Snapshot):
         super().__init__(folder)
         self.id = f"{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%S}-{secrets.token_hex(3)}"
         self.scratch = folder / f"tmp/{self.id}"
-        self.before = self._committed = self.manifest
+        self._committed = self.manifest
         self._check_lock, self._serial = check_lock, itertools.count(1)
-
-    @cached_property
-    def secret(self) -> bytes:
-        """The key of the pseudonyms. A new one is stored by the commit."""
-        try:
-            return bytes.fromhex(self.folder.read(SECRET).decode())
-        except (OSError, ValueError) as error:
-            if isinstance(error, FileNotFoundError) and (
-                not self.before.days or self.before.pseudonymize == "none"
-            ):
-                return secrets.token_bytes(32)
-            raise InputError(
-                f"cannot read {self.folder}/{SECRET}, and without it returning users would get new pseudonyms"
-            ) from None
 
     def new_id(self) -> str:
         """For a write that has several models, or versions of a table."""

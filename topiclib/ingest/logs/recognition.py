@@ -14,6 +14,7 @@ from topiclib.ingest.logs.parts import Format
 from topiclib.ingest.logs.patterns import Pattern
 from topiclib.settings import Settings
 
+PATTERNS = (patterns.LOAD_BALANCER, patterns.COMBINED)  # of two that fit alike, the first wins
 PADDING = "\0\ufeff \r\n"  # NULs are what copy-and-truncate rotation leaves
 SAMPLE_LINES = 200
 
@@ -84,5 +85,5 @@ def _built_in(file: InputFile, lines: Sequence[str], settings: Settings) -> list
     if settings.input.format in ("combined", "common"):
         return [patterns.COMBINED]
     found = json_logs.recognise(file, lines, settings)
-    others = [patterns.LOAD_BALANCER, patterns.COMBINED] * (settings.input.format == "auto")
+    others = list(PATTERNS) * (settings.input.format == "auto")
     return [found, *others] if found else [*others]

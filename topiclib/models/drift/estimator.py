@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 from topiclib.corpus import Corpus
 from topiclib.corpus.base import Size
 from topiclib.corpus.sampling import pick_users
-from topiclib.models.base import TopicModel, one_of
+from topiclib.models.base import TopicModel
+from topiclib.models.checks import one_of
 from topiclib.models.convergence import Monitor, noise_of
 from topiclib.models.drift import passes
 from topiclib.models.drift.learner import DriftLearner
@@ -19,6 +20,9 @@ from topiclib.models.lda.start import first_counts_pooled
 from topiclib.models.mixer import Columns
 from topiclib.models.padding import padded
 from topiclib.models.results import Factors, largest_first
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 REFRESH_EVERY = 8  # iterations; weighing each user's mobility costs two passes
 SPAN = 3  # iterations that must agree. One more refresh falls within the first such
@@ -50,6 +54,10 @@ class DriftModel(TopicModel):
     ) -> None:
         super().__init__(n_topics, seed, max_iterations=max_iterations, tolerance=tolerance)
         self.form = one_of("form", form, get_args(Form))
+
+    def plot_mobility(self) -> Figure:
+        """The spread of mobility among returning users."""
+        return self._plot("mobility")
 
     def _fit(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Factors:
         blocks = stateless = corpus._blocks()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from functools import partial
 from numbers import Real
-from typing import Any, Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from topiclib.corpus import Corpus
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.layout import Window, window_starts
 from topiclib.errors import InputError
-from topiclib.models.base import TopicModel, one_of
+from topiclib.models.base import TopicModel
+from topiclib.models.checks import one_of
 from topiclib.models.choice import Choice
 from topiclib.models.convergence import Monitor
 from topiclib.models.hypergraph import tuning
@@ -27,6 +28,9 @@ from topiclib.models.hypergraph.usual import Usual, tied, topics_from
 from topiclib.models.hypergraph.windows import MAX_ENTRIES, Windows
 from topiclib.models.mixer import Columns
 from topiclib.models.results import Factors, largest_first
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class HypergraphModel(TopicModel):
@@ -65,6 +69,10 @@ class HypergraphModel(TopicModel):
     def changes(self) -> Any:
         """window, topic, direction, rank, page, and the probabilities: the pages that rose and fell most."""
         return self._table("changes").frame()
+
+    def plot_repetition(self) -> Figure:
+        """Occurrence against repetition for each topic's pages, with tails from the first window."""
+        return self._plot("repetition")
 
     def _choose(self, corpus: Corpus, most: int) -> Choice:
         entries = Windows.of(corpus, self.window, n_topics=2).entries // 2

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections import defaultdict
 from collections.abc import Sequence
-from typing import cast
-
-import pyarrow.compute as pc
 
 from topiclib.engines import Table
-from topiclib.engines.local import LocalTable
 from topiclib.models.saved import Fitted, Record
+from topiclib.report import terminal
+from topiclib.report.topics import Topics
+from topiclib.wording import counted
 
 TOP_PAGES = 5
-PAGE_CHARACTERS = 90
 SHOWN_DAYS = 7
 
 
@@ -39,15 +36,7 @@ def fitted(model: Fitted) -> str:
     windows = record.learned.get("window_starts", [])
     if windows:
         lines.append(_movement(model.table("changes"), windows, record.learned["window"]))
-    value, whole, spec = "probability", "views", "6.1%"
-    if "trends" not in record.tables:
-        value, whole, spec = "loading", "the variance", "6.3f"
-        lines.append("It has no probabilities: pages are shown with their loadings.")
-    top = _top_pages(model.table("topics"), value, dt.date.fromisoformat(windows[-1]) if windows else None)
-    for row in sorted(model.table("labels").arrow().to_pylist(), key=lambda row: row["topic"]):
-        lines += ["", f"Topic {row['topic']}, {row['share']:.1%} of {whole}: {printable(row['label'])}"]
-        lines += [f"  {number:{spec}}  {printable(page)}" for number, page in top[row["topic"]]]
-    return "\n".join(lines)
+    return "\n".join([*lines, terminal.topics(Topics(model), TOP_PAGES)])
 
 
 def matched(record: Record) -> str:
@@ -83,17 +72,7 @@ def updated(model: Fitted, days: Sequence[dt.date]) -> str:
 
 
 def refit_advice(model: Fitted) -> str:
-    rows = model.table("updates").arrow().to_pylist() if "updates" in model.record.tables else []
-    return f"due: {rows[-1]['refit_reason']}" if rows and rows[-1]["refit_due"] else "not due"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def printable(text: str) -> str:
-    """Visitors choose what pages are called, so control characters must not reach a terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    return f"due: {reason}" if (reason := model.refit_reason) else "not due"
 
 
 def _movement(changes: Table, windows: list[str], period: str) -> str:
@@ -103,22 +82,6 @@ def _movement(changes: Table, windows: list[str], period: str) -> str:
     if not len(changes.arrow()):
         return f"Over {span}, no page clearly rose or fell within a topic."
     return (
-        f"Its topics move over {span}, and are shown for the one from {windows[-1]}.\n"
+        f"Its topics move over {span}, and are shown as their average.\n"
         "`topiclib export changes` lists the pages that rose and fell."
     )
-
-
-def _top_pages(topics: Table, value: str, window: dt.date | None) -> dict[int, list[tuple[float, str]]]:
-    top: dict[int, list[tuple[float, str]]] = defaultdict(list)
-    for batch in cast(LocalTable, topics).batches():
-        batch = batch.filter(pc.field("window") == window) if window else batch
-        rows = (
-            batch.select(["topic", "page", value])
-            .to_pandas()
-            .sort_values(value, ascending=False, kind="stable")
-        )
-        for topic, page, number in rows.groupby("topic").head(TOP_PAGES).itertuples(index=False):
-            top[topic].append(
-                (number, page if len(page) <= PAGE_CHARACTERS else f"{page[:PAGE_CHARACTERS]}…")
-            )
-    return {topic: sorted(pages, key=lambda pair: -pair[0])[:TOP_PAGES] for topic, pages in top.items()}

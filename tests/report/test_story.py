@@ -1,0 +1,158 @@
+"""What the report says, against data whose story is known."""
+
+import re
+from functools import partial
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from topiclib import LDA, Corpus, DriftModel, HypergraphModel, InputError
+from topiclib.models.kinds import KINDS
+from topiclib.report import canvas, figures, findings, page, people
+from topiclib.report.story import Story
+from topiclib.report.trends import Trends
+
+DAYS = pd.date_range("2025-01-01", periods=24)
+HOSTILE = "<script>x</script>$\\frac$\x1b{{7*7}}日本"
+
+
+def visits(name=str):
+    """Three topics of five pages. Users 0 to 29 jump from the first to the second, and 30 glides."""
+    rng, rows = np.random.default_rng(0), []
+    for user in range(90):
+        for number, day in enumerate(DAYS):
+            moved = (number >= 12) if user < 30 else number / 23
+            mix = [1 - moved, moved, 0] if user <= 30 else np.eye(3)[1 + user % 2]
+            views = rng.multinomial(60, np.repeat(mix, 5) / 5)
+            rows += [
+                (day, name(user), name(f"{'abc'[page // 5]}{page % 5}"), n) for page, n in enumerate(views)
+            ]
+    return pd.DataFrame(rows, columns=["day", "user", "page", "count"])
+
+
+@pytest.fixture(scope="module")
+def model():
+    return DriftModel(3).fit(Corpus.from_frame(visits()))
+
+
+@pytest.fixture(scope="module")
+def story(model):
+    return Story(model._fitted)
+
+
+def letter(topic):
+    return topic.label[0]
+
+
+class Parsed(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_findings(story):
+    found = findings.findings(story)
+    assert [letter(found[heading][0]) for heading in ("Largest", "Rising", "Falling")] == ["b", "b", "a"]
+    assert re.fullmatch(r" fell from 34\.\d% to 0\.\d%\.", found["Falling"][1])
+    share, _, earlier, _, later, _ = found["Who is changing"]
+    assert (share[:3], letter(earlier), letter(later)) == ("34%", "a", "b")
+
+
+def test_the_flow_and_the_examples(story):
+    by_id = story.topics.by_id
+    flow = {letter(by_id[a]) + letter(by_id[b]): users for (a, b), users in story.people.flow.items()}
+    assert flow == {"ab": 31, "bb": 29, "cc": 30}
+    users = {manner: [int(path.user) for path in paths] for manner, paths in story.people.examples.items()}
+    assert min(users["steady"]) > 30 == users["moving"][0] > max(users["jumping"])
+
+
+def test_shares_that_hold_still_are_seldom_said_to_move():
+    rng, alarms = np.random.default_rng(0), 0
+    for _ in range(100):
+        views = rng.gamma(5, size=(len(DAYS), 10)).ravel()
+        rows = {"day": np.repeat(DAYS.date, 10), "topic": np.tile(range(10), len(DAYS)), "views": views}
+        alarms += any(change.clear for change in Trends(pa.table(rows)).changes)
+    assert alarms <= 15
+
+
+@pytest.mark.parametrize(
+    ("days", "periods"),
+    [
+        (DAYS, ["day", "week"]),
+        (pd.date_range("2024-12-01", "2025-03-01"), ["day", "week", "month"]),
+        (pd.date_range("2020", periods=2, freq="YS"), ["year"]),
+        (DAYS[:1], []),
+    ],
+)
+def test_periods_suit_the_days(days, periods):
+    assert (
+        Trends(pa.table({"day": days.date, "topic": [0] * len(days), "views": [1.0] * len(days)})).periods
+        == periods
+    )
+
+
+def test_samples_are_bounded_and_the_same_on_spark(spark, monkeypatch):
+    monkeypatch.setattr(people, "SAMPLED", 20)
+    frame = visits().query("day < '2025-01-05'")
+    local, large = (
+        Story(LDA(3).fit(Corpus.from_frame(rows))._fitted).people
+        for rows in (frame, spark.createDataFrame(frame))
+    )
+    assert local.flow.sum() == 20
+    pd.testing.assert_frame_equal(local.sample, large.sample)
+    assert local.flow.to_dict() == large.flow.to_dict()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_has_a_page_in_which_names_stay_text(kind):
+    frame = visits(lambda name: f"{HOSTILE}{name}").query("day >= '2025-01-10' and day < '2025-01-16'")
+    model = KINDS[kind](3).fit(Corpus.from_frame(frame.assign(title="</td>" + frame["page"])))
+    story = Story(model._fitted)
+    for html in (page.report(story), model._repr_html_()):
+        parsed = Parsed(html)
+        assert [tag for tag, _ in parsed.tags].count("script") == html.count("scrollIntoView")
+        assert "</td><script>x</script>$\\frac$\\x1b" in parsed.text
+        chips = set(re.findall(r'class="chip" style="background:(#\w+);[^>]*>(\d+)<', html))
+        assert chips == {(canvas.colour(topic), str(topic)) for topic in range(3)}
+    expected = {"topics", "convergence"} | (set() if kind == "lsi" else {"trends", "flow"})
+    expected |= {"drift": {"mobility"}, "hypergraph": {"repetition"}}.get(kind, set())
+    assert set(figures.images(story)) == {f"{name}.png" for name in expected}
+    assert model.plot_user(f"{HOSTILE}3")._repr_png_().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("kind", [DriftModel, HypergraphModel])
+def test_one_view_is_enough_for_a_page(kind):
+    frame = pd.DataFrame({"day": ["2025-01-01"], "user": [1], "page": [2], "count": [1]})
+    model = kind(1).fit(Corpus.from_frame(frame))
+    assert "takes 100% of all views" in Parsed(page.report(Story(model._fitted))).text
+    for plot in (model.plot_trends, model.plot_flow, partial(model.plot_user, 7)):
+        with pytest.raises(InputError):
+            plot()
+
+
+def test_a_copy_without_users_names_none(story):
+    user = story.people.examples["steady"][0].user
+    assert [f"<bdi>{user}</bdi>" in page.report(story, whole) for whole in (True, False)] == [True, False]
+
+
+def test_plots_draw_the_model_s_own_numbers(model):
+    lines = {line.get_label(): line for line in model.plot_user("30").axes[0].lines}
+    assert len(lines) == 2
+    for topic, rows in model.mixes().query("user == '30'").groupby("topic"):
+        if line := lines.get(f"topic {topic}"):
+            np.testing.assert_allclose(line.get_ydata(), rows["weight"])
+            assert line.get_color() == canvas.colour(topic)
+    weekly = model.trends("week").groupby("topic")["share"]
+    for topic, axes in enumerate(model.plot_trends("week").axes):
+        np.testing.assert_allclose(axes.lines[0].get_ydata(), weekly.get_group(topic))
+    assert DriftModel()._repr_html_() is None

@@ -1,0 +1,56 @@
+"""The command line. Imports wait until a command needs them, so that --help is quick."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from topiclib import __version__
+from topiclib.cli.building import compare, evaluate, fit, ingest, run, simulate, update
+from topiclib.cli.reading import export, recommend, report, show, status
+from topiclib.cli.upkeep import forget, label, log
+from topiclib.errors import InputError, TopiclibError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in (
+    *(run, ingest, fit, update, evaluate, compare),
+    *(report, show, recommend, export, status),
+    *(label, forget, log, simulate),
+):
+    app.command()(_command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"topiclib {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def topiclib(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Finds what a site's visitors are interested in, and how that moves day by day."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Runs a command and exits: with 0 when done, 2 for bad usage, settings or input, and otherwise 1."""
+    try:
+        app(arguments, prog_name="topiclib")
+    except TopiclibError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,104 @@
+"""The commands that show what a workspace holds."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from topiclib.cli.shared import (
+    WORKSPACE,
+    Config,
+    Output,
+    Pairs,
+    Workspace,
+    opened,
+    say,
+    settings_of,
+    write,
+)
+
+
+def report(workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None) -> None:
+    """Write report.html in the workspace, and add it to the model's MLflow run."""
+    from topiclib.pipeline import reporting
+
+    with opened(workspace, settings_of(config, pairs), keeps_log=False) as context:
+        say(reporting.report(context))
+
+
+def show(
+    user: Annotated[
+        str | None,
+        typer.Option("--user", metavar="USER", help="As in the tables, or what a pseudonym stands for."),
+    ] = None,
+    top: Annotated[int, typer.Option("--top", "-n", min=1, help="Pages for each topic.")] = 10,
+    distinctive: Annotated[
+        bool, typer.Option("--distinctive/--frequent", help="The order of a topic's pages.")
+    ] = False,
+    workspace: Workspace = WORKSPACE,
+    config: Config = None,
+    pairs: Pairs = None,
+) -> None:
+    """Print the topics, or one user's path through them."""
+    from topiclib.pipeline import reporting
+
+    with opened(workspace, settings_of(config, pairs), keeps_log=False) as context:
+        say(reporting.show(context, user, top, distinctive))
+
+
+def recommend(
+    top: Annotated[int, typer.Option("--top", "-n", min=1, help="Pages for each user.")] = 10,
+    seen: Annotated[
+        bool, typer.Option("--seen/--unseen", help="With or without pages already opened.")
+    ] = True,
+    day: Annotated[
+        str | None, typer.Option(metavar="YYYY-MM-DD", help="By default, the day after the fit.")
+    ] = None,
+    users: Annotated[
+        list[str] | None, typer.Option("--user", metavar="USER", help="Only this user. Repeatable.")
+    ] = None,
+    output: Output = None,
+    workspace: Workspace = WORKSPACE,
+    config: Config = None,
+    pairs: Pairs = None,
+) -> None:
+    """List the likeliest next pages for each user."""
+    from topiclib.pipeline.recommending import Request, recommendations
+
+    request = Request(top, seen, day, users or ())
+    with opened(workspace, settings_of(config, pairs)) as context:
+        write(recommendations(context, request), output)
+
+
+def export(
+    table: Annotated[
+        str,
+        typer.Argument(
+            metavar="TABLE",
+            help="counts, hyperedges, ingest, rejects, document_labels, "
+            "topics, labels, trends, changes, updates, mixes, users or evaluation.",
+        ),
+    ],
+    output: Output = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="PERIOD", help="For trends: day, week, month or year.")
+    ] = None,
+    workspace: Workspace = WORKSPACE,
+    config: Config = None,
+    pairs: Pairs = None,
+) -> None:
+    """Print a table as CSV, or write it to a file."""
+    from topiclib.storage.export import table_batches
+    from topiclib.storage.workspace import Snapshot
+
+    with opened(workspace, settings_of(config, pairs), keeps_log=False) as context:
+        write(table_batches(Snapshot(context.folder), table.lower(), by and by.lower()), output)
+
+
+def status(workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None) -> None:
+    """Show the days held, their gaps, the current model and its run."""
+    from topiclib.pipeline import upkeep
+
+    with opened(workspace, settings_of(config, pairs), keeps_log=False) as context:
+        say(upkeep.status(context))

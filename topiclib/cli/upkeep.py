@@ -1,0 +1,62 @@
+"""The commands that look after a workspace."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from topiclib.cli.shared import (
+    WORKSPACE,
+    Config,
+    Pairs,
+    Workspace,
+    execute,
+    opened,
+    say,
+    settings_of,
+)
+
+
+def label(
+    topic: Annotated[int, typer.Argument(metavar="ID", help="The topic's id.")],
+    text: Annotated[str, typer.Argument(metavar="TEXT", help='Its name, or "" to take a name away.')],
+    workspace: Workspace = WORKSPACE,
+    config: Config = None,
+    pairs: Pairs = None,
+) -> None:
+    """Give a topic a name, which it keeps through updates and refits."""
+    from topiclib.pipeline import upkeep
+
+    with opened(workspace, settings_of(config, pairs)) as context:
+        say(upkeep.label(context, topic, text))
+
+
+def forget(
+    users: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[USER...]", help="As in the tables, or the address or id behind a pseudonym."
+        ),
+    ] = None,
+    file: Annotated[
+        typer.FileText | None,
+        typer.Option(
+            metavar="PATH", encoding="utf-8-sig", errors="replace", help="More users, one on each line."
+        ),
+    ] = None,
+    workspace: Workspace = WORKSPACE,
+    config: Config = None,
+    pairs: Pairs = None,
+) -> None:
+    """Remove users from every table and model, and list the MLflow runs that hold them."""
+    from topiclib.pipeline import upkeep
+
+    names = [*filter(None, users or ()), *filter(None, map(str.strip, file or ()))]
+    with opened(workspace, settings_of(config, pairs), keeps_log=False) as context:
+        upkeep.forget(context, names, say)
+
+
+def log(workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None) -> None:
+    """Log the runs that MLflow missed while it was down."""
+    execute("log", workspace, settings_of(config, pairs))

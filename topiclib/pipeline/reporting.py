@@ -1,0 +1,90 @@
+"""The commands that show the current model: `report` and `show`. They change no table."""
+
+from __future__ import annotations
+
+from collections import Counter
+from functools import partial
+
+from topiclib import parquet
+from topiclib.pipeline.context import Context
+from topiclib.report import people, terminal, truth
+from topiclib.report.story import TEXT, Nouns, Story
+from topiclib.report.topics import Topics
+from topiclib.storage import corpora, forgetting, shelf
+from topiclib.storage.manifest import table_folder
+from topiclib.storage.workspace import REPORT, Snapshot
+from topiclib.tracking import reports, work
+from topiclib.tracking.connection import Store
+
+_OUTCOMES = ("kept", "filtered", "rejected")
+
+
+def report(context: Context) -> str:
+    return Report(context, Snapshot(context.folder)).write().attach()
+
+
+def show(context: Context, user: str | None, n_pages: int, distinctive: bool) -> str:
+    workspace = Snapshot(context.folder)
+    topics = Topics(fitted := shelf.read(workspace))
+    if user is None:
+        return terminal.topics(topics, n_pages, distinctive).strip()
+    return terminal.path(people.path_of(fitted, user, *forgetting.spellings(workspace, user)), topics)
+
+
+class Report:
+    def __init__(self, context: Context, workspace: Snapshot) -> None:
+        self._context, self._workspace, self._story = context, workspace, _story(context, workspace)
+
+    def write(self) -> Report:
+        from topiclib.report import page
+
+        with self._context.stages.stage("report", "Writing the report"):
+            self._page = page.report(self._story)
+            self._workspace.folder.delete(REPORT)
+            self._workspace.folder.write(REPORT, self._page.encode())
+        return self
+
+    def attach(self) -> str:
+        """Adds it and its plots to the model's run, if there is one. Returns where the report is."""
+        from topiclib.report import figures, page
+
+        workspace, store = self._workspace, Store(self._context.settings.mlflow, self._workspace.folder)
+        where = f"The report is in {workspace.folder}/{REPORT}"
+        if not (store.exists and (receipt := work.receipt_of_model(workspace, workspace.current().id))):
+            return where
+        failed = "the report is in the workspace, but adding it to the model's run in {} failed: {}"
+        with self._context.stages.stage("report", "Adding the report to MLflow"):
+            images = figures.images(self._story)
+            with store.failing_as(failed):
+                whole = self._context.settings.mlflow.user_factors and reports.has_users(
+                    store.client, receipt.run
+                )
+                copy = self._page if whole else page.report(self._story, with_users=False)
+                reports.attach(store.client, receipt.run, copy, images)
+        return where
+
+
+def _story(context: Context, workspace: Snapshot) -> Story:
+    fitted, manifest, sources = shelf.read(workspace), workspace.manifest, workspace.sources()
+    if manifest.days and corpora.engine_for(workspace, context.settings) == "spark":
+        large = shelf.read(workspace, context.spark.session)
+        fitted = fitted._replace(tables=fitted.tables | {"users": large.tables["users"]}, mixes=large.mixes)
+    lines = Counter[tuple[str, str]]()
+    for row in workspace.accounts("ingest"):
+        lines[row["outcome"], row["reason"]] += row["lines"]
+    scores = []
+    if manifest.evaluation:
+        scores = parquet.read(workspace.folder / table_folder("evaluation", manifest.evaluation)).to_pylist()
+    hidden = manifest.pseudonymize != "none"
+    return Story(
+        fitted,
+        TEXT if all(source.id_prefix is not None for source in sources if source.days) else Nouns(),
+        [row for row in scores if row["kind"] == fitted.record.kind],
+        dict(sorted((+lines).most_common(), key=lambda pair: _OUTCOMES.index(pair[0][0]))),
+        truth.folder_beside(source.file for source in sources),
+        partial(_pseudonym, workspace) if hidden else str,
+    )
+
+
+def _pseudonym(workspace: Snapshot, address: str) -> str:
+    return forgetting.pseudonym(workspace.secret, address)

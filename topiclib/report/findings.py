@@ -1,0 +1,95 @@
+"""The main findings, in plain sentences. A sentence is a run of texts and topics."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from topiclib.evaluation.results import BASELINES, TOPICS
+from topiclib.report.story import Story
+from topiclib.report.topics import Topic
+from topiclib.wording import counted
+
+Sentence = list[str | Topic]
+
+FEW_USERS = 30  # who returned; fewer say nothing of the rest
+
+
+def findings(story: Story) -> dict[str, Sentence]:
+    """By their headings."""
+    return dict([_largest(story), *_movers(story), *_users(story), *_cautions(story)])
+
+
+def verdict(story: Story) -> list[str]:
+    """Whether the model beat the baselines."""
+    if not story.scores:
+        return ["This model has not been scored against the baselines yet: run `topiclib evaluate`."]
+    if story.scores[0]["views"]:
+        return story.scores[0]["verdict"].splitlines()
+    found = {
+        row["method"]: row["completion_perplexity"] for row in story.scores if row["completion_perplexity"]
+    }
+    rivals = [name for name in BASELINES if name in found]
+    if TOPICS not in found or not rivals:
+        return story.scores[0]["verdict"].splitlines()
+    ratios = {name: found[TOPICS] / found[name] for name in rivals}
+    outcomes = (
+        f"{'beat' if ratio < 0.99 else 'lose to' if ratio > 1.01 else 'are level with'} {name} "
+        f"({abs(ratio - 1):.0%} {'lower' if ratio < 1 else 'higher'} perplexity)"
+        for name, ratio in ratios.items()
+    )
+    return [
+        f"At guessing the hidden half of later {story.nouns.document}s, the topics {' and '.join(outcomes)}."
+    ]
+
+
+def _largest(story: Story) -> tuple[str, Sentence]:
+    first, *others = story.topics.by_size
+    whole = f"all {story.nouns.view}s" if story.topics.are_probabilities else "the variation"
+    second: Sentence = [" Next is ", others[0], f", with {others[0].share:.0%}."] if others else []
+    return "Largest", [first, f" takes {first.share:.0%} of {whole}.", *second]
+
+
+def _movers(story: Story) -> Iterator[tuple[str, Sentence]]:
+    if not story.trends:
+        return
+    changes = [change for change in story.trends.changes if change.clear]
+    if not changes:
+        topic, before, after, _ = story.trends.changes[0]
+        nearest: Sentence = [
+            " Nearest came ",
+            story.topics.by_id[topic],
+            f", from {before:.1%} to {after:.1%}.",
+        ]
+        yield "Over time", ["No topic clearly rose or fell.", *(nearest if after > 1.25 * before else [])]
+    for heading, some in (("Rising", changes[:1]), ("Falling", changes[-1:])):
+        for topic, before, after, _ in some:
+            if (after > before) == (heading == "Rising"):
+                verb = "rose" if after > before else "fell"
+                yield heading, [story.topics.by_id[topic], f" {verb} from {before:.1%} to {after:.1%}."]
+
+
+def _users(story: Story) -> Iterator[tuple[str, Sentence]]:
+    if not story.people:
+        return
+    flow, heading = story.people.flow, "Who is changing"
+    if flow.sum() < FEW_USERS:
+        yield heading, [f"Only {counted(flow.sum(), 'user')} came back on another day: too few to tell."]
+        return
+    moves = flow[[earlier != later for earlier, later in flow.index]]
+    sentence: Sentence = [
+        f"{moves.sum() / flow.sum():.0%} of returning users have another main topic in their later visits."
+    ]
+    if len(moves) and moves.iloc[0] >= 5:
+        earlier, later = map(story.topics.by_id.__getitem__, moves.index[0])
+        sentence += [" The commonest move is from ", earlier, " to ", later, "."]
+    yield heading, sentence
+
+
+def _cautions(story: Story) -> Iterator[tuple[str, Sentence]]:
+    record, cautions = story.fitted.record, []
+    if not record.converged:
+        cautions.append("The fit stopped before it had settled: raise model.max_iterations.")
+    if reason := story.fitted.refit_reason:
+        cautions.append(f"A new fit is due: {reason}.")
+    if cautions:
+        yield "Take care", [" ".join(cautions)]

@@ -1,0 +1,118 @@
+"""What users did, from bounded samples of those who returned."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from topiclib.corpus.sampling import hash_users
+from topiclib.errors import InputError
+from topiclib.models.saved import Fitted
+
+SAMPLED = 3_000  # returning users, drawn evenly
+REGULARS = 300  # those with the most days, among whom the examples are found
+MOST_ROWS = 1_500_000  # of mixes, for either
+EXAMPLES = 2  # of each manner
+
+
+class Path(NamedTuple):
+    """One user's mixes. Each frame has a row for each active day, and a column for each topic's id."""
+
+    user: str
+    weight: pd.DataFrame
+    low: pd.DataFrame | None
+    high: pd.DataFrame | None
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame) -> Path:
+        wide = rows.drop(columns="user").pivot(index="day", columns="topic")
+        weight = wide["weight" if "weight" in rows else "coordinate"]
+        return cls(str(rows["user"].iloc[0]), weight, wide.get("low"), wide.get("high"))
+
+    def leading(self, n: int) -> list[int]:
+        """Its first topic, and those after it that ever take a fifth of a day."""
+        ranked = (self.weight**2).sum().sort_values(ascending=False, kind="stable").index[:n]
+        return [topic for topic in ranked if topic == ranked[0] or self.weight[topic].abs().max() > 0.2]
+
+
+def path_of(fitted: Fitted, *names: str) -> Path:
+    """The names are spellings of one user."""
+    rows = _mixes(fitted, pa.array(names, pa.string()))
+    if rows.empty:
+        raise InputError(f"the model does not know the user {names[0]!r}: the table `users` lists them")
+    return Path.of(rows[rows["user"] == rows["user"].iloc[0]])
+
+
+class People:
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted = fitted
+
+    @cached_property
+    def sample(self) -> pd.DataFrame:
+        """Rows of `users`."""
+        return self._drawn(SAMPLED, regulars=False)
+
+    @cached_property
+    def flow(self) -> pd.Series:
+        """Sampled users, by their main topic in the `earlier` and in the `later` half of their own days."""
+        rows = _mixes(self._fitted, pa.array(self.sample["user"], pa.string()))
+        days = rows.groupby(["user", "topic"])["day"]
+        rows["half"] = np.where(2 * days.rank() <= days.transform("size"), "earlier", "later")
+        sums = rows.groupby(["user", "half", "topic"])["weight"].sum().unstack("topic")
+        return sums.idxmax(axis=1).unstack("half").value_counts(["earlier", "later"])
+
+    @cached_property
+    def examples(self) -> dict[str, list[Path]]:
+        """The regulars who moved least, who moved farthest in small steps, and who made the largest step."""
+        regulars = self._drawn(REGULARS, regulars=True)
+        regulars = regulars[regulars["active_days"] >= min(regulars["active_days"].median(), 6)]
+        by_user = _mixes(self._fitted, pa.array(regulars["user"], pa.string())).groupby("user")
+        manners = pd.DataFrame(
+            {
+                user: _manners(rows["weight"].to_numpy().reshape(rows["day"].nunique(), -1))
+                for user, rows in by_user
+            }
+        ).T
+        chosen: dict[str, list[Path]] = {}
+        for manner in ("steady", "jumping", "moving"):
+            users = manners[manner].nlargest(min(EXAMPLES, -(-len(regulars) // 3))).index
+            chosen[manner], manners = (
+                [Path.of(by_user.get_group(user)) for user in users],
+                manners.drop(users),
+            )
+        return {manner: chosen[manner] for manner in ("steady", "moving", "jumping") if chosen[manner]}
+
+    def _drawn(self, n: int, regulars: bool) -> pd.DataFrame:
+        users = self._fitted.table("users")
+        schema = users.schema.append(pa.field("priority", pa.float64()))
+        rows = users.map(partial(_returning, schema=schema, regulars=regulars), schema).largest("priority", n)
+        found = rows.to_pandas().astype({"user": str})
+        before = found["active_days"].cumsum() - found["active_days"]
+        return found[before * len(self._fitted.record.topic_ids) < MOST_ROWS]
+
+
+def _returning(users: pa.RecordBatch, schema: pa.Schema, regulars: bool) -> Iterator[pa.RecordBatch]:
+    days = np.array(users["active_days"])
+    priority = hash_users(users["user"]) / 2.0**64 + days * regulars
+    yield pa.record_batch([*users.columns, priority], schema=schema).filter(days > 1)
+
+
+def _mixes(fitted: Fitted, users: pa.Array) -> pd.DataFrame:
+    rows = fitted.table("mixes").of_users(users).to_pandas(date_as_object=False)
+    return rows.astype({"user": str}).sort_values(["user", "day", "topic"], ignore_index=True)
+
+
+def _manners(mixes: np.ndarray) -> dict[str, float]:
+    """How well (days, topics) mixes show each. Distances are total variation."""
+    third, steps = -(-len(mixes) // 3), np.abs(np.diff(mixes, axis=0)).sum(axis=1) / 2
+    shift = np.abs(mixes[-third:].mean(axis=0) - mixes[:third].mean(axis=0)).sum() / 2
+    return {
+        "steady": -np.abs(mixes - mixes.mean(axis=0)).sum(axis=1).mean() / 2,
+        "moving": shift - steps.max(),
+        "jumping": steps.max() - 2 * np.median(steps),
+    }

@@ -1,0 +1,195 @@
+"""Each plot, drawn on the axes that it is given. The truth of a simulation is dashed, or black."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DayLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+
+from topiclib.report.canvas import GREY, INK, PALETTE, colour, ink_on, plain
+from topiclib.report.people import Path
+from topiclib.report.topics import Course
+
+MOST_BANDS = 12  # topics in one plot; the rest are grey
+PATH_TOPICS, PATH_DAYS = 3, 120
+OTHERS = -1
+
+_PERCENT = FuncFormatter(lambda value, _: f"{round(100 * value, 4):g}%")
+_NUMBER = FuncFormatter(lambda value, _: f"{value:,g}")
+_MARKERS = "os^D"
+
+
+def pages(axes: Axes, rows: pd.DataFrame, topic: int, are_probabilities: bool) -> None:
+    places = np.arange(len(rows))[::-1]
+    axes.barh(places, rows["value"], color=colour(topic))
+    if "low" in rows:
+        axes.hlines(places, rows["low"], rows["high"], INK)
+    names = rows["title"].where(rows["title"] != "", rows["page"])
+    axes.set_yticks(places, [plain(name, 28) for name in names])
+    axes.xaxis.set(major_formatter=_PERCENT if are_probabilities else _NUMBER, major_locator=MaxNLocator(4))
+
+
+def stack(axes: Axes, shares: pd.DataFrame) -> None:
+    """Each band carries its topic's id, where it is thickest."""
+    shown = shares[sorted(shares.mean().nlargest(MOST_BANDS).index)]
+    axes.set_facecolor(GREY)
+    axes.stackplot(shown.index, shown.T, colors=list(map(colour, shown)), edgecolor="white", linewidth=0.4)
+    smooth = shown.rolling(1 + len(shown) // 12, center=True, min_periods=1).mean()
+    days = pd.date_range(shown.index[0], shown.index[-1], 15)[1:-1]
+    inner = smooth.apply(
+        lambda column: pd.Series(
+            np.interp(days.as_unit("s").asi8, column.index.as_unit("s").asi8, column), days
+        )
+    )
+    for topic, day in inner.idxmax().items():
+        if inner[topic][day] > 0.045:
+            middle = inner.loc[day].cumsum()[topic] - inner[topic][day] / 2
+            axes.text(day, middle, str(topic), color=ink_on(topic), ha="center", va="center_baseline")
+    axes.set(xlim=shown.index[[0, -1]], ylim=(0, 1))
+    _over_time(axes, shown.index)
+
+
+def share(axes: Axes, shares: pd.Series, topic: int, actual: pd.Series | None = None) -> None:
+    axes.fill_between(shares.index, shares, color=colour(topic), alpha=0.2, linewidth=0)
+    axes.plot(shares.index, shares, color=colour(topic), marker="." if len(shares) < 32 else "")
+    if actual is not None:
+        axes.plot(actual.index, actual, "--", color=INK, linewidth=1)
+    axes.set_ylim(0, 1.15 * max(shares.max(), 0 if actual is None else actual.max(), 1e-3))
+    _over_time(axes, shares.index)
+
+
+def flow(axes: Axes, users: pd.Series) -> None:
+    """Ribbons from each earlier main topic to each later one, as wide as their users are many."""
+    sizes = users.groupby("earlier").sum().add(users.groupby("later").sum(), fill_value=0)
+    topics = [*sorted(sizes.nlargest(MOST_BANDS).index), *[OTHERS] * (len(sizes) > MOST_BANDS)]
+    table = users.rename(lambda topic: topic if topic in topics else OTHERS).groupby(level=[0, 1]).sum()
+    matrix = table.unstack().reindex(index=topics, columns=topics).fillna(0).to_numpy() / users.sum()
+    gaps, x = 0.012 * np.arange(len(topics))[:, None], np.linspace(0, 1, 24)
+    left, right = (np.cumsum(side).reshape(side.shape) - side + gaps for side in (matrix, matrix.T))
+    colours = [GREY if topic == OTHERS else colour(topic) for topic in topics]
+    for i, j in zip(*np.nonzero(matrix), strict=True):
+        top = left[i, j] + (right[j, i] - left[i, j]) * x * x * (3 - 2 * x)
+        axes.fill_between(x, top, top + matrix[i, j], color=colours[i], alpha=0.25 if i == j else 0.65, lw=0)
+    for edge, tops, heights in (
+        (-0.05, left[:, 0], matrix.sum(axis=1)),
+        (1.05, right[:, 0], matrix.sum(axis=0)),
+    ):
+        axes.bar(edge, heights, 0.1, tops, color=colours)
+        for topic, top, height in zip(topics, tops, heights, strict=True):
+            if height > 0.03:
+                text, ink = ("rest", INK) if topic == OTHERS else (str(topic), ink_on(topic))
+                axes.text(edge, top + height / 2, text, color=ink, ha="center", va="center_baseline")
+    axes.set(xlim=(-0.1, 1.1), ylim=(1 + gaps.max(), 0), yticks=[], frame_on=False)
+    axes.set_xticks([0.05, 0.95], ["earlier visits", "later visits"])
+    axes.tick_params(length=0)
+
+
+def path(axes: Axes, found: Path, actual: pd.DataFrame | None = None) -> None:
+    days = found.weight.index[-PATH_DAYS:]
+    for topic, marker in zip(found.leading(PATH_TOPICS), _MARKERS, strict=False):
+        style: dict[str, Any] = {"color": colour(topic)}
+        axes.plot(
+            days, found.weight[topic][days], marker=marker, markersize=3, label=f"topic {topic}", **style
+        )
+        if found.low is not None and found.high is not None:
+            axes.fill_between(days, found.low[topic][days], found.high[topic][days], alpha=0.2, lw=0, **style)
+        if actual is not None and topic in actual:
+            axes.plot(days, actual[topic].reindex(days), "--", linewidth=1, **style)
+    if found.weight.min().min() >= 0:
+        axes.set_ylim(0, 1.03)
+    axes.legend(
+        loc="lower right", bbox_to_anchor=(1, 0.97), ncols=PATH_TOPICS, columnspacing=1, handlelength=1.4
+    )
+    _over_time(axes, days)
+
+
+def mobility(axes: Axes, values: pd.Series, actual: pd.Series | None = None) -> None:
+    edges = np.geomspace(0.002, 1, 28).tolist()
+    axes.hist(values.clip(edges[0]), edges, color="#666666", rwidth=0.9)
+    if actual is not None:
+        axes.hist(actual.clip(edges[0]), edges, histtype="step", color=INK, linestyle="--")
+    axes.set(xscale="log", xlabel="share of a user's interests that is renewed each day", ylabel="users")
+    axes.xaxis.set_major_formatter(_PERCENT)
+    axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+
+
+def repetition(axes: Axes, course: Course, topic: int, named: bool = False) -> None:
+    """The last window's, with a tail from the first. Points carry their pages' names, or their ranks."""
+    axes.plot(course.occurrence[[0, -1]], course.repetition[[0, -1]], color=GREY, linewidth=1)
+    points = list(zip(course.occurrence[-1], course.repetition[-1], strict=True))
+    size = 20 if named else 130
+    axes.scatter(
+        course.occurrence[-1], course.repetition[-1], size, colour(topic), edgecolors="white", zorder=3
+    )
+    for rank, (point, (page, title)) in enumerate(zip(points, course.pages.to_numpy(), strict=True), 1):
+        if named:
+            axes.annotate(plain(title or page, 16), point, (3, 3), textcoords="offset points", size=7)
+        else:
+            axes.text(*point, str(rank), color=ink_on(topic), ha="center", va="center_baseline", size=7)
+    axes.margins(0.1)
+    axes.set(xlim=(0, None), ylim=(0, None), xlabel="occurrence", ylabel="repetition")
+    axes.xaxis.set(major_formatter=_PERCENT, major_locator=MaxNLocator(5))
+    axes.yaxis.set_major_locator(MaxNLocator(4))
+
+
+def movers(axes: Axes, course: Course, topic: int) -> None:
+    styles = zip(_MARKERS, ("-", "--", ":", "-."), (colour(topic), INK) * 2, strict=True)
+    for (page, title), values, (marker, line, ink) in zip(
+        course.pages.to_numpy(), course.occurrence.T, styles, strict=False
+    ):
+        axes.plot(
+            course.windows,
+            values,
+            line,
+            marker=marker,
+            markersize=3,
+            color=ink,
+            label=f" {plain(title or page, 22)}",
+        )
+    axes.set(ylim=(0, None), ylabel="occurrence")
+    axes.legend(loc="lower right", bbox_to_anchor=(1.04, 0.98), ncols=2, fontsize=7, columnspacing=0.8)
+    _over_time(axes, pd.DatetimeIndex(course.windows))
+
+
+def convergence(axes: Axes, objectives: Sequence[float]) -> None:
+    axes.plot(range(1, len(objectives) + 1), objectives, color=INK, marker=".")
+    axes.set(xlabel="iteration", ylabel="fit (higher is better)")
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.yaxis.set_major_locator(MaxNLocator(4))
+    axes.ticklabel_format(axis="y", useOffset=False)
+
+
+def choice(axes: Axes, perplexities: Mapping[int, float], chosen: int) -> None:
+    axes.plot(list(perplexities), list(perplexities.values()), color=INK, marker=".")
+    axes.axvline(chosen, color=PALETTE[2], zorder=0)
+    axes.set(xlabel="topics", ylabel="perplexity (lower is better)")
+    axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
+    axes.yaxis.set(major_formatter=_NUMBER, major_locator=MaxNLocator(4))
+
+
+def against_truth(axes: Axes, estimated: pd.Series, actual: pd.Series) -> None:
+    axes.loglog(actual, estimated, ".", color="#666666", alpha=0.4, markersize=4)
+    axes.axline((0.1, 0.1), (1, 1), color=INK, linestyle="--", linewidth=1)
+    axes.set(xlabel="true mobility", ylabel="estimated mobility")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set(
+            major_locator=LogLocator(subs=(1, 3)), major_formatter=_PERCENT, minor_formatter=NullFormatter()
+        )
+
+
+def _over_time(axes: Axes, days: pd.DatetimeIndex) -> None:
+    span = (days[-1] - days[0]).days
+    locator = AutoDateLocator(minticks=3, maxticks=7) if span > 20 else DayLocator(interval=1 + span // 5)
+    formats = ["%Y", "%b", "%b %d", "", "", ""]
+    formatter = ConciseDateFormatter(
+        locator, formats=formats, zero_formats=["", "%Y", *formats[2:]], show_offset=False
+    )
+    if not span:
+        axes.set_xlim(days[0] - pd.Timedelta(days=1), days[0] + pd.Timedelta(days=1))
+    axes.xaxis.set(major_locator=locator, major_formatter=formatter)
+    axes.yaxis.set(major_formatter=_PERCENT, major_locator=MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))

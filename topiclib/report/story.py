@@ -1,0 +1,59 @@
+"""All that is told of one model. Each part is worked out when it is first asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from topiclib.models.saved import Fitted
+from topiclib.report.people import People
+from topiclib.report.topics import Topics
+from topiclib.report.trends import Trends
+from topiclib.report.truth import Truth
+
+
+class Nouns(NamedTuple):
+    page: str = "page"
+    view: str = "view"
+    user: str = "user"
+    document: str = "visit"
+
+
+TEXT = Nouns("word", "word", "document", "document")
+
+
+@dataclass
+class Story:
+    """All but the model come from a workspace."""
+
+    fitted: Fitted
+    nouns: Nouns = field(default_factory=Nouns)
+    scores: Sequence[Mapping[str, Any]] = ()  # this kind's rows of `evaluation`
+    lines: Mapping[tuple[str, str], int] = field(default_factory=dict)  # by outcome and reason
+    truth_folder: Path | None = None
+    stored_as: Callable[[str], str] = str  # from a simulated user's address to their name in the tables
+
+    @cached_property
+    def topics(self) -> Topics:
+        return Topics(self.fitted)
+
+    @cached_property
+    def trends(self) -> Trends | None:
+        """None without probabilities, or with a single day."""
+        found = Trends(self.fitted.table("trends").arrow()) if self.topics.are_probabilities else None
+        return found if found and found.periods else None
+
+    @cached_property
+    def people(self) -> People | None:
+        """None without probabilities, or if nobody returned."""
+        found = People(self.fitted) if self.topics.are_probabilities else None
+        return found if found and len(found.sample) else None
+
+    @cached_property
+    def truth(self) -> Truth | None:
+        if self.truth_folder and self.topics.are_probabilities:
+            return Truth(self.truth_folder, self.topics, self.stored_as)
+        return None

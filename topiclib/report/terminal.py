@@ -1,0 +1,47 @@
+"""Topics, and one user's path, as text."""
+
+from __future__ import annotations
+
+from topiclib.report.people import Path
+from topiclib.report.topics import Topics
+from topiclib.wording import counted, printable, shortened
+
+NAME_CHARACTERS = 90
+PATH_TOPICS = 4
+BAR = 10  # characters, for the whole of a mix
+
+
+def topics(found: Topics, n_pages: int, distinctive: bool = False) -> str:
+    whole, spec, lines = "views", "6.1%", []
+    if not found.are_probabilities:
+        whole, spec = "the variance", "6.3f"
+        lines.append("It has no probabilities: pages are shown with their loadings.")
+    for topic in sorted(found.by_size):
+        lines += ["", f"Topic {topic.id}, {topic.share:.1%} of {whole}: {printable(topic.label)}"]
+        for row in found.leading(topic, distinctive, n_pages).itertuples():
+            name = shortened("  ".join(filter(None, (row.page, row.title))), NAME_CHARACTERS)
+            lines.append(f"  {row.value:{spec}}  {printable(name)}")
+    return "\n".join(lines)
+
+
+def path(found: Path, known: Topics) -> str:
+    shown = found.leading(PATH_TOPICS)
+    lines = [
+        f"{printable(found.user)} came on {counted(len(found.weight), 'day')}. Their main topics:",
+        *(f"  {topic}: {printable(known.by_id[topic].label)}" for topic in shown),
+        "" if found.low is None else "In brackets is the 80% interval.\n",
+    ]
+    columns = [["day", *found.weight.index.strftime("%Y-%m-%d")]]
+    for topic in shown:
+        cells = [
+            f"{'█' * round(BAR * weight):{BAR}} {weight:4.0%}"
+            if known.are_probabilities
+            else f"{weight:7.3f}"
+            for weight in found.weight[topic]
+        ]
+        if found.low is not None and found.high is not None:
+            parts = zip(cells, 100 * found.low[topic], 100 * found.high[topic], strict=True)
+            cells = [f"{cell} ({low:.0f}–{high:.0f})" for cell, low, high in parts]
+        columns.append([f"topic {topic}", *cells])
+    padded = ([cell.ljust(max(map(len, column))) for cell in column] for column in columns)
+    return "\n".join([*lines, *("  ".join(row).rstrip() for row in zip(*padded, strict=True))])

@@ -1,0 +1,113 @@
+"""Each topic's leading pages and, in the hypergraph model, how they occur and repeat over windows."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from topiclib.models import tables
+from topiclib.models.saved import Fitted
+
+PAGES = 10  # of a topic
+MOVERS = 4  # pages whose course over the windows is drawn
+MOST_WINDOWS = 60  # in such a course
+
+
+class Topic(NamedTuple):
+    id: int
+    label: str
+    share: float
+    place: int  # in the model's arrays
+
+
+class Course(NamedTuple):
+    """Of some pages within a topic."""
+
+    pages: pd.DataFrame  # page, title
+    windows: np.ndarray
+    occurrence: np.ndarray  # (windows, pages)
+    repetition: np.ndarray
+
+
+class Topics:
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted, ids = fitted, fitted.record.topic_ids
+        rows = fitted.table("labels").arrow().sort_by([("share", "descending")]).to_pylist()
+        self.by_size = [
+            Topic(row["topic"], row["label"], row["share"], ids.index(row["topic"])) for row in rows
+        ]
+        self.by_id = {topic.id: topic for topic in self.by_size}
+        self.are_probabilities = "trends" in fitted.record.tables
+        self.windows = np.array(fitted.record.learned.get("window_starts", []), "datetime64[D]")
+
+    @cached_property
+    def names(self) -> pd.DataFrame:
+        """page and title, in the order of the matrices' rows."""
+        names = self._fitted.table("parameters").select(["page", "title"]).arrow()
+        return pd.DataFrame(
+            {name: names[name].cast(pa.string()).fill_null("") for name in names.column_names}
+        )
+
+    @cached_property
+    def _stacks(self) -> dict[str, np.ndarray]:
+        """(windows, pages, topics) for each number in the table `topics`."""
+        rows, ids = self._fitted.table("topics").arrow(), self._fitted.record.topic_ids
+        places = (
+            np.searchsorted(self.windows, np.array(rows["window"])) if len(self.windows) else 0,
+            tables.positions(rows["page"], pa.array(self.names["page"])),
+            np.array(pc.index_in(rows["topic"], pa.array(ids, pa.int32()))),
+        )
+        stacks = {}
+        for name in set(rows.column_names) - {"window", "page", "topic"}:
+            stacks[name] = np.zeros((max(len(self.windows), 1), len(self.names), len(ids)), np.float32)
+            stacks[name][places] = rows[name]
+        return stacks
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """(pages, topics) probabilities, averaged over any windows, or else loadings."""
+        return self._stacks["probability" if self.are_probabilities else "loading"].mean(axis=0, dtype=float)
+
+    @cached_property
+    def _distinction(self) -> np.ndarray:
+        if self.are_probabilities:
+            return tables.distinction(self.values, np.array(self._fitted.record.topic_shares))
+        return self.values**3 / ((self.values**2).sum(axis=1, keepdims=True) + 1e-300)
+
+    def leading(self, topic: Topic, distinctive: bool, n: int = PAGES) -> pd.DataFrame:
+        """page, title and value, and any low and high. The index is the page's row in the matrices."""
+        top = _largest((self._distinction if distinctive else self.values)[:, topic.place], n)
+        bounds = {
+            name: self._stacks[name][0, top, topic.place] for name in ("low", "high") if name in self._stacks
+        }
+        return self.names.iloc[top].assign(value=self.values[top, topic.place], **bounds)
+
+    def course(self, topic: Topic) -> Course:
+        """Of its distinctive pages."""
+        return self._course(topic, _largest(self._distinction[:, topic.place], PAGES))
+
+    def movers(self, topic: Topic) -> Course | None:
+        """Of the pages that moved most between the first and the last third of the windows, if any did."""
+        stack, third = self._stacks["probability"][..., topic.place], -(-len(self.windows) // 3)
+        before, after = stack[:third].mean(axis=0), stack[-third:].mean(axis=0)
+        logs = np.log(after / before)
+        moves = (after - before) * logs * (np.abs(logs) > np.log(1.25))
+        top = _largest(moves, min(MOVERS, int((moves > 0).sum())))
+        return self._course(topic, top) if len(top) else None
+
+    def _course(self, topic: Topic, pages: np.ndarray) -> Course:
+        shown = np.unique(np.linspace(0, len(self.windows) - 1, MOST_WINDOWS).round().astype(int))
+        occurrence, repetition = (
+            self._stacks[name][..., topic.place][np.ix_(shown, pages)]
+            for name in ("occurrence", "repetition")
+        )
+        return Course(self.names.iloc[pages], self.windows[shown], occurrence, repetition)
+
+
+def _largest(values: np.ndarray, n: int) -> np.ndarray:
+    return np.argsort(-values, kind="stable")[:n]

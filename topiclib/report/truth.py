@@ -1,0 +1,54 @@
+"""What a simulated site's logs were drawn from, under the ids of the fitted topics that are nearest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+
+from topiclib.corpus.layout import Window
+from topiclib.report.topics import Topics
+from topiclib.report.trends import Trends
+
+
+def folder_beside(files: Iterable[str]) -> Path | None:
+    """Where `topiclib simulate` put the truth, if these are all logs of one simulation."""
+    folders = {Path(file).parent for file in files}
+    if len(folders) != 1 or (logs := folders.pop()).name != "logs":
+        return None
+    truth = logs.with_name("truth")
+    return truth if all((truth / f"{name}.parquet").is_file() for name in ("topics", "trends")) else None
+
+
+class Truth:
+    def __init__(self, folder: Path, topics: Topics, stored_as: Callable[[str], str]) -> None:
+        self._folder, self._trends = folder, Trends(pq.read_table(folder / "trends.parquet"))
+        true = pd.read_parquet(folder / "topics.parquet").pivot(index="page", columns="topic")["probability"]
+        true = true.reindex(topics.names["page"]).fillna(0)
+        distances = cdist(topics.values.T, true.T, "cityblock") / 2
+        places, matches = linear_sum_assignment(distances)
+        ids = {topic.place: topic.id for topic in topics.by_size}
+        self._ids = {true.columns[match]: ids[place] for place, match in zip(places, matches, strict=True)}
+        self.n_topics, self.distance = true.shape[1], float(np.mean(distances[places, matches]))
+        self.topics = self._renamed(true.reset_index(drop=True))
+        users = pd.read_parquet(folder / "users.parquet")
+        self.users = users.set_index(users["user"].map(stored_as).rename(None))
+
+    def shares(self, by: Window) -> pd.DataFrame:
+        return self._renamed(self._trends.shares(by))
+
+    def mixes(self, user: str) -> pd.DataFrame | None:
+        if user not in self.users.index:
+            return None
+        rows = pd.read_parquet(
+            self._folder / "mixes.parquet", filters=[("user", "=", self.users["user"][user])]
+        )
+        return self._renamed(rows.pivot(index="day", columns="topic", values="weight"))
+
+    def _renamed(self, by_topic: pd.DataFrame) -> pd.DataFrame:
+        return by_topic[list(self._ids)].rename(columns=self._ids)

@@ -1,0 +1,270 @@
+"""Every setting, with its type, default and meaning. `make docs` writes docs/settings.md from them."""
+
+from __future__ import annotations
+
+import datetime as dt
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from topiclib.kinds import HOMES
+from topiclib.settings.values import (
+    AnyCase,
+    Count,
+    Master,
+    Patterns,
+    TrackingUri,
+    Words,
+    as_first_day,
+    as_network,
+    as_one_or_more,
+    as_penalty,
+    as_rewrite,
+    as_separator,
+    as_share,
+    as_status,
+    as_topics,
+    as_zone,
+    like,
+)
+
+MAX_PAGES = 2_000_000
+
+ASSET_EXTENSIONS = (
+    "css js mjs map wasm webmanifest png jpg jpeg gif svg ico webp avif bmp tif tiff cur "
+    "woff woff2 ttf otf eot mp3 mp4 m4a ogg wav webm swf"
+)
+MACHINE_PAGES = (
+    r"(?i)/(feed|rss|rss2|atom)(/(rss|rss2|atom|rdf))?/?$|\.(rss|atom)$|/(feed|rss|atom|index)\.xml$",
+    r"(?i)/(robots|ads|app-ads|humans)\.txt/?$|sitemap[^/]*\.(xml|xsl|txt)(\.gz)?$|^/\.well-known/",
+    r"(?i)/(browserconfig\.xml|crossdomain\.xml|manifest\.json|apple-app-site-association)$",
+    r"(?i)/(wp-(admin|json|includes)(/|$)|wp-(login|cron)\.php|xmlrpc\.php)|/wp-content/(plugins|themes)/",
+    r"(?i)/(piwik|matomo)\.php$",
+)
+
+
+class Group(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Columns(Group):
+    time: str | None = None
+    """The column or JSON key of the time, where it has no usual name."""
+    user: str | None = None
+    """The column or JSON key of the user, where it has no usual name."""
+    page: str | None = None
+    """The column or JSON key of the page, where it has no usual name."""
+    count: str | None = None
+    """The column or JSON key of the count, where it has no usual name."""
+    title: str | None = None
+    """The column or JSON key of the title, where it has no usual name."""
+    text: str | None = None
+    """Makes a table [dated text](inputs.md#dated-text). By default `text`, if there is no page column."""
+    label: str | None = None
+    """A column of known classes, stored in `document_labels`."""
+    method: str | None = None
+    """Likewise of the method. In a table, it brings in that rule for logs."""
+    status: str | None = None
+    """Likewise of the status. In a table, it brings in that rule for logs."""
+    agent: str | None = None
+    """Likewise of the agent. In a table, it brings in that rule for logs."""
+    forwarded: str | None = None
+    """The key of the forwarded client, in a log in JSON."""
+    host: str | None = None
+    """Likewise of the host. In a table, it brings in that rule for logs."""
+
+
+class Input(Group):
+    format: Annotated[Literal["auto", "combined", "common", "csv", "jsonl", "parquet"], AnyCase] = "auto"
+    """For every file. `auto` recognises each by itself."""
+    log_format: Annotated[tuple[str, ...], BeforeValidator(as_one_or_more)] = ()
+    """One or more [layouts of your own](inputs.md#your-own-layout), as Apache or nginx spells them."""
+    exclude: Annotated[tuple[Annotated[str, like(r".*[^./]", "error.log*")], ...], Words] = ()
+    """Files to leave out, such as `*.zip,old/`."""
+    max_rejected: Annotated[float, Field(ge=0, le=1), BeforeValidator(as_share)] = 0.05
+    """The share of a file's lines that may be rejected, also written as `5%`."""
+    columns: Columns = Columns()
+    timezone: Annotated[str, AfterValidator(as_zone)] = "UTC"
+    """Where days are cut, such as `Europe/Berlin`. Never the machine's zone."""
+    date_order: Annotated[Literal["auto", "day-first", "month-first"], AnyCase] = "auto"
+    """For dates such as 01/02/2025."""
+
+
+class Views(Group):
+    methods: Annotated[tuple[Annotated[str, AfterValidator(str.upper)], ...], Words] = ("GET",)
+    """The methods of a view."""
+    statuses: Annotated[tuple[Annotated[str, AfterValidator(as_status)], ...], Words] = ("2xx", "304")
+    """Its statuses, or classes of them."""
+    asset_extensions: Annotated[tuple[str, ...], Words] = tuple(ASSET_EXTENSIONS.split())
+    """Of files that are not pages. By default styles, scripts, images, fonts, sound and video; a PDF is
+    a page."""
+    machine_pages: Patterns = MACHINE_PAGES
+    """Patterns for paths that are not views. By default feeds, sitemaps and the like."""
+
+
+class Robots(Group):
+    by_agent: bool = True
+    """Use the maintained list and the general signs."""
+    by_behaviour: bool = True
+    """Use the rules on `robots.txt`, changing agents and volume."""
+    max_daily_views: Count = 1000
+    """More from one address in a file and day are a robot's."""
+    extra_agents: Patterns = ()
+    """Patterns for more robots."""
+    allowed_agents: Patterns = ()
+    """Patterns for agents that are never robots."""
+
+
+class Users(Group):
+    pseudonymize: Annotated[Literal["addresses", "all", "none"], AnyCase] = "addresses"
+    """Which names are stored as a keyed hash."""
+    cookie: Annotated[str, like(r"[^\s=;]+$", "a cookie's name, such as _ga")] | None = None
+    """A cookie that names the user."""
+    field: str | None = None
+    """A logged field that [names the user](inputs.md#choosing-users)."""
+    use_name: bool = True
+    """An authenticated name wins over the address."""
+    with_agent: bool = False
+    """A user is an address and an agent."""
+    canonical_address: bool = True
+    """Otherwise the address stays as it is written."""
+    forwarded: Annotated[Literal["private", "always", "never"], AnyCase] = "private"
+    """Whose forwarded field is believed: `private` means that of private peers."""
+    trusted_proxies: Annotated[tuple[Annotated[str, AfterValidator(as_network)], ...], Words] = ()
+    """Addresses or networks, such as `198.51.100.0/24`, whose forwarded field is believed too."""
+
+
+class Pages(Group):
+    include: Patterns = ()
+    """Patterns for the paths to keep, if not all."""
+    exclude: Patterns = ()
+    """Patterns for the paths to drop."""
+    rewrite: Annotated[
+        tuple[Annotated[str, BeforeValidator(as_rewrite)], ...], BeforeValidator(as_one_or_more)
+    ] = ()
+    r"""[Rules](inputs.md#choosing-pages) such as `^/item/\d+ -> /item/:id`, in a list or a YAML mapping."""
+    hosts: Annotated[tuple[Annotated[str, AnyCase, like(r"[\w.*-]+$", "shop.example")], ...], Words] = ()
+    """The hosts to keep, if not all. `*` stands for any text."""
+    keep_query: Annotated[tuple[str, ...], Words] = ()
+    """Query parameters that are part of a page's name."""
+    keep_host: bool = False
+    """Put the target's host, or the line's virtual host, before the path."""
+    keep_fragment: bool = False
+    """Keep what follows a `#`."""
+    decode: bool = True
+    """Turn escapes such as `%20` into their characters."""
+    collapse_slashes: bool = True
+    """Make one slash of several."""
+    rules_for_tables: bool = False
+    """Apply the path, asset and machine-page rules to tables too."""
+
+
+class Text(Group):
+    stop_words: Annotated[
+        Literal[
+            "none", "danish", "dutch", "english", "finnish", "french", "german", "hungarian", "italian",
+            "norwegian", "portuguese", "russian", "spanish", "swedish", "turkish",
+        ],
+        AnyCase,
+    ] = "english"  # fmt: skip
+    """The language whose commonest words are dropped."""
+    extra_stop_words: Annotated[tuple[str, ...], Words] = ()
+    """More words to drop, from your own tokens too."""
+    separator: Annotated[str, BeforeValidator(as_separator)] = "none"
+    """What stands between your own tokens: `space` for any white space, or a text such as `;`."""
+
+
+class Vocabulary(Group):
+    min_users: Count = 2
+    """Pages that fewer users saw are left out of the model. They stay in `counts`."""
+    max_share: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """So are pages that a larger share of the users saw."""
+    max_pages: Annotated[int, Field(ge=1, le=MAX_PAGES)] = 100_000
+    """Of the rest, the most viewed are kept. At most 2 million."""
+
+
+class Model(Group):
+    kind: Annotated[Literal[*HOMES], AnyCase] = "drift"  # type: ignore[valid-type]
+    """See [models](models.md)."""
+    form: Annotated[Literal["own-taste", "shared", "bursty"], AnyCase] = "own-taste"
+    """Of the drift model."""
+    window: Annotated[Literal["auto", "day", "week", "month", "year"], AnyCase] = "auto"
+    """Of the [hypergraph model](models.md#the-hypergraph-model)."""
+    link: Annotated[Literal["exposure", "paper"], AnyCase] = "exposure"
+    """Of the hypergraph model."""
+    time_penalty: Annotated[float | Literal["auto"], BeforeValidator(as_penalty)] = "auto"
+    """Of the hypergraph model. `auto` chooses on held-out documents, and 0 unties the windows."""
+    solver: Annotated[Literal["multiplicative", "gradient"], AnyCase] = "multiplicative"
+    """Of the hypergraph model."""
+    topics: Annotated[int | Literal["auto"], BeforeValidator(as_topics)] = "auto"
+    """`auto` chooses from 2 to 50. A number is at most 1,000, and at most the number of pages and of
+    user-days. Topics × pages is limited to 100 million."""
+    seed: Annotated[int, Field(ge=0)] = 0
+    """The same data and seed give the same model."""
+    max_iterations: Count = 200
+    """A fit that stops here says so."""
+    tolerance: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 1e-4
+    """A fit has converged when its log probability per view moves by less in an iteration. LDA and drift
+    widen it where the views are few for the topics."""
+
+
+class Evaluate(Group):
+    cut: Annotated[dt.date, BeforeValidator(as_first_day)] | None = None
+    """The first day to score, as YYYY-MM-DD; a month or a year stands for its first day. By default,
+    `evaluate.days` before the end."""
+    days: Annotated[int, Field(ge=1, le=3660)] | None = None
+    """How many days to score. By default 14, but no more than the last quarter."""
+    in_run: bool = True
+    """False leaves evaluation out of `run`, which saves two fits."""
+
+
+class Retention(Group):
+    days: Count | None = None
+    """How many of the newest days [to keep](operations.md#retention), if not all."""
+
+
+class Spark(Group):
+    master: Master | None = None
+    """By default `local[*]`. Ignored under [spark-submit](operations.md#running-on-a-cluster)."""
+    partitions: Count | None = None
+    """Blocks of the corpus on Spark. By default a multiple of the cores, of up to 2 million rows each."""
+    conf: dict[str, str] = {}
+    """Any Spark property, as in `--set spark.conf.spark.driver.memory=8g`. A local driver has 1 GB and
+    no UI by default. Ignored under spark-submit."""
+
+
+class Mlflow(Group):
+    tracking_uri: TrackingUri | None = None
+    """By default `MLFLOW_TRACKING_URI`, or else SQLite in the workspace."""
+    experiment: Annotated[str, Field(min_length=1, max_length=250)] = "topiclib"
+    """Made if it is not there."""
+    register_model: bool = True
+    """Put each model's forecast in the [registry](operations.md#the-registry)."""
+    model: Annotated[str, like(r"[\w.-]{1,250}$", "site-topics")] = "topiclib"
+    """Its name there."""
+    alias: Annotated[str, like(r"(?ai)(?!(latest|v\d+)$)[\w-]{1,250}$", "champion")] = "champion"
+    """The alias that the best version has."""
+    user_factors: bool = True
+    """False keeps everything about single users out of MLflow."""
+    user_factors_max_mb: Annotated[float, Field(ge=0)] = 100
+    """The [limit](operations.md#per-user-factors) on what is copied of them."""
+
+
+class Settings(Group):
+    input: Input = Input()
+    views: Views = Views()
+    robots: Robots = Robots()
+    users: Users = Users()
+    pages: Pages = Pages()
+    text: Text = Text()
+    vocabulary: Vocabulary = Vocabulary()
+    model: Model = Model()
+    evaluate: Evaluate = Evaluate()
+    engine: Annotated[Literal["auto", "spark", "local"], AnyCase] = "auto"
+    """`local` is in process. `auto` is `local` up to 5 million rows of `counts`. Ingestion is always
+    Spark."""
+    checkpoint_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 120
+    """The least time between a fit's checkpoints."""
+    retention: Retention = Retention()
+    spark: Spark = Spark()
+    mlflow: Mlflow = Mlflow()
