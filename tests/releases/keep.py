@@ -1,0 +1,58 @@
+"""Keeps what this release stores, for later ones to open: python -m tests.releases.keep
+
+Run it once for each new format version. An archive that has been released never changes.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+
+from topiclib import Corpus, DriftModel
+from topiclib.models.kinds import KINDS
+from topiclib.storage.export import TABLES
+from topiclib.storage.manifest import FORMAT_VERSION
+
+
+def topiclib(*arguments):
+    subprocess.run([sys.executable, "-m", "topiclib", *map(str, arguments)], check=True)
+
+
+def keep(archive):
+    """The workspace has seen five days of logs, and the sixth is left for the test to add."""
+    topiclib("simulate", "site", "--users", 20, "--days", 6)
+    *first, fifth, sixth = sorted(Path("site/logs").iterdir())
+    topiclib("run", *first, "--set=model.topics=3")
+    topiclib("ingest", fifth)
+    topiclib("update")
+    topiclib("label", 1, "A name")
+    topiclib("forget", "198.18.0.2")
+    Path("kept/expected").mkdir(parents=True)
+    for table in set(TABLES) - {"changes", "document_labels"}:
+        topiclib("export", table, "-o", f"kept/expected/{table}.parquet")
+    ignored = shutil.ignore_patterns("mlflow", "spark-logs", "report.html", ".*", "_SUCCESS")
+    shutil.copytree("workspace", "kept/workspace", ignore=ignored)
+    shutil.copy(sixth, "kept/next.log.gz")
+    for receipt in Path("kept/workspace").glob("runs/*/receipt.json"):  # it names this environment's mlflow
+        receipt.write_text(receipt.read_text().replace(f"{Path(sys.executable).parent}/", ""))
+
+    counts = pd.read_parquet("kept/expected/counts.parquet")
+    models = {name: kind(3) for name, kind in KINDS.items()} | {"bursty": DriftModel(3, form="bursty")}
+    for name, model in models.items():
+        model.fit(Corpus.from_frame(counts)).save(f"kept/models/{name}")
+        for table in ("topics", "mixes", "users", *["recommend"] * (name != "lsi")):
+            getattr(model, table)().to_parquet(f"kept/expected/{name}-{table}.parquet")
+    shutil.make_archive(archive, "xztar", "kept", owner="root", group="root")
+
+
+if __name__ == "__main__":
+    target = Path(__file__).resolve().with_name(f"format-{FORMAT_VERSION}")
+    if target.with_suffix(".tar.xz").exists():
+        sys.exit(f"{target.name} is kept already")
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        keep(str(target))
