@@ -1,31 +1,87 @@
-"""The Python in the notebooks and the manual runs as it is written."""
+"""The notebooks, and the manual's quick examples, run as they are written."""
 
 import json
 import re
+import runpy
+import shlex
+import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
+
+from tests.helpers import done
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+STUDIES = sorted(ROOT.glob("notebooks/*.ipynb"))[
+    1:
+]  # the first starts a Spark of its own, which takes a minute
 
 
-@pytest.mark.parametrize("notebook", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
-def test_notebook(notebook):
+def executed(notebook):
+    """`make notebooks` runs them in a real kernel."""
     cells = [cell for cell in json.loads(notebook.read_text())["cells"] if cell["cell_type"] == "code"]
-    names = {}
-    exec("\n".join("".join(cell["source"]) for cell in cells), names)
-    assert names["model"].converged
+    assert not any(cell["outputs"] for cell in cells)
+    exec("\n".join("".join(cell["source"]) for cell in cells), names := {})
+    return names
 
 
-def test_the_python_page(tmp_path, monkeypatch):
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("notebook", STUDIES, ids=lambda path: path.stem)
+def test_a_study_shows_what_it_claims_and_takes_other_data(notebook, tmp_path, monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    names = executed(notebook)
+    assert min(names["errors"], key=names["errors"].get) == names["model"].kind
+    counts = names["counts"].assign(user=lambda rows: "u" + (rows["user"] % 15).astype(str))
+    counts.to_parquet(tmp_path / "counts.parquet")
+    monkeypatch.setenv("TOPICLIB_COUNTS", str(tmp_path / "counts.parquet"))
+    assert len(executed(notebook)["model"].users()) == 15
+
+
+def test_the_python_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {}
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)[1], names)
+    exec(*blocks(ROOT / "docs/python.md", "python"), names := {})
     assert names["again"].topics().equals(names["model"].topics())
+    assert (tmp_path / "topics.png").stat().st_size
+
+
+def test_the_commands_of_the_readme_and_the_manual(spark, tmp_path, monkeypatch):
+    """On a small simulated site in the place of the reader's logs, in the order of the pages."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "conf", "conf")
+    done("simulate", ".", "--users", 80, "--days", 4)
+    Path("more-users.txt").write_text("bob\n")
+    pages = [
+        ROOT / name for name in ("README.md", "docs/commands.md", "docs/operations.md", "docs/models.md")
+    ]
+    lines = [line for page in pages for block in blocks(page, "sh") for line in block.splitlines()]
+    commands = dict.fromkeys(
+        tuple(shlex.split(line.replace("/var/log/nginx", "logs"), comments=True)[1:])
+        for line in lines
+        if line.startswith("topiclib ")
+    )
+    assert {"run", "report", "show", "update", "compare"} <= {words[0] for words in commands}
+    for words in commands:
+        done(*words)
+    exec(*blocks(ROOT / "README.md", "python"), names := {})
+    assert set(names["model"].users()["user"]) == set(pd.read_parquet("counts.parquet")["user"])
+
+
+def test_the_page_of_settings_is_up_to_date():
+    page = runpy.run_path(str(ROOT / "docs/settings.py"))["page"]()
+    assert (ROOT / "docs/settings.md").read_text() == page, "run `make docs`"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        assert (target := page.parent / name if name else page).exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings].count(anchor) == 1, (
+                anchor
+            )
