@@ -15,8 +15,8 @@ import typer
 from scipy.optimize import linear_sum_assignment
 from scipy.stats import spearmanr
 
+from benchmarks import designs, scores
 from benchmarks.drift_recovery import measure
-from topiclib.evaluation import designs, scores
 
 WARM_UP = SAMPLES = 500
 TOPICS = 5

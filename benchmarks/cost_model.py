@@ -42,7 +42,8 @@ class Size(NamedTuple):
             "job": 1,
             "compute": self.non_zeros * self.topics / self.cores,
             "blocks": entries * waves,  # a core clears and adds a matrix of sums for each
-            "broadcast and reduce": entries * math.sqrt(self.cores),  # each level of the tree adds so many
+            "broadcast": entries * math.log2(2 * self.cores),  # whoever has it passes it on
+            "reduce": entries * math.sqrt(self.cores),  # each level of the tree adds so many
         }
 
 
@@ -60,8 +61,8 @@ FITTED = [
 CHECKED = Size(12_000_000, 100_000, 200, 6)
 
 
-def measure(spark: Any, size: Size) -> float:
-    """Pages follow Zipf's law, and each is there at least once."""
+def measure(spark: Any, size: Size) -> list[float]:
+    """A pass, and a job that only broadcasts. Pages follow Zipf's law, and each is there at least once."""
     zipf = (F.pow(F.lit(size.pages), F.rand(0)) - 1).cast("long")
     frame = spark.range(size.non_zeros).select(
         F.lit("2025-01-01").cast("date").alias("day"),
@@ -71,10 +72,17 @@ def measure(spark: Any, size: Size) -> float:
     )
     blocks = Corpus.from_frame(frame, partitions=size.blocks)._blocks()
     phi = padded(np.random.default_rng(0).dirichlet(np.ones(size.pages), size.topics).T)
-    one_pass = partial(blocks.sum, partial(expect_block, phi=phi, n_topics=size.topics))
-    seconds = median(timeit.repeat(one_pass, number=1, repeat=4)[1:])
+    tasks = (partial(expect_block, phi=phi, n_topics=size.topics), lambda _: None if len(phi) else ())
+    seconds = [median(timeit.repeat(partial(blocks.sum, task), number=1, repeat=4)[1:]) for task in tasks]
     blocks.release()
     return seconds
+
+
+def _fitted(terms: pd.DataFrame, seconds: np.ndarray, whole: np.ndarray) -> pd.Series:
+    """To all sizes but the last. Each one's error counts as a share of its `whole` time."""
+    relative = terms.to_numpy(float)[:-1] / whole[:-1, None]
+    scale = relative.max(axis=0)
+    return pd.Series(nnls(relative / scale, (seconds / whole)[:-1])[0] / scale, terms.columns)
 
 
 def main(rows_a_day: float = 4e8, days: int = 30, cluster_cores: int = 1_000) -> None:
@@ -84,12 +92,12 @@ def main(rows_a_day: float = 4e8, days: int = 30, cluster_cores: int = 1_000) ->
         spark, _ = session.start(settings.Spark(conf=conf), Path(scratch, "spark.log"))
         measure(spark, FITTED[1])  # warms the JVM
         sizes = [*FITTED, CHECKED]
-        seconds = np.array([measure(spark, size) for size in sizes])
+        seconds, idle = np.array([measure(spark, size) for size in sizes]).T
         spark.stop()
     terms = pd.DataFrame(size.terms for size in sizes)
-    relative = terms.to_numpy(float)[:-1] / seconds[:-1, None]  # so that each size's error counts as a share
-    scale = relative.max(axis=0)
-    costs = pd.Series(nnls(relative / scale, np.ones(len(relative)))[0] / scale, terms.columns)
+    costs = _fitted(terms[["job", "broadcast"]], idle, idle)
+    rest = seconds - terms[costs.index].to_numpy() @ costs.to_numpy()
+    costs = pd.concat([costs, _fitted(terms.drop(columns=costs.index), rest, seconds)])[terms.columns]
     print("Seconds for each unit", costs.to_string(float_format="{:.2g}".format), sep="\n")
     table = pd.DataFrame(sizes).assign(measured=seconds, model=terms @ costs)
     print("\nThe last row was not fitted", table.round(2).to_string(index=False), sep="\n")

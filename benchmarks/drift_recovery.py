@@ -8,8 +8,8 @@ from collections.abc import Callable
 import pandas as pd
 import typer
 
+from benchmarks import designs, scores
 from topiclib import Corpus, DriftModel
-from topiclib.evaluation import designs, scores
 from topiclib.models.drift.population import Form
 
 FORMS: dict[Callable[[int], designs.Simulation], Form] = {

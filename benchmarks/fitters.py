@@ -18,8 +18,8 @@ from sklearn.decomposition import LatentDirichletAllocation, TruncatedSVD
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import normalize
 
+from benchmarks.scores import mix_matrix
 from topiclib import LDA, PLSA, SPOC, Corpus, HypergraphModel, TopicSCORE
-from topiclib.evaluation.scores import mix_matrix
 
 Fitter = Callable[[pd.DataFrame, int, int], np.ndarray]
 

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 import typer
 
+from benchmarks import designs
 from topiclib import Corpus
 from topiclib.engines.local import side_by_side
-from topiclib.evaluation import designs
 from topiclib.jit import kernel
 from topiclib.machine import cores
 from topiclib.models.drift import passes as drift

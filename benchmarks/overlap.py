@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import typer
 
+from benchmarks import designs, scores
 from benchmarks.fitters import FITTERS, OURS, compile_kernels
 from topiclib import Corpus, HypergraphModel
-from topiclib.evaluation import designs, scores
 
 SPREADS = (0.35, 0.7)
 DRIFTS = (0.15, 0.3, 0.5, 0.8)

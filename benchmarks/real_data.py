@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 import typer
 
+from benchmarks.scores import mix_matrix
 from topiclib import ConvergenceWarning, Corpus, DriftModel, HypergraphModel
 from topiclib.corpus.base import Pruning
 from topiclib.corpus.local import LocalCorpus, checked_pandas
 from topiclib.evaluation import study
 from topiclib.evaluation.results import HISTORY
-from topiclib.evaluation.scores import mix_matrix
 from topiclib.models.hypergraph.links import LINKS
 from topiclib.models.hypergraph.solvers import SOLVERS
 

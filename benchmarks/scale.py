@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 import typer
 
+from benchmarks import designs
 from benchmarks.watched import watched
 from topiclib import LDA, Corpus, DriftModel, settings
-from topiclib.evaluation import designs
 from topiclib.spark import session
 
 app = typer.Typer()
@@ -39,8 +39,10 @@ def sizes(millions: Annotated[list[float] | None, typer.Argument(help="Of lines:
                 with watched([*TOPICLIB, *command, *workspace], stdout=subprocess.DEVNULL) as run:
                     if run.process.wait():
                         raise SystemExit(f"{command[0]} failed")
-                    found.append((size, command[0], run.seconds, run.peak_mb["driver"], run.peak_mb["all"]))
-    columns = ["million lines", "command", "seconds", "driver's peak MB", "with the workers"]
+                    found.append(
+                        (size, command[0], run.seconds, *map(run.peak_mb.get, ("python", "driver", "all")))
+                    )
+    columns = ["million lines", "command", "seconds", "peak MB of Python", "with the JVM", "and the workers"]
     print(pd.DataFrame(found, columns=columns).round(1).to_string(index=False))
 
 

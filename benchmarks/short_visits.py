@@ -7,8 +7,8 @@ import time
 import pandas as pd
 import typer
 
+from benchmarks import designs, scores
 from topiclib import LDA, Corpus
-from topiclib.evaluation import designs, scores
 
 TRAINING, HELD_OUT = 100_000, 5_000
 

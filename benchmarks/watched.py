@@ -18,9 +18,8 @@ EVERY = 0.1  # seconds
 class Watched:
     def __init__(self, process: subprocess.Popen[str]) -> None:
         self.process, self._start, self.ended = process, time.perf_counter(), False
-        self.peak_mb = Counter[
-            str
-        ]()  # resident, of "all", and of the "driver": all but Spark's Python workers
+        # Resident: of "all", of the "driver", which is all but Spark's Python workers, and of its "python".
+        self.peak_mb = Counter[str]()
         self._family = {psutil.Process(process.pid)}
 
     @property
@@ -36,7 +35,7 @@ class Watched:
                 for member in (own, *family):
                     megabytes = member.memory_info().rss >> 20
                     now.update(all=megabytes, driver=megabytes * (own.pid in (member.pid, member.ppid())))
-                self.peak_mb |= now
+                self.peak_mb |= now | Counter(python=own.memory_info().rss >> 20)
             time.sleep(EVERY)
 
     def end(self) -> None:

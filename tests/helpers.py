@@ -123,7 +123,7 @@ def read(spark, path, settings):
         reading.events(spark, plan.to_read, open_folder(scratch), settings) as events,
     ):
         result, views = job.assess(events, plan, settings), Counter()
-        for day, user, page, count in reading.views(events).select("day", "user", "page", "count").collect():
+        for day, user, page, count in events.views().select("day", "user", "page", "count").collect():
             views[str(day), user, page] += count
         return views, result
 

@@ -151,6 +151,7 @@ def test_forgotten_users_leave_no_trace_and_do_not_come_back(live, workspace, tm
     before = faults.state(workspace)
     (pseudonym,) = {user for user in before["users"]["user"] if user.startswith("u-")}
     gone = [pseudonym, NAME]
+    open_folder(workspace).write("tmp/recommend-0123456789ab/left.txt", NAME.encode())
     (tmp_path / "users.txt").write_text(f"\ufeff::ffff:{ADDRESS}\r\n\r\nnobody\r\n")
     said = night(
         "forget", NAME, "--file", tmp_path / "users.txt", workspace=workspace, settings=[f"engine={engine}"]

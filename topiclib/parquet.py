@@ -35,7 +35,7 @@ def read(folder: Folder) -> pa.Table:
     return pa.Table.from_batches(batches(folder))
 
 
-def write(folder: Folder, rows: Iterable[pa.RecordBatch], schema: pa.Schema) -> None:
-    with folder.create("part-0.parquet") as stream, pq.ParquetWriter(stream, schema) as writer:
+def write(folder: Folder, rows: Iterable[pa.RecordBatch], schema: pa.Schema, part: int = 0) -> None:
+    with folder.create(f"part-{part}.parquet") as stream, pq.ParquetWriter(stream, schema) as writer:
         for batch in rows:
             writer.write_batch(batch)

@@ -8,10 +8,13 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
+from topiclib import __version__
 from topiclib.errors import InputError
 from topiclib.files import Folder
 
 Model = TypeVar("Model", bound=BaseModel)
+
+WRITER = f"topiclib {__version__}"
 
 
 def name(number: int, prefix: str = "") -> str:
@@ -26,12 +29,18 @@ def numbers(folder: Folder, prefix: str = "") -> list[int]:
 
 def read(folder: Folder, file: str, kind: type[Model]) -> Model:
     """Refuses a format newer than the default of `kind.format_version`."""
-    known = kind.model_fields["format_version"].default
+    known, writer = kind.model_fields["format_version"].default, None
     try:
         content = json.loads(folder.read(file))
         if content["format_version"] <= known:
+            writer = content.get("written_by")
             return kind.model_validate(content)
     except (ValueError, KeyError, TypeError):
+        if writer and writer != WRITER:  # it may have a kind of model, or a setting, that came later
+            raise InputError(
+                f"{folder}/{file} is from {writer}, and {WRITER} cannot read it: upgrade topiclib. "
+                "If this one is the newer, the file is damaged"
+            ) from None
         raise InputError(f"{folder}/{file} is damaged: restore it from a backup") from None
     raise InputError(
         f"{folder}/{file} has format version {content['format_version']}, and this topiclib reads up to "

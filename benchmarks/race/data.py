@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix
 
-from topiclib.evaluation import designs, scores
+from benchmarks import designs, scores
 
 HELD_OUT = 5_000  # documents, and at most a tenth of all
 FILES = {"retail": "online-retail.csv.gz", "abstracts": "iclr-abstracts.jsonl.gz"}

@@ -7,10 +7,11 @@ import pyarrow.compute as pc
 import pytest
 from scipy.special import xlogy
 
+from benchmarks import designs
 from topiclib import LDA, Corpus, DriftModel
 from topiclib.corpus.base import Pruning, day_number
 from topiclib.corpus.local import LocalCorpus, checked_pandas
-from topiclib.evaluation import completion, designs, heldout, study
+from topiclib.evaluation import completion, heldout, study
 from topiclib.evaluation.labels import Agreement
 from topiclib.evaluation.site import simulate_site
 from topiclib.models.forecast.blend import Blend, Past, Popularity, Weights

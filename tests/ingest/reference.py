@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from crawleruseragents import CRAWLER_USER_AGENTS_DATA
 
-from topiclib.ingest import robots
+from topiclib.ingest.packed import robots
 from topiclib.settings import ASSET_EXTENSIONS, MACHINE_PAGES
 
 LINE = re.compile(

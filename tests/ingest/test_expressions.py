@@ -1,18 +1,15 @@
-"""The SQL for addresses, escapes, times and robots, against Python's own libraries."""
+"""The SQL for addresses, escapes and times, against Python's own libraries."""
 
 import datetime as dt
 import ipaddress
 import random
 import re
-from collections import Counter
 from urllib.parse import unquote
 
 import pyarrow as pa
-from crawleruseragents import CRAWLER_USER_AGENTS_DATA
 from pyspark.sql import functions as F
 
-from topiclib import settings
-from topiclib.ingest import addresses, members, pages, robots, times
+from topiclib.ingest import addresses, pages, times
 
 
 def apply(spark, values, add):
@@ -114,32 +111,7 @@ def test_plain_times_are_read_as_all_others(spark):
     assert len(set(found.values())) > 100
 
 
-def test_lists_of_members_merge(spark):
-    rng = random.Random(0)
-    cases = [
-        [
-            {page: rng.randint(1, 9) for page in sorted(rng.sample("abcdé", rng.randint(1, 3)))}
-            for _ in range(size)
-        ]
-        for size in [1, 2, 3, 9] * 20
-    ]
-    lists = [[[{"page": page, "count": n} for page, n in one.items()] for one in case] for case in cases]
-    found = spark.createDataFrame(pa.table({"lists": lists})).select(members.merged(F.col("lists"))).collect()
-    assert [list(map(tuple, row[0])) for row in found] == [
-        sorted(sum(map(Counter, case), Counter()).items()) for case in cases
-    ]
-
-
 def test_which_dates_could_be_swapped():
     swappable = ["01/02/2025", "1.2.25 9:00", "01-02-2025T10:00", "Sat, 01/02/2025", "01.02.2025."]
     others = ["2025-01-02", "1 Feb 2025", "Feb 1 25", "20/5-03-02T00:52", "1/2/20255"]
     assert [text for text in swappable + others if re.match(times.NUMERIC_DATE, text)] == swappable
-
-
-def test_every_example_on_the_maintained_list_is_a_robot(spark):
-    agents = {agent for entry in CRAWLER_USER_AGENTS_DATA for agent in entry["instances"]}
-    is_robot = robots.robot_reason(F.col("text"), settings.Robots()).isNotNull()
-    found = apply(spark, agents, lambda rows: rows.withColumn("result", is_robot))
-    assert len(found) > 1000
-    # The list takes one build of Android for a robot, and with it the people who browse on it.
-    assert [agent for agent, robot in found.items() if not robot and " Build/" not in agent] == []

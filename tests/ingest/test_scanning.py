@@ -1,11 +1,11 @@
 """The scanner of large combined logs, against the SQL that reads all other lines."""
 
-import datetime as dt
 import gzip
 import random
 from dataclasses import replace
 from itertools import chain
 
+import pyarrow as pa
 import pytest
 
 from tests.helpers import FIREFOX, line, read
@@ -13,6 +13,7 @@ from tests.ingest import writers
 from topiclib.errors import InputError
 from topiclib.ingest import inputs, job
 from topiclib.ingest.locations import LocalFile
+from topiclib.ingest.packed import packets
 from topiclib.ingest.plan import Entry, Plan
 from topiclib.ingest.scanning import dispatch, folding, stretches
 from topiclib.ingest.scanning.contract import Rules, Zone
@@ -65,7 +66,7 @@ OTHER_RULES = {
     "users": {"forwarded": "always", "with_agent": True},
     "pages": {"keep_query": ["q"], "keep_fragment": True},
 }
-RULES = Rules(Zone([], [0]), ["GET"], ["2xx"], ["css"], False, [])
+RULES = Rules(Zone([], [0]), ["GET"], ["2xx"], ["css"], False, [], 3)
 
 
 def odd_line(rng):
@@ -126,26 +127,31 @@ def test_scanning_changes_nothing(spark, logs, rules, mounted, monkeypatch):
 
     monkeypatch.setattr(dispatch, "WORTH_BYTES", 0)
     monkeypatch.setattr(dispatch, "scan", scan)
+    monkeypatch.setattr(packets, "buckets_for", lambda *_: 5)
     assert outcome(spark, logs, Settings(**rules)) == expected
     assert any(scans)
+
+
+def finished(rows):
+    tables = (pa.ipc.open_stream(row["packet"]).read_all() for row in rows if row["packet"])
+    return [request for table in tables for request in table.to_pylist()]
 
 
 def test_many_odd_lines_are_regular(logs):
     text = (logs / "a.log").read_bytes() + b"\n"
     rows = [row for batch in folding.folded([(0, text)], RULES) for row in batch.to_pylist()]
-    others = sum(row["line"] is not None for row in rows)
-    assert others + sum(row["lines"] or 0 for row in rows) == text.count(b"\n")
+    others, groups = sum(row["line"] is not None for row in rows), sum(row["lines"] or 0 for row in rows)
+    assert others + groups + sum(row["lines"] for row in finished(rows)) == text.count(b"\n")
     assert 2000 < others < text.count(b"\n") / 2
-    assert max(len(row["members"] or ()) for row in rows) == folding.MEMBERS
+    assert 500 < groups < text.count(b"\n") / 2
 
 
 def test_folding_in_parts_loses_nothing(monkeypatch):
     monkeypatch.setattr(folding, "HELD_BYTES", 1)
-    monkeypatch.setattr(folding, "BATCH_ROWS", 2)
     block = "".join(line(f"/{at % 2}", f"192.0.2.{at % 5}") for at in range(20)).encode()
     rows = [row for batch in folding.folded([(0, block)] * 2, RULES) for row in batch.to_pylist()]
-    members = [{"page": "/0", "count": 2}, {"page": "/1", "count": 2}]
-    assert [(row["day"], row["members"]) for row in rows] == [(dt.date(2025, 6, 10), members)] * 10
+    found = sorted((row["user"], row["page"], row["count"]) for row in finished(rows))
+    assert found == sorted([(f"192.0.2.{at % 5}", f"/{at % 2}", 2) for at in range(10)] * 2)
 
 
 @pytest.mark.parametrize("cores", [1, 2, 7, 100])

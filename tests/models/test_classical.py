@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from scipy.optimize import minimize
 
+from benchmarks import designs, scores
 from topiclib import LSI, PLSA, SPOC, Corpus, TopicSCORE
-from topiclib.evaluation import designs, scores
 from topiclib.models.classical import plsa, simplex
 
 TRUTH = designs.short_visits(0, documents=300, pages=60, topics=3)

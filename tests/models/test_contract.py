@@ -1,5 +1,6 @@
 """What every estimator promises."""
 
+import inspect
 import json
 import pickle
 import subprocess
@@ -14,7 +15,9 @@ import topiclib
 from tests.helpers import assert_same_tables, contents
 from topiclib import ConvergenceWarning, Corpus, InputError, TopiclibError, load
 from topiclib.evaluation.site import PAGES, simulate_site
+from topiclib.folders import open_folder
 from topiclib.models.kinds import KINDS
+from topiclib.settings import Model
 
 TOLERANCE = 1e-4  # as docs/models.md states
 
@@ -40,7 +43,7 @@ def model(make, frame):
 
 
 def tables_of(model):
-    return ["topics", "mixes", "users", *["trends"] * (model.kind != "lsi")]
+    return ["topics", "mixes", "users", *["trends"] * model._has_probabilities]
 
 
 def every_page(frame, users, day="2025-01-12"):
@@ -59,7 +62,7 @@ def test_tables(model, frame):
     assert (
         users.set_index("user")["active_days"].to_dict() == frame.groupby("user")["day"].nunique().to_dict()
     )
-    if model.kind == "lsi":
+    if not model._has_probabilities:
         assert (list(topics), list(mixes)) == (
             ["topic", "page", "loading"],
             ["day", "user", "topic", "coordinate"],
@@ -142,7 +145,7 @@ def test_intervals_hold_their_values(model):
 
 def test_a_forecast_is_a_distribution_and_recommend_is_its_top(model, frame):
     asked = every_page(frame, ["u0", "u7", "nobody", None])
-    if model.kind == "lsi":
+    if not model._has_probabilities:
         for refused in (partial(model.forecast, asked), model.recommend, model.trends):
             with pytest.raises(InputError, match="no probabilities"):
                 refused()
@@ -176,7 +179,7 @@ def test_transform_gives_new_users_the_mixes_of_their_twins(model, frame):
 
 
 def test_trends_weigh_mixes_by_views(model, frame):
-    if model.kind == "lsi":
+    if not model._has_probabilities:
         pytest.skip("it has no trends")
     mixes = model.mixes().merge(frame.groupby(["day", "user"], as_index=False)["count"].sum())
     mixes["views"] = mixes["weight"] * mixes["count"]
@@ -194,9 +197,10 @@ def test_labels_name_distinctive_pages_by_title(make, frame):
 
 
 def test_saving_destroys_nothing(model, tmp_path):
-    (tmp_path / "notes.txt").touch()
-    with pytest.raises(InputError, match="other files"):
-        model.save(tmp_path)
+    for name in ("20250301/topics/a.parquet", "00000001/photos/a.jpg", "notes.txt"):
+        open_folder(folder := tmp_path / name[:3]).write(name, b"")
+        with pytest.raises(InputError, match="other files"):
+            model.save(folder)
     with pytest.raises(InputError, match="no saved model"):
         load(tmp_path)
     model.save(tmp_path / "new")
@@ -226,7 +230,7 @@ class TestEdges:
         model = kind(n_topics).fit(Corpus.from_frame(pd.DataFrame(rows)))
         for table in (model.users(), model.mixes(), model.topics()):
             assert np.isfinite(table.select_dtypes("number").to_numpy(float)).all()
-        if model.kind != "lsi":
+        if model._has_probabilities:
             np.testing.assert_allclose(model.mixes().groupby("day")["weight"].sum(), 1, atol=1e-6)
             assert model.recommend()["probability"].sum() == pytest.approx(1)
             assert model.recommend()["page"][0] == 8
@@ -241,6 +245,11 @@ class TestEdges:
         mixes = model.mixes().iloc[:, 3].to_numpy().reshape(4, 3)
         np.testing.assert_allclose(mixes[:2], mixes[2:], atol=1e-5)
         assert (np.abs(mixes[0] - mixes[1]).sum() > 0.5) == (5 in pages)
+
+    def test_each_argument_is_a_setting_and_no_other_attribute_is_one(self, kind):
+        assert set(inspect.signature(kind).parameters) - set(Model.model_fields) == {"n_topics"}
+        (model := kind(2)).note = "mine"
+        assert repr(model) == f"{kind.__name__}(n_topics=2, seed=0)"
 
     def test_misuse(self, kind, frame):
         with pytest.raises(InputError, match="more than the data can hold"):

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks import designs, scores
 from topiclib import LDA, PLSA, SPOC, Corpus, HypergraphModel, InputError, TopicSCORE, load
-from topiclib.evaluation import designs, scores
 
 SECTION = 30
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from benchmarks import designs, scores
 from topiclib import LDA, Corpus, DriftModel
-from topiclib.evaluation import designs, scores
 
 
 def test_lda_predicts_nearly_as_well_as_the_true_topics():

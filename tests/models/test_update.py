@@ -9,13 +9,13 @@ import pyarrow as pa
 import pytest
 from scipy.stats import spearmanr
 
+from benchmarks import designs
 from tests.helpers import assert_same_tables
 from tests.models import twins
 from topiclib import LDA, LSI, ConvergenceWarning, Corpus, DriftModel, HypergraphModel, InputError, load
 from topiclib.corpus.base import Pruning
 from topiclib.corpus.blocks import Block, Documents
 from topiclib.corpus.local import LocalCorpus, checked_pandas
-from topiclib.evaluation import designs
 from topiclib.evaluation.site import PAGES, simulate_site
 from topiclib.folders import open_folder
 from topiclib.models.drift import steady

@@ -12,6 +12,7 @@ import topiclib
 from tests.helpers import assert_same_tables, done, rows
 from topiclib.cli import app
 from topiclib.configure import KEYS
+from topiclib.storage.export import TABLES
 from topiclib.storage.manifest import FORMAT_VERSION
 
 HERE = Path(__file__).parent
@@ -58,7 +59,8 @@ def test_the_workspace_gives_its_tables_and_goes_on(kept, spark, tmp_path):
 
 def surface():
     """A line for each public name, argument, flag and setting."""
-    found = {f"setting {key}" for key in KEYS}
+    found = {f"setting {key}" for key in (*KEYS, "spark.conf")} | {f"table {name}" for name in TABLES}
+    found |= {f"topiclib {flag}" for option in typer.main.get_command(app).params for flag in option.opts}
     for name, command in typer.main.get_command(app).commands.items():
         found |= {
             f"topiclib {name} {flag}"

@@ -56,10 +56,21 @@ def test_the_report_is_the_same_on_spark_and_goes_with_a_forgotten_user(workspac
     done("report", "-w", copy)
     html, (client, run) = (copy / "report.html").read_text(), last_run(copy)
     assert "&lt;b&gt;Food" in html
-    assert "run `topiclib evaluate`" in html
+    assert "has not been scored" in html
     assert user not in shown_users(html) != set()
     with open(client.download_artifacts(run.run_id, "report.html", tmp_path)) as logged:  # noqa: PTH123
         assert not shown_users(logged.read())
+
+
+def test_the_report_has_no_scores_of_other_settings(workspace, tmp_path):
+    copy = shutil.copytree(workspace, tmp_path / "w", ignore=shutil.ignore_patterns("mlflow"))
+    (copy / "checkpoints/mine").mkdir(parents=True)
+    done("fit", "-w", copy, settings=["model.topics=3", "model.kind=lsi", "vocabulary.max_pages=40"])
+    for settings, words in (([], "the best baseline"), (["model.topics=2"], "has not been scored")):
+        done("evaluate", "-w", copy, settings=settings)
+        done("report", "-w", copy)
+        assert words in (copy / "report.html").read_text()
+    assert (copy / "checkpoints/mine").exists()
 
 
 def test_show(workspace, tmp_path):
@@ -67,6 +78,7 @@ def test_show(workspace, tmp_path):
     assert len(re.findall(r"(?m)^Topic \d, .*(?:\n  .*%  /.*){3}$", printed)) == 6
     path = done("show", "--user", "2001:DB8::1", "-w", workspace).out
     (user,) = shown_users(path)
+    assert user in done("recommend", "--user", "2001:DB8::1", "-w", workspace).out
     assert path == done("show", "--user", user, "-w", workspace).out
     topic = re.search(r"day +topic (\d)", path)[1]
     mixes = [row for row in rows(workspace, "mixes") if (row["user"], row["topic"]) == (user, topic)]

@@ -125,7 +125,12 @@ def test_a_lost_manifest_does_not_cost_the_tables(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [(json.dumps({"format_version": 2}), "upgrade topiclib"), ("{", "damaged")]
+    ("text", "cause"),
+    [
+        (json.dumps({"format_version": 2}), "upgrade topiclib"),
+        ("{", "damaged"),
+        (json.dumps({"format_version": 1, "written_by": "topiclib 9.0", "chain": 1}), "is from topiclib 9.0"),
+    ],
 )
 def test_an_unreadable_manifest_is_refused(tmp_path, text, cause):
     open_folder(tmp_path).write("manifest/00000001.json", text.encode())

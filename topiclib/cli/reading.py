@@ -12,6 +12,7 @@ from topiclib.cli.shared import (
     Output,
     Pairs,
     Workspace,
+    day_of,
     opened,
     say,
     settings_of,
@@ -35,7 +36,7 @@ def show(
     top: Annotated[int, typer.Option("--top", "-n", min=1, help="Pages for each topic.")] = 10,
     distinctive: Annotated[
         bool, typer.Option("--distinctive/--frequent", help="The order of a topic's pages.")
-    ] = False,
+    ] = True,
     workspace: Workspace = WORKSPACE,
     config: Config = None,
     pairs: Pairs = None,
@@ -66,7 +67,7 @@ def recommend(
     """List the likeliest next pages for each user."""
     from topiclib.pipeline.recommending import Request, recommendations
 
-    request = Request(top, seen, day, users or ())
+    request = Request(top, seen, day_of(day), users or ())
     with opened(workspace, settings_of(config, pairs)) as context:
         write(recommendations(context, request), output)
 

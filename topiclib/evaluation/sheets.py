@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from topiclib.evaluation.results import BASELINES, FORECAST, TOPICS, Evaluation
+from topiclib.models.kinds import KINDS
 from topiclib.wording import counted
 
 Scores = Mapping[str, Mapping[str, float]]
@@ -28,7 +29,8 @@ def compared(results: Sequence[Evaluation]) -> str:
     for found in results:
         for line in found.verdict:
             kinds[line].append(found.kind)
-    most = max(len(topics.keys() - {"lsi"}), min(len(results), 2))  # LSI speaks for itself
+    alike = sum(KINDS[kind]._has_probabilities for kind in topics)  # the others speak for themselves
+    most = max(alike, min(len(results), 2))
     verdict = [line if len(of) >= most else f"{', '.join(of)}: {line}" for line, of in kinds.items()]
     sizes = max(results, key=lambda found: found.labelled_documents)
     return _sheet(sizes, baselines | forecasts, baselines | topics, verdict)

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from topiclib.errors import InputError
-from topiclib.evaluation.designs import BURSTS, FIRST_DAY, Simulation, draw_counts, drift_paths
+from topiclib.evaluation.draws import BURSTS, FIRST_DAY, Simulation, draw_counts, drift_paths
 
 SECTIONS = {
     "cooking": "sourdough ramen curry pickles risotto tacos dumplings crème-brûlée",

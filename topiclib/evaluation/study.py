@@ -16,7 +16,7 @@ from topiclib.errors import InputError
 from topiclib.evaluation import completion, heldout
 from topiclib.evaluation.heldout import Method
 from topiclib.evaluation.results import FORECAST, HISTORY, POOLED, POPULARITY, STILL, TOPICS, Evaluation
-from topiclib.evaluation.verdict import verdict
+from topiclib.evaluation.verdict import by_recall, verdict
 from topiclib.models.base import TopicModel
 from topiclib.models.checks import capacity
 from topiclib.models.drift.passes import DriftMixer
@@ -90,8 +90,10 @@ class Study:
             top = heldout.top_pages(rankers[name].topics)
             found = self.training._blocks().sum(partial(heldout.together, top=top, n_pages=len(self._shares)))
             result.add(name, coherence=heldout.coherence(found), diversity=heldout.diversity(top))
-        if not isinstance(rankers[TOPICS], Predictor):
-            result.verdict.append("LSI has no probabilities, and so no perplexity or forecast.")
+        if not model._has_probabilities:
+            result.verdict.append(
+                f"{type(model).__name__} has no probabilities, and so no perplexity or forecast."
+            )
         return result
 
     def _fit_pooled(self, n_topics: int, seed: int) -> Ranker:
@@ -114,6 +116,8 @@ class Study:
             result.verdict += verdict(names, sums)
             if methods[names.index(FORECAST)].blend.weights == Weights():
                 result.verdict.append("The forecast's weights are defaults: nobody returned before the cut.")
+        else:
+            result.verdict.append(by_recall(names, sums))
 
     def _score_completion(self, result: Evaluation, rankers: dict[str, Ranker]) -> None:
         sums = completion.score(self._whole, self._cut, list(rankers.values()))

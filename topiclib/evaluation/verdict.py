@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from topiclib.evaluation import heldout
-from topiclib.evaluation.results import BASELINES, FORECAST, STILL
+from topiclib.evaluation.results import BASELINES, FORECAST, STILL, TOPICS
 
 LEAST_USERS = 30
 
@@ -43,3 +43,12 @@ def verdict(names: list[str], sums: heldout.Sums) -> list[str]:
         effect = {1: "helps", 0: "makes no clear difference", -1: "hurts"}[sign]
         lines.append(f"Drift itself {effect}: {change} than with mixes held still.")
     return lines
+
+
+def by_recall(names: list[str], sums: heldout.Sums) -> str:
+    """For a model that only ranks pages."""
+    rival = max(map(names.index, BASELINES), key=lambda place: sums.recall[place])
+    ours, theirs = sums.recall[[names.index(TOPICS), rival]] / sums.users
+    outcome = "ahead of" if ours > theirs else "behind" if ours < theirs else "level with"
+    figures = f"{ours:.3f} against {theirs:.3f}"
+    return f"On recall at 10, the topics are {outcome} the best baseline, {names[rival]}: {figures}."

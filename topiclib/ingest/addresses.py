@@ -13,9 +13,9 @@ from pyspark.sql import functions as F
 _IPV4 = r"\d{1,3}(?:\.\d{1,3}){3}"
 _LONGEST = 300  # a host's name has at most 253 characters
 ADDRESS = rf"^(?:{_IPV4}|(?=.*::|(?:[^:]*+:){{7}})[0-9a-f:]++)$"  # in canonical form
-PRIVATE = (
-    rf"^(?={_IPV4}$)(?:10|127|192\.168|172\.(?:1[6-9]|2\d|3[01]))\."
-    rf"|^f[cd][0-9a-f]{{2}}:|^(?:::1|localhost|unix:)$"
+PRIVATE = (  # for RE2 too
+    r"^(?:(?:10|127)\.\d{1,3}|192\.168|172\.(?:1[6-9]|2\d|3[01]))\.\d{1,3}\.\d{1,3}$"
+    r"|^f[cd][0-9a-f]{2}:|^(?:::1|localhost|unix:)$"
 )
 PRIVATE_NETWORKS = ("10.0.0.0/8", "127.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7", "::1/128")
 

@@ -6,9 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
-
-BROADCAST_ROWS = 50_000
 
 
 @contextmanager
@@ -26,8 +23,3 @@ def cached(frame: DataFrame) -> Iterator[DataFrame]:
         yield frame
     finally:
         held.unpersist(False)
-
-
-def for_join(frame: DataFrame, rows: int) -> DataFrame:
-    """The right side of a join, with at most so many rows. Spark's own guess of its size can be far off."""
-    return F.broadcast(frame) if rows <= BROADCAST_ROWS else frame.hint("merge")

@@ -38,7 +38,7 @@ def give_prefixes(views: DataFrame, numbered: Mapping[int, Source], known: Seque
 
     A prefix is a digest of the source's counts, so a table has the same ids in every format.
     """
-    digest = F.sum(F.xxhash64("day", "user", "page", "count").cast("decimal(20)"))
+    digest = F.sum(F.xxhash64("day", "user", "page").cast("decimal(20)") * F.col("count"))
     digests = views.where(F.col("source").isin(list(numbered))).groupBy("source").agg(digest)
     taken = {source.id_prefix: source for source in known if source.counted_in == source.id}
     doubts = []

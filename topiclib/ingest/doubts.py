@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from topiclib.ingest import columns, members, users, words
+from topiclib.ingest import columns, users, words
 from topiclib.ingest.accounts import Ingested
-from topiclib.ingest.addresses import PRIVATE
 from topiclib.ingest.layouts import roles
 from topiclib.ingest.logs import recognition, templates
 from topiclib.ingest.logs.json_logs import JsonLog
 from topiclib.ingest.logs.recognition import Log
 from topiclib.ingest.plan import Entry, Plan
+from topiclib.ingest.reading import Events
 from topiclib.ingest.reasons import Reason
 from topiclib.settings import Settings
 from topiclib.wording import counted
@@ -23,18 +22,17 @@ from topiclib.wording import counted
 ENOUGH_VIEWS = 20  # to say anything of their shares
 NEARLY_ALL = 0.8
 FEW_ADDRESSES = 10
-PLACEHOLDERS = ("null", "\\n", "none", "nan", "n/a", "#n/a", "undefined", "(not set)", "-")  # in lower case
 
 
-def find(visits: DataFrame, plan: Plan, result: Ingested, settings: Settings) -> list[str]:
+def find(events: Events, plan: Plan, result: Ingested, settings: Settings) -> list[str]:
     entries = plan.to_read
     return [
         *_edits(plan),
         *_unused_settings(entries, settings),
         *_missing_parts(entries),
         *_unknown_messages(entries),
-        *_lopsided(visits, entries, settings),
-        *_unspaced(visits, entries, settings),
+        *_lopsided(events, entries, settings),
+        *_unspaced(events, entries, settings),
         *_busy_people(result),
     ]
 
@@ -90,25 +88,19 @@ def _unknown_messages(entries: Sequence[Entry]) -> Iterator[str]:
         )
 
 
-def _lopsided(visits: DataFrame, entries: Sequence[Entry], settings: Settings) -> Iterator[str]:
-    events = [number for number, entry in enumerate(entries) if "text" not in roles(entry.layout)]
-    if not events:
+def _lopsided(events: Events, entries: Sequence[Entry], settings: Settings) -> Iterator[str]:
+    if all("text" in roles(entry.layout) for entry in entries):
         return
-    address = F.when(F.col("known_by") == users.BY_ADDRESS, F.substring_index("user", " ", 1))
-    logs = [number for number, entry in enumerate(entries) if isinstance(entry.layout, Log)]
-    keys = F.array(
-        F.when(address.rlike(PRIVATE), address),
-        "known_by",
-        F.when(address.isNull() & F.col("source").isin(logs), F.col("user")),
-        F.when(F.lower("user").isin(*PLACEHOLDERS), F.col("user")),
+    logs = any(isinstance(entry.layout, Log) for entry in entries)
+    sums = (
+        events.frame.where(F.col("kind").isNotNull())
+        .groupBy("kind", "key")
+        .agg(F.sum("views").alias("views"))
     )
-    visits = visits.where(F.col("source").isin(events))
-    of_users = visits.select(F.posexplode(keys).alias("kind", "key"), "views")
-    keyed = of_users.union(members.one_by_one(visits).select(F.lit(4), "page", "count"))
-    sums = keyed.where(F.col("key").isNotNull()).groupBy("kind", "key").agg(F.sum("views").alias("views"))
     tops = sums.groupBy("kind").agg(F.max_by(F.struct("key", "views"), "views", FEW_ADDRESSES)).collect()
     private, ways, names, nobodies, pages = (
-        {k: n for at, top in tops if at == kind for k, n in top} for kind in range(5)
+        {key: views for own, top in tops if own == kind for key, views in top}
+        for kind in ("private address", "known by", "name in a log", "placeholder", "page")
     )
     total = sum(ways.values())
     if total and logs and users.BY_ID not in ways:
@@ -144,10 +136,10 @@ def _lopsided(visits: DataFrame, entries: Sequence[Entry], settings: Settings) -
         )
 
 
-def _unspaced(visits: DataFrame, entries: Sequence[Entry], settings: Settings) -> Iterator[str]:
+def _unspaced(events: Events, entries: Sequence[Entry], settings: Settings) -> Iterator[str]:
     texts = [number for number, entry in enumerate(entries) if "text" in roles(entry.layout)]
     if texts and settings.text.separator == "none":
-        views = members.one_by_one(visits.where(F.col("source").isin(texts)))
+        views = events.views().where(F.col("source").isin(texts))
         for number in words.unspaced_sources(views)[:1]:
             yield (
                 f"{entries[number].source.file!r} seems to have no spaces between words, so whole phrases "

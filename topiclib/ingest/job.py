@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
 from topiclib.errors import InputError
 from topiclib.ingest import accounts, documents, doubts, inputs, layouts, reading, rejects, storing
@@ -86,15 +86,15 @@ def carry_out(spark: SparkSession, write: Transaction, plan: Plan, settings: Set
     return result
 
 
-def assess(events: DataFrame, plan: Plan, settings: Settings) -> Ingested:
+def assess(events: reading.Events, plan: Plan, settings: Settings) -> Ingested:
     """Fills in the days of the plan's sources, and the prefixes of their documents' ids."""
     result = Ingested(reading.accounts(events, plan.to_read) + _unread(plan), _notes(plan))
     texts = {
         at: source for at, (source, _, layout) in enumerate(plan.to_read) if "text" in layouts.roles(layout)
     }
     if texts and not settings.input.columns.user:
-        result.doubts += documents.give_prefixes(reading.views(events), texts, plan.sources)
-    result.doubts += doubts.find(reading.visits(events), plan, result, settings)
+        result.doubts += documents.give_prefixes(events.views(), texts, plan.sources)
+    result.doubts += doubts.find(events, plan, result, settings)
     return result
 
 

@@ -78,7 +78,7 @@ def _sections(spark: SparkSession, plan: Plan, scratch: Path, settings: Settings
     links = LocalFolder(Path(tempfile.mkdtemp(dir=scratch)))
     with reading.events(spark, plan.to_read, links, settings, shows_all=True) as events:
         result = job.assess(events, plan, settings)
-        views = reading.views(events)
+        views = events.views()
         hidden = ", before pseudonyms" * (settings.users.pseudonymize != "none")
         sections = [
             *_formats(views, plan),

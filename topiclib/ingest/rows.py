@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
 
 from topiclib.ingest.inputs import InputFile
+from topiclib.ingest.packed import packets
+from topiclib.ingest.packed.routing import REQUESTS, thinned_and_routed
+from topiclib.ingest.pages import matches_any
 from topiclib.ingest.reasons import REFUSED, REJECTED, Reason
 from topiclib.settings import Settings
 
@@ -23,6 +27,7 @@ class Reading:
     spark: SparkSession
     settings: Settings
     cache: Callable[[DataFrame], DataFrame]  # keeps a frame until the ingest ends
+    buckets: int
     shows_all: bool = False  # whether every line is an example, which only a sample can afford
 
     def example(self, text: Column) -> Column:
@@ -58,16 +63,19 @@ def union(frames: list[DataFrame]) -> DataFrame:
     return reduce(lambda left, right: left.unionByName(right), frames)
 
 
-def result(rows: DataFrame, *content: str) -> DataFrame:
-    """A row stands for `lines` lines. Only views keep a day, a user and their `content`."""
-    view = F.col("reason").isNull()
-    return rows.select(
-        "source",
-        F.coalesce("reason", F.lit(Reason.VIEW.value)).alias("reason"),
-        *(
-            F.when(view, F.col(name)).alias(name)
-            for name in ("day", "user", "known_by", "title", "label", *content)
-        ),
-        "lines",
-        "example",
+def as_packets(reading: Reading, requests: DataFrame) -> DataFrame:
+    """From columns of REQUESTS, of which any may be lacking."""
+    options, lacking = reading.settings.robots, set(REQUESTS.names) - set(requests.columns)
+    requests = requests.withColumns(dict.fromkeys(sorted(lacking), F.lit(None).cast("string")))
+    requests = requests.withColumns(
+        {
+            "named": matches_any(F.col("agent"), options.extra_agents),
+            "allowed": matches_any(F.col("agent"), options.allowed_agents),
+            **{
+                name: F.when(F.col("reason").isNull(), F.col(name))
+                for name in ("user", "page", "title", "label")
+            },
+        }
     )
+    columns = (F.col(field.name).cast(field.dataType) for field in from_arrow_schema(REQUESTS))
+    return packets.from_rows(requests.select(*columns), partial(thinned_and_routed, reading.buckets))

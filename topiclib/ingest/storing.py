@@ -2,58 +2,50 @@
 
 from __future__ import annotations
 
-import pyarrow as pa
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+import datetime as dt
 
-from topiclib.files import escape_glob
-from topiclib.ingest import daily, labels, reading, titles, users
+import pyarrow as pa
+
+from topiclib.ingest import daily, labels, titles
 from topiclib.ingest.layouts import roles
+from topiclib.ingest.packed import coded, packets
+from topiclib.ingest.packed.naming import Naming
 from topiclib.ingest.plan import Entry, Plan
+from topiclib.ingest.reading import Events
 from topiclib.settings import Settings
-from topiclib.storage import retention
-from topiclib.storage.forgetting import marking_key
-from topiclib.storage.manifest import table_folder
+from topiclib.storage import forgetting, retention
 from topiclib.storage.workspace import Transaction
 
+_LABELLED = pa.schema(
+    {"day": pa.date32(), **dict.fromkeys(("source", "user", "label"), pa.string()), "lines": pa.int64()}
+)
 
-def add_views(write: Transaction, events: DataFrame, plan: Plan, settings: Settings) -> None:
+
+def add_views(write: Transaction, events: Events, plan: Plan, settings: Settings) -> None:
     entries = plan.to_read
     filled = {role for entry in entries for role in roles(entry.layout)}
-    views = _not_forgotten(_stored_views(reading.visits(events), entries, write, settings), write)
     days = {day for source in (*(entry.source for entry in entries), *plan.replaced) for day in source.days}
     first = retention.first_kept(days | write.manifest.days.keys(), settings.retention.days)
-    if min(days) < first:
-        views, days = views.where(F.col("day") >= first), {day for day in days if day >= first}
-    daily.rewrite_days(write, views.select("day", "source", "user", "members"), days, plan.replaced)
+    naming = _naming(write, entries, first, settings)
+    if kept := {day for day in days if day >= first}:
+        daily.rewrite_days(write, events, naming, kept, plan.replaced)
     if "title" in filled:
-        titles.store(write, reading.views(events))
+        titles.store(write, events.views())
     if "label" in filled or (write.manifest.document_labels and plan.replaced):
+        views = packets.apply(
+            events.packets(), lambda rows: coded.decoded(naming.stored(rows), _LABELLED), _LABELLED
+        )
         labels.store(write, views, plan.replaced)
 
 
-def _stored_views(
-    views: DataFrame, entries: list[Entry], write: Transaction, settings: Settings
-) -> DataFrame:
-    """With users and sources as the workspace names them."""
-    names = {
-        "source": range(len(entries)),
-        "id": [entry.source.id for entry in entries],
-        "prefix": pa.array([entry.source.id_prefix for entry in entries], pa.string()),
-    }
-    views = views.join(F.broadcast(views.sparkSession.createDataFrame(pa.table(names))), "source")
-    views = views.withColumn("user", F.concat_ws("-", "prefix", "user"))
-    if settings.users.pseudonymize != "none":
-        views = users.pseudonymized(views, settings.users.pseudonymize == "all", write.secret)
-    return views.drop("source", "prefix").withColumnRenamed("id", "source")
-
-
-def _not_forgotten(views: DataFrame, write: Transaction) -> DataFrame:
-    """A file that has grown is read again whole, with the lines of users who have been forgotten since."""
-    if not write.manifest.forgotten:
-        return views
-    folder = write.folder.spark_path(table_folder("forgotten", write.manifest.forgotten))
-    marks = views.sparkSession.read.parquet(escape_glob(folder))
-    marked = users.pseudonymized(views.withColumn("stored", F.col("user")), True, marking_key(write))
-    gone = (F.col("user") == F.col("mark")) & (F.col("day") <= F.col("until"))
-    return marked.join(marks, gone, "anti").drop("user").withColumnRenamed("stored", "user")
+def _naming(write: Transaction, entries: list[Entry], first: dt.date, settings: Settings) -> Naming:
+    marks = forgetting.marks(write)
+    return Naming(
+        ids=[entry.source.id for entry in entries],
+        prefixes=[entry.source.id_prefix for entry in entries],
+        first_day=(first - coded.EPOCH).days,
+        key=b"" if settings.users.pseudonymize == "none" else write.secret,
+        hides_names=settings.users.pseudonymize == "all",
+        forgotten={mark: (until - coded.EPOCH).days for mark, until in marks.items()},
+        marking_key=forgetting.marking_key(write) if marks else b"",
+    )

@@ -8,7 +8,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from topiclib import settings
-from topiclib.ingest import cells, documents, members, pages, robots, rows, times, users, views, words
+from topiclib.ingest import cells, documents, pages, rows, times, users, views, words
 from topiclib.ingest.inputs import InputFile
 from topiclib.ingest.layouts import Tabular, has_periods, roles
 from topiclib.ingest.limits import FIELD_CHARACTERS, NAME_CHARACTERS, VALUE_CHARACTERS
@@ -19,7 +19,7 @@ from topiclib.ingest.rows import Files, Reading
 def read(
     reading: Reading, tables: Sequence[tuple[Files, Tabular]], inputs: Mapping[int, InputFile]
 ) -> DataFrame:
-    """`inputs` has the file behind each source number."""
+    """As packets. `inputs` has the file behind each source number."""
     options = reading.settings
     events: list[DataFrame] = []
     texts: list[DataFrame] = []
@@ -31,9 +31,6 @@ def read(
     found = []
     if events:
         table = _checked(reading, rows.union(events), (F.col("page") == "", Reason.NO_PAGE), inputs)
-        if any("agent" in roles(layout) for _, layout in tables):
-            table = reading.cache(table.withColumn("agent", F.substring("agent", 1, FIELD_CHARACTERS)))
-            table = robots.with_agent_reason(reading, table)
         found.append(_with_asked_rules(table, options))
     if texts:
         table = rows.union(texts)
@@ -41,14 +38,8 @@ def read(
             table = documents.with_row_numbers(reading.cache(table))
         table = words.with_words(table, options.text)
         table = _checked(reading, table, (F.size("words") == 0, Reason.NO_WORDS), inputs)
-        found.append(documents.word_by_word(table))
-    sums = (
-        rows.union([rows.result(table, "page", "count") for table in found])
-        .groupBy("source", "reason", "day", "user", "known_by", "page", "title", "label", "example")
-        .agg(F.sum("count").alias("count"), F.sum("lines").alias("lines"))
-    )
-    sums = sums.withColumn("members", F.when(F.col("day").isNotNull(), members.single()))
-    return sums.withColumnRenamed("count", "views").drop("page")
+        found.append(documents.word_by_word(table).drop("agent"))
+    return rows.union([rows.as_packets(reading, table) for table in found])
 
 
 def _completed(table: DataFrame) -> DataFrame:
@@ -129,4 +120,12 @@ def _with_asked_rules(events: DataFrame, options: settings.Settings) -> DataFram
         page = pages.rewritten(F.col("page"), options.pages)
         events = events.withColumns({"path": F.col("page"), "page": page, "host": F.lower("host")})
     rules += [*pages.rules(options.pages), (F.col("page") == "", Reason.NO_PAGE)]
-    return events.withColumn("reason", rows.first_reason(*rules, after=F.col("reason")))
+    sound = F.col("reason").isNull()
+    emptied = F.when(sound & (F.col("page") == ""), F.substring(path, 1, rows.EXAMPLE_CHARACTERS))
+    return events.drop("target").withColumns(
+        {
+            "later_reason": F.when(sound, rows.first_reason(*rules)),
+            "agent": F.when(sound, F.make_valid_utf8(F.substring("agent", 1, FIELD_CHARACTERS))),
+            "example": F.coalesce("example", emptied),
+        }
+    )

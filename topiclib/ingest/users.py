@@ -1,10 +1,9 @@
-"""Who a view belongs to, and their pseudonym."""
+"""Who a view belongs to."""
 
 from __future__ import annotations
 
 import re
 
-import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
@@ -12,7 +11,6 @@ from topiclib import settings
 from topiclib.ingest import addresses
 from topiclib.ingest.addresses import ADDRESS, PRIVATE, with_canonical
 from topiclib.ingest.limits import FIELD_CHARACTERS
-from topiclib.storage.manifest import PSEUDONYM_DIGITS
 
 # The values of `known_by`. By default, only names are stored as they are.
 BY_ADDRESS, BY_ID, BY_NAME = "address", "id", "name"
@@ -78,14 +76,3 @@ def with_addresses_marked(rows: DataFrame) -> DataFrame:
     return rows.withColumn(
         "user", F.when(F.col("known_by") == BY_NAME, F.col("user")).otherwise(F.col("peer"))
     )
-
-
-def pseudonymized(rows: DataFrame, everyone: bool, key: bytes) -> DataFrame:
-    """Replaces addresses and ids, or every user, by a keyed hash."""
-    # As a literal, the key would show in query plans, and so in Spark's UI and event logs.
-    secret = rows.sparkSession.createDataFrame(pa.table({"key": [key]}))
-    digest = F.lower(F.hex(F.hmac("key", F.col("user").cast("binary"))))
-    pseudonym = F.concat(F.lit("u-"), F.substring(digest, 1, PSEUDONYM_DIGITS))
-    hidden = (F.col("known_by") != BY_NAME) | F.lit(everyone)
-    rows = rows.crossJoin(F.broadcast(secret))
-    return rows.withColumn("user", F.when(hidden, pseudonym).otherwise(F.col("user"))).drop("key")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import inspect
 import os
 import warnings
 from abc import abstractmethod
@@ -47,6 +48,7 @@ class TopicModel(Displayed):
 
     kind: ClassVar[str]
     _pools_days: ClassVar[bool] = False  # whether a user's days inform each other
+    _has_probabilities: ClassVar[bool] = True  # and with them mixes, forecasts and updates
     _sums: ClassVar[int] = 1  # the most (pages, topics) matrices that a pass returns
 
     def __init__(
@@ -257,7 +259,7 @@ class TopicModel(Displayed):
         return day_number(date)
 
     def _arguments(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
     @property
     def _fitted(self) -> Fitted:

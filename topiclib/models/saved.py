@@ -33,7 +33,8 @@ SMALL_TABLES = ("topics", "labels", "trends", "changes", "updates")
 DRIVER_TABLES = ("parameters", "pages", "weights", "waiting")  # which never go to Spark
 FIRST = "00000001"  # the folder of the tables that are first saved
 _PREFIX = "model-"
-_OWN_FILE = re.compile(rf"{_PREFIX}\d{{8}}\.json|(\d{{8}})/.*|\..*")
+_TABLES = "|".join((*SMALL_TABLES, *DRIVER_TABLES, "mixes", "users", "states"))
+_OWN_FILE = re.compile(rf"{_PREFIX}\d{{8}}\.json|(0\d{{7}})/(?:{_TABLES})/.*|\..*")
 
 
 class Origin(BaseModel):

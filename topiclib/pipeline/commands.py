@@ -12,7 +12,7 @@ from topiclib.evaluation.results import Evaluation
 from topiclib.pipeline import evaluating, publishing, reporting, summaries, updating
 from topiclib.pipeline.context import Context
 from topiclib.pipeline.fitting import Fitter
-from topiclib.settings import Model, Settings
+from topiclib.settings import Settings
 from topiclib.storage import checkpoints, corpora, retention, shelf
 from topiclib.storage.manifest import Recipe
 from topiclib.storage.workspace import Transaction, transaction
@@ -166,8 +166,10 @@ def _finish(
         if written:
             show(f"\n{written.attach()}")
     finally:
-        if outcome.verb != "update" or outcome.fitted:
-            write.folder.delete(checkpoints.FOLDER)
+        for checkpoint in fitter.checkpoints:
+            checkpoint.delete()
+        if outcome.fitted:  # it takes the place of any fit that was broken off
+            checkpoints.clear(write.folder)
 
 
 def _publish(fitter: Fitter, show: Show) -> None:
@@ -209,7 +211,8 @@ def _like_model(write: Transaction, settings: Settings) -> Settings:
     """With the current model's settings, wherever none were given."""
     if not write.manifest.chain:
         return settings
-    stored = write.current().recipe.model.model_dump()
-    return settings.model_copy(
-        update={"model": Model(**stored | settings.model.model_dump(exclude_unset=True))}
-    )
+    groups = {
+        name: type(stored)(**stored.model_dump() | getattr(settings, name).model_dump(exclude_unset=True))
+        for name, stored in write.current().recipe
+    }
+    return settings.model_copy(update=groups)

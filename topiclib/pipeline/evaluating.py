@@ -13,6 +13,7 @@ from topiclib.evaluation.labels import agreement, check
 from topiclib.evaluation.results import TOPICS, Evaluation
 from topiclib.models.base import TopicModel
 from topiclib.models.checks import capacity
+from topiclib.models.kinds import KINDS
 from topiclib.pipeline.fitting import Fitter, estimator
 from topiclib.storage import corpora
 from topiclib.storage.manifest import Recipe, table_folder
@@ -32,7 +33,9 @@ def evaluate(fitter: Fitter, kinds: Sequence[str], fitted: TopicModel | None = N
     found = [_evaluate(fitter, recipe.but(kind=kind), held_out, labels, fitted) for kind in kinds]
     if len(table := results.table(found)):
         parquet.write(write.folder / table_folder("evaluation", write.id), table.to_batches(), table.schema)
-    write.manifest = write.manifest.changed(evaluation=write.id if len(table) else None)
+    write.manifest = write.manifest.changed(
+        evaluation=write.id if len(table) else None, evaluated=Recipe.of(fitter.context.settings)
+    )
     return found
 
 
@@ -48,8 +51,8 @@ def _evaluate(
         model, title = estimator(recipe.model), f"Evaluating {{}}, from the days before {held_out.cut}"
         with fitter.fitting(model, recipe, held_out.cut, "evaluate", title) as update:
             result = held_out.evaluate(model, update)
-    if labels and recipe.model.kind == "lsi":
-        result.verdict.append("LSI has no mixes, and so no largest topic, accuracy or NMI.")
+    if labels and not (kind := KINDS[recipe.model.kind])._has_probabilities:
+        result.verdict.append(f"{kind.__name__} has no mixes, and so no largest topic, accuracy or NMI.")
     elif labels:
         title = "For the labels, fitting {}"
         model = fitted or fitter.fit(estimator(recipe.model), recipe, dt.date.max, "evaluate", title)

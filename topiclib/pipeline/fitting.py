@@ -33,6 +33,7 @@ class Fitter:
 
     context: Context
     write: Transaction
+    checkpoints: list[StoredCheckpoint] = field(default_factory=list)
     _wholes: dict[tuple[Vocabulary, dt.date], Corpus] = field(default_factory=dict)
 
     def make_current(self, recipe: Recipe, end: dt.date) -> TopicModel:
@@ -66,7 +67,10 @@ class Fitter:
         stages, write = self.context.stages, self.write
         days = [(day, held.rows, held.digest) for day, held in write.manifest.days.items() if day < end]
         seconds = self.context.settings.checkpoint_seconds
-        model._checkpoint = StoredCheckpoint(write.folder, [recipe.model_dump(), days], seconds, stages.say)
+        self.checkpoints.append(
+            StoredCheckpoint(write.folder, [recipe.model_dump(), days], seconds, stages.say)
+        )
+        model._checkpoint = self.checkpoints[-1]
         topics = (
             "as many topics as predict best" if model.n_topics == "auto" else counted(model.n_topics, "topic")
         )

@@ -16,15 +16,15 @@ from topiclib.models import saved, states
 from topiclib.models.kinds import restored
 from topiclib.pipeline.context import Context
 from topiclib.progress import Stages
-from topiclib.storage import shelf
+from topiclib.storage import forgetting, shelf
 from topiclib.storage.corpora import engine_for
-from topiclib.storage.workspace import Snapshot
+from topiclib.storage.workspace import RANKING, Snapshot
 
 
 class Request(NamedTuple):
     top: int
     seen: bool
-    day: dt.date | str | None
+    day: dt.date | None
     users: Sequence[str]  # all, if there are none
 
 
@@ -33,7 +33,8 @@ def recommendations(context: Context, request: Request) -> Iterator[pa.RecordBat
     model = restored(shelf.read(workspace))
     known = model._table("states")
     if request.users:
-        known = _chosen(known, request.users, model._fitted.record, context.stages)
+        names = {user: forgetting.spellings(workspace, user) for user in request.users}
+        known = _chosen(known, names, model._fitted.record, context.stages)
     rows = model._recommendations(request.top, request.seen, request.day, known)
     assert isinstance(rows, LocalTable)
     header = pa.RecordBatch.from_pylist([], rows.schema)  # even with nothing to recommend
@@ -42,7 +43,7 @@ def recommendations(context: Context, request: Request) -> Iterator[pa.RecordBat
         yield from rows.batches()
         return
 
-    scratch = f"tmp/recommend-{secrets.token_hex(6)}"
+    scratch = f"tmp/{RANKING}{secrets.token_hex(6)}"
     try:
         known = shelf.read(workspace, context.spark.session).table("states")
         with context.stages.stage("recommend", "Ranking pages on Spark"):
@@ -55,12 +56,13 @@ def recommendations(context: Context, request: Request) -> Iterator[pa.RecordBat
         workspace.folder.delete(scratch)
 
 
-def _chosen(known: Table, users: Sequence[str], record: saved.Record, stages: Stages) -> Table:
+def _chosen(known: Table, users: dict[str, set[str]], record: saved.Record, stages: Stages) -> Table:
+    """`users` has all that each may be stored as."""
     schema = states.schema(pa.string(), ())
-    found = known.of_users(pa.array(users)).select(schema.names).cast(schema)
+    found = known.of_users(pa.array(sorted(set().union(*users.values())))).select(schema.names).cast(schema)
     batches = found.to_batches()
-    for user in dict.fromkeys(users):
-        if user not in found["user"].to_pylist():
+    for user, spellings in users.items():
+        if spellings.isdisjoint(found["user"].to_pylist()):
             stages.say(
                 f"warning: the model does not know the user {user!r}, who gets the population's forecast"
             )

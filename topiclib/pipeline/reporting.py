@@ -10,7 +10,7 @@ from topiclib.pipeline.context import Context
 from topiclib.report import people, terminal, truth
 from topiclib.report.story import TEXT, Nouns, Story
 from topiclib.report.topics import Topics
-from topiclib.storage import corpora, forgetting, shelf
+from topiclib.storage import corpora, forgetting, pseudonyms, shelf
 from topiclib.storage.manifest import table_folder
 from topiclib.storage.workspace import REPORT, Snapshot
 from topiclib.tracking import reports, work
@@ -72,8 +72,9 @@ def _story(context: Context, workspace: Snapshot) -> Story:
     lines = Counter[tuple[str, str]]()
     for row in workspace.accounts("ingest"):
         lines[row["outcome"], row["reason"]] += row["lines"]
-    scores = []
-    if manifest.evaluation:
+    scores, own = [], workspace.current().recipe
+    asked = manifest.evaluated and manifest.evaluated.but(kind=own.model.kind).model_dump()
+    if manifest.evaluation and asked == own.model_dump():
         scores = parquet.read(workspace.folder / table_folder("evaluation", manifest.evaluation)).to_pylist()
     hidden = manifest.pseudonymize != "none"
     return Story(
@@ -87,4 +88,4 @@ def _story(context: Context, workspace: Snapshot) -> Story:
 
 
 def _pseudonym(workspace: Snapshot, address: str) -> str:
-    return forgetting.pseudonym(workspace.secret, address)
+    return pseudonyms.pseudonym(workspace.secret, address)

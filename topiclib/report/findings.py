@@ -22,7 +22,7 @@ def findings(story: Story) -> dict[str, Sentence]:
 def verdict(story: Story) -> list[str]:
     """Whether the model beat the baselines."""
     if not story.scores:
-        return ["This model has not been scored against the baselines yet: run `topiclib evaluate`."]
+        return ["This model has not been scored yet. Run topiclib evaluate, which says if it cannot be."]
     if story.scores[0]["views"]:
         return story.scores[0]["verdict"].splitlines()
     found = {

@@ -72,6 +72,7 @@ def _templates() -> jinja2.Environment:
         "findings": findings.findings,
         "colour": canvas.colour,
         "ink_on": canvas.ink_on,
+        "most_bands": plots.MOST_BANDS,
         "version": __version__,
         "script": _SCRIPT,
         "script_hash": base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode(),

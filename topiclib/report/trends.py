@@ -61,9 +61,8 @@ class Trends:
         clear = (np.abs(after - before) >= LEAST_POINTS) & (
             np.maximum(before, after) >= LEAST_RATIO * np.minimum(before, after)
         )
-        if self._third > 1:
-            t = np.abs(after - before) / np.sqrt(early + late + 1e-300)
-            clear &= 2 * stdtr(2 * self._third - 2, -t) < CHANCE / len(clear)
+        t = np.abs(after - before) / np.sqrt(early + late + 1e-300)
+        clear &= self._third > 1 and 2 * stdtr(2 * self._third - 2, -t) < CHANCE / len(clear)
         found = map(Change, self._views.columns, before, after, clear)
         return sorted(found, key=lambda change: change.before - change.after)
 

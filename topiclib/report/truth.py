@@ -22,7 +22,11 @@ def folder_beside(files: Iterable[str]) -> Path | None:
     if len(folders) != 1 or (logs := folders.pop()).name != "logs":
         return None
     truth = logs.with_name("truth")
-    return truth if all((truth / f"{name}.parquet").is_file() for name in ("topics", "trends")) else None
+    return (
+        truth
+        if all((truth / f"{name}.parquet").is_file() for name in ("topics", "trends", "users", "mixes"))
+        else None
+    )
 
 
 class Truth:

@@ -63,15 +63,15 @@ class Columns(Group):
     label: str | None = None
     """A column of known classes, stored in `document_labels`."""
     method: str | None = None
-    """Likewise of the method. In a table, it brings in that rule for logs."""
+    """The column or JSON key of the method. Naming it for a table applies the logs' rule for it."""
     status: str | None = None
-    """Likewise of the status. In a table, it brings in that rule for logs."""
+    """The column or JSON key of the status. Naming it for a table applies the logs' rule for it."""
     agent: str | None = None
-    """Likewise of the agent. In a table, it brings in that rule for logs."""
+    """The column or JSON key of the agent. Naming it for a table applies the logs' rule for it."""
     forwarded: str | None = None
     """The key of the forwarded client, in a log in JSON."""
     host: str | None = None
-    """Likewise of the host. In a table, it brings in that rule for logs."""
+    """The column or JSON key of the host. Naming it for a table applies the logs' rule for it."""
 
 
 class Input(Group):

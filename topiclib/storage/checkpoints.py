@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,6 +17,14 @@ from topiclib import __version__
 from topiclib.files import Folder
 
 FOLDER = "checkpoints"
+KEY = "[0-9a-f]{16}"
+
+
+def clear(workspace: Folder) -> None:
+    """Those of every task. The folder may hold somebody else's files too."""
+    for name in (workspace / FOLDER).children():
+        if re.fullmatch(KEY, name):
+            workspace.delete(f"{FOLDER}/{name}")
 
 
 class StoredCheckpoint:
@@ -23,7 +32,8 @@ class StoredCheckpoint:
 
     def __init__(self, workspace: Folder, task: Any, seconds: float, say: Callable[[str], None]) -> None:
         key = hashlib.sha256(json.dumps([__version__, task], default=str).encode()).hexdigest()[:16]
-        self._folder, self._seconds, self._say = workspace / f"{FOLDER}/{key}", seconds, say
+        self._workspace, self._name = workspace, f"{FOLDER}/{key}"
+        self._folder, self._seconds, self._say = workspace / self._name, seconds, say
         self._saved = time.monotonic()
 
     def load(self) -> dict[str, np.ndarray]:
@@ -43,6 +53,9 @@ class StoredCheckpoint:
         for name in earlier:
             self._folder.delete(name)
         self._saved = time.monotonic()
+
+    def delete(self) -> None:
+        self._workspace.delete(self._name)
 
     def _names(self) -> list[str]:
         return sorted(name for name in self._folder.children() if name.endswith(".npz"))

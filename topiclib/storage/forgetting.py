@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime as dt
-import hmac
 import ipaddress
 import re
 from collections import Counter
@@ -24,26 +23,29 @@ from topiclib.storage.manifest import (
     DAILY_TABLES,
     FORGOTTEN_SCHEMA,
     LABEL_TABLES,
-    PSEUDONYM_DIGITS,
     Held,
     day_folder,
     model_folder,
     table_folder,
 )
-from topiclib.storage.workspace import REPORT, SPARK_LOGS, Snapshot, Transaction
+from topiclib.storage.pseudonyms import pseudonym
+from topiclib.storage.workspace import RANKING, REPORT, SPARK_LOGS, Snapshot, Transaction
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 
-def pseudonym(key: bytes, name: str) -> str:
-    """As `ingest.users.pseudonymized` makes it."""
-    return "u-" + hmac.new(key, name.encode(), "sha256").hexdigest()[:PSEUDONYM_DIGITS]
-
-
 def marking_key(write: Transaction) -> bytes:
     """The table `forgotten` has a pseudonym of each stored name, which must not be one that a user had."""
     return write.secret + b"forgotten"
+
+
+def marks(workspace: Snapshot) -> dict[str, dt.date]:
+    """The table `forgotten`: until which day the views of each are left out."""
+    if not (write := workspace.manifest.forgotten):
+        return {}
+    rows = parquet.read(workspace.folder / table_folder("forgotten", write)).to_pylist()
+    return {row["mark"]: row["until"] for row in rows}
 
 
 def spellings(workspace: Snapshot, name: str) -> set[str]:
@@ -61,6 +63,9 @@ def forget(write: Transaction, names: Collection[str], spark: SparkSession | Non
     eraser = _Eraser(write, pa.array(sorted(names), pa.string()), spark)
     _mark(write, names)
     _from_samples(write, names)
+    for name in (write.folder / "tmp").children():
+        if name.startswith(RANKING):  # left by a `recommend` that was killed
+            write.folder.delete(f"tmp/{name}")
     if found := eraser.from_days() | eraser.from_models() | eraser.from_labels():
         write.folder.delete(REPORT)  # it shows some users
     return found
@@ -156,16 +161,11 @@ def _mark(write: Transaction, names: Collection[str]) -> None:
     until = max(
         [*manifest.present_days, *(held.last_day for held in manifest.models.values())], default=dt.date.min
     )
-    old = (
-        parquet.read(write.folder / table_folder("forgotten", manifest.forgotten))
-        if manifest.forgotten
-        else None
-    )
-    marks = {row["mark"]: row["until"] for row in old.to_pylist()} if old else {}
-    new = {mark: until for name in names if marks.get(mark := pseudonym(key, name), dt.date.min) < until}
+    held = marks(write)
+    new = {mark: until for name in names if held.get(mark := pseudonym(key, name), dt.date.min) < until}
     if new:
-        marks |= new
-        rows = pa.record_batch([list(marks), list(marks.values())], schema=FORGOTTEN_SCHEMA)
+        held |= new
+        rows = pa.record_batch([list(held), list(held.values())], schema=FORGOTTEN_SCHEMA)
         parquet.write(write.folder / table_folder("forgotten", write.id), [rows], FORGOTTEN_SCHEMA)
         write.manifest = manifest.changed(forgotten=write.id)
 

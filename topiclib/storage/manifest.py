@@ -11,7 +11,6 @@ from pydantic import BaseModel
 from topiclib.settings import Model, Settings, Vocabulary
 
 FORMAT_VERSION = 1
-PSEUDONYM_DIGITS = 16  # 64 bits: among a hundred million users, two share one with probability 0.0003
 
 DAILY_TABLES = ("shares", "counts", "hyperedges")
 LABEL_TABLES = ("label_shares", "document_labels")
@@ -115,6 +114,7 @@ class Manifest(BaseModel):
     titles: str | None = None
     document_labels: str | None = None  # the write that holds `label_shares` too
     evaluation: str | None = None
+    evaluated: Recipe | None = None  # with which its kinds were fitted
     forgotten: str | None = None
     models: dict[str, Held] = {}
     chain: list[str] = []  # the last fit and its latest updates, ending in the current model

@@ -14,10 +14,11 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from topiclib import __version__, parquet, records
+from topiclib import parquet, records
 from topiclib.errors import InputError
 from topiclib.files import Folder, LocalFolder, escape_glob
 from topiclib.settings import Settings
+from topiclib.storage import checkpoints
 from topiclib.storage.manifest import (
     ACCOUNT_SCHEMAS,
     DAILY_TABLES,
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 SECRET = "secret.key"
 SPARK_LOGS = "spark-logs"
 REPORT = "report.html"
+RANKING = "recommend-"  # starts the name of a scratch folder, which a reader makes
 KEPT_MANIFESTS = 2  # so that a reader can finish while one write passes it
 
 _DAILY_COLUMNS = {
@@ -45,7 +47,7 @@ _DAILY_COLUMNS = {
 _WRITE_ID = r"\d{8}T\d{6}-[0-9a-f]{6}"
 _OWN = re.compile(
     rf"(?:(?:tables/\w+/write=|models/|runs/|tmp/){_WRITE_ID}(?:-\d+)?|manifest/\d{{8}}\.json|mlflow/(?:mlflow\.db.*|artifacts)"
-    rf"|checkpoints/[0-9a-f]{{16}}|{SPARK_LOGS}|{SECRET}|{REPORT}|\.lock)(?:/.*)?"
+    rf"|{checkpoints.FOLDER}/{checkpoints.KEY}|tmp/{RANKING}[0-9a-f]{{12}}|{SPARK_LOGS}|{SECRET}|{REPORT}|\.lock)(?:/.*)?"
 )
 _MARKER = "unfinished"  # in a write's scratch folder, so that the next writer can clear up after a dead one
 
@@ -157,7 +159,7 @@ class Transaction(Snapshot):
             if "secret" in vars(self):
                 with suppress(FileExistsError):
                     self.folder.write(SECRET, self.secret.hex().encode(), private=True)
-            manifest = self.manifest.changed(written_by=f"topiclib {__version__}")
+            manifest = self.manifest.changed(written_by=records.WRITER)
             records.write(self.folder / "manifest", records.name(self.number + 1), manifest)
             self.number, self._committed = self.number + 1, self.manifest
         if changed or purge:

@@ -1,8 +1,8 @@
-"""From the lines of logs to views.
+"""From the lines of logs to requests.
 
 Each line pays for its format's parser and the cheap rules. Lines of all formats are then grouped, and
-addresses, pages and agents are worked out once per group. For the regular lines of large combined logs,
-`scanning` makes the groups.
+addresses and pages are worked out once per group. For the regular lines of large combined logs,
+`scanning` makes the groups, and finishes the plain ones.
 """
 
 from __future__ import annotations
@@ -12,41 +12,36 @@ from collections.abc import Sequence
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from topiclib.ingest import members, pages, robots, rows, users, views
+from topiclib.ingest import pages, rows, users, views
 from topiclib.ingest.limits import FIELD_CHARACTERS, LOG_LINE_BYTES, NAME_CHARACTERS
 from topiclib.ingest.logs import patterns, wrappers
 from topiclib.ingest.logs.parts import PARTS
 from topiclib.ingest.logs.recognition import PADDING, Log
+from topiclib.ingest.packed.robots import ROBOTS_TXT
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.rows import Files, Reading
 from topiclib.ingest.scanning import dispatch
-from topiclib.ingest.scanning.contract import ROBOTS_TXT
 
 
 def read(reading: Reading, logs: Sequence[tuple[Files, Log]]) -> DataFrame:
-    requests = _with_users_and_pages(reading, _groups(reading, logs))
-    requests = robots.with_robot_reason(reading, reading.cache(requests))  # its rules read them again
-    requests = requests.withColumns(
-        {"reason": F.coalesce("reason", "later_reason"), "title": F.lit(""), "label": F.lit("")}
-    )
-    return rows.result(requests, "members", "views")
-
-
-def _groups(reading: Reading, logs: Sequence[tuple[Files, Log]]) -> DataFrame:
-    groups, parsed = [], []
+    """As packets."""
+    found, groups, parsed = [], [], []
     for files, log in logs:
-        fast = not reading.shows_all and dispatch.is_worthwhile(files, log, reading.settings)
-        if scanned := fast and dispatch.scan(reading, files):
-            folded, lines = scanned
-            groups.append(_as_grouped(folded))
+        if not reading.shows_all and dispatch.is_worthwhile(files, log, reading.settings):
+            packets, folded, lines = dispatch.scan(reading, files)
+            found.append(packets)
+            groups += [] if folded is None else [_as_grouped(folded)]
         else:
             lines = reading.spark.read.text(files.paths, lineSep=log.newline).select(*files.origin(), "value")
         if lines is not None:
             parsed.append(_requests(reading, lines, log))
     if parsed:
         groups.append(_grouped(reading, _with_cheap_rules(reading, rows.union(parsed))))
-    # Spark would compile all that follows once for each side of a union.
-    return groups[0] if len(groups) == 1 else reading.cache(rows.union(groups))
+    if groups:
+        # Spark would compile all that follows once for each side of a union.
+        requests = groups[0] if len(groups) == 1 else reading.cache(rows.union(groups))
+        found.append(rows.as_packets(reading, _with_users_and_pages(reading, requests)))
+    return rows.union(found)
 
 
 def _as_grouped(folded: DataFrame) -> DataFrame:
@@ -113,12 +108,10 @@ def _grouped(reading: Reading, requests: DataFrame) -> DataFrame:
         *(F.when(candidate, F.col(name)).alias(name) for name in ("target", "agent", "host", "id")),
         reading.example(F.col("line")).alias("example"),  # a key, as an aggregate of text would force a sort
     )
-    sums = groups.agg(F.count("*").alias("lines"), F.sum("count").alias("count"))
-    return sums.withColumns({"members": F.lit(None).cast(members.TYPE), "with_assets": F.lit(False)})
+    return groups.agg(F.count("*").alias("lines"), F.sum("count").alias("count"))
 
 
 def _with_users_and_pages(reading: Reading, requests: DataFrame) -> DataFrame:
-    """`later_reason` holds for a request unless it is a robot's."""
     settings = reading.settings
     requests = patterns.with_head_read(requests).withColumn("name", pages.unescaped(F.col("name")))
     unread = F.col("head").isNotNull() & F.col("client").isNull()
@@ -126,7 +119,7 @@ def _with_users_and_pages(reading: Reading, requests: DataFrame) -> DataFrame:
     reason = rows.first_reason(
         (unread, Reason.NOT_A_LOG_LINE),
         (~F.col("path").startswith("/"), Reason.BAD_TARGET),
-        ((F.col("page") == "") & F.col("members").isNull(), Reason.NO_PAGE),
+        (F.col("page") == "", Reason.NO_PAGE),
         (F.length("page") > NAME_CHARACTERS, Reason.LONG_NAME),
         after=F.col("reason"),
     )
@@ -136,12 +129,7 @@ def _with_users_and_pages(reading: Reading, requests: DataFrame) -> DataFrame:
         (F.col("user").isNull(), Reason.NO_USER),
     )
     shown = F.when(unread, F.col("head")).otherwise(F.col("target"))
-    return requests.withColumn("reason", reason).select(
-        *("source", "reason", "day", "user", "known_by", "address", "agent", "lines"),
-        F.coalesce("members", F.when(F.col("target").isNotNull(), members.single())).alias("members"),
-        F.col("count").alias("views"),
-        (F.col("with_assets") | (F.col("reason") == Reason.ASSET.value)).alias("with_assets"),
-        later_reason.alias("later_reason"),
-        F.coalesce("example", reading.example(shown)).alias("example"),
-        "target",
+    example = F.coalesce("example", reading.example(shown))
+    return requests.withColumn("reason", reason).withColumns(
+        {"later_reason": later_reason, "example": example}
     )

@@ -6,21 +6,18 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-YEARS = range(1990, 2040)  # of regular lines
-ROBOTS_TXT = "/robots.txt"
+from topiclib.ingest.packed import packets
 
-SCHEMA = pa.schema(
-    {
-        "source": pa.int32(),
-        "line": pa.binary(),  # one that is not regular, and then all below is null
-        "reason": pa.string(),
-        "day": pa.date32(),
-        **dict.fromkeys(("head", "forwarded", "agent", "target"), pa.string()),
-        "lines": pa.int64(),
-        "members": pa.list_(pa.struct({"page": pa.string(), "count": pa.int64()})),
-        "with_assets": pa.bool_(),  # whether it also stands for its client's row of static assets
-    }
-)
+YEARS = range(1990, 2040)  # of regular lines
+
+# A row is a packet of finished requests, a line that is not regular, or a group of regular ones.
+GROUP = {
+    "reason": pa.string(),
+    "day": pa.date32(),
+    **dict.fromkeys(("head", "forwarded", "agent", "target"), pa.string()),
+    "lines": pa.int64(),
+}
+SCHEMA = pa.schema([*packets.SCHEMA, ("source", pa.int32()), ("line", pa.binary()), *GROUP.items()])
 
 
 class Zone(NamedTuple):
@@ -36,4 +33,5 @@ class Rules(NamedTuple):
     statuses: list[str]
     asset_extensions: list[str]
     whole_target: bool  # whether its query or its fragment matters
-    special_pages: list[str]  # for RE2: between them, they match every path that a page rule may apply to
+    machine_pages: list[str] | None  # for RE2. None if there are settings that only SQL can apply
+    buckets: int

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
@@ -17,16 +17,16 @@ from topiclib.errors import InputError
 from topiclib.ingest import pages
 from topiclib.ingest.logs import patterns
 from topiclib.ingest.logs.recognition import Log, first_lines
+from topiclib.ingest.packed import packets
 from topiclib.ingest.rows import Files, Reading
 from topiclib.ingest.scanning import stretches
-from topiclib.ingest.scanning.contract import SCHEMA, YEARS, Rules, Zone
+from topiclib.ingest.scanning.contract import GROUP, SCHEMA, YEARS, Rules, Zone
 from topiclib.settings import MACHINE_PAGES, Settings
 from topiclib.spark import failures
 
-WORTH_BYTES = 32 << 20  # less is read sooner than workers start
+WORTH_BYTES = 32 << 20  # less is read sooner than workers load the kernels
 
 _SEEMS_REGULAR = r'\[\d\d/\w{3}/\d{4}:[\d:]{8} [+-]\d{4}\] "[^"]*" \d{3} \S+(?:$| "[^"]*" ")'
-_NO_PYTHON = "No module named|PYTHON_VERSION_MISMATCH|Cannot run program"
 
 
 def is_worthwhile(files: Files, log: Log, settings: Settings) -> bool:
@@ -38,9 +38,9 @@ def is_worthwhile(files: Files, log: Log, settings: Settings) -> bool:
     return 2 * sum(bool(re.search(_SEEMS_REGULAR, line)) for line in lines) > len(lines)
 
 
-def scan(reading: Reading, files: Files) -> tuple[DataFrame, DataFrame | None] | None:
-    """The folded rows, and any lines that are not regular. None if the executors lack the package."""
-    spark, rules = reading.spark, _rules(reading.spark, reading.settings)
+def scan(reading: Reading, files: Files) -> tuple[DataFrame, DataFrame | None, DataFrame | None]:
+    """Packets of finished requests, any other groups of regular lines, and any lines that are not regular."""
+    spark, rules = reading.spark, _rules(reading)
     cores, schema = spark.sparkContext.defaultParallelism, from_arrow_schema(SCHEMA)
     tasks = stretches.shared_out(files.members, cores)
     if files.mounted:
@@ -51,17 +51,23 @@ def scan(reading: Reading, files: Files) -> tuple[DataFrame, DataFrame | None] |
         rows = rows.select(files.number.alias("source"), F.col("value").cast("binary"))
         rows = rows.mapInArrow(partial(_from_lines, rules), schema)
     try:
-        rows = reading.cache(rows.repartition(cores) if len(tasks) < cores else rows)
-        others = rows.where(F.col("line").isNotNull()).select(
-            "source", F.col("line").cast("string").alias("value")
-        )
-        return rows.where(F.col("line").isNull()).drop("line"), others if others.count() else None
+        rows = reading.cache(rows)
+        groups, lines = rows.agg(F.count("lines"), F.count("line")).collect()[0]
     except Exception as error:
-        if failures.is_from_spark(error) and re.search(_NO_PYTHON, str(error)):
-            return None
         if failures.is_from_spark(error) and (refusal := re.search(r"errors\.InputError: (.+)", str(error))):
             raise InputError(refusal[1]) from None
         raise
+
+    def rest(count: int, mark: str, *columns: Column | str) -> DataFrame | None:
+        own = rows.where(F.col(mark).isNotNull()).select("source", *columns)
+        return None if not count else own.repartition(cores) if len(tasks) < cores else own
+
+    finished = rows.where(F.col("packet").isNotNull()).select(packets.SCHEMA.names)
+    return (
+        finished,
+        rest(groups, "lines", *GROUP),
+        rest(lines, "line", F.col("line").cast("string").alias("value")),
+    )
 
 
 def _from_files(
@@ -79,19 +85,22 @@ def _from_lines(rules: Rules, lines: Iterable[pa.RecordBatch]) -> Iterator[pa.Re
     return folded(stretches.joined(lines), rules)
 
 
-def _rules(spark: SparkSession, settings: Settings) -> Rules:
-    """The user's own patterns are Java's to run, so with any of them no page is ordinary."""
-    views, own = settings.views, settings.pages
+def _rules(reading: Reading) -> Rules:
+    """The user's own patterns are Java's to run, so with any of them the workers finish no request."""
+    settings = reading.settings
+    views, own, users, robots = settings.views, settings.pages, settings.users, settings.robots
     as_usual = set(views.machine_pages) <= set(MACHINE_PAGES) and not (
-        own.include or own.exclude or own.rewrite or own.hosts or own.keep_host
+        (own.include or own.exclude or own.rewrite or own.hosts or own.keep_host)
+        or (users.with_agent or users.trusted_proxies or robots.extra_agents or robots.allowed_agents)
     )
     return Rules(
-        _zone(spark, settings.input.timezone),
+        _zone(reading.spark, settings.input.timezone),
         list(views.methods),
         list(views.statuses),
         pages.asset_extensions(views),
         bool(own.keep_query or own.keep_fragment),
-        list(views.machine_pages) if as_usual else ["^"],
+        list(views.machine_pages) if as_usual else None,
+        reading.buckets,
     )
 
 

@@ -1,135 +1,100 @@
-"""What a Python worker does with the lines of a combined log: it folds the regular ones into few rows.
+"""A Python worker groups the regular lines of a combined log, as `requests` would.
 
-The rows are those that `requests` gets by grouping lines, but for one saving. A client's views of ordinary
-pages in a day, which no page rule applies to, share a row: it has `members` and no `target`.
+It also finishes the plain groups, which are most: those of a nameless IPv4 client that is no proxy, for a
+target that is a page as it stands.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import groupby
-from operator import itemgetter
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from topiclib.ingest.packed import coded, routing
+from topiclib.ingest.packed.robots import ROBOTS_TXT
+from topiclib.ingest.reasons import Reason
 from topiclib.ingest.scanning import scanner
-from topiclib.ingest.scanning.contract import ROBOTS_TXT, SCHEMA, Rules
+from topiclib.ingest.scanning.contract import SCHEMA, Rules
 from topiclib.ingest.scanning.scanner import ASSET, CANDIDATE
+from topiclib.ingest.users import BY_ADDRESS
 
-HELD_BYTES = 64 << 20  # of scanned lines, before they are folded
-MEMBERS = 1000  # in a row
-BATCH_ROWS = 10_000
-BATCH_MEMBERS = 100_000
+HELD_BYTES = 32 << 20  # of scanned lines, before they are grouped
 
-_TEXTS = ("head", "forwarded", "agent", "target")
+_PLAIN_HEAD = r"^\d{1,3}(?:\.\d{1,3}){3} - - $"
 _NOT_ITS_OWN_PATH = r"^$|^[^/]|[%\\?#]|//"
 
 
 def folded(blocks: Iterable[tuple[int, bytes]], rules: Rules) -> Iterator[pa.RecordBatch]:
     """Rows of SCHEMA, from blocks of whole lines, each with the number of its source."""
-    for source, own in groupby(blocks, itemgetter(0)):
-        held: list[pa.RecordBatch] = []
-        for _, block in own:
-            requests, others = scanner.scan(block, rules)
-            if len(others):
-                yield _completed(source, {"line": others})
-            if requests:
-                held.append(pa.record_batch(requests))
-            if sum(batch.nbytes for batch in held) >= HELD_BYTES:
-                yield from _fold(source, held, rules)
-                held = []
-        if held:
-            yield from _fold(source, held, rules)
+    held: list[pa.RecordBatch] = []
+    size = 0
+    for source, block in blocks:
+        requests, others = scanner.scan(block, rules)
+        yield from coded.decoded(_of_source(source, {"line": others}), SCHEMA)
+        if requests:
+            held.append(_of_source(source, requests))
+            size += held[-1].nbytes
+        if size >= HELD_BYTES:
+            yield from _fold(held, rules)
+            held, size = [], 0
+    if held:
+        yield from _fold(held, rules)
 
 
-class _Roles(NamedTuple):
-    """Masks over lines, and the number of each line's row."""
-
-    telling: np.ndarray  # keeps its day and its client
-    candidate: np.ndarray  # keeps its agent and its target too
-    ordinary: np.ndarray  # its target becomes a member
-    with_assets: np.ndarray
-    row: np.ndarray
+def _of_source(source: int, columns: dict[str, pa.Array]) -> pa.RecordBatch:
+    rows = pa.record_batch(columns)
+    return coded.changed(rows, source=np.full(len(rows), source, np.int32))
 
 
-def _fold(source: int, held: list[pa.RecordBatch], rules: Rules) -> Iterator[pa.RecordBatch]:
-    (requests,) = pa.Table.from_batches(held).unify_dictionaries().combine_chunks().to_batches()
-    telling, candidate, ordinary, with_assets, row = _roles(requests, rules)
-    kept = {"day": telling, "head": telling, "forwarded": telling, "agent": candidate}
-    kept["target"] = candidate & ~ordinary
-    line_of_row = np.empty(row.max() + 1, np.int64)
-    line_of_row[row] = np.arange(len(row))
-
-    # The distinct pairs of a row and a member, in order. Other rows get one pair, to count their lines.
-    targets = requests["target"].dictionary
-    order = np.asarray(pc.sort_indices(targets))
-    rank = np.argsort(order)[requests["target"].indices] * ordinary
-    pairs, counts = np.unique(row * len(targets) + rank, return_counts=True)
-    row_of_pair, rank_of_pair = np.divmod(pairs, len(targets))
-
-    for bounds in _batches(row_of_pair):
-        line, own, offsets = (
-            line_of_row[row_of_pair[bounds[:-1]]],
-            slice(*bounds[[0, -1]]),
-            bounds - bounds[0],
+def _fold(held: list[pa.RecordBatch], rules: Rules) -> Iterator[pa.RecordBatch]:
+    groups = _grouped(coded.joined(held))
+    if rules.machine_pages is not None:
+        plain = (
+            coded.matches(groups["head"], _PLAIN_HEAD, missing=True)
+            & ~coded.matches(groups["forwarded"], ".")
+            & ~coded.matches(groups["target"], _NOT_ITS_OWN_PATH)
         )
-        pages = targets.take(order[rank_of_pair[own]])
-        members = pa.StructArray.from_arrays([pages, counts[own]], ("page", "count"))
-        columns = {
-            "reason": pa.array(scanner.REASONS, pa.string()).take(requests["reason"].take(line)),
-            **{name: requests[name].take(pa.array(line, mask=~keeps[line])) for name, keeps in kept.items()},
-            "lines": np.add.reduceat(counts[own], offsets[:-1]),
-            "members": pa.ListArray.from_arrays(offsets, members, mask=pa.array(~ordinary[line])),
-            "with_assets": with_assets[line],
-        }
-        yield _completed(source, columns)
+        for packet in routing.routed(rules.buckets, _finished(groups.filter(plain), rules.machine_pages)):
+            yield from coded.decoded(packet, SCHEMA)
+        groups = groups.filter(~plain)
+    yield from coded.decoded(groups, SCHEMA)
 
 
-def _roles(requests: pa.RecordBatch, rules: Rules) -> _Roles:
-    day, reason = requests["day"].to_numpy(), requests["reason"].to_numpy()
-    head, forwarded, agent, target = (requests[name].indices.to_numpy() for name in _TEXTS)
-    targets = requests["target"].dictionary
-    special = "|".join(f"(?:{pattern})" for pattern in (_NOT_ITS_OWN_PATH, *rules.special_pages))
-    fetches = np.asarray(pc.equal(targets, ROBOTS_TXT))[target]
-    candidate, asset = (reason == CANDIDATE) | fetches, (reason == ASSET) & ~fetches
-    ordinary = candidate & ~fetches & ~np.asarray(pc.match_substring_regex(targets, special))[target]
-
-    client = _numbered(day - day.min(), head, forwarded)
-    has_assets, has_members = (np.bincount(client, lines)[client] > 0 for lines in (asset, ordinary))
-    telling = candidate | (asset & ~has_members)
-    own_target = (target + 1) * (candidate & ~ordinary)
-    row = _numbered(reason, (client + 1) * telling, (agent + 1) * candidate, own_target)
-    return _Roles(telling, candidate, ordinary, has_assets & ordinary, row)
-
-
-def _batches(row_of_pair: np.ndarray) -> Iterator[np.ndarray]:
-    """For each batch, where its rows start among the pairs, and where the last ends. Long rows are cut."""
-    place = np.arange(len(row_of_pair)) - np.flatnonzero(np.diff(row_of_pair, prepend=-1))[row_of_pair]
-    bounds = np.append(np.flatnonzero(place % MEMBERS == 0), len(row_of_pair))
-    while len(bounds) > 1:
-        rows = min(BATCH_ROWS, int(np.searchsorted(bounds, bounds[0] + BATCH_MEMBERS)))
-        yield bounds[: rows + 1]
-        bounds = bounds[rows:]
+def _grouped(lines: pa.RecordBatch) -> pa.RecordBatch:
+    """A dropped line keeps only its reason, and what the robot rules want to know of it."""
+    reason = np.asarray(lines["reason"])
+    candidate = (reason == CANDIDATE) | coded.equals(lines["target"], ROBOTS_TXT)
+    telling = candidate | (reason == ASSET)
+    rows = coded.changed(
+        lines,
+        reason=pa.array(scanner.REASONS, pa.string()).dictionary_encode().take(reason),
+        day=np.asarray(lines["day"]) * telling,
+        **{name: coded.only(lines[name], telling) for name in ("head", "forwarded")},
+        **{name: coded.only(lines[name], candidate) for name in ("agent", "target")},
+        lines=np.ones(len(lines), np.int64),
+    )
+    return coded.folded(rows, "lines")
 
 
-def _numbered(*keys: np.ndarray) -> np.ndarray:
-    """A number from 0 up for each distinct combination of keys, which are below 2**31 and not negative."""
+def _finished(groups: pa.RecordBatch, machine_pages: list[str]) -> pa.RecordBatch:
+    """With the columns of `routing.REQUESTS`."""
+    head, target, size = groups["head"], groups["target"], len(groups)
+    address = pc.utf8_rtrim(head.dictionary, " -").dictionary_encode().take(head.indices)
+    machines = "|".join(f"(?:{pattern})" for pattern in machine_pages)
 
-    def dense(numbers: np.ndarray) -> np.ndarray:
-        return np.asarray(pa.array(numbers).dictionary_encode().indices, np.int64)
+    def all_are(text: str) -> pa.DictionaryArray:
+        return pa.DictionaryArray.from_arrays(np.zeros(size, np.int32), [text])
 
-    numbers = np.zeros(len(keys[0]), np.int64)
-    for key in keys:
-        size = int(key.max()) + 1
-        numbers = (numbers if int(numbers.max() + 1) * size < 2**63 else dense(numbers)) * size + key
-    return dense(numbers)
-
-
-def _completed(source: int, columns: Mapping[str, pa.Array | np.ndarray]) -> pa.RecordBatch:
-    size = len(next(iter(columns.values())))
-    known = {"source": np.full(size, source), **columns}
-    arrays = [known.get(name, pa.nulls(size)) for name in SCHEMA.names]
-    return pa.record_batch(arrays, SCHEMA.names).cast(SCHEMA)
+    return coded.changed(
+        groups,
+        later_reason=coded.only(all_are(Reason.MACHINE_PAGE.value), coded.matches(target, machines or "^$")),
+        address=address,
+        user=address,
+        known_by=all_are(BY_ADDRESS),
+        page=target,
+        count=groups["lines"],
+        **dict.fromkeys(("named", "allowed"), np.zeros(size, bool)),
+        **dict.fromkeys(("title", "label", "example"), coded.no_text(size)),
+    ).select(routing.REQUESTS.names)

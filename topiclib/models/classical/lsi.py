@@ -27,6 +27,7 @@ class LSI(TopicModel):
     """
 
     kind = "lsi"
+    _has_probabilities = False
 
     def _fit(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Factors:
         pages, blocks, size = corpus._vocabulary.pages, corpus._blocks(), corpus._size

@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array
 from scipy.stats import rankdata, spearmanr
 
-from topiclib.evaluation.designs import FIRST_DAY, MovingTopics, Simulation
+from benchmarks.designs import FIRST_DAY, MovingTopics, Simulation
 
 
 class Recovery(NamedTuple):
