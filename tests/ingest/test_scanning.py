@@ -1,6 +1,7 @@
 """The scanner of large combined logs, against the SQL that reads all other lines."""
 
 import gzip
+import ipaddress
 import random
 from dataclasses import replace
 from itertools import chain
@@ -24,6 +25,7 @@ HEADS = (
         "10.0.0.1 - - ",
         "10.0.0.1 - ada ",
         "2001:DB8::1 - - ",
+        "2001:db8::1 - - ",
         "[::1]:80 - - ",
         "shop.example:443 192.0.2.7 - - ",
     ),
@@ -144,6 +146,21 @@ def test_many_odd_lines_are_regular(logs):
     assert others + groups + sum(row["lines"] for row in finished(rows)) == text.count(b"\n")
     assert 2000 < others < text.count(b"\n") / 2
     assert 500 < groups < text.count(b"\n") / 2
+
+
+def test_only_canonical_addresses_are_finished():
+    rng, clients = random.Random(0), {"a:1", "1:2:3", "1:2:3:4:5:6:7:8:9", "1::2::3", "01::2", "::ffff:1:2"}
+    for _ in range(3000):
+        groups = [f"{rng.choice([0, 1, 0xAB, 0x2001]):x}" for _ in range(8)]
+        start = rng.randrange(8)
+        clients |= {
+            ":".join(groups),
+            ":".join(groups[:start]) + "::" + ":".join(groups[rng.randint(start + 1, 8) :]),
+        }
+    block = "".join(line("/", client) for client in clients).encode()
+    found = finished(row for batch in folding.folded([(0, block)], RULES) for row in batch.to_pylist())
+    assert len(found) > len(clients) / 4
+    assert [row["user"] for row in found if str(ipaddress.ip_address(row["user"])) != row["user"]] == []
 
 
 def test_folding_in_parts_loses_nothing(monkeypatch):

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
 from topiclib.errors import InputError
@@ -89,7 +90,7 @@ def fingerprint(path: Location) -> InputFile:
         if line_bytes > LINE_BYTES and not sample.startswith(b"PAR1"):
             raise InputError(_too_long(path, feeds + 1, sample, chunk))
         line_bytes = line_bytes if newline not in chunk else len(chunk) - chunk.rindex(newline) - 1
-        feeds += chunk.count(b"\n")
+        feeds += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))  # lets other threads run
         returns += 0 if feeds else chunk.count(b"\r")
         quoted = quoted or b'"' in chunk
         sample = sample or chunk[:SAMPLE_BYTES]

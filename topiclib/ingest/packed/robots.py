@@ -63,11 +63,11 @@ def reasons(requests: pa.RecordBatch, options: settings.Robots) -> pa.Dictionary
 
 
 def _by_agent(requests: pa.RecordBatch) -> list[Rule]:
-    """The maintained list is written for RE2 too, which tries all its patterns in one pass."""
+    """The maintained list suits RE2 too. Sorted, its patterns share their starts and run in one pass."""
     agent, device = requests["agent"], re.compile(_DEVICE, re.ASCII)
     signs = [re.compile(sign, re.ASCII) for sign in _SIGNS]
     software = [device.sub(r"\1", text) for text in agent.dictionary.to_pylist()]
-    listed = "|".join(f"(?:{entry['pattern']})" for entry in CRAWLER_USER_AGENTS_DATA)
+    listed = "|".join(sorted(f"(?:{entry['pattern']})" for entry in CRAWLER_USER_AGENTS_DATA))
     said = np.array([any(sign.search(text) for sign in signs) for text in software], bool)
     too_late = np.asarray(requests["day"]) >= (_EXTINCT_BY - coded.EPOCH).days
     return [

@@ -1,7 +1,7 @@
 """A Python worker groups the regular lines of a combined log, as `requests` would.
 
-It also finishes the plain groups, which are most: those of a nameless IPv4 client that is no proxy, for a
-target that is a page as it stands.
+It also finishes the plain groups, which are most: those of a nameless client that is no proxy, whose
+address and target are a user and a page as they stand.
 """
 
 from __future__ import annotations
@@ -22,7 +22,10 @@ from topiclib.ingest.users import BY_ADDRESS
 
 HELD_BYTES = 32 << 20  # of scanned lines, before they are grouped
 
-_PLAIN_HEAD = r"^\d{1,3}(?:\.\d{1,3}){3} - - $"
+# IPv4, or IPv6 that is surely canonical: zeros stand alone, and it has eight groups, or "::" for two or more.
+_GROUPS = r"[1-9a-f][0-9a-f]{0,3}(?::(?:0:)?[1-9a-f][0-9a-f]{0,3})*"
+_PLAIN_HEAD = rf"^(?:\d{{1,3}}(?:\.\d{{1,3}}){{3}}|{_GROUPS}(?:::(?:{_GROUPS})?)?) - - $"
+_RIGHT_LENGTH = r"^(?:[^:]+|(?:\w+:){7}\w+|(?:\w+:){1,4}:(?:\w+:)?\w*|(?:\w+:){1,2}:(?:\w+:){0,3}\w+) - - $"
 _NOT_ITS_OWN_PATH = r"^$|^[^/]|[%\\?#]|//"
 
 
@@ -53,6 +56,7 @@ def _fold(held: list[pa.RecordBatch], rules: Rules) -> Iterator[pa.RecordBatch]:
     if rules.machine_pages is not None:
         plain = (
             coded.matches(groups["head"], _PLAIN_HEAD, missing=True)
+            & coded.matches(groups["head"], _RIGHT_LENGTH, missing=True)
             & ~coded.matches(groups["forwarded"], ".")
             & ~coded.matches(groups["target"], _NOT_ITS_OWN_PATH)
         )
