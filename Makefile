@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup java demo test lint notebooks docs airflow cluster faults peers bench accuracy lock
+.PHONY: setup java demo test test-all lint notebooks docs airflow cluster faults peers bench accuracy lock
 
 setup: .venv/installed
 
@@ -22,6 +22,9 @@ demo: java setup
 	$(BIN)/topiclib run demo/site/logs --workspace demo/workspace --set engine=spark
 
 test: java setup
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 10 -m 'not slow'
+
+test-all: java setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 10
 
 lint: setup

@@ -56,6 +56,7 @@ def test_run_evaluates_and_logs_the_scores_and_the_choice_of_topics(site):
     } == {"2024-12-30", "2025-01-06"}
 
 
+@pytest.mark.slow
 def test_evaluate_follows_the_current_model_and_agrees_on_spark(site, tmp_path):
     workspace = shutil.copytree(site[0] / "w", tmp_path / "w", ignore=shutil.ignore_patterns("mlflow"))
     done("fit", "-w", workspace, settings=["model.kind=lda", "model.topics=3"])
@@ -98,6 +99,7 @@ def test_recommend_on_both_engines(site, tmp_path):
     assert "days after the fit" in refused("recommend", "--day=2025-01-01", "-w", workspace)
 
 
+@pytest.mark.slow
 def test_one_day_is_fitted_but_not_evaluated_and_titles_become_labels(spark, tmp_path):
     for name, page in (("a.csv", "1,Tea"), ("b.csv", "2,Pots")):
         (tmp_path / name).write_text(f"day,user,page,title\n2025-01-01,a,{page}\n2025-01-01,b,{page}\n")

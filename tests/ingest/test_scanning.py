@@ -119,7 +119,11 @@ def outcome(spark, path, settings):
     return views, accounts, len(result.doubts)
 
 
-@pytest.mark.parametrize(("rules", "mounted"), [({}, True), (OTHER_RULES, False)], ids=["default", "other"])
+@pytest.mark.parametrize(
+    ("rules", "mounted"),
+    [({}, True), pytest.param(OTHER_RULES, False, marks=pytest.mark.slow)],
+    ids=["default", "other"],
+)
 def test_scanning_changes_nothing(spark, logs, rules, mounted, monkeypatch):
     expected, scans = outcome(spark, logs, Settings(**rules)), []
 

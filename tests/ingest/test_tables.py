@@ -62,6 +62,7 @@ def test_every_row_is_accounted_for(spark, tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_parquet_types_and_partitions(spark, tmp_path):
     late = pd.Timestamp("2025-03-04 23:30")  # the 5th in Berlin, if it is UTC
     times = {
@@ -120,6 +121,7 @@ def test_settings_for_tables(spark, tmp_path):
     assert counts(tmp_path / "w") == {("2025-01-02", "a", "/a b"): 1}
 
 
+@pytest.mark.slow
 def test_an_address_has_one_pseudonym_in_tables_and_logs(spark, tmp_path):
     (tmp_path / "t.csv").write_text("day,user,page\n2025-06-10,2001:DB8:0::1,/\n2025-06-10,10:30,/\n")
     (tmp_path / "log").write_text(line(client="2001:db8::1"))

@@ -80,6 +80,7 @@ def small_splits(spark):
     spark.conf.unset("spark.sql.files.maxPartitionBytes")
 
 
+@pytest.mark.slow
 def test_every_format_gives_the_same_documents(turkish_machine, tmp_path):
     saved = {
         "clean.csv": as_csv(",", "\n").rstrip(),
@@ -146,6 +147,7 @@ def test_own_tokens_and_ids_in_a_file_that_is_split(small_splits, tmp_path):
     assert "input.columns.label" in refused("export", "document_labels", "-w", workspace)
 
 
+@pytest.mark.slow
 def test_labels_follow_their_files(spark, tmp_path):
     first, second, workspace = tmp_path / "a.jsonl", tmp_path / "b.jsonl", tmp_path / "w"
     third = tmp_path / "c.parquet"

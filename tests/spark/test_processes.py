@@ -60,7 +60,9 @@ def site(installed, tmp_path_factory):
     folder = tmp_path_factory.mktemp("outside")
     assert run(installed / "topiclib", "simulate", ".", "--users=100", "--days=4", cwd=folder).returncode == 0
     quick = f"--set=spark.conf.spark.driver.extraJavaOptions={QUICK_JVM}"
-    return folder, run(installed / "topiclib", "run", "logs", *FIT, quick, cwd=folder)
+    return folder, run(
+        installed / "topiclib", "run", "logs", *FIT, quick, "--set=evaluate.in_run=false", cwd=folder
+    )
 
 
 def test_the_wheel_runs_the_job_and_keeps_sparks_noise_in_a_log(site):
