@@ -23,6 +23,7 @@ SQL_CONF = {
     "spark.sql.legacy.parquet.nanosAsLong": "true",
     "spark.sql.files.ignoreCorruptFiles": "false",
     "spark.sql.files.ignoreMissingFiles": "false",
+    "spark.sql.execution.arrow.useLargeVarTypes": "false",
     "spark.sql.execution.combineAdjacentAggregation": "true",
     "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
 }

@@ -32,7 +32,7 @@ def encoded(rows: pa.Table) -> pa.RecordBatch:
 def decoded(rows: pa.RecordBatch, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     """Columns of `schema` that the rows lack are null."""
     for start in range(0, len(rows), BATCH_ROWS):
-        some = rows.slice(start, BATCH_ROWS)
+        some = pa.concat_batches([rows.slice(start, BATCH_ROWS)])  # a cast would go beyond a slice of lists
         columns = [some[name] if name in some.column_names else pa.nulls(len(some)) for name in schema.names]
         yield pa.record_batch(columns, schema.names).cast(schema)
 
