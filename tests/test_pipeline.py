@@ -126,6 +126,7 @@ def test_export_to_files(site, tmp_path):
     assert "the tables are" in refused("export", "count", "-w", folder / "w")
 
 
+@pytest.mark.slow
 def test_auto_turns_to_spark_past_its_size_and_a_cap_is_reported(site, tmp_path, monkeypatch):
     workspace = shutil.copytree(site[0] / "w", tmp_path / "w", ignore=shutil.ignore_patterns("mlflow"))
     monkeypatch.setattr(corpora, "LOCAL_MAX_ROWS", 100)

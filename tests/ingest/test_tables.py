@@ -103,6 +103,7 @@ def test_binary_ids_unused_columns_and_folders_that_are_not_the_time(spark, tmp_
     assert counts(tmp_path) == {("2025-03-04", "ff01", str(2**63)): 1, ("2025-03-04", "fe01", "7"): 1}
 
 
+@pytest.mark.slow
 def test_titles_may_differ_and_an_edited_table_is_warned_of(spark, tmp_path):
     for name in "ab":
         (tmp_path / f"{name}.csv").write_text(f"Report {name}\nday,user,page\n2025-03-04,{name},x\n")

@@ -123,6 +123,7 @@ def test_every_format_gives_the_same_documents(turkish_machine, tmp_path):
     assert Snapshot(open_folder(workspace)).manifest.titles is None
 
 
+@pytest.mark.slow
 def test_own_tokens_and_ids_in_a_file_that_is_split(small_splits, tmp_path):
     folder, workspace = tmp_path / "in", tmp_path / "w"
     (folder / "year=2018").mkdir(parents=True)
