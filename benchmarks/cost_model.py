@@ -61,6 +61,10 @@ FITTED = [
 CHECKED = Size(12_000_000, 100_000, 200, 6)
 
 
+def _idle(block: Any, phi: np.ndarray) -> None:
+    """Only receives the topics."""
+
+
 def measure(spark: Any, size: Size) -> list[float]:
     """A pass, and a job that only broadcasts. Pages follow Zipf's law, and each is there at least once."""
     zipf = (F.pow(F.lit(size.pages), F.rand(0)) - 1).cast("long")
@@ -72,7 +76,7 @@ def measure(spark: Any, size: Size) -> list[float]:
     )
     blocks = Corpus.from_frame(frame, partitions=size.blocks)._blocks()
     phi = padded(np.random.default_rng(0).dirichlet(np.ones(size.pages), size.topics).T)
-    tasks = (partial(expect_block, phi=phi, n_topics=size.topics), lambda _: None if len(phi) else ())
+    tasks = (partial(expect_block, phi=phi, n_topics=size.topics), partial(_idle, phi=phi))
     seconds = [median(timeit.repeat(partial(blocks.sum, task), number=1, repeat=4)[1:]) for task in tasks]
     blocks.release()
     return seconds
@@ -111,4 +115,6 @@ def main(rows_a_day: float = 4e8, days: int = 30, cluster_cores: int = 1_000) ->
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    from benchmarks import cost_model  # under a name that the workers can import
+
+    typer.run(cost_model.main)
