@@ -9,8 +9,9 @@ from scipy.special import xlogy
 
 from benchmarks import designs
 from topiclib import LDA, Corpus, DriftModel
-from topiclib.corpus.base import Pruning, day_number
+from topiclib.corpus.base import Pruning
 from topiclib.corpus.local import LocalCorpus, checked_pandas
+from topiclib.dates import day_number
 from topiclib.evaluation import completion, heldout, study
 from topiclib.evaluation.labels import Agreement
 from topiclib.evaluation.site import simulate_site

@@ -16,6 +16,7 @@ import pyarrow as pa
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.layout import Window
 from topiclib.corpus.sampling import Draws, Likeness
+from topiclib.dates import day_number
 from topiclib.engines import Engine, Table
 from topiclib.errors import InputError
 from topiclib.settings import MAX_PAGES
@@ -166,15 +167,6 @@ class Corpus(ABC):
 
     def _draws(self, seed: int) -> Draws:
         return Draws(seed, self._many_clones)
-
-
-def day_number(day: dt.date) -> int:
-    """As blocks count days."""
-    return (day - dt.date(1970, 1, 1)).days
-
-
-def day_of(number: int) -> dt.date:
-    return dt.date(1970, 1, 1) + dt.timedelta(number)
 
 
 def find_columns(names: Iterable[Any], columns: Iterable[str] = COLUMNS) -> dict[str, Any]:

@@ -10,8 +10,9 @@ from functools import cache, partial
 import numpy as np
 
 from topiclib.corpus import Corpus
-from topiclib.corpus.base import KEEP_ALL, Pruning, day_number
+from topiclib.corpus.base import KEEP_ALL, Pruning
 from topiclib.corpus.pooled import PooledCorpus
+from topiclib.dates import day_number
 from topiclib.errors import InputError
 from topiclib.evaluation import completion, heldout
 from topiclib.evaluation.heldout import Method

@@ -13,7 +13,7 @@ LEAST_USERS = 30
 def verdict(names: list[str], sums: heldout.Sums) -> list[str]:
     """A difference counts when it is over two standard errors."""
     ours = names.index(FORECAST)
-    rival = max(map(names.index, BASELINES), key=lambda place: sums.log_probability[place])
+    rival = _best_baseline(names, sums.log_probability)
 
     def compared(other: int) -> tuple[int, str]:
         gain = (sums.log_probability[ours] - sums.log_probability[other]) / sums.views
@@ -34,7 +34,7 @@ def verdict(names: list[str], sums: heldout.Sums) -> list[str]:
             -1: f"A baseline wins: against {names[rival]}, the forecast's {change}.",
         }[sign]
     ]
-    finder = max(map(names.index, BASELINES), key=lambda place: sums.recall[place])
+    finder = _best_baseline(names, sums.recall)
     if sums.recall[finder] > sums.recall[ours]:
         theirs, own = sums.recall[[finder, ours]] / sums.users
         lines.append(f"On recall at 10, {names[finder]} is ahead: {theirs:.3f} against {own:.3f}.")
@@ -45,9 +45,13 @@ def verdict(names: list[str], sums: heldout.Sums) -> list[str]:
     return lines
 
 
+def _best_baseline(names: list[str], scores: np.ndarray) -> int:
+    return max(map(names.index, BASELINES), key=lambda place: scores[place])
+
+
 def by_recall(names: list[str], sums: heldout.Sums) -> str:
     """For a model that only ranks pages."""
-    rival = max(map(names.index, BASELINES), key=lambda place: sums.recall[place])
+    rival = _best_baseline(names, sums.recall)
     ours, theirs = sums.recall[[names.index(TOPICS), rival]] / sums.users
     outcome = "ahead of" if ours > theirs else "behind" if ours < theirs else "level with"
     figures = f"{ours:.3f} against {theirs:.3f}"

@@ -6,6 +6,7 @@ import datetime as dt
 
 import pyarrow as pa
 
+from topiclib.dates import day_number
 from topiclib.ingest import daily, labels, titles
 from topiclib.ingest.layouts import roles
 from topiclib.ingest.packed import coded, packets
@@ -43,9 +44,9 @@ def _naming(write: Transaction, entries: list[Entry], first: dt.date, settings: 
     return Naming(
         ids=[entry.source.id for entry in entries],
         prefixes=[entry.source.id_prefix for entry in entries],
-        first_day=(first - coded.EPOCH).days,
+        first_day=day_number(first),
         key=b"" if settings.users.pseudonymize == "none" else write.secret,
         hides_names=settings.users.pseudonymize == "all",
-        forgotten={mark: (until - coded.EPOCH).days for mark, until in marks.items()},
+        forgotten={mark: day_number(until) for mark, until in marks.items()},
         marking_key=forgetting.marking_key(write) if marks else b"",
     )

@@ -16,9 +16,9 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from topiclib.corpus import Corpus
-from topiclib.corpus.base import day_number
 from topiclib.corpus.layout import Window
 from topiclib.corpus.local import checked_days, checked_keys
+from topiclib.dates import day_number
 from topiclib.engines import Table
 from topiclib.engines.base import Lazy
 from topiclib.errors import ConvergenceWarning, InputError, TopiclibError

@@ -5,7 +5,6 @@ Only text can be null. A day is a number, counted from 1970.
 
 from __future__ import annotations
 
-import datetime as dt
 from collections.abc import Callable, Iterator, Mapping
 from hashlib import blake2b
 
@@ -13,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-EPOCH = dt.date(1970, 1, 1)
 BATCH_ROWS = 100_000  # with their text spelled out
 
 _TEXT = pa.dictionary(pa.int32(), pa.string())

@@ -12,6 +12,7 @@ import pyarrow as pa
 from pyspark import TaskContext
 
 from topiclib import parquet
+from topiclib.dates import day_number, day_of
 from topiclib.files import Folder
 from topiclib.ingest.packed import coded, packets
 
@@ -31,7 +32,7 @@ class Parts:
     """Lines up the days by their numbers of rows, and cuts that line into equal buckets."""
 
     def __init__(self, rows: Mapping[dt.date, int], cores: int) -> None:
-        self._days = np.array([(day - coded.EPOCH).days for day in sorted(rows)])
+        self._days = np.array([day_number(day) for day in sorted(rows)])
         self._starts = np.cumsum([0, *(rows[day] for day in sorted(rows))])
         self.buckets = packets.buckets_for(int(self._starts[-1]), cores)
 
@@ -58,7 +59,7 @@ def written(folders: Mapping[str, Folder], shares: pa.RecordBatch) -> Iterator[p
     for name, rows in tables.items():
         days, schema = np.asarray(rows["day"]), SCHEMAS[name].remove(0)
         for start, end in pairwise([*_starts(days), len(days)]):
-            folder = folders[name] / f"day={coded.EPOCH + dt.timedelta(int(days[start]))}"
+            folder = folders[name] / f"day={day_of(int(days[start]))}"
             with suppress(FileExistsError):  # another attempt of this task wrote the same
                 parquet.write(
                     folder, coded.decoded(rows[start:end], schema), schema, task.partitionId() if task else 0

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from crawleruseragents import CRAWLER_USER_AGENTS_DATA
 
 from topiclib import settings
+from topiclib.dates import day_number
 from topiclib.ingest.addresses import PRIVATE
 from topiclib.ingest.packed import coded
 from topiclib.ingest.reasons import Reason
@@ -69,7 +70,7 @@ def _by_agent(requests: pa.RecordBatch) -> list[Rule]:
     software = [device.sub(r"\1", text) for text in agent.dictionary.to_pylist()]
     listed = "|".join(sorted(f"(?:{entry['pattern']})" for entry in CRAWLER_USER_AGENTS_DATA))
     said = np.array([any(sign.search(text) for sign in signs) for text in software], bool)
-    too_late = np.asarray(requests["day"]) >= (_EXTINCT_BY - coded.EPOCH).days
+    too_late = np.asarray(requests["day"]) >= day_number(_EXTINCT_BY)
     return [
         (
             coded.spread(agent, pc.match_substring_regex(pa.array(software, pa.string()), listed)),

@@ -13,8 +13,9 @@ import numpy as np
 import pyarrow as pa
 
 from topiclib.corpus import Corpus
-from topiclib.corpus.base import Size, day_of
+from topiclib.corpus.base import Size
 from topiclib.corpus.blocks import PRUNED
+from topiclib.dates import day_of
 from topiclib.engines import Engine, Table
 from topiclib.engines.base import Lazy
 from topiclib.engines.local import LocalTable

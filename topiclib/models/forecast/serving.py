@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topiclib.corpus.base import day_number
+from topiclib.dates import day_number
 from topiclib.engines import Table
 from topiclib.models import tables
 from topiclib.models.forecast.blend import Blend, Popularity, Weights
