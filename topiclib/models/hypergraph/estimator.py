@@ -16,7 +16,7 @@ from topiclib.errors import InputError
 from topiclib.models.base import TopicModel
 from topiclib.models.checks import one_of
 from topiclib.models.choice import Choice
-from topiclib.models.convergence import Monitor
+from topiclib.models.convergence import Monitor, noise_of
 from topiclib.models.hypergraph import tuning
 from topiclib.models.hypergraph.learner import Documents, HypergraphLearner
 from topiclib.models.hypergraph.links import LINKS, LinkName
@@ -98,7 +98,8 @@ class HypergraphModel(TopicModel):
 
         objective = Objective(partial(each_window, likelihood.expect_block), factors)
         counted = corpus._size.non_zeros + likelihood.worth * usual.repeats.sum()
-        point = solve(objective, topics_from(ratios, factors), SOLVERS[self.solver], monitor, counted)
+        noise = noise_of(usual.visits, n_topics)
+        point = solve(objective, topics_from(ratios, factors), SOLVERS[self.solver], monitor, counted, noise)
 
         views, led = np.swapaxes(each_window(partial(_views, likelihood=likelihood), point.topics), 0, 1)
         order, shares = largest_first(views.sum(axis=0))

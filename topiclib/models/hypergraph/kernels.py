@@ -18,7 +18,7 @@ from topiclib.models.lda.kernels import longest
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
 MIX_PRIOR = np.float32(0.03)  # α, in α Σ log w
 COMMON = 0.05  # below this q, log(1 − q) is taken as −q − q²/2, which is off by under q³ / (3 (1 − q))
-WARM = 3  # times fewer sweeps serve a mix that was the likeliest under the topics of the step before
+WARM = 8  # times fewer sweeps serve a mix that was the likeliest under the topics of the step before
 _EIGHT = row_type(8, np.float32)
 
 
@@ -124,15 +124,18 @@ def exposure_sums(
     starts: np.ndarray, pages: np.ndarray, p: np.ndarray, mixes: np.ndarray, up: np.ndarray
 ) -> float:
     """Returns Σ log(eˣ − 1) over the pages that occur, for x = p·u, and adds its gradient to `up`."""
-    total = 0.0
+    total, product, rates = 0.0, 1.0, np.empty(longest(starts), np.float32)
     for d in range(len(starts) - 1):
-        mix = load(mixes, d)
-        for i in range(starts[d], starts[d + 1]):
-            x = summed(load(p, pages[i]) * mix)
-            slope = _slope(x)
-            total += x - np.log(slope)
-            add_to(up, pages[i], slope * mix)
-    return total
+        mix, own = load(mixes, d), pages[starts[d] : starts[d + 1]]
+        for i in range(len(own)):
+            rates[i] = summed(load(p, own[i]) * mix)
+        for i in range(len(own)):
+            slope = _slope(rates[i])
+            total, product = total + rates[i], product * float(slope)
+            add_to(up, own[i], slope * mix)
+            if product > 1e250:  # one logarithm serves many pages
+                total, product = total - math.log(product), 1.0
+    return total - math.log(product)
 
 
 @kernel

@@ -9,7 +9,7 @@ import numpy as np
 from topiclib.corpus.blocks import Documents
 from topiclib.models.hypergraph import kernels
 from topiclib.models.lanes import rows
-from topiclib.models.padding import padded
+from topiclib.models.padding import padded, zeros
 
 LinkName = Literal["exposure", "paper"]
 
@@ -57,9 +57,9 @@ class Exposure:
     def sums(
         self, documents: Documents, p: np.ndarray, mixes: np.ndarray
     ) -> tuple[float, np.ndarray, np.ndarray]:
-        up, down = np.zeros(p.shape), mixes.sum(axis=0, dtype=np.float64, keepdims=True)
+        up, down = zeros(p.shape), np.einsum("dk->k", mixes, dtype=np.float64)[None]
         present = kernels.exposure_sums(documents.starts, documents.pages, *map(rows, (p, mixes, up)))
-        return present - float(down[0] @ p.sum(axis=0, dtype=np.float64)), up, down
+        return present - float(down[0] @ np.einsum("vk->k", p, dtype=np.float64)), up, down
 
     def chances(self, occurrence: np.ndarray, size: float) -> np.ndarray:
         size = min(size, CERTAIN * occurrence.shape[-2])

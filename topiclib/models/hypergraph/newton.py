@@ -6,7 +6,7 @@ import numpy as np
 
 from topiclib.jit import kernel
 
-_PAGES = 128  # in a piece that stays in the processor's cache
+_PIECE = 16_000  # entries, which stay in the processor's cache
 
 
 def newton_step(curvature: np.ndarray, tie: np.ndarray, gradient: np.ndarray, keep_sums: bool) -> np.ndarray:
@@ -15,18 +15,41 @@ def newton_step(curvature: np.ndarray, tie: np.ndarray, gradient: np.ndarray, ke
     For each page and topic, the inverse over windows is diag(softness) + coupling × softness ⊗ itself.
     """
     n_windows, n_pages, n_topics = gradient.shape
-    step, multipliers = np.empty(gradient.shape), np.zeros((n_windows, n_topics))
+    size = n_topics * (max(_PIECE // (n_windows * n_topics), 32) | 1)  # odd, so rows share no cache set
+    flat = curvature.reshape(n_windows, -1), tie.ravel(), gradient.reshape(n_windows, -1)
+    step, multipliers = np.empty(flat[0].shape), np.zeros((n_windows, n_topics))
     if keep_sums:  # by a Lagrange multiplier for each window and topic
         response, excess = np.zeros((n_topics, n_windows, n_windows)), np.zeros((n_topics, n_windows))
-        for first in range(0, n_pages, _PAGES):
-            soft, coupled = _piece(
-                curvature, tie, gradient, first, min(first + _PAGES, n_pages), response, excess
-            )
-            response += coupled @ soft.swapaxes(1, 2)
+        for first in range(0, n_pages * n_topics, size):
+            roots = _piece(*flat, first, min(first + size, n_pages * n_topics), response, excess)
+            response += roots @ roots.swapaxes(1, 2)
         multipliers[:] = np.linalg.solve(response, excess[..., None])[..., 0].T
-    flat = n_windows, -1
-    _solve(curvature.reshape(flat), gradient.reshape(flat), step.reshape(flat), tie.ravel(), multipliers)
-    return step
+    _solve(*flat, np.tile(multipliers, size // n_topics), step)
+    return step.reshape(gradient.shape)
+
+
+@kernel
+def _freely(
+    curvature: np.ndarray, tie: np.ndarray, wanted: np.ndarray, first: int, soft: np.ndarray
+) -> np.ndarray:
+    """Multiplies `wanted`, which starts at entry `first`, by the inverse. Fills `soft`; returns the coupling.
+
+    Here and below, pages and topics share one axis, so that loops are long.
+    """
+    n_windows, size = wanted.shape
+    ties, coupling, pull = tie[first : first + size], np.zeros(size), np.zeros(size)
+    for t in range(n_windows):
+        own = curvature[t, first : first + size]
+        for i in range(size):
+            soft[t, i] = softness = 1 / (own[i] + ties[i])
+            coupling[i] += softness * own[i]
+            pull[i] += softness * wanted[t, i]
+    for i in range(size):
+        coupling[i] = ties[i] / coupling[i]
+    for t in range(n_windows):
+        for i in range(size):
+            wanted[t, i] = soft[t, i] * (wanted[t, i] + coupling[i] * pull[i])
+    return coupling
 
 
 @kernel
@@ -38,42 +61,46 @@ def _piece(
     end: int,
     response: np.ndarray,
     excess: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> np.ndarray:
     """Adds some pages' softness to the diagonal of `response`, and what a free step takes to `excess`.
 
-    Returns their (topics, windows, pages) softness, and that times the coupling.
+    Returns their (topics, windows, pages) softness, times the root of the coupling.
     """
-    n_windows, _, n_topics = gradient.shape
-    soft, coupled = np.empty((n_topics, n_windows, end - first)), np.empty((n_topics, n_windows, end - first))
-    for v in range(first, end):
+    n_topics, n_windows = excess.shape
+    free, soft = np.empty((n_windows, end - first)), np.empty((n_windows, end - first))
+    for t in range(n_windows):
+        slopes = gradient[t, first:end]
+        for i in range(end - first):
+            free[t, i] = slopes[i]
+    root = np.sqrt(_freely(curvature, tie, free, first, soft))
+    roots = np.empty((n_topics, n_windows, (end - first) // n_topics))
+    for t in range(n_windows):
         for k in range(n_topics):
-            firmness = pull = 0.0
-            for t in range(n_windows):
-                soft[k, t, v - first] = softness = 1 / (curvature[t, v, k] + tie[v, k])
-                firmness, pull = firmness + softness * curvature[t, v, k], pull + softness * gradient[t, v, k]
-            coupling = tie[v, k] / firmness
-            for t in range(n_windows):
-                softness = soft[k, t, v - first]
-                coupled[k, t, v - first] = coupling * softness
-                response[k, t, t] += softness
-                excess[k, t] += softness * (gradient[t, v, k] + coupling * pull)
-    return soft, coupled
+            softness = taken = 0.0
+            for v in range(roots.shape[2]):
+                at = np.uintp(v * n_topics + k)
+                roots[k, t, v] = root[at] * soft[t, at]
+                softness, taken = softness + soft[t, at], taken + free[t, at]
+            response[k, t, t] += softness
+            excess[k, t] += taken
+    return roots
 
 
 @kernel
 def _solve(
-    curvature: np.ndarray, gradient: np.ndarray, step: np.ndarray, tie: np.ndarray, multipliers: np.ndarray
+    curvature: np.ndarray, tie: np.ndarray, gradient: np.ndarray, multipliers: np.ndarray, step: np.ndarray
 ) -> None:
-    """Fills `step` with the inverse times (multipliers − gradient). Pages and topics share one axis."""
-    (n_windows, n_topics), firmness, pull = multipliers.shape, np.zeros(len(tie)), np.zeros(len(tie))
-    for t in range(n_windows):
-        for first in range(0, len(tie), n_topics):
-            step[t, first : first + n_topics] = multipliers[t]
-        for i in range(len(tie)):
-            softness = 1 / (curvature[t, i] + tie[i])
-            step[t, i] = softness * (step[t, i] - gradient[t, i])
-            firmness[i] += softness * curvature[t, i]
-            pull[i] += step[t, i]
-    for t in range(n_windows):
-        for i in range(len(tie)):
-            step[t, i] += tie[i] * pull[i] / (firmness[i] * (curvature[t, i] + tie[i]))
+    """Fills `step` with the inverse times (multipliers − gradient). The multipliers span one piece."""
+    n_windows, most = multipliers.shape
+    for first in range(0, len(tie), most):
+        size = min(most, len(tie) - first)
+        piece, soft = np.empty((n_windows, size)), np.empty((n_windows, size))
+        for t in range(n_windows):
+            slopes = gradient[t, first : first + size]
+            for i in range(size):
+                piece[t, i] = multipliers[t, i] - slopes[i]
+        _freely(curvature, tie, piece, first, soft)
+        for t in range(n_windows):
+            own = step[t, first : first + size]
+            for i in range(size):
+                own[i] = piece[t, i]

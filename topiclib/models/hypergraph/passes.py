@@ -10,6 +10,7 @@ from topiclib.corpus.blocks import Block, Documents, take
 from topiclib.models.hypergraph import kernels
 from topiclib.models.hypergraph.links import Link
 from topiclib.models.lanes import rows
+from topiclib.models.padding import zeros
 
 
 class PassSums(NamedTuple):
@@ -39,7 +40,7 @@ class Likelihood(NamedTuple):
     def at(self, documents: Documents, p: np.ndarray, a: np.ndarray, mixes: np.ndarray) -> PassSums:
         """Of documents that are not empty."""
         occurring, p_up, p_down = self.link.sums(documents, p, mixes)
-        a_up, a_down = np.zeros(a.shape), np.zeros(a.shape)
+        a_up, a_down = zeros(a.shape), zeros(a.shape)
         repeating, error, variance = kernels.repetition_sums(*documents, *map(rows, (a, mixes, a_up, a_down)))
         prior = float(kernels.MIX_PRIOR) * np.log(self.n_topics * weights(mixes, self.n_topics)).sum()
         a_up *= self.worth

@@ -12,7 +12,7 @@ from topiclib.jit import kernel
 ROUNDING = 0.5  # of the corner of |χ| at 0, in standard errors
 FLOOR = 0.5  # counts at its usual rate that each page is granted, spread over windows and topics
 TAIL = 0.5  # for each window: about where the time penalty of a page in a topic turns from square to log
-_FACTORS = 24  # that share one logarithm. Ratios lie within 1e-12 and 1e12
+_PAGES = 24  # in a piece. Their ratios, which lie within 1e-12 and 1e12, share one logarithm
 
 
 class Terms(NamedTuple):
@@ -45,76 +45,84 @@ class Penalty(NamedTuple):
 
     def at(self, stack: np.ndarray) -> Terms:
         tight = np.full(stack.shape[1:], self.time_weight) / np.square(self.scale)
-        found = np.empty(stack.shape), np.empty(stack.shape), np.empty(stack.shape[1:])
-        by_page = self.usual.ravel(), self.counts.ravel()
-        value = _terms(
-            np.ascontiguousarray(stack),
-            *by_page,
-            self.windows.ravel(),
-            self.threshold,
-            self.anchor,
-            tight,
-            *found,
+        gradient, curvature, tie = np.empty(stack.shape), np.empty(stack.shape), np.empty(stack.shape[1:])
+        by_window = len(stack), -1
+        flat = (
+            np.ascontiguousarray(stack).reshape(by_window),
+            gradient.reshape(by_window),
+            curvature.reshape(by_window),
         )
-        return Terms(value, *found)
+        given = self.usual.ravel(), self.counts.ravel(), self.windows.ravel(), self.threshold, self.anchor
+        return Terms(_terms(*given, tight.ravel(), *flat, tie.ravel()), gradient, curvature, tie)
 
 
 @kernel
 def _terms(
-    stack: np.ndarray,
     usual: np.ndarray,
     counts: np.ndarray,
     windows: np.ndarray,
     threshold: float,
     anchor: float,
     tight: np.ndarray,
+    stack: np.ndarray,
     gradient: np.ndarray,
     curvature: np.ndarray,
     tie: np.ndarray,
 ) -> float:
-    """A page at a time, so that the stack is read from memory once. Returns the value, and fills the rest."""
-    n_windows, n_pages, n_topics = stack.shape
+    """Returns the value, and fills the last three. It goes by pieces, so the stack is read from memory once.
+
+    Pages and topics share one axis, and what belongs to a page is repeated along it, so that loops are long.
+    """
+    n_windows, n_topics = len(windows), len(tie) // len(usual)
     tail, floor, value = TAIL * n_windows, FLOOR / n_topics, 0.0
-    ratios, products = np.empty((n_windows, n_topics)), np.ones((n_windows, n_topics))
-    of_topic, of_window, moved = np.empty(n_topics), np.empty(n_windows), np.empty(n_topics)
-    for v in range(n_pages):
-        unit, squares, excess = 1 / usual[v], 0.0, -1.0
-        of_topic[:], moved[:] = 0, 0
+    ratios, means = np.empty((n_windows, _PAGES * n_topics)), np.empty((n_windows, _PAGES * n_topics))
+    for first in range(0, len(usual), _PAGES):
+        n_pages = min(_PAGES, len(usual) - first)
+        lo, hi, size = first * n_topics, (first + n_pages) * n_topics, n_pages * n_topics
+        unit, ties = np.repeat(1 / usual[first : first + n_pages], n_topics), tie[lo:hi]
+        of_topic, moved, squares, excess = np.zeros(size), np.zeros(size), np.zeros(size), np.full(size, -1.0)
         for t in range(n_windows):
-            total = 0.0
-            for k in range(n_topics):
-                ratios[t, k] = ratio = stack[t, v, k] * unit
-                products[t, k] *= ratio
-                of_topic[k] += ratio / n_windows
-                total += ratio
-            of_window[t] = total / n_topics
-            excess += windows[t] * of_window[t]
-        value += n_topics * (floor * excess + anchor * excess**2)
+            own = stack[t, lo:hi]
+            for i in range(size):
+                ratios[t, i] = own[i] * unit[i]
+                of_topic[i] += ratios[t, i] / n_windows
+            value -= floor * windows[t] * _by_page(ratios[t, :size], n_topics, means[t])
         for t in range(n_windows):
-            mean, total = of_window[t], 0.0
-            for k in range(n_topics):
-                moved[k] += (ratios[t, k] - of_topic[k]) ** 2
-                total += (ratios[t, k] - mean) ** 2
-            squares += windows[t] * total
-        for k in range(n_topics):
-            share = tight[v, k] * moved[k] / tail
-            tie[v, k] = 2 * tight[v, k] / (1 + share) * unit * unit
-            value += tail * math.log1p(share) if share else 0
-        information = counts[v] / n_topics
-        chi = math.sqrt(ROUNDING**2 + information * squares / max(n_topics - 1, 1))
-        stiffness = threshold * information / chi
-        value += threshold * (n_topics - 1) * (chi - ROUNDING)
+            for i in range(size):
+                moved[i] += (ratios[t, i] - of_topic[i]) ** 2
+                squares[i] += windows[t] * (ratios[t, i] - means[t, i]) ** 2
+                excess[i] += windows[t] * means[t, i]
+
+        for i in range(size):
+            share = tight[lo + i] * moved[i] / tail
+            ties[i] = 2 * tight[lo + i] / (1 + share) * unit[i] ** 2
+            value += floor * excess[i] + anchor * excess[i] ** 2 + (tail * math.log1p(share) if share else 0)
+        stiffness, information = np.empty(size), counts[first : first + n_pages] / n_topics
+        for v in range(n_pages):
+            spread = squares[v * n_topics : (v + 1) * n_topics].sum() / max(n_topics - 1, 1)
+            chi = math.sqrt(ROUNDING**2 + information[v] * spread)
+            stiffness[v * n_topics : (v + 1) * n_topics] = threshold * information[v] / chi
+            value += threshold * (n_topics - 1) * (chi - ROUNDING)
+
         for t in range(n_windows):
-            mean, weight, rate = of_window[t], windows[t] * unit, usual[v]
-            for k in range(n_topics):
-                ratio = ratios[t, k]
-                pull = floor / ratio
-                priors = weight * (stiffness * (ratio - mean) + floor - pull + 2 * anchor * excess)
-                gradient[t, v, k] = tie[v, k] * rate * (ratio - of_topic[k]) + priors
-                curvature[t, v, k] = weight * unit * (stiffness + pull + 2 * anchor)
-        if (v + 1) % _FACTORS == 0 or v + 1 == n_pages:
-            for t in range(n_windows):
-                for k in range(n_topics):
-                    value -= floor * windows[t] * math.log(products[t, k])
-            products[:] = 1
+            slopes, bends = gradient[t, lo:hi], curvature[t, lo:hi]
+            for i in range(size):
+                ratio, weight, pull = ratios[t, i], windows[t] * unit[i], floor / ratios[t, i]
+                priors = stiffness[i] * (ratio - means[t, i]) + floor - pull + 2 * anchor * excess[i]
+                slopes[i] = ties[i] / unit[i] * (ratio - of_topic[i]) + weight * priors
+                bends[i] = weight * unit[i] * (stiffness[i] + pull + 2 * anchor)
     return value
+
+
+@kernel
+def _by_page(ratios: np.ndarray, n_topics: int, means: np.ndarray) -> float:
+    """Gives each entry the mean of its page. Returns the sum of their logarithms."""
+    products = np.ones(n_topics)
+    for first in range(0, len(ratios), n_topics):
+        total = 0.0
+        for k in range(n_topics):
+            total += ratios[np.uintp(first + k)]
+            products[k] *= ratios[np.uintp(first + k)]
+        for k in range(n_topics):
+            means[np.uintp(first + k)] = total / n_topics
+    return float(np.log(products).sum())

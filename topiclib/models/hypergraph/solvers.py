@@ -22,13 +22,15 @@ MOST_FACTOR = 5.0  # by which one multiplicative step changes an entry
 TRIES = 7  # of ever shorter steps in an iteration
 
 
-def solve(objective: Objective, topics: Topics, solver: Solver, monitor: Monitor, views: float) -> Point:
-    """Descends until it converges with the windows' topics aligned."""
+def solve(
+    objective: Objective, topics: Topics, solver: Solver, monitor: Monitor, views: float, noise: float = 0
+) -> Point:
+    """Descends until it converges with the windows' topics aligned. `noise` is as in `Monitor.done`."""
     pace = monitor.resume()
     point = objective.at(Topics(*(pace.pop(name) for name in Topics._fields)) if pace else topics)
     while True:
         for point in solver(objective, point, pace):  # noqa: B020
-            if monitor.done(-point.loss / views, span=3):
+            if monitor.done(-point.loss / views, span=3, noise=noise):
                 break
             monitor.keep(**point.topics._asdict(), **pace)
         if (aligned := objective.aligned(point.topics)) is None:
