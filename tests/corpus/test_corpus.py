@@ -127,6 +127,16 @@ def test_pruning(native):
         kind(checked(frame), Pruning(max_share=0.2))
 
 
+def test_spark_counts_users_exactly_where_their_bits_collide(spark):
+    """Page n has n users, who each come twice."""
+    rows = [(day, user, page, 1) for page in range(1, 70) for user in range(page) for day in (1, 2)]
+    frame = pd.DataFrame(rows, columns=["day", "user", "page", "count"])
+    counts = checked_spark(spark.createDataFrame(frame.assign(day=pd.to_datetime(frame["day"], unit="D"))))
+    for least in (20, 66):
+        kept = SparkCorpus(counts, Pruning(min_users=least))._vocabulary
+        assert kept.pages.to_pylist() == list(range(69, least - 1, -1)) == list(kept.views // 2)
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [

@@ -65,13 +65,13 @@ def _window_start(window: Window | None) -> Column:
 
 def _vocabulary(counts: DataFrame, pruning: Pruning) -> Vocabulary:
     views, too_common = F.sum("count").alias("views"), []
-    if pruning.min_users > 1 or pruning.max_share < 1:
+    if pruning.max_share < 1:
         pages = counts.groupBy("page").agg(views, F.count_distinct("user").alias("users"))
-        if pruning.max_share < 1:
-            common = F.col("users") > pruning.max_share * counts.select("user").distinct().count()
-            too_common = sorted(pages.where(common).limit(MAX_PAGES).toArrow()["page"].to_pylist())
-            pages = pages.where(~common)
-        pages = pages.where(F.col("users") >= pruning.min_users).drop("users")
+        common = F.col("users") > pruning.max_share * counts.select("user").distinct().count()
+        too_common = sorted(pages.where(common).limit(MAX_PAGES).toArrow()["page"].to_pylist())
+        pages = pages.where(~common & (F.col("users") >= pruning.min_users)).drop("users")
+    elif pruning.min_users > 1:
+        pages = _with_users(counts, pruning.min_users)
     else:
         pages = counts.groupBy("page").agg(views)
     if pruning.max_pages:
@@ -80,6 +80,21 @@ def _vocabulary(counts: DataFrame, pruning: Pruning) -> Vocabulary:
     pruning.check_size(len(kept))
     kept = kept.sort_by([("views", "descending"), ("page", "ascending")])
     return Vocabulary(kept["page"].combine_chunks(), kept["views"].to_numpy(), too_common)
+
+
+def _with_users(counts: DataFrame, least: int) -> DataFrame:
+    """page and views, of those with at least so many users.
+
+    Counting distinct users shuffles nearly every row. So each user sets one of 64 bits, and users are counted
+    only for a page that has enough rows and too few bits.
+    """
+    views, bit = F.sum("count").alias("views"), F.expr("shiftleft(1L, hash(user) & 63)")
+    pages = counts.groupBy("page").agg(views, F.count("*").alias("rows"), F.bit_or(bit).alias("bits"))
+    pages, surely = pages.where(F.col("rows") >= least), F.bit_count("bits") >= least
+    doubtful = counts.join(pages.where(~surely).select("page"), "page", "semi")
+    counted = doubtful.groupBy("page").agg(views, F.count_distinct("user").alias("users"))
+    both = pages.where(surely), counted.where(F.col("users") >= least)
+    return both[0].select("page", "views").union(both[1].select("page", "views"))
 
 
 def checked_spark(frame: DataFrame) -> DataFrame:
