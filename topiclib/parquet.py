@@ -10,6 +10,8 @@ import pyarrow.parquet as pq
 from topiclib.errors import InputError
 from topiclib.files import Folder
 
+BATCH_VALUES = 500_000
+
 
 def parts(folder: Folder) -> list[str]:
     """The data files, without the markers and checksums that Spark leaves beside them."""
@@ -23,12 +25,19 @@ def batches(folder: Folder) -> Iterator[pa.RecordBatch]:
     for name in parts(folder):
         with folder.open(name) as stream:
             try:
-                file = pq.ParquetFile(stream)
+                file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
                 header = [pa.RecordBatch.from_pylist([], file.schema_arrow)]  # of a table with no rows
-                for batch in file.iter_batches() if file.metadata.num_rows else header:
+                for batch in file.iter_batches(_rows(file.metadata)) if file.metadata.num_rows else header:
                     yield batch.replace_schema_metadata()
             except (pa.ArrowInvalid, OSError) as error:
                 raise InputError(f"{folder}/{name} is damaged: {error}") from None
+
+
+def _rows(metadata: pq.FileMetaData) -> int:
+    """Of a batch. A row can hold long lists, such as all the pages of a user."""
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    values = sum(group.column(at).num_values for group in groups for at in range(group.num_columns))
+    return int(BATCH_VALUES * metadata.num_rows // values + 1)
 
 
 def read(folder: Folder) -> pa.Table:
