@@ -16,7 +16,7 @@ from topiclib.ingest import caching
 from topiclib.ingest.packed import days, packets
 from topiclib.ingest.packed.naming import Naming
 from topiclib.ingest.reading import Events
-from topiclib.storage.manifest import Day, Source, table_folder
+from topiclib.storage.manifest import DAILY_TABLES, Day, Source, table_folder
 from topiclib.storage.workspace import Transaction
 
 
@@ -48,11 +48,11 @@ def rewrite_days(
 
 def _write(write: Transaction, shares: DataFrame) -> dict[dt.date, Day]:
     """The workers write to a mounted disk themselves. Only the JVM reaches a URI."""
-    folders = {table: write.folder / table_folder(table, write.id) for table in days.SCHEMAS}
+    folders = {table: write.folder / table_folder(table, write.id) for table in DAILY_TABLES}
     if isinstance(write.folder, LocalFolder):
         return _days(write, packets.apply(shares, partial(days.written, folders), days.TOTALS))
     with caching.cached(shares) as held:
-        for table, schema in days.SCHEMAS.items():
+        for table, schema in DAILY_TABLES.items():
             order = [field.name for field in schema if field.type == pa.string()]
             rows = packets.apply(held, partial(days.table, table), schema).sortWithinPartitions("day", *order)
             rows.write.partitionBy("day").parquet(folders[table].spark_path())

@@ -12,7 +12,15 @@ from topiclib.settings import Model, Settings, Vocabulary
 
 FORMAT_VERSION = 1
 
-DAILY_TABLES = ("shares", "counts", "hyperedges")
+_DAY, _USER = ("day", pa.date32()), ("user", pa.string())
+_COUNT = (_USER, ("page", pa.string()), ("count", pa.int64()))
+DAILY_TABLES = {  # each is sorted by its columns, as far as those hold text. The day is in its folder's name
+    "shares": pa.schema([_DAY, ("source", pa.string()), *_COUNT]),
+    "counts": pa.schema([_DAY, *_COUNT]),
+    "hyperedges": pa.schema(
+        [_DAY, _USER, ("pages", pa.list_(pa.string())), ("counts", pa.list_(pa.int64()))]
+    ),
+}
 LABEL_TABLES = ("label_shares", "document_labels")
 WHOLE_TABLES = {
     "sources": "accounts",

@@ -39,11 +39,6 @@ REPORT = "report.html"
 RANKING = "recommend-"  # starts the name of a scratch folder, which a reader makes
 KEPT_MANIFESTS = 2  # so that a reader can finish while one write passes it
 
-_DAILY_COLUMNS = {
-    "shares": "source string, user string, page string, count long",
-    "counts": "user string, page string, count long",
-    "hyperedges": "user string, pages array<string>, counts array<long>",
-}
 _WRITE_ID = r"\d{8}T\d{6}-[0-9a-f]{6}"
 _OWN = re.compile(
     rf"(?:(?:tables/\w+/write=|models/|runs/|tmp/){_WRITE_ID}(?:-\d+)?|manifest/\d{{8}}\.json|mlflow/(?:mlflow\.db.*|artifacts)"
@@ -115,9 +110,12 @@ class Snapshot:
     def daily_frame(
         self, spark: SparkSession, table: str, days: Iterable[dt.date] | None = None
     ) -> DataFrame:
+        from pyspark.sql.pandas.types import from_arrow_schema
+
         held = self.manifest.days
         folders = [day_folder(table, day, held[day].write) for day in (held if days is None else days)]
-        reader = spark.read.schema(f"{_DAILY_COLUMNS[table]}, write string, day date")
+        columns = from_arrow_schema(DAILY_TABLES[table].remove(0))
+        reader = spark.read.schema(columns.add("write", "string").add("day", "date"))
         reader = reader.option("basePath", self.folder.spark_path(f"tables/{table}"))
         return reader.parquet(*(escape_glob(self.folder.spark_path(name)) for name in folders)).drop("write")
 

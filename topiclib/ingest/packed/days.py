@@ -15,17 +15,10 @@ from topiclib import parquet
 from topiclib.dates import day_number, day_of
 from topiclib.files import Folder
 from topiclib.ingest.packed import coded, packets
+from topiclib.storage.manifest import DAILY_TABLES
 
-_DAY, _USER = ("day", pa.date32()), ("user", pa.string())
-_COUNT = (_USER, ("page", pa.string()), ("count", pa.int64()))
-SCHEMAS = {  # each is sorted by its columns, as far as those hold text
-    "shares": pa.schema([_DAY, ("source", pa.string()), *_COUNT]),
-    "counts": pa.schema([_DAY, *_COUNT]),
-    "hyperedges": pa.schema(
-        [_DAY, _USER, ("pages", pa.list_(pa.string())), ("counts", pa.list_(pa.int64()))]
-    ),
-}
-TOTALS = pa.schema([_DAY, ("rows", pa.int64()), ("digest", pa.int64())])  # of `counts`; digests add up by XOR
+# Of `counts`. Digests add up by XOR.
+TOTALS = pa.schema({"day": pa.date32(), "rows": pa.int64(), "digest": pa.int64()})
 
 
 class Parts:
@@ -39,13 +32,13 @@ class Parts:
     def routed(self, shares: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
         day = np.searchsorted(self._days, shares["day"])
         place = self._starts[day] + coded.hashes(shares["user"]).view(np.int64) % np.diff(self._starts)[day]
-        names = [name for name in SCHEMAS["shares"].names if name in shares.column_names]
+        names = [name for name in DAILY_TABLES["shares"].names if name in shares.column_names]
         return packets.packed(shares.select(names), place * self.buckets // self._starts[-1])
 
 
 def table(name: str, shares: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
     rows = _hyperedges(_summed("counts", shares)) if name == "hyperedges" else _summed(name, shares)
-    return coded.decoded(rows, SCHEMAS[name])
+    return coded.decoded(rows, DAILY_TABLES[name])
 
 
 def totals(shares: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
@@ -57,7 +50,7 @@ def written(folders: Mapping[str, Folder], shares: pa.RecordBatch) -> Iterator[p
     counts, task = _summed("counts", shares), TaskContext.get()
     tables = {"shares": _summed("shares", shares), "counts": counts, "hyperedges": _hyperedges(counts)}
     for name, rows in tables.items():
-        days, schema = np.asarray(rows["day"]), SCHEMAS[name].remove(0)
+        days, schema = np.asarray(rows["day"]), DAILY_TABLES[name].remove(0)
         for start, end in pairwise([*_starts(days), len(days)]):
             folder = folders[name] / f"day={day_of(int(days[start]))}"
             with suppress(FileExistsError):  # another attempt of this task wrote the same
@@ -68,7 +61,7 @@ def written(folders: Mapping[str, Folder], shares: pa.RecordBatch) -> Iterator[p
 
 
 def _summed(name: str, shares: pa.RecordBatch) -> pa.RecordBatch:
-    return coded.folded(shares.select(SCHEMAS[name].names), "count", by=coded.ranks)
+    return coded.folded(shares.select(DAILY_TABLES[name].names), "count", by=coded.ranks)
 
 
 def _hyperedges(counts: pa.RecordBatch) -> pa.RecordBatch:
