@@ -126,6 +126,7 @@ def _gensim_sequence(data: Data, **options: Any) -> Stretches:
         def topics() -> np.ndarray:
             return np.exp([chain.e_log_prob for chain in model.topic_chains]).transpose(2, 0, 1)
 
+        yield topics
         for step in count():
             sums = [np.zeros((len(words), len(sizes))) for _ in range(data.n_topics)]
             mixes, bounds = (np.zeros((len(documents), data.n_topics + extra)) for extra in (0, 1))

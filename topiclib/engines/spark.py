@@ -24,6 +24,7 @@ from topiclib.files import Folder, escape_glob
 
 _OWN = "_own"  # marks the rows of the first of two tables
 MOST_STEPS = 64  # of `map`; a longer lineage would overflow the JVM's stack
+PIECE_BYTES = 2 << 20
 HEAP_COPIES = 3  # of a pass's results, on their way through the driver's JVM
 
 
@@ -154,7 +155,7 @@ class SparkEngine(Engine[B]):
             return picks.map(partial(_run, shared_finish)).collect()[0]
 
     def table(self, task: Callable[[B], Iterator[pa.RecordBatch]], schema: pa.Schema) -> Table:
-        packed = self._lasting(task).flatMap(lambda batches: ((_pack(batch),) for batch in batches))
+        packed = self._lasting(task).flatMap(_packed_rows)
         rows = self._spark.createDataFrame(packed, "batch binary")
         return SparkTable(rows.mapInArrow(_unpack_batches, from_arrow_schema(schema)))
 
@@ -256,6 +257,13 @@ def _pack(batch: pa.RecordBatch) -> bytes:
 
 def _unpack(packed: bytes) -> pa.RecordBatch:
     return pa.ipc.open_stream(packed).read_next_batch()
+
+
+def _packed_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[bytes]]:
+    """In small pieces, since the JVM holds several copies of each."""
+    for batch in batches:
+        size = len(batch) * PIECE_BYTES // max(batch.nbytes, 1) + 1
+        yield from ((_pack(batch[start : start + size]),) for start in range(0, len(batch), size))
 
 
 def _pack_batches(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -31,6 +31,7 @@ SQL_CONF = {
 _JAVA_OPTIONS = (
     "-XX:+UseParallelGC -XX:InitialRAMPercentage=25 -XX:MetaspaceSize=256m",  # no full collections to grow
     "-XX:-DontCompileHugeMethods",  # the code that Spark generates for our rules would stay interpreted
+    "-XX:+IgnoreUnrecognizedVMOptions -XX:TrimNativeHeapInterval=2000",  # gives back what the compiler freed
     # Optimising Spark's planner costs more than it saves, so only what runs for each row is to qualify.
     "-XX:Tier4InvocationThreshold=100000 -XX:Tier4MinInvocationThreshold=20000",
     "-XX:Tier4CompileThreshold=200000 -XX:Tier4BackEdgeThreshold=400000",
@@ -42,6 +43,7 @@ _LOCAL_CONF = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.ui.enabled": "false",
+    "spark.sql.execution.arrow.maxBytesPerBatch": "4m",  # they lie outside the heap, in pools that never shrink
     "spark.sql.shuffle.partitions": str(4 * cores()),
 }
 
