@@ -69,7 +69,7 @@ def update(
 
 
 def evaluate(workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None) -> None:
-    """Score the model on the last days beside baselines, and against any labels."""
+    """Score the model beside baselines, and against any labels."""
     execute("evaluate", workspace, settings_of(config, pairs))
 
 
@@ -85,7 +85,7 @@ def compare(
     config: Config = None,
     pairs: Pairs = None,
 ) -> None:
-    """Evaluate several kinds of model on the same views, as children of one MLflow run."""
+    """Evaluate several kinds of model on the same views."""
     names = " ".join(kinds or ()).replace(",", " ").lower().split() or list(HOMES)
     if unknown := [name for name in names if name not in HOMES]:
         raise InputError(f"there is no kind {unknown[0]!r}; the kinds are {', '.join(HOMES)}")

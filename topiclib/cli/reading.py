@@ -21,7 +21,7 @@ from topiclib.cli.shared import (
 
 
 def report(workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None) -> None:
-    """Write report.html in the workspace, and add it to the model's MLflow run."""
+    """Write the workspace's report.html, and add it to MLflow."""
     from topiclib.pipeline import reporting
 
     with opened(workspace, settings_of(config, pairs), keeps_log=False) as context:

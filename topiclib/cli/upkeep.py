@@ -49,7 +49,7 @@ def forget(
     config: Config = None,
     pairs: Pairs = None,
 ) -> None:
-    """Remove users from every table and model, and list the MLflow runs that hold them."""
+    """Remove users from every table and model. Lists the MLflow runs that hold them."""
     from topiclib.pipeline import upkeep
 
     names = [*filter(None, users or ()), *filter(None, map(str.strip, file or ()))]

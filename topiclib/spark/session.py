@@ -43,7 +43,7 @@ _LOCAL_CONF = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.ui.enabled": "false",
-    "spark.sql.execution.arrow.maxBytesPerBatch": "4m",  # they lie outside the heap, in pools that never shrink
+    "spark.sql.execution.arrow.maxBytesPerBatch": "4m",  # outside the heap, in pools that never shrink
     "spark.sql.shuffle.partitions": str(4 * cores()),
 }
 
