@@ -10,7 +10,7 @@ input:
 
 text:
   stop_words: english          # another language, or none
-  extra_stop_words: [paper, propose, proposed, show, results]
+  extra_stop_words: [paper, propose, proposed, show, results, https, github, com]
   # separator: space           # for text that you have split yourself, such as Chinese or Japanese
 
 vocabulary:

@@ -13,7 +13,8 @@ from topiclib import LDA, Corpus, DriftModel, HypergraphModel, InputError
 from topiclib.models.kinds import KINDS
 from topiclib.report import canvas, figures, findings, page, people
 from topiclib.report.story import Story
-from topiclib.report.trends import Trends
+from topiclib.report.topics import Topic
+from topiclib.report.trends import MOST_POINTS, Trends
 
 DAYS = pd.date_range("2025-01-01", periods=24)
 HOSTILE = "<script>x</script>$\\frac$\x1b{{7*7}}日本"
@@ -139,6 +140,37 @@ def test_one_view_is_enough_for_a_page(kind):
     for plot in (model.plot_trends, model.plot_flow, partial(model.plot_user, 7)):
         with pytest.raises(InputError):
             plot()
+
+
+@pytest.mark.parametrize(("last", "found"), [([5, 5], (1, 0.2, 0.5)), ([2, 2], None), ([7.8, 2.2], None)])
+def test_a_great_rise_into_the_last_year_is_told_unless_that_has_just_begun(last, found):
+    days = pd.date_range("2020", periods=4, freq="YS").date
+    rows = {"day": np.repeat(days, 2), "topic": [0, 1] * 4, "views": [8.0, 2.0] * 3 + last}
+    latest = Trends(pa.table(rows)).latest
+    assert (latest and latest[:3]) == found
+
+
+def test_a_topic_s_name_spares_the_reader_a_blog_s_dates():
+    topic = Topic(0, "/ · /2015/11/04/spark/ · /2015/11/ · /2015/11/04/ · /a/2015/11/b", 1, 0)
+    assert topic.brief(99) == "home page · spark/ · /2015/11/ · /2015/11/04/ · /a/2015/11/b"
+    assert [topic.brief(most) for most in (25, 4)] == ["home page · spark/", "home page"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "model",
+    [DriftModel(32, tolerance=1), HypergraphModel(32, window="day", time_penalty=1, tolerance=1)],
+    ids=repr,
+)
+def test_the_fullest_page_is_under_ten_megabytes(model):
+    """All the topics and days that are drawn, with the longest names and the widest characters."""
+    rng, rows = np.random.default_rng(0), 60_000
+    names = pd.Series([f"{number}" + "&😀" * 200 for number in range(400)])
+    pages = names[rng.integers(400, size=rows)].to_numpy()
+    days = pd.date_range("2023-01-01", periods=MOST_POINTS)[rng.integers(MOST_POINTS, size=rows)]
+    frame = pd.DataFrame({"day": days, "user": rng.integers(12, size=rows), "page": pages, "title": pages})
+    model.fit(Corpus.from_frame(frame.assign(count=rng.integers(1, 4, rows))))
+    assert 1e6 < len(page.report(Story(model._fitted)).encode()) < 10e6
 
 
 def test_a_copy_without_users_names_none(story):

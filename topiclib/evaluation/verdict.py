@@ -30,7 +30,7 @@ def verdict(names: list[str], sums: heldout.Sums) -> list[str]:
     lines = [
         {
             1: f"The forecast beats the best baseline, {names[rival]}: its {change}.",
-            0: f"The forecast and the best baseline, {names[rival]}, cannot be told apart: its {change}.",
+            0: f"The forecast cannot be told apart from the best baseline, {names[rival]}: its {change}.",
             -1: f"A baseline wins: against {names[rival]}, the forecast's {change}.",
         }[sign]
     ]

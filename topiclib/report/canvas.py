@@ -65,7 +65,7 @@ def panels(draws: Sequence[tuple[str, Draw]], height: float, columns: int = 3, w
     with _styled():
         figure = Plot((width * columns, height * n_rows), layout="constrained")
         for number, (title, draw) in enumerate(draws, 1):
-            draw(figure.add_subplot(n_rows, columns, number, title=plain(title, round(12 * width))))
+            draw(figure.add_subplot(n_rows, columns, number, title=plain(title, round(10 * width))))
     return figure
 
 

@@ -106,7 +106,7 @@ def _shown(story: Story) -> list[Topic]:
 
 
 def _title(topic: Topic) -> str:
-    return f"{topic.id}: {topic.label}"
+    return f"{topic.id}: {topic.brief(36)}"
 
 
 def _people(story: Story) -> people.People:

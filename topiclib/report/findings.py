@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from topiclib.evaluation.results import BASELINES, TOPICS
 from topiclib.report.story import Story
 from topiclib.report.topics import Topic
+from topiclib.report.trends import GREAT_RATIO
 from topiclib.wording import counted
 
 Sentence = list[str | Topic]
@@ -60,12 +61,19 @@ def _movers(story: Story) -> Iterator[tuple[str, Sentence]]:
             story.topics.by_id[topic],
             f", from {before:.1%} to {after:.1%}.",
         ]
-        yield "Over time", ["No topic clearly rose or fell.", *(nearest if after > 1.25 * before else [])]
+        yield (
+            "Over time",
+            ["No topic clearly rose or fell.", *(nearest if after > GREAT_RATIO * before else [])],
+        )
     for heading, some in (("Rising", changes[:1]), ("Falling", changes[-1:])):
         for topic, before, after, _ in some:
             if (after > before) == (heading == "Rising"):
                 verb = "rose" if after > before else "fell"
                 yield heading, [story.topics.by_id[topic], f" {verb} from {before:.1%} to {after:.1%}."]
+    if latest := story.trends.latest:
+        period = story.trends.best_period
+        rise = f" rose most in the last {period}, from {latest.before:.1%} to {latest.after:.1%}."
+        yield "Lately", [story.topics.by_id[latest.topic], rise]
 
 
 def _users(story: Story) -> Iterator[tuple[str, Sentence]]:

@@ -18,6 +18,7 @@ SAMPLED = 3_000  # returning users, drawn evenly
 REGULARS = 300  # those with the most days, among whom the examples are found
 MOST_ROWS = 1_500_000  # of mixes, for either
 EXAMPLES = 2  # of each manner
+ENOUGH_DAYS = 6  # for an example, unless too few users have so many
 
 
 class Path(NamedTuple):
@@ -70,7 +71,8 @@ class People:
     def examples(self) -> dict[str, list[Path]]:
         """The regulars who moved least, who moved farthest in small steps, and who made the largest step."""
         regulars = self._drawn(REGULARS, regulars=True)
-        regulars = regulars[regulars["active_days"] >= min(regulars["active_days"].median(), 6)]
+        days = regulars["active_days"]
+        regulars = regulars[days >= min(days.nlargest(6 * EXAMPLES).min(), ENOUGH_DAYS)]
         by_user = _mixes(self._fitted, pa.array(regulars["user"], pa.string())).groupby("user")
         manners = pd.DataFrame(
             {

@@ -31,7 +31,7 @@ def pages(axes: Axes, rows: pd.DataFrame, topic: int, are_probabilities: bool) -
         axes.hlines(places, rows["low"], rows["high"], INK)
     names = rows["title"].where(rows["title"] != "", rows["page"])
     axes.set_yticks(places, [plain(name, 28) for name in names])
-    axes.xaxis.set(major_formatter=_PERCENT if are_probabilities else _NUMBER, major_locator=MaxNLocator(4))
+    axes.xaxis.set(major_formatter=_PERCENT if are_probabilities else _NUMBER, major_locator=MaxNLocator(3))
 
 
 def stack(axes: Axes, shares: pd.DataFrame) -> None:
@@ -119,18 +119,16 @@ def mobility(axes: Axes, values: pd.Series, actual: pd.Series | None = None) -> 
 
 
 def repetition(axes: Axes, course: Course, topic: int, named: bool = False) -> None:
-    """The last window's, with a tail from the first. Points carry their pages' names, or their ranks."""
+    """The last window's, with a tail from the first. Points carry their ranks, which a key can name."""
     axes.plot(course.occurrence[[0, -1]], course.repetition[[0, -1]], color=GREY, linewidth=1)
-    points = list(zip(course.occurrence[-1], course.repetition[-1], strict=True))
-    size = 20 if named else 130
-    axes.scatter(
-        course.occurrence[-1], course.repetition[-1], size, colour(topic), edgecolors="white", zorder=3
-    )
-    for rank, (point, (page, title)) in enumerate(zip(points, course.pages.to_numpy(), strict=True), 1):
-        if named:
-            axes.annotate(plain(title or page, 16), point, (3, 3), textcoords="offset points", size=7)
-        else:
-            axes.text(*point, str(rank), color=ink_on(topic), ha="center", va="center_baseline", size=7)
+    points = course.occurrence[-1], course.repetition[-1]
+    axes.scatter(*points, 130, colour(topic), edgecolors="white", zorder=3)
+    for rank, (x, y) in enumerate(zip(*points, strict=True), 1):
+        axes.text(x, y, str(rank), color=ink_on(topic), ha="center", va="center_baseline", size=7)
+    if named:
+        names = enumerate((title or page for page, title in course.pages.to_numpy()), 1)
+        key = "\n".join(f"{rank}. {plain(name, 18)}" for rank, name in names)
+        axes.text(1.02, 1, key, transform=axes.transAxes, va="top", size=7, linespacing=1.6)
     axes.margins(0.1)
     axes.set(xlim=(0, None), ylim=(0, None), xlabel="occurrence", ylabel="repetition")
     axes.xaxis.set(major_formatter=_PERCENT, major_locator=MaxNLocator(5))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +25,14 @@ class Topic(NamedTuple):
     label: str
     share: float
     place: int  # in the model's arrays
+
+    def brief(self, most: int) -> str:
+        """The label's first page, and those after it that fit whole, without the dates of a blog's paths."""
+        parts = (re.sub(r"^/\d{4}/\d\d/(?:\d\d/)?+(?=.)", "", part) for part in self.label.split(" · "))
+        first, *longer = accumulate(
+            ("home page" if part == "/" else part for part in parts), "{} · {}".format
+        )
+        return [first, *(text for text in longer if len(text) <= most)][-1]
 
 
 class Course(NamedTuple):

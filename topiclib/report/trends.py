@@ -16,6 +16,7 @@ from topiclib.models.tables import trends_by
 MOST_POINTS = 800  # in a plot, unless no longer period has enough
 GOOD_POINTS = 8  # the first period shown is the longest with so many
 LEAST_POINTS, LEAST_RATIO = 0.005, 1.1  # of share: a smaller change is no news
+GREAT_POINTS, GREAT_RATIO = 0.03, 1.25
 CHANCE = 0.1  # that any topic of those that hold still is said to move
 
 
@@ -52,6 +53,18 @@ class Trends:
         """The first and the last third of the days, which `changes` compares."""
         days = self._views.index.date
         return [(days[0], days[self._third - 1]), (days[-self._third], days[-1])]
+
+    @property
+    def latest(self) -> Change | None:
+        """The largest rise into the last period, if it is great. A day or a period just begun is noise."""
+        views = _wide(trends_by(self._daily, by := self.best_period), "views")
+        totals = views.sum(axis=1)
+        if by == "day" or len(views) < 3 or totals.iloc[-1] < totals.iloc[-2] / 2:
+            return None
+        before, after = views.iloc[-2] / totals.iloc[-2], views.iloc[-1] / totals.iloc[-1]
+        topic = (after - before).idxmax()
+        great = after[topic] >= max(before[topic] + GREAT_POINTS, GREAT_RATIO * before[topic])
+        return Change(topic, before[topic], after[topic], clear=False) if great else None
 
     @property
     def changes(self) -> list[Change]:
