@@ -36,6 +36,7 @@ def table(results: Results) -> str:
                     "perplexity": result.perplexity,
                     "seconds": result.seconds,
                     "ratio": result.seconds / rival.seconds,
+                    "near its best": result.near_best,
                     "converting": result.converting,
                     "ratio with it": with_corpus,
                     "start-up": result.start_up,

@@ -1,4 +1,4 @@
-"""Runs an entrant until it is as good as ours, stops improving, or runs out of time."""
+"""Runs an entrant until it is as good as ours, or runs out of time."""
 
 from __future__ import annotations
 
@@ -48,6 +48,12 @@ class Result:
     def cold(self) -> float:
         return self.start_up + self.loading + self.converting + self.seconds
 
+    @property
+    def near_best(self) -> float:
+        """The seconds until it came level with its own best."""
+        level = (stretch.seconds for stretch in self.curve if stretch.perplexity <= LEVEL * self.perplexity)
+        return next(level, float("nan"))
+
 
 def of_ours(name: str, folder: Path) -> Result:
     with tempfile.TemporaryDirectory() as cache:
@@ -64,28 +70,17 @@ def of_ours(name: str, folder: Path) -> Result:
 
 
 def of_peer(name: str, setting: int, folder: Path, ours: Result) -> Result:
-    def finished(curve: list[Stretch]) -> bool:
-        return curve[-1].perplexity <= LEVEL * ours.perplexity or _plateau(curve) is not None
-
-    cap = max(CAP * PEERS[name].target * ours.seconds, LEAST_CAP)
-    result = _run(name, folder, finished, setting, cap)
+    """A plateau is judged only at the cap, since some peers sit still for a while and then learn again."""
+    cap, equal = max(CAP * PEERS[name].target * ours.seconds, LEAST_CAP), LEVEL * ours.perplexity
+    result = _run(name, folder, lambda curve: curve[-1].perplexity <= equal, setting, cap)
     result.perplexity = min((stretch.perplexity for stretch in result.curve), default=float("nan"))
-    if result.perplexity <= LEVEL * ours.perplexity:
+    if result.perplexity <= equal:
         result.ending = "equal"
-    elif reached := _plateau(result.curve):
-        result.ending, result.seconds = "plateau", reached
+    elif 2 * result.near_best <= result.seconds:  # as much work again brought nothing
+        result.ending, result.seconds = "plateau", result.near_best
     else:
         result.seconds = cap
     return result
-
-
-def _plateau(curve: list[Stretch]) -> float | None:
-    """When it came level with its best, if twice that work has since brought nothing more."""
-    best = min(stretch.perplexity for stretch in curve)
-    if len(curve) < 12 or best > 0.95 * curve[0].perplexity:  # some sit still before they start to learn
-        return None
-    reached = next(seconds for seconds, perplexity, _ in curve if perplexity <= LEVEL * best)
-    return reached if curve[-1].seconds >= 2 * reached else None
 
 
 def _run(
