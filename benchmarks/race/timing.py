@@ -44,6 +44,9 @@ class Result:
     peak_mb: int = 0
     setting: int = 0
 
+    def __post_init__(self) -> None:
+        self.curve = [Stretch(*stretch) for stretch in self.curve]  # JSON keeps them as lists
+
     @property
     def cold(self) -> float:
         return self.start_up + self.loading + self.converting + self.seconds
