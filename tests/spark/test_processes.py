@@ -131,3 +131,21 @@ def test_missing_or_old_java_gets_one_line(tmp_path, version, cause):
     assert result.returncode == 1
     assert re.fullmatch(f"error: .*{cause}.*install Java 17.*", result.stderr.splitlines()[-1])
     assert "Traceback" not in result.stderr
+
+
+@pytest.mark.slow
+def test_a_full_heap_gets_its_remedy_though_the_jvm_is_gone(tmp_path):
+    script = """
+from topiclib import settings
+from topiclib.progress import Stages
+from topiclib.spark.application import Application
+
+with Application(settings.Spark(conf={"spark.driver.memory": "500m"}), Stages()) as spark:
+    try:
+        spark.session.range(1).selectExpr("repeat('x', 1500000000 + cast(id as int))").collect()
+    except Exception:
+        spark.session.sparkContext._gateway.proc.wait()
+        spark.session.range(1).collect()
+"""
+    result = run(sys.executable, "-c", script, cwd=tmp_path)
+    assert "ran out of memory: raise spark.driver.memory" in result.stderr.splitlines()[-1]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from pyspark import StorageLevel
 from pyspark.sql import DataFrame
 
 
@@ -15,7 +16,8 @@ def cached(frame: DataFrame) -> Iterator[DataFrame]:
     On a cluster it stays, since what a lost executor held has to be computed anew.
     """
     if frame.sparkSession.sparkContext._jsc.sc().isLocal():
-        frame = frame.localCheckpoint(eager=False)
+        # In memory, Spark guesses the size from a sample of rows, and misses the few that are packets.
+        frame = frame.localCheckpoint(eager=False, storageLevel=StorageLevel.DISK_ONLY)
         held = frame._jdf.logicalPlan().rdd()
     else:
         held = frame = frame.persist()

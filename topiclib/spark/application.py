@@ -45,9 +45,11 @@ class Application:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         with self._scratch:
-            cause = failures.describe(error) if error and failures.is_from_spark(error) else None
-            if cause:
-                with self._log.open("a") as stream:
+            cause = None
+            if error and failures.is_from_spark(error):
+                with self._log.open("a+", errors="replace") as stream:
+                    stream.seek(0)
+                    cause = failures.describe(error, stream.read())
                     traceback.print_exception(error, file=stream)
             if self._own:
                 with suppress(Exception):  # a JVM that has died cannot be stopped
