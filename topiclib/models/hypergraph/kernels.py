@@ -18,7 +18,9 @@ from topiclib.models.lda.kernels import longest
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
 MIX_PRIOR = np.float32(0.03)  # α, in α Σ log w
 COMMON = 0.05  # below this q, log(1 − q) is taken as −q − q²/2, which is off by under q³ / (3 (1 − q))
-WARM = 8  # times fewer sweeps serve a mix that was the likeliest under the topics of the step before
+# Times fewer sweeps serve a mix that was the likeliest under the topics of the step before. With fewer still,
+# mixes lag behind the topics, and topics that overlap much do not part.
+WARM = 3
 _EIGHT = row_type(8, np.float32)
 
 
