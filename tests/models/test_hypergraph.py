@@ -146,6 +146,12 @@ def test_the_window_and_the_number_of_topics_are_chosen(sections):
     assert (len(model.labels()), model._fitted.record.learned["window"]) == (3, "year")
 
 
+@pytest.mark.parametrize("seed", [100, 102])
+def test_topics_that_overlap_much_are_counted_right(seed):
+    model = HypergraphModel(seed=seed, window="year", time_penalty=100)
+    assert len(model.fit(Corpus.from_frame(designs.overlap(seed, 0.35).counts)).labels()) == 4
+
+
 def test_exposure_keeps_size_out_of_the_mixes():
     rng = np.random.default_rng(0)
     topics, sizes = rng.dirichlet(np.full(200, 0.3), 2), rng.lognormal(2.5, 1, (600, 1)).round() + 1
