@@ -20,6 +20,7 @@ from topiclib.wording import shortened
 BATCH_ROWS = 500_000
 LABEL_PAGES = 3
 LABEL_CHARACTERS = 50  # for each page
+LABEL_SEPARATOR = " · "  # between its pages
 
 
 def topics(columns: Columns, pages: pa.Array) -> pa.Table:
@@ -76,7 +77,7 @@ def labels(
     names = []
     for ids in np.argsort(-distinction.T.round(9), axis=1, kind="stable")[:, :LABEL_PAGES]:
         parts = dict.fromkeys(titles.get(str(page), str(page)) for page in pages.take(ids).to_pylist())
-        names.append(" · ".join(shortened(part, LABEL_CHARACTERS) for part in parts))
+        names.append(LABEL_SEPARATOR.join(shortened(part, LABEL_CHARACTERS) for part in parts))
     return pa.table({"topic": np.arange(len(names), dtype=np.int32), "label": names, "share": shares})
 
 

@@ -14,10 +14,12 @@ import pyarrow.compute as pc
 
 from topiclib.models import tables
 from topiclib.models.saved import Fitted
+from topiclib.models.tables import LABEL_SEPARATOR
 
 PAGES = 10  # of a topic
 MOVERS = 4  # pages whose course over the windows is drawn
 MOST_WINDOWS = 60  # in such a course
+_BLOG_DATE = re.compile(r"^/\d{4}/\d\d/(?:\d\d/)?+(?=.)")
 
 
 class Topic(NamedTuple):
@@ -28,10 +30,11 @@ class Topic(NamedTuple):
 
     def brief(self, most: int) -> str:
         """The label's first page, and those after it that fit whole, without the dates of a blog's paths."""
-        parts = (re.sub(r"^/\d{4}/\d\d/(?:\d\d/)?+(?=.)", "", part) for part in self.label.split(" · "))
-        first, *longer = accumulate(
-            ("home page" if part == "/" else part for part in parts), "{} · {}".format
+        parts = (
+            "home page" if part == "/" else part
+            for part in (_BLOG_DATE.sub("", page) for page in self.label.split(LABEL_SEPARATOR))
         )
+        first, *longer = accumulate(parts, lambda text, part: text + LABEL_SEPARATOR + part)
         return [first, *(text for text in longer if len(text) <= most)][-1]
 
 
