@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import datetime as dt
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 from topiclib.corpus.blocks import Block
+from topiclib.corpus.bounds import Survey
 from topiclib.corpus.layout import Window
 from topiclib.corpus.sampling import Draws, Likeness
 from topiclib.dates import day_number
@@ -96,6 +97,16 @@ class Size(NamedTuple):
         return max(min(documents, held * non_zeros / self.non_zeros), least) / held
 
 
+class PageTotals(NamedTuple):
+    views: np.ndarray  # (pages,)
+    visits: np.ndarray  # (pages,) the user-days on which each was opened
+
+    @classmethod
+    def of(cls, block: Block, n_pages: int) -> PageTotals:
+        _, pages, counts = block.documents
+        return cls(np.bincount(pages, counts, n_pages), np.bincount(pages, minlength=n_pages))
+
+
 class Corpus(ABC):
     """Page counts per user and day, ready for fitting. Make one with `Corpus.from_frame`."""
 
@@ -165,8 +176,41 @@ class Corpus(ABC):
     def _many_clones(self) -> bool:
         return self._blocks().sum(Likeness.of).many_clones
 
+    @cached_property
+    def _page_totals(self) -> PageTotals:
+        return self._blocks().sum(partial(PageTotals.of, n_pages=len(self._vocabulary.pages)))
+
+    @cached_property
+    def _survey(self) -> Survey:
+        return self._blocks().sum(Survey.of)
+
+    @cached_property
+    def _bounded(self) -> Corpus:
+        """What users share is learned from this, in which none of them counts for too much."""
+
+        def bounded(window: Window | None) -> Engine[Block]:
+            blocks = self._blocks(window)
+            return (blocks.sum(Survey.of) if window else self._survey).applied(blocks)
+
+        return DerivedCorpus(self, bounded)
+
+    def _mapped(self, change: Callable[[Block], Block]) -> Corpus:
+        return DerivedCorpus(self, lambda window: self._blocks(window).map(change))
+
     def _draws(self, seed: int) -> Draws:
         return Draws(seed, self._many_clones)
+
+
+class DerivedCorpus(Corpus):
+    """One whose blocks are made from another's. It has no table of rows."""
+
+    def __init__(self, source: Corpus, build: Callable[[Window | None], Engine[Block]]) -> None:
+        super().__init__()
+        self._make = build
+        self._vocabulary, self._user_type, self._days = source._vocabulary, source._user_type, source._days
+
+    def _build(self, window: Window | None) -> Engine[Block]:
+        return self._make(window)
 
 
 def find_columns(names: Iterable[Any], columns: Iterable[str] = COLUMNS) -> dict[str, Any]:

@@ -13,6 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import coo_array, csr_array
 
+from topiclib.jit import kernel
+
 PRUNED = -1  # the page id of a page outside the vocabulary
 
 
@@ -37,6 +39,18 @@ class Documents(NamedTuple):
         """Without a copy of the entries."""
         lo, hi = self.starts[[first, end]]
         return Documents(self.starts[first : end + 1] - lo, self.pages[lo:hi], self.counts[lo:hi])
+
+    def where(self, kept: np.ndarray) -> Documents:
+        """The entries that a mask chooses."""
+        return Documents(np.append(0, np.cumsum(kept))[self.starts], self.pages[kept], self.counts[kept])
+
+    def places(self, rows: np.ndarray, pages: np.ndarray) -> np.ndarray:
+        """The entry of each pair of a document and a page. Where there is none, one past the last."""
+        return _places(self.starts, self.pages, rows, pages)
+
+    def at(self, rows: np.ndarray, pages: np.ndarray) -> np.ndarray:
+        """The count of each pair of a document and a page."""
+        return np.append(self.counts, np.float32(0))[self.places(rows, pages)]
 
     def split(self, parts: int) -> list[Documents]:
         """Into at most so many runs, of about as many entries each."""
@@ -180,6 +194,15 @@ def _compress(document: np.ndarray, page: np.ndarray, count: np.ndarray, n_docum
         matrix.indices.astype(np.int32, copy=False),
         matrix.data.astype(np.float32),
     )
+
+
+@kernel
+def _places(starts: np.ndarray, held: np.ndarray, rows: np.ndarray, pages: np.ndarray) -> np.ndarray:
+    result = np.empty(len(rows), np.int64)
+    for i, row in enumerate(rows):
+        place = starts[row] + np.searchsorted(held[starts[row] : starts[row + 1]], pages[i])
+        result[i] = place if place < starts[row + 1] and held[place] == pages[i] else len(held)
+    return result
 
 
 def _starts(lengths: np.ndarray) -> np.ndarray:

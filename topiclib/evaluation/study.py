@@ -11,7 +11,7 @@ import numpy as np
 
 from topiclib.corpus import Corpus
 from topiclib.corpus.base import KEEP_ALL, Pruning
-from topiclib.corpus.pooled import PooledCorpus
+from topiclib.corpus.blocks import Block
 from topiclib.dates import day_number
 from topiclib.errors import InputError
 from topiclib.evaluation import completion, heldout
@@ -20,7 +20,7 @@ from topiclib.evaluation.results import FORECAST, HISTORY, POOLED, POPULARITY, S
 from topiclib.evaluation.verdict import by_recall, verdict
 from topiclib.models.base import TopicModel
 from topiclib.models.checks import capacity
-from topiclib.models.drift.passes import DriftMixer
+from topiclib.models.drift.mixer import DriftMixer
 from topiclib.models.drift.still import StillMixer
 from topiclib.models.forecast.blend import NOTHING, Blend, Weights
 from topiclib.models.forecast.learning import held_back_days, learn_blends
@@ -56,7 +56,7 @@ class Study:
         self.cut, self.days, self.training = cut, days, source(cut, pruning)
         vocabulary, self._cut = self.training._vocabulary, day_number(cut)
         self._whole = source(cut + dt.timedelta(days), Pruning(given=vocabulary))
-        self._by_user = PooledCorpus(self.training)
+        self._by_user = self.training._mapped(Block.pooled)
         self._shares = vocabulary.views / vocabulary.views.sum()
         self._smoothing = self._whole._blocks().sum(
             partial(heldout.by_smoothing, cut=self._cut, shares=self._shares)

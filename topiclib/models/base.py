@@ -20,7 +20,6 @@ from topiclib.corpus.layout import Window
 from topiclib.corpus.local import checked_days, checked_keys
 from topiclib.dates import day_number
 from topiclib.engines import Table
-from topiclib.engines.base import Lazy
 from topiclib.errors import ConvergenceWarning, InputError, TopiclibError
 from topiclib.folders import open_folder
 from topiclib.models import choice, saved, tables
@@ -47,7 +46,6 @@ class TopicModel(Displayed):
     """
 
     kind: ClassVar[str]
-    _pools_days: ClassVar[bool] = False  # whether a user's days inform each other
     _has_probabilities: ClassVar[bool] = True  # and with them mixes, forecasts and updates
     _sums: ClassVar[int] = 1  # the most (pages, topics) matrices that a pass returns
 
@@ -90,6 +88,7 @@ class TopicModel(Displayed):
         if self._lineage:
             ids, match = self._lineage.inherited_by(Traits.of(pages, factors.mixer.topics, factors.shares))
         made = tables_of(factors, corpus, np.array(ids))
+        mixes = made.pop("mixes")
         record = Record(
             kind=self.kind,
             arguments=self._arguments(),
@@ -117,8 +116,6 @@ class TopicModel(Displayed):
             max_pages=min(corpus._pruning.max_pages or MAX_PAGES, MAX_TOPIC_PAGES // n_topics),
             tables=[*made, "mixes"],
         )
-        blocks = factors.blocks or corpus._blocks()
-        mixes = Lazy(lambda: tables.mixes(blocks, factors.mixer, corpus._user_type, np.array(ids)))
         self._result = Fitted(record, made, (mixes,), ranker=factors.ranker)
         if not monitor.converged:
             message = f"the fit stopped at its cap of {self.max_iterations} iterations before it converged"
@@ -230,7 +227,7 @@ class TopicModel(Displayed):
         return Traits.of(parameters["page"].combine_chunks(), topics, np.array(shares))
 
     def _choose(self, corpus: Corpus, most: int) -> choice.Choice:
-        return choice.choose(corpus, self.seed, most, self._pools_days)
+        return choice.choose(corpus._bounded, self.seed, most, pool_days=False)
 
     def _table(self, name: str) -> Table:
         return self._fitted.table(name)

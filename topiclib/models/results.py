@@ -30,7 +30,7 @@ class Factors(NamedTuple):
     parameters: Columns  # (pages, any width) matrices, from which the estimator can make the mixer again
     learned: dict[str, Any]  # the model's other parameters, as JSON values
     own_tables: Mapping[str, Callable[[], pa.Table]] = {}  # small ones, in place of or beside the usual
-    blocks: Engine[Block] | None = None  # the corpus's, if the mixer has left a state on them
+    settle: Callable[[Block], Block] | None = None  # leaves a state on a block, which all tables then share
 
 
 def page_tables(
@@ -57,17 +57,21 @@ def page_tables(
 
 
 def tables_of(factors: Factors, corpus: Corpus, ids: np.ndarray) -> dict[str, Table | Lazy]:
-    """Of a fit. All but `mixes`."""
-    mixer, ranker, blocks = factors.mixer, factors.ranker, factors.blocks or corpus._blocks()
+    """Of a fit."""
+    mixer, ranker, engine = factors.mixer, factors.ranker, corpus._blocks()
+    blocks = cache(lambda: engine.map(factors.settle) if factors.settle else engine)
     (names, _, too_common), (first, last) = corpus._vocabulary, corpus._day_numbers
-    makers: dict[str, Callable[[], Table]] = {"users": lambda: tables.users(blocks, mixer, corpus._user_type)}
+    makers: dict[str, Callable[[], Table]] = {
+        "users": lambda: tables.users(blocks(), mixer, corpus._user_type),
+        "mixes": lambda: tables.mixes(blocks(), mixer, corpus._user_type, ids),
+    }
     if isinstance(ranker, Predictor):
         weights = cache(lambda: learn_weights(corpus, ranker)[0])
         makers |= {
-            "trends": lambda: blocks.small_table(
-                tables.renumbered(tables.trends(blocks, mixer, first, last), ids)
+            "trends": lambda: engine.small_table(
+                tables.renumbered(tables.trends(blocks(), mixer, first, last), ids)
             ),
-            "states": lambda: states.table(blocks, ranker, weights().half_life, corpus._user_type),
+            "states": lambda: states.table(blocks(), ranker, weights().half_life, corpus._user_type),
             "pages": lambda: LocalTable.of(
                 Pages(names, ranker.topics, popularity(corpus), weights(), last + 1).to_table()
             ),
@@ -75,10 +79,10 @@ def tables_of(factors: Factors, corpus: Corpus, ids: np.ndarray) -> dict[str, Ta
             "waiting": lambda: LocalTable.of(
                 admission.table(pa.array(too_common, names.type), admission.BARRED)
             ),
-            "updates": lambda: blocks.small_table(health.SCHEMA.empty_table()),
+            "updates": lambda: engine.small_table(health.SCHEMA.empty_table()),
         }
     lazy = {name: Lazy(make) for name, make in makers.items()}
-    return page_tables(factors, names, corpus._titles, ids, blocks) | lazy
+    return page_tables(factors, names, corpus._titles, ids, engine) | lazy
 
 
 def largest_first(views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

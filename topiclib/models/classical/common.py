@@ -45,6 +45,7 @@ class ClassicalModel(TopicModel):
     """Its topics can give a page no chance at all, so it forecasts from topics smoothed as LDA's are."""
 
     def _fit(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Factors:
+        corpus = corpus._bounded
         found, blocks = self._parameters(corpus, n_topics, monitor), corpus._blocks()
         views = tables.topic_views(blocks, self._mixer(found))
         order, shares = largest_first(views)

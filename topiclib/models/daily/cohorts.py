@@ -138,7 +138,7 @@ class Stepping:
             cohort.later,
             states,
             (*cohort.mixes, tables.mix_rows(block, step.mixes, self.topic_ids)),
-            Growth(np.einsum("d,dk->k", block.documents.totals, step.mixes["weight"]), size),
+            Growth(np.einsum("d,dk->k", block.documents.totals, step.day_mixes), size),
         )
 
 

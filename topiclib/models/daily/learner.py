@@ -54,6 +54,7 @@ class Step(NamedTuple):
     """What the day says of its users. A kind with no memory gets its outlook from all of a user's views."""
 
     mixes: Columns
+    day_mixes: np.ndarray  # (users, topics) of the day's own views
     outlook: Outlook | None = None
     memory: pa.Array | None = None
     users: Mapping[str, np.ndarray] = {}

@@ -1,7 +1,7 @@
 """One user's filter under every λ of a grid at once: a lane for each value.
 
-A state has a row of lanes for each topic's θ, then for each topic's μ, and then for tt, tm and mm. That is
-also the order of a row of `memory`.
+A state has a row of lanes for each topic's θ, then for each topic's μ, and then for each field of
+`Covariance`. A stored filter (see `memory`) starts with the same numbers in the same order.
 """
 
 from __future__ import annotations
@@ -9,13 +9,30 @@ from __future__ import annotations
 import numpy as np
 
 from topiclib.jit import kernel
-from topiclib.models.drift.filtering import FLOOR, Covariance, advanced, observed
+from topiclib.models.drift.filtering import (
+    FLOOR,
+    Covariance,
+    Spread,
+    advanced,
+    day_strength,
+    observed,
+    untilted,
+    view_worth,
+)
 from topiclib.models.lanes import Lanes, filled, load, log, store
 
+COVARIANCE_ROWS = len(Covariance._fields)
+TRACE = 0.005  # of a view
 
-def newcomer(mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
+
+def newcomer(mean: np.ndarray, spread: Spread) -> np.ndarray:
     """The state before a user's first day, as one number for each row."""
-    return np.concatenate([mean, mean, spread[:3]])
+    return np.concatenate([mean, mean, spread.first])
+
+
+@kernel
+def topics_in(state: np.ndarray) -> int:
+    return (len(state) - COVARIANCE_ROWS) // 2
 
 
 @kernel
@@ -27,60 +44,77 @@ def recall(state: np.ndarray, values: np.ndarray) -> None:
 
 @kernel
 def _covariance(state: np.ndarray) -> Covariance:
-    return load(state, len(state) - 3), load(state, len(state) - 2), load(state, len(state) - 1)
+    first = len(state) - COVARIANCE_ROWS
+    return Covariance(load(state, first), load(state, first + 1), load(state, first + 2))
 
 
 @kernel
-def _keep(state: np.ndarray, cov: Covariance) -> None:
-    for place in range(3):
-        store(state, len(state) - 3 + place, cov[place])
+def _set_covariance(state: np.ndarray, cov: Covariance) -> None:
+    first = len(state) - COVARIANCE_ROWS
+    store(state, first, cov.mix)
+    store(state, first + 1, cov.cross)
+    store(state, first + 2, cov.taste)
 
 
 @kernel
-def advance(state: np.ndarray, a: Lanes, noise: Lanes) -> None:
-    n_topics = (len(state) - 3) // 2
+def advance(state: np.ndarray, keep: Lanes, noise: Lanes) -> None:
+    n_topics = topics_in(state)
     for k in range(n_topics):
-        store(state, k, a * load(state, k) + (1 - a) * load(state, n_topics + k))
-    _keep(state, advanced(_covariance(state), a, noise))
+        store(state, k, keep * load(state, k) + (1 - keep) * load(state, n_topics + k))
+    _set_covariance(state, advanced(_covariance(state), keep, noise))
 
 
 @kernel
-def observe(state: np.ndarray, n: np.ndarray) -> None:
+def _masses(state: np.ndarray, factors: np.ndarray) -> tuple[Lanes, Lanes]:
+    """The sum of θ, floored, without the trend's factors and with them."""
+    plain = tilted = filled(state, 0)
+    for k in range(topics_in(state)):
+        share = max(load(state, k), FLOOR)
+        plain, tilted = plain + share, tilted + share * factors[k]
+    return plain, tilted
+
+
+@kernel
+def observe(state: np.ndarray, n: np.ndarray, factors: np.ndarray, whim: float) -> None:
     """Updates the state by a day's topic counts."""
-    n_topics, views = (len(state) - 3) // 2, _sums(n)[0]
-    cov = observed(_covariance(state), views)
+    n_topics, before, (plain, tilted) = topics_in(state), _covariance(state), _masses(state, factors)
+    total, _ = _sums(n)
+    worth = view_worth(total, whim)
+    views, scale, lift = total * worth, 1 / plain, plain / tilted
+    cov = observed(before, views)
     for k in range(n_topics):
-        surprise = n[k] - views * load(state, k)
-        store(state, k, load(state, k) + cov[0] * surprise)
-        store(state, n_topics + k, load(state, n_topics + k) + cov[1] * surprise)
-    _keep(state, cov)
+        mix = load(state, k)
+        count = untilted(n[k] * worth, views, max(mix, FLOOR) * scale, before.mix, lift * factors[k])
+        surprise = count - views * mix
+        store(state, k, mix + cov.mix * surprise)
+        store(state, n_topics + k, load(state, n_topics + k) + cov.cross * surprise)
+    _set_covariance(state, cov)
 
 
 @kernel
-def log_predictive(state: np.ndarray, n: np.ndarray) -> Lanes:
+def log_predictive(state: np.ndarray, n: np.ndarray, factors: np.ndarray, whim: float) -> Lanes:
     """Dirichlet-multinomial, without its coefficient, for expected counts.
 
     A count of 2.3 is taken as 3 with probability 0.3, and otherwise 2. The gamma function would instead
-    charge a trace of a topic nearly as much as a whole view. Discounted counts can dip below zero: they
-    are clipped, keeping their total.
+    charge a trace of a topic nearly as much as a whole view. Discounted counts can dip below zero, and
+    most topics have only a trace: those are left out, and the others keep the total.
     """
-    n_topics, (views, clipped) = (len(state) - 3) // 2, _sums(n)
-    strength, mass = 1 / load(state, len(state) - 3), filled(state, 0)
-    for k in range(n_topics):
-        mass += max(load(state, k), FLOOR)
-    scale, score = strength / mass, 0 - log_rising(strength, views)
-    for k in range(n_topics):
-        if n[k] > 0:
-            score += log_rising(max(load(state, k), FLOOR) * scale, n[k] * views / clipped)
+    (views, clipped), (_, tilted) = _sums(n), _masses(state, factors)
+    strength = day_strength(_covariance(state).mix, whim)
+    scale, score = strength / tilted, 0 - log_rising(strength, views)
+    for k in range(topics_in(state)):
+        if n[k] > TRACE:
+            count = (n[k] - TRACE) * views / clipped
+            score += log_rising(max(load(state, k), FLOOR) * scale * factors[k], count)
     return score
 
 
 @kernel
 def _sums(n: np.ndarray) -> tuple[float, float]:
-    """Of all the counts, and of those above zero."""
+    """Of all the counts, and of what they have above a trace."""
     views = clipped = 0.0
     for k in range(len(n)):
-        views, clipped = views + n[k], clipped + max(n[k], 0.0)
+        views, clipped = views + n[k], clipped + max(n[k] - TRACE, 0.0)
     return views, clipped
 
 

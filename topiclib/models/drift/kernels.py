@@ -2,12 +2,52 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
+from topiclib.corpus.blocks import Documents
 from topiclib.jit import kernel
-from topiclib.models.drift.filtering import advanced, as_prior, floor_for, observed, smooth
+from topiclib.models.drift.filtering import (
+    FILTERED,
+    FLOOR,
+    Spread,
+    advanced,
+    as_prior,
+    day_prior,
+    floor_for,
+    lasting_counts,
+    observed,
+    smooth,
+)
 from topiclib.models.lanes import Lanes, add_to, filled, load, store, summed
 from topiclib.models.lda.kernels import infer, log_probability, longest, scratch_for
+
+
+class Given(NamedTuple):
+    """What a pass holds fixed. Its arrays of topics are `rows`."""
+
+    phi: np.ndarray
+    mean: np.ndarray  # one row: the mix expected of a newcomer
+    spread: Spread
+    worth: float  # of a view, in topic counts
+    factors: np.ndarray  # the site's trend, on each distinct day
+    factor_rows: np.ndarray  # (documents,)
+    keep: np.ndarray  # (documents,) of the step into that day
+    noise: np.ndarray  # (documents,) likewise
+
+
+class Outputs(NamedTuple):
+    """`rows` of topics. One that has no rows is not written."""
+
+    page_counts: np.ndarray  # Σ c γ, by page
+    page_squares: np.ndarray  # Σ c γ², by page
+    user_mixes: np.ndarray  # one row: the sum of users' average lasting mixes
+    topic_counts: np.ndarray  # by document, discounted by their worth
+    day_mixes: np.ndarray  # by document: the mix of that day's views
+    beliefs: np.ndarray  # by document: the smoothed Dirichlet of the lasting mix
+    last_mixes: np.ndarray  # by user: the filtered θ after their last day
+    tastes: np.ndarray  # by user: and μ
 
 
 @kernel
@@ -49,75 +89,69 @@ def accumulate(
 
 @kernel
 def expect(
-    users: np.ndarray,
-    user_starts: np.ndarray,
-    starts: np.ndarray,
-    pages: np.ndarray,
-    counts: np.ndarray,
-    spread: np.ndarray,
-    worth: float,
-    moves: np.ndarray,
-    phi: np.ndarray,
-    population_mean: np.ndarray,
-    page_counts: np.ndarray,
-    page_squares: np.ndarray,
-    user_mixes: np.ndarray,
-    topic_counts: np.ndarray,
-    beliefs: np.ndarray,
-    ends: np.ndarray,
+    users: np.ndarray, user_starts: np.ndarray, documents: Documents, given: Given, out: Outputs
 ) -> tuple[float, float, float]:
     """Forwards, each day's views are assigned to topics under the prior from earlier days; then again, under
-    the prior from all other days. A row of `moves` starts with the a and the noise of the step into that day.
-
-    From phi on, all are `rows` of topics, and outputs are written only if they have rows. It adds Σ c γ and
-    Σ c γ² by page, and the users' average mixes. By day, it fills topic_counts, discounted by `worth`, and
-    beliefs, the smoothed Dirichlets. A user's two `ends` are the filtered θ and μ after their last day.
+    the prior from all other days.
 
     Returns three sums: the log probability of each view given all its user's others, the variance of topic
     counts given the pages, and their variance given only the mix.
     """
-    most_days, scratch, mean = longest(user_starts), scratch_for(starts, phi), load(population_mean, 0)
+    (starts, pages, counts), phi, spread = documents, given.phi, given.spread
+    most_days, scratch, mean = longest(user_starts), scratch_for(starts, phi), load(given.mean, 0)
     priors, predicted = np.empty(most_days, phi.dtype), np.empty(most_days, phi.dtype)
-    filtered, steps, floor = np.empty(most_days, phi.dtype), np.empty((most_days, 4)), floor_for(mean)
+    evidence, days, floor = np.empty(most_days, phi.dtype), np.empty(most_days, FILTERED), floor_for(mean)
     score = given_pages = given_mix = 0.0
     for user in users:
         first, length = user_starts[user], user_starts[user + 1] - user_starts[user]
-        theta, mu, cov = mean, mean, (spread[0], spread[1], spread[2])
-        if length == 1 and not len(ends):
-            store(priors, 0, as_prior(mean, floor, 1 / cov[0]))
+        theta, mu, cov = mean, mean, spread.first
+        if length == 1 and not len(out.tastes):
+            store(priors, 0, as_prior(mean, floor, 1 / cov.mix))
         else:
             for t in range(length):
-                d, a = first + t, moves[first + t, 0]
+                d, keep = first + t, given.keep[first + t]
                 if t > 0:
-                    theta, cov = a * theta + (1 - a) * mu, advanced(cov, a, moves[d, 1] * spread[3])
-                alpha = as_prior(theta, floor, 1 / cov[0])
-                n = discounted(
-                    infer(pages, counts, starts[d], starts[d + 1], phi, alpha, scratch), alpha, worth
+                    theta = keep * theta + (1 - keep) * mu
+                    cov = advanced(cov, keep, given.noise[d] * spread.direction)
+                lasting, factors = as_prior(theta, floor, 1.0), load(given.factors, given.factor_rows[d])
+                alpha = day_prior(lasting, cov.mix, factors, spread.whim)
+                n = infer(pages, counts, starts[d], starts[d + 1], phi, alpha, scratch)
+                n, views = lasting_counts(
+                    discounted(n, alpha, given.worth), lasting, cov.mix, factors, spread.whim
                 )
-                views = np.float64(summed(n))
-                steps[t, 0], steps[t, 1], steps[t, 2], steps[t, 3] = cov[0], cov[1], views, a
+                day = days[t]
+                day.variance, day.cross, day.views, day.keep = cov.mix, cov.cross, views, keep
                 store(predicted, t, theta)
-                store(filtered, t, n)
+                store(evidence, t, n)
                 cov, surprise = observed(cov, views), n - views * theta
-                theta, mu = theta + cov[0] * surprise, mu + cov[1] * surprise
-            smooth(predicted, steps, filtered, floor, priors, length)
-        if len(ends):
-            store(ends, 2 * user, as_prior(theta, floor, 1.0))
-            store(ends, 2 * user + 1, as_prior(mu, floor, 1.0))
+                theta, mu = theta + cov.mix * surprise, mu + cov.cross * surprise
+            smooth(predicted, days, evidence, floor, priors, length)
+        if len(out.tastes):
+            store(out.last_mixes, user, as_prior(theta, floor, 1.0))
+            store(out.tastes, user, as_prior(mu, floor, 1.0))
 
         for d in range(first, first + length):
-            alpha, lo, hi = load(priors, d - first), starts[d], starts[d + 1]
+            prior, factors = load(priors, d - first), load(given.factors, given.factor_rows[d])
+            variance, lo, hi = 1 / np.float64(summed(prior)), starts[d], starts[d + 1]
+            alpha = day_prior(prior, variance, factors, spread.whim)
             n = infer(pages, counts, lo, hi, phi, alpha, scratch)
             views, strength = np.float64(summed(n)), np.float64(summed(alpha))
-            share = (alpha + n) * (1 / (strength + views))
+            day_mix = (alpha + n) * (1 / (strength + views))
             score += log_probability(counts, lo, hi, strength, scratch)
-            given_pages += accumulate(pages, counts, lo, hi, scratch[0], page_counts, page_squares)
-            given_mix += views * summed(share * (1 - share))
-            add_to(user_mixes, 0, share * (1 / length))
-            if len(topic_counts):
-                store(topic_counts, d, discounted(n, alpha, worth))
-            if len(beliefs):
-                store(beliefs, d, share * (strength + worth * views))
+            given_pages += accumulate(pages, counts, lo, hi, scratch[0], out.page_counts, out.page_squares)
+            given_mix += views * summed(day_mix * (1 - day_mix))
+
+            n = discounted(n, alpha, given.worth)
+            added, worth_views = lasting_counts(n, prior * variance, variance, factors, spread.whim)
+            total = 1 / variance + worth_views
+            lasting = as_prior(prior + added, prior * FLOOR, 1.0)
+            add_to(out.user_mixes, 0, lasting * (1 / length))
+            if len(out.topic_counts):
+                store(out.topic_counts, d, n)
+            if len(out.day_mixes):
+                store(out.day_mixes, d, day_mix)
+            if len(out.beliefs):
+                store(out.beliefs, d, lasting * total)
     return score, given_pages, given_mix
 
 

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from topiclib.models import intervals, tables
 from topiclib.models.daily.learner import ROUNDS, Day, Step, Today, with_new_pages
-from topiclib.models.drift import kernels
+from topiclib.models.drift import kernels, repeats
+from topiclib.models.drift.filtering import Observations, day_strength
 from topiclib.models.drift.memory import Memory
-from topiclib.models.drift.passes import DriftMixer
+from topiclib.models.drift.mixer import DriftMixer
+from topiclib.models.drift.passes import Parameters
 from topiclib.models.drift.population import Population
+from topiclib.models.drift.shuffle import Verdict
+from topiclib.models.drift.trend import Totals, Trend, totals_of_day
 from topiclib.models.lanes import rows
 from topiclib.models.lda.passes import PAGE_PRIOR, topics_from
+from topiclib.models.mixer import Columns
 from topiclib.models.padding import padded
 from topiclib.models.results import Factors
 
@@ -25,32 +30,60 @@ from topiclib.models.results import Factors
 class _Sums(NamedTuple):
     page_counts: np.ndarray
     page_squares: np.ndarray
+    trend_totals: np.ndarray  # the fields of `Totals`, stacked
+
+
+class _Assigned(NamedTuple):
+    seen: Observations
+    priors: np.ndarray  # (users, topics) the Dirichlets on the day's mixes, from the days before
 
 
 @dataclass(frozen=True)
 class DriftLearner:
-    """The population stays as the fit found it."""
+    """The population, and the verdict on whether there is drift, stay as the fit found them."""
 
     counts: np.ndarray  # (pages, topics) Σ c γ over all days
     squares: np.ndarray  # Σ c γ²
     population: Population
+    trend: Trend
+    verdict: Verdict | None
+
+    @classmethod
+    def read(cls, parameters: Columns, learned: dict[str, Any]) -> DriftLearner:
+        return cls(
+            parameters["counts"],
+            parameters["squares"],
+            Population.from_json(learned),
+            Trend.from_json(learned["trend"]),
+            Verdict.of(learned),
+        )
+
+    @property
+    def mixer(self) -> DriftMixer:
+        return DriftMixer(topics_from(self.counts), self.population, self.trend)
 
     def after(self, day: Day) -> DriftLearner:
         earlier, counts = with_new_pages(self.counts, day)
+        trend = predicted = self.trend.opened(day.number)
         for _ in range(ROUNDS):
-            sums = day.sum(partial(_expect, phi=padded(topics_from(counts)), population=self.population))
+            parameters = Parameters(padded(topics_from(counts)), self.population, trend)
+            sums = day.sum(partial(_expect, parameters=parameters))
             counts = earlier + sums.page_counts
-        return DriftLearner(counts, with_new_pages(self.squares, day)[0] + sums.page_squares, self.population)
+            trend = trend.corrected(predicted, Totals(*sums.trend_totals))
+        squares = with_new_pages(self.squares, day)[0] + sums.page_squares
+        return replace(self, counts=counts, squares=squares, trend=trend)
 
     @property
     def stepper(self) -> Callable[[Today], Step]:
-        return partial(_step, phi=padded(topics_from(self.counts)), population=self.population)
+        return partial(_step, parameters=self.mixer.parameters)
 
     def factors(self, shares: np.ndarray, pages: pa.Array) -> Factors:
-        mixer = DriftMixer(topics_from(self.counts), self.population)
-        parameters = {"counts": self.counts, "squares": self.squares}
+        mixer, parameters = self.mixer, {"counts": self.counts, "squares": self.squares}
+        learned = self.population.to_json() | {"trend": self.trend.to_json()}
+        if self.verdict:
+            learned |= self.verdict.to_json()
         own = {"topics": partial(self._topics, mixer.topics, pages)}
-        return Factors(mixer, mixer, shares, parameters, self.population.to_json(), own)
+        return Factors(mixer, mixer, shares, parameters, learned, own, settle=mixer.settled)
 
     def _topics(self, topics: np.ndarray, pages: pa.Array) -> pa.Table:
         """The information on φ_vk is Σ c γ² / φ², so a view that several topics could explain counts less."""
@@ -59,32 +92,53 @@ class DriftLearner:
 
 
 def _assign(
-    today: Today, memory: Memory, phi: np.ndarray, counts: np.ndarray, squares: np.ndarray
-) -> np.ndarray:
-    """The (users, W) topic counts, under the priors that their earlier days give."""
-    mean, variance = memory.prior(today.gaps)
-    priors = padded(mean / variance[:, None])
-    topic_counts = np.empty_like(priors)
+    today: Today, memory: Memory, parameters: Parameters, page_counts: np.ndarray, page_squares: np.ndarray
+) -> _Assigned:
+    """The day's topic counts, under the priors that the earlier days give."""
+    phi, population, trend = parameters
+    (mean, variance), whim = memory.prior(today.gaps), population.spread.whim
+    factors, factor_rows = trend.of_block(today.block)
+    priors = mean * factors[0, : mean.shape[1]]
+    priors *= (day_strength(variance, whim) / priors.sum(axis=1))[:, None]
+    topic_counts = np.empty((len(priors), phi.shape[1]), np.float32)
     kernels.expect_day(
-        *today.block.documents,
-        memory.population.worth,
-        *map(rows, (phi, priors, counts, squares, topic_counts)),
+        *repeats.discounted(today.block, population.repeat_worth).documents,
+        population.worth,
+        *map(rows, (phi, padded(priors), page_counts, page_squares, topic_counts)),
     )
-    return topic_counts
+    seen = Observations(today.block.user_starts, today.gaps, topic_counts, factors, factor_rows)
+    return _Assigned(seen, priors)
 
 
-def _expect(today: Today, phi: np.ndarray, population: Population) -> _Sums:
-    counts, squares, n_topics = np.zeros(phi.shape), np.zeros(phi.shape), len(population.mean)
-    _assign(today, Memory.read(population, today.before.memory), phi, counts, squares)
-    return _Sums(counts[:, :n_topics], squares[:, :n_topics])
+def _expect(today: Today, parameters: Parameters) -> _Sums:
+    counts, squares = np.zeros((2, *parameters.phi.shape))
+    memory, n_topics = (
+        Memory.read(parameters.population, today.before.memory),
+        len(parameters.population.mean),
+    )
+    seen, priors = _assign(today, memory, parameters, counts, squares)
+    returning = today.gaps > 0
+    strengths = priors[returning].sum(axis=1)
+    totals = totals_of_day(
+        seen.counts[returning, :n_topics], priors[returning] / strengths[:, None], 1 / strengths
+    )
+    return _Sums(counts[:, :n_topics], squares[:, :n_topics], np.array(totals))
 
 
-def _step(today: Today, phi: np.ndarray, population: Population) -> Step:
-    memory, no_sums = Memory.read(population, today.before.memory), np.empty((0, phi.shape[1]))
-    memory, jumps = memory.after(today.block, today.gaps, _assign(today, memory, phi, no_sums, no_sums))
+def _step(today: Today, parameters: Parameters) -> Step:
+    memory = Memory.read(parameters.population, today.before.memory)
+    no_sums = np.empty((0, parameters.phi.shape[1]))
+    seen, priors = _assign(today, memory, parameters, no_sums, no_sums)
+    memory, own_columns = memory.after(seen)
     outlook, variance, mobility = memory.belief()
     low, high = intervals.beta(outlook.now, 1 / variance[:, None])
     mixes = {"weight": outlook.now, "low": low, "high": high}
-    if jumps is not None:
-        mixes["jump"] = np.broadcast_to(jumps[:, None], low.shape)
-    return Step(mixes, outlook, memory.stored(), dict(zip(DriftMixer.user_columns, mobility.T, strict=True)))
+    mixes |= {name: np.broadcast_to(values[:, None], low.shape) for name, values in own_columns.items()}
+    day_mixes = np.maximum(priors + seen.counts[:, : priors.shape[1]], 0)
+    return Step(
+        mixes=mixes,
+        day_mixes=day_mixes / day_mixes.sum(axis=1, keepdims=True),
+        outlook=outlook,
+        memory=memory.stored(),
+        users=dict(zip(DriftMixer.user_columns, mobility.T, strict=True)),
+    )

@@ -1,9 +1,6 @@
 """What the drift model remembers of a user, so that one more day needs none of the earlier ones.
 
-A row is a filter's θ, μ and covariance after the user's last day, and then three tallies. With one mobility
-for all days, a user has a row for each value on the grid, and its first tally is that value's log evidence;
-after a single day they would all be equal, so there is one. In the bursty form there is always one row, with
-the tallies of `bursty.tallies`.
+It is the state of their filters after their last day. Each kind of mobility says how many a user has.
 """
 
 from __future__ import annotations
@@ -12,122 +9,81 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import softmax
+from scipy.sparse import csr_array
 
-from topiclib.corpus.blocks import Block
-from topiclib.models import lanes
-from topiclib.models.drift import bursty, grids, steady
-from topiclib.models.drift.filtering import FLOOR
+from topiclib.models.drift import grids
+from topiclib.models.drift.filtering import FLOOR, Covariance, Observations
+from topiclib.models.drift.mobility import TALLIES, Filters, places_of
 from topiclib.models.drift.population import Population
-from topiclib.models.mixer import Outlook
-
-TALLIES = 3
-TT, EVIDENCE = -TALLIES - 3, -TALLIES  # places in a row
+from topiclib.models.mixer import Columns, Outlook
 
 
 class Belief(NamedTuple):
     outlook: Outlook
-    variance: np.ndarray  # (users,) of θ, as the filter's tt
+    variance: np.ndarray  # (users,) of the lasting mix
     mobility: np.ndarray  # (users, 3) its mean and interval
 
 
 class Memory(NamedTuple):
     population: Population
-    rows: np.ndarray  # (any, 2 × topics + 6) float32
-    places: np.ndarray  # (users, grid) into the rows; the bursty form's grid has one value
+    filters: Filters
 
     @classmethod
     def read(cls, population: Population, stored: pa.Array) -> Memory:
         """An empty list stands for a newcomer."""
         newcomer = np.append(grids.newcomer(population.mean, population.spread), np.zeros(TALLIES))
         rows = np.concatenate([stored.flatten(), newcomer], dtype=np.float32).reshape(-1, len(newcomer))
-        return cls(population, rows, _places(population, np.array(stored.value_lengths()) // len(newcomer)))
+        counts = np.array(stored.value_lengths()) // len(newcomer)
+        return cls(population, Filters(rows, places_of(counts, population.mobility.n_filters)))
 
     def stored(self) -> pa.Array:
-        ends = np.append(0, self.places[:, -1] + 1)
-        return pa.ListArray.from_arrays(ends * self.rows.shape[1], self.rows.ravel())
+        rows, places = self.filters
+        return pa.ListArray.from_arrays(np.append(0, places[:, -1] + 1) * rows.shape[1], rows.ravel())
 
     def prior(self, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and the variance of θ, so many days after each user's last."""
-        if self.population.form == "bursty":
-            a, noise = (part[:, None] for part in bursty.moves(bursty.unobserved(gaps, self._cdf)).T)
-            a, noise = np.where(gaps[:, None], a, 1), noise * (gaps[:, None] > 0)
-        else:
-            a = (1 - steady.GRID) ** gaps[:, None]
-            noise = steady.GRID * (1 - a * a) / (2 - steady.GRID)
-        tt, tm, mm = (self.rows[self.places, TT + offset] for offset in range(3))
-        variances = a * a * tt + 2 * a * (1 - a) * tm + (1 - a) ** 2 * mm + noise * self.population.spread[3]
-        weights = self._weights
-        mean = self._average(weights * a, 0) + self._average(weights * (1 - a), 1)
+        """The mean and the variance of the lasting mix, so many days after each user's last."""
+        keep, noise = self.population.mobility.steps(gaps)
+        weights, cov, pull = self._weights, self._covariance, 1 - keep
+        variances = keep * keep * cov.mix + 2 * keep * pull * cov.cross + pull * pull * cov.taste
+        variances += noise * self.population.spread.direction
+        mean = self._average(weights * keep, self._mixes) + self._average(weights * pull, self._tastes)
         return _on_simplex(mean), (weights * variances).sum(axis=1)
 
-    def after(
-        self, block: Block, gaps: np.ndarray, topic_counts: np.ndarray
-    ) -> tuple[Memory, np.ndarray | None]:
-        """Over the block's days. In the bursty form, also the probability of a jump on each."""
-        mean, spread = self.population.mean, self.population.spread
-        if self.population.form == "bursty":
-            rows = self.rows[self.places[:, 0]]
-            states = rows[:, :-TALLIES].astype(np.float64)
-            posterior = bursty.smoothed(block, topic_counts, mean, spread, self._cdf, gaps, states)
-            rows[:, :-TALLIES] = states
-            rows[:, -TALLIES:] += bursty.tallies(block, gaps, posterior, self._cdf)
-            return Memory(self.population, rows, np.arange(len(rows))[:, None]), bursty.jumps(posterior)
-        counts = np.where(gaps[block.user_starts[1:] - 1] > 0, len(steady.GRID), 1)
-        rows, places = (
-            np.zeros((counts.sum(), self.rows.shape[1]), np.float32),
-            _places(self.population, counts),
-        )
-        steady.filter_each(
-            block.user_starts,
-            gaps,
-            topic_counts,
-            spread[3],
-            lanes.rows(steady.GRID),
-            self.rows,
-            self.places,
-            rows,
-            places,
-        )
-        return Memory(self.population, rows, places), None
+    def after(self, seen: Observations) -> tuple[Memory, Columns]:
+        """Over further days. Also what the kind of mobility says of each, for the table `mixes`."""
+        filters, columns = self.population.mobility.filtered(self.filters, seen, self.population.spread)
+        return Memory(self.population, filters), columns
 
     def belief(self) -> Belief:
-        weights = self._weights
-        if self.population.form == "bursty":
-            mobility = bursty.summarise(self.rows[self.places[:, 0], -TALLIES:].astype(np.float64))
-            pace = np.full(len(mobility), bursty.prior_mean(self._cdf))
-        else:
-            mobility = steady.summarise(weights)
-            pace = mobility[:, 0]
-        now, taste = (_on_simplex(self._average(weights, part)) for part in range(2))
-        return Belief(Outlook(now, taste, pace), (weights * self.rows[self.places, TT]).sum(axis=1), mobility)
-
-    @property
-    def _cdf(self) -> np.ndarray:
-        return bursty.prior_cdf(*self.population.coordinates[4:])
+        weights, mobility = self._weights, self.population.mobility.summary(self.filters)
+        now, taste = (_on_simplex(self._average(weights, part)) for part in (self._mixes, self._tastes))
+        outlook = Outlook(now, taste, self.population.mobility.pace(mobility[:, 0]))
+        return Belief(outlook, (weights * self._covariance.mix).sum(axis=1), mobility)
 
     @property
     def _weights(self) -> np.ndarray:
-        """(users, grid) the posterior of each of a user's filters."""
-        if self.population.form == "bursty":
-            return np.ones(self.places.shape)
-        evidence = self.rows[self.places, EVIDENCE]
-        return softmax(evidence + steady.log_prior(*self.population.coordinates[4:]), axis=1)
+        return self.population.mobility.weights(self.filters)
 
-    def _average(self, weights: np.ndarray, part: int) -> np.ndarray:
-        """Of θ (0) or μ (1)."""
+    @property
+    def _mixes(self) -> np.ndarray:
+        return self.filters.rows[:, : len(self.population.mean)]
+
+    @property
+    def _tastes(self) -> np.ndarray:
         n_topics = len(self.population.mean)
-        values = self.rows[:, part * n_topics : (part + 1) * n_topics]
-        return sum(
-            (w[:, None] * values[at] for w, at in zip(weights.T, self.places.T, strict=True)), np.zeros(1)
-        )
+        return self.filters.rows[:, n_topics : 2 * n_topics]
 
+    @property
+    def _covariance(self) -> Covariance:
+        """Each field is (users, filters)."""
+        first, (rows, places) = 2 * len(self.population.mean), self.filters
+        return Covariance(*(rows[places, first + field] for field in range(grids.COVARIANCE_ROWS)))
 
-def _places(population: Population, counts: np.ndarray) -> np.ndarray:
-    """For users with so many rows each. One with none gets the row after all of theirs."""
-    grid = np.arange(1 if population.form == "bursty" else len(steady.GRID))
-    own = (np.cumsum(counts) - counts)[:, None] + np.minimum(grid, counts[:, None] - 1)
-    return np.where(counts[:, None], own, counts.sum()).astype(np.int64)
+    def _average(self, weights: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """(users, topics) of some columns of the rows, under (users, filters) weights."""
+        places = self.filters.places
+        starts = np.arange(len(places) + 1) * places.shape[1]
+        return csr_array((weights.ravel(), places.ravel(), starts), shape=(len(places), len(values))) @ values
 
 
 def _on_simplex(means: np.ndarray) -> np.ndarray:

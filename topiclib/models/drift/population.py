@@ -6,94 +6,125 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from topiclib.corpus.blocks import Block
 from topiclib.engines.local import LocalEngine
-from topiclib.models.drift import bursty, steady
+from topiclib.models.drift.bursty import Bursty
+from topiclib.models.drift.filtering import Covariance, Observations, Spread
+from topiclib.models.drift.mobility import Memo, Mobility, Range
+from topiclib.models.drift.steady import Steady
 
 Form = Literal["own-taste", "shared", "bursty"]
-Memo = dict[bytes, tuple[np.ndarray, np.ndarray]]
+MOBILITY: dict[Form, type[Mobility]] = {"own-taste": Steady, "shared": Steady, "bursty": Bursty}
 
-# The coordinates: log variances of a first mix and of tastes, the logit of their correlation, the log
-# variance of a day's direction, and two for the prior of λ (see steady.log_prior and bursty.prior_cdf).
-# Each has a first guess, the precision with which it is held there where the data say nothing, and bounds.
-_VARIANCES = [(0.0, 0.25, -7, 3), (-0.5, 0.25, -7, 3), (0.0, 0.25, -5, 5), (-0.5, 0.25, -7, 3)]
-_STEADY = np.array([*_VARIANCES, (0.2, 1, -1.5, 1.5), (-0.7, 1, -2.2, 1)]).T
-_BURSTY = np.array([*_VARIANCES, (-2.5, 1, -7, 0), (-0.5, 1, -2.5, 0)]).T  # shapes under 1: always U-shaped
+NO_WHIM = -9.0  # the log variance that stands for none at all
 
 _NUDGE = 1e-4
 _STEP_SIZES = (1.0, 0.3, 0.1, 0.03)
 _LEAST_GAIN = 0.2  # nats, over the whole sample
+_FIRST_WHIMS = (-7.0, -5.0, -3.0, -1.5, 0.0)
+
+
+class LogVariances(NamedTuple):
+    """The form in which `Spread` is learned."""
+
+    first: float = 0.0
+    taste: float = -0.5
+    correlation: float = 0.0  # the logit of that between a first mix and the taste
+    direction: float = -0.5
+    whim: float = -7.0
+
+
+_GUESS = LogVariances()
+_RANGES = {
+    "first": Range(_GUESS.first, 0.25, -7, 3),
+    "taste": Range(_GUESS.taste, 0.25, -7, 3),
+    "correlation": Range(_GUESS.correlation, 0.25, -5, 5),
+    "direction": Range(_GUESS.direction, 4, -7, 0),
+    "whim": Range(_GUESS.whim, 0.02, NO_WHIM, 3),
+}
 
 
 class Population(NamedTuple):
     form: Form
-    mean: np.ndarray  # (topics,) the mix expected of a newcomer
-    coordinates: np.ndarray
+    mean: np.ndarray  # (topics,) the lasting mix expected of a newcomer
+    variances: LogVariances
+    mobility: Mobility
     worth: float = 0.7  # of a view, in topic counts: 1 if no two topics share a page
+    repeat_worth: float = 1.0  # of a page's further views on one day, beside its first
 
     @classmethod
     def guess(cls, form: Form, mean: np.ndarray) -> Population:
-        return cls(form, mean, _ranges(form)[0])
+        return cls(form, mean, LogVariances(), MOBILITY[form]())
 
     @classmethod
     def from_json(cls, learned: dict[str, Any]) -> Population:
         return cls(
-            learned["form"], np.array(learned["mean"]), np.array(learned["coordinates"]), learned["worth"]
+            form=learned["form"],
+            mean=np.array(learned["mean"]),
+            variances=LogVariances(**learned["log_variances"]),
+            mobility=MOBILITY[learned["form"]](**learned["mobility_prior"]),
+            worth=learned["worth"],
+            repeat_worth=learned["repeat_worth"],
         )
 
     def to_json(self) -> dict[str, Any]:
-        return self._asdict() | {"mean": self.mean.tolist(), "coordinates": self.coordinates.tolist()}
+        return {
+            "form": self.form,
+            "mean": self.mean.tolist(),
+            "log_variances": self.variances._asdict(),
+            "mobility_prior": self.mobility._asdict(),
+            "worth": self.worth,
+            "repeat_worth": self.repeat_worth,
+            "whim": self.spread.whim,  # for people to read
+        }
 
     @property
-    def spread(self) -> np.ndarray:
-        """As the filter takes it. With a shared direction, every taste is the population's mean."""
-        first, taste, odds, direction = np.exp(self.coordinates[:4])
-        taste *= self.form != "shared"
-        return np.array([first, np.sqrt(first * taste) * odds / (1 + odds), taste, direction])
+    def spread(self) -> Spread:
+        """With a shared direction, every taste is the population's mean."""
+        first, taste, odds, direction, whim = np.exp(self.variances).tolist()
+        if self.form == "shared":
+            taste = 0.0
+        cross = (first * taste) ** 0.5 * odds / (1 + odds)
+        return Spread(Covariance(first, cross, taste), direction, max(whim - float(np.exp(NO_WHIM)), 0.0))
 
-    def day_state(self, block: Block, topic_counts: np.ndarray | None) -> np.ndarray:
-        """Mobility given the topic counts or, without them, its prior."""
-        if self.form == "bursty":
-            cdf = bursty.prior_cdf(*self.coordinates[4:])
-            if topic_counts is None:
-                return bursty.day_state(block, bursty.unobserved(block.gaps, cdf), cdf)
-            posterior = bursty.smoothed(block, topic_counts, self.mean, self.spread, cdf)
-            return bursty.day_state(block, posterior, cdf)
-        # One day knows no mobility, so the last row, the prior, serves for all who have no more.
-        returning = np.flatnonzero((block.active_days > 1) & (topic_counts is not None))
-        grid, places = np.zeros((len(returning) + 1, len(steady.GRID))), np.full(len(block.users), -1)
-        if topic_counts is not None and len(returning):
-            grid[:-1] = steady.evidence(block, topic_counts, self.mean, self.spread, returning)
-            places[returning] = np.arange(len(returning))
-        return steady.day_state(block, grid + steady.log_prior(*self.coordinates[4:]), places)
+    @property
+    def point(self) -> np.ndarray:
+        """The numbers that `learn` moves."""
+        return np.array([*self.variances, *self.mobility._asdict().values()])
 
-    def evidence(self, block: Block, topic_counts: np.ndarray, memo: Memo) -> np.ndarray:
+    def at(self, point: np.ndarray) -> Population:
+        variances, prior = np.split(point, [len(self.variances)])
+        return self._replace(
+            variances=LogVariances(*variances.tolist()), mobility=MOBILITY[self.form](*prior.tolist())
+        )
+
+    def evidence(self, seen: Observations, memo: Memo) -> np.ndarray:
         """(users,) log probability of the topic counts, with mobility summed out."""
-        if self.form == "bursty":
-            return bursty.evidence(
-                block, topic_counts, self.mean, self.spread, bursty.prior_cdf(*self.coordinates[4:])
-            )
-        if (key := self.spread.tobytes()) not in memo:  # the costly part does not depend on the prior of λ
-            grid = steady.evidence(block, topic_counts, self.mean, self.spread, np.arange(len(block.users)))
-            memo[key] = (best := grid.max(axis=1)), np.exp(grid - best[:, None])
-        best, ratios = memo[key]
-        return best + np.log(ratios @ np.exp(steady.log_prior(*self.coordinates[4:])))
+        return self.mobility.evidence(seen, self.mean, self.spread, memo)
 
 
-def learn(
-    population: Population, sample: Block, topic_counts: np.ndarray, weights: np.ndarray, steps: int
-) -> Population:
+def with_rough_whim(population: Population, seen: Observations, weights: np.ndarray) -> Population:
+    """The evidence is flat where the whim is far too small, so Newton steps need to start near it."""
+    guess, precision, _, _ = _RANGES["whim"]
+    trials = [population._replace(variances=population.variances._replace(whim=one)) for one in _FIRST_WHIMS]
+
+    def objective(trial: Population) -> float:
+        return weights @ trial.evidence(seen, {}) - 0.5 * precision * (trial.variances.whim - guess) ** 2
+
+    return trials[int(LocalEngine(trials).gather(objective, np.argmax))]
+
+
+def learn(population: Population, seen: Observations, weights: np.ndarray, steps: int) -> Population:
     """Newton steps on the sample's evidence. The covariance of users' gradients stands for the curvature."""
-    guess, precision, lowest, highest = _ranges(population.form)
+    guess, precision, lowest, highest = np.array(list((_RANGES | population.mobility.ranges).values())).T
     memo: Memo = {}
 
     def evidence(point: np.ndarray) -> np.ndarray:
-        return population._replace(coordinates=point).evidence(sample, topic_counts, memo)
+        return population.at(point).evidence(seen, memo)
 
     def objective(point: np.ndarray, by_user: np.ndarray) -> float:
         return weights @ by_user - 0.5 * precision @ (point - guess) ** 2
 
-    point = population.coordinates
+    point = population.point
     by_user = evidence(point)
     for _ in range(steps):
         nudged = LocalEngine(list(point + _NUDGE * np.eye(len(point)))).gather(evidence, np.column_stack)
@@ -112,8 +143,4 @@ def learn(
                 break
         else:
             break
-    return population._replace(coordinates=point)
-
-
-def _ranges(form: Form) -> np.ndarray:
-    return _BURSTY if form == "bursty" else _STEADY
+    return population.at(point)

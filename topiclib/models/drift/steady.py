@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import log_softmax, ndtri, softmax
 
 from topiclib.corpus.blocks import Block
 from topiclib.jit import kernel
 from topiclib.models.drift import grids
+from topiclib.models.drift.filtering import Observations, Spread
+from topiclib.models.drift.mobility import TALLIES, Filters, Memo, Range, day_state, places_of
 from topiclib.models.lanes import Lanes, add_to, filled, load, rows, store
 
 GRID = np.geomspace(0.002, 0.95, 18)
@@ -18,101 +22,146 @@ _POSITION = np.linspace(-1, 1, len(GRID))
 SHARED_ERROR = 0.15
 
 
-def log_prior(centre: float, log_width: float) -> np.ndarray:
-    """(grid,) a log-normal, whose centre and width are positions on the grid, from −1 to 1."""
-    return log_softmax(-0.5 * ((_POSITION - centre) / np.exp(log_width)) ** 2)
+class Steady(NamedTuple):
+    """λ is log-normal. Its centre and width are positions on the grid, from −1 to 1.
+
+    A user has a stored filter for each λ, whose first tally is its log evidence. After a single day they
+    would all be equal, so there is one.
+    """
+
+    centre: float = 0.2
+    log_width: float = -0.7
+
+    @property
+    def ranges(self) -> dict[str, Range]:
+        guess = Steady()
+        return {
+            "centre": Range(guess.centre, 1, -1.5, 1.5),
+            "log_width": Range(guess.log_width, 4, -2.2, -0.6),
+        }
+
+    @property
+    def mix_columns(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def n_filters(self) -> int:
+        return len(GRID)
+
+    @property
+    def log_prior(self) -> np.ndarray:
+        return log_softmax(-0.5 * ((_POSITION - self.centre) / np.exp(self.log_width)) ** 2)
+
+    def prior_state(self, block: Block) -> np.ndarray:
+        return state_of(block, self.log_prior[None], np.zeros(len(block.users), int))
+
+    def posterior_state(
+        self, block: Block, seen: Observations, mean: np.ndarray, spread: Spread
+    ) -> np.ndarray:
+        # One day knows no mobility, so the last row, the prior, serves for all who have no more.
+        returning, places = np.flatnonzero(block.active_days > 1), np.full(len(block.users), -1)
+        places[returning] = np.arange(len(returning))
+        by_value = np.pad(grid_evidence(seen, mean, spread, returning), ((0, 1), (0, 0)))
+        return state_of(block, by_value + self.log_prior, places)
+
+    def evidence(self, seen: Observations, mean: np.ndarray, spread: Spread, memo: Memo) -> np.ndarray:
+        if spread not in memo:  # the costly part does not depend on the prior of λ
+            by_value = grid_evidence(seen, mean, spread, np.arange(len(seen.user_starts) - 1))
+            best = by_value.max(axis=1)
+            memo[spread] = best, np.exp(by_value - best[:, None])
+        best, ratios = memo[spread]
+        return best + np.log(ratios @ np.exp(self.log_prior))
+
+    def pace(self, mobility: np.ndarray) -> np.ndarray:
+        return mobility
+
+    def steps(self, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return _steps(GRID, gaps[:, None])
+
+    def weights(self, filters: Filters) -> np.ndarray:
+        return softmax(filters.tallies[filters.places, 0] + self.log_prior, axis=1)
+
+    def summary(self, filters: Filters) -> np.ndarray:
+        return summarise(self.weights(filters))
+
+    def filtered(
+        self, filters: Filters, seen: Observations, spread: Spread
+    ) -> tuple[Filters, dict[str, np.ndarray]]:
+        counts = np.where(seen.gaps[seen.user_starts[1:] - 1] > 0, len(GRID), 1)
+        new = Filters(
+            np.zeros((counts.sum(), filters.rows.shape[1]), np.float32), places_of(counts, len(GRID))
+        )
+        _filter_each(seen, spread, rows(GRID), filters, new)
+        return new, {}
 
 
-def evidence(
-    block: Block, topic_counts: np.ndarray, mean: np.ndarray, spread: np.ndarray, users: np.ndarray
-) -> np.ndarray:
+def grid_evidence(seen: Observations, mean: np.ndarray, spread: Spread, users: np.ndarray) -> np.ndarray:
     """(users, grid) log probability of those users' topic counts: the product of the filter's predictions."""
-    first, result = grids.newcomer(mean, spread), np.empty((len(users), len(GRID)))
-    _evidence(users, block.user_starts, block.gaps, topic_counts, first, spread[3], rows(GRID), rows(result))
+    result = np.empty((len(users), len(GRID)))
+    _evidence(users, seen, grids.newcomer(mean, spread), spread, rows(GRID), rows(result))
     return result
 
 
 @kernel
 def _evidence(
     users: np.ndarray,
-    user_starts: np.ndarray,
-    gaps: np.ndarray,
-    topic_counts: np.ndarray,
+    seen: Observations,
     newcomer: np.ndarray,
-    q: float,
+    spread: Spread,
     grid: np.ndarray,
     result: np.ndarray,
 ) -> None:
     state = np.empty(len(newcomer), grid.dtype)
     for place, user in enumerate(users):
         grids.recall(state, newcomer)
-        store(
-            result,
-            place,
-            _filter(state, user_starts[user], user_starts[user + 1], gaps, topic_counts, q, grid),
-        )
+        store(result, place, _filter(state, user, seen, spread, grid))
 
 
 @kernel
-def filter_each(
-    user_starts: np.ndarray,
-    gaps: np.ndarray,
-    topic_counts: np.ndarray,
-    q: float,
-    grid: np.ndarray,
-    old: np.ndarray,
-    old_places: np.ndarray,
-    new: np.ndarray,
-    new_places: np.ndarray,
-) -> None:
-    """Takes each user's filters, the rows of `memory`, over their days. The best gets an evidence of 0."""
-    values = np.empty((old.shape[1] - 2, len(GRID)))  # the state, and then the evidence
+def _filter_each(seen: Observations, spread: Spread, grid: np.ndarray, old: Filters, new: Filters) -> None:
+    """Takes each user's stored filters over their days. The best gets an evidence of 0."""
+    values = np.empty((old.rows.shape[1] - TALLIES + 1, len(GRID)))  # the state, and then the evidence
     lanes = values.ravel().view(grid.dtype)
-    for user in range(len(user_starts) - 1):
+    for user in range(len(seen.user_starts) - 1):
         for g in range(len(GRID)):
             for row in range(len(values)):
-                values[row, g] = old[old_places[user, g], row]
-        score = _filter(lanes[:-1], user_starts[user], user_starts[user + 1], gaps, topic_counts, q, grid)
-        add_to(lanes, len(lanes) - 1, score)
+                values[row, g] = old.rows[old.places[user, g], row]
+        add_to(lanes, len(lanes) - 1, _filter(lanes[:-1], user, seen, spread, grid))
         best = values[-1].max()
-        for g in range(new_places[user, -1] - new_places[user, 0] + 1):
+        for g in range(new.places[user, -1] - new.places[user, 0] + 1):
             values[-1, g] -= best
             for row in range(len(values)):
-                new[new_places[user, g], row] = values[row, g]
+                new.rows[new.places[user, g], row] = values[row, g]
 
 
 @kernel
-def _filter(
-    state: np.ndarray,
-    first: int,
-    end: int,
-    gaps: np.ndarray,
-    topic_counts: np.ndarray,
-    q: float,
-    grid: np.ndarray,
-) -> Lanes:
+def _filter(state: np.ndarray, user: int, seen: Observations, spread: Spread, grid: np.ndarray) -> Lanes:
     mobility, score = load(grid, 0), filled(grid, 0)
-    noise = q * mobility / (2 - mobility)  # of an endless gap
-    for d in range(first, end):
-        a, factor, gap = filled(grid, 1), 1 - mobility, gaps[d]
-        while gap:  # a = (1 − λ)^gap, by squaring
-            a, factor, gap = a * factor if gap & 1 else a, max(factor * factor, 1e-30), gap >> 1
-        grids.advance(state, a, noise * (1 - a * a))
-        score += grids.log_predictive(state, topic_counts[d])
-        grids.observe(state, topic_counts[d])
+    noise = spread.direction * mobility / (2 - mobility)  # of an endless gap
+    for d in range(seen.user_starts[user], seen.user_starts[user + 1]):
+        keep, factor, gap = filled(grid, 1), 1 - mobility, seen.gaps[d]
+        while gap:  # keep = (1 − λ)^gap, by squaring
+            keep, factor, gap = keep * factor if gap & 1 else keep, max(factor * factor, 1e-30), gap >> 1
+        grids.advance(state, keep, noise * (1 - keep * keep))
+        n, factors = seen.counts[d], seen.factors[seen.factor_rows[d]]
+        score += grids.log_predictive(state, n, factors, spread.whim)
+        grids.observe(state, n, factors, spread.whim)
     return score
 
 
-def day_state(block: Block, log_weights: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """(documents, 5) as `passes` describes it. A user's place is their row of unnormalised log posteriors."""
+def _steps(mobility: np.ndarray, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    keep = (1 - mobility) ** gaps
+    return keep, mobility * (1 - keep * keep) / (2 - mobility)
+
+
+def state_of(block: Block, log_weights: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """A user's place is their row of unnormalised log posteriors. Steps take the estimate of λ."""
     summary = summarise(softmax(log_weights, axis=1))[places[block.document_users]]
-    mobility = summary[:, 0]
-    a = (1 - mobility) ** block.gaps
-    return np.column_stack([a, mobility * (1 - a * a) / (2 - mobility), summary])
+    return day_state(*_steps(summary[:, 0], block.gaps), summary, jump=0)
 
 
 def summarise(posterior: np.ndarray) -> np.ndarray:
-    """(users, 3) the mean and the 80% interval of mobility, from its (users, grid) posterior."""
+    """(users, 3) the geometric mean and the 80% interval of mobility, from its (users, grid) posterior."""
     edges = np.concatenate([GRID[:1] ** 2 / GRID[1], GRID, [1 / GRID[-1]]])
     edges = np.log(edges[:-1] * edges[1:]) / 2  # each grid value stands for the cell around it
     below = np.cumsum(posterior, axis=1)
@@ -123,7 +172,7 @@ def summarise(posterior: np.ndarray) -> np.ndarray:
         within = 1 - (below[users, cell] - level) / posterior[users, cell]
         return edges[cell] + within * np.diff(edges)[cell]
 
-    mean, median = posterior @ GRID, quantile(0.5)
+    mean, median = np.exp(posterior @ np.log(GRID)), quantile(0.5)
     below_by, above_by = (
         np.hypot(quantile(level) - median, ndtri(0.9) * SHARED_ERROR) for level in (0.1, 0.9)
     )

@@ -11,9 +11,9 @@ import numpy as np
 from topiclib.corpus import Corpus
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.sampling import pick_users
-from topiclib.models.drift.passes import DriftMixer, learn_population
+from topiclib.models.drift.mixer import DriftMixer
+from topiclib.models.drift.sample import learn_population
 from topiclib.models.mixer import Outlook
-from topiclib.models.padding import padded
 
 SAMPLE_USERS = 3_000
 ROUNDS = 3
@@ -32,8 +32,7 @@ class StillMixer:
             partial(pick_users, draws=by_user._draws(0), fractions=(fraction, fraction)),
             partial(
                 learn_population,
-                phi=padded(mixer.topics),
-                population=mixer.population,
+                parameters=mixer.parameters,
                 fractions=(fraction, fraction),
                 rounds=ROUNDS,
             ),

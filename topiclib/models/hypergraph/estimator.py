@@ -76,9 +76,10 @@ class HypergraphModel(TopicModel):
 
     def _choose(self, corpus: Corpus, most: int) -> Choice:
         entries = Windows.of(corpus, self.window, n_topics=2).entries // 2
-        return tuning.choose_topics(corpus, self.seed, min(most, MAX_ENTRIES // entries))
+        return tuning.choose_topics(corpus._bounded, self.seed, min(most, MAX_ENTRIES // entries))
 
     def _fit(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Factors:
+        corpus = corpus._bounded
         pages, windows = corpus._vocabulary.pages, Windows.of(corpus, self.window, n_topics)
         given = self.time_penalty if isinstance(self.time_penalty, float) else None
         (likelihood, ratios), time_weights = tuning.start(

@@ -21,9 +21,10 @@ class LDA(TopicModel):
     kind = "lda"
 
     def _fit(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Factors:
+        corpus = corpus._bounded
         blocks, kept = corpus._blocks(), monitor.resume()
         course = Course.resumed(kept) if kept else Course.starting(first_counts(corpus, n_topics, self.seed))
-        noise = noise_of(corpus._vocabulary.views, n_topics)
+        noise = noise_of(corpus._page_totals.views, n_topics)
         while True:
             sums = blocks.sum(partial(passes.expect_block, phi=course.phi, n_topics=n_topics))
             if monitor.done(sums.log_probability / sums.views, noise=noise):

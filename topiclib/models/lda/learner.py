@@ -38,7 +38,8 @@ class LdaLearner:
 
 def by_itself(today: Today, mixer: Mixer) -> Step:
     """For a kind in which a day's mix owes nothing to the days before."""
-    return Step(mixer.mixes(today.block))
+    mixes = mixer.mixes(today.block)
+    return Step(mixes, mixes["weight"])
 
 
 def _expect(today: Today, phi: np.ndarray, n_topics: int) -> passes.PassSums:

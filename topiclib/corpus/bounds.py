@@ -1,0 +1,151 @@
+"""Bounds what one user counts for in all that users share: topics, popularity and the forecast's weights.
+
+Nobody counts for more than twice a heavy user of the same site. Views past that are thinned at random, so
+counts stay whole numbers and every kind of model takes them as it takes any others. A user's own mixes,
+history and recommendations still come from all of their views.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from topiclib.corpus.blocks import Block, Documents
+from topiclib.engines import Engine
+from topiclib.jit import kernel
+
+HEAVY_SHARE = 0.005  # of the users are heavy, and at least two, so that one cannot set their own bound
+MARGIN = 2.0
+LEAST_VIEWS = 10.0  # that anybody may have, however little the others read
+
+# Where nearly all visitors come once, the few regulars are far heavier than them, and still only readers.
+# So over all days, anybody may have so many views for each of the site's user-days.
+PAGE_PER_DOCUMENT = 0.001
+TOTAL_PER_DOCUMENT = 0.005
+
+_STEPS = 8  # bins of the histograms, in each doubling
+_BINS = 80 * _STEPS
+
+
+class Bounds(NamedTuple):
+    """The most views of one user that count."""
+
+    page_in_day: float
+    day: float
+    page: float  # over all days
+    total: float
+
+    def applied(self, block: Block) -> Block:
+        """Its days all stay, though some may be left empty."""
+        return _thinned(block, _allowed(block.user_starts, block.documents, self, _by_page(block)))
+
+    def applied_to_day(self, block: Block, earlier: Documents, days: int) -> Block:
+        """For one more day of users who had the `earlier` views. The bounds were found on so many days.
+
+        Somebody who has used up a bound goes on at the rate that would reach it in as many days again.
+        """
+        documents, rows = block.documents, block.documents.rows
+        room = np.maximum(self.page - earlier.at(rows, documents.pages), self.page / days)
+        counts = np.minimum(documents.counts, np.minimum(room, self.page_in_day))
+        room = np.minimum(np.maximum(self.total - earlier.totals, self.total / days), self.day)
+        shares = room / np.maximum(np.bincount(rows, counts, len(room)), room)
+        return _thinned(block, counts * shares[rows])
+
+
+class Survey(NamedTuple):
+    """How heavy the users of some blocks are."""
+
+    users: np.ndarray  # (fields of Bounds, bins) by their largest such number of views
+    documents: int
+
+    @classmethod
+    def of(cls, block: Block) -> Survey:
+        largest = _largest(block.user_starts, block.documents, _by_page(block))
+        bins = np.ceil(_STEPS * np.log2(np.maximum(largest, 1)) - 1e-6).astype(int)
+        return cls(np.array([np.bincount(one, minlength=_BINS) for one in bins.T]), len(block.days))
+
+    @property
+    def bounds(self) -> Bounds:
+        n_users = self.users[0].sum()
+        heavy = self._views_at(min(max(2, HEAVY_SHARE * n_users), n_users))
+        found = Bounds(*np.maximum(MARGIN * heavy, LEAST_VIEWS).tolist())
+        return found._replace(
+            page=max(found.page, PAGE_PER_DOCUMENT * self.documents),
+            total=max(found.total, TOTAL_PER_DOCUMENT * self.documents),
+        )
+
+    def applied(self, blocks: Engine[Block]) -> Engine[Block]:
+        """The very same blocks, if nobody is past the bounds."""
+        return blocks.map(self.bounds.applied) if (self._views_at(1) > self.bounds).any() else blocks
+
+    def _views_at(self, rank: float) -> np.ndarray:
+        """Of the user at that rank from the top, rounded up to the end of their bin."""
+        at_least = np.cumsum(self.users[:, ::-1], axis=1)
+        return 2 ** (((at_least >= rank).sum(axis=1) - 1) / _STEPS)
+
+
+def _by_page(block: Block) -> np.ndarray:
+    return np.zeros(block.documents.pages.max(initial=0) + 1)
+
+
+@kernel
+def _largest(user_starts: np.ndarray, documents: Documents, by_page: np.ndarray) -> np.ndarray:
+    """(users, fields of Bounds)"""
+    starts, pages, counts = documents
+    result = np.empty((len(user_starts) - 1, 4))
+    for user in range(len(result)):
+        page_in_day = day = page = total = 0.0
+        for d in range(user_starts[user], user_starts[user + 1]):
+            views = 0.0
+            for i in range(starts[d], starts[d + 1]):
+                by_page[pages[i]] += counts[i]
+                page_in_day, views = max(page_in_day, counts[i]), views + counts[i]
+            day, total = max(day, views), total + views
+        for i in range(starts[user_starts[user]], starts[user_starts[user + 1]]):
+            page, by_page[pages[i]] = max(page, by_page[pages[i]]), 0
+        result[user] = page_in_day, day, page, total
+    return result
+
+
+@kernel
+def _allowed(
+    user_starts: np.ndarray, documents: Documents, bounds: Bounds, by_page: np.ndarray
+) -> np.ndarray:
+    """The counts, scaled down to each bound in turn."""
+    starts, pages, counts = documents
+    result = np.minimum(counts.astype(np.float64), bounds.page_in_day)
+    for user in range(len(user_starts) - 1):
+        for d in range(user_starts[user], user_starts[user + 1]):
+            _scale_to(result[starts[d] : starts[d + 1]], bounds.day)
+        first, end = starts[user_starts[user]], starts[user_starts[user + 1]]
+        for i in range(first, end):
+            by_page[pages[i]] += result[i]
+        for i in range(first, end):
+            if by_page[pages[i]] > bounds.page:
+                result[i] *= bounds.page / by_page[pages[i]]
+        for i in range(first, end):
+            by_page[pages[i]] = 0
+        _scale_to(result[first:end], bounds.total)
+    return result
+
+
+@kernel
+def _scale_to(counts: np.ndarray, most: float) -> None:
+    total = np.sum(counts)
+    if total > most:
+        counts *= most / total
+
+
+def _thinned(block: Block, allowed: np.ndarray) -> Block:
+    """Counts that were lowered are rounded up or down, by a draw that follows from their day and page."""
+    documents = block.documents
+    if not len(lowered := np.flatnonzero(allowed < documents.counts)):
+        return block
+    days = block.days[np.searchsorted(documents.starts, lowered, side="right") - 1]
+    draws = pd.util.hash_array(days.astype(np.int64) << 32 | documents.pages[lowered]) / 2.0**64
+    counts = documents.counts.copy()
+    counts[lowered] = np.floor(allowed[lowered] + draws)
+    return replace(block, documents=documents._replace(counts=counts).where(counts > 0))

@@ -1,0 +1,166 @@
+"""The drift model's fit: first the topics, and then the site's trend and the population under those topics.
+
+The topics are learned without the trend. With it, they would turn from interests into periods of time on any
+site whose pages come and go.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+
+from topiclib.corpus import Corpus
+from topiclib.corpus.blocks import Block
+from topiclib.corpus.sampling import pick_users
+from topiclib.engines import Engine
+from topiclib.models.convergence import Monitor, noise_of
+from topiclib.models.drift import passes, repeats, sample, shuffle
+from topiclib.models.drift.learner import DriftLearner
+from topiclib.models.drift.passes import Parameters
+from topiclib.models.drift.population import Form, Population
+from topiclib.models.drift.trend import Trend, returning_days
+from topiclib.models.lda.momentum import Course
+from topiclib.models.lda.passes import topics_from
+from topiclib.models.lda.start import first_counts_pooled
+from topiclib.models.padding import padded
+from topiclib.models.results import largest_first
+
+REFRESH_EVERY = 8  # iterations; weighing each user's mobility costs two passes
+SPAN = 3  # iterations that must agree. One more refresh falls within the first such
+FIRST_ROUNDS = 2  # of learning the population, from its first guess
+TREND_PASSES = 4
+PILOT_DAYS = 3_000  # of the final sample bring the population near its optimum, before all of it is used
+
+
+class SampleSize(NamedTuple):
+    days: int  # of returning users, and at most as many of one-day users
+    users: int  # but no fewer returning users than this
+
+    def fractions(self, corpus: Corpus) -> tuple[float, float]:
+        """Of one-day users and of returning ones. The few who return must not be crowded out."""
+        size = corpus._size
+        users, days = size.users - size.one_day_users, size.documents - size.one_day_users
+        returning = max(self.days / max(days, 1), self.users / max(users, 1))
+        return min(min(self.days, ONE_DAY_USERS) / max(size.one_day_users, 1), 1.0), min(returning, 1.0)
+
+
+ONE_DAY_USERS = 1_500
+ROUGH = SampleSize(days=1_200, users=40)  # enough for the topics' sake
+FINAL = SampleSize(days=15_000, users=100)
+
+
+class Training(NamedTuple):
+    """A corpus as the fit reads it: with repeats at their worth, and no user counting for too much.
+
+    Its pages are in order of their visits. So where repeats are worth nothing, they change nothing at all.
+    """
+
+    corpus: Corpus
+    page_ids: np.ndarray  # for each page of the given corpus, its id in this one
+    repeat_worth: float
+
+    @classmethod
+    def of(cls, corpus: Corpus, n_topics: int, seed: int) -> Training:
+        worth = repeats.learn_worth(corpus._bounded, n_topics, seed)
+        by_name = np.array(pc.sort_indices(corpus._vocabulary.pages))
+        page_ids = np.argsort(by_name[np.argsort(-corpus._page_totals.visits[by_name], kind="stable")])
+        return cls(
+            corpus._mapped(partial(_as_read, page_ids=page_ids, worth=worth))._bounded, page_ids, worth
+        )
+
+
+def fit(
+    corpus: Corpus, n_topics: int, form: Form, seed: int, monitor: Monitor
+) -> tuple[DriftLearner, np.ndarray]:
+    """The model, and its topics' shares of the views."""
+    training = Training.of(corpus, n_topics, seed)
+    page_counts, population, blocks = _fit_topics(training, n_topics, form, seed, monitor)
+    order, shares = largest_first(page_counts.sum(axis=0))
+    page_counts, population = page_counts[:, order], population._replace(mean=population.mean[order])
+
+    parameters = Parameters(padded(topics_from(page_counts)), population, Trend.none(n_topics))
+    squares = blocks.sum(partial(passes.expect_squares, parameters=parameters)).page_squares
+    parameters = _fit_trend(training.corpus, blocks, parameters)
+    blocks.release()
+    fractions = FINAL.fractions(training.corpus)
+    population, trend, verdict = training.corpus._blocks().gather(
+        partial(pick_users, draws=training.corpus._draws(seed), fractions=fractions),
+        partial(_conclude, parameters=parameters, fractions=fractions, seed=seed),
+    )
+    given = training.page_ids
+    return DriftLearner(page_counts[given], squares[given], population, trend, verdict), shares
+
+
+def _as_read(block: Block, page_ids: np.ndarray, worth: float) -> Block:
+    return repeats.discounted(block.renumbered(page_ids), worth)
+
+
+def _fit_topics(
+    training: Training, n_topics: int, form: Form, seed: int, monitor: Monitor
+) -> tuple[np.ndarray, Population, Engine[Block]]:
+    """The expected page counts, a rough population, and the blocks with their users' mobility under it."""
+    corpus, no_trend = training.corpus, Trend.none(n_topics)
+    if kept := monitor.resume():
+        course = Course.resumed(kept)
+        population = (
+            Population.guess(form, kept["mean"]).at(kept["point"])._replace(worth=float(kept["worth"]))
+        )
+    else:
+        course = Course.starting(first_counts_pooled(corpus, n_topics, seed))
+        topic_views = course.page_counts.sum(axis=0) + 1
+        population = Population.guess(form, topic_views / topic_views.sum())
+    population = population._replace(repeat_worth=training.repeat_worth)
+    blocks = stateless = corpus._blocks()
+    fractions, noise = ROUGH.fractions(corpus), noise_of(corpus._page_totals.views, n_topics)
+    pick = partial(pick_users, draws=corpus._draws(seed), fractions=fractions)
+    while True:
+        parameters = Parameters(course.phi, population, no_trend)
+        if monitor.iterations % REFRESH_EVERY == 0 or monitor.iterations == SPAN:
+            if blocks is not stateless:
+                blocks.release()
+                monitor.keep(
+                    **course._asdict(), mean=population.mean, point=population.point, worth=population.worth
+                )
+            rounds = 1 if monitor.iterations else FIRST_ROUNDS
+            learn = partial(
+                sample.learn_population, parameters=parameters, fractions=fractions, rounds=rounds
+            )
+            population = stateless.gather(pick, learn)
+            parameters = parameters._replace(population=population)
+            # Each refresh starts afresh, so that a checkpoint needs nothing of any user.
+            blocks = stateless.map(partial(passes.refresh_mobility, parameters=parameters))
+        sums = blocks.sum(partial(passes.expect, parameters=parameters))
+        population = sums.applied_to(population)
+        if monitor.done(sums.log_probability / sums.views, SPAN, noise):
+            return sums.page_counts, population, blocks
+        course = course.after(sums.page_counts, monitor.objectives)
+
+
+def _fit_trend(corpus: Corpus, blocks: Engine[Block], parameters: Parameters) -> Parameters:
+    first, last = corpus._day_numbers
+    (returning,) = blocks.sum(partial(returning_days, first=first, last=last))
+    days = (first + np.flatnonzero(returning)).astype(np.int32)
+    parameters = parameters._replace(trend=Trend.flat(days, len(parameters.population.mean)))
+    for _ in range(TREND_PASSES if len(days) else 0):
+        sums = blocks.sum(partial(passes.expect_trend, parameters=parameters))
+        parameters = parameters._replace(
+            population=sums.applied_to(parameters.population), trend=parameters.trend.refitted(sums.totals)
+        )
+    return parameters
+
+
+def _conclude(
+    picks: list[Block], parameters: Parameters, fractions: tuple[float, float], seed: int
+) -> tuple[Population, Trend, shuffle.Verdict]:
+    """The trend is kept if it predicts the sample's days better than its users' own moves do without it."""
+    users = sample.UserSample.of(picks, fractions)
+    without = parameters._replace(trend=Trend.none(len(parameters.population.mean)))
+    some, share = users.first(PILOT_DAYS)
+    if some.evidence(parameters) - some.evidence(without) <= parameters.trend.freedom * fractions[1] * share:
+        parameters = without
+    for part in (some, some, users):
+        parameters = parameters._replace(population=part.learned(parameters, rounds=1))
+    return parameters.population, parameters.trend, users.shuffled(parameters, seed)

@@ -1,0 +1,98 @@
+"""Whether users drift at all: a permutation test against the same users with their days shuffled.
+
+If interests last and change, days that are close in time are more alike than others, once the user's average
+and the site's trend are taken out. Shuffling keeps whims, repeats and tastes, and destroys only that.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from topiclib.corpus.blocks import Block
+from topiclib.jit import kernel
+from topiclib.models.drift.filtering import Observations
+from topiclib.models.lanes import filled, load, rows, summed
+from topiclib.models.padding import padded
+
+SHUFFLES = 199
+LEVEL = 0.01
+LIFETIMES = (3.0, 15.0)  # days, over which closeness fades by 1 / e
+LEAST_DAYS = 3  # two days are as close in either order
+
+
+class Verdict(NamedTuple):
+    p_value: float  # the share of shuffles whose close days are at least as alike
+    excess: float  # the correlation of close days, less that in the shuffles
+    users: int  # who had enough days to be tested
+
+    @classmethod
+    def of(cls, learned: dict[str, Any]) -> Verdict | None:
+        """From a model's record. None if the model was not tested."""
+        if "shuffle_p_value" not in learned:
+            return None
+        return cls(*(learned[f"shuffle_{name}"] for name in cls._fields))
+
+    def to_json(self) -> dict[str, Any]:
+        return {f"shuffle_{name}": value for name, value in self._asdict().items()}
+
+    @property
+    def found(self) -> bool:
+        return self.p_value <= LEVEL
+
+
+def tested(sample: Block, seen: Observations, n_topics: int, whim: float, seed: int) -> Verdict:
+    """The counts must have been inferred from each day alone, or close days would echo each other."""
+    users = np.flatnonzero(sample.active_days >= LEAST_DAYS)
+    if not len(users):
+        return Verdict(1.0, 0.0, 0)
+    residuals = rows(padded(_residuals(sample, seen, n_topics, whim)))
+    kept = np.exp(-sample.gaps[:, None] / np.array(LIFETIMES))
+    real, *shuffled = _likeness(users, sample.user_starts, kept, residuals, np.random.default_rng(seed))
+    p_value = (1 + np.sum(np.array(shuffled) >= real - 1e-9 * abs(real))) / (1 + SHUFFLES)
+    return Verdict(float(p_value), float((real - np.mean(shuffled)) / (np.std(shuffled) + 1e-12)), len(users))
+
+
+def _residuals(sample: Block, seen: Observations, n_topics: int, whim: float) -> np.ndarray:
+    """(documents, topics) how each day differs from its user's average, under that day's trend."""
+    counts, factors = seen.counts[:, :n_topics].astype(np.float64), seen.factors[seen.factor_rows, :n_topics]
+    counts *= (1 + whim) / (1 + whim * np.maximum(counts.sum(axis=1, keepdims=True), 1))
+    views, owners, firsts = counts.sum(axis=1, keepdims=True), sample.document_users, sample.user_starts[:-1]
+    totals = np.maximum(np.add.reduceat(counts, firsts), 1e-6)
+    average = totals
+    for _ in range(10):
+        expected = average[owners] * factors
+        expected *= views / expected.sum(axis=1, keepdims=True)
+        average = average * totals / np.maximum(np.add.reduceat(expected, firsts), 1e-9)
+    return (counts - expected) / np.sqrt(views + 1)
+
+
+@kernel
+def _likeness(
+    users: np.ndarray,
+    user_starts: np.ndarray,
+    kept: np.ndarray,
+    residuals: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Over pairs of a user's days, the product of their residuals times their closeness.
+
+    The first sum is for the real order of the days, and the others are for shuffles.
+    """
+    result = np.zeros(1 + SHUFFLES)
+    for user in users:
+        first = user_starts[user]
+        order = np.arange(first, user_starts[user + 1])
+        for shuffle in range(len(result)):
+            near = far = products = filled(residuals, 0)
+            for t in range(len(order)):
+                if shuffle:
+                    other = t + int(rng.random() * (len(order) - t))
+                    order[t], order[other] = order[other], order[t]
+                day = load(residuals, order[t])
+                near, far = near * kept[first + t, 0], far * kept[first + t, 1]
+                products += day * (near + far)
+                near, far = near + day, far + day
+            result[shuffle] += summed(products)
+    return result

@@ -1,0 +1,245 @@
+"""The site's trend: a factor for each day and topic, by which everybody's lasting mix is multiplied.
+
+It is fitted so that the average mixes of users who return reproduce each day's totals. A topic's log factor
+is an autoregression around its level, which smooths it where a day has few users. How far it swings, and how
+long a swing lasts, are chosen by how well one half of the users predicts the other. So a few users' own drift
+is not taken for a trend.
+"""
+
+from __future__ import annotations
+
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from topiclib.corpus.blocks import Block
+from topiclib.jit import kernel
+from topiclib.models.drift.filtering import Observations, view_worth
+from topiclib.models.lanes import add_to, filled, load, rows, store, summed
+from topiclib.models.padding import padded
+
+SWINGS = (0.01, 0.05, 0.12, 0.3, 0.7, 1.5)  # standard deviations of a log factor
+LIFETIMES = (1.0, 5.0, 25.0, 125.0)  # days in which a swing fades by 1 / e
+SWING_COST = 0.5  # nats that each larger swing has to earn
+LEAST_LATER_SWING = 0.1  # an update may meet news on a site that had none
+MOST_LOG_FACTOR = 6.0
+PRIOR_VIEWS = 2.0  # of the population's mean, in a user's average mix
+LEAST_WHIM = 0.05  # keeps long days from deciding the totals
+
+
+class Totals(NamedTuple):
+    """Weighted topic counts of users who return. In a fit each is (halves of the users, days, topics)."""
+
+    observed: np.ndarray
+    expected: np.ndarray  # from those users' other days, and the trend so far
+    squares: np.ndarray  # of each user's difference between the two
+
+
+class Trend(NamedTuple):
+    days: np.ndarray  # (days,) rising
+    log_factors: np.ndarray  # (days, topics) around the level
+    level: np.ndarray  # (topics,) at which the average factor is 1
+    swing: np.ndarray  # (topics,)
+    lifetime: np.ndarray  # (topics,)
+    doubt: np.ndarray  # (topics,) the variance of the last day's log factor
+    freedom: float = 0.0  # the effective number of parameters that the fit gave it
+
+    @classmethod
+    def flat(cls, days: np.ndarray, n_topics: int) -> Trend:
+        zeros = np.zeros(n_topics)
+        return cls(
+            days, np.zeros((len(days), n_topics)), zeros, zeros + SWINGS[0], zeros + LIFETIMES[1], zeros
+        )
+
+    @classmethod
+    def none(cls, n_topics: int) -> Trend:
+        return cls.flat(np.empty(0, np.int32), n_topics)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Trend:
+        trend = cls(**{name: np.array(values, np.float64) for name, values in stored.items()})
+        log_factors = trend.log_factors.reshape(len(trend.days), len(trend.level))
+        return trend._replace(
+            days=trend.days.astype(np.int32), log_factors=log_factors, freedom=stored["freedom"]
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: np.asarray(values).tolist() for name, values in self._asdict().items()}
+
+    def factors(self, days: np.ndarray) -> np.ndarray:
+        """(days, padded topics). On a day that it has not seen, the last swing before it has partly faded."""
+        logs = np.tile(self.level, (len(days), 1))
+        last = np.searchsorted(self.days, days, side="right") - 1
+        known, last = last >= 0, last[last >= 0]
+        logs[known] += self.log_factors[last] * np.exp(
+            (self.days[last] - days[known])[:, None] / self.lifetime
+        )
+        result = padded(np.exp(logs))
+        result[:, len(self.level) :] = 1
+        return result
+
+    def of_block(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
+        """The factors on each of the block's distinct days, and each document's row among them."""
+        days, places = _distinct(block.days)
+        return self.factors(days), places
+
+    def refitted(self, totals: Totals) -> Trend:
+        """A Newton step towards the totals."""
+        if not totals.expected.any():
+            return self
+        targets, precisions = _pseudo_observations(self.log_factors, totals)
+        weights = precisions.sum(axis=0)
+        targets = targets - (precisions * targets).sum(axis=(0, 1)) / weights.sum(axis=0)
+        gaps = np.diff(self.days, prepend=self.days[0] - 10**6).astype(np.float64)
+        swing, lifetime = _cross_validated(targets, precisions, gaps)
+        logs, doubts = _smoothed((precisions * targets).sum(axis=0) / weights, weights, gaps, swing, lifetime)
+        logs = np.clip(logs, -MOST_LOG_FACTOR, MOST_LOG_FACTOR)
+        level = -np.log(np.average(np.exp(logs), axis=0, weights=totals.expected.sum(axis=(0, 2))))
+        return Trend(self.days, logs, level, swing, lifetime, doubts[-1], float((weights * doubts).sum()))
+
+    def opened(self, day: int) -> Trend:
+        """With a later day, as the days before predict it."""
+        logs, carried = np.zeros(len(self.level)), np.zeros(len(self.level))
+        if len(self.days):
+            carried = np.exp((self.days[-1] - day) / self.lifetime)
+            logs = carried * self.log_factors[-1]
+        doubt = carried**2 * self.doubt + (1 - carried**2) * np.maximum(self.swing, LEAST_LATER_SWING) ** 2
+        days = np.append(self.days, np.int32(day))
+        return self._replace(days=days, log_factors=np.vstack([self.log_factors, logs]), doubt=doubt)
+
+    def corrected(self, predicted: Trend, totals: Totals) -> Trend:
+        """A Newton step on the last day, from its (topics,) totals. `predicted` is as `opened` gave it."""
+        target, precision = _pseudo_observations(self.log_factors[-1], totals)
+        doubt = 1 / (1 / predicted.doubt + precision)
+        logs = doubt * (predicted.log_factors[-1] / predicted.doubt + precision * target)
+        logs = np.clip(logs, -MOST_LOG_FACTOR, MOST_LOG_FACTOR)
+        return self._replace(log_factors=np.vstack([self.log_factors[:-1], logs]), doubt=doubt)
+
+
+class _Returns(NamedTuple):
+    documents: np.ndarray
+
+
+def returning_days(block: Block, first: int, last: int) -> _Returns:
+    """For each day, the number of its users who have other days too."""
+    days = block.days[(block.active_days > 1)[block.document_users]]
+    return _Returns(np.bincount(days - first, minlength=last - first + 1))
+
+
+def totals_of(block: Block, seen: Observations, trend: Trend, mean: np.ndarray, whim: float) -> Totals:
+    days, _ = _distinct(block.days)
+    sums = np.zeros((len(Totals._fields), 2 * len(days), seen.counts.shape[1]))
+    by_topic = seen._replace(counts=rows(seen.counts), factors=rows(seen.factors))
+    _add_totals(by_topic, _halves(block), rows(padded(mean)), whim + LEAST_WHIM, Totals(*map(rows, sums)))
+    result, known = np.zeros((len(sums), 2, len(trend.days), len(mean))), np.isin(days, trend.days)
+    by_half = sums.reshape(len(sums), 2, len(days), -1)
+    result[:, :, np.searchsorted(trend.days, days[known])] = by_half[:, :, known, : len(mean)]
+    return Totals(*result)
+
+
+def totals_of_day(counts: np.ndarray, predicted: np.ndarray, variances: np.ndarray) -> Totals:
+    """From users' (users, topics) counts, and the means and variances of their predicted mixes of the day."""
+    views = counts.sum(axis=1)
+    worth = ((1 + variances) / (1 + np.maximum(views, 1) * (variances + LEAST_WHIM)))[:, None]
+    observed, expected = worth * counts, worth * views[:, None] * predicted
+    return Totals(observed.sum(axis=0), expected.sum(axis=0), ((observed - expected) ** 2).sum(axis=0))
+
+
+def _distinct(days: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `np.unique` with its inverse, without a sort."""
+    first = days.min(initial=np.iinfo(np.int32).max)
+    present = np.bincount(days - first) > 0
+    return first + np.flatnonzero(present), (np.cumsum(present) - 1)[days - first]
+
+
+def _halves(block: Block) -> np.ndarray:
+    """(users,) 0 or 1, from when and how much each user read. Users who are alike in that stay together."""
+    keys = (block.days.astype(np.int64) + 7) * (np.diff(block.documents.starts) + 3)
+    sums = np.diff(np.append(0, np.cumsum(keys))[block.user_starts]).astype(np.uint64)
+    return ((sums * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(63)).astype(np.int64)
+
+
+@kernel
+def _add_totals(
+    seen: Observations, halves: np.ndarray, mean: np.ndarray, whim: float, totals: Totals
+) -> None:
+    """A user's average mix is their counts over their exposure to the trend, without the day in question."""
+    prior = load(mean, 0) * PRIOR_VIEWS
+    exposures = np.empty(len(seen.factors), seen.factors.dtype)
+    for user in range(len(halves)):
+        first, end = seen.user_starts[user], seen.user_starts[user + 1]
+        if end - first == 1:
+            continue
+        counts = filled(prior, 0)
+        for d in range(first, end):
+            n = load(seen.counts, d)
+            counts += n * view_worth(summed(n), whim)
+        average = max(counts, 0) + prior
+        exposure = filled(prior, PRIOR_VIEWS)
+        for _ in range(3):
+            scale, exposure = summed(average), filled(prior, PRIOR_VIEWS)
+            for d in range(first, end):
+                views, factors = summed(load(seen.counts, d)), load(seen.factors, seen.factor_rows[d])
+                own = factors * (views * view_worth(views, whim) * scale / summed(average * factors))
+                store(exposures, d - first, own)
+                exposure += own
+            average = (max(counts, 0) + prior) / exposure
+        for d in range(first, end):
+            n, row = load(seen.counts, d), seen.factor_rows[d]
+            n = n * view_worth(summed(n), whim)
+            others = (max(counts - n, 0) + prior) / max(exposure - load(exposures, d - first), PRIOR_VIEWS)
+            expected = others * load(seen.factors, row)
+            expected = expected * (summed(n) / summed(expected))
+            row += halves[user] * len(seen.factors)
+            add_to(totals.observed, row, n)
+            add_to(totals.expected, row, expected)
+            add_to(totals.squares, row, (n - expected) * (n - expected))
+
+
+def _pseudo_observations(log_factors: np.ndarray, totals: Totals) -> tuple[np.ndarray, np.ndarray]:
+    """The log factors that the totals point to, and their precisions, as in a quasi-Poisson regression."""
+    observed, expected = np.maximum(totals.observed, 0), np.maximum(totals.expected, 0)
+    size = np.maximum(expected, (observed + expected) / 2) + 1e-9  # so that no step is longer than 2
+    dispersion = (totals.squares.sum() + 1) / (expected.sum() + 1)
+    return log_factors + (observed - expected) / size, size / dispersion
+
+
+def _cross_validated(targets: np.ndarray, precisions: np.ndarray, gaps: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each topic's swing and lifetime: an average of the choices, weighted by how well the halves agree."""
+    choices, scores = list(product(SWINGS, LIFETIMES)), []
+    ones = np.ones(targets.shape[2])
+    for swing, lifetime in choices:
+        score = -SWING_COST * SWINGS.index(swing) * ones
+        for half in (0, 1):
+            logs, _ = _smoothed(targets[half], precisions[half], gaps, swing * ones, lifetime * ones)
+            score += 0.25 * (precisions[1 - half] * logs * (2 * targets[1 - half] - logs)).sum(axis=0)
+        scores.append(score)
+    return tuple(np.exp(np.einsum("cp,ck->pk", np.log(choices), softmax(scores, axis=0))))
+
+
+@kernel
+def _smoothed(
+    targets: np.ndarray, precisions: np.ndarray, gaps: np.ndarray, swing: np.ndarray, lifetime: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A Kalman smoother for each column: the (days, topics) means and variances."""
+    n_days, n_topics = targets.shape
+    means, variances = np.zeros((n_days + 1, n_topics)), np.zeros((n_days + 1, n_topics))
+    carried, predicted = np.empty((n_days, n_topics)), np.empty((n_days, n_topics))
+    daily = np.exp(-1 / lifetime)
+    for t in range(n_days):
+        for k in range(n_topics):
+            carried[t, k] = daily[k] if gaps[t] == 1 else np.exp(-gaps[t] / lifetime[k])
+        for k in range(n_topics):
+            keep = carried[t, k]
+            predicted[t, k] = keep * keep * variances[t, k] + (1 - keep * keep) * swing[k] ** 2
+            variances[t + 1, k] = predicted[t, k] / (1 + precisions[t, k] * predicted[t, k])
+            surprise = targets[t, k] - keep * means[t, k]
+            means[t + 1, k] = keep * means[t, k] + variances[t + 1, k] * precisions[t, k] * surprise
+    for t in range(n_days - 1, 0, -1):
+        for k in range(n_topics):
+            gain = variances[t, k] * carried[t, k] / predicted[t, k]
+            means[t, k] += gain * (means[t + 1, k] - carried[t, k] * means[t, k])
+            variances[t, k] += gain * gain * (variances[t + 1, k] - predicted[t, k])
+    return means[1:], variances[1:]
