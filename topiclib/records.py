@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
@@ -13,6 +14,7 @@ from topiclib.errors import InputError
 from topiclib.files import Folder
 
 Model = TypeVar("Model", bound=BaseModel)
+Upgrade = Callable[[dict[str, Any]], dict[str, Any]]
 
 WRITER = f"topiclib {__version__}"
 
@@ -27,14 +29,15 @@ def numbers(folder: Folder, prefix: str = "") -> list[int]:
     return [int(match[1]) for match in matches if match]
 
 
-def read(folder: Folder, file: str, kind: type[Model]) -> Model:
-    """Refuses a format newer than the default of `kind.format_version`."""
+def read(folder: Folder, file: str, kind: type[Model], upgrade: Upgrade | None = None) -> Model:
+    """Refuses a format newer than the default of `kind.format_version`, and upgrades an older one."""
     known, writer = kind.model_fields["format_version"].default, None
     try:
         content = json.loads(folder.read(file))
         if content["format_version"] <= known:
             writer = content.get("written_by")
-            return kind.model_validate(content)
+            older = content["format_version"] < known
+            return kind.model_validate(upgrade(content) if upgrade and older else content)
     except (ValueError, KeyError, TypeError):
         if writer and writer != WRITER:  # it may have a kind of model, or a setting, that came later
             raise InputError(

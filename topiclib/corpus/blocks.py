@@ -25,6 +25,10 @@ class Documents(NamedTuple):
     pages: np.ndarray  # (non-zeros,) int32, rising within a document
     counts: np.ndarray  # (non-zeros,) float32
 
+    @classmethod
+    def empty(cls, n_documents: int) -> Documents:
+        return cls(np.zeros(n_documents + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
+
     @property
     def rows(self) -> np.ndarray:
         """(non-zeros,) the document of each entry."""
@@ -51,6 +55,10 @@ class Documents(NamedTuple):
     def at(self, rows: np.ndarray, pages: np.ndarray) -> np.ndarray:
         """The count of each pair of a document and a page."""
         return np.append(self.counts, np.float32(0))[self.places(rows, pages)]
+
+    def plus(self, other: Documents) -> Documents:
+        """Row by row. An entry stays even if its count is zero."""
+        return Documents(*_merged(self, other))
 
     def split(self, parts: int) -> list[Documents]:
         """Into at most so many runs, of about as many entries each."""
@@ -141,13 +149,14 @@ class Block:
         )
 
     def take_days(self, chosen: np.ndarray) -> Block:
-        """The documents that a mask chooses, and the users who have any. The state is dropped."""
+        """The documents that a mask chooses, and the users who have any."""
         active_days = np.bincount(self.document_users[chosen], minlength=len(self.users))
         return Block(
             users=self.users.filter(active_days > 0),
             user_starts=_starts(active_days[active_days > 0]),
             days=self.days[chosen],
             documents=take(self.documents, np.flatnonzero(chosen)),
+            state=None if self.state is None else self.state[chosen],
         )
 
     def pooled(self) -> Block:
@@ -203,6 +212,25 @@ def _places(starts: np.ndarray, held: np.ndarray, rows: np.ndarray, pages: np.nd
         place = starts[row] + np.searchsorted(held[starts[row] : starts[row + 1]], pages[i])
         result[i] = place if place < starts[row + 1] and held[place] == pages[i] else len(held)
     return result
+
+
+@kernel
+def _merged(left: Documents, right: Documents) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    starts, used = np.zeros(len(left.starts), np.int64), 0
+    pages = np.empty(len(left.pages) + len(right.pages), np.int32)
+    counts = np.zeros(len(pages), np.float32)
+    for row in range(len(starts) - 1):
+        i, j, left_end, right_end = left.starts[row], right.starts[row], left.starts[row + 1], right.starts[row + 1]
+        while i < left_end or j < right_end:
+            from_left = j == right_end or (i < left_end and left.pages[i] <= right.pages[j])
+            pages[used] = left.pages[i] if from_left else right.pages[j]
+            if from_left:
+                counts[used], i = left.counts[i], i + 1
+            if j < right_end and right.pages[j] == pages[used]:
+                counts[used], j = counts[used] + right.counts[j], j + 1
+            used += 1
+        starts[row + 1] = used
+    return starts, pages[:used], counts[:used]
 
 
 def _starts(lengths: np.ndarray) -> np.ndarray:

@@ -38,21 +38,43 @@ class Bounds(NamedTuple):
     page: float  # over all days
     total: float
 
+    @property
+    def of_days(self) -> Bounds:
+        """Only those on a day."""
+        return self._replace(page=np.inf, total=np.inf)
+
     def applied(self, block: Block) -> Block:
         """Its days all stay, though some may be left empty."""
-        return _thinned(block, _allowed(block.user_starts, block.documents, self, _by_page(block)))
+        allowed = _allowed(block.user_starts, block.documents, self, _by_page(block))
+        return _thinned(block, allowed, block.documents.pages)
 
-    def applied_to_day(self, block: Block, earlier: Documents, days: int) -> Block:
-        """For one more day of users who had the `earlier` views. The bounds were found on so many days.
+    def day_views(self, block: Block) -> np.ndarray:
+        """(documents,) their views, within the bounds on a day."""
+        counts = np.minimum(block.documents.counts, self.page_in_day)
+        return np.minimum(block.documents._replace(counts=counts).totals, self.day)
 
-        Somebody who has used up a bound goes on at the rate that would reach it in as many days again.
+
+class Allowance(NamedTuple):
+    """The bounds on a day after those on which they were found. Over all days, they grow with the days."""
+
+    bounds: Bounds
+    found_days: int
+    days: int  # so far, with this one
+
+    def applied(self, day: Block, of_page: np.ndarray, totals: np.ndarray, page_keys: np.ndarray) -> Block:
+        """Its users have had so many views already, of each entry's page and in all.
+
+        `page_keys` is a number for each page that is the same in any corpus.
         """
-        documents, rows = block.documents, block.documents.rows
-        room = np.maximum(self.page - earlier.at(rows, documents.pages), self.page / days)
-        counts = np.minimum(documents.counts, np.minimum(room, self.page_in_day))
-        room = np.minimum(np.maximum(self.total - earlier.totals, self.total / days), self.day)
+        documents, rows, bounds = day.documents, day.documents.rows, self.bounds
+        counts = np.minimum(documents.counts, self._room(bounds.page, of_page, bounds.page_in_day))
+        room = self._room(bounds.total, totals, bounds.day)
         shares = room / np.maximum(np.bincount(rows, counts, len(room)), room)
-        return _thinned(block, counts * shares[rows])
+        return _thinned(day, counts * shares[rows], page_keys[documents.pages])
+
+    def _room(self, bound: float, used: np.ndarray, most: float) -> np.ndarray:
+        daily = bound / self.found_days
+        return np.minimum(np.maximum(daily * self.days - used.astype(np.float64), daily), most)
 
 
 class Survey(NamedTuple):
@@ -139,13 +161,13 @@ def _scale_to(counts: np.ndarray, most: float) -> None:
         counts *= most / total
 
 
-def _thinned(block: Block, allowed: np.ndarray) -> Block:
+def _thinned(block: Block, allowed: np.ndarray, page_keys: np.ndarray) -> Block:
     """Counts that were lowered are rounded up or down, by a draw that follows from their day and page."""
     documents = block.documents
     if not len(lowered := np.flatnonzero(allowed < documents.counts)):
         return block
     days = block.days[np.searchsorted(documents.starts, lowered, side="right") - 1]
-    draws = pd.util.hash_array(days.astype(np.int64) << 32 | documents.pages[lowered]) / 2.0**64
+    draws = pd.util.hash_array(days.astype(np.int64) << 32 | page_keys[lowered]) / 2.0**64
     counts = documents.counts.copy()
     counts[lowered] = np.floor(allowed[lowered] + draws)
     return replace(block, documents=documents._replace(counts=counts).where(counts > 0))

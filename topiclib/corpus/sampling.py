@@ -35,7 +35,7 @@ class Draws(NamedTuple):
         self, hashes: np.ndarray, distinctive: np.ndarray, users: pa.Array, owners: np.ndarray
     ) -> np.ndarray:
         named = ~distinctive | self.by_name
-        hashes[named] += hash_users(users.take(owners[named]))
+        hashes[named] += hash_names(users.take(owners[named]))
         salt = np.random.SeedSequence(self.seed).generate_state(1, np.uint64)
         return (pd.util.hash_array(hashes ^ salt) >> np.uint64(11)) / 2.0**53
 
@@ -56,9 +56,9 @@ class Likeness(NamedTuple):
         return bool((self.buckets.max(axis=1) > mean + 6 * np.sqrt(mean) + 50).any())
 
 
-def hash_users(users: pa.Array) -> np.ndarray:
-    names = users.cast(pa.string()).to_numpy(zero_copy_only=False)
-    return pd.util.hash_array(names, categorize=False)
+def hash_names(names: pa.Array) -> np.ndarray:
+    texts = names.cast(pa.string()).to_numpy(zero_copy_only=False)
+    return pd.util.hash_array(texts, categorize=False)
 
 
 def document_hashes(block: Block) -> np.ndarray:

@@ -111,6 +111,7 @@ class TopicModel(Displayed):
                 pages=len(pages),
                 views=corpus._size.views,
                 shares=factors.shares.tolist(),
+                bounds=corpus._survey.bounds,
             ),
             min_users=corpus._pruning.min_users,
             max_pages=min(corpus._pruning.max_pages or MAX_PAGES, MAX_TOPIC_PAGES // n_topics),

@@ -67,7 +67,7 @@ class Mixer(Protocol):
     def user_columns(self) -> tuple[str, ...]: ...
 
     def weights(self, block: Block) -> np.ndarray:
-        """(documents, topics) the mean of each mix."""
+        """(documents, topics) the mix of each one's own views."""
 
     def mixes(self, block: Block) -> Columns:
         """Each of `mix_columns` as (documents, topics)."""

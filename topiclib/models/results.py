@@ -16,8 +16,10 @@ from topiclib.engines.base import Lazy
 from topiclib.engines.local import LocalTable
 from topiclib.models import states, tables
 from topiclib.models.daily import admission, health
-from topiclib.models.forecast.learning import learn_weights, popularity
-from topiclib.models.forecast.serving import Pages
+from topiclib.models.forecast.learning import learn_weights, site_before
+from topiclib.models.forecast.popularity import Scales
+from topiclib.models.forecast.serving import pages_table
+from topiclib.models.forecast.weights import Space, learned_table
 from topiclib.models.mixer import Columns, Mixer, Predictor, Ranker
 
 
@@ -66,16 +68,23 @@ def tables_of(factors: Factors, corpus: Corpus, ids: np.ndarray) -> dict[str, Ta
         "mixes": lambda: tables.mixes(blocks(), mixer, corpus._user_type, ids),
     }
     if isinstance(ranker, Predictor):
-        weights = cache(lambda: learn_weights(corpus, ranker)[0])
+        scales = Scales()
+        site = cache(lambda: site_before(corpus, ranker.topics, last + 1, scales))
+
+        def weights() -> Table:
+            (learned,) = learn_weights(corpus, blocks(), ranker, scales, [Space.of(scales)])
+            return LocalTable.of(learned_table(learned))
+
+        def trends() -> Table:
+            found = tables.trends(blocks(), mixer, corpus._survey.bounds, first, last)
+            return engine.small_table(tables.renumbered(found, ids))
+
         makers |= {
-            "trends": lambda: engine.small_table(
-                tables.renumbered(tables.trends(blocks(), mixer, first, last), ids)
-            ),
-            "states": lambda: states.table(blocks(), ranker, weights().half_life, corpus._user_type),
-            "pages": lambda: LocalTable.of(
-                Pages(names, ranker.topics, popularity(corpus), weights(), last + 1).to_table()
-            ),
-            "weights": lambda: LocalTable.of(pa.Table.from_pylist([weights()._asdict()])),
+            "trends": trends,
+            "states": lambda: states.table(blocks(), ranker, scales.history, corpus._user_type),
+            "pages": lambda: LocalTable.of(pages_table(names, site())),
+            "neighbours": lambda: LocalTable.of(site().neighbours.to_table()),
+            "weights": weights,
             "waiting": lambda: LocalTable.of(
                 admission.table(pa.array(too_common, names.type), admission.BARRED)
             ),

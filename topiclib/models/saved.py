@@ -11,26 +11,30 @@ from __future__ import annotations
 import datetime as dt
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
 
 from topiclib import records
+from topiclib.corpus.bounds import Bounds
 from topiclib.engines import Table
 from topiclib.engines.base import Lazy, made
 from topiclib.engines.local import LocalTable
 from topiclib.errors import InputError
 from topiclib.files import Folder
+from topiclib.models import migration
+from topiclib.models.forecast.popularity import Scales
 from topiclib.models.identity import Match
 from topiclib.models.mixer import Ranker
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SMALL_TABLES = ("topics", "labels", "trends", "changes", "updates")
-DRIVER_TABLES = ("parameters", "pages", "weights", "waiting")  # which never go to Spark
+DRIVER_TABLES = ("parameters", "pages", "neighbours", "weights", "waiting")  # which never go to Spark
 FIRST = "00000001"  # the folder of the tables that are first saved
 _PREFIX = "model-"
 _TABLES = "|".join((*SMALL_TABLES, *DRIVER_TABLES, "mixes", "users", "states"))
@@ -44,6 +48,7 @@ class Origin(BaseModel):
     pages: int
     views: int
     shares: list[float]  # of the topics
+    bounds: Bounds  # on what one user counts for
 
 
 class Record(BaseModel):
@@ -66,7 +71,7 @@ class Record(BaseModel):
     origin: Origin
     min_users: int  # as `vocabulary` says, for the pages that updates bring
     max_pages: int
-    curvature: list[list[float]] = []  # of the forecast's weights, as updates have found it
+    scales: Scales = Scales()  # of the forecast
     tables: list[str]
     mixes_at: list[str] = []  # relative folders, where an updated model in a workspace shares earlier days
 
@@ -152,6 +157,8 @@ def read(folder: Folder, spark: SparkSession | None = None) -> Fitted:
     tables: dict[str, Table | Lazy] = {
         name: table(name, stored / name) for name in record.tables if name != "mixes"
     }
+    if record.format_version < FORMAT_VERSION:
+        record, tables = record.model_copy(update={"format_version": FORMAT_VERSION}), migration.tables(tables)
     return Fitted(record, tables, (mixes,), str(folder) if spark else None)
 
 
@@ -174,7 +181,9 @@ def stored_table(spark: SparkSession | None, *folders: Folder) -> Table:
 
 
 def read_record(folder: Folder) -> Record:
-    return records.read(folder, records.name(_latest(folder), _PREFIX), Record)
+    """As the current format has it, but for `format_version`, which is that of the stored tables."""
+    upgrade = partial(migration.record, tables=tables_folder(folder))
+    return records.read(folder, records.name(_latest(folder), _PREFIX), Record, upgrade)
 
 
 def tables_folder(folder: Folder) -> Folder:

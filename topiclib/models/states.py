@@ -11,8 +11,6 @@ import pyarrow as pa
 
 from topiclib.corpus.blocks import Block, Documents
 from topiclib.engines import Engine, Table
-from topiclib.models.forecast.blend import Blend, Past
-from topiclib.models.forecast.scoring import Profiles
 from topiclib.models.mixer import Columns, Outlook, Predictor, Remembering
 
 BATCH_USERS = 5_000
@@ -26,24 +24,23 @@ class States(NamedTuple):
     active_days: np.ndarray
     outlook: Outlook
     views: Documents  # a row for each user
-    visits: np.ndarray  # for each entry of `views`, as they had faded by the user's last day
+    visits: np.ndarray  # (entries of `views`, half-lives) as they had faded by the user's last day
     memory: pa.Array  # a list of numbers for each user, which only the model's own kind reads
 
     @classmethod
-    def of_block(cls, block: Block, ranker: Predictor, half_life: float) -> States:
-        past = Past.of(block, block.last_days[block.document_users] + 1)
-        memory = ranker.memory(block) if isinstance(ranker, Remembering) else no_memory(len(block.users))
-        return cls(
-            *(block.users, block.last_days, block.active_days, ranker.outlook(block)),
-            *(past.pooled, past.visits(half_life), memory),
-        )
+    def of_block(cls, block: Block, outlook: Outlook, half_lives: Sequence[float]) -> States:
+        """With no memory."""
+        views = block.pooled().documents
+        visits = visits_of(block, views, block.last_days[block.document_users] - block.days, half_lives)
+        memory = no_memory(len(block.users))
+        return cls(block.users, block.last_days, block.active_days, outlook, views, visits, memory)
 
     @classmethod
     def newcomers(cls, users: pa.Array, mix: np.ndarray) -> States:
         zeros, mixes = np.zeros(len(users), np.int32), np.tile(mix, (len(users), 1))
-        nothing = Documents(np.zeros(len(users) + 1, np.int64), zeros[:0], np.empty(0, np.float32))
+        nothing, visits = Documents.empty(len(users)), np.empty((0, 1), np.float32)
         outlook = Outlook(mixes, mixes, np.zeros(len(users)))
-        return cls(users, zeros, zeros, outlook, nothing, nothing.counts, no_memory(len(users)))
+        return cls(users, zeros, zeros, outlook, nothing, visits, no_memory(len(users)))
 
     @classmethod
     def from_batch(cls, batch: pa.RecordBatch) -> States:
@@ -56,7 +53,9 @@ class States(NamedTuple):
             np.array(batch["last_day"].cast(pa.int32())),
             np.array(batch["active_days"]),
             Outlook(now.reshape(len(batch), -1), taste.reshape(len(batch), -1), np.array(batch["pace"])),
-            *(Documents(starts, pages, views), visits, batch["memory"]),
+            Documents(starts, pages, views),
+            visits.reshape(len(pages), -1 if len(pages) else 1),
+            batch["memory"],
         )
 
     def to_batch(self, columns: Columns) -> pa.RecordBatch:
@@ -64,23 +63,28 @@ class States(NamedTuple):
         (now, taste, pace), (starts, pages, views) = self.outlook, self.views
         by_topic = np.arange(len(now) + 1) * now.shape[1]
         lists = [(by_topic, now.ravel()), (by_topic, taste.ravel())]
-        lists += [(starts, values) for values in (pages, views, self.visits.astype(np.float32))]
+        lists += [(starts, pages), (starts, views), (starts * self.visits.shape[1], self.visits.ravel())]
         values = [self.users, self.active_days, *columns.values(), self.last_days, pace]
         values += [*(pa.ListArray.from_arrays(*pair) for pair in lists), self.memory]
         return pa.record_batch(values, schema=schema(self.users.type, list(columns)))
 
-    def visits_on(self, day: int, half_life: float) -> np.ndarray:
-        return self.visits * (0.5 ** ((day - self.last_days) / half_life))[self.views.rows]
+    def visits_on(self, day: int, half_lives: Sequence[float]) -> np.ndarray:
+        faded = 0.5 ** ((day - self.last_days)[:, None] / np.array(half_lives))
+        return self.visits * np.repeat(faded.astype(np.float32), np.diff(self.views.starts), axis=0)
 
-    def profiles(self, blend: Blend) -> Profiles:
-        visits = self.visits_on(blend.cut - 1, blend.weights.half_life)
-        history = blend.weights.history(self.views, self.views.rows, visits, blend.log_tilt)
-        return Profiles(
-            self.users,
-            self.last_days,
-            blend.weights.outlook(self.outlook),
-            self.views._replace(counts=history),
-        )
+    def expected(self, users: np.ndarray, days: np.ndarray | int) -> np.ndarray:
+        """(2, users, topics) those users' tastes, and the mixes expected of them on those days."""
+        now, taste, mobility = (values[users] for values in self.outlook)
+        carried = (1 - mobility) ** (days - self.last_days[users])
+        return np.array([taste, taste + carried[:, None] * (now - taste)])
+
+
+def visits_of(block: Block, views: Documents, ages: np.ndarray, half_lives: Sequence[float]) -> np.ndarray:
+    """(entries of the users' pooled `views`, half-lives) their visits, faded by each document's age."""
+    rows = block.documents.rows
+    entries = views.places(block.document_users[rows], block.documents.pages)
+    faded = [np.bincount(entries, (0.5 ** (ages / one))[rows], len(views.pages)) for one in half_lives]
+    return np.column_stack(faded).astype(np.float32)
 
 
 def schema(user_type: pa.DataType, user_columns: Sequence[str]) -> pa.Schema:
@@ -99,13 +103,16 @@ def no_memory(n_users: int) -> pa.Array:
     return pa.ListArray.from_arrays(np.zeros(n_users + 1, np.int32), np.empty(0, np.float32))
 
 
-def table(blocks: Engine[Block], ranker: Predictor, half_life: float, user_type: pa.DataType) -> Table:
+def table(blocks: Engine[Block], ranker: Predictor, half_lives: Sequence[float], user_type: pa.DataType) -> Table:
     columns = ranker.user_columns if isinstance(ranker, Remembering) else ()
-    return blocks.table(partial(_rows, ranker=ranker, half_life=half_life), schema(user_type, columns))
+    return blocks.table(partial(_rows, ranker=ranker, half_lives=half_lives), schema(user_type, columns))
 
 
-def _rows(block: Block, ranker: Predictor, half_life: float) -> Iterator[pa.RecordBatch]:
+def _rows(block: Block, ranker: Predictor, half_lives: Sequence[float]) -> Iterator[pa.RecordBatch]:
     for start in range(0, len(block.users), BATCH_USERS):
         part = block.take_users(np.arange(start, min(start + BATCH_USERS, len(block.users))))
-        columns = ranker.users(part) if isinstance(ranker, Remembering) else {}
-        yield States.of_block(part, ranker, half_life).to_batch(columns)
+        found = States.of_block(part, ranker.outlook(part), half_lives)
+        if isinstance(ranker, Remembering):
+            yield found._replace(memory=ranker.memory(part)).to_batch(ranker.users(part))
+        else:
+            yield found.to_batch({})

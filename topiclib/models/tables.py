@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from scipy.special import rel_entr
 
 from topiclib.corpus.blocks import Block
+from topiclib.corpus.bounds import Bounds
 from topiclib.corpus.layout import Window, window_starts
 from topiclib.engines import Engine, Table
 from topiclib.models.mixer import Columns, Mixer
@@ -115,8 +116,8 @@ def users(blocks: Engine[Block], mixer: Mixer, user_type: pa.DataType) -> Table:
     return blocks.table(partial(_user_rows, mixer=mixer, schema=schema), schema)
 
 
-def trends(blocks: Engine[Block], mixer: Mixer, first_day: int, last_day: int) -> pa.Table:
-    (views,) = blocks.sum(partial(_daily_views, mixer=mixer, first_day=first_day, last_day=last_day))
+def trends(blocks: Engine[Block], mixer: Mixer, bounds: Bounds, first_day: int, last_day: int) -> pa.Table:
+    (views,) = blocks.sum(partial(_daily_views, mixer=mixer, bounds=bounds, first_day=first_day, last_day=last_day))
     return trend_rows(np.arange(first_day, last_day + 1), views)
 
 
@@ -144,9 +145,9 @@ def _topic_views(block: Block, mixer: Mixer) -> _Views:
     return _Views(np.einsum("d,dk->k", block.documents.totals, mixer.weights(block)))
 
 
-def _daily_views(block: Block, mixer: Mixer, first_day: int, last_day: int) -> _Views:
+def _daily_views(block: Block, mixer: Mixer, bounds: Bounds, first_day: int, last_day: int) -> _Views:
     views = np.zeros((last_day - first_day + 1, mixer.topics.shape[1]))
-    np.add.at(views, block.days - first_day, mixer.weights(block) * block.documents.totals[:, None])
+    np.add.at(views, block.days - first_day, mixer.weights(block) * bounds.day_views(block)[:, None])
     return _Views(views)
 
 

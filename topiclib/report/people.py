@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from topiclib.corpus.sampling import hash_users
+from topiclib.corpus.sampling import hash_names
 from topiclib.errors import InputError
 from topiclib.models.saved import Fitted
 
@@ -100,7 +100,7 @@ class People:
 
 def _returning(users: pa.RecordBatch, schema: pa.Schema, regulars: bool) -> Iterator[pa.RecordBatch]:
     days = np.array(users["active_days"])
-    priority = hash_users(users["user"]) / 2.0**64 + days * regulars
+    priority = hash_names(users["user"]) / 2.0**64 + days * regulars
     yield pa.record_batch([*users.columns, priority], schema=schema).filter(days > 1)
 
 

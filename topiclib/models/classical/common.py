@@ -68,6 +68,8 @@ class ClassicalLearner:
     parameters: Columns
     mixer_of: Callable[[Columns], Mixer]
 
+    recall = None
+
     def after(self, day: Day) -> ClassicalLearner:
         counts = LdaLearner(self.parameters["counts"]).after(day).counts + 1e-12
         new = counts[len(self.parameters["counts"]) :]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,7 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from topiclib.corpus.base import Size
-from topiclib.corpus.blocks import Block, Documents, concatenate, regroup
+from topiclib.corpus.blocks import Block
+from topiclib.corpus.bounds import Allowance, Bounds
+from topiclib.corpus.sampling import Draws
 from topiclib.models import tables
 from topiclib.models.daily.learner import Step, Sums, Today
 from topiclib.models.forecast.serving import Pages
@@ -20,7 +22,7 @@ from topiclib.models.states import BATCH_USERS, States
 
 
 class Foresight(NamedTuple):
-    """How well a model that had not seen some views forecast them."""
+    """How well a model that had not seen some views forecast them. No user counts for too much."""
 
     views: float = 0
     known_views: float = 0  # of pages in the model
@@ -29,9 +31,13 @@ class Foresight(NamedTuple):
 
 
 class Arrivals(NamedTuple):
+    """No user counts for too much, except in `all_views`."""
+
     views: np.ndarray  # (the corpus's pages,)
     visits: np.ndarray
+    all_views: np.ndarray
     documents: int
+    history: int  # the pages that the day's users had opened before, summed over them
 
 
 class Growth(NamedTuple):
@@ -39,10 +45,25 @@ class Growth(NamedTuple):
     size: np.ndarray  # what the day adds to each field of `Size`
 
 
+class Visitors(NamedTuple):
+    """A cohort's users on one day. The blocks are in the page ids of their own corpus."""
+
+    places: np.ndarray  # of those users in the cohort
+    block: Block
+    bounded: Block
+    before: States
+    recalled: tuple[np.ndarray, ...]
+
+    def today(self, page_ids: np.ndarray, bounded: bool = True) -> Today:
+        """`page_ids` gives the model's id of each of the corpus's pages."""
+        return Today((self.bounded if bounded else self.block).renumbered(page_ids), self.before, self.recalled)
+
+
 @dataclass(frozen=True)
 class Cohort:
     later: Block  # in the page ids of its own corpus
     states: pa.RecordBatch  # in the order of its users
+    visitors: Visitors | None = None  # on the day that is being learned, if there are any
     mixes: tuple[pa.RecordBatch, ...] = ()  # of the days that are done
     growth: Growth | None = None  # on the last of them
 
@@ -56,12 +77,29 @@ class Cohort:
         states = pa.concat_batches([*known.cast(blank.schema).to_batches(), blank])
         return cls(later, states.take(pc.index_in(later.users, states["user"])))
 
-    def on(self, day: int, page_ids: np.ndarray) -> Today | None:
-        """`page_ids` gives the model's id of each of the corpus's pages."""
-        if not (chosen := self.later.days == day).any():
-            return None
-        before = States.from_batch(self.states.take(self.later.document_users[chosen]))
-        return Today(self.later.take_days(chosen).renumbered(page_ids), before)
+    def states_of(self, places: np.ndarray) -> States:
+        return States.from_batch(self.states if len(places) == len(self.states) else self.states.take(places))
+
+
+@dataclass(frozen=True)
+class Opening:
+    """Sets a day apart, with all that its passes would otherwise each work out again."""
+
+    day: int
+    page_ids: np.ndarray
+    page_keys: np.ndarray
+    allowance: Allowance
+    recall: Callable[[Today], tuple[np.ndarray, ...]] | None
+
+    def __call__(self, cohort: Cohort) -> Cohort:
+        if not (chosen := cohort.later.days == self.day).any():
+            return replace(cohort, visitors=None)
+        places, block = cohort.later.document_users[chosen], cohort.later.take_days(chosen)
+        before = cohort.states_of(places)
+        of_page = before.views.at(block.documents.rows, self.page_ids[block.documents.pages])
+        bounded = self.allowance.applied(block, of_page, before.views.totals, self.page_keys)
+        recalled = self.recall(Today(block, before)) if self.recall else ()
+        return replace(cohort, visitors=Visitors(places, block, bounded, before, recalled))
 
 
 class Days(NamedTuple):
@@ -72,73 +110,91 @@ def days(cohort: Cohort, first: int, last: int) -> Days:
     return Days(np.bincount(cohort.later.days - first, minlength=last - first + 1))
 
 
-def arrivals(cohort: Cohort, day: int, n_pages: int) -> Arrivals:
-    block = cohort.later.take_days(cohort.later.days == day)
-    _, pages, counts = block.documents
+def arrivals(cohort: Cohort, n_pages: int) -> Arrivals | None:
+    if not (day := cohort.visitors):
+        return None
+    (_, pages, counts), (_, all_pages, all_counts) = day.bounded.documents, day.block.documents
     return Arrivals(
-        np.bincount(pages, counts, n_pages), np.bincount(pages, minlength=n_pages), len(block.days)
+        views=np.bincount(pages, counts, n_pages),
+        visits=np.bincount(pages, minlength=n_pages),
+        all_views=np.bincount(all_pages, all_counts, n_pages),
+        documents=len(day.places),
+        history=len(day.before.views.pages),
     )
 
 
-def foresight(cohort: Cohort, pages: Pages, page_ids: np.ndarray, day: int | None = None) -> Foresight:
-    """Of one day, or of all."""
-    later, states = cohort.later, cohort.states
-    if day is not None:
-        if not (chosen := later.days == day).any():
-            return Foresight()
-        later, states = later.take_days(chosen), states.take(later.document_users[chosen])
+def foresight(cohort: Cohort, pages: Pages, page_ids: np.ndarray, bounds: Bounds) -> Foresight:
+    """Of all its days."""
+    return _foreseen(bounds.of_days.applied(cohort.later), States.from_batch(cohort.states), pages, page_ids)
+
+
+def day_foresight(cohort: Cohort, pages: Pages, page_ids: np.ndarray) -> Foresight | None:
+    day = cohort.visitors
+    return _foreseen(day.bounded, day.before, pages, page_ids) if day else None
+
+
+def _foreseen(later: Block, states: States, pages: Pages, page_ids: np.ndarray) -> Foresight:
     known = later.renumbered(page_ids).documents
-    counts, popularity = known.counts.astype(np.float64), pages.popularity.views
-    chances = pages.chances(
-        States.from_batch(states), later.document_users[known.rows], later.days[known.rows], known.pages
-    )
+    counts, rows = known.counts.astype(np.float64), known.rows
+    chances = pages.chances(states, later.document_users[rows], later.days[rows], known.pages)
     return Foresight(
         later.documents.counts.sum(dtype=np.float64),
         counts.sum(),
         (counts * np.log(chances)).sum(),
-        (counts * np.log(popularity[known.pages] / popularity.sum())).sum(),
+        (counts * np.log(pages.site.popularity.shares[known.pages])).sum(),
     )
 
 
-def on_day(cohort: Cohort, task: Callable[[Today], Sums], day: int, page_ids: np.ndarray) -> Sums | None:
-    today = cohort.on(day, page_ids)
-    return task(today) if today else None
+def on_day(cohort: Cohort, task: Callable[[Today], Sums], page_ids: np.ndarray) -> Sums | None:
+    return task(cohort.visitors.today(page_ids)) if cohort.visitors else None
+
+
+def pick(cohort: Cohort, page_ids: np.ndarray, fraction: float) -> tuple[Block, pa.RecordBatch] | None:
+    """Some of the day's users, with their states but not their memories."""
+    if not (day := cohort.visitors):
+        return None
+    block = day.bounded.renumbered(page_ids)
+    chosen = np.flatnonzero(Draws(0, by_name=False).of_users(block) < fraction)
+    states = cohort.states.select([name for name in cohort.states.schema.names if name != "memory"])
+    return block.take_users(chosen), states.take(day.places[chosen])
 
 
 @dataclass(frozen=True)
 class Stepping:
-    """Takes a cohort over one day, whose topics have been learned."""
+    """Takes a cohort over the day that is open, whose topics have been learned."""
 
-    day: int
     page_ids: np.ndarray
     step: Callable[[Today], Step]
     ranker: Ranker
-    half_life: float
+    half_lives: Sequence[float]
+    bounds: Bounds
     topic_ids: np.ndarray
 
     def __call__(self, cohort: Cohort) -> Cohort:
-        if not (today := cohort.on(self.day, self.page_ids)):
+        if not (day := cohort.visitors):
             return replace(cohort, growth=None)
-        (block, before), step = today, self.step(today)
-        views = _added(before.views, block.documents)
-        faded = before.views._replace(counts=before.visits_on(self.day, self.half_life) + 1e-30)
-        visits = _added(faded, block.documents._replace(counts=np.ones_like(block.documents.counts))).counts
+        today = day.today(self.page_ids, bounded=False)
+        block, before, step = today.block, today.before, self.step(today)
+        views = before.views.plus(block.documents)
+        visits = np.zeros((len(views.pages), len(self.half_lives)), np.float32)
+        visits[views.places(before.views.rows, before.views.pages)] = before.visits_on(block.days[0], self.half_lives)
+        visits[views.places(block.documents.rows, block.documents.pages)] += 1
         outlook = step.outlook or self.ranker.outlook(replace(block, documents=views))
         memory = before.memory if step.memory is None else step.memory
         after = States(block.users, block.days, before.active_days + 1, outlook, views, visits, memory)
 
-        places = np.arange(len(cohort.states))
-        places[cohort.later.document_users[cohort.later.days == self.day]] = len(places) + np.arange(
-            len(block.days)
-        )
-        states = pa.concat_batches([cohort.states, after.to_batch(dict(step.users))]).take(places)
+        states = after.to_batch(dict(step.users))
+        if len(states) < len(cohort.states):
+            places = np.arange(len(cohort.states))
+            places[day.places] = len(places) + np.arange(len(states))
+            states = pa.concat_batches([cohort.states, states]).take(places)
         size, newcomers = np.array(Size.of(block)), (before.active_days == 0).sum()
         size[:2] = newcomers, newcomers - (before.active_days == 1).sum()
         return Cohort(
-            cohort.later,
-            states,
-            (*cohort.mixes, tables.mix_rows(block, step.mixes, self.topic_ids)),
-            Growth(np.einsum("d,dk->k", block.documents.totals, step.day_mixes), size),
+            later=cohort.later,
+            states=states,
+            mixes=(*cohort.mixes, tables.mix_rows(block, step.mixes, self.topic_ids)),
+            growth=Growth(np.einsum("d,dk->k", self.bounds.day_views(block), step.day_mixes), size),
         )
 
 
@@ -153,9 +209,3 @@ def state_rows(cohort: Cohort) -> Iterator[pa.RecordBatch]:
 
 def mix_rows(cohort: Cohort) -> Iterator[pa.RecordBatch]:
     yield from cohort.mixes
-
-
-def _added(left: Documents, right: Documents) -> Documents:
-    """Row by row."""
-    rows = np.arange(len(left.starts) - 1)
-    return regroup(concatenate([left, right]), np.tile(rows, 2), len(rows))

@@ -13,7 +13,7 @@ MOST_UNFITTED = 0.2  # of recent views, on pages that the fit did not have
 
 SCHEMA = pa.schema(
     {"day": pa.date32()}
-    | dict.fromkeys(("views", "new_users", "new_pages"), pa.int64())
+    | dict.fromkeys(("views", "counted_views", "new_users", "new_pages"), pa.int64())
     | dict.fromkeys(("perplexity", "popularity_perplexity", "unknown_share", "unfitted_share"), pa.float64())
     | {"refit_due": pa.bool_(), "refit_reason": pa.string()}
 )
@@ -28,16 +28,16 @@ def with_day(
 
 def _refit_reason(rows: list[dict[str, Any]], fitted_views: int) -> str | None:
     recent = rows[-RECENT_DAYS:]
-    unfitted = np.average([row["unfitted_share"] for row in recent], weights=[row["views"] for row in recent])
+    unfitted = np.average([row["unfitted_share"] for row in recent], weights=[row["counted_views"] + 1e-9 for row in recent])
     if unfitted > MOST_UNFITTED:
         return f"{unfitted:.0%} of recent views are of pages that the fit did not have"
     gain = sum(
-        row["views"] * (1 - row["unknown_share"]) * np.log(row["popularity_perplexity"] / row["perplexity"])
+        row["counted_views"] * (1 - row["unknown_share"]) * np.log(row["popularity_perplexity"] / row["perplexity"])
         for row in recent
         if row["perplexity"]
     )
     if len(recent) == RECENT_DAYS and gain < 0:
         return f"over the last {RECENT_DAYS} days, popularity alone forecast better"
-    if sum(row["views"] for row in rows) > fitted_views:
+    if sum(row["counted_views"] for row in rows) > fitted_views:
         return "more views have come since the fit than it had"
     return None

@@ -24,6 +24,7 @@ class Today(NamedTuple):
 
     block: Block
     before: States  # in the same order. A newcomer has no active day
+    recalled: tuple[np.ndarray, ...] = ()  # what the learner's `recall` made of them
 
     @property
     def gaps(self) -> np.ndarray:
@@ -31,7 +32,10 @@ class Today(NamedTuple):
 
 
 class Day(Protocol):
-    """One day of all users, as the driver sees it. Pages past those that the model had are new."""
+    """One day of all users, as the driver sees it. Pages past those that the model had are new.
+
+    No user counts for too much in its views, visits or sums.
+    """
 
     @property
     def number(self) -> int: ...
@@ -61,6 +65,10 @@ class Step(NamedTuple):
 
 
 class Learner(Protocol):
+    @property
+    def recall(self) -> Callable[[Today], tuple[np.ndarray, ...]] | None:
+        """A task that runs once for a day, on what it needs of the users' memories in every pass."""
+
     def after(self, day: Day) -> Self:
         """With the day's views in its topics."""
 

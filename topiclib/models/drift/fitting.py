@@ -28,11 +28,9 @@ from topiclib.models.lda.start import first_counts_pooled
 from topiclib.models.padding import padded
 from topiclib.models.results import largest_first
 
-REFRESH_EVERY = 8  # iterations; weighing each user's mobility costs two passes
-SPAN = 3  # iterations that must agree. One more refresh falls within the first such
 FIRST_ROUNDS = 2  # of learning the population, from its first guess
-TREND_PASSES = 4
-PILOT_DAYS = 3_000  # of the final sample bring the population near its optimum, before all of it is used
+TREND_PASSES = 3
+PILOT_DAYS = 2_000  # of the final sample bring the population near its optimum, before all of it is used
 
 
 class SampleSize(NamedTuple):
@@ -49,7 +47,7 @@ class SampleSize(NamedTuple):
 
 ONE_DAY_USERS = 1_500
 ROUGH = SampleSize(days=1_200, users=40)  # enough for the topics' sake
-FINAL = SampleSize(days=15_000, users=100)
+FINAL = SampleSize(days=10_000, users=100)
 
 
 class Training(NamedTuple):
@@ -101,42 +99,29 @@ def _as_read(block: Block, page_ids: np.ndarray, worth: float) -> Block:
 def _fit_topics(
     training: Training, n_topics: int, form: Form, seed: int, monitor: Monitor
 ) -> tuple[np.ndarray, Population, Engine[Block]]:
-    """The expected page counts, a rough population, and the blocks with their users' mobility under it."""
+    """The expected page counts, a rough population, and the blocks with its mobility as everybody's."""
     corpus, no_trend = training.corpus, Trend.none(n_topics)
     if kept := monitor.resume():
-        course = Course.resumed(kept)
-        population = (
-            Population.guess(form, kept["mean"]).at(kept["point"])._replace(worth=float(kept["worth"]))
-        )
+        course, population = Course.resumed(kept), Population.guess(form, kept["mean"]).at(kept["point"])
+        population = population._replace(worth=float(kept["worth"]))
     else:
         course = Course.starting(first_counts_pooled(corpus, n_topics, seed))
-        topic_views = course.page_counts.sum(axis=0) + 1
-        population = Population.guess(form, topic_views / topic_views.sum())
+        topic_views, fractions = course.page_counts.sum(axis=0) + 1, ROUGH.fractions(corpus)
+        first = Parameters(course.phi, Population.guess(form, topic_views / topic_views.sum()), no_trend)
+        population = corpus._blocks().gather(
+            partial(pick_users, draws=corpus._draws(seed), fractions=fractions),
+            partial(sample.learn_population, parameters=first, fractions=fractions, rounds=FIRST_ROUNDS),
+        )
     population = population._replace(repeat_worth=training.repeat_worth)
-    blocks = stateless = corpus._blocks()
-    fractions, noise = ROUGH.fractions(corpus), noise_of(corpus._page_totals.views, n_topics)
-    pick = partial(pick_users, draws=corpus._draws(seed), fractions=fractions)
+    blocks = corpus._blocks().map(partial(passes.with_prior_mobility, population=population))
+    noise = noise_of(corpus._page_totals.views, n_topics)
     while True:
-        parameters = Parameters(course.phi, population, no_trend)
-        if monitor.iterations % REFRESH_EVERY == 0 or monitor.iterations == SPAN:
-            if blocks is not stateless:
-                blocks.release()
-                monitor.keep(
-                    **course._asdict(), mean=population.mean, point=population.point, worth=population.worth
-                )
-            rounds = 1 if monitor.iterations else FIRST_ROUNDS
-            learn = partial(
-                sample.learn_population, parameters=parameters, fractions=fractions, rounds=rounds
-            )
-            population = stateless.gather(pick, learn)
-            parameters = parameters._replace(population=population)
-            # Each refresh starts afresh, so that a checkpoint needs nothing of any user.
-            blocks = stateless.map(partial(passes.refresh_mobility, parameters=parameters))
-        sums = blocks.sum(partial(passes.expect, parameters=parameters))
+        sums = blocks.sum(partial(passes.expect, parameters=Parameters(course.phi, population, no_trend)))
         population = sums.applied_to(population)
-        if monitor.done(sums.log_probability / sums.views, SPAN, noise):
+        if monitor.done(sums.log_probability / sums.views, noise=noise):
             return sums.page_counts, population, blocks
         course = course.after(sums.page_counts, monitor.objectives)
+        monitor.keep(**course._asdict(), mean=population.mean, point=population.point, worth=population.worth)
 
 
 def _fit_trend(corpus: Corpus, blocks: Engine[Block], parameters: Parameters) -> Parameters:

@@ -62,6 +62,10 @@ class DriftLearner:
     def mixer(self) -> DriftMixer:
         return DriftMixer(topics_from(self.counts), self.population, self.trend)
 
+    @property
+    def recall(self) -> Callable[[Today], tuple[np.ndarray, ...]]:
+        return partial(_recall, population=self.population)
+
     def after(self, day: Day) -> DriftLearner:
         earlier, counts = with_new_pages(self.counts, day)
         trend = predicted = self.trend.opened(day.number)
@@ -91,12 +95,14 @@ class DriftLearner:
         return tables.topics({"probability": topics, "low": low, "high": high}, pages)
 
 
-def _assign(
-    today: Today, memory: Memory, parameters: Parameters, page_counts: np.ndarray, page_squares: np.ndarray
-) -> _Assigned:
+def _recall(today: Today, population: Population) -> tuple[np.ndarray, ...]:
+    return Memory.read(population, today.before.memory).prior(today.gaps)
+
+
+def _assign(today: Today, parameters: Parameters, page_counts: np.ndarray, page_squares: np.ndarray) -> _Assigned:
     """The day's topic counts, under the priors that the earlier days give."""
     phi, population, trend = parameters
-    (mean, variance), whim = memory.prior(today.gaps), population.spread.whim
+    (mean, variance), whim = today.recalled, population.spread.whim
     factors, factor_rows = trend.of_block(today.block)
     priors = mean * factors[0, : mean.shape[1]]
     priors *= (day_strength(variance, whim) / priors.sum(axis=1))[:, None]
@@ -111,24 +117,20 @@ def _assign(
 
 
 def _expect(today: Today, parameters: Parameters) -> _Sums:
-    counts, squares = np.zeros((2, *parameters.phi.shape))
-    memory, n_topics = (
-        Memory.read(parameters.population, today.before.memory),
-        len(parameters.population.mean),
-    )
-    seen, priors = _assign(today, memory, parameters, counts, squares)
+    """As in a fit, the topics are learned without the trend."""
+    (counts, squares), n_topics = np.zeros((2, *parameters.phi.shape)), len(parameters.population.mean)
+    _assign(today, parameters._replace(trend=Trend.none(n_topics)), counts, squares)
+    seen, priors = _assign(today, parameters, counts[:0], squares[:0])
     returning = today.gaps > 0
     strengths = priors[returning].sum(axis=1)
-    totals = totals_of_day(
-        seen.counts[returning, :n_topics], priors[returning] / strengths[:, None], 1 / strengths
-    )
+    totals = totals_of_day(seen.counts[returning, :n_topics], priors[returning] / strengths[:, None], 1 / strengths)
     return _Sums(counts[:, :n_topics], squares[:, :n_topics], np.array(totals))
 
 
 def _step(today: Today, parameters: Parameters) -> Step:
     memory = Memory.read(parameters.population, today.before.memory)
     no_sums = np.empty((0, parameters.phi.shape[1]))
-    seen, priors = _assign(today, memory, parameters, no_sums, no_sums)
+    seen, priors = _assign(today, parameters, no_sums, no_sums)
     memory, own_columns = memory.after(seen)
     outlook, variance, mobility = memory.belief()
     low, high = intervals.beta(outlook.now, 1 / variance[:, None])

@@ -113,6 +113,10 @@ def expect_trend(block: Block, parameters: Parameters) -> PassSums:
     return sums._replace(trend_totals=np.array(totals))
 
 
+def with_prior_mobility(block: Block, population: Population) -> Block:
+    return replace(block, state=population.mobility.prior_state(block))
+
+
 def refresh_mobility(block: Block, parameters: Parameters) -> Block:
     """A single day says nothing of mobility, so those users' counts are not even found."""
     seen = run(block, parameters, "topic_counts", users=np.flatnonzero(block.active_days > 1)).seen

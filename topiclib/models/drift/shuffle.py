@@ -16,7 +16,7 @@ from topiclib.models.drift.filtering import Observations
 from topiclib.models.lanes import filled, load, rows, summed
 from topiclib.models.padding import padded
 
-SHUFFLES = 199
+SHUFFLES = 99
 LEVEL = 0.01
 LIFETIMES = (3.0, 15.0)  # days, over which closeness fades by 1 / e
 LEAST_DAYS = 3  # two days are as close in either order
@@ -61,7 +61,7 @@ def _residuals(sample: Block, seen: Observations, n_topics: int, whim: float) ->
     views, owners, firsts = counts.sum(axis=1, keepdims=True), sample.document_users, sample.user_starts[:-1]
     totals = np.maximum(np.add.reduceat(counts, firsts), 1e-6)
     average = totals
-    for _ in range(10):
+    for _ in range(5):
         expected = average[owners] * factors
         expected *= views / expected.sum(axis=1, keepdims=True)
         average = average * totals / np.maximum(np.add.reduceat(expected, firsts), 1e-9)

@@ -1,1 +1,1 @@
-"""What a user will open next: a learned blend of their own history, their topics and recent popularity."""
+"""What a user will open next: their history, topics, pages that go together and popularity, weighed."""

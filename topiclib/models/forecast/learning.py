@@ -1,115 +1,187 @@
-"""Learns a blend's weights by forecasting the last training days from those before them."""
+"""Learns a forecast's weights by rehearsing the last days of a corpus: each is forecast, and then learned.
+
+Topics, popularity and neighbours are first summed without those days, or they would look too good.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 
 from topiclib.corpus import Corpus
-from topiclib.corpus.blocks import Block
+from topiclib.corpus.blocks import Block, Documents
 from topiclib.corpus.sampling import Draws, in_one_order
-from topiclib.models.forecast.blend import NOTHING, Blend, Past, Popularity, Weights
-from topiclib.models.forecast.trial import Earlier, Fixed, Space, Trial
+from topiclib.engines import Engine
+from topiclib.models.forecast import optimising
+from topiclib.models.forecast.neighbours import USER_PAGES, Neighbours
+from topiclib.models.forecast.popularity import Popularity, Scales
+from topiclib.models.forecast.site import Site
+from topiclib.models.forecast.trial import Trial
+from topiclib.models.forecast.weights import HORIZONS, Learned, Space, horizon_of
 from topiclib.models.lda.passes import topics_from
 from topiclib.models.mixer import Predictor
 from topiclib.models.rounding import one_blas_thread
+from topiclib.models.states import States, visits_of
 
-MOST_DAYS = 14  # are held back, and at most a quarter of all
-SAMPLE_NON_ZEROS = 200_000
-STEPS = 30
-
-_PLAIN = {name: value for name, value in NOTHING._replace(views=1)._asdict().items() if name != "overall"}
-_MOSTLY_TOPICS = Weights(views=0.05, visits=0.1, topics=300, saturation=0.3, history_tilt=0, topic_tilt=0.3)
-
-
-class _Earlier(NamedTuple):
-    page_counts: np.ndarray
-    non_zeros: int  # of the users who come back
+MOST_DAYS = 14  # with views are rehearsed, and at most a third of all
+MOST_NUMBERS = 100_000_000  # days × pages × numbers for each page, which one task holds
+SAMPLE_DAYS = 3_000  # user-days that are forecast
+SAMPLE_HISTORY = 600_000  # the non-zeros before each of those, in all
+NEIGHBOUR_NON_ZEROS = 1_000_000
 
 
-def learn_blends(corpus: Corpus, mixer: Predictor, variants: Sequence[Fixed] = ({},)) -> list[Blend]:
-    """A blend for each variant, which names the weights that it holds fixed."""
-    found, cut = popularity(corpus), corpus._day_numbers[1] + 1
-    return [Blend.of(weights, found, cut) for weights in learn_weights(corpus, mixer, variants)]
+class _Days(NamedTuple):
+    documents: np.ndarray
 
 
-def popularity(corpus: Corpus) -> Popularity:
-    n_pages, cut = len(corpus._vocabulary.pages), corpus._day_numbers[1] + 1
-    return corpus._blocks().sum(partial(Popularity.of, n_pages=n_pages, cut=cut))
+class _Sums(NamedTuple):
+    page_counts: np.ndarray  # (pages, topics) before the rehearsed days
+    views: np.ndarray  # (rehearsed days, pages)
+    visits: np.ndarray  # likewise
+    returns: int  # user-days on them, of users who had been there before
+    history: int  # the non-zeros before each of those
 
 
-def learn_weights(corpus: Corpus, mixer: Predictor, variants: Sequence[Fixed] = ({},)) -> list[Weights]:
-    first, last = corpus._day_numbers
-    blocks, n_pages, cut = (
-        corpus._blocks(),
-        len(mixer.topics),
-        last + 1 - held_back_days(last - first + 1, MOST_DAYS),
+class _Rehearsal(NamedTuple):
+    site: Site  # before the first of the days
+    days: np.ndarray
+    sums: _Sums
+    weight: float  # the users that each one in the sample stands for
+
+
+def site_before(corpus: Corpus, topics: np.ndarray, cut: int, scales: Scales) -> Site:
+    blocks, n_pages, size = corpus._bounded._blocks(), len(topics), corpus._bounded._size
+    popularity = blocks.sum(partial(Popularity.of, n_pages=n_pages, cut=cut, scales=scales))
+    fraction = min(NEIGHBOUR_NON_ZEROS / min(max(size.non_zeros, 1), USER_PAGES * size.users), 1.0)
+    neighbours = blocks.gather(
+        partial(_pick_before, cut=cut, draws=corpus._draws(0), fraction=fraction),
+        partial(_neighbours, n_pages=n_pages, cut=cut, scales=scales, weight=1 / fraction),
     )
-    weights = [Weights(**fixed) for fixed in variants]
-    earlier = blocks.sum(partial(_earlier, mixer=mixer, cut=cut))
-    if earlier.non_zeros:
-        # Topics and popularity as they would be without the held-back days, or they would look too good.
-        known = blocks.sum(partial(Popularity.of, n_pages=n_pages, cut=cut))
-        learn = partial(
-            _learn,
-            mixer=mixer.with_topics(topics_from(earlier.page_counts)),
-            known=known,
-            cut=cut,
-            variants=variants,
-        )
-        pick = partial(_pick, cut=cut, draws=corpus._draws(0), fraction=SAMPLE_NON_ZEROS / earlier.non_zeros)
-        weights = blocks.gather(pick, learn)
-    return weights
+    return Site(topics, popularity, neighbours, scales, cut)
 
 
-def held_back_days(days: int, most: int) -> int:
-    return max(min(most, days // 4), 1)
+def learn_weights(
+    corpus: Corpus, blocks: Engine[Block], mixer: Predictor, scales: Scales, spaces: Sequence[Space]
+) -> list[list[Learned]]:
+    """For each space, the weights of each horizon. `blocks` are the corpus's, perhaps with a mixer's state."""
+    days, bounded = _rehearsed_days(corpus, mixer), corpus._bounded._blocks()
+    sums = bounded.sum(partial(_sums, mixer=mixer, days=days)) if len(days) else None
+    if not sums or not sums.returns:
+        return [[optimising.best([], space, space.guess)] * len(HORIZONS) for space in spaces]
+    fraction = min(SAMPLE_DAYS / sums.returns, SAMPLE_HISTORY / max(sums.history, 1), 1.0)
+    site = site_before(corpus, topics_from(sums.page_counts), int(days[0]), scales)
+    return blocks.gather(
+        partial(_pick_returning, cut=site.cut, draws=corpus._draws(0), fraction=fraction),
+        partial(_learn, rehearsal=_Rehearsal(site, days, sums, 1 / fraction), mixer=mixer, spaces=spaces),
+    )
 
 
-def _returns(block: Block, cut: int) -> np.ndarray:
-    return (block.days[block.user_starts[:-1]] < cut) & (block.last_days >= cut)
+def _rehearsed_days(corpus: Corpus, mixer: Predictor) -> np.ndarray:
+    first, last = corpus._day_numbers
+    (documents,) = corpus._blocks().sum(partial(_days, first=first, last=last))
+    days, (n_pages, n_topics) = first + np.flatnonzero(documents), mixer.topics.shape
+    n_days = max(min(MOST_DAYS, len(days) // 3, MOST_NUMBERS // (n_pages * (n_topics + 30))), 1)
+    return days[1:][-n_days:]
 
 
-def _earlier(block: Block, mixer: Predictor, cut: int) -> _Earlier:
-    non_zeros = np.diff(block.documents.starts[block.user_starts])[_returns(block, cut)].sum()
-    return _Earlier(mixer.page_counts(block.take_days(block.days < cut)), int(non_zeros))
+def _days(block: Block, first: int, last: int) -> _Days:
+    return _Days(np.bincount(block.days - first, minlength=last - first + 1))
 
 
-def _pick(block: Block, cut: int, draws: Draws, fraction: float) -> Block:
-    return block.take_users(np.flatnonzero(_returns(block, cut) & (draws.of_users(block) < fraction)))
+def _sums(block: Block, mixer: Predictor, days: np.ndarray) -> _Sums:
+    n_pages, later = len(mixer.topics), block.take_days(block.days >= days[0])
+    cells = np.searchsorted(days, later.days)[later.documents.rows] * n_pages + later.documents.pages
+    views, visits = (
+        np.bincount(cells, values, len(days) * n_pages).reshape(len(days), n_pages).astype(np.float64)
+        for values in (later.documents.counts, None)
+    )
+    returns, starts = (block.days >= days[0]) & (block.gaps > 0), block.documents.starts
+    history = starts[:-1] - starts[block.user_starts[block.document_users]]
+    page_counts = mixer.page_counts(block.take_days(block.days < days[0]))
+    return _Sums(page_counts, views, visits, int(returns.sum()), int(history[returns].sum()))
+
+
+def _pick_before(block: Block, cut: int, draws: Draws, fraction: float) -> Block:
+    block = block.take_users(np.flatnonzero(draws.of_users(block) < fraction))
+    return block.take_days(block.days < cut)
+
+
+def _neighbours(picks: list[Block], n_pages: int, cut: int, scales: Scales, weight: float) -> Neighbours:
+    sample = in_one_order(picks)
+    views = sample.pooled().documents
+    visits = visits_of(sample, views, cut - 1 - sample.days, scales.history[-1:])[:, 0]
+    nothing = Documents.empty(len(sample.users))
+    return Neighbours.none(n_pages).after(nothing, views._replace(counts=visits), n_pages, 1.0, weight)
+
+
+def _pick_returning(block: Block, cut: int, draws: Draws, fraction: float) -> Block:
+    returning = (block.last_days >= cut) & (block.active_days > 1)
+    return block.take_users(np.flatnonzero(returning & (draws.of_users(block) < fraction)))
 
 
 def _learn(
-    picks: list[Block], mixer: Predictor, known: Popularity, cut: int, variants: Sequence[Fixed]
-) -> list[Weights]:
-    sample = in_one_order(picks)
-    if not len(sample.users) or not known.views.any():
-        return [Weights(**fixed) for fixed in variants]
-    before = sample.take_days(sample.days < cut)
-    past = Past.of(before, cut)
-    earlier = Earlier(before.last_days, mixer.outlook(before), past.pooled, past.visits)
-    trial = Trial(earlier, sample.take_days(sample.days >= cut), mixer.topics, known)
+    picks: list[Block], rehearsal: _Rehearsal, mixer: Predictor, spaces: Sequence[Space]
+) -> list[list[Learned]]:
+    """Each horizon starts from the one before it."""
     with one_blas_thread():
-        # Few users teach little. So the weights are drawn to the nearer of two simple forecasts: the best
-        # blend of history and popularity, and topics nearly alone.
-        shared = _best(trial, _PLAIN, Weights())[1].overall
-        guesses = Weights(topics=shared / 2, recent=shared / 4, overall=shared / 4), _MOSTLY_TOPICS
-        return [min(_best(trial, fixed, guess) for guess in guesses)[1] for fixed in variants]
+        trials: list[list[Trial]] = [[] for _ in HORIZONS]
+        for days_ahead, trial in _trials(in_one_order(picks), rehearsal, mixer):
+            trials[horizon_of(days_ahead)].append(trial)
+        result = []
+        for space in spaces:
+            found = [optimising.best(trials[0], space, space.guess)]
+            for further in trials[1:]:
+                found.append(optimising.best(further, space, found[-1].weights))
+            result.append(found)
+    return result
 
 
-def _best(trial: Trial, fixed: Fixed, first: Weights) -> tuple[float, Weights]:
-    """The least loss, and the weights that reach it."""
-    space = Space(fixed)
-    guess = space.point(first)
+def _trials(sample: Block, rehearsal: _Rehearsal, mixer: Predictor) -> Iterator[tuple[int, Trial]]:
+    """Each day is forecast from its eve, and from one earlier day, which takes turns among the horizons."""
+    sites, page_counts = [rehearsal.site], rehearsal.sums.page_counts
+    for place, day in enumerate(rehearsal.days.tolist()):
+        site = sites[-1]
+        today, before = _day_and_states(sample, day, site, mixer)
+        if before:
+            yield day - site.cut + 1, Trial(site, before, today)
+        wanted = 1 + place % (len(HORIZONS) - 1)
+        if further := [one for one in sites[:-1] if horizon_of(day - one.cut + 1) == wanted]:
+            earlier = further[place // 2 % len(further)]
+            returned, states = _day_and_states(sample, day, earlier, mixer)
+            if states:
+                yield day - earlier.cut + 1, Trial(earlier, states, returned)
 
-    def loss(point: np.ndarray) -> float:
-        fit = trial.counts @ trial.log_probabilities(space.weights(point))
-        return (0.5 * space.precision @ (point - guess) ** 2 - fit) / (1 + trial.counts.sum())
+        views, visits = rehearsal.sums.views[place], rehearsal.sums.visits[place]
+        per_visit = (page_counts.sum() + 1) / (site.popularity.visits.sum() + 1)
+        page_counts = page_counts + per_visit * visits[:, None] * _topics_of_pages(site, page_counts, before, today)
+        neighbours = site.neighbours_after(today, before, len(views), rehearsal.weight) if before else site.neighbours
+        popularity = site.popularity.after(day + 1 - site.cut, views, visits, site.scales)
+        sites.append(replace(site, topics=topics_from(page_counts), popularity=popularity, neighbours=neighbours, cut=day + 1))
 
-    options = {"maxiter": STEPS, "eps": 1e-6, "ftol": 1e-7}
-    best = minimize(loss, guess, method="L-BFGS-B", bounds=space.bounds, options=options)
-    return best.fun, space.weights(best.x)
+
+def _day_and_states(sample: Block, day: int, site: Site, mixer: Predictor) -> tuple[Block, States | None]:
+    """Of the users who come on that day, and whom the site knew."""
+    owners, known = sample.document_users, sample.days[sample.user_starts[:-1]] < site.cut
+    chosen = np.zeros(len(sample.users), bool)
+    chosen[owners[sample.days == day]] = True
+    chosen = (chosen & known)[owners]
+    today, past = sample.take_days(chosen & (sample.days == day)), sample.take_days(chosen & (sample.days < site.cut))
+    if not len(today.users):
+        return today, None
+    return today, States.of_block(past, mixer.with_topics(site.topics).outlook(past), site.scales.history)
+
+
+def _topics_of_pages(site: Site, page_counts: np.ndarray, before: States | None, today: Block) -> np.ndarray:
+    """(pages, topics) how a day's visits are shared out, as far as the sample and the earlier days tell."""
+    sizes = page_counts.sum(axis=0) + 1
+    shares = site.topics * sizes
+    shares /= shares.sum(axis=1, keepdims=True)
+    if before:
+        rows, pages = today.documents.rows, today.documents.pages
+        found = before.outlook.now[rows] * site.topics[pages]
+        np.add.at(shares, pages, 3 * found / found.sum(axis=1, keepdims=True))
+    return shares / shares.sum(axis=1, keepdims=True)

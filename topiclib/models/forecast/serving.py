@@ -1,10 +1,9 @@
-"""A fitted model's forecast, from its tables `pages`, `weights` and `states`."""
+"""A fitted model's forecast, from its tables `pages`, `neighbours`, `weights` and `states`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +12,11 @@ import pyarrow.compute as pc
 from topiclib.dates import day_number
 from topiclib.engines import Table
 from topiclib.models import tables
-from topiclib.models.forecast.blend import Blend, Popularity, Weights
-from topiclib.models.forecast.scoring import Forecaster
+from topiclib.models.forecast.forecaster import Forecaster
+from topiclib.models.forecast.neighbours import Neighbours
+from topiclib.models.forecast.popularity import Popularity
+from topiclib.models.forecast.site import Site
+from topiclib.models.forecast.weights import Learned, horizon_of, read_learned
 from topiclib.models.saved import Fitted
 from topiclib.models.states import States
 
@@ -26,41 +28,40 @@ class Pages:
     """What the driver keeps of a model, in order of page id."""
 
     names: pa.Array
-    topics: np.ndarray  # (pages, topics) φ
-    popularity: Popularity
-    weights: Weights
-    cut: int  # the day after the model's last
+    site: Site
+    learned: Sequence[Learned]  # for each horizon
 
     @classmethod
     def of(cls, fitted: Fitted) -> Pages:
-        table, (weights,) = fitted.table("pages").arrow(), fitted.table("weights").arrow().to_pylist()
+        table, record = fitted.table("pages").arrow(), fitted.record
         matrices = tables.matrices(table)
-        popularity = Popularity(
-            np.array(table["views"]), np.array(table["visits"]), matrices["recent_visits"].T
+        site = Site(
+            topics=matrices["topics"],
+            popularity=Popularity(np.array(table["views"]), np.array(table["visits"]), matrices["recent_visits"].T),
+            neighbours=Neighbours.from_table(fitted.table("neighbours").arrow(), len(table)),
+            scales=record.scales,
+            cut=day_number(record.last_day) + 1,
         )
-        cut = day_number(fitted.record.last_day) + 1
-        return cls(table["page"].combine_chunks(), matrices["topics"], popularity, Weights(**weights), cut)
+        return cls(table["page"].combine_chunks(), site, read_learned(fitted.table("weights").arrow()))
 
-    def to_table(self) -> pa.Table:
-        views, visits, recent = self.popularity
-        table = tables.by_page(self.names, {"topics": self.topics, "recent_visits": recent.T})
-        return table.append_column("views", [views]).append_column("visits", [visits.astype(np.float64)])
-
-    @cached_property
-    def blend(self) -> Blend:
-        return Blend.of(self.weights, self.popularity, self.cut)
-
-    @cached_property
-    def forecaster(self) -> Forecaster:
-        return self.blend.forecaster(self.topics)
+    def forecaster(self, day: int) -> Forecaster:
+        return Forecaster(self.site, self.learned[horizon_of(day - self.site.cut + 1)].weights)
 
     def chances(self, states: States, users: np.ndarray, days: np.ndarray, pages: np.ndarray) -> np.ndarray:
         """For each triple of a position in `states`, a day and a page id."""
-        profiles, result = states.profiles(self.blend), np.empty(len(pages))
-        for start in range(0, len(pages), BATCH_ROWS):
-            part = slice(start, start + BATCH_ROWS)
-            result[part] = self.forecaster.probabilities(profiles, users[part], days[part], pages[part])
+        horizons, result = horizon_of(days - self.site.cut + 1), np.empty(len(pages))
+        for horizon in np.unique(horizons):
+            forecaster = Forecaster(self.site, self.learned[horizon].weights)
+            chosen = np.flatnonzero(horizons == horizon)
+            for part in np.array_split(chosen, 1 + len(chosen) // BATCH_ROWS):
+                result[part] = forecaster.probabilities(states, users[part], days[part], pages[part])
         return result
+
+
+def pages_table(names: pa.Array, site: Site) -> pa.Table:
+    views, visits, recent = site.popularity
+    table = tables.by_page(names, {"topics": site.topics, "recent_visits": recent.T})
+    return table.append_column("views", [views]).append_column("visits", [visits])
 
 
 def probabilities(rows: pa.Table, pages: Pages, known: Table, newcomer: np.ndarray) -> np.ndarray:
@@ -86,10 +87,10 @@ def recommendation_schema(user_type: pa.DataType, page_type: pa.DataType) -> pa.
 
 def recommend(batch: pa.RecordBatch, pages: Pages, day: int, n: int, seen: bool) -> Iterator[pa.RecordBatch]:
     """From a batch of the table `states`."""
-    step = max(BATCH_ROWS // n, 1)
+    step, forecaster = max(BATCH_ROWS // n, 1), pages.forecaster(day)
     for start in range(0, len(batch), step):
-        group = States.from_batch(batch.slice(start, step)).profiles(pages.blend)
-        ids, chances = pages.forecaster.top(group, day, n, seen)
+        group = States.from_batch(batch.slice(start, step))
+        ids, chances = forecaster.top(group, day, n, seen)
         user, place = np.nonzero(ids >= 0)
         columns = [
             group.users.take(user),

@@ -1,79 +1,102 @@
-"""How well any weights would have forecast some users' views, and the space in which weights are sought."""
+"""How well any weights would have forecast one day of some users, with the gradient."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from topiclib.corpus.blocks import Block, Documents
-from topiclib.models.forecast.blend import Blend, Popularity, Weights
-from topiclib.models.mixer import Outlook
+from topiclib.corpus.blocks import Block
+from topiclib.models.forecast.neighbours import rows_of
+from topiclib.models.forecast.ranking import spread_to
+from topiclib.models.forecast.site import Site, seeds
+from topiclib.models.forecast.weights import KNEES, Weights
+from topiclib.models.states import States
 
-USER_VIEWS = 5  # the most that one user's held-back views count for: they are far from independent
-
-_POWERS = {"saturation": (0, 0.9), "history_tilt": (0, 1.5), "topic_tilt": (0, 1.5), "drift": (0, 1)}
-_LOGGED = {"half_life": (0, 7), "popularity_half_life": (0, 4.5), "overall": (-4, 9)}
-
-Fixed = Mapping[str, float]
+DAY_VIEWS = 8  # the most that one user's day counts for: its views are far from independent
 
 
-class Space:
-    """The weights that are not fixed, as a point: powers as they are, and the others by their logs."""
+class _Components(NamedTuple):
+    """Of one part of the forecast."""
 
-    def __init__(self, fixed: Fixed) -> None:
-        self._fixed, self._free = fixed, [name for name in Weights._fields if name not in fixed]
-        self._logged = np.array([name not in _POWERS for name in self._free])
-        self.precision = np.where(self._logged, 1.0, 16.0)  # of a weak prior
-        self.bounds = np.array([(_POWERS | _LOGGED).get(name, (-9, 9)) for name in self._free])
-
-    def point(self, weights: Weights) -> np.ndarray:
-        point = np.array([getattr(weights, name) for name in self._free], float)
-        point[self._logged] = np.log(point[self._logged])
-        return point
-
-    def weights(self, point: np.ndarray) -> Weights:
-        values = np.where(self._logged, np.exp(point), point).tolist()
-        return Weights(**self._fixed, **dict(zip(self._free, values, strict=True)))
+    at_views: np.ndarray  # (viewed pages, components)
+    times: Callable[[np.ndarray], np.ndarray]  # from any (pages, n) to its (users, components, n) weighted sums
 
 
-class Earlier(NamedTuple):
-    """What is known of the users before the views to forecast."""
-
-    last_days: np.ndarray
-    outlook: Outlook
-    views: Documents  # a row for each user
-    visits: Callable[[float], np.ndarray]  # for each entry of `views`, given the half-life
+class Outcome(NamedTuple):
+    log_probabilities: np.ndarray  # of each page that was viewed
+    total: float  # over the views that count
+    gradients: np.ndarray  # (users, the weights' point) of each user's share of that total
 
 
 class Trial:
-    """The log probability of some users' later views, as a cheap function of the weights."""
+    """Views of pages that the site did not know are left out, and so are users whom it did not know."""
 
-    def __init__(self, before: Earlier, after: Block, topics: np.ndarray, known: Popularity) -> None:
-        scored = known.views[after.documents.pages] > 0
-        self._days, self._pages = after.documents.rows[scored], after.documents.pages[scored]
-        self._owners, counts = after.document_users, after.documents.counts[scored]
-        self.users = users = self._owners[self._days]
-        self.counts = counts * np.minimum(USER_VIEWS / np.bincount(users, counts)[users], 1)
+    def __init__(self, site: Site, before: States, day: Block) -> None:
+        """`day` has one document for each user of `before`."""
+        documents, n_users, n_pages = day.documents, len(day.users), len(site.topics)
+        known = np.append(site.popularity.visits > 0, False)[np.minimum(documents.pages, n_pages)]
+        viewed = documents.where(known & (np.diff(before.views.starts) > 0)[documents.rows])
+        self._users, self._pages = users, pages = viewed.rows, viewed.pages
+        self._counts = viewed.counts * (DAY_VIEWS / np.maximum(viewed.totals, DAY_VIEWS))[users]
+        self._by_user = viewed._replace(pages=np.arange(len(pages)), counts=np.ones(len(pages))).matrix(len(pages))
+        self._features = site.features
+        self.views = float(self._counts.sum())
 
-        self._before, self._rows = before, before.views.rows
-        self._known, self._log_tilts = known, known.log_tilts()
-        keys, wanted = self._rows << 32 | before.views.pages, users << 32 | self._pages
-        places = np.searchsorted(keys, wanted)
-        self._entries = np.where(np.append(keys, -1)[places] == wanted, places, len(keys))
+        history = site.history(before)
+        by_component = [before.views.matrix(n_pages, np.ascontiguousarray(values)) for values in history.T]
+        mixes = before.expected(np.arange(n_users), day.days).swapaxes(0, 1)
+        near, similarity, topics = seeds(before, history), site.similarity, site.topics
+        near_matrix = near.matrix(n_pages, near.counts.astype(np.float64))
 
-        now, taste, mobility = (values[self._owners] for values in before.outlook)
-        carried = (1 - mobility) ** (after.days - before.last_days[self._owners])
-        self._topics, self._mixes = topics, np.array([taste, carried[:, None] * (now - taste)])
-        self._by_topics = np.einsum("snk,nk->sn", self._mixes[:, self._days], topics[self._pages])
+        def shared(values: np.ndarray) -> _Components:
+            return _Components(values[pages], lambda x: np.tile(values.T @ x, (n_users, 1, 1)))
 
-    def log_probabilities(self, weights: Weights) -> np.ndarray:
-        before, log_tilt = self._before, weights.log_tilt(self._log_tilts)
-        blend = Blend(weights, log_tilt, weights.base(self._known, log_tilt), 0)
-        history = weights.history(before.views, self._rows, before.visits(weights.half_life), log_tilt)
-        lift, parts = blend.lift, np.array([1, weights.drift])
-        scores = np.append(history, 0)[self._entries] + lift[self._pages] * (parts @ self._by_topics)
-        mass = np.bincount(self._rows, history, len(before.last_days))[self._owners]
-        mass = mass + parts @ (self._mixes @ (lift @ self._topics)) + blend.base.sum()
-        return np.log((scores + blend.base[self._pages]) / mass[self._days])
+        self._parts = {
+            "history": _Components(
+                np.pad(history, ((0, 1), (0, 0)))[before.views.places(users, pages)],
+                lambda x: np.stack([one @ x for one in by_component], axis=1),
+            ),
+            "topics": _Components(
+                np.einsum("nck,nk->nc", mixes[users], topics[pages]), lambda x: mixes @ (topics.T @ x)
+            ),
+            "neighbours": _Components(
+                spread_to(near, rows_of(similarity, n_pages), users, pages)[:, None],
+                lambda x: (near_matrix @ (similarity @ x))[:, None],
+            ),
+            "rising": shared(site.popularity.visits[:, None]),
+            "popularity": shared(site.popularity.distributions()),
+        }
+
+    def outcome(self, weights: Weights) -> Outcome:
+        users, features = self._users, self._features
+        with_ones = np.column_stack([np.ones(len(features)), features])
+        scores, masses, found = np.zeros(len(users)), np.zeros(self._by_user.shape[0]), {}
+        for name, part in weights._asdict().items():
+            if part.weight:
+                lifts = part.lifts(features)
+                values = self._parts[name].at_views * part.shares * lifts[self._pages, None]
+                sums = self._parts[name].times(with_ones * lifts[:, None]) * part.shares[:, None]
+                totals = sums[:, :, 0].sum(axis=1)
+                gates = part.gates(totals, KNEES[name])
+                scores, masses = scores + gates[users] * values.sum(axis=1), masses + gates * totals
+                found[name] = values, sums, totals, gates
+
+        views, gradients = self._by_user @ self._counts, []
+        for name, part in weights._asdict().items():
+            if name not in found:
+                gradients.append(np.zeros((len(views), len(part.point))))
+                continue
+            values, sums, totals, gates = found[name]
+            # The views that each component explains, against those that it was expected to.
+            explained = values * (self._counts * gates[users] / scores)[:, None]
+            by_part, expected = explained.sum(axis=1), views * gates / masses
+            surplus = self._by_user @ by_part - expected * totals
+            cost = (expected + part.saturation * surplus / (KNEES[name] + totals))[:, None]
+            by_share = self._by_user @ explained - cost * sums[:, :, 0]
+            by_tilt = self._by_user @ (by_part[:, None] * features[self._pages]) - cost * sums[:, :, 1:].sum(axis=1)
+            by_saturation = -np.log(KNEES[name] + totals) * surplus
+            gradients.append(np.column_stack([surplus, by_saturation, by_share, by_tilt]))
+        logs = np.log(scores / masses[users])
+        return Outcome(logs, float(self._counts @ logs), np.hstack(gradients))

@@ -69,6 +69,8 @@ class HypergraphLearner:
     period: Window
     time_weights: tuple[float, float]
 
+    recall = None
+
     @staticmethod
     def beliefs_at(point: Point, order: np.ndarray) -> tuple[Belief, ...]:
         parts = zip(point.topics, point.curvatures, point.ties, strict=True)

@@ -20,6 +20,8 @@ from topiclib.models.results import Factors
 class LdaLearner:
     counts: np.ndarray  # (pages, topics)
 
+    recall = None
+
     def after(self, day: Day) -> LdaLearner:
         earlier, counts = with_new_pages(self.counts, day)
         for _ in range(ROUNDS):
