@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from topiclib.evaluation.draws import BURSTS, FIRST_DAY, Simulation, draw_counts, drift_paths
+from topiclib.evaluation.draws import BURSTS, FIRST_DAY, Habits, Simulation, draw_counts, drift_paths
 from topiclib.models.hypergraph import distribution
 
 
@@ -77,6 +77,30 @@ def shared(seed: int) -> Simulation:
 def bursty(seed: int, users: int = 200) -> Simulation:
     """The wide design with a new λ on each day."""
     return drifting(seed, mobility=np.random.default_rng([seed, 1]).beta(*BURSTS, (users, 31)), pages=200)
+
+
+HABITS = {
+    "none": Habits(),
+    "reloads": Habits(reloads=0.7),
+    "whims": Habits(whim=1 / 3),
+    "site trend": Habits(trend=0.6),
+    "all three": Habits(reloads=0.7, whim=1 / 3, trend=0.6),
+}
+
+
+def visitors(seed: int, habits: Habits, users: int = 300, days: int = 60, drift: bool = True) -> Simulation:
+    """Five topics, and users who come on 70% of the days for about 8 views. λ runs from 0.005 to 0.2."""
+    rng = np.random.default_rng(seed)
+    phi, mobility = rng.dirichlet(np.full(200, 0.1), size=5), np.geomspace(0.005, 0.2, users) * drift
+    mixes = drift_paths(
+        rng, rng.dirichlet(np.full(5, 0.3), size=users), np.full((users, 5), 0.1), mobility, days
+    )
+    day_mixes, lengths = (
+        habits.day_mixes(rng, mixes),
+        rng.poisson(8, (users, days)) * (rng.random((users, days)) < 0.7),
+    )
+    counts = habits.reloaded(rng, draw_counts(rng, phi, day_mixes, lengths))
+    return Simulation(counts, phi, mixes, mobility, day_mixes)
 
 
 def drifting(

@@ -18,6 +18,7 @@ from topiclib.jit import kernel
 from topiclib.machine import cores
 from topiclib.models.drift import passes as drift
 from topiclib.models.drift.population import Population
+from topiclib.models.drift.trend import Trend
 from topiclib.models.hypergraph.links import LINKS
 from topiclib.models.hypergraph.passes import Likelihood
 from topiclib.models.lanes import load, rows, store
@@ -44,7 +45,7 @@ def _passes(n_pages: int, n_topics: int) -> dict[str, Callable[..., Any]]:
     population = Population.guess("own-taste", np.full(n_topics, 1 / n_topics))
     return {
         "LDA": partial(lda.expect_block, phi=phi, n_topics=n_topics),
-        "drift": partial(drift.expect, phi=phi, population=population),
+        "drift": partial(drift.expect, parameters=drift.Parameters(phi, population, Trend.none(n_topics))),
         "hypergraph": partial(
             Likelihood(LINKS["exposure"], n_topics, 1).expect_block, p=phi, a=phi * n_pages
         ),

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 import typer
 
-from benchmarks.real_data import orders
+from benchmarks.tables import orders
 from topiclib import LDA, Corpus, DriftModel, HypergraphModel, load
 from topiclib.evaluation.site import simulate_site
 

@@ -16,6 +16,7 @@ from topiclib.files import Folder
 Model = TypeVar("Model", bound=BaseModel)
 Upgrade = Callable[[dict[str, Any]], dict[str, Any]]
 
+FORMAT_VERSION = 2  # of all that topiclib stores
 WRITER = f"topiclib {__version__}"
 
 

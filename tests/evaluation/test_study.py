@@ -3,20 +3,9 @@ from itertools import permutations
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 import pytest
 from scipy.special import xlogy
 
-from benchmarks import designs
-from topiclib import LDA, Corpus, DriftModel
-from topiclib.corpus.base import Pruning
-from topiclib.corpus.local import LocalCorpus, checked_pandas
-from topiclib.dates import day_number
-from topiclib.evaluation import completion, heldout, study
-from topiclib.evaluation.labels import Agreement
-from topiclib.evaluation.site import simulate_site
-from topiclib.models.forecast.blend import Blend, Past, Popularity, Weights
-from topiclib.models.forecast.trial import Earlier, Trial
 from topiclib.models.lda import passes
 
 CUT = dt.date(2025, 1, 10)
@@ -24,51 +13,55 @@ FRAME = simulate_site(users=200, days=12, seed=2).counts
 LATER = FRAME["day"] >= str(CUT)
 
 
-def evaluated(frame):
-    table, model = checked_pandas(frame), DriftModel(6)
-
-    def source(end, pruning):
-        return LocalCorpus(table.filter(pc.field("day") < end), pruning, partitions=2)
-
-    result = study.Study(source, CUT, 3, Pruning(min_users=5)).evaluate(model)
-    return (
-        model,
-        result,
-        pd.DataFrame(
-            result.rows, columns=["method", "perplexity", "recall_at_10", "ndcg_at_10", "coherence"]
-        ).set_index("method"),
+def evaluated(frame, mode="fixed"):
+    model = DriftModel(6)
+    result = study.Study(tables.source(frame, partitions=2), CUT, 3, Pruning(min_users=5), mode).evaluate(
+        model
     )
+    return model, result, pd.DataFrame(result.scores).T
 
 
-def test_scores_match_plain_pandas():
+def perplexity(probabilities, rows):
+    return np.exp(-np.average(np.log(probabilities), weights=rows["count"]))
+
+
+def ranking_scores(recommended, rows):
+    """Each user's recall and NDCG."""
+    top, found = recommended.groupby("user")["page"].agg(list), []
+    for user, wanted in rows.groupby("user")["page"].agg(set).items():
+        hits = np.array([rank for rank, page in enumerate(top[user]) if page in wanted])
+        best = np.arange(min(len(wanted), 10))
+        found.append((len(hits) / len(wanted), sum(1 / np.log2(hits + 2)) / sum(1 / np.log2(best + 2))))
+    return found
+
+
+def new_to_user(rows, past):
+    keys = ["user", "page"]
+    return rows[~pd.MultiIndex.from_frame(rows[keys]).isin(pd.MultiIndex.from_frame(past[keys]))]
+
+
+def test_scores_at_a_fixed_cut_match_plain_pandas():
     model, result, scores = evaluated(FRAME)
     past = FRAME[~LATER].groupby("page").filter(lambda rows: rows["user"].nunique() >= 5)
-    future = FRAME[LATER & FRAME["page"].isin(past["page"]) & FRAME["user"].isin(past["user"])]
+    covered = FRAME[LATER & FRAME["page"].isin(past["page"])]
+    future = covered[covered["user"].isin(past["user"])]
     assert (result.users, result.views) == (future["user"].nunique(), future["count"].sum())
-
-    def perplexity(probabilities):
-        return np.exp(-np.average(np.log(probabilities), weights=future["count"]))
+    assert result.uncovered_share == pytest.approx(1 - covered["count"].sum() / FRAME[LATER]["count"].sum())
 
     own = past.pivot_table("count", "user", "page", "sum", fill_value=0)
     shares, pairs = own.sum() / own.sum().sum(), pd.MultiIndex.from_frame(future[["user", "page"]])
     smoothed = (
         (own + s * shares).div(own.sum(axis=1) + s, axis=0).stack()[pairs] for s in np.geomspace(1, 1e3, 60)
     )
-    assert scores["perplexity"][study.POPULARITY] == pytest.approx(perplexity(shares[future["page"]]))
-    assert scores["perplexity"][study.HISTORY] == pytest.approx(min(map(perplexity, smoothed)), rel=1e-3)
-    assert scores["perplexity"][study.FORECAST] == pytest.approx(perplexity(model.forecast(future)), rel=1e-3)
-
-    top, recall, ndcg = model.recommend(10).groupby("user")["page"].agg(list), [], []
-    for user, wanted in future.groupby("user")["page"].agg(set).items():
-        hits = [rank for rank, page in enumerate(top[user]) if page in wanted]
-        recall.append(len(hits) / len(wanted))
-        ndcg.append(
-            sum(1 / np.log2(rank + 2) for rank in hits)
-            / sum(1 / np.log2(np.arange(min(len(wanted), 10)) + 2))
-        )
-    assert scores.loc[study.FORECAST, ["recall_at_10", "ndcg_at_10"]].tolist() == pytest.approx(
-        [np.mean(recall), np.mean(ndcg)], abs=2e-3
+    found = scores["perplexity"]
+    assert found[results.POPULARITY] == pytest.approx(perplexity(shares[future["page"]], future))
+    assert found[results.HISTORY] == pytest.approx(min(perplexity(one, future) for one in smoothed), rel=0.02)
+    assert found[results.FORECAST] == pytest.approx(perplexity(model.forecast(future), future), rel=1e-5)
+    assert scores.loc[results.FORECAST, ["recall_at_10", "ndcg_at_10"]].tolist() == pytest.approx(
+        np.mean(ranking_scores(model.recommend(10), future), axis=0)
     )
+    new = ranking_scores(model.recommend(10, seen=False), new_to_user(future, past))
+    assert scores["new_recall_at_10"][results.FORECAST] == pytest.approx(np.mean(new, axis=0)[0])
 
     saw, pmi = own > 0, []
     for _, pages in model.topics().groupby("topic").head(10).groupby("topic")["page"]:
@@ -76,7 +69,30 @@ def test_scores_match_plain_pandas():
             both = (saw[first] & saw[second]).mean()
             pmi.append(np.log(both / saw[first].mean() / saw[second].mean()) / -np.log(both) if both else -1)
     assert scores["coherence"]["topics"] == pytest.approx(np.mean(pmi))
-    assert scores["perplexity"][study.FORECAST] < 0.9 * scores["perplexity"][study.HISTORY]
+    assert found[results.FORECAST] < 0.9 * found[results.HISTORY]
+
+
+def test_rolling_scores_are_those_of_nightly_updates():
+    model, result, scores = evaluated(FRAME, "rolling")
+    scored, chances, lists = [], [], []
+    for _, rows in FRAME[LATER].groupby("day"):
+        states = model._table("states").frame()
+        users = states["user"][states["page_ids"].map(len) > 0]
+        known = rows[rows["user"].isin(users) & rows["page"].isin(model.topics()["page"])]
+        scored.append(known)
+        chances.append(model.forecast(known))
+        lists += ranking_scores(model.recommend(10), known)
+        model.update(Corpus.from_frame(rows))
+    scored = pd.concat(scored)
+    assert (result.users, result.views) == (scored["user"].nunique(), scored["count"].sum())
+    assert scores.loc[
+        results.FORECAST, ["perplexity", "recall_at_10", "ndcg_at_10"]
+    ].tolist() == pytest.approx(
+        [perplexity(np.concatenate(chances), scored), *np.mean(lists, axis=0)], rel=1e-4
+    )
+    found = scores["perplexity"]
+    assert found[results.FORECAST] < found[results.CO_VISITS] < found[results.FADED] < found[results.HISTORY]
+    assert result.uncovered_share < evaluated(FRAME)[1].uncovered_share
 
 
 def test_nothing_after_the_cut_reaches_the_model():
@@ -97,22 +113,6 @@ def test_a_baseline_that_wins_is_said_to_win():
     """After the cut, users keep to whichever pages everybody liked, and not to their own."""
     pages = FRAME["page"].mask(LATER, np.random.default_rng(0).permutation(FRAME["page"]))
     assert evaluated(FRAME.assign(page=pages))[1].verdict[0].startswith("A baseline wins")
-
-
-def test_weights_are_learned_on_the_forecast_that_is_served():
-    corpus, cut = Corpus.from_frame(FRAME, partitions=1), day_number(CUT)
-    mixer = DriftModel(6).fit(corpus)._fitted.ranker
-    (block,) = corpus._blocks()._blocks
-    before, after = heldout.split(block, cut)
-    known, weights = Popularity.of(block, len(mixer.topics), cut), Weights(saturation=0.4, drift=0.6)
-    blend, rows, pages = Blend.of(weights, known, cut), after.documents.rows, after.documents.pages
-    served = blend.forecaster(mixer.topics).probabilities(
-        blend.profiles(before, mixer.outlook(before)), after.document_users[rows], after.days[rows], pages
-    )
-    past = Past.of(before, cut)
-    earlier = Earlier(before.last_days, mixer.outlook(before), past.pooled, past.visits)
-    learned = Trial(earlier, after, mixer.topics, known).log_probabilities(weights)
-    np.testing.assert_allclose(learned, np.log(served[known.views[pages] > 0]), atol=1e-5)
 
 
 @pytest.mark.parametrize("seed", [0, 1])

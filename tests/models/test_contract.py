@@ -181,6 +181,8 @@ def test_transform_gives_new_users_the_mixes_of_their_twins(model, frame):
 def test_trends_weigh_mixes_by_views(model, frame):
     if not model._has_probabilities:
         pytest.skip("it has no trends")
+    if model.kind == "drift":
+        pytest.skip("its mixes are the lasting ones, and test_habits.py has its trends")
     mixes = model.mixes().merge(frame.groupby(["day", "user"], as_index=False)["count"].sum())
     mixes["views"] = mixes["weight"] * mixes["count"]
     for by, period in (("day", "D"), ("week", "W"), ("month", "M")):

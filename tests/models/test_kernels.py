@@ -13,8 +13,12 @@ from topiclib.corpus.blocks import PRUNED, Block, Documents
 from topiclib.models import intervals, lanes
 from topiclib.models.drift import bursty, grids, steady
 from topiclib.models.drift import passes as drift
-from topiclib.models.drift.population import Population
+from topiclib.models.drift import trend as trends
+from topiclib.models.drift.filtering import Covariance, Observations, Spread
+from topiclib.models.drift.mixer import DriftMixer
+from topiclib.models.drift.population import NO_WHIM, LogVariances, Population
 from topiclib.models.drift.steady import GRID
+from topiclib.models.drift.trend import Trend
 from topiclib.models.lda import passes as lda
 from topiclib.models.padding import padded
 
@@ -64,14 +68,28 @@ def test_leave_one_out_inference_is_close_to_the_exact_posterior():
     np.testing.assert_allclose(n, weights @ totals / weights.sum(), atol=0.1)
 
 
+def random_trend(rng, days, n_topics, swing):
+    return Trend.flat(np.unique(days), n_topics)._replace(
+        log_factors=rng.normal(0, swing, (len(set(days)), n_topics))
+    )
+
+
+def observations(block, counts, trend=None):
+    trend = trend or Trend.none(counts.shape[1])
+    return Observations(block.user_starts, block.gaps, padded(counts), *trend.of_block(block))
+
+
 @pytest.mark.parametrize(
-    ("form", "n_topics", "worth"), [("own-taste", 2, 1.0), ("shared", 5, 0.6), ("own-taste", 9, 0.8)]
+    ("form", "n_topics", "worth", "whim", "swing"),
+    [("own-taste", 2, 1.0, NO_WHIM, 0), ("shared", 5, 0.6, -1, 0), ("own-taste", 9, 0.8, -2, 0.7)],
 )
-def test_drift_matches_a_joint_gaussian_over_all_days(form, n_topics, worth):
+def test_drift_matches_a_joint_gaussian_over_all_days(form, n_topics, worth, whim, swing):
     block, phi, rng = random_case(n_topics, n_topics)
-    population = Population.guess(form, rng.dirichlet(np.full(n_topics, 5)))._replace(worth=worth)
-    places = np.arange(len(block.users))
-    block = replace(block, state=steady.day_state(block, rng.normal(0, 5, (len(places), len(GRID))), places))
+    population = Population.guess(form, rng.dirichlet(np.full(n_topics, 5)))
+    population = population._replace(worth=worth, variances=LogVariances(whim=whim))
+    places, trend = np.arange(len(block.users)), random_trend(rng, block.days, n_topics, swing)
+    block = replace(block, state=steady.state_of(block, rng.normal(0, 5, (len(places), len(GRID))), places))
+    factors = np.exp(trend.log_factors[np.searchsorted(trend.days, block.days)])
     users = [
         twins.drift_user(
             block.days[a:b],
@@ -80,29 +98,45 @@ def test_drift_matches_a_joint_gaussian_over_all_days(form, n_topics, worth):
             population.mean,
             population.spread,
             worth,
-            block.state[a, 2],
+            block.state["mobility"][a],
+            factors[a:b],
         )
         for a, b in itertools.pairwise(block.user_starts)
     ]
     mixes, page_counts, scores = zip(*users, strict=True)
-    sums = drift.expect(block, padded(phi), population)
-    np.testing.assert_allclose(
-        drift.DriftMixer(phi, population).weights(block), np.concatenate(mixes), atol=1e-5
-    )
+    mixer = DriftMixer(phi, population, trend)
+    sums = drift.expect(block, mixer.parameters)
+    np.testing.assert_allclose(mixer.mixes(block)["weight"], np.concatenate(mixes), atol=1e-5)
     np.testing.assert_allclose(sums.page_counts, sum(page_counts), atol=2e-4)
     assert sums.log_probability == pytest.approx(sum(scores), rel=1e-5)
 
 
-def test_the_evidence_for_mobility_matches_its_twin():
+@pytest.mark.parametrize(("whim", "swing"), [(0.0, 0), (0.3, 0.7)])
+def test_the_evidence_for_mobility_matches_its_twin(whim, swing):
     block, _, rng = random_case(0, 4)
-    mean, spread = np.array([0.4, 0.3, 0.2, 0.1]), np.array([1, 0.3, 0.6, 0.5])
-    counts = rng.gamma(1, 5, (len(block.days), 4))
+    mean, spread = np.array([0.4, 0.3, 0.2, 0.1]), Spread(Covariance(1.0, 0.3, 0.6), 0.5, whim)
+    counts, trend = rng.gamma(1, 5, (len(block.days), 4)), random_trend(rng, block.days, 4, swing)
+    factors = np.exp(trend.log_factors[np.searchsorted(trend.days, block.days)])
     expected = [
-        [twins.evidence(block.days[a:b], counts[a:b], mean, spread, value) for value in GRID]
+        [twins.evidence(block.days[a:b], counts[a:b], mean, spread, value, factors[a:b]) for value in GRID]
         for a, b in itertools.pairwise(block.user_starts)
     ]
-    found = steady.evidence(block, padded(counts), mean, spread, np.arange(len(block.users)))
+    found = steady.grid_evidence(
+        observations(block, counts, trend), mean, spread, np.arange(len(block.users))
+    )
     np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_the_trend_is_smoothed_as_by_a_joint_gaussian():
+    rng, days = np.random.default_rng(0), np.array([0, 1, 2, 7, 8, 30])
+    targets, precisions = rng.normal(size=(6, 1)), rng.gamma(1, 5, (6, 1))
+    prior = 0.7**2 * np.exp(-np.abs(days[:, None] - days) / 5)
+    posterior = np.linalg.inv(np.linalg.inv(prior) + np.diag(precisions[:, 0]))
+    means, variances = trends._smoothed(
+        targets, precisions, np.diff(days, prepend=-1e6), np.array([0.7]), np.array([5.0])
+    )
+    np.testing.assert_allclose(means, posterior @ (precisions * targets))
+    np.testing.assert_allclose(variances[:, 0], np.diag(posterior))
 
 
 def one_user(counts):
@@ -114,35 +148,43 @@ def one_user(counts):
 @pytest.mark.parametrize(
     "counts", [[[8, 1, 1], [7, 2, 1], [8, 1, 1], [7, 1, 2]], [[8, 1, 1], [2, 7, 1], [1, 2, 7], [6, 3, 1]]]
 )
-def test_the_shared_form_is_close_to_its_exact_posterior(counts):
+@pytest.mark.parametrize(("whim", "swing"), [(NO_WHIM, 0), (-2, 0.5)])
+def test_the_shared_form_is_close_to_its_exact_posterior(counts, whim, swing):
     """Brute force: paths drawn from the model itself, weighed by the likelihood of the views."""
     rng, counts, mean, draws = np.random.default_rng(0), np.array(counts), np.array([0.5, 0.3, 0.2]), 600_000
-    population = Population("shared", mean, np.array([-np.log(3), 0, 0, -np.log(3), 0.5, 0]), worth=1.0)
-    mobility = rng.choice(GRID, draws, p=np.exp(steady.log_prior(0.5, 0)))
+    variances = LogVariances(first=-np.log(3), direction=-np.log(3), whim=whim)
+    population = Population("shared", mean, variances, steady.Steady(0.5, 0), worth=1.0)
+    mobility = rng.choice(GRID, draws, p=np.exp(population.mobility.log_prior))
     paths = [rng.dirichlet(3 * mean, draws)]
     for _ in counts[1:]:
         paths.append(paths[-1] + mobility[:, None] * (rng.dirichlet(3 * mean, draws) - paths[-1]))
-    weights = np.exp(np.einsum("tnk,tk->n", np.log(paths), counts))
+    trend = random_trend(rng, np.arange(len(counts)), 3, swing)
+    tilted = paths * np.exp(trend.log_factors)[:, None]
+    alpha = tilted / tilted.sum(axis=2, keepdims=True) / np.exp(whim)
+    logs = (gammaln(alpha + counts[:, None]) - gammaln(alpha)).sum(axis=(0, 2))
+    weights = np.exp(logs - logs.max())
     exact = np.average(paths, axis=1, weights=weights)
     deviation = np.sqrt(np.average((paths - exact[:, None]) ** 2, axis=1, weights=weights))
 
-    mixer, block = drift.DriftMixer(np.eye(3), population), one_user(counts)
+    mixer, block = DriftMixer(np.eye(3), population, trend), one_user(counts)
     mixes = mixer.mixes(block)
     np.testing.assert_allclose(mixes["weight"], exact, atol=0.05)
     np.testing.assert_allclose((mixes["high"] - mixes["low"]) / 2.56, deviation, rtol=0.3)
-    assert mixer.users(block)["mobility"][0] == pytest.approx(np.average(mobility, weights=weights), abs=0.07)
+    expected = np.exp(np.average(np.log(mobility), weights=weights))
+    assert mixer.users(block)["mobility"][0] == pytest.approx(expected, abs=0.07)
 
 
 def test_collapsing_bursts_is_close_to_summing_over_every_sequence_of_them():
     counts = np.array([[30.0, 6, 4], [28, 7, 5], [6, 8, 26], [5, 9, 26]])
-    mean, spread, cdf = np.full(3, 1 / 3), np.array([0.3, 0.05, 0.2, 0.3]), bursty.prior_cdf(-2.5, -0.5)
-    cells = np.array(list(itertools.product(range(len(cdf)), repeat=3)))
-    joint = np.diff(cdf, prepend=0)[cells].prod(axis=1) * np.exp(
+    mean, spread, prior = np.full(3, 1 / 3), Spread(Covariance(0.3, 0.05, 0.2), 0.3, 0.0), bursty.Bursty()
+    cells = np.array(list(itertools.product(range(len(prior.cdf)), repeat=3)))
+    joint = np.diff(prior.cdf, prepend=0)[cells].prod(axis=1) * np.exp(
         [twins.evidence(np.arange(4), counts, mean, spread, bursty.GRID[[0, *path]]) for path in cells]
     )
-    found = bursty.smoothed(one_user(counts), padded(counts), mean, spread, cdf)
-    np.testing.assert_allclose(found[1:] @ bursty.JUMPS, joint @ bursty.JUMPS[cells] / joint.sum(), atol=0.05)
-    evidence = bursty.evidence(one_user(counts), padded(counts), mean, spread, cdf)
+    block = one_user(counts)
+    found = prior.posterior_state(block, observations(block, counts), mean, spread)["jump"]
+    np.testing.assert_allclose(found[1:], joint @ bursty.JUMPS[cells] / joint.sum(), atol=0.05)
+    evidence = prior.evidence(observations(block, counts), mean, spread, {})
     assert evidence[0] == pytest.approx(np.log(joint.sum()), abs=0.3)
 
 
@@ -177,7 +219,7 @@ def test_lanes_compute_as_numpy_does(length, dtype):
 def test_the_interval_of_mobility_matches_a_known_distribution():
     posterior = norm.pdf(np.log(GRID), np.log(0.05), 0.7)
     mean, low, high = steady.summarise(posterior[None] / posterior.sum())[0]
-    assert mean == pytest.approx(0.05 * np.exp(0.7**2 / 2), rel=0.01)
+    assert mean == pytest.approx(0.05, rel=0.01)
     assert (low, high) == pytest.approx(
         0.05 * np.exp(np.hypot(0.7, steady.SHARED_ERROR) * norm.ppf([0.1, 0.9])), rel=0.03
     )

@@ -14,12 +14,13 @@ from tests.helpers import assert_same_tables
 from tests.models import twins
 from topiclib import LDA, LSI, ConvergenceWarning, Corpus, DriftModel, HypergraphModel, InputError, load
 from topiclib.corpus.base import Pruning
-from topiclib.corpus.blocks import Block, Documents
 from topiclib.corpus.local import LocalCorpus, checked_pandas
 from topiclib.evaluation.site import PAGES, simulate_site
 from topiclib.folders import open_folder
 from topiclib.models.drift import steady
-from topiclib.models.drift.memory import EVIDENCE, Memory
+from topiclib.models.drift.filtering import Observations
+from topiclib.models.drift.memory import Memory
+from topiclib.models.drift.mobility import TALLIES
 from topiclib.models.drift.population import Population
 from topiclib.models.identity import Lineage, Traits
 from topiclib.models.kinds import KINDS
@@ -161,19 +162,17 @@ def test_remembered_filters_go_on_as_one_pass_would(form):
     rng, dates = np.random.default_rng(0), np.array([0, 1, 4, 5, 20], np.int32)
     counts, population = padded(rng.poisson(6, (5, 3))), Population.guess(form, np.array([0.5, 0.3, 0.2]))
 
-    def block(part):
-        nothing = Documents(
-            np.zeros(len(dates[part]) + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32)
-        )
-        return Block(pa.array(["a"]), np.array([0, len(dates[part])]), dates[part], nothing)
+    def seen(part):
+        gaps, factors = np.diff(dates, prepend=dates[0])[part], np.ones((1, counts.shape[1]), np.float32)
+        return Observations(np.array([0, len(gaps)]), gaps, counts[part], factors, np.zeros(len(gaps), int))
 
-    gaps, blank = block(slice(None)).gaps, Memory.read(population, no_memory(1))
-    whole, memory = blank.after(block(slice(None)), gaps, counts)[0], blank
+    blank = Memory.read(population, no_memory(1))
+    whole, memory = blank.after(seen(slice(None)))[0].filters, blank
     for day in range(5):
-        part = slice(day, day + 1)
-        memory = Memory.read(population, memory.after(block(part), gaps[part], counts[part])[0].stored())
+        memory = Memory.read(population, memory.after(seen(slice(day, day + 1)))[0].stored())
+    stepped = memory.filters
     np.testing.assert_allclose(
-        memory.rows[memory.places, :EVIDENCE], whole.rows[whole.places, :EVIDENCE], atol=1e-5
+        stepped.rows[stepped.places, :-TALLIES], whole.rows[whole.places, :-TALLIES], atol=1e-5
     )
     if form == "own-taste":
         exact = np.array(
@@ -182,7 +181,7 @@ def test_remembered_filters_go_on_as_one_pass_would(form):
                 for value in steady.GRID
             ]
         )
-        np.testing.assert_allclose(memory.rows[memory.places[0], EVIDENCE], exact - exact.max(), atol=1e-3)
+        np.testing.assert_allclose(stepped.tallies[stepped.places[0], 0], exact - exact.max(), atol=1e-3)
 
 
 def test_updates_alone_find_the_mobility_of_new_users():
@@ -267,8 +266,7 @@ def test_a_fit_resumes_exactly(make, frame, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         fit(crash)
     undisturbed, resumed = fit(None, task="other"), fit(lambda iteration, _: steps.append(iteration))
-    kept = 8 if make(4).kind == "drift" else 10  # drift saves only where it weighs mobility anew
-    assert said == [f"Resuming from the checkpoint at iteration {kept}."]
-    assert steps == list(range(kept + 1, 14))
+    assert said == ["Resuming from the checkpoint at iteration 10."]
+    assert steps == [11, 12, 13]
     np.testing.assert_allclose(resumed.objectives, undisturbed.objectives, rtol=1e-12)
     assert_same_tables(resumed.topics(), undisturbed.topics(), 1e-12)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import gammaln
 
 FLOOR = 1e-4
+TRACE = 0.005
 
 
 def infer(pages, counts, phi, alpha):
@@ -40,7 +41,7 @@ def state_covariance(days, mobility, spread):
 
     `mobility` is one number, or one for each calendar day.
     """
-    first, both, taste, direction = spread
+    (first, both, taste), direction, _ = spread
     n_days = days[-1] - days[0] + 1
     sources = np.diag([first, taste, *[direction] * n_days])  # θ_1, μ, and each day's π − μ
     sources[0, 1] = sources[1, 0] = both
@@ -52,12 +53,16 @@ def state_covariance(days, mobility, spread):
     return loadings @ sources @ loadings.T
 
 
-def belief(day, given, covariance, mean, topic_counts):
-    """The Dirichlet prior for one day, by conditioning the joint Gaussian on the `given` days."""
-    given = [other for other in given if topic_counts[other].sum() > 0]
-    views = topic_counts[given].sum(axis=1)
+def belief(day, given, covariance, mean, seen):
+    """The Dirichlet prior for one day, by conditioning the joint Gaussian on the `given` days.
+
+    `seen` has each day's counts, and the views that they are worth.
+    """
+    given = [other for other in given if seen[other][1] > 0]
+    views = np.array([seen[other][1] for other in given])
+    counts = np.reshape([seen[other][0] for other in given], (len(given), len(mean)))
     gain = np.linalg.solve(covariance[np.ix_(given, given)] + np.diag(1 / views), covariance[given, day])
-    centre = np.maximum(mean + gain @ (topic_counts[given] / views[:, None] - mean), FLOOR)
+    centre = np.maximum(mean + gain @ (counts / views[:, None] - mean), FLOOR)
     return centre / centre.sum() / (covariance[day, day] - gain @ covariance[given, day])
 
 
@@ -66,26 +71,52 @@ def rising(x, n):
     return (1 - part) * gammaln(x + whole) + part * gammaln(x + whole + 1) - gammaln(x)
 
 
-def evidence(days, topic_counts, mean, spread, mobility):
+def of_the_day(lasting, factors, whim):
+    """The Dirichlet on a day's mix, with the variance of a draw around a draw."""
+    spread, around = 1 / (1 + lasting.sum()), whim / (1 + whim)
+    return lasting * factors / (lasting @ factors) * (1 / (spread + around - spread * around) - 1)
+
+
+def for_the_lasting_mix(n, lasting, factors, whim):
+    """The counts that give the posterior of independent gamma rates, under the day's exposures."""
+    views = n.sum()
+    if not views:
+        return n, 0
+    worth = views * (1 + whim) / (1 + max(views, 1) * whim)
+    exposures = worth * factors * lasting.sum() / (lasting @ factors)
+    posterior = (lasting + n * worth / views) / (lasting.sum() + exposures)
+    return posterior * (lasting.sum() + worth) - lasting, worth
+
+
+def evidence(days, topic_counts, mean, spread, mobility, factors=None):
     covariance, total = state_covariance(days, mobility, spread), 0
+    factors, seen = np.ones(topic_counts.shape) if factors is None else factors, []
     for day, n in enumerate(topic_counts):
-        alpha = belief(day, range(day), covariance, mean, topic_counts)
-        total += rising(alpha, n).sum() - rising(alpha.sum(), n.sum())
+        lasting = belief(day, range(day), covariance, mean, seen)
+        alpha, above = of_the_day(lasting, factors[day], spread.whim), np.maximum(n - TRACE, 0)
+        total += rising(alpha, above * n.sum() / above.sum()).sum() - rising(alpha.sum(), n.sum())
+        seen.append(for_the_lasting_mix(n, lasting, factors[day], spread.whim))
     return total
 
 
-def drift_user(days, documents, phi, mean, spread, worth, mobility):
-    """Returns one user's mixes, expected page counts and log probability."""
-    covariance, evidence_counts = state_covariance(days, mobility, spread), np.zeros((len(days), len(mean)))
-    for day, (pages, counts) in enumerate(documents):
-        alpha = belief(day, range(day), covariance, mean, evidence_counts)
-        n = infer(pages, counts, phi, alpha)[1]
-        evidence_counts[day] = n - (1 - worth) * n.sum() * (alpha + n) / (alpha + n).sum()
+def drift_user(days, documents, phi, mean, spread, worth, mobility, factors):
+    """Returns one user's lasting mixes, expected page counts and log probability."""
+    covariance, seen = state_covariance(days, mobility, spread), []
+
+    def assigned(day, given):
+        lasting = belief(day, given, covariance, mean, seen)
+        alpha = of_the_day(lasting, factors[day], spread.whim)
+        gamma, n, score = infer(*documents[day], phi, alpha)
+        n = n - (1 - worth) * n.sum() * (alpha + n) / (alpha + n).sum()
+        return lasting, for_the_lasting_mix(n, lasting, factors[day], spread.whim), gamma, score
+
+    for day in range(len(days)):
+        seen.append(assigned(day, range(day))[1])
     mixes, page_counts, log_probability = [], np.zeros(phi.shape), 0
     for day, (pages, counts) in enumerate(documents):
-        alpha = belief(day, set(range(len(days))) - {day}, covariance, mean, evidence_counts)
-        gamma, n, score = infer(pages, counts, phi, alpha)
-        mixes.append((alpha + n) / (alpha + n).sum())
+        lasting, (n, _), gamma, score = assigned(day, set(range(len(days))) - {day})
+        mix = np.maximum(lasting + n, FLOOR * lasting)
+        mixes.append(mix / mix.sum())
         page_counts[pages] += counts[:, None] * gamma
         log_probability += score
     return np.array(mixes), page_counts, log_probability

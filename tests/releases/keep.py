@@ -14,8 +14,8 @@ import pandas as pd
 
 from topiclib import Corpus, DriftModel
 from topiclib.models.kinds import KINDS
+from topiclib.records import FORMAT_VERSION
 from topiclib.storage.export import TABLES
-from topiclib.storage.manifest import FORMAT_VERSION
 
 
 def topiclib(*arguments):

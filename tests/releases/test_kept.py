@@ -12,8 +12,8 @@ import topiclib
 from tests.helpers import assert_same_tables, done, rows
 from topiclib.cli import app
 from topiclib.configure import KEYS
+from topiclib.records import FORMAT_VERSION
 from topiclib.storage.export import TABLES
-from topiclib.storage.manifest import FORMAT_VERSION
 
 HERE = Path(__file__).parent
 

@@ -127,7 +127,7 @@ def test_a_lost_manifest_does_not_cost_the_tables(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (json.dumps({"format_version": 2}), "upgrade topiclib"),
+        (json.dumps({"format_version": 99}), "upgrade topiclib"),
         ("{", "damaged"),
         (json.dumps({"format_version": 1, "written_by": "topiclib 9.0", "chain": 1}), "is from topiclib 9.0"),
     ],

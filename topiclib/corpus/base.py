@@ -208,6 +208,7 @@ class DerivedCorpus(Corpus):
         super().__init__()
         self._make = build
         self._vocabulary, self._user_type, self._days = source._vocabulary, source._user_type, source._days
+        self._pruning, self._titles = source._pruning, source._titles
 
     def _build(self, window: Window | None) -> Engine[Block]:
         return self._make(window)

@@ -131,7 +131,7 @@ class Block:
         return np.repeat(np.arange(len(self.users)), self.active_days)
 
     def take_users(self, positions: np.ndarray) -> Block:
-        user_starts, documents = _take_ranges(self.user_starts, positions)
+        user_starts, documents = take_ranges(self.user_starts, positions)
         return Block(
             users=self.users.take(positions),
             user_starts=user_starts,
@@ -186,7 +186,7 @@ def concatenate(parts: Sequence[Documents]) -> Documents:
 
 
 def take(documents: Documents, positions: np.ndarray) -> Documents:
-    starts, entries = _take_ranges(documents.starts, positions)
+    starts, entries = take_ranges(documents.starts, positions)
     return Documents(starts, documents.pages[entries], documents.counts[entries])
 
 
@@ -220,7 +220,12 @@ def _merged(left: Documents, right: Documents) -> tuple[np.ndarray, np.ndarray, 
     pages = np.empty(len(left.pages) + len(right.pages), np.int32)
     counts = np.zeros(len(pages), np.float32)
     for row in range(len(starts) - 1):
-        i, j, left_end, right_end = left.starts[row], right.starts[row], left.starts[row + 1], right.starts[row + 1]
+        i, j, left_end, right_end = (
+            left.starts[row],
+            right.starts[row],
+            left.starts[row + 1],
+            right.starts[row + 1],
+        )
         while i < left_end or j < right_end:
             from_left = j == right_end or (i < left_end and left.pages[i] <= right.pages[j])
             pages[used] = left.pages[i] if from_left else right.pages[j]
@@ -237,7 +242,7 @@ def _starts(lengths: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
 
 
-def _take_ranges(starts: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def take_ranges(starts: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For some of the ranges that `starts` delimits: their new starts, and their members' old places."""
     lengths = starts[positions + 1] - starts[positions]
     new_starts = _starts(lengths)

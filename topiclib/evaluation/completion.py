@@ -16,8 +16,8 @@ import pyarrow as pa
 from topiclib.corpus import Corpus
 from topiclib.corpus.blocks import Block, Documents, regroup, take
 from topiclib.corpus.sampling import Draws, document_hashes
-from topiclib.evaluation.heldout import TOP
-from topiclib.models.forecast.scoring import Forecaster, Profiles
+from topiclib.evaluation.heldout import TOP, ranking_scores
+from topiclib.models.forecast.ranking import Scores
 from topiclib.models.lda.passes import LdaMixer
 from topiclib.models.mixer import Predictor, Ranker
 
@@ -79,10 +79,8 @@ def _score(block: Block, cut: int, draws: Draws, fraction: float, rankers: Seque
     alone = Block(pa.array(numbers), np.arange(len(chosen) + 1), block.days[chosen], shown)
     for place, ranker in enumerate(rankers):
         outlook, topics = ranker.outlook(alone), ranker.topics
-        profiles = Profiles(alone.users, alone.days, outlook, shown)
-        top = Forecaster(topics, np.zeros(len(topics))).best(profiles, cut, TOP, seen=False)[0]
-        hits = np.isin(numbers[:, None] << 32 | top, hidden.rows << 32 | hidden.pages)
-        recall[place] = (hits.sum(axis=1) / np.diff(hidden.starts)).sum()
+        top, _ = Scores.by_topics(shown, outlook.now, topics).best(TOP, seen=False)
+        recall[place], _ = ranking_scores(top, hidden)
         if isinstance(ranker, Predictor):
             taken, found = (
                 np.einsum("nk,nk->n", outlook.now[d.rows], topics[d.pages]) for d in (shown, hidden)

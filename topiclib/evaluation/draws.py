@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 
 FIRST_DAY = np.datetime64("2025-01-01")
 BURSTS = (0.05, 0.5)  # the Beta of a bursty λ
+TREND_KEPT = 0.8  # of a log factor, from one day to the next
 
 
 class Simulation(NamedTuple):
@@ -16,12 +18,34 @@ class Simulation(NamedTuple):
 
     counts: pd.DataFrame  # day, user, page, count
     topics: np.ndarray  # (topics, pages)
-    mixes: np.ndarray  # (users, days, topics)
+    mixes: np.ndarray  # (users, days, topics) the lasting ones
     mobility: np.ndarray  # (users,) or, in the bursty form, (users, days)
+    day_mixes: np.ndarray | None = None  # those that the views were drawn from, where they differ
 
     @property
     def mean_mobility(self) -> np.ndarray:
         return self.mobility.reshape(len(self.mixes), -1).mean(axis=1)
+
+
+class Habits(NamedTuple):
+    """What makes days differ, other than lasting change."""
+
+    reloads: float = 0  # the chance that a view is followed by one more of the same page
+    whim: float = 0  # the variance of a day's mix around the lasting one, as one over a Dirichlet's total
+    trend: float = 0  # the daily step of a log factor on each topic, which all users share
+
+    def day_mixes(
+        self, rng: np.random.Generator, mixes: np.ndarray, log_factors: np.ndarray | float = 0
+    ) -> np.ndarray:
+        """From the lasting ones. `log_factors` (days, topics) are added to the random trend's."""
+        swings = lfilter([1], [1, -TREND_KEPT], rng.normal(0, self.trend, mixes.shape[1:]), axis=0)
+        found = (mixes + 1e-4) * np.exp(swings + log_factors)
+        if self.whim:
+            found = rng.gamma(found / found.sum(axis=2, keepdims=True) / self.whim) + 1e-12 * found
+        return found / found.sum(axis=2, keepdims=True)
+
+    def reloaded(self, rng: np.random.Generator, counts: pd.DataFrame) -> pd.DataFrame:
+        return counts.assign(count=counts["count"] + rng.negative_binomial(counts["count"], 1 - self.reloads))
 
 
 def drift_paths(

@@ -1,39 +1,48 @@
-"""Scores any forecast on the days after a cut. The work is done on each block, and only sums come back."""
+"""Scores forecasts of days that they have not seen. Each block is scored, and only sums come back."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from topiclib.corpus.blocks import Block
-from topiclib.models.forecast.blend import Blend
-from topiclib.models.mixer import Predictor, Ranker
+from topiclib.corpus.blocks import Block, Documents, take
+from topiclib.corpus.bounds import Bounds
+from topiclib.corpus.sampling import Draws, hash_names
+from topiclib.evaluation.methods import Method
+from topiclib.models.daily.cohorts import Cohort
+from topiclib.models.forecast.serving import Pages
+from topiclib.models.states import States
 
 TOP = 10
-SMOOTHINGS = np.geomspace(1e-3, 1e6, 91)  # the values of s that history + popularity may choose from
-
-
-class Method(NamedTuple):
-    name: str
-    mixer: Ranker
-    blend: Blend
+GROUPS = 512  # of users, which are the independent units of a standard error
 
 
 class Sums(NamedTuple):
-    users: int
-    views: float
-    log_probability: np.ndarray  # (methods,) NaN for one that has no probabilities
-    recall: np.ndarray  # (methods,) summed over users
+    all_views: float  # no user counts for too much in any of the views
+    uncovered_views: float  # of pages that the model did not have
+    users: int  # who were scored
+    views: np.ndarray  # (groups,) that were scored
+    log_probability: np.ndarray  # (methods, groups) NaN for one that has no probabilities
+    lists: int  # of the top pages, that were scored
+    recall: np.ndarray  # (methods,) summed over the lists
     ndcg: np.ndarray  # (methods,)
-    products: np.ndarray  # (methods + 1, methods + 1) Σ over users of (log probabilities, views) ⊗ itself
+    new_lists: int  # of pages new to a user who opened any such
+    new_recall: np.ndarray  # (methods,)
 
+    @property
+    def per_view(self) -> np.ndarray:
+        """(methods,) the mean log probability."""
+        return self.log_probability.sum(axis=1) / self.views.sum()
 
-class BySmoothing(NamedTuple):
-    log_probability: np.ndarray
-    views: float
+    def standard_error(self, first: int, second: int) -> float:
+        """Of two methods' difference in `per_view`."""
+        differences = self.log_probability[first] - self.log_probability[second]
+        residuals = differences - differences.sum() * self.views / self.views.sum()
+        return float(np.sqrt(residuals @ residuals) / self.views.sum())
 
 
 class Together(NamedTuple):
@@ -41,68 +50,95 @@ class Together(NamedTuple):
     pairs: np.ndarray  # (topics, TOP, TOP) users who saw both of two top pages
 
 
-def split(block: Block, cut: int) -> tuple[Block, Block]:
-    """The earlier and the later days of the users who have views of known pages on both sides."""
-    views, later = block.documents.totals, block.days >= cut
-    before, after = (
-        np.bincount(block.document_users, views * side, len(block.users)) for side in (~later, later)
-    )
-    scored = ((before > 0) & (after > 0))[block.document_users]
-    return block.take_days(scored & ~later), block.take_days(scored & later)
+@dataclass(frozen=True)
+class Scoring:
+    """Scores views of known pages by known users."""
 
+    pages: Pages
+    page_ids: np.ndarray
+    methods: Sequence[Method]
+    bounds: Bounds
+    cut: int  # the first day of the evaluation
+    ranked: float  # the share of the users whose top pages are found
 
-def by_smoothing(block: Block, cut: int, shares: np.ndarray) -> BySmoothing:
-    """Of (own count + s × page's share) / (own total + s), for each s."""
-    before, after = (side.pooled().documents for side in split(block, cut))
-    if not len(after.pages):
-        return BySmoothing(np.zeros(len(SMOOTHINGS)), 0.0)
-    history = csr_array((before.counts, before.pages, before.starts), shape=(len(before.totals), len(shares)))
-    own, total, share = history[after.rows, after.pages], before.totals[after.rows], shares[after.pages]
-    scores = [(after.counts * np.log((own + s * share) / (total + s))).sum() for s in SMOOTHINGS]
-    return BySmoothing(np.array(scores), after.totals.sum())
+    def open_day(self, cohort: Cohort) -> Sums | None:
+        day = cohort.visitors
+        return self._score(day.bounded, day.before, int(day.block.days[0])) if day else None
 
+    def all_days(self, cohort: Cohort) -> Sums:
+        return self._score(
+            self.bounds.of_days.applied(cohort.later), States.from_batch(cohort.states), self.cut
+        )
 
-def score(block: Block, cut: int, methods: Sequence[Method]) -> Sums:
-    before, after = split(block, cut)
-    n_users, wanted = len(after.users), after.pooled().documents
-    rows, (_, pages, counts) = after.documents.rows, after.documents
-    users, days = after.document_users[rows], after.days[rows]
-    discounts = 1 / np.log2(np.arange(TOP) + 2)
-    relevant = np.diff(wanted.starts)
-    by_user, recall, ndcg = (
-        np.zeros((len(methods) + 1, n_users)),
-        np.zeros(len(methods)),
-        np.zeros(len(methods)),
-    )
-    by_user[-1] = wanted.totals
-    outlooks = {id(method.mixer): method.mixer for method in methods if n_users}
-    found = {key: mixer.outlook(before) for key, mixer in outlooks.items()}
-    for place, (_, mixer, blend) in enumerate(methods if n_users else ()):
-        forecaster, profiles = blend.forecaster(mixer.topics), blend.profiles(before, found[id(mixer)])
-        if isinstance(mixer, Predictor):
-            by_user[place] = np.bincount(
-                users, counts * np.log(forecaster.probabilities(profiles, users, days, pages))
+    def _score(self, later: Block, states: States, day: int) -> Sums:
+        """The top pages are those for `day`."""
+        known, owners = later.renumbered(self.page_ids), later.document_users
+        seen_before = np.diff(states.views.starts) > 0
+        scored = known.documents.where(seen_before[owners][known.documents.rows])
+        users, days = owners[scored.rows], later.days[scored.rows]
+        groups = (hash_names(later.users) % np.uint64(GROUPS)).astype(np.int64)[users]
+
+        wanted = Block(later.users, later.user_starts, later.days, scored).pooled().documents
+        anything = np.diff(wanted.starts) > 0
+        ranked = np.flatnonzero(anything & (Draws(0, by_name=False).of_users(known) < self.ranked))
+        wanted = take(wanted, ranked)
+        new = wanted.where(states.views.at(ranked[wanted.rows], wanted.pages) == 0)
+
+        log_probability, (recall, ndcg, new_recall) = (
+            np.full((len(self.methods), GROUPS), np.nan),
+            np.zeros((3, len(self.methods))),
+        )
+        for place, method in enumerate(self.methods):
+            pages, own = (
+                Pages(self.pages.names, method.site(self.pages.site), method.learned),
+                method.states(states),
             )
-        else:
-            by_user[place] = np.nan
-        top, _ = forecaster.best(profiles, cut, TOP, seen=True)
-        hits = np.isin(np.arange(n_users)[:, None] << 32 | top, wanted.rows << 32 | wanted.pages)
-        recall[place] = (hits.sum(axis=1) / relevant).sum()
-        best = np.cumsum(discounts)[np.minimum(relevant, TOP) - 1]
-        ndcg[place] = ((hits * discounts[: hits.shape[1]]).sum(axis=1) / best).sum()
-    products = np.einsum("iu,ju->ij", by_user, by_user)
-    return Sums(n_users, by_user[-1].sum(), by_user[:-1].sum(axis=1), recall, ndcg, products)
+            if method.has_probabilities:
+                logs = scored.counts * np.log(pages.chances(own, users, days, scored.pages))
+                log_probability[place] = np.bincount(groups, logs, GROUPS)
+            forecaster, own = pages.forecaster(day), own.take(ranked)
+            recall[place], ndcg[place] = ranking_scores(forecaster.best(own, day, TOP, seen=True), wanted)
+            new_recall[place], _ = ranking_scores(forecaster.best(own, day, TOP, seen=False), new)
+
+        first_time = (states.last_days < self.cut) | (states.active_days == 1)
+        all_views = later.documents.counts.sum(dtype=np.float64)
+        return Sums(
+            all_views=all_views,
+            uncovered_views=all_views - known.documents.counts.sum(dtype=np.float64),
+            users=int((anything & first_time).sum()),
+            views=np.bincount(groups, scored.counts, GROUPS),
+            log_probability=log_probability,
+            lists=len(ranked),
+            recall=recall,
+            ndcg=ndcg,
+            new_lists=int(np.count_nonzero(np.diff(new.starts))),
+            new_recall=new_recall,
+        )
 
 
-def standard_error(sums: Sums, first: int, second: int) -> float:
-    """Of two methods' difference in log probability per view, with users as the independent units."""
-    contrast = np.zeros(len(sums.products))
-    contrast[[first, second, -1]] = (
-        1,
-        -1,
-        (sums.log_probability[second] - sums.log_probability[first]) / sums.views,
-    )
-    return float(np.sqrt(max(contrast @ sums.products @ contrast, 0)) / sums.views)
+class Returns(NamedTuple):
+    """User-days with a known page, of users who had had such a day already."""
+
+    earlier: int  # before the cut
+    later: int  # from it on, and so to be scored
+
+
+def returns(block: Block, cut: int, rolling: bool) -> Returns:
+    """At a fixed cut, a user is known only if they came before it."""
+    block = block.take_days(np.diff(block.documents.starts) > 0)
+    again, later = block.gaps > 0, block.days >= cut
+    known = again if rolling else (block.days[block.user_starts[:-1]] < cut)[block.document_users]
+    return Returns(int((again & ~later).sum()), int((known & later).sum()))
+
+
+def ranking_scores(top: np.ndarray, wanted: Documents) -> tuple[float, float]:
+    """Recall and NDCG of (users, n) lists, summed over the users who wanted any page."""
+    relevant, discounts = np.diff(wanted.starts), 1 / np.log2(np.arange(TOP) + 2)
+    users = np.repeat(np.arange(len(top)), top.shape[1])
+    hits = (wanted.places(users, top.ravel()) < len(wanted.pages)).reshape(top.shape)[relevant > 0]
+    relevant = relevant[relevant > 0]
+    best = np.cumsum(discounts)[np.minimum(relevant, TOP) - 1]
+    return (hits.sum(axis=1) / relevant).sum(), (hits @ discounts[: top.shape[1]] / best).sum()
 
 
 def top_pages(topics: np.ndarray) -> np.ndarray:

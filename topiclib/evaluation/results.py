@@ -9,7 +9,11 @@ from typing import Any
 
 import pyarrow as pa
 
-POPULARITY, HISTORY, POOLED = BASELINES = ("popularity", "history + popularity", "pooled LDA")
+from topiclib.settings import Mode
+
+POPULARITY, HISTORY, FADED = "popularity", "history + popularity", "faded history + popularity"
+CO_VISITS, POOLED = "faded + co-visits", "pooled LDA"
+BASELINES = (POPULARITY, HISTORY, FADED, CO_VISITS, POOLED)
 TOPICS, FORECAST, STILL = "topics", "forecast", "forecast, mixes held still"
 
 SCORES = (
@@ -22,7 +26,8 @@ SCHEMA = pa.schema(
     | dict.fromkeys(SCORES, pa.float64())
     | {"kind": pa.string(), "cut": pa.date32()}
     | dict.fromkeys(SIZES, pa.int64())
-    | {"verdict": pa.string()}
+    | {"verdict": pa.string(), "mode": pa.string()}
+    | dict.fromkeys(("new_recall_at_10", "uncovered_share", "new_user_share"), pa.float64())
 )
 
 
@@ -36,6 +41,9 @@ class Evaluation:
     topics: int = 0
     users: int = 0  # whose forecasts were scored
     views: int = 0  # of those users
+    mode: Mode = "fixed"
+    uncovered_share: float = 0  # of all later views, on pages that the model did not have
+    new_user_share: float = 0  # of all later views, on its pages but by users whom it did not know
     completed_documents: int = 0
     labelled_documents: int = 0
     seconds: float = 0  # of the fit to the days before the cut

@@ -11,7 +11,7 @@ from topiclib.wording import counted
 
 Scores = Mapping[str, Mapping[str, float]]
 
-_FORECASTS = ("perplexity", "recall_at_10", "ndcg_at_10")
+_FORECASTS = ("perplexity", "recall_at_10", "ndcg_at_10", "new_recall_at_10")
 _TOPICS = ("completion_perplexity", "completion_recall_at_10", "coherence", "diversity")
 _LABELS = ("accuracy", "nmi")
 
@@ -42,8 +42,12 @@ def _sheet(about: Evaluation, forecasts: Scores, topics: Scores, verdict: list[s
         lines += [f"Fitted with {counted(about.topics, 'topic')} to the days before {about.cut}."]
     if about.views:
         scored = f"{counted(about.views, 'view')} by {counted(about.users, 'known user')}"
-        lines += _section(
-            f"Forecasts for the next {counted(about.days, 'day')}: {scored}.", forecasts, _FORECASTS
+        how = "each from the day before" if about.mode == "rolling" else "all from the cut"
+        title = f"Forecasts for the next {counted(about.days, 'day')}, {how}: {scored}."
+        lines += _section(title, forecasts, _FORECASTS)
+        lines.append(
+            f"Not scored: {about.uncovered_share:.1%} of views were of pages that no forecast could cover, "
+            f"and {about.new_user_share:.1%} were by new users."
         )
     if about.completed_documents:
         scored = counted(about.completed_documents, "later document")
@@ -57,7 +61,9 @@ def _sheet(about: Evaluation, forecasts: Scores, topics: Scores, verdict: list[s
 
 
 def _section(title: str, scores: Scores, names: Sequence[str]) -> list[str]:
-    heads = (name.removeprefix("completion_").replace("_at_", "@") for name in names)
+    heads = (
+        name.removeprefix("completion_").replace("_at_", "@").replace("new_recall", "new") for name in names
+    )
     lines = ["", title, " " * 28 + "".join(f"{head:>12}" for head in heads)]
     for method, found in scores.items():
         if found.keys() & names:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from topiclib.errors import InputError
-from topiclib.evaluation.draws import BURSTS, FIRST_DAY, Simulation, draw_counts, drift_paths
+from topiclib.evaluation.draws import BURSTS, FIRST_DAY, Habits, Simulation, draw_counts, drift_paths
 
 SECTIONS = {
     "cooking": "sourdough ramen curry pickles risotto tacos dumplings crème-brûlée",
@@ -26,6 +26,14 @@ SECTIONS = {
 ARTICLES = ("", "basics", "tips", "mistakes", "questions")
 SHARED_PAGES = ("/", "/search", "/about")
 MAX_USER_DAYS = 20_000_000
+MAX_DAYS = 1_000
+
+HABITS = Habits(reloads=0.5, whim=0.1, trend=0.06)
+RISING = "garden"  # the section that everybody turns to, over the days
+RISE = 4.0  # the factor by which it does
+NEWS_SHARE = 0.15  # of a section's views
+NEWS_EVERY = 3  # days between a section's stories
+NEWS_DAYS = 1.5  # for which a story is still read after the next one, on average
 
 _BROWSERS = (
     "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0",
@@ -44,29 +52,34 @@ _NOISE = (
 _ROBOT_SHARE = 0.4
 _OWN_FILE = re.compile(r"logs/access-[\d-]{10}\.log\.gz|truth/(counts|topics|mixes|users|trends)\.parquet")
 
-PAGES = np.array(
-    [
-        *SHARED_PAGES,
-        *(
-            f"/{section}/{subject}/{article}".rstrip("/")
-            for section, subjects in SECTIONS.items()
-            for article in ARTICLES
-            for subject in subjects.split()
-        ),
-    ]
-)
+_LASTING_PAGES = [
+    *SHARED_PAGES,
+    *(
+        f"/{section}/{subject}/{article}".rstrip("/")
+        for section, subjects in SECTIONS.items()
+        for article in ARTICLES
+        for subject in subjects.split()
+    ),
+]
+_STORIES = [
+    f"/{section}/news/{number}" for number in range(1, MAX_DAYS // NEWS_EVERY + 3) for section in SECTIONS
+]
+PAGES = np.array(_LASTING_PAGES + _STORIES)
 
 
 def simulate_site(users: int, days: int, seed: int, form: str = "own-taste") -> Simulation:
-    """The drift model. Each topic is one section of the site, and the pages that all share."""
+    """The drift model, with real visitors' habits. Each topic is one section of the site, and the pages that
+    all share. A section's news stories come and go, and the topics hold their share over all days.
+    """
     rng, n_topics = np.random.default_rng(seed), len(SECTIONS)
-    per_section = (len(PAGES) - len(SHARED_PAGES)) // n_topics
+    per_section = (len(_LASTING_PAGES) - len(SHARED_PAGES)) // n_topics
     own = rng.gamma(4, size=(n_topics, per_section)) / (np.arange(per_section) + 3)
     topics = np.zeros((n_topics, len(PAGES)))
     topics[:, : len(SHARED_PAGES)] = 0.03, 0.015, 0.005
     for topic, weights in enumerate(own):
         start = len(SHARED_PAGES) + topic * per_section
-        topics[topic, start : start + per_section] = 0.95 * weights / weights.sum()
+        topics[topic, start : start + per_section] = (0.95 - NEWS_SHARE) * weights / weights.sum()
+        topics[topic, len(_LASTING_PAGES) + topic] = NEWS_SHARE  # its first story stands for them all
 
     tastes = 0.02 + 2 * rng.dirichlet(np.linspace(0.6, 0.2, n_topics), size=users)
     first = rng.gamma(tastes) + 1e-9
@@ -78,8 +91,37 @@ def simulate_site(users: int, days: int, seed: int, form: str = "own-taste") -> 
     mixes = drift_paths(rng, first / first.sum(axis=1, keepdims=True), tastes, mobility, days)
     active = rng.random((users, days)) < rng.beta(1, 1.5, (users, 1))
     active[0] = True
-    lengths = active * np.ceil(rng.lognormal(2.2, 0.6, (users, days)))
-    return Simulation(draw_counts(rng, topics, mixes, lengths), topics, mixes, mobility)
+    lengths = active * np.ceil(rng.lognormal(2.0, 0.6, (users, days)))
+    rise = RISE ** np.linspace(0, 1, days)
+    day_mixes = HABITS.day_mixes(
+        rng, mixes, np.outer(np.log(rise / rise.mean()), np.array(list(SECTIONS)) == RISING)
+    )
+    counts = _with_stories(rng, draw_counts(rng, topics, day_mixes, lengths))
+
+    stories = np.bincount(counts["page"], counts["count"], len(PAGES))[len(_LASTING_PAGES) :].reshape(
+        -1, n_topics
+    )
+    for topic, views in enumerate(stories.T):
+        if views.any():
+            topics[topic, len(_LASTING_PAGES) + topic :: n_topics] = NEWS_SHARE * views / views.sum()
+    return Simulation(HABITS.reloaded(rng, counts), topics, mixes, mobility, day_mixes)
+
+
+def _with_stories(rng: np.random.Generator, counts: pd.DataFrame) -> pd.DataFrame:
+    """Each view of a section's news goes to one of its latest stories. The sections publish in turns."""
+    news = counts["page"] >= len(_LASTING_PAGES)
+    views = counts[news].loc[lambda rows: rows.index.repeat(rows["count"])].assign(count=1)
+    day = (
+        (views["day"] - FIRST_DAY).dt.days
+        + (views["page"] % NEWS_EVERY)
+        - np.floor(rng.exponential(NEWS_DAYS, len(views)))
+    )
+    views["page"] += len(SECTIONS) * (np.maximum(day, 0) // NEWS_EVERY).astype(np.int64)
+    return (
+        pd.concat([counts[~news], views])
+        .groupby(["user", "day", "page"], as_index=False)["count"]
+        .sum()[counts.columns]
+    )
 
 
 def write_site(
@@ -171,8 +213,11 @@ def _truth_tables(truth: Simulation, addresses: np.ndarray) -> dict[str, pd.Data
             float
         )
     totals = counts.groupby(["day", "user"])["count"].sum()[pd.MultiIndex.from_frame(visits)].to_numpy()
+    assert truth.day_mixes is not None
     views = (
-        pd.DataFrame(truth.mixes[user, day] * totals[:, None]).groupby(visits["day"].dt.date.to_numpy()).sum()
+        pd.DataFrame(truth.day_mixes[user, day] * totals[:, None])
+        .groupby(visits["day"].dt.date.to_numpy())
+        .sum()
     )
     trends = pd.DataFrame({"share": views.div(views.sum(axis=1), axis=0).stack(), "views": views.stack()})
     users = user.value_counts().sort_index().rename("active_days").reset_index()

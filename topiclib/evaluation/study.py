@@ -12,35 +12,35 @@ import numpy as np
 from topiclib.corpus import Corpus
 from topiclib.corpus.base import KEEP_ALL, Pruning
 from topiclib.corpus.blocks import Block
-from topiclib.dates import day_number
+from topiclib.dates import day_number, day_of
+from topiclib.engines.base import add
 from topiclib.errors import InputError
-from topiclib.evaluation import completion, heldout
-from topiclib.evaluation.heldout import Method
-from topiclib.evaluation.results import FORECAST, HISTORY, POOLED, POPULARITY, STILL, TOPICS, Evaluation
+from topiclib.evaluation import completion, heldout, methods
+from topiclib.evaluation.results import FORECAST, POOLED, POPULARITY, TOPICS, Evaluation
 from topiclib.evaluation.verdict import by_recall, verdict
 from topiclib.models.base import TopicModel
 from topiclib.models.checks import capacity
-from topiclib.models.drift.mixer import DriftMixer
-from topiclib.models.drift.still import StillMixer
-from topiclib.models.forecast.blend import NOTHING, Blend, Weights
-from topiclib.models.forecast.learning import held_back_days, learn_blends
+from topiclib.models.daily.advance import OpenDay, Run
+from topiclib.models.forecast.weights import horizon_of
 from topiclib.models.lda.estimator import LDA
+from topiclib.models.lda.learner import LdaLearner
 from topiclib.models.lda.passes import LdaMixer
-from topiclib.models.mixer import Predictor, Ranker
+from topiclib.models.mixer import Ranker
+from topiclib.settings import MAX_PAGES, Mode
 
 DAYS = 14
+RANKED_DAYS = 20_000  # about so many user-days have their top pages found
 
-_NO_RECENT = {"recent": 0, "history_tilt": 0, "topic_tilt": 0}
-
-# Counts up to, and not including, a day, with a choice of pages.
-Source = Callable[[dt.date, Pruning], Corpus]
+# Counts from one day up to, and not including, another, with a choice of pages.
+Source = Callable[[dt.date, dt.date, Pruning], Corpus]
+Progress = Callable[[str], None]
 
 
 def window(first: dt.date, last: dt.date, cut: dt.date | None, days: int | None) -> tuple[dt.date, int]:
     """The first day to score, and how many. By default the last 14, or the last quarter if less."""
     if first == last:
         raise InputError("there is only one day, so none can be held out")
-    cut = cut or last - dt.timedelta((days or held_back_days((last - first).days + 1, DAYS)) - 1)
+    cut = cut or last - dt.timedelta((days or max(min(DAYS, ((last - first).days + 1) // 4), 1)) - 1)
     if not first < cut <= last:
         raise InputError(
             f"the days run from {first} to {last}, so a cut at {cut} leaves nothing on one side: "
@@ -52,22 +52,24 @@ def window(first: dt.date, last: dt.date, cut: dt.date | None, days: int | None)
 class Study:
     """One cut of the days, so that every model is fitted to the same views and scored on the same."""
 
-    def __init__(self, source: Source, cut: dt.date, days: int, pruning: Pruning = KEEP_ALL) -> None:
-        self.cut, self.days, self.training = cut, days, source(cut, pruning)
-        vocabulary, self._cut = self.training._vocabulary, day_number(cut)
-        self._whole = source(cut + dt.timedelta(days), Pruning(given=vocabulary))
+    def __init__(
+        self, source: Source, cut: dt.date, days: int, pruning: Pruning = KEEP_ALL, mode: Mode = "rolling"
+    ) -> None:
+        self.cut, self.days, self.mode, self._cut = cut, days, mode, day_number(cut)
+        self.training, end = source(dt.date.min, cut, pruning), cut + dt.timedelta(days)
+        self._later = source(cut, end, Pruning(max_pages=MAX_PAGES))
+        self._whole = source(dt.date.min, end, Pruning(given=self.training._vocabulary))
         self._by_user = self.training._mapped(Block.pooled)
-        self._shares = vocabulary.views / vocabulary.views.sum()
-        self._smoothing = self._whole._blocks().sum(
-            partial(heldout.by_smoothing, cut=self._cut, shares=self._shares)
+        self._returns = self._whole._blocks().sum(
+            partial(heldout.returns, cut=self._cut, rolling=mode == "rolling")
         )
         self._completable = completion.count(self._whole, self._cut)
         self._pooled = cache(self._fit_pooled)
 
-    def evaluate(self, model: TopicModel, progress: Callable[[str], None] = lambda _: None) -> Evaluation:
+    def evaluate(self, model: TopicModel, progress: Progress = lambda _: None) -> Evaluation:
         """Fits `model` to the days before the cut, and scores views of known pages after it."""
-        result = Evaluation(model.kind, self.cut, self.days)
-        if not self._smoothing.views:
+        result = Evaluation(model.kind, self.cut, self.days, mode=self.mode)
+        if not self._returns.later:
             result.verdict.append(
                 f"No user returns to a known page from {self.cut} on, so no forecast is scored."
             )
@@ -78,18 +80,22 @@ class Study:
         result.seconds, result.topics = time.monotonic() - start, len(model._fitted.record.topic_shares)
         progress("baselines and scores")
         assert model._fitted.ranker
+        views, pooled = (
+            self.training._bounded._page_totals.views + 1e-9,
+            self._pooled(result.topics, model.seed),
+        )
         rankers = {
-            POPULARITY: LdaMixer(self._shares[:, None]),
-            POOLED: self._pooled(result.topics, model.seed),
+            POPULARITY: LdaMixer((views / views.sum())[:, None]),
+            POOLED: pooled.mixer,
             TOPICS: model._fitted.ranker,
         }
-        if self._smoothing.views:
-            self._score_forecasts(result, rankers[TOPICS], rankers[POOLED])
+        if self._returns.later:
+            self._score_forecasts(result, model, pooled, progress)
         if self._completable:
             self._score_completion(result, rankers)
         for name in (POOLED, TOPICS):
             top = heldout.top_pages(rankers[name].topics)
-            found = self.training._blocks().sum(partial(heldout.together, top=top, n_pages=len(self._shares)))
+            found = self.training._blocks().sum(partial(heldout.together, top=top, n_pages=len(views)))
             result.add(name, coherence=heldout.coherence(found), diversity=heldout.diversity(top))
         if not model._has_probabilities:
             result.verdict.append(
@@ -97,31 +103,81 @@ class Study:
             )
         return result
 
-    def _fit_pooled(self, n_topics: int, seed: int) -> Ranker:
-        ranker = LDA(min(n_topics, capacity(self._by_user)), seed).fit(self._by_user)._fitted.ranker
-        assert ranker
-        return ranker
+    def _fit_pooled(self, n_topics: int, seed: int) -> LdaLearner:
+        learner = LDA(min(n_topics, capacity(self._by_user)), seed).fit(self._by_user)._current_learner()
+        assert isinstance(learner, LdaLearner)
+        return learner
 
-    def _score_forecasts(self, result: Evaluation, ranker: Ranker, pooled: Ranker) -> None:
-        methods = self._methods(ranker, pooled)
-        sums = self._whole._blocks().sum(partial(heldout.score, cut=self._cut, methods=methods))
-        result.users, result.views, names = sums.users, round(sums.views), [method.name for method in methods]
-        for place, name in enumerate(names):
-            result.add(
-                name,
-                perplexity=np.exp(-sums.log_probability[place] / sums.views),
-                recall_at_10=sums.recall[place] / sums.users,
-                ndcg_at_10=sums.ndcg[place] / sums.users,
-            )
-        if FORECAST in names:
-            result.verdict += verdict(names, sums)
-            if methods[names.index(FORECAST)].blend.weights == Weights():
-                result.verdict.append("The forecast's weights are defaults: nobody returned before the cut.")
+    def _score_forecasts(
+        self, result: Evaluation, model: TopicModel, pooled: LdaLearner, progress: Progress
+    ) -> None:
+        # The baselines need a model's sums over users and pages, which one without forecasts does not keep.
+        carrier = model if model._has_probabilities else LDA(1).fit(self.training)
+        run, ranker = Run(carrier._fitted, carrier._current_learner(), self._later), model._fitted.ranker
+        assert ranker
+        days, site = run.days, run.pages.site
+        ahead = (
+            np.diff(days, prepend=site.cut - 1).max() if self.mode == "rolling" else days[-1] - site.cut + 1
+        )
+        found = methods.methods_for(
+            self.training, ranker, pooled.mixer, run.pages.learned, site.scales, int(horizon_of(ahead)) + 1
+        )
+        if self.mode == "rolling":
+            sums = self._rolling(run, days, found, pooled, progress)
         else:
-            result.verdict.append(by_recall(names, sums))
+            sums = run.work.sum(self._scoring(run, found).all_days)
+        run.work.release()
+
+        names, views = [method.name for method in found], sums.views.sum()
+        result.users, result.views = sums.users, round(views)
+        result.uncovered_share = float(sums.uncovered_views / sums.all_views)
+        result.new_user_share = float((sums.all_views - sums.uncovered_views - views) / sums.all_views)
+        with np.errstate(invalid="ignore"):  # a score of no lists is NaN, and is left out
+            for place, name in enumerate(names):
+                result.add(
+                    name,
+                    perplexity=np.exp(-sums.per_view[place]),
+                    recall_at_10=sums.recall[place] / sums.lists,
+                    ndcg_at_10=sums.ndcg[place] / sums.lists,
+                    new_recall_at_10=sums.new_recall[place] / sums.new_lists,
+                )
+        result.verdict += verdict(names, sums) if FORECAST in names else [by_recall(names, sums)]
+        if FORECAST in names and not self._returns.earlier:
+            result.verdict.append("The forecast's weights are defaults: nobody returned before the cut.")
+
+    def _rolling(
+        self, run: Run, days: list[int], found: list[methods.Method], pooled: LdaLearner, progress: Progress
+    ) -> heldout.Sums:
+        """Each day is scored, and then the model and its rivals learn it as an update would."""
+
+        def learn_beside(day: OpenDay) -> None:
+            nonlocal found, pooled
+            learned = day.gather(partial(methods.reweighed, methods=found, site=run.pages.site))
+            found = [method._replace(learned=one) for method, one in zip(found, learned, strict=True)]
+            pooled = pooled.after(day)
+
+        sums = None
+        for day in days:
+            progress(f"forecasting {day_of(day)}")
+            run.open(day)
+            sums = add(sums, run.work.sum(self._scoring(run, found).open_day))
+            if day != days[-1]:
+                run.learn(day, learn_beside)
+                found = [
+                    methods.current(one, run.pages.learned, run.pages.site.topics, pooled.mixer)
+                    for one in found
+                ]
+        assert sums
+        return sums
+
+    def _scoring(self, run: Run, found: list[methods.Method]) -> heldout.Scoring:
+        ranked = RANKED_DAYS / self._returns.later
+        return heldout.Scoring(
+            run.pages, run.page_ids, found, run.start.record.origin.bounds, self._cut, ranked
+        )
 
     def _score_completion(self, result: Evaluation, rankers: dict[str, Ranker]) -> None:
-        sums = completion.score(self._whole, self._cut, list(rankers.values()))
+        sums = completion.score(self._whole._bounded, self._cut, list(rankers.values()))
         result.completed_documents = sums.documents
         for place, name in enumerate(rankers):
             result.add(
@@ -129,28 +185,3 @@ class Study:
                 completion_perplexity=np.exp(-sums.log_probability[place] / sums.views),
                 completion_recall_at_10=sums.recall[place] / sums.documents,
             )
-
-    def _methods(self, ranker: Ranker, pooled: Ranker) -> list[Method]:
-        smoothing = heldout.SMOOTHINGS[self._smoothing.log_probability.argmax()]
-        methods = [
-            Method(POPULARITY, pooled, self._plain(base=1)),
-            Method(HISTORY, pooled, self._plain(base=smoothing, views=1)),
-            Method(POOLED, pooled, self._plain(topics=1)),
-            Method(TOPICS, ranker, self._plain(topics=1)),
-        ]
-        if isinstance(ranker, Predictor):
-            whole, no_recent, no_topics = learn_blends(self.training, ranker, [{}, _NO_RECENT, {"topics": 0}])
-            methods += [
-                Method("topics + history", ranker, no_recent),
-                Method(FORECAST, ranker, whole),
-                Method("forecast, no topics", pooled, no_topics),
-            ]
-        if isinstance(ranker, DriftMixer):
-            still = StillMixer.of(ranker, self._by_user)
-            methods.insert(3, Method("topics, mixes held still", still, self._plain(topics=1)))
-            methods.append(Method(STILL, still, learn_blends(self.training, still)[0]))
-        return methods
-
-    def _plain(self, base: float = 0, **weights: float) -> Blend:
-        cut = self.training._day_numbers[1] + 1
-        return Blend(NOTHING._replace(**weights), np.zeros(len(self._shares)), base * self._shares, cut)

@@ -8,16 +8,17 @@ from topiclib.evaluation import heldout
 from topiclib.evaluation.results import BASELINES, FORECAST, STILL, TOPICS
 
 LEAST_USERS = 30
+SHOWN = 0.001  # the least difference in recall that the figures show
 
 
 def verdict(names: list[str], sums: heldout.Sums) -> list[str]:
     """A difference counts when it is over two standard errors."""
     ours = names.index(FORECAST)
-    rival = _best_baseline(names, sums.log_probability)
+    rival = _best_baseline(names, sums.per_view)
 
     def compared(other: int) -> tuple[int, str]:
-        gain = (sums.log_probability[ours] - sums.log_probability[other]) / sums.views
-        clear = abs(gain) > max(2 * heldout.standard_error(sums, ours, other), 1e-3)
+        gain = sums.per_view[ours] - sums.per_view[other]
+        clear = abs(gain) > max(2 * sums.standard_error(ours, other), 1e-3)
         return int(
             np.sign(gain)
         ) * clear, f"perplexity is {abs(np.expm1(-gain)):.1%} {'lower' if gain > 0 else 'higher'}"
@@ -34,10 +35,14 @@ def verdict(names: list[str], sums: heldout.Sums) -> list[str]:
             -1: f"A baseline wins: against {names[rival]}, the forecast's {change}.",
         }[sign]
     ]
-    finder = _best_baseline(names, sums.recall)
-    if sums.recall[finder] > sums.recall[ours]:
-        theirs, own = sums.recall[[finder, ours]] / sums.users
-        lines.append(f"On recall at 10, {names[finder]} is ahead: {theirs:.3f} against {own:.3f}.")
+    for score, hits, lists in (
+        ("recall at 10", sums.recall, sums.lists),
+        ("recall of new pages", sums.new_recall, sums.new_lists),
+    ):
+        finder = _best_baseline(names, hits)
+        if hits[finder] > hits[ours] + lists * SHOWN:
+            theirs, own = hits[[finder, ours]] / lists
+            lines.append(f"On {score}, {names[finder]} is ahead: {theirs:.3f} against {own:.3f}.")
     if STILL in names:
         sign, change = compared(names.index(STILL))
         effect = {1: "helps", 0: "makes no clear difference", -1: "hurts"}[sign]
@@ -52,7 +57,7 @@ def _best_baseline(names: list[str], scores: np.ndarray) -> int:
 def by_recall(names: list[str], sums: heldout.Sums) -> str:
     """For a model that only ranks pages."""
     rival = _best_baseline(names, sums.recall)
-    ours, theirs = sums.recall[[names.index(TOPICS), rival]] / sums.users
+    ours, theirs = sums.recall[[names.index(TOPICS), rival]] / max(sums.lists, 1)
     outcome = "ahead of" if ours > theirs else "behind" if ours < theirs else "level with"
     figures = f"{ours:.3f} against {theirs:.3f}"
     return f"On recall at 10, the topics are {outcome} the best baseline, {names[rival]}: {figures}."

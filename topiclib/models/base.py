@@ -214,13 +214,13 @@ class TopicModel(Displayed):
         """Likewise. Every kind with forecasts has one."""
         raise NotImplementedError
 
+    def _current_learner(self) -> Learner:
+        self._fitted.record.require("updates")
+        return self._learner(tables.matrices(self._table("parameters").arrow()))
+
     def _update(self, corpus: Corpus, progress: advance.Progress) -> None:
-        fitted = self._fitted
-        fitted.record.require("updates")
-        learner = self._learner(tables.matrices(fitted.table("parameters").arrow()))
-        self._result = advance.advance(fitted, learner, corpus, progress)._replace(
-            lazily_from=fitted.lazily_from
-        )
+        updated = advance.advance(self._fitted, self._current_learner(), corpus, progress)
+        self._result = updated._replace(lazily_from=self._fitted.lazily_from)
 
     def _traits(self) -> Traits:
         parameters = self._table("parameters").arrow()

@@ -16,7 +16,7 @@ from topiclib.engines import Table
 from topiclib.engines.base import Lazy, made
 from topiclib.engines.local import LocalTable
 from topiclib.files import Folder
-from topiclib.models.drift.population import MOBILITY, NO_WHIM, LogVariances, Population
+from topiclib.models.drift.population import NO_WHIM, LogVariances, Population
 from topiclib.models.drift.trend import Trend
 from topiclib.models.forecast import neighbours
 from topiclib.models.forecast.popularity import Scales
@@ -47,7 +47,9 @@ def tables(old: dict[str, Table | Lazy]) -> dict[str, Table | Lazy]:
 
     def updates() -> Table:
         rows = (table := made(old["updates"])).arrow()
-        return table.like(rows.add_column(rows.schema.get_field_index("views") + 1, "counted_views", rows["views"]))
+        return table.like(
+            rows.add_column(rows.schema.get_field_index("views") + 1, "counted_views", rows["views"])
+        )
 
     no_neighbours = LocalTable.of(neighbours.SCHEMA.empty_table())
     return old | {"weights": Lazy(weights), "updates": Lazy(updates), "neighbours": no_neighbours}
@@ -62,15 +64,8 @@ def _bounds(old: dict[str, Any]) -> Bounds:
 
 
 def _drift(old: dict[str, Any]) -> dict[str, Any]:
-    *variances, first, second = old["coordinates"]
-    population = Population(
-        form=old["form"],
-        mean=np.array(old["mean"]),
-        variances=LogVariances(*variances)._replace(whim=NO_WHIM),
-        mobility=MOBILITY[old["form"]](*(first, second)),
-        worth=old["worth"],
-        repeat_worth=1.0,
-    )
+    point = np.insert(old["coordinates"], LogVariances._fields.index("whim"), NO_WHIM)
+    population = Population.guess(old["form"], np.array(old["mean"])).at(point)._replace(worth=old["worth"])
     return population.to_json() | {"trend": Trend.none(len(population.mean)).to_json()}
 
 
@@ -83,7 +78,9 @@ def _weights(old: dict[str, float]) -> Weights:
     nearness = np.exp(-(np.log(np.array(POPULARITY_HALF_LIVES) / old["popularity_half_life"]) ** 2))
     tilt, guess = np.append(nearness / nearness.sum(), [0, 0]), Weights.guess(_scales(old))
     return Weights(
-        history=Part(1.0, old["saturation"], np.array([old["views"], old["visits"]]), old["history_tilt"] * tilt),
+        history=Part(
+            1.0, old["saturation"], np.array([old["views"], old["visits"]]), old["history_tilt"] * tilt
+        ),
         topics=Part(old["topics"], 0.0, np.array([1 - old["drift"], old["drift"]]), old["topic_tilt"] * tilt),
         neighbours=guess.neighbours,
         rising=Part(old["recent"], 1.0, np.ones(1), tilt),

@@ -28,11 +28,11 @@ from topiclib.models import migration
 from topiclib.models.forecast.popularity import Scales
 from topiclib.models.identity import Match
 from topiclib.models.mixer import Ranker
+from topiclib.records import FORMAT_VERSION
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-FORMAT_VERSION = 2
 SMALL_TABLES = ("topics", "labels", "trends", "changes", "updates")
 DRIVER_TABLES = ("parameters", "pages", "neighbours", "weights", "waiting")  # which never go to Spark
 FIRST = "00000001"  # the folder of the tables that are first saved
@@ -158,7 +158,10 @@ def read(folder: Folder, spark: SparkSession | None = None) -> Fitted:
         name: table(name, stored / name) for name in record.tables if name != "mixes"
     }
     if record.format_version < FORMAT_VERSION:
-        record, tables = record.model_copy(update={"format_version": FORMAT_VERSION}), migration.tables(tables)
+        record, tables = (
+            record.model_copy(update={"format_version": FORMAT_VERSION}),
+            migration.tables(tables),
+        )
     return Fitted(record, tables, (mixes,), str(folder) if spark else None)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from topiclib.corpus.blocks import Block, Documents
+from topiclib.corpus.blocks import Block, Documents, take_ranges
 from topiclib.engines import Engine, Table
 from topiclib.models.mixer import Columns, Outlook, Predictor, Remembering
 
@@ -68,6 +68,18 @@ class States(NamedTuple):
         values += [*(pa.ListArray.from_arrays(*pair) for pair in lists), self.memory]
         return pa.record_batch(values, schema=schema(self.users.type, list(columns)))
 
+    def take(self, users: np.ndarray) -> States:
+        starts, entries = take_ranges(self.views.starts, users)
+        return States(
+            users=self.users.take(users),
+            last_days=self.last_days[users],
+            active_days=self.active_days[users],
+            outlook=Outlook(*(values[users] for values in self.outlook)),
+            views=Documents(starts, self.views.pages[entries], self.views.counts[entries]),
+            visits=self.visits[entries],
+            memory=self.memory.take(users),
+        )
+
     def visits_on(self, day: int, half_lives: Sequence[float]) -> np.ndarray:
         faded = 0.5 ** ((day - self.last_days)[:, None] / np.array(half_lives))
         return self.visits * np.repeat(faded.astype(np.float32), np.diff(self.views.starts), axis=0)
@@ -103,7 +115,9 @@ def no_memory(n_users: int) -> pa.Array:
     return pa.ListArray.from_arrays(np.zeros(n_users + 1, np.int32), np.empty(0, np.float32))
 
 
-def table(blocks: Engine[Block], ranker: Predictor, half_lives: Sequence[float], user_type: pa.DataType) -> Table:
+def table(
+    blocks: Engine[Block], ranker: Predictor, half_lives: Sequence[float], user_type: pa.DataType
+) -> Table:
     columns = ranker.user_columns if isinstance(ranker, Remembering) else ()
     return blocks.table(partial(_rows, ranker=ranker, half_lives=half_lives), schema(user_type, columns))
 

@@ -117,7 +117,9 @@ def users(blocks: Engine[Block], mixer: Mixer, user_type: pa.DataType) -> Table:
 
 
 def trends(blocks: Engine[Block], mixer: Mixer, bounds: Bounds, first_day: int, last_day: int) -> pa.Table:
-    (views,) = blocks.sum(partial(_daily_views, mixer=mixer, bounds=bounds, first_day=first_day, last_day=last_day))
+    (views,) = blocks.sum(
+        partial(_daily_views, mixer=mixer, bounds=bounds, first_day=first_day, last_day=last_day)
+    )
     return trend_rows(np.arange(first_day, last_day + 1), views)
 
 

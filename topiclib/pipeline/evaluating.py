@@ -15,8 +15,9 @@ from topiclib.models.base import TopicModel
 from topiclib.models.checks import capacity
 from topiclib.models.kinds import KINDS
 from topiclib.pipeline.fitting import Fitter, estimator
-from topiclib.storage import corpora
+from topiclib.storage import corpora, shelf
 from topiclib.storage.manifest import Recipe, table_folder
+from topiclib.storage.workspace import Transaction
 
 
 def evaluate(fitter: Fitter, kinds: Sequence[str], fitted: TopicModel | None = None) -> list[Evaluation]:
@@ -26,6 +27,8 @@ def evaluate(fitter: Fitter, kinds: Sequence[str], fitted: TopicModel | None = N
     if labels := corpora.document_labels(write, fitter.session):
         check(labels)
     held_out = _study(fitter) if len(write.manifest.present_days) > 1 or not labels else None
+    if recipe.model.topics == "auto" and (shown := _topics_shown(write, recipe)):
+        recipe = recipe.but(topics=min(shown, capacity(held_out.training)) if held_out else shown)
     if len(kinds) > 1 and recipe.model.topics == "auto":
         corpus = held_out.training if held_out else fitter.whole(recipe, dt.date.max)
         with fitter.context.stages.stage("evaluate", "Choosing the number of topics"):
@@ -37,6 +40,13 @@ def evaluate(fitter: Fitter, kinds: Sequence[str], fitted: TopicModel | None = N
         evaluation=write.id if len(table) else None, evaluated=Recipe.of(fitter.context.settings)
     )
     return found
+
+
+def _topics_shown(write: Transaction, recipe: Recipe) -> int | None:
+    """The number of topics of the current model, which the report shows, if it has these settings."""
+    if write.manifest.chain and write.current().recipe == recipe:
+        return len(shelf.read(write).record.topic_ids)
+    return None
 
 
 def _evaluate(
@@ -72,4 +82,6 @@ def _study(fitter: Fitter) -> study.Study:
     held, settings = fitter.write.manifest.present_days, fitter.context.settings
     cut, days = study.window(min(held), max(held), settings.evaluate.cut, settings.evaluate.days)
     with fitter.context.stages.stage("evaluate", f"Holding out the days from {cut}"):
-        return study.Study(fitter.corpus, cut, days, Pruning(**settings.vocabulary.model_dump()))
+        return study.Study(
+            fitter.corpus, cut, days, Pruning(**settings.vocabulary.model_dump()), settings.evaluate.mode
+        )

@@ -87,13 +87,20 @@ class Fitter:
         """With its titles. Built once."""
         if (key := (recipe.vocabulary, end)) not in self._wholes:
             with self.context.stages.stage("corpus", "Building the corpus"):
-                corpus = self._wholes[key] = self.corpus(end, Pruning(**recipe.vocabulary.model_dump()))
+                corpus = self._wholes[key] = self.corpus(
+                    dt.date.min, end, Pruning(**recipe.vocabulary.model_dump())
+                )
                 corpus._titles = corpora.titles(self.write, corpus._vocabulary.pages)
                 corpus._blocks()
         return self._wholes[key]
 
-    def corpus(self, end: dt.date, pruning: Pruning) -> Corpus:
-        settings, days = self.context.settings, [day for day in self.write.manifest.days if day < end]
+    def corpus(self, start: dt.date, end: dt.date, pruning: Pruning) -> Corpus:
+        settings, days = (
+            self.context.settings,
+            [day for day in self.write.manifest.days if start <= day < end],
+        )
+        if not days:
+            raise InputError(f"the workspace has no views from {start} to {end - dt.timedelta(1)}")
         table = "hyperedges" if settings.model.kind == "hypergraph" else "counts"
         return corpora.corpus(self.write, table, days, pruning, self.session, settings.spark.partitions)
 

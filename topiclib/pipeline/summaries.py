@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from topiclib.engines import Table
+from topiclib.models.drift.shuffle import Verdict
 from topiclib.models.saved import Fitted, Record
 from topiclib.report import terminal
 from topiclib.report.topics import Topics
@@ -33,6 +37,8 @@ def fitted(model: Fitted) -> str:
         f"It converged in {iterations}." if record.converged else f"It did not converge in {iterations}."
     )
     lines += filter(None, [matched(record)])
+    if verdict := Verdict.of(record.learned):
+        lines += [_habits(record.learned), str(verdict)]
     windows = record.learned.get("window_starts", [])
     if windows:
         lines.append(_movement(model.table("changes"), windows, record.learned["window"]))
@@ -68,11 +74,24 @@ def updated(model: Fitted, days: Sequence[dt.date]) -> str:
             f"  {row['day']}  {row['views']:>11,}  {own:>10}  {plain:>13}  {row['unknown_share']:>13.1%}"
             f"  {row['new_pages']:>9,}  {row['new_users']:>9,}"
         )
+    if (verdict := Verdict.of(model.record.learned)) and not verdict.found:
+        lines.append(f"As of the fit: {verdict}")
     return "\n".join([*lines, f"A refit is {refit_advice(model)}."])
 
 
 def refit_advice(model: Fitted) -> str:
     return f"due: {reason}" if (reason := model.refit_reason) else "not due"
+
+
+def _habits(learned: dict[str, Any]) -> str:
+    """What the drift model found beside drift."""
+    whim, swing = learned["whim"], np.median(learned["trend"]["swing"])
+    trend = f"a site trend that moves a typical topic by a factor of {np.exp(swing):.1f}"
+    return (
+        f"Apart from lasting change, it found whims that make {whim / (1 + whim):.0%} of a day's mix, "
+        f"{trend if learned['trend']['days'] else 'no site trend'}, "
+        f"and repeats of a page that are worth {learned['repeat_worth']:.0%} of a view."
+    )
 
 
 def _movement(changes: Table, windows: list[str], period: str) -> str:

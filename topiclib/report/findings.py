@@ -83,6 +83,9 @@ def _users(story: Story) -> Iterator[tuple[str, Sentence]]:
     if flow.sum() < FEW_USERS:
         yield heading, [f"Only {counted(flow.sum(), 'user')} came back on another day: too few to tell."]
         return
+    if story.drift and not story.drift.found:
+        yield heading, [str(story.drift)]
+        return
     moves = flow[[earlier != later for earlier, later in flow.index]]
     sentence: Sentence = [
         f"{moves.sum() / flow.sum():.0%} of returning users have another main topic in their later visits."

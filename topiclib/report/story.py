@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from topiclib.models.drift.shuffle import Verdict
 from topiclib.models.saved import Fitted
 from topiclib.report.people import People
 from topiclib.report.topics import Topics
@@ -51,6 +52,11 @@ class Story:
         """None without probabilities, or if nobody returned."""
         found = People(self.fitted) if self.topics.are_probabilities else None
         return found if found and len(found.sample) else None
+
+    @property
+    def drift(self) -> Verdict | None:
+        """Whether the fit found any, if it looked."""
+        return Verdict.of(self.fitted.record.learned)
 
     @cached_property
     def truth(self) -> Truth | None:

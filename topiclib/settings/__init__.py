@@ -208,12 +208,18 @@ class Model(Group):
     widen it where the views are few for the topics."""
 
 
+Mode = Literal["rolling", "fixed"]
+
+
 class Evaluate(Group):
     cut: Annotated[dt.date, BeforeValidator(as_first_day)] | None = None
     """The first day to score, as YYYY-MM-DD; a month or a year stands for its first day. By default,
     `evaluate.days` before the end."""
     days: Annotated[int, Field(ge=1, le=3660)] | None = None
     """How many days to score. By default 14, but no more than the last quarter."""
+    mode: Mode = "rolling"
+    """`rolling` forecasts a day, learns it and goes on, as nightly updates do. `fixed` forecasts all the days
+    from the cut."""
     in_run: bool = True
     """False leaves evaluation out of `run`, which saves two fits."""
 

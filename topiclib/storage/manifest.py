@@ -8,9 +8,8 @@ from typing import Any
 import pyarrow as pa
 from pydantic import BaseModel
 
+from topiclib.records import FORMAT_VERSION
 from topiclib.settings import Model, Settings, Vocabulary
-
-FORMAT_VERSION = 1
 
 _DAY, _USER = ("day", pa.date32()), ("user", pa.string())
 _COUNT = (_USER, ("page", pa.string()), ("count", pa.int64()))

@@ -157,7 +157,7 @@ class Transaction(Snapshot):
             if "secret" in vars(self):
                 with suppress(FileExistsError):
                     self.folder.write(SECRET, self.secret.hex().encode(), private=True)
-            manifest = self.manifest.changed(written_by=records.WRITER)
+            manifest = self.manifest.changed(format_version=records.FORMAT_VERSION, written_by=records.WRITER)
             records.write(self.folder / "manifest", records.name(self.number + 1), manifest)
             self.number, self._committed = self.number + 1, self.manifest
         if changed or purge:

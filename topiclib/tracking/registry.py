@@ -12,13 +12,17 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from topiclib.engines.local import LocalTable
-from topiclib.models import states, tables
+from topiclib.models import tables
+from topiclib.models.forecast.forecaster import Forecaster
 from topiclib.models.forecast.serving import Pages
+from topiclib.models.forecast.site import Site
+from topiclib.models.forecast.weights import HORIZONS, KNEES
 from topiclib.models.saved import Fitted
 from topiclib.settings import Mlflow
 from topiclib.storage.manifest import Held, Recipe
@@ -29,7 +33,7 @@ if TYPE_CHECKING:
 PROFILES = "model/artifacts/forecast/profiles.parquet"  # among a run's artifacts
 REQUIREMENTS = ("mlflow", "numpy", "pandas", "pyarrow", "scipy")
 
-_PROFILE_COLUMNS = ("user", "last_day", "pace", "now", "taste", "page_ids", "views")
+_PROFILE_COLUMNS = ("user", "last_day", "pace", "now", "taste", "page_ids", "views", "visits")
 
 
 class Champion(NamedTuple):
@@ -105,12 +109,26 @@ def _log_model(client: MlflowClient, run: str, fitted: Fitted, options: Mlflow) 
     pages, record = Pages.of(fitted), fitted.record
     with tempfile.TemporaryDirectory(prefix="topiclib-") as scratch:
         (folder := Path(scratch) / "forecast").mkdir()
-        if not _write_profiles(fitted, pages, folder / "profiles.parquet", options):
+        if not _write_profiles(fitted, folder / "profiles.parquet", options):
             return False
-        names = pages.names.cast(pa.string())
-        table = tables.by_page(names, {"topics": pages.forecaster.topics})
-        pq.write_table(table.append_column("base", [pages.forecaster.base]), folder / "pages.parquet")
-        about = {"last_day": str(record.last_day), "newcomer": record.newcomer.tolist()}
+        names, forecasters = (
+            pages.names.cast(pa.string()),
+            [Forecaster(pages.site, one.weights) for one in pages.learned],
+        )
+        pq.write_table(_pages(names, pages.site, forecasters), folder / "pages.parquet")
+        near = pages.site.similarity.tocoo()
+        pq.write_table(
+            pa.table({"page_id": near.row, "other_id": near.col, "similarity": near.data}),
+            folder / "neighbours.parquet",
+        )
+        about = {
+            "last_day": str(record.last_day),
+            "newcomer": record.newcomer.tolist(),
+            "half_lives": record.scales.history,
+            "horizons": HORIZONS,
+            "knees": KNEES,
+            "weights": [one.weights.to_row() for one in pages.learned],
+        }
         (folder / "about.json").write_text(json.dumps(about))
         example = {"day": str(record.last_day + dt.timedelta(1)), "user": "", "page": names[0].as_py()}
         with warnings.catch_warnings(action="ignore"):
@@ -130,18 +148,22 @@ def _log_model(client: MlflowClient, run: str, fitted: Fitted, options: Mlflow) 
     return True
 
 
-def _write_profiles(fitted: Fitted, pages: Pages, path: Path, options: Mlflow) -> bool:
+def _pages(names: pa.Array, site: Site, forecasters: list[Forecaster]) -> pa.Table:
+    """Each of the lifts and the base has a number for each horizon."""
+    columns = {"topics": site.topics, "base": np.column_stack([one.base for one in forecasters])}
+    for name in ("history", "topics", "neighbours"):
+        lifts = [getattr(one.weights, name).lifts(site.features) for one in forecasters]
+        columns[f"{name}_lifts"] = np.column_stack(lifts)
+    return tables.by_page(names, columns)
+
+
+def _write_profiles(fitted: Fitted, path: Path, options: Mlflow) -> bool:
     """A batch at a time, and no further than the size limit."""
-    known = fitted.table("states")
+    known = fitted.table("states").select(_PROFILE_COLUMNS)
     assert isinstance(known, LocalTable)
-    schema = pa.schema([known.schema.field(name) for name in _PROFILE_COLUMNS])
-    schema = schema.set(len(schema) - 1, schema.field("views").with_name("weights"))
-    with pq.ParquetWriter(path, schema) as writer:
+    with pq.ParquetWriter(path, known.schema) as writer:
         for batch in filter(len, known.batches() if options.user_factors else ()):
-            found = states.States.from_batch(batch)
-            profiles = found.profiles(pages.blend)
-            rows = found._replace(outlook=profiles.outlook, views=profiles.history).to_batch({})
-            writer.write_batch(rows.select(_PROFILE_COLUMNS).rename_columns(schema.names).cast(schema))
+            writer.write_batch(batch.cast(known.schema))
             if path.stat().st_size > options.user_factors_max_mb * 1e6:
                 return False
     return True

@@ -20,6 +20,7 @@ from topiclib.configure import flatten
 from topiclib.evaluation.results import SIZES
 from topiclib.files import Folder, LocalFolder
 from topiclib.models import saved
+from topiclib.models.forecast.weights import read_learned
 from topiclib.models.saved import Fitted
 from topiclib.settings import Mlflow
 from topiclib.storage import shelf
@@ -129,7 +130,8 @@ def _model_values(fitted: Fitted, work: Work) -> tuple[dict[str, Any], Curves]:
     numbers: dict[str, Any] = {"corpus": record.corpus, "topics": len(record.topic_ids)}
     curves: Curves = {}
     if "weights" in record.tables:
-        (numbers["forecast"],) = fitted.table("weights").arrow().to_pylist()
+        tomorrow = read_learned(fitted.table("weights").arrow())[0].weights
+        numbers["forecast"] = {name: part.weight for name, part in tomorrow._asdict().items()}
     if work.fitted:
         learned = {name: value for name, value in record.learned.items() if isinstance(value, float)}
         numbers |= {"iterations": len(record.objectives), "converged": record.converged, "learned": learned}

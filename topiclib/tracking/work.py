@@ -12,8 +12,9 @@ from pydantic import BaseModel
 
 from topiclib import records
 from topiclib.evaluation.results import Evaluation
+from topiclib.records import FORMAT_VERSION
 from topiclib.storage import shelf
-from topiclib.storage.manifest import FORMAT_VERSION, run_folder
+from topiclib.storage.manifest import run_folder
 from topiclib.storage.workspace import Snapshot, Transaction
 
 MOST_WAITING = 30  # each keeps its model in the workspace

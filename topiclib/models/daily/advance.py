@@ -106,7 +106,9 @@ class Run:
     def open(self, number: int) -> None:
         record = self.start.record
         before = day_number(record.first_day) - 1
-        allowance = Allowance(record.origin.bounds, day_number(record.origin.last_day) - before, number - before)
+        allowance = Allowance(
+            record.origin.bounds, day_number(record.origin.last_day) - before, number - before
+        )
         self._map(cohorts.Opening(number, self.page_ids, self.page_keys, allowance, self.learner.recall))
 
     def learn(self, number: int, beside: Callable[[OpenDay], None] = lambda _: None) -> None:
@@ -123,13 +125,17 @@ class Run:
         self.learner = self.learner.after(day)
         ranker, ids = self.learner.factors(self.topic_views, names).ranker, np.array(record.topic_ids)
         self._map(
-            cohorts.Stepping(self.page_ids, self.learner.stepper, ranker, site.scales.history, record.origin.bounds, ids)
+            cohorts.Stepping(
+                self.page_ids, self.learner.stepper, ranker, site.scales.history, record.origin.bounds, ids
+            )
         )
         self.trends[number], size = self.work.sum(cohorts.growth)
         self.topic_views, self.size = self.topic_views + self.trends[number], self.size + size
         self.pruned_views += round(arrived.all_views[self.page_ids == PRUNED].sum())
         popularity = site.popularity.after(number + 1 - site.cut, day.views, day.visits, site.scales)
-        self.pages = Pages(names, Site(ranker.topics, popularity, neighbours, site.scales, number + 1), learned)
+        self.pages = Pages(
+            names, Site(ranker.topics, popularity, neighbours, site.scales, number + 1), learned
+        )
         views, known = max(foreseen.views, 1), foreseen.known_views
         self.health = health.with_day(
             self.health,
@@ -163,7 +169,9 @@ class Run:
             np.bincount(self.page_ids[known], values[known], held + len(chosen)).astype(np.float64)
             for values in (arrived.views, arrived.visits)
         )
-        day = OpenDay(self.work, self.page_ids, number, arrived.documents, views, visits, sample.fraction(arrived))
+        day = OpenDay(
+            self.work, self.page_ids, number, arrived.documents, views, visits, sample.fraction(arrived)
+        )
         return day, unknown[chosen]
 
     def result(self) -> Fitted:

@@ -56,7 +56,9 @@ class Visitors(NamedTuple):
 
     def today(self, page_ids: np.ndarray, bounded: bool = True) -> Today:
         """`page_ids` gives the model's id of each of the corpus's pages."""
-        return Today((self.bounded if bounded else self.block).renumbered(page_ids), self.before, self.recalled)
+        return Today(
+            (self.bounded if bounded else self.block).renumbered(page_ids), self.before, self.recalled
+        )
 
 
 @dataclass(frozen=True)
@@ -177,7 +179,9 @@ class Stepping:
         block, before, step = today.block, today.before, self.step(today)
         views = before.views.plus(block.documents)
         visits = np.zeros((len(views.pages), len(self.half_lives)), np.float32)
-        visits[views.places(before.views.rows, before.views.pages)] = before.visits_on(block.days[0], self.half_lives)
+        visits[views.places(before.views.rows, before.views.pages)] = before.visits_on(
+            block.days[0], self.half_lives
+        )
         visits[views.places(block.documents.rows, block.documents.pages)] += 1
         outlook = step.outlook or self.ranker.outlook(replace(block, documents=views))
         memory = before.memory if step.memory is None else step.memory

@@ -28,11 +28,15 @@ def with_day(
 
 def _refit_reason(rows: list[dict[str, Any]], fitted_views: int) -> str | None:
     recent = rows[-RECENT_DAYS:]
-    unfitted = np.average([row["unfitted_share"] for row in recent], weights=[row["counted_views"] + 1e-9 for row in recent])
+    unfitted = np.average(
+        [row["unfitted_share"] for row in recent], weights=[row["counted_views"] + 1e-9 for row in recent]
+    )
     if unfitted > MOST_UNFITTED:
         return f"{unfitted:.0%} of recent views are of pages that the fit did not have"
     gain = sum(
-        row["counted_views"] * (1 - row["unknown_share"]) * np.log(row["popularity_perplexity"] / row["perplexity"])
+        row["counted_views"]
+        * (1 - row["unknown_share"])
+        * np.log(row["popularity_perplexity"] / row["perplexity"])
         for row in recent
         if row["perplexity"]
     )

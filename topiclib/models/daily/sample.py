@@ -36,10 +36,14 @@ def joined(picks: list[Pick]) -> tuple[Block, States] | None:
     if not len(rows):
         return None
     order = np.lexsort((np.array(rows["page_ids"].value_lengths()), document_hashes(day)))
-    return day.take_users(order), States.from_batch(rows.take(order).append_column("memory", no_memory(len(rows))))
+    return day.take_users(order), States.from_batch(
+        rows.take(order).append_column("memory", no_memory(len(rows)))
+    )
 
 
-def reweighed(learned: Sequence[Learned], space: Space, site: Site, day: Block, before: States) -> list[Learned]:
+def reweighed(
+    learned: Sequence[Learned], space: Space, site: Site, day: Block, before: States
+) -> list[Learned]:
     """The weights for the horizon at which the day was forecast take a step."""
     result, horizon = list(learned), int(horizon_of(day.days[0] - site.cut + 1))
     with one_blas_thread():
@@ -54,4 +58,6 @@ def learn(
     if not (sample := joined(picks)):
         nobody = Documents.empty(0)
         return learned, site.neighbours.after(nobody, nobody, n_pages, 1.0, 1.0)
-    return reweighed(learned, Space.of(site.scales), site, *sample), site.neighbours_after(*sample, n_pages, 1 / fraction)
+    return reweighed(learned, Space.of(site.scales), site, *sample), site.neighbours_after(
+        *sample, n_pages, 1 / fraction
+    )

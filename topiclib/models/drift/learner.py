@@ -99,7 +99,9 @@ def _recall(today: Today, population: Population) -> tuple[np.ndarray, ...]:
     return Memory.read(population, today.before.memory).prior(today.gaps)
 
 
-def _assign(today: Today, parameters: Parameters, page_counts: np.ndarray, page_squares: np.ndarray) -> _Assigned:
+def _assign(
+    today: Today, parameters: Parameters, page_counts: np.ndarray, page_squares: np.ndarray
+) -> _Assigned:
     """The day's topic counts, under the priors that the earlier days give."""
     phi, population, trend = parameters
     (mean, variance), whim = today.recalled, population.spread.whim
@@ -123,7 +125,9 @@ def _expect(today: Today, parameters: Parameters) -> _Sums:
     seen, priors = _assign(today, parameters, counts[:0], squares[:0])
     returning = today.gaps > 0
     strengths = priors[returning].sum(axis=1)
-    totals = totals_of_day(seen.counts[returning, :n_topics], priors[returning] / strengths[:, None], 1 / strengths)
+    totals = totals_of_day(
+        seen.counts[returning, :n_topics], priors[returning] / strengths[:, None], 1 / strengths
+    )
     return _Sums(counts[:, :n_topics], squares[:, :n_topics], np.array(totals))
 
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from scipy.sparse import csr_array
 
+from topiclib.jit import kernel
 from topiclib.models.drift import grids
 from topiclib.models.drift.filtering import FLOOR, Covariance, Observations
 from topiclib.models.drift.mobility import TALLIES, Filters, places_of
@@ -81,9 +81,18 @@ class Memory(NamedTuple):
 
     def _average(self, weights: np.ndarray, values: np.ndarray) -> np.ndarray:
         """(users, topics) of some columns of the rows, under (users, filters) weights."""
-        places = self.filters.places
-        starts = np.arange(len(places) + 1) * places.shape[1]
-        return csr_array((weights.ravel(), places.ravel(), starts), shape=(len(places), len(values))) @ values
+        return _weighted(weights, self.filters.places, values)
+
+
+@kernel
+def _weighted(weights: np.ndarray, places: np.ndarray, values: np.ndarray) -> np.ndarray:
+    result = np.zeros((len(places), values.shape[1]))
+    for user in range(len(places)):
+        for place in range(places.shape[1]):
+            weight, row = weights[user, place], values[places[user, place]]
+            for k in range(len(row)):
+                result[user, k] += weight * row[k]
+    return result
 
 
 def _on_simplex(means: np.ndarray) -> np.ndarray:

@@ -59,7 +59,7 @@ def _worth(picks: list[Block], n_topics: int, seed: int) -> float:
         return 1.0
     run = runs(training, least=10 * n_topics)
     pooled = regroup(training.documents, run, run.max() + 1)
-    distinct = len(sample.documents.pages) // np.count_nonzero(np.diff(sample.documents.starts))
+    distinct = len(sample.documents.pages) // int((np.diff(sample.documents.starts) > 0).sum())
     n_topics = min(n_topics, max(distinct // PAGES_PER_TOPIC, 1))
     topics = topics_from(fit_sample(pooled, len(held), n_topics, seed, WORK))
     chances = np.einsum("nk,nk->n", mixes(documents, topics)[documents.rows], topics[documents.pages])

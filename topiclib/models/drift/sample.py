@@ -28,7 +28,7 @@ class UserSample(NamedTuple):
 
     def first(self, days: int) -> tuple[UserSample, float]:
         """Its first users, who are in no order, with about so many days. Also their share of all the days."""
-        n_users = min(np.searchsorted(self.block.user_starts, days), len(self.weights))
+        n_users = min(int(np.searchsorted(self.block.user_starts, days)), len(self.weights))
         part = self.block.between_users(0, n_users)
         return UserSample(part, self.weights[:n_users]), len(part.days) / max(len(self.block.days), 1)
 

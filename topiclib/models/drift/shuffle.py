@@ -19,12 +19,13 @@ from topiclib.models.padding import padded
 SHUFFLES = 99
 LEVEL = 0.01
 LIFETIMES = (3.0, 15.0)  # days, over which closeness fades by 1 / e
+LEAST_USERS = 10
 LEAST_DAYS = 3  # two days are as close in either order
 
 
 class Verdict(NamedTuple):
     p_value: float  # the share of shuffles whose close days are at least as alike
-    excess: float  # the correlation of close days, less that in the shuffles
+    excess: float  # of their likeness over the shuffles' mean, in the shuffles' standard deviations
     users: int  # who had enough days to be tested
 
     @classmethod
@@ -39,7 +40,17 @@ class Verdict(NamedTuple):
 
     @property
     def found(self) -> bool:
-        return self.p_value <= LEVEL
+        return self.users >= LEAST_USERS and self.p_value <= LEVEL
+
+    def __str__(self) -> str:
+        if self.users < LEAST_USERS:
+            return f"Too few users came on {LEAST_DAYS} days or more to tell whether interests drift."
+        if self.found:
+            return "Interests drift: a user's close days are more alike than when their days are shuffled."
+        return (
+            "There is no drift to find: the same users' days are as alike when they are shuffled "
+            f"(p = {self.p_value:.2f}). Do not read anything into mobility."
+        )
 
 
 def tested(sample: Block, seen: Observations, n_topics: int, whim: float, seed: int) -> Verdict:

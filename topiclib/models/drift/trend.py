@@ -59,11 +59,10 @@ class Trend(NamedTuple):
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Trend:
-        trend = cls(**{name: np.array(values, np.float64) for name, values in stored.items()})
-        log_factors = trend.log_factors.reshape(len(trend.days), len(trend.level))
-        return trend._replace(
-            days=trend.days.astype(np.int32), log_factors=log_factors, freedom=stored["freedom"]
-        )
+        days, level = np.array(stored["days"], np.int32), np.array(stored["level"])
+        log_factors = np.array(stored["log_factors"]).reshape(len(days), len(level))
+        swing, lifetime, doubt = (np.array(stored[name]) for name in ("swing", "lifetime", "doubt"))
+        return cls(days, log_factors, level, swing, lifetime, doubt, stored["freedom"])
 
     def to_json(self) -> dict[str, Any]:
         return {name: np.asarray(values).tolist() for name, values in self._asdict().items()}

@@ -39,6 +39,8 @@ class Forecaster:
     @cached_property
     def similarity(self) -> Documents:
         """A row for each page, tilted."""
+        if not self.weights.neighbours.weight:
+            return Documents.empty(len(self.site.topics))
         part, plain = self.weights.neighbours, rows_of(self.site.similarity, len(self.site.topics))
         lifts = part.shares[0] * part.lifts(self.site.features)
         return plain._replace(counts=(plain.counts * lifts[plain.pages]).astype(np.float32))
@@ -47,13 +49,18 @@ class Forecaster:
     def base(self) -> np.ndarray:
         """(pages,) the parts that are the same for everybody."""
         result, popularity = np.zeros(len(self.site.topics)), self.site.popularity
-        for name, components in (("rising", popularity.visits[:, None]), ("popularity", popularity.distributions())):
+        for name, components in (
+            ("rising", popularity.visits[:, None]),
+            ("popularity", popularity.distributions()),
+        ):
             part = getattr(self.weights, name)
             values = np.einsum("vc,c->v", components, part.shares) * part.lifts(self.site.features)
             result += values * part.gates(values.sum(), KNEES[name])
         return result
 
-    def probabilities(self, states: States, users: np.ndarray, days: np.ndarray, pages: np.ndarray) -> np.ndarray:
+    def probabilities(
+        self, states: States, users: np.ndarray, days: np.ndarray, pages: np.ndarray
+    ) -> np.ndarray:
         """For each triple of a position in `states`, a day and a page id."""
         order = np.lexsort((days, users))
         users, days, pages = users[order], days[order], pages[order]
@@ -68,10 +75,23 @@ class Forecaster:
 
     def top(self, states: States, day: int, n: int, seen: bool) -> tuple[np.ndarray, np.ndarray]:
         """(users, n) the likeliest page ids and their probabilities. Where pages run out, ids are −1."""
-        own, (mixes, topic_totals) = self._personal(states), self._mixes(states, np.arange(len(states.users)), day)
-        by_topic = np.ascontiguousarray(self.topics.T)
-        pages, scores = Scores(own.history, mixes, by_topic, own.seeds, self.similarity, self.base).best(n, seen)
-        return pages, scores / (own.totals + topic_totals + self.base.sum())[:, None]
+        scores, totals = self._scores(states, day)
+        pages, best = scores.best(n, seen)
+        return pages, best / totals[:, None]
+
+    def best(self, states: States, day: int, n: int, seen: bool) -> np.ndarray:
+        """The page ids alone, which topics without probabilities can give too."""
+        return self._scores(states, day)[0].best(n, seen)[0]
+
+    def _scores(self, states: States, day: int) -> tuple[Scores, np.ndarray]:
+        own, (mixes, topic_totals) = (
+            self._personal(states),
+            self._mixes(states, np.arange(len(states.users)), day),
+        )
+        scores = Scores(
+            own.history, mixes, np.ascontiguousarray(self.topics.T), own.seeds, self.similarity, self.base
+        )
+        return scores, own.totals + topic_totals + self.base.sum()
 
     def _personal(self, states: States) -> _Personal:
         components, rows, pages = self.site.history(states), states.views.rows, states.views.pages
@@ -92,7 +112,9 @@ class Forecaster:
     def _reach(self) -> np.ndarray:
         return self.similarity.totals
 
-    def _mixes(self, states: States, users: np.ndarray, days: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
+    def _mixes(
+        self, states: States, users: np.ndarray, days: np.ndarray | int
+    ) -> tuple[np.ndarray, np.ndarray]:
         """(users, topics) the mixes at their weight, and (users,) what they give over all pages."""
         part = self.weights.topics
         mixes = np.einsum("c,cnk->nk", part.shares, states.expected(users, days))

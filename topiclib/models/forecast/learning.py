@@ -65,9 +65,17 @@ def site_before(corpus: Corpus, topics: np.ndarray, cut: int, scales: Scales) ->
 
 
 def learn_weights(
-    corpus: Corpus, blocks: Engine[Block], mixer: Predictor, scales: Scales, spaces: Sequence[Space]
+    corpus: Corpus,
+    blocks: Engine[Block],
+    mixer: Predictor,
+    scales: Scales,
+    spaces: Sequence[Space],
+    horizons: int = len(HORIZONS),
 ) -> list[list[Learned]]:
-    """For each space, the weights of each horizon. `blocks` are the corpus's, perhaps with a mixer's state."""
+    """For each space, the weights of each horizon. Those past the first so many are the same as the last.
+
+    `blocks` are the corpus's, perhaps with the mixer's state on them.
+    """
     days, bounded = _rehearsed_days(corpus, mixer), corpus._bounded._blocks()
     sums = bounded.sum(partial(_sums, mixer=mixer, days=days)) if len(days) else None
     if not sums or not sums.returns:
@@ -76,7 +84,13 @@ def learn_weights(
     site = site_before(corpus, topics_from(sums.page_counts), int(days[0]), scales)
     return blocks.gather(
         partial(_pick_returning, cut=site.cut, draws=corpus._draws(0), fraction=fraction),
-        partial(_learn, rehearsal=_Rehearsal(site, days, sums, 1 / fraction), mixer=mixer, spaces=spaces),
+        partial(
+            _learn,
+            rehearsal=_Rehearsal(site, days, sums, 1 / fraction),
+            mixer=mixer,
+            spaces=spaces,
+            horizons=horizons,
+        ),
     )
 
 
@@ -124,13 +138,14 @@ def _pick_returning(block: Block, cut: int, draws: Draws, fraction: float) -> Bl
 
 
 def _learn(
-    picks: list[Block], rehearsal: _Rehearsal, mixer: Predictor, spaces: Sequence[Space]
+    picks: list[Block], rehearsal: _Rehearsal, mixer: Predictor, spaces: Sequence[Space], horizons: int
 ) -> list[list[Learned]]:
     """Each horizon starts from the one before it."""
     with one_blas_thread():
         trials: list[list[Trial]] = [[] for _ in HORIZONS]
-        for days_ahead, trial in _trials(in_one_order(picks), rehearsal, mixer):
-            trials[horizon_of(days_ahead)].append(trial)
+        for days_ahead, trial in _trials(in_one_order(picks), rehearsal, mixer, horizons):
+            if horizon_of(days_ahead) < horizons:
+                trials[horizon_of(days_ahead)].append(trial)
         result = []
         for space in spaces:
             found = [optimising.best(trials[0], space, space.guess)]
@@ -140,7 +155,9 @@ def _learn(
     return result
 
 
-def _trials(sample: Block, rehearsal: _Rehearsal, mixer: Predictor) -> Iterator[tuple[int, Trial]]:
+def _trials(
+    sample: Block, rehearsal: _Rehearsal, mixer: Predictor, horizons: int
+) -> Iterator[tuple[int, Trial]]:
     """Each day is forecast from its eve, and from one earlier day, which takes turns among the horizons."""
     sites, page_counts = [rehearsal.site], rehearsal.sums.page_counts
     for place, day in enumerate(rehearsal.days.tolist()):
@@ -149,7 +166,8 @@ def _trials(sample: Block, rehearsal: _Rehearsal, mixer: Predictor) -> Iterator[
         if before:
             yield day - site.cut + 1, Trial(site, before, today)
         wanted = 1 + place % (len(HORIZONS) - 1)
-        if further := [one for one in sites[:-1] if horizon_of(day - one.cut + 1) == wanted]:
+        further = [one for one in sites[:-1] if horizon_of(day - one.cut + 1) == wanted]
+        if further and wanted < horizons:
             earlier = further[place // 2 % len(further)]
             returned, states = _day_and_states(sample, day, earlier, mixer)
             if states:
@@ -157,10 +175,22 @@ def _trials(sample: Block, rehearsal: _Rehearsal, mixer: Predictor) -> Iterator[
 
         views, visits = rehearsal.sums.views[place], rehearsal.sums.visits[place]
         per_visit = (page_counts.sum() + 1) / (site.popularity.visits.sum() + 1)
-        page_counts = page_counts + per_visit * visits[:, None] * _topics_of_pages(site, page_counts, before, today)
-        neighbours = site.neighbours_after(today, before, len(views), rehearsal.weight) if before else site.neighbours
+        page_counts = page_counts + per_visit * visits[:, None] * _topics_of_pages(
+            site, page_counts, before, today
+        )
+        neighbours = (
+            site.neighbours_after(today, before, len(views), rehearsal.weight) if before else site.neighbours
+        )
         popularity = site.popularity.after(day + 1 - site.cut, views, visits, site.scales)
-        sites.append(replace(site, topics=topics_from(page_counts), popularity=popularity, neighbours=neighbours, cut=day + 1))
+        sites.append(
+            replace(
+                site,
+                topics=topics_from(page_counts),
+                popularity=popularity,
+                neighbours=neighbours,
+                cut=day + 1,
+            )
+        )
 
 
 def _day_and_states(sample: Block, day: int, site: Site, mixer: Predictor) -> tuple[Block, States | None]:
@@ -169,7 +199,10 @@ def _day_and_states(sample: Block, day: int, site: Site, mixer: Predictor) -> tu
     chosen = np.zeros(len(sample.users), bool)
     chosen[owners[sample.days == day]] = True
     chosen = (chosen & known)[owners]
-    today, past = sample.take_days(chosen & (sample.days == day)), sample.take_days(chosen & (sample.days < site.cut))
+    today, past = (
+        sample.take_days(chosen & (sample.days == day)),
+        sample.take_days(chosen & (sample.days < site.cut)),
+    )
     if not len(today.users):
         return today, None
     return today, States.of_block(past, mixer.with_topics(site.topics).outlook(past), site.scales.history)

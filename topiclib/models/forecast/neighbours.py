@@ -17,7 +17,7 @@ from topiclib.jit import kernel
 
 NEIGHBOURS = 50  # for each page
 MOST_PAGES = 100_000  # that have any: the most read
-USER_PAGES = 300  # that count of each user: the latest and most visited
+USER_PAGES = 100  # that count of each user: the latest and most visited
 POWER = 2  # of the cosine, which leaves the closest pages most of the weight
 
 SCHEMA = pa.schema({"page_id": pa.int32(), "other_id": pa.int32(), "together": pa.float32()})
@@ -46,7 +46,9 @@ class Neighbours(NamedTuple):
         columns = (pairs.row, held), (pairs.col, held), (pairs.data, self.alone[held])
         return pa.table([np.concatenate(both) for both in columns], schema=SCHEMA)
 
-    def after(self, earlier: Documents, later: Documents, n_pages: int, faded: float, weight: float) -> Neighbours:
+    def after(
+        self, earlier: Documents, later: Documents, n_pages: int, faded: float, weight: float
+    ) -> Neighbours:
         """With some users' faded visits having grown from `earlier` to `later`, a row for each user.
 
         What was there is multiplied by `faded`, and each of these users stands for `weight` users.
@@ -64,7 +66,9 @@ class Neighbours(NamedTuple):
         left = vstack([matrix(added * scale), matrix(before * scale)], "csr").T.tocsr()
         right = vstack([matrix(after), matrix(added)], "csr")
         alone = np.pad(self.alone, (0, n_pages - len(self.alone))) * faded
-        alone = (alone + np.bincount(later.pages, scale * added * (after + before), n_pages)).astype(np.float32)
+        alone = (alone + np.bincount(later.pages, scale * added * (after + before), n_pages)).astype(
+            np.float32
+        )
         old = rows_of(self.together * faded, n_pages)
         held = np.sort(np.argsort(-alone, kind="stable")[: min(MOST_PAGES, np.count_nonzero(alone))])
         kept = _closest(held, old, rows_of(left, n_pages), rows_of(right, right.shape[0]), _norms(alone))
@@ -74,13 +78,17 @@ class Neighbours(NamedTuple):
         """(pages, pages) from a page that a user has opened, to one that they may."""
         pairs, norms = self.together, _norms(self.alone)
         cosines = pairs.data * np.repeat(norms, np.diff(pairs.indptr)) * norms[pairs.indices]
-        return csr_array((cosines.astype(np.float64) ** POWER, pairs.indices, pairs.indptr), shape=pairs.shape)
+        return csr_array(
+            (cosines.astype(np.float64) ** POWER, pairs.indices, pairs.indptr), shape=pairs.shape
+        )
 
 
 def rows_of(matrix: csr_array, n_rows: int) -> Documents:
     """As kernels take it, with empty rows added up to that number."""
     starts = np.pad(matrix.indptr.astype(np.int64), (0, n_rows - matrix.shape[0]), mode="edge")
-    return Documents(starts, matrix.indices.astype(np.int32, copy=False), matrix.data.astype(np.float32, copy=False))
+    return Documents(
+        starts, matrix.indices.astype(np.int32, copy=False), matrix.data.astype(np.float32, copy=False)
+    )
 
 
 def _norms(alone: np.ndarray) -> np.ndarray:
@@ -122,7 +130,11 @@ def _closest(
                 sums[other] += weight * right.counts[j] + 1e-30
         sums[page], candidates = 0, touched[:n_touched]
         cosines = sums[candidates] * norms[candidates]
-        least = np.partition(cosines, n_touched - NEIGHBOURS - 1)[-NEIGHBOURS - 1] if n_touched > NEIGHBOURS else 0.0
+        least = (
+            np.partition(cosines, n_touched - NEIGHBOURS - 1)[-NEIGHBOURS - 1]
+            if n_touched > NEIGHBOURS
+            else 0.0
+        )
         for i, other in enumerate(candidates):
             if cosines[i] > least * (1 + 1e-5):  # pages that tie for the last place are all left out
                 pages[used], values[used] = other, sums[other]

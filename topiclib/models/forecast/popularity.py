@@ -39,7 +39,9 @@ class Popularity(NamedTuple):
         """So many days on, of which the last had these views and visits, perhaps of more pages."""
         more, faded = (0, len(views) - len(self.views)), 0.5 ** (days / np.array(scales.popularity))
         recent = np.pad(self.recent_visits, ((0, 0), more)) * faded[:, None]
-        return Popularity(np.pad(self.views, more) + views, np.pad(self.visits, more) + visits, recent + visits)
+        return Popularity(
+            np.pad(self.views, more) + views, np.pad(self.visits, more) + visits, recent + visits
+        )
 
     @property
     def shares(self) -> np.ndarray:

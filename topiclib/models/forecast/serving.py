@@ -37,7 +37,9 @@ class Pages:
         matrices = tables.matrices(table)
         site = Site(
             topics=matrices["topics"],
-            popularity=Popularity(np.array(table["views"]), np.array(table["visits"]), matrices["recent_visits"].T),
+            popularity=Popularity(
+                np.array(table["views"]), np.array(table["visits"]), matrices["recent_visits"].T
+            ),
             neighbours=Neighbours.from_table(fitted.table("neighbours").arrow(), len(table)),
             scales=record.scales,
             cut=day_number(record.last_day) + 1,
@@ -45,7 +47,7 @@ class Pages:
         return cls(table["page"].combine_chunks(), site, read_learned(fitted.table("weights").arrow()))
 
     def forecaster(self, day: int) -> Forecaster:
-        return Forecaster(self.site, self.learned[horizon_of(day - self.site.cut + 1)].weights)
+        return Forecaster(self.site, self.learned[int(horizon_of(day - self.site.cut + 1))].weights)
 
     def chances(self, states: States, users: np.ndarray, days: np.ndarray, pages: np.ndarray) -> np.ndarray:
         """For each triple of a position in `states`, a day and a page id."""

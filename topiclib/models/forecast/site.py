@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -34,6 +34,12 @@ class Site:
     @cached_property
     def similarity(self) -> csr_array:
         return self.neighbours.similarity()
+
+    def with_topics(self, topics: np.ndarray) -> Site:
+        """It shares what has been cached."""
+        result = replace(self, topics=topics)
+        vars(result).update(features=self.features, similarity=self.similarity)
+        return result
 
     def history(self, states: States) -> np.ndarray:
         """(entries, 1 + half-lives) each user's views of each page, and their visits as they have faded."""

@@ -14,14 +14,16 @@ from topiclib.models.forecast.site import Site, seeds
 from topiclib.models.forecast.weights import KNEES, Weights
 from topiclib.models.states import States
 
-DAY_VIEWS = 8  # the most that one user's day counts for: its views are far from independent
+DAY_VIEWS = 4  # the most that one user's day counts for: its views are far from independent
 
 
 class _Components(NamedTuple):
     """Of one part of the forecast."""
 
     at_views: np.ndarray  # (viewed pages, components)
-    times: Callable[[np.ndarray], np.ndarray]  # from any (pages, n) to its (users, components, n) weighted sums
+    times: Callable[
+        [np.ndarray], np.ndarray
+    ]  # from any (pages, n) to its (users, components, n) weighted sums
 
 
 class Outcome(NamedTuple):
@@ -40,7 +42,9 @@ class Trial:
         viewed = documents.where(known & (np.diff(before.views.starts) > 0)[documents.rows])
         self._users, self._pages = users, pages = viewed.rows, viewed.pages
         self._counts = viewed.counts * (DAY_VIEWS / np.maximum(viewed.totals, DAY_VIEWS))[users]
-        self._by_user = viewed._replace(pages=np.arange(len(pages)), counts=np.ones(len(pages))).matrix(len(pages))
+        self._by_user = viewed._replace(pages=np.arange(len(pages)), counts=np.ones(len(pages))).matrix(
+            len(pages)
+        )
         self._features = site.features
         self.views = float(self._counts.sum())
 
@@ -95,7 +99,9 @@ class Trial:
             surplus = self._by_user @ by_part - expected * totals
             cost = (expected + part.saturation * surplus / (KNEES[name] + totals))[:, None]
             by_share = self._by_user @ explained - cost * sums[:, :, 0]
-            by_tilt = self._by_user @ (by_part[:, None] * features[self._pages]) - cost * sums[:, :, 1:].sum(axis=1)
+            by_tilt = self._by_user @ (by_part[:, None] * features[self._pages]) - cost * sums[:, :, 1:].sum(
+                axis=1
+            )
             by_saturation = -np.log(KNEES[name] + totals) * surplus
             gradients.append(np.column_stack([surplus, by_saturation, by_share, by_tilt]))
         logs = np.log(scores / masses[users])

@@ -26,6 +26,10 @@ from topiclib.models.forecast.popularity import Scales
 
 HORIZONS = (1, 2, 5)  # days ahead, from which each set of weights serves
 
+# Of the weak priors on what is learned.
+LOG_PRECISION = 0.3  # of a weight or a share
+POWER_PRECISION = 8.0  # of a tilt or a saturation
+
 _LEAST = 1e-30  # stands for zero where logs are taken
 _MOST_LOG = 30.0
 
@@ -87,7 +91,9 @@ class Weights(NamedTuple):
     @classmethod
     def from_row(cls, row: dict[str, Any]) -> Weights:
         parts = (row[name] for name in cls._fields)
-        return cls(*(Part(p["weight"], p["saturation"], np.array(p["shares"]), np.array(p["tilts"])) for p in parts))
+        return cls(
+            *(Part(p["weight"], p["saturation"], np.array(p["shares"]), np.array(p["tilts"])) for p in parts)
+        )
 
     def to_row(self) -> dict[str, Any]:
         return {
@@ -113,16 +119,28 @@ class Space(NamedTuple):
     absent: Collection[str]
 
     @classmethod
-    def of(cls, scales: Scales, absent: Collection[str] = (), untilted: Collection[str] = ()) -> Space:
-        """The parts that are named are left out, or have no tilts."""
+    def of(
+        cls,
+        scales: Scales,
+        absent: Collection[str] = (),
+        untilted: Collection[str] = (),
+        unfaded: bool = False,
+    ) -> Space:
+        """The named parts are left out, or have no tilts. `unfaded` leaves out all that is recent."""
         parts, precisions = {}, []
         for name, part in Weights.guess(scales)._asdict().items():
-            shared = name in ("rising", "popularity")  # the same for all users, so there is nothing to saturate
-            tilted = name not in untilted and name != "popularity"
-            parts[name] = part._replace(weight=part.weight * (name not in absent), tilts=part.tilts * tilted)
-            own = [0.3, 0 if shared else 8, *np.full(len(part.shares), 0.3 if len(part.shares) > 1 else 0)]
-            own += [8 if tilted else 0] * len(part.tilts)
-            precisions.append(np.zeros(len(own)) if name in absent else np.array(own))
+            tilted = name not in untilted and name != "popularity" and not unfaded
+            used = np.ones(len(part.shares), bool)
+            if unfaded and name in ("history", "popularity"):
+                used[1:] = False
+            weight = 0.0 if name in absent else part.weight
+            parts[name] = Part(weight, part.saturation, part.shares * used, part.tilts * tilted)
+
+            personal = name not in ("rising", "popularity")  # the others have nothing to saturate
+            shares = used * (LOG_PRECISION if len(used) > 1 else 0)
+            tilts = np.full(len(part.tilts), POWER_PRECISION if tilted else 0)
+            own = np.concatenate([[LOG_PRECISION, POWER_PRECISION if personal else 0], shares, tilts])
+            precisions.append(np.zeros_like(own) if name in absent else own)
         precision = np.concatenate(precisions)
         return cls(Weights(**parts), precision > 0, precision[precision > 0], absent)
 

@@ -22,6 +22,10 @@ class LdaLearner:
 
     recall = None
 
+    @property
+    def mixer(self) -> passes.LdaMixer:
+        return passes.LdaMixer(passes.topics_from(self.counts))
+
     def after(self, day: Day) -> LdaLearner:
         earlier, counts = with_new_pages(self.counts, day)
         for _ in range(ROUNDS):
@@ -31,10 +35,10 @@ class LdaLearner:
 
     @property
     def stepper(self) -> Callable[[Today], Step]:
-        return partial(by_itself, mixer=passes.LdaMixer(passes.topics_from(self.counts)))
+        return partial(by_itself, mixer=self.mixer)
 
     def factors(self, shares: np.ndarray, pages: pa.Array) -> Factors:
-        mixer = passes.LdaMixer(passes.topics_from(self.counts))
+        mixer = self.mixer
         return Factors(mixer, mixer, shares, {"counts": self.counts}, learned={})
 
 

@@ -1,0 +1,66 @@
+"""Whether mobility measures lasting change alone: under simulated habits, and on real tables."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import pandas as pd
+import typer
+
+from benchmarks import designs, tables
+from topiclib import Corpus, DriftModel
+from topiclib.models.drift.population import Form
+from topiclib.models.drift.shuffle import Verdict
+
+app = typer.Typer()
+
+
+def recovery(truth: designs.Simulation, model: DriftModel) -> dict[str, float]:
+    users = model.fit(Corpus.from_frame(truth.counts)).users()
+    true = pd.Series(truth.mobility[users["user"]])
+    return {
+        "median over truth": users["mobility"].median() / true.median(),
+        "rank correlation": users["mobility"].corr(true, method="spearman"),
+        "coverage": true.between(users["mobility_low"], users["mobility_high"]).mean(),
+    }
+
+
+def finds_drift(model: DriftModel) -> bool:
+    verdict = Verdict.of(model._fitted.record.learned)
+    return bool(verdict and verdict.found)
+
+
+@app.command()
+def simulated(seeds: int = 10, first_seed: int = 100, form: str = "own-taste") -> None:
+    """The least and the greatest over the seeds, and how often users who hold still are said to."""
+    rows, chosen = {}, range(first_seed, first_seed + seeds)
+    for name, habits in designs.HABITS.items():
+        model = DriftModel(5, form=cast(Form, form))
+        found = pd.DataFrame(recovery(designs.visitors(seed, habits), model) for seed in chosen)
+        still = (Corpus.from_frame(designs.visitors(seed, habits, drift=False).counts) for seed in chosen)
+        rows[name] = {score: f"{values.min():.2f} to {values.max():.2f}" for score, values in found.items()}
+        rows[name]["says no drift"] = f"{sum(not finds_drift(model.fit(one)) for one in still)} of {seeds}"
+    print(pd.DataFrame(rows).T.to_string())
+
+
+@app.command()
+def real(folder: Path, topics: int = 20) -> None:
+    """Users with ten active days: raw counts against each page once a day, and against another seed."""
+    for name in tables.FILES:
+        counts = tables.read(folder, name)
+        raw, once, reseeded = (
+            DriftModel(topics, seed)
+            .fit(Corpus.from_frame(rows))
+            .users()
+            .query("active_days >= 10")["mobility"]
+            for rows, seed in ((counts, 0), (counts.assign(count=1), 0), (counts, 1))
+        )
+        medians = np.round([one.median() for one in (raw, once, reseeded)], 3)
+        correlations = np.round([raw.corr(one, method="spearman") for one in (once, reseeded)], 2)
+        print(f"{name}: medians {medians} (raw, once a day, another seed), rank correlations {correlations}")
+
+
+if __name__ == "__main__":
+    app()

@@ -1,0 +1,82 @@
+"""No single user decides anything."""
+
+import copy
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from topiclib import LSI, Corpus
+from topiclib.corpus.blocks import Block
+from topiclib.evaluation.site import PAGES, simulate_site
+from topiclib.models.kinds import KINDS
+
+COUNTS = simulate_site(users=400, days=12, seed=4).counts
+FRAME = COUNTS.assign(user="u" + COUNTS["user"].astype(str), page=PAGES[COUNTS["page"]])
+PAST, TODAY, TOMORROW = (FRAME[FRAME["day"].dt.day.between(*days)] for days in ((1, 10), (11, 11), (12, 12)))
+
+
+def robot(rows, manner):
+    """A million views."""
+    days = rows["day"].unique() if manner == "every day" else [rows["day"].max()]
+    pages = rows["page"].unique() if manner == "every page" else ["/spam"]
+    keys = pd.MultiIndex.from_product([days, ["bot"], pages], names=["day", "user", "page"])
+    return pd.concat([rows, keys.to_frame().assign(count=10**6 // len(keys))], ignore_index=True)
+
+
+def assert_unmoved(clean, spammed):
+    rows = TOMORROW[TOMORROW["page"].isin(PAST["page"])]
+    change = np.average(np.log(clean.forecast(rows) / spammed.forecast(rows)), weights=rows["count"])
+    assert abs(change) < 0.02
+    assert "/spam" not in set(spammed.recommend(1).query("user != 'bot'")["page"])
+    topics = spammed.topics()
+    assert topics[topics["page"] == "/spam"]["probability"].to_numpy().max(initial=0) < 0.1
+    assert spammed.trends()["share"].max() < clean.trends()["share"].max() + 0.1
+
+
+@pytest.fixture(scope="module", params=[name for name, kind in KINDS.items() if kind is not LSI])
+def clean(request):
+    return KINDS[request.param](6).fit(Corpus.from_frame(PAST))
+
+
+@pytest.mark.parametrize("manner", ["one row", "every day", "every page"])
+def test_in_a_fit(clean, manner):
+    spammed = copy.copy(clean).fit(Corpus.from_frame(robot(PAST, manner)))
+    assert_unmoved(clean, spammed)
+    assert abs(len(spammed.objectives) - len(clean.objectives)) <= max(len(clean.objectives) / 2, 2)
+    assert manner == "every page" or spammed.recommend(1).query("user == 'bot'")["page"].item() == "/spam"
+
+
+@pytest.mark.parametrize("manner", ["one row", "every page"])
+def test_in_an_update(clean, manner):
+    plain, spammed = (
+        copy.copy(clean).update(Corpus.from_frame(rows)) for rows in (TODAY, robot(TODAY, manner))
+    )
+    assert_unmoved(plain, spammed)
+    assert not spammed.updates()["refit_due"].item()
+
+
+def test_on_days_when_nobody_else_comes(clean):
+    days = pd.date_range("2025-01-11", periods=5)
+    alone = pd.DataFrame({"day": days, "user": "bot", "page": "/spam", "count": 10**6})
+    topics = copy.copy(clean).update(Corpus.from_frame(alone)).topics()
+    assert clean.kind == "hypergraph" or topics[topics["page"] == "/spam"]["probability"].max() < 0.1
+
+
+def test_bounds_hold_in_whole_numbers_and_leave_ordinary_users_alone():
+    rows = robot(robot(PAST, "every day"), "every page")
+    corpus = Corpus.from_frame(rows, partitions=3)
+    bounds, block = corpus._survey.bounds, Block.concatenate(corpus._bounded._blocks()._blocks)
+    documents = block.documents.rows
+    kept = pd.DataFrame(
+        {
+            "user": block.users.take(block.document_users[documents]),
+            "day": block.days[documents],
+            "page": block.documents.pages,
+            "count": block.documents.counts,
+        }
+    )
+    assert (kept["count"] % 1 == 0).all()
+    for keys, bound in zip((["day", "page"], ["day"], ["page"], []), bounds, strict=True):
+        assert kept.groupby(["user", *keys])["count"].sum().max() < 1.15 * bound
+    assert kept.query("user != 'bot'")["count"].sum() == PAST["count"].sum()
