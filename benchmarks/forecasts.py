@@ -113,11 +113,9 @@ def robot(folder: Path, kinds: str = "drift,lda") -> None:
                 np.average(np.log(one.forecast(later)), weights=later["count"])
                 for one in (clean, spammed, *updated)
             ]
-            print(
-                f"{name} {kind}: {np.expm1(logs[0] - logs[1]):+.2%} in a fit, {np.expm1(logs[2] - logs[3]):+.2%} "
-                f"in an update; {len(clean.objectives)} and {len(spammed.objectives)} iterations",
-                flush=True,
-            )
+            in_fit, in_update = np.expm1(logs[0] - logs[1]), np.expm1(logs[2] - logs[3])
+            iterations = f"{len(clean.objectives)} and {len(spammed.objectives)} iterations"
+            print(f"{name} {kind}: {in_fit:+.2%} in a fit, {in_update:+.2%} in an update; {iterations}")
 
 
 @app.command()

@@ -14,9 +14,10 @@ import pandas as pd
 import typer
 
 from benchmarks.scores import mix_matrix
+from benchmarks.tables import orders, source
 from topiclib import ConvergenceWarning, Corpus, DriftModel, HypergraphModel
 from topiclib.corpus.base import Pruning
-from topiclib.corpus.local import LocalCorpus, checked_pandas
+from topiclib.corpus.local import checked_pandas
 from topiclib.evaluation import study
 from topiclib.evaluation.results import HISTORY
 from topiclib.models.hypergraph.links import LINKS
@@ -26,13 +27,8 @@ app = typer.Typer()
 
 
 def compare(counts: pd.DataFrame, n_topics: int, cuts: list[str], seeds: int) -> None:
-    table = checked_pandas(counts)
-
-    def source(end: dt.date, pruning: Pruning) -> LocalCorpus:
-        return LocalCorpus(table.filter(table["day"].to_numpy() < pd.Timestamp(end)), pruning)
-
     for cut in cuts:
-        held_out = study.Study(source, dt.date.fromisoformat(cut), 14, Pruning(5))
+        held_out = study.Study(source(counts), dt.date.fromisoformat(cut), 14, Pruning(5), "fixed")
         with warnings.catch_warnings(action="default", category=ConvergenceWarning):
             results = [held_out.evaluate(DriftModel(n_topics, seed)) for seed in range(seeds)]
         means = (
@@ -43,14 +39,6 @@ def compare(counts: pd.DataFrame, n_topics: int, cuts: list[str], seeds: int) ->
         means["ratio"] = means["perplexity"] / means["perplexity"][HISTORY]
         print(f"\nCut at {cut}: {results[0].views:,} views by {results[0].users:,} users, over {seeds} seeds")
         print(means.round(3).to_string(), flush=True)
-
-
-def orders(path: Path) -> pd.DataFrame:
-    """The Online Retail table: one view for each order line with a customer and a positive quantity."""
-    lines = pd.read_csv(path).query("Quantity > 0")
-    return pd.DataFrame(
-        {"day": lines["InvoiceDate"], "user": lines["CustomerID"], "page": lines["StockCode"], "count": 1}
-    )
 
 
 @app.command()

@@ -6,6 +6,13 @@ import pandas as pd
 import pytest
 from scipy.special import xlogy
 
+from benchmarks import designs, tables
+from topiclib import LDA, Corpus, DriftModel
+from topiclib.corpus.base import Pruning
+from topiclib.dates import day_number
+from topiclib.evaluation import completion, results, study
+from topiclib.evaluation.labels import Agreement
+from topiclib.evaluation.site import simulate_site
 from topiclib.models.lda import passes
 
 CUT = dt.date(2025, 1, 10)

@@ -19,7 +19,8 @@ PAST, TODAY, TOMORROW = (FRAME[FRAME["day"].dt.day.between(*days)] for days in (
 def robot(rows, manner):
     """A million views."""
     days = rows["day"].unique() if manner == "every day" else [rows["day"].max()]
-    pages = rows["page"].unique() if manner == "every page" else ["/spam"]
+    many = {"every page": rows["page"].unique(), "new pages": [f"/spam/{number}" for number in range(20)]}
+    pages = many.get(manner, ["/spam"])
     keys = pd.MultiIndex.from_product([days, ["bot"], pages], names=["day", "user", "page"])
     return pd.concat([rows, keys.to_frame().assign(count=10**6 // len(keys))], ignore_index=True)
 
@@ -28,9 +29,9 @@ def assert_unmoved(clean, spammed):
     rows = TOMORROW[TOMORROW["page"].isin(PAST["page"])]
     change = np.average(np.log(clean.forecast(rows) / spammed.forecast(rows)), weights=rows["count"])
     assert abs(change) < 0.02
-    assert "/spam" not in set(spammed.recommend(1).query("user != 'bot'")["page"])
+    assert not spammed.recommend(1).query("user != 'bot'")["page"].str.contains("/spam").any()
     topics = spammed.topics()
-    assert topics[topics["page"] == "/spam"]["probability"].to_numpy().max(initial=0) < 0.1
+    assert topics[topics["page"].str.contains("/spam")]["probability"].to_numpy().max(initial=0) < 0.02
     assert spammed.trends()["share"].max() < clean.trends()["share"].max() + 0.1
 
 
@@ -39,15 +40,15 @@ def clean(request):
     return KINDS[request.param](6).fit(Corpus.from_frame(PAST))
 
 
-@pytest.mark.parametrize("manner", ["one row", "every day", "every page"])
+@pytest.mark.parametrize("manner", ["one row", "every day", "every page", "new pages"])
 def test_in_a_fit(clean, manner):
     spammed = copy.copy(clean).fit(Corpus.from_frame(robot(PAST, manner)))
     assert_unmoved(clean, spammed)
     assert abs(len(spammed.objectives) - len(clean.objectives)) <= max(len(clean.objectives) / 2, 2)
-    assert manner == "every page" or spammed.recommend(1).query("user == 'bot'")["page"].item() == "/spam"
+    assert "page" in manner or "/spam" in spammed.recommend(1).query("user == 'bot'")["page"].item()
 
 
-@pytest.mark.parametrize("manner", ["one row", "every page"])
+@pytest.mark.parametrize("manner", ["one row", "every page", "new pages"])
 def test_in_an_update(clean, manner):
     plain, spammed = (
         copy.copy(clean).update(Corpus.from_frame(rows)) for rows in (TODAY, robot(TODAY, manner))

@@ -15,6 +15,7 @@ from tests.models import twins
 from topiclib import LDA, LSI, ConvergenceWarning, Corpus, DriftModel, HypergraphModel, InputError, load
 from topiclib.corpus.base import Pruning
 from topiclib.corpus.local import LocalCorpus, checked_pandas
+from topiclib.evaluation.draws import Habits
 from topiclib.evaluation.site import PAGES, simulate_site
 from topiclib.folders import open_folder
 from topiclib.models.drift import steady
@@ -40,8 +41,9 @@ NEW_PAGE, OLD_PAGE = "/garden/new", "/garden/compost"
 
 @pytest.fixture(scope="module")
 def frame():
-    """From the cut on, half of the users see a page under a new name."""
-    counts = simulate_site(users=200, days=17, seed=1).counts
+    """From the cut on, half of the users see a page under a new name. The site's other pages stay."""
+    counts = simulate_site(users=200, days=17, seed=1, habits=Habits()).counts
+    counts = counts[np.char.find(PAGES, "/news/")[counts["page"]] < 0]
     rows = counts.assign(user="u" + counts["user"].astype(str), page=PAGES[counts["page"]])
     renamed = (rows["page"] == OLD_PAGE) & (rows["day"] >= CUT) & (counts["user"] % 2 == 0)
     return rows.assign(page=rows["page"].mask(renamed, NEW_PAGE))

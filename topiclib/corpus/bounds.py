@@ -1,8 +1,9 @@
 """Bounds what one user counts for in all that users share: topics, popularity and the forecast's weights.
 
-Nobody counts for more than twice a heavy user of the same site. Views past that are thinned at random, so
-counts stay whole numbers and every kind of model takes them as it takes any others. A user's own mixes,
-history and recommendations still come from all of their views.
+Nobody counts for more than twice a heavy user of the same site. Whoever is past that counts for less the
+further past they are, since they are ever less likely to be a reader: a million views count as one. Views are
+thinned at random, so counts stay whole numbers and every kind of model takes them as it takes any others. A
+user's own mixes, history and recommendations still come from all of their views.
 """
 
 from __future__ import annotations
@@ -45,13 +46,15 @@ class Bounds(NamedTuple):
 
     def applied(self, block: Block) -> Block:
         """Its days all stay, though some may be left empty."""
-        allowed = _allowed(block.user_starts, block.documents, self, _by_page(block))
-        return _thinned(block, allowed, block.documents.pages)
+        return _thinned(block, self.allowed(block), block.documents.pages)
+
+    def allowed(self, block: Block) -> np.ndarray:
+        """What each entry counts for."""
+        return _allowed(block.user_starts, block.documents, self, _by_page(block))
 
     def day_views(self, block: Block) -> np.ndarray:
         """(documents,) their views, within the bounds on a day."""
-        counts = np.minimum(block.documents.counts, self.page_in_day)
-        return np.minimum(block.documents._replace(counts=counts).totals, self.day)
+        return block.documents._replace(counts=self.of_days.allowed(block)).totals
 
 
 class Allowance(NamedTuple):
@@ -67,14 +70,14 @@ class Allowance(NamedTuple):
         `page_keys` is a number for each page that is the same in any corpus.
         """
         documents, rows, bounds = day.documents, day.documents.rows, self.bounds
-        counts = np.minimum(documents.counts, self._room(bounds.page, of_page, bounds.page_in_day))
-        room = self._room(bounds.total, totals, bounds.day)
+        counts = np.minimum(bounds.of_days.allowed(day), self._room(bounds.page, of_page))
+        room = self._room(bounds.total, totals)
         shares = room / np.maximum(np.bincount(rows, counts, len(room)), room)
         return _thinned(day, counts * shares[rows], page_keys[documents.pages])
 
-    def _room(self, bound: float, used: np.ndarray, most: float) -> np.ndarray:
+    def _room(self, bound: float, used: np.ndarray) -> np.ndarray:
         daily = bound / self.found_days
-        return np.minimum(np.maximum(daily * self.days - used.astype(np.float64), daily), most)
+        return np.maximum(daily * self.days - used.astype(np.float64), daily)
 
 
 class Survey(NamedTuple):
@@ -136,29 +139,28 @@ def _largest(user_starts: np.ndarray, documents: Documents, by_page: np.ndarray)
 def _allowed(
     user_starts: np.ndarray, documents: Documents, bounds: Bounds, by_page: np.ndarray
 ) -> np.ndarray:
-    """The counts, scaled down to each bound in turn."""
+    """Each count times the least share that any of the bounds leaves it."""
     starts, pages, counts = documents
-    result = np.minimum(counts.astype(np.float64), bounds.page_in_day)
+    result = counts.astype(np.float64)
     for user in range(len(user_starts) - 1):
-        for d in range(user_starts[user], user_starts[user + 1]):
-            _scale_to(result[starts[d] : starts[d + 1]], bounds.day)
-        first, end = starts[user_starts[user]], starts[user_starts[user + 1]]
+        first, end, total = starts[user_starts[user]], starts[user_starts[user + 1]], 0.0
         for i in range(first, end):
             by_page[pages[i]] += result[i]
-        for i in range(first, end):
-            if by_page[pages[i]] > bounds.page:
-                result[i] *= bounds.page / by_page[pages[i]]
+            total += result[i]
+        for d in range(user_starts[user], user_starts[user + 1]):
+            of_day = _share(np.sum(result[starts[d] : starts[d + 1]]), bounds.day)
+            for i in range(starts[d], starts[d + 1]):
+                of_page = min(_share(result[i], bounds.page_in_day), _share(by_page[pages[i]], bounds.page))
+                result[i] *= min(of_page, of_day, _share(total, bounds.total))
         for i in range(first, end):
             by_page[pages[i]] = 0
-        _scale_to(result[first:end], bounds.total)
     return result
 
 
 @kernel
-def _scale_to(counts: np.ndarray, most: float) -> None:
-    total = np.sum(counts)
-    if total > most:
-        counts *= most / total
+def _share(views: float, bound: float) -> float:
+    """Of so many views, that counts."""
+    return 1.0 if views <= bound else max((bound / views) ** 2, 1 / views)
 
 
 def _thinned(block: Block, allowed: np.ndarray, page_keys: np.ndarray) -> Block:
@@ -169,5 +171,5 @@ def _thinned(block: Block, allowed: np.ndarray, page_keys: np.ndarray) -> Block:
     days = block.days[np.searchsorted(documents.starts, lowered, side="right") - 1]
     draws = pd.util.hash_array(days.astype(np.int64) << 32 | page_keys[lowered]) / 2.0**64
     counts = documents.counts.copy()
-    counts[lowered] = np.floor(allowed[lowered] + draws)
+    counts[lowered] = np.floor(allowed[lowered].round(6) + draws)
     return replace(block, documents=documents._replace(counts=counts).where(counts > 0))

@@ -67,7 +67,9 @@ _STORIES = [
 PAGES = np.array(_LASTING_PAGES + _STORIES)
 
 
-def simulate_site(users: int, days: int, seed: int, form: str = "own-taste") -> Simulation:
+def simulate_site(
+    users: int, days: int, seed: int, form: str = "own-taste", habits: Habits = HABITS
+) -> Simulation:
     """The drift model, with real visitors' habits. Each topic is one section of the site, and the pages that
     all share. A section's news stories come and go, and the topics hold their share over all days.
     """
@@ -93,7 +95,7 @@ def simulate_site(users: int, days: int, seed: int, form: str = "own-taste") -> 
     active[0] = True
     lengths = active * np.ceil(rng.lognormal(2.0, 0.6, (users, days)))
     rise = RISE ** np.linspace(0, 1, days)
-    day_mixes = HABITS.day_mixes(
+    day_mixes = habits.day_mixes(
         rng, mixes, np.outer(np.log(rise / rise.mean()), np.array(list(SECTIONS)) == RISING)
     )
     counts = _with_stories(rng, draw_counts(rng, topics, day_mixes, lengths))
@@ -104,7 +106,7 @@ def simulate_site(users: int, days: int, seed: int, form: str = "own-taste") -> 
     for topic, views in enumerate(stories.T):
         if views.any():
             topics[topic, len(_LASTING_PAGES) + topic :: n_topics] = NEWS_SHARE * views / views.sum()
-    return Simulation(HABITS.reloaded(rng, counts), topics, mixes, mobility, day_mixes)
+    return Simulation(habits.reloaded(rng, counts), topics, mixes, mobility, day_mixes)
 
 
 def _with_stories(rng: np.random.Generator, counts: pd.DataFrame) -> pd.DataFrame:

@@ -74,7 +74,7 @@ def updated(model: Fitted, days: Sequence[dt.date]) -> str:
             f"  {row['day']}  {row['views']:>11,}  {own:>10}  {plain:>13}  {row['unknown_share']:>13.1%}"
             f"  {row['new_pages']:>9,}  {row['new_users']:>9,}"
         )
-    if (verdict := Verdict.of(model.record.learned)) and not verdict.found:
+    if (verdict := Verdict.of(model.record.learned)) and verdict.absent:
         lines.append(f"As of the fit: {verdict}")
     return "\n".join([*lines, f"A refit is {refit_advice(model)}."])
 

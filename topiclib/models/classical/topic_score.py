@@ -19,6 +19,7 @@ from topiclib.models.convergence import Monitor
 from topiclib.models.mixer import Columns
 
 CENTRES_PER_TOPIC = 10
+LEAST_FREQUENCY = 1e-9  # of a page whose views were all thinned away
 
 
 class TopicSCORE(ClassicalModel):
@@ -28,8 +29,11 @@ class TopicSCORE(ClassicalModel):
 
     def _parameters(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Columns:
         (sums,) = corpus._blocks().sum(partial(_frequency_sums, n_pages=len(corpus._vocabulary.pages)))
-        means = sums / sums.sum()
-        found = svd.leading(corpus, partial(_normalised, means=means), n_topics, self.seed, monitor)
+        sums = np.maximum(sums, LEAST_FREQUENCY)
+        means, shared = sums / sums.sum(), corpus._page_totals.visits > 1
+        # A page with one visit goes with no other for sure. Opened alone, it would be a whole topic.
+        scales = means**-0.5 * (shared if shared.sum() > CENTRES_PER_TOPIC * n_topics else 1)
+        found = svd.leading(corpus, partial(_normalised, scales=scales), n_topics, self.seed, monitor)
         # ξ_1 is √m exactly. A disconnected page graph has other leading vectors too, with zeros in them.
         first = np.sqrt(means)[:, None]
         others = np.linalg.svd(found.vectors - first @ (first.T @ found.vectors), full_matrices=False)
@@ -86,7 +90,7 @@ def _frequency_sums(block: Block, n_pages: int) -> _Sums:
     return _Sums(svd.frequencies(block.documents, n_pages).sum(axis=0))
 
 
-def _normalised(documents: Documents, means: np.ndarray) -> csr_array:
-    rows = svd.frequencies(documents, len(means))
-    rows.data /= np.sqrt(means)[rows.indices]
+def _normalised(documents: Documents, scales: np.ndarray) -> csr_array:
+    rows = svd.frequencies(documents, len(scales))
+    rows.data *= scales[rows.indices]
     return rows

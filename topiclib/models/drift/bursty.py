@@ -52,6 +52,9 @@ class Bursty(NamedTuple):
     def cdf(self) -> np.ndarray:
         return betainc(np.exp(self.log_a), np.exp(self.log_b), EDGES)
 
+    def still(self) -> Bursty:
+        return Bursty(log_a=-6)
+
     def prior_state(self, block: Block) -> np.ndarray:
         return self._state(block, self._unobserved(block.gaps))
 

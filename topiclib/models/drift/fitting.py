@@ -29,7 +29,7 @@ from topiclib.models.padding import padded
 from topiclib.models.results import largest_first
 
 FIRST_ROUNDS = 2  # of learning the population, from its first guess
-TREND_PASSES = 3
+TREND_PASSES = 4
 PILOT_DAYS = 2_000  # of the final sample bring the population near its optimum, before all of it is used
 
 
@@ -142,10 +142,14 @@ def _conclude(
 ) -> tuple[Population, Trend, shuffle.Verdict]:
     """The trend is kept if it predicts the sample's days better than its users' own moves do without it."""
     users = sample.UserSample.of(picks, fractions)
-    without = parameters._replace(trend=Trend.none(len(parameters.population.mean)))
+    with_trend, without = parameters, parameters._replace(trend=Trend.none(len(parameters.population.mean)))
     some, share = users.first(PILOT_DAYS)
-    if some.evidence(parameters) - some.evidence(without) <= parameters.trend.freedom * fractions[1] * share:
+    if some.evidence(with_trend) - some.evidence(without) <= with_trend.trend.freedom * fractions[1] * share:
         parameters = without
-    for part in (some, some, users):
+    parameters = parameters._replace(population=some.learned(parameters, rounds=1))
+    verdict = users.shuffled(with_trend._replace(population=parameters.population), seed)
+    if verdict.absent:  # a mix that is renewed daily, from a taste that holds still, would fit them too
+        parameters = parameters._replace(population=parameters.population.still())
+    for part in (some, users):
         parameters = parameters._replace(population=part.learned(parameters, rounds=1))
-    return parameters.population, parameters.trend, users.shuffled(parameters, seed)
+    return parameters.population, parameters.trend, verdict

@@ -59,6 +59,9 @@ class Mobility(Protocol):
     def n_filters(self) -> int:
         """The most that are stored for one user."""
 
+    def still(self) -> Mobility:
+        """A prior under which users hardly move."""
+
     def prior_state(self, block: Block) -> np.ndarray:
         """`DAY_STATE` before any view is seen."""
 

@@ -38,7 +38,9 @@ _RANGES = {
     "first": Range(_GUESS.first, 0.25, -7, 3),
     "taste": Range(_GUESS.taste, 0.25, -7, 3),
     "correlation": Range(_GUESS.correlation, 0.25, -5, 5),
-    "direction": Range(_GUESS.direction, 4, -7, 0),
+    # The data mostly tell λ times this. Directions are mixes, so they cannot lie far apart, and if they
+    # all lay together, any λ would leave a user where they are.
+    "direction": Range(_GUESS.direction, 4, -2, 0),
     "whim": Range(_GUESS.whim, 0.02, NO_WHIM, 3),
 }
 
@@ -96,6 +98,11 @@ class Population(NamedTuple):
         return self._replace(
             variances=LogVariances(*variances.tolist()), mobility=MOBILITY[self.form](*prior.tolist())
         )
+
+    def still(self) -> Population:
+        """With users who hardly move, as a start for learning."""
+        variances = self.variances._replace(direction=_GUESS.direction, first=_GUESS.first)
+        return self._replace(variances=variances, mobility=self.mobility.still())
 
     def evidence(self, seen: Observations, memo: Memo) -> np.ndarray:
         """(users,) log probability of the topic counts, with mobility summed out."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from topiclib.corpus.blocks import Block
 from topiclib.jit import kernel
@@ -18,14 +19,17 @@ from topiclib.models.padding import padded
 
 SHUFFLES = 99
 LEVEL = 0.01
+LEAST_EXCESS = 0.01  # errors in the fitted trend alone can give half of this
 LIFETIMES = (3.0, 15.0)  # days, over which closeness fades by 1 / e
+ROUNDS = 4
+DAY_PRIOR = 20.0  # views, which hold the trend where a day has few users
 LEAST_USERS = 10
 LEAST_DAYS = 3  # two days are as close in either order
 
 
 class Verdict(NamedTuple):
     p_value: float  # the share of shuffles whose close days are at least as alike
-    excess: float  # of their likeness over the shuffles' mean, in the shuffles' standard deviations
+    excess: float  # the correlation of close days, less that in the shuffles
     users: int  # who had enough days to be tested
 
     @classmethod
@@ -40,7 +44,11 @@ class Verdict(NamedTuple):
 
     @property
     def found(self) -> bool:
-        return self.users >= LEAST_USERS and self.p_value <= LEVEL
+        return self.users >= LEAST_USERS and self.p_value <= LEVEL and self.excess >= LEAST_EXCESS
+
+    @property
+    def absent(self) -> bool:
+        return self.users >= LEAST_USERS and not self.found
 
     def __str__(self) -> str:
         if self.users < LEAST_USERS:
@@ -48,8 +56,8 @@ class Verdict(NamedTuple):
         if self.found:
             return "Interests drift: a user's close days are more alike than when their days are shuffled."
         return (
-            "There is no drift to find: the same users' days are as alike when they are shuffled "
-            f"(p = {self.p_value:.2f}). Do not read anything into mobility."
+            "There is no drift to find: users' days are about as alike when they are shuffled. "
+            "Do not read anything into mobility."
         )
 
 
@@ -58,25 +66,41 @@ def tested(sample: Block, seen: Observations, n_topics: int, whim: float, seed: 
     users = np.flatnonzero(sample.active_days >= LEAST_DAYS)
     if not len(users):
         return Verdict(1.0, 0.0, 0)
-    residuals = rows(padded(_residuals(sample, seen, n_topics, whim)))
+    residuals = _residuals(sample, seen, n_topics, whim)
     kept = np.exp(-sample.gaps[:, None] / np.array(LIFETIMES))
-    real, *shuffled = _likeness(users, sample.user_starts, kept, residuals, np.random.default_rng(seed))
+    rng = np.random.default_rng(seed)
+    real, *shuffled = _likeness(users, sample.user_starts, kept, rows(padded(residuals)), rng, SHUFFLES)
     p_value = (1 + np.sum(np.array(shuffled) >= real - 1e-9 * abs(real))) / (1 + SHUFFLES)
-    return Verdict(float(p_value), float((real - np.mean(shuffled)) / (np.std(shuffled) + 1e-12)), len(users))
+    lengths = np.linalg.norm(residuals, axis=1, keepdims=True)
+    most, *_ = _likeness(users, sample.user_starts, kept, rows(padded(lengths * np.eye(n_topics)[0])), rng, 0)
+    return Verdict(float(p_value), float((real - np.mean(shuffled)) / (most + 1e-12)), len(users))
 
 
 def _residuals(sample: Block, seen: Observations, n_topics: int, whim: float) -> np.ndarray:
-    """(documents, topics) how each day differs from its user's average, under that day's trend."""
-    counts, factors = seen.counts[:, :n_topics].astype(np.float64), seen.factors[seen.factor_rows, :n_topics]
+    """(documents, topics) how each day differs from its user's average, under that day's trend.
+
+    The trend is adjusted to these very counts, so that nothing is left which all of a day's users share.
+    """
+    counts, factors = (
+        seen.counts[:, :n_topics].astype(np.float64),
+        seen.factors[:, :n_topics].astype(np.float64),
+    )
     counts *= (1 + whim) / (1 + whim * np.maximum(counts.sum(axis=1, keepdims=True), 1))
-    views, owners, firsts = counts.sum(axis=1, keepdims=True), sample.document_users, sample.user_starts[:-1]
-    totals = np.maximum(np.add.reduceat(counts, firsts), 1e-6)
+    views, owners, days = counts.sum(axis=1, keepdims=True), sample.document_users, seen.factor_rows
+    by_user, by_day = (
+        csr_array((np.ones(len(keys)), (keys, np.arange(len(keys))))) for keys in (owners, days)
+    )
+    totals, day_totals = np.maximum(by_user @ counts, 1e-6), np.maximum(by_day @ counts, 0)
+
+    def expected() -> np.ndarray:
+        tilted = average[owners] * factors[days]
+        return tilted * (views / tilted.sum(axis=1, keepdims=True))
+
     average = totals
-    for _ in range(5):
-        expected = average[owners] * factors
-        expected *= views / expected.sum(axis=1, keepdims=True)
-        average = average * totals / np.maximum(np.add.reduceat(expected, firsts), 1e-9)
-    return (counts - expected) / np.sqrt(views + 1)
+    for _ in range(ROUNDS):
+        average = average * totals / np.maximum(by_user @ expected(), 1e-9)
+        factors *= (day_totals + DAY_PRIOR) / (by_day @ expected() + DAY_PRIOR)
+    return (counts - expected()) / np.sqrt(views + 1)
 
 
 @kernel
@@ -86,12 +110,13 @@ def _likeness(
     kept: np.ndarray,
     residuals: np.ndarray,
     rng: np.random.Generator,
+    shuffles: int,
 ) -> np.ndarray:
     """Over pairs of a user's days, the product of their residuals times their closeness.
 
     The first sum is for the real order of the days, and the others are for shuffles.
     """
-    result = np.zeros(1 + SHUFFLES)
+    result = np.zeros(1 + shuffles)
     for user in users:
         first = user_starts[user]
         order = np.arange(first, user_starts[user + 1])

@@ -52,6 +52,9 @@ class Steady(NamedTuple):
     def log_prior(self) -> np.ndarray:
         return log_softmax(-0.5 * ((_POSITION - self.centre) / np.exp(self.log_width)) ** 2)
 
+    def still(self) -> Steady:
+        return Steady(centre=-1, log_width=-1.5)
+
     def prior_state(self, block: Block) -> np.ndarray:
         return state_of(block, self.log_prior[None], np.zeros(len(block.users), int))
 

@@ -12,7 +12,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import exprel, softmax
 
 from topiclib.corpus.blocks import Block
 from topiclib.jit import kernel
@@ -200,7 +200,10 @@ def _add_totals(
 def _pseudo_observations(log_factors: np.ndarray, totals: Totals) -> tuple[np.ndarray, np.ndarray]:
     """The log factors that the totals point to, and their precisions, as in a quasi-Poisson regression."""
     observed, expected = np.maximum(totals.observed, 0), np.maximum(totals.expected, 0)
-    size = np.maximum(expected, (observed + expected) / 2) + 1e-9  # so that no step is longer than 2
+    expected = expected + 1e-9
+    # A step is about the log of their ratio, and times the size it is their difference.
+    ratio = np.minimum((observed + 0.2 * expected) / (1.2 * expected), 20)
+    size = np.maximum(1.2 * expected * exprel(np.log(ratio)), (observed - expected) / 3)
     dispersion = (totals.squares.sum() + 1) / (expected.sum() + 1)
     return log_factors + (observed - expected) / size, size / dispersion
 
