@@ -68,10 +68,12 @@ bench: java peers
 	$(BIN)/python -m benchmarks.scale skew
 	$(BIN)/python -m benchmarks.cost_model
 	$(BIN)/python -m benchmarks.nightly history
+	$(BIN)/python -m benchmarks.forecasts speed $(DATA)
 
 accuracy: java peers
 	$(BIN)/python -m benchmarks.short_visits
 	$(BIN)/python -m benchmarks.drift_recovery
+	$(BIN)/python -m benchmarks.habits simulated
 	$(BIN)/python -m benchmarks.overlap
 	$(BIN)/python -m benchmarks.against_nuts
 
