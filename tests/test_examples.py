@@ -53,7 +53,7 @@ def test_the_commands_of_the_readme_and_the_manual(spark, tmp_path, monkeypatch)
     """On a small simulated site in the place of the reader's logs, in the order of the pages."""
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "conf", "conf")
-    done("simulate", ".", "--users", 80, "--days", 4)
+    done("simulate", ".", "--users", 200, "--days", 4)
     Path("more-users.txt").write_text("bob\n")
     pages = [
         ROOT / name for name in ("README.md", "docs/commands.md", "docs/operations.md", "docs/models.md")

@@ -40,7 +40,7 @@ def test_each_topic_is_one_section_of_the_site(site):
 def test_run_evaluates_and_logs_the_scores_and_the_choice_of_topics(site):
     folder, result = site
     assert "chose 6 topics" in result.out
-    assert "the best baseline, pooled LDA" in result.out
+    assert "The forecast beats the best baseline" in result.out
     scores = {row["method"]: float(row["perplexity"]) for row in rows(folder / "w", "evaluation")}
     client = MlflowClient(f"sqlite:///{folder}/w/mlflow/mlflow.db")
     (run,) = client.search_runs([client.get_experiment_by_name("topiclib").experiment_id])

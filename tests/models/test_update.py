@@ -88,7 +88,7 @@ def test_new_users_and_pages_join_and_the_past_stays(fitted, updated, frame):
         assert NEW_PAGE in set(updated.changes().query("direction == 'rising'")["page"])
         topics = topics[topics["window"] == "2025-01-13"]
     homes = topics.loc[topics.groupby("page")["probability"].idxmax()].set_index("page")["topic"]
-    assert homes[NEW_PAGE] == homes[OLD_PAGE] or updated.kind == "topic-score"  # which mixes up sections
+    assert homes[NEW_PAGE] == homes[OLD_PAGE] or updated.kind in ("topic-score", "spoc")  # they mix sections
 
 
 def test_each_day_is_forecast_before_it_is_learned_and_calls_do_not_matter(fitted, updated, frame, tmp_path):

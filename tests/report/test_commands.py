@@ -17,7 +17,7 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 @pytest.fixture(scope="module")
 def workspace(spark, tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
-    done("simulate", folder, "--users", 150, "--days", 34)
+    done("simulate", folder, "--users", 250, "--days", 34)
     result = done("run", folder / "logs", "-w", folder / "w", settings=["model.topics=6"])
     assert result.out.endswith(f"The report is in {folder}/w/report.html\n")
     return folder / "w"

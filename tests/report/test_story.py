@@ -21,12 +21,21 @@ HOSTILE = "<script>x</script>$\\frac$\x1b{{7*7}}日本"
 
 
 def visits(name=str):
-    """Three topics of five pages. Users 0 to 29 jump from the first to the second, and 30 glides."""
+    """Three topics of five pages. Users 0 to 29 jump from the first to the second, within a week, and 30 glides.
+
+    Nine keep to a mix of both. Without them, that move could as well be the whole site's trend.
+    """
     rng, rows = np.random.default_rng(0), []
     for user in range(90):
         for number, day in enumerate(DAYS):
-            moved = (number >= 12) if user < 30 else number / 23
-            mix = [1 - moved, moved, 0] if user <= 30 else np.eye(3)[1 + user % 2]
+            moved = (number >= 9 + user % 7) if user < 30 else number / 23
+            mix = (
+                [1 - moved, moved, 0]
+                if user <= 30
+                else [0.7, 0.3, 0]
+                if user > 80
+                else np.eye(3)[1 + user % 2]
+            )
             views = rng.multinomial(60, np.repeat(mix, 5) / 5)
             rows += [
                 (day, name(user), name(f"{'abc'[page // 5]}{page % 5}"), n) for page, n in enumerate(views)
@@ -64,7 +73,7 @@ class Parsed(HTMLParser):
 def test_findings(story):
     found = findings.findings(story)
     assert [letter(found[heading][0]) for heading in ("Largest", "Rising", "Falling")] == ["b", "b", "a"]
-    assert re.fullmatch(r" fell from 34\.\d% to 0\.\d%\.", found["Falling"][1])
+    assert re.fullmatch(r" fell from 4[01]\.\d% to [67]\.\d%\.", found["Falling"][1])
     share, _, earlier, _, later, _ = found["Who is changing"]
     assert (share[:3], letter(earlier), letter(later)) == ("34%", "a", "b")
 
@@ -72,7 +81,7 @@ def test_findings(story):
 def test_the_flow_and_the_examples(story):
     by_id = story.topics.by_id
     flow = {letter(by_id[a]) + letter(by_id[b]): users for (a, b), users in story.people.flow.items()}
-    assert flow == {"ab": 31, "bb": 29, "cc": 30}
+    assert flow == {"ab": 31, "aa": 9, "bb": 25, "cc": 25}
     users = {manner: [int(path.user) for path in paths] for manner, paths in story.people.examples.items()}
     assert min(users["steady"]) > 30 == users["moving"][0] > max(users["jumping"])
 

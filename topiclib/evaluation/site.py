@@ -93,7 +93,7 @@ def simulate_site(
     mixes = drift_paths(rng, first / first.sum(axis=1, keepdims=True), tastes, mobility, days)
     active = rng.random((users, days)) < rng.beta(1, 1.5, (users, 1))
     active[0] = True
-    lengths = active * np.ceil(rng.lognormal(2.0, 0.6, (users, days)))
+    lengths = active * np.ceil(rng.lognormal(2.2, 0.6, (users, days)))
     rise = RISE ** np.linspace(0, 1, days)
     day_mixes = habits.day_mixes(
         rng, mixes, np.outer(np.log(rise / rise.mean()), np.array(list(SECTIONS)) == RISING)

@@ -142,12 +142,12 @@ def _conclude(
 ) -> tuple[Population, Trend, shuffle.Verdict]:
     """The trend is kept if it predicts the sample's days better than its users' own moves do without it."""
     users = sample.UserSample.of(picks, fractions)
-    with_trend, without = parameters, parameters._replace(trend=Trend.none(len(parameters.population.mean)))
     some, share = users.first(PILOT_DAYS)
-    if some.evidence(with_trend) - some.evidence(without) <= with_trend.trend.freedom * fractions[1] * share:
-        parameters = without
-    parameters = parameters._replace(population=some.learned(parameters, rounds=1))
-    verdict = users.shuffled(with_trend._replace(population=parameters.population), seed)
+    both = parameters, parameters._replace(trend=Trend.none(len(parameters.population.mean)))
+    with_trend, without = (one._replace(population=some.learned(one, rounds=1)) for one in both)
+    gain = some.evidence(with_trend) - some.evidence(without)
+    parameters = with_trend if gain > with_trend.trend.freedom * fractions[1] * share else without
+    verdict = users.shuffled(with_trend, seed)
     if verdict.absent:  # a mix that is renewed daily, from a taste that holds still, would fit them too
         parameters = parameters._replace(population=parameters.population.still())
     for part in (some, users):

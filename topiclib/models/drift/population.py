@@ -38,9 +38,9 @@ _RANGES = {
     "first": Range(_GUESS.first, 0.25, -7, 3),
     "taste": Range(_GUESS.taste, 0.25, -7, 3),
     "correlation": Range(_GUESS.correlation, 0.25, -5, 5),
-    # The data mostly tell λ times this. Directions are mixes, so they cannot lie far apart, and if they
-    # all lay together, any λ would leave a user where they are.
-    "direction": Range(_GUESS.direction, 4, -2, 0),
+    # The data mostly tell λ times this, so it is held more firmly. If all directions lay together, any λ
+    # would leave a user where they are.
+    "direction": Range(_GUESS.direction, 4, -2, 3),
     "whim": Range(_GUESS.whim, 0.02, NO_WHIM, 3),
 }
 

@@ -17,17 +17,18 @@ from topiclib.corpus.sampling import in_one_order, pick_users
 from topiclib.models.lda.passes import mixes, topics_from
 from topiclib.models.lda.start import fit_sample, runs
 
-SAMPLE_NON_ZEROS = 40_000
+SAMPLE_NON_ZEROS = 25_000
 SAMPLE_USERS = 50  # but no fewer than these
-WORK = 300_000  # non-zeros × passes, for the rough topics
+WORK = 150_000  # non-zeros × passes, for the rough topics
 PAGES_PER_TOPIC = 2  # in a day. More rough topics than that could explain any burst as a mix
 
 # Two measures are 1 for draws, but for the rough topics' own errors. Over these ranges the worth rises to 1.
 SCATTER = (0.15, 0.4)  # that draws would have, over that which is found
 SLOPE = (0.5, 0.8)  # of the repeats that are found, on those that draws would give
 
-# Where two days have so many pages in common, which were opened says too little, and the worth stays above 0.
-USUAL_PAGES = 4
+# Where the same pages are opened day after day, which were opened says too little, and the worth stays above 0.
+USUAL_PAGES = 4  # that any two days have in common
+USUAL_SHARE = 0.8  # or of a day's pages, that its user also opened on their day before
 
 
 def learn_worth(corpus: Corpus, n_topics: int, seed: int) -> float:
@@ -59,8 +60,9 @@ def _worth(picks: list[Block], n_topics: int, seed: int) -> float:
         return 1.0
     run = runs(training, least=10 * n_topics)
     pooled = regroup(training.documents, run, run.max() + 1)
-    distinct = len(sample.documents.pages) // int((np.diff(sample.documents.starts) > 0).sum())
-    n_topics = min(n_topics, max(distinct // PAGES_PER_TOPIC, 1))
+    dense = _is_dense(sample)
+    distinct = len(pages) // int((np.diff(sample.documents.starts) > 0).sum())
+    n_topics = min(n_topics, len(held) if dense else max(distinct // PAGES_PER_TOPIC, 1))
     topics = topics_from(fit_sample(pooled, len(held), n_topics, seed, WORK))
     chances = np.einsum("nk,nk->n", mixes(documents, topics)[documents.rows], topics[documents.pages])
 
@@ -70,7 +72,15 @@ def _worth(picks: list[Block], n_topics: int, seed: int) -> float:
     mean = views * chances / present
     variance = mean * (1 - chances + views * chances - mean)
     explained = (variance.sum() + 1) / (((documents.counts - mean) ** 2).sum() + 1)
-    if ((np.bincount(pages) / len(sample.days)) ** 2).sum() > USUAL_PAGES:
+    if dense:
         return float(min(explained / SCATTER[1], 1) ** 0.5)
     slope = ((documents.counts - 1) @ (mean - 1) + 1) / (((mean - 1) ** 2).sum() + 1)
     return float(np.interp(explained, SCATTER, (0, 1)) * np.interp(slope, SLOPE, (0, 1)))
+
+
+def _is_dense(sample: Block) -> bool:
+    rows, pages = sample.documents.rows, sample.documents.pages
+    later = sample.gaps[rows] > 0
+    again = sample.documents.at(rows[later] - 1, pages[later]) > 0
+    in_common = ((np.bincount(pages) / len(sample.days)) ** 2).sum()
+    return bool(in_common > USUAL_PAGES or again.sum() > USUAL_SHARE * len(again))

@@ -164,9 +164,12 @@ def _halves(block: Block) -> np.ndarray:
 def _add_totals(
     seen: Observations, halves: np.ndarray, mean: np.ndarray, whim: float, totals: Totals
 ) -> None:
-    """A user's average mix is their counts over their exposure to the trend, without the day in question."""
+    """A user's average mix is their counts over their exposure to the trend, without the day in question.
+
+    Users whose days scatter around it more than by chance are moving themselves, and count for less.
+    """
     prior = load(mean, 0) * PRIOR_VIEWS
-    exposures = np.empty(len(seen.factors), seen.factors.dtype)
+    by_day = np.empty(len(seen.factors), seen.factors.dtype)  # the exposure, and later the expected counts
     for user in range(len(halves)):
         first, end = seen.user_starts[user], seen.user_starts[user + 1]
         if end - first == 1:
@@ -182,16 +185,23 @@ def _add_totals(
             for d in range(first, end):
                 views, factors = summed(load(seen.counts, d)), load(seen.factors, seen.factor_rows[d])
                 own = factors * (views * view_worth(views, whim) * scale / summed(average * factors))
-                store(exposures, d - first, own)
+                store(by_day, d - first, own)
                 exposure += own
             average = (max(counts, 0) + prior) / exposure
+        scatter = chance = filled(prior, 0)
         for d in range(first, end):
-            n, row = load(seen.counts, d), seen.factor_rows[d]
+            n = load(seen.counts, d)
             n = n * view_worth(summed(n), whim)
-            others = (max(counts - n, 0) + prior) / max(exposure - load(exposures, d - first), PRIOR_VIEWS)
-            expected = others * load(seen.factors, row)
-            expected = expected * (summed(n) / summed(expected))
-            row += halves[user] * len(seen.factors)
+            others = (max(counts - n, 0) + prior) / max(exposure - load(by_day, d - first), PRIOR_VIEWS)
+            mix = others * load(seen.factors, seen.factor_rows[d])
+            mix = mix * (1 / summed(mix))
+            expected = mix * summed(n)
+            store(by_day, d - first, expected)
+            scatter, chance = scatter + (n - expected) * (n - expected), chance + expected * (1 - mix)
+        weight = min((summed(chance) + PRIOR_VIEWS) / (summed(scatter) + PRIOR_VIEWS), 1.0) ** 2
+        for d in range(first, end):
+            n, row = load(seen.counts, d), seen.factor_rows[d] + halves[user] * len(seen.factors)
+            n, expected = n * (weight * view_worth(summed(n), whim)), load(by_day, d - first) * weight
             add_to(totals.observed, row, n)
             add_to(totals.expected, row, expected)
             add_to(totals.squares, row, (n - expected) * (n - expected))

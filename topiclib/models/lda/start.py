@@ -27,6 +27,8 @@ RUN_VIEWS = 1_200  # a user's days are pooled until they hold about this many vi
 PRIOR_PER_VIEW = 1e-3
 SLIGHT_WORK = 1_000_000  # non-zeros × passes; past it, moves far below the topics' noise end the start
 POOLED_WORK = 10_000_000
+SHORT_DAYS_WORK = 3_000_000  # in its place, where days are too short for topics to be pushed so finely
+SHORT_DAY_VIEWS = 30
 MOMENTUM = 0.93
 SETTLED = 1e-4  # the distance by which topics move in a pass, in total variation
 
@@ -114,4 +116,5 @@ def _fit_pooled(picks: list[Block], n_pages: int, n_topics: int, seed: int) -> n
     sample = in_one_order(picks)
     run = runs(sample, least=10 * n_topics)
     pooled = regroup(sample.documents, run, run.max(initial=-1) + 1)
-    return fit_sample(pooled, n_pages, n_topics, seed, POOLED_WORK)
+    short = pooled.counts.sum(dtype=np.float64) < SHORT_DAY_VIEWS * len(sample.days)
+    return fit_sample(pooled, n_pages, n_topics, seed, SHORT_DAYS_WORK if short else POOLED_WORK)
