@@ -55,6 +55,7 @@ def test_in_an_update(clean, manner):
     )
     assert_unmoved(plain, spammed)
     assert not spammed.updates()["refit_due"].item()
+    assert (spammed.forecast(robot(TODAY, manner).assign(day="2025-01-12")) > 0).all()
 
 
 def test_on_days_when_nobody_else_comes(clean):

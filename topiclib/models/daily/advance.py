@@ -33,6 +33,7 @@ from topiclib.models.forecast.weights import learned_table
 from topiclib.models.saved import Fitted
 
 TOPICS_PER_BLOCK = 50  # a state grows with the topics, so more of them need smaller blocks
+TRACE = 1e-6  # of a view, for a new page whose views were all thinned away
 
 Progress = Callable[[dt.date], None]
 Result = TypeVar("Result")
@@ -158,9 +159,9 @@ class Run:
     def _admit(self, number: int, arrived: cohorts.Arrivals) -> tuple[OpenDay, np.ndarray]:
         """The day, and the positions of its new pages among those offered."""
         held = len(self.pages.names)
-        unknown = np.flatnonzero((self.page_ids == PRUNED) & (arrived.visits > 0))
+        unknown = np.flatnonzero((self.page_ids == PRUNED) & (arrived.all_visits > 0))
         chosen, self.admission = self.admission.of_day(
-            self.offered.take(unknown), arrived.visits[unknown], held
+            self.offered.take(unknown), arrived.all_visits[unknown], held
         )
         self.page_ids = self.page_ids.copy()  # a task that may be run again still holds the old ones
         self.page_ids[unknown[chosen]] = held + np.arange(len(chosen))
@@ -169,6 +170,8 @@ class Run:
             np.bincount(self.page_ids[known], values[known], held + len(chosen)).astype(np.float64)
             for values in (arrived.views, arrived.visits)
         )
+        for values in (views, visits):
+            values[held:] = np.maximum(values[held:], TRACE)
         day = OpenDay(
             self.work, self.page_ids, number, arrived.documents, views, visits, sample.fraction(arrived)
         )

@@ -31,11 +31,12 @@ class Foresight(NamedTuple):
 
 
 class Arrivals(NamedTuple):
-    """No user counts for too much, except in `all_views`."""
+    """No user counts for too much, except in `all_views` and `all_visits`."""
 
     views: np.ndarray  # (the corpus's pages,)
     visits: np.ndarray
     all_views: np.ndarray
+    all_visits: np.ndarray
     documents: int
     history: int  # the pages that the day's users had opened before, summed over them
 
@@ -120,6 +121,7 @@ def arrivals(cohort: Cohort, n_pages: int) -> Arrivals | None:
         views=np.bincount(pages, counts, n_pages),
         visits=np.bincount(pages, minlength=n_pages),
         all_views=np.bincount(all_pages, all_counts, n_pages),
+        all_visits=np.bincount(all_pages, minlength=n_pages),
         documents=len(day.places),
         history=len(day.before.views.pages),
     )
