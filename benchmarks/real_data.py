@@ -19,7 +19,7 @@ from topiclib import ConvergenceWarning, Corpus, DriftModel, HypergraphModel
 from topiclib.corpus.base import Pruning
 from topiclib.corpus.local import checked_pandas
 from topiclib.evaluation import study
-from topiclib.evaluation.results import HISTORY
+from topiclib.evaluation.results import CO_VISITS, FADED
 from topiclib.models.hypergraph.links import LINKS
 from topiclib.models.hypergraph.solvers import SOLVERS
 
@@ -28,7 +28,7 @@ app = typer.Typer()
 
 def compare(counts: pd.DataFrame, n_topics: int, cuts: list[str], seeds: int) -> None:
     for cut in cuts:
-        held_out = study.Study(source(counts), dt.date.fromisoformat(cut), 14, Pruning(5), "fixed")
+        held_out = study.Study(source(counts), dt.date.fromisoformat(cut), 14, Pruning(5), "rolling")
         with warnings.catch_warnings(action="default", category=ConvergenceWarning):
             results = [held_out.evaluate(DriftModel(n_topics, seed)) for seed in range(seeds)]
         means = (
@@ -36,15 +36,9 @@ def compare(counts: pd.DataFrame, n_topics: int, cuts: list[str], seeds: int) ->
             .groupby("method", sort=False)
             .mean()
         )
-        means["ratio"] = means["perplexity"] / means["perplexity"][HISTORY]
+        means["ratio"] = means["perplexity"] / means["perplexity"][[FADED, CO_VISITS]].min()
         print(f"\nCut at {cut}: {results[0].views:,} views by {results[0].users:,} users, over {seeds} seeds")
         print(means.round(3).to_string(), flush=True)
-
-
-@app.command()
-def retail(path: Path, seeds: int = 5) -> None:
-    """Forecasts on the Online Retail table."""
-    compare(orders(path), 20, ["2011-05-01", "2011-08-01", "2011-11-01"], seeds)
 
 
 @app.command()
@@ -82,10 +76,7 @@ def _note_time(times: list[float], *_: float) -> None:
 @app.command()
 def log(counts: Path, cuts: list[str], seeds: int = 5) -> None:
     """A Parquet file from `topiclib export counts`."""
-    raw = pd.read_parquet(counts)
-    for name, frame in {"Raw counts": raw, "Each page once for each user-day": raw.assign(count=1)}.items():
-        print(f"\n{name}")
-        compare(frame, 8, cuts, seeds)
+    compare(pd.read_parquet(counts), 8, cuts, seeds)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.helpers import assert_same_tables
 from topiclib import LSI, Corpus
 from topiclib.corpus.blocks import Block
 from topiclib.evaluation.site import PAGES, simulate_site
@@ -44,8 +45,18 @@ def clean(request):
 def test_in_a_fit(clean, manner):
     spammed = copy.copy(clean).fit(Corpus.from_frame(robot(PAST, manner)))
     assert_unmoved(clean, spammed)
-    assert abs(len(spammed.objectives) - len(clean.objectives)) <= max(len(clean.objectives) / 2, 2)
-    assert "page" in manner or "/spam" in spammed.recommend(1).query("user == 'bot'")["page"].item()
+    np.testing.assert_allclose(spammed.objectives, clean.objectives, rtol=1e-5)
+    assert_same_tables(spammed.topics(), clean.topics(), 1e-4)
+    assert "bot" in set(spammed.users()["user"])
+
+
+def test_a_user_who_is_only_somewhat_past_the_bounds_takes_no_topic(clean):
+    bounds = clean._fitted.record.origin.bounds
+    keen = pd.DataFrame(
+        {"day": PAST["day"].unique(), "user": "bot", "page": "/spam", "count": int(bounds.page / 2)}
+    )
+    spammed = copy.copy(clean).fit(Corpus.from_frame(pd.concat([PAST, keen])))
+    assert spammed.recommend(1).query("page == '/spam'")["user"].tolist() == ["bot"]
 
 
 @pytest.mark.parametrize("manner", ["one row", "every page", "new pages"])
@@ -66,7 +77,8 @@ def test_on_days_when_nobody_else_comes(clean):
 
 
 def test_bounds_hold_in_whole_numbers_and_leave_ordinary_users_alone():
-    rows = robot(robot(PAST, "every day"), "every page")
+    keen = robot(PAST, "every page").query("user == 'bot'").assign(count=2)
+    rows = pd.concat([PAST, keen, keen[:1].assign(page="/spam", count=200)])
     corpus = Corpus.from_frame(rows, partitions=3)
     bounds, block = corpus._survey.bounds, Block.concatenate(corpus._bounded._blocks()._blocks)
     documents = block.documents.rows

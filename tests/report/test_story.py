@@ -21,7 +21,7 @@ HOSTILE = "<script>x</script>$\\frac$\x1b{{7*7}}日本"
 
 
 def visits(name=str):
-    """Three topics of five pages. Users 0 to 29 jump from the first to the second, within a week, and 30 glides.
+    """Three topics of five pages. Users 0 to 29 jump from the first to the second in a week; 30 glides.
 
     Nine keep to a mix of both. Without them, that move could as well be the whole site's trend.
     """

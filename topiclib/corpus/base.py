@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from topiclib.corpus.blocks import Block
+from topiclib.corpus.blocks import PRUNED, Block
 from topiclib.corpus.bounds import Survey
 from topiclib.corpus.layout import Window
 from topiclib.corpus.sampling import Draws, Likeness
@@ -185,16 +186,41 @@ class Corpus(ABC):
         return self._blocks().sum(Survey.of)
 
     @cached_property
+    def _readers(self) -> Corpus:
+        """Without the users who are far past the bounds."""
+        return self._mapped(self._survey.bounds.without_robots) if self._survey.has_robots else self
+
+    @cached_property
     def _bounded(self) -> Corpus:
         """What users share is learned from this, in which none of them counts for too much."""
+        readers = self._readers
 
         def bounded(window: Window | None) -> Engine[Block]:
-            blocks = self._blocks(window)
-            return (blocks.sum(Survey.of) if window else self._survey).applied(blocks)
+            blocks = readers._blocks(window)
+            return (blocks.sum(Survey.of) if window else readers._survey).applied(blocks)
 
         return DerivedCorpus(self, bounded)
 
-    def _mapped(self, change: Callable[[Block], Block]) -> Corpus:
+    @cached_property
+    def _with_readers_pages(self) -> Corpus:
+        """With the vocabulary that it would have had without its robots, so that they change no fit."""
+        if self._readers is self:
+            return self
+        pages, views = self._vocabulary.pages, self._readers._page_totals.views
+        by_name = np.array(pc.sort_indices(pages))
+        kept = by_name[np.argsort(-views[by_name], kind="stable")][: np.count_nonzero(views)]
+        page_ids = np.full(len(pages), PRUNED)
+        page_ids[kept] = np.arange(len(kept))
+        result = self._mapped(partial(Block.renumbered, page_ids=page_ids))
+        result._vocabulary = self._vocabulary._replace(
+            pages=pages.take(kept), views=self._vocabulary.views[kept]
+        )
+        result._pruned_views = self._pruned_views + int(self._vocabulary.views[page_ids == PRUNED].sum())
+        result._readers = self._readers._mapped(partial(Block.renumbered, page_ids=page_ids))
+        result._readers._vocabulary, result._with_readers_pages = result._vocabulary, result
+        return result
+
+    def _mapped(self, change: Callable[[Block], Block | None]) -> Corpus:
         return DerivedCorpus(self, lambda window: self._blocks(window).map(change))
 
     def _draws(self, seed: int) -> Draws:

@@ -20,6 +20,7 @@ from topiclib.jit import kernel
 
 HEAVY_SHARE = 0.005  # of the users are heavy, and at least two, so that one cannot set their own bound
 MARGIN = 2.0
+ROBOT = 10.0  # times past any bound, a user is left out of a fit altogether
 LEAST_VIEWS = 10.0  # that anybody may have, however little the others read
 
 # Where nearly all visitors come once, the few regulars are far heavier than them, and still only readers.
@@ -51,6 +52,11 @@ class Bounds(NamedTuple):
     def allowed(self, block: Block) -> np.ndarray:
         """What each entry counts for."""
         return _allowed(block.user_starts, block.documents, self, _by_page(block))
+
+    def without_robots(self, block: Block) -> Block | None:
+        largest = _largest(block.user_starts, block.documents, _by_page(block))
+        readers = np.flatnonzero((largest <= ROBOT * np.array(self)).all(axis=1))
+        return block.take_users(readers) if len(readers) else None
 
     def day_views(self, block: Block) -> np.ndarray:
         """(documents,) their views, within the bounds on a day."""
@@ -101,6 +107,10 @@ class Survey(NamedTuple):
             page=max(found.page, PAGE_PER_DOCUMENT * self.documents),
             total=max(found.total, TOTAL_PER_DOCUMENT * self.documents),
         )
+
+    @property
+    def has_robots(self) -> bool:
+        return bool((self._views_at(1) > ROBOT * np.array(self.bounds)).any())
 
     def applied(self, blocks: Engine[Block]) -> Engine[Block]:
         """The very same blocks, if nobody is past the bounds."""

@@ -115,8 +115,8 @@ class Engine(ABC, Generic[B]):
     def groups(self, key: Callable[[B], int]) -> Groups[B]: ...
 
     @abstractmethod
-    def map(self, task: Callable[[B], C]) -> Engine[C]:
-        """Computes and caches a new block from each block. This is how state crosses passes."""
+    def map(self, task: Callable[[B], C | None]) -> Engine[C]:
+        """Computes and caches a new block from each block, or None to drop it. So state crosses passes."""
 
     @abstractmethod
     def gather(self, pick: Callable[[B], C], finish: Callable[[list[C]], R]) -> R:

@@ -113,11 +113,10 @@ class LocalTable(Table):
         rows, coded = rows.drop_columns("user").append_column("user", users), users.dictionary_encode()
         known = other.arrow()
         places = np.array(pc.index_in(known["user"], coded.dictionary).fill_null(-1))
-        known, places = known.filter(places >= 0), places[places >= 0]
 
         def block(number: int) -> B:
             own = np.array(coded.indices) % n_blocks == number
-            return build(rows.filter(own), known.filter(places % n_blocks == number))
+            return build(rows.filter(own), known.filter((places >= 0) & (places % n_blocks == number)))
 
         return LocalEngine(list(range(min(n_blocks, len(coded.dictionary))))).map(block)
 
@@ -141,8 +140,8 @@ class LocalEngine(Engine[B]):
     def groups(self, key: Callable[[B], int]) -> Groups[B]:
         return _LocalGroups([(key(block), block) for block in self._blocks])
 
-    def map(self, task: Callable[[B], C]) -> LocalEngine[C]:
-        return LocalEngine(list(self._run(task)))
+    def map(self, task: Callable[[B], C | None]) -> LocalEngine[C]:
+        return LocalEngine([block for block in self._run(task) if block is not None])
 
     def gather(self, pick: Callable[[B], C], finish: Callable[[list[C]], R]) -> R:
         return finish(list(self._run(pick)))

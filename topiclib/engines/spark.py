@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -146,8 +147,9 @@ class SparkEngine(Engine[B]):
             partitions[found].append(partition)
         return _SparkGroups(self, partitions)
 
-    def map(self, task: Callable[[B], C]) -> SparkEngine[C]:
-        return SparkEngine(self._spark, self._lasting(task), self._steps + 1)
+    def map(self, task: Callable[[B], C | None]) -> SparkEngine[C]:
+        blocks = self._lasting(task).filter(partial(operator.is_not, None))
+        return SparkEngine(self._spark, cast("RDD[C]", blocks), self._steps + 1)
 
     def gather(self, pick: Callable[[B], C], finish: Callable[[list[C]], R]) -> R:
         with self._broadcast(pick) as shared_pick, self._broadcast(finish) as shared_finish:

@@ -56,7 +56,7 @@ class Study:
         self, source: Source, cut: dt.date, days: int, pruning: Pruning = KEEP_ALL, mode: Mode = "rolling"
     ) -> None:
         self.cut, self.days, self.mode, self._cut = cut, days, mode, day_number(cut)
-        self.training, end = source(dt.date.min, cut, pruning), cut + dt.timedelta(days)
+        self.training, end = source(dt.date.min, cut, pruning)._with_readers_pages, cut + dt.timedelta(days)
         self._later = source(cut, end, Pruning(max_pages=MAX_PAGES))
         self._whole = source(dt.date.min, end, Pruning(given=self.training._vocabulary))
         self._by_user = self.training._mapped(Block.pooled)

@@ -77,6 +77,7 @@ class TopicModel(Displayed):
     def fit(self, corpus: Corpus, *, callback: Callback | None = None) -> Self:
         """Fits from scratch. `callback(iteration, objective)` is called after each iteration."""
         check_corpus(corpus)
+        corpus = corpus._with_readers_pages
         if isinstance(self.n_topics, int):
             n_topics, curve = self.n_topics, dict[int, float]()
         else:
@@ -111,7 +112,7 @@ class TopicModel(Displayed):
                 pages=len(pages),
                 views=corpus._size.views,
                 shares=factors.shares.tolist(),
-                bounds=corpus._survey.bounds,
+                bounds=corpus._readers._survey.bounds,
             ),
             min_users=corpus._pruning.min_users,
             max_pages=min(corpus._pruning.max_pages or MAX_PAGES, MAX_TOPIC_PAGES // n_topics),

@@ -33,7 +33,8 @@ def check_corpus(corpus: Any) -> None:
 
 
 def capacity(corpus: Corpus) -> int:
-    return min(len(corpus._vocabulary.pages), corpus._size.documents - corpus._size.empty_documents)
+    size = corpus._readers._size
+    return min(len(corpus._vocabulary.pages), size.documents - size.empty_documents)
 
 
 def check_capacity(corpus: Corpus, n_topics: int, sums: int) -> None:

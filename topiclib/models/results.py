@@ -76,7 +76,7 @@ def tables_of(factors: Factors, corpus: Corpus, ids: np.ndarray) -> dict[str, Ta
             return LocalTable.of(learned_table(learned))
 
         def trends() -> Table:
-            found = tables.trends(blocks(), mixer, corpus._survey.bounds, first, last)
+            found = tables.trends(blocks(), mixer, corpus._readers._survey.bounds, first, last)
             return engine.small_table(tables.renumbered(found, ids))
 
         makers |= {

@@ -25,7 +25,7 @@ class SPOC(ClassicalModel):
     kind = "spoc"
 
     def _parameters(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Columns:
-        size, weigh = corpus._size, partial(svd.frequencies, n_pages=len(corpus._vocabulary.pages))
+        size, weigh = corpus._size, partial(svd.scaled, scales=svd.shared_pages(corpus, n_topics))
         vectors, values, _ = svd.leading(corpus, weigh, n_topics, self.seed, monitor)
         to_left, corners = vectors / np.where(values, values, 1), np.empty((0, n_topics))
         farthest = partial(

@@ -14,6 +14,7 @@ from topiclib.corpus.blocks import Block, Documents
 from topiclib.models.convergence import Monitor
 
 OVERSAMPLING = 10
+PAGES_PER_TOPIC = 10  # that several users share, or else the pages of single users are needed too
 NEGLIGIBLE = 1e-12  # of the largest squared singular value; below it, a direction is rounding error
 
 Weigh = Callable[[Documents], csr_array]
@@ -58,3 +59,27 @@ def frequencies(documents: Documents, n_pages: int) -> csr_array:
 def _multiply(block: Block, weigh: Weigh, basis: np.ndarray) -> _Product:
     rows = weigh(block.documents)
     return _Product(rows.T @ (rows @ basis), float(np.square(rows.data).sum()))
+
+
+def scaled(documents: Documents, scales: np.ndarray) -> csr_array:
+    """The frequencies, with each page's multiplied by its scale."""
+    rows = frequencies(documents, len(scales))
+    rows.data *= scales[rows.indices]
+    return rows
+
+
+def shared_pages(corpus: Corpus, n_topics: int) -> np.ndarray:
+    """(pages,) 0 for those of a single user, which would be a whole topic if they opened nothing else.
+
+    In a corpus with too few others, all pages get 1.
+    """
+    (users,) = corpus._blocks().sum(partial(_users_of_pages, n_pages=len(corpus._vocabulary.pages)))
+    return (users > 1) * 1.0 if (users > 1).sum() > PAGES_PER_TOPIC * n_topics else np.ones(len(users))
+
+
+class _Users(NamedTuple):
+    users: np.ndarray
+
+
+def _users_of_pages(block: Block, n_pages: int) -> _Users:
+    return _Users(np.bincount(block.pooled().documents.pages, minlength=n_pages))

@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.cluster.vq import kmeans2
-from scipy.sparse import csr_array
 
 from topiclib.corpus import Corpus
-from topiclib.corpus.blocks import Block, Documents
+from topiclib.corpus.blocks import Block
 from topiclib.models.classical import simplex, svd
 from topiclib.models.classical.common import ClassicalModel, PlainMixer
 from topiclib.models.convergence import Monitor
@@ -30,10 +29,9 @@ class TopicSCORE(ClassicalModel):
     def _parameters(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Columns:
         (sums,) = corpus._blocks().sum(partial(_frequency_sums, n_pages=len(corpus._vocabulary.pages)))
         sums = np.maximum(sums, LEAST_FREQUENCY)
-        means, shared = sums / sums.sum(), corpus._page_totals.visits > 1
-        # A page with one visit goes with no other for sure. Opened alone, it would be a whole topic.
-        scales = means**-0.5 * (shared if shared.sum() > CENTRES_PER_TOPIC * n_topics else 1)
-        found = svd.leading(corpus, partial(_normalised, scales=scales), n_topics, self.seed, monitor)
+        means = sums / sums.sum()
+        weigh = partial(svd.scaled, scales=means**-0.5 * svd.shared_pages(corpus, n_topics))
+        found = svd.leading(corpus, weigh, n_topics, self.seed, monitor)
         # ξ_1 is √m exactly. A disconnected page graph has other leading vectors too, with zeros in them.
         first = np.sqrt(means)[:, None]
         others = np.linalg.svd(found.vectors - first @ (first.T @ found.vectors), full_matrices=False)
@@ -88,9 +86,3 @@ class _Sums(NamedTuple):
 
 def _frequency_sums(block: Block, n_pages: int) -> _Sums:
     return _Sums(svd.frequencies(block.documents, n_pages).sum(axis=0))
-
-
-def _normalised(documents: Documents, scales: np.ndarray) -> csr_array:
-    rows = svd.frequencies(documents, len(scales))
-    rows.data *= scales[rows.indices]
-    return rows

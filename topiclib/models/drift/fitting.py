@@ -62,7 +62,7 @@ class Training(NamedTuple):
 
     @classmethod
     def of(cls, corpus: Corpus, n_topics: int, seed: int) -> Training:
-        worth = repeats.learn_worth(corpus._bounded, n_topics, seed)
+        worth, corpus = repeats.learn_worth(corpus._bounded, n_topics, seed), corpus._readers
         by_name = np.array(pc.sort_indices(corpus._vocabulary.pages))
         page_ids = np.argsort(by_name[np.argsort(-corpus._page_totals.visits[by_name], kind="stable")])
         return cls(

@@ -26,7 +26,7 @@ PAGES_PER_TOPIC = 2  # in a day. More rough topics than that could explain any b
 SCATTER = (0.15, 0.4)  # that draws would have, over that which is found
 SLOPE = (0.5, 0.8)  # of the repeats that are found, on those that draws would give
 
-# Where the same pages are opened day after day, which were opened says too little, and the worth stays above 0.
+# Where the same pages are opened day after day, which ones says too little, so the worth stays above 0.
 USUAL_PAGES = 4  # that any two days have in common
 USUAL_SHARE = 0.8  # or of a day's pages, that its user also opened on their day before
 
