@@ -1,6 +1,7 @@
 import csv
 import io
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -14,6 +15,7 @@ from typing import NamedTuple
 from urllib.request import urlopen
 
 import numpy as np
+import pyarrow.parquet as pq
 
 from topiclib.cli import main
 from topiclib.folders import open_folder
@@ -77,6 +79,18 @@ def accounts(workspace):
 
 def contents(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def holding(folder, *markers):
+    """The files under a folder that spell out any of the markers. Parquet is decoded first."""
+
+    def content(path):
+        return (
+            str(pq.read_table(path).to_pydict()).encode() if path.suffix == ".parquet" else path.read_bytes()
+        )
+
+    files = (path for path in sorted(folder.rglob("*")) if path.is_file())
+    return [path for path in files if re.search("|".join(map(re.escape, markers)).encode(), content(path))]
 
 
 def line(

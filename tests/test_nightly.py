@@ -158,7 +158,7 @@ def test_forgotten_users_leave_no_trace_and_do_not_come_back(live, workspace, tm
     )
     assert "Removed 2 users" in said
     assert "Not in the workspace: nobody." in said
-    assert said.count("  drift-") + said.count("  update-") == (3 if engine == "spark" else 2)
+    assert f"Erased them from {3 if engine == 'spark' else 2} MLflow runs" in said
     for path in workspace.rglob("*.*"):
         if path.is_file() and "mlflow" not in path.parts and path.suffix != ".crc":
             text = pd.read_parquet(path).to_csv() if path.suffix == ".parquet" else path.read_text()
@@ -171,11 +171,11 @@ def test_forgotten_users_leave_no_trace_and_do_not_come_back(live, workspace, tm
         return
 
     said = night("ingest", live / "live.csv", workspace=workspace, settings=["retention.days=7"])
-    assert "drops 2 days before 2025-01-04" in said
+    assert "drops 2 days, up to 2025-01-02" in said
     assert "replays from 2025-01-08" in said
     assert NAME not in str(rows(workspace, "rejects"))
     assert min(Snapshot(open_folder(workspace)).manifest.days).isoformat() == "2025-01-04"
-    assert {day for day, user, _ in counts(workspace) if user in gone} <= {"2025-01-09", "2025-01-10"}
+    assert not {user for _, user, _ in counts(workspace)} & set(gone)
     night("update", workspace=workspace)
     assert list(workspace.glob("tables/*/*/day=2025-01-01")) == []
 
@@ -185,7 +185,12 @@ def test_a_replay_gives_up_no_day_that_retention_has_dropped(views, workspace, t
     append(tmp_path / "late.csv", late)
     learned = {row["day"] for row in rows(workspace, "trends")}
     night("ingest", tmp_path / "late.csv", workspace=workspace, settings=["retention.days=3"])
-    assert {day for day, _, _ in counts(workspace)} == {"2025-01-07", "2025-01-08", "2099-01-01"}
+    assert {day for day, _, _ in counts(workspace)} == {
+        "2025-01-06",
+        "2025-01-07",
+        "2025-01-08",
+        "2099-01-01",
+    }
     assert "replayed from 2025-01-06" in night("update", workspace=workspace)
     assert {row["day"] for row in rows(workspace, "trends")} == learned
     assert "late" in {row["user"] for row in rows(workspace, "users")}

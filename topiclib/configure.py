@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import yaml
 from pydantic import ValidationError
 
 from topiclib.errors import InputError
+from topiclib.privacy import without_password
 from topiclib.settings import Settings
 from topiclib.settings.values import REWRITE_ARROW
 
@@ -91,7 +91,3 @@ def _describe(error: Any) -> str:
     cause = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     given = "empty" if error["input"] is None else repr(without_password(str(error["input"])))
     return f"setting {key} cannot be {given}: {cause.removesuffix(', unable to parse string as an integer')}"
-
-
-def without_password(text: str) -> str:
-    return re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1:***@", text)

@@ -13,3 +13,8 @@ def day_number(day: dt.date) -> int:
 
 def day_of(number: int) -> dt.date:
     return _EPOCH + dt.timedelta(number)
+
+
+def latest_possible_day() -> dt.date:
+    """No time zone has reached a later one, so only a wrong clock writes it."""
+    return dt.datetime.now(dt.UTC).date() + dt.timedelta(1)

@@ -6,9 +6,11 @@ Nothing renames a folder. Names are relative to a root and separated by "/".
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import shutil
+import stat
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -17,8 +19,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from topiclib.errors import InputError, TopiclibError
+from topiclib.privacy import without_password
 
-URI = r"(?!file:)[A-Za-z][\w+.-]*://|(?:hdfs|viewfs|dbfs):/"
+_URI = r"(?!file:)[A-Za-z][\w+.-]*://|(?:hdfs|viewfs|dbfs):/"
+
+# What visitors did is nobody else's business on the machine. The umask decides what the group may do.
+FILE_MODE, FOLDER_MODE, OTHERS = 0o660, 0o770, 0o007
 
 
 class Folder(ABC):
@@ -57,6 +63,14 @@ class Folder(ABC):
     @abstractmethod
     def delete(self, name: str = "") -> None:
         """Removes a file, or a folder with all it holds. A missing name is no error."""
+
+    @abstractmethod
+    def sync(self, name: str) -> None:
+        """Makes a file or folder that another program wrote, such as Spark, outlast a loss of power."""
+
+    @abstractmethod
+    def restrict(self, name: str) -> None:
+        """Takes other accounts' access from a file or a folder's files, and from the folders above it."""
 
     @abstractmethod
     def lock(self) -> AbstractContextManager[Callable[[], None]]:
@@ -106,15 +120,36 @@ class LocalFolder(Folder):
     @contextmanager
     def create(self, name: str, private: bool = False) -> Iterator[BinaryIO]:
         target = self.path / name
-        target.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(target.parent)
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as scratch:
             partial = Path(scratch) / "content"
-            partial.touch(0o600 if private else 0o666)
+            partial.touch(0o600 if private else FILE_MODE)
             with partial.open("wb") as stream:
                 yield stream
                 stream.flush()
                 os.fsync(stream.fileno())
             os.link(partial, target)  # unlike a rename, this fails if the name is taken
+        _sync(target.parent)
+
+    def sync(self, name: str) -> None:
+        for path in self._with_parents(name):
+            _sync(path)
+
+    def restrict(self, name: str) -> None:
+        umask = os.umask(0o077)
+        os.umask(umask)
+        for path in self._with_parents(name):
+            mode = path.lstat().st_mode
+            wanted = (FOLDER_MODE if stat.S_ISDIR(mode) else FILE_MODE) & ~umask
+            if (mode & OTHERS or wanted & ~mode) and not stat.S_ISLNK(mode):
+                with suppress(PermissionError):  # an executor's own account wrote it; its folder is closed
+                    path.chmod(wanted | mode & stat.S_ISGID)
+
+    def _with_parents(self, name: str) -> list[Path]:
+        """All that lies under the name, and then the folders from there up to the root, without the root."""
+        target = self.path / name
+        parents = [self.path / parent for parent in Path(name).parents[:-1]]
+        return [*target.rglob("*"), target, *parents] if target.exists() else []
 
     def delete(self, name: str = "") -> None:
         target = self.path / name
@@ -133,7 +168,8 @@ class LocalFolder(Folder):
         made = [path for path in (self.path, *self.path.parents) if not path.exists()]
         lock = FileLock(self.path / ".lock", blocking=False)
         try:
-            self.path.mkdir(parents=True, exist_ok=True)
+            make_folder(self.path)
+            (self.path / ".lock").touch(FILE_MODE)
             lock.acquire()
         except Timeout:
             raise busy(self) from None
@@ -150,15 +186,42 @@ class LocalFolder(Folder):
             lock.release()
 
 
+def make_folder(path: Path) -> None:
+    """With any missing parents. They are closed to other accounts, and outlast a loss of power."""
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir(FOLDER_MODE, exist_ok=True)
+        _sync(path.parent)
+
+
+def _sync(path: Path) -> None:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except PermissionError:  # a folder above the workspace may allow writing alone
+        return
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some mounts cannot sync a folder
+            raise
+    finally:
+        os.close(descriptor)
+
+
 def busy(folder: Folder) -> TopiclibError:
     return TopiclibError(f"another command is writing to {folder}; try again when it ends")
+
+
+def is_uri(location: str) -> bool:
+    """Whether it is anything but a path or a file: URI."""
+    return bool(re.match(_URI, location))
 
 
 def local_path(location: str | os.PathLike[str]) -> Path:
     """The absolute path that a path or a file: URI names."""
     text = re.sub(r"^file:(//)?(?=/)", "", os.fspath(location))
     if re.match(r"[A-Za-z][\w+.-]*://", text):
-        raise InputError(f"{text}: only local and mounted paths are supported, not URIs")
+        raise InputError(f"{without_password(text)}: only local and mounted paths are supported, not URIs")
     return Path(os.path.normpath(Path(text).expanduser().absolute()))
 
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from topiclib.errors import InputError
-from topiclib.files import URI, Folder, LocalFolder, local_path
+from topiclib.files import Folder, LocalFolder, is_uri, local_path
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
 
 def open_folder(location: str | os.PathLike[str], spark: Callable[[], SparkSession] | None = None) -> Folder:
     """A URI is reached through the given session, or else the active one."""
-    if re.match(URI, uri := os.fspath(location)):
+    if is_uri(uri := os.fspath(location)):
         from pyspark.sql import SparkSession
 
         from topiclib.spark.hadoop import HadoopFolder

@@ -157,7 +157,7 @@ def test_changed_rules_replace_a_share_and_can_empty_a_day(first, workspace):
         (b"#Fields: time c-ip cs-uri-stem\n", [], "#Fields line without date"),
         ((line() * 100 + "what\n" * 11).encode(), [], "11 of the 111 lines of"),
         (line().encode(), ["input.timezone=Asia/Tokyo"], "built with input.timezone=UTC"),
-        (line().encode(), [PLAIN], "built with users.pseudonymize=addresses"),
+        (line().encode(), [PLAIN], "built with users.pseudonymize=personal"),
         (line().encode(), ["robots.extra_agents=(?P<a>b)"], "not a Java regular expression"),
         (line().encode(), ["model.topics=50", "vocabulary.min_users=1"], "more than the data can hold"),
     ],

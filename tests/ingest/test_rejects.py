@@ -3,7 +3,6 @@ import pytest
 from topiclib.ingest import rejects
 from topiclib.ingest.accounts import Account, Ingested
 from topiclib.ingest.reasons import Reason
-from topiclib.settings import Users
 from topiclib.storage.manifest import Source
 
 SOURCE = Source(id="a", file="a.log", digest="", size=1, head="", rules="", counted_in="a")
@@ -28,16 +27,7 @@ def test_a_file_fails_past_its_own_share_and_a_handful(good, bad, limit, fails):
     assert bool(rejects.too_many(Ingested(accounts), limit)) == fails
 
 
-@pytest.mark.parametrize(
-    ("line", "options", "stored"),
-    [
-        ("192.0.2.1:80 [2001:DB8::1] 1:2:3:4:5:6:7:8 at 12:00:00", {}, "***:80 [***] *** at 12:00:00"),
-        ('ada.isp.example - - [x] "GET /a?mail=b" 20', {}, '*** - - [x] "GET /a?***" 20'),
-        ("ada 192.0.2.1", {"pseudonymize": "none"}, "ada 192.0.2.1"),
-        ("jürg 192.0.2.1", {"pseudonymize": "all"}, "xxxx 000.0.0.0"),
-        ("id=v7", {"cookie": "id"}, "xx=x0"),
-    ],
-)
-def test_a_kept_line_names_nobody_who_has_a_pseudonym(line, options, stored):
-    (row,) = rejects.sample([Account(SOURCE, Reason.NOT_A_LOG_LINE, 1, (line,))], Users(**options))
-    assert row["line"] == stored
+def test_only_the_shape_of_a_line_is_kept():
+    line = 'jürg 192.0.2.1 [10/Jun/2025] "GET /a_b?c=Ab1 HTTP/1.1"'
+    (row,) = rejects.sample([Account(SOURCE, Reason.NOT_A_LOG_LINE, 1, (line,))])
+    assert row["line"] == 'xxxx 000.0.0.0 [00/Jun/0000] "GET /x_x?x=xx0 HTTP/0.0"'

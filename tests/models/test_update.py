@@ -272,3 +272,17 @@ def test_a_fit_resumes_exactly(make, frame, tmp_path):
     assert steps == [11, 12, 13]
     np.testing.assert_allclose(resumed.objectives, undisturbed.objectives, rtol=1e-12)
     assert_same_tables(resumed.topics(), undisturbed.topics(), 1e-12)
+
+
+@pytest.mark.parametrize("days_at_once", [1, 4])
+def test_a_new_page_needs_different_users(days_at_once):
+    past = pd.DataFrame({"day": "2025-01-01", "user": list("aabb"), "page": list("xyxy"), "count": 1})
+    model = LDA(2).fit(LocalCorpus(checked_pandas(past), Pruning(min_users=2)))
+    later = pd.DataFrame(
+        [(day, "a", "mine", 5) for day in range(2, 6)] + [(2, "a", "shared", 1), (5, "b", "shared", 1)],
+        columns=past.columns,
+    )
+    for _, rows in later.groupby((later["day"] - 2) // days_at_once):
+        model.update(Corpus.from_frame(rows.assign(day="2025-01-0" + rows["day"].astype(str))))
+    assert set(model.topics()["page"]) == {"x", "y", "shared"}
+    assert model.updates()["new_pages"].tolist() == [0, 0, 0, 1]

@@ -1,5 +1,6 @@
 """What earlier releases stored still opens, whole, and what they offered is still there."""
 
+import datetime as dt
 import inspect
 import tarfile
 from pathlib import Path
@@ -12,8 +13,11 @@ import topiclib
 from tests.helpers import assert_same_tables, done, rows
 from topiclib.cli import app
 from topiclib.configure import KEYS
+from topiclib.folders import open_folder
 from topiclib.records import FORMAT_VERSION
+from topiclib.storage import erased
 from topiclib.storage.export import TABLES
+from topiclib.storage.workspace import Snapshot
 
 HERE = Path(__file__).parent
 
@@ -55,6 +59,10 @@ def test_the_workspace_gives_its_tables_and_goes_on(kept, spark, tmp_path):
     assert len(users & {row["user"] for row in rows(workspace, "mixes") if row["day"] == "2025-01-06"}) > 3
     done("report", "-w", workspace)
     assert "A name" in (workspace / "report.html").read_text()
+    assert not [path for path in workspace.rglob("*") if path.stat().st_mode & 0o007]
+    snapshot = Snapshot(open_folder(workspace))
+    assert min(erased.marks(snapshot).values()) > dt.date(2026, 1, 1)  # when they were forgotten
+    assert {source.rules for source in snapshot.sources()} == {snapshot.sources()[0].rules}
 
 
 def surface():

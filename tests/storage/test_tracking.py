@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -5,7 +6,7 @@ import pandas as pd
 import pytest
 from mlflow import MlflowClient
 
-from tests.helpers import command, done, free_port, rows, serving
+from tests.helpers import command, done, free_port, holding, rows, serving
 
 FIT = ["model.topics=2", "model.kind=lda"]
 
@@ -70,6 +71,16 @@ def test_one_run_per_fit(workspace, tmp_path):
     assert (workspace / "secret.key").read_bytes() not in stored
 
 
+def test_a_moved_workspace_keeps_its_artifacts_and_writes_none_to_its_old_place(workspace, tmp_path):
+    done("fit", "-w", workspace, settings=FIT)
+    moved = workspace.rename(tmp_path / "moved")
+    done("fit", "-w", moved, settings=FIT)
+    assert not workspace.exists()
+    client, found = runs(f"sqlite:///{moved}/mlflow/mlflow.db")
+    assert all("topics" in factors(client, run) for run in found)
+    assert client.get_model_version_download_uri("topiclib", "1").startswith(moved.as_uri())
+
+
 @pytest.fixture
 def server(tmp_path):
     with serving(
@@ -87,6 +98,24 @@ def test_a_server_by_the_environment_or_the_setting(workspace, server, monkeypat
         client, (run,) = runs(server, experiment)
         assert factors(client, run) == ["labels", "mixes", "topics", "trends", "users"]
     assert not (workspace / "mlflow").exists()
+
+
+def test_forget_lists_a_servers_runs_and_erases_them_by_a_flag(workspace, server, tmp_path):
+    remote = [f"mlflow.tracking_uri={server}"]
+    done("fit", "-w", workspace, settings=[*FIT, *remote])
+    done("report", "-w", workspace, settings=remote)
+    user = re.search('class="user"><bdi>(.*?)<', (workspace / "report.html").read_text())[1]
+    client, (run,) = runs(server)
+    assert len(holding(tmp_path / "mlartifacts", user)) == 4  # users, mixes, profiles and the report
+
+    said = done("forget", user, "-w", workspace, settings=remote).out
+    assert f"still hold some of them:\n  {run.info.run_id}" in said
+    assert "version 1 of the model topiclib" in said
+    assert len(holding(tmp_path / "mlartifacts", user)) == 4
+    assert "No MLflow run holds" in done("forget", user, "--in-mlflow", "-w", workspace, settings=remote).out
+    assert holding(tmp_path / "mlartifacts", user) == []
+    left = pd.read_parquet(client.download_artifacts(run.info.run_id, "factors/users", str(tmp_path)))
+    assert left["user"].tolist() == [row["user"] for row in rows(workspace, "users")]
 
 
 def test_a_dead_server_does_not_cost_the_model(workspace, monkeypatch):

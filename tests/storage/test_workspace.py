@@ -77,6 +77,31 @@ def test_cleaning_keeps_the_last_two_what_is_pinned_and_what_is_not_ours(tmp_pat
     assert (folder / "manifest").list() == ["00000003.json", "00000004.json"]
 
 
+def test_all_that_a_manifest_names_is_synced_before_anything_older_goes(tmp_path):
+    """By the calls that the process makes, as Python's audit hook reports them."""
+    script = """
+import os, sys
+from pathlib import Path
+from tests.storage.test_workspace import add_model, committed, open_folder, transaction
+folder = open_folder(sys.argv[1])
+committed(folder), committed(folder)
+sync = os.fsync
+os.fsync = lambda descriptor: print("sync", os.fstat(descriptor).st_ino) or sync(descriptor)
+sys.addaudithook(lambda event, found: event in ("os.link", "shutil.rmtree") and print(event, *found[:2]))
+with transaction(folder) as write:
+    add_model(write)
+    (folder.path / f"models/{write.id}/by-spark").write_text("x")
+"""
+    calls = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True).stdout
+    before, _, after = calls.partition("manifest/00000003.json")
+    model = tmp_path / Snapshot(open_folder(tmp_path)).current().folder
+    for path in (model.parent, model, *model.iterdir()):
+        assert f"sync {path.stat().st_ino}\n" in before, path
+    synced, deleted, _ = after.partition(f"shutil.rmtree {tmp_path}/models/")
+    assert deleted
+    assert f"sync {(tmp_path / 'manifest').stat().st_ino}\n" in synced
+
+
 def test_a_second_writer_is_refused(tmp_path):
     folder = open_folder(tmp_path)
     with transaction(folder), pytest.raises(TopiclibError, match="another command is writing"):

@@ -11,7 +11,7 @@ import typer
 from topiclib import __version__
 from topiclib.cli.building import compare, evaluate, fit, ingest, run, simulate, update
 from topiclib.cli.reading import export, recommend, report, show, status
-from topiclib.cli.upkeep import forget, label, log
+from topiclib.cli.upkeep import forget, label, log, remove
 from topiclib.errors import InputError, TopiclibError
 
 app = typer.Typer(
@@ -24,7 +24,7 @@ app = typer.Typer(
 for _command in (
     *(run, ingest, fit, update, evaluate, compare),
     *(report, show, recommend, export, status),
-    *(label, forget, log, simulate),
+    *(label, remove, forget, log, simulate),
 ):
     app.command()(_command)
 

@@ -33,6 +33,10 @@ def ingest(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show how a sample would be read, and write nothing.")
     ] = False,
+    again: Annotated[
+        bool,
+        typer.Option("--again", help="Read known files anew, with any days that were removed or dropped."),
+    ] = False,
     workspace: Workspace = WORKSPACE,
     config: Config = None,
     pairs: Pairs = None,
@@ -41,7 +45,7 @@ def ingest(
     from topiclib.pipeline import ingesting
 
     with opened(workspace, settings_of(config, pairs), keeps_log=not dry_run) as context:
-        say((ingesting.preview if dry_run else ingesting.ingest)(context, inputs))
+        say(ingesting.preview(context, inputs) if dry_run else ingesting.ingest(context, inputs, again))
 
 
 def fit(

@@ -11,6 +11,7 @@ from topiclib.cli.shared import (
     Config,
     Pairs,
     Workspace,
+    day_of,
     execute,
     opened,
     say,
@@ -45,16 +46,39 @@ def forget(
             metavar="PATH", encoding="utf-8-sig", errors="replace", help="More users, one on each line."
         ),
     ] = None,
+    in_mlflow: Annotated[
+        bool, typer.Option("--in-mlflow", help="Erase them from a tracking server's runs and models too.")
+    ] = False,
     workspace: Workspace = WORKSPACE,
     config: Config = None,
     pairs: Pairs = None,
 ) -> None:
-    """Remove users from every table and model. Lists the MLflow runs that hold them."""
+    """Erase users from every table and model, and from the workspace's MLflow runs."""
     from topiclib.pipeline import upkeep
 
     names = [*filter(None, users or ()), *filter(None, map(str.strip, file or ()))]
     with opened(workspace, settings_of(config, pairs), keeps_log=False) as context:
-        upkeep.forget(context, names, say)
+        upkeep.forget(context, names, in_mlflow, say)
+
+
+def remove(
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FILE...]", help="Paths, names or source ids, as in `export ingest`."),
+    ] = None,
+    days: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--day", metavar="YYYY-MM-DD", help="A day to take out: of these files, or else of all."
+        ),
+    ] = None,
+    workspace: Workspace = WORKSPACE,
+    config: Config = None,
+    pairs: Pairs = None,
+) -> None:
+    """Take a bad file or day out of the counts and the model."""
+    chosen = [day_of(day) for day in days or ()]
+    execute("remove", workspace, settings_of(config, pairs), files=files or [], days=chosen)
 
 
 def log(workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None) -> None:

@@ -162,7 +162,7 @@ class SparkEngine(Engine[B]):
         return SparkTable(rows.mapInArrow(_unpack_batches, from_arrow_schema(schema)))
 
     def small_table(self, rows: pa.Table) -> Table:
-        return SparkTable(self._spark.createDataFrame(rows))
+        return SparkTable(self._spark.createDataFrame(rows).coalesce(1))  # one file keeps its order
 
     def release(self) -> None:
         self._blocks.unpersist()

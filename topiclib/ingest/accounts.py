@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ class Ingested:
     accounts: list[Account] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
+    dropped: list[dt.date] = field(default_factory=list)  # by retention
 
     @property
     def lines(self) -> Counter[Reason]:

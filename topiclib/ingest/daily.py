@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import datetime as dt
 from collections import Counter
-from collections.abc import Collection, Iterator
-from functools import partial
+from collections.abc import Callable, Collection
+from functools import partial, reduce
 
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from topiclib.files import LocalFolder
@@ -24,7 +24,30 @@ def rewrite_days(
     write: Transaction, events: Events, naming: Naming, touched: set[dt.date], dropped: Collection[Source]
 ) -> None:
     """Adds the views of `events`, and takes out the shares of `dropped`."""
-    spark, held, new = events.frame.sparkSession, dict(write.manifest.days), events.daily_rows()
+
+    def added(parts: days.Parts) -> list[DataFrame]:
+        return [
+            packets.apply(events.packets(), lambda views: parts.routed(naming.stored(views)), packets.SCHEMA)
+        ]
+
+    _rewrite(events.frame.sparkSession, write, added, events.daily_rows(), touched, dropped)
+
+
+def take_out(
+    spark: SparkSession, write: Transaction, touched: set[dt.date], dropped: Collection[Source]
+) -> None:
+    _rewrite(spark, write, lambda _: [], Counter(), touched, dropped)
+
+
+def _rewrite(
+    spark: SparkSession,
+    write: Transaction,
+    added: Callable[[days.Parts], list[DataFrame]],
+    new: Counter[dt.date],
+    touched: set[dt.date],
+    dropped: Collection[Source],
+) -> None:
+    held = dict(write.manifest.days)
     sizes = {day: new[day] + (held[day].rows if day in held else 1) for day in touched}
     parts, overlap = days.Parts(sizes, spark.sparkContext.defaultParallelism), sorted(touched & held.keys())
     if erased := [day for day in overlap if held[day].erased]:  # or they would seem to change now
@@ -33,15 +56,12 @@ def rewrite_days(
         for day, left in _days(write, totals).items():
             held[day] = held[day].model_copy(update={"digest": left.digest})
 
-    def routed(views: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-        return parts.routed(naming.stored(views))
-
-    shares = packets.apply(events.packets(), routed, packets.SCHEMA)
+    shares = added(parts)
     if overlap:
         old = write.daily_frame(spark, "shares", overlap)
         old = old.where(~F.col("source").isin([source.id for source in dropped]))
-        shares = shares.union(packets.from_rows(old, parts.routed))
-    written = _write(write, packets.shuffled(shares, parts.buckets))
+        shares.append(packets.from_rows(old, parts.routed))
+    written = _write(write, packets.shuffled(reduce(DataFrame.union, shares), parts.buckets))
     untouched = {day: where for day, where in held.items() if day not in touched}
     write.manifest = write.manifest.changed(days=held).with_days(untouched | written)
 

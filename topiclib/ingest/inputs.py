@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from topiclib.errors import InputError
-from topiclib.ingest.limits import LINE_BYTES
+from topiclib.ingest.limits import EXPANSION, EXPANSION_FREE_BYTES, LINE_BYTES
 from topiclib.ingest.locations import Location
 
 CHUNK_BYTES = 1 << 20
@@ -127,11 +127,22 @@ def chunks(path: Location, compression: str | None) -> Iterator[bytes]:
         with path.open() as raw, pa.input_stream(raw, compression=compression) as stream:
             chunk = stream.read(CHUNK_BYTES)
             _check_start(path, chunk)
+            size = 0
             while chunk:
+                size += len(chunk)
+                check_expansion(path, size, raw.tell())
                 yield chunk
                 chunk = stream.read(CHUNK_BYTES)
     except OSError as error:
         raise InputError(f"{path} is truncated or damaged: {error}") from None
+
+
+def check_expansion(path: Location, unpacked: int, packed: int) -> None:
+    if unpacked > max(EXPANSION_FREE_BYTES, EXPANSION * packed):
+        raise InputError(
+            f"{path} expands past the limit of {EXPANSION} times its size, which no real log does. "
+            "If it is one, unpack it. To leave it out, name it in input.exclude"
+        )
 
 
 def _check_start(path: Location, start: bytes) -> None:

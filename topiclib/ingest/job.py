@@ -26,7 +26,11 @@ SLOW_BYTES = 256 << 20  # a core takes several seconds over so much
 
 
 def prepare(
-    paths: Sequence[Location], held: list[Source], settings: Settings, done: Callable[[int, int], None]
+    paths: Sequence[Location],
+    held: list[Source],
+    settings: Settings,
+    done: Callable[[int, int], None],
+    again: bool = False,
 ) -> Plan:
     """All that the driver does alone. `done(files, total)` reports progress."""
 
@@ -41,7 +45,7 @@ def prepare(
             done(len(files), len(paths))
     finally:
         pool.shutdown(cancel_futures=True)  # a refusal does not wait for the other files
-    plan = make_plan(files, held, settings)
+    plan = make_plan(files, held, settings, again)
     if not plan.to_read and not plan.known:
         which = f"{paths[0]} has" if len(paths) == 1 else f"its {len(paths):,} files have"
         left_out = ", or input.exclude leaves it out" * any(not file.digest for file, _ in files)
@@ -76,10 +80,8 @@ def carry_out(spark: SparkSession, write: Transaction, plan: Plan, settings: Set
         if cause := refusal(result, plan, settings):
             raise InputError(cause)
         if Reason.VIEW in result.lines:
-            storing.add_views(write, events, plan, settings)
-    # A rejected line could spell out the name of somebody who has been forgotten.
-    masking = settings.users.model_copy(update={"pseudonymize": "all"} if write.manifest.forgotten else {})
-    accounts.store(write, plan, result.accounts, rejects.sample(result.accounts, masking))
+            result.dropped = storing.add_views(write, events, plan, settings)
+    accounts.store(write, plan, result.accounts, rejects.sample(result.accounts))
     write.manifest = write.manifest.changed(
         timezone=settings.input.timezone, pseudonymize=settings.users.pseudonymize
     )
@@ -130,6 +132,7 @@ def _notes(plan: Plan) -> list[str]:
         "left out by input.exclude": unread[Reason.FILE_LEFT_OUT],
         "ingested before, and not counted again": plan.known,
         "counted anew, having grown or been read with other settings": len(plan.replaced),
+        "of which some days stay removed": sum(bool(entry.source.removed) for entry in plan.to_read),
     }
     return [
         *(f"Format of {counted(files, 'file')}: {title}." for title, files in formats.most_common()),

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import datetime as dt
 from collections.abc import Collection
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from topiclib.files import escape_glob
@@ -21,6 +22,19 @@ def store(write: Transaction, views: DataFrame, dropped: Collection[Source]) -> 
             escape_glob(write.folder.spark_path(table_folder("label_shares", held)))
         )
         shares = shares.unionByName(old.where(~F.col("source").isin([source.id for source in dropped])))
+    _store(write, shares)
+
+
+def take_out(
+    spark: SparkSession, write: Transaction, days: Collection[dt.date], dropped: Collection[Source]
+) -> None:
+    if held := write.manifest.document_labels:
+        old = spark.read.parquet(escape_glob(write.folder.spark_path(table_folder("label_shares", held))))
+        gone = F.col("source").isin([source.id for source in dropped]) & F.col("day").isin(list(days))
+        _store(write, old.where(~gone))
+
+
+def _store(write: Transaction, shares: DataFrame) -> None:
     shares = shares.persist()
     try:
         if shares.isEmpty():

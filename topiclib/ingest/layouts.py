@@ -18,7 +18,7 @@ from topiclib import settings
 from topiclib.errors import InputError
 from topiclib.ingest import columns, scans
 from topiclib.ingest.columns import Positions
-from topiclib.ingest.inputs import InputFile
+from topiclib.ingest.inputs import InputFile, check_expansion
 from topiclib.ingest.json_values import Keys
 from topiclib.ingest.limits import COLUMNS, JSON_DEPTH
 from topiclib.ingest.locations import Location
@@ -167,6 +167,7 @@ def _parquet(file: InputFile, asked: settings.Columns) -> tuple[InputFile, Parqu
         raise InputError(f"{file.path} is truncated or damaged, or is not a plain Parquet file") from None
     if not metadata.num_rows:
         return replace(file, lines=0), None
+    check_expansion(file.path, metadata.num_rows, file.size)  # a row is at least a byte
     schema, folders = metadata.schema.to_arrow_schema(), folder_values(file.path)
     # A year that is stored in the file gives way to a day in a folder's name.
     present = columns.roles_in([name for name in schema.names if columns.plain(name) != columns.YEAR], asked)

@@ -6,4 +6,6 @@ NAME_CHARACTERS = 4096  # of a page or a user
 FIELD_CHARACTERS = 1024  # what is looked at of an agent, a host or a list of addresses
 VALUE_CHARACTERS = 100  # of a time or a count
 JSON_DEPTH = 999  # Spark's parser stops at 1000, and each line is put in brackets
+EXPANSION = 250  # of a compressed file; real logs reach about 50, and those of a health check alone 200
+EXPANSION_FREE_BYTES = 64 << 20  # up to here, any is allowed
 COLUMNS = 10_000  # of a table

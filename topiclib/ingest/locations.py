@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import glob
 import os
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, BinaryIO
 
 from topiclib.errors import InputError
-from topiclib.files import URI, local_path
+from topiclib.files import is_uri, local_path
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -59,7 +58,7 @@ def find(
     for given in inputs:
         if not given:
             raise InputError("an input's name is empty")
-        if re.match(URI, given):
+        if is_uri(given):
             from topiclib.ingest import remote
 
             found += remote.find(given, spark)

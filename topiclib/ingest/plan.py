@@ -34,7 +34,7 @@ class Plan:
 
 
 def make_plan(
-    files: Sequence[tuple[InputFile, Layout | None]], held: list[Source], settings: Settings
+    files: Sequence[tuple[InputFile, Layout | None]], held: list[Source], settings: Settings, again: bool
 ) -> Plan:
     """A file is read unless its content is already counted. It replaces any source that it starts with."""
     rules = _rules(settings)
@@ -48,8 +48,13 @@ def make_plan(
         source = _source(file, rules)
         same = by_digest.get(file.digest)
         holder = by_id[same.counted_in] if same else None
-        if layout and holder and holder.digest == file.digest and holder.rules != rules:
-            holder = None  # the settings have changed, so it is read again
+        if (
+            layout
+            and holder
+            and holder.digest == file.digest
+            and (holder.rules != rules or (again and holder.id in held_ids))
+        ):
+            holder = None  # it is read again
         entry = Entry(source, file, layout)
         if layout and holder and holder.id in held_ids:
             known.append(Entry(holder, file, layout))
@@ -74,6 +79,9 @@ def make_plan(
     for entry in fresh:
         (plan.to_read if entry.source.counted_in == entry.source.id else plan.to_note).append(entry)
     plan.replaced = [source for source in counted if source.counted_in != source.id]
+    for old in () if again else plan.replaced:
+        new = by_id[old.counted_in]
+        new.removed = sorted({*new.removed, *old.removed})
     return plan
 
 
@@ -84,6 +92,8 @@ def _rules(settings: Settings) -> str:
         exclude={"input": {"exclude", "max_rejected"}},
         exclude_defaults=True,
     )
+    if groups.get("users", {}).get("pseudonymize") == "addresses":
+        del groups["users"]["pseudonymize"]  # the digests of format 1 have it as the default
     return _digest(json.dumps({name: group for name, group in groups.items() if group}).encode())[:16]
 
 

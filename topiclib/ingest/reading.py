@@ -25,6 +25,7 @@ from topiclib.ingest.packed.tallies import EXAMPLES
 from topiclib.ingest.plan import Entry
 from topiclib.ingest.reasons import REFUSED, Reason
 from topiclib.ingest.rows import Reading, union
+from topiclib.privacy import redacted
 from topiclib.settings import Settings
 from topiclib.settings.values import REWRITE_ARROW
 from topiclib.spark import failures
@@ -87,8 +88,8 @@ def accounts(events: Events, entries: Sequence[Entry]) -> list[Account]:
     for number, text, day, lines, _, examples in sorted(events.tallies, key=lambda tally: tally.day):
         reason, entry = Reason(text or Reason.VIEW), entries[number]
         if reason in REFUSED:
-            raise InputError(f"{entry.file.path} has {reason}. For example: {examples[0]!r}")
-        entry.source.days += [day] * (reason is Reason.VIEW)
+            raise InputError(f"{entry.file.path} has {reason}. For example: {redacted(examples[0])!r}")
+        entry.source.days += [day] * (reason is Reason.VIEW and day not in entry.source.removed)
         if known := found[number].get(reason):
             lines, examples = lines + known.lines, sorted({*examples, *known.examples})[:EXAMPLES]
         if lines:
@@ -130,6 +131,7 @@ def _judged(reading: Reading, entries: Sequence[Entry], scratch: Folder) -> Data
         frames.append(tables.read(reading, others, dict(enumerate(entry.file for entry in entries))))
     rules = judging.Rules(
         reading.settings.robots,
+        reading.settings.pages,
         [number for number, entry in enumerate(entries) if "text" not in roles(entry.layout)],
         [number for number, entry in enumerate(entries) if isinstance(entry.layout, Log)],
     )

@@ -15,6 +15,7 @@ class Reason(StrEnum):
     STATUS = "status"
     ASSET = "static asset"
     MACHINE_PAGE = "machine page"
+    ONE_TIME_LINK = "one-time link"
     OTHER_HOST = "other or unknown host"
     PAGE_LEFT_OUT = "page left out by the settings"
     LISTED_ROBOT = "robot on the list"
@@ -32,6 +33,7 @@ class Reason(StrEnum):
     HEADER = "header or title"
     MESSAGE = "server message"
     FILE_LEFT_OUT = "file left out by the settings"
+    REMOVED = "removed on request"
     COPY = "copy of another file"
     NO_DATA = "no data in the file"
 

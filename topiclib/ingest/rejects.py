@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from topiclib import settings
+from topiclib import privacy
 from topiclib.ingest.accounts import Account, Ingested
 from topiclib.ingest.reasons import REJECTED, Reason
 
@@ -18,12 +17,6 @@ _ADVICE = {
     Reason.BAD_TIME: "See that input.columns.time or input.log_format gives the time",
     Reason.ROUNDED_ID: "Its digits are lost: export the table again, with that column as text",
 }
-_IDENTIFYING = (
-    r"\d{1,3}(?:\.\d{1,3}){3}",
-    r"(?i:(?<![\da-f:])(?=[\da-f:]*::|(?:[\da-f]*+:){7})[\da-f:.]++)",
-    r"(?<!\S)\S++(?=\s++-\s++\S++\s++\[)",  # a client that is logged by its host's name
-    r'(?<=[\w/]\?)[^\s"]++',  # a query
-)
 
 
 def too_many(result: Ingested, limit: float) -> str | None:
@@ -50,25 +43,18 @@ def too_many(result: Ingested, limit: float) -> str | None:
 
 def explained(rejected: Sequence[Account]) -> str:
     source, reason, _, examples = max(rejected, key=lambda account: account.lines)
-    example = f"For example, in {source.file.rpartition('/')[2]} ({reason}): {examples[0]!r}"
+    example = (
+        f"For example, in {source.file.rpartition('/')[2]} ({reason}): {privacy.redacted(examples[0])!r}"
+    )
     return f"{example}. {_ADVICE[reason]}" if reason in _ADVICE else example
 
 
-def sample(accounts: Sequence[Account], options: settings.Users) -> list[dict[str, str]]:
+def sample(accounts: Sequence[Account]) -> list[dict[str, str]]:
     return [
-        {"file": source.file, "reason": reason.value, "line": _masked(line, options), "source": source.id}
+        {"file": source.file, "reason": reason.value, "line": privacy.shape(line), "source": source.id}
         for source, reason, _, examples in sorted(
             accounts, key=lambda account: (account.source.file, account.reason)
         )
         if reason in REJECTED
         for line in examples
     ]
-
-
-def _masked(line: str, options: settings.Users) -> str:
-    """Nobody who gets a pseudonym may be named here, and in a broken line a name could be anywhere."""
-    if options.pseudonymize == "none":
-        return line
-    if options.pseudonymize == "all" or options.cookie or options.field:
-        return re.sub(r"[^\W\d]", "x", re.sub(r"\d", "0", line))
-    return re.sub("|".join(_IDENTIFYING), "***", line)

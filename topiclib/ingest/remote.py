@@ -13,6 +13,7 @@ from pyspark.sql import SparkSession
 
 from topiclib.errors import InputError
 from topiclib.ingest.locations import Location
+from topiclib.privacy import without_password
 from topiclib.spark import hadoop
 
 
@@ -30,7 +31,7 @@ class RemoteFile(Location):
 
 
 def find(uri: str, spark: Callable[[], SparkSession]) -> list[RemoteFile]:
-    shown = hadoop.without_password(uri)
+    shown = without_password(uri)
     if re.match(r"(?i)https?:", uri):
         raise InputError(f"Spark cannot read from the web: download {shown} first")
     session: Any = spark()
@@ -45,7 +46,7 @@ def find(uri: str, spark: Callable[[], SparkSession]) -> list[RemoteFile]:
             text = path.toString()
             encoded = new_path(text).toUri().toString()
             yield RemoteFile(
-                hadoop.without_password(text), text, encoded, status.getLen(), lambda: filesystem.open(path)
+                without_password(text), text, encoded, status.getLen(), lambda: filesystem.open(path)
             )
 
     with _explained(shown):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from topiclib.ingest.accounts import Ingested
 from topiclib.ingest.reasons import REJECTED, Reason
+from topiclib.privacy import shape
 from topiclib.storage.manifest import Manifest
 from topiclib.wording import counted, printable
 
@@ -15,7 +16,8 @@ def ingested(result: Ingested, manifest: Manifest) -> str:
     read = f"Read {counted(total, 'line')} from {counted(files, 'file')}:"
     outcomes = [outcome(result, reason) for reason in reasons(result)]
     days = manifest.days
-    held = f"The workspace holds {counted(len(days), 'day')}, from {min(days)} to {max(days)}."
+    span = f", from {min(days)} to {max(days)}" if days else ""
+    held = f"The workspace holds {counted(len(days), 'day')}{span}."
     return "\n".join([read, *outcomes, *map(printable, result.notes), held])
 
 
@@ -32,7 +34,8 @@ def outcome(result: Ingested, reason: Reason) -> str:
 def warnings(result: Ingested) -> list[str]:
     rejected = sorted((one for one in result.accounts if one.reason in REJECTED), key=lambda one: -one.lines)
     shown = [
-        f"{counted(count, 'line')} of {printable(source.file)} rejected ({reason}), such as {examples[0]!r}"
+        f"{counted(count, 'line')} of {printable(source.file)} rejected ({reason}), "
+        f"such as {shape(examples[0])!r}"
         for source, reason, count, examples in rejected[:SHOWN_REJECTIONS]
     ]
     more = ["there are more rejections; `topiclib export rejects` shows some of each kind"]

@@ -16,6 +16,7 @@ from topiclib.engines import Table
 from topiclib.engines.base import Lazy, made
 from topiclib.engines.local import LocalTable
 from topiclib.files import Folder
+from topiclib.models.daily import admission
 from topiclib.models.drift.population import NO_WHIM, LogVariances, Population
 from topiclib.models.drift.trend import Trend
 from topiclib.models.forecast import neighbours
@@ -51,8 +52,15 @@ def tables(old: dict[str, Table | Lazy]) -> dict[str, Table | Lazy]:
             rows.add_column(rows.schema.get_field_index("views") + 1, "counted_views", rows["views"])
         )
 
+    def waiting() -> Table:
+        """Format 1 counted user-days, which may all have been one user's. So only the barred pages stay."""
+        rows = made(old["waiting"]).arrow()
+        barred = rows["page"].filter(np.array(rows["visits"]) < 0).combine_chunks()
+        return LocalTable.of(admission.table(barred, admission.BARRED))
+
     no_neighbours = LocalTable.of(neighbours.SCHEMA.empty_table())
-    return old | {"weights": Lazy(weights), "updates": Lazy(updates), "neighbours": no_neighbours}
+    changed = {"weights": Lazy(weights), "updates": Lazy(updates), "waiting": Lazy(waiting)}
+    return old | changed | {"neighbours": no_neighbours}
 
 
 def _bounds(old: dict[str, Any]) -> Bounds:

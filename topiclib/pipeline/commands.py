@@ -12,6 +12,7 @@ from topiclib.evaluation.results import Evaluation
 from topiclib.pipeline import evaluating, publishing, reporting, summaries, updating
 from topiclib.pipeline.context import Context
 from topiclib.pipeline.fitting import Fitter
+from topiclib.privacy import without_password
 from topiclib.settings import Settings
 from topiclib.storage import checkpoints, corpora, retention, shelf
 from topiclib.storage.manifest import Recipe
@@ -88,6 +89,27 @@ def update(context: Context, show: Show, until: dt.date | None = None, or_fit: b
         _finish(fitter, outcome, show, retain=True)
 
 
+def remove(context: Context, show: Show, files: Sequence[str], days: Sequence[dt.date]) -> None:
+    """Takes counts out, and takes the model to where it would have been without them."""
+    from topiclib.pipeline import removing
+
+    with transaction(context.folder) as write:
+        removed = removing.remove(context, write, files, days)
+        if not write.manifest.changed_from:
+            write.commit()
+            return show(removed)
+        seen, settings = write.current(), write.settled(context.settings)
+        fitter = Fitter(context._replace(settings=settings.model_copy(update=dict(seen.recipe))), write)
+        if done := updating.unlearn(fitter):
+            summary = summaries.updated(shelf.read(write), done.days)
+            outcome = _Outcome(
+                "update", done.days, done.engine, [summary], done.refitted, done.new_mixes or 1
+            )
+        else:
+            outcome = _fit(fitter, max(seen.last_day, min(write.manifest.days)), evaluate=False)
+        _finish(fitter, outcome, show, [removed])
+
+
 def evaluate(context: Context, show: Show, kinds: Sequence[str] = ()) -> None:
     """With kinds, it is `compare`."""
     with transaction(context.folder) as write:
@@ -115,7 +137,7 @@ def log(context: Context, show: Show) -> None:
 
 def _fit(fitter: Fitter, until: dt.date | None, evaluate: bool) -> _Outcome:
     write, settings = fitter.write, fitter.context.settings
-    retention.apply(write, settings.retention.days)
+    _retain(fitter)
     write.require_counts()
     end = min(until or _newest(fitter), dt.date.max - dt.timedelta(1)) + dt.timedelta(1)
     model = fitter.make_current(Recipe.of(settings), end)
@@ -130,6 +152,12 @@ def _fit(fitter: Fitter, until: dt.date | None, evaluate: bool) -> _Outcome:
         except InputError as error:  # a short history is no reason to lose the model
             outcome.summaries.append(f"Not evaluated: {error}.")
     return outcome
+
+
+def _retain(fitter: Fitter) -> None:
+    keep = fitter.context.settings.retention.days
+    if warning := retention.warning(retention.apply(fitter.write, keep), keep):
+        fitter.context.stages.say(warning)
 
 
 def _newest(fitter: Fitter) -> dt.date:
@@ -156,7 +184,7 @@ def _finish(
     else:
         fitter.context.stages.say(f"warning: this run is not logged, as {NO_STORE}")
     if retain:
-        retention.apply(write, settings.retention.days)
+        _retain(fitter)
     work.tidy(write)
     write.commit()
     show("\n\n".join([*before, *outcome.summaries]))
@@ -186,6 +214,9 @@ def _work(fitter: Fitter, outcome: _Outcome) -> work.Work:
     receipt = work.receipt_of_model(write, parent)
     # The two that are left out can hold passwords.
     secrets = {"mlflow": {"tracking_uri"}, "spark": {"conf"}}
+    settings = fitter.context.settings.model_dump(mode="json", exclude=secrets)
+    if master := settings["spark"]["master"]:
+        settings["spark"]["master"] = without_password(master)
     described = work.Work(
         name=f"{outcome.verb}-{write.id}",
         model=None if outcome.new_mixes is None else write.current().id,
@@ -194,7 +225,7 @@ def _work(fitter: Fitter, outcome: _Outcome) -> work.Work:
         parent=parent,
         parent_run=receipt.run if receipt else None,
         evaluation=outcome.evaluation,
-        settings=fitter.context.settings.model_dump(mode="json", exclude=secrets),
+        settings=settings,
         engine=outcome.engine,
         dataset=publishing.dataset(write, outcome.days),
         input=publishing.input_summary(write),

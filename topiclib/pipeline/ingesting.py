@@ -17,17 +17,17 @@ def preview(context: Context, inputs: Sequence[str]) -> str:
     return preview(inputs, Snapshot(context.folder), context.settings)
 
 
-def ingest(context: Context, inputs: Sequence[str]) -> str:
+def ingest(context: Context, inputs: Sequence[str], again: bool) -> str:
     with transaction(context.folder) as write:
-        return ingest_into(context._replace(settings=write.settled(context.settings)), write, inputs)
+        return ingest_into(context._replace(settings=write.settled(context.settings)), write, inputs, again)
 
 
-def ingest_into(context: Context, write: Transaction, inputs: Sequence[str]) -> str:
+def ingest_into(context: Context, write: Transaction, inputs: Sequence[str], again: bool = False) -> str:
     _, settings, spark, stages = context
     paths = locations.find(inputs, write.owns, lambda: spark.session)
     with stages.stage("check", "Checking the input") as update:
         plan = job.prepare(
-            paths, write.sources(), settings, lambda done, total: update(f"file {done:,} of {total:,}")
+            paths, write.sources(), settings, lambda done, total: update(f"file {done:,} of {total:,}"), again
         )
     if not plan.to_read:
         job.note_only(write, plan)
@@ -37,11 +37,10 @@ def ingest_into(context: Context, write: Transaction, inputs: Sequence[str]) -> 
         stages.say(f"note: {note}")
     with stages.stage("ingest", f"Ingesting {counted(lines, 'line')}"):
         result = job.carry_out(session, write, plan, settings)
-    days = set(write.manifest.days).union(*(entry.source.days for entry in plan.to_read))
-    first = retention.first_kept(days, settings.retention.days)
-    retention.apply(write, settings.retention.days)
-    if dropped := sum(day < first for day in days):
-        result.notes.append(f"retention.days drops {counted(dropped, 'day')} before {first}.")
+    if dropped := result.dropped:
+        result.notes.append(f"retention.days drops {counted(len(dropped), 'day')}, up to {dropped[-1]}.")
+    if warning := retention.warning(dropped, settings.retention.days):
+        stages.say(warning)
     if late := write.manifest.changed_from:
         result.notes.append(
             f"Days that the model has seen have changed, so `topiclib update` replays from {late}."

@@ -10,7 +10,7 @@ from functools import partial
 
 from topiclib.evaluation import sheets
 from topiclib.evaluation.results import Evaluation
-from topiclib.pipeline import contest
+from topiclib.pipeline import promotion
 from topiclib.pipeline.fitting import Fitter
 from topiclib.settings import Mlflow
 from topiclib.storage import shelf
@@ -93,7 +93,7 @@ def _log(fitter: Fitter, store: Store, waiting: Work) -> Receipt:
         if waiting.model and options.register_model:
             held = write.manifest.models[waiting.model]
             if "states" in (fitted := shelf.read(write, held=held)).record.tables:
-                judge = partial(contest.judge, fitter, held)
+                judge = partial(promotion.judge, fitter, held)
                 receipt.champion, receipt.registry = registry.register(
                     store.client, run, held, fitted, options, judge
                 )

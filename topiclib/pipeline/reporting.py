@@ -12,7 +12,7 @@ from topiclib.report.story import TEXT, Nouns, Story
 from topiclib.report.topics import Topics
 from topiclib.storage import corpora, forgetting, pseudonyms, shelf
 from topiclib.storage.manifest import table_folder
-from topiclib.storage.workspace import REPORT, Snapshot
+from topiclib.storage.workspace import REPORT, Snapshot, transaction
 from topiclib.tracking import reports, work
 from topiclib.tracking.connection import Store
 
@@ -20,7 +20,10 @@ _OUTCOMES = ("kept", "filtered", "rejected")
 
 
 def report(context: Context) -> str:
-    return Report(context, Snapshot(context.folder)).write().attach()
+    """It holds the lock, or it could write out a user whom `forget` erases meanwhile."""
+    Snapshot(context.folder).current()
+    with transaction(context.folder) as write:
+        return Report(context, write).write().attach()
 
 
 def show(context: Context, user: str | None, n_pages: int, distinctive: bool) -> str:

@@ -60,6 +60,16 @@ def update(fitter: Fitter, until: dt.date) -> Updated | None:
     return Updated(read, refitted, new_mixes, "spark" if spark else "local", _note(late, base, refitted))
 
 
+def unlearn(fitter: Fitter) -> Updated | None:
+    """Replays the days from the first that has changed. None if only a new fit can leave them behind."""
+    write, start = fitter.write, fitter.write.current()
+    late, dropped = write.manifest.changed_from or dt.date.max, write.manifest.dropped_to or dt.date.min
+    bases = (write.manifest.models[own].last_day for own in write.manifest.chain)
+    if "updates" in shelf.read(write).record.tables and any(dropped <= day < late for day in bases):
+        return update(fitter, start.last_day)
+    return None
+
+
 def _note(late: dt.date | None, base: Held, refitted: bool) -> str:
     if not late:
         return ""

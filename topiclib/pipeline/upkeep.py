@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
 from topiclib.errors import InputError
@@ -24,9 +24,7 @@ def label(context: Context, topic: int, text: str) -> str:
         return f"Topic {topic} is now called: {printable(shelf.name_topic(write, topic, text))}"
 
 
-def forget(context: Context, users: Sequence[str], show: Callable[[str], None]) -> None:
-    from topiclib.tracking import holders, runs
-
+def forget(context: Context, users: Sequence[str], in_mlflow: bool, show: Callable[[str], None]) -> None:
     if not 0 < len(users) <= MOST_FORGOTTEN:
         raise InputError(f"name from 1 to {MOST_FORGOTTEN:,} users to forget, not {len(users):,}")
     with transaction(context.folder) as write:
@@ -42,22 +40,34 @@ def forget(context: Context, users: Sequence[str], show: Callable[[str], None]) 
         show(f"Removed {counted(len(spellings) - len(missing), 'user')} from all tables and models.")
         if missing:
             show(f"Not in the workspace: {_some(missing)}.")
-        if not (store := Store(context.settings.mlflow, write.folder)).exists:
-            return show("There is no MLflow store to search. For a server, give mlflow.tracking_uri.")
-        with store.failing_as(
-            "the workspace is done, but the runs in {} could not be searched: {}. Run this again"
-        ):
-            for held in write.manifest.models.values():
-                if held.pinned and (receipt := work.receipt_of_model(write, held.id)):
-                    runs.point_to(store.client, receipt.run, write, held)
-            holding = holders.runs_holding(store.client, names)
-    advice = "To remove them there, delete these runs and their model versions, and then run `mlflow gc`."
-    lines = [
-        "These MLflow runs still hold some of them:",
-        *(f"  {printable(run)}" for run in holding),
-        advice,
-    ]
-    show("\n".join(lines) if holding else "No MLflow run holds them.")
+        for line in _from_mlflow(Store(context.settings.mlflow, write.folder), write, names, in_mlflow):
+            show(line)
+
+
+def _from_mlflow(store: Store, workspace: Snapshot, names: set[str], elsewhere: bool) -> Iterator[str]:
+    """The workspace's own runs are always erased. Another store's are only listed, unless `elsewhere`."""
+    from topiclib.tracking import erasure, runs
+
+    if store.own_artifacts and (count := erasure.from_folder(store.own_artifacts, names)):
+        yield f"Erased them from {counted(count, 'MLflow run')} in the workspace, and their models."
+    if not store.exists:
+        yield "There is no MLflow store to search. For a server, give mlflow.tracking_uri."
+        return
+    with store.failing_as("the workspace is done, but the runs in {} are not: {}. Run this again"):
+        for held in workspace.manifest.models.values():
+            if held.pinned and (receipt := work.receipt_of_model(workspace, held.id)):
+                runs.point_to(store.client, receipt.run, workspace, held)
+        holders = list(erasure.from_store(store.client, names, erase=elsewhere))
+    erased = [f"  {printable(one.description)}" for one in holders if one.erased]
+    left = [f"  {printable(one.description)}" for one in holders if not one.erased]
+    if erased:
+        yield "\n".join(["Erased them from these MLflow runs:", *erased])
+    if left:
+        yield "\n".join(["These MLflow runs still hold some of them:", *left])
+    if left and not elsewhere:
+        yield "To erase them there too, run this again with --in-mlflow."
+    if not left:
+        yield "No MLflow run holds them now."
 
 
 def status(context: Context) -> str:

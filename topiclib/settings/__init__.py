@@ -116,8 +116,8 @@ class Robots(Group):
 
 
 class Users(Group):
-    pseudonymize: Annotated[Literal["addresses", "all", "none"], AnyCase] = "addresses"
-    """Which names are stored as a keyed hash."""
+    pseudonymize: Annotated[Literal["personal", "addresses", "all", "none"], AnyCase] = "personal"
+    """Which users are [stored as a keyed hash](inputs.md#pseudonyms). A workspace keeps its first choice."""
     cookie: Annotated[str, like(r"[^\s=;]+$", "a cookie's name, such as _ga")] | None = None
     """A cookie that names the user."""
     field: str | None = None
@@ -155,6 +155,10 @@ class Pages(Group):
     """Turn escapes such as `%20` into their characters."""
     collapse_slashes: bool = True
     """Make one slash of several."""
+    mask_emails: bool = True
+    """Put `:email` for a mail address in a page's name or title."""
+    drop_one_time_links: bool = True
+    """Do not count [links that reset a password](inputs.md#private-pages), unsubscribe and the like."""
     rules_for_tables: bool = False
     """Apply the path, asset and machine-page rules to tables too."""
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Self
 from topiclib import settings
 from topiclib.errors import InputError, TopiclibError
 from topiclib.files import Folder
+from topiclib.privacy import redacted, without_password
 from topiclib.progress import Stages
 from topiclib.spark import failures, session
 
@@ -59,11 +60,11 @@ class Application:
                 with suppress(OSError):  # a full disk must not hide the cause, or fail what is stored
                     kept = f" (the full log is {self._keep_log(self.logs)})" if self.logs else ""
                 if cause:
-                    raise TopiclibError(cause + kept) from None
+                    raise TopiclibError(without_password(cause) + kept) from None
 
     def _keep_log(self, logs: Folder) -> str:
         name = f"spark-{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%S.%f}.log"
-        logs.write(name, self._log.read_bytes())
+        logs.write(name, redacted(self._log.read_text(errors="replace")).encode())
         for old in [found for found in logs.list() if found.startswith("spark-")][:-KEPT_LOGS]:
             logs.delete(old)
         return f"{logs}/{name}"

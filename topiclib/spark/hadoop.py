@@ -13,7 +13,8 @@ from typing import Any, BinaryIO, cast
 
 from topiclib import lease
 from topiclib.errors import InputError
-from topiclib.files import Folder
+from topiclib.files import OTHERS, Folder
+from topiclib.privacy import without_password
 from topiclib.spark import failures
 
 BUFFER_BYTES = 1 << 20
@@ -147,6 +148,8 @@ class HadoopFolder(Folder):
                     self.filesystem.setPermission(partial, self.hadoop.permission.FsPermission("600"))
                 with io.BufferedWriter(_Writer(stream), BUFFER_BYTES) as buffered:
                     yield cast(BinaryIO, buffered)
+                if stream.hasCapability("hsync"):
+                    stream.hsync()
                 stream.close()
                 if not uploads and (
                     self.filesystem.exists(target) or not self.filesystem.rename(partial, target)
@@ -163,6 +166,17 @@ class HadoopFolder(Folder):
         with self._explained():
             self.filesystem.delete(self._at(name), True)
 
+    def sync(self, name: str) -> None:
+        """These stores keep what has been closed."""
+
+    def restrict(self, name: str) -> None:
+        """Closing the top folder is enough, and takes one call. An object store has its own policies."""
+        with suppress(OSError), self._explained():
+            top = self._at(name.partition("/")[0])
+            mode = self.filesystem.getFileStatus(top).getPermission().toShort()
+            if mode & OTHERS:
+                self.filesystem.setPermission(top, self.hadoop.permission.FsPermission(f"{mode & ~OTHERS:o}"))
+
     def lock(self) -> AbstractContextManager[Callable[[], None]]:
         return lease.held(self)
 
@@ -171,10 +185,6 @@ class HadoopFolder(Folder):
 
     def _explained(self) -> AbstractContextManager[None]:
         return explained(str(self))
-
-
-def without_password(text: str) -> str:
-    return re.sub(r"(://[^/:@\s]*):[^/@\s]*@", r"\1@", text)
 
 
 @contextmanager

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import datetime as dt
 import ipaddress
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -17,11 +16,10 @@ from topiclib import parquet
 from topiclib.engines import Table
 from topiclib.engines.local import LocalTable
 from topiclib.models import saved
-from topiclib.storage import shelf
+from topiclib.models.daily import admission
+from topiclib.storage import erased, shelf
 from topiclib.storage.manifest import (
-    ACCOUNT_SCHEMAS,
     DAILY_TABLES,
-    FORGOTTEN_SCHEMA,
     LABEL_TABLES,
     Held,
     day_folder,
@@ -35,25 +33,16 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 
-def marking_key(write: Transaction) -> bytes:
-    """The table `forgotten` has a pseudonym of each stored name, which must not be one that a user had."""
-    return write.secret + b"forgotten"
-
-
-def marks(workspace: Snapshot) -> dict[str, dt.date]:
-    """The table `forgotten`: until which day the views of each are left out."""
-    if not (write := workspace.manifest.forgotten):
-        return {}
-    rows = parquet.read(workspace.folder / table_folder("forgotten", write)).to_pylist()
-    return {row["mark"]: row["until"] for row in rows}
-
-
 def spellings(workspace: Snapshot, name: str) -> set[str]:
     """All that a user who is known by a name, an id or an address may be stored as."""
     names = {name}
     with suppress(ValueError):
-        address = ipaddress.ip_address(name)
-        names.add(str(getattr(address, "ipv4_mapped", None) or address))
+        address = ipaddress.ip_interface(name).ip
+        address = getattr(address, "ipv4_mapped", None) or address
+        names |= {str(address), f"{address}/{address.max_prefixlen}"}
+    prefix, dash, row = name.partition("-")
+    if prefix in workspace.current_prefixes:
+        names.add(f"{workspace.current_prefixes[prefix]}{dash}{row}")
     hidden = workspace.manifest.pseudonymize != "none"
     return names | {pseudonym(workspace.secret, one) for one in names if hidden}
 
@@ -61,8 +50,8 @@ def spellings(workspace: Snapshot, name: str) -> set[str]:
 def forget(write: Transaction, names: Collection[str], spark: SparkSession | None) -> set[str]:
     """Returns the names that were found."""
     eraser = _Eraser(write, pa.array(sorted(names), pa.string()), spark)
-    _mark(write, names)
-    _from_samples(write, names)
+    erased.add(write, names)
+    _from_logs(write, names)
     for name in (write.folder / "tmp").children():
         if name.startswith(RANKING):  # left by a `recommend` that was killed
             write.folder.delete(f"tmp/{name}")
@@ -121,6 +110,10 @@ class _Eraser:
             for name in ("users", "states")
             if name in fitted.tables
         }
+        if "waiting" in fitted.tables:
+            kept["waiting"] = LocalTable.of(
+                admission.without_users(fitted.table("waiting").arrow(), self.users)
+            )
         fitted = fitted._replace(tables=fitted.tables | kept)
         if held.id == held.fit:
             fitted = fitted._replace(mixes=(fitted.table("mixes").without_users(self.users),))
@@ -155,27 +148,9 @@ class _Eraser:
             table.without_users(self.users).write(self.write.folder / new)
 
 
-def _mark(write: Transaction, names: Collection[str]) -> None:
-    """Until the last day that the workspace has known. A user who comes back after it is a new one."""
-    manifest, key = write.manifest, marking_key(write)
-    until = max(
-        [*manifest.present_days, *(held.last_day for held in manifest.models.values())], default=dt.date.min
-    )
-    held = marks(write)
-    new = {mark: until for name in names if held.get(mark := pseudonym(key, name), dt.date.min) < until}
-    if new:
-        held |= new
-        rows = pa.record_batch([list(held), list(held.values())], schema=FORGOTTEN_SCHEMA)
-        parquet.write(write.folder / table_folder("forgotten", write.id), [rows], FORGOTTEN_SCHEMA)
-        write.manifest = manifest.changed(forgotten=write.id)
-
-
-def _from_samples(write: Transaction, names: Collection[str]) -> None:
-    """Rejected lines and Spark's logs are free text, so whatever spells out a name goes."""
+def _from_logs(write: Transaction, names: Collection[str]) -> None:
+    """Spark's logs are free text, so any that spells out a name goes."""
     named = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, names))})(?!\w)")
-    rejects: Sequence[dict[str, str]] = write.accounts("rejects")
-    if len(kept := [row for row in rejects if not named.search(row["line"])]) < len(rejects):
-        write.store_accounts({table: write.accounts(table) for table in ACCOUNT_SCHEMAS} | {"rejects": kept})
     logs = write.folder / SPARK_LOGS
     for name in logs.list():
         if named.search(logs.read(name).decode(errors="replace")):

@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 from pydantic import BaseModel
 
+from topiclib.dates import latest_possible_day
 from topiclib.records import FORMAT_VERSION
 from topiclib.settings import Model, Settings, Vocabulary
 
@@ -43,6 +44,7 @@ SOURCE_SCHEMA = pa.schema(
         "days": pa.list_(pa.date32()),
         "counted_in": pa.string(),
         "id_prefix": pa.string(),
+        "removed": pa.list_(pa.date32()),
     }
 )
 INGEST_SCHEMA = pa.schema(
@@ -73,6 +75,7 @@ class Source(BaseModel):
     days: list[dt.date] = []
     counted_in: str  # its own id, or that of the source which holds its lines too
     id_prefix: str | None = None  # of its documents' ids, where each row is its own user
+    removed: list[dt.date] = []  # days that `remove` took from it, and that stay out when it grows
 
 
 class Day(BaseModel):
@@ -146,8 +149,8 @@ class Manifest(BaseModel):
     @property
     def present_days(self) -> list[dt.date]:
         """Without those that a wrong clock has put in the future, unless all are there."""
-        tomorrow = dt.datetime.now(dt.UTC).date() + dt.timedelta(1)
-        return [day for day in self.days if day <= tomorrow] or list(self.days)
+        latest = latest_possible_day()
+        return [day for day in self.days if day <= latest] or list(self.days)
 
     def with_days(self, days: dict[dt.date, Day]) -> Manifest:
         old, new = ({(day, held.digest) for day, held in some.items()} for some in (self.days, days))

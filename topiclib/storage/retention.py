@@ -3,29 +3,60 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Iterable
+from collections.abc import Mapping
+from statistics import median
 
 import pyarrow.compute as pc
 
 from topiclib import parquet
+from topiclib.dates import latest_possible_day
 from topiclib.engines.local import LocalTable
 from topiclib.storage.manifest import LABEL_TABLES, table_folder
 from topiclib.storage.workspace import Transaction
+from topiclib.wording import counted
+
+USUAL_DAYS = 28  # whose median is the size of a usual day
+TINY = 0.1  # of a usual day
+LONG_GAP = dt.timedelta(7)
+FEW_DAYS = 3  # that may go at once without a warning
 
 
-def first_kept(days: Iterable[dt.date], keep: int | None) -> dt.date:
-    """It counts days with views, so that one line with a stray date cannot push out all the others."""
-    ordered = sorted(days)
-    return ordered[-keep] if keep and len(ordered) > keep else dt.date.min
+def first_kept(rows: Mapping[dt.date, int], keep: int | None) -> dt.date:
+    """The first day to keep, given each day's rows. A day that a wrong clock has made pushes none out."""
+    if not keep:
+        return dt.date.min
+    days = _without_strays(sorted(day for day in rows if day <= latest_possible_day()), rows)
+    return days[-keep] if len(days) > keep else dt.date.min
 
 
-def apply(write: Transaction, keep: int | None) -> None:
-    days, first = write.manifest.days, first_kept(write.manifest.days, keep)
-    if min(days, default=first) >= first:
-        return
+def _without_strays(days: list[dt.date], rows: Mapping[dt.date, int]) -> list[dt.date]:
+    """The newest days are strays if together they are below a usual day, and are tiny or follow a gap."""
+    end, total, largest, busiest = len(days), 0, 0, max(rows.values(), default=0)
+    for start in range(len(days) - 1, 0, -1):
+        total, largest = total + rows[days[start]], max(largest, rows[days[start]])
+        if total >= busiest:
+            break
+        usual = median(rows[day] for day in days[max(start - USUAL_DAYS, 0) : start])
+        gap = days[start] - days[start - 1]
+        just_begun = start == len(days) - 1 and gap.days == 1 and rows[days[start - 1]] >= TINY * usual
+        if total < usual and (largest < TINY * usual or gap > LONG_GAP) and not just_begun:
+            end = start
+    return days[:end]
+
+
+def apply(write: Transaction, keep: int | None) -> list[dt.date]:
+    """Returns the days that were dropped."""
+    rows = {day: held.rows for day, held in write.manifest.days.items()}
+    return drop_before(write, first_kept(rows, keep))
+
+
+def drop_before(write: Transaction, first: dt.date) -> list[dt.date]:
+    days = write.manifest.days
+    if not (dropped := [day for day in days if day < first]):
+        return []
     write.manifest = write.manifest.changed(
         days={day: held for day, held in days.items() if day >= first},
-        dropped_to=max(*(day for day in days if day < first), write.manifest.dropped_to or dt.date.min),
+        dropped_to=max(*dropped, write.manifest.dropped_to or dt.date.min),
     )
     if old := write.manifest.document_labels:
         own, rows = write.new_id(), 0
@@ -35,3 +66,13 @@ def apply(write: Transaction, keep: int | None) -> None:
             kept.write(write.folder / table_folder(name, own))
             rows += sum(map(len, parquet.batches(write.folder / table_folder(name, own))))
         write.manifest = write.manifest.changed(document_labels=own if rows else None)
+    return dropped
+
+
+def warning(dropped: list[dt.date], keep: int | None) -> str | None:
+    if len(dropped) <= FEW_DAYS:
+        return None
+    return (
+        f"warning: retention.days={keep} drops {counted(len(dropped), 'day')} at once, from {min(dropped)} "
+        f"to {max(dropped)}. To undo it, raise that, and give their files to `topiclib ingest --again`"
+    )

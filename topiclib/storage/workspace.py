@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from topiclib import parquet, records
 from topiclib.errors import InputError
-from topiclib.files import Folder, LocalFolder, escape_glob
+from topiclib.files import OTHERS, Folder, LocalFolder, escape_glob
 from topiclib.settings import Settings
 from topiclib.storage import checkpoints
 from topiclib.storage.manifest import (
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 SECRET = "secret.key"
 SPARK_LOGS = "spark-logs"
 REPORT = "report.html"
+MLFLOW = "mlflow"
 RANKING = "recommend-"  # starts the name of a scratch folder, which a reader makes
 KEPT_MANIFESTS = 2  # so that a reader can finish while one write passes it
 
@@ -44,6 +45,8 @@ _OWN = re.compile(
     rf"(?:(?:tables/\w+/write=|models/|runs/|tmp/){_WRITE_ID}(?:-\d+)?|manifest/\d{{8}}\.json|mlflow/(?:mlflow\.db.*|artifacts)"
     rf"|{checkpoints.FOLDER}/{checkpoints.KEY}|tmp/{RANKING}[0-9a-f]{{12}}|{SPARK_LOGS}|{SECRET}|{REPORT}|\.lock)(?:/.*)?"
 )
+_OWN_AT_TOP = {"tables", "models", "runs", "tmp", checkpoints.FOLDER, SECRET}
+_WHOLLY_OWN = {"manifest", MLFLOW, SPARK_LOGS, REPORT, ".lock"}
 _MARKER = "unfinished"  # in a write's scratch folder, so that the next writer can clear up after a dead one
 
 
@@ -129,6 +132,16 @@ class Snapshot:
     def sources(self) -> list[Source]:
         return [Source(**row) for row in self.accounts("sources")]
 
+    @cached_property
+    def current_prefixes(self) -> dict[str, str]:
+        """Documents get other ids when their file grows. For each earlier prefix, the one they have now."""
+        prefixes = {source.id: source.id_prefix for source in self.sources() if source.id_prefix}
+        return {
+            source.id_prefix: prefixes[source.counted_in]
+            for source in self.sources()
+            if source.id_prefix and source.counted_in != source.id and source.counted_in in prefixes
+        }
+
 
 class Transaction(Snapshot):
     """A snapshot that takes in its own writes. Nobody else sees them until it is committed."""
@@ -145,14 +158,31 @@ class Transaction(Snapshot):
         return f"{self.id}-{next(self._serial)}"
 
     def store_accounts(self, tables: Mapping[str, Sequence[Mapping[str, Any]]]) -> None:
+        """Those that are not given stay as they are."""
+        own = self.new_id()
         for table, schema in ACCOUNT_SCHEMAS.items():
-            rows = pa.RecordBatch.from_pylist(tables[table], schema)
-            parquet.write(self.folder / table_folder(table, self.id), [rows], schema)
-        self.manifest = self.manifest.changed(accounts=self.id)
+            rows = pa.RecordBatch.from_pylist(
+                tables[table] if table in tables else self.accounts(table), schema
+            )
+            parquet.write(self.folder / table_folder(table, own), [rows], schema)
+        self.manifest = self.manifest.changed(accounts=own)
+
+    def restrict(self, names: Iterable[str] = ()) -> None:
+        """Closes these to other accounts, with all that MLflow has written. The folder may be shared."""
+        children = self.folder.children()
+        for name in (*names, *_WHOLLY_OWN & children):
+            self.folder.restrict(name)
+        if isinstance(self.folder, LocalFolder) and children <= _OWN_AT_TOP | _WHOLLY_OWN:
+            with suppress(PermissionError):  # it is another account's
+                if (mode := self.folder.path.stat().st_mode) & OTHERS:
+                    self.folder.path.chmod(mode & ~OTHERS)
 
     def commit(self, purge: bool = False) -> None:
         """Makes the changes visible, if there are any. `purge` keeps nothing older, even for a reader."""
         if changed := self.manifest != self._committed:
+            for name in set(map(_whole, self.manifest.folders() - self._committed.folders())):
+                self.folder.restrict(name)
+                self.folder.sync(name)  # before the manifest names it, and so before anything older goes
             self._check_lock()
             if "secret" in vars(self):
                 with suppress(FileExistsError):
@@ -200,12 +230,18 @@ def transaction(folder: Folder) -> Iterator[Transaction]:
         write._sweep((folder / "tmp").children())  # of dead writers
         try:
             write.scratch.write(_MARKER, b"")
+            if write.manifest.format_version < records.FORMAT_VERSION:
+                from topiclib.storage import migration
+
+                migration.upgrade(write)
             yield write
             write.commit()
         except BaseException:
             with suppress(OSError):  # the next writer does it, if the store is what failed
                 write._sweep([write.id])
+                write.restrict()
             raise
+        write.restrict()
         write._sweep([write.id])
 
 

@@ -5,20 +5,22 @@ from __future__ import annotations
 import logging
 import os
 import shlex
+import sqlite3
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from topiclib.configure import without_password
 from topiclib.errors import TopiclibError
-from topiclib.files import Folder, LocalFolder
+from topiclib.files import Folder, LocalFolder, make_folder
+from topiclib.privacy import without_password
 from topiclib.settings import Mlflow
 from topiclib.spark import failures
+from topiclib.storage.workspace import MLFLOW
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -37,7 +39,7 @@ _ENVIRONMENT = {
 
 class Store:
     def __init__(self, options: Mlflow, workspace: Folder) -> None:
-        self._home = workspace.path / "mlflow" if isinstance(workspace, LocalFolder) else None
+        self._home = workspace.path / MLFLOW if isinstance(workspace, LocalFolder) else None
         given = options.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
         self._database = self._home / "mlflow.db" if self._home and not given else None
         self.uri = given or (_sqlite(self._database) if self._database else "")
@@ -45,6 +47,11 @@ class Store:
     @property
     def exists(self) -> bool:
         return self._database.exists() if self._database else bool(self.uri)
+
+    @property
+    def own_artifacts(self) -> Path | None:
+        """Where runs keep their files in the workspace, unless a server has them."""
+        return self._home / "artifacts" if self._home else None
 
     @cached_property
     def client(self) -> MlflowClient:
@@ -56,10 +63,12 @@ class Store:
             logging.getLogger(name).setLevel(logging.ERROR)
         if self._database and not self.exists:
             # MLflow builds a database in many steps, and can never open one that a crash cut short.
-            self._database.parent.mkdir(exist_ok=True)
+            make_folder(self._database.parent)
             with tempfile.TemporaryDirectory(dir=self._database.parent, prefix="mlflow.db-") as scratch:
                 MlflowClient(_sqlite(Path(scratch) / "new")).search_experiments()
                 (Path(scratch) / "new").replace(self._database)
+        elif self._database and self.own_artifacts:
+            _follow_move(self._database, self.own_artifacts)
         return MlflowClient(self.uri, os.environ.get("MLFLOW_REGISTRY_URI") or self.uri)
 
     @contextmanager
@@ -76,7 +85,7 @@ class Store:
         """With no server to choose, artifacts go in the workspace and not in the working folder."""
         if existing := self.client.get_experiment_by_name(name):
             return existing.experiment_id
-        artifacts = (self._home / "artifacts").as_uri() if self._home and not self._is_server else None
+        artifacts = self.own_artifacts.as_uri() if self.own_artifacts and not self._is_server else None
         return self.client.create_experiment(name, artifacts, _EXPERIMENT_TAGS)
 
     def browser(self, experiment: str, run: str) -> str:
@@ -91,6 +100,21 @@ class Store:
     @property
     def _is_server(self) -> bool:
         return self.uri.startswith(("http://", "https://", "databricks"))
+
+
+def _follow_move(database: Path, artifacts: Path) -> None:
+    """MLflow stores absolute paths and has no call to change them, so a copy would write into its original."""
+    here = artifacts.as_uri()
+    with closing(sqlite3.connect(database)) as connection, connection:
+        places = connection.execute("SELECT DISTINCT artifact_location FROM experiments").fetchall()
+        for (old,) in places:
+            if old != here and old.startswith("file:") and old.endswith(f"/{MLFLOW}/artifacts"):
+                move = "UPDATE {0} SET {1} = replace({1}, ?, ?) WHERE {2} = ?"
+                connection.execute(move.format("experiments", *["artifact_location"] * 2), (old, here, old))
+                runs = [(old, here, run.name) for run in artifacts.glob("*")]
+                connection.executemany(move.format("runs", "artifact_uri", "run_uuid"), runs)
+                for column in ("source", "storage_location"):
+                    connection.executemany(move.format("model_versions", column, "run_id"), runs)
 
 
 def _sqlite(file: Path) -> str:

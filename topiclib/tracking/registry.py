@@ -66,9 +66,7 @@ def register(
     with suppress(MlflowException):  # it exists; any other cause comes up again below
         client.create_registered_model(name, description="P(page | user, day), forecast by topiclib")
     holder = client.get_registered_model(name).aliases.get(options.alias)
-    verdict = (
-        Verdict(True, "it is the first") if holder is None else _challenge(client, name, holder, held, judge)
-    )
+    verdict = Verdict(True, "it is the first") if holder is None else _challenge(client, name, holder, judge)
     tags = {
         "model": held.id,
         "last_day": held.last_day,
@@ -86,17 +84,13 @@ def register(
     return verdict.wins, f"Registered as version {number} of the model {name}, which {outcome}"
 
 
-def _challenge(
-    client: MlflowClient, name: str, holder: str, held: Held, judge: Callable[[Champion], Verdict]
-) -> Verdict:
+def _challenge(client: MlflowClient, name: str, holder: str, judge: Callable[[Champion], Verdict]) -> Verdict:
     tags = client.get_model_version(name, holder).tags
     try:
         last_day = dt.date.fromisoformat(tags["last_day"])
         champion = Champion(holder, tags["model"], last_day, Recipe.model_validate_json(tags["recipe"]))
     except (KeyError, ValueError):
         return Verdict(False, f"version {holder} has it, and this topiclib cannot score that one")
-    if champion.last_day > held.last_day:
-        return Verdict(False, f"version {holder} has seen later days")
     return judge(champion)
 
 

@@ -22,6 +22,7 @@ from topiclib.files import Folder, LocalFolder
 from topiclib.models import saved
 from topiclib.models.forecast.weights import read_learned
 from topiclib.models.saved import Fitted
+from topiclib.privacy import without_password
 from topiclib.settings import Mlflow
 from topiclib.storage import shelf
 from topiclib.storage.manifest import Held
@@ -78,7 +79,7 @@ def logged(
 
 def point_to(client: MlflowClient, run: str, workspace: Snapshot, held: Held) -> None:
     for table, (folder, *_) in _user_folders(workspace, held, 1).items():
-        client.set_tag(run, f"location.{table}", folder.spark_path())
+        client.set_tag(run, f"location.{table}", without_password(folder.spark_path()))
 
 
 def _log_values(client: MlflowClient, run: str, workspace: Snapshot, work: Work, held: Held | None) -> None:

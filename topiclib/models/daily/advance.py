@@ -23,7 +23,7 @@ from topiclib.engines.base import Lazy
 from topiclib.engines.local import LocalTable
 from topiclib.errors import InputError
 from topiclib.models import results, states, tables
-from topiclib.models.daily import cohorts, health, sample
+from topiclib.models.daily import admission, cohorts, health, sample
 from topiclib.models.daily.admission import Admission
 from topiclib.models.daily.cohorts import Cohort, Foresight
 from topiclib.models.daily.learner import Learner, Sums, Today
@@ -92,7 +92,7 @@ class Run:
         self.size = np.array([record.corpus[name] for name in Size._fields])
         self.topic_views = np.array(record.topic_shares) * record.corpus["views"]
         self.pruned_views = record.corpus["pruned_views"] + later._pruned_views
-        self.health: list[dict[str, Any]] = fitted.table("updates").arrow().to_pylist()
+        self.health: list[dict[str, Any]] = fitted.table("updates").arrow().sort_by("day").to_pylist()
         self.trends: dict[int, np.ndarray] = {}
 
     @property
@@ -160,9 +160,9 @@ class Run:
         """The day, and the positions of its new pages among those offered."""
         held = len(self.pages.names)
         unknown = np.flatnonzero((self.page_ids == PRUNED) & (arrived.all_visits > 0))
-        chosen, self.admission = self.admission.of_day(
-            self.offered.take(unknown), arrived.all_visits[unknown], held
-        )
+        users = arrived.all_visits[unknown]
+        readers = self._readers(unknown[users < self.admission.min_users])
+        chosen, self.admission = self.admission.of_day(self.offered.take(unknown), users, readers, held)
         self.page_ids = self.page_ids.copy()  # a task that may be run again still holds the old ones
         self.page_ids[unknown[chosen]] = held + np.arange(len(chosen))
         known = self.page_ids != PRUNED
@@ -176,6 +176,13 @@ class Run:
             self.work, self.page_ids, number, arrived.documents, views, visits, sample.fraction(arrived)
         )
         return day, unknown[chosen]
+
+    def _readers(self, pages: np.ndarray) -> pa.Table:
+        """The marks of the day's users of some pages, each of which has only a few."""
+        found = np.empty((2, 0), np.int64)
+        if len(pages):
+            found = self.work.gather(partial(cohorts.readers, pages=pages), np.hstack)
+        return admission.table(self.offered.take(found[0]), found[1])
 
     def result(self) -> Fitted:
         start, work, names, ids = (

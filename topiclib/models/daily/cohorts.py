@@ -15,6 +15,7 @@ from topiclib.corpus.blocks import Block
 from topiclib.corpus.bounds import Allowance, Bounds
 from topiclib.corpus.sampling import Draws
 from topiclib.models import tables
+from topiclib.models.daily.admission import marks_of
 from topiclib.models.daily.learner import Step, Sums, Today
 from topiclib.models.forecast.serving import Pages
 from topiclib.models.mixer import Ranker
@@ -125,6 +126,15 @@ def arrivals(cohort: Cohort, n_pages: int) -> Arrivals | None:
         documents=len(day.places),
         history=len(day.before.views.pages),
     )
+
+
+def readers(cohort: Cohort, pages: np.ndarray) -> np.ndarray:
+    """(2, visits) each visit to these pages on the day that is open: the page, and its user's mark."""
+    if not (day := cohort.visitors):
+        return np.empty((2, 0), np.int64)
+    documents = day.block.documents
+    wanted = np.isin(documents.pages, pages)
+    return np.array([documents.pages[wanted], marks_of(day.block.users.take(documents.rows[wanted]))])
 
 
 def foresight(cohort: Cohort, pages: Pages, page_ids: np.ndarray, bounds: Bounds) -> Foresight:

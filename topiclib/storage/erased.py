@@ -1,0 +1,42 @@
+"""The table `forgotten`, which keeps a user's old lines from bringing them back. It holds no name."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Collection
+from zoneinfo import ZoneInfo
+
+import pyarrow as pa
+
+from topiclib import parquet
+from topiclib.storage.manifest import FORGOTTEN_SCHEMA, table_folder
+from topiclib.storage.pseudonyms import pseudonym
+from topiclib.storage.workspace import Snapshot, Transaction
+
+
+def marking_key(workspace: Snapshot) -> bytes:
+    """A mark is a pseudonym of a stored name. It has a key of its own, so it is not one that a user had."""
+    return workspace.secret + b"forgotten"
+
+
+def marks(workspace: Snapshot) -> dict[str, dt.date]:
+    """The last day on which the views of each marked user are left out."""
+    if not (write := workspace.manifest.forgotten):
+        return {}
+    rows = parquet.read(workspace.folder / table_folder("forgotten", write)).to_pylist()
+    return {row["mark"]: row["until"] for row in rows}
+
+
+def add(write: Transaction, names: Collection[str]) -> None:
+    """Marks users up to the day of the request. One who comes back after it is a new user."""
+    manifest, key, held = write.manifest, marking_key(write), marks(write)
+    today = dt.datetime.now(ZoneInfo(manifest.timezone or "UTC")).date()
+    until = max([today, *manifest.present_days, *(model.last_day for model in manifest.models.values())])
+    if new := {mark: until for name in names if held.get(mark := pseudonym(key, name), dt.date.min) < until}:
+        store(write, held | new)
+
+
+def store(write: Transaction, until: dict[str, dt.date]) -> None:
+    own, rows = write.new_id(), pa.record_batch([list(until), list(until.values())], schema=FORGOTTEN_SCHEMA)
+    parquet.write(write.folder / table_folder("forgotten", own), [rows], FORGOTTEN_SCHEMA)
+    write.manifest = write.manifest.changed(forgotten=own)
