@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections import Counter, defaultdict
-from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import closing, contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import NamedTuple
 from urllib.request import urlopen
@@ -19,8 +19,11 @@ import pyarrow.parquet as pq
 
 from topiclib.cli import main
 from topiclib.folders import open_folder
-from topiclib.ingest import job, locations, reading
-from topiclib.storage.workspace import Snapshot
+from topiclib.ingest import job
+from topiclib.ingest.engines.local import LocalEngine
+from topiclib.ingest.sources import locations
+from topiclib.ingest.sources.plan import Planner
+from topiclib.storage.workspace import Snapshot, transaction
 
 FIREFOX = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"
 PLAIN = "users.pseudonymize=none"
@@ -127,19 +130,16 @@ def views_by_file(workspace):
     return found
 
 
-def read(spark, path, settings):
-    """The views in a file or folder, and what became of its lines. It is an ingest that stores nothing."""
-    plan = job.prepare(
-        locations.find([str(path)], lambda _: False, lambda: spark), [], settings, lambda *_: None
+def read(path, settings):
+    """The views in a file or folder under their real names, and what became of its lines."""
+    settings = settings.model_copy(
+        update={"users": settings.users.model_copy(update={"pseudonymize": "none"})}
     )
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        reading.events(spark, plan.to_read, open_folder(scratch), settings) as events,
-    ):
-        result, views = job.assess(events, plan, settings), Counter()
-        for day, user, page, count in events.views().select("day", "user", "page", "count").collect():
-            views[str(day), user, page] += count
-        return views, result
+    with tempfile.TemporaryDirectory() as scratch, closing(LocalEngine(None)) as engine:
+        with transaction(open_folder(scratch)) as write:
+            plan = Planner(locations.find([str(path)], lambda _: False, None), [], settings).plan(engine)
+            result = job.ingest(engine, write, plan, settings)
+        return sum(views_by_file(scratch).values(), Counter()), result
 
 
 def free_port():

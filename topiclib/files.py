@@ -13,7 +13,7 @@ import shutil
 import stat
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -145,7 +145,7 @@ class LocalFolder(Folder):
                 with suppress(PermissionError):  # an executor's own account wrote it; its folder is closed
                     path.chmod(wanted | mode & stat.S_ISGID)
 
-    def _with_parents(self, name: str) -> list[Path]:
+    def _with_parents(self, name: str) -> Sequence[Path]:
         """All that lies under the name, and then the folders from there up to the root, without the root."""
         target = self.path / name
         parents = [self.path / parent for parent in Path(name).parents[:-1]]

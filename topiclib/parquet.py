@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
@@ -31,6 +32,11 @@ def batches(folder: Folder) -> Iterator[pa.RecordBatch]:
                     yield batch.replace_schema_metadata()
             except (pa.ArrowInvalid, OSError) as error:
                 raise InputError(f"{folder}/{name} is damaged: {error}") from None
+
+
+def day_batches(folder: Folder, day: dt.date) -> Iterator[pa.RecordBatch]:
+    """Of one day of a daily table, whose files leave the day to their folder's name."""
+    return (batch.add_column(0, "day", pa.repeat(pa.scalar(day), len(batch))) for batch in batches(folder))
 
 
 def _rows(metadata: pq.FileMetaData) -> int:

@@ -20,6 +20,7 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 import topiclib.spark  # noqa: F401 (quiets a warning)
 from topiclib.engines.base import B, C, Engine, Groups, R, Sums, Table, add
+from topiclib.engines.packing import pack, pack_batches, unpack, unpack_batches
 from topiclib.errors import InputError
 from topiclib.files import Folder, escape_glob
 
@@ -104,7 +105,7 @@ class SparkEngine(Engine[B]):
     def from_partitions(cls, rows: DataFrame, build: Callable[[pa.Table], B]) -> SparkEngine[B]:
         """Makes a block of each partition that has rows. They travel as Arrow, never one by one."""
         task = rows.sparkSession.sparkContext.broadcast(build)
-        packed = rows.mapInArrow(_pack_batches, "batch binary").rdd
+        packed = rows.mapInArrow(pack_batches, "batch binary").rdd
         return cls(rows.sparkSession, packed.mapPartitions(partial(_build, task)))
 
     @contextmanager
@@ -159,7 +160,7 @@ class SparkEngine(Engine[B]):
     def table(self, task: Callable[[B], Iterator[pa.RecordBatch]], schema: pa.Schema) -> Table:
         packed = self._lasting(task).flatMap(_packed_rows)
         rows = self._spark.createDataFrame(packed, "batch binary")
-        return SparkTable(rows.mapInArrow(_unpack_batches, from_arrow_schema(schema)))
+        return SparkTable(rows.mapInArrow(unpack_batches, from_arrow_schema(schema)))
 
     def small_table(self, rows: pa.Table) -> Table:
         return SparkTable(self._spark.createDataFrame(rows).coalesce(1))  # one file keeps its order
@@ -238,7 +239,7 @@ def _map_batches(
 
 
 def _build(task: Broadcast[Callable[[pa.Table], B]], rows: Iterator[Any]) -> Iterator[B]:
-    batches = [_unpack(row.batch) for row in rows]
+    batches = [unpack(row.batch) for row in rows]
     if batches:
         yield task.value(pa.Table.from_batches(batches))
 
@@ -250,30 +251,8 @@ def _from_both(
     return build(rows.select(first).filter(own), rows.select(second).filter(pc.invert(own)))
 
 
-def _pack(batch: pa.RecordBatch) -> bytes:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, batch.schema) as writer:
-        writer.write_batch(batch)
-    return sink.getvalue().to_pybytes()
-
-
-def _unpack(packed: bytes) -> pa.RecordBatch:
-    return pa.ipc.open_stream(packed).read_next_batch()
-
-
 def _packed_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[bytes]]:
     """In small pieces, since the JVM holds several copies of each."""
     for batch in batches:
         size = len(batch) * PIECE_BYTES // max(batch.nbytes, 1) + 1
-        yield from ((_pack(batch[start : start + size]),) for start in range(0, len(batch), size))
-
-
-def _pack_batches(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    for batch in batches:
-        yield pa.record_batch({"batch": pa.array([_pack(batch)], pa.binary())})
-
-
-def _unpack_batches(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    for batch in batches:
-        for packed in batch.column(0):
-            yield _unpack(packed.as_py())
+        yield from ((pack(batch[start : start + size]),) for start in range(0, len(batch), size))

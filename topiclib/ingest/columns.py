@@ -1,82 +1,179 @@
-"""Which of a table's columns has which role, and so whether the table holds events or text."""
+"""Columns of text as Arrow dictionaries, so that a rule runs once for each distinct value."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from hashlib import blake2b
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeAlias
 
-from topiclib.errors import InputError
-from topiclib.settings import Columns
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-ROLES = ("time", "user", "page", "text", "count", "title", "label", "method", "status", "agent", "host")
-OF_REQUESTS = ROLES[-4:]  # which a table may lack, as they can be meant for a log in the same call
-YEAR = "year"
+Text: TypeAlias = pa.DictionaryArray
+Batch: TypeAlias = pa.RecordBatch
 
-# In order of preference, without case or punctuation. Any other role has a column only if it is named.
-_TIMES = "day timestamp datetime eventtime eventtimestamp date eventdate time ts createdat"
-_USUAL_IN_EVENTS = {
-    "time": _TIMES,
-    "user": "user userid visitor visitorid customer customerid username clientid client ip clientip",
-    "page": "page pagepath path url pageurl uri pageid item itemid product productid",
-    "count": "count counts views pageviews hits",
-    "title": "title pagetitle",
-}
-_USUAL_IN_TEXT = {"time": f"{_TIMES} {YEAR}", "text": "text"}
-
-Positions = tuple[tuple[str, int], ...]  # each role that has a column, with that column's position
+TEXT = pa.dictionary(pa.int32(), pa.string())
+DECODED_ROWS = 100_000  # at a time
 
 
-def roles_in(names: Sequence[str], asked: Columns) -> set[str]:
-    """The roles that these names could fill, in either kind of table."""
-    usual = _USUAL_IN_EVENTS | _USUAL_IN_TEXT
-    return {role for role in ROLES if _matches(role, names, asked, usual)}
+class Results(NamedTuple):
+    """What a rule has made of each distinct value, and which of those each row has."""
+
+    values: list[Any]
+    places: np.ndarray
+
+    def then(self, rule: Callable[[Any], Any]) -> Results:
+        return Results(list(map(rule, self.values)), self.places)
+
+    def field(self, name: str) -> Results:
+        return self.then(attrgetter(name))
+
+    def numbers(self, dtype: type) -> np.ndarray:
+        return np.array(self.values, dtype)[self.places]
+
+    def text(self) -> Text:
+        return text(self.values).take(self.places)
 
 
-def are_enough(roles: set[str]) -> bool:
-    return roles >= {"time", "user", "page"} or roles >= {"time", "text"}
+def each(rule: Callable[..., Any], *columns: Text) -> Results:
+    """Calls the rule once for each combination of values that the rows have. A null is None."""
+    combined = pa.array(_combined(codes(column) for column in columns)).dictionary_encode()
+    places, rows = np.asarray(combined.indices), np.empty(len(combined.dictionary), np.int64)
+    rows[places] = np.arange(len(places))
+    return Results(list(map(rule, *(values_of(column.take(rows)) for column in columns))), places)
 
 
-def positions(path: object, names: Sequence[str], asked: Columns) -> Positions:
-    """Refuses a table that lacks a column, or has it twice."""
-    present = roles_in(names, asked)
-    listed = ", ".join(repr(name[:40]) for name in names[:30])
-    if not (asked.page or asked.text or present & {"page", "text"}):
-        raise InputError(
-            f"{path} has no page or text column of a usual name: "
-            f"set input.columns.page (for events) or input.columns.text (for documents) to one of {listed}"
+def text(values: Sequence[str | None]) -> Text:
+    return pa.array(values, pa.string()).dictionary_encode()
+
+
+def constant(value: str | None, size: int) -> Text:
+    return text([value]).take(np.zeros(size, np.int32))
+
+
+def values_of(column: Text) -> list[Any]:
+    return list(column.dictionary_decode().to_numpy(zero_copy_only=False))
+
+
+def codes(column: Text) -> np.ndarray:
+    """From 1 up, and 0 for null."""
+    return np.asarray(column.indices.fill_null(-1)) + 1
+
+
+def ranks(column: Text) -> np.ndarray:
+    """Codes in the order of their texts' bytes."""
+    return np.insert(np.asarray(pc.rank(column.dictionary), np.int64), 0, 0)[codes(column)]
+
+
+def only(column: Text, kept: np.ndarray) -> Text:
+    """Null in the other rows."""
+    return pa.DictionaryArray.from_arrays(
+        pc.if_else(kept, column.indices, None), column.dictionary, safe=False
+    )
+
+
+def hashes(column: Text) -> np.ndarray:
+    """The same in every process and release, since the digests of days come from them."""
+    found = each(lambda value: blake2b((value or "").encode(), digest_size=8).digest(), column)
+    return np.frombuffer(b"".join(found.values), "<u8")[found.places]
+
+
+def mixed(hashed: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """A hash of both, by SplitMix64's last step."""
+    found = hashed.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + numbers.astype(np.uint64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        found = (found ^ (found >> np.uint64(shift))) * np.uint64(factor)
+    return found ^ (found >> np.uint64(31))
+
+
+def changed(rows: Batch, /, **columns: pa.Array | np.ndarray) -> Batch:
+    return pa.record_batch(dict(zip(rows.column_names, rows.columns, strict=True)) | columns)
+
+
+def joined(batches: Sequence[Batch]) -> Batch:
+    """There must be at least one row."""
+    (rows,) = pa.Table.from_batches(batches).unify_dictionaries().combine_chunks().to_batches()
+    return rows
+
+
+def compact(rows: Batch) -> Batch:
+    """Without the texts that no row has."""
+
+    def used(column: Text) -> Text:
+        found = column.indices.dictionary_encode()
+        return pa.DictionaryArray.from_arrays(
+            found.indices, column.dictionary.take(found.dictionary), safe=False
         )
-    is_text = bool(asked.text) or not (asked.page or "page" in present)
-    if is_text and (asked.page or asked.title):
-        raise InputError(
-            f"{path} is read as text, whose words are the pages: "
-            f"leave out input.columns.{'page' if asked.page else 'title'}"
-        )
-    usual = _USUAL_IN_TEXT if is_text else _USUAL_IN_EVENTS
-    found = []
-    for role in ROLES:
-        matches, name = _matches(role, names, asked, usual), getattr(asked, role)
-        if len(matches) == 1:
-            found.append((role, matches[0]))
-        elif matches:
-            raise InputError(f"{path} has more than one column {names[matches[0]]!r}: rename all but one")
-        elif (name and role not in OF_REQUESTS) or role == "time" or (role == "user" and not is_text):
-            hint = ". If its rows are documents, set input.columns.text" * ("text" in present and not is_text)
-            raise InputError(
-                f"{path} has no {f'column {name!r}' if name else f'{role} column of a usual name'}: "
-                f"set input.columns.{role} to one of {listed}{hint}"
-            )
-    return tuple(found)
+
+    return pa.record_batch([used(one) if one.type == TEXT else one for one in rows.columns], rows.schema)
 
 
-def plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).casefold()
+def encoded(rows: Batch) -> Batch:
+    """From the types of a stored table. A day becomes its number."""
+
+    def encode(column: pa.Array) -> pa.Array:
+        if column.type == pa.date32():
+            return column.cast(pa.int32())
+        return column.dictionary_encode() if column.type == pa.string() else column
+
+    return pa.record_batch(list(map(encode, rows.columns)), rows.column_names)
 
 
-def _matches(role: str, names: Sequence[str], asked: Columns, usual: dict[str, str]) -> list[int]:
-    given = getattr(asked, role)
-    if given in names:
-        return [position for position, name in enumerate(names) if name == given]
-    plains = [plain(name) for name in names]
-    candidates = [plain(given)] if given else usual.get(role, "").split()
-    wanted = next((name for name in candidates if name in plains), None)
-    return [position for position, name in enumerate(plains) if name == wanted]
+def decoded(rows: Batch, schema: pa.Schema) -> Iterable[Batch]:
+    """To the types of a stored table."""
+    for start in range(0, len(rows), DECODED_ROWS):
+        # A cast would go beyond a slice of lists, so the slice is copied.
+        yield pa.concat_batches([rows.select(schema.names).slice(start, DECODED_ROWS)]).cast(schema)
+
+
+class Groups:
+    """Rows with equal keys, in the order of those keys."""
+
+    def __init__(self, *keys: np.ndarray) -> None:
+        combined = _combined(keys)
+        self._order = np.argsort(combined)
+        self._starts = np.flatnonzero(np.diff(combined[self._order], prepend=-1))
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def rows(self) -> np.ndarray:
+        """One of each group."""
+        return self._order[self._starts]
+
+    def numbers(self) -> np.ndarray:
+        """Each row's group."""
+        found = np.empty(len(self._order), np.int64)
+        found[self._order] = np.repeat(np.arange(len(self)), np.diff(self._starts, append=len(found)))
+        return found
+
+    def sums(self, values: pa.Array | np.ndarray) -> np.ndarray:
+        return np.add.reduceat(np.asarray(values, np.int64)[self._order], self._starts)
+
+
+def summed(rows: Batch, *names: str, by: Callable[[Text], np.ndarray] = codes) -> Batch:
+    """One row for all that differ only in the named columns. By `ranks`, they come out sorted."""
+    keys = rows.drop_columns(list(names))
+    groups = Groups(*(by(key) if key.type == TEXT else np.asarray(key) for key in keys.columns))
+    sums = {name: groups.sums(rows[name]) for name in names}
+    return changed(keys.take(groups.rows()), **sums).select(rows.column_names)
+
+
+def _combined(keys: Iterable[np.ndarray]) -> np.ndarray:
+    """One number of 0 or more for each row, which sorts as its whole-number keys do."""
+    result, span = np.zeros((), np.int64), 1
+    for key in keys:
+        if not len(key):
+            return np.zeros(0, np.int64)
+        low, high = int(key.min()), int(key.max())
+        if high - low >= 2**31:
+            key = np.unique(key, return_inverse=True)[1]
+            low, high = 0, int(key.max())
+        if span * (high - low + 1) >= 2**62:
+            result = np.unique(result, return_inverse=True)[1]
+            span = int(result.max()) + 1
+        if high > low or not result.ndim:
+            result, span = result * (high - low + 1) + (key.astype(np.int64) - low), span * (high - low + 1)
+    return result

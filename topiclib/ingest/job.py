@@ -1,140 +1,190 @@
-"""One ingest, from the input files to a changed workspace."""
+"""The steps of an ingest, from a plan to a changed workspace. They are the same on both engines."""
 
 from __future__ import annotations
 
+import datetime as dt
 from collections import Counter
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection
 
-from pyspark.sql import SparkSession
-
+from topiclib.dates import day_number, day_of
 from topiclib.errors import InputError
-from topiclib.ingest import accounts, documents, doubts, inputs, layouts, reading, rejects, storing
-from topiclib.ingest.accounts import Account, Ingested
-from topiclib.ingest.inputs import InputFile
-from topiclib.ingest.layouts import Layout
-from topiclib.ingest.locations import Location
-from topiclib.ingest.plan import Plan, make_plan
-from topiclib.ingest.reasons import REJECTED, Reason
-from topiclib.machine import cores
+from topiclib.ingest import reading
+from topiclib.ingest.accounting import line_counts, rejects, warnings
+from topiclib.ingest.accounting.line_counts import Ingested
+from topiclib.ingest.counting import days, documents, overlaps, tables, votes
+from topiclib.ingest.counting.admitting import Gate
+from topiclib.ingest.counting.tables import Counting
+from topiclib.ingest.counting.verdicts import Replacement, Terms
+from topiclib.ingest.engines.base import Engine, Rows
+from topiclib.ingest.formats.records import Kind
+from topiclib.ingest.reasons import Reason
+from topiclib.ingest.rules import words
+from topiclib.ingest.rules.applying import Options
+from topiclib.ingest.sources.plan import Plan
 from topiclib.settings import Settings
+from topiclib.storage import erased, retention
 from topiclib.storage.manifest import Source
 from topiclib.storage.workspace import Transaction
-from topiclib.wording import counted
 
-SLOW_BYTES = 256 << 20  # a core takes several seconds over so much
-
-
-def prepare(
-    paths: Sequence[Location],
-    held: list[Source],
-    settings: Settings,
-    done: Callable[[int, int], None],
-    again: bool = False,
-) -> Plan:
-    """All that the driver does alone. `done(files, total)` reports progress."""
-
-    def fingerprint(path: Location) -> InputFile:
-        return inputs.unread(path) if is_left_out(path, settings) else inputs.fingerprint(path)
-
-    files: list[tuple[InputFile, Layout | None]] = []
-    pool = ThreadPoolExecutor(cores())
-    try:
-        for file in pool.map(fingerprint, paths):
-            files.append(layouts.recognise(file, settings))
-            done(len(files), len(paths))
-    finally:
-        pool.shutdown(cancel_futures=True)  # a refusal does not wait for the other files
-    plan = make_plan(files, held, settings, again)
-    if not plan.to_read and not plan.known:
-        which = f"{paths[0]} has" if len(paths) == 1 else f"its {len(paths):,} files have"
-        left_out = ", or input.exclude leaves it out" * any(not file.digest for file, _ in files)
-        raise InputError(f"no view in the input: {which} no data{left_out}")
-    return plan
+# A file with such lines is understood, though it may add no view.
+_AS_GOOD_AS_VIEWS = (
+    Reason.VIEW,
+    Reason.REPEATED,
+    Reason.REPLACED,
+    Reason.FORGOTTEN,
+    Reason.REMOVED,
+    Reason.TOO_OLD,
+)
 
 
-def slow_files(plan: Plan, parallelism: int) -> list[str]:
-    """What to say of files that Spark cannot split, where one core would be busy long after the others."""
-    fair = max(SLOW_BYTES, sum(entry.file.size for entry in plan.to_read) // parallelism)
-    return [
-        f"{file.path} is {file.size >> 20:,} MiB once unpacked, and one core has to read all of it. "
-        "To use the others, unpack it, or rotate it into several files."
-        for _, file, _ in plan.to_read
-        if file.compression in ("gzip", "zstd") and file.size > fair
-    ]
+def ingest(engine: Engine, write: Transaction, plan: Plan, settings: Settings) -> Ingested:
+    key = b"" if settings.users.pseudonymize == "none" else write.secret
+    rows, read = _read(engine, plan, settings, key, shows_all=False)
+    if cause := rejects.too_many(line_counts.of_reading(plan, read), settings.input.max_rejected):
+        raise InputError(cause)
 
+    new_rows = _by_day(read)
+    held = {day: one.rows for day, one in (write.manifest.days | write.manifest.requests).items()}
+    first = retention.first_kept(new_rows | Counter(held), settings.retention.days)
+    dropped = sorted(day for day in {*new_rows, *write.manifest.days} if day < first)
+    retention.drop_before(write, first)
+    touched = {
+        day for day in (*new_rows, *(day for source in plan.replaced for day in source.days)) if day >= first
+    }
+    goes_on = bool(plan.known or touched & held.keys()) and not any(source.days for source in plan.replaced)
 
-def is_left_out(path: Location, settings: Settings) -> bool:
-    return any(map(path.matches, settings.input.exclude))
+    judged = tables.Tally.empty()
+    if new_rows or touched:
+        sizes = {day: new_rows[day] for day in touched or new_rows}
+        rows = rows.map(_gate(write, plan, settings, key, first))
+        buckets = days.gathered(engine, write, plan.sources, rows, sizes, settings.users.with_agent)
+        counting = _counting(plan, buckets, read, settings)
+        judged = days.store(write, buckets, counting, touched, plan.sources)
+        filled = {role for entry in plan.to_read.values() for role in entry.format.roles.places}
+        if "title" in filled:
+            votes.store_titles(engine, write, buckets, counting, new_rows.total())
+        if "label" in filled or (write.manifest.document_labels and touched & held.keys()):
+            votes.store_labels(engine, write, buckets, counting, touched, plan.sources)
 
-
-def note_only(write: Transaction, plan: Plan) -> None:
-    """With nothing to read, a file that the workspace has not heard of still gets its row."""
-    if plan.to_note:
-        accounts.store(write, plan, _unread(plan), [])
-
-
-def carry_out(spark: SparkSession, write: Transaction, plan: Plan, settings: Settings) -> Ingested:
-    with reading.events(spark, plan.to_read, write.scratch, settings) as events:
-        result = assess(events, plan, settings)
-        if cause := refusal(result, plan, settings):
-            raise InputError(cause)
-        if Reason.VIEW in result.lines:
-            result.dropped = storing.add_views(write, events, plan, settings)
-    accounts.store(write, plan, result.accounts, rejects.sample(result.accounts))
-    write.manifest = write.manifest.changed(
-        timezone=settings.input.timezone, pseudonymize=settings.users.pseudonymize
+    result = _result(plan, read, judged, settings)
+    if not goes_on and (cause := no_views(result)):
+        raise InputError(cause)
+    result.dropped = dropped
+    line_counts.store(
+        write, plan.sources, plan.replaced, result.accounts, judged.lines, rejects.sample(result.accounts)
     )
     return result
 
 
-def assess(events: reading.Events, plan: Plan, settings: Settings) -> Ingested:
-    """Fills in the days of the plan's sources, and the prefixes of their documents' ids."""
-    result = Ingested(reading.accounts(events, plan.to_read) + _unread(plan), _notes(plan))
-    texts = {
-        at: source for at, (source, _, layout) in enumerate(plan.to_read) if "text" in layouts.roles(layout)
-    }
-    if texts and not settings.input.columns.user:
-        result.doubts += documents.give_prefixes(events.views(), texts, plan.sources)
-    result.doubts += doubts.find(events, plan, result, settings)
-    return result
+def try_out(engine: Engine, plan: Plan, settings: Settings) -> tuple[Ingested, tables.Tally]:
+    """Judges the files by themselves, with no pseudonyms, and stores nothing."""
+    rows, read = _read(engine, plan, settings, b"", shows_all=True)
+    judged = None
+    if new_rows := _by_day(read):
+        rows = rows.map(_gate(None, plan, settings, b"", dt.date.min))
+        buckets = days.gathered(engine, None, plan.sources, rows, new_rows)
+        judged = buckets.sum(_counting(plan, buckets, read, settings).tally)
+    judged = judged or tables.Tally.empty()
+    return _result(plan, read, judged, settings), judged
 
 
-def refusal(result: Ingested, plan: Plan, settings: Settings) -> str | None:
-    """Why nothing may be stored. In a folder that is mostly known, the few new files need have no view."""
-    if cause := rejects.too_many(result, settings.input.max_rejected):
-        return cause
-    if Reason.VIEW in result.lines or (plan.known and not any(source.days for source in plan.replaced)):
+def take_out(
+    engine: Engine, write: Transaction, sources: list[Source], gone: Collection[Source], touched: set[dt.date]
+) -> None:
+    """Counts some days anew, without the lines that `gone` has on them."""
+    ids, numbers = {source.id for source in gone}, list(map(day_number, touched))
+    removals = [
+        Replacement(at, numbers, reason=Reason.REMOVED) for at, one in enumerate(sources) if one.id in ids
+    ]
+    for source in gone:
+        source.removed = sorted({*source.removed, *touched.intersection(source.days)})
+    buckets = days.gathered(engine, write, sources, None, dict.fromkeys(touched, 0), with_agents=True)
+    counting = Counting([source.id for source in sources], (), Terms(removals, _adding(sources)))
+    judged = days.store(write, buckets, counting, touched, sources)
+    if write.manifest.document_labels:
+        votes.store_labels(engine, write, buckets, counting, touched, sources)
+    line_counts.store(write, sources, [], [], judged.lines, [])
+
+
+def no_views(result: Ingested) -> str | None:
+    """Why new input is of no use, if it has no view."""
+    if any(reason in result.lines for reason in _AS_GOOD_AS_VIEWS):
         return None
     causes = (f"{lines:,} {reason.outcome} ({reason})" for reason, lines in result.lines.most_common())
     message = f"no view is left in the new input. Its lines: {', '.join(causes)}"
-    if rejected := [account for account in result.accounts if account.reason in REJECTED]:
+    if rejected := [account for account in result.accounts if account.reason.outcome == "rejected"]:
         return f"{message}. {rejects.explained(rejected)}"
-    return ". But ".join([message, *result.doubts[:1]])
+    return ". But ".join([message, *result.warnings[:1]])
 
 
-def _unread(plan: Plan) -> list[Account]:
-    return [
-        Account(
-            source,
-            Reason.COPY if layout else Reason.NO_DATA if file.digest else Reason.FILE_LEFT_OUT,
-            file.lines,
+def _read(
+    engine: Engine, plan: Plan, settings: Settings, key: bytes, shows_all: bool
+) -> tuple[Rows, reading.Tally]:
+    has_text = any(entry.format.roles.kind is Kind.TEXT for entry in plan.to_read.values())
+    options = Options(
+        settings.input.timezone,
+        *(settings.views, settings.robots, settings.users, settings.pages, settings.text),
+        words.stop_words(settings.text.stop_words if has_text else "none"),
+        key,
+    )
+    rows, tally = reading.read(engine, plan, options, settings, shows_all)
+    rejects.check_nothing_is_misread(line_counts.of_reading(plan, tally))
+    for (number,), span in tally.spans.items():
+        plan.sources[number].span, plan.sources[number].has_seconds = (
+            list(span),
+            tally.with_seconds[number,] > 0,
         )
-        for source, file, layout in plan.to_note
-    ]
+    return (documents.numbered(rows, tally.table_rows, plan) if tally.table_rows else rows), tally
 
 
-def _notes(plan: Plan) -> list[str]:
-    formats = Counter(layouts.describe(layout) for _, _, layout in plan.to_read if layout)
-    unread = Counter(account.reason for account in _unread(plan))
-    tallies = {
-        "with no data": unread[Reason.NO_DATA],
-        "left out by input.exclude": unread[Reason.FILE_LEFT_OUT],
-        "ingested before, and not counted again": plan.known,
-        "counted anew, having grown or been read with other settings": len(plan.replaced),
-        "of which some days stay removed": sum(bool(entry.source.removed) for entry in plan.to_read),
-    }
-    return [
-        *(f"Format of {counted(files, 'file')}: {title}." for title, files in formats.most_common()),
-        *(f"Files {what}: {files:,}." for what, files in tallies.items() if files),
+def _by_day(read: reading.Tally) -> Counter[dt.date]:
+    found = Counter[dt.date]()
+    for (_, day), rows in read.requests.items():
+        found[day_of(day)] += rows
+    return found
+
+
+def _gate(write: Transaction | None, plan: Plan, settings: Settings, key: bytes, first: dt.date) -> Gate:
+    marks = erased.marks(write) if write else {}
+    new = {number: entry.source for number, entry in plan.to_read.items()}
+    return Gate(
+        settings.users,
+        key,
+        prefixes={
+            number: [
+                one.id_prefix,
+                *(old.id_prefix for old in plan.sources if old.counted_in == one.id and old.id_prefix),
+            ]
+            for number, one in new.items()
+            if one.id_prefix
+        },
+        removed={number: list(map(day_number, one.removed)) for number, one in new.items() if one.removed},
+        first_day=day_number(first),
+        forgotten={mark: day_number(until) for mark, until in marks.items()},
+        marking_key=erased.marking_key(write) if write and marks else b"",
+    )
+
+
+def _counting(plan: Plan, buckets: Rows, read: reading.Tally, settings: Settings) -> Counting:
+    own_days = {number: set(map(day_number, source.days)) for number, source in enumerate(plan.sources)}
+    for number, day in read.requests:
+        own_days[number].add(day)
+    gone = {source.id for source in plan.replaced}
+    read_anew = [
+        Replacement(at, sorted(own_days.pop(at))) for at, one in enumerate(plan.sources) if one.id in gone
     ]
+    corrected = overlaps.replacements(buckets, plan, own_days, settings.input.overlap)
+    texts = [number for number, entry in plan.to_read.items() if entry.format.roles.kind is Kind.TEXT]
+    return Counting(
+        [source.id for source in plan.sources], texts, Terms(read_anew + corrected, _adding(plan.sources))
+    )
+
+
+def _adding(sources: list[Source]) -> list[int]:
+    return [number for number, source in enumerate(sources) if source.adds]
+
+
+def _result(plan: Plan, read: reading.Tally, judged: tables.Tally, settings: Settings) -> Ingested:
+    result = line_counts.of_reading(plan, read, judged)
+    result.warnings += warnings.find(plan, read, judged, result, settings)
+    return result

@@ -1,154 +1,183 @@
-"""Reads the planned files on Spark, in one pass that yields both the views and the accounts."""
+"""The first step: workers read the planned files, and apply the rules that need only one line."""
 
 from __future__ import annotations
 
-import datetime as dt
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from pyspark.sql import DataFrame, Row, SparkSession
-from pyspark.sql import functions as F
+import numpy as np
 
-from topiclib.errors import InputError, TopiclibError
-from topiclib.files import Folder
-from topiclib.ingest import caching, feeds, tables
-from topiclib.ingest.accounts import Account
-from topiclib.ingest.layouts import Csv, roles
-from topiclib.ingest.limits import COLUMNS, LINE_BYTES
-from topiclib.ingest.logs import requests
-from topiclib.ingest.logs.recognition import Log
-from topiclib.ingest.packed import coded, judging, packets
-from topiclib.ingest.packed.tallies import EXAMPLES
-from topiclib.ingest.plan import Entry
-from topiclib.ingest.reasons import REFUSED, Reason
-from topiclib.ingest.rows import Reading, union
-from topiclib.privacy import redacted
+from topiclib.errors import InputError
+from topiclib.ingest import columns
+from topiclib.ingest.columns import Batch, Groups, each
+from topiclib.ingest.engines.base import Engine, Rows
+from topiclib.ingest.formats.parquet_tables import Parquet
+from topiclib.ingest.formats.records import Findings, Format, Kind, Records
+from topiclib.ingest.limits import VALUE_CHARACTERS
+from topiclib.ingest.reasons import REASONS, REFUSED, REJECTED, Reason, is_among
+from topiclib.ingest.rules import times
+from topiclib.ingest.rules.applying import Applied, Options, rules_for
+from topiclib.ingest.rules.users import KnownBy
+from topiclib.ingest.sources.plan import Entry, Plan
+from topiclib.ingest.sources.splits import Split
+from topiclib.ingest.tallies import EXAMPLES, Examples, Leaders, Spans, Sums
 from topiclib.settings import Settings
-from topiclib.settings.values import REWRITE_ARROW
-from topiclib.spark import failures
 
-_TEXT_BYTES = 4  # for each word, where the file may be compressed
+EXAMPLE_CHARACTERS = 300
 
-
-class Events(NamedTuple):
-    """What the input holds. A `source` is a position among its entries."""
-
-    frame: DataFrame  # of `judging.SCHEMA`, cached
-    tallies: list[Row]  # source, reason, day (of views alone), lines, rows, examples
-
-    def packets(self) -> DataFrame:
-        """Of `judging.VIEWS`. A user may have several rows in a day, even with the same page."""
-        return self.frame.where(F.col("packet").isNotNull())
-
-    def views(self) -> DataFrame:
-        return packets.apply(self.packets(), partial(coded.decoded, schema=judging.VIEWS), judging.VIEWS)
-
-    def daily_rows(self) -> Counter[dt.date]:
-        found: Counter[dt.date] = Counter()
-        for tally in self.tallies:
-            if not tally.reason:
-                found[tally.day] += tally.rows
-        return found
+_NOT_ROWS = (Reason.HEADER, Reason.BETWEEN_ROWS, Reason.EMPTY_LINE)
 
 
-@contextmanager
-def events(
-    spark: SparkSession,
-    entries: Sequence[Entry],
-    scratch: Folder,
-    settings: Settings,
-    shows_all: bool = False,
-) -> Iterator[Events]:
-    cached = ExitStack()
+class AmbiguousDates(InputError):
+    pass
 
-    def cache(frame: DataFrame) -> DataFrame:
-        return cached.enter_context(caching.cached(frame))
 
-    _check_patterns(spark, settings)
-    size = sum(
-        file.size // _TEXT_BYTES if "text" in roles(layout) else file.lines for _, file, layout in entries
+class Tally(NamedTuple):
+    """Each key starts with a source, which is a position in the plan's."""
+
+    lines: Sums  # by (source, reason), of the lines that have become no request
+    examples: Examples  # likewise
+    requests: Sums  # by (source, day)
+    table_rows: Sums  # by (source, a split's start), to number documents
+    spans: Spans  # by (source,), of a table's times
+    with_seconds: Sums  # by (source,), the rows whose time has any
+    dates: Examples  # by (source, what they show of the order of day and month)
+    findings: Sums  # by (source,)
+    visitors: Leaders  # by (source, how they are known): views by name, and in all under ""
+
+    @classmethod
+    def empty(cls) -> Tally:
+        return cls(Sums(), Examples(), Sums(), Sums(), Spans(), Sums(), Examples(), Sums(), Leaders())
+
+    def without(self, sources: Mapping[int, Any]) -> Tally:
+        return Tally(*(type(one)({key: one[key] for key in one if key[0] not in sources}) for one in self))  # type: ignore[arg-type]
+
+
+class _Task(NamedTuple):
+    formats: Mapping[int, tuple[Format, bool]]  # and whether the day comes first
+    options: Options
+    shows_all: bool  # whether every line is an example, which only a sample can afford
+
+
+def read(
+    engine: Engine, plan: Plan, options: Options, settings: Settings, shows_all: bool
+) -> tuple[Rows, Tally]:
+    """A file is read again if the whole of it shows what its start did not. Its entry in the plan changes."""
+    rows, tally = _read_once(engine, plan.to_read, options, shows_all)
+    revised = {number: _revised(number, entry, tally, settings) for number, entry in plan.to_read.items()}
+    if revised := {number: entry for number, entry in revised.items() if entry != plan.to_read[number]}:
+        plan.to_read.update(revised)
+        more_rows, more = _read_once(engine, revised, options, shows_all)
+        rows = rows.map(partial(_without_sources, list(revised))).plus(more_rows)
+        tally = Tally(*(left + right for left, right in zip(tally.without(revised), more, strict=True)))  # type: ignore[arg-type]
+    return rows, tally
+
+
+def _read_once(
+    engine: Engine, entries: Mapping[int, Entry], options: Options, shows_all: bool
+) -> tuple[Rows, Tally]:
+    task = _Task({number: (one.format, one.day_first) for number, one in entries.items()}, options, shows_all)
+    return engine.read(
+        partial(_read_split, task),
+        {number: one.file for number, one in entries.items()},
+        whole=[number for number, one in entries.items() if not one.format.is_splittable],
+        binary=[number for number, one in entries.items() if isinstance(one.format, Parquet)],
     )
-    buckets = packets.buckets_for(size, spark.sparkContext.defaultParallelism)
-    with cached:
-        try:
-            frame = cache(_judged(Reading(spark, settings, cache, buckets, shows_all), entries, scratch))
-            yield Events(frame, _tallies(frame))
-        except Exception as error:
-            if not (failures.is_from_spark(error) and (file := feeds.failed_file(entries, str(error)))):
-                raise
-            raise InputError(_unreadable(file.path, error)) from None
 
 
-def accounts(events: Events, entries: Sequence[Entry]) -> list[Account]:
-    """What became of each file's lines. Fills in the days of its source."""
-    found: list[dict[Reason, Account]] = [{} for _ in entries]
-    for number, text, day, lines, _, examples in sorted(events.tallies, key=lambda tally: tally.day):
-        reason, entry = Reason(text or Reason.VIEW), entries[number]
-        if reason in REFUSED:
-            raise InputError(f"{entry.file.path} has {reason}. For example: {redacted(examples[0])!r}")
-        entry.source.days += [day] * (reason is Reason.VIEW and day not in entry.source.removed)
-        if known := found[number].get(reason):
-            lines, examples = lines + known.lines, sorted({*examples, *known.examples})[:EXAMPLES]
-        if lines:
-            found[number][reason] = Account(entry.source, reason, lines, tuple(examples))
-    for entry, of_file in zip(entries, found, strict=True):
-        unseen = entry.file.lines - sum(account.lines for account in of_file.values())
-        if unseen > 0 and isinstance(entry.layout, Csv):  # Spark's CSV reader yields rows, not lines
-            known = of_file.get(Reason.BETWEEN_ROWS)
-            of_file[Reason.BETWEEN_ROWS] = Account(
-                entry.source, Reason.BETWEEN_ROWS, unseen + (known.lines if known else 0)
+def _revised(number: int, entry: Entry, tally: Tally, settings: Settings) -> Entry:
+    shown = {order: tally.dates.get((number, order)) for order in ("day-first", "month-first", "either")}
+    if settings.input.date_order == "auto" and any(shown.values()):
+        if bool(shown["day-first"]) == bool(shown["month-first"]):
+            example = min(min(dates) for dates in shown.values() if dates)
+            raise AmbiguousDates(
+                f"{entry.file.path}: in dates such as {example!r}, day and month could be swapped; "
+                "set input.date_order to day-first or month-first"
             )
-        elif unseen > 0:  # more lines than expected are no fault: a live log grows
-            raise TopiclibError(f"{entry.file.path} lost {unseen:,} lines while it was being read: try again")
-    return [account for of_file in found for account in of_file.values()]
+        entry = entry._replace(day_first=bool(shown["day-first"]))
+    return entry._replace(format=entry.format.revised(entry.file, tally.findings[number,], settings))
 
 
-def _check_patterns(spark: SparkSession, settings: Settings) -> None:
-    for pattern in (
-        *settings.views.machine_pages,
-        *settings.robots.extra_agents,
-        *settings.robots.allowed_agents,
-        *settings.pages.include,
-        *settings.pages.exclude,
-        *(rule.partition(REWRITE_ARROW)[0] for rule in settings.pages.rewrite),
-    ):
-        try:
-            spark._jvm.java.util.regex.Pattern.compile(pattern)  # type: ignore[union-attr]
-        except Exception:
-            raise InputError(
-                f"the pattern {pattern!r} in the settings is not a Java regular expression"
-            ) from None
+def _without_sources(sources: list[int], rows: Batch) -> list[Batch]:
+    return [] if rows["source"][0].as_py() in sources else [rows]
 
 
-def _judged(reading: Reading, entries: Sequence[Entry], scratch: Folder) -> DataFrame:
-    groups, frames = feeds.grouped(entries, scratch), []
-    if logs := [(files, layout) for files, layout in groups if isinstance(layout, Log)]:
-        frames.append(requests.read(reading, logs))
-    if others := [(files, layout) for files, layout in groups if not isinstance(layout, Log)]:
-        frames.append(tables.read(reading, others, dict(enumerate(entry.file for entry in entries))))
-    rules = judging.Rules(
-        reading.settings.robots,
-        reading.settings.pages,
-        [number for number, entry in enumerate(entries) if "text" not in roles(entry.layout)],
-        [number for number, entry in enumerate(entries) if isinstance(entry.layout, Log)],
-    )
-    return packets.apply(
-        packets.shuffled(union(frames), reading.buckets), partial(judging.judged, rules), judging.SCHEMA
-    )
+def _read_split(task: _Task, split: Split) -> Iterator[Batch | Tally]:
+    (own_format, day_first), rules = task.formats[split.source], rules_for(task.options)
+    tally, findings, roles = Tally.empty(), Findings(), own_format.roles
+    for records in own_format.read(split, findings):
+        applied = rules.apply(records, roles, day_first)
+        rows = columns.changed(applied.rows, source=np.full(len(applied.rows), split.source, np.int32))
+        _note_lines(tally, split.source, records, applied, task.shows_all)
+        if task.shows_all:
+            shown = [_example(records, at) if at >= 0 else None for at in applied.records]
+            rows = columns.changed(rows, example=columns.text(shown))
+        if roles.kind is Kind.TEXT and "user" not in roles.places:
+            before, is_row = (
+                tally.table_rows.get((split.source, split.start), 0),
+                ~is_among(records.faults, _NOT_ROWS),
+            )
+            tally.table_rows.put((split.source, split.start), int(is_row.sum()))
+            numbers = (before + np.cumsum(is_row))[applied.records]
+            rows = columns.changed(rows, split=np.full(len(rows), split.start), number=numbers)
+        elif roles.kind is Kind.LOG and len(rows):
+            rows = _thinned(rows)
+        if len(rows):
+            _note_rows(tally, split.source, rows, roles.kind)
+            yield columns.compact(rows)
+    tally.findings[split.source,] = findings
+    yield tally
 
 
-def _tallies(frame: DataFrame) -> list[Row]:
-    groups = frame.where(F.col("lines").isNotNull()).groupBy("source", "reason", "day")
-    examples = F.slice(F.sort_array(F.collect_set("example")), 1, EXAMPLES).alias("examples")
-    return groups.agg(F.sum("lines").alias("lines"), F.sum("rows").alias("rows"), examples).collect()
+def _thinned(rows: Batch) -> Batch:
+    """Lines that can never be views are added up."""
+    is_single = np.asarray(rows["line"]) != 0
+    return columns.joined([rows.filter(is_single), columns.summed(rows.filter(~is_single), "lines", "count")])
 
 
-def _unreadable(file: object, error: Exception) -> str:
-    if "exceeds the maximum number of characters" in str(error):
-        return f"{file} has a quote that is never closed, or a field past the limit of {LINE_BYTES >> 20} MiB"
-    if "columns may have been exceeded" in str(error) or "MALFORMED_CSV_RECORD" in str(error):
-        return f"{file} has a row past the limit of {COLUMNS:,} columns"
-    return f"cannot read {file}, which may be damaged. {failures.describe(error)}"
+def _note_lines(tally: Tally, source: int, records: Records, applied: Applied, shows_all: bool) -> None:
+    is_settled = np.ones(len(applied.reasons), bool)
+    is_settled[applied.records[applied.records >= 0]] = False
+    for code in np.flatnonzero(np.bincount(applied.reasons[is_settled])):
+        reason, own = REASONS[code], np.flatnonzero(is_settled & (applied.reasons == code))
+        tally.lines.put((source, reason), int(records.lines[own].sum()))
+        if shows_all or reason in REJECTED | REFUSED:
+            tally.examples.put(
+                (source, reason), sorted({_example(records, at) for at in own[: 100 * EXAMPLES]})[:EXAMPLES]
+            )
+
+    dates = each(lambda text: text, columns.only(records["time"], records.faults == 0))
+    for text in filter(None, dates.values):
+        if order := times.order_shown(text):
+            tally.dates.put((source, order), [text[:VALUE_CHARACTERS]])
+
+    if visitors := applied.visitors:
+        views = np.bincount(visitors.places, applied.reasons == 0, len(visitors.values))
+        found = {way: Counter[str]() for way in KnownBy}
+        for visitor, count in zip(visitors.values, views.astype(int).tolist(), strict=True):
+            if count:
+                for name in {"", visitor.shown or ""}:
+                    found[visitor.known_by][name] += count
+        for way, names in found.items():
+            tally.visitors.put((source, way), names)
+
+
+def _note_rows(tally: Tally, source: int, rows: Batch, kind: Kind) -> None:
+    day = np.asarray(rows["day"])
+    days = Groups(day)
+    for number, count in zip(day[days.rows()].tolist(), days.sums(np.ones(len(day))).tolist(), strict=True):
+        tally.requests.put((source, number), count)
+    if kind is not Kind.LOG:
+        time = np.asarray(rows["time"])
+        tally.spans.put((source,), (int(time.min()), int(time.max())))
+        tally.with_seconds.put((source,), int(np.count_nonzero(time % 60_000_000)))
+
+
+def _example(records: Records, at: int) -> str:
+    """The line, or else the fields that tell most."""
+    if raw := records.raw[at]:
+        return str(raw[: 4 * EXAMPLE_CHARACTERS].decode(errors="replace")[:EXAMPLE_CHARACTERS])
+    names = (name for name in ("time", "user", "page", "text", "count") if name in records.fields)
+    return " | ".join(filter(None, (records[name][at].as_py() for name in names)))[:EXAMPLE_CHARACTERS]

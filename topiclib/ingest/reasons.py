@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from enum import StrEnum
+
+import numpy as np
 
 from topiclib.ingest.limits import JSON_DEPTH, LOG_LINE_BYTES, NAME_CHARACTERS
 
@@ -25,6 +28,8 @@ class Reason(StrEnum):
     ROBOTS_TXT = "robot that fetched robots.txt"
     CHANGING_AGENTS = "robot that keeps changing its agent"
     TOO_MANY_VIEWS = "robot with too many views in a day"
+    OTHER_EVENT = "another kind of event"
+    RANGE = "further range of a download"
     NO_USER = "no user"
     NO_WORDS = "no word left"
     ZERO_COUNT = "count of zero"
@@ -34,6 +39,10 @@ class Reason(StrEnum):
     MESSAGE = "server message"
     FILE_LEFT_OUT = "file left out by the settings"
     REMOVED = "removed on request"
+    FORGOTTEN = "user who was forgotten"
+    TOO_OLD = "older than retention.days"
+    REPEATED = "counted in another file"
+    REPLACED = "replaced by a later export"
     COPY = "copy of another file"
     NO_DATA = "no data in the file"
 
@@ -62,6 +71,14 @@ class Reason(StrEnum):
     def outcome(self) -> str:
         return "kept" if self is Reason.VIEW else "rejected" if self in REJECTED | REFUSED else "filtered"
 
+    @property
+    def code(self) -> int:
+        """As arrays hold it. That of a view is 0."""
+        return _CODES[self]
+
+
+REASONS = list(Reason)
+_CODES = {reason: code for code, reason in enumerate(REASONS)}
 
 REJECTED = {
     Reason.NOT_A_LOG_LINE,
@@ -78,3 +95,18 @@ REJECTED = {
     Reason.ROUNDED_ID,
 }
 REFUSED = {Reason.NOT_UTF8, Reason.AMBIGUOUS_COUNT, Reason.OPEN_QUOTE}
+OUTCOMES = ("kept", "filtered", "rejected")
+
+
+def code_of(reason: Reason | None) -> int:
+    """Of a rule's answer, where None means that the rule has nothing against the line."""
+    return _CODES[reason] if reason else 0
+
+
+def settle(reasons: np.ndarray, found: np.ndarray, reason: Reason | None = None) -> None:
+    """Gives the lines that have no reason yet the codes in `found`, or `reason` where `found` is true."""
+    np.copyto(reasons, found * np.int8(reason.code) if reason else found, where=reasons == 0)
+
+
+def is_among(codes: np.ndarray, reasons: Collection[Reason]) -> np.ndarray:
+    return np.array([reason in reasons for reason in REASONS])[codes]

@@ -23,7 +23,15 @@ from topiclib.engines import Table
 from topiclib.errors import ConvergenceWarning, InputError, TopiclibError
 from topiclib.folders import open_folder
 from topiclib.models import choice, saved, tables
-from topiclib.models.checks import MAX_TOPIC_PAGES, capacity, check_capacity, check_corpus, one_of, whole
+from topiclib.models.checks import (
+    MAX_TOPIC_PAGES,
+    capacity,
+    check_capacity,
+    check_corpus,
+    check_limits,
+    one_of,
+    whole,
+)
 from topiclib.models.convergence import Callback, Checkpoint, Monitor
 from topiclib.models.daily import advance
 from topiclib.models.daily.learner import Learner
@@ -77,6 +85,8 @@ class TopicModel(Displayed):
     def fit(self, corpus: Corpus, *, callback: Callback | None = None) -> Self:
         """Fits from scratch. `callback(iteration, objective)` is called after each iteration."""
         check_corpus(corpus)
+        if isinstance(self.n_topics, int):
+            check_limits(corpus, self.n_topics)
         corpus = corpus._with_readers_pages
         if isinstance(self.n_topics, int):
             n_topics, curve = self.n_topics, dict[int, float]()

@@ -37,8 +37,8 @@ def capacity(corpus: Corpus) -> int:
     return min(len(corpus._vocabulary.pages), size.documents - size.empty_documents)
 
 
-def check_capacity(corpus: Corpus, n_topics: int, sums: int) -> None:
-    """The limits come first, since they need no pass over the corpus."""
+def check_limits(corpus: Corpus, n_topics: int) -> None:
+    """They need no pass over the corpus, so they can come first."""
     pages = len(corpus._vocabulary.pages)
     size = f"{n_topics:,} topics × {pages:,} pages"
     if MAX_TOPICS < n_topics <= pages:
@@ -49,10 +49,14 @@ def check_capacity(corpus: Corpus, n_topics: int, sums: int) -> None:
             f"{MAX_TOPIC_PAGES // pages:,} topics or fewer, or set vocabulary.max_pages="
             f"{MAX_TOPIC_PAGES // n_topics}"
         )
+
+
+def check_capacity(corpus: Corpus, n_topics: int, sums: int) -> None:
+    pages = len(corpus._vocabulary.pages)
     if n_topics > (most := capacity(corpus)):
         advice = ", or lower vocabulary.min_users to keep more pages" if corpus._pruned_views else ""
         raise InputError(
             f"{n_topics:,} topics are more than the data can hold, which is its number of "
             f"{'pages' if most == pages else 'user-days'}: ask for {most:,} or fewer{advice}"
         )
-    corpus._blocks().check_room(8 * sums * n_topics * pages, size)
+    corpus._blocks().check_room(8 * sums * n_topics * pages, f"{n_topics:,} topics × {pages:,} pages")

@@ -3,18 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import closing
 
-from topiclib.ingest import job, locations, summary
+from topiclib.files import LocalFolder
+from topiclib.ingest import job
+from topiclib.ingest.accounting import line_counts, summary
+from topiclib.ingest.engines.base import Engine
+from topiclib.ingest.engines.local import LocalEngine
+from topiclib.ingest.sources import locations
+from topiclib.ingest.sources.locations import LocalFile
+from topiclib.ingest.sources.plan import Plan, Planner
 from topiclib.pipeline.context import Context
+from topiclib.spark import session
 from topiclib.storage import retention
 from topiclib.storage.workspace import Snapshot, Transaction, transaction
 from topiclib.wording import counted
 
+LOCAL_MAX_BYTES = 20 * 10**9  # of new files, as they are stored; up to here engine=auto works in process
+SLOW_BYTES = 1 << 30  # a core takes ten seconds or more over so much
+
 
 def preview(context: Context, inputs: Sequence[str]) -> str:
-    from topiclib.ingest.preview import preview
+    from topiclib.ingest.accounting.preview import preview
 
-    return preview(inputs, Snapshot(context.folder), context.settings)
+    workspace = Snapshot(context.folder)
+    paths = locations.find(inputs, workspace.owns, lambda: context.spark.session)
+    with context.stages.stage("ingest", "Reading a sample"):
+        return preview(paths, workspace.settled(context.settings))
 
 
 def ingest(context: Context, inputs: Sequence[str], again: bool) -> str:
@@ -25,18 +40,31 @@ def ingest(context: Context, inputs: Sequence[str], again: bool) -> str:
 def ingest_into(context: Context, write: Transaction, inputs: Sequence[str], again: bool = False) -> str:
     _, settings, spark, stages = context
     paths = locations.find(inputs, write.owns, lambda: spark.session)
-    with stages.stage("check", "Checking the input") as update:
-        plan = job.prepare(
-            paths, write.sources(), settings, lambda done, total: update(f"file {done:,} of {total:,}"), again
-        )
-    if not plan.to_read:
-        job.note_only(write, plan)
-        return "Nothing new: the input has been ingested before."
-    session, lines = spark.session, sum(entry.file.lines for entry in plan.to_read)
-    for note in job.slow_files(plan, session.sparkContext.defaultParallelism):
-        stages.say(f"note: {note}")
-    with stages.stage("ingest", f"Ingesting {counted(lines, 'line')}"):
-        result = job.carry_out(session, write, plan, settings)
+    planner, has_uris = (
+        Planner(paths, write.sources(), settings, again),
+        not all(isinstance(one, LocalFile) for one in paths),
+    )
+    has_cluster = session.submitted() or settings.spark.master or "spark.master" in settings.spark.conf
+    has_jvm = has_uris or not isinstance(write.folder, LocalFolder)
+    by_size = has_cluster or has_jvm or planner.bytes_to_examine > LOCAL_MAX_BYTES
+    on_spark = bool(planner.bytes_to_examine) and (
+        settings.engine == "spark" or (settings.engine == "auto" and by_size)
+    )
+    with closing(engine(context, write, bool(on_spark), has_uris)) as workers:
+        with stages.stage("check", "Checking the input"):
+            plan = planner.plan(workers)
+        if not plan.to_read:
+            if plan.to_note or plan.is_restamped:
+                line_counts.store(write, plan.sources, [], line_counts.unread(plan), {}, [])
+            return "Nothing new: the input has been ingested before."
+        for note in _slow_files(plan, workers.cores):
+            stages.say(f"note: {note}")
+        lines = sum(entry.file.lines for entry in plan.to_read.values())
+        with stages.stage("ingest", f"Ingesting {counted(lines, 'line')} {workers.name}"):
+            result = job.ingest(workers, write, plan, settings)
+    write.manifest = write.manifest.changed(
+        timezone=settings.input.timezone, pseudonymize=settings.users.pseudonymize
+    )
     if dropped := result.dropped:
         result.notes.append(f"retention.days drops {counted(len(dropped), 'day')}, up to {dropped[-1]}.")
     if warning := retention.warning(dropped, settings.retention.days):
@@ -48,3 +76,23 @@ def ingest_into(context: Context, write: Transaction, inputs: Sequence[str], aga
     for warning in summary.warnings(result):
         stages.say(warning)
     return summary.ingested(result, write.manifest)
+
+
+def engine(context: Context, write: Transaction, on_spark: bool, has_uris: bool) -> Engine:
+    if on_spark:
+        from topiclib.ingest.engines.spark import SparkEngine
+
+        return SparkEngine(context.spark.session, write.scratch)
+    return LocalEngine(write.scratch, alone=has_uris or not isinstance(write.folder, LocalFolder))
+
+
+def _slow_files(plan: Plan, cores: int) -> list[str]:
+    """What to say of files that cannot be split, where one core would be busy long after the others."""
+    files = [entry.file for entry in plan.to_read.values()]
+    fair = max(SLOW_BYTES, sum(file.size for file in files) // cores)
+    return [
+        f"{file.path} is {file.size >> 20:,} MiB once unpacked, and one core has to read all of it. "
+        "To use the others, unpack it, or rotate it into several files."
+        for file in files
+        if file.compression and file.size > fair
+    ]

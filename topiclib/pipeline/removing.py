@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import PurePosixPath
 
 from topiclib.errors import InputError
 from topiclib.files import is_uri, local_path
-from topiclib.ingest import daily, labels
-from topiclib.ingest.reasons import Reason
+from topiclib.ingest import job
+from topiclib.pipeline import ingesting
 from topiclib.pipeline.context import Context
 from topiclib.privacy import without_password
+from topiclib.storage import corpora
 from topiclib.storage.manifest import Source
 from topiclib.storage.workspace import Transaction
 from topiclib.wording import counted, printable
@@ -26,18 +28,20 @@ def remove(context: Context, write: Transaction, files: Sequence[str], days: Seq
     write.require_counts()
     if missing := [day for day in days if day not in write.manifest.days]:
         raise InputError(f"the workspace has no counts of {missing[0]}")
-    sources, wanted = write.sources(), set(days or write.manifest.days)
+    sources, wanted = write.sources(), set(days or {*write.manifest.days, *write.manifest.requests})
     holders = [source for source in sources if wanted.intersection(source.days)]
     if files:
         holders = list({(one := _source(name, sources, wanted)).id: one for name in files}.values())
     touched = {day for source in holders for day in source.days if day in wanted}
 
-    with context.stages.stage("remove", f"Rewriting {counted(len(touched), 'day')}", animated=False):
-        daily.take_out(context.spark.session, write, touched, holders)
-        labels.take_out(context.spark.session, write, touched, holders)
+    on_spark = corpora.engine_for(write, context.settings) == "spark"
+    with (
+        closing(ingesting.engine(context, write, on_spark, has_uris=False)) as engine,
+        context.stages.stage("remove", f"Counting {counted(len(touched), 'day')} anew {engine.name}"),
+    ):
+        job.take_out(engine, write, sources, holders, touched)
     if not write.manifest.days:
         raise InputError("that would leave no counts at all: start another workspace instead")
-    _note_removed(write, sources, holders, touched)
     span = f"{min(touched)} to {max(touched)}" if len(touched) > 1 else str(min(touched))
     return (
         f"Removed the views of {span} in {counted(len(holders), 'file')}. "
@@ -64,19 +68,3 @@ def _source(name: str, sources: list[Source], days: set[dt.date]) -> Source:
             f"Add --day, or give the id of one: {', '.join(choices)}"
         )
     return found[0]
-
-
-def _note_removed(
-    write: Transaction, sources: list[Source], holders: list[Source], days: set[dt.date]
-) -> None:
-    """`holders` are among `sources`."""
-    for source in holders:
-        source.removed = sorted({*source.removed, *days.intersection(source.days)})
-        source.days = [day for day in source.days if day not in days]
-    emptied = {source.id for source in holders if not source.days}
-    removed = {"outcome": Reason.REMOVED.outcome, "reason": Reason.REMOVED.value}
-    lines = [
-        row | removed if row["source"] in emptied and row["reason"] == Reason.VIEW else row
-        for row in write.accounts("ingest")
-    ]
-    write.store_accounts({"sources": [source.model_dump() for source in sources], "ingest": lines})

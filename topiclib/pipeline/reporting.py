@@ -6,6 +6,7 @@ from collections import Counter
 from functools import partial
 
 from topiclib import parquet
+from topiclib.ingest.reasons import OUTCOMES
 from topiclib.pipeline.context import Context
 from topiclib.report import people, terminal, truth
 from topiclib.report.story import TEXT, Nouns, Story
@@ -15,8 +16,6 @@ from topiclib.storage.manifest import table_folder
 from topiclib.storage.workspace import REPORT, Snapshot, transaction
 from topiclib.tracking import reports, work
 from topiclib.tracking.connection import Store
-
-_OUTCOMES = ("kept", "filtered", "rejected")
 
 
 def report(context: Context) -> str:
@@ -84,7 +83,7 @@ def _story(context: Context, workspace: Snapshot) -> Story:
         fitted,
         TEXT if all(source.id_prefix is not None for source in sources if source.days) else Nouns(),
         [row for row in scores if row["kind"] == fitted.record.kind],
-        dict(sorted((+lines).most_common(), key=lambda pair: _OUTCOMES.index(pair[0][0]))),
+        dict(sorted((+lines).most_common(), key=lambda pair: OUTCOMES.index(pair[0][0]))),
         truth.folder_beside(source.file for source in sources),
         partial(_pseudonym, workspace) if hidden else str,
     )

@@ -88,6 +88,8 @@ class Input(Group):
     """Where days are cut, such as `Europe/Berlin`. Never the machine's zone."""
     date_order: Annotated[Literal["auto", "day-first", "month-first"], AnyCase] = "auto"
     """For dates such as 01/02/2025."""
+    overlap: Annotated[Literal["auto", "add", "replace", "merge"], AnyCase] = "auto"
+    """What becomes of [rows that other files have too](inputs.md#files-that-overlap)."""
 
 
 class Views(Group):
@@ -271,8 +273,8 @@ class Settings(Group):
     model: Model = Model()
     evaluate: Evaluate = Evaluate()
     engine: Annotated[Literal["auto", "spark", "local"], AnyCase] = "auto"
-    """`local` is in process. `auto` is `local` up to 5 million rows of `counts`. Ingestion is always
-    Spark."""
+    """`local` is in process. `auto` is `local` up to 5 million rows of `counts`, and for an ingest up to 20 GB of new
+    files. An ingest under `spark-submit`, with `spark.master` or with a URI is on Spark."""
     checkpoint_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 120
     """The least time between a fit's checkpoints."""
     retention: Retention = Retention()

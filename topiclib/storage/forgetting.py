@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import ipaddress
 import re
 from collections import Counter
@@ -21,6 +22,8 @@ from topiclib.storage import erased, shelf
 from topiclib.storage.manifest import (
     DAILY_TABLES,
     LABEL_TABLES,
+    REQUESTS,
+    Day,
     Held,
     day_folder,
     model_folder,
@@ -67,18 +70,28 @@ class _Eraser:
     spark: SparkSession | None
 
     def from_days(self) -> set[str]:
-        write, days = self.write, dict(self.write.manifest.days)
-        rows = self._counts().of_users(self.users) if days else pa.table({"day": [], "user": []})
+        """Those who were taken for robots are in `requests` alone."""
+        manifest = self.write.manifest
+        days, counted = self._from_daily(manifest.days, "counts", DAILY_TABLES)
+        requests, seen = self._from_daily(manifest.requests, REQUESTS, [REQUESTS])
+        self.write.manifest = manifest.changed(days=days, requests=requests)
+        return counted | seen
+
+    def _from_daily(
+        self, held: dict[dt.date, Day], searched: str, tables: Collection[str]
+    ) -> tuple[dict[dt.date, Day], set[str]]:
+        if not held:
+            return {}, set()
+        days, rows = dict(held), self._users_by_day(searched).of_users(self.users)
         for day, gone in Counter(rows["day"].to_pylist()).items():
             old = days.pop(day)
             if old.rows > gone:
                 days[day] = old.model_copy(
-                    update={"write": write.id, "rows": old.rows - gone, "erased": True}
+                    update={"write": self.write.id, "rows": old.rows - gone, "erased": True}
                 )
-                for table in DAILY_TABLES:
-                    self._copy(day_folder(table, day, old.write), day_folder(table, day, write.id))
-        write.manifest = write.manifest.changed(days=dict(sorted(days.items())))
-        return set(rows["user"].to_pylist())
+                for table in tables:
+                    self._copy(day_folder(table, day, old.write), day_folder(table, day, self.write.id))
+        return dict(sorted(days.items())), set(rows["user"].to_pylist())
 
     def from_labels(self) -> set[str]:
         write = self.write
@@ -105,7 +118,7 @@ class _Eraser:
     def _without(self, held: Held, fitted: saved.Fitted, moved: dict[str, str]) -> Held:
         """`moved` says where each folder of mixes lies from now on."""
         own = self.write.new_id()
-        kept = {
+        kept: dict[str, Table] = {
             name: fitted.table(name).without_users(self.users)
             for name in ("users", "states")
             if name in fitted.tables
@@ -128,14 +141,14 @@ class _Eraser:
             update={"folder": model_folder(own), "mixes": [moved[name] for name in held.mixes]}
         )
 
-    def _counts(self) -> Table:
+    def _users_by_day(self, table: str) -> Table:
         if self.spark:
             from topiclib.engines.spark import SparkTable
 
-            return SparkTable(self.write.daily_frame(self.spark, "counts").select("day", "user"))
+            return SparkTable(self.write.daily_frame(self.spark, table).select("day", "user"))
         schema = pa.schema({"day": pa.date32(), "user": pa.string()})
         return LocalTable(
-            lambda: (b.select(schema.names).cast(schema) for b in self.write.daily_batches("counts")), schema
+            lambda: (b.select(schema.names).cast(schema) for b in self.write.daily_batches(table)), schema
         )
 
     def _found(self, folder: str) -> set[str]:

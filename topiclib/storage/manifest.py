@@ -21,6 +21,22 @@ DAILY_TABLES = {  # each is sorted by its columns, as far as those hold text. Th
         [_DAY, _USER, ("pages", pa.list_(pa.string())), ("counts", pa.list_(pa.int64()))]
     ),
 }
+REQUESTS = "requests"  # a daily table too, which also has the days on which nobody but robots came
+REQUESTS_SCHEMA = pa.schema(
+    [
+        _DAY,
+        *dict.fromkeys(
+            ("source", "user", "address", "page", "label", "reason", "verdict"), pa.string()
+        ).items(),
+        *dict.fromkeys(
+            ("line", "time", "agent", "target", "signs", "most_views", "lines", "count", "views"), pa.int64()
+        ).items(),
+    ]
+)
+LABEL_SHARES_SCHEMA = pa.schema(
+    {"day": pa.date32(), **dict.fromkeys(("source", "user", "label"), pa.string()), "rows": pa.int64()}
+)
+TITLES_SCHEMA = pa.schema({"page": pa.string(), "title": pa.string()})
 LABEL_TABLES = ("label_shares", "document_labels")
 WHOLE_TABLES = {
     "sources": "accounts",
@@ -45,6 +61,11 @@ SOURCE_SCHEMA = pa.schema(
         "counted_in": pa.string(),
         "id_prefix": pa.string(),
         "removed": pa.list_(pa.date32()),
+        "stamp": pa.list_(pa.int64()),
+        "kind": pa.string(),
+        "span": pa.list_(pa.int64()),
+        "has_seconds": pa.bool_(),
+        "adds": pa.bool_(),
     }
 )
 INGEST_SCHEMA = pa.schema(
@@ -76,6 +97,11 @@ class Source(BaseModel):
     counted_in: str  # its own id, or that of the source which holds its lines too
     id_prefix: str | None = None  # of its documents' ids, where each row is its own user
     removed: list[dt.date] = []  # days that `remove` took from it, and that stay out when it grows
+    stamp: list[int] = []  # as `locations.Stamp`, to know the file again without reading it
+    kind: str | None = None  # log, events or text, if its lines are in `requests`
+    span: list[int] = []  # of a table: its first and last time, in microseconds on the workspace's clock
+    has_seconds: bool = False  # whether those times are so exact that equal rows are the same event
+    adds: bool = False  # whether its lines count even if another file has them
 
 
 class Day(BaseModel):
@@ -120,6 +146,7 @@ class Manifest(BaseModel):
     timezone: str | None = None
     pseudonymize: str | None = None
     days: dict[dt.date, Day] = {}
+    requests: dict[dt.date, Day] = {}  # a day of format 1 has none, until it is counted anew
     accounts: str | None = None  # the write that holds `sources`, `ingest` and `rejects`
     titles: str | None = None
     document_labels: str | None = None  # the write that holds `label_shares` too
@@ -138,6 +165,7 @@ class Manifest(BaseModel):
         daily = {
             day_folder(table, day, held.write) for day, held in self.days.items() for table in DAILY_TABLES
         }
+        daily |= {day_folder(REQUESTS, day, held.write) for day, held in self.requests.items()}
         whole = {
             table_folder(table, write)
             for table, field in WHOLE_TABLES.items()

@@ -51,7 +51,10 @@ def apply(write: Transaction, keep: int | None) -> list[dt.date]:
 
 
 def drop_before(write: Transaction, first: dt.date) -> list[dt.date]:
-    days = write.manifest.days
+    days, requests = write.manifest.days, write.manifest.requests
+    write.manifest = write.manifest.changed(
+        requests={day: held for day, held in requests.items() if day >= first}
+    )
     if not (dropped := [day for day in days if day < first]):
         return []
     write.manifest = write.manifest.changed(

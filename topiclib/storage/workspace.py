@@ -22,6 +22,8 @@ from topiclib.storage import checkpoints
 from topiclib.storage.manifest import (
     ACCOUNT_SCHEMAS,
     DAILY_TABLES,
+    REQUESTS,
+    REQUESTS_SCHEMA,
     WHOLE_TABLES,
     Held,
     Manifest,
@@ -105,19 +107,18 @@ class Snapshot:
 
     def daily_batches(self, table: str, days: Iterable[dt.date] | None = None) -> Iterator[pa.RecordBatch]:
         """In order of day, without a JVM."""
-        held = self.manifest.days
+        held = self.manifest.requests if table == REQUESTS else self.manifest.days
         for day in sorted(held if days is None else days):
-            for batch in parquet.batches(self.folder / day_folder(table, day, held[day].write)):
-                yield batch.add_column(0, "day", pa.repeat(pa.scalar(day), len(batch)))
+            yield from parquet.day_batches(self.folder / day_folder(table, day, held[day].write), day)
 
     def daily_frame(
         self, spark: SparkSession, table: str, days: Iterable[dt.date] | None = None
     ) -> DataFrame:
         from pyspark.sql.pandas.types import from_arrow_schema
 
-        held = self.manifest.days
+        held = self.manifest.requests if table == REQUESTS else self.manifest.days
         folders = [day_folder(table, day, held[day].write) for day in (held if days is None else days)]
-        columns = from_arrow_schema(DAILY_TABLES[table].remove(0))
+        columns = from_arrow_schema(DAILY_TABLES.get(table, REQUESTS_SCHEMA).remove(0))
         reader = spark.read.schema(columns.add("write", "string").add("day", "date"))
         reader = reader.option("basePath", self.folder.spark_path(f"tables/{table}"))
         return reader.parquet(*(escape_glob(self.folder.spark_path(name)) for name in folders)).drop("write")
@@ -212,7 +213,7 @@ class Transaction(Snapshot):
         parents = [
             "models",
             "runs",
-            *(f"tables/{table}" for table in (*DAILY_TABLES, *WHOLE_TABLES, "mixes")),
+            *(f"tables/{table}" for table in (*DAILY_TABLES, REQUESTS, *WHOLE_TABLES, "mixes")),
         ]
         for parent in parents:
             for name in (self.folder / parent).children():

@@ -103,7 +103,7 @@ class Store:
 
 
 def _follow_move(database: Path, artifacts: Path) -> None:
-    """MLflow stores absolute paths and has no call to change them, so a copy would write into its original."""
+    """MLflow stores absolute paths, with no call to change them. A copy would write into its original."""
     here = artifacts.as_uri()
     with closing(sqlite3.connect(database)) as connection, connection:
         places = connection.execute("SELECT DISTINCT artifact_location FROM experiments").fetchall()

@@ -1,0 +1,1 @@
+"""What became of every line: counts by reason, rejects, warnings and the dry run."""

@@ -1,0 +1,44 @@
+"""What an ingest prints."""
+
+from __future__ import annotations
+
+from topiclib.ingest.accounting.line_counts import Ingested
+from topiclib.ingest.reasons import OUTCOMES, REJECTED, Reason
+from topiclib.privacy import shape
+from topiclib.storage.manifest import Manifest
+from topiclib.wording import counted, printable
+
+SHOWN_REJECTIONS = 5
+
+
+def ingested(result: Ingested, manifest: Manifest) -> str:
+    total, files = result.lines.total(), len({account.source.id for account in result.accounts})
+    read = f"Read {counted(total, 'line')} from {counted(files, 'file')}:"
+    outcomes = [outcome(result, reason) for reason in reasons(result)]
+    days = manifest.days
+    span = f", from {min(days)} to {max(days)}" if days else ""
+    held = f"The workspace holds {counted(len(days), 'day')}{span}."
+    return "\n".join([read, *outcomes, *map(printable, result.notes), held])
+
+
+def reasons(result: Ingested) -> list[Reason]:
+    found = [reason for reason, _ in result.lines.most_common()]
+    return sorted(found, key=lambda reason: OUTCOMES.index(reason.outcome))
+
+
+def outcome(result: Ingested, reason: Reason) -> str:
+    count, total = result.lines[reason], result.lines.total()
+    return f"  {count:>{len(f'{total:,}')},}  {count / total:6.1%}  {reason.outcome:8}  {reason}"
+
+
+def warnings(result: Ingested) -> list[str]:
+    rejected = sorted((one for one in result.accounts if one.reason in REJECTED), key=lambda one: -one.lines)
+    shown = [
+        f"{counted(count, 'line')} of {printable(source.file)} rejected ({reason}), "
+        f"such as {shape(examples[0])!r}"
+        for source, reason, count, examples in rejected[:SHOWN_REJECTIONS]
+    ]
+    more = ["there are more rejections; `topiclib export rejects` shows some of each kind"]
+    return [
+        f"warning: {text}" for text in result.warnings + shown + more * (len(rejected) > SHOWN_REJECTIONS)
+    ]

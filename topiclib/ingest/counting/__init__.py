@@ -1,0 +1,1 @@
+"""From the requests of whole days to their counts."""

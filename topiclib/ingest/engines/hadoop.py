@@ -1,0 +1,74 @@
+"""Hands executors the files that only Spark's JVM can open. It skips some names, and unpacks by a name's ending."""
+
+from __future__ import annotations
+
+import re
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+from pyspark import RDD
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+
+from topiclib.files import Folder, escape_glob
+from topiclib.ingest.sources.fingerprints import InputFile
+from topiclib.ingest.sources.remote import RemoteFile
+from topiclib.ingest.sources.splits import MANY_BYTES, Split
+
+_SUFFIXES = {None: "", "gzip": ".gz", "bz2": ".bz2", "zstd": ".zst"}
+_CODECS = (".gz", ".gzip", ".bz2", ".zst", ".zstd", ".lz4", ".snappy", ".deflate", ".lzo", ".passthrough")
+
+
+def splits_of(
+    spark: SparkSession, scratch: Folder, source: int, file: InputFile, whole: bool, binary: bool
+) -> RDD[Split]:
+    path, split = (
+        escape_glob(_readable(file, scratch)),
+        Split(source, file, 0, file.size, file.size >= MANY_BYTES),
+    )
+    if binary:
+        return (
+            spark.read.format("binaryFile")
+            .load(path)
+            .select("content")
+            .rdd.map(partial(_with_content, split))
+        )
+    lines = spark.read.text(path, lineSep=file.newline)
+    lines = lines.select(F.col("_metadata.file_block_start"), F.col("value").cast("binary"))
+    blocks = (lines.coalesce(1) if whole else lines).mapInArrow(_joined, "start long, block binary")
+    return blocks.rdd.mapPartitions(partial(_with_blocks, split))
+
+
+def _readable(file: InputFile, scratch: Folder) -> str:
+    """The file itself, or a copy under a name that Spark cannot mistake."""
+    name, suffix = file.path.pure.name, file.path.pure.suffix
+    is_honest = suffix == _SUFFIXES[file.compression] if file.compression else suffix.lower() not in _CODECS
+    if isinstance(file.path, RemoteFile) and is_honest and not re.search(r"^[_.]|:|\._COPYING_$", name):
+        return file.path.path
+    copy = f"input-{secrets.token_hex(8)}{_SUFFIXES[file.compression]}"
+    with file.path.open() as source, scratch.create(copy) as target:
+        shutil.copyfileobj(source, target)
+    return scratch.spark_path(copy)
+
+
+def _joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for batch in filter(len, batches):
+        starts, lines = batch.columns
+        block = b"\n".join(lines.to_numpy(zero_copy_only=False)) + b"\n"
+        yield pa.record_batch({"start": starts[:1], "block": pa.array([block], pa.binary())})
+
+
+def _with_blocks(split: Split, rows: Iterator[Any]) -> Iterator[Split]:
+    for first in rows:
+        yield split._replace(start=first.start, given=(bytes(row.block) for row in chain([first], rows)))
+
+
+def _with_content(split: Split, row: Any) -> Split:
+    path = RemoteFile(str(split.file.path), "", split.file.size, 0, None, bytes(row.content))
+    return split._replace(file=replace(split.file, path=path))

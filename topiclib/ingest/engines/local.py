@@ -1,0 +1,173 @@
+"""Runs an ingest with no JVM. Rows wait on the disk between steps, so memory does not grow with the input."""
+
+from __future__ import annotations
+
+import datetime as dt
+import multiprocessing
+import os
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from functools import partial, reduce
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from topiclib import parquet
+from topiclib.engines.base import add
+from topiclib.errors import TopiclibError
+from topiclib.files import Folder, LocalFolder
+from topiclib.ingest import columns
+from topiclib.ingest.columns import Batch
+from topiclib.ingest.engines.base import Engine, Reader, Result, Rows, Step, by_bucket
+from topiclib.ingest.sources import splits
+from topiclib.ingest.sources.fingerprints import InputFile
+from topiclib.ingest.sources.locations import Location
+from topiclib.ingest.sources.splits import Split
+from topiclib.machine import cores
+from topiclib.storage.manifest import REQUESTS, day_folder
+from topiclib.storage.workspace import Snapshot
+
+WORTH_PROCESSES = 64 << 20  # bytes of input; below, starting them takes longer than it saves
+PACKED = 10  # times its size that a compressed file is taken to hold
+
+Part = Callable[[], Iterable[Batch]]  # what one task gets
+
+
+class LocalEngine(Engine):
+    """The rules are plain Python, so it takes processes to use all cores. `alone` is for files behind a URI."""
+
+    name = "in process"
+
+    def __init__(self, scratch: Folder | None, alone: bool = False) -> None:
+        self.cores = 1 if alone else cores()
+        self._pool: ProcessPoolExecutor | None = None
+        parent = scratch.path if isinstance(scratch, LocalFolder) else None
+        self._scratch = tempfile.TemporaryDirectory(prefix="topiclib-", dir=parent)
+
+    def run(self, task: Callable[[Any], Result], items: Sequence[Any], size: int = 0) -> list[Result]:
+        """Processes start with the first work that has the `size` for them."""
+        if len(items) < 2 or self.cores < 2 or not (self._pool or size >= WORTH_PROCESSES):
+            return list(map(task, items))
+        self._pool = self._pool or ProcessPoolExecutor(
+            self.cores, multiprocessing.get_context("spawn"), _start_worker
+        )
+        try:
+            return list(self._pool.map(task, items, chunksize=1 + len(items) // (16 * self.cores)))
+        except BrokenProcessPool:
+            raise TopiclibError("a worker process was killed, perhaps for lack of memory") from None
+
+    def new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self._scratch.name))
+
+    def examine(self, task: Callable[[Location], Result], sizes: Mapping[Location, int]) -> list[Result]:
+        size = sum(
+            size * (PACKED if path.pure.suffix in (".gz", ".bz2", ".zst") else 1)
+            for path, size in sizes.items()
+        )
+        return self.run(task, list(sizes), size)
+
+    def read(
+        self, task: Reader, files: Mapping[int, InputFile], whole: Iterable[int], binary: Iterable[int]
+    ) -> tuple[Rows, Any]:
+        folder, size = self.new_folder(), sum(file.size for file in files.values())
+        shares = splits.shared_out(files, whole, self.cores)
+        work = [(folder / str(number), share) for number, share in enumerate(shares)]
+        tally = reduce(add, self.run(partial(_read, task), work, size))
+        return LocalRows(self, [partial(_spilled, [file]) for file, _ in work]), tally
+
+    def stored(self, workspace: Snapshot, table: str, days: Sequence[dt.date]) -> Rows:
+        held = workspace.manifest.requests if table == REQUESTS else workspace.manifest.days
+        folders = {day: workspace.folder / day_folder(table, day, held[day].write) for day in days}
+        return LocalRows(self, [partial(parquet.day_batches, folder, day) for day, folder in folders.items()])
+
+    def stored_whole(self, folder: Folder) -> Rows:
+        return LocalRows(self, [partial(_stored, folder)])
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
+        self._scratch.cleanup()
+
+
+class LocalRows(Rows):
+    def __init__(self, engine: LocalEngine, parts: list[Part]) -> None:
+        self._engine, self.parts = engine, parts
+
+    def map(self, task: Step) -> Rows:
+        return LocalRows(self._engine, [partial(_mapped, task, part) for part in self.parts])
+
+    def plus(self, other: LocalRows) -> Rows:
+        return LocalRows(self._engine, self.parts + other.parts)
+
+    def shuffled(self, buckets: int) -> Rows:
+        folder = self._engine.new_folder()
+        self._engine.run(partial(_scatter, folder), list(enumerate(self.parts)))
+        files = (sorted(folder.glob(f"{bucket}-*")) for bucket in range(buckets))
+        return LocalRows(self._engine, [partial(_gathered, own) for own in files if own])
+
+    def sum(self, task: Callable[[Batch], Result]) -> Result | None:
+        return reduce(add, self._engine.run(partial(_sum, task), self.parts), None)
+
+
+# The rest runs in the workers.
+
+
+def _start_worker() -> None:
+    def end_with_parent() -> None:
+        """A killed command must leave nobody who still writes to the workspace."""
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+
+
+def _read(task: Reader, work: tuple[Path, list[Split]]) -> Any:
+    (file, share), tally = work, None
+    file.touch()
+    for found in (found for split in share for found in task(split)):
+        if isinstance(found, pa.RecordBatch):
+            _spill(found, file)
+        else:
+            tally = add(tally, found)
+    return tally
+
+
+def _scatter(folder: Path, numbered: tuple[int, Part]) -> None:
+    number, part = numbered
+    for batch in part():
+        for bucket, rows in by_bucket(batch):
+            _spill(rows, folder / f"{bucket}-{number}")
+
+
+def _spill(rows: Batch, file: Path) -> None:
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+    with file.open("ab") as stream, pa.ipc.new_stream(stream, rows.schema, options=options) as writer:
+        writer.write_batch(rows)
+
+
+def _spilled(files: Iterable[Path]) -> Iterator[Batch]:
+    for file in files:
+        with pa.OSFile(str(file)) as stream:
+            while stream.tell() < stream.size():
+                yield from pa.ipc.open_stream(stream)
+
+
+def _gathered(files: list[Path]) -> list[Batch]:
+    return [columns.joined(list(_spilled(files)))]
+
+
+def _stored(folder: Folder) -> Iterator[Batch]:
+    return filter(len, parquet.batches(folder))
+
+
+def _mapped(task: Step, part: Part) -> Iterator[Batch]:
+    return (made for batch in part() if len(batch) for made in task(batch) if len(made))
+
+
+def _sum(task: Callable[[Batch], Result], part: Part) -> Result | None:
+    return reduce(add, map(task, part()), None)

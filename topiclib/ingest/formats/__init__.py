@@ -1,0 +1,1 @@
+"""Each format turns bytes into named text fields, and knows no rule."""

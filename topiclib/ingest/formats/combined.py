@@ -1,0 +1,111 @@
+"""Apache's and nginx's common and combined formats, with what people put before and after them.
+
+A line is first cut into pieces: by a pattern, or many times faster by `cutter` if it is regular. Each distinct
+piece is then read once. httpd.apache.org/docs/2.4/logs.html#accesslog
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from topiclib.ingest.columns import each
+from topiclib.ingest.formats.patterns import LOCAL_TIME
+from topiclib.ingest.formats.records import Findings, Kind, Records, Roles, Row
+from topiclib.ingest.limits import NAME_CHARACTERS
+from topiclib.ingest.reasons import Reason, code_of, settle
+
+_LINE = re.compile(
+    rf"""(?sx)
+    (?P<head>(?:[^\[]++|\[(?!\d\d?/))*+)
+    \[(?P<time>{LOCAL_TIME})\]\s++
+    "(?P<method>[^\s"]*+)\ *+
+    (?P<target>(?:[^"\\]++|\\.|(?<!\]\ )"(?!\s++\d{{3}}\b))*+)   # if it is torn, not on into the next request
+    "\s++(?P<status>\d{{3}})\b
+    (?:
+        (?:\s++[^\s"]++)*+\s++                                  # the size, and any other bare fields
+        (?:"(?:[^"\\]++|\\.|"(?!\s))*+"\s++"|"(?![\w-]++://))   # the referrer, if there is one
+        (?P<agent>(?:[^"\\]++|\\.?|"(?!\s|\Z))*+)"?+
+    )?
+    (?P<cookies>.*+)                                            # the tail
+    """,
+    re.ASCII,
+)
+
+# The field after the agent, if it has addresses, and not a duration or an id.
+_HOP = r"[\w.:\[\]%]++"
+_FORWARDED = re.compile(
+    rf'\s++"?+(?=[^"]{{0,1024}}?(?:\d\.\d++\.\d|:[\da-fA-F]*+:))((?<=")[^"]*+|{_HOP}(?:,\s*+{_HOP})*+)',
+    re.ASCII,
+)
+
+_ADDRESS = r"(?:\d++\.\d|\[?[\da-fA-F]*+:[\da-fA-F]*+:)"
+_CLIENTS = r"[^\s,]++(?:,\s*+[^\s,]++)*+"
+_HEAD = re.compile(
+    rf"""(?sx) \s*+
+    (?: (?!["\[]?[\da-fA-F]*+:) [^\s:]++ : (?={_ADDRESS}) )?+       # a file's name, as grep puts it there
+    (?: (?:(?!-\s)\S++(?<!,)\s++){{0,32}}?                          # any other fields
+        (?P<host>[^\s,]++) \s++ (?=(?={_ADDRESS}){_CLIENTS}\s++-\s)  # a virtual host
+    )??
+    (?P<client>{_CLIENTS}) \s++                                     # perhaps a forwarded list
+    (?:-|\S++(?=\s++\S++\s*+$)) \s++                                # ident
+    (?P<name>(?!-\s++\S)\S(?:(?!\s-\s|\s*+$).)*+) \s*+$
+    """,
+    re.ASCII,
+)
+
+
+class Head(NamedTuple):
+    host: str | None = None
+    client: str | None = None
+    name: str | None = None
+    fault: Reason | None = None
+
+
+@dataclass(frozen=True)
+class Combined:
+    title = "common or combined log"
+    roles = Roles(Kind.LOG, dict.fromkeys(_LINE.groupindex, ()))
+
+    def fits(self, line: str) -> bool:
+        return bool(_LINE.match(line))
+
+    def parser(self, findings: Findings) -> Callable[[str], Row]:
+        return _pieces
+
+
+def _pieces(line: str) -> Row:
+    if not (match := _LINE.match(line)):
+        return Reason.NOT_A_LOG_LINE
+    head, time, *others = match.groups("")
+    if len(time) == len("10/Jun/2025:12:00:00 +0000"):
+        time = time[:17] + time[20:]  # without its seconds, far fewer are distinct
+    return head, time, *others
+
+
+def with_fields(pieces: Records) -> Records:
+    """Reads the head and the tail."""
+    head, faults = each(_head, pieces["head"]), pieces.faults.copy()
+    settle(faults, head.then(lambda one: code_of(one.fault)).numbers(faults.dtype.type))
+    fields = {name: head.field(name).text() for name in ("host", "client", "name")}
+    fields["forwarded"] = each(_forwarded, pieces["cookies"]).text()
+    return replace(pieces, fields=pieces.fields | fields, faults=faults)
+
+
+@lru_cache(50_000)
+def _head(text: str | None) -> Head:
+    if text and len(text) > NAME_CHARACTERS:
+        return Head(fault=Reason.LONG_NAME)
+    found = _HEAD.match(text or "")
+    return Head(found["host"], found["client"], found["name"]) if found else Head(fault=Reason.NOT_A_LOG_LINE)
+
+
+def _forwarded(tail: str | None) -> str | None:
+    found = _FORWARDED.match(tail or "")
+    return found[1] if found else None
+
+
+COMBINED = Combined()

@@ -1,0 +1,92 @@
+"""Access logs in JSON Lines, as nginx, Caddy and others write them."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from topiclib.ingest.formats import json_values, parts, request_roles
+from topiclib.ingest.formats.records import Findings, Keys, Roles, Row
+from topiclib.ingest.formats.request_roles import Sample
+from topiclib.ingest.reasons import Reason
+from topiclib.settings import Settings
+
+_REQUEST_LINE = re.compile("[A-Za-z]++ ")
+
+
+@dataclass(frozen=True)
+class JsonLog:
+    found: Roles
+    sample: Sample = field(compare=False)
+
+    @property
+    def title(self) -> str:
+        return f"access log in JSON, with {self.found}"
+
+    @property
+    def roles(self) -> Roles:
+        """A target may be a whole request line, which has the method too."""
+        return replace(self.found, places={"method": (), **self.found.places})
+
+    def fits(self, line: str) -> bool:
+        return json_values.first_value(_load(line), self.found.places["target"]) is not None
+
+    def parser(self, findings: Findings) -> Callable[[str], Row]:
+        names, places, keys = list(self.roles.places), self.found.places, json_values.KeyFinder(findings.keys)
+
+        def parse(line: str) -> Row:
+            row = json_values.parsed(_as_json(line))
+            if isinstance(row, Reason):
+                return row
+            keys.see(row)
+            values = {part: _text(json_values.first_value(row, own)) for part, own in places.items()}
+            if not (values["target"] or values.get("status")):
+                return Reason.NOT_A_LOG_LINE if re.search('"GET[ "]', line) else Reason.MESSAGE
+            if _REQUEST_LINE.match(values["target"]):
+                method, values["target"] = parts.split_request(values["target"])
+                values.setdefault("method", method)
+            values["target"] = parts.with_query(values["target"], values.get("query"))
+            return [values.get(name) for name in names]
+
+        return parse
+
+    def revised(self, findings: Findings, settings: Settings) -> JsonLog:
+        """A key that first appears late fills a role that had none, or stands in where the first is empty."""
+        later = request_roles.recognise({**findings.keys, **self.sample}, settings)
+        if not later:
+            return self
+        places = dict(self.found.places)
+        for part, own in later.places.items():
+            places[part] = tuple(dict.fromkeys((*places.get(part, ()), *own)))
+        return replace(self, found=replace(later, places=places))
+
+
+def recognise(lines: Iterable[str], settings: Settings) -> JsonLog | None:
+    sample = sample_of(map(_load, lines))
+    roles = request_roles.recognise(sample, settings)
+    return JsonLog(roles, sample) if roles else None
+
+
+def sample_of(rows: Iterable[dict[str, Any]]) -> dict[Keys, list[str]]:
+    sample: dict[Keys, list[str]] = defaultdict(list)
+    for row in rows:
+        for keys, value in json_values.leaves(row):
+            sample[keys] += [] if value in (None, "", "-") else [_text(value)]
+    return dict(sample)
+
+
+def _text(value: Any) -> str:
+    """Caddy gives a list for each header."""
+    return json_values.as_text(value[0] if isinstance(value, list) and value else value)
+
+
+def _load(line: str) -> dict[str, Any]:
+    return json_values.load(_as_json(line))
+
+
+def _as_json(line: str) -> str:
+    r"""By default nginx writes \xHH, which JSON does not allow. Such escapes pass through the parser."""
+    return line.replace("\\\\", "\\x5C").replace("\\x", "\\\\x")

@@ -1,0 +1,85 @@
+"""The values inside a line of JSON, as text."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from topiclib.ingest.formats.records import Keys
+from topiclib.ingest.limits import COLUMNS, JSON_DEPTH, VALUE_CHARACTERS
+from topiclib.ingest.reasons import Reason
+from topiclib.ingest.tallies import Examples
+
+NAMED_DEPTH = 8  # how far in a column may lie
+
+_NOT_BRACKETS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++')
+
+
+def load(line: str) -> dict[str, Any]:
+    """The object in a line. It is empty if there is none."""
+    found = parsed(line)
+    return {} if isinstance(found, Reason) else found
+
+
+def parsed(line: str) -> dict[str, Any] | Reason:
+    try:
+        row = json.loads(line)
+    except (ValueError, RecursionError):
+        brackets = re.sub(r"\[\]|\{\}", "", _NOT_BRACKETS.sub("", line)).replace("{", "[")
+        return Reason.TOO_DEEP if "[" * JSON_DEPTH in brackets else Reason.NOT_JSON
+    return row if isinstance(row, dict) else Reason.NOT_JSON
+
+
+def leaves(row: dict[str, Any], above: Keys = ()) -> Iterator[tuple[Keys, Any]]:
+    for key, value in row.items():
+        if isinstance(value, dict) and value and len(above) < NAMED_DEPTH:
+            yield from leaves(value, (*above, key))
+        else:
+            yield (*above, key), value
+
+
+class KeyFinder:
+    """Notes the keys of all rows, at little cost for a row whose keys are as in an earlier one."""
+
+    def __init__(self, keys: Examples) -> None:
+        self._keys, self._seen = keys, set[tuple[Any, ...]]()
+
+    def see(self, row: dict[str, Any]) -> None:
+        if len(self._keys) <= COLUMNS and (shape := _shape(row, 0)) not in self._seen:
+            if len(self._seen) > COLUMNS:
+                self._seen.clear()
+            self._seen.add(shape)
+            for keys, value in leaves(row):
+                self._keys.put(keys, [] if value in (None, "", "-") else [as_text(value)[:VALUE_CHARACTERS]])
+
+
+def _shape(row: dict[str, Any], depth: int) -> tuple[Any, ...]:
+    inner = [value for value in row.values() if type(value) is dict] if depth < NAMED_DEPTH else ()
+    return (*row, *[_shape(value, depth + 1) for value in inner])
+
+
+def first_value(row: Any, places: Sequence[Keys]) -> Any:
+    """Of the first place that has one."""
+    for keys in places:
+        value = row
+        for key in keys:
+            value = value.get(key) if isinstance(value, dict) else None
+        if len(places) == 1 or value not in (None, "", "-"):
+            return value
+    return None
+
+
+def as_text(value: Any) -> str:
+    """Whole numbers become floats in a column with a missing value, and 17850.0 is the id 17850."""
+    if isinstance(value, str):
+        return (
+            value if value.isascii() else value.encode(errors="replace").decode()
+        )  # half of a surrogate pair
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return json.dumps(value, default=str) if isinstance(value, bool | list | dict) else str(value)

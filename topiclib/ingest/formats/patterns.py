@@ -1,0 +1,85 @@
+"""Lines that one regular expression reads. Its named groups are a request's fields, or pieces of its time.
+
+Quantifiers are possessive on fields of unbounded length, so that nothing backtracks.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from topiclib.ingest.formats import parts
+from topiclib.ingest.formats.records import Findings, Kind, Roles, Row
+from topiclib.ingest.reasons import Reason
+
+GROUP = r"\(\?P<(\w+)>"
+OFFSET = r"(?:Z|UTC|GMT|[+-]\d\d:?\d\d)"
+_CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d++)?+"
+LOCAL_TIME = rf"\d\d?/\w++/\d{{4}}:{_CLOCK}(?:\s++{OFFSET})?+"
+ISO_TIME = rf"\d{{4}}-\d\d-\d\dT{_CLOCK}{OFFSET}?+"
+
+_TIME_PIECES = {"year", "short_year", "month", "day", "hour", "minute", "half", "zone", "zone_name"}
+_TARGET_PIECES = {"request", "path", "query"}
+
+
+@dataclass(frozen=True)
+class Pattern:
+    title: str
+    regex: str  # it matches from the start of a line
+
+    @cached_property
+    def _compiled(self) -> re.Pattern[str]:
+        return re.compile(self.regex, re.ASCII)
+
+    @cached_property
+    def roles(self) -> Roles:
+        groups = set(self._compiled.groupindex)
+        names = (groups - _TIME_PIECES - _TARGET_PIECES) | {"time", "target"}
+        return Roles(
+            Kind.LOG, dict.fromkeys(sorted(names | {"method"} if "request" in groups else names), ())
+        )
+
+    def fits(self, line: str) -> bool:
+        return bool(self._compiled.match(line))
+
+    def parser(self, findings: Findings) -> Callable[[str], Row]:
+        return self._parse
+
+    def _parse(self, line: str) -> Row:
+        if not (match := self._compiled.match(line)):
+            return Reason.NOT_A_LOG_LINE
+        found = match.groupdict("")
+        if "request" in found:
+            found["method"], found["target"] = parts.split_request(found["request"])
+        elif "target" not in found:  # nginx's $uri and Apache's %U are decoded, and must not be decoded twice
+            found["target"] = found["path"].replace("%", "%25").replace("#", "%23").replace("?", "%3F")
+        found["target"] = parts.with_query(found["target"], found.get("query"))
+        if "time" not in found:
+            found["time"] = _time(found)
+        return [found[name] for name in self.roles.places]
+
+
+def _time(pieces: dict[str, str]) -> str:
+    date = f"{pieces.get('year') or '20' + pieces['short_year']}-{pieces['month']}-{pieces['day']}"
+    if "hour" not in pieces:
+        return date
+    half = f"{pieces['half']}M" if "half" in pieces else ""
+    zone = pieces.get("zone", pieces.get("zone_name", ""))
+    return f"{date} {pieces['hour']}:{pieces.get('minute', '00')}{half} {zone}".rstrip()
+
+
+# docs.aws.amazon.com/elasticloadbalancing/latest/application/load-balancer-access-logs.html
+LOAD_BALANCER = Pattern(
+    "AWS load balancer log",
+    rf"""(?sx)
+    (?:[a-z]\w*+\ )?+                           # the type, which a Classic Load Balancer does not write
+    (?P<time>{ISO_TIME})\ \S++\                 # and the balancer's name
+    (?P<client>\S{{1,64}}):\d++\                # IPv6 has no brackets
+    (?:\S++\ ){{4}}                             # the target, and three durations
+    (?P<status>\d{{3}}|-)\ (?:\S++\ ){{3}}      # as the balancer sent it; then the target's, and two sizes
+    "(?P<request>(?:[^"\\]++|\\.|"(?!\ "|\Z))*+)"
+    (?:\ "(?P<agent>(?:[^"\\]++|\\.|"(?!\ |\Z))*+))?+
+    """,
+)

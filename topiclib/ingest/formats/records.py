@@ -1,0 +1,101 @@
+"""What every format has in common: it reads a split of a file as records of named text fields."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+from topiclib.ingest import columns
+from topiclib.ingest.columns import Text
+from topiclib.ingest.reasons import Reason
+from topiclib.ingest.tallies import Examples
+
+if TYPE_CHECKING:
+    from topiclib.ingest.sources.fingerprints import InputFile
+    from topiclib.ingest.sources.splits import Split
+    from topiclib.settings import Settings
+
+Keys = tuple[str, ...]  # a column's name, or the keys that lead to a nested value
+Row = Sequence[str | None] | Reason  # the fields of a record, or why it has none
+
+
+class Kind(Enum):
+    LOG = "log"  # time, client, forwarded, name, id, cookies, method, target, host, status, agent and count
+    EVENTS = "events"  # time, user, page, count, title, label, method, status, agent and host
+    TEXT = "text"  # time, text, tokens, user, count and label
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Which rules a file's records get, and where each of their fields comes from."""
+
+    kind: Kind
+    places: Mapping[str, tuple[Keys, ...]]  # for each field. The first that has a value wins
+    missing: tuple[str, ...] = ()  # roles whose column in input.columns is not there
+    has_periods: bool = False  # whether a time may be a year or a month
+    has_urls: bool = False  # whether an event's page gets the rules of a log's target
+    wanted: Mapping[str, frozenset[str]] = field(default_factory=dict)  # values to keep, by field
+
+    def __str__(self) -> str:
+        shown = {"target": "page", "cookies": ""}
+        return ", ".join(
+            f"{shown.get(name, name)} from {'.'.join(places[0]).strip()!r}"
+            for name, places in self.places.items()
+            if shown.get(name, name) and name not in self.wanted
+        )
+
+
+@dataclass
+class Findings:
+    """What a reading has learned that the start of the file did not show. It may call for another."""
+
+    keys: Examples = field(default_factory=Examples)  # of JSON, each with some of its values
+    needs_order: bool = False  # whether lines depend on those above them, so that it cannot be split
+
+    def __add__(self, other: Findings) -> Findings:
+        return Findings(self.keys + other.keys, self.needs_order or other.needs_order)
+
+
+@dataclass
+class Records:
+    fields: dict[str, Text]
+    faults: np.ndarray  # the code of the reason why a record has no fields, or 0
+    lines: np.ndarray  # that each stands for
+    raw: np.ndarray  # each as bytes. A table may leave those empty whose fields show as much
+
+    @classmethod
+    def of(
+        cls, names: Sequence[str], rows: Sequence[Row], lines: Sequence[int], raw: Sequence[bytes]
+    ) -> Records:
+        nothing = (None,) * len(names)
+        faults = np.array([row.code if isinstance(row, Reason) else 0 for row in rows], np.int8)
+        values = zip(*(nothing if isinstance(row, Reason) else row for row in rows), strict=True)
+        fields = dict(zip(names, map(columns.text, values), strict=True))
+        return cls(fields, faults, np.array(lines), np.array(raw, object))
+
+    def __getitem__(self, name: str) -> Text:
+        """A field that the format lacks is null."""
+        return self.fields[name] if name in self.fields else columns.constant(None, len(self.faults))
+
+
+class Format(Protocol):
+    """How one file is read."""
+
+    @property
+    def title(self) -> str: ...
+
+    @property
+    def roles(self) -> Roles: ...
+
+    @property
+    def is_splittable(self) -> bool: ...
+
+    def read(self, split: Split, findings: Findings) -> Iterator[Records]:
+        """Every line of the split is in one of the records. None of the batches is empty."""
+
+    def revised(self, file: InputFile, findings: Findings, settings: Settings) -> Format:
+        """An equal format, unless the file has to be read again."""

@@ -1,0 +1,92 @@
+"""Which of a table's columns has which role, and so whether the table holds events or text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from topiclib.errors import InputError
+from topiclib.ingest.formats.parts import plain
+from topiclib.ingest.formats.records import Keys, Kind, Roles
+from topiclib.ingest.formats.request_roles import Sample
+from topiclib.settings import Columns, Settings
+
+ROLES = ("time", "user", "page", "text", "count", "title", "label", "method", "status", "agent", "host")
+OF_REQUESTS = ROLES[-4:]  # which a table may lack, as they can be meant for a log in the same call
+YEAR = "year"
+
+# In order of preference, without case or punctuation. Any other role has a column only if it is named.
+_TIMES = "day timestamp datetime eventtime eventtimestamp date eventdate time ts createdat"
+_USUAL_IN_EVENTS = {
+    "time": _TIMES,
+    "user": "user userid visitor visitorid customer customerid username clientid client ip clientip",
+    "page": "page pagepath path url pageurl uri pageid item itemid product productid",
+    "count": "count counts views pageviews hits",
+    "title": "title pagetitle",
+}
+_USUAL_IN_TEXT = {"time": f"{_TIMES} {YEAR}", "text": "text"}
+
+
+def roles_in(names: Sequence[str], asked: Columns) -> set[str]:
+    """The roles that these names could fill, in either kind of table."""
+    usual = _USUAL_IN_EVENTS | _USUAL_IN_TEXT
+    return {role for role in ROLES if _matches(role, names, asked, usual)}
+
+
+def are_enough(roles: set[str]) -> bool:
+    return roles >= {"time", "user", "page"} or roles >= {"time", "text"}
+
+
+def recognise(path: object, columns: Sequence[Keys], sample: Sample, settings: Settings) -> Roles:
+    """Refuses a table that lacks a column, or has it twice."""
+    asked, names = settings.input.columns, [".".join(keys) for keys in columns]
+    found = _positions(path, names, asked)
+    places = {role: (columns[at],) for role, at in found.items()}
+    # Among events, 2017 could as well be a clock time or a code.
+    has_periods = "text" in found or plain(names[found["time"]]) == YEAR
+    missing = (
+        ()
+        if "text" in found
+        else tuple(role for role in OF_REQUESTS if getattr(asked, role) and role not in found)
+    )
+    return Roles(Kind.TEXT if "text" in found else Kind.EVENTS, places, missing, has_periods)
+
+
+def _positions(path: object, names: Sequence[str], asked: Columns) -> dict[str, int]:
+    present = roles_in(names, asked)
+    listed = ", ".join(repr(name[:40]) for name in names[:30])
+    if not (asked.page or asked.text or present & {"page", "text"}):
+        raise InputError(
+            f"{path} has no page or text column of a usual name: "
+            f"set input.columns.page (for events) or input.columns.text (for documents) to one of {listed}"
+        )
+    is_text = bool(asked.text) or not (asked.page or "page" in present)
+    if is_text and (asked.page or asked.title):
+        raise InputError(
+            f"{path} is read as text, whose words are the pages: "
+            f"leave out input.columns.{'page' if asked.page else 'title'}"
+        )
+    usual = _USUAL_IN_TEXT if is_text else _USUAL_IN_EVENTS
+    found = {}
+    for role in ROLES:
+        matches, name = _matches(role, names, asked, usual), getattr(asked, role)
+        if len(matches) == 1:
+            found[role] = matches[0]
+        elif matches:
+            raise InputError(f"{path} has more than one column {names[matches[0]]!r}: rename all but one")
+        elif (name and role not in OF_REQUESTS) or role == "time" or (role == "user" and not is_text):
+            hint = ". If its rows are documents, set input.columns.text" * ("text" in present and not is_text)
+            raise InputError(
+                f"{path} has no {f'column {name!r}' if name else f'{role} column of a usual name'}: "
+                f"set input.columns.{role} to one of {listed}{hint}"
+            )
+    return found
+
+
+def _matches(role: str, names: Sequence[str], asked: Columns, usual: dict[str, str]) -> list[int]:
+    given = getattr(asked, role)
+    if given in names:
+        return [position for position, name in enumerate(names) if name == given]
+    plains = [plain(name) for name in names]
+    candidates = [plain(given)] if given else usual.get(role, "").split()
+    wanted = next((name for name in candidates if name in plains), None)
+    return [position for position, name in enumerate(plains) if name == wanted]

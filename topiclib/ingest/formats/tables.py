@@ -1,0 +1,27 @@
+"""What the formats of tables share."""
+
+from __future__ import annotations
+
+from topiclib.ingest.columns import each
+from topiclib.ingest.formats.records import Kind, Records, Roles
+from topiclib.ingest.reasons import Reason, settle
+from topiclib.ingest.sources.fingerprints import InputFile
+
+PADDING = " \t\r\n\u00a0\ufeff"
+
+
+def title_of(container: str, roles: Roles) -> str:
+    if roles.kind is Kind.LOG:
+        return f"access log in {container}, with {roles}"
+    title = f"{container} table, with {roles}"
+    if roles.kind is Kind.TEXT:
+        return title if "user" in roles.places else f"{title}, and one document a row"
+    return title if "count" in roles.places else f"{title}, and one view a row"
+
+
+def with_encoding_checked(records: Records, file: InputFile) -> Records:
+    """Text that would be stored must be UTF-8. Other columns may be anything."""
+    for role in () if file.utf8 else ("user", "page", "text", "label"):
+        garbled = each(lambda text: "\ufffd" in (text or ""), records[role]).numbers(bool)
+        settle(records.faults, garbled, Reason.NOT_UTF8)
+    return records

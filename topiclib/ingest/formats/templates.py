@@ -1,0 +1,161 @@
+"""Turns the user's own log format into a pattern.
+
+A field ends where the text after it first appears. Some fields, such as an unquoted name, may hold that text
+themselves: they end where the fields after them fit as well.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from itertools import count
+from typing import NamedTuple
+
+from topiclib.errors import InputError
+from topiclib.ingest.formats import directives, parts
+from topiclib.ingest.formats.directives import Variable
+from topiclib.ingest.formats.patterns import GROUP, ISO_TIME, LOCAL_TIME, OFFSET, Pattern
+from topiclib.settings import Users
+
+_TRIES = 256  # places at which a field may end: this bounds the work on a line that does not fit
+_END = r"\s*+\Z"
+_MONTH_NAME = r"(?P<month>[A-Za-z]++)"
+_TIMES = {
+    "time_local": f"(?P<time>{LOCAL_TIME})",
+    "time_iso8601": f"(?P<time>{ISO_TIME})",
+    "msec": r"(?P<time>\d{9,19}+)(?:\.\d++)?",
+    "digits": r"\d++",
+    "%s": r"(?P<time>\d++)",
+    "%Y": r"(?P<year>\d{4})",
+    "%y": r"(?P<short_year>\d\d)",
+    "%m": r"(?P<month>\d\d)",
+    **dict.fromkeys(("%b", "%B", "%h"), _MONTH_NAME),
+    **dict.fromkeys(("%d", "%e"), r" ?+(?P<day>\d\d?+)"),
+    **dict.fromkeys(("%H", "%I", "%k", "%l"), r" ?+(?P<hour>\d\d?+)"),
+    "%M": r"(?P<minute>\d\d)",
+    "%S": r"\d\d",
+    **dict.fromkeys(("%p", "%P"), r"(?P<half>[AaPp])[Mm]"),
+    **dict.fromkeys(("%a", "%A"), r"[A-Za-z]++"),
+    "%z": f"(?P<zone>{OFFSET})",
+    "%Z": r"(?>(?P<zone_name>UTC|GMT)\b|[\w+-]++)",
+}
+_SHAPES = {"status": r"\d{3}|-", "method": r"[A-Z][A-Z_-]*+|-", "host": r"[\w.-]*+|\[[\w:.]++\]"}
+_PHRASES = ("name", "request", "target", "path", "agent", "cookies")  # may hold spaces
+# What these names mean in nginx is not what they mean as the keys of a JSON log.
+_OWN_MEANING = {"request": "request", "uri": "path", "document_uri": "path"}
+
+
+class _Field(NamedTuple):
+    name: str
+    part: str | None  # if it is captured
+    kind: str | None  # the part that it could be
+
+
+def compile_format(directive: str, users: Users) -> Pattern:
+    pieces = directives.read(directive)
+    try:
+        regex = _regex(_fields(pieces, users))
+    except ValueError as error:
+        raise InputError(f"input.log_format cannot be {directive!r}: {error}") from None
+    return Pattern("log in the format of input.log_format", regex)
+
+
+def _fields(pieces: Sequence[str | Variable], users: Users) -> list[str | _Field]:
+    names = [piece.name for piece in pieces if isinstance(piece, Variable)]
+    if odd := [name for name in names if name.startswith("%") and name not in _TIMES]:
+        raise ValueError(f"{odd[0]} is not supported in a time")
+    found = parts.by_part((name for name in names if name not in _OWN_MEANING), users)
+    kinds = {name: part for part, candidates in found.items() for name in candidates} | _OWN_MEANING
+    used = {candidates[0]: part for part, candidates in found.items()}
+    if "target" not in found:
+        used |= {name: _OWN_MEANING[name] for name in _OWN_MEANING if name in names}
+    elif "method" not in found and "request" in names:
+        used = {name: part for name, part in used.items() if part != "target"} | {"request": "request"}
+    if not {"request", "target", "path"} & set(used.values()):
+        raise ValueError("it has no page, such as $request, $request_uri, %r or %U")
+    if not {"client", "name", "id"} & set(used.values()):
+        raise ValueError("it has no user, such as $remote_addr, %h or the variable in users.field")
+    return [
+        piece if isinstance(piece, str) else _Field(piece.name, used.get(piece.name), kinds.get(piece.name))
+        for piece in pieces
+    ]
+
+
+def _regex(fields: list[str | _Field]) -> str:
+    regex = "(?s)^" + "".join(_piece(fields, at) for at in range(len(fields))) + _END
+    counters = {name: count() for name in re.findall(GROUP, regex)}
+    if not (
+        "time" in counters or ({"month", "day"} <= set(counters) and {"year", "short_year"} & set(counters))
+    ):
+        raise ValueError("it has no date, such as $time_local, $time_iso8601, $msec or %t")
+    return re.sub(GROUP, lambda group: "(?:" if next(counters[group[1]]) else group[0], regex)
+
+
+def _piece(fields: list[str | _Field], at: int, ahead: bool = False) -> str:
+    """The pattern of one field or literal. `ahead` is for use in a lookahead."""
+    field, after = fields[at], next(iter(fields[at + 1 :]), "")
+    if isinstance(field, str):
+        return re.escape(field)
+    if field.name in _TIMES:
+        return _TIMES[field.name]
+    if field.name == "is_args":
+        return r"\??+"
+    if shape := _shape(field, after):
+        body = f"(?>{shape})"
+    elif isinstance(after, str):
+        body = _text(fields, at, after, ahead)
+    elif after.name == "is_args":
+        body = _before_query(fields, at)
+    else:
+        raise ValueError(f"nothing stands between {field.name} and {after.name}, to tell them apart")
+    return f"(?P<{field.part}>{body})" if field.part else body
+
+
+def _before_query(fields: list[str | _Field], at: int) -> str:
+    """A path in $uri$is_args$args or %U%q. nginx logs an empty $args as "-", which is no part of the path."""
+    query, end = (*fields[at + 2 :], "", "")[:2]
+    if isinstance(query, str) or not isinstance(end, str):
+        raise ValueError("$is_args must be followed by $args, and then by some text or the line's end")
+    first, stop = (re.escape(end[0]), _stop(fields, at + 2, end)) if end else (r"\s", _END)
+    dash = "" if query.name == "query" else "-?"
+    run = rf"(?:[^?{first}\\-]++|\\.|-(?![{first}]|\Z))*+"
+    return rf"{run}(?:(?!{dash}{stop})[{first}-]{run}){{0,{_TRIES}}}+"
+
+
+def _shape(field: _Field, after: str | _Field) -> str | None:
+    if field.kind == "client" and isinstance(after, str) and after.startswith(":"):
+        return r"[\w.:%-]{1,255}(?=:)"  # IPv6 before a port
+    if field.kind == "host" and isinstance(after, str):
+        return None
+    return _SHAPES.get(field.kind or "")
+
+
+def _text(fields: list[str | _Field], at: int, end: str, ahead: bool) -> str:
+    field = fields[at]
+    assert isinstance(field, _Field)
+    if not end:
+        return r"\S*+" if ahead else r"(?:\s*+\S++)*+"
+    first = re.escape(end[0])
+    run = rf"(?:[^{first}\\]++|\\.)*+"
+    if field.kind in ("client", "forwarded") or field.name.startswith("upstream_"):  # lists, as in "a, b : c"
+        stop = rf"(?<!,)(?<! :)(?! : ){re.escape(end)}" if end[0] == " " else re.escape(end)
+    else:
+        stop = _stop(fields, at, end) if field.kind in _PHRASES and not ahead else re.escape(end)
+    body = rf"{run}(?:(?!{stop}){first}{run}){{0,{_TRIES}}}+"
+    return rf"(?>[A-Z]++ \S++ HTTP/[\d.]++(?={re.escape(end)})|{body})" if field.kind == "request" else body
+
+
+def _stop(fields: list[str | _Field], at: int, end: str) -> str:
+    """What must follow a phrase: all up to the next phrase, or to the end of a time."""
+    if end[0] in '"\t':  # servers escape these
+        return re.escape(end)
+    pieces = []
+    for later, field in enumerate(fields[at + 1 :], at + 1):
+        if isinstance(field, _Field) and field.kind in _PHRASES:
+            break
+        pieces.append(re.sub(GROUP, "(?:", _piece(fields, later, ahead=True)))
+        if isinstance(field, _Field) and field.name.startswith("time_"):
+            break
+    else:
+        pieces.append(_END)
+    return "".join(pieces)

@@ -1,0 +1,112 @@
+"""The W3C extended format of IIS and CloudFront, in which a #Fields line names the fields below it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from topiclib.errors import InputError
+from topiclib.ingest.formats import parts
+from topiclib.ingest.formats.records import Findings, Kind, Roles, Row
+from topiclib.ingest.reasons import Reason
+from topiclib.settings import Users
+
+_FIELDS = (
+    "time",
+    "target",
+    "host",
+    "client",
+    "name",
+    "forwarded",
+    "method",
+    "status",
+    "agent",
+    "cookies",
+    "id",
+)
+_DIRECTIVE = re.compile(r"(?i)#Fields:\s*+")
+_TIME = re.compile(r"\d{4}-\d\d-\d\d(?: \d\d:\d\d(?::\d\d(?:\.\d++)?)?Z)?")
+_CELL = re.compile(r'"(?:[^"]|""){0,8192}+"(?!\S)|\S++')
+
+
+@dataclass(frozen=True)
+class W3c:
+    file: str = field(compare=False)
+    names: tuple[str, ...]  # in the first #Fields line
+    users: Users
+
+    @property
+    def title(self) -> str:
+        return "W3C extended log from CloudFront" if is_cloudfront(self.names) else "W3C extended log"
+
+    @property
+    def roles(self) -> Roles:
+        missing = () if "status" in self._positions(self.names) else ("status",)
+        return Roles(Kind.LOG, dict.fromkeys(_FIELDS, ()), missing)
+
+    def fits(self, line: str) -> bool:
+        return bool(_DIRECTIVE.match(line))
+
+    def parser(self, findings: Findings) -> Callable[[str], Row]:
+        names, positions, escaped_twice = self.names, self._positions(self.names), is_cloudfront(self.names)
+
+        def parse(line: str) -> Row:
+            nonlocal names, positions
+            if line.startswith("#"):
+                if (found := _names(line)) and found != names:
+                    names, positions, findings.needs_order = found, self._positions(found), True
+                return Reason.HEADER
+            cells = line.split("\t") if escaped_twice else line.replace("\t", " ").split(" ")
+            if len(cells) != len(names) and len(cells := _CELL.findall(line)) != len(names):
+                return Reason.NOT_A_LOG_LINE
+            values = {
+                part: as_logged(part, _unquoted(cells[at]), escaped_twice) for part, at in positions.items()
+            }
+            time = f"{values['date']} {values['time']}Z" if "time" in values else values["date"]
+            values["time"] = time if _TIME.fullmatch(time) else ""
+            values["target"] = parts.with_query(values["target"], values.get("query"))
+            return [values.get(name) for name in _FIELDS]
+
+        return parse
+
+    def _positions(self, names: tuple[str, ...]) -> dict[str, int]:
+        found = {part: names.index(usual[0]) for part, usual in parts.by_part(names, self.users).items()}
+        found |= {name.lower(): at for at, name in enumerate(names) if name.lower() in ("date", "time")}
+        for needed, what in (
+            ({"date"}, "date"),
+            ({"target"}, "cs-uri-stem"),
+            ({"client", "name", "id"}, "c-ip"),
+        ):
+            if not needed & found.keys():
+                raise InputError(f"{self.file} has a #Fields line without {what}: {' '.join(names)[:300]!r}")
+        return found
+
+
+def recognise(file: str, start: list[str], users: Users) -> W3c | None:
+    names = next(filter(None, map(_names, start)), None)
+    return W3c(file, names, users) if names else None
+
+
+def is_cloudfront(names: tuple[str, ...]) -> bool:
+    return any(name.startswith("x-edge-") for name in names)
+
+
+def as_logged(part: str, cell: str, escaped_twice: bool) -> str:
+    """As Apache would have written it. IIS writes a space as "+", and CloudFront escapes what is escaped."""
+    if escaped_twice:
+        cell = cell.replace("%25", "%")
+    if part in ("agent", "forwarded"):
+        return cell.replace("+", " ").replace("%20", " ")
+    if part == "cookies":
+        return cell.replace(";+", "; ").replace(";%20", "; ")
+    return cell.replace("\\", "\\\\") if part in ("name", "target", "query") else cell
+
+
+def _names(line: str) -> tuple[str, ...] | None:
+    directive = _DIRECTIVE.match(line)
+    return tuple(line[directive.end() :].split()) if directive else None
+
+
+def _unquoted(cell: str) -> str:
+    return cell.strip('"') if cell.startswith('"') else cell

@@ -1,0 +1,78 @@
+"""What syslog and container runtimes put around a line, and the other messages that share its stream."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any, NamedTuple
+
+from topiclib.ingest.formats import json_values
+
+_ENVELOPES = ("log", "MESSAGE")  # the keys of Docker's and of journald's JSON
+_ISO = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[\d.]*+(?:Z|[+-]\d\d:?\d\d)?+"
+_PREFIXES = (
+    r'<\d{1,3}>1 (?:\S++ ){5}(?:-|(?:\[(?:[^\]"]++|"(?:[^"\\]++|\\.)*+")*+\])++) \uFEFF?+',  # RFC 5424
+    rf"{_ISO} std(?:out|err) (?:F|(?P<partial>P))(?: |$)",  # containerd and CRI-O
+    rf"(?:<\d{{1,3}}>)?+(?:[A-Z][a-z][a-z] [ \d]?\d \d\d:\d\d:\d\d[\d.]*+|{_ISO}) "  # RFC 3164, and rsyslog
+    r"(?:\S++ )??(?:[A-Za-z]|[\da-f]{12})[\w./@-]*+(?:\[\d++\])?+: ",  # Docker's tag is a container's id
+    rf"{_ISO} ",  # docker logs --timestamps
+)
+_COLOUR = r"(?:\x1b\[[\d;]*+m)?+"
+_SERVICE = rf"{_COLOUR}[\w.-]++ ++\|{_COLOUR} {_COLOUR}|\[pod/\S++ "  # as Compose and kubectl name it
+_PREFIX = re.compile(rf"(?:{_SERVICE})?+(?:{'|'.join(_PREFIXES)})?+ *+", re.ASCII)
+_REPEATED = re.compile(r"(?s)message repeated (\d{1,9}) times: \[ ?+(.*)\]\s*+", re.ASCII)
+
+_ERROR = re.compile(
+    r"^(?:\d{4}/\d\d/\d\d \d\d:\d\d:\d\d \[[a-z]++\] |nginx: \[[a-z]++\] "  # nginx
+    r"|\[\w{3} \w{3} [ \d]\d [\d:.]++ \d{4}\] |AH\d{5}: "  # Apache
+    r"|\[\d\d-\w{3}-\d{4} [^\]]{8,60}+\] |#\d++ [/\[{]"  # PHP, and its stack traces
+    r"|/docker-entrypoint\.sh: |\d\d-[\w.-]++\.sh: )"
+    r"|, client: [^\s,]++, server: "  # how nginx ends a message, which may take many lines
+)
+_REQUEST = re.compile(r"\bGET\b|HTTP/\d")
+_LENIENT = json.JSONDecoder(strict=False)  # of control characters
+DOCKER_PART_BYTES = 16 << 10
+
+
+class Inner(NamedTuple):
+    line: str
+    times: str | None = None  # that syslog says it came
+    goes_on: bool = False  # in the next line, as a container runtime has split it
+
+
+def unwrap(line: str) -> Inner:
+    envelope, goes_on = _envelope(line), False
+    if key := next((key for key in _ENVELOPES if isinstance(envelope.get(key), str)), None):
+        line = json_values.as_text(envelope[key])
+        goes_on = envelope.get("CONTAINER_PARTIAL_MESSAGE") == "true" or (
+            key == "log" and not line.endswith("\n") and len(line.encode()) >= DOCKER_PART_BYTES - 3
+        )
+        line = line.rstrip("\r\n").replace("\n", " ")
+    prefix = _PREFIX.match(line)
+    assert prefix  # all of it is optional
+    if repeated := _REPEATED.fullmatch(line, prefix.end()):
+        return Inner(repeated[2], repeated[1])
+    return Inner(line[prefix.end() :], goes_on=goes_on or bool(prefix["partial"]))
+
+
+def _envelope(line: str) -> dict[str, Any]:
+    try:
+        return _LENIENT.raw_decode(line)[0] if line.startswith("{") else {}
+    except (ValueError, RecursionError):
+        return {}
+
+
+def is_error(line: str) -> bool:
+    """Whether it is written as a known server writes its errors."""
+    return bool(_ERROR.search(unwrap(line).line))
+
+
+def seems_a_message(line: str) -> bool:
+    inner = unwrap(line).line
+    is_json_message = {"level", "msg"} <= json_values.load(inner).keys()
+    return is_message(inner, may_be_any=inner != line or is_json_message)
+
+
+def is_message(line: str, may_be_any: bool) -> bool:
+    """Of a line that is not in the log's format. One that looks like a request is never passed over."""
+    return bool(_ERROR.search(line)) or (may_be_any and not _REQUEST.search(line))

@@ -1,1 +1,0 @@
-"""What Python workers do with parsed requests: judge them, count them, and write the daily tables."""

@@ -1,0 +1,48 @@
+"""IP addresses: their one spelling, and the networks that they lie in."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+
+LONGEST = 300  # a host's name has at most 253 characters
+
+_PORT = re.compile(r"^\[(.*)\](?::\d+)?$|^([^:]+|::ffff:\d+\.[\d.]+):\d+$")
+_LIKE_ADDRESS = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}|(?=.*::|(?:[^:]*+:){7})[0-9a-f:]++", re.ASCII)
+
+
+class Networks:
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._networks: list[IPv4Network | IPv6Network] = list(map(ip_network, texts))
+
+    def __contains__(self, address: str) -> bool:
+        try:
+            parsed = ip_address(address)
+        except ValueError:
+            return False
+        return any(parsed in network for network in self._networks)
+
+
+# Not `ipaddress`'s own, which has the ranges for documentation too.
+PRIVATE = Networks(("10.0.0.0/8", "127.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7", "::1/128"))
+
+
+def canonical(text: str) -> str:
+    """In lower case, without a port or a zone. IPv6 is as RFC 5952 writes it, and IPv4-mapped is IPv4."""
+    text = _PORT.sub(r"\1\2", text[:LONGEST].lower()).partition("%")[0]
+    if ":" in text:
+        with suppress(ValueError):
+            address = IPv6Address(text)
+            return str(address.ipv4_mapped or address)
+    return text
+
+
+def is_address(canonical_text: str) -> bool:
+    """Leniently, so that 010.0.0.1 gets a pseudonym too."""
+    return bool(_LIKE_ADDRESS.fullmatch(canonical_text))
+
+
+def is_private(canonical_text: str) -> bool:
+    return canonical_text in PRIVATE or canonical_text in ("localhost", "unix:")

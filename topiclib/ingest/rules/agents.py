@@ -1,0 +1,82 @@
+"""Tells robots from people by their user agent."""
+
+from __future__ import annotations
+
+import datetime as dt
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from crawleruseragents import CRAWLER_USER_AGENTS_DATA
+
+from topiclib import settings
+from topiclib.ingest.limits import FIELD_CHARACTERS
+from topiclib.ingest.reasons import Reason
+from topiclib.ingest.rules.pages import Patterns
+
+REMEMBERED = 100_000  # agents
+
+# What robots that are not on the list have in common: they say so, give an address, or are a bare library.
+SIGNS = (
+    r"(?i)bot\b|crawl|spider|scrape|fetch|monitor|feed|rss|https?://|www\.|\w@\w+\.\w",
+    r"^(?:Java|Ruby|PHP|Python|python|Dart|node|WordPress|Drupal)\b",
+    r"^Mozilla(?:/\d\.0)?$|\(compatible(?!; ?(?:MSIE \d|Konqueror))",
+)
+
+# Browsers that had died out by this day live on as the disguises of spam scripts.
+EXTINCT_BY = dt.date(2015, 1, 1)
+EXTINCT = (
+    r"^Mozilla/(?:[1-3]\.|4\.[5-8])|MSIE [1-6]\.|Windows (?:9[58x]|ME|CE)\b|Opera[/ ](?:[1-8]\.|9\.[0-2])"
+)
+
+# A phone's make and model can read like a robot's name: CUBOT, ViewSonic. Apps repeat them in their own way.
+DEVICE = re.compile(
+    r"(Android[ \d.]*+[;(])(?![^)]*(?:compatible|http))[^)]*+|\bFB(?:MF|BD|DV)/[^;\]]*+|(?i:\bcubot)",
+    re.ASCII,
+)
+
+# For Arrow's RE2, which runs them all in one pass. Sorted, they share their starts.
+_LISTED = "|".join(sorted(f"(?:{entry['pattern']})" for entry in CRAWLER_USER_AGENTS_DATA))
+
+
+class Agent(NamedTuple):
+    robot: Reason | None = None
+    is_allowed: bool = False  # by robots.allowed_agents, whatever it does
+
+
+class Agents:
+    def __init__(self, options: settings.Robots) -> None:
+        self._options, self._known = options, dict[str | None, Agent]()
+        self._allowed, self._named = Patterns(options.allowed_agents), Patterns(options.extra_agents)
+        self._signs, self._extinct = Patterns(SIGNS), Patterns([EXTINCT])
+
+    def judge(self, agents: Sequence[str | None]) -> list[Agent]:
+        """Several at once, since the list's pattern is compiled for each call."""
+        if len(self._known) > REMEMBERED:
+            self._known.clear()
+        if new := [agent for agent in agents if agent not in self._known]:
+            texts = [(agent or "")[:FIELD_CHARACTERS] for agent in new]
+            software = [DEVICE.sub(r"\1", text) for text in texts]
+            listed = (
+                pc.match_substring_regex(pa.array(software), _LISTED).to_pylist()
+                if any(new)
+                else [False] * len(new)
+            )
+            self._known.update(zip(new, map(self._judged, texts, software, listed), strict=True))
+            self._known[None] = Agent()
+        return [self._known[agent] for agent in agents]
+
+    def _judged(self, agent: str, software: str, is_listed: bool) -> Agent:
+        if self._allowed.match(agent):
+            return Agent(is_allowed=True)
+        if self._named.match(agent):
+            return Agent(Reason.NAMED_ROBOT)
+        if not self._options.by_agent:
+            return Agent()
+        if is_listed:
+            return Agent(Reason.LISTED_ROBOT)
+        if self._signs.match(software):
+            return Agent(Reason.ROBOT_SIGNS)
+        return Agent(Reason.EXTINCT_BROWSER if self._extinct.match(agent) else None)

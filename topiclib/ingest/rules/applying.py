@@ -1,0 +1,263 @@
+"""Applies the rules to a batch of records, each once for each distinct value, and makes requests of them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import lru_cache, partial
+from itertools import repeat
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from topiclib import settings
+from topiclib.dates import day_number
+from topiclib.ingest import columns
+from topiclib.ingest.columns import Batch, Results, Text, each, only
+from topiclib.ingest.formats.records import Kind, Records, Roles
+from topiclib.ingest.reasons import REJECTED, Reason, code_of, is_among, settle
+from topiclib.ingest.requests import Sign, rows_of
+from topiclib.ingest.rules import agents, times, views
+from topiclib.ingest.rules.pages import Pages
+from topiclib.ingest.rules.users import KnownBy, Users
+from topiclib.ingest.rules.words import Words
+
+REMEMBERED = 50_000  # of each rule's answers
+NO_TIME = np.iinfo(np.int64).min
+
+
+class Options(NamedTuple):
+    """All that the rules depend on. It reaches workers inside their function, so no plan shows the key."""
+
+    timezone: str
+    views: settings.Views
+    robots: settings.Robots
+    users: settings.Users
+    pages: settings.Pages
+    text: settings.Text
+    stop_words: frozenset[str]
+    key: bytes  # of the pseudonyms and the hashes, or empty
+
+
+class Applied(NamedTuple):
+    reasons: np.ndarray  # for each record, as far as it can be judged alone
+    records: np.ndarray  # the record behind each of the rows
+    rows: Batch  # of `requests.SCHEMA`. A record that has none is judged for good
+    visitors: Results | None = None  # for each record
+
+
+class Rules:
+    def __init__(self, options: Options) -> None:
+        remembered = lru_cache(REMEMBERED)
+        self._options, self._seed = options, xxh3_64_intdigest(options.key)
+        self._users, self._pages = Users(options.users, options.key), Pages(options.pages, options.views)
+        self._agents, self._words = agents.Agents(options.robots), Words(options.text, options.stop_words)
+        self._time = remembered(self._time_of)
+        self._log_user, self._table_user = remembered(self._users.of_log), remembered(self._users.of_table)
+        self._log_page, self._table_page = remembered(self._pages.of_log), remembered(self._pages.of_table)
+
+    def apply(self, records: Records, roles: Roles, day_first: bool) -> Applied:
+        reasons = records.faults.copy()
+        for field, wanted in roles.wanted.items():
+            values = each(lambda value: (value or "").casefold(), records[field])
+            settle(reasons, ~values.then(wanted.__contains__).numbers(bool), Reason.OTHER_EVENT)
+        time = each(partial(self._time, day_first, roles.has_periods), records["time"]).numbers(np.int64)
+        settle(reasons, time == NO_TIME, Reason.BAD_TIME)
+        if roles.kind is Kind.LOG:
+            return self._of_log(records, reasons, time)
+        if roles.kind is Kind.EVENTS:
+            return self._of_events(
+                records, reasons, time, roles.has_urls or self._options.pages.rules_for_tables
+            )
+        return self._of_text(records, reasons, time, "user" in roles.places)
+
+    def _of_log(self, records: Records, reasons: np.ndarray, time: np.ndarray) -> Applied:
+        options, day = self._options, time // times.MICROSECONDS_PER_DAY
+        is_sound = reasons == 0
+        settle(reasons, self._answered(records))
+        page = each(self._log_page, only(records["target"], reasons == 0), records["host"])
+        settle(reasons, _codes(page.field("refusal")))
+        is_asset = reasons == Reason.ASSET.code
+        fetches = is_sound & each(_is_robots_txt, records["target"]).numbers(bool)
+        visitor = self._visitors(records, (reasons == 0) | is_asset | fetches)
+        settle(reasons, _codes(visitor.field("refusal")))
+
+        is_request = reasons == 0
+        agent = only(records["agent"], is_request | fetches)
+        robot, is_allowed = self._robots(agent, day)
+        unwanted = _codes(page.field("unwanted"))
+        settle(unwanted, visitor.then(lambda one: one.user is None).numbers(bool), Reason.NO_USER)
+        settle(reasons, robot)
+        settle(reasons, unwanted)
+
+        by_address = visitor.then(lambda one: one.known_by is KnownBy.ADDRESS).numbers(bool)
+        by_id = visitor.then(lambda one: one.known_by is KnownBy.ID).numbers(bool)
+        is_content = is_request & (unwanted == 0)
+        signs = (
+            is_asset * Sign.ASSET
+            + fetches * Sign.ROBOTS_TXT
+            + visitor.field("is_public").numbers(bool) * Sign.PUBLIC
+        )
+        is_judged = by_address & ~is_allowed & options.robots.by_behaviour
+        rows = rows_of(
+            len(reasons),
+            day=day,
+            user=visitor.field("user").text(),
+            address=visitor.field("address").text(),
+            page=only(page.field("name").text(), reasons == 0),
+            line=self._line_hashes(records.raw, is_content & (by_address | (reasons == 0))),
+            agent=each(self._hash, agent).numbers(np.uint64),
+            target=page.field("target").then(self._hash).numbers(np.uint64),
+            signs=signs,
+            reason=reasons,
+            most_views=is_judged * options.robots.max_daily_views,
+            lines=records.lines,
+            count=each(lambda count: int(count or 1), records["count"]).numbers(np.int64),
+        )
+        tells = (is_request | is_asset | fetches) & ~is_among(reasons, REJECTED)
+        own, traced = np.flatnonzero((tells & by_address) | (reasons == 0)), np.flatnonzero(tells & by_id)
+        if by_id.any():
+            of_addresses = _traces(rows.take(traced))
+            rows = columns.changed(rows, address=only(rows["address"], by_address)).take(own)
+            rows = columns.joined([rows, *of_addresses]) if len(rows) + len(traced) else rows
+            return Applied(reasons, np.append(own, np.full(len(rows) - len(own), -1)), rows, visitor)
+        return Applied(reasons, own, rows.take(own), visitor)
+
+    def _of_events(self, records: Records, reasons: np.ndarray, time: np.ndarray, as_urls: bool) -> Applied:
+        visitor = each(self._table_user, records["user"])
+        page = each(partial(self._table_page, as_url=as_urls), records["page"], records["host"])
+        for found in (visitor, page):
+            settle(reasons, _codes(found.field("refusal")))
+        count = self._counts(records, reasons)
+        settle(
+            reasons, self._robots(only(records["agent"], reasons == 0), time // times.MICROSECONDS_PER_DAY)[0]
+        )
+        settle(reasons, self._answered(records))
+        settle(reasons, _codes(page.field("unwanted")))
+        user, name = visitor.field("user"), page.field("name")
+        line = columns.mixed(
+            user.then(self._hash).numbers(np.uint64), name.then(self._hash).numbers(np.uint64)
+        )
+        rows = rows_of(
+            len(reasons),
+            day=time // times.MICROSECONDS_PER_DAY,
+            time=time,
+            user=user.text(),
+            page=name.text(),
+            title=each(self._title, records["title"]).text(),
+            label=each(_trimmed, records["label"]).text(),
+            line=columns.mixed(line, time) | np.uint64(1),
+            lines=records.lines,
+            count=count,
+        )
+        own = np.flatnonzero(reasons == 0)
+        return Applied(reasons, own, rows.take(own), visitor)
+
+    def _of_text(self, records: Records, reasons: np.ndarray, time: np.ndarray, has_authors: bool) -> Applied:
+        """A row for each word of each record. The first stands for the line."""
+        visitor = each(self._table_user, records["user"])
+        if has_authors:
+            settle(reasons, _codes(visitor.field("refusal")))
+        words = each(self._words.of, only(records["text"], reasons == 0), records["tokens"])
+        settle(reasons, ~words.then(bool).numbers(bool), Reason.NO_WORDS)
+        count, user = self._counts(records, reasons), visitor.field("user")
+        line = words.then(lambda found: self._hash("\0".join(found))).numbers(np.uint64)
+        line = columns.mixed(columns.mixed(line, user.then(self._hash).numbers(np.uint64)), time)
+
+        kept = np.flatnonzero(reasons == 0)
+        bags = [Counter(words.values[place]) for place in words.places[kept]]
+        own = np.repeat(kept, list(map(len, bags)))
+        rows = rows_of(
+            len(own),
+            day=time[own] // times.MICROSECONDS_PER_DAY,
+            time=time[own],
+            user=user.text().take(own),
+            page=each(self._pages.masked, columns.text([word for bag in bags for word in bag])).text(),
+            label=each(_trimmed, records["label"]).text().take(own),
+            line=line[own] | np.uint64(1),
+            lines=np.diff(own, prepend=-1) > 0,
+            count=np.array([uses for bag in bags for uses in bag.values()], np.int64) * count[own],
+        )
+        return Applied(reasons, own, rows)
+
+    def _time_of(self, day_first: bool, has_periods: bool, text: str | None) -> int:
+        text = (text or "").strip("[] ")
+        time = times.local_time(
+            times.first_day(text) if has_periods else text, ZoneInfo(self._options.timezone), day_first
+        )
+        return NO_TIME if time is None else time
+
+    def _answered(self, records: Records) -> np.ndarray:
+        return _codes(
+            each(partial(views.refusal, options=self._options.views), records["method"], records["status"])
+        )
+
+    def _visitors(self, records: Records, wanted: np.ndarray) -> Results:
+        options, nothing = self._options.users, columns.constant(None, len(wanted))
+        cookie = (
+            each(self._users.cookie, only(records["cookies"], wanted)).text() if options.cookie else nothing
+        )
+        agent = records["agent"] if options.with_agent else nothing
+        fields = (*(records[name] for name in ("client", "forwarded", "name", "id")), cookie, agent)
+        return each(self._log_user, *(only(field, wanted) for field in fields))
+
+    def _robots(self, agent: Text, day: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The codes of the reasons that the agents give, and which agents are never robots."""
+        distinct = each(lambda text: text, agent)
+        judged = Results(self._agents.judge(distinct.values), distinct.places)
+        robot = _codes(judged.field("robot"))
+        robot[(robot == Reason.EXTINCT_BROWSER.code) & (day < day_number(agents.EXTINCT_BY))] = 0
+        return robot, judged.field("is_allowed").numbers(bool)
+
+    def _counts(self, records: Records, reasons: np.ndarray) -> np.ndarray:
+        found = each(views.count, records["count"])
+        settle(reasons, _codes(found.then(lambda one: one if isinstance(one, Reason) else None)))
+        return found.then(lambda one: 0 if isinstance(one, Reason) else one).numbers(np.int64)
+
+    def _title(self, title: str | None) -> str | None:
+        return self._pages.masked(_trimmed(title) or "") or None
+
+    def _hash(self, text: str | None) -> int:
+        """It is keyed, so that what is stored cannot be tested against a guess."""
+        return xxh3_64_intdigest(text.encode(), self._seed) if text else 0
+
+    def _line_hashes(self, raw: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        result = np.zeros(len(raw), np.uint64)
+        hashed: Iterable[int] = map(xxh3_64_intdigest, raw[wanted], repeat(self._seed))
+        result[wanted] = np.fromiter(hashed, np.uint64) | np.uint64(1)
+        return result
+
+
+rules_for: Callable[[Options], Rules] = lru_cache(1)(Rules)  # a worker keeps its answers from task to task
+
+
+def _traces(rows: Batch) -> list[Batch]:
+    """Users with an id still tell of their address: its agents, and apart from those its targets."""
+    rows = rows.filter(rows["address"].is_valid())
+    fetches = np.asarray(rows["signs"]) & Sign.ROBOTS_TXT > 0
+    common = {name: rows[name] for name in ("day", "address", "signs")}
+    reason = np.full(len(rows), Reason.NO_USER.code)
+    return [
+        rows_of(
+            len(rows),
+            user=rows["address"],
+            reason=reason,
+            **common,
+            **{kept: rows[kept], other: np.asarray(rows[other]) * fetches},
+        )
+        for kept, other in (("agent", "target"), ("target", "agent"))
+    ]
+
+
+def _codes(reasons: Results) -> np.ndarray:
+    return reasons.then(code_of).numbers(np.int8)
+
+
+def _is_robots_txt(target: str | None) -> bool:
+    return bool(target and target.startswith("/robots.txt") and target[11:12] in ("", "?", "#", " "))
+
+
+def _trimmed(text: str | None) -> str | None:
+    return (text or "").strip(" ") or None

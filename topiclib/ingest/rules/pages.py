@@ -1,0 +1,162 @@
+"""From a request's target to the name of a page."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+from collections.abc import Iterable
+from functools import partial
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from topiclib import settings
+from topiclib.ingest.limits import FIELD_CHARACTERS, NAME_CHARACTERS
+from topiclib.ingest.reasons import Reason
+from topiclib.ingest.rules.private_links import is_one_time_link
+from topiclib.privacy import without_emails
+from topiclib.settings.values import REWRITE_ARROW
+
+_HOST = re.compile(r"(?i)https?://(?:[^/?#@]*@)?([^/?#]*)/?")
+_SERVER_ESCAPE = re.compile(r'\\(?:([\\"tnr])|(?:x|u00(?=[0-7]))([0-9A-Fa-f]{2}))')
+_BY_LETTER = {"\\": "%5C", '"': '"', "t": "%09", "n": "%0A", "r": "%0D"}
+_PERCENT_ESCAPES = re.compile("(?:%[0-9A-Fa-f]{2})++")
+_LONGEST_ESCAPE = 16  # characters that stand for one
+
+
+class Page(NamedTuple):
+    name: str | None = None
+    refusal: Reason | None = None  # holds whoever asked for it
+    unwanted: Reason | None = None  # holds unless a robot asked for it
+    target: str = ""  # which tells pages apart, for the rules on robots
+
+
+class Patterns:
+    """From the settings. As in servers' own rules, \\w and \\d stand for ASCII alone."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self._compiled = [re.compile(pattern, re.ASCII) for pattern in patterns]
+
+    def match(self, text: str) -> bool:
+        return any(pattern.search(text) for pattern in self._compiled)
+
+
+class Pages:
+    def __init__(self, options: settings.Pages, views: settings.Views) -> None:
+        self._options = options
+        self._assets = {extension.lower().lstrip(".") for extension in views.asset_extensions}
+        self._machines = Patterns(views.machine_pages)
+        self._included, self._excluded = Patterns(options.include), Patterns(options.exclude)
+        rules = (rule.partition(REWRITE_ARROW) for rule in options.rewrite)
+        self._rewrites = [(re.compile(pattern, re.ASCII), partial(_filled, new)) for pattern, _, new in rules]
+
+    def of_log(self, target: str | None, host: str | None) -> Page:
+        """The target's own host wins over the virtual one."""
+        target = (target or "").partition(" HTTP/")[0].rstrip(" ")
+        written = _before_query(target)
+        if self._is_asset(written):
+            return Page(refusal=Reason.ASSET)
+        if len(written) > _LONGEST_ESCAPE * NAME_CHARACTERS:
+            return Page(refusal=Reason.LONG_NAME)
+        path, host, name = self._parts(target, host)
+        if not path.startswith("/"):
+            return Page(refusal=Reason.BAD_TARGET)
+        if not name or len(name) > NAME_CHARACTERS:
+            return Page(refusal=Reason.LONG_NAME if name else Reason.NO_PAGE)
+        unwanted = Reason.MACHINE_PAGE if self._machines.match(path) else self._unwanted(path, host, name)
+        told_apart = target if self._options.keep_query or self._options.keep_fragment else written
+        return Page(self.masked(name), unwanted=unwanted, target=told_apart)
+
+    def of_table(self, page: str | None, host: str | None, as_url: bool) -> Page:
+        """A table's page is taken as given, unless it is to be read `as_url`."""
+        if not page or len(page) > NAME_CHARACTERS:
+            return Page(refusal=Reason.LONG_NAME if page else Reason.NO_PAGE)
+        if as_url:
+            path, host, name = self._parts(page, host)
+            if self._is_asset(_before_query(path)):
+                return Page(unwanted=Reason.ASSET)
+            if self._machines.match(path):
+                return Page(unwanted=Reason.MACHINE_PAGE)
+        else:
+            path, host, name = page, (host or "").lower(), self._rewritten(page)
+        return Page(
+            self.masked(name), unwanted=self._unwanted(path, host, name) or (None if name else Reason.NO_PAGE)
+        )
+
+    def masked(self, text: str) -> str:
+        return without_emails(text) if self._options.mask_emails else text
+
+    def _is_asset(self, path: str) -> bool:
+        return path.partition(";")[0].rpartition(".")[2].lower() in self._assets
+
+    def _parts(self, target: str, host: str | None) -> tuple[str, str, str]:
+        """The path, the host, and the page's name."""
+        options, path = self._options, _before_query(target)
+        if absolute := _HOST.match(path):
+            path, host = "/" + path[absolute.end() :], absolute[1] or host
+        path = self._decoded(path)
+        if options.collapse_slashes and "//" in path:
+            path = re.sub("//+", "/", path)
+        host = (
+            "" if host in (None, "-") else re.sub(r"\.?(?::\d++)?$", "", str(host)[:FIELD_CHARACTERS]).lower()
+        )
+
+        name = (host if options.keep_host else "") + self._rewritten(path)
+        before_fragment, _, fragment = target.partition("#")
+        if pairs := self._kept_pairs(before_fragment.partition("?")[2]):
+            name += "?" + "&".join(sorted(set(map(self._decoded, pairs))))
+        if options.keep_fragment and fragment:
+            name += "#" + self._decoded(fragment)
+        return path[: NAME_CHARACTERS + 1], host, name
+
+    def _kept_pairs(self, query: str) -> list[str]:
+        if not (query and self._options.keep_query):
+            return []
+        return [
+            pair for pair in query.split("&") if decoded(pair.partition("=")[0]) in self._options.keep_query
+        ]
+
+    def _unwanted(self, path: str, host: str, name: str) -> Reason | None:
+        options = self._options
+        if options.hosts and not any(fnmatch.fnmatchcase(host, wanted) for wanted in options.hosts):
+            return Reason.OTHER_HOST
+        if (options.include and not self._included.match(path)) or self._excluded.match(path):
+            return Reason.PAGE_LEFT_OUT
+        return Reason.ONE_TIME_LINK if options.drop_one_time_links and is_one_time_link(name) else None
+
+    def _rewritten(self, path: str) -> str:
+        for pattern, replacement in self._rewrites:
+            path = pattern.sub(replacement, path[: NAME_CHARACTERS + 1])  # short enough for any pattern
+        return path
+
+    def _decoded(self, text: str) -> str:
+        return decoded(text) if self._options.decode else text
+
+
+def decoded(text: str) -> str:
+    r"""Undoes %HH, and the server's \xHH, \t, \" and \\. A "+" stays, and so does an escape that is not UTF-8."""
+    if "\\" in text:
+        text = _SERVER_ESCAPE.sub(lambda found: _BY_LETTER[found[1]] if found[1] else f"%{found[2]}", text)
+    return _PERCENT_ESCAPES.sub(_characters, text) if "%" in text else text
+
+
+def unescaped(text: str) -> str:
+    """Undoes the server's escapes alone, in text that is not part of a URL."""
+    return decoded(text.replace("%", "%25")) if "\\" in text else text
+
+
+def _characters(escapes: re.Match[str]) -> str:
+    pieces, at = [], 0
+    for character in unquote(escapes[0], errors="surrogateescape"):
+        is_stray = "\udc80" <= character <= "\udcff"
+        pieces.append(escapes[0][at : at + 3] if is_stray else character)
+        at += 3 if is_stray else 3 * len(character.encode())
+    return "".join(pieces)
+
+
+def _filled(replacement: str, found: re.Match[str]) -> str:
+    r"""$1 and \1 name a group. Any other $ or \ is itself."""
+    return re.sub(r"[$\\](\d)", lambda group: found[int(group[1])] or "", replacement)
+
+
+def _before_query(target: str) -> str:
+    return target.partition("#")[0].partition("?")[0]

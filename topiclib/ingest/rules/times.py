@@ -1,0 +1,124 @@
+"""From a date or a time as it is written, to the clock of the workspace's time zone."""
+
+from __future__ import annotations
+
+import datetime as dt
+import re
+from contextlib import suppress
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+from topiclib.ingest.limits import VALUE_CHARACTERS
+
+YEARS = range(1600, 3000)
+MICROSECONDS_PER_DAY = 86_400_000_000
+LARGEST_OFFSET = dt.timedelta(hours=18)
+
+_EPOCH = dt.datetime(1970, 1, 1)
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_WEEKDAY, _ORDINAL = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+", "(?:st|nd|rd|th)"
+
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?(?:Z|[+-]\d\d:\d\d)?)?", re.ASCII)
+_SINCE_1970 = re.compile(r"\d{9,19}(?:\.\d*)?|\d\.\d{7,}[eE]\+?\d\d?", re.ASCII)  # not a rounded 1.74E+09
+_COMPACT = re.compile(  # as times since 1970, these would be after 2033 or before 1977
+    r"^(20\d\d|19\d\d(?=\d{4}T))(0[1-9]|1[0-2])([0-3]\d)T?([0-2]\d)(?:([0-5]\d)(\d\d(?:\.\d+)?)?)?(?!\d)",
+    re.ASCII,
+)
+_DATE_AND_CLOCK = re.compile(
+    r"""(?P<date>.*?)
+    (?: [T\ :,_]+ (?P<hour>\d\d?) : (?P<minute>\d\d) (?: : (?P<second>\d\d(?:[.,]\d+)?) )?
+        [\s\u00a0\u202f]* (?P<half>[AP]M)?
+        \s* (?P<zone> Z | UTC | GMT | (?:UTC|GMT)? (?P<sign>[+-]) (?P<hours>\d\d?) (?: :? (?P<minutes>\d\d) )? )?
+        (?:\ UTC)?
+    )?""",
+    re.ASCII | re.IGNORECASE | re.VERBOSE | re.DOTALL,
+)
+_DECORATION = re.compile(rf"^{_WEEKDAY}|(?<=\d){_ORDINAL}\b|\.$", re.ASCII | re.IGNORECASE)
+_NUMBER = rf"(\d\d?){_ORDINAL}?[-/., ]+"
+NUMERIC_DATE = re.compile(
+    rf"(?:{_WEEKDAY})?{_NUMBER}{_NUMBER}(\d{{4}}|\d\d)(?![-/.]?\d)", re.ASCII | re.IGNORECASE
+)
+
+
+def local_time(text: str, zone: ZoneInfo, day_first: bool) -> int | None:
+    """Microseconds since 1970 on the zone's clock, or None. A time with no offset is on that clock already.
+
+    `day_first` decides dates such as 01/02/2025.
+    """
+    if len(text) > VALUE_CHARACTERS:
+        return None
+    try:
+        time = _parsed(text, day_first)
+    except ValueError:
+        return None
+    if time.year not in YEARS or abs(time.utcoffset() or dt.timedelta()) > LARGEST_OFFSET:
+        return None
+    if time.tzinfo:
+        time = time.astimezone(zone).replace(tzinfo=None)
+    return (time - _EPOCH) // dt.timedelta(microseconds=1)
+
+
+def first_day(text: str) -> str:
+    """Spells out a year (2017 or 2017.0) or a month (2017-03, 03/2017, March 2017) as its first day."""
+    month = re.sub(r"^(\d{4})(?:[.,]0+)?$", r"\1-01", text)
+    month = re.sub(r"^(\d\d?|[A-Za-z]{3,9})[-/ ](\d{4})$", r"\2-\1", month)
+    return re.sub(r"^(\d{4})[-/ ](\d\d?|[A-Za-z]{3,9})$", r"\1-\2-01", month)
+
+
+def order_shown(text: str) -> str | None:
+    """What a date such as 13/02/2025 proves: day-first, month-first, or either. None if it has no such doubt."""
+    if not (date := NUMERIC_DATE.match(text)) or (first := int(date[1])) == (second := int(date[2])):
+        return None
+    if first > 12 and len(date[3]) == 4:  # 25/03/01 may start with its year
+        return "day-first"
+    return "month-first" if second > 12 >= first else "either"
+
+
+def _parsed(text: str, day_first: bool) -> dt.datetime:
+    if _ISO.fullmatch(text):
+        with suppress(ValueError):  # a leap second, or 24:00
+            return dt.datetime.fromisoformat(text)
+    text = _COMPACT.sub(lambda found: "{}-{}-{} {}:{}:{}".format(*found.groups("00")), text)
+    if _SINCE_1970.fullmatch(text):
+        return _since_1970(Decimal(text))
+    parts = _DATE_AND_CLOCK.fullmatch(text)
+    assert parts  # any text can be its date
+    hour, minute = int(parts["hour"] or 0), int(parts["minute"] or 0)
+    if parts["half"]:
+        hour = hour % 12 + (12 if parts["half"].upper() == "PM" else 0)
+    if hour > 24 or minute > 59:
+        raise ValueError(text)
+    seconds = min(float((parts["second"] or "0").replace(",", ".")), 59.999999)
+    clock = dt.timedelta(hours=hour, minutes=minute, seconds=seconds)
+    midnight = _date(parts["date"], day_first)
+    if not parts["zone"]:
+        return midnight + min(clock, dt.timedelta(1, microseconds=-1))  # 24:00 ends its own day
+    offset = dt.timedelta(hours=int(parts["hours"] or 0), minutes=int(parts["minutes"] or 0))
+    return midnight.replace(tzinfo=dt.timezone(-offset if parts["sign"] == "-" else offset)) + clock
+
+
+def _date(text: str, day_first: bool) -> dt.datetime:
+    text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", _DECORATION.sub("", text))
+    first, second, year = re.split(r"[-/., ]+", text)
+    if len(first) == 4 and first.isdigit():
+        year, month, day = first, second, year
+    elif first[:1].isalpha() or (second[:1].isdigit() and not day_first):
+        month, day = first, second
+    else:
+        day, month = first, second
+    day = day.partition("T")[0]  # a clock that cannot be read leaves the date
+    if len(year) == 2:
+        year = ("20" if year < "70" else "19") + year
+    if not (re.fullmatch(r"[12]\d{3}", year) and re.fullmatch(r"\d\d?", day)):
+        raise ValueError(text)
+    return dt.datetime(
+        int(year), _MONTHS.index(month[:3].lower()) + 1 if len(month) > 2 else int(month), int(day)
+    )
+
+
+def _since_1970(number: Decimal) -> dt.datetime:
+    """In seconds, or their thousandths, millionths or billionths: whichever falls between 1973 and 2128."""
+    for unit in (1, 10**3, 10**6, 10**9):
+        if 10**8 <= number / unit <= 5 * 10**9:
+            return _EPOCH.replace(tzinfo=dt.UTC) + dt.timedelta(microseconds=int(number * 10**6 / unit))
+    raise ValueError(number)

@@ -1,0 +1,130 @@
+"""Who a view belongs to, and the name under which the workspace holds them."""
+
+from __future__ import annotations
+
+import re
+from enum import StrEnum
+from hashlib import md5
+from typing import NamedTuple
+
+from topiclib import settings
+from topiclib.ingest.limits import FIELD_CHARACTERS, NAME_CHARACTERS
+from topiclib.ingest.reasons import Reason
+from topiclib.ingest.rules import addresses, pages
+from topiclib.privacy import is_personal
+from topiclib.storage.pseudonyms import pseudonym
+
+_NOTHING = (None, "", "-", '""', '"-"')
+
+
+class KnownBy(StrEnum):
+    ADDRESS = "address"
+    ID = "id"  # a cookie, or users.field
+    NAME = "name"  # an authenticated one
+    TABLE = "table"  # an id in a table
+
+
+class Visitor(NamedTuple):
+    user: str | None = None  # as it is stored
+    address: str | None = None  # likewise, if the request is to tell of it
+    known_by: KnownBy | None = None
+    is_public: bool = False  # whether the address is
+    shown: str | None = None  # the name or private address, for warnings
+    refusal: Reason | None = None
+
+
+class Users:
+    """`key` is that of the pseudonyms. Without one, nobody gets any."""
+
+    def __init__(self, options: settings.Users, key: bytes) -> None:
+        self._options, self._key = options, key
+        self._trusted = addresses.Networks(options.trusted_proxies)
+        cookie = re.escape(options.cookie or "")
+        self._cookie = re.compile(rf'(?:^|[\s;"]){cookie}=(?:\\x22|\\?")?+([^\s;"\\]*+)')
+
+    def cookie(self, cookies: str | None) -> str | None:
+        """The value of users.cookie, in any text that may hold it."""
+        found = self._cookie.search(cookies or "")
+        return found[1] if found else None
+
+    def of_log(
+        self,
+        client: str | None,
+        forwarded: str | None,
+        name: str | None,
+        field: str | None,
+        cookie: str | None,
+        agent: str | None,
+    ) -> Visitor:
+        """The first that a line has of users.field, users.cookie, a name and an address."""
+        own_id = next((one for one in (field, cookie) if one not in _NOTHING), None)
+        if max(len(one or "") for one in (client, name, own_id)) > NAME_CHARACTERS:
+            return Visitor(refusal=Reason.LONG_NAME)
+        name = pages.unescaped(name or "") if self._options.use_name else None
+        if not own_id and name and name not in _NOTHING:
+            if not addresses.is_address(name.lower()):
+                return Visitor(self.stored(name, KnownBy.NAME), known_by=KnownBy.NAME, shown=name)
+            own_id = name
+        address = self._address(client or "", forwarded or "")
+        stored = address and self.stored(address, KnownBy.ADDRESS)
+        is_public = not addresses.is_private(address or "")
+        if own_id:
+            return Visitor(self.stored(own_id, KnownBy.ID), stored, KnownBy.ID, is_public, own_id)
+        if not address:
+            return Visitor()
+        user = stored
+        if self._options.with_agent:
+            digest = md5((agent or "")[:FIELD_CHARACTERS].encode(), usedforsecurity=False).hexdigest()
+            user = self.stored(f"{address} {digest[:8]}", KnownBy.ADDRESS)
+        return Visitor(user, stored, KnownBy.ADDRESS, is_public, None if is_public else address)
+
+    def of_table(self, user: str | None) -> Visitor:
+        """A user that is an address gets the pseudonym that it would get in a log."""
+        if not user:
+            return Visitor(refusal=Reason.NO_USER)
+        if len(user) > NAME_CHARACTERS:
+            return Visitor(refusal=Reason.LONG_NAME)
+        address = addresses.canonical(user)
+        if self._options.pseudonymize != "none" and addresses.is_address(address):
+            shown = address if addresses.is_private(address) else None
+            return Visitor(self.stored(address, KnownBy.ADDRESS), known_by=KnownBy.ADDRESS, shown=shown)
+        return Visitor(self.stored(user, KnownBy.TABLE), known_by=KnownBy.TABLE)
+
+    def stored(self, name: str, known_by: KnownBy) -> str:
+        match self._options.pseudonymize:
+            case "personal":
+                hidden = known_by is not KnownBy.TABLE or is_personal(name)
+            case "addresses":
+                hidden = known_by in (KnownBy.ADDRESS, KnownBy.ID)
+            case mode:
+                hidden = mode == "all"
+        return pseudonym(self._key, name) if hidden and self._key else name
+
+    def _address(self, client: str, forwarded: str) -> str | None:
+        if self._options.trusted_proxies:
+            client, forwarded = self._last_untrusted(client, forwarded), ""
+        client, forwarded = (text.partition(",")[0].strip(' "') for text in (client, forwarded))
+        peer, origin, mode = (
+            addresses.canonical(client),
+            addresses.canonical(forwarded),
+            self._options.forwarded,
+        )
+        if addresses.is_address(origin) and (
+            mode == "always" or (mode == "private" and addresses.is_private(peer))
+        ):
+            client, peer = forwarded, origin
+        address = peer if self._options.canonical_address else client
+        return None if address in (*_NOTHING, "unknown") else address
+
+    def _last_untrusted(self, client: str, forwarded: str) -> str:
+        """Each proxy adds its peer to the forwarded list, so only the list's end cannot be forged."""
+        mode, peer = self._options.forwarded, addresses.canonical(client.rpartition(",")[2].strip())
+        if mode != "always" and not (addresses.is_address(peer) or addresses.is_private(peer)):
+            return client  # a peer that is logged by its host's name is no trusted proxy
+        listed = client if mode == "never" else f"{forwarded},{client}"
+        hops = [addresses.canonical(hop.strip()) for hop in listed[-FIELD_CHARACTERS:].split(",")]
+        hops = list(filter(addresses.is_address, hops))
+        if mode == "always":
+            hops = hops[:-1] or hops
+        untrusted = [hop for hop in hops if hop not in self._trusted and hop not in addresses.PRIVATE]
+        return untrusted[-1] if untrusted else hops[0] if hops else client

@@ -1,0 +1,76 @@
+"""From a text to its words."""
+
+from __future__ import annotations
+
+import json
+import re
+import unicodedata
+import zipfile
+from functools import cache
+from importlib.util import find_spec
+from os import environ
+from pathlib import Path
+
+from topiclib import settings
+from topiclib.errors import TopiclibError
+
+_HAN = "\u2e80-\u2fdf\u3005\u3007\u3021-\u3029\u3038-\u303b\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
+_HANGUL = "\u1100-\u11ff\u3131-\u318e\ua960-\ua97f\uac00-\ud7ff\uffa0-\uffdc"
+_THAI_LAO_KHMER_BURMESE = "\u0e01-\u0eff\u1780-\u17ff\u1000-\u109f"
+
+# Longer than nearly any word of a script that is written without spaces.
+PHRASE = f"[{_HAN}\u3041-\u309f]{{6}}|[{_THAI_LAO_KHMER_BURMESE}]{{20}}"
+
+
+class Words:
+    def __init__(self, options: settings.Text, stop_words: frozenset[str]) -> None:
+        self._options, self._extra = options, set(options.extra_stop_words)
+        # As a text would be split: "isn't" comes out as "isn".
+        words = (*stop_words, *map(_lowered, options.extra_stop_words))
+        self._stop_words = {part for word in words for part in re.split("['’]", word)} | self._extra
+
+    def of(self, text: str | None, tokens: str | None) -> list[str]:
+        """The user's own tokens where there are any, and otherwise the words of the text. `tokens` is JSON."""
+        separator, text = self._options.separator, text or ""
+        if tokens is not None:
+            own = json.loads(tokens)
+        elif separator != "none":
+            own = (
+                text.split()
+                if separator == "space"
+                else [one.strip(" \t\r\n") for one in text.split(separator)]
+            )
+        else:
+            found = _word(text.isascii()).findall(_lowered(text))
+            return [word for word in found if word not in self._stop_words and any(map(str.isalpha, word))]
+        return [token for token in own if token and not token.isspace() and token not in self._extra]
+
+
+def stop_words(language: str) -> frozenset[str]:
+    """Spark ML's list. It is read from its jar, which takes no Java."""
+    if language == "none":
+        return frozenset()
+    package = find_spec("pyspark")
+    homes = [*((package and package.submodule_search_locations) or ()), environ.get("SPARK_HOME", "")]
+    for jar in (jar for home in homes for jar in Path(home).glob("jars/spark-mllib_*.jar")):
+        with zipfile.ZipFile(jar) as archive:
+            return frozenset(
+                archive.read(f"org/apache/spark/ml/feature/stopwords/{language}.txt").decode().split()
+            )
+    raise TopiclibError("Spark's stop words are not to be found: set SPARK_HOME, or text.stop_words=none")
+
+
+def _lowered(text: str) -> str:
+    return text.replace("İ", "i").lower()  # which would become an i with a second dot
+
+
+@cache
+def _word(in_ascii: bool) -> re.Pattern[str]:
+    """Two characters or more, or a Chinese or Korean one. Persian and Indic words hold zero-width joiners."""
+    if in_ascii:
+        return re.compile("[a-z0-9]{2,}")
+    characters = map(chr, (*range(0x300, 0x1F000), *range(0xE0100, 0xE01F0)))
+    marks = "".join(one for one in characters if unicodedata.category(one).startswith("M"))
+    return re.compile(
+        rf"[^\W_](?:[^\W_]|[\u200c\u200d]++[^\W_]|[\u200c\u200d]*+[{marks}])++|[{_HAN}{_HANGUL}]"
+    )

@@ -1,0 +1,1 @@
+"""Finds the input files, recognises those that are known, and cuts the others into splits."""
