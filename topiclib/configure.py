@@ -15,7 +15,8 @@ from topiclib.privacy import without_password
 from topiclib.settings import Settings
 from topiclib.settings.values import REWRITE_ARROW
 
-_SPARK_CONF = "spark.conf"  # the one setting whose keys are free
+_SPARK_CONF = "spark.conf"
+FREE = (_SPARK_CONF, "input.where")  # the settings whose keys are free
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -37,7 +38,9 @@ def configure(file: Path | None = None, pairs: Iterable[str] = ()) -> Settings:
     for key, value in [*(_read_file(file) if file else ()), *map(_read_pair, pairs)]:
         if value in ("", "null", "~"):
             value = None
-        if value is None and any(known.startswith(f"{key}.") for known in (*KEYS, f"{_SPARK_CONF}.")):
+        if value is None and any(
+            known.startswith(f"{key}.") for known in (*KEYS, *(f"{name}." for name in FREE))
+        ):
             continue  # a heading with nothing under it
         *groups, name = _path(key.strip())
         branch = tree
@@ -76,11 +79,16 @@ def _read_pair(pair: str) -> tuple[str, Any]:
 
 
 def _path(key: str) -> list[str]:
-    if key.startswith(f"{_SPARK_CONF}."):
-        return [*_SPARK_CONF.split("."), key.removeprefix(f"{_SPARK_CONF}.")]
+    for name in FREE:
+        if key.lower().startswith(f"{name}."):
+            return [*name.split("."), key[len(name) + 1 :]]
     key = key.lower()
     if key not in KEYS:
-        related = [known for known in (*KEYS, f"{_SPARK_CONF}.PROPERTY") if f".{key}." in f".{known}."]
+        related = [
+            known
+            for known in (*KEYS, f"{_SPARK_CONF}.PROPERTY", "input.where.COLUMN")
+            if f".{key}." in f".{known}."
+        ]
         nearest = related or difflib.get_close_matches(key, KEYS, n=1, cutoff=0)
         raise InputError(f"unknown setting {key!r}; did you mean {' or '.join(nearest)}?")
     return key.split(".")

@@ -9,11 +9,12 @@ from __future__ import annotations
 import errno
 import os
 import re
+import secrets
 import shutil
 import stat
-import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -25,6 +26,7 @@ _URI = r"(?!file:)[A-Za-z][\w+.-]*://|(?:hdfs|viewfs|dbfs):/"
 
 # What visitors did is nobody else's business on the machine. The umask decides what the group may do.
 FILE_MODE, FOLDER_MODE, OTHERS = 0o660, 0o770, 0o007
+SYNCS_AT_ONCE = 8
 
 
 class Folder(ABC):
@@ -66,7 +68,7 @@ class Folder(ABC):
 
     @abstractmethod
     def sync(self, name: str) -> None:
-        """Makes a file or folder that another program wrote, such as Spark, outlast a loss of power."""
+        """Makes a file or a folder's files outlast a loss of power, whoever wrote them."""
 
     @abstractmethod
     def restrict(self, name: str) -> None:
@@ -84,6 +86,7 @@ class Folder(ABC):
             return stream.read()
 
     def write(self, name: str, content: bytes, private: bool = False) -> None:
+        """Unlike `create`, it needs no `sync`, and no loss of power can leave the file half written."""
         with self.create(name, private) as stream:
             stream.write(content)
 
@@ -121,19 +124,26 @@ class LocalFolder(Folder):
     def create(self, name: str, private: bool = False) -> Iterator[BinaryIO]:
         target = self.path / name
         make_folder(target.parent)
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as scratch:
-            partial = Path(scratch) / "content"
-            partial.touch(0o600 if private else FILE_MODE)
+        partial = target.with_name(f".partial-{secrets.token_hex(8)}")
+        partial.touch(0o600 if private else FILE_MODE, exist_ok=False)
+        try:
             with partial.open("wb") as stream:
                 yield stream
-                stream.flush()
-                os.fsync(stream.fileno())
             os.link(partial, target)  # unlike a rename, this fails if the name is taken
-        _sync(target.parent)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def write(self, name: str, content: bytes, private: bool = False) -> None:
+        with self.create(name, private) as stream:
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        self.sync(name)
 
     def sync(self, name: str) -> None:
-        for path in self._with_parents(name):
-            _sync(path)
+        paths = [*self._with_parents(name), self.path, self.path.parent]
+        with ThreadPoolExecutor(SYNCS_AT_ONCE) as pool:  # a disk joins those that come together
+            list(pool.map(_sync, paths))
 
     def restrict(self, name: str) -> None:
         umask = os.umask(0o077)
@@ -187,11 +197,10 @@ class LocalFolder(Folder):
 
 
 def make_folder(path: Path) -> None:
-    """With any missing parents. They are closed to other accounts, and outlast a loss of power."""
+    """With any missing parents. They are closed to other accounts."""
     if not path.is_dir():
         make_folder(path.parent)
         path.mkdir(FOLDER_MODE, exist_ok=True)
-        _sync(path.parent)
 
 
 def _sync(path: Path) -> None:

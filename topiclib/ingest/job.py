@@ -34,6 +34,8 @@ _AS_GOOD_AS_VIEWS = (
     Reason.FORGOTTEN,
     Reason.REMOVED,
     Reason.TOO_OLD,
+    Reason.RANGE,
+    Reason.UNFINISHED,
 )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -14,7 +15,8 @@ from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch, Groups, each
 from topiclib.ingest.engines.base import Engine, Rows
 from topiclib.ingest.formats.parquet_tables import Parquet
-from topiclib.ingest.formats.records import Findings, Format, Kind, Records
+from topiclib.ingest.formats.placeholders import is_missing
+from topiclib.ingest.formats.records import Findings, Format, Kind, Records, Roles
 from topiclib.ingest.limits import VALUE_CHARACTERS
 from topiclib.ingest.reasons import REASONS, REFUSED, REJECTED, Reason, is_among
 from topiclib.ingest.rules import times
@@ -43,20 +45,34 @@ class Tally(NamedTuple):
     table_rows: Sums  # by (source, a split's start), to number documents
     spans: Spans  # by (source,), of a table's times
     with_seconds: Sums  # by (source,), the rows whose time has any
-    dates: Examples  # by (source, what they show of the order of day and month)
+    dates: Examples  # by (source, the orders in which they can be read)
     findings: Sums  # by (source,)
     visitors: Leaders  # by (source, how they are known): views by name, and in all under ""
+    with_agents: Sums  # by (source,), the records that have one
+    parameters: Leaders  # by (source,): views by a page and a pair of its query that is left out
 
     @classmethod
     def empty(cls) -> Tally:
-        return cls(Sums(), Examples(), Sums(), Sums(), Spans(), Sums(), Examples(), Sums(), Leaders())
+        return cls(
+            Sums(),
+            Examples(),
+            Sums(),
+            Sums(),
+            Spans(),
+            Sums(),
+            Examples(),
+            Sums(),
+            Leaders(),
+            Sums(),
+            Leaders(),
+        )
 
     def without(self, sources: Mapping[int, Any]) -> Tally:
         return Tally(*(type(one)({key: one[key] for key in one if key[0] not in sources}) for one in self))  # type: ignore[arg-type]
 
 
 class _Task(NamedTuple):
-    formats: Mapping[int, tuple[Format, bool]]  # and whether the day comes first
+    formats: Mapping[int, tuple[Format, str]]  # and the order of their dates
     options: Options
     shows_all: bool  # whether every line is an example, which only a sample can afford
 
@@ -78,7 +94,9 @@ def read(
 def _read_once(
     engine: Engine, entries: Mapping[int, Entry], options: Options, shows_all: bool
 ) -> tuple[Rows, Tally]:
-    task = _Task({number: (one.format, one.day_first) for number, one in entries.items()}, options, shows_all)
+    task = _Task(
+        {number: (one.format, one.date_order) for number, one in entries.items()}, options, shows_all
+    )
     return engine.read(
         partial(_read_split, task),
         {number: one.file for number, one in entries.items()},
@@ -88,16 +106,24 @@ def _read_once(
 
 
 def _revised(number: int, entry: Entry, tally: Tally, settings: Settings) -> Entry:
-    shown = {order: tally.dates.get((number, order)) for order in ("day-first", "month-first", "either")}
-    if settings.input.date_order == "auto" and any(shown.values()):
-        if bool(shown["day-first"]) == bool(shown["month-first"]):
-            example = min(min(dates) for dates in shown.values() if dates)
-            raise AmbiguousDates(
-                f"{entry.file.path}: in dates such as {example!r}, day and month could be swapped; "
-                "set input.date_order to day-first or month-first"
-            )
-        entry = entry._replace(day_first=bool(shown["day-first"]))
+    dates = {orders: examples for (source, orders), examples in tally.dates.items() if source == number}
+    if settings.input.date_order == "auto" and dates:
+        entry = entry._replace(date_order=_proven_order(entry, dates))
     return entry._replace(format=entry.format.revised(entry.file, tally.findings[number,], settings))
+
+
+def _proven_order(entry: Entry, dates: Mapping[frozenset[str], list[str]]) -> str:
+    possible = frozenset.intersection(*dates)
+    if len(possible) == 1:
+        return min(possible)
+    example, choices = min(map(min, dates.values())), sorted(possible) or ["day-first", "month-first"]
+    if not possible:
+        doubt = f"its dates are in more than one order, as in {' and '.join(repr(min(one)) for one in sorted(dates.values())[:3])}"
+    elif "month-first" in possible:
+        doubt = f"in dates such as {example!r}, day and month could be swapped"
+    else:
+        doubt = f"in dates such as {example!r}, the year could be the first number or the last"
+    raise AmbiguousDates(f"{entry.file.path}: {doubt}; set input.date_order to {' or '.join(choices)}")
 
 
 def _without_sources(sources: list[int], rows: Batch) -> list[Batch]:
@@ -105,12 +131,13 @@ def _without_sources(sources: list[int], rows: Batch) -> list[Batch]:
 
 
 def _read_split(task: _Task, split: Split) -> Iterator[Batch | Tally]:
-    (own_format, day_first), rules = task.formats[split.source], rules_for(task.options)
+    (own_format, order), rules = task.formats[split.source], rules_for(task.options)
     tally, findings, roles = Tally.empty(), Findings(), own_format.roles
-    for records in own_format.read(split, findings):
-        applied = rules.apply(records, roles, day_first)
+    for records in _without_collector(own_format.read(split, findings)):
+        applied = rules.apply(records, roles, order)
         rows = columns.changed(applied.rows, source=np.full(len(applied.rows), split.source, np.int32))
         _note_lines(tally, split.source, records, applied, task.shows_all)
+        _note_signs(tally, split.source, records, applied, roles)
         if task.shows_all:
             shown = [_example(records, at) if at >= 0 else None for at in applied.records]
             rows = columns.changed(rows, example=columns.text(shown))
@@ -131,6 +158,19 @@ def _read_split(task: _Task, split: Split) -> Iterator[Batch | Tally]:
     yield tally
 
 
+def _without_collector(batches: Iterator[Records]) -> Iterator[Records]:
+    """Lines make millions of small objects and no cycle. Searching them for cycles would take half the time."""
+    while True:
+        gc.disable()
+        try:
+            records = next(batches, None)
+        finally:
+            gc.enable()
+        if records is None:
+            return
+        yield records
+
+
 def _thinned(rows: Batch) -> Batch:
     """Lines that can never be views are added up."""
     is_single = np.asarray(rows["line"]) != 0
@@ -148,11 +188,20 @@ def _note_lines(tally: Tally, source: int, records: Records, applied: Applied, s
                 (source, reason), sorted({_example(records, at) for at in own[: 100 * EXAMPLES]})[:EXAMPLES]
             )
 
-    dates = each(lambda text: text, columns.only(records["time"], records.faults == 0))
-    for text in filter(None, dates.values):
-        if order := times.order_shown(text):
-            tally.dates.put((source, order), [text[:VALUE_CHARACTERS]])
 
+def _note_signs(tally: Tally, source: int, records: Records, applied: Applied, roles: Roles) -> None:
+    """Of what may call for another reading, or a warning."""
+    for text in each(lambda text: text, columns.only(records["time"], records.faults == 0)).values:
+        if text and (orders := times.orders_possible(text, pads_months_alone=roles.vendor == "Moodle")):
+            tally.dates.put((source, orders), [text[:VALUE_CHARACTERS]])
+    has_agent = each(lambda agent: not is_missing(agent), records["agent"]).numbers(bool)
+    tally.with_agents.put((source,), int(has_agent.sum()))
+    if pages := applied.pages:
+        views = np.bincount(pages.places, applied.reasons == 0, len(pages.values)).astype(int).tolist()
+        unkept = Counter[str]()
+        for page, count in zip(pages.values, views, strict=True):
+            unkept.update({f"{page.name}?{pair}": count for pair in page.unkept if count})
+        tally.parameters.put((source,), unkept)
     if visitors := applied.visitors:
         views = np.bincount(visitors.places, applied.reasons == 0, len(visitors.values))
         found = {way: Counter[str]() for way in KnownBy}

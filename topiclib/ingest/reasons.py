@@ -28,6 +28,9 @@ class Reason(StrEnum):
     ROBOTS_TXT = "robot that fetched robots.txt"
     CHANGING_AGENTS = "robot that keeps changing its agent"
     TOO_MANY_VIEWS = "robot with too many views in a day"
+    PASSWORDS = "robot that guesses passwords"
+    POLLING = "robot that polls at fixed times"
+    PREFETCH = "prefetch"
     OTHER_EVENT = "another kind of event"
     RANGE = "further range of a download"
     NO_USER = "no user"
@@ -35,6 +38,7 @@ class Reason(StrEnum):
     ZERO_COUNT = "count of zero"
     EMPTY_LINE = "empty line"
     BETWEEN_ROWS = "empty line or line break in a field"
+    UNFINISHED = "last line that is not finished yet"
     HEADER = "header or title"
     MESSAGE = "server message"
     FILE_LEFT_OUT = "file left out by the settings"
@@ -58,6 +62,7 @@ class Reason(StrEnum):
     NO_PAGE = "no page"
     BAD_COUNT = "count is not a whole number of 0 or more"
     EXTRA_FIELDS = "more fields than the header"
+    SHORT_ROW = "fewer fields than the header, which may have shifted"
     ROUNDED_ID = "id that a spreadsheet has rounded"
 
     # Never stored: the file is refused, because part of it would be misread.
@@ -92,6 +97,7 @@ REJECTED = {
     Reason.NO_PAGE,
     Reason.BAD_COUNT,
     Reason.EXTRA_FIELDS,
+    Reason.SHORT_ROW,
     Reason.ROUNDED_ID,
 }
 REFUSED = {Reason.NOT_UTF8, Reason.AMBIGUOUS_COUNT, Reason.OPEN_QUOTE}

@@ -137,6 +137,7 @@ def write(fitted: Fitted, folder: Folder, mixes_at: Sequence[str] = ()) -> None:
     except BaseException:
         folder.delete(f"{number:08d}")
         raise
+    folder.sync(f"{number:08d}")
     record = fitted.record.model_copy(update={"mixes_at": list(mixes_at)})
     records.write(folder, records.name(number, _PREFIX), record)
     for stale in used:

@@ -63,7 +63,9 @@ def ingest_into(context: Context, write: Transaction, inputs: Sequence[str], aga
         with stages.stage("ingest", f"Ingesting {counted(lines, 'line')} {workers.name}"):
             result = job.ingest(workers, write, plan, settings)
     write.manifest = write.manifest.changed(
-        timezone=settings.input.timezone, pseudonymize=settings.users.pseudonymize
+        timezone=settings.input.timezone,
+        pseudonymize=settings.users.pseudonymize,
+        content_query=settings.pages.content_query,
     )
     if dropped := result.dropped:
         result.notes.append(f"retention.days drops {counted(len(dropped), 'day')}, up to {dropped[-1]}.")

@@ -24,6 +24,7 @@ from topiclib.settings.values import (
     as_share,
     as_status,
     as_topics,
+    as_values,
     as_zone,
     like,
 )
@@ -39,7 +40,10 @@ MACHINE_PAGES = (
     r"(?i)/(robots|ads|app-ads|humans)\.txt/?$|sitemap[^/]*\.(xml|xsl|txt)(\.gz)?$|^/\.well-known/",
     r"(?i)/(browserconfig\.xml|crossdomain\.xml|manifest\.json|apple-app-site-association)$",
     r"(?i)/(wp-(admin|json|includes)(/|$)|wp-(login|cron)\.php|xmlrpc\.php)|/wp-content/(plugins|themes)/",
-    r"(?i)/(piwik|matomo)\.php$",
+    r"(?i)/(piwik|matomo)\.php$|^/administrator(/|$)",
+    r"^/(_next|_nuxt|_astro|_ipx|_image|_vercel|_app/immutable|\.netlify|cdn-cgi|_blazor|livewire|socket\.io)(/|$)",
+    r"/(page-data|app-data|_payload|__data)\.json$|^/page-data/|^/rails/active_storage/|(?i:/(Web|Script)Resource\.axd)$",
+    r"/(load|theme/(image|styles|yui_combo|font|javascript)|lib/(javascript|requirejs|ajax/[\w-]+))\.php(/|$)",
 )
 
 
@@ -86,8 +90,10 @@ class Input(Group):
     columns: Columns = Columns()
     timezone: Annotated[str, AfterValidator(as_zone)] = "UTC"
     """Where days are cut, such as `Europe/Berlin`. Never the machine's zone."""
-    date_order: Annotated[Literal["auto", "day-first", "month-first"], AnyCase] = "auto"
-    """For dates such as 01/02/2025."""
+    date_order: Annotated[Literal["auto", "day-first", "month-first", "year-first"], AnyCase] = "auto"
+    """For dates such as 01/02/2025 and 14/03/25."""
+    where: dict[str, Annotated[tuple[str, ...], BeforeValidator(as_values)]] = {}
+    """Keeps only the rows with one of these values in a column, as in `--set input.where.event=view,open`."""
     overlap: Annotated[Literal["auto", "add", "replace", "merge"], AnyCase] = "auto"
     """What becomes of [rows that other files have too](inputs.md#files-that-overlap)."""
 
@@ -147,8 +153,10 @@ class Pages(Group):
     r"""[Rules](inputs.md#choosing-pages) such as `^/item/\d+ -> /item/:id`, in a list or a YAML mapping."""
     hosts: Annotated[tuple[Annotated[str, AnyCase, like(r"[\w.*-]+$", "shop.example")], ...], Words] = ()
     """The hosts to keep, if not all. `*` stands for any text."""
+    content_query: bool = True
+    """Keep the parameters that [name content](inputs.md#pages-in-the-query) in the usual systems. A workspace remembers it."""
     keep_query: Annotated[tuple[str, ...], Words] = ()
-    """Query parameters that are part of a page's name."""
+    """More query parameters that are part of a page's name."""
     keep_host: bool = False
     """Put the target's host, or the line's virtual host, before the path."""
     keep_fragment: bool = False

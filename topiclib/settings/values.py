@@ -13,6 +13,16 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 REWRITE_ARROW = " -> "
 
+_JAVA_ONLY = {
+    r"\\[pP](\{\w*\}|[A-Z])": r"a class such as [A-Za-z] or \d",
+    r"\(\?<(?![=!])": "(?P<name>...), or a plain group",
+    r"\\z": r"\Z",
+    r"\\[QE]": "a backslash before each special character",
+    r"\\[hHRX]": r"a class such as [ \t]",
+    r"(?<!\\)\[(?:[^]\\]|\\.)*&&": "one class, or a lookahead, as in (?![b])[a-z]",
+    r"(?<!\\)\[(?:[^]\\[]|\\.)*\[(?:[^]\\]|\\.)*\](?:[^][\\]|\\.)*\]": "one class with all of its characters",
+}
+
 
 def as_lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
@@ -28,7 +38,14 @@ def as_one_or_more(value: Any) -> Any:
     return [value] * (value.lower() != "none") if isinstance(value, str) else value or []
 
 
+def as_values(value: Any) -> Any:
+    return [one.strip() for one in value.split(",")] if isinstance(value, str) else value or [""]
+
+
 def as_pattern(value: str) -> str:
+    for javas, rewrite in _JAVA_ONLY.items():
+        if found := re.search(javas, value.replace("\\\\", "")):
+            raise ValueError(f"{found[0]} is Java's, and patterns are Python's: write {rewrite}")
     try:
         re.compile(value)
     except re.error as error:

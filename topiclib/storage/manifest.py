@@ -145,6 +145,7 @@ class Manifest(BaseModel):
     written_by: str = ""
     timezone: str | None = None
     pseudonymize: str | None = None
+    content_query: bool = False  # as the last ingest had it
     days: dict[dt.date, Day] = {}
     requests: dict[dt.date, Day] = {}  # a day of format 1 has none, until it is counted anew
     accounts: str | None = None  # the write that holds `sources`, `ingest` and `rejects`

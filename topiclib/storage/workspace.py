@@ -84,7 +84,10 @@ class Snapshot:
         return path.is_relative_to(home) and bool(_OWN.fullmatch(path.relative_to(home).as_posix()))
 
     def settled(self, settings: Settings) -> Settings:
-        """Days and pseudonyms must mean the same in every ingest, so a workspace keeps its first choice."""
+        """Days and pseudonyms must mean the same in every ingest, so a workspace keeps its first choice.
+
+        Pages keep their names too, until its owner asks for others.
+        """
         for group, name in (("input", "timezone"), ("users", "pseudonymize")):
             held, options = getattr(self.manifest, name), getattr(settings, group)
             if held and held != getattr(options, name):
@@ -94,6 +97,9 @@ class Snapshot:
                         f"{getattr(options, name)}: keep that value, or start another workspace"
                     )
                 settings = settings.model_copy(update={group: options.model_copy(update={name: held})})
+        if self.manifest.pseudonymize and "content_query" not in settings.pages.model_fields_set:
+            pages = settings.pages.model_copy(update={"content_query": self.manifest.content_query})
+            settings = settings.model_copy(update={"pages": pages})
         return settings
 
     def require_counts(self) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from topiclib.ingest import reading
@@ -20,6 +20,8 @@ ENOUGH_VIEWS = 20  # to say anything of their shares
 NEARLY_ALL = 0.8
 FEW_ADDRESSES = 10
 PHRASE_SHARE = 0.1
+PARAMETER_SHARE = 0.1
+SEVERAL = 3
 
 
 def find(
@@ -29,9 +31,11 @@ def find(
     return [
         *_unused_settings(entries, settings),
         *_missing_fields(entries),
+        *_no_agents(plan, read),
         *_unknown_messages(entries),
         *_few_users(entries, read, settings),
         *_few_pages(entries, judged),
+        *_unknown_parameters(read, judged, settings),
         *_unspaced(plan, judged, settings),
         *_busy_people(result),
     ]
@@ -52,6 +56,37 @@ def _missing_fields(entries: Sequence[Entry]) -> Iterator[str]:
     for entry in logs.values():
         if "status" not in entry.format.roles.places or "status" in entry.format.roles.missing:
             yield f"{entry.source.file!r} logs requests with no status, so errors and redirects count as views"
+
+
+def _no_agents(plan: Plan, read: reading.Tally) -> Iterator[str]:
+    with_requests = {number for number, _ in read.requests}
+    logs = [number for number in with_requests if plan.to_read[number].format.roles.kind is Kind.LOG]
+    if files := [plan.sources[number].file for number in sorted(logs) if not read.with_agents.get((number,))]:
+        others = f" and {len(files) - 1:,} more of the files" if files[1:] else ""
+        yield f"there are no user agents in {files[0]!r}{others}, so most robots cannot be told from people"
+
+
+def _unknown_parameters(read: reading.Tally, judged: tables.Tally, settings: Settings) -> Iterator[str]:
+    """One that names pages has several values, each with several views, and many of all views."""
+    total, views = _views(judged), defaultdict[tuple[str, str], list[int]](list)
+    for text, count in sum(read.parameters.values(), Counter[str]()).items():
+        page, _, pair = text.rpartition("?")
+        views[page, pair.partition("=")[0]].append(count)
+    hints = [
+        (sum(counts), key)
+        for key, counts in views.items()
+        if len(counts) >= SEVERAL and sum(counts) > len(counts) * 1.5
+    ]
+    for count, (page, name) in sorted(hints, reverse=True)[:2]:
+        if count >= max(PARAMETER_SHARE * total, ENOUGH_VIEWS):
+            yield (
+                f"the parameter {name[:100]!r} seems to name the pages behind {page[:100]!r}, which now count as one. "
+                f"If so, set pages.keep_query={','.join([*settings.pages.keep_query, name[:100]])}"
+            )
+
+
+def _views(judged: tables.Tally) -> int:
+    return sum(views for source, views in judged.views.items() if isinstance(source, int))
 
 
 def _unknown_messages(entries: Sequence[Entry]) -> Iterator[str]:
@@ -95,7 +130,7 @@ def _few_users(entries: Sequence[Entry], read: reading.Tally, settings: Settings
 
 
 def _few_pages(entries: Sequence[Entry], judged: tables.Tally) -> Iterator[str]:
-    total = sum(views for source, views in judged.views.items() if isinstance(source, int))
+    total = _views(judged)
     if total < ENOUGH_VIEWS or all(one.format.roles.kind is Kind.TEXT for one in entries):
         return
     ((page, views),) = judged.leaders["page"].most_common(1)

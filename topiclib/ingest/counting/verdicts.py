@@ -80,7 +80,7 @@ def _repeated(rows: Batch, adding: Collection[int]) -> np.ndarray:
     own = own[np.isin(line[own], ordered[1:][ordered[1:] == ordered[:-1]])]
     if len(own):
         copies = Groups(line[own], source[own])
-        lines, times = line[own][copies.rows()], copies.sums(np.asarray(rows["lines"])[own])
+        lines, times = line[own][copies.rows()], copies.sums(np.ones(len(own)))
         order = np.lexsort((source[own][copies.rows()], -times, lines))
         loses = np.empty(len(order), bool)
         loses[order] = np.append(False, np.diff(lines[order]) == 0)

@@ -10,18 +10,19 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from topiclib.ingest.columns import each
-from topiclib.ingest.formats.patterns import LOCAL_TIME
+from topiclib.ingest.formats.patterns import ISO_TIME, LOCAL_TIME
 from topiclib.ingest.formats.records import Findings, Kind, Records, Roles, Row
 from topiclib.ingest.limits import NAME_CHARACTERS
 from topiclib.ingest.reasons import Reason, code_of, settle
 
 _LINE = re.compile(
     rf"""(?sx)
-    (?P<head>(?:[^\[]++|\[(?!\d\d?/))*+)
-    \[(?P<time>{LOCAL_TIME})\]\s++
+    (?P<head>(?:[^\[]++|\[(?!\d\d?/|\d{{4}}-\d\d-))*+)
+    \[(?P<time>{LOCAL_TIME}|{ISO_TIME})\]\s++
     "(?P<method>[^\s"]*+)\ *+
     (?P<target>(?:[^"\\]++|\\.|(?<!\]\ )"(?!\s++\d{{3}}\b))*+)   # if it is torn, not on into the next request
     "\s++(?P<status>\d{{3}})\b
@@ -42,6 +43,18 @@ _FORWARDED = re.compile(
     re.ASCII,
 )
 
+_KEYED_FORWARDED = re.compile(
+    r"(?i)(?<![\w-])(?:(?:http_)?(?:x[_-])?forwarded(?:[_-]?for)?|xff|(?:x[_-])?real[_-]?ip|cf[_-]connecting[_-]ip)"
+    rf'[=:]\s?(?:"([^"]*+)|({_HOP}(?:,\s*+{_HOP})*+))|"(for=[^\s]*+)',
+    re.ASCII,
+)
+_UNQUOTED_AGENT = re.compile(r'\s++(?:\d++|-)\s++(?:(?:-|https?://\S++)\s++)?+([A-Za-z][\w.-]*+/\d[^"]*+)')
+_PREFETCH = re.compile(r'["=\s]prefetch(?:[";\s]|$)')
+_NEXT_LINE = re.compile(  # in a line whose newline was lost
+    r'(?:(?<![\d.])\d{1,3}(?:\.\d{1,3}){3}|(?<=["\0])[\da-f]{1,4}:[\da-f:]{2,40}+) - \S{1,300} \[\d\d/\w{3}/\d{4}:[^]]{8,20}\] "'
+)
+
+_INGRESS = re.compile(r" - \[[^]]*+\](?= - )")  # ingress-nginx used to repeat the client there
 _ADDRESS = r"(?:\d++\.\d|\[?[\da-fA-F]*+:[\da-fA-F]*+:)"
 _CLIENTS = r"[^\s,]++(?:,\s*+[^\s,]++)*+"
 _HEAD = re.compile(
@@ -80,10 +93,20 @@ class Combined:
 def _pieces(line: str) -> Row:
     if not (match := _LINE.match(line)):
         return Reason.NOT_A_LOG_LINE
-    head, time, *others = match.groups("")
-    if len(time) == len("10/Jun/2025:12:00:00 +0000"):
+    head, time, method, target, status, agent, tail = match.groups("")
+    if not agent and (bare := _UNQUOTED_AGENT.fullmatch(tail)):
+        agent, tail = bare[1], ""
+    if len(time) == len("10/Jun/2025:12:00:00 +0000") and time[2] == "/":
         time = time[:17] + time[20:]  # without its seconds, far fewer are distinct
-    return head, time, *others
+    return head, time, method, target, status, agent, tail
+
+
+def separated(line: str) -> list[str]:
+    """The lines that were joined in it, or else the line."""
+    if line.count('] "') < 2:
+        return [line]
+    starts = [found.start() for found in _NEXT_LINE.finditer(line, line.index('] "'))]
+    return [line[start:end].strip("\0 ") for start, end in pairwise([0, *starts, len(line)])]
 
 
 def with_fields(pieces: Records) -> Records:
@@ -92,6 +115,9 @@ def with_fields(pieces: Records) -> Records:
     settle(faults, head.then(lambda one: code_of(one.fault)).numbers(faults.dtype.type))
     fields = {name: head.field(name).text() for name in ("host", "client", "name")}
     fields["forwarded"] = each(_forwarded, pieces["cookies"]).text()
+    fields["purpose"] = each(
+        lambda tail: "prefetch" if _PREFETCH.search(tail or "") else None, pieces["cookies"]
+    ).text()
     return replace(pieces, fields=pieces.fields | fields, faults=faults)
 
 
@@ -99,13 +125,15 @@ def with_fields(pieces: Records) -> Records:
 def _head(text: str | None) -> Head:
     if text and len(text) > NAME_CHARACTERS:
         return Head(fault=Reason.LONG_NAME)
-    found = _HEAD.match(text or "")
+    found = _HEAD.match(_INGRESS.sub("", text or ""))
     return Head(found["host"], found["client"], found["name"]) if found else Head(fault=Reason.NOT_A_LOG_LINE)
 
 
 def _forwarded(tail: str | None) -> str | None:
-    found = _FORWARDED.match(tail or "")
-    return found[1] if found else None
+    if found := _FORWARDED.match(tail or ""):
+        return found[1]
+    found = _KEYED_FORWARDED.search(tail or "")
+    return (found[1] or found[2] or found[3]) if found else None
 
 
 COMBINED = Combined()

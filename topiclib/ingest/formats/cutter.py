@@ -21,7 +21,7 @@ _FORMS = {
     "offset": r" [+-]\d{4}\] ",
     "request": r"[A-Z]+ [^ ]+ HTTP/[\d.]+",
     "answer": r' \d{3} (?:\d+|-)(?: ")?',
-    "tail": r"(?: [^\[]*[^ \[])?",  # with a bracket, it could hold another line
+    "tail": r"(?: (?:[^\[]|\[+[^\d\[])*[^ \[])?",  # with a bracket and a digit, it could hold another line
 }
 
 

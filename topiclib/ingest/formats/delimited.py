@@ -8,10 +8,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 
 from topiclib.errors import InputError
 from topiclib.ingest.columns import each
-from topiclib.ingest.formats import table_roles
+from topiclib.ingest.formats import named, table_roles, vendors
+from topiclib.ingest.formats.parts import plain
+from topiclib.ingest.formats.placeholders import first_given
 from topiclib.ingest.formats.records import Findings, Kind, Records, Roles, Row
 from topiclib.ingest.formats.request_roles import Sample
 from topiclib.ingest.formats.tables import PADDING, title_of, with_encoding_checked
@@ -27,6 +30,12 @@ SAMPLE_ROWS = 200
 BATCH_CHARACTERS = 4 << 20
 
 _ROUNDED = re.compile(r"\d[.,]\d{1,5}E\+\d\d")  # how a spreadsheet saves a number of twelve digits or more
+_SHAPES = {
+    "time": re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?:$|[T ,])"),
+    "path": re.compile("/"),
+    "URL": re.compile(r"\w+://"),
+    "other": re.compile("(?s)."),
+}
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 
 
@@ -36,7 +45,9 @@ class Csv:
     separator: str
     header: tuple[str, ...]
     titles: frozenset[str]  # the header and the rows above it, each without its separators
-    is_splittable: bool  # a quoted field may hold a line break
+    shapes: tuple[frozenset[str], ...]  # of each column's values in the first whole rows
+    is_splittable: bool  # a quoted field may hold a line break, and the header may change
+    has_quotes: bool = True
 
     @property
     def title(self) -> str:
@@ -45,8 +56,8 @@ class Csv:
     def read(self, split: Split, findings: Findings) -> Iterator[Records]:
         csv.field_size_limit(LINE_BYTES)
         try:
-            for records in _Reader(self, split).batches():
-                yield with_encoding_checked(self._tidied(records), split.file)
+            for records in _Reader(self, split, findings).batches():
+                yield named.as_requests(with_encoding_checked(self._tidied(records), split.file), self.roles)
         except csv.Error:
             raise InputError(
                 f"{split.file.path} has a quote that is never closed, or a field past the limit of "
@@ -57,7 +68,11 @@ class Csv:
         return replace(self, is_splittable=self.is_splittable and not findings.needs_order)
 
     def _tidied(self, records: Records) -> Records:
-        fields = {name: each(_stripped, field).text() for name, field in records.fields.items()}
+        """From a field for each column, to one for each role."""
+        fields = {
+            role: each(_first_given, *(records[name] for (name,) in places)).text()
+            for role, places in self.roles.places.items()
+        }
         if "count" in fields and self.separator == ",":  # then a comma is no decimal mark
             fields["count"] = each(lambda text: text and _THOUSANDS.sub("", text), fields["count"]).text()
         for role in fields.keys() & {"user", "page"}:
@@ -67,64 +82,95 @@ class Csv:
 
 
 class _Reader:
-    def __init__(self, table: Csv, split: Split) -> None:
-        self._table, self._split, self._characters = table, split, 0
-        self._positions = [table.header.index(places[0][0]) for places in table.roles.places.values()]
-        self._time = self._positions[list(table.roles.places).index("time")]
+    def __init__(self, table: Csv, split: Split, findings: Findings) -> None:
+        self._table, self._split, self._findings, self._characters = table, split, findings, 0
+        self._names = list(
+            dict.fromkeys(name for places in table.roles.places.values() for (name,) in places)
+        )
         self._has_dated_title = any(title[:1].isdigit() for title in table.titles)
+        self._is_ended = True  # whether the line that is being read has a newline
+        self._follow(table.header)
+
+    def _follow(self, header: Sequence[str]) -> None:
+        """A header has the columns of the first, and perhaps others, in any order."""
+        names = [plain(name) for name in header]
+        self._width = len(header)
+        self._positions = [
+            header.index(name) if name in header else names.index(plain(name)) for name in self._names
+        ]
+        self._time = self._positions[self._names.index(self._table.roles.places["time"][0][0])]
+        shapes = dict(zip(map(plain, self._table.header), self._table.shapes, strict=True))
+        self._shapes = [shapes.get(name, frozenset()) for name in names]
 
     def batches(self) -> Iterator[Records]:
-        table, width, lines = self._table, len(self._table.header), self._lines()
+        table, lines = self._table, self._lines()
         if table.roles.kind is Kind.TEXT:
-            lines = _with_quotes_checked(lines, self._split.file, table.separator, width)
-        reader = csv.reader(lines, delimiter=table.separator, skipinitialspace=True)
-        rows: list[Row] = []
-        counts, raws, done = list[int](), list[bytes](), 0
+            lines = _with_quotes_checked(lines, self._split.file, table.separator, self._width)
+        quoting: Any = csv.QUOTE_MINIMAL if table.has_quotes else csv.QUOTE_NONE
+        reader = csv.reader(lines, delimiter=table.separator, skipinitialspace=True, quoting=quoting)
+        found, done, keeps_lines = list[tuple[Row, int, bytes]](), 0, table.roles.kind is Kind.LOG
         for cells in reader:
             taken, done = reader.line_num - done, reader.line_num
-            is_plain = taken == 1 and len(cells) == width and cells[self._time][:1].isdigit()
+            is_plain = taken == 1 and len(cells) == self._width and cells[self._time][:1].isdigit()
             fault = None if is_plain and not self._has_dated_title else self._fault(cells)
-            rows.append(fault or [cells[at] for at in self._positions])
-            raws.append(table.separator.join(cells).encode() if fault else b"")
-            counts.append(1)
+            raw = ",".join(cells).encode() if fault or keeps_lines else b""
+            found.append((fault or [cells[at] for at in self._positions], 1, raw))
             if taken > 1:
-                rows.append(Reason.BETWEEN_ROWS)
-                raws.append(b"")
-                counts.append(taken - 1)
+                found.append((Reason.BETWEEN_ROWS, taken - 1, b""))
             if self._characters > BATCH_CHARACTERS:
-                yield Records.of(list(table.roles.places), rows, counts, raws)
-                rows, counts, raws, self._characters = [], [], [], 0
-        if rows:
-            yield Records.of(list(table.roles.places), rows, counts, raws)
+                yield Records.of(self._names, *zip(*found, strict=True))
+                found, self._characters = [], 0
+        if found:
+            yield Records.of(self._names, *zip(*found, strict=True))
 
     def _lines(self) -> Iterator[str]:
         for block in self._split.blocks():
-            for line in (
-                block.decode("utf-8-sig", errors="replace").replace("\r", " ").removesuffix("\n").split("\n")
-            ):
+            self._is_ended = block.endswith(b"\n")
+            text = block.decode("utf-8-sig", errors="replace").replace("\r", " ")
+            for line in text.removesuffix("\n").split("\n"):
                 self._characters += len(line)
                 yield line + "\n"
 
     def _fault(self, cells: list[str]) -> Reason | None:
         """Pads a row that is short of fields."""
-        table, width, joined = self._table, len(self._table.header), _joined(cells)
+        table, joined = self._table, _joined(cells)
         if len(cells) > COLUMNS + 1:
             raise InputError(f"{self._split.file.path} has a row past the limit of {COLUMNS:,} columns")
         if not joined:
             return Reason.BETWEEN_ROWS
+        if len(joined) < BATCH_CHARACTERS and set(map(plain, self._names)) <= set(map(plain, cells)):
+            self._findings.needs_order |= list(map(plain, cells)) != list(map(plain, table.header))
+            self._follow(cells)
+            return Reason.HEADER
         if joined in table.titles:
             return Reason.HEADER
         if table.roles.kind is not Kind.TEXT and any(map(self._is_row, joined.split("\n")[1:])):
             return Reason.OPEN_QUOTE
-        if _joined(cells[width:]):
+        if _joined(cells[self._width :]):
             return Reason.EXTRA_FIELDS
-        cells += [""] * (width - len(cells))
+        if len(cells) < self._width and not self._is_ended and any(self._shapes):
+            return Reason.UNFINISHED
+        if len(cells) < self._width and self._may_have_shifted(cells):
+            return Reason.SHORT_ROW
+        cells += [""] * (self._width - len(cells))
         return None
+
+    def _may_have_shifted(self, cells: list[str]) -> bool:
+        """Some programs leave out empty fields at the end. A row is taken so only if it fits no other way."""
+        shapes, lacking = list(map(_shape, cells)), self._width - len(cells)
+
+        def fits(gap: int) -> bool:
+            columns = self._shapes[:gap] + self._shapes[gap + lacking :]
+            return all(not shape or shape in usual for shape, usual in zip(shapes, columns, strict=True))
+
+        used = [at for at in self._positions if at < len(cells) and shapes[at] and self._shapes[at]]
+        is_odd = any(shapes[at] not in self._shapes[at] for at in used)
+        return is_odd or any(map(fits, range(max(used, default=-1) + 1)))
 
     def _is_row(self, line: str) -> bool:
         """Whether a line inside a field has the header's separators, and digits where the time would be."""
         cells = line.split(self._table.separator)
-        return len(cells) >= len(self._table.header) and bool(re.search(r"\d\d", cells[self._time]))
+        return len(cells) >= self._width and bool(re.search(r"\d\d", cells[self._time]))
 
 
 def _with_quotes_checked(lines: Iterable[str], file: InputFile, separator: str, width: int) -> Iterator[str]:
@@ -153,6 +199,12 @@ def _with_quotes_checked(lines: Iterable[str], file: InputFile, separator: str, 
 
 def recognise(file: InputFile, start: str, settings: Settings, by_name: bool) -> Csv | None:
     """`by_name` lets a name such as a.csv settle that it is a table, whose columns must then be found."""
+    if start.partition("\n")[0].count("\t") == vendors.SNOWPLOW_WIDTH - 1 and "collector_tstamp" not in start:
+        names = tuple(
+            vendors.SNOWPLOW_COLUMNS.get(at, f"column {at}") for at in range(vendors.SNOWPLOW_WIDTH)
+        )
+        found_roles = named.recognise(file.path, [(name,) for name in names], {}, settings)
+        return Csv(found_roles, "\t", names, frozenset(), (frozenset(),) * len(names), True, has_quotes=False)
     candidates = []
     for separator in SEPARATORS:
         reader = csv.reader(io.StringIO(start, newline=None), delimiter=separator, skipinitialspace=True)
@@ -161,7 +213,7 @@ def recognise(file: InputFile, start: str, settings: Settings, by_name: bool) ->
             found = table_roles.roles_in(row, settings.input.columns)
             filled = sum(bool(cell.strip()) for cell in row)
             rank = (
-                table_roles.are_enough(found),
+                table_roles.are_enough(found) or named.is_known(row, settings),
                 len(found) > 1,
                 min(filled + len(found), 3),
                 -number,
@@ -170,9 +222,9 @@ def recognise(file: InputFile, start: str, settings: Settings, by_name: bool) ->
             candidates.append((rank, separator, rows[: number + 1], rows[number + 1 :]))
     if not candidates:
         return None
-    (_, likely, *_), separator, headings, below = max(candidates)
-    named = by_name and {".csv", ".tsv"} & set(map(str.lower, file.path.pure.suffixes))
-    if not (likely or named or settings.input.format == "csv"):
+    (is_known, likely, *_), separator, headings, below = max(candidates)
+    is_named = by_name and {".csv", ".tsv"} & set(map(str.lower, file.path.pure.suffixes))
+    if not (is_known or likely or is_named or settings.input.format == "csv"):
         return None
     if len(header := headings[-1]) > COLUMNS:
         raise InputError(f"{file.path} has more than {COLUMNS:,} columns, which is the limit")
@@ -180,17 +232,25 @@ def recognise(file: InputFile, start: str, settings: Settings, by_name: bool) ->
     sample: Sample = {
         (name,): [row[at].strip() for row in whole if row[at].strip()] for at, name in enumerate(header)
     }
-    roles = table_roles.recognise(file.path, [(name,) for name in header], sample, settings)
+    roles = named.recognise(file.path, [(name,) for name in header], sample, settings)
     last_line = file.unfinished_line.decode(errors="replace")
     is_cut = last_line.count('"') % 2 and re.search(rf'(?:^|{re.escape(separator)})"[^"]+$', last_line)
     if is_cut and roles.kind is not Kind.TEXT:
         raise InputError(f"{file.path} is truncated: it ends inside a quoted field")
-    return Csv(roles, separator, header, frozenset(map(_joined, headings)), is_splittable=not file.quoted)
+    shapes = tuple(frozenset(map(_shape, sample[name,])) for name in header)
+    return Csv(
+        roles, separator, header, frozenset(map(_joined, headings)), shapes, is_splittable=not file.quoted
+    )
 
 
 def _joined(cells: Sequence[str]) -> str:
     return "".join(cell.strip(PADDING) for cell in cells)
 
 
-def _stripped(text: str | None) -> str | None:
-    return text and text.strip(PADDING)
+def _first_given(*cells: str | None) -> str | None:
+    return first_given(*(cell and cell.strip(PADDING) for cell in cells))
+
+
+def _shape(cell: str) -> str:
+    """Coarse, so that the first rows show all that a column has."""
+    return next((name for name, pattern in _SHAPES.items() if pattern.match(cell.strip())), "")

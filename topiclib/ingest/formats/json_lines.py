@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from topiclib.errors import InputError
-from topiclib.ingest.formats import json_logs, json_values, table_roles
-from topiclib.ingest.formats.records import Findings, Records, Roles, Row
+from topiclib.ingest.formats import json_logs, json_values, named
+from topiclib.ingest.formats.records import Findings, Kind, Records, Roles, Row
 from topiclib.ingest.formats.request_roles import Sample
 from topiclib.ingest.formats.tables import PADDING, title_of, with_encoding_checked
 from topiclib.ingest.limits import COLUMNS, JSON_DEPTH
@@ -40,16 +40,25 @@ class JsonLines:
     def read(self, split: Split, findings: Findings) -> Iterator[Records]:
         keys, names = json_values.KeyFinder(findings.keys), field_names(self.roles)
         for block in split.blocks():
-            rows: list[Row] = []
-            raws = block.removesuffix(b"\n").split(b"\n")
-            for at, raw in enumerate(raws):
+            rows, counts, raws = list[Row](), list[int](), list[bytes]()
+            for raw in block.removesuffix(b"\n").split(b"\n"):
                 line = raw.decode(errors="replace").strip(PADDING)
-                found = json_values.parsed(line) if line else Reason.EMPTY_LINE
-                if not isinstance(found, Reason):
-                    keys.see(found)
-                    raws[at] = b""
-                rows.append(found if isinstance(found, Reason) else row_of(found, self.roles))
-            yield with_encoding_checked(Records.of(names, rows, [1] * len(rows), raws), split.file)
+                for place, text in enumerate(json_values.separated(line)):
+                    found = json_values.parsed(text) if text else Reason.EMPTY_LINE
+                    if isinstance(found, Reason):
+                        is_cut = (
+                            found is Reason.NOT_JSON and text.startswith("{") and not block.endswith(b"\n")
+                        )
+                        rows.append(Reason.UNFINISHED if is_cut else found)
+                    else:
+                        keys.see(found)
+                        rows.append(row_of(found, self.roles))
+                    raws.append(
+                        text.encode() if isinstance(found, Reason) or self.roles.kind is Kind.LOG else b""
+                    )
+                    counts.append(place == 0)
+            records = with_encoding_checked(Records.of(names, rows, counts, raws), split.file)
+            yield named.as_requests(records, self.roles)
 
     def revised(self, file: InputFile, findings: Findings, settings: Settings) -> JsonLines:
         """Any key may first appear in the last line."""
@@ -104,4 +113,4 @@ def _roles(file: InputFile, sample: Sample, settings: Settings) -> Roles:
         raise InputError(f"{file.path} has more than {COLUMNS:,} different keys, which is the limit")
     asked = any("." in name for name in settings.input.columns.model_dump().values() if name)
     columns = dict.fromkeys([*((keys[0],) for keys in sample), *(sample if asked else ())])
-    return table_roles.recognise(file.path, list(columns), sample, settings)
+    return named.recognise(file.path, list(columns), sample, settings)

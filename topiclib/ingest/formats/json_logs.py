@@ -8,34 +8,28 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from topiclib.ingest.formats import json_values, parts, request_roles
+from topiclib.ingest.formats import json_values, named, request_roles, vendors
 from topiclib.ingest.formats.records import Findings, Keys, Roles, Row
 from topiclib.ingest.formats.request_roles import Sample
 from topiclib.ingest.reasons import Reason
+from topiclib.ingest.sources.fingerprints import InputFile
 from topiclib.settings import Settings
-
-_REQUEST_LINE = re.compile("[A-Za-z]++ ")
 
 
 @dataclass(frozen=True)
 class JsonLog:
-    found: Roles
+    roles: Roles
     sample: Sample = field(compare=False)
 
     @property
     def title(self) -> str:
-        return f"access log in JSON, with {self.found}"
-
-    @property
-    def roles(self) -> Roles:
-        """A target may be a whole request line, which has the method too."""
-        return replace(self.found, places={"method": (), **self.found.places})
+        return f"access log in JSON, with {self.roles}"
 
     def fits(self, line: str) -> bool:
-        return json_values.first_value(_load(line), self.found.places["target"]) is not None
+        return json_values.first_value(_load(line), self.roles.places["target"]) is not None
 
     def parser(self, findings: Findings) -> Callable[[str], Row]:
-        names, places, keys = list(self.roles.places), self.found.places, json_values.KeyFinder(findings.keys)
+        places, keys = self.roles.places, json_values.KeyFinder(findings.keys)
 
         def parse(line: str) -> Row:
             row = json_values.parsed(_as_json(line))
@@ -45,28 +39,33 @@ class JsonLog:
             values = {part: _text(json_values.first_value(row, own)) for part, own in places.items()}
             if not (values["target"] or values.get("status")):
                 return Reason.NOT_A_LOG_LINE if re.search('"GET[ "]', line) else Reason.MESSAGE
-            if _REQUEST_LINE.match(values["target"]):
-                method, values["target"] = parts.split_request(values["target"])
-                values.setdefault("method", method)
-            values["target"] = parts.with_query(values["target"], values.get("query"))
-            return [values.get(name) for name in names]
+            return list(values.values())
 
         return parse
+
+    def with_filters(self, file: InputFile, settings: Settings) -> JsonLog:
+        return replace(self, roles=named.with_filters(file.path, self.roles, list(self.sample), settings))
 
     def revised(self, findings: Findings, settings: Settings) -> JsonLog:
         """A key that first appears late fills a role that had none, or stands in where the first is empty."""
         later = request_roles.recognise({**findings.keys, **self.sample}, settings)
         if not later:
             return self
-        places = dict(self.found.places)
+        places = dict(self.roles.places)
         for part, own in later.places.items():
             places[part] = tuple(dict.fromkeys((*places.get(part, ()), *own)))
-        return replace(self, found=replace(later, places=places))
+        return replace(self, roles=replace(self.roles, places=places, missing=later.missing))
 
 
 def recognise(lines: Iterable[str], settings: Settings) -> JsonLog | None:
     sample = sample_of(map(_load, lines))
     roles = request_roles.recognise(sample, settings)
+    if (
+        roles
+        and not request_roles.http_roles(sample).keys() & {"method", "status"}
+        and vendors.recognise(list(sample))
+    ):
+        return None
     return JsonLog(roles, sample) if roles else None
 
 

@@ -6,8 +6,10 @@ import json
 import math
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
+from topiclib.ingest.formats.placeholders import is_missing
 from topiclib.ingest.formats.records import Keys
 from topiclib.ingest.limits import COLUMNS, JSON_DEPTH, VALUE_CHARACTERS
 from topiclib.ingest.reasons import Reason
@@ -15,6 +17,8 @@ from topiclib.ingest.tallies import Examples
 
 NAMED_DEPTH = 8  # how far in a column may lie
 
+_JOINT = re.compile(r'\}\s*+\{\s*+"')
+_DECODER = json.JSONDecoder()
 _NOT_BRACKETS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++')
 
 
@@ -31,6 +35,18 @@ def parsed(line: str) -> dict[str, Any] | Reason:
         brackets = re.sub(r"\[\]|\{\}", "", _NOT_BRACKETS.sub("", line)).replace("{", "[")
         return Reason.TOO_DEEP if "[" * JSON_DEPTH in brackets else Reason.NOT_JSON
     return row if isinstance(row, dict) else Reason.NOT_JSON
+
+
+def separated(line: str) -> list[str]:
+    """The objects of a line in which several were joined, or else the line."""
+    found, at = [], 0
+    if _JOINT.search(line):
+        with suppress(ValueError, RecursionError):
+            while line.startswith("{", at):
+                end = _DECODER.raw_decode(line, at)[1]
+                found.append(line[at:end])
+                at = len(line) - len(line[end:].lstrip())
+    return found if found and at == len(line) else [line]
 
 
 def leaves(row: dict[str, Any], above: Keys = ()) -> Iterator[tuple[Keys, Any]]:
@@ -66,8 +82,14 @@ def first_value(row: Any, places: Sequence[Keys]) -> Any:
     for keys in places:
         value = row
         for key in keys:
-            value = value.get(key) if isinstance(value, dict) else None
-        if len(places) == 1 or value not in (None, "", "-"):
+            if isinstance(value, list):  # of keys and values, as BigQuery writes a map
+                value = next(
+                    (one.get("value") for one in value if isinstance(one, dict) and one.get("key") == key),
+                    None,
+                )
+            else:
+                value = value.get(key) if isinstance(value, dict) else None
+        if len(places) == 1 or not is_missing(as_text(value)):
             return value
     return None
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from topiclib.ingest.formats import combined, json_logs, wrappers
+from topiclib.ingest.formats import combined, json_logs, json_values, named, wrappers
 from topiclib.ingest.formats.records import Findings, Records, Roles, Row
 from topiclib.ingest.limits import LOG_LINE_BYTES
-from topiclib.ingest.reasons import Reason
+from topiclib.ingest.reasons import Reason, is_among
 from topiclib.ingest.sources.fingerprints import InputFile
 from topiclib.ingest.sources.splits import Split
 from topiclib.settings import Settings
@@ -55,15 +55,22 @@ class Log:
         reader, is_combined = _Reader(self, findings), self.lines == combined.COMBINED
         for block in split.blocks():
             found: list[Records | None] = []
-            if is_combined and split.is_of_many and not self.wrapped and block.endswith(b"\n"):
+            if not block.endswith(b"\n"):
+                found.append(reader.last_line(block))
+            elif is_combined and split.is_of_many and not self.wrapped:
                 from topiclib.ingest.formats import cutter  # loading it takes as long as 100,000 lines do
 
                 regular, others = cutter.cut(block)
                 found += [regular, reader.records(others)]
             else:
-                found.append(reader.records(block.removesuffix(b"\n").split(b"\n")))
+                found.append(reader.records(block.split(b"\n")[:-1]))
+            reader.line_before = block[block.rfind(b"\n", 0, -1) + 1 :]
             for records in filter(None, found):
+                if isinstance(self.lines, json_logs.JsonLog):
+                    records = named.as_requests(records, self.roles)
                 yield combined.with_fields(records) if is_combined else records
+        if unfinished := reader.unfinished_parts():
+            yield unfinished
 
     def revised(self, file: InputFile, findings: Findings, settings: Settings) -> Log:
         lines = self.lines
@@ -74,24 +81,63 @@ class Log:
 
 class _Reader:
     def __init__(self, log: Log, findings: Findings) -> None:
-        self._log, self._parse = log, log.lines.parser(findings)
+        self._log, self._findings, self._parse = log, findings, log.lines.parser(findings)
+        self._names = [*log.roles.places, "count"] if log.wrapped else list(log.roles.places)
+        self._separated = combined.separated if log.lines == combined.COMBINED else json_values.separated
+        self._parts: dict[str, list[str]] = {}  # by stream, of a line that a container runtime has split
+        self.line_before = b""
 
     def records(self, raws: Sequence[bytes]) -> Records | None:
-        lines = [raw.decode(errors="replace").strip(PADDING) for raw in raws]
-        rows = list(map(self._row, lines))
-        names = [*self._log.roles.places, "count"] if self._log.wrapped else list(self._log.roles.places)
-        return Records.of(names, rows, [1] * len(rows), [line.encode() for line in lines]) if rows else None
+        found = [record for raw in raws for record in self._records(raw.decode(errors="replace"))]
+        return Records.of(self._names, *zip(*found, strict=True)) if found else None
 
-    def _row(self, line: str) -> Row:
+    def last_line(self, raw: bytes) -> Records | None:
+        """It has no newline, so the server may still be writing it. Then it has less than the line before."""
+        records, before = self.records([raw]), self.line_before.strip()
+        if records is None:
+            return None
+        quotes, quotes_before = (
+            line.replace(b"\\\\", b"").replace(b'\\"', b"").count(b'"') for line in (raw, before)
+        )
+        is_broken = bool(is_among(records.faults, _UNREAD)[-1])
+        is_short = quotes % 2 > quotes_before % 2 or (
+            self._log.lines == combined.COMBINED and quotes < quotes_before <= quotes + 6
+        )
+        if is_short or (is_broken and before):
+            records.faults[-1] = Reason.UNFINISHED.code
+        return records
+
+    def unfinished_parts(self) -> Records | None:
+        lines = sum(map(len, self._parts.values()))
+        return Records.of(self._names, [Reason.UNFINISHED], [lines], [b""]) if lines else None
+
+    def _records(self, raw: str) -> Iterator[tuple[Row, int, bytes]]:
+        """The fields, the number of lines that they stand for, and what tells them from other lines."""
+        line = text = raw.strip(PADDING)
         if len(line) > LOG_LINE_BYTES:
-            return Reason.LONG_LINE
-        inner = wrappers.unwrap(line) if self._log.wrapped else None
-        text = inner.line if inner else line
+            yield Reason.LONG_LINE, 1, line[:LOG_LINE_BYTES].encode()
+            return
+        lines, extra = 1, tuple[str | None, ...]()
+        if self._log.wrapped:
+            inner = wrappers.unwrap(raw.lstrip(PADDING))
+            if inner.goes_on:
+                self._parts.setdefault(inner.stream, []).append(inner.line)
+                self._findings.needs_order = True
+                return
+            parts = self._parts.pop(inner.stream, [])
+            text, lines, extra = "".join([*parts, inner.line]).strip(PADDING), 1 + len(parts), (inner.times,)
+            line = text if parts else line
+        *earlier, last = self._separated(text[:LOG_LINE_BYTES])
+        for piece in earlier:
+            yield self._row(piece, False, extra), 0, piece.encode()
+        yield self._row(last, text != line, extra), lines, (last if earlier else line).encode()
+
+    def _row(self, text: str, was_wrapped: bool, extra: tuple[str | None, ...]) -> Row:
         row = self._parse(text)
         if not isinstance(row, Reason):
-            return (*row, inner.times) if inner else row
+            return (*row, *extra) if extra else row
         if row in _UNREAD and not text.strip():
             return Reason.EMPTY_LINE
-        if row in _UNREAD and wrappers.is_message(text, may_be_any=text != line or self._log.only_messages):
+        if row in _UNREAD and wrappers.is_message(text, may_be_any=was_wrapped or self._log.only_messages):
             return Reason.MESSAGE
         return row

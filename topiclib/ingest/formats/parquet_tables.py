@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import partial
@@ -17,9 +18,10 @@ import pyarrow.parquet as pq
 from topiclib.errors import InputError
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Text
-from topiclib.ingest.formats import table_roles
+from topiclib.ingest.formats import json_logs, json_values, named, table_roles
 from topiclib.ingest.formats.parts import plain
-from topiclib.ingest.formats.records import Findings, Records, Roles
+from topiclib.ingest.formats.placeholders import first_given
+from topiclib.ingest.formats.records import Findings, Keys, Kind, Records, Roles
 from topiclib.ingest.formats.tables import title_of
 from topiclib.ingest.reasons import Reason, settle
 from topiclib.ingest.sources.fingerprints import InputFile, check_expansion
@@ -28,6 +30,7 @@ from topiclib.ingest.sources.splits import BLOCK_BYTES, Split
 from topiclib.settings import Settings
 
 MOST_BATCH_ROWS = 100_000
+SAMPLE_ROWS = 200
 
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
@@ -44,7 +47,9 @@ class Parquet:
 
     def read(self, split: Split, findings: Findings) -> Iterator[Records]:
         """A split has the row groups that would start in it, if all were of one size."""
-        names = sorted({places[0][0] for places in self.roles.places.values()} - self.from_folders.keys())
+        names = sorted(
+            {keys[0] for places in self.roles.places.values() for keys in places} - self.from_folders.keys()
+        )
         try:
             with split.file.path.open() as stream:
                 file = pq.ParquetFile(
@@ -71,22 +76,31 @@ class Parquet:
     def _records(self, batch: pa.RecordBatch, instants: set[str]) -> Records:
         size = len(batch)
         records = Records({}, np.zeros(size, np.int8), np.ones(size, np.int64), np.full(size, b"", object))
-        for role, ((name,),) in self.roles.places.items():
-            if name in self.from_folders:
-                records.fields[role] = columns.constant(
-                    self.from_folders[name].replace(_NO_PARTITION, ""), size
-                )
-            elif _is_token_list(batch[name].type):
+        for role, places in self.roles.places.items():
+            name = places[0][0]
+            if name not in self.from_folders and role == "text" and _is_token_list(batch[name].type):
                 lists = batch[name].to_pylist()
                 records.fields["tokens"] = columns.text(
                     [None if one is None else json.dumps(one) for one in lists]
                 )
             else:
-                records.fields[role] = _as_text(batch[name], name in instants, in_hex=role != "text")
-        garbled = columns.each(lambda text: text is None, records["text"]).numbers(bool)
+                found = [self._column(batch, keys, instants, in_hex=role != "text") for keys in places]
+                records.fields[role] = columns.each(first_given, *found).text() if found[1:] else found[0]
         if "text" in records.fields:
-            settle(records.faults, garbled, Reason.NOT_UTF8)
-        return records
+            settle(records.faults, np.asarray(records["text"].is_null()), Reason.NOT_UTF8)
+        if self.roles.kind is Kind.LOG:  # whose lines are told apart by all that is read of them
+            cells = zip(*map(columns.values_of, records.fields.values()), strict=True)
+            records.raw[:] = [",".join(row).encode() for row in cells]
+        return named.as_requests(records, self.roles)
+
+    def _column(self, batch: pa.RecordBatch, keys: Keys, instants: set[str], in_hex: bool) -> Text:
+        name, inner = keys[0], keys[1:]
+        if name in self.from_folders:
+            return columns.constant(self.from_folders[name].replace(_NO_PARTITION, ""), len(batch))
+        if inner:
+            values = (json_values.first_value(one, [inner]) for one in batch[name].to_pylist())
+            return columns.text(list(map(json_values.as_text, values)))
+        return _as_text(batch[name], name in instants, in_hex)
 
 
 def _as_text(column: pa.Array, is_instant: bool, in_hex: bool) -> Text:
@@ -132,7 +146,10 @@ def recognise(file: InputFile, settings: Settings) -> tuple[InputFile, Parquet |
     """The file's lines become its rows. There is no format if it has none."""
     try:
         with file.path.open() as stream:
-            metadata = pq.read_metadata(stream)
+            opened = pq.ParquetFile(
+                stream, pre_buffer=False, buffer_size=1 << 20, coerce_int96_timestamp_unit="us"
+            )
+            metadata, first = opened.metadata, next(opened.iter_batches(SAMPLE_ROWS), None)
     except (OSError, pa.ArrowException):
         raise InputError(f"{file.path} is truncated or damaged, or is not a plain Parquet file") from None
     if not metadata.num_rows:
@@ -148,16 +165,27 @@ def recognise(file: InputFile, settings: Settings) -> tuple[InputFile, Parquet |
     keys = [
         key for key in folders if key not in schema.names and table_roles.roles_in([key], asked) - present
     ]
-    roles = table_roles.recognise(file.path, [(name,) for name in (*schema.names, *keys)], {}, settings)
-    used = {role: name for role, ((name,),) in roles.places.items()}
-    for role, name in used.items():
-        if name in schema.names:
+    sample = _sample(first) | {(key,): [folders[key]] for key in keys}
+    roles = named.recognise(file.path, [(name,) for name in (*schema.names, *keys)], sample, settings)
+    used = {role: places[0][0] for role, places in roles.places.items()}
+    for role, ((name, *inner), *others) in roles.places.items():
+        if name in schema.names and not inner and not others:
             _check_type(file, name, schema.field(name).type, role)
     # Two partitions can hold the same bytes and still be different data. A label is not part of the counts.
     partition = [folders[name] for role, name in used.items() if name in keys and role != "label"]
     digest = hashlib.sha256("/".join([file.digest, *partition]).encode()).hexdigest()
     from_folders = {name: folders[name] for name in used.values() if name in keys}
     return replace(file, lines=metadata.num_rows, digest=digest), Parquet(roles, from_folders)
+
+
+def _sample(rows: pa.RecordBatch) -> dict[Keys, list[str]]:
+    """Of the columns that can show what kind of table it is, which those of times cannot."""
+    found: dict[Keys, list[str]] = {(name,): [] for name in rows.column_names}
+    for name, column in zip(rows.column_names, rows.columns, strict=True):
+        if not pa.types.is_temporal(column.type):
+            with suppress(ValueError, OverflowError):  # such as text that is not UTF-8
+                found |= json_logs.sample_of({name: value} for value in column.to_pylist())
+    return found
 
 
 def _folder_values(path: Location) -> dict[str, str]:
@@ -167,7 +195,9 @@ def _folder_values(path: Location) -> dict[str, str]:
 
 def _check_type(file: InputFile, name: str, kind: pa.DataType, role: str) -> None:
     """pandas stores a column of missing values without a type."""
-    if (role == "text" and _is_token_list(kind)) or (role == "label" and kind == pa.null()):
+    if (role == "text" and _is_token_list(kind)) or (
+        role not in ("time", "user", "page", "text") and kind == pa.null()
+    ):
         return
     if pa.types.is_nested(kind) or pa.types.is_time(kind) or pa.types.is_duration(kind) or kind == pa.null():
         raise InputError(f"{file.path}: the column {name!r} holds {kind}, which is no text, number or date")

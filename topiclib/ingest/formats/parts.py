@@ -15,20 +15,21 @@ from topiclib.settings import Users
 _USUAL = {
     "host": "xhostheader cshost host requesthost clientrequesthost vhost servername",
     "client": "clientip remoteaddr remoteip remoteaddress cip clienthost clientaddr clientaddress ipaddress "
-    "sourceip ip client remotehost remote realipremoteaddr",
+    "sourceip ip client remotehost remote realipremoteaddr downstreamremoteaddress",
     "name": "remoteuser csusername clientusername userid username user",
     "forwarded": "xforwardedfor forwardedfor xff cfconnectingip trueclientip xrealip proxyprotocoladdr "
-    "proxyaddxforwardedfor",
-    "method": "requestmethod csmethod clientrequestmethod method verb",
+    "proxyaddxforwardedfor xforwarded forwarded xoriginalforwardedfor xclientip fastlyclientip xazureclientip",
+    "method": "requestmethod csmethod clientrequestmethod httpmethod method verb",
     "status": "status statuscode scstatus edgeresponsestatus downstreamstatus responsestatus responsecode "
-    "firststatus code",
+    "httpstatuscode httpstatus firststatus code",
     "target": "request requestline requesturi csuristem csuri clientrequesturi requesturl requestpath "
     "url uri path page",
     "query": "csuriquery querystring args query",
-    "agent": "useragent requestuseragent clientrequestuseragent agent ua",
-    "cookies": "cookie cookies",
+    "agent": "useragent csuseragent requestuseragent clientrequestuseragent agent ua",
+    "cookies": "cookie cscookie cookies",
+    "purpose": "secpurpose purpose xpurpose xmoz nextrouterprefetch",
 }
-_HEADER = r"(?i)^\$?http[_.]|^cs(?=\()|^request_(?=\w+-)|^%(?=\{)|(?<=\})\w$"
+_HEADER = r"(?i)^\$?http[_.]|^cs(?=\()|^request_(?=\w+-)|^%(?=\{)|(?<=\})\w$|(?<=[a-z])_[sd]$"
 
 
 def plain(name: str) -> str:
@@ -36,7 +37,7 @@ def plain(name: str) -> str:
 
 
 def key(name: str) -> str:
-    """One spelling for $http_user_agent, cs(User-Agent) and %{User-Agent}i."""
+    """One spelling for $http_user_agent, cs(User-Agent), %{User-Agent}i and Azure's userAgent_s."""
     return plain(re.sub(_HEADER, "", name))
 
 

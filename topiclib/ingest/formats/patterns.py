@@ -68,18 +68,3 @@ def _time(pieces: dict[str, str]) -> str:
     half = f"{pieces['half']}M" if "half" in pieces else ""
     zone = pieces.get("zone", pieces.get("zone_name", ""))
     return f"{date} {pieces['hour']}:{pieces.get('minute', '00')}{half} {zone}".rstrip()
-
-
-# docs.aws.amazon.com/elasticloadbalancing/latest/application/load-balancer-access-logs.html
-LOAD_BALANCER = Pattern(
-    "AWS load balancer log",
-    rf"""(?sx)
-    (?:[a-z]\w*+\ )?+                           # the type, which a Classic Load Balancer does not write
-    (?P<time>{ISO_TIME})\ \S++\                 # and the balancer's name
-    (?P<client>\S{{1,64}}):\d++\                # IPv6 has no brackets
-    (?:\S++\ ){{4}}                             # the target, and three durations
-    (?P<status>\d{{3}}|-)\ (?:\S++\ ){{3}}      # as the balancer sent it; then the target's, and two sizes
-    "(?P<request>(?:[^"\\]++|\\.|"(?!\ "|\Z))*+)"
-    (?:\ "(?P<agent>(?:[^"\\]++|\\.|"(?!\ |\Z))*+))?+
-    """,
-)

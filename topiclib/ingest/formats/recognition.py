@@ -12,7 +12,7 @@ from topiclib.ingest.formats import (
     json_lines,
     json_logs,
     parquet_tables,
-    patterns,
+    proxies,
     templates,
     w3c,
     wrappers,
@@ -25,7 +25,10 @@ from topiclib.ingest.sources.fingerprints import InputFile
 from topiclib.settings import Settings
 
 LOG_FORMATS: tuple[LineFormat, ...] = (
-    patterns.LOAD_BALANCER,
+    proxies.LOAD_BALANCER,
+    proxies.HAPROXY,
+    proxies.ENVOY,
+    proxies.S3,
     COMBINED,
 )  # of two that fit alike, the first wins
 SAMPLE_LINES = 200
@@ -45,6 +48,8 @@ def recognise(file: InputFile, settings: Settings) -> tuple[InputFile, Format | 
     if options.format == "auto" and (found := w3c.recognise(str(file.path), lines, settings.users)):
         return file, Log(found)
     log, above = _best_log(lines, settings)
+    if log and isinstance(log.lines, json_logs.JsonLog):
+        log = replace(log, lines=log.lines.with_filters(file, settings))
     if log and options.format == "auto" and not (options.log_format or log.wrapped or is_json):
         # A header may stand above it, since a table of text may quote log lines.
         heading = file.newline.join(start.split(file.newline)[:above])

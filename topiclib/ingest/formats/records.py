@@ -24,7 +24,7 @@ Row = Sequence[str | None] | Reason  # the fields of a record, or why it has non
 
 
 class Kind(Enum):
-    LOG = "log"  # time, client, forwarded, name, id, cookies, method, target, host, status, agent and count
+    LOG = "log"  # time, client, forwarded, name, id, cookies, method, target, host, status, agent, purpose and count
     EVENTS = "events"  # time, user, page, count, title, label, method, status, agent and host
     TEXT = "text"  # time, text, tokens, user, count and label
 
@@ -38,14 +38,16 @@ class Roles:
     missing: tuple[str, ...] = ()  # roles whose column in input.columns is not there
     has_periods: bool = False  # whether a time may be a year or a month
     has_urls: bool = False  # whether an event's page gets the rules of a log's target
-    wanted: Mapping[str, frozenset[str]] = field(default_factory=dict)  # values to keep, by field
+    wanted: Mapping[str, str] = field(default_factory=dict)  # by field, a pattern for the values to keep
+    vendor: str = ""  # whose export or dialect it is
+    is_utc: bool = False  # whether a time with no offset is in UTC, and not in the workspace's zone
 
     def __str__(self) -> str:
         shown = {"target": "page", "cookies": ""}
         return ", ".join(
             f"{shown.get(name, name)} from {'.'.join(places[0]).strip()!r}"
             for name, places in self.places.items()
-            if shown.get(name, name) and name not in self.wanted
+            if shown.get(name, name) and name not in (*self.wanted, "event")
         )
 
 
@@ -75,7 +77,7 @@ class Records:
         faults = np.array([row.code if isinstance(row, Reason) else 0 for row in rows], np.int8)
         values = zip(*(nothing if isinstance(row, Reason) else row for row in rows), strict=True)
         fields = dict(zip(names, map(columns.text, values), strict=True))
-        return cls(fields, faults, np.array(lines), np.array(raw, object))
+        return cls(fields, faults, np.array(lines, np.int64), np.array(raw, object))
 
     def __getitem__(self, name: str) -> Text:
         """A field that the format lacks is null."""

@@ -14,14 +14,45 @@ Sample = Mapping[Keys, Sequence[str]]  # each key or column, with some of its va
 
 _TIMES = (
     "timeiso8601 timelocal timestamp time ts msec datetime startutc startlocal edgestarttimestamp "
-    "timeiso date"
+    "timeiso timegenerated starttime date"
 )
-_CONTAINERS = {"request", "req", "httprequest", "http", "headers", "response", "res", "nginx", "access"}
-_CADDY_HEADERS = ("User-Agent", "X-Forwarded-For", "X-Real-Ip", "Cf-Connecting-Ip", "Cookie")
+_CONTAINERS = {
+    "request",
+    "req",
+    "httprequest",
+    "http",
+    "headers",
+    "response",
+    "res",
+    "nginx",
+    "access",
+    "properties",
+}
+_CADDY_HEADERS = (
+    "User-Agent",
+    "X-Forwarded-For",
+    "X-Real-Ip",
+    "Cf-Connecting-Ip",
+    "Cookie",
+    "Sec-Purpose",
+    "Purpose",
+)
 _ASKED = {"time": "time", "page": "target"} | {
     role: role for role in ("method", "status", "agent", "forwarded", "host")
 }
 _METHOD = r"(?:GET|HEAD|POST|PUT|DELETE|OPTIONS|PATCH)\b"
+_STATUS = r"[1-5]\d\d$"
+ANONYMOUS_IDS = (
+    "anonymousid",
+    "anonid",
+    "userpseudoid",
+    "domainuserid",
+    "visitorid",
+    "cookieid",
+    "deviceid",
+    "clientid",
+)  # in a log, the last is an application
+COUNTS = ("count", "counts", "views", "pageviews", "hits")
 _ADDRESS = r"\d+\.\d+\.\d+\.\d+|\[?[\da-fA-F]*:[\da-fA-F]*:"
 
 
@@ -31,21 +62,51 @@ def recognise(sample: Sample, settings: Settings) -> Roles | None:
     if ("request", "remote_ip") in sample or ("request", "remote_addr") in sample:  # Caddy's
         headers = (*_CADDY_HEADERS, *filter(None, [settings.users.field and settings.users.field.title()]))
         keys += [("request", "headers", name) for name in headers]  # a sample need not have them all
-    found = _usual(keys, settings)
-    named = {role: _named(name, keys) for role, name in settings.input.columns.model_dump().items() if name}
-    found |= {part: named[role] for role, part in _ASKED.items() if named.get(role)}
-    if user := named.get("user"):
+    found = usual(keys, settings)
+    asked = {role: named(name, keys) for role, name in settings.input.columns.model_dump().items() if name}
+    found |= {part: asked[role] for role, part in _ASKED.items() if asked.get(role)}
+    if user := asked.get("user"):
         found.pop("name", None)
         found["client" if _mostly(sample, user, _ADDRESS, share=1) else "name"] = user
-    is_table = any(named.get(role) for role in ("text", "count", "title", "label")) or ("count",) in sample
-    is_complete = {"time", "target"} <= found.keys() and {"client", "name", "id"} & found.keys()
-    if is_table or not (is_complete and _has_http(sample, found)):
+    is_table = any(asked.get(role) for role in ("text", "count", "title", "label"))
+    is_table |= any(len(place) == 1 and plain(place[0]) in COUNTS for place in keys)
+    if is_table or not (is_complete(found) and _is_http(sample, found)):
         return None
-    missing = tuple(role for role, places in named.items() if not places)
-    return Roles(Kind.LOG, dict(sorted(found.items())), missing)
+    if "client" not in found and _mostly(sample, found.get("name", ()), _ADDRESS, share=1):
+        found["client"] = found.pop("name")
+    if _mostly(sample, found["time"], r"\d\d?:\d\d") and (date := named("date", keys)):
+        found["time"], found["clock"] = date, found["time"]
+    wanted = {}
+    if from_client := named("properties.isReceivedFromClient", keys):  # Front Door also logs its own hops
+        found["hop"], wanted["hop"] = from_client, "true|"
+    missing = tuple(role for role, places in asked.items() if not places)
+    vendor = (
+        "CloudFront"
+        if named("cs-uri-stem", keys) and "%20" in "".join(_values(sample, found.get("agent", ())))
+        else ""
+    )
+    is_utc = bool(named("cs-uri-stem", keys))
+    return Roles(Kind.LOG, dict(sorted(found.items())), missing, wanted=wanted, vendor=vendor, is_utc=is_utc)
 
 
-def _usual(keys: Sequence[Keys], settings: Settings) -> dict[str, tuple[Keys, ...]]:
+def is_complete(found: Mapping[str, object]) -> bool:
+    return {"time", "target"} <= found.keys() and bool({"client", "name", "id"} & found.keys())
+
+
+def http_roles(sample: Sample) -> dict[str, tuple[Keys, ...]]:
+    """The method, status and agent, if the sample has any under a usual name and with values of HTTP's."""
+    found = usual(list(sample), Settings())
+    shapes = {"method": _METHOD, "status": _STATUS, "agent": r"[\w. -]+/\d"}
+    return {
+        part: found[part] for part, shape in shapes.items() if _mostly(sample, found.get(part, ()), shape)
+    }
+
+
+def has_paths(sample: Sample, places: Sequence[Keys]) -> bool:
+    return _mostly(sample, places, "/|https?://")
+
+
+def usual(keys: Sequence[Keys], settings: Settings) -> dict[str, tuple[Keys, ...]]:
     by_last = {
         place[-1]: place
         for place in sorted(keys, key=len, reverse=True)
@@ -56,29 +117,35 @@ def _usual(keys: Sequence[Keys], settings: Settings) -> dict[str, tuple[Keys, ..
         for part, names in parts.by_part(by_last, settings.users).items()
     }
     found["time"] = [
-        place for usual in _TIMES.split() for last, place in by_last.items() if plain(last) == usual
+        place for name in _TIMES.split() for last, place in by_last.items() if plain(last) == name
     ]
-    if own := _named(settings.users.field or "", keys):
+    if own := named(settings.users.field or "", keys):
         found["id"] = list(own)
-    several = ("forwarded", "client")  # where a later key may stand in for an empty one
+    found["anonymous"] = [place for last, place in by_last.items() if plain(last) in ANONYMOUS_IDS[:-1]]
+    several = ("forwarded", "client", "purpose")  # where a later key may stand in for an empty one
     return {
         part: tuple(places if part in several else places[:1]) for part, places in found.items() if places
     }
 
 
-def _named(name: str, keys: Sequence[Keys]) -> tuple[Keys, ...]:
+def named(name: str, keys: Sequence[Keys]) -> tuple[Keys, ...]:
     exact = [place for place in keys if ".".join(place) == name]
     return tuple(exact or [place for place in keys if name and plain(".".join(place)) == plain(name)])[:1]
 
 
-def _has_http(sample: Sample, found: Mapping[str, tuple[Keys, ...]]) -> bool:
-    target, status, method = (found.get(part, ()) for part in ("target", "status", "method"))
-    return _mostly(sample, target, f"{_METHOD} ") or (
-        _mostly(sample, target, "/|https?://")
-        and (_mostly(sample, status, r"[1-5]\d\d$") or _mostly(sample, method, _METHOD))
+def _is_http(sample: Sample, found: Mapping[str, tuple[Keys, ...]]) -> bool:
+    """An agent is sign enough only beside an address, since tables of events have agents too."""
+    target, signs = found["target"], http_roles(sample).keys() - (set() if "client" in found else {"agent"})
+    is_named = _mostly(sample, found.get("status", ()), _STATUS) or _mostly(
+        sample, found.get("method", ()), _METHOD
     )
+    return _mostly(sample, target, f"{_METHOD} ") or (has_paths(sample, target) and bool(signs or is_named))
+
+
+def _values(sample: Sample, places: Sequence[Keys]) -> Sequence[str]:
+    return sample.get(places[0], ()) if places else ()
 
 
 def _mostly(sample: Sample, places: Sequence[Keys], pattern: str, share: float = 0.51) -> bool:
-    values = sample.get(places[0], ()) if places else ()
+    values = _values(sample, places)
     return bool(values) and sum(bool(re.match(pattern, value)) for value in values) >= share * len(values)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from topiclib.errors import InputError
+from topiclib.ingest.formats import request_roles
 from topiclib.ingest.formats.parts import plain
 from topiclib.ingest.formats.records import Keys, Kind, Roles
 from topiclib.ingest.formats.request_roles import Sample
@@ -18,9 +19,9 @@ YEAR = "year"
 _TIMES = "day timestamp datetime eventtime eventtimestamp date eventdate time ts createdat"
 _USUAL_IN_EVENTS = {
     "time": _TIMES,
-    "user": "user userid visitor visitorid customer customerid username clientid client ip clientip",
+    "user": "user userid visitor visitorid customer customerid username clientid client ip clientip anonymousid anonid userpseudoid domainuserid",
     "page": "page pagepath path url pageurl uri pageid item itemid product productid",
-    "count": "count counts views pageviews hits",
+    "count": " ".join(request_roles.COUNTS),
     "title": "title pagetitle",
 }
 _USUAL_IN_TEXT = {"time": f"{_TIMES} {YEAR}", "text": "text"}
@@ -40,7 +41,7 @@ def recognise(path: object, columns: Sequence[Keys], sample: Sample, settings: S
     """Refuses a table that lacks a column, or has it twice."""
     asked, names = settings.input.columns, [".".join(keys) for keys in columns]
     found = _positions(path, names, asked)
-    places = {role: (columns[at],) for role, at in found.items()}
+    places: dict[str, tuple[Keys, ...]] = {role: (columns[at],) for role, at in found.items()}
     # Among events, 2017 could as well be a clock time or a code.
     has_periods = "text" in found or plain(names[found["time"]]) == YEAR
     missing = (
@@ -48,7 +49,22 @@ def recognise(path: object, columns: Sequence[Keys], sample: Sample, settings: S
         if "text" in found
         else tuple(role for role in OF_REQUESTS if getattr(asked, role) and role not in found)
     )
-    return Roles(Kind.TEXT if "text" in found else Kind.EVENTS, places, missing, has_periods)
+    if "text" in found:
+        return Roles(Kind.TEXT, places, missing, has_periods)
+    by_name = {plain(name): keys for name, keys in zip(names, columns, strict=True)}
+    anonymous = [by_name[name] for name in request_roles.ANONYMOUS_IDS if name in by_name]
+    places["user"] = tuple(dict.fromkeys([*places["user"], *anonymous]))
+    of_http = request_roles.http_roles(sample)
+    has_urls = (
+        bool(of_http) and settings.pages.content_query and request_roles.has_paths(sample, places["page"])
+    )
+    return Roles(
+        Kind.EVENTS,
+        places | {role: own for role, own in of_http.items() if role not in places},
+        missing,
+        has_periods,
+        has_urls,
+    )
 
 
 def _positions(path: object, names: Sequence[str], asked: Columns) -> dict[str, int]:

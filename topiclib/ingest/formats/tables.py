@@ -13,7 +13,11 @@ PADDING = " \t\r\n\u00a0\ufeff"
 def title_of(container: str, roles: Roles) -> str:
     if roles.kind is Kind.LOG:
         return f"access log in {container}, with {roles}"
-    title = f"{container} table, with {roles}"
+    title = (
+        f"{roles.vendor} export in {container}, with {roles}"
+        if roles.vendor
+        else f"{container} table, with {roles}"
+    )
     if roles.kind is Kind.TEXT:
         return title if "user" in roles.places else f"{title}, and one document a row"
     return title if "count" in roles.places else f"{title}, and one view a row"

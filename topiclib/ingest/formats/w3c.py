@@ -24,6 +24,7 @@ _FIELDS = (
     "agent",
     "cookies",
     "id",
+    "purpose",
 )
 _DIRECTIVE = re.compile(r"(?i)#Fields:\s*+")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d(?: \d\d:\d\d(?::\d\d(?:\.\d++)?)?Z)?")

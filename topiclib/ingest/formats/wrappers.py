@@ -12,7 +12,6 @@ _ENVELOPES = ("log", "MESSAGE")  # the keys of Docker's and of journald's JSON
 _ISO = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[\d.]*+(?:Z|[+-]\d\d:?\d\d)?+"
 _PREFIXES = (
     r'<\d{1,3}>1 (?:\S++ ){5}(?:-|(?:\[(?:[^\]"]++|"(?:[^"\\]++|\\.)*+")*+\])++) \uFEFF?+',  # RFC 5424
-    rf"{_ISO} std(?:out|err) (?:F|(?P<partial>P))(?: |$)",  # containerd and CRI-O
     rf"(?:<\d{{1,3}}>)?+(?:[A-Z][a-z][a-z] [ \d]?\d \d\d:\d\d:\d\d[\d.]*+|{_ISO}) "  # RFC 3164, and rsyslog
     r"(?:\S++ )??(?:[A-Za-z]|[\da-f]{12})[\w./@-]*+(?:\[\d++\])?+: ",  # Docker's tag is a container's id
     rf"{_ISO} ",  # docker logs --timestamps
@@ -20,6 +19,7 @@ _PREFIXES = (
 _COLOUR = r"(?:\x1b\[[\d;]*+m)?+"
 _SERVICE = rf"{_COLOUR}[\w.-]++ ++\|{_COLOUR} {_COLOUR}|\[pod/\S++ "  # as Compose and kubectl name it
 _PREFIX = re.compile(rf"(?:{_SERVICE})?+(?:{'|'.join(_PREFIXES)})?+ *+", re.ASCII)
+_RUNTIME = re.compile(rf"{_ISO} (stdout|stderr) ([FP])(?: |$)", re.ASCII)  # containerd and CRI-O
 _REPEATED = re.compile(r"(?s)message repeated (\d{1,9}) times: \[ ?+(.*)\]\s*+", re.ASCII)
 
 _ERROR = re.compile(
@@ -38,21 +38,33 @@ class Inner(NamedTuple):
     line: str
     times: str | None = None  # that syslog says it came
     goes_on: bool = False  # in the next line, as a container runtime has split it
+    stream: str = ""  # in which it does
 
 
 def unwrap(line: str) -> Inner:
+    if runtime := _RUNTIME.match(line):
+        return Inner(line[runtime.end() :], goes_on=runtime[2] == "P", stream=runtime[1])
     envelope, goes_on = _envelope(line), False
     if key := next((key for key in _ENVELOPES if isinstance(envelope.get(key), str)), None):
         line = json_values.as_text(envelope[key])
-        goes_on = envelope.get("CONTAINER_PARTIAL_MESSAGE") == "true" or (
-            key == "log" and not line.endswith("\n") and len(line.encode()) >= DOCKER_PART_BYTES - 3
+        is_dockers = (
+            key == "log" and "stream" in envelope and "time" in envelope and "kubernetes" not in envelope
         )
+        goes_on = envelope.get("CONTAINER_PARTIAL_MESSAGE") == "true" or (is_dockers and _is_part(line))
         line = line.rstrip("\r\n").replace("\n", " ")
     prefix = _PREFIX.match(line)
     assert prefix  # all of it is optional
     if repeated := _REPEATED.fullmatch(line, prefix.end()):
         return Inner(repeated[2], repeated[1])
-    return Inner(line[prefix.end() :], goes_on=goes_on or bool(prefix["partial"]))
+    rest = line[prefix.end() :] if prefix[0].strip() else line
+    return Inner(rest, goes_on=goes_on, stream=str(envelope.get("stream", "")))
+
+
+def _is_part(text: str) -> bool:
+    """Docker ends a whole line with a newline, but some collectors strip that. A part is long, or has an open quote."""
+    return not text.endswith("\n") and (
+        len(text.encode()) >= DOCKER_PART_BYTES - 3 or text.count('"') % 2 == 1
+    )
 
 
 def _envelope(line: str) -> dict[str, Any]:

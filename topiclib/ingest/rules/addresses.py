@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+from ipaddress import IPv6Address, ip_address, ip_network
 
 LONGEST = 300  # a host's name has at most 253 characters
 
@@ -15,14 +16,21 @@ _LIKE_ADDRESS = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}|(?=.*::|(?:[^:]*+:){7})[0-9
 
 class Networks:
     def __init__(self, texts: Iterable[str]) -> None:
-        self._networks: list[IPv4Network | IPv6Network] = list(map(ip_network, texts))
+        self._starts: dict[tuple[int, int], set[int]] = defaultdict(set)  # by version and the bits that vary
+        for network in map(ip_network, texts):
+            free = network.max_prefixlen - network.prefixlen
+            self._starts[network.version, free].add(int(network.network_address) >> free)
 
     def __contains__(self, address: str) -> bool:
         try:
             parsed = ip_address(address)
         except ValueError:
             return False
-        return any(parsed in network for network in self._networks)
+        number = int(parsed)
+        return any(
+            version == parsed.version and number >> free in starts
+            for (version, free), starts in self._starts.items()
+        )
 
 
 # Not `ipaddress`'s own, which has the ranges for documentation too.
@@ -37,6 +45,13 @@ def canonical(text: str) -> str:
             address = IPv6Address(text)
             return str(address.ipv4_mapped or address)
     return text
+
+
+def listed(text: str) -> list[str]:
+    r"""The entries of a forwarded list, as in "unknown, 192.0.2.1", or RFC 7239's for="[2001:db8::1]";by=x."""
+    text = text.replace("\\x22", '"')
+    entries = re.findall(r"(?i)\bfor=([^;,]*)", text) or text.split(",")
+    return [entry.strip(' "\\\t+') for entry in entries]
 
 
 def is_address(canonical_text: str) -> bool:

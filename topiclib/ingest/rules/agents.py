@@ -19,8 +19,11 @@ from topiclib.ingest.rules.pages import Patterns
 REMEMBERED = 100_000  # agents
 
 # What robots that are not on the list have in common: they say so, give an address, or are a bare library.
+# Uptime monitors mostly give just their product's name.
 SIGNS = (
     r"(?i)bot\b|crawl|spider|scrape|fetch|monitor|feed|rss|https?://|www\.|\w@\w+\.\w",
+    r"(?i)uptime|health.?check|kube-probe|statping|blackbox.exporter|synthetic|check_http|site24x7|statuscake"
+    r"|zabbix|nagios|icinga|prometheus|gatus|checkly|pinger|googlehc|\bprtg|nodeping|hetrix|updown\.io",
     r"^(?:Java|Ruby|PHP|Python|python|Dart|node|WordPress|Drupal)\b",
     r"^Mozilla(?:/\d\.0)?$|\(compatible(?!; ?(?:MSIE \d|Konqueror))",
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
@@ -19,7 +20,7 @@ from topiclib.ingest.columns import Batch, Results, Text, each, only
 from topiclib.ingest.formats.records import Kind, Records, Roles
 from topiclib.ingest.reasons import REJECTED, Reason, code_of, is_among, settle
 from topiclib.ingest.requests import Sign, rows_of
-from topiclib.ingest.rules import agents, times, views
+from topiclib.ingest.rules import agents, pages, times, views
 from topiclib.ingest.rules.pages import Pages
 from topiclib.ingest.rules.users import KnownBy, Users
 from topiclib.ingest.rules.words import Words
@@ -46,6 +47,7 @@ class Applied(NamedTuple):
     records: np.ndarray  # the record behind each of the rows
     rows: Batch  # of `requests.SCHEMA`. A record that has none is judged for good
     visitors: Results | None = None  # for each record
+    pages: Results | None = None  # likewise, in a log
 
 
 class Rules:
@@ -54,23 +56,24 @@ class Rules:
         self._options, self._seed = options, xxh3_64_intdigest(options.key)
         self._users, self._pages = Users(options.users, options.key), Pages(options.pages, options.views)
         self._agents, self._words = agents.Agents(options.robots), Words(options.text, options.stop_words)
+        self._zone = ZoneInfo(options.timezone)
         self._time = remembered(self._time_of)
         self._log_user, self._table_user = remembered(self._users.of_log), remembered(self._users.of_table)
         self._log_page, self._table_page = remembered(self._pages.of_log), remembered(self._pages.of_table)
 
-    def apply(self, records: Records, roles: Roles, day_first: bool) -> Applied:
+    def apply(self, records: Records, roles: Roles, order: str) -> Applied:
         reasons = records.faults.copy()
         for field, wanted in roles.wanted.items():
-            values = each(lambda value: (value or "").casefold(), records[field])
-            settle(reasons, ~values.then(wanted.__contains__).numbers(bool), Reason.OTHER_EVENT)
-        time = each(partial(self._time, day_first, roles.has_periods), records["time"]).numbers(np.int64)
+            matched = each(partial(_is_wanted, wanted), records[field]).numbers(bool)
+            settle(reasons, ~matched, Reason.OTHER_EVENT)
+        time = each(partial(self._time, order, roles.has_periods, roles.is_utc), records["time"]).numbers(
+            np.int64
+        )
         settle(reasons, time == NO_TIME, Reason.BAD_TIME)
         if roles.kind is Kind.LOG:
             return self._of_log(records, reasons, time)
         if roles.kind is Kind.EVENTS:
-            return self._of_events(
-                records, reasons, time, roles.has_urls or self._options.pages.rules_for_tables
-            )
+            return self._of_events(records, reasons, time, roles)
         return self._of_text(records, reasons, time, "user" in roles.places)
 
     def _of_log(self, records: Records, reasons: np.ndarray, time: np.ndarray) -> Applied:
@@ -80,8 +83,11 @@ class Rules:
         page = each(self._log_page, only(records["target"], reasons == 0), records["host"])
         settle(reasons, _codes(page.field("refusal")))
         is_asset = reasons == Reason.ASSET.code
-        fetches = is_sound & each(_is_robots_txt, records["target"]).numbers(bool)
-        visitor = self._visitors(records, (reasons == 0) | is_asset | fetches)
+        fetches = is_sound & each(pages.is_robots_txt, records["target"]).numbers(bool)
+        posts = is_sound & each(lambda method: method == "POST", records["method"]).numbers(bool)
+        logs_in = each(pages.is_login, only(records["target"], posts)).numbers(bool)
+        settle(reasons, each(views.is_prefetch, records["purpose"]).numbers(bool), Reason.PREFETCH)
+        visitor = self._visitors(records, (reasons == 0) | is_asset | fetches | logs_in)
         settle(reasons, _codes(visitor.field("refusal")))
 
         is_request = reasons == 0
@@ -95,11 +101,14 @@ class Rules:
         by_address = visitor.then(lambda one: one.known_by is KnownBy.ADDRESS).numbers(bool)
         by_id = visitor.then(lambda one: one.known_by is KnownBy.ID).numbers(bool)
         is_content = is_request & (unwanted == 0)
-        signs = (
-            is_asset * Sign.ASSET
-            + fetches * Sign.ROBOTS_TXT
-            + visitor.field("is_public").numbers(bool) * Sign.PUBLIC
-        )
+        signs = {
+            Sign.ASSET: is_asset,
+            Sign.ROBOTS_TXT: fetches,
+            Sign.PUBLIC: visitor.field("is_public").numbers(bool),
+            Sign.PASSWORD: logs_in,
+            Sign.RANGE: is_request & _is_range(records),
+        }
+        is_single = (is_content & (by_address | (reasons == 0))) | (logs_in & by_address)
         is_judged = by_address & ~is_allowed & options.robots.by_behaviour
         rows = rows_of(
             len(reasons),
@@ -107,26 +116,28 @@ class Rules:
             user=visitor.field("user").text(),
             address=visitor.field("address").text(),
             page=only(page.field("name").text(), reasons == 0),
-            line=self._line_hashes(records.raw, is_content & (by_address | (reasons == 0))),
+            line=self._line_hashes(records.raw, is_single),
+            time=time * (reasons == 0),
             agent=each(self._hash, agent).numbers(np.uint64),
             target=page.field("target").then(self._hash).numbers(np.uint64),
-            signs=signs,
+            signs=np.sum([holds * sign.value for sign, holds in signs.items()], axis=0),
             reason=reasons,
             most_views=is_judged * options.robots.max_daily_views,
             lines=records.lines,
             count=each(lambda count: int(count or 1), records["count"]).numbers(np.int64),
         )
-        tells = (is_request | is_asset | fetches) & ~is_among(reasons, REJECTED)
+        tells = (is_request | is_asset | fetches | logs_in) & ~is_among(reasons, REJECTED)
         own, traced = np.flatnonzero((tells & by_address) | (reasons == 0)), np.flatnonzero(tells & by_id)
         if by_id.any():
             of_addresses = _traces(rows.take(traced))
             rows = columns.changed(rows, address=only(rows["address"], by_address)).take(own)
             rows = columns.joined([rows, *of_addresses]) if len(rows) + len(traced) else rows
-            return Applied(reasons, np.append(own, np.full(len(rows) - len(own), -1)), rows, visitor)
-        return Applied(reasons, own, rows.take(own), visitor)
+            return Applied(reasons, np.append(own, np.full(len(rows) - len(own), -1)), rows, visitor, page)
+        return Applied(reasons, own, rows.take(own), visitor, page)
 
-    def _of_events(self, records: Records, reasons: np.ndarray, time: np.ndarray, as_urls: bool) -> Applied:
-        visitor = each(self._table_user, records["user"])
+    def _of_events(self, records: Records, reasons: np.ndarray, time: np.ndarray, roles: Roles) -> Applied:
+        as_urls = roles.has_urls or self._options.pages.rules_for_tables
+        visitor = each(partial(self._table_user, is_name=roles.vendor == "Moodle"), records["user"])
         page = each(partial(self._table_page, as_url=as_urls), records["page"], records["host"])
         for found in (visitor, page):
             settle(reasons, _codes(found.field("refusal")))
@@ -151,6 +162,7 @@ class Rules:
             line=columns.mixed(line, time) | np.uint64(1),
             lines=records.lines,
             count=count,
+            signs=_is_range(records) * Sign.RANGE,
         )
         own = np.flatnonzero(reasons == 0)
         return Applied(reasons, own, rows.take(own), visitor)
@@ -182,11 +194,9 @@ class Rules:
         )
         return Applied(reasons, own, rows)
 
-    def _time_of(self, day_first: bool, has_periods: bool, text: str | None) -> int:
-        text = (text or "").strip("[] ")
-        time = times.local_time(
-            times.first_day(text) if has_periods else text, ZoneInfo(self._options.timezone), day_first
-        )
+    def _time_of(self, order: str, has_periods: bool, is_utc: bool, text: str | None) -> int:
+        text = times.from_spreadsheet((text or "").strip("[] "))
+        time = times.local_time(times.first_day(text) if has_periods else text, self._zone, order, is_utc)
         return NO_TIME if time is None else time
 
     def _answered(self, records: Records) -> np.ndarray:
@@ -200,7 +210,12 @@ class Rules:
             each(self._users.cookie, only(records["cookies"], wanted)).text() if options.cookie else nothing
         )
         agent = records["agent"] if options.with_agent else nothing
-        fields = (*(records[name] for name in ("client", "forwarded", "name", "id")), cookie, agent)
+        fields = (
+            *(records[name] for name in ("client", "forwarded", "name", "id")),
+            cookie,
+            records["anonymous"],
+            agent,
+        )
         return each(self._log_user, *(only(field, wanted) for field in fields))
 
     def _robots(self, agent: Text, day: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -255,8 +270,12 @@ def _codes(reasons: Results) -> np.ndarray:
     return reasons.then(code_of).numbers(np.int8)
 
 
-def _is_robots_txt(target: str | None) -> bool:
-    return bool(target and target.startswith("/robots.txt") and target[11:12] in ("", "?", "#", " "))
+def _is_wanted(pattern: str, value: str | None) -> bool:
+    return bool(re.fullmatch(pattern, value or "", re.IGNORECASE))
+
+
+def _is_range(records: Records) -> np.ndarray:
+    return each(lambda status: status == "206", records["status"]).numbers(bool)
 
 
 def _trimmed(text: str | None) -> str | None:

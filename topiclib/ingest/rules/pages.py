@@ -12,6 +12,7 @@ from urllib.parse import unquote
 from topiclib import settings
 from topiclib.ingest.limits import FIELD_CHARACTERS, NAME_CHARACTERS
 from topiclib.ingest.reasons import Reason
+from topiclib.ingest.rules import queries
 from topiclib.ingest.rules.private_links import is_one_time_link
 from topiclib.privacy import without_emails
 from topiclib.settings.values import REWRITE_ARROW
@@ -19,7 +20,15 @@ from topiclib.settings.values import REWRITE_ARROW
 _HOST = re.compile(r"(?i)https?://(?:[^/?#@]*@)?([^/?#]*)/?")
 _SERVER_ESCAPE = re.compile(r'\\(?:([\\"tnr])|(?:x|u00(?=[0-7]))([0-9A-Fa-f]{2}))')
 _BY_LETTER = {"\\": "%5C", '"': '"', "t": "%09", "n": "%0A", "r": "%0D"}
+_SESSION = re.compile(  # as Java, PHP and ColdFusion put it after a path, and ASP.NET before one
+    r"(?i);(?:j?sessionid|phpsessid|sid|cfid|cftoken|session_?id|sessid)[\w-]*=[^;/?#]*|/\((?:[ASFX]\([\w-]*\))+\)(?=/)"
+)
 _PERCENT_ESCAPES = re.compile("(?:%[0-9A-Fa-f]{2})++")
+_ROBOTS_TXT = re.compile(r"/robots\.txt(?:[?# ]|$)")
+_LOGIN = re.compile(
+    r"(?i)/(?:wp-login|xmlrpc|administrator|admin|log[-_]?(?:in|on)|sign[-_]?in|j_security_check)(?:\.\w+|/|/index\.php)?"
+    r"(?:[?; ]|$)|\b(?:mode|view|task|do|q|route|title)=[\w./:]*login\b"
+)
 _LONGEST_ESCAPE = 16  # characters that stand for one
 
 
@@ -28,6 +37,7 @@ class Page(NamedTuple):
     refusal: Reason | None = None  # holds whoever asked for it
     unwanted: Reason | None = None  # holds unless a robot asked for it
     target: str = ""  # which tells pages apart, for the rules on robots
+    unkept: tuple[str, ...] = ()  # the pairs of its query that are left out, though they could be content
 
 
 class Patterns:
@@ -42,7 +52,7 @@ class Patterns:
 
 class Pages:
     def __init__(self, options: settings.Pages, views: settings.Views) -> None:
-        self._options = options
+        self._options, self._views = options, views
         self._assets = {extension.lower().lstrip(".") for extension in views.asset_extensions}
         self._machines = Patterns(views.machine_pages)
         self._included, self._excluded = Patterns(options.include), Patterns(options.exclude)
@@ -57,27 +67,30 @@ class Pages:
             return Page(refusal=Reason.ASSET)
         if len(written) > _LONGEST_ESCAPE * NAME_CHARACTERS:
             return Page(refusal=Reason.LONG_NAME)
-        path, host, name = self._parts(target, host)
+        path, host, name, query = self._parts(target, host)
         if not path.startswith("/"):
             return Page(refusal=Reason.BAD_TARGET)
         if not name or len(name) > NAME_CHARACTERS:
             return Page(refusal=Reason.LONG_NAME if name else Reason.NO_PAGE)
-        unwanted = Reason.MACHINE_PAGE if self._machines.match(path) else self._unwanted(path, host, name)
-        told_apart = target if self._options.keep_query or self._options.keep_fragment else written
-        return Page(self.masked(name), unwanted=unwanted, target=told_apart)
+        unwanted = Reason.MACHINE_PAGE if self._is_machines(path, query) else self._unwanted(path, host, name)
+        pairs = query.split("&") if query and "?" not in name else ()
+        unkept = tuple(pair for pair in pairs if not queries.NEVER_CONTENT.fullmatch(pair.partition("=")[0]))
+        return Page(
+            self.masked(name), unwanted=unwanted, target=written + name.partition("?")[2], unkept=unkept
+        )
 
     def of_table(self, page: str | None, host: str | None, as_url: bool) -> Page:
         """A table's page is taken as given, unless it is to be read `as_url`."""
         if not page or len(page) > NAME_CHARACTERS:
             return Page(refusal=Reason.LONG_NAME if page else Reason.NO_PAGE)
         if as_url:
-            path, host, name = self._parts(page, host)
+            path, host, name, query = self._parts(page, host)
             if self._is_asset(_before_query(path)):
                 return Page(unwanted=Reason.ASSET)
-            if self._machines.match(path):
+            if self._is_machines(path, query):
                 return Page(unwanted=Reason.MACHINE_PAGE)
         else:
-            path, host, name = page, (host or "").lower(), self._rewritten(page)
+            path, host, name = page, (host or "").lower(), self._rewritten(_without_session(page))
         return Page(
             self.masked(name), unwanted=self._unwanted(path, host, name) or (None if name else Reason.NO_PAGE)
         )
@@ -88,9 +101,9 @@ class Pages:
     def _is_asset(self, path: str) -> bool:
         return path.partition(";")[0].rpartition(".")[2].lower() in self._assets
 
-    def _parts(self, target: str, host: str | None) -> tuple[str, str, str]:
-        """The path, the host, and the page's name."""
-        options, path = self._options, _before_query(target)
+    def _parts(self, target: str, host: str | None) -> tuple[str, str, str, str]:
+        """The path, the host, the page's name, and the query."""
+        options, path = self._options, _without_session(_before_query(target))
         if absolute := _HOST.match(path):
             path, host = "/" + path[absolute.end() :], absolute[1] or host
         path = self._decoded(path)
@@ -102,18 +115,25 @@ class Pages:
 
         name = (host if options.keep_host else "") + self._rewritten(path)
         before_fragment, _, fragment = target.partition("#")
-        if pairs := self._kept_pairs(before_fragment.partition("?")[2]):
+        query = before_fragment.partition("?")[2]
+        if query and (pairs := self._kept_pairs(path, query)):
             name += "?" + "&".join(sorted(set(map(self._decoded, pairs))))
         if options.keep_fragment and fragment:
             name += "#" + self._decoded(fragment)
-        return path[: NAME_CHARACTERS + 1], host, name
+        return path[: NAME_CHARACTERS + 1], host, name, query
 
-    def _kept_pairs(self, query: str) -> list[str]:
-        if not (query and self._options.keep_query):
-            return []
-        return [
-            pair for pair in query.split("&") if decoded(pair.partition("=")[0]) in self._options.keep_query
-        ]
+    def _kept_pairs(self, path: str, query: str) -> list[str]:
+        asked = self._options.keep_query
+        pairs = (
+            [pair for pair in query.split("&") if decoded(pair.partition("=")[0]) in asked] if asked else []
+        )
+        usual = queries.content_pairs(path, query) if self._options.content_query else ()
+        return pairs + [pair for pair in usual if pair.partition("=")[0] not in asked]
+
+    def _is_machines(self, path: str, query: str) -> bool:
+        return self._machines.match(path) or bool(
+            query and self._views.machine_pages and queries.fetches_data(query)
+        )
 
     def _unwanted(self, path: str, host: str, name: str) -> Reason | None:
         options = self._options
@@ -158,5 +178,18 @@ def _filled(replacement: str, found: re.Match[str]) -> str:
     return re.sub(r"[$\\](\d)", lambda group: found[int(group[1])] or "", replacement)
 
 
+def _without_session(path: str) -> str:
+    return _SESSION.sub("", path) if ";" in path or "(" in path else path
+
+
 def _before_query(target: str) -> str:
     return target.partition("#")[0].partition("?")[0]
+
+
+def is_robots_txt(target: str | None) -> bool:
+    return bool(_ROBOTS_TXT.match(target or ""))
+
+
+def is_login(target: str | None) -> bool:
+    """Whether a POST to it sends a password, in the usual systems."""
+    return bool(_LOGIN.search((target or "")[:NAME_CHARACTERS]))

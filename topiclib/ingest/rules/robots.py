@@ -12,6 +12,11 @@ from topiclib.ingest.requests import Sign, has_sign
 FEW_AGENTS = 3  # up to here an address is one client, and not a shared one
 MANY_AGENTS = 8
 FEW_PAGES = 32  # with more, an address of many agents is a proxy
+GUESSES = 5  # login forms, from an address that loads no asset and next to no page
+MANY_GUESSES = 30  # from any one client
+POLLS, POLLED_PAGES, POLLING_MINUTES = 24, 3, 120
+LONGEST_PAUSE = 2.2  # times the usual one, so that a monitor may miss a turn
+MINUTE = 60_000_000  # microseconds
 
 
 def by_behaviour(rows: Batch, counted: np.ndarray) -> np.ndarray:
@@ -33,10 +38,14 @@ def by_behaviour(rows: Batch, counted: np.ndarray) -> np.ndarray:
         return np.bincount(visit[firsts], minlength=len(visits))[visit]
 
     fetched, no_assets = in_visit(fetches) > 0, in_visit(has_sign(rows, Sign.ASSET)) == 0
-    views = in_visit(np.asarray(rows["count"]) * (counted & (np.asarray(rows["line"]) != 0)))
+    is_line, logs_in = counted & (np.asarray(rows["line"]) != 0), has_sign(rows, Sign.PASSWORD)
+    views = in_visit(np.asarray(rows["count"]) * (is_line & ~logs_in & ~has_sign(rows, Sign.RANGE)))
+    guesses = in_visit(np.asarray(rows["count"]) * (is_line & logs_in))
     busy, public = (views > most_views) & (most_views > 0), has_sign(rows, Sign.PUBLIC)
-    agents = distinct(agent, in_visit(busy | (no_assets & (fetched | public))) > 0)
-    targets = distinct(target, no_assets & (agents >= MANY_AGENTS))
+    agents = distinct(agent, in_visit(busy) + guesses + (no_assets & (fetched | public)) > 0)
+    targets = distinct(
+        target, no_assets & ((agents >= MANY_AGENTS) | (guesses >= GUESSES) | (views >= POLLS))
+    )
 
     client, same_client = columns.mixed(agent, visit), fetched.copy()
     same_client[fetched] = np.isin(client[fetched], client[fetches])
@@ -44,4 +53,31 @@ def by_behaviour(rows: Batch, counted: np.ndarray) -> np.ndarray:
     changing = (agents >= np.maximum(MANY_AGENTS, 2 * targets)) & (targets <= FEW_PAGES)
     settle(found, public & no_assets & changing, Reason.CHANGING_AGENTS)
     settle(found, public & busy & (agents < MANY_AGENTS), Reason.TOO_MANY_VIEWS)
+    is_narrow = no_assets & (targets <= POLLED_PAGES)
+    guessing = (is_narrow & (guesses >= GUESSES)) | (
+        public & (guesses >= MANY_GUESSES) & (agents <= FEW_AGENTS)
+    )
+    settle(found, guessing, Reason.PASSWORDS)
+    if (suspects := is_narrow & (views >= POLLS) & (np.asarray(rows["time"]) != 0) & (found == 0)).any():
+        settle(
+            found,
+            np.isin(client, _polling(client[suspects], np.asarray(rows["time"])[suspects])),
+            Reason.POLLING,
+        )
     return found * (most_views > 0)
+
+
+def _polling(clients: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Those that came in many minutes over hours, and never paused for much longer than usual."""
+    firsts = Groups(clients, times // MINUTE).rows()
+    clients, minutes = clients[firsts], times[firsts] // MINUTE
+    starts = np.flatnonzero(np.append(True, clients[1:] != clients[:-1]))
+    gaps = np.diff(minutes, prepend=minutes[0])
+    gaps[starts] = 0
+    count, span, longest = (
+        np.diff(starts, append=len(minutes)),
+        np.add.reduceat(gaps, starts),
+        np.maximum.reduceat(gaps, starts),
+    )
+    is_regular = longest <= LONGEST_PAUSE * span / np.maximum(count - 1, 1) + 1
+    return clients[starts[(count >= POLLS) & (span >= POLLING_MINUTES) & is_regular]]

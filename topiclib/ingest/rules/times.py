@@ -6,6 +6,7 @@ import datetime as dt
 import re
 from contextlib import suppress
 from decimal import Decimal
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from topiclib.ingest.limits import VALUE_CHARACTERS
@@ -19,6 +20,7 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _WEEKDAY, _ORDINAL = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+", "(?:st|nd|rd|th)"
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?(?:Z|[+-]\d\d:\d\d)?)?", re.ASCII)
+_SERIAL, _SERIAL_START = re.compile(r"[2-7]\d{4}(?:[.,]\d+)?", re.ASCII), dt.datetime(1899, 12, 30)
 _SINCE_1970 = re.compile(r"\d{9,19}(?:\.\d*)?|\d\.\d{7,}[eE]\+?\d\d?", re.ASCII)  # not a rounded 1.74E+09
 _COMPACT = re.compile(  # as times since 1970, these would be after 2033 or before 1977
     r"^(20\d\d|19\d\d(?=\d{4}T))(0[1-9]|1[0-2])([0-3]\d)T?([0-2]\d)(?:([0-5]\d)(\d\d(?:\.\d+)?)?)?(?!\d)",
@@ -40,19 +42,21 @@ NUMERIC_DATE = re.compile(
 )
 
 
-def local_time(text: str, zone: ZoneInfo, day_first: bool) -> int | None:
-    """Microseconds since 1970 on the zone's clock, or None. A time with no offset is on that clock already.
+def local_time(text: str, zone: ZoneInfo, order: str, is_utc: bool = False) -> int | None:
+    """Microseconds since 1970 on the zone's clock, or None. A time with no offset is on that clock, unless `is_utc`.
 
-    `day_first` decides dates such as 01/02/2025.
+    `order` decides dates such as 01/02/2025.
     """
     if len(text) > VALUE_CHARACTERS:
         return None
     try:
-        time = _parsed(text, day_first)
+        time = _parsed(text, order)
     except ValueError:
         return None
     if time.year not in YEARS or abs(time.utcoffset() or dt.timedelta()) > LARGEST_OFFSET:
         return None
+    if is_utc and not time.tzinfo and ":" in text:
+        time = time.replace(tzinfo=dt.UTC)
     if time.tzinfo:
         time = time.astimezone(zone).replace(tzinfo=None)
     return (time - _EPOCH) // dt.timedelta(microseconds=1)
@@ -65,16 +69,31 @@ def first_day(text: str) -> str:
     return re.sub(r"^(\d{4})[-/ ](\d\d?|[A-Za-z]{3,9})$", r"\1-\2-01", month)
 
 
-def order_shown(text: str) -> str | None:
-    """What a date such as 13/02/2025 proves: day-first, month-first, or either. None if it has no such doubt."""
+def from_spreadsheet(text: str) -> str:
+    """Spells out a serial date, which counts days and their fractions. Other text stays as it is."""
+    if not _SERIAL.fullmatch(text):
+        return text
+    return (_SERIAL_START + dt.timedelta(seconds=round(float(text.replace(",", ".")) * 86_400))).isoformat()
+
+
+def orders_possible(text: str, pads_months_alone: bool = False) -> frozenset[str] | None:
+    """In which orders a date such as 13/02/2025 can be read. None if it is the same in all."""
     if not (date := NUMERIC_DATE.match(text)) or (first := int(date[1])) == (second := int(date[2])):
         return None
-    if first > 12 and len(date[3]) == 4:  # 25/03/01 may start with its year
-        return "day-first"
-    return "month-first" if second > 12 >= first else "either"
+    possible = {
+        "day-first": second <= 12 and not (pads_months_alone and date[1] < "1" <= date[2][0]),
+        "month-first": first <= 12
+        and not (pads_months_alone and (date[2] < "1" <= date[1][0] or len(date[1]) == 1)),
+        # Nobody puts a year before a month unless they pad both.
+        "year-first": second <= 12
+        and len(date[1] + date[2] + date[3]) == 6
+        and 0 < int(date[3]) <= 31
+        and not pads_months_alone,
+    }
+    return frozenset(order for order, is_possible in possible.items() if is_possible) or None
 
 
-def _parsed(text: str, day_first: bool) -> dt.datetime:
+def _parsed(text: str, order: str) -> dt.datetime:
     if _ISO.fullmatch(text):
         with suppress(ValueError):  # a leap second, or 24:00
             return dt.datetime.fromisoformat(text)
@@ -90,19 +109,22 @@ def _parsed(text: str, day_first: bool) -> dt.datetime:
         raise ValueError(text)
     seconds = min(float((parts["second"] or "0").replace(",", ".")), 59.999999)
     clock = dt.timedelta(hours=hour, minutes=minute, seconds=seconds)
-    midnight = _date(parts["date"], day_first)
+    midnight = _date(parts["date"], order)
     if not parts["zone"]:
         return midnight + min(clock, dt.timedelta(1, microseconds=-1))  # 24:00 ends its own day
     offset = dt.timedelta(hours=int(parts["hours"] or 0), minutes=int(parts["minutes"] or 0))
     return midnight.replace(tzinfo=dt.timezone(-offset if parts["sign"] == "-" else offset)) + clock
 
 
-def _date(text: str, day_first: bool) -> dt.datetime:
+@lru_cache(10_000)
+def _date(text: str, order: str) -> dt.datetime:
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", _DECORATION.sub("", text))
     first, second, year = re.split(r"[-/., ]+", text)
-    if len(first) == 4 and first.isdigit():
+    if first.isdigit() and (
+        len(first) == 4 or (order == "year-first" and len(year) <= 2 and second.isdigit())
+    ):
         year, month, day = first, second, year
-    elif first[:1].isalpha() or (second[:1].isdigit() and not day_first):
+    elif first[:1].isalpha() or (second[:1].isdigit() and order == "month-first"):
         month, day = first, second
     else:
         day, month = first, second

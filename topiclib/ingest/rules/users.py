@@ -8,13 +8,13 @@ from hashlib import md5
 from typing import NamedTuple
 
 from topiclib import settings
+from topiclib.ingest.formats.placeholders import is_missing
 from topiclib.ingest.limits import FIELD_CHARACTERS, NAME_CHARACTERS
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.rules import addresses, pages
+from topiclib.ingest.rules.cdns import CDNS
 from topiclib.privacy import is_personal
 from topiclib.storage.pseudonyms import pseudonym
-
-_NOTHING = (None, "", "-", '""', '"-"')
 
 
 class KnownBy(StrEnum):
@@ -54,17 +54,19 @@ class Users:
         name: str | None,
         field: str | None,
         cookie: str | None,
+        anonymous: str | None,
         agent: str | None,
     ) -> Visitor:
-        """The first that a line has of users.field, users.cookie, a name and an address."""
-        own_id = next((one for one in (field, cookie) if one not in _NOTHING), None)
+        """The first that a line has of users.field, users.cookie, a name, an anonymous id and an address."""
+        own_id = next((one for one in (field, cookie) if not is_missing(one)), None)
         if max(len(one or "") for one in (client, name, own_id)) > NAME_CHARACTERS:
             return Visitor(refusal=Reason.LONG_NAME)
         name = pages.unescaped(name or "") if self._options.use_name else None
-        if not own_id and name and name not in _NOTHING:
+        if not own_id and name and not is_missing(name):
             if not addresses.is_address(name.lower()):
                 return Visitor(self.stored(name, KnownBy.NAME), known_by=KnownBy.NAME, shown=name)
             own_id = name
+        own_id = own_id or (None if is_missing(anonymous) else anonymous)
         address = self._address(client or "", forwarded or "")
         stored = address and self.stored(address, KnownBy.ADDRESS)
         is_public = not addresses.is_private(address or "")
@@ -78,9 +80,9 @@ class Users:
             user = self.stored(f"{address} {digest[:8]}", KnownBy.ADDRESS)
         return Visitor(user, stored, KnownBy.ADDRESS, is_public, None if is_public else address)
 
-    def of_table(self, user: str | None) -> Visitor:
+    def of_table(self, user: str | None, is_name: bool = False) -> Visitor:
         """A user that is an address gets the pseudonym that it would get in a log."""
-        if not user:
+        if not user or is_missing(user):
             return Visitor(refusal=Reason.NO_USER)
         if len(user) > NAME_CHARACTERS:
             return Visitor(refusal=Reason.LONG_NAME)
@@ -88,7 +90,7 @@ class Users:
         if self._options.pseudonymize != "none" and addresses.is_address(address):
             shown = address if addresses.is_private(address) else None
             return Visitor(self.stored(address, KnownBy.ADDRESS), known_by=KnownBy.ADDRESS, shown=shown)
-        return Visitor(self.stored(user, KnownBy.TABLE), known_by=KnownBy.TABLE)
+        return Visitor(self.stored(user, KnownBy.NAME if is_name else KnownBy.TABLE), known_by=KnownBy.TABLE)
 
     def stored(self, name: str, known_by: KnownBy) -> str:
         match self._options.pseudonymize:
@@ -101,30 +103,39 @@ class Users:
         return pseudonym(self._key, name) if hidden and self._key else name
 
     def _address(self, client: str, forwarded: str) -> str | None:
+        if is_missing(client) and self._options.forwarded != "never":
+            client, forwarded = forwarded, ""
         if self._options.trusted_proxies:
             client, forwarded = self._last_untrusted(client, forwarded), ""
-        client, forwarded = (text.partition(",")[0].strip(' "') for text in (client, forwarded))
-        peer, origin, mode = (
-            addresses.canonical(client),
-            addresses.canonical(forwarded),
-            self._options.forwarded,
-        )
-        if addresses.is_address(origin) and (
-            mode == "always" or (mode == "private" and addresses.is_private(peer))
-        ):
-            client, peer = forwarded, origin
+        client, mode = _first_address(client) or client.partition(",")[0].strip(' "'), self._options.forwarded
+        peer = addresses.canonical(client)
+        if mode != "never" and (origin := _first_address(forwarded)):
+            if mode == "always" or addresses.is_private(peer) or peer in CDNS:
+                client, peer = origin, addresses.canonical(origin)
         address = peer if self._options.canonical_address else client
-        return None if address in (*_NOTHING, "unknown") else address
+        return None if is_missing(address) else address
 
     def _last_untrusted(self, client: str, forwarded: str) -> str:
         """Each proxy adds its peer to the forwarded list, so only the list's end cannot be forged."""
         mode, peer = self._options.forwarded, addresses.canonical(client.rpartition(",")[2].strip())
         if mode != "always" and not (addresses.is_address(peer) or addresses.is_private(peer)):
             return client  # a peer that is logged by its host's name is no trusted proxy
-        listed = client if mode == "never" else f"{forwarded},{client}"
-        hops = [addresses.canonical(hop.strip()) for hop in listed[-FIELD_CHARACTERS:].split(",")]
+        listed = [client] if mode == "never" else [forwarded, client]
+        hops = list(
+            map(
+                addresses.canonical,
+                (hop for text in listed for hop in addresses.listed(text[-FIELD_CHARACTERS:])),
+            )
+        )
         hops = list(filter(addresses.is_address, hops))
         if mode == "always":
             hops = hops[:-1] or hops
-        untrusted = [hop for hop in hops if hop not in self._trusted and hop not in addresses.PRIVATE]
+        untrusted = [
+            hop for hop in hops if not any(hop in known for known in (self._trusted, addresses.PRIVATE, CDNS))
+        ]
         return untrusted[-1] if untrusted else hops[0] if hops else client
+
+
+def _first_address(text: str) -> str | None:
+    entries = addresses.listed(text[:FIELD_CHARACTERS]) if text else ()
+    return next((entry for entry in entries if addresses.is_address(addresses.canonical(entry))), None)

@@ -24,6 +24,11 @@ def refusal(method: str | None, status: str | None, options: settings.Views) -> 
     return None
 
 
+def is_prefetch(purpose: str | None) -> bool:
+    """From a header such as Sec-Purpose, by which a browser says that nobody has asked for the page yet."""
+    return bool(re.match(r"(?i)prefetch|preview|prerender|1$", purpose or ""))
+
+
 def count(text: str | None) -> int | Reason:
     """How many views a row stands for. Without a count, it is one."""
     if text is None:

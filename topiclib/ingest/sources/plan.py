@@ -29,7 +29,7 @@ class Entry(NamedTuple):
     source: Source
     file: InputFile
     format: Format
-    day_first: bool  # for dates such as 01/02/2025
+    date_order: str  # for dates such as 01/02/2025
 
 
 @dataclass
@@ -124,8 +124,8 @@ class Planner:
         )
         if own_format and self._is_due(file.digest):
             source.kind, source.adds = own_format.roles.kind.value, self._settings.input.overlap == "add"
-            day_first = self._settings.input.date_order != "month-first"
-            plan.to_read[len(plan.sources)] = Entry(source, file, own_format, day_first)
+            order = self._settings.input.date_order.replace("auto", "day-first")
+            plan.to_read[len(plan.sources)] = Entry(source, file, own_format, order)
             self._by_digest[file.digest] = source
         else:
             if own_format:
@@ -174,8 +174,11 @@ def _rules(settings: Settings) -> str:
         exclude={"input": {"exclude", "max_rejected", "overlap"}},
         exclude_defaults=True,
     )
+    # Stored digests have the defaults of format 1.
     if groups.get("users", {}).get("pseudonymize") == "addresses":
-        del groups["users"]["pseudonymize"]  # the digests of format 1 have it as the default
+        del groups["users"]["pseudonymize"]
+    if groups.setdefault("pages", {}).pop("content_query", True):
+        groups["pages"]["content_query"] = True
     return hashlib.sha256(
         json.dumps({name: group for name, group in groups.items() if group}).encode()
     ).hexdigest()[:16]
