@@ -63,7 +63,7 @@ peers: setup
 bench: java peers
 	$(BIN)/python -m benchmarks.race $(DATA)
 	$(BIN)/python -m benchmarks.kernels
-	$(BIN)/python -m benchmarks.ingestion compare
+	for size in small large spark night; do $(BIN)/python -m benchmarks.ingestion $$size $(DATA)/blog-2016.log.gz; done
 	$(BIN)/python -m benchmarks.scale sizes
 	$(BIN)/python -m benchmarks.scale skew
 	$(BIN)/python -m benchmarks.cost_model

@@ -1,70 +1,104 @@
-"""`topiclib ingest` with every default filter, beside a plain Spark job on the same combined logs."""
+"""`topiclib ingest` and `run`, cold and from the command line, beside GoAccess, DuckDB and a plain Spark job.
+
+LOG is a combined log in gzip. Larger inputs are copies of it, each with other clients.
+"""
 
 from __future__ import annotations
 
+import datetime as dt
 import gzip
+import itertools
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
-import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, NamedTuple
 
 import typer
-from pyspark.sql import functions as F
 
-from topiclib import settings
-from topiclib.spark import session
+from benchmarks.watched import watched
 
 app = typer.Typer()
 
 FIELDS = ("client", "time", "method", "target", "status")
 COMBINED = r'^(\S+) \S+ \S+ \[([^\]]+)\] "(\S+) (\S+)[^"]*" (\d{3}) \S+ "[^"]*" "[^"]*"'
+OWN_RULES = ("--set=pages.exclude=^/private/", r"--set=pages.rewrite=/\d+/ -> /:id/", "--set=robots.extra_agents=Ours")
 
-
-class Seconds(NamedTuple):
-    start_up: float  # Python's imports, and Spark's start
-    work: float
-    cold: float
+_NUMBERS = itertools.count()
 
 
 @app.command()
-def compare(
-    logs: Annotated[Path | None, typer.Argument(help="A file or a folder. By default, simulated.")] = None,
-    users: Annotated[int, typer.Option(help="Of the simulation: each adds about 130 lines.")] = 60_000,
-    copies: Annotated[int, typer.Option(max=80, help="Of a gzip file, each with other clients.")] = 0,
-    repeats: int = 1,
-) -> None:
-    """Each job runs in a fresh process, with the same JVM settings. Of repeats, the fastest counts."""
-    topiclib = [sys.executable, "-m", "topiclib"]
-    with tempfile.TemporaryDirectory() as scratch:
-        if logs is None:
-            subprocess.run([*topiclib, "simulate", scratch, f"--users={users}"], check=True)
-            logs = Path(scratch, "logs")
-        elif copies:
-            logs = _multiplied(logs, copies, Path(scratch, "logs"))
-        theirs, ours = [], []
-        for number in range(repeats):
-            theirs.append(_timed([sys.executable, __file__, "plain", str(logs), f"{scratch}/plain-{number}"]))
-            ours.append(_timed([*topiclib, "ingest", str(logs), "-w", f"{scratch}/workspace-{number}"]))
-    slow, fast = (min(runs, key=lambda run: run.cold) for runs in (theirs, ours))
-    ratios = [left / right for left, right in zip(slow, fast, strict=True)]
-    print(f"{'':16}{'start-up':>10}{'work':>10}{'cold':>10}")
-    for title, row, unit in (
-        ("plain Spark", slow, "s"),
-        ("topiclib ingest", fast, "s"),
-        ("ratio", ratios, "x"),
-    ):
-        print(f"{title:16}" + "".join(f"{value:8.2f} {unit}" for value in row))
+def small(log: Path, lines: int = 100_000, repeats: int = 3) -> None:
+    """Of repeats, the fastest counts."""
+    with _copies(log, lines) as logs:
+        _peers(logs, repeats)
+        _show("topiclib ingest", [_topiclib("ingest", logs) for _ in range(repeats)])
+        _show("topiclib run", [_topiclib("run", logs) for _ in range(repeats)])
+
+
+@app.command()
+def large(log: Path, lines: int = 2_000_000, repeats: int = 1, peers: bool = True) -> None:
+    """In process, with the default rules and with one's own."""
+    with _copies(log, lines) as logs:
+        if peers:
+            _peers(logs, repeats)
+            _show("with own rules", [_topiclib("ingest", logs, *OWN_RULES) for _ in range(repeats)])
+        _show("topiclib ingest", [_topiclib("ingest", logs, "--set=engine=local") for _ in range(repeats)])
+
+
+@app.command()
+def spark(log: Path, lines: int = 8_000_000, repeats: int = 1) -> None:
+    """Both jobs start their own JVM, with the same settings."""
+    with _copies(log, lines) as logs:
+        _show("plain Spark", [_own("plain", logs, _fresh(logs)) for _ in range(repeats)])
+        _show("topiclib ingest", [_topiclib("ingest", logs, "--set=engine=spark") for _ in range(repeats)])
+
+
+@app.command()
+def night(log: Path, lines: int = 20_000, repeats: int = 3) -> None:
+    """A folder of 365 known files in gzip and a new one, against the new one alone."""
+    with _copies(log, lines) as logs:
+        text = b"".join(path.read_bytes() for path in logs.iterdir())
+        (year := _fresh(logs)).mkdir()
+        for number in range(366):
+            day = f"[{dt.date(2024, 1, 1) + dt.timedelta(number):%d/%b/%Y}:".encode()
+            last = year / f"{number}.log.gz"
+            last.write_bytes(gzip.compress(re.sub(rb"\[\d\d/\w{3}/\d{4}:", day, text), 1))
+            if number == 364:
+                _show("the first 365", [command := _topiclib("ingest", year)])
+        known = Path(command[command.index("-w") + 1])
+        copies = [shutil.copytree(known, _fresh(logs)) for _ in range(repeats)]
+        _show("the new file alone", [_topiclib("ingest", last, workspace=_fresh(logs)) for _ in copies])
+        _show("all 366", [_topiclib("ingest", year, workspace=copy) for copy in copies])
+
+
+@app.command()
+def duck(logs: Path, counts: Path) -> None:
+    """What the plain Spark job does, in DuckDB."""
+    import duckdb
+
+    lines = "read_csv($files, columns = {'line': 'text'}, delim = '\x01', quote = '', auto_detect = false, ignore_errors = true)"
+    duckdb.sql(
+        f"""select strptime(time, '%d/%b/%Y:%H:%M:%S %z')::date, client, split_part(target, '?', 1), count(*)
+        from (select unnest(regexp_extract(line, $pattern, {list(FIELDS)})) from {lines})
+        where method = 'GET' and (status like '2%' or status = '304') group by all""",
+        params={"files": f"{logs}/*", "pattern": COMBINED},
+    ).write_parquet(str(counts))
 
 
 @app.command()
 def plain(logs: Path, counts: Path) -> None:
     """The plain job alone: one regexp_extract per field, a filter on method and status, and a groupBy."""
+    from pyspark.sql import functions as F
+
+    from topiclib import settings
+    from topiclib.spark import session
+
     with tempfile.TemporaryDirectory() as scratch:
         spark, _ = session.start(settings.Spark(), Path(scratch, "spark.log"))
-        print("Ingesting", file=sys.stderr, flush=True)
         fields = (F.regexp_extract("value", COMBINED, at).alias(name) for at, name in enumerate(FIELDS, 1))
         requests = spark.read.text(str(logs)).select(*fields)
         views = requests.where((F.col("method") == "GET") & F.col("status").rlike("^2|304"))
@@ -76,26 +110,45 @@ def plain(logs: Path, counts: Path) -> None:
         spark.stop()
 
 
-def _multiplied(log: Path, copies: int, folder: Path) -> Path:
+@contextmanager
+def _copies(log: Path, lines: int) -> Iterator[Path]:
     """A busier site with the same habits. Each copy's IPv4 clients get a first number of their own."""
-    folder.mkdir()
-    text = gzip.decompress(log.read_bytes())
-    for copy in range(copies):
-        (folder / f"access-{copy}.log").write_bytes(re.sub(rb"(?m)^\d+\.", b"%d." % (11 + copy), text))
-    return folder
+    whole = gzip.decompress(log.read_bytes()).splitlines(keepends=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        (folder := Path(scratch, "logs")).mkdir()
+        for copy, start in enumerate(range(0, lines, len(whole))):
+            text = re.sub(rb"(?m)^\d+\.", b"%d." % (11 + copy), b"".join(whole[: lines - start]))
+            (folder / f"access-{copy}.log").write_bytes(text)
+        yield folder
 
 
-def _timed(command: list[str]) -> Seconds:
-    """By the lines of progress. Checking the input is work, though it comes before Spark's start."""
-    start, seen, said = time.perf_counter(), {}, ""
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
-        for said in process.stderr or ():
-            seen[said.partition(" ")[0].strip()] = time.perf_counter() - start
-    cold = time.perf_counter() - start
-    if process.returncode:
-        raise SystemExit(said)
-    start_up = seen["Ingesting"] - (seen.get("Starting", 0) - seen.get("Checking", 0))
-    return Seconds(start_up, cold - start_up, cold)
+def _peers(logs: Path, repeats: int) -> None:
+    page = ["--log-format=COMBINED", "--no-progress", f"--output={_fresh(logs)}.html"]
+    _show("GoAccess", [["goaccess", *map(str, sorted(logs.iterdir())), *page]] * repeats)
+    _show("DuckDB", [_own("duck", logs, _fresh(logs)) for _ in range(repeats)])
+
+
+def _fresh(logs: Path) -> Path:
+    return logs.parent / f"out-{next(_NUMBERS)}"
+
+
+def _topiclib(command: str, logs: Path, *options: str, workspace: Path | None = None) -> list[str]:
+    return [sys.executable, "-m", "topiclib", command, str(logs), "-w", str(workspace or _fresh(logs)), *options]
+
+
+def _own(*arguments: object) -> list[str]:
+    return [sys.executable, "-m", "benchmarks.ingestion", *map(str, arguments)]
+
+
+def _show(title: str, commands: list[list[str]]) -> None:
+    runs = []
+    for command in commands:
+        with watched(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as run:
+            _, said = run.process.communicate()
+            if run.process.returncode:
+                raise SystemExit(said)
+            runs.append((run.seconds, run.peak_mb["all"]))
+    print(f"{title:20}{min(runs)[0]:8.2f} s{min(runs)[1]:8,} MB in all its processes", flush=True)
 
 
 if __name__ == "__main__":

@@ -37,7 +37,8 @@ LABEL_SHARES_SCHEMA = pa.schema(
     {"day": pa.date32(), **dict.fromkeys(("source", "user", "label"), pa.string()), "rows": pa.int64()}
 )
 TITLES_SCHEMA = pa.schema({"page": pa.string(), "title": pa.string()})
-LABEL_TABLES = ("label_shares", "document_labels")
+DOCUMENT_LABELS_SCHEMA = pa.schema({"day": pa.date32(), "user": pa.string(), "label": pa.string()})
+LABEL_TABLES = {"label_shares": LABEL_SHARES_SCHEMA, "document_labels": DOCUMENT_LABELS_SCHEMA}
 WHOLE_TABLES = {
     "sources": "accounts",
     "ingest": "accounts",
@@ -81,7 +82,6 @@ INGEST_SCHEMA = pa.schema(
 REJECTS_SCHEMA = pa.schema(dict.fromkeys(("file", "reason", "line", "source"), pa.string()))
 ACCOUNT_SCHEMAS = {"sources": SOURCE_SCHEMA, "ingest": INGEST_SCHEMA, "rejects": REJECTS_SCHEMA}
 FORGOTTEN_SCHEMA = pa.schema({"mark": pa.string(), "until": pa.date32()})
-DOCUMENT_LABELS_SCHEMA = pa.schema({"day": pa.date32(), "user": pa.string(), "label": pa.string()})
 
 
 class Source(BaseModel):

@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from topiclib import parquet
 from topiclib.dates import latest_possible_day
-from topiclib.engines.local import LocalTable
 from topiclib.storage.manifest import LABEL_TABLES, table_folder
 from topiclib.storage.workspace import Transaction
 from topiclib.wording import counted
@@ -63,11 +62,11 @@ def drop_before(write: Transaction, first: dt.date) -> list[dt.date]:
     )
     if old := write.manifest.document_labels:
         own, rows = write.new_id(), 0
-        for name in LABEL_TABLES:
-            table = LocalTable.stored(write.folder / table_folder(name, old))
-            kept = table.map(lambda batch: iter([batch.filter(pc.field("day") >= first)]), table.schema)
-            kept.write(write.folder / table_folder(name, own))
-            rows += sum(map(len, parquet.batches(write.folder / table_folder(name, own))))
+        for name, schema in LABEL_TABLES.items():
+            before, after = (write.folder / table_folder(name, one) for one in (old, own))
+            kept = (batch.filter(pc.field("day") >= first).cast(schema) for batch in parquet.batches(before))
+            parquet.write(after, kept, schema)
+            rows += sum(map(len, parquet.batches(after)))
         write.manifest = write.manifest.changed(document_labels=own if rows else None)
     return dropped
 

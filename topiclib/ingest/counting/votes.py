@@ -17,7 +17,7 @@ from topiclib.ingest.counting.tables import Counting
 from topiclib.ingest.counting.verdicts import Replacement
 from topiclib.ingest.engines.base import Engine, Rows, Target
 from topiclib.storage.manifest import (
-    DOCUMENT_LABELS_SCHEMA,
+    LABEL_TABLES,
     LABEL_SHARES_SCHEMA,
     TITLES_SCHEMA,
     Source,
@@ -62,9 +62,8 @@ def store_labels(
         old = engine.stored_whole(write.folder / table_folder("label_shares", held))
         votes = votes.plus(old.map(partial(_held_labels, outdated)))
     routing = Routing({day: one.rows for day, one in write.manifest.days.items()} or {dt.date.min: 1}, engine)
-    schemas = {"label_shares": LABEL_SHARES_SCHEMA, "document_labels": DOCUMENT_LABELS_SCHEMA}
     targets = {
-        name: Target(write.folder / table_folder(name, own), schema) for name, schema in schemas.items()
+        name: Target(write.folder / table_folder(name, own), schema) for name, schema in LABEL_TABLES.items()
     }
     found = votes.map(routing).shuffled(routing.buckets).write(_labels, targets)
     write.manifest = write.manifest.changed(document_labels=own if found and found.rows else None)

@@ -19,7 +19,7 @@ from pyspark.sql import functions as F
 from topiclib.files import Folder, escape_glob
 from topiclib.ingest.sources.fingerprints import InputFile
 from topiclib.ingest.sources.remote import RemoteFile
-from topiclib.ingest.sources.splits import MANY_BYTES, Split
+from topiclib.ingest.sources.splits import Split
 
 _SUFFIXES = {None: "", "gzip": ".gz", "bz2": ".bz2", "zstd": ".zst"}
 _CODECS = (".gz", ".gzip", ".bz2", ".zst", ".zstd", ".lz4", ".snappy", ".deflate", ".lzo", ".passthrough")
@@ -30,7 +30,7 @@ def splits_of(
 ) -> RDD[Split]:
     path, split = (
         escape_glob(_readable(file, scratch)),
-        Split(source, file, 0, file.size, file.size >= MANY_BYTES),
+        Split(source, file, 0, file.size),
     )
     if binary:
         return (

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from topiclib.ingest.formats import combined, json_logs, json_values, named, wrappers
+from topiclib.ingest.formats import combined, cutter, json_logs, json_values, named, wrappers
 from topiclib.ingest.formats.records import Findings, Records, Roles, Row
 from topiclib.ingest.limits import LOG_LINE_BYTES
 from topiclib.ingest.reasons import Reason, is_among
@@ -57,9 +57,7 @@ class Log:
             found: list[Records | None] = []
             if not block.endswith(b"\n"):
                 found.append(reader.last_line(block))
-            elif is_combined and split.is_of_many and not self.wrapped:
-                from topiclib.ingest.formats import cutter  # loading it takes as long as 100,000 lines do
-
+            elif is_combined and not self.wrapped:
                 regular, others = cutter.cut(block)
                 found += [regular, reader.records(others)]
             else:

@@ -109,9 +109,9 @@ class Users:
             client, forwarded = self._last_untrusted(client, forwarded), ""
         client, mode = _first_address(client) or client.partition(",")[0].strip(' "'), self._options.forwarded
         peer = addresses.canonical(client)
-        if mode != "never" and (origin := _first_address(forwarded)):
-            if mode == "always" or addresses.is_private(peer) or peer in CDNS:
-                client, peer = origin, addresses.canonical(origin)
+        origin = _first_address(forwarded) if mode != "never" else None
+        if origin and (mode == "always" or addresses.is_private(peer) or peer in CDNS):
+            client, peer = origin, addresses.canonical(origin)
         address = peer if self._options.canonical_address else client
         return None if is_missing(address) else address
 

@@ -13,7 +13,6 @@ from topiclib.ingest.sources.fingerprints import InputFile
 
 TASK_BYTES = 256 << 20
 LEAST_TASK_BYTES = 8 << 20
-MANY_BYTES = 32 << 20  # of input, from where it pays to start more processes and to load compiled code
 BLOCK_BYTES = 8 << 20
 
 
@@ -24,7 +23,6 @@ class Split(NamedTuple):
     file: InputFile
     start: int
     end: int
-    is_of_many: bool = False  # whether all the input has MANY_BYTES
     given: Iterable[bytes] | None = None  # its blocks, where Spark has read them
 
     def blocks(self) -> Iterator[bytes]:
@@ -74,7 +72,7 @@ def shared_out(files: Mapping[int, InputFile], whole: Iterable[int], cores: int)
         can_cut = not file.compression and file.newline == "\n" and source not in uncut
         cuts = range(share - before % share, file.size, share) if can_cut else ()
         for start, end in zip((0, *cuts), (*cuts, file.size), strict=True):
-            split = Split(source, file, start, end, total >= MANY_BYTES)
+            split = Split(source, file, start, end)
             tasks.setdefault((before + (start + end) // 2) // share, []).append(split)
         before += file.size
     return sorted(tasks.values(), key=lambda task: sum(one.start - one.end for one in task))
