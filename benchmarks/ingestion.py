@@ -25,7 +25,11 @@ app = typer.Typer()
 
 FIELDS = ("client", "time", "method", "target", "status")
 COMBINED = r'^(\S+) \S+ \S+ \[([^\]]+)\] "(\S+) (\S+)[^"]*" (\d{3}) \S+ "[^"]*" "[^"]*"'
-OWN_RULES = ("--set=pages.exclude=^/private/", r"--set=pages.rewrite=/\d+/ -> /:id/", "--set=robots.extra_agents=Ours")
+OWN_RULES = (
+    "--set=pages.exclude=^/private/",
+    r"--set=pages.rewrite=/\d+/ -> /:id/",
+    "--set=robots.extra_agents=Ours",
+)
 
 _NUMBERS = itertools.count()
 
@@ -80,7 +84,8 @@ def duck(logs: Path, counts: Path) -> None:
     """What the plain Spark job does, in DuckDB."""
     import duckdb
 
-    lines = "read_csv($files, columns = {'line': 'text'}, delim = '\x01', quote = '', auto_detect = false, ignore_errors = true)"
+    whole_lines = "columns = {'line': 'text'}, delim = '\x01', quote = '', auto_detect = false"
+    lines = f"read_csv($files, {whole_lines}, ignore_errors = true)"
     duckdb.sql(
         f"""select strptime(time, '%d/%b/%Y:%H:%M:%S %z')::date, client, split_part(target, '?', 1), count(*)
         from (select unnest(regexp_extract(line, $pattern, {list(FIELDS)})) from {lines})
@@ -133,7 +138,16 @@ def _fresh(logs: Path) -> Path:
 
 
 def _topiclib(command: str, logs: Path, *options: str, workspace: Path | None = None) -> list[str]:
-    return [sys.executable, "-m", "topiclib", command, str(logs), "-w", str(workspace or _fresh(logs)), *options]
+    return [
+        sys.executable,
+        "-m",
+        "topiclib",
+        command,
+        str(logs),
+        "-w",
+        str(workspace or _fresh(logs)),
+        *options,
+    ]
 
 
 def _own(*arguments: object) -> list[str]:

@@ -15,9 +15,9 @@ from tests.ingest import writers
 from tests.ingest.captured import capture
 from topiclib import settings
 from topiclib.errors import InputError
-from topiclib.ingest import job
-from topiclib.ingest.locations import LocalFile
-from topiclib.spark import session
+from topiclib.ingest.formats.recognition import recognise
+from topiclib.ingest.sources.fingerprints import fingerprint
+from topiclib.ingest.sources.locations import LocalFile
 
 FORMATS = (writers.OWN_FORMAT, capture.NGINX["nginx-own.log"], capture.APACHE["apache-own.log"])
 RULES = (
@@ -38,7 +38,7 @@ def sound_files(rng, count):
 
 
 def recognise_damaged(rng, folder, options):
-    """The driver alone, on files whose first lines are damaged too."""
+    """Files whose first lines are damaged too."""
     outcomes = Counter()
     for name, content in sound_files(rng, 5).items():
         for longest in LONGEST * 5:
@@ -47,7 +47,7 @@ def recognise_damaged(rng, folder, options):
             (folder / name).write_bytes(b"".join(lines))
             start = time.perf_counter()
             try:
-                job.prepare([LocalFile(name, folder / name)], [], options, lambda *_: None)
+                recognise(fingerprint(LocalFile(name, folder / name)), options)
                 outcomes["recognised"] += 1
             except InputError:
                 outcomes["refused"] += 1
@@ -55,8 +55,8 @@ def recognise_damaged(rng, folder, options):
     return outcomes
 
 
-def read_damaged(rng, folder, options, spark):
-    """Spark, on files that start well."""
+def read_damaged(rng, folder, options):
+    """Files that start well."""
     lengths = {}
     for name, content in sound_files(rng, 1500).items():
         lines = content.splitlines(keepends=True)
@@ -70,7 +70,7 @@ def read_damaged(rng, folder, options, spark):
         lengths[name] = (folder / name).write_bytes(b"".join(lines[:250]) + broken) and 250 + broken.count(
             b"\n"
         )
-    _, result = read(spark, folder, options)
+    _, result = read(folder, options)
     found = Counter()
     for account in result.accounts:
         found[account.source.file.rpartition("/")[2]] += account.lines
@@ -81,17 +81,16 @@ def read_damaged(rng, folder, options, spark):
 def main(seed, rounds):
     folder = Path(tempfile.mkdtemp(prefix="topiclib-fuzz-"))  # kept, to look at a fault
     (folder / "in").mkdir()
-    spark, _ = session.start(settings.Spark(), folder / "spark.log")
     for number in range(seed, seed + rounds):
         rng, start = random.Random(number), time.perf_counter()
         columns = {name: name for name in ("time", "user", "page")}
         options = settings.Settings(
-            input={"log_format": FORMATS, "columns": columns, "date_order": "day-first"},
+            input={"log_format": FORMATS, "columns": columns, "date_order": "day-first", "max_rejected": 1},
             **RULES[number % len(RULES)],
         )
         outcomes = recognise_damaged(rng, folder / "in", options)
         middle = time.perf_counter()
-        outcomes += read_damaged(rng, folder / "in", options, spark)
+        outcomes += read_damaged(rng, folder / "in", options)
         print(f"seed {number}, {middle - start:.0f} + {time.perf_counter() - middle:.0f} s: {outcomes}")
 
 

@@ -9,7 +9,8 @@ from urllib.parse import unquote
 
 from crawleruseragents import CRAWLER_USER_AGENTS_DATA
 
-from topiclib.ingest.packed import robots
+from topiclib.ingest.rules import agents as known
+from topiclib.ingest.rules.pages import is_login
 from topiclib.settings import ASSET_EXTENSIONS, MACHINE_PAGES
 
 LINE = re.compile(
@@ -22,11 +23,11 @@ LISTED = [re.compile(entry["pattern"]) for entry in CRAWLER_USER_AGENTS_DATA]
 @cache
 def is_robot(agent, year):
     """The patterns are data, and shared with the product."""
-    software = re.sub(robots._DEVICE, r"\1", agent)
-    said = any(re.search(pattern, software) for pattern in robots._SIGNS) or any(
+    software = re.sub(known.DEVICE, r"\1", agent)
+    said = any(re.search(pattern, software) for pattern in known.SIGNS) or any(
         one.search(software) for one in LISTED
     )
-    return said or (year >= 2015 and bool(re.search(robots._EXTINCT, agent)))
+    return said or (year >= 2015 and bool(re.search(known.EXTINCT, agent)))
 
 
 def page_of(target):
@@ -40,7 +41,7 @@ def page_of(target):
 def parsed(text):
     request = SimpleNamespace(**LINE.match(text).groupdict())
     request.day = dt.datetime.strptime(request.time, "%d/%b/%Y:%H:%M:%S %z").astimezone(dt.UTC).date()
-    request.target = re.split("[?#]", request.target)[0]
+    request.sent, request.target = request.target, re.split("[?#]", request.target)[0]
     answered = request.method.upper() == "GET" and (request.status[0] == "2" or request.status == "304")
     ending = request.target.partition(";")[0].rpartition(".")[2].lower()
     request.is_asset = answered and ending in ASSET_EXTENSIONS.split()
@@ -51,6 +52,8 @@ def parsed(text):
 
 def is_content(request):
     page = page_of(request.target)
+    if "?feed=" in request.sent:
+        return False
     return request.is_page and page[:1] == "/" and not any(re.search(one, page) for one in MACHINE_PAGES)
 
 
@@ -63,17 +66,22 @@ def people(visit):
     crawling = no_assets and fetchers and len(agents) <= 3
     changing = no_assets and len(agents) >= max(8, 2 * len(targets)) and len(targets) <= 32
     tireless = len(agents) < 8 and sum(map(is_content, told)) > 1000
-    return [] if crawling or changing or tireless else [one for one in told if one.agent not in fetchers]
+    guesses = sum(request.method == "POST" and is_login(request.sent) for request in visit)
+    guessing = (no_assets and len(targets) <= 3 and guesses >= 5) or (guesses >= 30 and len(agents) <= 3)
+    if crawling or changing or tireless or guessing:
+        return []
+    return [one for one in told if one.agent not in fetchers]
 
 
 def views(lines):
-    """For a log whose addresses are public and canonical."""
+    """For a log whose addresses are public and canonical. No query is kept, and no page is masked."""
     visits, found = defaultdict(list), []
     for request in map(parsed, lines):
         (found if request.is_named else visits[request.day, request.address]).append(request)
     found += [request for visit in visits.values() for request in people(visit)]
-    return Counter(
-        (str(one.day), one.name if one.is_named else one.address, page_of(one.target))
-        for one in found
-        if is_content(one) and not is_robot(one.agent, one.day.year)
-    )
+    whole, in_ranges = Counter(), Counter()
+    for one in found:
+        if is_content(one) and not is_robot(one.agent, one.day.year):
+            view = str(one.day), one.name if one.is_named else one.address, page_of(one.target)
+            (in_ranges if one.status == "206" else whole)[view] += 1
+    return whole | Counter(in_ranges.keys())

@@ -5,6 +5,7 @@ import gzip
 import hashlib
 import hmac
 import json
+import os
 import shutil
 import zlib
 
@@ -13,6 +14,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.helpers import PLAIN, accounts, command, contents, counts, done, line, refused, rows, views_by_file
+from topiclib.ingest.engines import local
+from topiclib.ingest.sources import fingerprints
+from topiclib.ingest.sources.locations import LocalFile
+from topiclib.pipeline import ingesting
 
 A, DAY, NEXT_DAY = "192.0.2.1", "2025-06-10", "2025-06-11"
 LATER = "11/Jun/2025:12:00:00 +0000"
@@ -67,7 +72,7 @@ def test_no_name_folder_or_compression_hides_a_file(spark, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def first(spark, tmp_path_factory):
+def first(tmp_path_factory):
     folder = tmp_path_factory.mktemp("first")
     (folder / "access.log").write_text(
         line("/b")
@@ -93,10 +98,11 @@ def pseudonym(workspace, user):
 
 def test_addresses_are_stored_only_as_keyed_hashes(workspace):
     user = pseudonym(workspace, A)
-    assert counts(workspace) == {(DAY, user, "/a"): 2, (DAY, user, "/b"): 1, (NEXT_DAY, "ada", "/a"): 1}
+    ada = pseudonym(workspace, "ada")
+    assert counts(workspace) == {(DAY, user, "/a"): 2, (DAY, user, "/b"): 1, (NEXT_DAY, ada, "/a"): 1}
     assert (workspace / "secret.key").stat().st_mode & 0o077 == 0
     assert [row["line"] for row in rows(workspace, "rejects")] == [
-        '*** - - [10/Jun/2025:12:00:00 +0000] "GET /?***'
+        '000.0.0.0 - - [00/Jun/0000:00:00:00 +0000] "GET /?x=xxxxxx'
     ]
     assert not any(content and A.encode() in content for content in contents(workspace).values())
 
@@ -108,14 +114,15 @@ def test_all_users_can_be_pseudonymized(first, tmp_path):
 
 
 def test_a_second_ingest_adds_and_rewrites_only_its_days(workspace, tmp_path):
-    (tmp_path / "other.log").write_text(line("/a") + line("/c"))
+    (tmp_path / "other.log").write_text(line("/a", time="10/Jun/2025:13:00:00 +0000") + line("/c"))
     done("ingest", tmp_path / "other.log", "-w", workspace)
     user = pseudonym(workspace, A)
     edges = [
         (row["day"], row["user"], json.loads(row["pages"]), json.loads(row["counts"]))
         for row in rows(workspace, "hyperedges")
     ]
-    assert edges == [(DAY, user, ["/a", "/b", "/c"], [3, 1, 1]), (NEXT_DAY, "ada", ["/a"], [1])]
+    ada = pseudonym(workspace, "ada")
+    assert edges == [(DAY, user, ["/a", "/b", "/c"], [3, 1, 1]), (NEXT_DAY, ada, ["/a"], [1])]
     assert counts(workspace)[DAY, user, "/a"] == 3
     assert accounts(workspace) == {"access.log": {"view": 4, **CUT}, "other.log": {"view": 2}}
     for table in ("counts", "hyperedges", "shares"):
@@ -129,10 +136,10 @@ def test_a_grown_file_replaces_its_share(first, workspace, tmp_path):
     done("ingest", f"{tmp_path}/access.log.*", "-w", workspace)
     assert sum(counts(workspace).values()) == 6
     assert accounts(workspace) == {
-        "access.log.1": {"copy of another file": 6},
-        "access.log.2.gz": {"view": 6, **CUT},
+        "access.log.1": {"view": 4, "counted in another file": 1, **CUT},
+        "access.log.2.gz": {"view": 2, "counted in another file": 4, **CUT},
     }
-    assert len(rows(workspace, "rejects")) == 1
+    assert len(rows(workspace, "rejects")) == 2
     assert "Nothing new" in done("ingest", first / "access.log", "-w", workspace).out
 
 
@@ -149,7 +156,11 @@ def test_changed_rules_replace_a_share_and_can_empty_a_day(first, workspace):
         (b"", [], "no data"),
         (gzip.compress(line().encode() * 100)[:-20], [], "bad.log is truncated or damaged"),
         (b"\xfd7zXZ\0", [], "compressed with xz"),
-        ((line(agent="curl/8") + "what\n").encode(), [], "1 filtered (robot on the list)"),
+        (
+            (line(agent="curl/8", time="20/Jun/2025:12:00:00 +0000") + "what\n").encode(),
+            [],
+            "1 filtered (robot on the list)",
+        ),
         (zlib.compress(line().encode()), [], "compressed with zlib"),
         (gzip.compress(gzip.compress(line().encode())), [], "compressed twice"),
         (line().encode(), ["input.log_format=$remote_addr $request"], "it has no date"),
@@ -158,7 +169,7 @@ def test_changed_rules_replace_a_share_and_can_empty_a_day(first, workspace):
         ((line() * 100 + "what\n" * 11).encode(), [], "11 of the 111 lines of"),
         (line().encode(), ["input.timezone=Asia/Tokyo"], "built with input.timezone=UTC"),
         (line().encode(), [PLAIN], "built with users.pseudonymize=personal"),
-        (line().encode(), ["robots.extra_agents=(?P<a>b)"], "not a Java regular expression"),
+        (line().encode(), ["robots.extra_agents=(?<a>b)"], "patterns are Python's: write (?P<name>...)"),
         (line().encode(), ["model.topics=50", "vocabulary.min_users=1"], "more than the data can hold"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -192,6 +203,47 @@ def test_files_behind_a_uri(spark, tmp_path):
     ):
         message = refused("ingest", uri, "-w", tmp_path / "w")
         assert (cause in message, "secret" in message) == (True, False)
+
+
+def test_a_known_file_is_not_read(tmp_path, monkeypatch):
+    def opened(path, real=LocalFile.open):
+        names.add(path.path.name)
+        return real(path)
+
+    (logs := tmp_path / "logs").mkdir()
+    for name in ("a", "b", "c"):
+        (logs / name).write_text(line(f"/{name}"))
+    done("ingest", logs, "-w", tmp_path / "w", settings=[PLAIN])
+    (logs / "d").write_text(line("/d"))
+    before, names = (logs / "b").stat(), set()
+    (logs / "b").write_text(line("/B"))
+    os.utime(logs / "b", ns=(before.st_atime_ns, before.st_mtime_ns))  # the same size and time
+    monkeypatch.setattr(LocalFile, "open", opened)
+    done("ingest", logs, "-w", tmp_path / "w")
+    assert names == {"b", "d"}
+    (logs / "a").rename(logs / "a.1")
+    monkeypatch.setattr(fingerprints, "fingerprint", None)
+    assert "Nothing new" in done("ingest", logs, "-w", tmp_path / "w").out
+
+
+def test_a_half_written_line_counts_once_it_is_whole(tmp_path):
+    text = line("/a") + line("/b") + line("/c", agent="Mozilla/5.0 (X11) Googlebot/2.1") + line("/d")
+    for end in [*range(len(line("/a")), len(text), 23), len(text)]:
+        (tmp_path / "log").write_text(text[:end])
+        done("ingest", tmp_path / "log", "-w", tmp_path / "w", settings=[PLAIN])
+        assert counts(tmp_path / "w") == {
+            (DAY, A, page): 1 for page in ("/a", "/b", "/d") if line(page).rstrip() in text[:end]
+        }
+
+
+def test_a_huge_gzip_file_is_announced(tmp_path, monkeypatch):
+    monkeypatch.setattr(ingesting, "SLOW_BYTES", 1 << 20)
+    monkeypatch.setattr(local, "cores", lambda: 2)
+    text = (line() * 20_000).encode()
+    for name, content in (("big.gz", gzip.compress(text)), ("big", text)):
+        (tmp_path / name).write_bytes(content)
+        said = command("ingest", tmp_path / name, "-w", tmp_path / "w" / name).err
+        assert ("big.gz is 2 MiB once unpacked" in said) == (name == "big.gz")
 
 
 def test_an_unreadable_file_is_named(tmp_path):

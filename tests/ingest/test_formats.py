@@ -20,6 +20,7 @@ TABLES = {
 }
 VIEWS = {name: writers.random_views(random.Random(name), 60) for name in (*writers.LINES, *TABLES)}
 ERROR = '2025/06/10 12:00:00 [error] 7#7: *1 open() failed, request: "GET /x HTTP/1.1"\n'
+LONG = line("/long?q=" + "x" * 20_000)
 AGENT = FIREFOX.replace(" ", "+")
 
 # name: (content, the user and page of each view, the reasons of the other lines)
@@ -48,6 +49,44 @@ CASES = {
         "Jun 10 12:00:01 web CRON[9]: (root) CMD (true)\n",
         [(A, "/a")] * 3,
         ["server message"],
+    ),
+    "lines that were joined": (
+        line("/a").rstrip() + line("/b") + line("/c"),
+        [(A, "/a"), (A, "/b"), (A, "/c")],
+        [],
+    ),
+    "split by containerd": (
+        "".join(
+            f"{DAY}T12:00:00Z {text}\n"
+            for text in (
+                f"stdout F {line('/a').rstrip()}",
+                f"stdout P {line('/long')[:50]}",
+                "stderr F ready",
+                f"stdout F {line('/long')[50:].rstrip()}",
+            )
+        ),
+        [(A, "/a"), (A, "/long")],
+        ["server message"],
+    ),
+    "split by Docker": (
+        "".join(
+            json.dumps({"log": text, "stream": "stdout", "time": DAY}) + "\n"
+            for text in (line("/a"), LONG[: 16 << 10], LONG[16 << 10 :])
+        ),
+        [(A, "/a"), (A, "/long")],
+        [],
+    ),
+    "a key that comes late": (
+        "".join(
+            json.dumps({"time": DAY, "ip": A, "uri": "/a", "status": status} | more) + "\n"
+            for status, more in [
+                *[(404, {})] * 300,
+                (200, {"user_agent": "curl/8"}),
+                (200, {"remote_user": "ada"}),
+            ]
+        ),
+        [("ada", "/a")],
+        ["status"] * 300 + ["robot on the list"],
     ),
     "compose": (f"web-1  | {line('/a')}db-1   | ready\n", [(A, "/a")], ["server message"]),
     "coloured": (
@@ -80,7 +119,7 @@ CASES = {
 
 
 @pytest.fixture(scope="module")
-def read(spark, tmp_path_factory):
+def read(tmp_path_factory):
     folder, workspace, rng = tmp_path_factory.mktemp("in"), tmp_path_factory.mktemp("w"), random.Random(0)
     files = {name: content.encode() for name, (content, _, _) in CASES.items()}
     for name, views in VIEWS.items():
@@ -138,7 +177,17 @@ def test_views_and_reasons(read, name):
 
 @pytest.mark.parametrize("name", [*capture.NGINX, *capture.APACHE, "caddy.log"])
 def test_what_real_servers_wrote(read, name):
-    pages = ["/plain", "/green tea", "/café", "/café", '/say"hi"', "/back\\slash", "/100%", "/%41", "/a+b"]
+    pages = [
+        "/plain",
+        "/green tea?id=7",
+        "/café",
+        "/café",
+        '/say"hi"',
+        "/back\\slash",
+        "/100%",
+        "/%41",
+        "/a+b",
+    ]
     pages += ["/tab\tstop", "/double/slash", "/absolute", "/agent", "/referrer"]
     pages += ["/what" if "own" in name else "/what?now"]  # $uri and %U are logged decoded
     named = A if name == "caddy.log" else "jürg [m]"

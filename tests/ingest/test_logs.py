@@ -21,8 +21,8 @@ CASES = {
     ),
     "equal lines": ([line(), line()], [(A, "/"), (A, "/")], []),
     "statuses": (
-        [line(status=status) for status in (200, 206, 304, 301, 404, 500)],
-        [(A, "/")] * 3,
+        [line(f"/{status}", status=status) for status in (200, 206, 304, 301, 404, 500)],
+        [(A, "/200"), (A, "/206"), (A, "/304")],
         ["status"] * 3,
     ),
     "methods": (
@@ -51,7 +51,86 @@ CASES = {
         [(A, "/"), ("2001:db8::1", "/")],
         [],
     ),
-    "torn": ([line("/torn")[:53] + line(), line()], [(A, "/")], ["not a log line"]),
+    "torn": ([line("/torn")[:53] + line("/a"), line("/b")[:53] + "\n"], [(A, "/a")], ["not a log line"]),
+    "ranges": (
+        [line(page, status=206) for page in ("/a.pdf", "/b.pdf") * 3] + [line("/b.pdf"), line("/b.pdf")],
+        [(A, "/a.pdf"), (A, "/b.pdf"), (A, "/b.pdf")],
+        ["further range of a download"] * 5,
+    ),
+    "a half-written last line": (
+        [line("/a"), line("/b", agent="Mozilla/5.0 (compatible; Googlebot/2.1)")[:-22]],
+        [(A, "/a")],
+        ["last line that is not finished yet"],
+    ),
+    "placeholder names": (
+        [line(name=name) for name in ("anonymous", "NULL", "(null)", "unknown", "guest", '"-"')],
+        [(A, "/")] * 6,
+        [],
+    ),
+    "forwarded in other spellings": (
+        [
+            line(client="10.0.0.1", extra=extra)
+            for extra in (
+                f' "unknown, {A}"',
+                f' "{A}:4711"',
+                f' rt=0.1 xff="{A}, 10.0.0.2"',
+                f" X-Forwarded-For:{A}",
+                f' "for={A};proto=https"',
+                f' 0.004 "{A}"',
+                f' "-" "{A}"',
+            )
+        ],
+        [(A, "/")] * 7,
+        [],
+    ),
+    "a server's address is not forwarded": (
+        [line(client="10.0.0.1", extra=f' "-" "{server}"') for server in ("10.0.0.5", f"{A}:8080")],
+        [("10.0.0.1", "/")] * 2,
+        [],
+    ),
+    "behind a CDN": (
+        [
+            line(client=edge, extra=f' "{A}"')
+            for edge in ("172.68.1.1", "2606:4700::1", "151.101.1.1", "130.176.1.1")
+        ],
+        [(A, "/")] * 4,
+        [],
+    ),
+    "sessions in paths": (
+        [
+            line(page)
+            for page in (
+                "/a;jsessionid=0A1B.n1?x",
+                "/(S(lit3py55t21z5v55vlm25s55))/a",
+                "/a;PHPSESSID=1",
+                "/a;v=2",
+            )
+        ],
+        [(A, "/a")] * 3 + [(A, "/a;v=2")],
+        [],
+    ),
+    "frameworks' requests": (
+        [
+            line(page)
+            for page in (
+                *(
+                    "/_next/data/x1/a.json",
+                    "/_next/image?url=a&w=64",
+                    "/a?_rsc=1x",
+                    "/page-data/a/page-data.json",
+                ),
+                *(
+                    "/a/_payload.json",
+                    "/a/__data.json",
+                    "/_ipx/w_64/a",
+                    "/cdn-cgi/image/w=64/a",
+                    "/?wc-ajax=cart",
+                ),
+            )
+        ],
+        [],
+        ["machine page"] * 9,
+    ),
     "ident": ([line().replace(" - - ", " someone - ")], [(A, "/")], []),
     "addresses": (
         [
@@ -209,7 +288,7 @@ DAYS = {name: dt.date(2025, 1, 1) + dt.timedelta(number) for number, name in enu
 
 
 @pytest.fixture(scope="module")
-def ingested(spark, tmp_path_factory):
+def ingested(tmp_path_factory):
     logs, workspace = tmp_path_factory.mktemp("logs"), tmp_path_factory.mktemp("workspace")
     for name, (lines, _, _) in CASES.items():
         text = "".join(lines).replace("10/Jun/2025", f"{DAYS[name]:%d/%b/%Y}")
@@ -234,7 +313,7 @@ def test_the_summary_counts_every_line_and_rejected_ones_are_shown(ingested):
     kept = {
         (row["file"].rpartition("/")[2], row["reason"], row["line"]) for row in rows(workspace, "rejects")
     }
-    assert ("broken", "not a log line", "rotated") in kept
+    assert ("broken", "not a log line", "xxxxxxx") in kept
     assert max(len(text) for *_, text in kept) <= 301
 
 

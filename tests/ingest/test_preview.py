@@ -4,11 +4,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tests.helpers import contents, done, line
-from topiclib.ingest import samples
-from topiclib.ingest.locations import LocalFile
+from topiclib.ingest.sources import samples
+from topiclib.ingest.sources.locations import LocalFile
 
 
-def test_a_dry_run_shows_all_and_writes_nothing(spark, tmp_path):
+def test_a_dry_run_shows_all_and_writes_nothing(tmp_path):
     lines = [line(f"/index.php?page={n}", client=f"10.0.0.{n % 2}") for n in range(30)]
     (tmp_path / "access.log").write_text("".join(lines) + line("/\x1b[2J") + line("/a.css") + "what\n" * 11)
     before = contents(tmp_path)

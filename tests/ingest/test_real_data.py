@@ -1,4 +1,4 @@
-"""Counts of real files against a second parser's. TOPICLIB_DATA names their folder."""
+"""Counts of simulated and real files against a second parser's. TOPICLIB_DATA names the real ones' folder."""
 
 import csv
 import gzip
@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import read
+from tests.helpers import done, read
 from tests.ingest import reference
 from topiclib.configure import configure
+
+PATHS_ALONE = [f"pages.{rule}=false" for rule in ("content_query", "mask_emails", "drop_one_time_links")]
 
 
 def real(name):
@@ -20,18 +22,30 @@ def real(name):
     return path
 
 
+def test_simulated_logs(tmp_path):
+    done("simulate", tmp_path, "--users=150", "--days=6")
+    files = sorted((tmp_path / "logs").iterdir())
+    texts = [
+        gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes() for file in files
+    ]
+    lines = [line for text in texts for line in text.decode().splitlines()]
+    views, result = read(tmp_path / "logs", configure())
+    assert views == reference.views(filter(reference.LINE.match, lines))
+    assert result.lines.total() == len(lines) > 2 * views.total() > 1000
+
+
 @pytest.mark.parametrize("name", ["blog-2016.log.gz", "courses-2015.log.gz"])
-def test_a_real_log(name, spark):
+def test_a_real_log(name):
     with gzip.open(real(name), "rt", errors="replace", newline="\n") as stream:
         lines = list(stream)
-    views, result = read(spark, real(name), configure())
+    views, result = read(real(name), configure(None, PATHS_ALONE))
     assert views == reference.views(lines)
     assert result.lines.total() == len(lines)
     ((busiest, _),) = Counter(line.partition(" ")[0] for line in lines).most_common(1)
     assert sum(count for (_, user, _), count in views.items() if user == busiest) < 0.01 * views.total()
 
 
-def test_the_retail_table(spark):
+def test_the_retail_table():
     with gzip.open(real("online-retail.csv.gz"), "rt", newline="") as stream:
         expected = Counter(
             (row["InvoiceDate"][:10], row["CustomerID"], row["StockCode"])
@@ -40,4 +54,4 @@ def test_the_retail_table(spark):
         )
     columns = {"time": "InvoiceDate", "user": "CustomerID", "page": "StockCode"}
     settings = configure(None, [f"input.columns.{role}={name}" for role, name in columns.items()])
-    assert read(spark, real("online-retail.csv.gz"), settings)[0] == expected
+    assert read(real("online-retail.csv.gz"), settings)[0] == expected

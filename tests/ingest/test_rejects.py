@@ -1,7 +1,7 @@
 import pytest
 
-from topiclib.ingest import rejects
-from topiclib.ingest.accounts import Account, Ingested
+from topiclib.ingest.accounting import rejects
+from topiclib.ingest.accounting.line_counts import Account, Ingested
 from topiclib.ingest.reasons import Reason
 from topiclib.storage.manifest import Source
 

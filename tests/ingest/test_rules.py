@@ -15,7 +15,7 @@ CONF = Path(__file__).parents[2] / "conf"
 
 
 @pytest.fixture
-def read_with(spark, tmp_path):
+def read_with(tmp_path):
     def run(config, *texts):
         (tmp_path / "in").mkdir()
         for number, text in enumerate(texts):
@@ -23,7 +23,6 @@ def read_with(spark, tmp_path):
         if isinstance(config, str):
             (tmp_path / "settings.yaml").write_text(config)
         return read(
-            spark,
             tmp_path / "in",
             configure(tmp_path / "settings.yaml" if isinstance(config, str) else config),
         )
@@ -56,7 +55,7 @@ def test_every_default_rule_has_a_setting(read_with):
         (A, "/robots.txt"),
         (A, "/let-in"),
     }
-    assert result.doubts == ["no view has the cookie 'absent' of users.cookie: see that the server logs it"]
+    assert result.warnings == ["no view has the cookie 'absent' of users.cookie: see that the server logs it"]
 
 
 def test_rules_for_pages_and_users(read_with):
@@ -124,7 +123,7 @@ def test_the_file_for_nginx(read_with):
     ]
     views, result = read_with(CONF / "nginx.yaml", "".join(lines))
     assert views.pop((DAY, "staging", "/shared")) == 40
-    assert "85% of the views belong to the user 'staging'" in result.doubts[0]
+    assert "85% of the views belong to the user 'staging'" in result.warnings[0]
     dated = [(day, A, page) for page, (_, day) in times.items()]
     assert views == Counter([*dated, (DAY, A, "/product?id=7"), (DAY, A, "/orders/:id")])
 

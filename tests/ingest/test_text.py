@@ -12,12 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.helpers import PLAIN, accounts, counts, done, line, refused, rows
+from tests.helpers import PLAIN, accounts, counts, done, line, read, refused, rows
 from topiclib.folders import open_folder
-from topiclib.ingest.inputs import fingerprint
-from topiclib.ingest.layouts import Log, recognise
-from topiclib.ingest.locations import LocalFile
-from topiclib.ingest.logs.patterns import COMBINED
+from topiclib.ingest.sources import splits
 from topiclib.settings import Settings
 from topiclib.storage.corpora import document_labels
 from topiclib.storage.workspace import Snapshot
@@ -64,24 +61,7 @@ def prefixes(workspace):
     return {row["file"].rpartition("/")[2]: row["id_prefix"] for row in rows(workspace, "ingest")}
 
 
-@pytest.fixture
-def turkish_machine(spark):
-    locale = spark._jvm.java.util.Locale
-    before = locale.getDefault()
-    locale.setDefault(locale("tr", "TR"))
-    yield
-    locale.setDefault(before)
-
-
-@pytest.fixture
-def small_splits(spark):
-    spark.conf.set("spark.sql.files.maxPartitionBytes", 2000)
-    yield
-    spark.conf.unset("spark.sql.files.maxPartitionBytes")
-
-
-@pytest.mark.slow
-def test_every_format_gives_the_same_documents(turkish_machine, tmp_path):
+def test_every_format_gives_the_same_documents(tmp_path):
     saved = {
         "clean.csv": as_csv(",", "\n").rstrip(),
         "spreadsheet.csv": "\ufeffNotes;;\r\n;;\r\n\r\n" + as_csv(";", "\r\n"),
@@ -97,12 +77,11 @@ def test_every_format_gives_the_same_documents(turkish_machine, tmp_path):
         folder,
         "-w",
         workspace,
-        settings=["input.columns.label=label", "text.extra_stop_words=Noise"],
+        settings=["input.columns.label=label", "text.extra_stop_words=Noise", "input.overlap=add"],
     )
     assert "time from 'year', text from 'text', label from 'label', and one document a row" in result.out
     assert "no spaces" not in result.err
 
-    assert result.err.count(f"holds the same documents as {str(folder / 'clean.csv')!r}") == 3
     ids = prefixes(workspace)
     assert len(set(ids.values())) == 4
     kept = [
@@ -122,9 +101,15 @@ def test_every_format_gives_the_same_documents(turkish_machine, tmp_path):
     }
     assert Snapshot(open_folder(workspace)).manifest.titles is None
 
+    done("ingest", folder, "-w", tmp_path / "once", settings=["text.extra_stop_words=Noise"])
+    assert counts(tmp_path / "once") == {
+        key: count for key, count in counts(workspace).items() if key[1].startswith(ids["clean.csv"])
+    }
 
-@pytest.mark.slow
-def test_own_tokens_and_ids_in_a_file_that_is_split(small_splits, tmp_path):
+
+def test_own_tokens_and_ids_in_a_file_that_is_split(tmp_path, monkeypatch):
+    monkeypatch.setattr(splits, "TASK_BYTES", 2000)
+    monkeypatch.setattr(splits, "LEAST_TASK_BYTES", 1)
     folder, workspace = tmp_path / "in", tmp_path / "w"
     (folder / "year=2018").mkdir(parents=True)
     tokens = ["我", "The", "the", "42", " ", None, "New York", "的", "我"]
@@ -148,7 +133,6 @@ def test_own_tokens_and_ids_in_a_file_that_is_split(small_splits, tmp_path):
     assert "input.columns.label" in refused("export", "document_labels", "-w", workspace)
 
 
-@pytest.mark.slow
 def test_labels_follow_their_files(spark, tmp_path):
     first, second, workspace = tmp_path / "a.jsonl", tmp_path / "b.jsonl", tmp_path / "w"
     third = tmp_path / "c.parquet"
@@ -171,7 +155,7 @@ def test_labels_follow_their_files(spark, tmp_path):
     assert "no spaces between words" in result.err
     assert labels(workspace) == sorted([(*stored("ada"), "y"), (*stored("cy"), "1")])
 
-    first.write_text(first.read_text() + posts(("ada", "Tee", "x"), ("ada", "Tee", "x")))
+    first.write_text(first.read_text() + posts(("ada", "Tee, Tee", "x")))
     done("ingest", first, "-w", workspace, settings=settings)
     assert labels(workspace) == [(*stored("ada"), "y")]
     assert counts(workspace) == {
@@ -190,7 +174,7 @@ def test_labels_follow_their_files(spark, tmp_path):
     ] == [2, 2]
 
 
-def test_events_in_json_lines(spark, tmp_path):
+def test_events_in_json_lines(tmp_path):
     day = "2025-03-04"
     lines = [
         'ut short"}',
@@ -209,17 +193,19 @@ def test_events_in_json_lines(spark, tmp_path):
     result = done(
         "ingest", tmp_path / "events", "-w", tmp_path / "w", settings=[PLAIN, "input.columns.label=kind"]
     )
-    assert "(not one JSON object), such as '[1]'" in result.err
+    assert "(not one JSON object), such as '[0]'" in result.err
     assert counts(tmp_path / "w") == {
         (day, "12345678901234567890", "007"): 2,
         (day, "17850", "NaN"): 3,
         (day, "1.50", "[x]"): 1,
+        (day, "a", "x"): 2,
     }
     assert labels(tmp_path / "w") == [(day, "17850", "k")]
     assert accounts(tmp_path / "w")["events"] == {
-        "view": 3,
+        "view": 4,
         "no user": 70,
-        "not one JSON object": 4,
+        "not one JSON object": 2,
+        "last line that is not finished yet": 1,
         "a list or an object in place of a value": 1,
         "count is not a whole number of 0 or more": 1,
         "unreadable time": 1,
@@ -228,7 +214,7 @@ def test_events_in_json_lines(spark, tmp_path):
 
 def test_a_log_with_json_among_its_lines_is_a_log(tmp_path):
     (tmp_path / "log").write_text('{"level": "info"}\n' + line())
-    assert recognise(fingerprint(LocalFile("log", tmp_path / "log")), Settings())[1] == Log(COMBINED, "\n")
+    assert read(tmp_path / "log", Settings())[0] == {("2025-06-10", "192.0.2.1", "/"): 1}
 
 
 @pytest.mark.parametrize(
@@ -251,7 +237,7 @@ def test_a_log_with_json_among_its_lines_is_a_log(tmp_path):
         (b"year,text\n2017,tea\n", ["text.stop_words=klingon"], "'english'"),
     ],
 )
-def test_what_would_be_misread_is_refused(spark, tmp_path, content, settings, cause):
+def test_what_would_be_misread_is_refused(tmp_path, content, settings, cause):
     (tmp_path / "t.csv").write_bytes(content)
     assert cause in refused("ingest", tmp_path / "t.csv", "-w", tmp_path / "w", settings=settings)
     assert not (tmp_path / "w").exists()

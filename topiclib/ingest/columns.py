@@ -168,7 +168,7 @@ def _combined(keys: Iterable[np.ndarray]) -> np.ndarray:
         if not len(key):
             return np.zeros(0, np.int64)
         low, high = int(key.min()), int(key.max())
-        if high - low >= 2**31:
+        if high - low >= 2**31 or high >= 2**63:
             key = np.unique(key, return_inverse=True)[1]
             low, high = 0, int(key.max())
         if span * (high - low + 1) >= 2**62:

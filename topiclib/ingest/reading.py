@@ -118,7 +118,8 @@ def _proven_order(entry: Entry, dates: Mapping[frozenset[str], list[str]]) -> st
         return min(possible)
     example, choices = min(map(min, dates.values())), sorted(possible) or ["day-first", "month-first"]
     if not possible:
-        doubt = f"its dates are in more than one order, as in {' and '.join(repr(min(one)) for one in sorted(dates.values())[:3])}"
+        examples = " and ".join(repr(min(one)) for one in sorted(dates.values())[:3])
+        doubt = f"its dates are in more than one order, as in {examples}"
     elif "month-first" in possible:
         doubt = f"in dates such as {example!r}, day and month could be swapped"
     else:
@@ -159,7 +160,7 @@ def _read_split(task: _Task, split: Split) -> Iterator[Batch | Tally]:
 
 
 def _without_collector(batches: Iterator[Records]) -> Iterator[Records]:
-    """Lines make millions of small objects and no cycle. Searching them for cycles would take half the time."""
+    """Lines make millions of small objects and no cycle. Collecting garbage would take half the time."""
     while True:
         gc.disable()
         try:

@@ -1,8 +1,8 @@
 """The rows that the rules make of any input. The workspace keeps them, so that a day can be counted anew.
 
-A row is a line that may be a view, or else stands for several that only tell of their address. Its columns are
-those of the table `requests` (docs/tables.md), with these differences: a source is its position in the plan, a
-day is its number and a reason its code; and `title` and `example` are not stored.
+A row is a line that may be a view, or else stands for several that only tell of their address. Its columns
+are those of the table `requests` (docs/tables.md), with these differences: a source is its position in the
+plan, a day is its number and a reason its code; and `title` and `example` are not stored.
 """
 
 from __future__ import annotations

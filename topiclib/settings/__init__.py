@@ -154,7 +154,8 @@ class Pages(Group):
     hosts: Annotated[tuple[Annotated[str, AnyCase, like(r"[\w.*-]+$", "shop.example")], ...], Words] = ()
     """The hosts to keep, if not all. `*` stands for any text."""
     content_query: bool = True
-    """Keep the parameters that [name content](inputs.md#pages-in-the-query) in the usual systems. A workspace remembers it."""
+    """Keep the parameters that [name content](inputs.md#pages-in-the-query) in the usual systems. A workspace
+    remembers it."""
     keep_query: Annotated[tuple[str, ...], Words] = ()
     """More query parameters that are part of a page's name."""
     keep_host: bool = False
@@ -281,8 +282,8 @@ class Settings(Group):
     model: Model = Model()
     evaluate: Evaluate = Evaluate()
     engine: Annotated[Literal["auto", "spark", "local"], AnyCase] = "auto"
-    """`local` is in process. `auto` is `local` up to 5 million rows of `counts`, and for an ingest up to 20 GB of new
-    files. An ingest under `spark-submit`, with `spark.master` or with a URI is on Spark."""
+    """`local` is in process. `auto` is `local` up to 5 million rows of `counts`, and for an ingest up to
+    20 GB of new files. An ingest under `spark-submit`, with `spark.master` or with a URI is on Spark."""
     checkpoint_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 120
     """The least time between a fit's checkpoints."""
     retention: Retention = Retention()

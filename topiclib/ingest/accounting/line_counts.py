@@ -100,7 +100,7 @@ def store(
     changes: Mapping[tuple[int, Reason], int],
     rejects: list[dict[str, str]],
 ) -> None:
-    """`accounts` are the new files', and `changes` are to the earlier ones'. `replaced` give up their rows."""
+    """`accounts` are of the new files, and `changes` are to earlier ones. `replaced` give up their rows."""
     gone, by_id = {source.id for source in replaced}, {source.id: source for source in sources}
     lines = {(row["source"], Reason(row["reason"])): row["lines"] for row in write.accounts("ingest")}
     earlier = {source for source, _ in lines}

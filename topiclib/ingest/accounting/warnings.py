@@ -55,7 +55,7 @@ def _missing_fields(entries: Sequence[Entry]) -> Iterator[str]:
     logs = {one.format.title: one for one in entries if one.format.roles.kind is Kind.LOG}
     for entry in logs.values():
         if "status" not in entry.format.roles.places or "status" in entry.format.roles.missing:
-            yield f"{entry.source.file!r} logs requests with no status, so errors and redirects count as views"
+            yield f"{entry.source.file!r} logs no status, so errors and redirects count as views"
 
 
 def _no_agents(plan: Plan, read: reading.Tally) -> Iterator[str]:
@@ -80,8 +80,9 @@ def _unknown_parameters(read: reading.Tally, judged: tables.Tally, settings: Set
     for count, (page, name) in sorted(hints, reverse=True)[:2]:
         if count >= max(PARAMETER_SHARE * total, ENOUGH_VIEWS):
             yield (
-                f"the parameter {name[:100]!r} seems to name the pages behind {page[:100]!r}, which now count as one. "
-                f"If so, set pages.keep_query={','.join([*settings.pages.keep_query, name[:100]])}"
+                f"the parameter {name[:100]!r} seems to name the pages behind {page[:100]!r}, which now "
+                "count as one. If so, set pages.keep_query="
+                + ",".join([*settings.pages.keep_query, name[:100]])
             )
 
 

@@ -1,4 +1,4 @@
-"""Keeps out of the workspace the new requests that it is not to hold, and gives documents their stored names."""
+"""Keeps out the new requests that the workspace must not hold, and gives documents their stored names."""
 
 from __future__ import annotations
 
@@ -23,9 +23,7 @@ class Gate:
 
     users: settings.Users
     key: bytes
-    prefixes: Mapping[
-        int, Sequence[str]
-    ]  # of each source's documents: the one now, and any before its file grew
+    prefixes: Mapping[int, Sequence[str]]  # of each source's documents, now and before its file grew
     removed: Mapping[int, Sequence[int]]  # each source's days
     first_day: int  # that retention keeps
     forgotten: Mapping[str, int]  # marks, and until which day

@@ -1,4 +1,4 @@
-"""Counts whole days anew, from the requests that the workspace holds of them and those that have just been read."""
+"""Counts whole days anew, from their stored requests and those that have just been read."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from topiclib.storage.workspace import Snapshot, Transaction
 
 
 class Routing:
-    """Lines up the days by their numbers of rows, and cuts that line into equal buckets, so a day has few files.
+    """Lays the days' rows end to end and cuts them into equal buckets, so that a day has few files.
 
     Within a day a row goes by its address, or else its user. So a bucket has all that a verdict depends on.
     """

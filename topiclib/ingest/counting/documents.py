@@ -1,4 +1,4 @@
-"""The ids of documents, where each row of text is a user of its own: a prefix for the file, and the row's number."""
+"""The id of a document that has no author: a prefix for its file, and the number of its row."""
 
 from __future__ import annotations
 

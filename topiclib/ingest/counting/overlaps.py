@@ -1,6 +1,6 @@
-"""Decides what two tables mean by having some of the same rows: whether one repeats the other, or corrects it.
+"""Decides whether a table that shares rows with another repeats it or corrects it.
 
-Logs need none of this, since a line that two of them share is simply counted once. But a table can be exported
+Logs need none of this, since a line that two of them share is counted once. But a table can be exported
 again with other rows, and rows that have only a day can be equal by chance.
 """
 
@@ -118,29 +118,28 @@ def _decided(pair: _Pair, match: _Match, plan: Plan, setting: str) -> Replacemen
         return Replacement(pair.new, pair.days, reason=Reason.REPLACED) if is_part else None
     if setting == "replace":
         return replacement
-    is_exact = old.kind == "text" or (old.has_seconds and new.has_seconds)
-    is_namesake, differences = _stem(old) == _stem(new), match.changed + min(match.only_old, match.only_new)
     if not match.shared:
         return None
-    if (
-        is_namesake
-        and min(of_old, of_new) >= 0.5
-        and (match.only_old or match.changed)
-        and pair.old not in plan.to_read
-    ):
+
+    is_exact = old.kind == "text" or (old.has_seconds and new.has_seconds)
+    is_held, corrections = pair.old not in plan.to_read, match.changed + match.only_old
+    if corrections and is_held and _stem(old) == _stem(new) and min(of_old, of_new) >= 0.5:
         return replacement
-    if not differences and (is_exact or match.shared >= BEYOND_CHANCE or min(of_old, of_new) >= 0.5):
-        # One holds the other. If that is the new one, the old rows need not be stored twice.
+    is_close = corrections <= FEW * match.shared
+    if corrections and is_close and is_exact and old.kind != "text" and new.stamp[1] > old.stamp[1]:
+        return replacement
+    one_holds_the_other = not match.changed and not (match.only_old and match.only_new)
+    if one_holds_the_other and (is_exact or match.shared >= BEYOND_CHANCE or min(of_old, of_new) >= 0.5):
+        # If that is the new one, the old rows need not be stored twice.
         return replacement if not match.only_old and old.kind != "text" else None
-    has_order = pair.old not in plan.to_read or old.stamp[1] != new.stamp[1]
-    if has_order and match.changed + match.only_old <= FEW * match.shared:
+    if is_close and (is_held or old.stamp[1] != new.stamp[1]):
         return replacement
     if is_exact and max(of_old, of_new) < FEW:
         return None
     raise InputError(
         f"{new.file} and {old.file} have {counted(match.shared, 'row')} with the same time, user and page, "
-        "and it cannot be told whether those repeat or add. Set input.overlap to add if they are other views, to "
-        "replace if the newer file corrects the older, or to merge to count shared rows once"
+        "and it cannot be told whether those repeat or add. Set input.overlap to add if they are other "
+        "views, to replace if the newer file corrects the older, or to merge to count shared rows once"
     )
 
 

@@ -1,4 +1,4 @@
-"""Decides which of a day's requests are views, from all that any file has said of their users and addresses."""
+"""Decides which of a day's requests are views, from what all files say of their users and addresses."""
 
 from __future__ import annotations
 
@@ -89,7 +89,7 @@ def _repeated(rows: Batch, adding: Collection[int]) -> np.ndarray:
 
 
 def _first_ranges(rows: Batch, parts: np.ndarray, is_view: np.ndarray) -> np.ndarray:
-    """A file that a user fetched only in ranges is one view that day. If they also fetched it whole, it is none."""
+    """A user's ranges of a file are one view that day, or none if they also fetched the file whole."""
     own, result = np.flatnonzero(is_view), np.zeros(len(rows), bool)
     keys = np.asarray(rows["day"]), columns.codes(rows["user"]), columns.codes(rows["page"])
     group = Groups(*(key[own] for key in keys)).numbers()

@@ -1,4 +1,4 @@
-"""Keeps one title for each page, and one label for each user and day: the one that most of their rows have."""
+"""Keeps one title for each page, and one label for each user and day: the commonest in their rows."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from topiclib.ingest.counting.tables import Counting
 from topiclib.ingest.counting.verdicts import Replacement
 from topiclib.ingest.engines.base import Engine, Rows, Target
 from topiclib.storage.manifest import (
-    LABEL_TABLES,
     LABEL_SHARES_SCHEMA,
+    LABEL_TABLES,
     TITLES_SCHEMA,
     Source,
     table_folder,

@@ -1,7 +1,7 @@
 """What the steps of an ingest may ask of an engine.
 
-A task is a module-level function, with its other arguments bound by `functools.partial`. What it returns to the
-driver is a named tuple of `tallies`, and none of that grows with lines or users.
+A task is a module-level function, with its other arguments bound by `functools.partial`. What it returns to
+the driver is a named tuple of `tallies`, and none of that grows with lines or users.
 """
 
 from __future__ import annotations
@@ -81,7 +81,10 @@ class Engine(ABC):
     def read(
         self, task: Reader, files: Mapping[int, InputFile], whole: Iterable[int], binary: Iterable[int]
     ) -> tuple[Rows, Any]:
-        """The rows of all splits, and the sum of their tallies. `whole` are not split, and `binary` have no lines."""
+        """The rows of all splits, and the sum of their tallies.
+
+        The files in `whole` are not split, and those in `binary` have no lines.
+        """
 
     @abstractmethod
     def stored(self, workspace: Snapshot, table: str, days: Sequence[dt.date]) -> Rows:

@@ -1,4 +1,4 @@
-"""Hands executors the files that only Spark's JVM can open. It skips some names, and unpacks by a name's ending."""
+"""Hands executors the files that only Spark's JVM can open."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ import shutil
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -28,25 +27,22 @@ _CODECS = (".gz", ".gzip", ".bz2", ".zst", ".zstd", ".lz4", ".snappy", ".deflate
 def splits_of(
     spark: SparkSession, scratch: Folder, source: int, file: InputFile, whole: bool, binary: bool
 ) -> RDD[Split]:
-    path, split = (
-        escape_glob(_readable(file, scratch)),
-        Split(source, file, 0, file.size),
-    )
+    path, split = escape_glob(_readable(file, scratch)), Split(source, file, 0, file.size)
     if binary:
-        return (
-            spark.read.format("binaryFile")
-            .load(path)
-            .select("content")
-            .rdd.map(partial(_with_content, split))
-        )
+        contents = spark.read.format("binaryFile").load(path).select("content")
+        return contents.rdd.map(partial(_with_content, split))
+    start, length, size = (
+        F.col(f"_metadata.file_{name}") for name in ("block_start", "block_length", "size")
+    )
     lines = spark.read.text(path, lineSep=file.newline)
-    lines = lines.select(F.col("_metadata.file_block_start"), F.col("value").cast("binary"))
-    blocks = (lines.coalesce(1) if whole else lines).mapInArrow(_joined, "start long, block binary")
+    lines = lines.select(start, start + length >= size, F.col("value").cast("binary"))
+    lines = lines.coalesce(1) if whole else lines
+    blocks = lines.mapInArrow(_joined, "start long, reaches_end boolean, block binary")
     return blocks.rdd.mapPartitions(partial(_with_blocks, split))
 
 
 def _readable(file: InputFile, scratch: Folder) -> str:
-    """The file itself, or a copy under a name that Spark cannot mistake."""
+    """The file itself or a renamed copy, since Spark skips some names and unpacks by a name's ending."""
     name, suffix = file.path.pure.name, file.path.pure.suffix
     is_honest = suffix == _SUFFIXES[file.compression] if file.compression else suffix.lower() not in _CODECS
     if isinstance(file.path, RemoteFile) and is_honest and not re.search(r"^[_.]|:|\._COPYING_$", name):
@@ -59,14 +55,21 @@ def _readable(file: InputFile, scratch: Folder) -> str:
 
 def _joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for batch in filter(len, batches):
-        starts, lines = batch.columns
-        block = b"\n".join(lines.to_numpy(zero_copy_only=False)) + b"\n"
-        yield pa.record_batch({"start": starts[:1], "block": pa.array([block], pa.binary())})
+        starts, reaches_end, lines = batch.columns
+        block = pa.array([b"\n".join(lines.to_numpy(zero_copy_only=False))], pa.binary())
+        yield pa.record_batch({"start": starts[:1], "reaches_end": reaches_end[-1:], "block": block})
 
 
 def _with_blocks(split: Split, rows: Iterator[Any]) -> Iterator[Split]:
+    def blocks(row: Any) -> Iterator[bytes]:
+        """Spark takes the newlines off, so only the fingerprint knows whether the last line had one."""
+        for following in rows:
+            yield bytes(row.block) + b"\n"
+            row = following
+        yield bytes(row.block) + (b"" if row.reaches_end and split.file.unfinished_line else b"\n")
+
     for first in rows:
-        yield split._replace(start=first.start, given=(bytes(row.block) for row in chain([first], rows)))
+        yield split._replace(start=first.start, given=blocks(first))
 
 
 def _with_content(split: Split, row: Any) -> Split:

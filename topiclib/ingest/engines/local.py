@@ -38,7 +38,7 @@ Part = Callable[[], Iterable[Batch]]  # what one task gets
 
 
 class LocalEngine(Engine):
-    """The rules are plain Python, so it takes processes to use all cores. `alone` is for files behind a URI."""
+    """The rules are plain Python, so using all cores takes processes. With `alone` it starts none."""
 
     name = "in process"
 

@@ -43,7 +43,7 @@ class SparkEngine(Engine):
         self._cached: list[RDD[Any]] = []
 
     def examine(self, task: Callable[[Location], Result], sizes: Mapping[Location, int]) -> list[Result]:
-        """A file that only Hadoop can open goes through the driver, since Python on an executor has no JVM."""
+        """A file that only Hadoop can open goes through the driver: Python on an executor has no JVM."""
         shared = sorted(filter(self._is_mounted, sizes), key=sizes.__getitem__, reverse=True)
         slices = min(len(shared), 4 * self.cores, 1 + sum(sizes.values()) // splits.LEAST_TASK_BYTES)
         dealt = [shared[start::slices] for start in range(slices)]

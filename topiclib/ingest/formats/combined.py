@@ -1,7 +1,7 @@
 """Apache's and nginx's common and combined formats, with what people put before and after them.
 
-A line is first cut into pieces: by a pattern, or many times faster by `cutter` if it is regular. Each distinct
-piece is then read once. httpd.apache.org/docs/2.4/logs.html#accesslog
+A line is first cut into pieces: by a pattern, or many times faster by `cutter` if it is regular. Each
+distinct piece is then read once. httpd.apache.org/docs/2.4/logs.html#accesslog
 """
 
 from __future__ import annotations
@@ -42,7 +42,12 @@ _FORWARDED = re.compile(
     rf'\s++"?+(?=[^"]{{0,1024}}?(?:\d\.\d++\.\d|:[\da-fA-F]*+:))((?<=")[^"]*+|{_HOP}(?:,\s*+{_HOP})*+)',
     re.ASCII,
 )
-
+# Further on, a private address or one with a port is more likely a server's.
+_LATER_FORWARDED = re.compile(
+    r' "(?!10\.|127\.|192\.168\.|172\.(?:1[6-9]|2\d|3[01])\.)'
+    r'((?:unknown, ?+)*+(?:\d++(?:\.\d++){3}|[23][\da-f]{3}:[\da-f:]++)(?:,[^"]*+)?+)"',
+    re.ASCII,
+)
 _KEYED_FORWARDED = re.compile(
     r"(?i)(?<![\w-])(?:(?:http_)?(?:x[_-])?forwarded(?:[_-]?for)?|xff|(?:x[_-])?real[_-]?ip|cf[_-]connecting[_-]ip)"
     rf'[=:]\s?(?:"([^"]*+)|({_HOP}(?:,\s*+{_HOP})*+))|"(for=[^\s]*+)',
@@ -51,7 +56,8 @@ _KEYED_FORWARDED = re.compile(
 _UNQUOTED_AGENT = re.compile(r'\s++(?:\d++|-)\s++(?:(?:-|https?://\S++)\s++)?+([A-Za-z][\w.-]*+/\d[^"]*+)')
 _PREFETCH = re.compile(r'["=\s]prefetch(?:[";\s]|$)')
 _NEXT_LINE = re.compile(  # in a line whose newline was lost
-    r'(?:(?<![\d.])\d{1,3}(?:\.\d{1,3}){3}|(?<=["\0])[\da-f]{1,4}:[\da-f:]{2,40}+) - \S{1,300} \[\d\d/\w{3}/\d{4}:[^]]{8,20}\] "'
+    r'(?:(?<![\d.])\d{1,3}(?:\.\d{1,3}){3}|(?<=["\0])[\da-f]{1,4}:[\da-f:]{2,40}+)'
+    r' - \S{1,300} \[\d\d/\w{3}/\d{4}:[^]]{8,20}\] "'
 )
 
 _INGRESS = re.compile(r" - \[[^]]*+\](?= - )")  # ingress-nginx used to repeat the client there
@@ -130,10 +136,11 @@ def _head(text: str | None) -> Head:
 
 
 def _forwarded(tail: str | None) -> str | None:
-    if found := _FORWARDED.match(tail or ""):
-        return found[1]
-    found = _KEYED_FORWARDED.search(tail or "")
-    return (found[1] or found[2] or found[3]) if found else None
+    first, keyed = _FORWARDED.match(tail or ""), _KEYED_FORWARDED.search(tail or "")
+    if keyed and not (first and first.end() <= keyed.start()):
+        return keyed[1] or keyed[2] or keyed[3]
+    found = first or _LATER_FORWARDED.search(tail or "")
+    return found[1] if found else None
 
 
 COMBINED = Combined()

@@ -39,7 +39,9 @@ def cut(block: bytes) -> tuple[Records | None, list[bytes]]:
     if not len(lines):
         return None, list(raw)
     offsets = np.append(edges, len(block)).astype(np.int32)
-    everything = pa.Array.from_buffers(pa.string(), edges.size, [None, pa.py_buffer(offsets), pa.py_buffer(block)])
+    everything = pa.Array.from_buffers(
+        pa.string(), edges.size, [None, pa.py_buffer(offsets), pa.py_buffer(block)]
+    )
     pieces = {
         name: everything.take(np.arange(at, edges.size, len(_PIECES))).dictionary_encode()
         for at, name in enumerate(_PIECES)
@@ -47,10 +49,14 @@ def cut(block: bytes) -> tuple[Records | None, list[bytes]]:
     }
     fits = np.ones(len(lines), bool)
     for name, form in _FORMS.items():
-        fits &= np.asarray(pc.match_substring_regex(pieces[name].dictionary, f"^(?:{form})$"))[pieces[name].indices]
+        fits &= np.asarray(pc.match_substring_regex(pieces[name].dictionary, f"^(?:{form})$"))[
+            pieces[name].indices
+        ]
     if not fits.all():
         lines, pieces = lines[fits], {name: piece.filter(fits) for name, piece in pieces.items()}
-    records = Records(_fields(pieces), np.zeros(len(lines), np.int8), np.ones(len(lines), np.int64), raw[lines])
+    records = Records(
+        _fields(pieces), np.zeros(len(lines), np.int8), np.ones(len(lines), np.int64), raw[lines]
+    )
     return records if len(lines) else None, list(np.delete(raw, lines))
 
 
@@ -68,8 +74,19 @@ def _edges(text: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     can_cut = (np.add.reduceat(is_quote, first, dtype=np.int64) == count) & (is_combined | (count == 2))
     lines = np.flatnonzero(can_cut & (start < second - _MINUTE) & (end - start <= LOG_LINE_BYTES))
     at = second[lines]
-    lines = lines[(text[at] == _COLON) & (text[at + 1] - np.uint8(_ZERO) < 10) & (text[at + 2] - np.uint8(_ZERO) < 10)]
-    edges = [start, second - _MINUTE, second, second + _SECOND, quotes[0], quotes[0] + 1, quotes[1], quotes[1] + 1]
+    lines = lines[
+        (text[at] == _COLON) & (text[at + 1] - np.uint8(_ZERO) < 10) & (text[at + 2] - np.uint8(_ZERO) < 10)
+    ]
+    edges = [
+        start,
+        second - _MINUTE,
+        second,
+        second + _SECOND,
+        quotes[0],
+        quotes[0] + 1,
+        quotes[1],
+        quotes[1] + 1,
+    ]
     edges += [np.minimum(edge, end) for edge in (quotes[2] + 1, quotes[4] + 1, quotes[5], quotes[5] + 1, end)]
     return lines, np.column_stack(edges)[lines]
 
@@ -80,10 +97,14 @@ def _fields(pieces: dict[str, Text]) -> dict[str, Text]:
     last = np.asarray(words.offsets)[1:] - 1
     return {
         "head": pieces["head"],
-        "time": each(lambda minute, offset: minute[1:] + offset[:-2], pieces["minute"], pieces["offset"]).text(),
+        "time": each(
+            lambda minute, offset: minute[1:] + offset[:-2], pieces["minute"], pieces["offset"]
+        ).text(),
         "method": words.values.take(np.asarray(words.offsets)[:-1]).dictionary_encode().take(request.indices),
         "target": words.values.take(last).dictionary_encode().take(request.indices),
-        "status": pc.utf8_slice_codeunits(pieces["answer"].dictionary, 1, 4).dictionary_encode().take(pieces["answer"].indices),
+        "status": pc.utf8_slice_codeunits(pieces["answer"].dictionary, 1, 4)
+        .dictionary_encode()
+        .take(pieces["answer"].indices),
         "agent": pieces["agent"],
         "cookies": pieces["tail"],
     }

@@ -18,7 +18,8 @@ _USUAL = {
     "sourceip ip client remotehost remote realipremoteaddr downstreamremoteaddress",
     "name": "remoteuser csusername clientusername userid username user",
     "forwarded": "xforwardedfor forwardedfor xff cfconnectingip trueclientip xrealip proxyprotocoladdr "
-    "proxyaddxforwardedfor xforwarded forwarded xoriginalforwardedfor xclientip fastlyclientip xazureclientip",
+    "proxyaddxforwardedfor xforwarded forwarded xoriginalforwardedfor xclientip fastlyclientip "
+    "xazureclientip",
     "method": "requestmethod csmethod clientrequestmethod httpmethod method verb",
     "status": "status statuscode scstatus edgeresponsestatus downstreamstatus responsestatus responsecode "
     "httpstatuscode httpstatus firststatus code",

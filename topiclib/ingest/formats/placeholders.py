@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-_PLACEHOLDERS = frozenset(
-    (*("", "-", '""', '"-"', "null", "(null)", "<null>", "\\n", "nil", "none", "(none)", "nan", "n/a", "#n/a", "<na>"),
-     *("undefined", "(not set)", "unknown", "anonymous", "anon", "guest", "unauthenticated", "anonymoususer"))
-)  # fmt: skip
+_NULLS = ("", "-", '""', '"-"', "null", "(null)", "<null>", "\\n", "nil", "none", "(none)", "undefined")
+_NOT_AVAILABLE = ("nan", "n/a", "#n/a", "<na>", "(not set)", "unknown")
+_NOBODY = ("anonymous", "anon", "guest", "unauthenticated", "anonymoususer")
+_PLACEHOLDERS = frozenset((*_NULLS, *_NOT_AVAILABLE, *_NOBODY))
 
 
 def is_missing(text: str | None) -> bool:

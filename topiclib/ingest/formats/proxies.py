@@ -16,16 +16,19 @@ LOAD_BALANCER = Pattern(
     """,
 )
 
-# docs.haproxy.org/3.0/configuration.html#8.2.3. Captured headers are told by their looks, as their order is free.
+# docs.haproxy.org/3.0/configuration.html#8.2.3
+# Captured headers come in any order, so the agent and the forwarded list are told by their looks.
+_AGENT = r"(?!https?://|\w+/[\w.+*-]+[,;|}])[A-Za-z][^|}]*/\d[^|}]*+|[\w-]+/[\d.]+(?=[|}])"
+_FORWARDED = r"(?:unknown,\ ?)*+(?:\d++\.\d++\.\d++\.\d|[\da-f]{1,4}:[\da-f]*+:)[^|}]*+"
 HAPROXY = Pattern(
     "HAProxy log",
     rf"""(?sx)
-    (?P<client>\S{{1,64}}):\d++\ \[(?P<time>{LOCAL_TIME})\]\ \S++\ \S++\    # and the frontend and the server
-    (?:[-+]?\d++/){{4}}[-+]?\d++\ (?P<status>\d{{3}}|-1)\ \S++\             # five durations before, and a size after
-    (?P<cookies>\S++)\ \S++\ \S{{4}}\ [\d/+]++\ [\d/]++\                    # the state, connections and queues
+    (?P<client>\S{{1,64}}):\d++\ \[(?P<time>{LOCAL_TIME})\]\ \S++\ \S++\    # the frontend and the server
+    (?:[-+]?\d++/){{4}}[-+]?\d++\ (?P<status>\d{{3}}|-1)\ \S++\             # five durations, and a size
+    (?P<cookies>\S++)\ \S++\ \S{{4}}\ [\d/+]++\ [\d/]++\                    # state, connections and queues
     (?: \{{
-        (?=(?:[^|}}]*+\|)*?(?P<agent>(?!https?://|\w+/[\w.+*-]+[,;|}}])[A-Za-z][^|}}]*/\d[^|}}]*+|[\w-]+/[\d.]+(?=[|}}]))|)
-        (?=(?:[^|}}]*+\|)*?(?P<forwarded>(?:unknown,\ ?)*+(?:\d++\.\d++\.\d++\.\d|[\da-f]{{1,4}}:[\da-f]*+:)[^|}}]*+)|)
+        (?=(?:[^|}}]*+\|)*?(?P<agent>{_AGENT})|)
+        (?=(?:[^|}}]*+\|)*?(?P<forwarded>{_FORWARDED})|)
         [^}}]*+\}}\ (?:\{{[^}}]*+\}}\ )?+
     )?+
     "(?P<request>[^"]*+)
@@ -36,23 +39,26 @@ HAPROXY = Pattern(
 ENVOY = Pattern(
     "Envoy or Istio log",
     rf"""(?sx)
-    \[(?P<time>{ISO_TIME})\]\ "(?P<request>(?:[^"]++|"(?!\ \d))*+)"\ (?P<status>\d{{1,3}})\ \S++\    # and flags
-    (?:(?:[^\s"]++\ ){{0,2}}+(?:"[^"]*+"\ ){{1,2}}+)?+                     # Istio's details of a failure
-    \d++\ \d++\ (?:\d++|-)\ \S++\                                         # sizes and durations
+    \[(?P<time>{ISO_TIME})\]\ "(?P<request>(?:[^"]++|"(?!\ \d))*+)"[ ]
+    (?P<status>\d{{1,3}})\ \S++\                          # and flags
+    (?:(?:[^\s"]++\ ){{0,2}}+(?:"[^"]*+"\ ){{1,2}}+)?+    # Istio's details of a failure
+    \d++\ \d++\ (?:\d++|-)\ \S++\                         # sizes and durations
     "(?P<forwarded>[^"]*+)"\ "(?P<agent>(?:[^"]++|"(?!\ "))*+)"\ "[^"]*+"\ "(?P<host>[^"]*+)"\ "[^"]*+"
-    (?:\ ?\S++\ \S++\ \S++\ (?P<client>\S++))?+                           # Istio's cluster and addresses
+    (?:\ ?\S++\ \S++\ \S++\ (?P<client>\S++))?+           # Istio's cluster and addresses
     """,
 )
 
-# docs.aws.amazon.com/AmazonS3/latest/userguide/LogFormat.html. An operation on anything but an object stands as
-# its own method, and so is no view.
+# docs.aws.amazon.com/AmazonS3/latest/userguide/LogFormat.html
+# An operation on anything but an object stands as its own method, and so is no view.
 S3 = Pattern(
     "S3 access log",
     rf"""(?sx)
-    \w++\ (?P<host>[\w.-]++)\ \[(?P<time>{LOCAL_TIME})\]\ (?P<client>\S++)\ \S++\ \S++\    # the requester, an id
-    (?:(?:REST|WEBSITE)\.(?=\w++\.OBJECT\ ))?+(?P<method>(?<=\.)\w++|[A-Z0-9_.]++)\S*+\ \S++\  # and the key
-    (?:"[A-Z]++\ (?:/(?P=host)(?=/))?+(?P<target>(?:[^"]++|"(?!\ \d))*+)"|-|"-")\         # without the bucket
-    (?P<status>\d{{3}}|-)\ (?:\S++\ ){{5}}                                                # an error, sizes, durations
+    \w++\ (?P<host>[\w.-]++)\ \[(?P<time>{LOCAL_TIME})\]\                 # the owner, and the bucket
+    (?P<client>\S++)\ \S++\ \S++\                                         # the requester, and an id
+    (?:(?:REST|WEBSITE)\.(?=\w++\.OBJECT\ ))?+
+    (?P<method>(?<=\.)\w++|[A-Z0-9_.]++)\S*+\ \S++\                       # and the key
+    (?:"[A-Z]++\ (?:/(?P=host)(?=/))?+(?P<target>(?:[^"]++|"(?!\ \d))*+)"|-|"-")\    # without the bucket
+    (?P<status>\d{{3}}|-)\ (?:\S++\ ){{5}}                                # an error, sizes and durations
     (?:"(?:[^"]++|"(?!\ ))*+"|-)\ (?:"(?P<agent>(?:[^"]++|"(?!\ |\Z))*+)|-)
     """,
 )

@@ -24,9 +24,16 @@ Row = Sequence[str | None] | Reason  # the fields of a record, or why it has non
 
 
 class Kind(Enum):
-    LOG = "log"  # time, client, forwarded, name, id, cookies, method, target, host, status, agent, purpose and count
-    EVENTS = "events"  # time, user, page, count, title, label, method, status, agent and host
-    TEXT = "text"  # time, text, tokens, user, count and label
+    """Records of each kind have a `time`, perhaps a `count`, and any of these fields.
+
+    A log: client, forwarded, name, id, anonymous, cookies, method, target, host, status, agent and purpose.
+    Events: user, page, title, label, method, status, agent and host.
+    Text: text, tokens, user and label.
+    """
+
+    LOG = "log"
+    EVENTS = "events"
+    TEXT = "text"
 
 
 @dataclass(frozen=True)

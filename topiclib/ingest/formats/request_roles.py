@@ -14,7 +14,7 @@ Sample = Mapping[Keys, Sequence[str]]  # each key or column, with some of its va
 
 _TIMES = (
     "timeiso8601 timelocal timestamp time ts msec datetime startutc startlocal edgestarttimestamp "
-    "timeiso timegenerated starttime date"
+    "timeiso timegenerated timegeneratedutc starttime date"
 )
 _CONTAINERS = {
     "request",
@@ -80,12 +80,10 @@ def recognise(sample: Sample, settings: Settings) -> Roles | None:
     if from_client := named("properties.isReceivedFromClient", keys):  # Front Door also logs its own hops
         found["hop"], wanted["hop"] = from_client, "true|"
     missing = tuple(role for role, places in asked.items() if not places)
-    vendor = (
-        "CloudFront"
-        if named("cs-uri-stem", keys) and "%20" in "".join(_values(sample, found.get("agent", ())))
-        else ""
-    )
-    is_utc = bool(named("cs-uri-stem", keys))
+    has_w3c_names = bool(named("cs-uri-stem", keys))
+    is_escaped = "%20" in "".join(_values(sample, found.get("agent", ())))
+    vendor = "CloudFront" if has_w3c_names and is_escaped else ""
+    is_utc = has_w3c_names or plain(found["time"][0][-1]).endswith("utc")
     return Roles(Kind.LOG, dict(sorted(found.items())), missing, wanted=wanted, vendor=vendor, is_utc=is_utc)
 
 

@@ -19,7 +19,8 @@ YEAR = "year"
 _TIMES = "day timestamp datetime eventtime eventtimestamp date eventdate time ts createdat"
 _USUAL_IN_EVENTS = {
     "time": _TIMES,
-    "user": "user userid visitor visitorid customer customerid username clientid client ip clientip anonymousid anonid userpseudoid domainuserid",
+    "user": "user userid visitor visitorid customer customerid username clientid client ip clientip "
+    "anonymousid anonid userpseudoid domainuserid",
     "page": "page pagepath path url pageurl uri pageid item itemid product productid",
     "count": " ".join(request_roles.COUNTS),
     "title": "title pagetitle",

@@ -1,4 +1,4 @@
-"""Exports of analytics and learning systems, which are known by their columns. Only their page views count."""
+"""Exports of analytics and learning systems, known by their columns. Only their page views count."""
 
 from __future__ import annotations
 

@@ -61,7 +61,11 @@ def unwrap(line: str) -> Inner:
 
 
 def _is_part(text: str) -> bool:
-    """Docker ends a whole line with a newline, but some collectors strip that. A part is long, or has an open quote."""
+    """Whether Docker has split the line here.
+
+    A whole line ends with a newline, but some collectors strip that. So a part must also be long, or have an
+    open quote.
+    """
     return not text.endswith("\n") and (
         len(text.encode()) >= DOCKER_PART_BYTES - 3 or text.count('"') % 2 == 1
     )

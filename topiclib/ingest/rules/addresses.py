@@ -48,7 +48,7 @@ def canonical(text: str) -> str:
 
 
 def listed(text: str) -> list[str]:
-    r"""The entries of a forwarded list, as in "unknown, 192.0.2.1", or RFC 7239's for="[2001:db8::1]";by=x."""
+    r"""The entries of a forwarded list: "unknown, 192.0.2.1", or RFC 7239's for="[2001:db8::1]";by=x."""
     text = text.replace("\\x22", '"')
     entries = re.findall(r"(?i)\bfor=([^;,]*)", text) or text.split(",")
     return [entry.strip(' "\\\t+') for entry in entries]

@@ -119,7 +119,7 @@ class Rules:
             line=self._line_hashes(records.raw, is_single),
             time=time * (reasons == 0),
             agent=each(self._hash, agent).numbers(np.uint64),
-            target=page.field("target").then(self._hash).numbers(np.uint64),
+            target=np.where(fetches, np.uint64(1), page.field("target").then(self._hash).numbers(np.uint64)),
             signs=np.sum([holds * sign.value for sign, holds in signs.items()], axis=0),
             reason=reasons,
             most_views=is_judged * options.robots.max_daily_views,

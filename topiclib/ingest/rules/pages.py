@@ -153,7 +153,7 @@ class Pages:
 
 
 def decoded(text: str) -> str:
-    r"""Undoes %HH, and the server's \xHH, \t, \" and \\. A "+" stays, and so does an escape that is not UTF-8."""
+    r"""Undoes %HH, and the server's \xHH, \t, \" and \\. A "+" stays, as does an escape that is not UTF-8."""
     if "\\" in text:
         text = _SERVER_ESCAPE.sub(lambda found: _BY_LETTER[found[1]] if found[1] else f"%{found[2]}", text)
     return _PERCENT_ESCAPES.sub(_characters, text) if "%" in text else text

@@ -20,7 +20,7 @@ MINUTE = 60_000_000  # microseconds
 
 
 def by_behaviour(rows: Batch, counted: np.ndarray) -> np.ndarray:
-    """The code of the reason for which each request is a robot's, or 0. `counted` leaves out repeated lines."""
+    """The code of the reason why each request is a robot's, or 0. Repeated lines are not `counted`."""
     found, most_views = np.zeros(len(rows), np.int8), np.asarray(rows["most_views"])
     if not most_views.any():
         return found

@@ -30,7 +30,8 @@ _DATE_AND_CLOCK = re.compile(
     r"""(?P<date>.*?)
     (?: [T\ :,_]+ (?P<hour>\d\d?) : (?P<minute>\d\d) (?: : (?P<second>\d\d(?:[.,]\d+)?) )?
         [\s\u00a0\u202f]* (?P<half>[AP]M)?
-        \s* (?P<zone> Z | UTC | GMT | (?:UTC|GMT)? (?P<sign>[+-]) (?P<hours>\d\d?) (?: :? (?P<minutes>\d\d) )? )?
+        \s* (?P<zone> Z | UTC | GMT
+            | (?:UTC|GMT)? (?P<sign>[+-]) (?P<hours>\d\d?) (?: :? (?P<minutes>\d\d) )? )?
         (?:\ UTC)?
     )?""",
     re.ASCII | re.IGNORECASE | re.VERBOSE | re.DOTALL,
@@ -43,9 +44,9 @@ NUMERIC_DATE = re.compile(
 
 
 def local_time(text: str, zone: ZoneInfo, order: str, is_utc: bool = False) -> int | None:
-    """Microseconds since 1970 on the zone's clock, or None. A time with no offset is on that clock, unless `is_utc`.
+    """Microseconds since 1970 on the zone's clock, or None.
 
-    `order` decides dates such as 01/02/2025.
+    A time with no offset is on that clock, unless `is_utc`. `order` decides dates such as 01/02/2025.
     """
     if len(text) > VALUE_CHARACTERS:
         return None

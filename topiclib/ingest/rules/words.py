@@ -14,7 +14,10 @@ from pathlib import Path
 from topiclib import settings
 from topiclib.errors import TopiclibError
 
-_HAN = "\u2e80-\u2fdf\u3005\u3007\u3021-\u3029\u3038-\u303b\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
+_HAN = (
+    "\u2e80-\u2fdf\u3005\u3007\u3021-\u3029\u3038-\u303b"
+    "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
+)
 _HANGUL = "\u1100-\u11ff\u3131-\u318e\ua960-\ua97f\uac00-\ud7ff\uffa0-\uffdc"
 _THAI_LAO_KHMER_BURMESE = "\u0e01-\u0eff\u1780-\u17ff\u1000-\u109f"
 
@@ -30,7 +33,7 @@ class Words:
         self._stop_words = {part for word in words for part in re.split("['’]", word)} | self._extra
 
     def of(self, text: str | None, tokens: str | None) -> list[str]:
-        """The user's own tokens where there are any, and otherwise the words of the text. `tokens` is JSON."""
+        """The user's own `tokens`, a JSON list, where there are any, and otherwise the words of the text."""
         separator, text = self._options.separator, text or ""
         if tokens is not None:
             own = json.loads(tokens)

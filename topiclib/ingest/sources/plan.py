@@ -1,4 +1,4 @@
-"""Decides which files to read. Content that is counted already is not, and a known file is not even opened."""
+"""Decides which files to read. Content that is counted already is skipped, and a known file not opened."""
 
 from __future__ import annotations
 
@@ -36,9 +36,7 @@ class Entry(NamedTuple):
 class Plan:
     sources: list[Source]  # all that the workspace will know of
     to_read: dict[int, Entry] = field(default_factory=dict)  # by their positions in `sources`
-    to_note: list[tuple[Source, Reason, int]] = field(
-        default_factory=list
-    )  # files that are not read, and their lines
+    to_note: list[tuple[Source, Reason, int]] = field(default_factory=list)  # unread, with their lines
     replaced: list[Source] = field(default_factory=list)  # their lines give way to a new reading
     known: int = 0  # files that have been ingested before
     is_restamped: bool = False  # whether a known file has another stamp now
@@ -52,11 +50,15 @@ def _examined(
     path: Location, earlier: dict[str, set[int]], settings: Settings
 ) -> tuple[InputFile, Format | None]:
     file, found = recognition.recognise(fingerprints.fingerprint(path, earlier), settings)
-    return replace(file, sample=file.sample[:KEPT_SAMPLE_BYTES], unfinished_line=b""), found
+    sample, unfinished_line = file.sample[:KEPT_SAMPLE_BYTES], file.unfinished_line[:KEPT_SAMPLE_BYTES]
+    return replace(file, sample=sample, unfinished_line=unfinished_line), found
 
 
 class Planner:
-    """A file is read unless its content is counted under the same settings. It replaces any that it starts with."""
+    """A file is read unless its content is counted under the same settings.
+
+    It replaces any known file that it starts with, as a log that has grown does.
+    """
 
     def __init__(
         self, paths: Sequence[Location], held: list[Source], settings: Settings, again: bool = False
@@ -99,8 +101,9 @@ class Planner:
     def _knows(self, path: Location, stamp: Stamp) -> bool:
         """Whether it is unchanged, or has only been renamed, as rotation does, and need not be read again."""
         alike = self._by_stamp.get(stamp[:3], [])
-        found = next((source for source in alike if source.file == _name(path)), None)
-        if found and found.stamp != list(stamp):
+        namesakes = [source for source in alike if source.file == _name(path)]
+        found = next((source for source in namesakes if source.stamp == list(stamp)), None)
+        if namesakes and not found:
             return False
         if not found and alike and stamp.inode and "=" not in path.name:  # a folder's name may be a column
             start = next(fingerprints.chunks(path, fingerprints.compression_of(path), HEAD_BYTES), b"")

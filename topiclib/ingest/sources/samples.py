@@ -50,9 +50,7 @@ def _copy_lines(path: Location, copy: Path, wanted: int, size: int) -> bool:
     if len(lines) > wanted or (lines and not whole):
         lines, whole = lines[:wanted], False
         quotes = accumulate(line.count(b'"') for line in lines)
-        closed = [
-            end for end, count in enumerate(quotes, 1) if count % 2 == 0
-        ]  # outside any field of a CSV file
+        closed = [end for end, count in enumerate(quotes, 1) if count % 2 == 0]  # outside any field of CSV
         end = closed[-1] if closed and closed[-1] > len(lines) / 2 else len(lines)
         content = newline.join(lines[:end]) + newline
     copy.write_bytes(content)

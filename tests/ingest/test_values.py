@@ -1,23 +1,28 @@
-"""The SQL for addresses, escapes and times, against Python's own libraries."""
+"""The rules for addresses, escapes and times, against other ways to the same answer."""
 
 import datetime as dt
 import ipaddress
 import random
 import re
 from urllib.parse import unquote
+from zoneinfo import ZoneInfo
 
-import pyarrow as pa
-from pyspark.sql import functions as F
+import pytest
 
-from topiclib.ingest import addresses, pages, times
-
-
-def apply(spark, values, add):
-    frame = add(spark.createDataFrame(pa.table({"text": list(values)}))).select("text", "result").toArrow()
-    return dict(zip(*frame.to_pydict().values(), strict=True))
+from topiclib.dates import day_of
+from topiclib.ingest.rules import addresses, pages, times
 
 
-def test_ipv6_is_canonical(spark):
+def apply(rule, values):
+    return {value: rule(value) for value in values}
+
+
+def day_in_berlin(text):
+    time = times.local_time(text, ZoneInfo("Europe/Berlin"), "day-first")
+    return time and day_of(time // times.MICROSECONDS_PER_DAY)
+
+
+def test_ipv6_is_canonical():
     rng, expected = random.Random(0), {"::": "::", "::1.2.3.4": "::102:304", "1:2:3": "1:2:3"}
     for _ in range(400):
         groups = [rng.choice([0, 0, 0, 1, 0xAB, 0xFFFF, rng.randrange(65536)]) for _ in range(8)]
@@ -26,10 +31,10 @@ def test_ipv6_is_canonical(spark):
         address = ipaddress.IPv6Address(":".join(f"{group:x}" for group in groups))
         for spelling in (address.exploded.upper(), str(address), f"[{address}]:443", f"{address}%eth0"):
             expected[spelling] = str(address.ipv4_mapped or address)
-    assert apply(spark, expected, lambda rows: addresses.with_canonical(rows, "text", "result")) == expected
+    assert apply(addresses.canonical, expected) == expected
 
 
-def test_decoding_matches_urllib_and_keeps_what_is_broken(spark):
+def test_decoding_matches_urllib_and_keeps_what_is_broken():
     rng = random.Random(0)
     pieces = [
         "%",
@@ -55,11 +60,11 @@ def test_decoding_matches_urllib_and_keeps_what_is_broken(spark):
         decoded = unquote(text, errors="surrogateescape")
         return re.sub("[\udc80-\udcff]", lambda stray: f"%{ord(stray[0]) - 0xDC00:02X}", decoded)
 
-    found = apply(spark, texts, lambda rows: rows.withColumn("result", pages.decoded(F.col("text"))))
+    found = apply(pages.decoded, texts)
     assert found == {text: reference(text) for text in texts}
 
 
-def test_spellings_of_a_time(spark):
+def test_spellings_of_a_time():
     evening = int(dt.datetime(2025, 3, 3, 23, 30, tzinfo=dt.UTC).timestamp())  # the 4th in Berlin
     same_day = [
         *("2025030412", "202503041200", "20250304120000", "20250303T233000Z"),
@@ -86,15 +91,11 @@ def test_spellings_of_a_time(spark):
         "1.74E+09",
     ]
 
-    def add(rows):
-        rows = times.with_day(rows.withColumn("time", F.col("text")), F.lit(True), "Europe/Berlin")
-        return rows.withColumnRenamed("day", "result")
-
     expected = dict.fromkeys(same_day, dt.date(2025, 3, 4)) | dict.fromkeys(unreadable)
-    assert apply(spark, expected, add) == expected
+    assert apply(day_in_berlin, expected) == expected
 
 
-def test_plain_times_are_read_as_all_others(spark):
+def test_plain_times_are_read_as_all_others():
     rng, texts = random.Random(0), set()
     for _ in range(1500):
         date = f"{rng.choice([1599, 2024, 2025, 3000])}-{rng.randrange(14):02}-{rng.randrange(33):02}"
@@ -102,11 +103,7 @@ def test_plain_times_are_read_as_all_others(spark):
         clock += rng.choice(["", ":61", ":00.250"]) + rng.choice(["", "Z", "-03:30", "+14:00", "+19:00"])
         texts.add(date + clock * (rng.random() < 0.8))
 
-    def add(rows):
-        rows = times.with_day(rows.withColumn("time", F.col("text")), F.lit(True), "Europe/Berlin")
-        return rows.withColumnRenamed("day", "result")
-
-    found = apply(spark, [*texts, *(f"Mon, {text}" for text in texts)], add)  # a weekday is ignored
+    found = apply(day_in_berlin, [*texts, *(f"Mon, {text}" for text in texts)])  # a weekday is ignored
     assert {text: found[text] for text in texts} == {text: found[f"Mon, {text}"] for text in texts}
     assert len(set(found.values())) > 100
 
@@ -115,3 +112,15 @@ def test_which_dates_could_be_swapped():
     swappable = ["01/02/2025", "1.2.25 9:00", "01-02-2025T10:00", "Sat, 01/02/2025", "01.02.2025."]
     others = ["2025-01-02", "1 Feb 2025", "Feb 1 25", "20/5-03-02T00:52", "1/2/20255"]
     assert [text for text in swappable + others if re.match(times.NUMERIC_DATE, text)] == swappable
+
+
+@pytest.mark.parametrize(
+    ("serial", "time"),
+    [
+        ("45720", "2025-03-04T00:00:00"),
+        ("45720,75", "2025-03-04T18:00:00"),
+        ("36526.5", "2000-01-01T12:00:00"),
+    ],
+)
+def test_serial_dates(serial, time):
+    assert times.from_spreadsheet(serial) == time
