@@ -18,9 +18,9 @@ from scipy.optimize import nnls
 
 from topiclib import Corpus, settings
 from topiclib.corpus.layout import block_count
-from topiclib.machine import cores
 from topiclib.models.lda.passes import expect_block
 from topiclib.models.padding import padded
+from topiclib.processes import cores
 from topiclib.spark import session
 
 CORES = cores()

@@ -15,7 +15,6 @@ from benchmarks import designs
 from topiclib import Corpus
 from topiclib.engines.local import side_by_side
 from topiclib.jit import kernel
-from topiclib.machine import cores
 from topiclib.models.drift import passes as drift
 from topiclib.models.drift.population import Population
 from topiclib.models.drift.trend import Trend
@@ -24,6 +23,7 @@ from topiclib.models.hypergraph.passes import Likelihood
 from topiclib.models.lanes import load, rows, store
 from topiclib.models.lda import passes as lda
 from topiclib.models.padding import padded
+from topiclib.processes import cores
 
 LANES, STEPS = 96, 50_000_000  # enough separate sums to keep the multipliers busy
 

@@ -37,7 +37,7 @@ def test_pairs_win_over_the_file(tmp_path):
         ("views.statuses=ok", "such as 304"),
         ("robots.extra_agents=(", "not a regular expression"),
         ("spark.master=lokal", "local[4]"),
-        ("mlflow.tracking_uri=ftp://me:secret@x", "'ftp://me:***@x'"),
+        ("mlflow.tracking_uri=ftp://me:secret@x", "'ftp://me@x'"),
         ("engine", "KEY=VALUE"),
     ],
 )

@@ -11,12 +11,11 @@ import pandas as pd
 import pytest
 
 from tests.helpers import done
+from tests.helpers import line as log_line
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-STUDIES = sorted(ROOT.glob("notebooks/*.ipynb"))[
-    1:
-]  # the first starts a Spark of its own, which takes a minute
+STUDIES = sorted(ROOT.glob("notebooks/[2-9]*.ipynb"))  # the first starts a Spark of its own
 
 
 def executed(notebook):
@@ -49,11 +48,13 @@ def test_the_python_examples(tmp_path, monkeypatch):
     assert (tmp_path / "topics.png").stat().st_size
 
 
-def test_the_commands_of_the_readme_and_the_manual(spark, tmp_path, monkeypatch):
+def test_the_commands_of_the_readme_and_the_manual(tmp_path, monkeypatch):
     """On a small simulated site in the place of the reader's logs, in the order of the pages."""
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "conf", "conf")
     done("simulate", ".", "--users", 200, "--days", 4)
+    Path("logs/spam.log").write_text(log_line(time="02/Jan/2025:12:00:00 +0000"))
+    Path("logs/access.log").write_text(log_line(time="03/Jan/2025:12:00:00 +0000"))
     Path("more-users.txt").write_text("bob\n")
     pages = [
         ROOT / name for name in ("README.md", "docs/commands.md", "docs/operations.md", "docs/models.md")

@@ -144,7 +144,7 @@ def test_ids_and_names_outlive_refits(workspace):
     assert "/" in night("label", 1, "", workspace=workspace)
 
 
-@pytest.mark.parametrize("engine", ["local", pytest.param("spark", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("engine", ["local", "spark"])
 def test_forgotten_users_leave_no_trace_and_do_not_come_back(live, workspace, tmp_path, engine):
     if engine == "spark":  # fewer days and models, as each takes a few jobs
         night("fit", "--day=2025-01-02", workspace=workspace)

@@ -56,7 +56,6 @@ def test_run_evaluates_and_logs_the_scores_and_the_choice_of_topics(site):
     } == {"2024-12-30", "2025-01-06"}
 
 
-@pytest.mark.slow
 def test_evaluate_follows_the_current_model_and_agrees_on_spark(site, tmp_path):
     workspace = shutil.copytree(site[0] / "w", tmp_path / "w", ignore=shutil.ignore_patterns("mlflow"))
     done("fit", "-w", workspace, settings=["model.kind=lda", "model.topics=3"])
@@ -99,7 +98,6 @@ def test_recommend_on_both_engines(site, tmp_path):
     assert "days after the fit" in refused("recommend", "--day=2025-01-01", "-w", workspace)
 
 
-@pytest.mark.slow
 def test_one_day_is_fitted_but_not_evaluated_and_titles_become_labels(spark, tmp_path):
     for name, page in (("a.csv", "1,Tea"), ("b.csv", "2,Pots")):
         (tmp_path / name).write_text(f"day,user,page,title\n2025-01-01,a,{page}\n2025-01-01,b,{page}\n")
@@ -126,7 +124,6 @@ def test_export_to_files(site, tmp_path):
     assert "the tables are" in refused("export", "count", "-w", folder / "w")
 
 
-@pytest.mark.slow
 def test_auto_turns_to_spark_past_its_size_and_a_cap_is_reported(site, tmp_path, monkeypatch):
     workspace = shutil.copytree(site[0] / "w", tmp_path / "w", ignore=shutil.ignore_patterns("mlflow"))
     monkeypatch.setattr(corpora, "LOCAL_MAX_ROWS", 100)

@@ -12,7 +12,7 @@ import pytest
 from tests.helpers import command, counts, done, holding, line, refused, rows
 from topiclib import privacy
 from topiclib.folders import open_folder
-from topiclib.ingest.private_links import is_one_time_link
+from topiclib.ingest.rules.private_links import is_one_time_link
 from topiclib.storage.workspace import transaction
 
 NAMES = ["zebulon.marker", "quill@marker.example", "AKIAMARKERKEY0123456"]

@@ -12,7 +12,7 @@ import numpy as np
 import topiclib
 from benchmarks.race.data import Data
 from topiclib import settings
-from topiclib.machine import cores
+from topiclib.processes import cores
 
 KINDS = {"LDA": "LDA", "LDA on Spark": "LDA", "drift": "DriftModel", "hypergraph": "HypergraphModel"}
 

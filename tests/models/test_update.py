@@ -195,7 +195,6 @@ def test_updates_alone_find_the_mobility_of_new_users():
 
 
 @pytest.mark.parametrize("name", ["drift", "hypergraph"])
-@pytest.mark.slow
 def test_spark_agrees(name, frame, spark, tmp_path):
     """Either the model or the corpus brings the work to Spark."""
     local = MAKERS[name](6, 3).fit(days(frame, end="2025-01-12"))

@@ -26,7 +26,7 @@ HERE = Path(__file__).parent
 def kept(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("kept")
     with tarfile.open(HERE / f"format-{request.param}.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
+        archive.extractall(folder, filter="tar")
     return folder
 
 
@@ -46,7 +46,7 @@ def test_models_give_their_tables_and_go_on(kept):
             assert len(model.update(topiclib.Corpus.from_frame(later)).updates()) == 1
 
 
-def test_the_workspace_gives_its_tables_and_goes_on(kept, spark, tmp_path):
+def test_the_workspace_gives_its_tables_and_goes_on(kept, tmp_path):
     workspace = kept / "workspace"
     assert len(tables := [path for path in kept.glob("expected/*") if "-" not in path.stem]) >= 11
     for path in tables:
@@ -67,7 +67,9 @@ def test_the_workspace_gives_its_tables_and_goes_on(kept, spark, tmp_path):
 
 def surface():
     """A line for each public name, argument, flag and setting."""
-    found = {f"setting {key}" for key in (*KEYS, "spark.conf")} | {f"table {name}" for name in TABLES}
+    found = {f"setting {key}" for key in (*KEYS, "spark.conf", "input.where")} | {
+        f"table {name}" for name in TABLES
+    }
     found |= {f"topiclib {flag}" for option in typer.main.get_command(app).params for flag in option.opts}
     for name, command in typer.main.get_command(app).commands.items():
         found |= {

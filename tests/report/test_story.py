@@ -111,7 +111,6 @@ def test_periods_suit_the_days(days, periods):
     )
 
 
-@pytest.mark.slow
 def test_samples_are_bounded_and_the_same_on_spark(spark, monkeypatch):
     monkeypatch.setattr(people, "SAMPLED", 20)
     frame = visits().query("day < '2025-01-05'")
@@ -137,7 +136,7 @@ def test_every_kind_has_a_page_in_which_names_stay_text(kind):
         assert chips == {(canvas.colour(topic), str(topic)) for topic in range(3)}
     expected = {"topics", "convergence"} | (set() if kind == "lsi" else {"trends", "flow"})
     expected |= {"drift": {"mobility"}, "hypergraph": {"repetition"}}.get(kind, set())
-    assert set(figures.images(story)) == {f"{name}.png" for name in expected}
+    assert {name for name, one in figures.without_users(story).items() if one.png()} == set(expected)
     assert model.plot_user(f"{HOSTILE}3")._repr_png_().startswith(b"\x89PNG")
 
 
@@ -165,7 +164,6 @@ def test_a_topic_s_name_spares_the_reader_a_blog_s_dates():
     assert [topic.brief(most) for most in (25, 4)] == ["home page · spark/", "home page"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [DriftModel(32, tolerance=1), HypergraphModel(32, window="day", time_penalty=1, tolerance=1)],

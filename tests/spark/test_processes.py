@@ -60,22 +60,27 @@ def site(installed, tmp_path_factory):
     folder = tmp_path_factory.mktemp("outside")
     assert run(installed / "topiclib", "simulate", ".", "--users=100", "--days=4", cwd=folder).returncode == 0
     quick = f"--set=spark.conf.spark.driver.extraJavaOptions={QUICK_JVM}"
-    return folder, run(
-        installed / "topiclib", "run", "logs", *FIT, quick, "--set=evaluate.in_run=false", cwd=folder
+    return (
+        folder,
+        run(installed / "topiclib", "ingest", "logs", quick, "--set=engine=spark", cwd=folder),
+        run(installed / "topiclib", "run", "logs", *FIT, "--set=evaluate.in_run=false", cwd=folder),
     )
 
 
 def test_the_wheel_runs_the_job_and_keeps_sparks_noise_in_a_log(site):
-    folder, result = site
-    assert result.returncode == 0, result.stderr
-    assert "Topic 5" in result.stdout
-    assert all(re.fullmatch(r"[A-Z].* \.\.\.|  iteration .*", text) for text in result.stderr.splitlines())
+    folder, *results = site
+    for result in results:
+        assert result.returncode == 0, result.stderr
+        assert all(
+            re.fullmatch(r"[A-Z].* \.\.\.|  iteration .*", text) for text in result.stderr.splitlines()
+        )
+    assert "Topic 5" in results[1].stdout
     (log,) = folder.glob("workspace/spark-logs/spark-*.log")
     assert "log level" in log.read_text()
 
 
 def test_separate_executors_match_the_in_process_fit_though_one_is_killed(installed, site):
-    folder, _ = site
+    folder, *_ = site
 
     def table(name):
         done("export", name, "-w", folder / "workspace", "-o", folder / "table.parquet")
@@ -127,7 +132,8 @@ def test_missing_or_old_java_gets_one_line(tmp_path, version, cause):
         (tmp_path / "bin/java").write_text(f"#!/bin/sh\necho 'openjdk version \"{version}\"' >&2\n")
         (tmp_path / "bin/java").chmod(0o755)
     (tmp_path / "log").write_text(line())
-    result = run(sys.executable, "-m", "topiclib", "ingest", "log", cwd=tmp_path, JAVA_HOME=str(tmp_path))
+    ingest = ("-m", "topiclib", "ingest", "log", "--set=engine=spark")
+    result = run(sys.executable, *ingest, cwd=tmp_path, JAVA_HOME=str(tmp_path))
     assert result.returncode == 1
     assert re.fullmatch(f"error: .*{cause}.*install Java 17.*", result.stderr.splitlines()[-1])
     assert "Traceback" not in result.stderr

@@ -86,7 +86,7 @@ from tests.storage.test_workspace import add_model, committed, open_folder, tran
 folder = open_folder(sys.argv[1])
 committed(folder), committed(folder)
 sync = os.fsync
-os.fsync = lambda descriptor: print("sync", os.fstat(descriptor).st_ino) or sync(descriptor)
+os.fsync = lambda descriptor: print(end=f"sync {os.fstat(descriptor).st_ino}\\n") or sync(descriptor)
 sys.addaudithook(lambda event, found: event in ("os.link", "shutil.rmtree") and print(event, *found[:2]))
 with transaction(folder) as write:
     add_model(write)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -13,6 +15,7 @@ from topiclib.cli.building import compare, evaluate, fit, ingest, run, simulate,
 from topiclib.cli.reading import export, recommend, report, show, status
 from topiclib.cli.upkeep import forget, label, log, remove
 from topiclib.errors import InputError, TopiclibError
+from topiclib.processes import ALLOCATIONS_BETWEEN_COLLECTIONS
 
 app = typer.Typer(
     add_completion=False,
@@ -46,6 +49,8 @@ def topiclib(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Runs a command and exits: with 0 when done, 2 for bad usage, settings or input, and otherwise 1."""
+    gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # or Python spends seconds on a last collection
     try:
         app(arguments, prog_name="topiclib")
     except TopiclibError as error:

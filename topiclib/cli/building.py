@@ -24,7 +24,7 @@ from topiclib.kinds import HOMES
 
 
 def run(inputs: Inputs, workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None) -> None:
-    """Ingest, fit, evaluate and report, in one Spark application."""
+    """Ingest, fit, evaluate and report, all at once."""
     execute("fit", workspace, settings_of(config, pairs), inputs=inputs)
 
 

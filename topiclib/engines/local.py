@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from topiclib import parquet
 from topiclib.engines.base import B, C, Engine, Groups, R, Sums, Table, add, add_by_key
 from topiclib.files import Folder
-from topiclib.machine import cores
+from topiclib.processes import cores
 
 THREAD_NON_ZEROS = 10_000  # below this, a thread costs more than it saves
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
-from scipy.stats import entropy
+from scipy.special import entr
 
 from topiclib.engines import Table
 from topiclib.engines.local import LocalTable
@@ -25,8 +25,9 @@ class Agreement(NamedTuple):
     @classmethod
     def of(cls, counts: np.ndarray) -> Agreement:
         """From (labels, topics) numbers of documents."""
-        apart = entropy(counts.sum(axis=0)) + entropy(counts.sum(axis=1))
-        nmi = max(2 * (1 - entropy(counts.ravel()) / apart), 0) if apart else 1
+        shares = counts / counts.sum()
+        apart = entr(shares.sum(axis=0)).sum() + entr(shares.sum(axis=1)).sum()  # the two entropies
+        nmi = max(2 * (1 - entr(shares).sum() / apart), 0) if counts.size > 1 else 1
         matched = counts[linear_sum_assignment(counts, maximize=True)].sum()
         return cls(int(counts.sum()), len(counts), float(matched / counts.sum()), float(nmi))
 

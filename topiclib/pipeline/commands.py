@@ -18,7 +18,7 @@ from topiclib.storage import checkpoints, corpora, retention, shelf
 from topiclib.storage.manifest import Recipe
 from topiclib.storage.workspace import Transaction, transaction
 from topiclib.tracking import runs, work
-from topiclib.tracking.connection import NO_STORE, Store
+from topiclib.tracking.connection import NO_STORE
 
 Show = Callable[[str], None]
 
@@ -45,6 +45,9 @@ def fit(
     unless_past: bool = False,
 ) -> None:
     """With inputs, it is `run`."""
+    context.mlflow.prepare(context.background)
+    if inputs:
+        reporting.prepare(context)
     with transaction(context.folder) as write:
         if unless_past and until and write.manifest.chain and write.current().last_day > until:
             return show(f"Nothing to do: the model has seen the days up to {write.current().last_day}.")
@@ -176,7 +179,7 @@ def _finish(
     report: bool = False,
 ) -> None:
     write, settings = fitter.write, fitter.context.settings
-    if Store(settings.mlflow, write.folder).uri:
+    if fitter.context.mlflow.uri:
         work.enqueue(write, _work(fitter, outcome))
         held = write.current() if outcome.new_mixes else None
         if held and held.id == held.fit and runs.too_large(write, held, 1, settings.mlflow):
@@ -189,10 +192,10 @@ def _finish(
     write.commit()
     show("\n\n".join([*before, *outcome.summaries]))
     try:
-        written = reporting.Report(fitter.context, write).write() if report else None
-        _publish(fitter, show)
-        if written:
-            show(f"\n{written.attach()}")
+        if report:
+            _publish_with_report(fitter, show)
+        else:
+            _publish(fitter, show)
     finally:
         for checkpoint in fitter.checkpoints:
             checkpoint.delete()
@@ -200,8 +203,17 @@ def _finish(
             checkpoints.clear(write.folder)
 
 
+def _publish_with_report(fitter: Fitter, show: Show) -> None:
+    report = reporting.Report(fitter.context, fitter.write)
+    try:
+        _publish(fitter, show)
+    finally:  # MLflow being down is no reason to have no report
+        report.write()
+    show(f"\n{report.attach()}")
+
+
 def _publish(fitter: Fitter, show: Show) -> None:
-    if Store(fitter.context.settings.mlflow, fitter.write.folder).uri:
+    if fitter.context.mlflow.uri:
         for text in publishing.publish(fitter):
             show(f"\n{text}")
     elif work.waiting(fitter.write):

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import NamedTuple
 
 from topiclib.errors import InputError
 from topiclib.files import Folder
 from topiclib.folders import open_folder
+from topiclib.processes import Workers, cores
 from topiclib.progress import Stages
 from topiclib.settings import Settings
 from topiclib.spark.application import Application
 from topiclib.storage.workspace import SPARK_LOGS
+from topiclib.tracking.connection import Store
 
 
 class Context(NamedTuple):
@@ -20,6 +23,8 @@ class Context(NamedTuple):
     settings: Settings
     spark: Application
     stages: Stages
+    mlflow: Store
+    background: Workers  # for slow work on which the next steps do not depend
 
 
 @contextmanager
@@ -28,7 +33,11 @@ def opened(workspace: str, settings: Settings, keeps_log: bool = True) -> Iterat
     if not workspace:
         raise InputError("the workspace's name is empty")
     stages = Stages()
-    with Application(settings.spark, stages) as spark:
+    is_cold = "mlflow" not in sys.modules  # otherwise a new process would lose by importing all again
+    with (
+        Application(settings.spark, stages) as spark,
+        closing(Workers(int(is_cold and cores() > 1))) as workers,
+    ):
         folder = open_folder(workspace, lambda: spark.session)
         spark.logs = folder / SPARK_LOGS if keeps_log else None
-        yield Context(folder, settings, spark, stages)
+        yield Context(folder, settings, spark, stages, Store(settings.mlflow, folder), workers)

@@ -38,7 +38,7 @@ def ingest(context: Context, inputs: Sequence[str], again: bool) -> str:
 
 
 def ingest_into(context: Context, write: Transaction, inputs: Sequence[str], again: bool = False) -> str:
-    _, settings, spark, stages = context
+    settings, spark, stages = context.settings, context.spark, context.stages
     paths = locations.find(inputs, write.owns, lambda: spark.session)
     planner, has_uris = (
         Planner(paths, write.sources(), settings, again),

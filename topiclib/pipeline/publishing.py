@@ -65,7 +65,7 @@ def child(parent: Work, found: Evaluation) -> Work:
 def publish(fitter: Fitter) -> Iterator[str]:
     """Oldest first, so that the alias ends where it would have. Yields what became of each."""
     context, write = fitter.context, fitter.write
-    store = Store(context.settings.mlflow, write.folder)
+    store = context.mlflow
     for own in work.waiting(write):
         with context.stages.stage("mlflow", "Logging to MLflow", animated=False), store.failing_as(_FAILED):
             receipt = _log(fitter, store, work.read(write, own))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections import Counter
 from functools import partial
 
@@ -15,14 +16,23 @@ from topiclib.storage import corpora, forgetting, pseudonyms, shelf
 from topiclib.storage.manifest import table_folder
 from topiclib.storage.workspace import REPORT, Snapshot, transaction
 from topiclib.tracking import reports, work
-from topiclib.tracking.connection import Store
 
 
 def report(context: Context) -> str:
     """It holds the lock, or it could write out a user whom `forget` erases meanwhile."""
     Snapshot(context.folder).current()
+    prepare(context)
     with transaction(context.folder) as write:
         return Report(context, write).write().attach()
+
+
+def prepare(context: Context) -> None:
+    """Has the plotting libraries loaded in the background, where the plots will be drawn."""
+    context.background.start(_load_plots)
+
+
+def _load_plots() -> None:
+    importlib.import_module("topiclib.report.plots")
 
 
 def show(context: Context, user: str | None, n_pages: int, distinctive: bool) -> str:
@@ -34,29 +44,34 @@ def show(context: Context, user: str | None, n_pages: int, distinctive: bool) ->
 
 
 class Report:
+    """Its plots are drawn in the background from the moment that it is made."""
+
     def __init__(self, context: Context, workspace: Snapshot) -> None:
+        from topiclib.report import figures, page
+
         self._context, self._workspace, self._story = context, workspace, _story(context, workspace)
+        whole_figures = figures.without_users(self._story).items()
+        self._images = {f"{name}.png": context.background.start(one.png) for name, one in whole_figures}
+        self._draft = page.begin_report(self._story, context.background)
 
     def write(self) -> Report:
-        from topiclib.report import page
-
         with self._context.stages.stage("report", "Writing the report"):
-            self._page = page.report(self._story)
+            self._page = self._draft.text()
             self._workspace.folder.delete(REPORT)
             self._workspace.folder.write(REPORT, self._page.encode())
         return self
 
     def attach(self) -> str:
         """Adds it and its plots to the model's run, if there is one. Returns where the report is."""
-        from topiclib.report import figures, page
+        from topiclib.report import page
 
-        workspace, store = self._workspace, Store(self._context.settings.mlflow, self._workspace.folder)
+        workspace, store = self._workspace, self._context.mlflow
         where = f"The report is in {workspace.folder}/{REPORT}"
         if not (store.exists and (receipt := work.receipt_of_model(workspace, workspace.current().id))):
             return where
         failed = "the report is in the workspace, but adding it to the model's run in {} failed: {}"
         with self._context.stages.stage("report", "Adding the report to MLflow"):
-            images = figures.images(self._story)
+            images = {name: image() for name, image in self._images.items()}
             with store.failing_as(failed):
                 whole = self._context.settings.mlflow.user_factors and reports.has_users(
                     store.client, receipt.run

@@ -40,7 +40,7 @@ def forget(context: Context, users: Sequence[str], in_mlflow: bool, show: Callab
         show(f"Removed {counted(len(spellings) - len(missing), 'user')} from all tables and models.")
         if missing:
             show(f"Not in the workspace: {_some(missing)}.")
-        for line in _from_mlflow(Store(context.settings.mlflow, write.folder), write, names, in_mlflow):
+        for line in _from_mlflow(context.mlflow, write, names, in_mlflow):
             show(line)
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import io
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, NamedTuple
 
 import matplotlib.style
 from matplotlib.axes import Axes
@@ -22,11 +22,13 @@ Draw = Callable[[Axes], None]
 PALETTE = ("#332288", "#cc6677", "#44aa99", "#ddcc77", "#882255", "#88ccee", "#117733", "#aa4499", "#999933")
 INK, GREY = "#222222", "#bbbbbb"
 WIDTH = 4.0  # inches, at which text can still be read on a phone
+COLUMNS = 3
 
 _STYLE = {
     "font.size": 9,
     "axes.titlesize": 9,
     "axes.titlelocation": "left",
+    "axes.titley": 1.0,  # finding a place for it would lay out all ticks again
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#888888",
@@ -58,29 +60,54 @@ def plain(text: str, most: int) -> str:
     return shortened(printable(text), most).replace("$", r"\$")
 
 
-def panels(draws: Sequence[tuple[str, Draw]], height: float, columns: int = 3, width: float = WIDTH) -> Plot:
-    """Side by side, each under its title."""
-    columns = min(columns, len(draws))
-    n_rows = -(-len(draws) // columns)
-    with _styled():
-        figure = Plot((width * columns, height * n_rows), layout="constrained")
-        for number, (title, draw) in enumerate(draws, 1):
-            draw(figure.add_subplot(n_rows, columns, number, title=plain(title, round(10 * width))))
-    return figure
+class Panels(NamedTuple):
+    """Plots side by side, each under its title."""
+
+    draws: Sequence[tuple[str, Draw]]
+    height: float
+    width: float = WIDTH
+
+    def figure(self) -> Plot:
+        columns = min(COLUMNS, len(self.draws))
+        n_rows = -(-len(self.draws) // columns)
+        with _styled():
+            figure = Plot((self.width * columns, self.height * n_rows))
+            for number, (title, draw) in enumerate(self.draws, 1):
+                draw(figure.add_subplot(n_rows, columns, number, title=plain(title, round(10 * self.width))))
+            with _without_glyph_warnings():
+                figure.tight_layout(pad=0.6)
+        figure.set_layout_engine(None)  # or saving would draw it all twice
+        return figure
+
+    def png(self) -> bytes:
+        return self.figure()._repr_png_()
 
 
-def svg(draw: Draw, height: float, margins: tuple[float, float, float] = (0.5, 0.3, 0.1)) -> str:
-    """The margins are left, below and above, in inches. Fixed ones take a third of the time of a layout."""
-    left, below, above = margins
-    with _styled():
+class Inline(NamedTuple):
+    """A plot of the report. It has fixed margins, which take a third of the time of a layout."""
+
+    draw: Draw
+    height: float
+    margins: tuple[float, float, float]  # left, below and above, in inches
+
+    def svg(self) -> str:
+        (left, below, above), height = self.margins, self.height
         figure = Figure((WIDTH, height))
-        draw(
-            figure.add_axes((left / WIDTH, below / height, 0.96 - left / WIDTH, 1 - (below + above) / height))
+        axes = figure.add_axes(
+            (left / WIDTH, below / height, 0.96 - left / WIDTH, 1 - (below + above) / height)
         )
-        text = _saved(
-            figure, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        ).decode()
-    return text[text.index("<svg") :]
+        self.draw(axes)
+        for axis in (axes.xaxis, axes.yaxis):
+            if not axis.get_label_text():  # Matplotlib would measure every tick to place it
+                axis.set_label_coords(0, 0)
+        no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        text = _saved(figure, format="svg", metadata=no_metadata).decode()
+        return text[text.index("<svg") :]
+
+
+def as_svg(plots: Sequence[Inline]) -> list[str]:
+    with _styled():
+        return [plot.svg() for plot in plots]
 
 
 def _styled() -> AbstractContextManager[None]:
@@ -89,7 +116,13 @@ def _styled() -> AbstractContextManager[None]:
 
 def _saved(figure: Figure, **options: Any) -> bytes:
     stream = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    with _without_glyph_warnings():
         figure.savefig(stream, **options)
     return stream.getvalue()
+
+
+@contextmanager
+def _without_glyph_warnings() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield

@@ -10,14 +10,14 @@ from topiclib.corpus.layout import Window
 from topiclib.errors import InputError
 from topiclib.models.checks import one_of
 from topiclib.report import people, plots
-from topiclib.report.canvas import Draw, Plot, panels
+from topiclib.report.canvas import Draw, Panels
 from topiclib.report.story import Story
 from topiclib.report.topics import Topic
 
 MOST_TOPICS = 30  # the largest are drawn
 
 
-def topics(story: Story, distinctive: bool = True) -> Plot:
+def topics(story: Story, distinctive: bool = True) -> Panels:
     found = story.topics
     draw = partial(plots.pages, are_probabilities=found.are_probabilities)
     draws: list[tuple[str, Draw]] = [
@@ -27,10 +27,10 @@ def topics(story: Story, distinctive: bool = True) -> Plot:
         )
         for topic in _shown(story)
     ]
-    return panels(draws, 2.3)
+    return Panels(draws, 2.3)
 
 
-def trends(story: Story, by: Window | None = None) -> Plot:
+def trends(story: Story, by: Window | None = None) -> Panels:
     story.fitted.record.require("trends")
     if by is not None:
         one_of("by", by, get_args(Window))
@@ -45,29 +45,29 @@ def trends(story: Story, by: Window | None = None) -> Plot:
         )
         for topic in _shown(story)
     ]
-    return panels(draws, 1.7)
+    return Panels(draws, 1.7)
 
 
-def flow(story: Story) -> Plot:
-    return panels(
+def flow(story: Story) -> Panels:
+    return Panels(
         [("Users by their main topic", partial(plots.flow, users=_people(story).flow))], 4.5, width=6
     )
 
 
-def mobility(story: Story) -> Plot:
+def mobility(story: Story) -> Panels:
     if "mobility" not in (sample := _people(story).sample):
         raise InputError(f"the {story.fitted.record.kind} model has no mobility: fit the drift model")
-    return panels(
+    return Panels(
         [("Mobility of returning users", partial(plots.mobility, values=sample["mobility"]))], 3, width=6
     )
 
 
-def user(story: Story, name: object) -> Plot:
+def user(story: Story, name: object) -> Panels:
     path = people.path_of(story.fitted, str(name))
-    return panels([(path.user, partial(plots.path, found=path))], 3, width=8)
+    return Panels([(path.user, partial(plots.path, found=path))], 3, width=8)
 
 
-def repetition(story: Story) -> Plot:
+def repetition(story: Story) -> Panels:
     if not len(story.topics.windows):
         raise InputError(f"the {story.fitted.record.kind} model has no repetition: fit the hypergraph model")
     draws: list[tuple[str, Draw]] = [
@@ -77,10 +77,10 @@ def repetition(story: Story) -> Plot:
         )
         for topic in _shown(story)
     ]
-    return panels(draws, 3)
+    return Panels(draws, 3)
 
 
-def convergence(story: Story) -> Plot:
+def convergence(story: Story) -> Panels:
     record = story.fitted.record
     draws: list[tuple[str, Draw]] = [
         ("Convergence", partial(plots.convergence, objectives=record.objectives))
@@ -89,15 +89,15 @@ def convergence(story: Story) -> Plot:
         draws.append(
             ("The number of topics", partial(plots.choice, perplexities=curve, chosen=len(record.topic_ids)))
         )
-    return panels(draws, 2.8)
+    return Panels(draws, 2.8)
 
 
-def images(story: Story) -> dict[str, bytes]:
-    """PNG files of those that the model has, and that name no user."""
+def without_users(story: Story) -> dict[str, Panels]:
+    """By name, those that the model has, and that name no user."""
     found = {}
     for figure in (topics, trends, flow, mobility, repetition, convergence):
         with suppress(InputError):
-            found[f"{figure.__name__}.png"] = figure(story)._repr_png_()
+            found[figure.__name__] = figure(story)
     return found
 
 

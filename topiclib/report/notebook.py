@@ -16,4 +16,4 @@ def summary(fitted: Fitted) -> str:
 
 
 def plot(fitted: Fitted, name: str, *arguments: Any) -> Figure:
-    return getattr(figures, name)(Story(fitted), *arguments)
+    return getattr(figures, name)(Story(fitted), *arguments).figure()

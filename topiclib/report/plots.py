@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,10 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DayLocator
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from topiclib.report.canvas import GREY, INK, PALETTE, colour, ink_on, plain
-from topiclib.report.people import Path
-from topiclib.report.topics import Course
+
+if TYPE_CHECKING:
+    from topiclib.report.people import Path
+    from topiclib.report.topics import Course
 
 MOST_BANDS = 12  # topics in one plot; the rest are grey
 PATH_TOPICS, PATH_DAYS = 3, 120

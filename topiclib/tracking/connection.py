@@ -7,17 +7,18 @@ import os
 import shlex
 import sqlite3
 import sys
-import tempfile
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from topiclib.errors import TopiclibError
-from topiclib.files import Folder, LocalFolder, make_folder
+from topiclib.files import Folder, LocalFolder
 from topiclib.privacy import without_password
+from topiclib.processes import Workers
 from topiclib.settings import Mlflow
 from topiclib.spark import failures
 from topiclib.storage.workspace import MLFLOW
@@ -43,6 +44,12 @@ class Store:
         given = options.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
         self._database = self._home / "mlflow.db" if self._home and not given else None
         self.uri = given or (_sqlite(self._database) if self._database else "")
+        self._empty_database: Callable[[], bytes] = _empty_database
+
+    def prepare(self, background: Workers) -> None:
+        """Starts to build the workspace's database if it has none, since that takes MLflow seconds."""
+        if self._database and not self.exists:
+            self._empty_database = background.start(_empty_database)
 
     @property
     def exists(self) -> bool:
@@ -55,21 +62,12 @@ class Store:
 
     @cached_property
     def client(self) -> MlflowClient:
-        for name, value in _ENVIRONMENT.items():
-            os.environ.setdefault(name, value)
-        from mlflow import MlflowClient
-
-        for name in ("mlflow", "alembic", "urllib3"):
-            logging.getLogger(name).setLevel(logging.ERROR)
-        if self._database and not self.exists:
-            # MLflow builds a database in many steps, and can never open one that a crash cut short.
-            make_folder(self._database.parent)
-            with tempfile.TemporaryDirectory(dir=self._database.parent, prefix="mlflow.db-") as scratch:
-                MlflowClient(_sqlite(Path(scratch) / "new")).search_experiments()
-                (Path(scratch) / "new").replace(self._database)
+        client = _client_class()
+        if self._home and self._database and not self.exists:
+            LocalFolder(self._home).write(self._database.name, self._empty_database())
         elif self._database and self.own_artifacts:
             _follow_move(self._database, self.own_artifacts)
-        return MlflowClient(self.uri, os.environ.get("MLFLOW_REGISTRY_URI") or self.uri)
+        return client(self.uri, os.environ.get("MLFLOW_REGISTRY_URI") or self.uri)
 
     @contextmanager
     def failing_as(self, message: str) -> Iterator[None]:
@@ -100,6 +98,25 @@ class Store:
     @property
     def _is_server(self) -> bool:
         return self.uri.startswith(("http://", "https://", "databricks"))
+
+
+def _client_class() -> type[MlflowClient]:
+    for name, value in _ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    from mlflow import MlflowClient
+
+    for name in ("mlflow", "alembic", "urllib3"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    return MlflowClient
+
+
+@cache
+def _empty_database() -> bytes:
+    """It is built in memory. MLflow takes many steps, and can never open one that a crash has cut short."""
+    shared = "file:topiclib-empty?mode=memory&cache=shared"
+    with closing(sqlite3.connect(shared, uri=True)) as connection, warnings.catch_warnings(action="ignore"):
+        _client_class()(f"sqlite:///{shared}&uri=true").search_experiments()
+        return connection.serialize()
 
 
 def _follow_move(database: Path, artifacts: Path) -> None:

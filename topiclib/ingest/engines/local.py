@@ -3,13 +3,8 @@
 from __future__ import annotations
 
 import datetime as dt
-import multiprocessing
-import os
 import tempfile
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any
@@ -18,7 +13,6 @@ import pyarrow as pa
 
 from topiclib import parquet
 from topiclib.engines.base import add
-from topiclib.errors import TopiclibError
 from topiclib.files import Folder, LocalFolder
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch
@@ -27,7 +21,7 @@ from topiclib.ingest.sources import splits
 from topiclib.ingest.sources.fingerprints import InputFile
 from topiclib.ingest.sources.locations import Location
 from topiclib.ingest.sources.splits import Split
-from topiclib.machine import cores
+from topiclib.processes import Workers, cores
 from topiclib.storage.manifest import REQUESTS, day_folder
 from topiclib.storage.workspace import Snapshot
 
@@ -44,21 +38,15 @@ class LocalEngine(Engine):
 
     def __init__(self, scratch: Folder | None, alone: bool = False) -> None:
         self.cores = 1 if alone else cores()
-        self._pool: ProcessPoolExecutor | None = None
+        self._workers = Workers(self.cores)
         parent = scratch.path if isinstance(scratch, LocalFolder) else None
         self._scratch = tempfile.TemporaryDirectory(prefix="topiclib-", dir=parent)
 
     def run(self, task: Callable[[Any], Result], items: Sequence[Any], size: int = 0) -> list[Result]:
         """Processes start with the first work that has the `size` for them."""
-        if len(items) < 2 or self.cores < 2 or not (self._pool or size >= WORTH_PROCESSES):
+        if len(items) < 2 or self.cores < 2 or not (self._workers.have_started or size >= WORTH_PROCESSES):
             return list(map(task, items))
-        self._pool = self._pool or ProcessPoolExecutor(
-            self.cores, multiprocessing.get_context("spawn"), _start_worker
-        )
-        try:
-            return list(self._pool.map(task, items, chunksize=1 + len(items) // (16 * self.cores)))
-        except BrokenProcessPool:
-            raise TopiclibError("a worker process was killed, perhaps for lack of memory") from None
+        return self._workers.map(task, items)
 
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._scratch.name))
@@ -88,8 +76,7 @@ class LocalEngine(Engine):
         return LocalRows(self, [partial(_stored, folder)])
 
     def close(self) -> None:
-        if self._pool:
-            self._pool.shutdown(cancel_futures=True)
+        self._workers.close()
         self._scratch.cleanup()
 
 
@@ -114,16 +101,6 @@ class LocalRows(Rows):
 
 
 # The rest runs in the workers.
-
-
-def _start_worker() -> None:
-    def end_with_parent() -> None:
-        """A killed command must leave nobody who still writes to the workspace."""
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    threading.Thread(target=end_with_parent, daemon=True).start()
 
 
 def _read(task: Reader, work: tuple[Path, list[Split]]) -> Any:
