@@ -39,9 +39,13 @@ class Results(NamedTuple):
 
 def each(rule: Callable[..., Any], *columns: Text) -> Results:
     """Calls the rule once for each combination of values that the rows have. A null is None."""
-    combined = pa.array(_combined(codes(column) for column in columns)).dictionary_encode()
-    places, rows = np.asarray(combined.indices), np.empty(len(combined.dictionary), np.int64)
-    rows[places] = np.arange(len(places))
+    varying = [column for column in columns if column.null_count < len(column)] or columns[:1]
+    combined = codes(varying[0]) if len(varying) == 1 else _combined(map(codes, varying))
+    if combined.max(initial=0) > 4 * len(combined):
+        combined = np.asarray(pa.array(combined).dictionary_encode().indices)
+    row_of = np.full(combined.max(initial=0) + 1, -1, np.int32)
+    row_of[combined] = np.arange(len(combined), dtype=np.int32)
+    rows, places = row_of[row_of >= 0], (np.cumsum(row_of >= 0) - 1)[combined]
     return Results(list(map(rule, *(values_of(column.take(rows)) for column in columns))), places)
 
 
@@ -50,7 +54,8 @@ def text(values: Sequence[str | None]) -> Text:
 
 
 def constant(value: str | None, size: int) -> Text:
-    return text([value]).take(np.zeros(size, np.int32))
+    indices = pa.nulls(size, pa.int32()) if value is None else np.zeros(size, np.int32)
+    return pa.DictionaryArray.from_arrays(indices, pa.array([value or ""]), safe=False)
 
 
 def values_of(column: Text) -> list[Any]:
@@ -59,7 +64,7 @@ def values_of(column: Text) -> list[Any]:
 
 def codes(column: Text) -> np.ndarray:
     """From 1 up, and 0 for null."""
-    return np.asarray(column.indices.fill_null(-1)) + 1
+    return np.asarray(column.indices.fill_null(-1) if column.null_count else column.indices) + 1
 
 
 def ranks(column: Text) -> np.ndarray:
@@ -72,6 +77,13 @@ def only(column: Text, kept: np.ndarray) -> Text:
     return pa.DictionaryArray.from_arrays(
         pc.if_else(kept, column.indices, None), column.dictionary, safe=False
     )
+
+
+def matching(column: Text, pattern: str) -> np.ndarray:
+    """Which rows have the pattern, which is in the syntax of RE2."""
+    return np.insert(np.asarray(pc.match_substring_regex(column.dictionary, pattern)), 0, False)[
+        codes(column)
+    ]
 
 
 def hashes(column: Text) -> np.ndarray:

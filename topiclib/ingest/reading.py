@@ -192,7 +192,8 @@ def _note_lines(tally: Tally, source: int, records: Records, applied: Applied, s
 
 def _note_signs(tally: Tally, source: int, records: Records, applied: Applied, roles: Roles) -> None:
     """Of what may call for another reading, or a warning."""
-    for text in each(lambda text: text, columns.only(records["time"], records.faults == 0)).values:
+    is_numeric = columns.matching(records["time"], times.MAY_BE_NUMERIC) & (records.faults == 0)
+    for text in each(lambda text: text, columns.only(records["time"], is_numeric)).values:
         if text and (orders := times.orders_possible(text, pads_months_alone=roles.vendor == "Moodle")):
             tally.dates.put((source, orders), [text[:VALUE_CHARACTERS]])
     has_agent = each(lambda agent: not is_missing(agent), records["agent"]).numbers(bool)
@@ -201,7 +202,8 @@ def _note_signs(tally: Tally, source: int, records: Records, applied: Applied, r
         views = np.bincount(pages.places, applied.reasons == 0, len(pages.values)).astype(int).tolist()
         unkept = Counter[str]()
         for page, count in zip(pages.values, views, strict=True):
-            unkept.update({f"{page.name}?{pair}": count for pair in page.unkept if count})
+            for pair in page.unkept if count else ():
+                unkept[f"{page.name}?{pair}"] += count
         tally.parameters.put((source,), unkept)
     if visitors := applied.visitors:
         views = np.bincount(visitors.places, applied.reasons == 0, len(visitors.values))

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from topiclib.ingest import columns, requests
 from topiclib.ingest.columns import Batch, Groups
@@ -78,10 +77,7 @@ class Counting:
         views, is_text = np.asarray(after["views"]) * is_new, np.isin(after["source"], list(self.texts))
         tally.views.update(_by(after, views, "source"))
         if is_text.any():
-            is_phrase = np.insert(
-                np.asarray(pc.match_substring_regex(after["page"].dictionary, PHRASE)), 0, False
-            )
-            phrases = _by(after, views * is_phrase[columns.codes(after["page"])], "source")
+            phrases = _by(after, views * columns.matching(after["page"], PHRASE), "source")
             tally.views.update({(source, "phrases"): count for source, count in phrases.items()})
         tally.leaders["page"] = _leaders(after["page"], views)
         if after["example"].null_count < len(after):

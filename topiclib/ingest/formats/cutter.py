@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topiclib.ingest.columns import Text, each
+from topiclib.ingest.columns import Text, each, matching
 from topiclib.ingest.formats.records import Records
 from topiclib.ingest.limits import LOG_LINE_BYTES
 
@@ -49,9 +49,7 @@ def cut(block: bytes) -> tuple[Records | None, list[bytes]]:
     }
     fits = np.ones(len(lines), bool)
     for name, form in _FORMS.items():
-        fits &= np.asarray(pc.match_substring_regex(pieces[name].dictionary, f"^(?:{form})$"))[
-            pieces[name].indices
-        ]
+        fits &= matching(pieces[name], f"^(?:{form})$")
     if not fits.all():
         lines, pieces = lines[fits], {name: piece.filter(fits) for name, piece in pieces.items()}
     records = Records(

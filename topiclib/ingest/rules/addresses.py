@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+import socket
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from ipaddress import IPv6Address, ip_address, ip_network
+from functools import lru_cache
+from ipaddress import IPv6Address, ip_network
 
 LONGEST = 300  # a host's name has at most 253 characters
 
@@ -22,15 +24,21 @@ class Networks:
             self._starts[network.version, free].add(int(network.network_address) >> free)
 
     def __contains__(self, address: str) -> bool:
-        try:
-            parsed = ip_address(address)
-        except ValueError:
-            return False
-        number = int(parsed)
-        return any(
-            version == parsed.version and number >> free in starts
-            for (version, free), starts in self._starts.items()
-        )
+        version, number = _parsed(address)
+        for (own_version, free), starts in self._starts.items():
+            if own_version == version and number >> free in starts:
+                return True
+        return False
+
+
+@lru_cache(16)  # an address is looked for in several networks
+def _parsed(address: str) -> tuple[int, int]:
+    """Its version and its number, or zeros. `ipaddress` takes ten times as long."""
+    version, family = (6, socket.AF_INET6) if ":" in address else (4, socket.AF_INET)
+    try:
+        return version, int.from_bytes(socket.inet_pton(family, address))
+    except (OSError, ValueError):
+        return 0, 0
 
 
 # Not `ipaddress`'s own, which has the ranges for documentation too.
@@ -39,8 +47,10 @@ PRIVATE = Networks(("10.0.0.0/8", "127.0.0.0/8", "172.16.0.0/12", "192.168.0.0/1
 
 def canonical(text: str) -> str:
     """In lower case, without a port or a zone. IPv6 is as RFC 5952 writes it, and IPv4-mapped is IPv4."""
-    text = _PORT.sub(r"\1\2", text[:LONGEST].lower()).partition("%")[0]
-    if ":" in text:
+    text = text[:LONGEST].lower()
+    if ":" in text or "[" in text:
+        text = _PORT.sub(r"\1\2", text)
+    if ":" in (text := text.partition("%")[0]):
         with suppress(ValueError):
             address = IPv6Address(text)
             return str(address.ipv4_mapped or address)
@@ -57,6 +67,11 @@ def listed(text: str) -> list[str]:
 def is_address(canonical_text: str) -> bool:
     """Leniently, so that 010.0.0.1 gets a pseudonym too."""
     return bool(_LIKE_ADDRESS.fullmatch(canonical_text))
+
+
+def is_plain(text: str) -> bool:
+    """Whether it is an IPv4 address and nothing else, as most clients are."""
+    return _parsed(text)[0] == 4
 
 
 def is_private(canonical_text: str) -> bool:

@@ -57,7 +57,7 @@ class Rules:
         self._users, self._pages = Users(options.users, options.key), Pages(options.pages, options.views)
         self._agents, self._words = agents.Agents(options.robots), Words(options.text, options.stop_words)
         self._zone = ZoneInfo(options.timezone)
-        self._time = remembered(self._time_of)
+        self._time, self._is_login = remembered(self._time_of), remembered(pages.is_login)
         self._log_user, self._table_user = remembered(self._users.of_log), remembered(self._users.of_table)
         self._log_page, self._table_page = remembered(self._pages.of_log), remembered(self._pages.of_table)
 
@@ -85,7 +85,7 @@ class Rules:
         is_asset = reasons == Reason.ASSET.code
         fetches = is_sound & each(pages.is_robots_txt, records["target"]).numbers(bool)
         posts = is_sound & each(lambda method: method == "POST", records["method"]).numbers(bool)
-        logs_in = each(pages.is_login, only(records["target"], posts)).numbers(bool)
+        logs_in = each(self._is_login, only(records["target"], posts)).numbers(bool)
         settle(reasons, each(views.is_prefetch, records["purpose"]).numbers(bool), Reason.PREFETCH)
         visitor = self._visitors(records, (reasons == 0) | is_asset | fetches | logs_in)
         settle(reasons, _codes(visitor.field("refusal")))

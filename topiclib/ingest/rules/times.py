@@ -38,6 +38,7 @@ _DATE_AND_CLOCK = re.compile(
 )
 _DECORATION = re.compile(rf"^{_WEEKDAY}|(?<=\d){_ORDINAL}\b|\.$", re.ASCII | re.IGNORECASE)
 _NUMBER = rf"(\d\d?){_ORDINAL}?[-/., ]+"
+MAY_BE_NUMERIC = r"^\D*\d\d?\w{0,2}[-/., ]+\d"  # for Arrow, to sift out most other times at once
 NUMERIC_DATE = re.compile(
     rf"(?:{_WEEKDAY})?{_NUMBER}{_NUMBER}(\d{{4}}|\d\d)(?![-/.]?\d)", re.ASCII | re.IGNORECASE
 )

@@ -103,6 +103,8 @@ class Users:
         return pseudonym(self._key, name) if hidden and self._key else name
 
     def _address(self, client: str, forwarded: str) -> str | None:
+        if not forwarded and addresses.is_plain(client):
+            return client
         if is_missing(client) and self._options.forwarded != "never":
             client, forwarded = forwarded, ""
         if self._options.trusted_proxies:
