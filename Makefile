@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup java demo test test-all lint notebooks docs airflow cluster faults peers bench accuracy lock
+.PHONY: setup java browser demo test test-all lint notebooks docs airflow cluster faults peers bench accuracy lock
 
 setup: .venv/installed
 
@@ -21,10 +21,16 @@ demo: java setup
 	$(BIN)/topiclib simulate demo/site
 	$(BIN)/topiclib run demo/site/logs --workspace demo/workspace --set engine=spark
 
-test: java setup
+# The report is tested in Chromium. It is installed only for root, as in a container.
+browser:
+	@command -v chromium chromium-browser google-chrome >/dev/null || \
+	  { [ "$$(id -u)" = 0 ] && apt-get -qq update && apt-get -qq install --no-install-recommends chromium >/dev/null; } || \
+	  echo "Chromium is not installed, so the tests of the report in a browser are skipped."
+
+test: java browser setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 10 -m 'not slow'
 
-test-all: java setup
+test-all: java browser setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 10
 
 lint: setup

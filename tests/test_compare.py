@@ -69,6 +69,7 @@ def test_topics_that_hold_still_say_so(workspace):
     assert rows(workspace, "changes") == []
 
 
+@pytest.mark.slow
 def test_spark_gives_the_same_from_the_hyperedges(workspace, tmp_path):
     topics, scores = table(workspace, "topics", tmp_path), table(workspace, "evaluation", tmp_path)
     shutil.rmtree(workspace / "tables/counts")
@@ -110,6 +111,7 @@ def test_lsi_says_what_it_lacks(workspace):
     assert "topics hold still" in refused("export", "changes", "-w", workspace)
 
 
+@pytest.mark.slow
 def test_labels_are_scored_on_a_single_day(spark, tmp_path):
     papers, workspace = write_papers(tmp_path / "papers.jsonl", [2020]), tmp_path / "w"
     printed = done("run", papers, "-w", workspace, settings=[*FIT, "input.columns.label=field"]).out

@@ -77,6 +77,7 @@ def test_the_alias_moves_only_to_a_model_that_is_no_worse(fitted, tmp_path):
     assert holder("update", "--day=2025-01-07")[0] == 3
     version, said = holder("fit", "--day=2025-01-07", settings=["model.topics=6", "vocabulary.max_pages=20"])
     assert (version, "does not take the alias" in said) == (3, True)
+    assert holder("fit", "--day=2025-01-07", settings=["model.topics=1"])[0] == 3
     version, said = holder("update", "--day=2025-01-08")
     assert (version, "held-out perplexity on 2025-01-08" in said) == (3, True)
     version, said = holder("fit", "--day=2025-01-05", settings=["model.topics=6"])

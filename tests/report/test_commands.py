@@ -45,6 +45,7 @@ def test_run_writes_the_report_and_logs_it_with_its_plots(workspace):
     }
 
 
+@pytest.mark.slow
 def test_the_report_is_the_same_on_spark_and_goes_with_a_forgotten_user(workspace, tmp_path):
     copy = shutil.copytree(workspace, tmp_path / "w", ignore=shutil.ignore_patterns("mlflow", "report.html"))
     done("report", "-w", copy, settings=["engine=spark"])

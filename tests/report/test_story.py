@@ -111,6 +111,7 @@ def test_periods_suit_the_days(days, periods):
     )
 
 
+@pytest.mark.slow
 def test_samples_are_bounded_and_the_same_on_spark(spark, monkeypatch):
     monkeypatch.setattr(people, "SAMPLED", 20)
     frame = visits().query("day < '2025-01-05'")

@@ -73,7 +73,7 @@ class Columns(Group):
     agent: str | None = None
     """The column or JSON key of the agent. Naming it for a table applies the logs' rule for it."""
     forwarded: str | None = None
-    """The key of the forwarded client, in a log in JSON."""
+    """The column or JSON key of the forwarded client."""
     host: str | None = None
     """The column or JSON key of the host. Naming it for a table applies the logs' rule for it."""
 
@@ -114,9 +114,9 @@ class Robots(Group):
     by_agent: bool = True
     """Use the maintained list and the general signs."""
     by_behaviour: bool = True
-    """Use the rules on `robots.txt`, changing agents and volume."""
+    """Use the rules on `robots.txt`, changing agents, volume, password guessing and polling."""
     max_daily_views: Count = 1000
-    """More from one address in a file and day are a robot's."""
+    """More from one address in a day are a robot's."""
     extra_agents: Patterns = ()
     """Patterns for more robots."""
     allowed_agents: Patterns = ()
@@ -137,7 +137,7 @@ class Users(Group):
     canonical_address: bool = True
     """Otherwise the address stays as it is written."""
     forwarded: Annotated[Literal["private", "always", "never"], AnyCase] = "private"
-    """Whose forwarded field is believed: `private` means that of private peers."""
+    """Whose forwarded field is believed: `private` means that of private peers and the large CDNs."""
     trusted_proxies: Annotated[tuple[Annotated[str, AfterValidator(as_network)], ...], Words] = ()
     """Addresses or networks, such as `198.51.100.0/24`, whose forwarded field is believed too."""
 
