@@ -18,9 +18,10 @@ from scipy.optimize import nnls
 
 from topiclib import Corpus, settings
 from topiclib.corpus.layout import block_count
-from topiclib.models.lda.passes import expect_block
-from topiclib.models.padding import padded
-from topiclib.processes import cores
+from topiclib.corpus.public import data_of
+from topiclib.inference.passes import expect_block
+from topiclib.numerics.simd import padded
+from topiclib.runtime.processes import cores
 from topiclib.spark import session
 
 CORES = cores()
@@ -74,7 +75,7 @@ def measure(spark: Any, size: Size) -> list[float]:
         F.when(F.col("id") < size.pages, F.col("id")).otherwise(zipf).alias("page"),
         F.lit(1).alias("count"),
     )
-    blocks = Corpus.from_frame(frame, partitions=size.blocks)._blocks()
+    blocks = data_of(Corpus.from_frame(frame, partitions=size.blocks)).blocks()
     phi = padded(np.random.default_rng(0).dirichlet(np.ones(size.pages), size.topics).T)
     tasks = (partial(expect_block, phi=phi, n_topics=size.topics), partial(_idle, phi=phi))
     seconds = [median(timeit.repeat(partial(blocks.sum, task), number=1, repeat=4)[1:]) for task in tasks]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from topiclib.evaluation.draws import BURSTS, FIRST_DAY, Habits, Simulation, draw_counts, drift_paths
-from topiclib.models.hypergraph import distribution
+from benchmarks import distribution
+from topiclib.simulation.draws import BURSTS, FIRST_DAY, Habits, Simulation, draw_counts, drift_paths
 
 
 class MovingTopics(NamedTuple):

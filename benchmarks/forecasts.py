@@ -19,8 +19,8 @@ from benchmarks import designs, tables
 from topiclib import LDA, Corpus, DriftModel, load
 from topiclib.evaluation import results
 from topiclib.evaluation.study import Study
+from topiclib.kinds import estimator_class
 from topiclib.models.base import TopicModel
-from topiclib.models.kinds import KINDS
 
 app = typer.Typer()
 
@@ -106,7 +106,7 @@ def robot(folder: Path, kinds: str = "drift,lda") -> None:
 
         for kind in kinds.split(","):
             clean, spammed = (
-                KINDS[kind](TOPICS).fit(one) for one in (Corpus.from_frame(past), with_robot(past))
+                estimator_class(kind)(TOPICS).fit(one) for one in (Corpus.from_frame(past), with_robot(past))
             )
             updated = [copy.copy(clean).update(one) for one in (Corpus.from_frame(today), with_robot(today))]
             logs = [

@@ -12,7 +12,7 @@ import typer
 from benchmarks import designs, tables
 from topiclib import Corpus, DriftModel
 from topiclib.models.drift.population import Form
-from topiclib.models.drift.shuffle import Verdict
+from topiclib.models.drift.shuffle import ShuffleTest
 
 app = typer.Typer()
 
@@ -28,7 +28,7 @@ def recovery(truth: designs.Simulation, model: DriftModel) -> dict[str, float]:
 
 
 def finds_drift(model: DriftModel) -> bool:
-    verdict = Verdict.of(model._fitted.record.learned)
+    verdict = ShuffleTest.of(model._fitted.record.learned)  # noqa: SLF001
     return bool(verdict and verdict.found)
 
 

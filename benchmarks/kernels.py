@@ -13,17 +13,17 @@ import typer
 
 from benchmarks import designs
 from topiclib import Corpus
+from topiclib.corpus.public import data_of
 from topiclib.engines.local import side_by_side
-from topiclib.jit import kernel
+from topiclib.inference import passes as lda
 from topiclib.models.drift import passes as drift
 from topiclib.models.drift.population import Population
 from topiclib.models.drift.trend import Trend
 from topiclib.models.hypergraph.links import LINKS
 from topiclib.models.hypergraph.passes import Likelihood
-from topiclib.models.lanes import load, rows, store
-from topiclib.models.lda import passes as lda
-from topiclib.models.padding import padded
-from topiclib.processes import cores
+from topiclib.numerics.jit import kernel
+from topiclib.numerics.simd import load, padded, rows, store
+from topiclib.runtime.processes import cores
 
 LANES, STEPS = 96, 50_000_000  # enough separate sums to keep the multipliers busy
 
@@ -70,8 +70,8 @@ def main(seed: int = 100) -> None:
     for n_topics in (20, 100):
         counts = designs.short_visits(seed, topics=n_topics).counts
         corpora = [Corpus.from_frame(counts, partitions=parts) for parts in (1, cores())]
-        for name, task in _passes(len(corpora[0]._vocabulary.pages), n_topics).items():
-            one, every = (_seconds(partial(corpus._blocks().sum, task)) for corpus in corpora)
+        for name, task in _passes(len(data_of(corpora[0]).vocabulary.pages), n_topics).items():
+            one, every = (_seconds(partial(data_of(corpus).blocks().sum, task)) for corpus in corpora)
             rate = len(counts) * n_topics / 1e9
             found.append((name, n_topics, rate / one, rate / every, one / every))
     print("Billions of non-zeros × topics a second, in a pass over the short visits")

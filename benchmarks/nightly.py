@@ -19,7 +19,7 @@ import typer
 
 from benchmarks.tables import orders
 from topiclib import LDA, Corpus, DriftModel, HypergraphModel, load
-from topiclib.evaluation.site import simulate_site
+from topiclib.simulation.site import simulate_site
 
 app = typer.Typer()
 

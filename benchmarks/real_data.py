@@ -16,7 +16,7 @@ import typer
 from benchmarks.scores import mix_matrix
 from benchmarks.tables import orders, source
 from topiclib import ConvergenceWarning, Corpus, DriftModel, HypergraphModel
-from topiclib.corpus.base import Pruning
+from topiclib.corpus.data import Pruning
 from topiclib.corpus.local import checked_pandas
 from topiclib.evaluation import study
 from topiclib.evaluation.results import CO_VISITS, FADED

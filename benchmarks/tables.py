@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from topiclib.corpus.base import Pruning
-from topiclib.corpus.local import LocalCorpus, checked_pandas
+from topiclib.corpus.data import CorpusData, Pruning
+from topiclib.corpus.local import checked_pandas, local_corpus
 from topiclib.evaluation.study import Source
 
 FILES = {"deskdrop": "deskdrop.csv.gz", "course": "oulad-bbb-2013b.csv.gz", "retail": "online-retail.csv.gz"}
@@ -37,8 +37,8 @@ def source(counts: pd.DataFrame, partitions: int | None = None) -> Source:
     table = checked_pandas(counts)
     days = table["day"].to_numpy()
 
-    def corpus(start: dt.date, end: dt.date, pruning: Pruning) -> LocalCorpus:
+    def corpus(start: dt.date, end: dt.date, pruning: Pruning) -> CorpusData:
         chosen = (days >= np.datetime64(start)) & (days < np.datetime64(end))
-        return LocalCorpus(table.filter(chosen), pruning, partitions)
+        return local_corpus(table.filter(chosen), pruning, partitions)
 
     return corpus

@@ -55,7 +55,7 @@ def _rows(group: type[Group], prefix: str = "") -> Iterator[tuple[str, str]]:
             yield from _rows(type(field.default), f"{prefix}{name}.")
             continue
         choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
-        among = f" One of {', '.join(f'`{choice}`' for choice in choices)}." * bool(choices)
+        among = f" One of {', '.join(f'`{choice}`' for choice in choices)}." if choices else ""
         yield prefix + name, f"| `{prefix}{name}` | {_shown(field.default)} | {meanings[name]}{among} |"
 
 

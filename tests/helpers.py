@@ -18,15 +18,17 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from topiclib.cli import main
-from topiclib.folders import open_folder
+from topiclib.fs.opening import open_folder
 from topiclib.ingest import job
-from topiclib.ingest.engines.local import LocalEngine
+from topiclib.ingest.engines.local import LocalIngestEngine
 from topiclib.ingest.sources import locations
 from topiclib.ingest.sources.plan import Planner
+from topiclib.kinds import HOMES, estimator_class
 from topiclib.storage.workspace import Snapshot, transaction
 
 FIREFOX = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"
 PLAIN = "users.pseudonymize=none"
+KINDS = {kind: estimator_class(kind) for kind in HOMES}
 
 
 class Result(NamedTuple):
@@ -135,7 +137,7 @@ def read(path, settings):
     settings = settings.model_copy(
         update={"users": settings.users.model_copy(update={"pseudonymize": "none"})}
     )
-    with tempfile.TemporaryDirectory() as scratch, closing(LocalEngine(None)) as engine:
+    with tempfile.TemporaryDirectory() as scratch, closing(LocalIngestEngine(None)) as engine:
         with transaction(open_folder(scratch)) as write:
             plan = Planner(locations.find([str(path)], lambda _: False, None), [], settings).plan(engine)
             result = job.ingest(engine, write, plan, settings)

@@ -8,9 +8,8 @@ import pandas as pd
 import pytest
 from mlflow import MlflowClient
 
-from tests.helpers import assert_same_tables, done, refused, rows
+from tests.helpers import KINDS, assert_same_tables, done, refused, rows
 from topiclib.evaluation import labels
-from topiclib.models.kinds import KINDS
 
 FIELDS = ("tea", "bike", "song")
 FIT = ["model.kind=hypergraph", "model.topics=3", "vocabulary.max_share=0.9"]

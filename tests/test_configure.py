@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers import refused
-from topiclib.configure import KEYS, configure
+from topiclib.settings.loading import KEYS, configure
 
 ROOT = Path(__file__).parents[1]
 

@@ -11,8 +11,8 @@ from mlflow import MlflowClient
 from tests import faults
 from tests.helpers import assert_same_tables, contents, counts, done, refused, rows
 from topiclib import Corpus, DriftModel, load
-from topiclib.evaluation.site import PAGES, simulate_site
-from topiclib.folders import open_folder
+from topiclib.fs.opening import open_folder
+from topiclib.simulation.site import PAGES, simulate_site
 from topiclib.storage.workspace import Snapshot, transaction
 
 SETTINGS = ["model.topics=6", "vocabulary.min_users=1", "mlflow.register_model=false"]

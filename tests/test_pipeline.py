@@ -8,7 +8,7 @@ import pytest
 from mlflow import MlflowClient
 
 from tests.helpers import PLAIN, assert_same_tables, command, contents, counts, done, refused, rows
-from topiclib.evaluation.site import SECTIONS
+from topiclib.simulation.site import SECTIONS
 from topiclib.storage import corpora
 
 FIT = ["model.topics=6"]

@@ -8,7 +8,7 @@ from mlflow import MlflowClient
 
 from tests.helpers import accounts, assert_same_tables, counts, done, refused
 from topiclib import load
-from topiclib.evaluation.site import PAGES, simulate_site
+from topiclib.simulation.site import PAGES, simulate_site
 
 SITE = simulate_site(users=60, days=14, seed=1).counts.astype({"day": str})
 SITE = SITE.assign(page=PAGES[SITE["page"]])[["day", "user", "page", "count"]]

@@ -10,20 +10,20 @@ from topiclib import kinds as _kinds
 from topiclib.errors import ConvergenceWarning, InputError, TopiclibError
 
 if _typing.TYPE_CHECKING:  # for editors and type checkers alone
-    from topiclib.corpus import Corpus as Corpus
+    from topiclib.corpus.public import Corpus as Corpus
     from topiclib.models.classical.lsi import LSI as LSI
     from topiclib.models.classical.plsa import PLSA as PLSA
     from topiclib.models.classical.spoc import SPOC as SPOC
     from topiclib.models.classical.topic_score import TopicSCORE as TopicSCORE
     from topiclib.models.drift.estimator import DriftModel as DriftModel
     from topiclib.models.hypergraph.estimator import HypergraphModel as HypergraphModel
-    from topiclib.models.lda.estimator import LDA as LDA
+    from topiclib.models.lda import LDA as LDA
     from topiclib.storage.loading import load as load
 
 # Imported on first use, so that the command line starts without pandas and numba.
 _HOMES = {
     home.partition(":")[2]: home
-    for home in ("topiclib.corpus:Corpus", "topiclib.storage.loading:load", *_kinds.HOMES.values())
+    for home in ("topiclib.corpus.public:Corpus", "topiclib.storage.loading:load", *_kinds.HOMES.values())
 }
 
 __version__ = "0.1.0"

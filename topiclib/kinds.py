@@ -1,11 +1,32 @@
-"""Where each kind of model lives. A line here gives it to the settings, the commands and the package."""
+"""The kinds of model. A line in `HOMES` gives one to the settings, the commands and the package."""
+
+from __future__ import annotations
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from topiclib.errors import InputError
+
+if TYPE_CHECKING:
+    from topiclib.models.base import TopicModel
 
 HOMES = {
     "drift": "topiclib.models.drift.estimator:DriftModel",
     "hypergraph": "topiclib.models.hypergraph.estimator:HypergraphModel",
-    "lda": "topiclib.models.lda.estimator:LDA",
+    "lda": "topiclib.models.lda:LDA",
     "plsa": "topiclib.models.classical.plsa:PLSA",
     "lsi": "topiclib.models.classical.lsi:LSI",
     "topic-score": "topiclib.models.classical.topic_score:TopicSCORE",
     "spoc": "topiclib.models.classical.spoc:SPOC",
 }
+
+
+def estimator_class(kind: str) -> type[TopicModel]:
+    if kind not in HOMES:
+        raise InputError(f"this is a {kind!r} model: upgrade topiclib to open it")
+    return resolve_name(HOMES[kind])
+
+
+def has_probabilities(kind: str) -> bool:
+    """Whether its topics and mixes are distributions. Only then has it trends, forecasts and updates."""
+    return estimator_class(kind)._has_probabilities  # noqa: SLF001

@@ -13,6 +13,7 @@ import numpy as np
 from benchmarks.race import ours
 from benchmarks.race.data import Data
 from benchmarks.race.peers import PEERS
+from topiclib.corpus.public import data_of
 
 
 def main(name: str, folder: str, setting: str) -> None:
@@ -36,7 +37,7 @@ def main(name: str, folder: str, setting: str) -> None:
             flush=True,
         )
         if corpus:
-            corpus._blocks().release()
+            data_of(corpus).blocks().release()
 
 
 if __name__ == "__main__":

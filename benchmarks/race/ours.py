@@ -12,7 +12,8 @@ import numpy as np
 import topiclib
 from benchmarks.race.data import Data
 from topiclib import settings
-from topiclib.processes import cores
+from topiclib.corpus.public import data_of
+from topiclib.runtime.processes import cores
 
 KINDS = {"LDA": "LDA", "LDA on Spark": "LDA", "drift": "DriftModel", "hypergraph": "HypergraphModel"}
 
@@ -36,7 +37,7 @@ def prepare(name: str, data: Data) -> Callable[[], topiclib.Corpus]:
 
     def convert() -> topiclib.Corpus:
         corpus = topiclib.Corpus.from_frame(frame)
-        corpus._blocks()
+        data_of(corpus).blocks()
         return corpus
 
     return convert

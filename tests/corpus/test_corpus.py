@@ -8,11 +8,12 @@ import pyarrow as pa
 import pytest
 
 from topiclib import Corpus, InputError
-from topiclib.corpus.base import Pruning
-from topiclib.corpus.local import LocalCorpus, checked_pandas
-from topiclib.corpus.spark import SparkCorpus, checked_spark
+from topiclib.corpus.data import Pruning
+from topiclib.corpus.local import checked_pandas, local_corpus
+from topiclib.corpus.public import data_of
+from topiclib.corpus.spark import checked_spark, spark_corpus
+from topiclib.models.hypergraph.base_rates import BaseRates
 from topiclib.models.hypergraph.estimator import _window_of
-from topiclib.models.hypergraph.usual import Usual
 
 
 @pytest.fixture(params=["pandas", "spark"])
@@ -24,12 +25,16 @@ def native(request):
     return lambda frame: spark.createDataFrame(pa.Table.from_pandas(frame, preserve_index=False))
 
 
+def from_frame(frame, **options):
+    return data_of(Corpus.from_frame(frame, **options))
+
+
 def blocks_of(corpus, window=None):
-    return corpus._blocks(window).gather(copy.copy, list)
+    return corpus.blocks(window).gather(copy.copy, list)
 
 
 def entries(corpus):
-    found, names = {}, corpus._vocabulary.pages.to_pylist()
+    found, names = {}, corpus.vocabulary.pages.to_pylist()
     for block in blocks_of(corpus):
         starts, pages, counts = block.documents
         for document, user in enumerate(block.document_users):
@@ -57,12 +62,12 @@ def test_rows_are_taken_as_given_and_repeats_add(native):
         }
     )
     expected = {("2025-01-02", "007", "/a.css?x"): 3, ("2025-01-01", "b", "é"): 4}
-    assert entries(Corpus.from_frame(native(frame))) == expected
+    assert entries(from_frame(native(frame))) == expected
 
 
 def test_blocks_hold_whole_users_and_are_balanced(native):
     frame = random_frame()
-    corpus = Corpus.from_frame(native(frame), partitions=4)
+    corpus = from_frame(native(frame), partitions=4)
     blocks = blocks_of(corpus)
     assert sorted(user for block in blocks for user in block.users.to_pylist()) == sorted(set(frame["user"]))
     sizes = [len(block.documents.pages) for block in blocks]
@@ -79,7 +84,7 @@ def test_blocks_hold_whole_users_and_are_balanced(native):
 
 
 def test_blocks_by_window_never_span_one(native):
-    blocks = blocks_of(Corpus.from_frame(native(random_frame())), "week")
+    blocks = blocks_of(from_frame(native(random_frame())), "week")
     weeks = [
         {(dt.date(1970, 1, 1) + dt.timedelta(int(day))).isocalendar().week for day in block.days}
         for block in blocks
@@ -90,10 +95,11 @@ def test_blocks_by_window_never_span_one(native):
 
 def test_each_group_of_blocks_gets_its_own_task(native):
     frame = random_frame()
-    blocks = Corpus.from_frame(native(frame), partitions=6)._blocks("month")
+    blocks = from_frame(native(frame), partitions=6).blocks("month")
     starts = np.array(["2025-01-01", "2025-02-01"], "datetime64[D]").astype(int).tolist()
     tasks = {
-        start: partial(Usual.of_block, n_pages=size) for start, size in zip(starts, (500, 600), strict=True)
+        start: partial(BaseRates.of_block, n_pages=size)
+        for start, size in zip(starts, (500, 600), strict=True)
     }
     sums = blocks.groups(partial(_window_of, period="month")).sum(tasks)
     assert [len(sums[start].visits) for start in starts] == [500, 600]
@@ -113,16 +119,16 @@ def test_pruning(native):
     ]
     frame = native(pd.DataFrame(rows, columns=["user", "page", "count"]).assign(day="2025-01-01"))
     kind, checked = (
-        (LocalCorpus, checked_pandas) if isinstance(frame, pd.DataFrame) else (SparkCorpus, checked_spark)
+        (local_corpus, checked_pandas) if isinstance(frame, pd.DataFrame) else (spark_corpus, checked_spark)
     )
     corpus = kind(checked(frame), Pruning(min_users=2, max_pages=1))
     assert entries(corpus) == {
         ("2025-01-01", user, "y"): count for user, count in zip("abc", (1, 2, 1), strict=True)
     }
-    assert (corpus._size.users, corpus._size.empty_documents) == (4, 1)
+    assert (corpus.size.users, corpus.size.empty_documents) == (4, 1)
     with pytest.raises(InputError, match="min_users"):
         kind(checked(frame), Pruning(min_users=4))
-    assert kind(checked(frame), Pruning(min_users=2, max_share=0.5))._vocabulary.pages.to_pylist() == ["x"]
+    assert kind(checked(frame), Pruning(min_users=2, max_share=0.5)).vocabulary.pages.to_pylist() == ["x"]
     with pytest.raises(InputError, match="max_share"):
         kind(checked(frame), Pruning(max_share=0.2))
 
@@ -133,7 +139,7 @@ def test_spark_counts_users_exactly_where_their_bits_collide(spark):
     frame = pd.DataFrame(rows, columns=["day", "user", "page", "count"])
     counts = checked_spark(spark.createDataFrame(frame.assign(day=pd.to_datetime(frame["day"], unit="D"))))
     for least in (20, 66):
-        kept = SparkCorpus(counts, Pruning(min_users=least))._vocabulary
+        kept = spark_corpus(counts, Pruning(min_users=least)).vocabulary
         assert kept.pages.to_pylist() == list(range(69, least - 1, -1)) == list(kept.views // 2)
 
 
@@ -156,12 +162,12 @@ def test_bad_frames(native, change, cause):
 
 def test_clones_are_not_drawn_all_together():
     clones = pd.DataFrame({"day": "2025-01-01", "user": np.arange(8000) // 8, "page": np.arange(8000) % 8})
-    corpus = Corpus.from_frame(clones.assign(count=1), partitions=1)
-    (block,) = corpus._blocks()._blocks
-    for draws in (corpus._draws(0).of_users(block), corpus._draws(0).of_documents(block)):
+    corpus = from_frame(clones.assign(count=1), partitions=1)
+    (block,) = corpus.blocks().blocks
+    for draws in (corpus.draws(0).of_users(block), corpus.draws(0).of_documents(block)):
         assert 0.4 < (draws < 0.5).mean() < 0.6
 
 
 def test_titles_follow_page_ids_that_became_floats():
     frame = pd.DataFrame({"day": "2025-01-01", "user": 1, "page": [12.0], "count": 1, "title": "Tea"})
-    assert Corpus.from_frame(frame)._titles == {"12": "Tea"}
+    assert from_frame(frame).titles == {"12": "Tea"}

@@ -8,12 +8,14 @@ from scipy.special import xlogy
 
 from benchmarks import designs, tables
 from topiclib import LDA, Corpus, DriftModel
-from topiclib.corpus.base import Pruning
-from topiclib.dates import day_number
+from topiclib.corpus.data import Pruning
+from topiclib.corpus.dates import day_number
+from topiclib.corpus.public import data_of
 from topiclib.evaluation import completion, results, study
 from topiclib.evaluation.labels import Agreement
-from topiclib.evaluation.site import simulate_site
-from topiclib.models.lda import passes
+from topiclib.inference import passes
+from topiclib.models import training
+from topiclib.simulation.site import simulate_site
 
 CUT = dt.date(2025, 1, 10)
 FRAME = simulate_site(users=200, days=12, seed=2).counts
@@ -21,11 +23,10 @@ LATER = FRAME["day"] >= str(CUT)
 
 
 def evaluated(frame, mode="fixed"):
-    model = DriftModel(6)
-    result = study.Study(tables.source(frame, partitions=2), CUT, 3, Pruning(min_users=5), mode).evaluate(
-        model
-    )
-    return model, result, pd.DataFrame(result.scores).T
+    held_out = study.Study(tables.source(frame, partitions=2), CUT, 3, Pruning(min_users=5), mode)
+    fitted = training.fit(DriftModel(6), held_out.training)
+    result = held_out.evaluate(DriftModel(6), fit=lambda *_: fitted)
+    return training.restored(fitted), result, pd.DataFrame(result.scores).T
 
 
 def perplexity(probabilities, rows):
@@ -83,7 +84,7 @@ def test_rolling_scores_are_those_of_nightly_updates():
     model, result, scores = evaluated(FRAME, "rolling")
     scored, chances, lists = [], [], []
     for _, rows in FRAME[LATER].groupby("day"):
-        states = model._table("states").frame()
+        states = model._fitted.table("states").frame()
         users = states["user"][states["page_ids"].map(len) > 0]
         known = rows[rows["user"].isin(users) & rows["page"].isin(model.topics()["page"])]
         scored.append(known)
@@ -135,7 +136,10 @@ def test_default_weights_are_said_to_be_defaults():
 
 def test_completion_matches_dense_numpy():
     corpus, cut = Corpus.from_frame(FRAME, partitions=1), day_number(CUT)
-    ranker, (block,) = LDA(6).fit(corpus)._fitted.ranker, corpus._blocks()._blocks
+    ranker, (block,) = (
+        training.factors_of(LDA(6).fit(corpus)._fitted).inference,
+        data_of(corpus).blocks().blocks,
+    )
     chosen = np.flatnonzero((block.days >= cut) & (np.diff(block.documents.starts) > 1))
     halves = completion.halves(block, chosen)
     shown, hidden = (half.matrix(len(ranker.topics)).toarray() for half in halves)
@@ -145,7 +149,7 @@ def test_completion_matches_dense_numpy():
 
     chances = passes.mixes(halves[0], ranker.topics, passes.FORECAST_PRIOR) @ ranker.topics.T * (shown == 0)
     hits = np.take_along_axis(hidden > 0, np.argsort(-chances, kind="stable")[:, :10], axis=1)
-    sums = completion.score(Corpus.from_frame(FRAME, partitions=3), cut, [ranker])
+    sums = completion.score(data_of(Corpus.from_frame(FRAME, partitions=3)), cut, [ranker.topics])
     assert (sums.documents, sums.views) == (len(chosen), hidden.sum())
     assert sums.log_probability[0] == pytest.approx(
         xlogy(hidden, chances / chances.sum(axis=1)[:, None]).sum()

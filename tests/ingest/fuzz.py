@@ -72,7 +72,7 @@ def read_damaged(rng, folder, options):
         )
     _, result = read(folder, options)
     found = Counter()
-    for account in result.accounts:
+    for account in result.entries:
         found[account.source.file.rpartition("/")[2]] += account.lines
     assert found == lengths, folder
     return Counter({reason.value: lines for reason, lines in result.lines.items()})

@@ -6,9 +6,9 @@ from collections import Counter
 import numpy as np
 
 from tests.helpers import FIREFOX, PLAIN, counts, done, line, read, rows
-from topiclib.folders import open_folder
+from topiclib.fs.opening import open_folder
 from topiclib.ingest import columns
-from topiclib.ingest.engines.base import Engine
+from topiclib.ingest.engines.base import IngestEngine
 from topiclib.settings import Settings
 from topiclib.storage.workspace import Snapshot
 
@@ -50,7 +50,7 @@ def test_days_in_several_parts_hold_the_same(tmp_path, monkeypatch):
         (tmp_path / name).write_text("".join(text))
     whole, parted = tmp_path / "whole", tmp_path / "parted"
     done("ingest", tmp_path / "a", tmp_path / "b", "-w", whole, settings=[PLAIN])
-    monkeypatch.setattr(Engine, "buckets_for", lambda *_: 5)
+    monkeypatch.setattr(IngestEngine, "buckets_for", lambda *_: 5)
     monkeypatch.setattr(columns, "DECODED_ROWS", 7)
     for name in ("b", "a"):
         done("ingest", tmp_path / name, "-w", parted, settings=[PLAIN])

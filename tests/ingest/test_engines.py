@@ -13,9 +13,9 @@ import pytest
 
 from tests.helpers import PLAIN, done, line, refused, rows
 from tests.ingest import test_formats, test_logs, test_text, writers
-from topiclib.folders import open_folder
+from topiclib.fs.opening import open_folder
 from topiclib.ingest.engines import local
-from topiclib.ingest.engines.base import Engine
+from topiclib.ingest.engines.base import IngestEngine
 from topiclib.ingest.sources import splits
 from topiclib.storage.manifest import table_folder
 from topiclib.storage.workspace import Snapshot
@@ -73,7 +73,7 @@ def expected(nights, tmp_path_factory):
 def small_parts(monkeypatch):
     monkeypatch.setattr(splits, "TASK_BYTES", 1 << 16)
     monkeypatch.setattr(splits, "LEAST_TASK_BYTES", 1)
-    monkeypatch.setattr(Engine, "buckets_for", lambda *_: 3)
+    monkeypatch.setattr(IngestEngine, "buckets_for", lambda *_: 3)
 
 
 def test_several_processes(nights, expected, tmp_path, small_parts, monkeypatch):
@@ -103,10 +103,11 @@ def test_a_refusal_comes_back_from_an_executor(spark, tmp_path):
         assert cause in refused("ingest", tmp_path / name, "-w", tmp_path / "w", settings=["engine=spark"])
 
 
-def test_a_whole_run_needs_no_java(tmp_path):
+def test_a_whole_run_needs_no_java_and_no_locale(tmp_path):
     done("simulate", tmp_path / "site", "--users=100", "--days=8")
     (tmp_path / "text.csv").write_text("year,text\n2017,the tea\n")
     environment = os.environ | {"PATH": str(tmp_path), "JAVA_HOME": str(tmp_path)}
+    environment |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}  # as under cron
     assert not shutil.which("java", path=environment["PATH"])
     for arguments in (["run", "site/logs", "-w", "w"], ["ingest", "text.csv", "-w", "t"]):
         command = [sys.executable, "-m", "topiclib", *arguments]

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from topiclib.corpus.base import Pruning
+from topiclib.corpus.data import Pruning
 from topiclib.errors import InputError
 from topiclib.settings import MAX_PAGES
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.helpers import counts, done, line
 from topiclib import settings
-from topiclib.ingest.rules.pages import Pages
+from topiclib.ingest.rules.pages import PageRules
 
 NAMES = {
     "/index.php?option=com_content&view=article&id=49:green-tea&catid=3&Itemid=101": (
@@ -38,7 +38,7 @@ NAMES = {
 
 @pytest.mark.parametrize("target", NAMES)
 def test_only_what_names_content_is_kept(target):
-    assert Pages(settings.Pages(), settings.Views()).of_log(target, None).name == NAMES[target]
+    assert PageRules(settings.Pages(), settings.Views()).of_log(target, None).name == NAMES[target]
 
 
 def test_an_unknown_parameter_that_names_pages_is_pointed_out(tmp_path):

@@ -1,7 +1,7 @@
 import pytest
 
 from topiclib.ingest.accounting import rejects
-from topiclib.ingest.accounting.line_counts import Account, Ingested
+from topiclib.ingest.accounting.line_counts import Ingested, LineCount
 from topiclib.ingest.reasons import Reason
 from topiclib.storage.manifest import Source
 
@@ -20,14 +20,14 @@ SOURCE = Source(id="a", file="a.log", digest="", size=1, head="", rules="", coun
 )
 def test_a_file_fails_past_its_own_share_and_a_handful(good, bad, limit, fails):
     accounts = [
-        Account(SOURCE, Reason.ASSET, good),
-        Account(SOURCE, Reason.BAD_TIME, bad, ("never",)),
-        Account(SOURCE.model_copy(update={"id": "b"}), Reason.VIEW, 10**6),
+        LineCount(SOURCE, Reason.ASSET, good),
+        LineCount(SOURCE, Reason.BAD_TIME, bad, ("never",)),
+        LineCount(SOURCE.model_copy(update={"id": "b"}), Reason.VIEW, 10**6),
     ]
     assert bool(rejects.too_many(Ingested(accounts), limit)) == fails
 
 
 def test_only_the_shape_of_a_line_is_kept():
     line = 'jürg 192.0.2.1 [10/Jun/2025] "GET /a_b?c=Ab1 HTTP/1.1"'
-    (row,) = rejects.sample([Account(SOURCE, Reason.NOT_A_LOG_LINE, 1, (line,))])
+    (row,) = rejects.sample([LineCount(SOURCE, Reason.NOT_A_LOG_LINE, 1, (line,))])
     assert row["line"] == 'xxxx 000.0.0.0 [00/Jun/0000] "GET /x_x?x=xx0 HTTP/0.0"'

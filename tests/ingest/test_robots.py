@@ -9,7 +9,7 @@ from crawleruseragents import CRAWLER_USER_AGENTS_DATA
 from tests.helpers import FIREFOX, PLAIN, counts, done, line, read
 from tests.ingest import reference
 from topiclib import settings
-from topiclib.ingest.rules.agents import Agents
+from topiclib.ingest.rules.agents import AgentRules
 
 A, B, DAY = "192.0.2.1", "192.0.2.2", "2025-06-10"
 
@@ -38,7 +38,7 @@ def behaving(rng):
 
 def test_every_example_on_the_maintained_list_is_a_robot():
     agents = sorted({agent for entry in CRAWLER_USER_AGENTS_DATA for agent in entry["instances"]})
-    found = dict(zip(agents, Agents(settings.Robots()).judge(agents), strict=True))
+    found = dict(zip(agents, AgentRules(settings.Robots()).judge(agents), strict=True))
     assert len(found) > 1000
     # The list takes one build of Android for a robot, and with it the people who browse on it.
     assert [agent for agent in agents if not found[agent].robot and " Build/" not in agent] == []

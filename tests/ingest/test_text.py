@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.helpers import PLAIN, accounts, counts, done, line, read, refused, rows
-from topiclib.folders import open_folder
+from topiclib.fs.opening import open_folder
 from topiclib.ingest.sources import splits
 from topiclib.settings import Settings
 from topiclib.storage.corpora import document_labels

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from topiclib.dates import day_of
+from topiclib.corpus.dates import day_of
 from topiclib.ingest.rules import addresses, pages, times
 
 

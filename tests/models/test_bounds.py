@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.helpers import assert_same_tables
+from tests.helpers import KINDS, assert_same_tables
 from topiclib import LSI, Corpus
 from topiclib.corpus.blocks import Block
-from topiclib.evaluation.site import PAGES, simulate_site
-from topiclib.models.kinds import KINDS
+from topiclib.corpus.public import data_of
+from topiclib.simulation.site import PAGES, simulate_site
 
 COUNTS = simulate_site(users=400, days=12, seed=4).counts
 FRAME = COUNTS.assign(user="u" + COUNTS["user"].astype(str), page=PAGES[COUNTS["page"]])
@@ -80,7 +80,7 @@ def test_bounds_hold_in_whole_numbers_and_leave_ordinary_users_alone():
     keen = robot(PAST, "every page").query("user == 'bot'").assign(count=2)
     rows = pd.concat([PAST, keen, keen[:1].assign(page="/spam", count=200)])
     corpus = Corpus.from_frame(rows, partitions=3)
-    bounds, block = corpus._survey.bounds, Block.concatenate(corpus._bounded._blocks()._blocks)
+    bounds, block = data_of(corpus).survey.bounds, Block.concatenate(data_of(corpus).bounded.blocks().blocks)
     documents = block.documents.rows
     kept = pd.DataFrame(
         {

@@ -12,12 +12,11 @@ import pandas as pd
 import pytest
 
 import topiclib
-from tests.helpers import assert_same_tables, contents
+from tests.helpers import KINDS, assert_same_tables, contents
 from topiclib import ConvergenceWarning, Corpus, InputError, TopiclibError, load
-from topiclib.evaluation.site import PAGES, simulate_site
-from topiclib.folders import open_folder
-from topiclib.models.kinds import KINDS
+from topiclib.fs.opening import open_folder
 from topiclib.settings import Model
+from topiclib.simulation.site import PAGES, simulate_site
 
 TOLERANCE = 1e-4  # as docs/models.md states
 

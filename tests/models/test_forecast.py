@@ -6,13 +6,13 @@ import pytest
 
 from topiclib import LDA, Corpus, DriftModel
 from topiclib.corpus.blocks import Block, Documents
-from topiclib.evaluation.site import simulate_site
-from topiclib.models.forecast import neighbours
-from topiclib.models.forecast.forecaster import Forecaster
-from topiclib.models.forecast.serving import Pages
-from topiclib.models.forecast.trial import Trial
-from topiclib.models.forecast.weights import KNEES, Weights
-from topiclib.models.states import States
+from topiclib.fitted.serving import ForecastModel
+from topiclib.forecast import neighbours
+from topiclib.forecast.backtest import Backtest
+from topiclib.forecast.forecaster import Forecaster
+from topiclib.forecast.weights import KNEES, Weights
+from topiclib.inference.states import States
+from topiclib.simulation.site import simulate_site
 
 FRAME = simulate_site(users=150, days=10, seed=5).counts
 
@@ -22,8 +22,8 @@ def case():
     """A site, its users, a later day of theirs, and weights that are nothing special."""
     model, rng = DriftModel(6).fit(Corpus.from_frame(FRAME)), np.random.default_rng(0)
     site, (batch,) = (
-        Pages.of(model._fitted).site,
-        model._table("states").arrow().combine_chunks().to_batches(),
+        ForecastModel.of(model._fitted).site,
+        model._fitted.table("states").arrow().combine_chunks().to_batches(),
     )
     n_users = len(batch)
     pages = np.sort([rng.choice(len(site.topics), 3, replace=False) for _ in range(n_users)])
@@ -63,13 +63,13 @@ def test_probabilities_match_dense_numpy_and_are_those_that_weights_are_learned_
         Forecaster(site, weights).probabilities(states, users, day.days[users], pages), dense, rtol=1e-5
     )
     np.testing.assert_allclose(
-        Trial(site, states, day).outcome(weights).log_probabilities, np.log(dense), atol=1e-5
+        Backtest(site, states, day).outcome(weights).log_probabilities, np.log(dense), atol=1e-5
     )
 
 
 def test_the_gradient_matches_finite_differences(case):
     site, states, day, weights = case
-    trial, point = Trial(site, states, day), weights.point
+    trial, point = Backtest(site, states, day), weights.point
     totals = np.array(
         [
             [trial.outcome(weights.at(point + sign * step)).total for sign in (1, -1)]

@@ -7,8 +7,8 @@ import pytest
 from benchmarks import designs, habits, scores
 from tests.helpers import assert_same_tables
 from topiclib import Corpus, DriftModel
-from topiclib.evaluation.draws import Habits
-from topiclib.evaluation.site import PAGES, RISING, simulate_site
+from topiclib.simulation.draws import Habits
+from topiclib.simulation.site import PAGES, RISING, simulate_site
 
 ALL = designs.HABITS["all three"]
 

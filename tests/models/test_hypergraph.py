@@ -174,7 +174,7 @@ def test_misuse():
     with pytest.raises(InputError, match="2,001 pages × 50 topics is past the limit"):
         HypergraphModel(50, window="week").fit(corpus)
     with pytest.raises(InputError, match="topics hold still"):
-        LDA(2).fit(corpus)._table("changes")
+        LDA(2).fit(corpus)._fitted.table("changes")
 
 
 def test_no_rare_page_takes_a_topic_s_repetition():

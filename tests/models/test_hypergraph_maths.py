@@ -10,13 +10,14 @@ from scipy.sparse import csr_array, random_array
 from scipy.special import gammaln, softmax
 from scipy.stats import chisquare
 
+from benchmarks import distribution
 from topiclib.corpus.blocks import Documents
-from topiclib.models.hypergraph import distribution, kernels, links, solvers
+from topiclib.models.hypergraph import kernels, links, solvers
 from topiclib.models.hypergraph.newton import newton_step
-from topiclib.models.hypergraph.objective import Factor, Objective, Topics
+from topiclib.models.hypergraph.objective import MatrixPrior, Objective, TopicStacks
 from topiclib.models.hypergraph.passes import Likelihood, weights
 from topiclib.models.hypergraph.penalty import Penalty
-from topiclib.models.padding import padded
+from topiclib.numerics.simd import padded
 
 CHANCES, RATES = np.array([0.2, 0.7, 0.5]), np.array([2.0, 0.3, 0.7])
 PAGES, TOPICS = 7, 3
@@ -172,7 +173,11 @@ def test_the_step_solves_the_dense_newton_system(keep_sums):
 
 def test_the_projection_is_the_nearest_feasible_point():
     rng = np.random.default_rng(2)
-    factor, point, metric = Factor(penalty(rng), total=1), rng.normal(size=PAGES), rng.uniform(0.2, 5, PAGES)
+    factor, point, metric = (
+        MatrixPrior(penalty(rng), total=1),
+        rng.normal(size=PAGES),
+        rng.uniform(0.2, 5, PAGES),
+    )
     nearest = minimize(
         lambda x: metric @ (x - point) ** 2,
         np.full(PAGES, 1 / PAGES),
@@ -188,10 +193,12 @@ def test_the_projection_is_the_nearest_feasible_point():
 @pytest.mark.parametrize("time_weight", [0, 3])
 def test_alignment_undoes_a_window_s_shuffle(time_weight):
     rng = np.random.default_rng(3)
-    true = Topics(*rng.lognormal(0, 1, (2, 1, PAGES, TOPICS)) * rng.lognormal(0, 0.1, (2, 4, PAGES, TOPICS)))
+    true = TopicStacks(
+        *rng.lognormal(0, 1, (2, 1, PAGES, TOPICS)) * rng.lognormal(0, 0.1, (2, 4, PAGES, TOPICS))
+    )
     shuffled, objective = (
-        Topics(*np.array(true)),
-        Objective(None, (Factor(penalty(rng, time_weight), 1),) * 2),
+        TopicStacks(*np.array(true)),
+        Objective(None, (MatrixPrior(penalty(rng, time_weight), 1),) * 2),
     )
     for stack in shuffled:
         stack[2] = stack[2][:, [1, 2, 0]]

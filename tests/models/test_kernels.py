@@ -10,17 +10,17 @@ from scipy.stats import beta, norm
 
 from tests.models import twins
 from topiclib.corpus.blocks import PRUNED, Block, Documents
-from topiclib.models import intervals, lanes
+from topiclib.inference import passes as lda
 from topiclib.models.drift import bursty, grids, steady
 from topiclib.models.drift import passes as drift
 from topiclib.models.drift import trend as trends
 from topiclib.models.drift.filtering import Covariance, Observations, Spread
-from topiclib.models.drift.mixer import DriftMixer
+from topiclib.models.drift.inference import DriftInference
 from topiclib.models.drift.population import NO_WHIM, LogVariances, Population
 from topiclib.models.drift.steady import GRID
 from topiclib.models.drift.trend import Trend
-from topiclib.models.lda import passes as lda
-from topiclib.models.padding import padded
+from topiclib.numerics import intervals, simd
+from topiclib.numerics.simd import padded
 
 PAGES = 25
 
@@ -104,7 +104,7 @@ def test_drift_matches_a_joint_gaussian_over_all_days(form, n_topics, worth, whi
         for a, b in itertools.pairwise(block.user_starts)
     ]
     mixes, page_counts, scores = zip(*users, strict=True)
-    mixer = DriftMixer(phi, population, trend)
+    mixer = DriftInference(phi, population, trend)
     sums = drift.expect(block, mixer.parameters)
     np.testing.assert_allclose(mixer.mixes(block)["weight"], np.concatenate(mixes), atol=1e-5)
     np.testing.assert_allclose(sums.page_counts, sum(page_counts), atol=2e-4)
@@ -166,7 +166,7 @@ def test_the_shared_form_is_close_to_its_exact_posterior(counts, whim, swing, to
     exact = np.average(paths, axis=1, weights=weights)
     deviation = np.sqrt(np.average((paths - exact[:, None]) ** 2, axis=1, weights=weights))
 
-    mixer, block = DriftMixer(np.eye(3), population, trend), one_user(counts)
+    mixer, block = DriftInference(np.eye(3), population, trend), one_user(counts)
     mixes = mixer.mixes(block)
     np.testing.assert_allclose(mixes["weight"], exact, atol=tolerance)
     np.testing.assert_allclose(
@@ -193,11 +193,11 @@ def test_collapsing_bursts_is_close_to_summing_over_every_sequence_of_them():
 def test_log_rising_matches_gammaln():
     @numba.njit
     def apply(values, n):
-        lanes.store(values, 0, grids.log_rising(lanes.load(values, 0), n))
+        simd.store(values, 0, grids.log_rising(simd.load(values, 0), n))
 
     x = np.geomspace(1e-6, 1e5, len(GRID))
     for n in [0.0, 0.2, 1.0, 2.5, 3.0, 4.5, 1e4]:
-        apply(lanes.rows(found := x.copy()), n)
+        apply(simd.rows(found := x.copy()), n)
         np.testing.assert_allclose(found, twins.rising(x, n), atol=1e-6, rtol=0)
 
 
@@ -205,13 +205,13 @@ def test_log_rising_matches_gammaln():
 def test_lanes_compute_as_numpy_does(length, dtype):
     @numba.njit
     def apply(values, wide):
-        x, y = lanes.load(values, 0), lanes.load(values, 1)
-        lanes.store(values, 1, lanes.if_less(x, y, max(x - 1, 0) / y, 2 * x + y))
-        lanes.add_to(wide, 0, x * lanes.summed(y))
+        x, y = simd.load(values, 0), simd.load(values, 1)
+        simd.store(values, 1, simd.if_less(x, y, max(x - 1, 0) / y, 2 * x + y))
+        simd.add_to(wide, 0, x * simd.summed(y))
 
     values = np.random.default_rng(length).uniform(0.1, 3, (3, length)).astype(dtype)
     (x, y, z), wide = values.copy(), np.ones(length)
-    apply(lanes.rows(values), lanes.rows(wide))
+    apply(simd.rows(values), simd.rows(wide))
     np.testing.assert_allclose(
         values, [x, np.where(x < y, np.maximum(x - 1, 0) / y, 2 * x + y), z], rtol=1e-6
     )

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from topiclib import LDA, Corpus, DriftModel, InputError
+from topiclib.corpus.public import data_of
 from topiclib.engines.spark import _results
 
 
@@ -22,7 +23,7 @@ def test_too_many_topics_are_refused_before_blocks_are_built(n_topics, remedy):
     corpus = Corpus.from_frame(wide(200_000))
     with pytest.raises(InputError, match=remedy):
         LDA(n_topics).fit(corpus)
-    assert not corpus._engines
+    assert not data_of(corpus)._engines
 
 
 def test_sums_that_the_driver_cannot_take_are_refused(spark):

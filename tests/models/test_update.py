@@ -10,23 +10,24 @@ import pytest
 from scipy.stats import spearmanr
 
 from benchmarks import designs
-from tests.helpers import assert_same_tables
+from tests.helpers import KINDS, assert_same_tables
 from tests.models import twins
 from topiclib import LDA, LSI, ConvergenceWarning, Corpus, DriftModel, HypergraphModel, InputError, load
-from topiclib.corpus.base import Pruning
-from topiclib.corpus.local import LocalCorpus, checked_pandas
-from topiclib.evaluation.draws import Habits
-from topiclib.evaluation.site import PAGES, simulate_site
-from topiclib.folders import open_folder
+from topiclib.corpus.data import Pruning
+from topiclib.corpus.local import checked_pandas, local_corpus
+from topiclib.corpus.public import data_of
+from topiclib.fitted.matching import PreviousTopics, TopicSignatures
+from topiclib.fs.opening import open_folder
+from topiclib.inference.states import no_memory
+from topiclib.models import training
 from topiclib.models.drift import steady
 from topiclib.models.drift.filtering import Observations
 from topiclib.models.drift.memory import Memory
 from topiclib.models.drift.mobility import TALLIES
 from topiclib.models.drift.population import Population
-from topiclib.models.identity import Lineage, Traits
-from topiclib.models.kinds import KINDS
-from topiclib.models.padding import padded
-from topiclib.models.states import no_memory
+from topiclib.numerics.simd import padded
+from topiclib.simulation.draws import Habits
+from topiclib.simulation.site import PAGES, simulate_site
 from topiclib.storage.checkpoints import StoredCheckpoint
 
 MAKERS = {
@@ -81,7 +82,7 @@ def test_new_users_and_pages_join_and_the_past_stays(fitted, updated, frame):
     np.testing.assert_allclose(views, seen.groupby("day")["count"].sum(), rtol=1e-6)
     assert (
         updated._fitted.record.corpus
-        == {"pages": seen["page"].nunique(), "pruned_views": 0} | days(seen)._size._asdict()
+        == {"pages": seen["page"].nunique(), "pruned_views": 0} | data_of(days(seen)).size._asdict()
     )
     if "window" in topics:
         assert set(topics["window"].astype(str)) == {"2024-12-30", "2025-01-06", "2025-01-13"}
@@ -114,7 +115,9 @@ def test_it_forecasts_as_a_fit_to_all_days_does(fitted, updated, frame):
     ours, theirs = updated.forecast(rows), refit.forecast(rows)
     np.testing.assert_array_equal(ours > 0, theirs > 0)
     assert np.average(np.log(theirs[ours > 0] / ours[ours > 0]), weights=rows["count"][ours > 0]) < 0.04
-    states = [model._table("states").frame().set_index("user").sort_index() for model in (updated, refit)]
+    states = [
+        model._fitted.table("states").frame().set_index("user").sort_index() for model in (updated, refit)
+    ]
     pd.testing.assert_series_equal(*(state["views"].map(sum) for state in states))
 
 
@@ -146,8 +149,10 @@ def test_a_day_of_unknown_pages_after_a_long_gap(fitted):
 def test_the_fits_pruning_goes_on(make):
     def corpus(day, pruning=Pruning(), **visitors):  # noqa: B008
         rows = [(day, user, page, 1) for page, users in visitors.items() for user in users]
-        return LocalCorpus(
-            checked_pandas(pd.DataFrame(rows, columns=["day", "user", "page", "count"])), pruning
+        return Corpus(
+            local_corpus(
+                checked_pandas(pd.DataFrame(rows, columns=["day", "user", "page", "count"])), pruning
+            )
         )
 
     model = make(2).fit(corpus("2025-01-01", Pruning(2, 4, 0.9), the="abcd", x="ab", y="cd"))
@@ -221,21 +226,23 @@ def test_ids_follow_topics_and_are_never_used_again():
         topics = np.array(
             [[0.5 if page == "home" else 0.1 * (page[0] == own) for own in sections] for page in pages]
         )
-        return Traits.of(pa.array(pages), topics, np.ones(len(sections)))
+        return TopicSignatures.of(pa.array(pages), topics, np.ones(len(sections)))
 
-    ids, match = Lineage(traits("a", "b", "c"), [4, 0, 2], unused=7).inherited_by(traits("d", "c", "a", "e"))
+    ids, match = PreviousTopics(traits("a", "b", "c"), [4, 0, 2], unused=7).inherited_by(
+        traits("d", "c", "a", "e")
+    )
     assert (ids, match.new, match.vanished) == ([7, 2, 4, 8], [7, 8], [0])
     assert min(match.similarities.values()) > 0.95
-    assert Lineage(traits("a"), [3], 4).inherited_by(traits("a"))[0] == [3]
-    assert Lineage(traits("a", "b"), [0, 1], 2).inherited_by(traits("a", "c"))[0] == [0, 2]
+    assert PreviousTopics(traits("a"), [3], 4).inherited_by(traits("a"))[0] == [3]
+    assert PreviousTopics(traits("a", "b"), [0, 1], 2).inherited_by(traits("a", "c"))[0] == [0, 2]
 
 
 @pytest.mark.parametrize("make", [DriftModel, partial(HypergraphModel, window="week"), LSI])
 def test_every_table_uses_the_inherited_ids(make, frame):
     corpus, ids = days(frame, end=CUT), [9, 3, 12, 0, 5, 7]
-    plain, heir = make(6).fit(corpus), make(6)
-    heir._lineage = Lineage(plain._traits(), ids, 20)
-    heir.fit(corpus)
+    plain = make(6).fit(corpus)
+    previous = training.previous_topics(plain._fitted, 20)._replace(ids=ids)
+    heir = training.restored(training.fit(make(6), data_of(corpus), previous=previous))
     calls = [lambda model, name=name: getattr(model, name)() for name in ("topics", "mixes")]
     calls.append(lambda model: model.transform(corpus))
     if plain.kind != "lsi":
@@ -256,9 +263,9 @@ def test_a_fit_resumes_exactly(make, frame, tmp_path):
 
     def fit(callback, task="same"):
         model = make(4, max_iterations=13, tolerance=0)
-        model._checkpoint = StoredCheckpoint(open_folder(tmp_path), task, 0, said.append)
+        checkpoint = StoredCheckpoint(open_folder(tmp_path), task, 0, said.append)
         with pytest.warns(ConvergenceWarning):
-            return model.fit(corpus, callback=callback)
+            return training.restored(training.fit(model, data_of(corpus), callback, checkpoint))
 
     def crash(iteration, _):
         if iteration == 11:
@@ -276,7 +283,7 @@ def test_a_fit_resumes_exactly(make, frame, tmp_path):
 @pytest.mark.parametrize("days_at_once", [1, 4])
 def test_a_new_page_needs_different_users(days_at_once):
     past = pd.DataFrame({"day": "2025-01-01", "user": list("aabb"), "page": list("xyxy"), "count": 1})
-    model = LDA(2).fit(LocalCorpus(checked_pandas(past), Pruning(min_users=2)))
+    model = LDA(2).fit(Corpus(local_corpus(checked_pandas(past), Pruning(min_users=2))))
     later = pd.DataFrame(
         [(day, "a", "mine", 5) for day in range(2, 6)] + [(2, "a", "shared", 1), (5, "b", "shared", 1)],
         columns=past.columns,

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from tests.helpers import KINDS
 from topiclib import Corpus, DriftModel
-from topiclib.models.kinds import KINDS
-from topiclib.records import FORMAT_VERSION
+from topiclib.fs.records import FORMAT_VERSION
 from topiclib.storage.export import TABLES
 
 

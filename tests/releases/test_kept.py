@@ -12,9 +12,9 @@ import typer
 import topiclib
 from tests.helpers import assert_same_tables, done, rows
 from topiclib.cli import app
-from topiclib.configure import KEYS
-from topiclib.folders import open_folder
-from topiclib.records import FORMAT_VERSION
+from topiclib.fs.opening import open_folder
+from topiclib.fs.records import FORMAT_VERSION
+from topiclib.settings.loading import KEYS
 from topiclib.storage import erased
 from topiclib.storage.export import TABLES
 from topiclib.storage.workspace import Snapshot

@@ -9,10 +9,10 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from tests.helpers import KINDS
 from topiclib import LDA, Corpus, DriftModel, HypergraphModel, InputError
-from topiclib.models.kinds import KINDS
 from topiclib.report import canvas, figures, findings, page, people
-from topiclib.report.story import Story
+from topiclib.report.report_data import ReportData
 from topiclib.report.topics import Topic
 from topiclib.report.trends import MOST_POINTS, Trends
 
@@ -50,7 +50,7 @@ def model():
 
 @pytest.fixture(scope="module")
 def story(model):
-    return Story(model._fitted)
+    return ReportData(model._fitted)
 
 
 def letter(topic):
@@ -116,7 +116,7 @@ def test_samples_are_bounded_and_the_same_on_spark(spark, monkeypatch):
     monkeypatch.setattr(people, "SAMPLED", 20)
     frame = visits().query("day < '2025-01-05'")
     local, large = (
-        Story(LDA(3).fit(Corpus.from_frame(rows))._fitted).people
+        ReportData(LDA(3).fit(Corpus.from_frame(rows))._fitted).people
         for rows in (frame, spark.createDataFrame(frame))
     )
     assert local.flow.sum() == 20
@@ -128,7 +128,7 @@ def test_samples_are_bounded_and_the_same_on_spark(spark, monkeypatch):
 def test_every_kind_has_a_page_in_which_names_stay_text(kind):
     frame = visits(lambda name: f"{HOSTILE}{name}").query("day >= '2025-01-10' and day < '2025-01-16'")
     model = KINDS[kind](3).fit(Corpus.from_frame(frame.assign(title="</td>" + frame["page"])))
-    story = Story(model._fitted)
+    story = ReportData(model._fitted)
     for html in (page.report(story), model._repr_html_()):
         parsed = Parsed(html)
         assert [tag for tag, _ in parsed.tags].count("script") == html.count("scrollIntoView")
@@ -145,7 +145,7 @@ def test_every_kind_has_a_page_in_which_names_stay_text(kind):
 def test_one_view_is_enough_for_a_page(kind):
     frame = pd.DataFrame({"day": ["2025-01-01"], "user": [1], "page": [2], "count": [1]})
     model = kind(1).fit(Corpus.from_frame(frame))
-    assert "takes 100% of all views" in Parsed(page.report(Story(model._fitted))).text
+    assert "takes 100% of all views" in Parsed(page.report(ReportData(model._fitted))).text
     for plot in (model.plot_trends, model.plot_flow, partial(model.plot_user, 7)):
         with pytest.raises(InputError):
             plot()
@@ -178,7 +178,7 @@ def test_the_fullest_page_is_under_ten_megabytes(model):
     days = pd.date_range("2023-01-01", periods=MOST_POINTS)[rng.integers(MOST_POINTS, size=rows)]
     frame = pd.DataFrame({"day": days, "user": rng.integers(12, size=rows), "page": pages, "title": pages})
     model.fit(Corpus.from_frame(frame.assign(count=rng.integers(1, 4, rows))))
-    assert 1e6 < len(page.report(Story(model._fitted)).encode()) < 10e6
+    assert 1e6 < len(page.report(ReportData(model._fitted)).encode()) < 10e6
 
 
 def test_a_copy_without_users_names_none(story):

@@ -8,13 +8,14 @@ import pyarrow as pa
 import pytest
 
 from tests.helpers import contents, refused
-from topiclib import TopiclibError, lease
-from topiclib.folders import open_folder
+from topiclib import TopiclibError
+from topiclib.fs import lease
+from topiclib.fs.opening import open_folder
 from topiclib.settings import Settings
-from topiclib.storage import export, shelf
-from topiclib.storage.manifest import Held, Recipe
+from topiclib.storage import export, model_store
+from topiclib.storage.manifest import FitSettings, StoredModel
 from topiclib.storage.workspace import Snapshot, transaction
-from topiclib.wording import printable
+from topiclib.text.formatting import printable
 
 DYING_WRITER = """
 import os, sys
@@ -28,12 +29,12 @@ with transaction(open_folder(sys.argv[1])) as write:
 
 def add_model(write, pin=False):
     write.folder.write(f"models/{write.id}/file", b"x")
-    held = Held(
+    held = StoredModel(
         id=write.id, folder=f"models/{write.id}", fit=write.id, last_day="2025-01-01", mixes=[],
-        recipe=Recipe.of(Settings()), pinned=pin,
+        recipe=FitSettings.of(Settings()), pinned=pin,
     )  # fmt: skip
     write.manifest = write.manifest.changed(models=write.manifest.models | {write.id: held}, chain=[write.id])
-    shelf.keep_only(write, set())
+    model_store.keep_only(write, set())
 
 
 def committed(folder, pin=False):

@@ -1,7 +1,5 @@
 """The command line. Imports wait until a command needs them, so that --help is quick."""
 
-from __future__ import annotations
-
 import atexit
 import gc
 import sys
@@ -15,7 +13,7 @@ from topiclib.cli.building import compare, evaluate, fit, ingest, run, simulate,
 from topiclib.cli.reading import export, recommend, report, show, status
 from topiclib.cli.upkeep import forget, label, log, remove
 from topiclib.errors import InputError, TopiclibError
-from topiclib.processes import ALLOCATIONS_BETWEEN_COLLECTIONS
+from topiclib.runtime.processes import ALLOCATIONS_BETWEEN_COLLECTIONS
 
 app = typer.Typer(
     add_completion=False,

@@ -1,7 +1,5 @@
 """The commands that make data, counts and models."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import typer
@@ -113,21 +111,20 @@ def simulate(
     """Write a made-up site's logs, and the truth behind them."""
     import shlex
 
-    from topiclib.evaluation import site
-    from topiclib.files import local_path
-    from topiclib.progress import Stages
+    from topiclib.fs.folder import local_path
+    from topiclib.runtime.progress import Stages
+    from topiclib.simulation import site
 
-    form = settings_of(config, [*(pairs or ()), *[f"model.form={form}"] * bool(form)]).model.form
+    form = settings_of(config, [*(pairs or ()), f"model.form={form}"] if form else pairs).model.form
     path = local_path(folder or f"{workspace}/simulated")
     with Stages().stage("simulate", "Simulating") as update:
         lines = site.write_site(path, users, days, seed, form, lambda day: update(f"day {day} of {days}"))
     print(
         f"Wrote {lines:,} log lines to {path / 'logs'}, and the truth to {path / 'truth'}. To find it again:"
     )
-    command = [
-        "topiclib",
-        "run",
-        str(path / "logs"),
-        *["--set", f"model.form={form}"] * (form != "own-taste"),
-    ]
-    print(f"  {shlex.join(command + ['-w', workspace] * (workspace != WORKSPACE))}")
+    command = ["topiclib", "run", str(path / "logs")]
+    if form != "own-taste":
+        command += ["--set", f"model.form={form}"]
+    if workspace != WORKSPACE:
+        command += ["-w", workspace]
+    print(f"  {shlex.join(command)}")

@@ -1,7 +1,5 @@
 """The commands that show what a workspace holds."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import typer

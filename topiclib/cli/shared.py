@@ -46,7 +46,7 @@ WORKSPACE = "workspace"
 
 
 def settings_of(config: Path | None, pairs: list[str] | None) -> Settings:
-    from topiclib.configure import configure
+    from topiclib.settings.loading import configure
 
     return configure(config, pairs or ())
 
@@ -76,9 +76,9 @@ def day_of(text: str | None) -> dt.date | None:
 
 
 def write(batches: Iterator[pa.RecordBatch], output: Path | None) -> None:
-    from topiclib.progress import Stages
+    from topiclib.runtime.progress import Stages
     from topiclib.storage.export import to_csv, to_path, writer_for
-    from topiclib.wording import counted
+    from topiclib.text.formatting import counted
 
     if output is None:
         to_csv(batches, sys.stdout.buffer)

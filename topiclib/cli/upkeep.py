@@ -1,7 +1,5 @@
 """The commands that look after a workspace."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import typer

@@ -1,5 +1,1 @@
 """Counts as the models read them: a vocabulary, and blocks of sparse arrays held by an engine."""
-
-from topiclib.corpus.base import Corpus
-
-__all__ = ["Corpus"]

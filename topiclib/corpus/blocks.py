@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import coo_array, csr_array
 
-from topiclib.jit import kernel
+from topiclib.numerics.jit import kernel
 
 PRUNED = -1  # the page id of a page outside the vocabulary
 
@@ -40,7 +40,7 @@ class Documents(NamedTuple):
         return np.bincount(self.rows, self.counts, len(self.starts) - 1)
 
     def between(self, first: int, end: int) -> Documents:
-        """Without a copy of the entries."""
+        """A run of documents, as a view of the same entries."""
         lo, hi = self.starts[[first, end]]
         return Documents(self.starts[first : end + 1] - lo, self.pages[lo:hi], self.counts[lo:hi])
 
@@ -57,11 +57,11 @@ class Documents(NamedTuple):
         return np.append(self.counts, np.float32(0))[self.places(rows, pages)]
 
     def plus(self, other: Documents) -> Documents:
-        """Row by row. An entry stays even if its count is zero."""
+        """Adds other documents, row by row. An entry stays even if its count is zero."""
         return Documents(*_merged(self, other))
 
     def split(self, parts: int) -> list[Documents]:
-        """Into at most so many runs, of about as many entries each."""
+        """Cuts the documents into at most `parts` runs, with about as many entries each."""
         inner = np.searchsorted(self.starts, np.arange(1, parts) * len(self.pages) / parts)
         return [self.between(*pair) for pair in pairwise(np.unique([0, *inner, len(self.starts) - 1]))]
 
@@ -83,7 +83,7 @@ class Block:
 
     @classmethod
     def from_rows(cls, rows: pa.Table) -> Block:
-        """From rows of user, day, page id and count, in any order. Rows that repeat a key are added."""
+        """Builds a block from rows of user, day, page id and count, in any order. Repeated keys add up."""
         user, day = rows["user"].combine_chunks(), rows["day"].cast(pa.int32()).to_numpy()
         # A document's rows mostly come together, so only the first of each run is looked up.
         changes = np.array(pc.not_equal(user[1:], user[:-1])) | (day[1:] != day[:-1])
@@ -109,6 +109,11 @@ class Block:
             documents=concatenate([block.documents for block in blocks]),
             state=None if blocks[0].state is None else np.concatenate([block.state for block in blocks]),
         )
+
+    def to_rows(self) -> Iterator[pa.RecordBatch]:
+        rows, (_, pages, counts) = self.documents.rows, self.documents
+        columns = [self.days[rows], self.users.take(self.document_users[rows]), pages, counts]
+        yield pa.record_batch(columns, schema=row_schema(self.users.type))
 
     @property
     def active_days(self) -> np.ndarray:
@@ -141,7 +146,7 @@ class Block:
         )
 
     def between_users(self, first: int, end: int) -> Block:
-        """Without a copy of the entries. The state is dropped."""
+        """A run of users, as a view of the same entries. The state is dropped."""
         start, stop = self.user_starts[[first, end]]
         user_starts = self.user_starts[first : end + 1] - start
         return Block(
@@ -165,11 +170,15 @@ class Block:
         return Block(self.users, np.arange(len(self.users) + 1), self.last_days, documents)
 
     def renumbered(self, page_ids: np.ndarray) -> Block:
-        """For another vocabulary. `page_ids` gives each page's new id, or PRUNED."""
+        """The block in another vocabulary. `page_ids` gives each page's new id, or PRUNED."""
         rows, (_, pages, counts) = self.documents.rows, self.documents
         return Block(
             self.users, self.user_starts, self.days, _compress(rows, page_ids[pages], counts, len(self.days))
         )
+
+
+def row_schema(user_type: pa.DataType) -> pa.Schema:
+    return pa.schema({"day": pa.date32(), "user": user_type, "page": pa.int32(), "count": pa.float32()})
 
 
 def regroup(documents: Documents, groups: np.ndarray, n_groups: int) -> Documents:
@@ -220,12 +229,10 @@ def _merged(left: Documents, right: Documents) -> tuple[np.ndarray, np.ndarray, 
     pages = np.empty(len(left.pages) + len(right.pages), np.int32)
     counts = np.zeros(len(pages), np.float32)
     for row in range(len(starts) - 1):
-        i, j, left_end, right_end = (
-            left.starts[row],
-            right.starts[row],
-            left.starts[row + 1],
-            right.starts[row + 1],
-        )
+        i = left.starts[row]
+        j = right.starts[row]
+        left_end = left.starts[row + 1]
+        right_end = right.starts[row + 1]
         while i < left_end or j < right_end:
             from_left = j == right_end or (i < left_end and left.pages[i] <= right.pages[j])
             pages[used] = left.pages[i] if from_left else right.pages[j]
@@ -243,7 +250,7 @@ def _starts(lengths: np.ndarray) -> np.ndarray:
 
 
 def take_ranges(starts: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For some of the ranges that `starts` delimits: their new starts, and their members' old places."""
+    """Selects some ranges that `starts` delimits. Returns their new starts, and their members' old places."""
     lengths = starts[positions + 1] - starts[positions]
     new_starts = _starts(lengths)
     return new_starts, np.repeat(starts[positions] - new_starts[:-1], lengths) + np.arange(new_starts[-1])

@@ -16,7 +16,7 @@ import pandas as pd
 
 from topiclib.corpus.blocks import Block, Documents
 from topiclib.engines import Engine
-from topiclib.jit import kernel
+from topiclib.numerics.jit import kernel
 
 HEAVY_SHARE = 0.005  # of the users are heavy, and at least two, so that one cannot set their own bound
 MARGIN = 2.0
@@ -42,11 +42,11 @@ class Bounds(NamedTuple):
 
     @property
     def of_days(self) -> Bounds:
-        """Only those on a day."""
+        """The bounds on a single day alone."""
         return self._replace(page=np.inf, total=np.inf)
 
     def applied(self, block: Block) -> Block:
-        """Its days all stay, though some may be left empty."""
+        """The block with its views thinned to the bounds. All days stay, though some may be left empty."""
         return _thinned(block, self.allowed(block), block.documents.pages)
 
     def allowed(self, block: Block) -> np.ndarray:
@@ -63,7 +63,7 @@ class Bounds(NamedTuple):
         return block.documents._replace(counts=self.of_days.allowed(block)).totals
 
 
-class Allowance(NamedTuple):
+class DailyBounds(NamedTuple):
     """The bounds on a day after those on which they were found. Over all days, they grow with the days."""
 
     bounds: Bounds
@@ -71,7 +71,7 @@ class Allowance(NamedTuple):
     days: int  # so far, with this one
 
     def applied(self, day: Block, of_page: np.ndarray, totals: np.ndarray, page_keys: np.ndarray) -> Block:
-        """Its users have had so many views already, of each entry's page and in all.
+        """Thins a day whose users already had `of_page` views of each entry's page, and `totals` in all.
 
         `page_keys` is a number for each page that is the same in any corpus.
         """
@@ -86,14 +86,14 @@ class Allowance(NamedTuple):
         return np.maximum(daily * self.days - used.astype(np.float64), daily)
 
 
-class Survey(NamedTuple):
+class UserHistogram(NamedTuple):
     """How heavy the users of some blocks are."""
 
     users: np.ndarray  # (fields of Bounds, bins) by their largest such number of views
     documents: int
 
     @classmethod
-    def of(cls, block: Block) -> Survey:
+    def of(cls, block: Block) -> UserHistogram:
         largest = _largest(block.user_starts, block.documents, _by_page(block))
         bins = np.ceil(_STEPS * np.log2(np.maximum(largest, 1)) - 1e-6).astype(int)
         return cls(np.array([np.bincount(one, minlength=_BINS) for one in bins.T]), len(block.days))
@@ -113,11 +113,11 @@ class Survey(NamedTuple):
         return bool((self._views_at(1) > ROBOT * np.array(self.bounds)).any())
 
     def applied(self, blocks: Engine[Block]) -> Engine[Block]:
-        """The very same blocks, if nobody is past the bounds."""
+        """The blocks thinned to the bounds, or the very same blocks if nobody is past them."""
         return blocks.map(self.bounds.applied) if (self._views_at(1) > self.bounds).any() else blocks
 
     def _views_at(self, rank: float) -> np.ndarray:
-        """Of the user at that rank from the top, rounded up to the end of their bin."""
+        """The views of the user at that rank from the top, rounded up to the end of their bin."""
         at_least = np.cumsum(self.users[:, ::-1], axis=1)
         return 2 ** (((at_least >= rank).sum(axis=1) - 1) / _STEPS)
 
@@ -169,7 +169,7 @@ def _allowed(
 
 @kernel
 def _share(views: float, bound: float) -> float:
-    """Of so many views, that counts."""
+    """The share of so many views that counts."""
     return 1.0 if views <= bound else max((bound / views) ** 2, 1 / views)
 
 

@@ -4,15 +4,11 @@ On Spark, users are hashed into many more buckets than there are blocks, and buc
 their non-zero counts. So the plan has a bounded size, however many users there are.
 """
 
-from __future__ import annotations
-
 import heapq
 import math
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-
-Window = Literal["day", "week", "month", "year"]
 
 MAX_BLOCK_NON_ZEROS = 2_000_000
 BUCKETS_PER_BLOCK = 64
@@ -45,13 +41,3 @@ def balance(windows: np.ndarray, non_zeros: np.ndarray, n_blocks: int) -> Layout
             heapq.heapreplace(loads, (load + int(non_zeros[bucket]), block))
         used += len(loads)
     return Layout(used, blocks)
-
-
-def window_starts(days: np.ndarray, window: Window | None) -> np.ndarray:
-    """The first day of each day's window, in days since 1970. Weeks start on Monday."""
-    if window is None:
-        return np.zeros_like(days)
-    if window == "week":
-        return days - (days + 3) % 7  # 1970-01-01 was a Thursday
-    unit = f"datetime64[{window[0].upper()}]"
-    return days.astype("datetime64[D]").astype(unit).astype("datetime64[D]").astype(days.dtype)

@@ -1,7 +1,6 @@
 """A corpus in this process's memory."""
 
-from __future__ import annotations
-
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -12,46 +11,53 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api.types import is_float_dtype, is_integer_dtype, is_numeric_dtype
 
-from topiclib.corpus.base import (
+from topiclib.corpus.blocks import PRUNED, Block
+from topiclib.corpus.data import (
     BAD_VALUES,
     KEEP_ALL,
     MAX_COUNT,
     NO_VIEWS,
-    Corpus,
+    CorpusData,
     Pruning,
     Vocabulary,
     find_columns,
 )
-from topiclib.corpus.blocks import PRUNED, Block
-from topiclib.corpus.layout import Window, block_count, window_starts
+from topiclib.corpus.dates import Window, window_starts
+from topiclib.corpus.layout import block_count
 from topiclib.engines.local import LocalEngine, LocalTable, threads_for
 from topiclib.errors import InputError
 
 
-class LocalCorpus(Corpus):
-    def __init__(self, counts: pa.Table, pruning: Pruning = KEEP_ALL, partitions: int | None = None) -> None:
-        super().__init__()
-        self._vocabulary = pruning.given or _vocabulary(counts, pruning)
-        self._pruned_views = pc.sum(counts["count"]).as_py() - int(self._vocabulary.views.sum())
-        self._user_type = counts["user"].type
-        self._days = (pc.min(counts["day"]).as_py(), pc.max(counts["day"]).as_py())
-        page = pc.index_in(counts["page"], self._vocabulary.pages).fill_null(PRUNED)
-        self._rows = counts.select(["day", "user", "count"]).append_column("page", page)
-        self._table, self._pruning = LocalTable.of(self._rows), pruning
-        self._partitions = partitions or block_count(len(counts), threads_for(len(counts)))
+def local_corpus(counts: pa.Table, pruning: Pruning = KEEP_ALL, partitions: int | None = None) -> CorpusData:
+    vocabulary = pruning.given or _vocabulary(counts, pruning)
+    page = pc.index_in(counts["page"], vocabulary.pages).fill_null(PRUNED)
+    rows = counts.select(["day", "user", "count"]).append_column("page", page)
+    partitions = partitions or block_count(len(counts), threads_for(len(counts)))
+    first_day, last_day = pc.min_max(counts["day"]).as_py().values()
+    pruned = pc.sum(counts["count"]).as_py() - int(vocabulary.views.sum())
+    build, users = _Builder(rows, partitions), counts["user"].type
+    return CorpusData(
+        vocabulary, first_day, last_day, LocalTable.of(rows), build, partitions, pruning, pruned, users
+    )
 
-    def _build(self, window: Window | None) -> LocalEngine[Block]:
-        """Runs of users, in order of name. Without a window they share the memory of one block."""
-        whole = self._whole
+
+@dataclass
+class _Builder:
+    rows: pa.Table
+    partitions: int
+
+    def __call__(self, window: Window | None) -> LocalEngine[Block]:
+        """Cuts runs of users, in order of name. Without a window they share the memory of one block."""
+        whole = self.whole
         parts, starts = [whole], window_starts(whole.days, window)
         if window:
             parts = [whole.take_days(starts == start) for start in np.unique(starts)]
-        shares = (self._partitions * _work(part)[-1] / _work(whole)[-1] for part in parts)
+        shares = (self.partitions * _work(part)[-1] / _work(whole)[-1] for part in parts)
         return LocalEngine([block for pair in zip(parts, shares, strict=True) for block in _cut(*pair)])
 
     @cached_property
-    def _whole(self) -> Block:
-        return Block.from_rows(self._rows)
+    def whole(self) -> Block:
+        return Block.from_rows(self.rows)
 
 
 def _work(block: Block) -> np.ndarray:

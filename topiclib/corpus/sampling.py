@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from topiclib.corpus.blocks import Block, Documents, concatenate, take
-from topiclib.jit import kernel
+from topiclib.numerics.jit import kernel
 
 DISTINCTIVE = 6  # non-zeros
 _BUCKETS = 4096
@@ -40,20 +40,16 @@ class Draws(NamedTuple):
         return (pd.util.hash_array(hashes ^ salt) >> np.uint64(11)) / 2.0**53
 
 
-class Likeness(NamedTuple):
-    """How distinctive users and documents fall into hash buckets: evenly, unless many are clones."""
+def hash_buckets(block: Block) -> np.ndarray:
+    """(2, buckets) how the distinctive users and documents fall into hash buckets."""
+    hashes = (found[kept] for found, kept in (_user_contents(block), _document_contents(block)))
+    return np.array([np.bincount((h % _BUCKETS).astype(int), minlength=_BUCKETS) for h in hashes])
 
-    buckets: np.ndarray  # (2, buckets)
 
-    @classmethod
-    def of(cls, block: Block) -> Likeness:
-        hashes = (found[kept] for found, kept in (_user_contents(block), _document_contents(block)))
-        return cls(np.array([np.bincount((h % _BUCKETS).astype(int), minlength=_BUCKETS) for h in hashes]))
-
-    @property
-    def many_clones(self) -> bool:
-        mean = self.buckets.mean(axis=1)
-        return bool((self.buckets.max(axis=1) > mean + 6 * np.sqrt(mean) + 50).any())
+def has_many_clones(buckets: np.ndarray) -> bool:
+    """Whether some hash bucket is far fuller than chance would make it."""
+    mean = buckets.mean(axis=1)
+    return bool((buckets.max(axis=1) > mean + 6 * np.sqrt(mean) + 50).any())
 
 
 def hash_names(names: pa.Array) -> np.ndarray:
@@ -120,7 +116,7 @@ class Sample(NamedTuple):
 
     @classmethod
     def join(cls, picks: list[Sample]) -> Sample:
-        """In one order, whatever the blocks."""
+        """Joins the blocks' picks in an order that does not depend on the blocks."""
         hashes, days, parts = zip(*picks, strict=True)
         sample = cls(np.concatenate(hashes), np.concatenate(days), concatenate(parts))
         return sample.take(np.argsort(sample.hashes))

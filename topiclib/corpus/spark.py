@@ -1,60 +1,56 @@
 """A corpus on Spark's executors. The driver holds the vocabulary and the plan of buckets, nothing more."""
 
-from __future__ import annotations
+from functools import partial
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import DatetimeType, FractionalType, IntegralType, LongType, NumericType
 
-from topiclib.corpus.base import (
+from topiclib.corpus.blocks import PRUNED, Block
+from topiclib.corpus.data import (
     BAD_VALUES,
     KEEP_ALL,
     MAX_COUNT,
     NO_VIEWS,
-    Corpus,
+    CorpusData,
     Pruning,
     Vocabulary,
     find_columns,
 )
-from topiclib.corpus.blocks import PRUNED, Block
-from topiclib.corpus.layout import BUCKETS_PER_BLOCK, Window, balance, block_count
+from topiclib.corpus.dates import Window
+from topiclib.corpus.layout import BUCKETS_PER_BLOCK, balance, block_count
 from topiclib.engines.spark import SparkEngine, SparkTable
 from topiclib.errors import InputError
 from topiclib.settings import MAX_PAGES
 
 
-class SparkCorpus(Corpus):
-    def __init__(self, counts: DataFrame, pruning: Pruning = KEEP_ALL, partitions: int | None = None) -> None:
-        super().__init__()
-        spark = counts.sparkSession
-        self._vocabulary = pruning.given or _vocabulary(counts, pruning)
-        self._user_type = pa.int64() if counts.schema["user"].dataType == LongType() else pa.string()
-        totals = counts.select(F.count("*"), F.sum("count"), F.min("day"), F.max("day"))
-        n_rows, views, first_day, last_day = totals.collect()[0]
-        self._pruned_views = views - int(self._vocabulary.views.sum())
-        self._days = (first_day, last_day)
-        pages = self._vocabulary.pages
-        ids = spark.createDataFrame(pa.table({"page": pages, "id": pa.array(range(len(pages)), pa.int32())}))
-        self._rows = counts.join(F.broadcast(ids), "page", "left").select(
-            "day", "user", F.coalesce("id", F.lit(PRUNED)).alias("page"), "count"
-        )
-        self._counts = counts
-        self._table, self._pruning = SparkTable(self._rows), pruning
-        self._partitions = partitions or block_count(n_rows, spark.sparkContext.defaultParallelism)
+def spark_corpus(counts: DataFrame, pruning: Pruning = KEEP_ALL, partitions: int | None = None) -> CorpusData:
+    spark, vocabulary = counts.sparkSession, pruning.given or _vocabulary(counts, pruning)
+    totals = counts.select(F.count("*"), F.sum("count"), F.min("day"), F.max("day"))
+    n_rows, views, first_day, last_day = totals.collect()[0]
+    pages = vocabulary.pages
+    ids = spark.createDataFrame(pa.table({"page": pages, "id": pa.array(range(len(pages)), pa.int32())}))
+    page_id = F.coalesce("id", F.lit(PRUNED)).alias("page")
+    rows = counts.join(F.broadcast(ids), "page", "left").select("day", "user", page_id, "count")
+    partitions = partitions or block_count(n_rows, spark.sparkContext.defaultParallelism)
+    build, pruned = partial(_blocks, counts, rows, partitions), views - int(vocabulary.views.sum())
+    users = pa.int64() if counts.schema["user"].dataType == LongType() else pa.string()
+    return CorpusData(
+        vocabulary, first_day, last_day, SparkTable(rows), build, partitions, pruning, pruned, users
+    )
 
-    def _build(self, window: Window | None) -> SparkEngine[Block]:
-        keys = (
-            _window_start(window).alias("window"),
-            F.pmod(F.xxhash64("user"), F.lit(self._partitions * BUCKETS_PER_BLOCK)).alias("bucket"),
-        )
-        rows, buckets = self._rows.select("*", *keys), self._counts.groupBy(*keys).count().toArrow()
-        buckets = buckets.sort_by([("window", "ascending"), ("bucket", "ascending")])
-        layout = balance(buckets["window"].to_numpy(), buckets["count"].to_numpy(), self._partitions)
-        plan = buckets.select(["window", "bucket"]).append_column("block", pa.array(layout.blocks))
-        placed = rows.join(F.broadcast(rows.sparkSession.createDataFrame(plan)), ["window", "bucket"])
-        placed = placed.repartitionById(layout.n_blocks, "block").select("day", "user", "page", "count")
-        return SparkEngine.from_partitions(placed, Block.from_rows)
+
+def _blocks(counts: DataFrame, rows: DataFrame, partitions: int, window: Window | None) -> SparkEngine[Block]:
+    bucket = F.pmod(F.xxhash64("user"), F.lit(partitions * BUCKETS_PER_BLOCK))
+    keys = _window_start(window).alias("window"), bucket.alias("bucket")
+    rows, buckets = rows.select("*", *keys), counts.groupBy(*keys).count().toArrow()
+    buckets = buckets.sort_by([("window", "ascending"), ("bucket", "ascending")])
+    layout = balance(buckets["window"].to_numpy(), buckets["count"].to_numpy(), partitions)
+    plan = buckets.select(["window", "bucket"]).append_column("block", pa.array(layout.blocks))
+    placed = rows.join(F.broadcast(rows.sparkSession.createDataFrame(plan)), ["window", "bucket"])
+    placed = placed.repartitionById(layout.n_blocks, "block").select("day", "user", "page", "count")
+    return SparkEngine.from_partitions(placed, Block.from_rows)
 
 
 def _window_start(window: Window | None) -> Column:

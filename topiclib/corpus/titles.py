@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from topiclib.corpus.base import find_columns
+from topiclib.corpus.data import find_columns
 from topiclib.corpus.local import checked_ids
 
 if TYPE_CHECKING:

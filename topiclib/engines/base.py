@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from topiclib.files import Folder
+    from topiclib.fs.folder import Folder
 
 B = TypeVar("B")
 C = TypeVar("C")
 R = TypeVar("R")
-Sums = TypeVar("Sums", bound=tuple[Any, ...])
+Sums = TypeVar("Sums")
 
 
 class Table(ABC):
@@ -65,11 +65,11 @@ class Table(ABC):
 
     @abstractmethod
     def after(self, earlier: Sequence[Table]) -> Table:
-        """Their rows, and then these."""
+        """A table with the rows of the `earlier` ones, followed by these."""
 
     @abstractmethod
     def over(self, older: Table) -> Table:
-        """These rows, and the older ones of all other users."""
+        """A table with these rows, and the `older` rows of all other users."""
 
     @abstractmethod
     def by_user(self, other: Table, build: Callable[[pa.Table, pa.Table], B], n_blocks: int) -> Engine[B]:
@@ -90,12 +90,12 @@ def made(table: Table | Lazy) -> Table:
     return table.made() if isinstance(table, Lazy) else table
 
 
-class Groups(ABC, Generic[B]):
+class BlockGroups(ABC, Generic[B]):
     """An engine's blocks, sorted by a key."""
 
     @abstractmethod
     def sum(self, tasks: Mapping[int, Callable[[B], Sums]]) -> dict[int, Sums]:
-        """As `Engine.sum`, with a task for each key, in one job. A task travels to its own blocks alone."""
+        """Adds up each key's blocks by its own task, in one job. A task travels to its own blocks alone."""
 
 
 class Engine(ABC, Generic[B]):
@@ -103,7 +103,7 @@ class Engine(ABC, Generic[B]):
 
     @abstractmethod
     def sum(self, task: Callable[[B], Sums | None]) -> Sums:
-        """Adds the task's named tuples field by field. No field may grow with the number of users.
+        """Adds the task's results, and named tuples field by field. None may grow with the number of users.
 
         Some blocks may give None, but not all.
         """
@@ -112,7 +112,7 @@ class Engine(ABC, Generic[B]):
         """Refuses sums of so many bytes from each block, if they could not be added up."""
 
     @abstractmethod
-    def groups(self, key: Callable[[B], int]) -> Groups[B]: ...
+    def groups(self, key: Callable[[B], int]) -> BlockGroups[B]: ...
 
     @abstractmethod
     def map(self, task: Callable[[B], C | None]) -> Engine[C]:
@@ -138,7 +138,9 @@ class Engine(ABC, Generic[B]):
 def add(left: Any, right: Any) -> Any:
     if left is None or right is None:
         return right if left is None else left
-    return type(left)(*(a + b for a, b in zip(left, right, strict=True)))
+    if isinstance(left, tuple):
+        return type(left)(*(a + b for a, b in zip(left, right, strict=True)))
+    return left + right
 
 
 def add_by_key(found: Iterable[tuple[int, Sums]]) -> dict[int, Sums]:

@@ -13,10 +13,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topiclib import parquet
-from topiclib.engines.base import B, C, Engine, Groups, R, Sums, Table, add, add_by_key
-from topiclib.files import Folder
-from topiclib.processes import cores
+from topiclib.engines.base import B, BlockGroups, C, Engine, R, Sums, Table, add, add_by_key
+from topiclib.fs import parquet
+from topiclib.fs.folder import Folder
+from topiclib.runtime.processes import cores
 
 THREAD_NON_ZEROS = 10_000  # below this, a thread costs more than it saves
 
@@ -32,7 +32,7 @@ def _pool(process: int, threads: int) -> ThreadPoolExecutor:
 
 
 def side_by_side(calls: Sequence[Callable[[], R]], non_zeros: int) -> list[R]:
-    """On threads, if each has so much work that they pay."""
+    """Makes the calls on threads, if each has enough work to pay for one."""
     each = _pool(os.getpid(), cores()).map if threads_for(non_zeros) > 1 else map
     return list(each(lambda call: call(), calls))
 
@@ -53,7 +53,7 @@ class LocalTable(Table):
         return cls(lambda: (batch.cast(schema) for one in folders for batch in parquet.batches(one)), schema)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """So that a fitted model can come back from another process."""
+        """Pickles the rows themselves, so that a fitted model can come back from another process."""
         return LocalTable.of, (self.arrow(),)
 
     @property
@@ -126,41 +126,41 @@ class LocalTable(Table):
 
 class LocalEngine(Engine[B]):
     def __init__(self, blocks: list[B]) -> None:
-        self._blocks = blocks
+        self.blocks = blocks
 
-    def _run(self, task: Callable[[B], C]) -> Iterator[C]:
-        if len(self._blocks) == 1:
-            yield task(self._blocks[0])
+    def each(self, task: Callable[[B], C]) -> Iterator[C]:
+        if len(self.blocks) == 1:
+            yield task(self.blocks[0])
         else:
-            yield from _pool(os.getpid(), cores()).map(task, self._blocks)
+            yield from _pool(os.getpid(), cores()).map(task, self.blocks)
 
     def sum(self, task: Callable[[B], Sums | None]) -> Sums:
-        return reduce(add, self._run(task), cast(Sums, None))
+        return reduce(add, self.each(task), cast(Sums, None))
 
-    def groups(self, key: Callable[[B], int]) -> Groups[B]:
-        return _LocalGroups([(key(block), block) for block in self._blocks])
+    def groups(self, key: Callable[[B], int]) -> BlockGroups[B]:
+        return _LocalGroups([(key(block), block) for block in self.blocks])
 
     def map(self, task: Callable[[B], C | None]) -> LocalEngine[C]:
-        return LocalEngine([block for block in self._run(task) if block is not None])
+        return LocalEngine([block for block in self.each(task) if block is not None])
 
     def gather(self, pick: Callable[[B], C], finish: Callable[[list[C]], R]) -> R:
-        return finish(list(self._run(pick)))
+        return finish(list(self.each(pick)))
 
     def table(self, task: Callable[[B], Iterator[pa.RecordBatch]], schema: pa.Schema) -> Table:
-        blocks = self._blocks
+        blocks = self.blocks
         return LocalTable(lambda: (batch for block in blocks for batch in task(block)), schema)
 
     def small_table(self, rows: pa.Table) -> Table:
         return LocalTable.of(rows)
 
     def release(self) -> None:
-        self._blocks = []
+        self.blocks = []
 
 
-class _LocalGroups(Groups[B]):
+class _LocalGroups(BlockGroups[B]):
     def __init__(self, keyed: list[tuple[int, B]]) -> None:
         self._keyed = keyed
 
     def sum(self, tasks: Mapping[int, Callable[[B], Sums]]) -> dict[int, Sums]:
         wanted = LocalEngine([pair for pair in self._keyed if pair[0] in tasks])
-        return add_by_key(wanted._run(lambda pair: (pair[0], tasks[pair[0]](pair[1]))))
+        return add_by_key(wanted.each(lambda pair: (pair[0], tasks[pair[0]](pair[1]))))

@@ -1,7 +1,5 @@
 """Arrow batches as single values of bytes. Spark moves those far faster than it does their rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 import pyarrow as pa

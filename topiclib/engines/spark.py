@@ -19,10 +19,10 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 import topiclib.spark  # noqa: F401 (quiets a warning)
-from topiclib.engines.base import B, C, Engine, Groups, R, Sums, Table, add
+from topiclib.engines.base import B, BlockGroups, C, Engine, R, Sums, Table, add
 from topiclib.engines.packing import pack, pack_batches, unpack, unpack_batches
 from topiclib.errors import InputError
-from topiclib.files import Folder, escape_glob
+from topiclib.fs.folder import Folder, escape_glob
 
 _OWN = "_own"  # marks the rows of the first of two tables
 MOST_STEPS = 64  # of `map`; a longer lineage would overflow the JVM's stack
@@ -95,11 +95,11 @@ class SparkTable(Table):
 
 class SparkEngine(Engine[B]):
     def __init__(self, spark: SparkSession, blocks: RDD[B], steps: int = 0) -> None:
-        self._spark, self._steps = spark, steps % MOST_STEPS
-        self._blocks = blocks.persist(StorageLevel.MEMORY_AND_DISK)
+        self.spark, self._steps = spark, steps % MOST_STEPS
+        self.blocks = blocks.persist(StorageLevel.MEMORY_AND_DISK)
         if steps == MOST_STEPS:
-            self._blocks.localCheckpoint()
-        self._blocks._jrdd.count()  # in the JVM, so that no worker unpacks the blocks only to count them
+            self.blocks.localCheckpoint()
+        self.blocks._jrdd.count()  # in the JVM, so that no worker unpacks the blocks only to count them
 
     @classmethod
     def from_partitions(cls, rows: DataFrame, build: Callable[[pa.Table], B]) -> SparkEngine[B]:
@@ -109,8 +109,8 @@ class SparkEngine(Engine[B]):
         return cls(rows.sparkSession, packed.mapPartitions(partial(_build, task)))
 
     @contextmanager
-    def _broadcast(self, task: C) -> Iterator[Broadcast[C]]:
-        shared = self._spark.sparkContext.broadcast(task)
+    def broadcast(self, task: C) -> Iterator[Broadcast[C]]:
+        shared = self.spark.sparkContext.broadcast(task)
         try:
             yield shared
         finally:
@@ -118,19 +118,19 @@ class SparkEngine(Engine[B]):
 
     def _lasting(self, task: Callable[[B], C]) -> RDD[C]:
         # This broadcast is left to Spark's cleaner: a lost partition is rebuilt from it.
-        return self._blocks.map(partial(_run, self._spark.sparkContext.broadcast(task)))
+        return self.blocks.map(partial(_run, self.spark.sparkContext.broadcast(task)))
 
     def sum(self, task: Callable[[B], Sums | None]) -> Sums:
-        with self._broadcast(task) as shared:
+        with self.broadcast(task) as shared:
             return cast(Sums, self._by_core().mapPartitions(partial(_sum, shared)).treeReduce(add))
 
     def _by_core(self) -> RDD[B]:
         """A core adds up its own blocks' sums, since sending each would cost more than computing it."""
-        cores = self._spark.sparkContext.defaultParallelism
-        return self._blocks.coalesce(cores) if self._blocks.getNumPartitions() > cores else self._blocks
+        cores = self.spark.sparkContext.defaultParallelism
+        return self.blocks.coalesce(cores) if self.blocks.getNumPartitions() > cores else self.blocks
 
     def check_room(self, size: int, what: str) -> None:
-        context: Any = self._spark.sparkContext
+        context: Any = self.spark.sparkContext
         needed = size * _results(self._by_core().getNumPartitions())
         allowed = context._jsc.sc().conf().getSizeAsBytes("spark.driver.maxResultSize", "1g") or math.inf
         heap = context._jvm.java.lang.Runtime.getRuntime().maxMemory()
@@ -142,7 +142,7 @@ class SparkEngine(Engine[B]):
                 "lower vocabulary.max_pages"
             )
 
-    def groups(self, key: Callable[[B], int]) -> Groups[B]:
+    def groups(self, key: Callable[[B], int]) -> BlockGroups[B]:
         partitions = defaultdict(list)
         for found, partition in self._lasting(key).mapPartitionsWithIndex(_with_partition).collect():
             partitions[found].append(partition)
@@ -150,39 +150,39 @@ class SparkEngine(Engine[B]):
 
     def map(self, task: Callable[[B], C | None]) -> SparkEngine[C]:
         blocks = self._lasting(task).filter(partial(operator.is_not, None))
-        return SparkEngine(self._spark, cast("RDD[C]", blocks), self._steps + 1)
+        return SparkEngine(self.spark, cast("RDD[C]", blocks), self._steps + 1)
 
     def gather(self, pick: Callable[[B], C], finish: Callable[[list[C]], R]) -> R:
-        with self._broadcast(pick) as shared_pick, self._broadcast(finish) as shared_finish:
-            picks = self._blocks.map(partial(_run, shared_pick)).repartition(1).glom()
+        with self.broadcast(pick) as shared_pick, self.broadcast(finish) as shared_finish:
+            picks = self.blocks.map(partial(_run, shared_pick)).repartition(1).glom()
             return picks.map(partial(_run, shared_finish)).collect()[0]
 
     def table(self, task: Callable[[B], Iterator[pa.RecordBatch]], schema: pa.Schema) -> Table:
         packed = self._lasting(task).flatMap(_packed_rows)
-        rows = self._spark.createDataFrame(packed, "batch binary")
+        rows = self.spark.createDataFrame(packed, "batch binary")
         return SparkTable(rows.mapInArrow(unpack_batches, from_arrow_schema(schema)))
 
     def small_table(self, rows: pa.Table) -> Table:
-        return SparkTable(self._spark.createDataFrame(rows).coalesce(1))  # one file keeps its order
+        return SparkTable(self.spark.createDataFrame(rows).coalesce(1))  # one file keeps its order
 
     def release(self) -> None:
-        self._blocks.unpersist()
+        self.blocks.unpersist()
 
 
-class _SparkGroups(Groups[B]):
+class _SparkGroups(BlockGroups[B]):
     """An executor fetches every broadcast that a Python RDD names, so each key has an RDD of its own."""
 
     def __init__(self, engine: SparkEngine[B], partitions: Mapping[int, list[int]]) -> None:
         self._engine = engine
-        self._blocks = {key: _only(engine._blocks, numbers) for key, numbers in partitions.items()}
+        self.blocks = {key: _only(engine.blocks, numbers) for key, numbers in partitions.items()}
         self._one_each = all(len(numbers) == 1 for numbers in partitions.values())
 
     def sum(self, tasks: Mapping[int, Callable[[B], Sums]]) -> dict[int, Sums]:
-        context = self._engine._spark.sparkContext
+        context = self._engine.spark.sparkContext
         with ExitStack() as stack:
-            shared = {key: stack.enter_context(self._engine._broadcast(task)) for key, task in tasks.items()}
+            shared = {key: stack.enter_context(self._engine.broadcast(task)) for key, task in tasks.items()}
             found = context.union(
-                [self._blocks[key].map(partial(_run_keyed, key, shared[key])) for key in tasks]
+                [self.blocks[key].map(partial(_run_keyed, key, shared[key])) for key in tasks]
             )
             if not self._one_each:
                 found = found.reduceByKey(add, min(len(tasks), context.defaultParallelism), int)
@@ -252,7 +252,7 @@ def _from_both(
 
 
 def _packed_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[bytes]]:
-    """In small pieces, since the JVM holds several copies of each."""
+    """Packs batches in small pieces, since the JVM holds several copies of each."""
     for batch in batches:
         size = len(batch) * PIECE_BYTES // max(batch.nbytes, 1) + 1
         yield from ((pack(batch[start : start + size]),) for start in range(0, len(batch), size))

@@ -3,8 +3,6 @@
 It needs no user to return, so it serves dated text as well as logs.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -13,39 +11,38 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from topiclib.corpus import Corpus
 from topiclib.corpus.blocks import Block, Documents, regroup, take
+from topiclib.corpus.data import CorpusData
 from topiclib.corpus.sampling import Draws, document_hashes
 from topiclib.evaluation.heldout import TOP, ranking_scores
-from topiclib.models.forecast.ranking import Scores
-from topiclib.models.lda.passes import LdaMixer
-from topiclib.models.mixer import Predictor, Ranker
+from topiclib.forecast.ranking import Scores
+from topiclib.inference.interface import Inference
 
 MOST_DOCUMENTS = 20_000
 
 
-class Sums(NamedTuple):
+class CompletionSums(NamedTuple):
     documents: int
     views: float
-    log_probability: np.ndarray  # (rankers,) NaN for one that has no probabilities
-    recall: np.ndarray  # (rankers,) summed over documents
+    log_probability: np.ndarray  # (inferences,) NaN for one that has no probabilities
+    recall: np.ndarray  # (inferences,) summed over documents
 
 
-class _Count(NamedTuple):
-    documents: int
-
-
-def count(corpus: Corpus, cut: int) -> int:
+def count(corpus: CorpusData, cut: int) -> int:
     """The documents that could be scored."""
-    return corpus._blocks().sum(partial(_count, cut=cut)).documents
+    return corpus.blocks().sum(partial(_count, cut=cut))
 
 
-def score(corpus: Corpus, cut: int, rankers: Sequence[Ranker]) -> Sums:
-    """Which pages are hidden follows from the documents alone. All probabilities come by LDA's inference."""
-    rankers = [LdaMixer(ranker.topics) if isinstance(ranker, Predictor) else ranker for ranker in rankers]
+def score(
+    corpus: CorpusData, cut: int, topics: Sequence[np.ndarray], ranking: Inference | None = None
+) -> CompletionSums:
+    """Scores each of the `topics` by LDA's inference, and last a kind that can only give a `ranking`."""
+    inferences = [*map(Inference, topics), *filter(None, [ranking])]
     fraction = MOST_DOCUMENTS / max(count(corpus, cut), 1)
-    task = partial(_score, cut=cut, draws=corpus._draws(0), fraction=fraction, rankers=rankers)
-    return corpus._blocks().sum(task)
+    task = partial(
+        _score, cut=cut, draws=corpus.draws(0), fraction=fraction, inferences=inferences, n_scored=len(topics)
+    )
+    return corpus.blocks().sum(task)
 
 
 def halves(block: Block, chosen: np.ndarray) -> tuple[Documents, Documents]:
@@ -66,22 +63,24 @@ def _eligible(block: Block, cut: int) -> np.ndarray:
     return (block.days >= cut) & (np.diff(block.documents.starts) > 1)
 
 
-def _count(block: Block, cut: int) -> _Count:
-    return _Count(int(_eligible(block, cut).sum()))
+def _count(block: Block, cut: int) -> int:
+    return int(_eligible(block, cut).sum())
 
 
-def _score(block: Block, cut: int, draws: Draws, fraction: float, rankers: Sequence[Ranker]) -> Sums:
+def _score(
+    block: Block, cut: int, draws: Draws, fraction: float, inferences: Sequence[Inference], n_scored: int
+) -> CompletionSums:
     chosen = np.flatnonzero(_eligible(block, cut) & (draws.of_documents(block) < fraction))
-    log_probability, recall = np.zeros((2, len(rankers)))
+    log_probability, recall = np.zeros((2, len(inferences)))
     if not len(chosen):
-        return Sums(0, 0.0, log_probability, recall)
+        return CompletionSums(0, 0.0, log_probability, recall)
     (shown, hidden), numbers = halves(block, chosen), np.arange(len(chosen))
     alone = Block(pa.array(numbers), np.arange(len(chosen) + 1), block.days[chosen], shown)
-    for place, ranker in enumerate(rankers):
-        outlook, topics = ranker.outlook(alone), ranker.topics
+    for place, inference in enumerate(inferences):
+        outlook, topics = inference.outlook(alone), inference.topics
         top, _ = Scores.by_topics(shown, outlook.now, topics).best(TOP, seen=False)
         recall[place], _ = ranking_scores(top, hidden)
-        if isinstance(ranker, Predictor):
+        if place < n_scored:
             taken, found = (
                 np.einsum("nk,nk->n", outlook.now[d.rows], topics[d.pages]) for d in (shown, hidden)
             )
@@ -89,4 +88,4 @@ def _score(block: Block, cut: int, draws: Draws, fraction: float, rankers: Seque
             log_probability[place] = (hidden.counts * np.log(found / left)).sum()
         else:
             log_probability[place] = np.nan
-    return Sums(len(chosen), hidden.totals.sum(), log_probability, recall)
+    return CompletionSums(len(chosen), hidden.totals.sum(), log_probability, recall)

@@ -1,7 +1,5 @@
 """Scores forecasts of days that they have not seen. Each block is scored, and only sums come back."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,15 +11,15 @@ from topiclib.corpus.blocks import Block, Documents, take
 from topiclib.corpus.bounds import Bounds
 from topiclib.corpus.sampling import Draws, hash_names
 from topiclib.evaluation.methods import Method
-from topiclib.models.daily.cohorts import Cohort
-from topiclib.models.forecast.serving import Pages
-from topiclib.models.states import States
+from topiclib.fitted.serving import ForecastModel
+from topiclib.inference.states import States
+from topiclib.online.cohorts import Cohort
 
 TOP = 10
 GROUPS = 512  # of users, which are the independent units of a standard error
 
 
-class Sums(NamedTuple):
+class ForecastSums(NamedTuple):
     all_views: float  # no user counts for too much in any of the views
     uncovered_views: float  # of pages that the model did not have
     users: int  # who were scored
@@ -39,7 +37,7 @@ class Sums(NamedTuple):
         return self.log_probability.sum(axis=1) / self.views.sum()
 
     def standard_error(self, first: int, second: int) -> float:
-        """Of two methods' difference in `per_view`."""
+        """The standard error of two methods' difference in `per_view`."""
         differences = self.log_probability[first] - self.log_probability[second]
         residuals = differences - differences.sum() * self.views / self.views.sum()
         return float(np.sqrt(residuals @ residuals) / self.views.sum())
@@ -54,23 +52,23 @@ class Together(NamedTuple):
 class Scoring:
     """Scores views of known pages by known users."""
 
-    pages: Pages
+    pages: ForecastModel
     page_ids: np.ndarray
     methods: Sequence[Method]
     bounds: Bounds
     cut: int  # the first day of the evaluation
     ranked: float  # the share of the users whose top pages are found
 
-    def open_day(self, cohort: Cohort) -> Sums | None:
+    def open_day(self, cohort: Cohort) -> ForecastSums | None:
         day = cohort.visitors
         return self._score(day.bounded, day.before, int(day.block.days[0])) if day else None
 
-    def all_days(self, cohort: Cohort) -> Sums:
+    def all_days(self, cohort: Cohort) -> ForecastSums:
         return self._score(
             self.bounds.of_days.applied(cohort.later), States.from_batch(cohort.states), self.cut
         )
 
-    def _score(self, later: Block, states: States, day: int) -> Sums:
+    def _score(self, later: Block, states: States, day: int) -> ForecastSums:
         """The top pages are those for `day`."""
         known, owners = later.renumbered(self.page_ids), later.document_users
         seen_before = np.diff(states.views.starts) > 0
@@ -84,15 +82,11 @@ class Scoring:
         wanted = take(wanted, ranked)
         new = wanted.where(states.views.at(ranked[wanted.rows], wanted.pages) == 0)
 
-        log_probability, (recall, ndcg, new_recall) = (
-            np.full((len(self.methods), GROUPS), np.nan),
-            np.zeros((3, len(self.methods))),
-        )
+        log_probability = np.full((len(self.methods), GROUPS), np.nan)
+        recall, ndcg, new_recall = np.zeros((3, len(self.methods)))
         for place, method in enumerate(self.methods):
-            pages, own = (
-                Pages(self.pages.names, method.site(self.pages.site), method.learned),
-                method.states(states),
-            )
+            pages = ForecastModel(self.pages.names, method.site(self.pages.site), method.learned)
+            own = method.states(states)
             if method.has_probabilities:
                 logs = scored.counts * np.log(pages.chances(own, users, days, scored.pages))
                 log_probability[place] = np.bincount(groups, logs, GROUPS)
@@ -102,7 +96,7 @@ class Scoring:
 
         first_time = (states.last_days < self.cut) | (states.active_days == 1)
         all_views = later.documents.counts.sum(dtype=np.float64)
-        return Sums(
+        return ForecastSums(
             all_views=all_views,
             uncovered_views=all_views - known.documents.counts.sum(dtype=np.float64),
             users=int((anything & first_time).sum()),
@@ -124,7 +118,7 @@ class Returns(NamedTuple):
 
 
 def returns(block: Block, cut: int, rolling: bool) -> Returns:
-    """At a fixed cut, a user is known only if they came before it."""
+    """Counts the days on which known users return. At a fixed cut, they must have come before it."""
     block = block.take_days(np.diff(block.documents.starts) > 0)
     again, later = block.gaps > 0, block.days >= cut
     known = again if rolling else (block.days[block.user_starts[:-1]] < cut)[block.document_users]

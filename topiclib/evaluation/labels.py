@@ -24,7 +24,7 @@ class Agreement(NamedTuple):
 
     @classmethod
     def of(cls, counts: np.ndarray) -> Agreement:
-        """From (labels, topics) numbers of documents."""
+        """Scores a (labels, topics) table of numbers of documents."""
         shares = counts / counts.sum()
         apart = entr(shares.sum(axis=0)).sum() + entr(shares.sum(axis=1)).sum()  # the two entropies
         nmi = max(2 * (1 - entr(shares).sum() / apart), 0) if counts.size > 1 else 1

@@ -1,7 +1,5 @@
 """What an evaluation found, and its stored table."""
 
-from __future__ import annotations
-
 import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -33,7 +31,7 @@ SCHEMA = pa.schema(
 
 @dataclass
 class Evaluation:
-    """Of one kind of model. A score that has no meaning for a method, or no data, is left out."""
+    """The scores of one kind of model. One that has no meaning for a method, or no data, is left out."""
 
     kind: str
     cut: dt.date | None = None
@@ -51,7 +49,7 @@ class Evaluation:
     verdict: list[str] = field(default_factory=list)
 
     def add(self, method: str, **scores: float) -> None:
-        """NaN stands for no meaning."""
+        """Records a method's scores. One that is NaN has no meaning, and is left out."""
         known = {name: float(value) for name, value in scores.items() if value == value}
         self.scores[method] = self.scores.get(method, {}) | known
 

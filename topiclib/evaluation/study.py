@@ -1,7 +1,5 @@
 """A model beside the baselines and beside its own parts, on days that none of them has seen."""
 
-from __future__ import annotations
-
 import datetime as dt
 import time
 from collections.abc import Callable
@@ -9,31 +7,32 @@ from functools import cache, partial
 
 import numpy as np
 
-from topiclib.corpus import Corpus
-from topiclib.corpus.base import KEEP_ALL, Pruning
 from topiclib.corpus.blocks import Block
-from topiclib.dates import day_number, day_of
+from topiclib.corpus.data import KEEP_ALL, CorpusData, Pruning
+from topiclib.corpus.dates import day_number, day_of
 from topiclib.engines.base import add
 from topiclib.errors import InputError
 from topiclib.evaluation import completion, heldout, methods
 from topiclib.evaluation.results import FORECAST, POOLED, POPULARITY, TOPICS, Evaluation
 from topiclib.evaluation.verdict import by_recall, verdict
+from topiclib.fitted.saved import Fitted
+from topiclib.forecast.weights import horizon_of
+from topiclib.inference.interface import Factors, Inference
+from topiclib.models import training
 from topiclib.models.base import TopicModel
 from topiclib.models.checks import capacity
-from topiclib.models.daily.advance import OpenDay, Run
-from topiclib.models.forecast.weights import horizon_of
-from topiclib.models.lda.estimator import LDA
-from topiclib.models.lda.learner import LdaLearner
-from topiclib.models.lda.passes import LdaMixer
-from topiclib.models.mixer import Ranker
+from topiclib.models.lda import LDA
+from topiclib.numerics.convergence import Callback
+from topiclib.online.updater import OnlineUpdater, OpenDay
 from topiclib.settings import MAX_PAGES, Mode
 
 DAYS = 14
 RANKED_DAYS = 20_000  # about so many user-days have their top pages found
 
 # Counts from one day up to, and not including, another, with a choice of pages.
-Source = Callable[[dt.date, dt.date, Pruning], Corpus]
+Source = Callable[[dt.date, dt.date, Pruning], CorpusData]
 Progress = Callable[[str], None]
+Fit = Callable[[TopicModel, CorpusData, Callback], Fitted]
 
 
 def window(first: dt.date, last: dt.date, cut: dt.date | None, days: int | None) -> tuple[dt.date, int]:
@@ -56,18 +55,20 @@ class Study:
         self, source: Source, cut: dt.date, days: int, pruning: Pruning = KEEP_ALL, mode: Mode = "rolling"
     ) -> None:
         self.cut, self.days, self.mode, self._cut = cut, days, mode, day_number(cut)
-        self.training, end = source(dt.date.min, cut, pruning)._with_readers_pages, cut + dt.timedelta(days)
+        self.training, end = source(dt.date.min, cut, pruning).with_readers_pages, cut + dt.timedelta(days)
         self._later = source(cut, end, Pruning(max_pages=MAX_PAGES))
-        self._whole = source(dt.date.min, end, Pruning(given=self.training._vocabulary))
-        self._by_user = self.training._mapped(Block.pooled)
-        self._returns = self._whole._blocks().sum(
+        self._whole = source(dt.date.min, end, Pruning(given=self.training.vocabulary))
+        self._by_user = self.training.mapped(Block.pooled)
+        self._returns = self._whole.blocks().sum(
             partial(heldout.returns, cut=self._cut, rolling=mode == "rolling")
         )
         self._completable = completion.count(self._whole, self._cut)
         self._pooled = cache(self._fit_pooled)
 
-    def evaluate(self, model: TopicModel, progress: Progress = lambda _: None) -> Evaluation:
-        """Fits `model` to the days before the cut, and scores views of known pages after it."""
+    def evaluate(
+        self, model: TopicModel, progress: Progress = lambda _: None, fit: Fit = training.fit
+    ) -> Evaluation:
+        """Fits such a model to the days before the cut, and scores views of known pages after it."""
         result = Evaluation(model.kind, self.cut, self.days, mode=self.mode)
         if not self._returns.later:
             result.verdict.append(
@@ -76,51 +77,47 @@ class Study:
             if not self._completable:
                 return result
         start = time.monotonic()
-        model.fit(self.training, callback=lambda iteration, _: progress(f"iteration {iteration}"))
-        result.seconds, result.topics = time.monotonic() - start, len(model._fitted.record.topic_shares)
+        fitted = fit(model, self.training, lambda iteration, _: progress(f"iteration {iteration}"))
+        result.seconds, result.topics = time.monotonic() - start, len(fitted.record.topic_ids)
         progress("baselines and scores")
-        assert model._fitted.ranker
-        views, pooled = (
-            self.training._bounded._page_totals.views + 1e-9,
-            self._pooled(result.topics, model.seed),
-        )
-        rankers = {
-            POPULARITY: LdaMixer((views / views.sum())[:, None]),
-            POOLED: pooled.mixer,
-            TOPICS: model._fitted.ranker,
+        views = self.training.bounded.page_totals.views + 1e-9
+        pooled, own = self._pooled(result.topics, model.seed), training.factors_of(fitted).forecast_inference
+        topics = {
+            POPULARITY: (views / views.sum())[:, None],
+            POOLED: pooled.inference.topics,
+            TOPICS: own.topics,
         }
         if self._returns.later:
-            self._score_forecasts(result, model, pooled, progress)
+            self._score_forecasts(result, fitted, pooled, progress)
         if self._completable:
-            self._score_completion(result, rankers)
+            self._score_completion(result, topics, None if fitted.record.has_probabilities else own)
         for name in (POOLED, TOPICS):
-            top = heldout.top_pages(rankers[name].topics)
-            found = self.training._blocks().sum(partial(heldout.together, top=top, n_pages=len(views)))
+            top = heldout.top_pages(topics[name])
+            found = self.training.blocks().sum(partial(heldout.together, top=top, n_pages=len(views)))
             result.add(name, coherence=heldout.coherence(found), diversity=heldout.diversity(top))
-        if not model._has_probabilities:
+        if not fitted.record.has_probabilities:
             result.verdict.append(
                 f"{type(model).__name__} has no probabilities, and so no perplexity or forecast."
             )
         return result
 
-    def _fit_pooled(self, n_topics: int, seed: int) -> LdaLearner:
-        learner = LDA(min(n_topics, capacity(self._by_user)), seed).fit(self._by_user)._current_learner()
-        assert isinstance(learner, LdaLearner)
-        return learner
+    def _fit_pooled(self, n_topics: int, seed: int) -> Factors:
+        return training.factors_of(
+            training.fit(LDA(min(n_topics, capacity(self._by_user)), seed), self._by_user)
+        )
 
     def _score_forecasts(
-        self, result: Evaluation, model: TopicModel, pooled: LdaLearner, progress: Progress
+        self, result: Evaluation, model: Fitted, pooled: Factors, progress: Progress
     ) -> None:
         # The baselines need a model's sums over users and pages, which one without forecasts does not keep.
-        carrier = model if model._has_probabilities else LDA(1).fit(self.training)
-        run, ranker = Run(carrier._fitted, carrier._current_learner(), self._later), model._fitted.ranker
-        assert ranker
+        carrier = model if model.record.has_probabilities else training.fit(LDA(1), self.training)
+        run = OnlineUpdater(carrier, training.factors_of(carrier), self._later)
         days, site = run.days, run.pages.site
         ahead = (
             np.diff(days, prepend=site.cut - 1).max() if self.mode == "rolling" else days[-1] - site.cut + 1
         )
         found = methods.methods_for(
-            self.training, ranker, pooled.mixer, run.pages.learned, site.scales, int(horizon_of(ahead)) + 1
+            self.training, model, pooled.inference, run.pages.learned, site.scales, int(horizon_of(ahead)) + 1
         )
         if self.mode == "rolling":
             sums = self._rolling(run, days, found, pooled, progress)
@@ -146,8 +143,13 @@ class Study:
             result.verdict.append("The forecast's weights are defaults: nobody returned before the cut.")
 
     def _rolling(
-        self, run: Run, days: list[int], found: list[methods.Method], pooled: LdaLearner, progress: Progress
-    ) -> heldout.Sums:
+        self,
+        run: OnlineUpdater,
+        days: list[int],
+        found: list[methods.Method],
+        pooled: Factors,
+        progress: Progress,
+    ) -> heldout.ForecastSums:
         """Each day is scored, and then the model and its rivals learn it as an update would."""
 
         def learn_beside(day: OpenDay) -> None:
@@ -164,22 +166,25 @@ class Study:
             if day != days[-1]:
                 run.learn(day, learn_beside)
                 found = [
-                    methods.current(one, run.pages.learned, run.pages.site.topics, pooled.mixer)
+                    methods.current(one, run.pages.learned, run.pages.site.topics, pooled.inference)
                     for one in found
                 ]
         assert sums
         return sums
 
-    def _scoring(self, run: Run, found: list[methods.Method]) -> heldout.Scoring:
+    def _scoring(self, run: OnlineUpdater, found: list[methods.Method]) -> heldout.Scoring:
         ranked = RANKED_DAYS / self._returns.later
         return heldout.Scoring(
             run.pages, run.page_ids, found, run.start.record.origin.bounds, self._cut, ranked
         )
 
-    def _score_completion(self, result: Evaluation, rankers: dict[str, Ranker]) -> None:
-        sums = completion.score(self._whole._bounded, self._cut, list(rankers.values()))
+    def _score_completion(
+        self, result: Evaluation, topics: dict[str, np.ndarray], ranking: Inference | None
+    ) -> None:
+        scored = [one for name, one in topics.items() if not (ranking and name == TOPICS)]
+        sums = completion.score(self._whole.bounded, self._cut, scored, ranking)
         result.completed_documents = sums.documents
-        for place, name in enumerate(rankers):
+        for place, name in enumerate(topics):
             result.add(
                 name,
                 completion_perplexity=np.exp(-sums.log_probability[place] / sums.views),

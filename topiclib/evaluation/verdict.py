@@ -1,7 +1,5 @@
 """Says in words how a forecast did against the baselines."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from topiclib.evaluation import heldout
@@ -11,7 +9,7 @@ LEAST_USERS = 30
 SHOWN = 0.001  # the least difference in recall that the figures show
 
 
-def verdict(names: list[str], sums: heldout.Sums) -> list[str]:
+def verdict(names: list[str], sums: heldout.ForecastSums) -> list[str]:
     """A difference counts when it is over two standard errors."""
     ours = names.index(FORECAST)
     rival = _best_baseline(names, sums.per_view)
@@ -54,8 +52,8 @@ def _best_baseline(names: list[str], scores: np.ndarray) -> int:
     return max(map(names.index, BASELINES), key=lambda place: scores[place])
 
 
-def by_recall(names: list[str], sums: heldout.Sums) -> str:
-    """For a model that only ranks pages."""
+def by_recall(names: list[str], sums: heldout.ForecastSums) -> str:
+    """The verdict on a model that only ranks pages."""
     rival = _best_baseline(names, sums.recall)
     ours, theirs = sums.recall[[names.index(TOPICS), rival]] / max(sums.lists, 1)
     outcome = "ahead of" if ours > theirs else "behind" if ours < theirs else "level with"

@@ -63,7 +63,7 @@ def values_of(column: Text) -> list[Any]:
 
 
 def codes(column: Text) -> np.ndarray:
-    """From 1 up, and 0 for null."""
+    """A number for each row's value: from 1 up, and 0 for null."""
     return np.asarray(column.indices.fill_null(-1) if column.null_count else column.indices) + 1
 
 
@@ -73,7 +73,7 @@ def ranks(column: Text) -> np.ndarray:
 
 
 def only(column: Text, kept: np.ndarray) -> Text:
-    """Null in the other rows."""
+    """The column with null in the rows that are not `kept`."""
     return pa.DictionaryArray.from_arrays(
         pc.if_else(kept, column.indices, None), column.dictionary, safe=False
     )
@@ -87,7 +87,7 @@ def matching(column: Text, pattern: str) -> np.ndarray:
 
 
 def hashes(column: Text) -> np.ndarray:
-    """The same in every process and release, since the digests of days come from them."""
+    """A hash of each row's value. It is the same in every release, since days' digests come from it."""
     found = each(lambda value: blake2b((value or "").encode(), digest_size=8).digest(), column)
     return np.frombuffer(b"".join(found.values), "<u8")[found.places]
 
@@ -105,13 +105,13 @@ def changed(rows: Batch, /, **columns: pa.Array | np.ndarray) -> Batch:
 
 
 def joined(batches: Sequence[Batch]) -> Batch:
-    """There must be at least one row."""
+    """One batch with the rows of all. There must be at least one row."""
     (rows,) = pa.Table.from_batches(batches).unify_dictionaries().combine_chunks().to_batches()
     return rows
 
 
 def compact(rows: Batch) -> Batch:
-    """Without the texts that no row has."""
+    """The rows, with dictionaries that hold only the texts in use."""
 
     def used(column: Text) -> Text:
         found = column.indices.dictionary_encode()
@@ -123,7 +123,7 @@ def compact(rows: Batch) -> Batch:
 
 
 def encoded(rows: Batch) -> Batch:
-    """From the types of a stored table. A day becomes its number."""
+    """Converts from the types of a stored table: text becomes a dictionary, and a day its number."""
 
     def encode(column: pa.Array) -> pa.Array:
         if column.type == pa.date32():
@@ -134,7 +134,7 @@ def encoded(rows: Batch) -> Batch:
 
 
 def decoded(rows: Batch, schema: pa.Schema) -> Iterable[Batch]:
-    """To the types of a stored table."""
+    """Converts to the types of a stored table, a slice at a time."""
     for start in range(0, len(rows), DECODED_ROWS):
         # A cast would go beyond a slice of lists, so the slice is copied.
         yield pa.concat_batches([rows.select(schema.names).slice(start, DECODED_ROWS)]).cast(schema)
@@ -152,7 +152,7 @@ class Groups:
         return len(self._starts)
 
     def rows(self) -> np.ndarray:
-        """One of each group."""
+        """The position of one row of each group."""
         return self._order[self._starts]
 
     def numbers(self) -> np.ndarray:

@@ -1,21 +1,19 @@
 """The steps of an ingest, from a plan to a changed workspace. They are the same on both engines."""
 
-from __future__ import annotations
-
 import datetime as dt
 from collections import Counter
 from collections.abc import Collection
 
-from topiclib.dates import day_number, day_of
+from topiclib.corpus.dates import day_number, day_of
 from topiclib.errors import InputError
 from topiclib.ingest import reading
 from topiclib.ingest.accounting import line_counts, rejects, warnings
 from topiclib.ingest.accounting.line_counts import Ingested
 from topiclib.ingest.counting import days, documents, overlaps, tables, votes
-from topiclib.ingest.counting.admitting import Gate
+from topiclib.ingest.counting.admitting import RequestFilter
 from topiclib.ingest.counting.tables import Counting
-from topiclib.ingest.counting.verdicts import Replacement, Terms
-from topiclib.ingest.engines.base import Engine, Rows
+from topiclib.ingest.counting.verdicts import OverlapRules, Replacement
+from topiclib.ingest.engines.base import IngestEngine, Rows
 from topiclib.ingest.formats.records import Kind
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.rules import words
@@ -39,7 +37,7 @@ _AS_GOOD_AS_VIEWS = (
 )
 
 
-def ingest(engine: Engine, write: Transaction, plan: Plan, settings: Settings) -> Ingested:
+def ingest(engine: IngestEngine, write: Transaction, plan: Plan, settings: Settings) -> Ingested:
     key = b"" if settings.users.pseudonymize == "none" else write.secret
     rows, read = _read(engine, plan, settings, key, shows_all=False)
     if cause := rejects.too_many(line_counts.of_reading(plan, read), settings.input.max_rejected):
@@ -55,7 +53,7 @@ def ingest(engine: Engine, write: Transaction, plan: Plan, settings: Settings) -
     }
     goes_on = bool(plan.known or touched & held.keys()) and not any(source.days for source in plan.replaced)
 
-    judged = tables.Tally.empty()
+    judged = tables.CountTally.empty()
     if new_rows or touched:
         sizes = {day: new_rows[day] for day in touched or new_rows}
         rows = rows.map(_gate(write, plan, settings, key, first))
@@ -73,12 +71,12 @@ def ingest(engine: Engine, write: Transaction, plan: Plan, settings: Settings) -
         raise InputError(cause)
     result.dropped = dropped
     line_counts.store(
-        write, plan.sources, plan.replaced, result.accounts, judged.lines, rejects.sample(result.accounts)
+        write, plan.sources, plan.replaced, result.entries, judged.lines, rejects.sample(result.entries)
     )
     return result
 
 
-def try_out(engine: Engine, plan: Plan, settings: Settings) -> tuple[Ingested, tables.Tally]:
+def try_out(engine: IngestEngine, plan: Plan, settings: Settings) -> tuple[Ingested, tables.CountTally]:
     """Judges the files by themselves, with no pseudonyms, and stores nothing."""
     rows, read = _read(engine, plan, settings, b"", shows_all=True)
     judged = None
@@ -86,12 +84,16 @@ def try_out(engine: Engine, plan: Plan, settings: Settings) -> tuple[Ingested, t
         rows = rows.map(_gate(None, plan, settings, b"", dt.date.min))
         buckets = days.gathered(engine, None, plan.sources, rows, new_rows)
         judged = buckets.sum(_counting(plan, buckets, read, settings).tally)
-    judged = judged or tables.Tally.empty()
+    judged = judged or tables.CountTally.empty()
     return _result(plan, read, judged, settings), judged
 
 
 def take_out(
-    engine: Engine, write: Transaction, sources: list[Source], gone: Collection[Source], touched: set[dt.date]
+    engine: IngestEngine,
+    write: Transaction,
+    sources: list[Source],
+    gone: Collection[Source],
+    touched: set[dt.date],
 ) -> None:
     """Counts some days anew, without the lines that `gone` has on them."""
     ids, numbers = {source.id for source in gone}, list(map(day_number, touched))
@@ -101,7 +103,7 @@ def take_out(
     for source in gone:
         source.removed = sorted({*source.removed, *touched.intersection(source.days)})
     buckets = days.gathered(engine, write, sources, None, dict.fromkeys(touched, 0), with_agents=True)
-    counting = Counting([source.id for source in sources], (), Terms(removals, _adding(sources)))
+    counting = Counting([source.id for source in sources], (), OverlapRules(removals, _adding(sources)))
     judged = days.store(write, buckets, counting, touched, sources)
     if write.manifest.document_labels:
         votes.store_labels(engine, write, buckets, counting, touched, sources)
@@ -114,14 +116,14 @@ def no_views(result: Ingested) -> str | None:
         return None
     causes = (f"{lines:,} {reason.outcome} ({reason})" for reason, lines in result.lines.most_common())
     message = f"no view is left in the new input. Its lines: {', '.join(causes)}"
-    if rejected := [account for account in result.accounts if account.reason.outcome == "rejected"]:
+    if rejected := [entry for entry in result.entries if entry.reason.outcome == "rejected"]:
         return f"{message}. {rejects.explained(rejected)}"
     return ". But ".join([message, *result.warnings[:1]])
 
 
 def _read(
-    engine: Engine, plan: Plan, settings: Settings, key: bytes, shows_all: bool
-) -> tuple[Rows, reading.Tally]:
+    engine: IngestEngine, plan: Plan, settings: Settings, key: bytes, shows_all: bool
+) -> tuple[Rows, reading.ReadTally]:
     has_text = any(entry.format.roles.kind is Kind.TEXT for entry in plan.to_read.values())
     options = Options(
         settings.input.timezone,
@@ -132,24 +134,24 @@ def _read(
     rows, tally = reading.read(engine, plan, options, settings, shows_all)
     rejects.check_nothing_is_misread(line_counts.of_reading(plan, tally))
     for (number,), span in tally.spans.items():
-        plan.sources[number].span, plan.sources[number].has_seconds = (
-            list(span),
-            tally.with_seconds[number,] > 0,
-        )
+        plan.sources[number].span = list(span)
+        plan.sources[number].has_seconds = tally.with_seconds[number,] > 0
     return (documents.numbered(rows, tally.table_rows, plan) if tally.table_rows else rows), tally
 
 
-def _by_day(read: reading.Tally) -> Counter[dt.date]:
+def _by_day(read: reading.ReadTally) -> Counter[dt.date]:
     found = Counter[dt.date]()
     for (_, day), rows in read.requests.items():
         found[day_of(day)] += rows
     return found
 
 
-def _gate(write: Transaction | None, plan: Plan, settings: Settings, key: bytes, first: dt.date) -> Gate:
+def _gate(
+    write: Transaction | None, plan: Plan, settings: Settings, key: bytes, first: dt.date
+) -> RequestFilter:
     marks = erased.marks(write) if write else {}
     new = {number: entry.source for number, entry in plan.to_read.items()}
-    return Gate(
+    return RequestFilter(
         settings.users,
         key,
         prefixes={
@@ -167,7 +169,7 @@ def _gate(write: Transaction | None, plan: Plan, settings: Settings, key: bytes,
     )
 
 
-def _counting(plan: Plan, buckets: Rows, read: reading.Tally, settings: Settings) -> Counting:
+def _counting(plan: Plan, buckets: Rows, read: reading.ReadTally, settings: Settings) -> Counting:
     own_days = {number: set(map(day_number, source.days)) for number, source in enumerate(plan.sources)}
     for number, day in read.requests:
         own_days[number].add(day)
@@ -178,7 +180,9 @@ def _counting(plan: Plan, buckets: Rows, read: reading.Tally, settings: Settings
     corrected = overlaps.replacements(buckets, plan, own_days, settings.input.overlap)
     texts = [number for number, entry in plan.to_read.items() if entry.format.roles.kind is Kind.TEXT]
     return Counting(
-        [source.id for source in plan.sources], texts, Terms(read_anew + corrected, _adding(plan.sources))
+        [source.id for source in plan.sources],
+        texts,
+        OverlapRules(read_anew + corrected, _adding(plan.sources)),
     )
 
 
@@ -186,7 +190,7 @@ def _adding(sources: list[Source]) -> list[int]:
     return [number for number, source in enumerate(sources) if source.adds]
 
 
-def _result(plan: Plan, read: reading.Tally, judged: tables.Tally, settings: Settings) -> Ingested:
+def _result(plan: Plan, read: reading.ReadTally, judged: tables.CountTally, settings: Settings) -> Ingested:
     result = line_counts.of_reading(plan, read, judged)
     result.warnings += warnings.find(plan, read, judged, result, settings)
     return result

@@ -6,14 +6,15 @@ import gc
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_type_hints
 
 import numpy as np
 
+from topiclib.engines.base import add
 from topiclib.errors import InputError
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch, Groups, each
-from topiclib.ingest.engines.base import Engine, Rows
+from topiclib.ingest.engines.base import IngestEngine, Rows
 from topiclib.ingest.formats.parquet_tables import Parquet
 from topiclib.ingest.formats.placeholders import is_missing
 from topiclib.ingest.formats.records import Findings, Format, Kind, Records, Roles
@@ -36,8 +37,8 @@ class AmbiguousDates(InputError):
     pass
 
 
-class Tally(NamedTuple):
-    """Each key starts with a source, which is a position in the plan's."""
+class ReadTally(NamedTuple):
+    """What reading has found. Each key starts with a source's position in the plan."""
 
     lines: Sums  # by (source, reason), of the lines that have become no request
     examples: Examples  # likewise
@@ -52,23 +53,12 @@ class Tally(NamedTuple):
     parameters: Leaders  # by (source,): views by a page and a pair of its query that is left out
 
     @classmethod
-    def empty(cls) -> Tally:
-        return cls(
-            Sums(),
-            Examples(),
-            Sums(),
-            Sums(),
-            Spans(),
-            Sums(),
-            Examples(),
-            Sums(),
-            Leaders(),
-            Sums(),
-            Leaders(),
-        )
+    def empty(cls) -> ReadTally:
+        return cls._make(kind() for kind in get_type_hints(cls).values())
 
-    def without(self, sources: Mapping[int, Any]) -> Tally:
-        return Tally(*(type(one)({key: one[key] for key in one if key[0] not in sources}) for one in self))  # type: ignore[arg-type]
+    def without(self, sources: Mapping[int, Any]) -> ReadTally:
+        kept: Any = (type(one)({key: one[key] for key in one if key[0] not in sources}) for one in self)
+        return ReadTally(*kept)
 
 
 class _Task(NamedTuple):
@@ -78,8 +68,8 @@ class _Task(NamedTuple):
 
 
 def read(
-    engine: Engine, plan: Plan, options: Options, settings: Settings, shows_all: bool
-) -> tuple[Rows, Tally]:
+    engine: IngestEngine, plan: Plan, options: Options, settings: Settings, shows_all: bool
+) -> tuple[Rows, ReadTally]:
     """A file is read again if the whole of it shows what its start did not. Its entry in the plan changes."""
     rows, tally = _read_once(engine, plan.to_read, options, shows_all)
     revised = {number: _revised(number, entry, tally, settings) for number, entry in plan.to_read.items()}
@@ -87,13 +77,13 @@ def read(
         plan.to_read.update(revised)
         more_rows, more = _read_once(engine, revised, options, shows_all)
         rows = rows.map(partial(_without_sources, list(revised))).plus(more_rows)
-        tally = Tally(*(left + right for left, right in zip(tally.without(revised), more, strict=True)))  # type: ignore[arg-type]
+        tally = add(tally.without(revised), more)
     return rows, tally
 
 
 def _read_once(
-    engine: Engine, entries: Mapping[int, Entry], options: Options, shows_all: bool
-) -> tuple[Rows, Tally]:
+    engine: IngestEngine, entries: Mapping[int, Entry], options: Options, shows_all: bool
+) -> tuple[Rows, ReadTally]:
     task = _Task(
         {number: (one.format, one.date_order) for number, one in entries.items()}, options, shows_all
     )
@@ -105,7 +95,7 @@ def _read_once(
     )
 
 
-def _revised(number: int, entry: Entry, tally: Tally, settings: Settings) -> Entry:
+def _revised(number: int, entry: Entry, tally: ReadTally, settings: Settings) -> Entry:
     dates = {orders: examples for (source, orders), examples in tally.dates.items() if source == number}
     if settings.input.date_order == "auto" and dates:
         entry = entry._replace(date_order=_proven_order(entry, dates))
@@ -131,9 +121,9 @@ def _without_sources(sources: list[int], rows: Batch) -> list[Batch]:
     return [] if rows["source"][0].as_py() in sources else [rows]
 
 
-def _read_split(task: _Task, split: Split) -> Iterator[Batch | Tally]:
+def _read_split(task: _Task, split: Split) -> Iterator[Batch | ReadTally]:
     (own_format, order), rules = task.formats[split.source], rules_for(task.options)
-    tally, findings, roles = Tally.empty(), Findings(), own_format.roles
+    tally, findings, roles = ReadTally.empty(), Findings(), own_format.roles
     for records in _without_collector(own_format.read(split, findings)):
         applied = rules.apply(records, roles, order)
         rows = columns.changed(applied.rows, source=np.full(len(applied.rows), split.source, np.int32))
@@ -143,10 +133,8 @@ def _read_split(task: _Task, split: Split) -> Iterator[Batch | Tally]:
             shown = [_example(records, at) if at >= 0 else None for at in applied.records]
             rows = columns.changed(rows, example=columns.text(shown))
         if roles.kind is Kind.TEXT and "user" not in roles.places:
-            before, is_row = (
-                tally.table_rows.get((split.source, split.start), 0),
-                ~is_among(records.faults, _NOT_ROWS),
-            )
+            before = tally.table_rows.get((split.source, split.start), 0)
+            is_row = ~is_among(records.faults, _NOT_ROWS)
             tally.table_rows.put((split.source, split.start), int(is_row.sum()))
             numbers = (before + np.cumsum(is_row))[applied.records]
             rows = columns.changed(rows, split=np.full(len(rows), split.start), number=numbers)
@@ -178,7 +166,7 @@ def _thinned(rows: Batch) -> Batch:
     return columns.joined([rows.filter(is_single), columns.summed(rows.filter(~is_single), "lines", "count")])
 
 
-def _note_lines(tally: Tally, source: int, records: Records, applied: Applied, shows_all: bool) -> None:
+def _note_lines(tally: ReadTally, source: int, records: Records, applied: Applied, shows_all: bool) -> None:
     is_settled = np.ones(len(applied.reasons), bool)
     is_settled[applied.records[applied.records >= 0]] = False
     for code in np.flatnonzero(np.bincount(applied.reasons[is_settled])):
@@ -190,8 +178,8 @@ def _note_lines(tally: Tally, source: int, records: Records, applied: Applied, s
             )
 
 
-def _note_signs(tally: Tally, source: int, records: Records, applied: Applied, roles: Roles) -> None:
-    """Of what may call for another reading, or a warning."""
+def _note_signs(tally: ReadTally, source: int, records: Records, applied: Applied, roles: Roles) -> None:
+    """Tallies whatever may call for another reading, or for a warning."""
     is_numeric = columns.matching(records["time"], times.MAY_BE_NUMERIC) & (records.faults == 0)
     for text in each(lambda text: text, columns.only(records["time"], is_numeric)).values:
         if text and (orders := times.orders_possible(text, pads_months_alone=roles.vendor == "Moodle")):
@@ -216,7 +204,7 @@ def _note_signs(tally: Tally, source: int, records: Records, applied: Applied, r
             tally.visitors.put((source, way), names)
 
 
-def _note_rows(tally: Tally, source: int, rows: Batch, kind: Kind) -> None:
+def _note_rows(tally: ReadTally, source: int, rows: Batch, kind: Kind) -> None:
     day = np.asarray(rows["day"])
     days = Groups(day)
     for number, count in zip(day[days.rows()].tolist(), days.sums(np.ones(len(day))).tolist(), strict=True):

@@ -1,7 +1,5 @@
 """What can become of a line. These words are stored in the `ingest` table, so they do not change."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from enum import StrEnum
 
@@ -78,7 +76,7 @@ class Reason(StrEnum):
 
     @property
     def code(self) -> int:
-        """As arrays hold it. That of a view is 0."""
+        """The number under which arrays hold the reason. That of a view is 0."""
         return _CODES[self]
 
 
@@ -105,7 +103,7 @@ OUTCOMES = ("kept", "filtered", "rejected")
 
 
 def code_of(reason: Reason | None) -> int:
-    """Of a rule's answer, where None means that the rule has nothing against the line."""
+    """The code of a rule's answer, where None means that the rule has nothing against the line."""
     return _CODES[reason] if reason else 0
 
 

@@ -5,8 +5,6 @@ are those of the table `requests` (docs/tables.md), with these differences: a so
 plan, a day is its number and a reason its code; and `title` and `example` are not stored.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from enum import IntFlag
 
@@ -67,7 +65,7 @@ def to_stored(rows: Batch, sources: Sequence[str]) -> Batch:
 
 
 def from_stored(stored: Batch, sources: dict[str, int]) -> Batch:
-    """From `requests`, or from `shares` for a day of format 1, which has only its views."""
+    """Rows from the table `requests`, or from `shares` for a day of format 1, which has only views."""
     stored = columns.encoded(stored)
     found = dict(zip(stored.column_names, stored.columns, strict=True))
     found["source"] = columns.each(sources.get, found["source"]).numbers(np.int32)

@@ -1,7 +1,5 @@
 """Small results of tasks, which add up with `+` whatever the order."""
 
-from __future__ import annotations
-
 from collections import Counter
 from typing import Any, Self
 

@@ -1,1 +1,1 @@
-"""One package per family of models: compiled kernels, a fit loop for both engines, and an estimator."""
+"""The estimators: their base class, and a module or package for each family."""

@@ -1,60 +1,51 @@
-"""What every estimator shares: its arguments, its tables, and saving."""
+"""The public face of every estimator, and the hooks that each kind fills in."""
 
 from __future__ import annotations
 
 import datetime as dt
-import inspect
 import os
-import warnings
-from abc import abstractmethod
-from functools import partial
+from abc import ABC, abstractmethod
 from numbers import Real
-from typing import Any, ClassVar, Literal, Self, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, get_args
 
 import numpy as np
-import pandas as pd
-import pyarrow.compute as pc
 
-from topiclib.corpus import Corpus
-from topiclib.corpus.layout import Window
-from topiclib.corpus.local import checked_days, checked_keys
-from topiclib.dates import day_number
-from topiclib.engines import Table
-from topiclib.errors import ConvergenceWarning, InputError, TopiclibError
-from topiclib.folders import open_folder
-from topiclib.models import choice, saved, tables
-from topiclib.models.checks import (
-    MAX_TOPIC_PAGES,
-    capacity,
-    check_capacity,
-    check_corpus,
-    check_limits,
-    one_of,
-    whole,
-)
-from topiclib.models.convergence import Callback, Checkpoint, Monitor
-from topiclib.models.daily import advance
-from topiclib.models.daily.learner import Learner
-from topiclib.models.display import Displayed
-from topiclib.models.forecast import serving
-from topiclib.models.identity import Lineage, Traits
-from topiclib.models.mixer import Columns, Mixer
-from topiclib.models.results import Factors, tables_of
-from topiclib.models.saved import Fitted, Origin, Record
-from topiclib.settings import MAX_PAGES
+from topiclib.corpus.data import CorpusData
+from topiclib.corpus.dates import Window
+from topiclib.corpus.local import checked_keys
+from topiclib.corpus.public import Corpus, data_of
+from topiclib.errors import InputError, TopiclibError
+from topiclib.fitted import saved, serving, tables
+from topiclib.fitted.saved import Fitted
+from topiclib.fs.opening import open_folder
+from topiclib.inference import topic_count
+from topiclib.inference.interface import Factors
+from topiclib.inference.states import Columns
+from topiclib.models import training
+from topiclib.numerics.convergence import Callback, Monitor
+from topiclib.online import updater
+from topiclib.settings.values import one_of, whole
 
-MAX_RECOMMENDED = 1_000
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
-class TopicModel(Displayed):
-    """`n_topics` and `seed` decide the model; the engine, the cores and the order of rows do not.
+class TopicModel(ABC):
+    """The base of all estimators. Tables come as the corpus's kind of frame, and plots as matplotlib figures.
 
-    A fit stops when its objective, a log probability per view, moves by less than `tolerance` an
-    iteration, or with a ConvergenceWarning at `max_iterations`.
+    The arguments decide the model. The engine, the cores and the order of rows do not.
+
+    Args:
+        n_topics: The number of topics, or "auto" to choose it by held-out prediction.
+        seed: Seeds every random choice.
+        max_iterations: A fit that is still moving after so many stops with a `ConvergenceWarning`.
+        tolerance: A fit has converged when its objective, a log probability per view, moves by less than
+            tolerance × (1 + 100 r) in an iteration. r is the topics' free parameters per view, from 0 to 1,
+            so on sparse data the threshold is up to 101 times wider. The classical baselines take r = 0.
     """
 
     kind: ClassVar[str]
-    _has_probabilities: ClassVar[bool] = True  # and with them mixes, forecasts and updates
+    _has_probabilities: ClassVar[bool] = True
     _sums: ClassVar[int] = 1  # the most (pages, topics) matrices that a pass returns
 
     def __init__(
@@ -72,134 +63,115 @@ class TopicModel(Displayed):
             raise InputError(f"tolerance must be a number of 0 or more, not {tolerance!r}")
         self.tolerance: float = float(tolerance)
         self._result: Fitted | None = None
-        self._lineage: Lineage | None = None  # whose ids a fit's topics take
-        self._checkpoint: Checkpoint | None = None
-
-    def __repr__(self) -> str:
-        defaults, arguments = vars(type(self)()), self._arguments()
-        shown = (
-            name for name in arguments if name in ("n_topics", "seed") or arguments[name] != defaults[name]
-        )
-        return f"{type(self).__name__}({', '.join(f'{name}={arguments[name]!r}' for name in shown)})"
 
     def fit(self, corpus: Corpus, *, callback: Callback | None = None) -> Self:
-        """Fits from scratch. `callback(iteration, objective)` is called after each iteration."""
-        check_corpus(corpus)
-        if isinstance(self.n_topics, int):
-            check_limits(corpus, self.n_topics)
-        corpus = corpus._with_readers_pages
-        if isinstance(self.n_topics, int):
-            n_topics, curve = self.n_topics, dict[int, float]()
-        else:
-            n_topics, curve = self._choose(corpus, capacity(corpus))
-        check_capacity(corpus, n_topics, self._sums)
-        monitor = Monitor(self.max_iterations, self.tolerance, callback, self._checkpoint)
-        factors = self._fit(corpus, n_topics, monitor)
-        pages, ids, match = corpus._vocabulary.pages, list(range(n_topics)), None
-        if self._lineage:
-            ids, match = self._lineage.inherited_by(Traits.of(pages, factors.mixer.topics, factors.shares))
-        made = tables_of(factors, corpus, np.array(ids))
-        mixes = made.pop("mixes")
-        record = Record(
-            kind=self.kind,
-            arguments=self._arguments(),
-            corpus={
-                "pages": len(pages),
-                "pruned_views": corpus._pruned_views,
-                **corpus._size._asdict(),
-            },
-            first_day=corpus._days[0],
-            last_day=corpus._days[1],
-            objectives=monitor.objectives,
-            converged=monitor.converged,
-            topic_ids=ids,
-            topic_shares=factors.shares.tolist(),
-            topic_curve=curve,
-            learned=factors.learned,
-            match=match,
-            origin=Origin(
-                last_day=corpus._days[1],
-                pages=len(pages),
-                views=corpus._size.views,
-                shares=factors.shares.tolist(),
-                bounds=corpus._readers._survey.bounds,
-            ),
-            min_users=corpus._pruning.min_users,
-            max_pages=min(corpus._pruning.max_pages or MAX_PAGES, MAX_TOPIC_PAGES // n_topics),
-            tables=[*made, "mixes"],
-        )
-        self._result = Fitted(record, made, (mixes,), ranker=factors.ranker)
-        if not monitor.converged:
-            message = f"the fit stopped at its cap of {self.max_iterations} iterations before it converged"
-            warnings.warn(f"{message}; raise max_iterations", ConvergenceWarning, stacklevel=2)
+        """Fits the model from scratch, and returns it.
+
+        Args:
+            corpus: The counts to fit.
+            callback: Called as `callback(iteration, objective)` after each iteration.
+
+        Example:
+            >>> DriftModel(n_topics=2).fit(corpus).converged
+            True
+        """
+        self._result = training.fit(self, data_of(corpus), callback)
         return self
 
     def update(self, corpus: Corpus) -> Self:
-        """Advances over a corpus of later days, without the earlier ones. New users and pages join.
+        """Advances the model over later days, and returns it. If that fails, the model is as it was.
 
-        Topics keep their ids. If it fails, the model is as it was.
+        Args:
+            corpus: Counts of days after the model's last. New users and pages join. Topics keep their ids.
+
+        Example:
+            >>> model.update(later).updates()["new_users"].tolist()
+            [1]
         """
-        check_corpus(corpus)
-        self._update(corpus, lambda _: None)
+        self._result = updater.advance(self._fitted, training.factors_of(self._fitted), data_of(corpus))
         return self
 
     def updates(self) -> Any:
-        """A row for each day since the fit: how well it was forecast, and whether a refit is due."""
-        return self._table("updates").frame()
+        """Returns a row for each day since the fit: how well it was forecast, and whether a refit is due."""
+        return self._fitted.table("updates").frame()
 
     def topics(self) -> Any:
-        """topic, page, probability. A first fit numbers its topics from 0, largest first."""
-        return self._table("topics").frame()
+        """Returns topic, page and probability. A first fit numbers its topics from 0, largest first."""
+        return self._fitted.table("topics").frame()
 
     def mixes(self) -> Any:
-        """day, user, topic, weight, for each day on which the user was active."""
-        return self._table("mixes").frame()
+        """Returns day, user, topic and weight, for each day on which the user was active."""
+        return self._fitted.table("mixes").frame()
 
     def users(self) -> Any:
-        """user, active_days, and what else the model knows of a user."""
-        return self._table("users").frame()
+        """Returns user, active_days, and whatever else this kind of model knows of a user."""
+        return self._fitted.table("users").frame()
 
     def labels(self) -> Any:
-        """topic, label, share. A label names the topic's most distinctive pages, by title if any."""
-        return self._table("labels").frame()
+        """Returns topic, label and share. A label names the topic's most distinctive pages."""
+        return self._fitted.table("labels").frame()
 
     def trends(self, by: Window = "day") -> Any:
-        """day, topic, share, views. A week, month or year is named by its first day."""
+        """Returns day, topic, share and views: each topic's part of the traffic over time.
+
+        Args:
+            by: "day", "week", "month" or "year". A period is named by its first day.
+
+        Example:
+            >>> model.trends(by="month")["share"].sum().round(6).item()
+            1.0
+        """
         one_of("by", by, get_args(Window))
-        daily = self._table("trends")
+        daily = self._fitted.table("trends")
         return daily.like(tables.trends_by(daily.arrow(), by)).frame()
 
     def transform(self, corpus: Corpus) -> Any:
-        """The `mixes` of another corpus, from its own views alone. Pages that the model lacks are ignored."""
-        check_corpus(corpus)
-        parameters = self._table("parameters").arrow()
-        page_ids = tables.positions(corpus._vocabulary.pages, parameters["page"].combine_chunks())
+        """Returns the `mixes` of other counts, from their own views alone and with no refit.
+
+        Args:
+            corpus: Counts of any users and days. Pages that the model lacks are ignored.
+
+        Example:
+            >>> model.transform(later)["user"].unique().tolist()
+            ['c']
+        """
+        data, parameters = data_of(corpus), self._fitted.table("parameters").select(["page"]).arrow()
+        page_ids = tables.positions(data.vocabulary.pages, parameters["page"].combine_chunks())
         if (page_ids < 0).all():
             raise InputError("the corpus has none of the model's pages")
-        mixer = self._mixer(tables.matrices(parameters))
-        ids = np.array(self._fitted.record.topic_ids)
-        return tables.mixes(corpus._blocks(), mixer, corpus._user_type, ids, page_ids).frame()
+        inference, ids = training.factors_of(self._fitted).inference, np.array(self._fitted.record.topic_ids)
+        return tables.mixes(data.blocks(), inference, data.user_type, ids, page_ids).frame()
 
     def forecast(self, rows: Any) -> np.ndarray:
-        """P(page | user, day) for each row of a frame, for days after the fit.
+        """Returns P(page | user, day) for each row, as an array.
 
-        An unknown user gets the population's forecast, and an unknown page gets 0.
+        Args:
+            rows: A frame of day, user and page, with days after the model's last. An unknown user gets the
+                population's forecast, and an unknown page gets 0.
+
+        Example:
+            >>> model.forecast(pd.DataFrame({"day": ["2025-03-03"], "user": "a", "page": "/unknown"}))
+            array([0.])
         """
-        pages, keys = serving.Pages.of(self._fitted), checked_keys(rows)
-        if not len(keys):
-            return np.empty(0)
-        self._later_day(pc.min(keys["day"]).as_py())
-        return serving.probabilities(keys, pages, self._table("states"), self._fitted.record.newcomer)
+        return serving.probabilities(self._fitted, checked_keys(rows))
 
     def recommend(self, n: int = 10, *, seen: bool = True, day: dt.date | str | None = None) -> Any:
-        """user, rank, page, probability: each user's `n` likeliest pages, by default for the next day.
+        """Returns user, rank, page and probability: each user's likeliest pages.
 
-        With seen=False, pages that the user has already opened are left out.
+        Args:
+            n: How many pages for each user, up to 1,000.
+            seen: Whether to include pages that the user has already opened.
+            day: The day to forecast. By default it is the one after the model's last.
+
+        Example:
+            >>> model.recommend(1)["page"].tolist()
+            ['/tea', '/bikes']
         """
-        return self._recommendations(n, seen, day).frame()
+        return serving.recommendations(self._fitted, n, seen, day).frame()
 
     @property
     def converged(self) -> bool:
+        """Whether the fit stopped before `max_iterations`."""
         return self._fitted.record.converged
 
     @property
@@ -208,70 +180,73 @@ class TopicModel(Displayed):
         return list(self._fitted.record.objectives)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes JSON and Parquet into a folder that is new, empty, or holds a model to replace."""
+        """Writes the model as JSON and Parquet, for `topiclib.load` to open.
+
+        Args:
+            path: A folder or URI that is new, empty, or holds a model to replace.
+
+        Example:
+            >>> model.save("model")
+        """
         folder = open_folder(path)
         saved.write(self._fitted, folder)
         if self._fitted.lazily_from == str(folder):  # the files that it was loaded from may be gone
-            self._result = saved.detached(saved.read(folder, self._table("users").frame().sparkSession))
+            self._result = saved.detached(saved.read(folder, self.users().sparkSession))
 
-    @abstractmethod
-    def _fit(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Factors: ...
+    def plot_topics(self, *, distinctive: bool = True) -> Figure:
+        """Draws each topic's most distinctive pages or, with `distinctive=False`, its most frequent ones."""
+        return self._plot("topics", distinctive)
 
-    @abstractmethod
-    def _mixer(self, parameters: Columns) -> Mixer:
-        """From the fit's `parameters`, and what the record holds."""
+    def plot_trends(self, by: Window | None = None) -> Figure:
+        """Draws each topic's share `by` day, week, month or year. By default the period suits the span."""
+        return self._plot("trends", by)
 
-    def _learner(self, parameters: Columns) -> Learner:
-        """Likewise. Every kind with forecasts has one."""
-        raise NotImplementedError
+    def plot_flow(self) -> Figure:
+        """Draws returning users by their main topic in the first and the second half of their visits."""
+        return self._plot("flow")
 
-    def _current_learner(self) -> Learner:
-        self._fitted.record.require("updates")
-        return self._learner(tables.matrices(self._table("parameters").arrow()))
+    def plot_user(self, user: str | int) -> Figure:
+        """Draws one `user`'s main topics over time, with 80% bands where the model has them."""
+        return self._plot("user", user)
 
-    def _update(self, corpus: Corpus, progress: advance.Progress) -> None:
-        updated = advance.advance(self._fitted, self._current_learner(), corpus, progress)
-        self._result = updated._replace(lazily_from=self._fitted.lazily_from)
+    def plot_convergence(self) -> Figure:
+        """Draws the objective by iteration, and the scores by which the number of topics was chosen."""
+        return self._plot("convergence")
 
-    def _traits(self) -> Traits:
-        parameters = self._table("parameters").arrow()
-        topics, shares = self._mixer(tables.matrices(parameters)).topics, self._fitted.record.topic_shares
-        return Traits.of(parameters["page"].combine_chunks(), topics, np.array(shares))
-
-    def _choose(self, corpus: Corpus, most: int) -> choice.Choice:
-        return choice.choose(corpus._bounded, self.seed, most, pool_days=False)
-
-    def _table(self, name: str) -> Table:
-        return self._fitted.table(name)
-
-    def _recommendations(
-        self, n: int, seen: bool, day: dt.date | str | None, states: Table | None = None
-    ) -> Table:
-        if whole("n", n, least=1) > MAX_RECOMMENDED:
-            raise InputError(f"{n:,} pages for each user is past the limit of {MAX_RECOMMENDED:,}")
-        pages, states = serving.Pages.of(self._fitted), states or self._table("states")
-        task = partial(serving.recommend, pages=pages, day=self._later_day(day), n=n, seen=seen)
-        return states.map(
-            task, serving.recommendation_schema(states.schema.field("user").type, pages.names.type)
+    def __repr__(self) -> str:
+        defaults, always = vars(type(self)()), ("n_topics", "seed")
+        arguments = training.arguments_of(self).items()
+        shown = (
+            f"{name}={value!r}" for name, value in arguments if name in always or value != defaults[name]
         )
+        return f"{type(self).__name__}({', '.join(shown)})"
 
-    def _later_day(self, day: dt.date | str | None) -> int:
-        last = self._fitted.record.last_day
-        if day is None:
-            return day_number(last) + 1
-        try:
-            date = checked_days(pd.Series([day]))[0].as_py()
-        except InputError:
-            raise InputError(f"the day to forecast must be a date such as {last}, not {day!r}") from None
-        if date <= last:
-            raise InputError(f"forecasts are for days after the fit's last, {last}, and not for {date}")
-        return day_number(date)
+    def _repr_html_(self) -> str | None:
+        from topiclib.report.notebook import summary
 
-    def _arguments(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+        return summary(self._result) if self._result else None
+
+    def _plot(self, name: str, *arguments: Any) -> Figure:
+        from topiclib.report.notebook import plot
+
+        return plot(self._fitted, name, *arguments)
 
     @property
     def _fitted(self) -> Fitted:
         if self._result is None:
             raise TopiclibError(f"{self!r} is not fitted yet: call fit(corpus) first")
         return self._result
+
+    # The hooks of a kind of model, which `training` calls.
+
+    @abstractmethod
+    def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:
+        """Runs the fit loop. Returns the factors and each topic's share of the views, largest first."""
+
+    @abstractmethod
+    def _restore(self, matrices: Columns, learned: dict[str, Any]) -> Factors:
+        """Rebuilds the factors from their saved `matrices` and `learned` values."""
+
+    def _choose(self, corpus: CorpusData, most: int) -> topic_count.Choice:
+        """Chooses the number of topics, up to `most`."""
+        return topic_count.choose(corpus.bounded, self.seed, most, pool_days=False)

@@ -1,22 +1,20 @@
 """The order: ingest, fit or update, evaluate, commit, report, MLflow. A command stores all or nothing."""
 
-from __future__ import annotations
-
 import datetime as dt
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from topiclib.errors import InputError
-from topiclib.evaluation import sheets
+from topiclib.evaluation import score_tables
 from topiclib.evaluation.results import Evaluation
 from topiclib.pipeline import evaluating, publishing, reporting, summaries, updating
 from topiclib.pipeline.context import Context
 from topiclib.pipeline.fitting import Fitter
-from topiclib.privacy import without_password
 from topiclib.settings import Settings
-from topiclib.storage import checkpoints, corpora, retention, shelf
-from topiclib.storage.manifest import Recipe
+from topiclib.storage import checkpoints, corpora, model_store, retention
+from topiclib.storage.manifest import FitSettings
 from topiclib.storage.workspace import Transaction, transaction
+from topiclib.text.privacy import without_password
 from topiclib.tracking import runs, work
 from topiclib.tracking.connection import NO_STORE
 
@@ -44,7 +42,7 @@ def fit(
     inputs: Sequence[str] = (),
     unless_past: bool = False,
 ) -> None:
-    """With inputs, it is `run`."""
+    """The command `fit` or, with inputs, `run`."""
     context.mlflow.prepare(context.background)
     if inputs:
         reporting.prepare(context)
@@ -80,10 +78,10 @@ def update(context: Context, show: Show, until: dt.date | None = None, or_fit: b
             write.commit()
             show(done.note)
             return _publish(fitter, show)
-        fitted = shelf.read(write)
+        fitted = model_store.read(write)
         texts = [
             done.note,
-            summaries.matched(fitted.record) * done.refitted,
+            summaries.matched(fitted.record) if done.refitted else "",
             summaries.updated(fitted, done.days),
         ]
         outcome = _Outcome(
@@ -104,7 +102,7 @@ def remove(context: Context, show: Show, files: Sequence[str], days: Sequence[dt
         seen, settings = write.current(), write.settled(context.settings)
         fitter = Fitter(context._replace(settings=settings.model_copy(update=dict(seen.recipe))), write)
         if done := updating.unlearn(fitter):
-            summary = summaries.updated(shelf.read(write), done.days)
+            summary = summaries.updated(model_store.read(write), done.days)
             outcome = _Outcome(
                 "update", done.days, done.engine, [summary], done.refitted, done.new_mixes or 1
             )
@@ -114,18 +112,22 @@ def remove(context: Context, show: Show, files: Sequence[str], days: Sequence[dt
 
 
 def evaluate(context: Context, show: Show, kinds: Sequence[str] = ()) -> None:
-    """With kinds, it is `compare`."""
+    """The command `evaluate` or, with kinds, `compare`."""
     with transaction(context.folder) as write:
         fitter = Fitter(context._replace(settings=_like_model(write, write.settled(context.settings))), write)
         settings = fitter.context.settings
         found, days = evaluating.evaluate(fitter, kinds or [settings.model.kind]), list(write.manifest.days)
         engine = corpora.engine_for(write, settings)
         if kinds:
-            _finish(fitter, _Outcome("compare", days, engine, [sheets.compared(found)], compared=found), show)
+            _finish(
+                fitter,
+                _Outcome("compare", days, engine, [score_tables.compared(found)], compared=found),
+                show,
+            )
         else:
             _finish(
                 fitter,
-                _Outcome("evaluate", days, engine, [sheets.evaluated(found[0])], evaluation=found[0]),
+                _Outcome("evaluate", days, engine, [score_tables.evaluated(found[0])], evaluation=found[0]),
                 show,
             )
 
@@ -143,15 +145,15 @@ def _fit(fitter: Fitter, until: dt.date | None, evaluate: bool) -> _Outcome:
     _retain(fitter)
     write.require_counts()
     end = min(until or _newest(fitter), dt.date.max - dt.timedelta(1)) + dt.timedelta(1)
-    model = fitter.make_current(Recipe.of(settings), end)
+    model = fitter.make_current(FitSettings.of(settings), end)
     days, engine = [day for day in write.manifest.days if day < end], corpora.engine_for(write, settings)
     outcome = _Outcome(
-        model.kind, days, engine, [summaries.fitted(shelf.read(write))], fitted=True, new_mixes=1
+        model.record.kind, days, engine, [summaries.fitted(model_store.read(write))], fitted=True, new_mixes=1
     )
     if evaluate:
         try:
             (outcome.evaluation,) = evaluating.evaluate(fitter, [settings.model.kind], model)
-            outcome.summaries.append(sheets.evaluated(outcome.evaluation))
+            outcome.summaries.append(score_tables.evaluated(outcome.evaluation))
         except InputError as error:  # a short history is no reason to lose the model
             outcome.summaries.append(f"Not evaluated: {error}.")
     return outcome
@@ -181,9 +183,9 @@ def _finish(
     write, settings = fitter.write, fitter.context.settings
     if fitter.context.mlflow.uri:
         work.enqueue(write, _work(fitter, outcome))
-        held = write.current() if outcome.new_mixes else None
-        if held and held.id == held.fit and runs.too_large(write, held, 1, settings.mlflow):
-            shelf.pin(write)
+        stored = write.current() if outcome.new_mixes else None
+        if stored and stored.id == stored.fit and runs.too_large(write, stored, 1, settings.mlflow):
+            model_store.pin(write)
     else:
         fitter.context.stages.say(f"warning: this run is not logged, as {NO_STORE}")
     if retain:
@@ -220,7 +222,7 @@ def _publish(fitter: Fitter, show: Show) -> None:
         fitter.context.stages.say(f"warning: runs are waiting to be logged, but {NO_STORE}")
 
 
-def _work(fitter: Fitter, outcome: _Outcome) -> work.Work:
+def _work(fitter: Fitter, outcome: _Outcome) -> work.PendingRun:
     write, stages = fitter.write, fitter.context.stages
     parent = write.before.chain[-1] if write.before.chain and outcome.new_mixes is not None else None
     receipt = work.receipt_of_model(write, parent)
@@ -229,7 +231,7 @@ def _work(fitter: Fitter, outcome: _Outcome) -> work.Work:
     settings = fitter.context.settings.model_dump(mode="json", exclude=secrets)
     if master := settings["spark"]["master"]:
         settings["spark"]["master"] = without_password(master)
-    described = work.Work(
+    described = work.PendingRun(
         name=f"{outcome.verb}-{write.id}",
         model=None if outcome.new_mixes is None else write.current().id,
         fitted=outcome.fitted,
@@ -251,7 +253,7 @@ def _work(fitter: Fitter, outcome: _Outcome) -> work.Work:
 
 
 def _like_model(write: Transaction, settings: Settings) -> Settings:
-    """With the current model's settings, wherever none were given."""
+    """The settings, with the current model's wherever none were given."""
     if not write.manifest.chain:
         return settings
     groups = {

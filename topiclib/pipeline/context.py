@@ -1,17 +1,15 @@
 """What every command starts with: its workspace, its progress, and Spark for when it is needed."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import NamedTuple
 
 from topiclib.errors import InputError
-from topiclib.files import Folder
-from topiclib.folders import open_folder
-from topiclib.processes import Workers, cores
-from topiclib.progress import Stages
+from topiclib.fs.folder import Folder
+from topiclib.fs.opening import open_folder
+from topiclib.runtime.processes import Workers, cores
+from topiclib.runtime.progress import Stages
 from topiclib.settings import Settings
 from topiclib.spark.application import Application
 from topiclib.storage.workspace import SPARK_LOGS

@@ -1,28 +1,30 @@
 """Scores kinds of model on a workspace's last days and against its labels, and stores the scores."""
 
-from __future__ import annotations
-
 import datetime as dt
+import warnings
 from collections.abc import Sequence
+from functools import partial
 
-from topiclib import parquet
-from topiclib.corpus.base import Pruning
+from topiclib.corpus.data import Pruning
 from topiclib.engines import Table
+from topiclib.errors import ConvergenceWarning
 from topiclib.evaluation import results, study
 from topiclib.evaluation.labels import agreement, check
 from topiclib.evaluation.results import TOPICS, Evaluation
-from topiclib.models.base import TopicModel
+from topiclib.fitted.saved import Fitted
+from topiclib.fs import parquet
+from topiclib.kinds import estimator_class, has_probabilities
+from topiclib.models import training
 from topiclib.models.checks import capacity
-from topiclib.models.kinds import KINDS
 from topiclib.pipeline.fitting import Fitter, estimator
-from topiclib.storage import corpora, shelf
-from topiclib.storage.manifest import Recipe, table_folder
+from topiclib.storage import corpora, model_store
+from topiclib.storage.manifest import FitSettings, table_folder
 from topiclib.storage.workspace import Transaction
 
 
-def evaluate(fitter: Fitter, kinds: Sequence[str], fitted: TopicModel | None = None) -> list[Evaluation]:
-    """Every kind on the same views, and with the same number of topics. `fitted` has seen all days."""
-    write, recipe = fitter.write, Recipe.of(fitter.context.settings)
+def evaluate(fitter: Fitter, kinds: Sequence[str], fitted: Fitted | None = None) -> list[Evaluation]:
+    """Scores every kind on the same views, with the same number of topics. `fitted` has seen all days."""
+    write, recipe = fitter.write, FitSettings.of(fitter.context.settings)
     write.require_counts()
     if labels := corpora.document_labels(write, fitter.session):
         check(labels)
@@ -32,43 +34,45 @@ def evaluate(fitter: Fitter, kinds: Sequence[str], fitted: TopicModel | None = N
     if len(kinds) > 1 and recipe.model.topics == "auto":
         corpus = held_out.training if held_out else fitter.whole(recipe, dt.date.max)
         with fitter.context.stages.stage("evaluate", "Choosing the number of topics"):
-            recipe = recipe.but(topics=estimator(recipe.model)._choose(corpus, capacity(corpus)).n_topics)
+            recipe = recipe.but(topics=training.choose_topics(estimator(recipe.model), corpus).n_topics)
     found = [_evaluate(fitter, recipe.but(kind=kind), held_out, labels, fitted) for kind in kinds]
     if len(table := results.table(found)):
         parquet.write(write.folder / table_folder("evaluation", write.id), table.to_batches(), table.schema)
     write.manifest = write.manifest.changed(
-        evaluation=write.id if len(table) else None, evaluated=Recipe.of(fitter.context.settings)
+        evaluation=write.id if len(table) else None, evaluated=FitSettings.of(fitter.context.settings)
     )
     return found
 
 
-def _topics_shown(write: Transaction, recipe: Recipe) -> int | None:
+def _topics_shown(write: Transaction, recipe: FitSettings) -> int | None:
     """The number of topics of the current model, which the report shows, if it has these settings."""
     if write.manifest.chain and write.current().recipe == recipe:
-        return len(shelf.read(write).record.topic_ids)
+        return len(model_store.read(write).record.topic_ids)
     return None
 
 
 def _evaluate(
     fitter: Fitter,
-    recipe: Recipe,
+    recipe: FitSettings,
     held_out: study.Study | None,
     labels: Table | None,
-    fitted: TopicModel | None,
+    fitted: Fitted | None,
 ) -> Evaluation:
     result = Evaluation(recipe.model.kind, verdict=["There is only one day, so none is held out."])
     if held_out:
-        model, title = estimator(recipe.model), f"Evaluating {{}}, from the days before {held_out.cut}"
-        with fitter.fitting(model, recipe, held_out.cut, "evaluate", title) as update:
-            result = held_out.evaluate(model, update)
-    if labels and not (kind := KINDS[recipe.model.kind])._has_probabilities:
-        result.verdict.append(f"{kind.__name__} has no mixes, and so no largest topic, accuracy or NMI.")
+        title = f"Evaluating {fitter.described(recipe)}, from the days before {held_out.cut}"
+        with fitter.context.stages.stage("evaluate", title) as update, warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)  # of the baselines
+            fit = partial(fitter.resumable, recipe, held_out.cut)
+            result = held_out.evaluate(estimator(recipe.model), update, fit)
+    if labels and not has_probabilities(recipe.model.kind):
+        name = estimator_class(recipe.model.kind).__name__
+        result.verdict.append(f"{name} has no mixes, and so no largest topic, accuracy or NMI.")
     elif labels:
-        title = "For the labels, fitting {}"
-        model = fitted or fitter.fit(estimator(recipe.model), recipe, dt.date.max, "evaluate", title)
+        fitted = fitted or fitter.fit(recipe, dt.date.max, "evaluate", "For the labels, fitting {}")
         with fitter.context.stages.stage("evaluate", "Comparing topics with labels"):
-            found = agreement(model._table("mixes"), labels)
-        n_topics = len(model._fitted.record.topic_ids)
+            found = agreement(fitted.table("mixes"), labels)
+        n_topics = len(fitted.record.topic_ids)
         result.labelled_documents, result.topics = found.documents, result.topics or n_topics
         result.add(TOPICS, accuracy=found.accuracy, nmi=found.nmi)
         if found.labels != n_topics:

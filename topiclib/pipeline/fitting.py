@@ -5,23 +5,24 @@ from __future__ import annotations
 import datetime as dt
 import inspect
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from topiclib.corpus.base import Corpus, Pruning
+from topiclib.corpus.data import CorpusData, Pruning
 from topiclib.errors import ConvergenceWarning, InputError
+from topiclib.fitted.matching import PreviousTopics
+from topiclib.fitted.saved import Fitted
+from topiclib.kinds import estimator_class
+from topiclib.models import training
 from topiclib.models.base import TopicModel
-from topiclib.models.identity import Lineage
-from topiclib.models.kinds import KINDS, restored
+from topiclib.numerics.convergence import Callback
 from topiclib.pipeline.context import Context
-from topiclib.settings import Model, Vocabulary
-from topiclib.storage import corpora, shelf
+from topiclib.settings import Model, VocabularySettings
+from topiclib.storage import corpora, model_store
 from topiclib.storage.checkpoints import StoredCheckpoint
-from topiclib.storage.manifest import Recipe
+from topiclib.storage.manifest import FitSettings
 from topiclib.storage.workspace import Transaction
-from topiclib.wording import counted
+from topiclib.text.formatting import counted
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -29,76 +30,83 @@ if TYPE_CHECKING:
 
 @dataclass
 class Fitter:
-    """Every `end` is the day after the last that counts."""
+    """Fits models within one write. In its methods, `end` is the day after the last that counts."""
 
     context: Context
     write: Transaction
     checkpoints: list[StoredCheckpoint] = field(default_factory=list)
-    _wholes: dict[tuple[Vocabulary, dt.date], Corpus] = field(default_factory=dict)
+    _wholes: dict[tuple[VocabularySettings, dt.date], CorpusData] = field(default_factory=dict)
 
-    def make_current(self, recipe: Recipe, end: dt.date) -> TopicModel:
-        """A new fit, whose topics take the ids of the current model's."""
-        write, model = self.write, estimator(recipe.model)
+    def make_current(self, recipe: FitSettings, end: dt.date) -> Fitted:
+        """Fits and stores a new current model, whose topics take the ids of the one before."""
+        write = self.write
         write.require_counts()
         if min(write.manifest.days) >= end:
             raise InputError(f"the workspace has no day that early: its first is {min(write.manifest.days)}")
+        previous = None
         if write.manifest.chain:
-            before = restored(shelf.read(write))
-            model._lineage = Lineage(
-                before._traits(), before._fitted.record.topic_ids, write.manifest.unused_topic
-            )
-        self.fit(model, recipe, end, "fit", "Fitting {}")
+            previous = training.previous_topics(model_store.read(write), write.manifest.unused_topic)
+        fitted = self.fit(recipe, end, "fit", "Fitting {}", previous)
         with self.context.stages.stage("save", "Making the tables and saving the model"):
-            shelf.add_fit(write, model._fitted, recipe)
-        return model
+            model_store.add_fit(write, fitted, recipe)
+        return fitted
 
-    def fit(self, model: TopicModel, recipe: Recipe, end: dt.date, stage: str, title: str) -> TopicModel:
+    def fit(
+        self,
+        recipe: FitSettings,
+        end: dt.date,
+        stage: str,
+        title: str,
+        previous: PreviousTopics | None = None,
+    ) -> Fitted:
+        """Fits in a stage of its own, whose title has a gap for the model."""
         corpus = self.whole(recipe, end)
-        with self.fitting(model, recipe, end, stage, title) as update:
-            return model.fit(
-                corpus, callback=lambda step, value: update(f"iteration {step}, objective {value:.4f}")
-            )
+        with self.context.stages.stage(stage, title.format(self.described(recipe))) as update:
 
-    @contextmanager
-    def fitting(
-        self, model: TopicModel, recipe: Recipe, end: dt.date, stage: str, title: str
-    ) -> Iterator[Callable[[str], None]]:
-        """A stage whose title has a gap for the model. It reports the iteration cap in its own words."""
-        stages, write = self.context.stages, self.write
-        days = [(day, held.rows, held.digest) for day, held in write.manifest.days.items() if day < end]
-        seconds = self.context.settings.checkpoint_seconds
-        self.checkpoints.append(
-            StoredCheckpoint(write.folder, [recipe.model_dump(), days], seconds, stages.say)
-        )
-        model._checkpoint = self.checkpoints[-1]
-        topics = (
-            "as many topics as predict best" if model.n_topics == "auto" else counted(model.n_topics, "topic")
-        )
-        title = title.format(f"{model.kind} with {topics} {'on Spark' if self.session else 'in process'}")
-        with (
-            stages.stage(stage, title) as update,
-            warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
-        ):
-            yield update
-        if model._result and not model.converged:
+            def report(iteration: int, objective: float) -> None:
+                update(f"iteration {iteration}, objective {objective:.4f}")
+
+            return self.resumable(recipe, end, estimator(recipe.model), corpus, report, previous)
+
+    def resumable(
+        self,
+        recipe: FitSettings,
+        end: dt.date,
+        model: TopicModel,
+        corpus: CorpusData,
+        callback: Callback,
+        previous: PreviousTopics | None = None,
+    ) -> Fitted:
+        """Fits with a checkpoint, and reports the iteration cap in the words of the settings."""
+        stages, seconds = self.context.stages, self.context.settings.checkpoint_seconds
+        days = [(day, one.rows, one.digest) for day, one in self.write.manifest.days.items() if day < end]
+        checkpoint = StoredCheckpoint(self.write.folder, [recipe.model_dump(), days], seconds, stages.say)
+        self.checkpoints.append(checkpoint)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            fitted = training.fit(model, corpus, callback, checkpoint, previous)
+        if not fitted.record.converged:
             stages.say(f"warning: this fit stopped at its cap, model.max_iterations={model.max_iterations}")
+        return fitted
 
-    def whole(self, recipe: Recipe, end: dt.date) -> Corpus:
-        """With its titles. Built once."""
+    def described(self, recipe: FitSettings) -> str:
+        topics = recipe.model.topics
+        how_many = counted(topics, "topic") if isinstance(topics, int) else "as many topics as predict best"
+        return f"{recipe.model.kind} with {how_many} {'on Spark' if self.session else 'in process'}"
+
+    def whole(self, recipe: FitSettings, end: dt.date) -> CorpusData:
+        """The corpus of all days before `end`, with its titles. It is built once."""
         if (key := (recipe.vocabulary, end)) not in self._wholes:
             with self.context.stages.stage("corpus", "Building the corpus"):
                 corpus = self._wholes[key] = self.corpus(
                     dt.date.min, end, Pruning(**recipe.vocabulary.model_dump())
                 )
-                corpus._titles = corpora.titles(self.write, corpus._vocabulary.pages)
-                corpus._blocks()
+                corpus.titles = corpora.titles(self.write, corpus.vocabulary.pages)
+                corpus.blocks()
         return self._wholes[key]
 
-    def corpus(self, start: dt.date, end: dt.date, pruning: Pruning) -> Corpus:
-        settings, days = (
-            self.context.settings,
-            [day for day in self.write.manifest.days if start <= day < end],
-        )
+    def corpus(self, start: dt.date, end: dt.date, pruning: Pruning) -> CorpusData:
+        settings = self.context.settings
+        days = [day for day in self.write.manifest.days if start <= day < end]
         if not days:
             raise InputError(f"the workspace has no views from {start} to {end - dt.timedelta(1)}")
         table = "hyperedges" if settings.model.kind == "hypergraph" else "counts"
@@ -112,5 +120,5 @@ class Fitter:
 
 def estimator(options: Model) -> TopicModel:
     """Settings that belong to other kinds are passed over."""
-    kind = KINDS[options.kind]
+    kind = estimator_class(options.kind)
     return kind(options.topics, **options.model_dump(include=set(inspect.signature(kind).parameters)))

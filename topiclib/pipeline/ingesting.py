@@ -1,15 +1,13 @@
 """The step that adds input files to a workspace."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import closing
 
-from topiclib.files import LocalFolder
+from topiclib.fs.folder import LocalFolder
 from topiclib.ingest import job
 from topiclib.ingest.accounting import line_counts, summary
-from topiclib.ingest.engines.base import Engine
-from topiclib.ingest.engines.local import LocalEngine
+from topiclib.ingest.engines.base import IngestEngine
+from topiclib.ingest.engines.local import LocalIngestEngine
 from topiclib.ingest.sources import locations
 from topiclib.ingest.sources.locations import LocalFile
 from topiclib.ingest.sources.plan import Plan, Planner
@@ -17,7 +15,7 @@ from topiclib.pipeline.context import Context
 from topiclib.spark import session
 from topiclib.storage import retention
 from topiclib.storage.workspace import Snapshot, Transaction, transaction
-from topiclib.wording import counted
+from topiclib.text.formatting import counted
 
 LOCAL_MAX_BYTES = 20 * 10**9  # of new files, as they are stored; up to here engine=auto works in process
 SLOW_BYTES = 1 << 30  # a core takes ten seconds or more over so much
@@ -40,10 +38,8 @@ def ingest(context: Context, inputs: Sequence[str], again: bool) -> str:
 def ingest_into(context: Context, write: Transaction, inputs: Sequence[str], again: bool = False) -> str:
     settings, spark, stages = context.settings, context.spark, context.stages
     paths = locations.find(inputs, write.owns, lambda: spark.session)
-    planner, has_uris = (
-        Planner(paths, write.sources(), settings, again),
-        not all(isinstance(one, LocalFile) for one in paths),
-    )
+    planner = Planner(paths, write.sources(), settings, again)
+    has_uris = not all(isinstance(one, LocalFile) for one in paths)
     has_cluster = session.submitted() or settings.spark.master or "spark.master" in settings.spark.conf
     has_jvm = has_uris or not isinstance(write.folder, LocalFolder)
     by_size = has_cluster or has_jvm or planner.bytes_to_examine > LOCAL_MAX_BYTES
@@ -80,12 +76,12 @@ def ingest_into(context: Context, write: Transaction, inputs: Sequence[str], aga
     return summary.ingested(result, write.manifest)
 
 
-def engine(context: Context, write: Transaction, on_spark: bool, has_uris: bool) -> Engine:
+def engine(context: Context, write: Transaction, on_spark: bool, has_uris: bool) -> IngestEngine:
     if on_spark:
-        from topiclib.ingest.engines.spark import SparkEngine
+        from topiclib.ingest.engines.spark import SparkIngestEngine
 
-        return SparkEngine(context.spark.session, write.scratch)
-    return LocalEngine(write.scratch, alone=has_uris or not isinstance(write.folder, LocalFolder))
+        return SparkIngestEngine(context.spark.session, write.scratch)
+    return LocalIngestEngine(write.scratch, alone=has_uris or not isinstance(write.folder, LocalFolder))
 
 
 def _slow_files(plan: Plan, cores: int) -> list[str]:

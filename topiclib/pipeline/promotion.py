@@ -1,52 +1,51 @@
 """Whether a model may take the registry's alias from the champion."""
 
-from __future__ import annotations
-
 import datetime as dt
 import math
 
 from topiclib.errors import InputError
 from topiclib.evaluation import study
-from topiclib.models.daily import regulars
-from topiclib.models.daily.advance import foresight
-from topiclib.models.saved import Fitted
+from topiclib.fitted.saved import Fitted
+from topiclib.kinds import has_probabilities
+from topiclib.online import regulars
+from topiclib.online.updater import score_forecast
 from topiclib.pipeline import updating
-from topiclib.pipeline.fitting import Fitter, estimator
-from topiclib.pipeline.vetting import ENOUGH_VISITS, MOST_PUSHED, Vetting
-from topiclib.storage import shelf
-from topiclib.storage.manifest import Held
-from topiclib.tracking.registry import Champion, Verdict
+from topiclib.pipeline.champion_check import ENOUGH_VISITS, MOST_PUSHED, ChampionCheck
+from topiclib.pipeline.fitting import Fitter
+from topiclib.storage import model_store
+from topiclib.storage.manifest import StoredModel
+from topiclib.tracking.registry import Champion, Promotion
 
 UNKNOWN_PAGE = 1e-7  # the chance of a page that a model lacks, so that pruning more gains nothing
 ROUNDING = 1e-9
 TOLERANCE = 0.2  # by which the regular users' perplexity may rise; on ordinary nights it did by up to 0.05
 
 
-def judge(fitter: Fitter, held: Held, champion: Champion) -> Verdict:
-    if any(held.last_day < day <= champion.last_day for day in fitter.write.manifest.days):
-        return Verdict(False, f"version {champion.version} has seen later days")
+def judge(fitter: Fitter, stored: StoredModel, champion: Champion) -> Promotion:
+    if any(stored.last_day < day <= champion.last_day for day in fitter.write.manifest.days):
+        return Promotion(False, f"version {champion.version} has seen later days")
     with fitter.context.stages.stage("promotion", "Checking it against the champion", animated=False):
-        checked = _of_the_data(fitter, held, champion)
-        if not checked.wins or champion.recipe == held.recipe:
+        checked = _of_the_data(fitter, stored, champion)
+        if not checked.wins or champion.recipe == stored.recipe:
             return checked
-        compared = _of_the_settings(fitter, held, champion)
+        compared = _of_the_settings(fitter, stored, champion)
     return compared._replace(scores={**checked.scores, **compared.scores})
 
 
-def _of_the_data(fitter: Fitter, held: Held, champion: Champion) -> Verdict:
+def _of_the_data(fitter: Fitter, stored: StoredModel, champion: Champion) -> Promotion:
     """Finds out whether what the model has learned since the champion has harmed it."""
-    if not (rival := _stored(fitter, held, champion)):
-        return Verdict(True, "this workspace holds no other model to check it against")
+    if not (rival := _stored(fitter, stored, champion)):
+        return Promotion(True, "this workspace holds no other model to check it against")
     new_days = [
         day
-        for day, stored in fitter.write.manifest.days.items()
-        if day <= held.last_day and (day > rival.last_day or stored.write > rival.id)  # ids sort by time
+        for day, counts in fitter.write.manifest.days.items()
+        if day <= stored.last_day and (day > rival.last_day or counts.write > rival.id)  # ids sort by time
     ]
-    vetting = Vetting(fitter, held, rival, new_days)
-    if surge := vetting.abnormal_day():
-        return Verdict(False, str(surge))
-    if not (found := vetting.scores()):
-        return Verdict(True, "no day is abnormal, and too few regular users came to score it")
+    check = ChampionCheck(fitter, stored, rival, new_days)
+    if surge := check.abnormal_day():
+        return Promotion(False, str(surge))
+    if not (found := check.scores()):
+        return Promotion(True, "no day is abnormal, and too few regular users came to score it")
     scores = {
         "regulars.perplexity": found.ours,
         "regulars.champion_perplexity": found.theirs,
@@ -57,21 +56,21 @@ def _of_the_data(fitter: Fitter, held: Held, champion: Champion) -> Verdict:
             f"it gives {found.pushed:.0%} of its forecast to pages that regular users do not open, such as "
             f"{found.favourite}. If those views are not real, `topiclib remove` takes their file or day out"
         )
-        return Verdict(False, reason, scores)
+        return Promotion(False, reason, scores)
     reason = (
         f"its perplexity for regular users on {_span(found.days)} is {found.ours:,.2f}, "
         f"against {found.theirs:,.2f} for version {champion.version}"
     )
-    return Verdict(found.ours <= found.theirs * (1 + TOLERANCE), reason, scores)
+    return Promotion(found.ours <= found.theirs * (1 + TOLERANCE), reason, scores)
 
 
-def _stored(fitter: Fitter, held: Held, champion: Champion) -> Held | None:
+def _stored(fitter: Fitter, stored: StoredModel, champion: Champion) -> StoredModel | None:
     """The champion. If the alias was moved to a version that is not kept here, the nearest one stands in."""
     write = fitter.write
     others = [
         one
         for one in write.manifest.models.values()
-        if one.id != held.id and "states" in shelf.read(write, held=one).record.tables
+        if one.id != stored.id and has_probabilities(one.recipe.model.kind)
     ]
     return min(
         others,
@@ -80,14 +79,16 @@ def _stored(fitter: Fitter, held: Held, champion: Champion) -> Held | None:
     )
 
 
-def _of_the_settings(fitter: Fitter, held: Held, champion: Champion) -> Verdict:
+def _of_the_settings(fitter: Fitter, stored: StoredModel, champion: Champion) -> Promotion:
     """Scores both on views that neither has seen."""
     try:
-        days, ours, theirs = (_refitted if held.id == held.fit else _as_they_were)(fitter, held, champion)
+        days, ours, theirs = (_refitted if stored.id == stored.fit else _as_they_were)(
+            fitter, stored, champion
+        )
     except InputError as error:
-        return Verdict(False, f"it cannot be compared with version {champion.version}, as {error}")
-    our_score, their_score = _perplexities(fitter, held, days, ours, theirs)
-    return Verdict(
+        return Promotion(False, f"it cannot be compared with version {champion.version}, as {error}")
+    our_score, their_score = _perplexities(fitter, stored, days, ours, theirs)
+    return Promotion(
         our_score <= their_score * (1 + ROUNDING),
         f"its held-out perplexity on {_span(days)} is {our_score:,.2f}, "
         f"against {their_score:,.2f} for version {champion.version}",
@@ -95,41 +96,48 @@ def _of_the_settings(fitter: Fitter, held: Held, champion: Champion) -> Verdict:
     )
 
 
-def _refitted(fitter: Fitter, held: Held, champion: Champion) -> tuple[list[dt.date], Fitted, Fitted]:
+def _refitted(
+    fitter: Fitter, stored: StoredModel, champion: Champion
+) -> tuple[list[dt.date], Fitted, Fitted]:
     """A fit has seen every day. So it and the champion are both fitted again, without the last days."""
-    seen = [day for day in fitter.write.manifest.days if day <= held.last_day] or [held.last_day]
+    seen = [day for day in fitter.write.manifest.days if day <= stored.last_day] or [stored.last_day]
     cut, _ = study.window(seen[0], seen[-1], None, None)
     title = f"For the registry, fitting {{}} to the days before {cut}"
     ours, theirs = (
-        fitter.fit(estimator(recipe.model), recipe, cut, "contest", title)._fitted
-        for recipe in (held.recipe, champion.recipe)
+        fitter.fit(recipe, cut, "promotion_fit", title) for recipe in (stored.recipe, champion.recipe)
     )
     return [day for day in seen if day >= cut], ours, theirs
 
 
-def _as_they_were(fitter: Fitter, held: Held, champion: Champion) -> tuple[list[dt.date], Fitted, Fitted]:
+def _as_they_were(
+    fitter: Fitter, stored: StoredModel, champion: Champion
+) -> tuple[list[dt.date], Fitted, Fitted]:
     """An update is scored as it was before its last days, beside the champion as it is served."""
     write, models = fitter.write, fitter.write.manifest.models
-    earlier = [one for one in models.values() if one.mixes == held.mixes[:-1]]
+    earlier = [one for one in models.values() if one.mixes == stored.mixes[:-1]]
     if not earlier or champion.model not in models:
         raise InputError("this workspace does not hold both")
     last_seen = max(earlier[0].last_day, champion.last_day)
-    if not (days := [day for day in write.manifest.days if last_seen < day <= held.last_day]):
+    if not (days := [day for day in write.manifest.days if last_seen < day <= stored.last_day]):
         raise InputError("there is no day that neither has seen")
-    spark = updating.session(fitter, held, days)
-    return days, shelf.read(write, spark, earlier[0]), shelf.read(write, spark, models[champion.model])
+    spark = updating.session(fitter, stored, days)
+    return (
+        days,
+        model_store.read(write, spark, earlier[0]),
+        model_store.read(write, spark, models[champion.model]),
+    )
 
 
 def _perplexities(
-    fitter: Fitter, held: Held, days: list[dt.date], ours: Fitted, theirs: Fitted
+    fitter: Fitter, stored: StoredModel, days: list[dt.date], ours: Fitted, theirs: Fitted
 ) -> list[float]:
-    """For the users who are regulars to the champion, or for everybody on a site that has too few."""
-    corpus = updating.later_corpus(fitter, days, updating.session(fitter, held, days))
+    """Both models' perplexities for the champion's regular users, or for all on a site with too few."""
+    corpus = updating.later_corpus(fitter, days, updating.session(fitter, stored, days))
     if regulars.traffic(theirs, corpus, math.inf).regular_visits.sum() >= ENOUGH_VISITS:
         corpus = regulars.only(theirs, corpus)
     result = []
     for model in (ours, theirs):
-        found = foresight(model, corpus)
+        found = score_forecast(model, corpus)
         unknown = (found.views - found.known_views) * math.log(UNKNOWN_PAGE)
         result.append(math.exp(-(found.log_probability + unknown) / found.views))
     return result

@@ -1,23 +1,21 @@
 """From a command's stored result to MLflow: describes its run, and logs all runs that are waiting."""
 
-from __future__ import annotations
-
 import datetime as dt
 import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from topiclib.evaluation import sheets
+from topiclib.evaluation import score_tables
 from topiclib.evaluation.results import Evaluation
 from topiclib.pipeline import promotion
 from topiclib.pipeline.fitting import Fitter
 from topiclib.settings import Mlflow
-from topiclib.storage import shelf
+from topiclib.storage import model_store
 from topiclib.storage.workspace import Snapshot
 from topiclib.tracking import registry, runs, work
 from topiclib.tracking.connection import Store
-from topiclib.tracking.work import Dataset, Receipt, Work
+from topiclib.tracking.work import Dataset, PendingRun, Receipt
 
 _FAILED = (
     "the result is stored in the workspace, but logging to {} failed: {}. "
@@ -41,7 +39,7 @@ def dataset(workspace: Snapshot, days: Sequence[dt.date]) -> Dataset:
 
 
 def input_summary(workspace: Snapshot) -> dict[str, int]:
-    rows = workspace.accounts("ingest")
+    rows = workspace.input_table("ingest")
     summary = Counter(files=len({row["source"] for row in rows}), days=len(workspace.manifest.days))
     for row in rows:
         for name in ("lines", f"lines.{row['outcome']}", f"lines.{row['outcome']}.{row['reason']}"):
@@ -49,7 +47,7 @@ def input_summary(workspace: Snapshot) -> dict[str, int]:
     return dict(summary)
 
 
-def child(parent: Work, found: Evaluation) -> Work:
+def child(parent: PendingRun, found: Evaluation) -> PendingRun:
     model = parent.settings["model"]
     changes = {
         "name": found.kind,
@@ -57,7 +55,7 @@ def child(parent: Work, found: Evaluation) -> Work:
         "settings": parent.settings
         | {"model": model | {"kind": found.kind, "topics": found.topics or model["topics"]}},
         "seconds": {"fit": found.seconds} if found.seconds else {},
-        "overview": sheets.evaluated(found),
+        "overview": score_tables.evaluated(found),
     }
     return parent.model_copy(update=changes)
 
@@ -82,8 +80,8 @@ def publish(fitter: Fitter) -> Iterator[str]:
         )
 
 
-def _log(fitter: Fitter, store: Store, waiting: Work) -> Receipt:
-    """With the `mlflow` settings of the command that did the work, where this one gives no others."""
+def _log(fitter: Fitter, store: Store, waiting: PendingRun) -> Receipt:
+    """Logs a run with the `mlflow` settings of the command that made it, where this one gives no others."""
     options = Mlflow(
         **waiting.settings["mlflow"] | fitter.context.settings.mlflow.model_dump(exclude_unset=True)
     )
@@ -91,10 +89,10 @@ def _log(fitter: Fitter, store: Store, waiting: Work) -> Receipt:
     with runs.logged(store.client, experiment, write, waiting, options) as run:
         receipt = Receipt(run=run, browser=store.browser(experiment, run))
         if waiting.model and options.register_model:
-            held = write.manifest.models[waiting.model]
-            if "states" in (fitted := shelf.read(write, held=held)).record.tables:
-                judge = partial(promotion.judge, fitter, held)
+            stored = write.manifest.models[waiting.model]
+            if (fitted := model_store.read(write, stored=stored)).record.has_probabilities:
+                judge = partial(promotion.judge, fitter, stored)
                 receipt.champion, receipt.registry = registry.register(
-                    store.client, run, held, fitted, options, judge
+                    store.client, run, stored, fitted, options, judge
                 )
     return receipt

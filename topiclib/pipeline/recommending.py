@@ -1,7 +1,5 @@
 """The `recommend` command's rows, from the workspace's current model. It changes nothing."""
 
-from __future__ import annotations
-
 import datetime as dt
 import secrets
 from collections.abc import Iterator, Sequence
@@ -9,14 +7,14 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from topiclib import parquet
 from topiclib.engines import Table
 from topiclib.engines.local import LocalTable
-from topiclib.models import saved, states
-from topiclib.models.kinds import restored
+from topiclib.fitted import saved, serving
+from topiclib.fs import parquet
+from topiclib.inference import states
 from topiclib.pipeline.context import Context
-from topiclib.progress import Stages
-from topiclib.storage import forgetting, shelf
+from topiclib.runtime.progress import Stages
+from topiclib.storage import forgetting, model_store
 from topiclib.storage.corpora import engine_for
 from topiclib.storage.workspace import RANKING, Snapshot
 
@@ -30,12 +28,12 @@ class Request(NamedTuple):
 
 def recommendations(context: Context, request: Request) -> Iterator[pa.RecordBatch]:
     workspace = Snapshot(context.folder)
-    model = restored(shelf.read(workspace))
-    known = model._table("states")
+    model = model_store.read(workspace)
+    known = model.table("states")
     if request.users:
         names = {user: forgetting.spellings(workspace, user) for user in request.users}
-        known = _chosen(known, names, model._fitted.record, context.stages)
-    rows = model._recommendations(request.top, request.seen, request.day, known)
+        known = _chosen(known, names, model.record, context.stages)
+    rows = serving.recommendations(model, request.top, request.seen, request.day, known)
     assert isinstance(rows, LocalTable)
     header = pa.RecordBatch.from_pylist([], rows.schema)  # even with nothing to recommend
     if request.users or engine_for(workspace, context.settings) == "local":
@@ -45,9 +43,9 @@ def recommendations(context: Context, request: Request) -> Iterator[pa.RecordBat
 
     scratch = f"tmp/{RANKING}{secrets.token_hex(6)}"
     try:
-        known = shelf.read(workspace, context.spark.session).table("states")
+        known = model_store.read(workspace, context.spark.session).table("states")
         with context.stages.stage("recommend", "Ranking pages on Spark"):
-            model._recommendations(request.top, request.seen, request.day, known).write(
+            serving.recommendations(model, request.top, request.seen, request.day, known).write(
                 workspace.folder / scratch
             )
         yield header

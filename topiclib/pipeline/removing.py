@@ -1,22 +1,20 @@
 """The step that takes files or days out of a workspace's counts."""
 
-from __future__ import annotations
-
 import datetime as dt
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import PurePosixPath
 
 from topiclib.errors import InputError
-from topiclib.files import is_uri, local_path
+from topiclib.fs.folder import is_uri, local_path
 from topiclib.ingest import job
 from topiclib.pipeline import ingesting
 from topiclib.pipeline.context import Context
-from topiclib.privacy import without_password
 from topiclib.storage import corpora
 from topiclib.storage.manifest import Source
 from topiclib.storage.workspace import Transaction
-from topiclib.wording import counted, printable
+from topiclib.text.formatting import counted, printable
+from topiclib.text.privacy import without_password
 
 SHOWN = 10
 

@@ -6,20 +6,21 @@ import importlib
 from collections import Counter
 from functools import partial
 
-from topiclib import parquet
+from topiclib.fs import parquet
 from topiclib.ingest.reasons import OUTCOMES
 from topiclib.pipeline.context import Context
 from topiclib.report import people, terminal, truth
-from topiclib.report.story import TEXT, Nouns, Story
+from topiclib.report.report_data import TEXT, Nouns, ReportData
 from topiclib.report.topics import Topics
-from topiclib.storage import corpora, forgetting, pseudonyms, shelf
+from topiclib.storage import corpora, forgetting, model_store
 from topiclib.storage.manifest import table_folder
 from topiclib.storage.workspace import REPORT, Snapshot, transaction
-from topiclib.tracking import reports, work
+from topiclib.text import privacy
+from topiclib.tracking import runs, work
 
 
 def report(context: Context) -> str:
-    """It holds the lock, or it could write out a user whom `forget` erases meanwhile."""
+    """Writes the report. It holds the lock, or it could show a user whom `forget` erases meanwhile."""
     Snapshot(context.folder).current()
     prepare(context)
     with transaction(context.folder) as write:
@@ -37,22 +38,26 @@ def _load_plots() -> None:
 
 def show(context: Context, user: str | None, n_pages: int, distinctive: bool) -> str:
     workspace = Snapshot(context.folder)
-    topics = Topics(fitted := shelf.read(workspace))
+    topics = Topics(fitted := model_store.read(workspace))
     if user is None:
         return terminal.topics(topics, n_pages, distinctive).strip()
     return terminal.path(people.path_of(fitted, user, *forgetting.spellings(workspace, user)), topics)
 
 
 class Report:
-    """Its plots are drawn in the background from the moment that it is made."""
+    """The report of the current model. Its plots are drawn in the background as soon as it is made."""
 
     def __init__(self, context: Context, workspace: Snapshot) -> None:
         from topiclib.report import figures, page
 
-        self._context, self._workspace, self._story = context, workspace, _story(context, workspace)
-        whole_figures = figures.without_users(self._story).items()
+        self._context, self._workspace, self._report_data = (
+            context,
+            workspace,
+            _report_data(context, workspace),
+        )
+        whole_figures = figures.without_users(self._report_data).items()
         self._images = {f"{name}.png": context.background.start(one.png) for name, one in whole_figures}
-        self._draft = page.begin_report(self._story, context.background)
+        self._draft = page.begin_report(self._report_data, context.background)
 
     def write(self) -> Report:
         with self._context.stages.stage("report", "Writing the report"):
@@ -73,28 +78,28 @@ class Report:
         with self._context.stages.stage("report", "Adding the report to MLflow"):
             images = {name: image() for name, image in self._images.items()}
             with store.failing_as(failed):
-                whole = self._context.settings.mlflow.user_factors and reports.has_users(
+                whole = self._context.settings.mlflow.user_factors and runs.has_users(
                     store.client, receipt.run
                 )
-                copy = self._page if whole else page.report(self._story, with_users=False)
-                reports.attach(store.client, receipt.run, copy, images)
+                copy = self._page if whole else page.report(self._report_data, with_users=False)
+                runs.attach_report(store.client, receipt.run, copy, images)
         return where
 
 
-def _story(context: Context, workspace: Snapshot) -> Story:
-    fitted, manifest, sources = shelf.read(workspace), workspace.manifest, workspace.sources()
+def _report_data(context: Context, workspace: Snapshot) -> ReportData:
+    fitted, manifest, sources = model_store.read(workspace), workspace.manifest, workspace.sources()
     if manifest.days and corpora.engine_for(workspace, context.settings) == "spark":
-        large = shelf.read(workspace, context.spark.session)
+        large = model_store.read(workspace, context.spark.session)
         fitted = fitted._replace(tables=fitted.tables | {"users": large.tables["users"]}, mixes=large.mixes)
     lines = Counter[tuple[str, str]]()
-    for row in workspace.accounts("ingest"):
+    for row in workspace.input_table("ingest"):
         lines[row["outcome"], row["reason"]] += row["lines"]
     scores, own = [], workspace.current().recipe
     asked = manifest.evaluated and manifest.evaluated.but(kind=own.model.kind).model_dump()
     if manifest.evaluation and asked == own.model_dump():
         scores = parquet.read(workspace.folder / table_folder("evaluation", manifest.evaluation)).to_pylist()
     hidden = manifest.pseudonymize != "none"
-    return Story(
+    return ReportData(
         fitted,
         TEXT if all(source.id_prefix is not None for source in sources if source.days) else Nouns(),
         [row for row in scores if row["kind"] == fitted.record.kind],
@@ -105,4 +110,4 @@ def _story(context: Context, workspace: Snapshot) -> Story:
 
 
 def _pseudonym(workspace: Snapshot, address: str) -> str:
-    return pseudonyms.pseudonym(workspace.secret, address)
+    return privacy.pseudonym(workspace.secret, address)

@@ -1,7 +1,5 @@
 """The few lines that a command prints when it is done."""
 
-from __future__ import annotations
-
 import datetime as dt
 from collections.abc import Sequence
 from typing import Any
@@ -9,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from topiclib.engines import Table
-from topiclib.models.drift.shuffle import Verdict
-from topiclib.models.saved import Fitted, Record
+from topiclib.fitted.saved import Fitted, Record
+from topiclib.models.drift.shuffle import ShuffleTest
 from topiclib.report import terminal
 from topiclib.report.topics import Topics
-from topiclib.wording import counted
+from topiclib.text.formatting import counted
 
 TOP_PAGES = 5
 SHOWN_DAYS = 7
@@ -37,7 +35,7 @@ def fitted(model: Fitted) -> str:
         f"It converged in {iterations}." if record.converged else f"It did not converge in {iterations}."
     )
     lines += filter(None, [matched(record)])
-    if verdict := Verdict.of(record.learned):
+    if verdict := ShuffleTest.of(record.learned):
         lines += [_habits(record.learned), str(verdict)]
     windows = record.learned.get("window_starts", [])
     if windows:
@@ -52,7 +50,8 @@ def matched(record: Record) -> str:
     text = f"Topics that keep their ids: {len(kept)}"
     text += f", with a similarity of {min(kept):.2f} to {max(kept):.2f}." if kept else "."
     for name, ids in (("New", match.new), ("Vanished", match.vanished)):
-        text += f" {name}: {', '.join(map(str, ids))}." * bool(ids)
+        if ids:
+            text += f" {name}: {', '.join(map(str, ids))}."
     return text
 
 
@@ -64,8 +63,9 @@ def updated(model: Fitted, days: Sequence[dt.date]) -> str:
     lines += [
         "Each day was first forecast by the model of the day before. A lower perplexity is better.",
         f"  {'day':<10}  {'views':>11}  perplexity  by popularity  unknown pages  new pages  new users",
-        *[f"  ... {counted(len(rows) - SHOWN_DAYS, 'earlier day')}"] * (len(rows) > SHOWN_DAYS),
     ]
+    if len(rows) > SHOWN_DAYS:
+        lines.append(f"  ... {counted(len(rows) - SHOWN_DAYS, 'earlier day')}")
     for row in rows[-SHOWN_DAYS:]:
         own, plain = (
             f"{row[name]:,.1f}" if row[name] else "-" for name in ("perplexity", "popularity_perplexity")
@@ -74,7 +74,7 @@ def updated(model: Fitted, days: Sequence[dt.date]) -> str:
             f"  {row['day']}  {row['views']:>11,}  {own:>10}  {plain:>13}  {row['unknown_share']:>13.1%}"
             f"  {row['new_pages']:>9,}  {row['new_users']:>9,}"
         )
-    if (verdict := Verdict.of(model.record.learned)) and verdict.absent:
+    if (verdict := ShuffleTest.of(model.record.learned)) and verdict.absent:
         lines.append(f"As of the fit: {verdict}")
     return "\n".join([*lines, f"A refit is {refit_advice(model)}."])
 

@@ -6,15 +6,16 @@ import datetime as dt
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from topiclib import parquet
-from topiclib.corpus.base import Corpus, Pruning
-from topiclib.models import saved
-from topiclib.models.kinds import restored
+from topiclib.corpus.data import CorpusData, Pruning
+from topiclib.fitted import saved
+from topiclib.fs import parquet
+from topiclib.models.training import factors_of
+from topiclib.online.updater import advance
 from topiclib.pipeline.fitting import Fitter
 from topiclib.settings import MAX_PAGES
-from topiclib.storage import corpora, shelf
-from topiclib.storage.manifest import Held
-from topiclib.wording import counted
+from topiclib.storage import corpora, model_store
+from topiclib.storage.manifest import StoredModel
+from topiclib.text.formatting import counted
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -32,9 +33,9 @@ class Updated(NamedTuple):
 
 
 def update(fitter: Fitter, until: dt.date) -> Updated | None:
-    """None if there is nothing to do. A replay never leaves the model at an earlier day than it was."""
+    """Updates the model, or returns None if nothing is new. A replay never leaves it at an earlier day."""
     write, start, late = fitter.write, fitter.write.current(), fitter.write.manifest.changed_from
-    record, refitted = shelf.read(write).record, False
+    record, refitted = model_store.read(write).record, False
     record.require("updates")
     if (
         late
@@ -44,13 +45,13 @@ def update(fitter: Fitter, until: dt.date) -> Updated | None:
         fitter.make_current(start.recipe, record.origin.last_day + dt.timedelta(1))
         refitted = True
     elif late:
-        shelf.rewind(write, late)
+        model_store.rewind(write, late)
     base = write.current()
     days = [day for day in write.manifest.days if base.last_day < day <= max(until, start.last_day)]
     if not days and not late:
         return None
     # The last days are the likeliest to get late lines, so a model is kept from before each.
-    earlier, last = days[: -shelf.KEPT_UPDATES], days[-shelf.KEPT_UPDATES :]
+    earlier, last = days[: -model_store.KEPT_UPDATES], days[-model_store.KEPT_UPDATES :]
     groups = [earlier[at : at + DAYS_AT_ONCE] for at in range(0, len(earlier), DAYS_AT_ONCE)]
     spark = session(fitter, base, days)
     for group in groups + [[day] for day in last]:
@@ -65,12 +66,12 @@ def unlearn(fitter: Fitter) -> Updated | None:
     write, start = fitter.write, fitter.write.current()
     late, dropped = write.manifest.changed_from or dt.date.max, write.manifest.dropped_to or dt.date.min
     bases = (write.manifest.models[own].last_day for own in write.manifest.chain)
-    if "updates" in shelf.read(write).record.tables and any(dropped <= day < late for day in bases):
+    if model_store.read(write).record.has_probabilities and any(dropped <= day < late for day in bases):
         return update(fitter, start.last_day)
     return None
 
 
-def _note(late: dt.date | None, base: Held, refitted: bool) -> str:
+def _note(late: dt.date | None, base: StoredModel, refitted: bool) -> str:
     if not late:
         return ""
     if refitted:
@@ -83,18 +84,18 @@ def _note(late: dt.date | None, base: Held, refitted: bool) -> str:
     )
 
 
-def session(fitter: Fitter, held: Held, days: Sequence[dt.date]) -> SparkSession | None:
+def session(fitter: Fitter, stored: StoredModel, days: Sequence[dt.date]) -> SparkSession | None:
     """engine=auto goes by what an update reads, which is not the history."""
     write, engine = fitter.write, fitter.context.settings.engine
     if engine == "auto":
-        states = saved.tables_folder(write.folder / held.folder) / "states"
+        states = saved.tables_folder(write.folder / stored.folder) / "states"
         small = sum(states.size(name) for name in parquet.parts(states)) <= LOCAL_MAX_STATE_BYTES
         rows = sum(write.manifest.days[day].rows for day in days)
         engine = "local" if small and rows <= corpora.LOCAL_MAX_ROWS else "spark"
     return fitter.context.spark.session if engine == "spark" else None
 
 
-def later_corpus(fitter: Fitter, days: Sequence[dt.date], spark: SparkSession | None) -> Corpus:
+def later_corpus(fitter: Fitter, days: Sequence[dt.date], spark: SparkSession | None) -> CorpusData:
     partitions = fitter.context.settings.spark.partitions
     return corpora.corpus(fitter.write, "counts", days, Pruning(max_pages=MAX_PAGES), spark, partitions)
 
@@ -103,7 +104,8 @@ def _advance(fitter: Fitter, days: Sequence[dt.date], spark: SparkSession | None
     write, stages = fitter.write, fitter.context.stages
     title = f"Updating over {counted(len(days), 'day')} to {days[-1]} {'on Spark' if spark else 'in process'}"
     with stages.stage("update", title) as progress:
-        model, corpus = restored(shelf.read(write, spark)), later_corpus(fitter, days, spark)
-        corpus._titles = corpora.titles(write, corpus._vocabulary.pages)
-        model._update(corpus, lambda day: progress(str(day)))
-        shelf.add_update(write, model._fitted)
+        fitted, corpus = model_store.read(write, spark), later_corpus(fitter, days, spark)
+        corpus.titles = corpora.titles(write, corpus.vocabulary.pages)
+        model_store.add_update(
+            write, advance(fitted, factors_of(fitted), corpus, lambda day: progress(str(day)))
+        )

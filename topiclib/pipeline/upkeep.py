@@ -1,7 +1,5 @@
 """The commands that fit nothing: `label`, `forget` and `status`."""
 
-from __future__ import annotations
-
 import datetime as dt
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
@@ -9,11 +7,11 @@ from itertools import pairwise
 from topiclib.errors import InputError
 from topiclib.pipeline.context import Context
 from topiclib.pipeline.summaries import refit_advice
-from topiclib.storage import corpora, forgetting, shelf
+from topiclib.storage import corpora, forgetting, model_store
 from topiclib.storage.workspace import Snapshot, transaction
+from topiclib.text.formatting import counted, printable
 from topiclib.tracking import work
 from topiclib.tracking.connection import Store
-from topiclib.wording import counted, printable
 
 MOST_FORGOTTEN = 100_000  # in one call
 SHOWN = 10
@@ -21,7 +19,7 @@ SHOWN = 10
 
 def label(context: Context, topic: int, text: str) -> str:
     with transaction(context.folder) as write:
-        return f"Topic {topic} is now called: {printable(shelf.name_topic(write, topic, text))}"
+        return f"Topic {topic} is now called: {printable(model_store.name_topic(write, topic, text))}"
 
 
 def forget(context: Context, users: Sequence[str], in_mlflow: bool, show: Callable[[str], None]) -> None:
@@ -36,7 +34,7 @@ def forget(context: Context, users: Sequence[str], in_mlflow: bool, show: Callab
         with context.stages.stage("forget", f"Forgetting {counted(len(spellings), 'user')}"):
             found = forgetting.forget(write, names, spark)
             write.commit(purge=True)
-        missing = [printable(user) for user, stored in spellings.items() if not stored & found]
+        missing = [printable(user) for user, own in spellings.items() if not own & found]
         show(f"Removed {counted(len(spellings) - len(missing), 'user')} from all tables and models.")
         if missing:
             show(f"Not in the workspace: {_some(missing)}.")
@@ -54,12 +52,12 @@ def _from_mlflow(store: Store, workspace: Snapshot, names: set[str], elsewhere: 
         yield "There is no MLflow store to search. For a server, give mlflow.tracking_uri."
         return
     with store.failing_as("the workspace is done, but the runs in {} are not: {}. Run this again"):
-        for held in workspace.manifest.models.values():
-            if held.pinned and (receipt := work.receipt_of_model(workspace, held.id)):
-                runs.point_to(store.client, receipt.run, workspace, held)
-        holders = list(erasure.from_store(store.client, names, erase=elsewhere))
-    erased = [f"  {printable(one.description)}" for one in holders if one.erased]
-    left = [f"  {printable(one.description)}" for one in holders if not one.erased]
+        for stored in workspace.manifest.models.values():
+            if stored.pinned and (receipt := work.receipt_of_model(workspace, stored.id)):
+                runs.point_to(store.client, receipt.run, workspace, stored)
+        found = list(erasure.from_store(store.client, names, erase=elsewhere))
+    erased = [f"  {printable(one.description)}" for one in found if one.erased]
+    left = [f"  {printable(one.description)}" for one in found if not one.erased]
     if erased:
         yield "\n".join(["Erased them from these MLflow runs:", *erased])
     if left:
@@ -89,16 +87,18 @@ def status(context: Context) -> str:
 
 
 def _model_rows(workspace: Snapshot) -> dict[str, str]:
-    held, fitted, late = workspace.current(), shelf.read(workspace), workspace.manifest.changed_from
-    record, receipt = fitted.record, work.receipt_of_model(workspace, held.id)
+    stored, fitted, late = workspace.current(), model_store.read(workspace), workspace.manifest.changed_from
+    record, receipt = fitted.record, work.receipt_of_model(workspace, stored.id)
     sizes = [counted(len(record.topic_ids), "topic"), counted(record.corpus["pages"], "page")]
-    unseen = sum(day > held.last_day for day in workspace.manifest.present_days)
-    behind = [counted(unseen, "new day")] * bool(unseen) + [f"changed counts from {late} on"] * bool(late)
-    command = "update" if "updates" in record.tables else "fit"
+    unseen = sum(day > stored.last_day for day in workspace.manifest.present_days)
+    behind = [counted(unseen, "new day")] if unseen else []
+    if late:
+        behind.append(f"changed counts from {late} on")
+    command = "update" if record.has_probabilities else "fit"
     rows = {
-        "Model": f"{held.id}: {record.kind}, with {' and '.join(sizes)}",
+        "Model": f"{stored.id}: {record.kind}, with {' and '.join(sizes)}",
         "Fitted on": _span(record.first_day, record.origin.last_day),
-        "Updated to": str(held.last_day) if held.id != held.fit else "",
+        "Updated to": str(stored.last_day) if stored.id != stored.fit else "",
         "Behind by": f"{' and '.join(behind)}: run `topiclib {command}`" if behind else "nothing",
         "Refit": refit_advice(fitted),
         "MLflow run": receipt.run if receipt else "none",
@@ -113,4 +113,5 @@ def _span(first: dt.date, last: dt.date) -> str:
 
 
 def _some(texts: Sequence[str]) -> str:
-    return ", ".join(texts[:SHOWN]) + f", and {len(texts) - SHOWN:,} more" * (len(texts) > SHOWN)
+    more = f", and {len(texts) - SHOWN:,} more" if len(texts) > SHOWN else ""
+    return ", ".join(texts[:SHOWN]) + more

@@ -1,7 +1,5 @@
 """The look that all plots share, and figures as SVG and PNG. No plot touches pyplot's global state."""
 
-from __future__ import annotations
-
 import io
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
-from topiclib.wording import printable, shortened
+from topiclib.text.formatting import printable, shortened
 
 Draw = Callable[[Axes], None]
 

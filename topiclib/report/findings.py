@@ -1,37 +1,35 @@
 """The main findings, in plain sentences. A sentence is a run of texts and topics."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from topiclib.evaluation.results import BASELINES, TOPICS
-from topiclib.report.story import Story
+from topiclib.report.report_data import ReportData
 from topiclib.report.topics import Topic
 from topiclib.report.trends import GREAT_RATIO
-from topiclib.wording import counted
+from topiclib.text.formatting import counted
 
 Sentence = list[str | Topic]
 
 FEW_USERS = 30  # who returned; fewer say nothing of the rest
 
 
-def findings(story: Story) -> dict[str, Sentence]:
-    """By their headings."""
-    return dict([_largest(story), *_movers(story), *_users(story), *_cautions(story)])
+def findings(data: ReportData) -> dict[str, Sentence]:
+    """The findings, by their headings."""
+    return dict([_largest(data), *_movers(data), *_users(data), *_cautions(data)])
 
 
-def verdict(story: Story) -> list[str]:
+def verdict(data: ReportData) -> list[str]:
     """Whether the model beat the baselines."""
-    if not story.scores:
+    if not data.scores:
         return ["This model has not been scored yet. Run topiclib evaluate, which says if it cannot be."]
-    if story.scores[0]["views"]:
-        return story.scores[0]["verdict"].splitlines()
+    if data.scores[0]["views"]:
+        return data.scores[0]["verdict"].splitlines()
     found = {
-        row["method"]: row["completion_perplexity"] for row in story.scores if row["completion_perplexity"]
+        row["method"]: row["completion_perplexity"] for row in data.scores if row["completion_perplexity"]
     }
     rivals = [name for name in BASELINES if name in found]
     if TOPICS not in found or not rivals:
-        return story.scores[0]["verdict"].splitlines()
+        return data.scores[0]["verdict"].splitlines()
     ratios = {name: found[TOPICS] / found[name] for name in rivals}
     outcomes = (
         f"{'beat' if ratio < 0.99 else 'lose to' if ratio > 1.01 else 'are level with'} {name} "
@@ -39,26 +37,26 @@ def verdict(story: Story) -> list[str]:
         for name, ratio in ratios.items()
     )
     return [
-        f"At guessing the hidden half of later {story.nouns.document}s, the topics {' and '.join(outcomes)}."
+        f"At guessing the hidden half of later {data.nouns.document}s, the topics {' and '.join(outcomes)}."
     ]
 
 
-def _largest(story: Story) -> tuple[str, Sentence]:
-    first, *others = story.topics.by_size
-    whole = f"all {story.nouns.view}s" if story.topics.are_probabilities else "the variation"
+def _largest(data: ReportData) -> tuple[str, Sentence]:
+    first, *others = data.topics.by_size
+    whole = f"all {data.nouns.view}s" if data.topics.are_probabilities else "the variation"
     second: Sentence = [" Next is ", others[0], f", with {others[0].share:.0%}."] if others else []
     return "Largest", [first, f" takes {first.share:.0%} of {whole}.", *second]
 
 
-def _movers(story: Story) -> Iterator[tuple[str, Sentence]]:
-    if not story.trends:
+def _movers(data: ReportData) -> Iterator[tuple[str, Sentence]]:
+    if not data.trends:
         return
-    changes = [change for change in story.trends.changes if change.clear]
+    changes = [change for change in data.trends.changes if change.clear]
     if not changes:
-        topic, before, after, _ = story.trends.changes[0]
+        topic, before, after, _ = data.trends.changes[0]
         nearest: Sentence = [
             " Nearest came ",
-            story.topics.by_id[topic],
+            data.topics.by_id[topic],
             f", from {before:.1%} to {after:.1%}.",
         ]
         yield (
@@ -69,38 +67,38 @@ def _movers(story: Story) -> Iterator[tuple[str, Sentence]]:
         for topic, before, after, _ in some:
             if (after > before) == (heading == "Rising"):
                 verb = "rose" if after > before else "fell"
-                yield heading, [story.topics.by_id[topic], f" {verb} from {before:.1%} to {after:.1%}."]
-    if latest := story.trends.latest:
-        period = story.trends.best_period
+                yield heading, [data.topics.by_id[topic], f" {verb} from {before:.1%} to {after:.1%}."]
+    if latest := data.trends.latest:
+        period = data.trends.best_period
         rise = f" rose most in the last {period}, from {latest.before:.1%} to {latest.after:.1%}."
-        yield "Lately", [story.topics.by_id[latest.topic], rise]
+        yield "Lately", [data.topics.by_id[latest.topic], rise]
 
 
-def _users(story: Story) -> Iterator[tuple[str, Sentence]]:
-    if not story.people:
+def _users(data: ReportData) -> Iterator[tuple[str, Sentence]]:
+    if not data.people:
         return
-    flow, heading = story.people.flow, "Who is changing"
+    flow, heading = data.people.flow, "Who is changing"
     if flow.sum() < FEW_USERS:
         yield heading, [f"Only {counted(flow.sum(), 'user')} came back on another day: too few to tell."]
         return
-    if story.drift and not story.drift.found:
-        yield heading, [str(story.drift)]
+    if data.drift and not data.drift.found:
+        yield heading, [str(data.drift)]
         return
     moves = flow[[earlier != later for earlier, later in flow.index]]
     sentence: Sentence = [
         f"{moves.sum() / flow.sum():.0%} of returning users have another main topic in their later visits."
     ]
     if len(moves) and moves.iloc[0] >= 5:
-        earlier, later = map(story.topics.by_id.__getitem__, moves.index[0])
+        earlier, later = map(data.topics.by_id.__getitem__, moves.index[0])
         sentence += [" The commonest move is from ", earlier, " to ", later, "."]
     yield heading, sentence
 
 
-def _cautions(story: Story) -> Iterator[tuple[str, Sentence]]:
-    record, cautions = story.fitted.record, []
+def _cautions(data: ReportData) -> Iterator[tuple[str, Sentence]]:
+    record, cautions = data.fitted.record, []
     if not record.converged:
         cautions.append("The fit stopped before it had settled: raise model.max_iterations.")
-    if reason := story.fitted.refit_reason:
+    if reason := data.fitted.refit_reason:
         cautions.append(f"A new fit is due: {reason}.")
     if cautions:
         yield "Take care", [" ".join(cautions)]

@@ -1,7 +1,5 @@
 """The report as one page of HTML, and a model's summary for a notebook."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import re
@@ -13,10 +11,10 @@ import jinja2
 from markupsafe import Markup
 
 from topiclib import __version__
-from topiclib.processes import Workers
 from topiclib.report import canvas, figures, findings, plots
-from topiclib.report.story import Story
-from topiclib.wording import counted, printable, shortened
+from topiclib.report.report_data import ReportData
+from topiclib.runtime.processes import Workers
+from topiclib.text.formatting import counted, printable, shortened
 
 NAME_CHARACTERS = 70
 PLOTS_IN_A_TASK = 4
@@ -32,13 +30,13 @@ for (const link of document.querySelectorAll("nav a")) link.onclick = () => {
 """)
 
 
-class Page:
-    """Its plots are drawn in the `background`, until its text is asked for."""
+class HtmlPage:
+    """A page whose plots are drawn in the `background`, until its text is asked for."""
 
-    def __init__(self, template: str, story: Story, background: Workers, **more: Any) -> None:
+    def __init__(self, template: str, data: ReportData, background: Workers, **more: Any) -> None:
         self._plots: list[canvas.Inline] = []
-        shown = story.topics.by_size[: figures.MOST_TOPICS]
-        named = {"story": story, "record": story.fitted.record, "nouns": story.nouns, "shown": shown}
+        shown = data.topics.by_size[: figures.MOST_TOPICS]
+        named = {"data": data, "record": data.fitted.record, "nouns": data.nouns, "shown": shown}
         self._outline = _templates().get_template(template).render(named | more, plot=self._plot)
         self._drawings = [
             background.start(canvas.as_svg, self._plots[start : start + PLOTS_IN_A_TASK])
@@ -46,7 +44,7 @@ class Page:
         ]
 
     def text(self) -> str:
-        """Matplotlib has escaped all text in the pictures."""
+        """The HTML with its plots. Matplotlib has escaped all text in them."""
         backwards = [drawing() for drawing in reversed(self._drawings)]  # to meet the background halfway
         pictures = chain.from_iterable(reversed(backwards))
         return re.sub(_GAP, lambda _: next(pictures), self._outline)
@@ -58,17 +56,17 @@ class Page:
         return Markup('<div class="plot" role="img" aria-label="{}">{}</div>').format(about, Markup(_GAP))
 
 
-def begin_report(story: Story, background: Workers, with_users: bool = True) -> Page:
-    return Page("report.html", story, background, with_users=with_users, verdict=findings.verdict(story))
+def begin_report(data: ReportData, background: Workers, with_users: bool = True) -> HtmlPage:
+    return HtmlPage("report.html", data, background, with_users=with_users, verdict=findings.verdict(data))
 
 
-def report(story: Story, with_users: bool = True) -> str:
-    return begin_report(story, Workers(0), with_users).text()
+def report(data: ReportData, with_users: bool = True) -> str:
+    return begin_report(data, Workers(0), with_users).text()
 
 
-def summary(story: Story) -> str:
-    """Needs no pass over users."""
-    return Page("summary.html", story, Workers(0)).text()
+def summary(data: ReportData) -> str:
+    """A model's summary for a notebook. It needs no pass over users."""
+    return HtmlPage("summary.html", data, Workers(0)).text()
 
 
 def _name(text: str, most: int = NAME_CHARACTERS) -> str:

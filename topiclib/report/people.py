@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from topiclib.corpus.sampling import hash_names
 from topiclib.errors import InputError
-from topiclib.models.saved import Fitted
+from topiclib.fitted.saved import Fitted
 
 SAMPLED = 3_000  # returning users, drawn evenly
 REGULARS = 300  # those with the most days, among whom the examples are found
@@ -36,7 +36,7 @@ class Path(NamedTuple):
         return cls(str(rows["user"].iloc[0]), weight, wide.get("low"), wide.get("high"))
 
     def leading(self, n: int) -> list[int]:
-        """Its first topic, and those after it that ever take a fifth of a day."""
+        """The user's first topic, and those after it that ever take a fifth of a day."""
         ranked = (self.weight**2).sum().sort_values(ascending=False, kind="stable").index[:n]
         return [topic for topic in ranked if topic == ranked[0] or self.weight[topic].abs().max() > 0.2]
 
@@ -83,10 +83,8 @@ class People:
         chosen: dict[str, list[Path]] = {}
         for manner in ("steady", "jumping", "moving"):
             users = manners[manner].nlargest(min(EXAMPLES, -(-len(regulars) // 3))).index
-            chosen[manner], manners = (
-                [Path.of(by_user.get_group(user)) for user in users],
-                manners.drop(users),
-            )
+            chosen[manner] = [Path.of(by_user.get_group(user)) for user in users]
+            manners = manners.drop(users)
         return {manner: chosen[manner] for manner in ("steady", "moving", "jumping") if chosen[manner]}
 
     def _drawn(self, n: int, regulars: bool) -> pd.DataFrame:

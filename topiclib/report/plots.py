@@ -15,7 +15,7 @@ from topiclib.report.canvas import GREY, INK, PALETTE, colour, ink_on, plain
 
 if TYPE_CHECKING:
     from topiclib.report.people import Path
-    from topiclib.report.topics import Course
+    from topiclib.report.topics import PageHistory
 
 MOST_BANDS = 12  # topics in one plot; the rest are grey
 PATH_TOPICS, PATH_DAYS = 3, 120
@@ -37,7 +37,7 @@ def pages(axes: Axes, rows: pd.DataFrame, topic: int, are_probabilities: bool) -
 
 
 def stack(axes: Axes, shares: pd.DataFrame) -> None:
-    """Each band carries its topic's id, where it is thickest."""
+    """Draws shares as stacked bands. Each carries its topic's id where it is thickest."""
     shown = shares[sorted(shares.mean().nlargest(MOST_BANDS).index)]
     axes.set_facecolor(GREY)
     axes.stackplot(shown.index, shown.T, colors=list(map(colour, shown)), edgecolor="white", linewidth=0.4)
@@ -68,7 +68,9 @@ def share(axes: Axes, shares: pd.Series, topic: int, actual: pd.Series | None = 
 def flow(axes: Axes, users: pd.Series) -> None:
     """Ribbons from each earlier main topic to each later one, as wide as their users are many."""
     sizes = users.groupby("earlier").sum().add(users.groupby("later").sum(), fill_value=0)
-    topics = [*sorted(sizes.nlargest(MOST_BANDS).index), *[OTHERS] * (len(sizes) > MOST_BANDS)]
+    topics = sorted(sizes.nlargest(MOST_BANDS).index)
+    if len(sizes) > MOST_BANDS:
+        topics.append(OTHERS)
     table = users.rename(lambda topic: topic if topic in topics else OTHERS).groupby(level=[0, 1]).sum()
     matrix = table.unstack().reindex(index=topics, columns=topics).fillna(0).to_numpy() / users.sum()
     gaps, x = 0.012 * np.arange(len(topics))[:, None], np.linspace(0, 1, 24)
@@ -120,15 +122,15 @@ def mobility(axes: Axes, values: pd.Series, actual: pd.Series | None = None) -> 
     axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
 
 
-def repetition(axes: Axes, course: Course, topic: int, named: bool = False) -> None:
+def repetition(axes: Axes, history: PageHistory, topic: int, named: bool = False) -> None:
     """The last window's, with a tail from the first. Points carry their ranks, which a key can name."""
-    axes.plot(course.occurrence[[0, -1]], course.repetition[[0, -1]], color=GREY, linewidth=1)
-    points = course.occurrence[-1], course.repetition[-1]
+    axes.plot(history.occurrence[[0, -1]], history.repetition[[0, -1]], color=GREY, linewidth=1)
+    points = history.occurrence[-1], history.repetition[-1]
     axes.scatter(*points, 130, colour(topic), edgecolors="white", zorder=3)
     for rank, (x, y) in enumerate(zip(*points, strict=True), 1):
         axes.text(x, y, str(rank), color=ink_on(topic), ha="center", va="center_baseline", size=7)
     if named:
-        names = enumerate((title or page for page, title in course.pages.to_numpy()), 1)
+        names = enumerate((title or page for page, title in history.pages.to_numpy()), 1)
         key = "\n".join(f"{rank}. {plain(name, 18)}" for rank, name in names)
         axes.text(1.02, 1, key, transform=axes.transAxes, va="top", size=7, linespacing=1.6)
     axes.margins(0.1)
@@ -137,13 +139,13 @@ def repetition(axes: Axes, course: Course, topic: int, named: bool = False) -> N
     axes.yaxis.set_major_locator(MaxNLocator(4))
 
 
-def movers(axes: Axes, course: Course, topic: int) -> None:
+def movers(axes: Axes, history: PageHistory, topic: int) -> None:
     styles = zip(_MARKERS, ("-", "--", ":", "-."), (colour(topic), INK) * 2, strict=True)
     for (page, title), values, (marker, line, ink) in zip(
-        course.pages.to_numpy(), course.occurrence.T, styles, strict=False
+        history.pages.to_numpy(), history.occurrence.T, styles, strict=False
     ):
         axes.plot(
-            course.windows,
+            history.windows,
             values,
             line,
             marker=marker,
@@ -153,7 +155,7 @@ def movers(axes: Axes, course: Course, topic: int) -> None:
         )
     axes.set(ylim=(0, None), ylabel="occurrence")
     axes.legend(loc="lower right", bbox_to_anchor=(1.04, 0.98), ncols=2, fontsize=7, columnspacing=0.8)
-    _over_time(axes, pd.DatetimeIndex(course.windows))
+    _over_time(axes, pd.DatetimeIndex(history.windows))
 
 
 def convergence(axes: Axes, objectives: Sequence[float]) -> None:

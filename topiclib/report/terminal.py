@@ -1,10 +1,8 @@
 """Topics, and one user's path, as text."""
 
-from __future__ import annotations
-
 from topiclib.report.people import Path
 from topiclib.report.topics import Topics
-from topiclib.wording import counted, printable, shortened
+from topiclib.text.formatting import counted, printable, shortened
 
 NAME_CHARACTERS = 90
 PATH_TOPICS = 4

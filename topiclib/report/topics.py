@@ -1,7 +1,5 @@
 """Each topic's leading pages and, in the hypergraph model, how they occur and repeat over windows."""
 
-from __future__ import annotations
-
 import re
 from functools import cached_property
 from itertools import accumulate
@@ -12,9 +10,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topiclib.models import tables
-from topiclib.models.saved import Fitted
-from topiclib.models.tables import LABEL_SEPARATOR
+from topiclib.fitted import tables
+from topiclib.fitted.saved import Fitted
+from topiclib.fitted.tables import LABEL_SEPARATOR
 
 PAGES = 10  # of a topic
 MOVERS = 4  # pages whose course over the windows is drawn
@@ -38,8 +36,8 @@ class Topic(NamedTuple):
         return [first, *(text for text in longer if len(text) <= most)][-1]
 
 
-class Course(NamedTuple):
-    """Of some pages within a topic."""
+class PageHistory(NamedTuple):
+    """How some pages of a topic occur and repeat, window by window."""
 
     pages: pd.DataFrame  # page, title
     windows: np.ndarray
@@ -55,7 +53,7 @@ class Topics:
             Topic(row["topic"], row["label"], row["share"], ids.index(row["topic"])) for row in rows
         ]
         self.by_id = {topic.id: topic for topic in self.by_size}
-        self.are_probabilities = "trends" in fitted.record.tables
+        self.are_probabilities = fitted.record.has_probabilities
         self.windows = np.array(fitted.record.learned.get("window_starts", []), "datetime64[D]")
 
     @cached_property
@@ -100,12 +98,12 @@ class Topics:
         }
         return self.names.iloc[top].assign(value=self.values[top, topic.place], **bounds)
 
-    def course(self, topic: Topic) -> Course:
-        """Of its distinctive pages."""
+    def history(self, topic: Topic) -> PageHistory:
+        """The history of a topic's distinctive pages."""
         return self._course(topic, _largest(self._distinction[:, topic.place], PAGES))
 
-    def movers(self, topic: Topic) -> Course | None:
-        """Of the pages that moved most between the first and the last third of the windows, if any did."""
+    def movers(self, topic: Topic) -> PageHistory | None:
+        """The history of the pages that moved most from the first third of the windows to the last."""
         stack, third = self._stacks["probability"][..., topic.place], -(-len(self.windows) // 3)
         before, after = stack[:third].mean(axis=0), stack[-third:].mean(axis=0)
         logs = np.log(after / before)
@@ -113,13 +111,13 @@ class Topics:
         top = _largest(moves, min(MOVERS, int((moves > 0).sum())))
         return self._course(topic, top) if len(top) else None
 
-    def _course(self, topic: Topic, pages: np.ndarray) -> Course:
+    def _course(self, topic: Topic, pages: np.ndarray) -> PageHistory:
         shown = np.unique(np.linspace(0, len(self.windows) - 1, MOST_WINDOWS).round().astype(int))
         occurrence, repetition = (
             self._stacks[name][..., topic.place][np.ix_(shown, pages)]
             for name in ("occurrence", "repetition")
         )
-        return Course(self.names.iloc[pages], self.windows[shown], occurrence, repetition)
+        return PageHistory(self.names.iloc[pages], self.windows[shown], occurrence, repetition)
 
 
 def _largest(values: np.ndarray, n: int) -> np.ndarray:

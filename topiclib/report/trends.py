@@ -1,7 +1,5 @@
 """Topics' shares over time, and which of them rose or fell."""
 
-from __future__ import annotations
-
 import datetime as dt
 from typing import NamedTuple, get_args
 
@@ -10,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 from scipy.special import stdtr
 
-from topiclib.corpus.layout import Window
-from topiclib.models.tables import trends_by
+from topiclib.corpus.dates import Window
+from topiclib.fitted.tables import trends_by
 
 MOST_POINTS = 800  # in a plot, unless no longer period has enough
 GOOD_POINTS = 8  # the first period shown is the longest with so many
@@ -38,7 +36,7 @@ class Trends:
 
     @property
     def periods(self) -> list[Window]:
-        """Those worth a plot, shortest first. Of two that group the days alike, the longer stays."""
+        """The periods worth a plot, shortest first. Of two that group the days alike, the longer stays."""
         points = {len(self.shares(by)): by for by in get_args(Window)}
         found = [(n, by) for n, by in points.items() if n > (2 if by == "year" and len(points) > 2 else 1)]
         return [by for n, by in found if n <= MOST_POINTS] or [by for _, by in found[-1:]]
@@ -56,7 +54,7 @@ class Trends:
 
     @property
     def latest(self) -> Change | None:
-        """The largest rise into the last period, if it is great. A day or a period just begun is noise."""
+        """The topic that rose most in the latest period, if by much. A day or a new period is noise."""
         views = _wide(trends_by(self._daily, by := self.best_period), "views")
         totals = views.sum(axis=1)
         if by == "day" or len(views) < 3 or totals.iloc[-1] < totals.iloc[-2] / 2:
@@ -68,7 +66,7 @@ class Trends:
 
     @property
     def changes(self) -> list[Change]:
-        """From the largest rise to the largest fall. A clear one stands out from the days' own scatter."""
+        """The changes, from the largest rise to the largest fall. A clear one stands out from the noise."""
         views = self._views.to_numpy()
         (before, early), (after, late) = _share(views[: self._third]), _share(views[-self._third :])
         clear = (np.abs(after - before) >= LEAST_POINTS) & (
@@ -85,7 +83,7 @@ def _wide(trends: pa.Table, value: str) -> pd.DataFrame:
 
 
 def _share(views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of (days, topics) views, and its variance with days as the independent units."""
+    """Each topic's share of (days, topics) views, and its variance with days as independent units."""
     totals = views.sum(axis=1, keepdims=True)
     share = views.sum(axis=0) / totals.sum()
     squares = ((views - share * totals) ** 2).sum(axis=0) * len(views) / max(len(views) - 1, 1)

@@ -1,7 +1,5 @@
 """What a simulated site's logs were drawn from, under the ids of the fitted topics that are nearest."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -11,7 +9,7 @@ import pyarrow.parquet as pq
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from topiclib.corpus.layout import Window
+from topiclib.corpus.dates import Window
 from topiclib.report.topics import Topics
 from topiclib.report.trends import Trends
 

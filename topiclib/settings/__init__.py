@@ -1,7 +1,5 @@
 """Every setting, with its type, default and meaning. `make docs` writes docs/settings.md from them."""
 
-from __future__ import annotations
-
 import datetime as dt
 from typing import Annotated, Literal
 
@@ -189,7 +187,7 @@ class Text(Group):
     """What stands between your own tokens: `space` for any white space, or a text such as `;`."""
 
 
-class Vocabulary(Group):
+class VocabularySettings(Group):
     min_users: Count = 2
     """Pages that fewer users saw are left out of the model. They stay in `counts`."""
     max_share: Annotated[float, Field(gt=0, le=1)] = 1.0
@@ -219,8 +217,9 @@ class Model(Group):
     max_iterations: Count = 200
     """A fit that stops here says so."""
     tolerance: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 1e-4
-    """A fit has converged when its log probability per view moves by less in an iteration. LDA and drift
-    widen it where the views are few for the topics."""
+    """A fit has converged when its log probability per view moves by less than tolerance × (1 + 100 r) in an
+    iteration. r is the topics' free parameters per view, from 0 to 1, so on sparse data the threshold is up
+    to 101 times wider. The classical baselines take r = 0."""
 
 
 Mode = Literal["rolling", "fixed"]
@@ -278,7 +277,7 @@ class Settings(Group):
     users: Users = Users()
     pages: Pages = Pages()
     text: Text = Text()
-    vocabulary: Vocabulary = Vocabulary()
+    vocabulary: VocabularySettings = VocabularySettings()
     model: Model = Model()
     evaluate: Evaluate = Evaluate()
     engine: Annotated[Literal["auto", "spark", "local"], AnyCase] = "auto"

@@ -1,17 +1,21 @@
 """Reads a setting's value as people type it, or says what it must look like."""
 
-from __future__ import annotations
-
 import datetime as dt
 import ipaddress
 import math
 import re
-from typing import Annotated, Any
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Annotated, Any, TypeVar
 from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from topiclib.errors import InputError
+
 REWRITE_ARROW = " -> "
+
+Word = TypeVar("Word", bound=str)
 
 _JAVA_ONLY = {
     r"\\[pP](\{\w*\}|[A-Z])": r"a class such as [A-Za-z] or \d",
@@ -35,7 +39,9 @@ def as_words(value: Any) -> Any:
 
 
 def as_one_or_more(value: Any) -> Any:
-    return [value] * (value.lower() != "none") if isinstance(value, str) else value or []
+    if isinstance(value, str):
+        return [] if value.lower() == "none" else [value]
+    return value or []
 
 
 def as_values(value: Any) -> Any:
@@ -140,3 +146,15 @@ AnyCase = BeforeValidator(as_lower)
 Words = BeforeValidator(as_words)
 Patterns = Annotated[tuple[Annotated[str, AfterValidator(as_pattern)], ...], BeforeValidator(as_one_or_more)]
 Count = Annotated[int, Field(ge=1, lt=2**31)]
+
+
+def whole(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
+        raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}")
+    return int(value)
+
+
+def one_of(name: str, value: Word, choices: Sequence[str]) -> Word:
+    if value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+    return value

@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING, Self
 
 from topiclib import settings
 from topiclib.errors import InputError, TopiclibError
-from topiclib.files import Folder
-from topiclib.privacy import redacted, without_password
-from topiclib.progress import Stages
+from topiclib.runtime.progress import Stages
 from topiclib.spark import failures, session
+from topiclib.text.privacy import redacted, without_password
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
+
+    from topiclib.fs.folder import Folder
 
 KEPT_LOGS = 30
 

@@ -1,7 +1,5 @@
 """Reduces a failure inside Spark to one line."""
 
-from __future__ import annotations
-
 import re
 import traceback
 

@@ -1,7 +1,5 @@
 """Checks for the Java that Spark needs. It uses the standard library alone, so it runs before any set-up."""
 
-from __future__ import annotations
-
 import os
 import re
 import subprocess

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from topiclib import settings
 from topiclib.errors import InputError, TopiclibError
-from topiclib.processes import cores
+from topiclib.runtime.processes import cores
 from topiclib.spark import java
 
 if TYPE_CHECKING:

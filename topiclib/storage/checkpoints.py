@@ -1,7 +1,5 @@
 """The state of a long fit, kept outside its write, so that it outlives a crash. It names no user."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import re
@@ -14,14 +12,14 @@ from zipfile import BadZipFile
 import numpy as np
 
 from topiclib import __version__
-from topiclib.files import Folder
+from topiclib.fs.folder import Folder
 
 FOLDER = "checkpoints"
 KEY = "[0-9a-f]{16}"
 
 
 def clear(workspace: Folder) -> None:
-    """Those of every task. The folder may hold somebody else's files too."""
+    """Deletes the checkpoints of every task. The folder may hold somebody else's files too."""
     for name in (workspace / FOLDER).children():
         if re.fullmatch(KEY, name):
             workspace.delete(f"{FOLDER}/{name}")

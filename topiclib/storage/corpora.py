@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topiclib import parquet
-from topiclib.corpus.base import Corpus, Pruning
+from topiclib.corpus.data import CorpusData, Pruning
 from topiclib.engines import Table
 from topiclib.engines.local import LocalTable
-from topiclib.files import escape_glob
+from topiclib.fs import parquet
+from topiclib.fs.folder import escape_glob
 from topiclib.settings import Settings
 from topiclib.storage.manifest import DOCUMENT_LABELS_SCHEMA, table_folder
 from topiclib.storage.workspace import Snapshot
@@ -37,20 +37,20 @@ def corpus(
     pruning: Pruning,
     spark: SparkSession | None,
     partitions: int | None,
-) -> Corpus:
-    """From `counts` or `hyperedges`."""
+) -> CorpusData:
+    """A corpus of some days of the table `counts` or `hyperedges`."""
     if spark:
-        from topiclib.corpus.spark import SparkCorpus
+        from topiclib.corpus.spark import spark_corpus
 
         rows = workspace.daily_frame(spark, table, days)
         if table == "hyperedges":
             rows = rows.selectExpr("user", "inline(arrays_zip(pages, counts)) as (page, count)", "day")
-        return SparkCorpus(rows, pruning, partitions)
-    from topiclib.corpus.local import LocalCorpus
+        return spark_corpus(rows, pruning, partitions)
+    from topiclib.corpus.local import local_corpus
 
     parts = (pa.Table.from_batches([batch]) for batch in workspace.daily_batches(table, days))
     counts = map(_members, parts) if table == "hyperedges" else parts
-    return LocalCorpus(pa.concat_tables(counts, promote_options="default"), pruning)
+    return local_corpus(pa.concat_tables(counts, promote_options="default"), pruning)
 
 
 def _members(hyperedges: pa.Table) -> pa.Table:

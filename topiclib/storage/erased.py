@@ -1,17 +1,15 @@
 """The table `forgotten`, which keeps a user's old lines from bringing them back. It holds no name."""
 
-from __future__ import annotations
-
 import datetime as dt
 from collections.abc import Collection
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 
-from topiclib import parquet
+from topiclib.fs import parquet
 from topiclib.storage.manifest import FORGOTTEN_SCHEMA, table_folder
-from topiclib.storage.pseudonyms import pseudonym
 from topiclib.storage.workspace import Snapshot, Transaction
+from topiclib.text.privacy import pseudonym
 
 
 def marking_key(workspace: Snapshot) -> bytes:

@@ -1,7 +1,5 @@
 """Streams a workspace's table to CSV or Parquet, without a JVM."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
@@ -13,13 +11,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from topiclib import parquet
-from topiclib.corpus.layout import Window
+from topiclib.corpus.dates import Window
 from topiclib.engines.local import LocalTable
 from topiclib.errors import InputError
-from topiclib.models import saved
-from topiclib.models.tables import trends_by
-from topiclib.storage import shelf
+from topiclib.fitted import saved
+from topiclib.fitted.tables import trends_by
+from topiclib.fs import parquet
+from topiclib.storage import model_store
 from topiclib.storage.manifest import table_folder
 from topiclib.storage.workspace import Snapshot
 
@@ -33,7 +31,7 @@ def table_batches(workspace: Snapshot, table: str, by: str | None = None) -> Ite
     if by and (table != "trends" or by not in get_args(Window)):
         raise InputError(f"--by is for trends, and takes one of {', '.join(get_args(Window))}")
     if table in MODEL_TABLES:
-        rows = shelf.read(workspace).table(table)
+        rows = model_store.read(workspace).table(table)
         rows = LocalTable.of(trends_by(rows.arrow(), cast(Window, by))) if by else cast(LocalTable, rows)
         return chain([pa.RecordBatch.from_pylist([], rows.schema)], rows.batches())
     if table == "evaluation":

@@ -13,24 +13,24 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from topiclib import parquet
 from topiclib.engines import Table
 from topiclib.engines.local import LocalTable
-from topiclib.models import saved
-from topiclib.models.daily import admission
-from topiclib.storage import erased, shelf
+from topiclib.fitted import saved
+from topiclib.fs import parquet
+from topiclib.online import admission
+from topiclib.storage import erased, model_store
 from topiclib.storage.manifest import (
     DAILY_TABLES,
     LABEL_TABLES,
     REQUESTS,
-    Day,
-    Held,
+    StoredDay,
+    StoredModel,
     day_folder,
     model_folder,
     table_folder,
 )
-from topiclib.storage.pseudonyms import pseudonym
 from topiclib.storage.workspace import RANKING, REPORT, SPARK_LOGS, Snapshot, Transaction
+from topiclib.text.privacy import pseudonym
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -70,7 +70,7 @@ class _Eraser:
     spark: SparkSession | None
 
     def from_days(self) -> set[str]:
-        """Those who were taken for robots are in `requests` alone."""
+        """Erases the users from the daily tables. Those who were taken for robots are in `requests` alone."""
         manifest = self.write.manifest
         days, counted = self._from_daily(manifest.days, "counts", DAILY_TABLES)
         requests, seen = self._from_daily(manifest.requests, REQUESTS, [REQUESTS])
@@ -78,8 +78,8 @@ class _Eraser:
         return counted | seen
 
     def _from_daily(
-        self, held: dict[dt.date, Day], searched: str, tables: Collection[str]
-    ) -> tuple[dict[dt.date, Day], set[str]]:
+        self, held: dict[dt.date, StoredDay], searched: str, tables: Collection[str]
+    ) -> tuple[dict[dt.date, StoredDay], set[str]]:
         if not held:
             return {}, set()
         days, rows = dict(held), self._users_by_day(searched).of_users(self.users)
@@ -115,7 +115,7 @@ class _Eraser:
         self.write.manifest = self.write.manifest.changed(models=models)
         return found
 
-    def _without(self, held: Held, fitted: saved.Fitted, moved: dict[str, str]) -> Held:
+    def _without(self, held: StoredModel, fitted: saved.Fitted, moved: dict[str, str]) -> StoredModel:
         """`moved` says where each folder of mixes lies from now on."""
         own = self.write.new_id()
         kept: dict[str, Table] = {
@@ -130,13 +130,13 @@ class _Eraser:
         fitted = fitted._replace(tables=fitted.tables | kept)
         if held.id == held.fit:
             fitted = fitted._replace(mixes=(fitted.table("mixes").without_users(self.users),))
-            (moved[held.mixes[0]],) = shelf.store(self.write, fitted, own)
+            (moved[held.mixes[0]],) = model_store.store(self.write, fitted, own)
         else:
             for name in held.mixes:
                 if name not in moved:
                     moved[name] = table_folder("mixes", self.write.new_id()) if self._found(name) else name
                     self._copy(name, moved[name])
-            shelf.store(self.write, fitted, own, [moved[name] for name in held.mixes])
+            model_store.store(self.write, fitted, own, [moved[name] for name in held.mixes])
         return held.model_copy(
             update={"folder": model_folder(own), "mixes": [moved[name] for name in held.mixes]}
         )

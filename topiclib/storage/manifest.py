@@ -8,9 +8,9 @@ from typing import Any
 import pyarrow as pa
 from pydantic import BaseModel
 
-from topiclib.dates import latest_possible_day
-from topiclib.records import FORMAT_VERSION
-from topiclib.settings import Model, Settings, Vocabulary
+from topiclib.corpus.dates import latest_possible_day
+from topiclib.fs.records import FORMAT_VERSION
+from topiclib.settings import Model, Settings, VocabularySettings
 
 _DAY, _USER = ("day", pa.date32()), ("user", pa.string())
 _COUNT = (_USER, ("page", pa.string()), ("count", pa.int64()))
@@ -80,7 +80,7 @@ INGEST_SCHEMA = pa.schema(
     }
 )
 REJECTS_SCHEMA = pa.schema(dict.fromkeys(("file", "reason", "line", "source"), pa.string()))
-ACCOUNT_SCHEMAS = {"sources": SOURCE_SCHEMA, "ingest": INGEST_SCHEMA, "rejects": REJECTS_SCHEMA}
+INPUT_SCHEMAS = {"sources": SOURCE_SCHEMA, "ingest": INGEST_SCHEMA, "rejects": REJECTS_SCHEMA}
 FORGOTTEN_SCHEMA = pa.schema({"mark": pa.string(), "until": pa.date32()})
 
 
@@ -104,29 +104,29 @@ class Source(BaseModel):
     adds: bool = False  # whether its lines count even if another file has them
 
 
-class Day(BaseModel):
+class StoredDay(BaseModel):
     write: str  # the write whose folders hold this day
     rows: int  # of `counts`
     digest: int  # of `counts`, as they were ingested
     erased: bool = False  # whether `forget` has taken rows out since
 
 
-class Recipe(BaseModel):
+class FitSettings(BaseModel):
     """The settings that decide a fit."""
 
     model: Model
-    vocabulary: Vocabulary
+    vocabulary: VocabularySettings
 
     @classmethod
-    def of(cls, settings: Settings) -> Recipe:
+    def of(cls, settings: Settings) -> FitSettings:
         """Which settings were given, and which are defaults, makes no difference to it."""
         return cls.model_validate(settings.model_dump(include=set(cls.model_fields)))
 
-    def but(self, **changes: Any) -> Recipe:
+    def but(self, **changes: Any) -> FitSettings:
         return self.model_copy(update={"model": self.model.model_copy(update=changes)})
 
 
-class Held(BaseModel):
+class StoredModel(BaseModel):
     """A stored model."""
 
     id: str
@@ -134,7 +134,7 @@ class Held(BaseModel):
     fit: str  # the id of the fit that it goes on from, which may be its own
     last_day: dt.date
     mixes: list[str]  # folders, by rising days: the fit's, and one for each update
-    recipe: Recipe
+    recipe: FitSettings
     pinned: bool = False  # an MLflow run points to its per-user factors
 
 
@@ -146,15 +146,15 @@ class Manifest(BaseModel):
     timezone: str | None = None
     pseudonymize: str | None = None
     content_query: bool = False  # as the last ingest had it
-    days: dict[dt.date, Day] = {}
-    requests: dict[dt.date, Day] = {}  # a day of format 1 has none, until it is counted anew
+    days: dict[dt.date, StoredDay] = {}
+    requests: dict[dt.date, StoredDay] = {}  # a day of format 1 has none, until it is counted anew
     accounts: str | None = None  # the write that holds `sources`, `ingest` and `rejects`
     titles: str | None = None
     document_labels: str | None = None  # the write that holds `label_shares` too
     evaluation: str | None = None
-    evaluated: Recipe | None = None  # with which its kinds were fitted
+    evaluated: FitSettings | None = None  # with which its kinds were fitted
     forgotten: str | None = None
-    models: dict[str, Held] = {}
+    models: dict[str, StoredModel] = {}
     chain: list[str] = []  # the last fit and its latest updates, ending in the current model
     changed_from: dt.date | None = None  # the first day whose counts differ from those that the chain saw
     dropped_to: dt.date | None = None  # the last day that retention has taken away
@@ -177,11 +177,11 @@ class Manifest(BaseModel):
 
     @property
     def present_days(self) -> list[dt.date]:
-        """Without those that a wrong clock has put in the future, unless all are there."""
+        """The days, without those that a wrong clock has put in the future, unless all are there."""
         latest = latest_possible_day()
         return [day for day in self.days if day <= latest] or list(self.days)
 
-    def with_days(self, days: dict[dt.date, Day]) -> Manifest:
+    def with_days(self, days: dict[dt.date, StoredDay]) -> Manifest:
         old, new = ({(day, held.digest) for day, held in some.items()} for some in (self.days, days))
         seen = self.models[self.chain[-1]].last_day if self.chain else dt.date.min
         changed = [day for day, _ in old ^ new if day <= seen] + [self.changed_from or dt.date.max]

@@ -1,12 +1,11 @@
 """Brings a workspace of format 1 to format 2 at its first write. `models/migration.py` reads its models."""
 
-from __future__ import annotations
-
 import datetime as dt
 
-from topiclib import privacy, records
+from topiclib.fs import records
 from topiclib.storage import erased
 from topiclib.storage.workspace import Transaction
+from topiclib.text import privacy
 
 
 def upgrade(write: Transaction) -> None:
@@ -15,6 +14,6 @@ def upgrade(write: Transaction) -> None:
         # Format 1 forgot users up to its last day of counts. A write's id has the day of the latest request.
         day = dt.date.fromisoformat(requested[:8])
         erased.store(write, {mark: max(until, day) for mark, until in erased.marks(write).items()})
-    if rejects := write.accounts("rejects"):
-        write.store_accounts({"rejects": [row | {"line": privacy.shape(row["line"])} for row in rejects]})
+    if rejects := write.input_table("rejects"):
+        write.store_input_tables({"rejects": [row | {"line": privacy.shape(row["line"])} for row in rejects]})
     write.restrict(write.manifest.folders())

@@ -1,18 +1,16 @@
 """Drops the days that `retention.days` no longer keeps."""
 
-from __future__ import annotations
-
 import datetime as dt
 from collections.abc import Mapping
 from statistics import median
 
 import pyarrow.compute as pc
 
-from topiclib import parquet
-from topiclib.dates import latest_possible_day
+from topiclib.corpus.dates import latest_possible_day
+from topiclib.fs import parquet
 from topiclib.storage.manifest import LABEL_TABLES, table_folder
 from topiclib.storage.workspace import Transaction
-from topiclib.wording import counted
+from topiclib.text.formatting import counted
 
 USUAL_DAYS = 28  # whose median is the size of a usual day
 TINY = 0.1  # of a usual day

@@ -14,20 +14,20 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from topiclib import parquet, records
 from topiclib.errors import InputError
-from topiclib.files import OTHERS, Folder, LocalFolder, escape_glob
+from topiclib.fs import parquet, records
+from topiclib.fs.folder import OTHERS, Folder, LocalFolder, escape_glob
 from topiclib.settings import Settings
 from topiclib.storage import checkpoints
 from topiclib.storage.manifest import (
-    ACCOUNT_SCHEMAS,
     DAILY_TABLES,
+    INPUT_SCHEMAS,
     REQUESTS,
     REQUESTS_SCHEMA,
     WHOLE_TABLES,
-    Held,
     Manifest,
     Source,
+    StoredModel,
     day_folder,
     table_folder,
 )
@@ -106,13 +106,13 @@ class Snapshot:
         if not self.manifest.days:
             raise InputError(f"the workspace {self.folder} has no counts yet: run `topiclib ingest` first")
 
-    def current(self) -> Held:
+    def current(self) -> StoredModel:
         if not self.manifest.chain:
             raise InputError(f"the workspace {self.folder} has no model yet: run `topiclib fit` first")
         return self.manifest.models[self.manifest.chain[-1]]
 
     def daily_batches(self, table: str, days: Iterable[dt.date] | None = None) -> Iterator[pa.RecordBatch]:
-        """In order of day, without a JVM."""
+        """Reads a daily table in order of day, without a JVM."""
         held = self.manifest.requests if table == REQUESTS else self.manifest.days
         for day in sorted(held if days is None else days):
             yield from parquet.day_batches(self.folder / day_folder(table, day, held[day].write), day)
@@ -129,7 +129,7 @@ class Snapshot:
         reader = reader.option("basePath", self.folder.spark_path(f"tables/{table}"))
         return reader.parquet(*(escape_glob(self.folder.spark_path(name)) for name in folders)).drop("write")
 
-    def accounts(self, table: str) -> list[dict[str, Any]]:
+    def input_table(self, table: str) -> list[dict[str, Any]]:
         """The rows of `sources`, `ingest` or `rejects`, which grow with files and not with lines."""
         if not self.manifest.accounts:
             return []
@@ -137,7 +137,7 @@ class Snapshot:
         return [row for batch in batches for row in batch.to_pylist()]
 
     def sources(self) -> list[Source]:
-        return [Source(**row) for row in self.accounts("sources")]
+        return [Source(**row) for row in self.input_table("sources")]
 
     @cached_property
     def current_prefixes(self) -> dict[str, str]:
@@ -161,15 +161,15 @@ class Transaction(Snapshot):
         self._check_lock, self._serial = check_lock, itertools.count(1)
 
     def new_id(self) -> str:
-        """For a write that has several models, or versions of a table."""
+        """Another id, for a write that has several models or versions of a table."""
         return f"{self.id}-{next(self._serial)}"
 
-    def store_accounts(self, tables: Mapping[str, Sequence[Mapping[str, Any]]]) -> None:
-        """Those that are not given stay as they are."""
+    def store_input_tables(self, tables: Mapping[str, Sequence[Mapping[str, Any]]]) -> None:
+        """Stores the tables about the input. Those that are not given stay as they are."""
         own = self.new_id()
-        for table, schema in ACCOUNT_SCHEMAS.items():
+        for table, schema in INPUT_SCHEMAS.items():
             rows = pa.RecordBatch.from_pylist(
-                tables[table] if table in tables else self.accounts(table), schema
+                tables[table] if table in tables else self.input_table(table), schema
             )
             parquet.write(self.folder / table_folder(table, own), [rows], schema)
         self.manifest = self.manifest.changed(accounts=own)
@@ -210,7 +210,7 @@ class Transaction(Snapshot):
                 self.folder.delete(name if _whole(name) in live_wholes else _whole(name))
             self.folder.delete(f"manifest/{records.name(number)}")
 
-    def _sweep(self, writes: Iterable[str]) -> None:
+    def sweep(self, writes: Iterable[str]) -> None:
         """Deletes what these writes have made and no manifest names, as the manifests stand in the store."""
         if not (writes := [write for write in writes if re.fullmatch(_WRITE_ID, write)]):
             return
@@ -234,7 +234,7 @@ def transaction(folder: Folder) -> Iterator[Transaction]:
     """Commits when the block ends. An error leaves the workspace as it was at the last commit."""
     with folder.lock() as check_lock:
         write = Transaction(folder, check_lock)
-        write._sweep((folder / "tmp").children())  # of dead writers
+        write.sweep((folder / "tmp").children())  # of dead writers
         try:
             write.scratch.write(_MARKER, b"")
             if write.manifest.format_version < records.FORMAT_VERSION:
@@ -245,11 +245,11 @@ def transaction(folder: Folder) -> Iterator[Transaction]:
             write.commit()
         except BaseException:
             with suppress(OSError):  # the next writer does it, if the store is what failed
-                write._sweep([write.id])
+                write.sweep([write.id])
                 write.restrict()
             raise
         write.restrict()
-        write._sweep([write.id])
+        write.sweep([write.id])
 
 
 def _whole(folder: str) -> str:

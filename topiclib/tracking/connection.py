@@ -16,12 +16,12 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from topiclib.errors import TopiclibError
-from topiclib.files import Folder, LocalFolder
-from topiclib.privacy import without_password
-from topiclib.processes import Workers
+from topiclib.fs.folder import Folder, LocalFolder
+from topiclib.runtime.processes import Workers
 from topiclib.settings import Mlflow
 from topiclib.spark import failures
 from topiclib.storage.workspace import MLFLOW
+from topiclib.text.privacy import without_password
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -80,7 +80,7 @@ class Store:
             raise TopiclibError(message.format(without_password(self.uri), cause)) from None
 
     def experiment(self, name: str) -> str:
-        """With no server to choose, artifacts go in the workspace and not in the working folder."""
+        """The experiment's id. With no server, artifacts go in the workspace and not the working folder."""
         if existing := self.client.get_experiment_by_name(name):
             return existing.experiment_id
         artifacts = self.own_artifacts.as_uri() if self.own_artifacts and not self._is_server else None
@@ -112,7 +112,7 @@ def _client_class() -> type[MlflowClient]:
 
 @cache
 def _empty_database() -> bytes:
-    """It is built in memory. MLflow takes many steps, and can never open one that a crash has cut short."""
+    """A new database. It is built in memory, as MLflow can never open one that a crash has cut short."""
     shared = "file:topiclib-empty?mode=memory&cache=shared"
     with closing(sqlite3.connect(shared, uri=True)) as connection, warnings.catch_warnings(action="ignore"):
         _client_class()(f"sqlite:///{shared}&uri=true").search_experiments()

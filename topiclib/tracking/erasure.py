@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from topiclib.storage.workspace import REPORT
+from topiclib.text.formatting import printable
 from topiclib.tracking.registry import PROFILES
-from topiclib.wording import printable
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -28,7 +28,7 @@ _NO_REPORT = (
 )
 
 
-class Holder(NamedTuple):
+class RunWithUsers(NamedTuple):
     """A run, or a model version with files of its own, that holds some of the users."""
 
     description: str
@@ -41,7 +41,7 @@ def from_folder(artifacts: Path, users: Collection[str]) -> int:
     return sum(bool([file for name in _PER_USER for file in _erase(run / name, users)]) for run in runs)
 
 
-def from_store(client: MlflowClient, users: Collection[str], erase: bool) -> Iterator[Holder]:
+def from_store(client: MlflowClient, users: Collection[str], erase: bool) -> Iterator[RunWithUsers]:
     """Searches every experiment. A deleted run keeps its files until `mlflow gc`, so it is searched too."""
     for run in _runs_with_users(client):
         own = run.info.run_id
@@ -53,10 +53,10 @@ def from_store(client: MlflowClient, users: Collection[str], erase: bool) -> Ite
             if client.get_model_version_download_uri(version.name, version.version) == version.source:
                 description += f", {name}"
             else:
-                yield Holder(f"{name}, of which the registry keeps a copy: delete it", erased=False)
+                yield RunWithUsers(f"{name}, of which the registry keeps a copy: delete it", erased=False)
         if run.info.lifecycle_stage == "deleted":
             description += ", deleted but not yet collected"
-        yield Holder(description, erase)
+        yield RunWithUsers(description, erase)
 
 
 def _from_artifact(client: MlflowClient, run: str, name: str, users: Collection[str], erase: bool) -> bool:

@@ -18,14 +18,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from topiclib.engines.local import LocalTable
-from topiclib.models import tables
-from topiclib.models.forecast.forecaster import Forecaster
-from topiclib.models.forecast.serving import Pages
-from topiclib.models.forecast.site import Site
-from topiclib.models.forecast.weights import HORIZONS, KNEES
-from topiclib.models.saved import Fitted
+from topiclib.fitted import tables
+from topiclib.fitted.saved import Fitted
+from topiclib.fitted.serving import ForecastModel
+from topiclib.forecast.forecaster import Forecaster
+from topiclib.forecast.site import SiteState
+from topiclib.forecast.weights import HORIZONS, KNEES
 from topiclib.settings import Mlflow
-from topiclib.storage.manifest import Held, Recipe
+from topiclib.storage.manifest import FitSettings, StoredModel
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -40,10 +40,10 @@ class Champion(NamedTuple):
     version: str
     model: str  # its id in its workspace
     last_day: dt.date
-    recipe: Recipe
+    recipe: FitSettings
 
 
-class Verdict(NamedTuple):
+class Promotion(NamedTuple):
     wins: bool
     reason: str
     scores: Mapping[str, float] = {}
@@ -52,10 +52,10 @@ class Verdict(NamedTuple):
 def register(
     client: MlflowClient,
     run: str,
-    held: Held,
+    stored: StoredModel,
     fitted: Fitted,
     options: Mlflow,
-    judge: Callable[[Champion], Verdict],
+    judge: Callable[[Champion], Promotion],
 ) -> tuple[bool, str]:
     """Whether the model took the alias, and what happened in words."""
     from mlflow.exceptions import MlflowException
@@ -66,11 +66,13 @@ def register(
     with suppress(MlflowException):  # it exists; any other cause comes up again below
         client.create_registered_model(name, description="P(page | user, day), forecast by topiclib")
     holder = client.get_registered_model(name).aliases.get(options.alias)
-    verdict = Verdict(True, "it is the first") if holder is None else _challenge(client, name, holder, judge)
+    verdict = (
+        Promotion(True, "it is the first") if holder is None else _challenge(client, name, holder, judge)
+    )
     tags = {
-        "model": held.id,
-        "last_day": held.last_day,
-        "recipe": held.recipe.model_dump_json(),
+        "model": stored.id,
+        "last_day": stored.last_day,
+        "recipe": stored.recipe.model_dump_json(),
         **verdict.scores,
     }
     source = f"{client.get_run(run).info.artifact_uri}/model"
@@ -84,13 +86,15 @@ def register(
     return verdict.wins, f"Registered as version {number} of the model {name}, which {outcome}"
 
 
-def _challenge(client: MlflowClient, name: str, holder: str, judge: Callable[[Champion], Verdict]) -> Verdict:
+def _challenge(
+    client: MlflowClient, name: str, holder: str, judge: Callable[[Champion], Promotion]
+) -> Promotion:
     tags = client.get_model_version(name, holder).tags
     try:
         last_day = dt.date.fromisoformat(tags["last_day"])
-        champion = Champion(holder, tags["model"], last_day, Recipe.model_validate_json(tags["recipe"]))
+        champion = Champion(holder, tags["model"], last_day, FitSettings.model_validate_json(tags["recipe"]))
     except (KeyError, ValueError):
-        return Verdict(False, f"version {holder} has it, and this topiclib cannot score that one")
+        return Promotion(False, f"version {holder} has it, and this topiclib cannot score that one")
     return judge(champion)
 
 
@@ -100,15 +104,13 @@ def _log_model(client: MlflowClient, run: str, fitted: Fitted, options: Mlflow) 
         from mlflow.pyfunc import save_model
         from mlflow.types import ColSpec, Schema
 
-    pages, record = Pages.of(fitted), fitted.record
+    pages, record = ForecastModel.of(fitted), fitted.record
     with tempfile.TemporaryDirectory(prefix="topiclib-") as scratch:
         (folder := Path(scratch) / "forecast").mkdir()
         if not _write_profiles(fitted, folder / "profiles.parquet", options):
             return False
-        names, forecasters = (
-            pages.names.cast(pa.string()),
-            [Forecaster(pages.site, one.weights) for one in pages.learned],
-        )
+        names = pages.names.cast(pa.string())
+        forecasters = [Forecaster(pages.site, one.weights) for one in pages.learned]
         pq.write_table(_pages(names, pages.site, forecasters), folder / "pages.parquet")
         near = pages.site.similarity.tocoo()
         pq.write_table(
@@ -142,8 +144,8 @@ def _log_model(client: MlflowClient, run: str, fitted: Fitted, options: Mlflow) 
     return True
 
 
-def _pages(names: pa.Array, site: Site, forecasters: list[Forecaster]) -> pa.Table:
-    """Each of the lifts and the base has a number for each horizon."""
+def _pages(names: pa.Array, site: SiteState, forecasters: list[Forecaster]) -> pa.Table:
+    """The served model's table of pages. The lifts and the base have a number for each horizon."""
     columns = {"topics": site.topics, "base": np.column_stack([one.base for one in forecasters])}
     for name in ("history", "topics", "neighbours"):
         lifts = [getattr(one.weights, name).lifts(site.features) for one in forecasters]

@@ -9,26 +9,27 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from topiclib import __version__, parquet
-from topiclib.configure import flatten
+from topiclib import __version__
 from topiclib.evaluation.results import SIZES
-from topiclib.files import Folder, LocalFolder
-from topiclib.models import saved
-from topiclib.models.forecast.weights import read_learned
-from topiclib.models.saved import Fitted
-from topiclib.privacy import without_password
+from topiclib.fitted import saved
+from topiclib.fitted.saved import Fitted
+from topiclib.forecast.weights import read_learned
+from topiclib.fs import parquet
+from topiclib.fs.folder import Folder, LocalFolder
 from topiclib.settings import Mlflow
-from topiclib.storage import shelf
-from topiclib.storage.manifest import Held
-from topiclib.storage.workspace import Snapshot
+from topiclib.settings.loading import flatten
+from topiclib.storage import model_store
+from topiclib.storage.manifest import StoredModel
+from topiclib.storage.workspace import REPORT, Snapshot
+from topiclib.text.privacy import without_password
 from topiclib.tracking import work as queue
-from topiclib.tracking.work import Work
+from topiclib.tracking.work import PendingRun
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -38,9 +39,9 @@ LIBRARIES = ("pyspark", "mlflow", "numba", "numpy", "scipy", "pandas", "pyarrow"
 Curves = dict[str, dict[int, float]]
 
 
-def too_large(workspace: Snapshot, held: Held, new_mixes: int, options: Mlflow) -> bool:
+def too_large(workspace: Snapshot, stored: StoredModel, new_mixes: int, options: Mlflow) -> bool:
     """Whether the per-user factors are past the size limit."""
-    folders = [folder for table in _user_folders(workspace, held, new_mixes).values() for folder in table]
+    folders = [folder for table in _user_folders(workspace, stored, new_mixes).values() for folder in table]
     size = sum(folder.size(name) for folder in folders for name in parquet.parts(folder))
     return options.user_factors and size > options.user_factors_max_mb * 1e6
 
@@ -50,7 +51,7 @@ def logged(
     client: MlflowClient,
     experiment: str,
     workspace: Snapshot,
-    work: Work,
+    work: PendingRun,
     options: Mlflow,
     parent: str | None = None,
 ) -> Iterator[str]:
@@ -58,16 +59,14 @@ def logged(
     for stale in () if parent else client.search_runs([experiment], f"attributes.run_name = '{work.name}'"):
         client.delete_run(stale.info.run_id)
     tags = {"mlflow.parentRunId": parent} if parent else {}
-    run, status = (
-        client.create_run(experiment, int(work.started * 1000), tags, work.name).info.run_id,
-        "FAILED",
-    )
+    run = client.create_run(experiment, int(work.started * 1000), tags, work.name).info.run_id
+    status = "FAILED"
     try:
-        held = workspace.manifest.models[work.model] if work.model else None
-        _log_values(client, run, workspace, work, held)
+        stored = workspace.manifest.models[work.model] if work.model else None
+        _log_values(client, run, workspace, work, stored)
         _log_dataset(client, run, workspace.folder, work)
-        if held:
-            _log_factors(client, run, workspace, work, held, options)
+        if stored:
+            _log_factors(client, run, workspace, work, stored, options)
         for child in work.children:
             with logged(client, experiment, workspace, child, options, run):
                 pass
@@ -77,22 +76,24 @@ def logged(
         client.set_terminated(run, status)
 
 
-def point_to(client: MlflowClient, run: str, workspace: Snapshot, held: Held) -> None:
-    for table, (folder, *_) in _user_folders(workspace, held, 1).items():
+def point_to(client: MlflowClient, run: str, workspace: Snapshot, stored: StoredModel) -> None:
+    for table, (folder, *_) in _user_folders(workspace, stored, 1).items():
         client.set_tag(run, f"location.{table}", without_password(folder.spark_path()))
 
 
-def _log_values(client: MlflowClient, run: str, workspace: Snapshot, work: Work, held: Held | None) -> None:
+def _log_values(
+    client: MlflowClient, run: str, workspace: Snapshot, work: PendingRun, stored: StoredModel | None
+) -> None:
     from mlflow.entities import Metric, Param, RunTag
 
     numbers: dict[str, Any] = {"input": work.input, "seconds": work.seconds}
     tags: dict[str, Any] = {"version": _versions(), "engine": work.engine, "mlflow.source.name": "topiclib"}
     curves: Curves = {}
-    if held:
-        fitted = shelf.read(workspace, held=held)
+    if stored:
+        fitted = model_store.read(workspace, stored=stored)
         found, curves = _model_values(fitted, work)
         numbers |= found
-        tags |= {"model": held.id, "first_day": fitted.record.first_day, "last_day": held.last_day}
+        tags |= {"model": stored.id, "first_day": fitted.record.first_day, "last_day": stored.last_day}
         if work.parent:
             receipt = queue.receipt_of_model(workspace, work.parent)
             tags["parent"] = {
@@ -126,11 +127,11 @@ def _log_values(client: MlflowClient, run: str, workspace: Snapshot, work: Work,
     client.log_text(run, work.overview, "summary.txt")
 
 
-def _model_values(fitted: Fitted, work: Work) -> tuple[dict[str, Any], Curves]:
+def _model_values(fitted: Fitted, work: PendingRun) -> tuple[dict[str, Any], Curves]:
     record = fitted.record
     numbers: dict[str, Any] = {"corpus": record.corpus, "topics": len(record.topic_ids)}
     curves: Curves = {}
-    if "weights" in record.tables:
+    if record.has_probabilities:
         tomorrow = read_learned(fitted.table("weights").arrow())[0].weights
         numbers["forecast"] = {name: part.weight for name, part in tomorrow._asdict().items()}
     if work.fitted:
@@ -154,13 +155,13 @@ def _model_values(fitted: Fitted, work: Work) -> tuple[dict[str, Any], Curves]:
     return numbers, curves
 
 
-def _updates(fitted: Fitted, work: Work) -> list[dict[str, Any]]:
+def _updates(fitted: Fitted, work: PendingRun) -> list[dict[str, Any]]:
     """The rows of this run's days."""
-    rows = fitted.table("updates").arrow().to_pylist() if "updates" in fitted.record.tables else []
+    rows = fitted.table("updates").arrow().to_pylist() if fitted.record.has_probabilities else []
     return [row for row in rows if str(row["day"]) >= work.dataset.first_day]
 
 
-def _log_dataset(client: MlflowClient, run: str, workspace: Folder, work: Work) -> None:
+def _log_dataset(client: MlflowClient, run: str, workspace: Folder, work: PendingRun) -> None:
     from mlflow.entities import Dataset, DatasetInput, InputTag
 
     dataset = Dataset(
@@ -176,18 +177,23 @@ def _log_dataset(client: MlflowClient, run: str, workspace: Folder, work: Work) 
 
 
 def _log_factors(
-    client: MlflowClient, run: str, workspace: Snapshot, work: Work, held: Held, options: Mlflow
+    client: MlflowClient,
+    run: str,
+    workspace: Snapshot,
+    work: PendingRun,
+    stored: StoredModel,
+    options: Mlflow,
 ) -> None:
-    fitted = shelf.read(workspace, held=held)
-    stored = saved.tables_folder(workspace.folder / held.folder)
+    fitted = model_store.read(workspace, stored=stored)
+    tables = saved.tables_folder(workspace.folder / stored.folder)
     names = [name for name in fitted.record.tables if name in saved.SMALL_TABLES]
-    folders = {name: [stored / name] for name in names if name != "updates" or held.id != held.fit}
-    if options.user_factors and not too_large(workspace, held, work.new_mixes, options):
+    folders = {name: [tables / name] for name in names if name != "updates" or stored.id != stored.fit}
+    if options.user_factors and not too_large(workspace, stored, work.new_mixes, options):
         client.set_tag(run, "user_factors", "included")
-        folders |= _user_folders(workspace, held, work.new_mixes)
-    elif options.user_factors and held.pinned:
+        folders |= _user_folders(workspace, stored, work.new_mixes)
+    elif options.user_factors and stored.pinned:
         client.set_tag(run, "user_factors", "by location")
-        point_to(client, run, workspace, held)
+        point_to(client, run, workspace, stored)
     else:
         client.set_tag(run, "user_factors", "left out")
     with tempfile.TemporaryDirectory(prefix="topiclib-") as scratch:
@@ -201,9 +207,9 @@ def _log_factors(
         client.log_artifacts(run, scratch, "factors")
 
 
-def _user_folders(workspace: Snapshot, held: Held, new_mixes: int) -> dict[str, list[Folder]]:
-    users = saved.tables_folder(workspace.folder / held.folder) / "users"
-    return {"mixes": [workspace.folder / name for name in held.mixes[-new_mixes:]], "users": [users]}
+def _user_folders(workspace: Snapshot, stored: StoredModel, new_mixes: int) -> dict[str, list[Folder]]:
+    users = saved.tables_folder(workspace.folder / stored.folder) / "users"
+    return {"mixes": [workspace.folder / name for name in stored.mixes[-new_mixes:]], "users": [users]}
 
 
 def _text(value: Any) -> str:
@@ -218,3 +224,17 @@ def _versions() -> dict[str, str]:
         except PackageNotFoundError:  # spark-submit brings its own pyspark
             found[name] = getattr(sys.modules.get(name), "__version__", "unknown")
     return found
+
+
+def has_users(client: MlflowClient, run: str) -> bool:
+    """Whether a run holds per-user factors. Only there would `forget` find a user whom a report shows."""
+    return client.get_run(run).data.tags.get("user_factors") == "included"
+
+
+def attach_report(client: MlflowClient, run: str, page: str, images: Mapping[str, bytes]) -> None:
+    with tempfile.TemporaryDirectory(prefix="topiclib-") as scratch:
+        folder = LocalFolder(Path(scratch))
+        folder.write(REPORT, page.encode())
+        for name, content in images.items():
+            folder.write(f"plots/{name}", content)
+        client.log_artifacts(run, scratch)

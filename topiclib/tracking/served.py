@@ -36,10 +36,8 @@ class Forecast(PythonModel):
         self.about = about = json.loads((folder / "about.json").read_text())
         self.last_day, newcomer = np.datetime64(about["last_day"]), np.array(about["newcomer"])
         self.pages, self.users = pd.Index(pages["page"].to_pylist()), pd.Index(users["user"].to_pylist())
-        self.topics, self.base = (
-            flat(pages, "topics", len(newcomer)),
-            flat(pages, "base", len(about["horizons"])).T,
-        )
+        self.topics = flat(pages, "topics", len(newcomer))
+        self.base = flat(pages, "base", len(about["horizons"])).T
         self.lifts = {
             name: flat(pages, f"{name}_lifts", len(self.base)).T
             for name in ("history", "topics", "neighbours")
@@ -89,10 +87,8 @@ class Forecast(PythonModel):
         return result
 
     def _chances(self, horizon: int, user: np.ndarray, days: np.ndarray, page: np.ndarray) -> np.ndarray:
-        weights, lifts = (
-            self.about["weights"][horizon],
-            {name: one[horizon] for name, one in self.lifts.items()},
-        )
+        weights = self.about["weights"][horizon]
+        lifts = {name: one[horizon] for name, one in self.lifts.items()}
         distinct, row = np.unique(user, return_inverse=True)
         history = self.histories[horizon][distinct]
         near = self.seeds[distinct] @ self.similarity * weights["neighbours"]["shares"][0]

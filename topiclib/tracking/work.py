@@ -10,10 +10,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from topiclib import records
 from topiclib.evaluation.results import Evaluation
-from topiclib.records import FORMAT_VERSION
-from topiclib.storage import shelf
+from topiclib.fs import records
+from topiclib.fs.records import FORMAT_VERSION
+from topiclib.storage import model_store
 from topiclib.storage.manifest import run_folder
 from topiclib.storage.workspace import Snapshot, Transaction
 
@@ -31,7 +31,7 @@ class Dataset(BaseModel):
     files: dict[str, str]  # and their SHA-256
 
 
-class Work(BaseModel):
+class PendingRun(BaseModel):
     format_version: int = FORMAT_VERSION
     name: str
     model: str | None  # its id
@@ -47,7 +47,7 @@ class Work(BaseModel):
     seconds: dict[str, float]
     started: float
     overview: str
-    children: list[Work] = []
+    children: list[PendingRun] = []
 
 
 class Receipt(BaseModel):
@@ -58,13 +58,13 @@ class Receipt(BaseModel):
     champion: bool = False  # whether it took the alias
 
 
-def enqueue(write: Transaction, work: Work) -> None:
+def enqueue(write: Transaction, work: PendingRun) -> None:
     records.write(write.folder / run_folder(write.id), "work.json", work)
     write.manifest = write.manifest.changed(runs=write.manifest.runs | {write.id: work.model})
 
 
-def read(workspace: Snapshot, own: str) -> Work:
-    return records.read(workspace.folder / run_folder(own), "work.json", Work)
+def read(workspace: Snapshot, own: str) -> PendingRun:
+    return records.read(workspace.folder / run_folder(own), "work.json", PendingRun)
 
 
 def acknowledge(workspace: Snapshot, own: str, receipt: Receipt) -> None:
@@ -92,7 +92,7 @@ def tidy(write: Transaction) -> None:
     """Lets go of the models and runs that are needed no more. The champion stays, to meet its challengers."""
     runs, unlogged = write.manifest.runs, waiting(write)[-MOST_WAITING:]
     champions = [own for own in runs if (found := receipt(write, own)) and found.champion]
-    shelf.keep_only(write, {model for own in unlogged + champions[-1:] if (model := runs[own])})
+    model_store.keep_only(write, {model for own in unlogged + champions[-1:] if (model := runs[own])})
     kept = {
         own: model
         for own, model in runs.items()

@@ -1,7 +1,5 @@
 """What became of every line: the rows of the `ingest` and `rejects` tables."""
 
-from __future__ import annotations
-
 import datetime as dt
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -14,12 +12,12 @@ from topiclib.ingest.reasons import Reason
 from topiclib.ingest.sources.plan import Plan
 from topiclib.storage.manifest import Source
 from topiclib.storage.workspace import Transaction
-from topiclib.wording import counted
+from topiclib.text.formatting import counted
 
 KEPT_REJECTS = 1000  # the newest
 
 
-class Account(NamedTuple):
+class LineCount(NamedTuple):
     source: Source
     reason: Reason
     lines: int
@@ -30,7 +28,7 @@ class Account(NamedTuple):
 class Ingested:
     """What one call did."""
 
-    accounts: list[Account] = field(default_factory=list)
+    entries: list[LineCount] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     dropped: list[dt.date] = field(default_factory=list)  # by retention
@@ -38,34 +36,34 @@ class Ingested:
     @property
     def lines(self) -> Counter[Reason]:
         totals: Counter[Reason] = Counter()
-        for account in self.accounts:
-            totals[account.reason] += account.lines
+        for entry in self.entries:
+            totals[entry.reason] += entry.lines
         return +totals
 
 
-def of_reading(plan: Plan, read: reading.Tally, judged: tables.Tally | None = None) -> Ingested:
-    """Of this call's files. Until their requests are `judged`, those stand as views."""
+def of_reading(plan: Plan, read: reading.ReadTally, judged: tables.CountTally | None = None) -> Ingested:
+    """The line counts of this call's files. Until their requests are `judged`, those stand as views."""
     lines, examples = read.lines, read.examples
     if judged:
         lines, examples = lines + judged.lines, examples + judged.examples
-    accounts = [
-        Account(plan.sources[number], reason, count, tuple(examples.get((number, reason), ())))
+    entries = [
+        LineCount(plan.sources[number], reason, count, tuple(examples.get((number, reason), ())))
         for (number, reason), count in lines.items()
         if count and number in plan.to_read
     ]
     if not judged:
         settled = Counter[str]()
-        for account in accounts:
-            settled[account.source.id] += account.lines
-        accounts += [
-            Account(source, Reason.VIEW, file.lines - settled[source.id])
+        for entry in entries:
+            settled[entry.source.id] += entry.lines
+        entries += [
+            LineCount(source, Reason.VIEW, file.lines - settled[source.id])
             for source, file, _, _ in plan.to_read.values()
         ]
-    return Ingested(accounts + unread(plan), _notes(plan, judged.lines if judged else {}))
+    return Ingested(entries + unread(plan), _notes(plan, judged.lines if judged else {}))
 
 
-def unread(plan: Plan) -> list[Account]:
-    return [Account(*noted) for noted in plan.to_note]
+def unread(plan: Plan) -> list[LineCount]:
+    return [LineCount(*noted) for noted in plan.to_note]
 
 
 def _notes(plan: Plan, changes: Mapping[tuple[int, Reason], int]) -> list[str]:
@@ -96,13 +94,13 @@ def store(
     write: Transaction,
     sources: list[Source],
     replaced: Collection[Source],
-    accounts: list[Account],
+    entries: list[LineCount],
     changes: Mapping[tuple[int, Reason], int],
     rejects: list[dict[str, str]],
 ) -> None:
-    """`accounts` are of the new files, and `changes` are to earlier ones. `replaced` give up their rows."""
+    """`entries` are of the new files, and `changes` are to earlier ones. `replaced` give up their rows."""
     gone, by_id = {source.id for source in replaced}, {source.id: source for source in sources}
-    lines = {(row["source"], Reason(row["reason"])): row["lines"] for row in write.accounts("ingest")}
+    lines = {(row["source"], Reason(row["reason"])): row["lines"] for row in write.input_table("ingest")}
     earlier = {source for source, _ in lines}
     for (number, reason), count in changes.items():
         if (key := (sources[number].id, reason))[0] in earlier:
@@ -110,7 +108,7 @@ def store(
             if count and not lines[key]:
                 del lines[key]
     for source, reason, count, _ in sorted(
-        accounts, key=lambda one: (one.source.file, -one.lines, one.reason)
+        entries, key=lambda one: (one.source.file, -one.lines, one.reason)
     ):
         lines[source.id, reason] = count
     rows = [
@@ -127,6 +125,6 @@ def store(
     ]
     for source in replaced:
         source.days = []
-    rejects = [row for row in write.accounts("rejects") if row["source"] not in gone] + rejects
+    rejects = [row for row in write.input_table("rejects") if row["source"] not in gone] + rejects
     stored = [source.model_dump() for source in sources]
-    write.store_accounts({"ingest": rows, "rejects": rejects[-KEPT_REJECTS:], "sources": stored})
+    write.store_input_tables({"ingest": rows, "rejects": rejects[-KEPT_REJECTS:], "sources": stored})

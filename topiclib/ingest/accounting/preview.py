@@ -1,26 +1,24 @@
 """A dry run: how the start of each input file would be read."""
 
-from __future__ import annotations
-
 import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from topiclib.dates import day_of
+from topiclib.corpus.dates import day_of
 from topiclib.ingest import job
 from topiclib.ingest.accounting import rejects, summary
 from topiclib.ingest.accounting.line_counts import Ingested
-from topiclib.ingest.counting.tables import Tally
-from topiclib.ingest.engines.local import LocalEngine
+from topiclib.ingest.counting.tables import CountTally
+from topiclib.ingest.engines.local import LocalIngestEngine
 from topiclib.ingest.reading import AmbiguousDates
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.sources import samples
 from topiclib.ingest.sources.locations import Location
 from topiclib.ingest.sources.plan import Plan, Planner, is_left_out
 from topiclib.settings import Settings
-from topiclib.wording import counted, printable
+from topiclib.text.formatting import counted, printable
 
 TOP = 10
 SHOWN_EXAMPLES = 3
@@ -33,7 +31,7 @@ def preview(paths: Sequence[Location], settings: Settings) -> str:
     left_out = {path for path in paths if is_left_out(path, settings)}
     with (
         tempfile.TemporaryDirectory(prefix="topiclib-") as scratch,
-        closing(LocalEngine(None, alone=True)) as engine,
+        closing(LocalIngestEngine(None, alone=True)) as engine,
     ):
         copies, whole = samples.take([path for path in paths if path not in left_out], Path(scratch))
         plan = Planner([*copies, *left_out], [], settings).plan(engine)
@@ -54,13 +52,13 @@ def preview(paths: Sequence[Location], settings: Settings) -> str:
         sum(entry.file.lines for entry in plan.to_read.values()) + sum(one[2] for one in plan.to_note), "line"
     )
     files = len(paths) - len(left_out)
-    some = f"{len(copies):,} of " * (len(copies) < files)
+    some = f"{len(copies):,} of " if len(copies) < files else ""
     extent = f"all {lines} of" if whole else f"{lines} from the start of"
     title = f"Dry run on {extent} {some}{counted(files, 'file')}. Nothing was written."
     return "\n\n".join("\n".join(map(printable, section)) for section in [[title], *sections] if section)
 
 
-def _sections(engine: LocalEngine, plan: Plan, settings: Settings) -> list[list[str]]:
+def _sections(engine: LocalIngestEngine, plan: Plan, settings: Settings) -> list[list[str]]:
     result, tally = job.try_out(engine, plan, settings)
     hidden = "" if settings.users.pseudonymize == "none" else ", before pseudonyms"
     warnings = list(result.warnings)
@@ -75,7 +73,7 @@ def _sections(engine: LocalEngine, plan: Plan, settings: Settings) -> list[list[
     ]
 
 
-def _formats(tally: Tally, plan: Plan) -> list[list[str]]:
+def _formats(tally: CountTally, plan: Plan) -> list[list[str]]:
     """Each format with its files, and some lines as they are understood."""
     examples, numbers = tally.shown, defaultdict(list)
     for number, entry in plan.to_read.items():
@@ -86,10 +84,10 @@ def _formats(tally: Tally, plan: Plan) -> list[list[str]]:
             f"Format: {title}",
             *(f"  in {plan.to_read[at].source.file}" for at in members[:SHOWN_FILES]),
         ]
-        lines += [f"  and {len(members) - SHOWN_FILES:,} more"] * (len(members) > SHOWN_FILES)
-        for line, day, user, page, count in [row for at in members for row in examples.get(at, ())][
-            :SHOWN_EXAMPLES
-        ]:
+        if len(members) > SHOWN_FILES:
+            lines.append(f"  and {len(members) - SHOWN_FILES:,} more")
+        rows = [row for at in members for row in examples.get(at, ())]
+        for line, day, user, page, count in rows[:SHOWN_EXAMPLES]:
             lines += [
                 f"    {_cut(line)}",
                 f"      -> day {day_of(day)}, user {user}, page {_cut(page)}, {counted(count, 'view')}",
@@ -102,15 +100,13 @@ def _outcomes(result: Ingested) -> list[str]:
     lines = ["What would be kept and dropped:"]
     for reason in summary.reasons(result):
         lines.append(summary.outcome(result, reason))
-        examples = (
-            line for account in result.accounts if account.reason is reason for line in account.examples
-        )
+        examples = (line for entry in result.entries if entry.reason is reason for line in entry.examples)
         if reason is not Reason.VIEW and (example := next(filter(None, examples), None)):
             lines.append(f"      {_cut(example)}")
     return lines + [note for note in result.notes if not note.startswith("Format")]
 
 
-def _top(tally: Tally, name: str, title: str) -> list[str]:
+def _top(tally: CountTally, name: str, title: str) -> list[str]:
     rows = sorted(tally.leaders.get(name, {}).items(), key=lambda pair: (-pair[1], pair[0]))[:TOP]
     return (
         [title, *(f"  {count:>{len(f'{rows[0][1]:,}')},}  {_cut(key)}" for key, count in rows)]

@@ -1,14 +1,12 @@
 """Lines that were not understood: when they fail a run, and the sample of them that is kept."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 
-from topiclib import privacy
 from topiclib.errors import InputError
-from topiclib.ingest.accounting.line_counts import Account, Ingested
+from topiclib.ingest.accounting.line_counts import Ingested, LineCount
 from topiclib.ingest.reasons import REFUSED, REJECTED, Reason
+from topiclib.text import privacy
 
 HANDFUL = 10  # so many of a file's lines never fail a run
 
@@ -21,7 +19,7 @@ _ADVICE = {
 
 
 def check_nothing_is_misread(result: Ingested) -> None:
-    for source, reason, _, examples in result.accounts:
+    for source, reason, _, examples in result.entries:
         if reason in REFUSED:
             raise InputError(f"{source.file} has {reason}. For example: {privacy.redacted(examples[0])!r}")
 
@@ -29,18 +27,18 @@ def check_nothing_is_misread(result: Ingested) -> None:
 def too_many(result: Ingested, limit: float) -> str | None:
     """Why the run must fail, if a file's rejects pass the limit."""
     by_file = defaultdict(list)
-    for account in result.accounts:
-        by_file[account.source.id].append(account)
+    for entry in result.entries:
+        by_file[entry.source.id].append(entry)
     failed = []
-    for accounts in by_file.values():
-        rejected = [account for account in accounts if account.reason in REJECTED]
-        count, total = (sum(account.lines for account in group) for group in (rejected, accounts))
+    for entries in by_file.values():
+        rejected = [entry for entry in entries if entry.reason in REJECTED]
+        count, total = (sum(entry.lines for entry in group) for group in (rejected, entries))
         if count > HANDFUL and count / total > limit:
             failed.append((count, total, rejected))
     if not failed:
         return None
     count, total, rejected = max(failed, key=lambda file: file[0])
-    others = f" (and too many in {len(failed) - 1:,} more of the files)" * (len(failed) > 1)
+    others = f" (and too many in {len(failed) - 1:,} more of the files)" if len(failed) > 1 else ""
     return (
         f"{count:,} of the {total:,} lines of {rejected[0].source.file} were rejected{others}, which is "
         f"more than input.max_rejected={100 * limit:g}% allows. {explained(rejected)}. "
@@ -48,19 +46,19 @@ def too_many(result: Ingested, limit: float) -> str | None:
     )
 
 
-def explained(rejected: Sequence[Account]) -> str:
-    source, reason, _, examples = max(rejected, key=lambda account: account.lines)
+def explained(rejected: Sequence[LineCount]) -> str:
+    source, reason, _, examples = max(rejected, key=lambda entry: entry.lines)
     example = (
         f"For example, in {source.file.rpartition('/')[2]} ({reason}): {privacy.redacted(examples[0])!r}"
     )
     return f"{example}. {_ADVICE[reason]}" if reason in _ADVICE else example
 
 
-def sample(accounts: Sequence[Account]) -> list[dict[str, str]]:
+def sample(entries: Sequence[LineCount]) -> list[dict[str, str]]:
     return [
         {"file": source.file, "reason": reason.value, "line": privacy.shape(line), "source": source.id}
         for source, reason, _, examples in sorted(
-            accounts, key=lambda account: (account.source.file, account.reason)
+            entries, key=lambda entry: (entry.source.file, entry.reason)
         )
         if reason in REJECTED
         for line in examples

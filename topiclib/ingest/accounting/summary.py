@@ -1,18 +1,16 @@
 """What an ingest prints."""
 
-from __future__ import annotations
-
 from topiclib.ingest.accounting.line_counts import Ingested
 from topiclib.ingest.reasons import OUTCOMES, REJECTED, Reason
-from topiclib.privacy import shape
 from topiclib.storage.manifest import Manifest
-from topiclib.wording import counted, printable
+from topiclib.text.formatting import counted, printable
+from topiclib.text.privacy import shape
 
 SHOWN_REJECTIONS = 5
 
 
 def ingested(result: Ingested, manifest: Manifest) -> str:
-    total, files = result.lines.total(), len({account.source.id for account in result.accounts})
+    total, files = result.lines.total(), len({entry.source.id for entry in result.entries})
     read = f"Read {counted(total, 'line')} from {counted(files, 'file')}:"
     outcomes = [outcome(result, reason) for reason in reasons(result)]
     days = manifest.days
@@ -32,13 +30,12 @@ def outcome(result: Ingested, reason: Reason) -> str:
 
 
 def warnings(result: Ingested) -> list[str]:
-    rejected = sorted((one for one in result.accounts if one.reason in REJECTED), key=lambda one: -one.lines)
+    rejected = sorted((one for one in result.entries if one.reason in REJECTED), key=lambda one: -one.lines)
     shown = [
         f"{counted(count, 'line')} of {printable(source.file)} rejected ({reason}), "
         f"such as {shape(examples[0])!r}"
         for source, reason, count, examples in rejected[:SHOWN_REJECTIONS]
     ]
-    more = ["there are more rejections; `topiclib export rejects` shows some of each kind"]
-    return [
-        f"warning: {text}" for text in result.warnings + shown + more * (len(rejected) > SHOWN_REJECTIONS)
-    ]
+    if len(rejected) > SHOWN_REJECTIONS:
+        shown.append("there are more rejections; `topiclib export rejects` shows some of each kind")
+    return [f"warning: {text}" for text in result.warnings + shown]

@@ -1,7 +1,5 @@
 """Signs that the counts are not what the user meant, each with the setting that helps."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -25,7 +23,7 @@ SEVERAL = 3
 
 
 def find(
-    plan: Plan, read: reading.Tally, judged: tables.Tally, result: Ingested, settings: Settings
+    plan: Plan, read: reading.ReadTally, judged: tables.CountTally, result: Ingested, settings: Settings
 ) -> list[str]:
     entries = list(plan.to_read.values())
     return [
@@ -58,7 +56,7 @@ def _missing_fields(entries: Sequence[Entry]) -> Iterator[str]:
             yield f"{entry.source.file!r} logs no status, so errors and redirects count as views"
 
 
-def _no_agents(plan: Plan, read: reading.Tally) -> Iterator[str]:
+def _no_agents(plan: Plan, read: reading.ReadTally) -> Iterator[str]:
     with_requests = {number for number, _ in read.requests}
     logs = [number for number in with_requests if plan.to_read[number].format.roles.kind is Kind.LOG]
     if files := [plan.sources[number].file for number in sorted(logs) if not read.with_agents.get((number,))]:
@@ -66,7 +64,9 @@ def _no_agents(plan: Plan, read: reading.Tally) -> Iterator[str]:
         yield f"there are no user agents in {files[0]!r}{others}, so most robots cannot be told from people"
 
 
-def _unknown_parameters(read: reading.Tally, judged: tables.Tally, settings: Settings) -> Iterator[str]:
+def _unknown_parameters(
+    read: reading.ReadTally, judged: tables.CountTally, settings: Settings
+) -> Iterator[str]:
     """One that names pages has several values, each with several views, and many of all views."""
     total, views = _views(judged), defaultdict[tuple[str, str], list[int]](list)
     for text, count in sum(read.parameters.values(), Counter[str]()).items():
@@ -86,7 +86,7 @@ def _unknown_parameters(read: reading.Tally, judged: tables.Tally, settings: Set
             )
 
 
-def _views(judged: tables.Tally) -> int:
+def _views(judged: tables.CountTally) -> int:
     return sum(views for source, views in judged.views.items() if isinstance(source, int))
 
 
@@ -94,7 +94,7 @@ def _unknown_messages(entries: Sequence[Entry]) -> Iterator[str]:
     """Views in an unknown layout look like any program's messages."""
     files = [one.file for one in entries if isinstance(one.format, Log) and one.format.only_messages]
     if unknown := [str(file.path) for file in files if not recognition.starts_as_error_log(file)]:
-        others = f" and {len(unknown) - 1:,} more of the files" * (len(unknown) > 1)
+        others = f" and {len(unknown) - 1:,} more of the files" if len(unknown) > 1 else ""
         yield (
             f"no request was found in {unknown[0]!r}{others}, whose lines were taken for server messages. "
             "If they are views, set input.log_format, or for a table input.format and input.columns. "
@@ -102,7 +102,7 @@ def _unknown_messages(entries: Sequence[Entry]) -> Iterator[str]:
         )
 
 
-def _few_users(entries: Sequence[Entry], read: reading.Tally, settings: Settings) -> Iterator[str]:
+def _few_users(entries: Sequence[Entry], read: reading.ReadTally, settings: Settings) -> Iterator[str]:
     ways = {way: Counter[str]() for way in KnownBy}
     for (_, way), found in read.visitors.items():
         ways[way] += found
@@ -122,15 +122,16 @@ def _few_users(entries: Sequence[Entry], read: reading.Tally, settings: Settings
                 "login or no person, set users.use_name=false, or correct users.field or users.cookie"
             )
     if (share := sum(private.values()) / total) >= NEARLY_ALL:
+        addresses = "addresses" if len(private) > 1 else "address"
         yield (
-            f"{share:.0%} of the views come from {len(private)} private address{'es' * (len(private) > 1)}, "
+            f"{share:.0%} of the views come from {len(private)} private {addresses}, "
             f"such as {max(private, key=private.__getitem__)}. If that is a proxy, log X-Forwarded-For "
             "(users.forwarded, users.trusted_proxies), or tell users apart by users.cookie, users.field "
             "or users.with_agent"
         )
 
 
-def _few_pages(entries: Sequence[Entry], judged: tables.Tally) -> Iterator[str]:
+def _few_pages(entries: Sequence[Entry], judged: tables.CountTally) -> Iterator[str]:
     total = _views(judged)
     if total < ENOUGH_VIEWS or all(one.format.roles.kind is Kind.TEXT for one in entries):
         return
@@ -143,7 +144,7 @@ def _few_pages(entries: Sequence[Entry], judged: tables.Tally) -> Iterator[str]:
         )
 
 
-def _unspaced(plan: Plan, judged: tables.Tally, settings: Settings) -> Iterator[str]:
+def _unspaced(plan: Plan, judged: tables.CountTally, settings: Settings) -> Iterator[str]:
     for number, entry in plan.to_read.items() if settings.text.separator == "none" else ():
         if judged.views.get((number, "phrases"), 0) > PHRASE_SHARE * judged.views.get(number, 0):
             yield (

@@ -1,7 +1,5 @@
 """Keeps out the new requests that the workspace must not hold, and gives documents their stored names."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -11,15 +9,15 @@ from topiclib import settings
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch, each
 from topiclib.ingest.reasons import Reason, settle
-from topiclib.ingest.rules.users import KnownBy, Users
-from topiclib.storage.pseudonyms import pseudonym
+from topiclib.ingest.rules.users import KnownBy, UserRules
+from topiclib.text.privacy import pseudonym
 
 NEVER = -(2**31)
 
 
 @dataclass(frozen=True)
-class Gate:
-    """It reaches the workers inside their function, so no key shows in Spark's plans or event logs."""
+class RequestFilter:
+    """Marks the requests to keep out. It travels inside a function, so no key shows in Spark's logs."""
 
     users: settings.Users
     key: bytes
@@ -30,8 +28,12 @@ class Gate:
     marking_key: bytes
 
     def __call__(self, rows: Batch) -> list[Batch]:
-        """Of one source. A row that is kept out gets that reason, and only stays to be accounted for."""
-        source, day, users = rows["source"][0].as_py(), np.asarray(rows["day"]), Users(self.users, self.key)
+        """Filters rows of one source. One that is kept out gets that reason, and stays only to be counted."""
+        source, day, users = (
+            rows["source"][0].as_py(),
+            np.asarray(rows["day"]),
+            UserRules(self.users, self.key),
+        )
         names = each(lambda user: [user], rows["user"])
         if prefixes := self.prefixes.get(source):
             names = names.then(

@@ -1,7 +1,5 @@
 """Counts whole days anew, from their stored requests and those that have just been read."""
 
-from __future__ import annotations
-
 import datetime as dt
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -9,13 +7,13 @@ from functools import partial, reduce
 
 import numpy as np
 
-from topiclib.dates import day_number
+from topiclib.corpus.dates import day_number
 from topiclib.ingest import columns, requests
 from topiclib.ingest.columns import Batch
-from topiclib.ingest.counting.tables import Counting, Tally
-from topiclib.ingest.engines.base import Engine, Rows, Target
+from topiclib.ingest.counting.tables import Counting, CountTally
+from topiclib.ingest.engines.base import IngestEngine, Rows, Target
 from topiclib.ingest.tallies import Sums
-from topiclib.storage.manifest import DAILY_TABLES, REQUESTS, REQUESTS_SCHEMA, Day, Source, table_folder
+from topiclib.storage.manifest import DAILY_TABLES, REQUESTS, REQUESTS_SCHEMA, Source, StoredDay, table_folder
 from topiclib.storage.workspace import Snapshot, Transaction
 
 
@@ -26,7 +24,7 @@ class Routing:
     """
 
     def __init__(
-        self, rows: Mapping[dt.date, int], engine: Engine, undivided: Collection[dt.date] = ()
+        self, rows: Mapping[dt.date, int], engine: IngestEngine, undivided: Collection[dt.date] = ()
     ) -> None:
         days = sorted(rows)
         self._days = np.array([day_number(day) for day in days])
@@ -42,7 +40,7 @@ class Routing:
 
 
 def gathered(
-    engine: Engine,
+    engine: IngestEngine,
     workspace: Snapshot | None,
     sources: list[Source],
     new: Rows | None,
@@ -71,7 +69,7 @@ def gathered(
 
 def store(
     write: Transaction, buckets: Rows, counting: Counting, touched: Collection[dt.date], sources: list[Source]
-) -> Tally:
+) -> CountTally:
     """Writes the daily tables, and brings the manifest and the sources' days up to date."""
     held, own = dict(write.manifest.days), write.new_id()
     schemas = {REQUESTS: REQUESTS_SCHEMA, **DAILY_TABLES}
@@ -81,7 +79,8 @@ def store(
     }
     erased = [day for day in touched if day in held and held[day].erased]
     tally = (
-        buckets.write(replace(counting, erased_days=list(map(day_number, erased))), targets) or Tally.empty()
+        buckets.write(replace(counting, erased_days=list(map(day_number, erased))), targets)
+        or CountTally.empty()
     )
 
     for day in erased:  # or they would seem to change now
@@ -94,11 +93,13 @@ def store(
         sources[source].days = sorted([*sources[source].days, numbers[day]])
     days = {day: one for day, one in held.items() if day not in touched}
     days |= {
-        numbers[day]: Day(write=own, rows=rows, digest=tally.digests[day])
+        numbers[day]: StoredDay(write=own, rows=rows, digest=tally.digests[day])
         for day, rows in tally.counts.items()
     }
     itemised = {day: one for day, one in write.manifest.requests.items() if day not in touched}
-    itemised |= {numbers[day]: Day(write=own, rows=rows, digest=0) for day, rows in request_rows.items()}
+    itemised |= {
+        numbers[day]: StoredDay(write=own, rows=rows, digest=0) for day, rows in request_rows.items()
+    }
     write.manifest = write.manifest.changed(days=held, requests=dict(sorted(itemised.items()))).with_days(
         days
     )

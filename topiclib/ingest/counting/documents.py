@@ -1,11 +1,8 @@
 """The id of a document that has no author: a prefix for its file, and the number of its row."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Mapping
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,10 +17,6 @@ from topiclib.ingest.tallies import Sums
 PREFIX_DIGITS = 12
 
 
-class _Digests(NamedTuple):
-    by_source: Sums
-
-
 def numbered(rows: Rows, table_rows: Mapping[tuple[int, int], int], plan: Plan) -> Rows:
     """Names each document by its number in its file, and gives each source its prefix.
 
@@ -34,7 +27,7 @@ def numbered(rows: Rows, table_rows: Mapping[tuple[int, int], int], plan: Plan) 
         before[source, start] = totals.get(source, 0)
         totals.put(source, table_rows[source, start])
     rows = rows.map(partial(_numbered, before))
-    (digests,) = rows.sum(partial(_digest, list(totals))) or _Digests(Sums())
+    digests = rows.sum(partial(_digest, list(totals))) or Sums()
     taken = {source.id_prefix for source in plan.sources if source.counted_in == source.id}
     for source, digest in sorted(digests.items()):
         prefix = _prefix(str(digest))
@@ -53,23 +46,21 @@ def _numbered(before: Mapping[tuple[int, int], int], rows: Batch) -> list[Batch]
     return [columns.changed(rows.drop_columns(["split", "number"]), user=users)]
 
 
-def _digest(sources: list[int], rows: Batch) -> _Digests:
+def _digest(sources: list[int], rows: Batch) -> Sums:
     """Spark's xxhash64 of day, user and page, times the count. Stored ids depend on exactly this."""
     if (source := rows["source"][0].as_py()) not in sources:
-        return _Digests(Sums())
+        return Sums()
     total, last, seed = 0, None, 0
     days, counts = (np.asarray(rows[name]).tolist() for name in ("day", "count"))
     for day, user, page, count in zip(
         days, columns.values_of(rows["user"]), columns.values_of(rows["page"]), counts, strict=True
     ):
         if user != last:
-            last, seed = (
-                user,
-                xxh64_intdigest(user.encode(), xxh64_intdigest(day.to_bytes(4, "little", signed=True), 42)),
-            )
+            last = user
+            seed = xxh64_intdigest(user.encode(), xxh64_intdigest(day.to_bytes(4, "little", signed=True), 42))
         hashed = xxh64_intdigest(page.encode(), seed)
         total += (hashed - (hashed >> 63 << 64)) * count
-    return _Digests(Sums({source: total}))
+    return Sums({source: total})
 
 
 def _prefix(text: str) -> str:

@@ -4,10 +4,8 @@ Logs need none of this, since a line that two of them share is counted once. But
 again with other rows, and rows that have only a day can be equal by chance.
 """
 
-from __future__ import annotations
-
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -23,7 +21,7 @@ from topiclib.ingest.reasons import Reason, is_among
 from topiclib.ingest.sources.plan import Plan
 from topiclib.ingest.tallies import Sums
 from topiclib.storage.manifest import Source
-from topiclib.wording import counted
+from topiclib.text.formatting import counted
 
 NEARLY_ALL = 0.9
 FEW = 0.1
@@ -48,10 +46,6 @@ class _Match(NamedTuple):
     only_new: int
 
 
-class _Found(NamedTuple):
-    by_pair: Sums
-
-
 def replacements(buckets: Rows, plan: Plan, days: Mapping[int, set[int]], setting: str) -> list[Replacement]:
     """`days` has those of each source that is not about to be dropped. Refuses what cannot be told."""
     if setting in ("add", "merge"):
@@ -65,8 +59,8 @@ def replacements(buckets: Rows, plan: Plan, days: Mapping[int, set[int]], settin
     tables = {
         number for own in shared_days for number in own if plan.sources[number].kind in ("events", "text")
     }
-    sharing = _summed(buckets, partial(_sharing, sorted(tables))) if tables else Sums()
-    candidates = {pair for pair in sharing if not plan.to_read.keys().isdisjoint(pair)}
+    sharing = buckets.sum(partial(_sharing, sorted(tables))) if tables else None
+    candidates = {pair for pair in sharing or () if not plan.to_read.keys().isdisjoint(pair)}
     for own in shared_days:
         earlier = [
             one
@@ -76,19 +70,15 @@ def replacements(buckets: Rows, plan: Plan, days: Mapping[int, set[int]], settin
         candidates |= {(old, new) for old in earlier for new in own if new in plan.to_read}
     ordered = sorted({tuple(sorted(pair, key=ages.__getitem__)) for pair in candidates})
     pairs = list(filter(None, (_pair(old, new, plan, days) for old, new in ordered)))
-    matches = _summed(buckets, partial(_matches, pairs)) if pairs else Sums()
+    matches = (buckets.sum(partial(_matches, pairs)) if pairs else None) or Sums()
     found = (
         _decided(pair, _Match(*matches[at]), plan, setting) for at, pair in enumerate(pairs) if at in matches
     )
     return list(filter(None, found))
 
 
-def _summed(buckets: Rows, task: Callable[[Batch], _Found]) -> Sums:
-    return (buckets.sum(task) or _Found(Sums())).by_pair
-
-
 def _age(number: int, plan: Plan) -> tuple[bool, int, int]:
-    """Of two that come in one call, the newer is the one that was modified later."""
+    """A key that sorts sources from old to new. Within one call, the time of modification decides."""
     is_new = number in plan.to_read
     return is_new, plan.sources[number].stamp[1] if is_new else 0, number
 
@@ -107,7 +97,7 @@ def _pair(old: int, new: int, plan: Plan, days: Mapping[int, set[int]]) -> _Pair
 
 
 def _decided(pair: _Pair, match: _Match, plan: Plan, setting: str) -> Replacement | None:
-    """None if both stay, and the rows that they share count once."""
+    """Which rows give way, or None if both tables stay and their shared rows count once."""
     old, new = plan.sources[pair.old], plan.sources[pair.new]
     replacement = Replacement(pair.old, pair.days, pair.first, pair.last)
     of_old, of_new = (match.shared / max(match.shared + own, 1) for own in (match.only_old, match.only_new))
@@ -152,7 +142,7 @@ def _stem(source: Source) -> str:
 # The rest runs in the workers.
 
 
-def _sharing(sources: list[int], rows: Batch) -> _Found:
+def _sharing(sources: list[int], rows: Batch) -> Sums:
     """The pairs of sources that have any line in common."""
     source, line = np.asarray(rows["source"]), np.asarray(rows["line"])
     own = np.flatnonzero(np.isin(source, sources) & (line != 0))
@@ -163,11 +153,11 @@ def _sharing(sources: list[int], rows: Batch) -> _Found:
             break
         pairs = np.unique(np.column_stack([source[same], source[same + step]]), axis=0)
         found.update(dict.fromkeys(map(tuple, pairs.tolist()), 1))
-    return _Found(found)
+    return found
 
 
-def _matches(pairs: Sequence[_Pair], rows: Batch) -> _Found:
-    return _Found(Sums(_matched(pairs, rows.filter(~is_among(np.asarray(rows["reason"]), GONE)))))
+def _matches(pairs: Sequence[_Pair], rows: Batch) -> Sums:
+    return Sums(_matched(pairs, rows.filter(~is_among(np.asarray(rows["reason"]), GONE))))
 
 
 def _matched(pairs: Sequence[_Pair], rows: Batch) -> Iterator[tuple[int, np.ndarray]]:
@@ -178,10 +168,8 @@ def _matched(pairs: Sequence[_Pair], rows: Batch) -> Iterator[tuple[int, np.ndar
     for number, pair in enumerate(pairs):
         own = np.flatnonzero(((source == pair.old) | (source == pair.new)) & is_view)
         own = own[np.isin(day[own], pair.days) & (pair.first <= time[own]) & (time[own] <= pair.last)]
-        is_old, weights = (
-            source[own] == pair.old,
-            count[own] if pair.by_views else np.asarray(rows["lines"])[own],
-        )
+        is_old = source[own] == pair.old
+        weights = count[own] if pair.by_views else np.asarray(rows["lines"])[own]
         if pair.by_views:
             groups = Groups(day[own], columns.codes(rows["user"])[own], columns.codes(rows["page"])[own])
         else:

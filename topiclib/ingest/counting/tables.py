@@ -12,15 +12,15 @@ import pyarrow as pa
 
 from topiclib.ingest import columns, requests
 from topiclib.ingest.columns import Batch, Groups
-from topiclib.ingest.counting.verdicts import GONE, Terms, verdicts
+from topiclib.ingest.counting.verdicts import GONE, OverlapRules, verdicts
 from topiclib.ingest.reasons import REASONS, Reason, is_among
 from topiclib.ingest.rules.words import PHRASE
 from topiclib.ingest.tallies import EXAMPLES, LEADERS, Digests, Examples, Leaders, Sums
 from topiclib.storage.manifest import DAILY_TABLES, REQUESTS
 
 
-class Tally(NamedTuple):
-    lines: Sums  # by (source, reason): what this judgement adds to the accounts, or takes from them
+class CountTally(NamedTuple):
+    lines: Sums  # by (source, reason): what this judgement adds to the line counts, or takes from them
     examples: Examples  # likewise, in a dry run
     requests: Sums  # by (source, day)
     counts: Sums  # rows, by day
@@ -31,7 +31,7 @@ class Tally(NamedTuple):
     shown: Examples  # by source, in a dry run: lines with their day, user, page and count
 
     @classmethod
-    def empty(cls) -> Tally:
+    def empty(cls) -> CountTally:
         return cls(Sums(), Examples(), Sums(), Sums(), Digests(), Digests(), Sums(), Leaders(), Examples())
 
 
@@ -39,11 +39,11 @@ class Tally(NamedTuple):
 class Counting:
     sources: Sequence[str]  # their ids
     texts: Collection[int]  # the sources of text
-    terms: Terms
+    terms: OverlapRules
     erased_days: Collection[int] = ()
 
-    def __call__(self, bucket: Batch) -> tuple[dict[str, Batch], Tally]:
-        tally, rows = Tally.empty(), self.judged(bucket)
+    def __call__(self, bucket: Batch) -> tuple[dict[str, Batch], CountTally]:
+        tally, rows = CountTally.empty(), self.judged(bucket)
         self._note_changes(tally, bucket, rows)
         if erased := list(self.erased_days):
             before = bucket.filter(np.isin(bucket["day"], erased) & (np.asarray(bucket["views"]) > 0))
@@ -59,14 +59,14 @@ class Counting:
         tally.digests.update(_digests(counts))
         return {REQUESTS: rows, "shares": shares, "counts": counts, "hyperedges": _hyperedges(counts)}, tally
 
-    def tally(self, bucket: Batch) -> Tally:
+    def tally(self, bucket: Batch) -> CountTally:
         return self(bucket)[1]
 
     def judged(self, bucket: Batch) -> Batch:
         verdict, views = verdicts(bucket, self.terms)
         return columns.changed(bucket, verdict=verdict, views=views)
 
-    def _note_changes(self, tally: Tally, before: Batch, after: Batch) -> None:
+    def _note_changes(self, tally: CountTally, before: Batch, after: Batch) -> None:
         is_new, lines = np.asarray(before["verdict"]) == requests.NEW, np.asarray(before["lines"])
         for rows, weights in ((after, lines), (before, -lines * ~is_new)):
             for (source, code), count in _by(rows, weights, "source", "verdict").items():
@@ -103,7 +103,7 @@ def _leaders(column: columns.Text, views: np.ndarray) -> Counter[str]:
     return Counter(dict(zip(column.dictionary.take(top).to_pylist(), sums[top].tolist(), strict=True)))
 
 
-def _note_examples(tally: Tally, rows: Batch) -> None:
+def _note_examples(tally: CountTally, rows: Batch) -> None:
     rows = rows.filter(rows["example"].is_valid())
     kind = Groups(np.asarray(rows["source"]), np.asarray(rows["verdict"])).numbers()
     order = np.lexsort((columns.hashes(rows["example"]), kind))
@@ -117,7 +117,7 @@ def _note_examples(tally: Tally, rows: Batch) -> None:
 
 
 def _in_order(rows: Batch) -> np.ndarray:
-    """By day, and then by user, which compresses well."""
+    """The order of rows by day and then by user, which compresses well."""
     user = columns.ranks(rows["user"])
     return np.argsort(np.asarray(rows["day"]).astype(np.int64) * (user.max(initial=0) + 1) + user)
 
@@ -141,5 +141,5 @@ def _digests(counts: Batch) -> Mapping[int, int]:
 
 
 def _starts(*keys: np.ndarray) -> np.ndarray:
-    """Of the runs of equal keys."""
+    """Where each run of equal keys starts."""
     return np.flatnonzero(np.any([np.diff(key, prepend=key[:1] - 1) != 0 for key in keys], axis=0))

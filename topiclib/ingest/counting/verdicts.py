@@ -1,7 +1,5 @@
 """Decides which of a day's requests are views, from what all files say of their users and addresses."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -34,12 +32,12 @@ class Replacement(NamedTuple):
     reason: Reason = Reason.REPLACED
 
 
-class Terms(NamedTuple):
+class OverlapRules(NamedTuple):
     replacements: Sequence[Replacement] = ()
     adding: Collection[int] = ()  # sources whose lines count even if another has them
 
 
-def verdicts(rows: Batch, terms: Terms) -> tuple[np.ndarray, np.ndarray]:
+def verdicts(rows: Batch, terms: OverlapRules) -> tuple[np.ndarray, np.ndarray]:
     """The code of each row's reason, and its views."""
     found, source = np.array(rows["reason"]), np.asarray(rows["source"])
     day, time = np.asarray(rows["day"]), np.asarray(rows["time"])
@@ -57,7 +55,7 @@ def verdicts(rows: Batch, terms: Terms) -> tuple[np.ndarray, np.ndarray]:
     return found, views
 
 
-def _of_staying(rows: Batch, found: np.ndarray, terms: Terms) -> tuple[np.ndarray, np.ndarray]:
+def _of_staying(rows: Batch, found: np.ndarray, terms: OverlapRules) -> tuple[np.ndarray, np.ndarray]:
     repeated = _repeated(rows, terms.adding)
     settle(found, repeated, Reason.REPEATED)
     robot = robots.by_behaviour(rows, ~repeated)

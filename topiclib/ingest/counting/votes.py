@@ -1,21 +1,18 @@
 """Keeps one title for each page, and one label for each user and day: the commonest in their rows."""
 
-from __future__ import annotations
-
 import datetime as dt
 from collections.abc import Collection, Mapping
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from topiclib.dates import day_number
+from topiclib.corpus.dates import day_number
 from topiclib.ingest import columns, requests
 from topiclib.ingest.columns import Batch, Groups
 from topiclib.ingest.counting.days import Routing
 from topiclib.ingest.counting.tables import Counting
 from topiclib.ingest.counting.verdicts import Replacement
-from topiclib.ingest.engines.base import Engine, Rows, Target
+from topiclib.ingest.engines.base import IngestEngine, Rows, Target
 from topiclib.storage.manifest import (
     LABEL_SHARES_SCHEMA,
     LABEL_TABLES,
@@ -26,23 +23,21 @@ from topiclib.storage.manifest import (
 from topiclib.storage.workspace import Transaction
 
 
-class _Written(NamedTuple):
-    rows: int
-
-
-def store_titles(engine: Engine, write: Transaction, buckets: Rows, counting: Counting, rows: int) -> None:
-    """From the latest ingest that had any for the page. `rows` is how many it read."""
+def store_titles(
+    engine: IngestEngine, write: Transaction, buckets: Rows, counting: Counting, rows: int
+) -> None:
+    """Stores each page's title, from the latest ingest that had one. `rows` is how many this one read."""
     votes, own = buckets.map(partial(_title_votes, counting)), write.new_id()
     if held := write.manifest.titles:
         votes = votes.plus(engine.stored_whole(write.folder / table_folder("titles", held)).map(_held_titles))
     count = engine.buckets_for(rows // 10)
     target = Target(write.folder / table_folder("titles", own), TITLES_SCHEMA)
     found = votes.map(partial(_by_page, count)).shuffled(count).write(_titles, {"titles": target})
-    write.manifest = write.manifest.changed(titles=own if found and found.rows else None)
+    write.manifest = write.manifest.changed(titles=own if found else None)
 
 
 def store_labels(
-    engine: Engine,
+    engine: IngestEngine,
     write: Transaction,
     buckets: Rows,
     counting: Counting,
@@ -66,7 +61,7 @@ def store_labels(
         name: Target(write.folder / table_folder(name, own), schema) for name, schema in LABEL_TABLES.items()
     }
     found = votes.map(routing).shuffled(routing.buckets).write(_labels, targets)
-    write.manifest = write.manifest.changed(document_labels=own if found and found.rows else None)
+    write.manifest = write.manifest.changed(document_labels=own if found else None)
 
 
 def _title_votes(counting: Counting, bucket: Batch) -> list[Batch]:
@@ -76,7 +71,7 @@ def _title_votes(counting: Counting, bucket: Batch) -> list[Batch]:
 
 
 def _held_titles(stored: Batch) -> list[Batch]:
-    """They have no votes, so any new one wins."""
+    """The stored titles as candidates with no votes, so that any new one wins."""
     return [
         columns.changed(
             columns.encoded(stored.select(TITLES_SCHEMA.names)), views=np.zeros(len(stored), np.int64)
@@ -88,9 +83,9 @@ def _by_page(buckets: int, votes: Batch) -> list[Batch]:
     return [columns.changed(votes, bucket=(columns.hashes(votes["page"]) % buckets).astype(np.int32))]
 
 
-def _titles(votes: Batch) -> tuple[dict[str, Batch], _Written]:
+def _titles(votes: Batch) -> tuple[dict[str, Batch], int]:
     found = _winners(votes.select(["page", "title", "views"]))
-    return {"titles": found}, _Written(len(found))
+    return {"titles": found}, len(found)
 
 
 def _label_votes(counting: Counting, bucket: Batch) -> list[Batch]:
@@ -113,10 +108,10 @@ def _with_no_address(rows: Batch) -> Batch:
     return columns.changed(rows, address=columns.constant(None, len(rows)))
 
 
-def _labels(votes: Batch) -> tuple[dict[str, Batch], _Written]:
+def _labels(votes: Batch) -> tuple[dict[str, Batch], int]:
     shares = columns.summed(votes.select(LABEL_SHARES_SCHEMA.names), "rows", by=columns.ranks)
     best = _winners(shares.select(["day", "user", "label", "rows"]))
-    return {"label_shares": shares, "document_labels": best}, _Written(len(best))
+    return {"label_shares": shares, "document_labels": best}, len(best)
 
 
 def _winners(votes: Batch) -> Batch:

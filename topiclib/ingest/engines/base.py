@@ -1,7 +1,7 @@
 """What the steps of an ingest may ask of an engine.
 
 A task is a module-level function, with its other arguments bound by `functools.partial`. What it returns to
-the driver is a named tuple of `tallies`, and none of that grows with lines or users.
+the driver is a number or some `tallies`, and none of that grows with lines or users.
 """
 
 from __future__ import annotations
@@ -17,9 +17,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from topiclib import parquet
-from topiclib.dates import day_of
-from topiclib.files import Folder
+from topiclib.corpus.dates import day_of
+from topiclib.fs import parquet
+from topiclib.fs.folder import Folder
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch
 
@@ -51,7 +51,7 @@ class Rows(ABC):
 
     @abstractmethod
     def map(self, task: Step) -> Rows:
-        """Computed anew at each use."""
+        """The batches that the task makes of these. They are computed anew at each use."""
 
     @abstractmethod
     def plus(self, other: Any) -> Rows: ...
@@ -62,20 +62,20 @@ class Rows(ABC):
 
     @abstractmethod
     def sum(self, task: Callable[[Batch], Result]) -> Result | None:
-        """None if there is no batch."""
+        """Adds up the task's results over all batches. Returns None if there is no batch."""
 
     def write(self, make: Maker[Result], targets: Mapping[str, Target]) -> Result | None:
-        """Of shuffled rows. Each table's rows must be in order of day."""
+        """Makes and writes tables from shuffled rows. Each table's rows must be in order of day."""
         return self.sum(partial(_write_part, make, targets))
 
 
-class Engine(ABC):
+class IngestEngine(ABC):
     name: str  # as in "Ingesting on Spark"
     cores: int
 
     @abstractmethod
     def examine(self, task: Callable[[Location], Result], sizes: Mapping[Location, int]) -> list[Result]:
-        """In the order of the files."""
+        """Runs a task on each file, and returns the results in the files' order."""
 
     @abstractmethod
     def read(
@@ -98,7 +98,7 @@ class Engine(ABC):
         """Frees all rows."""
 
     def buckets_for(self, rows: int) -> int:
-        """Enough to keep each below its size, in a whole number of rounds."""
+        """How many buckets keep each below its size, in a whole number of rounds over the cores."""
         rounds = rows // (self.cores * BUCKET_ROWS) + 1
         return min(self.cores * rounds, rows // WORTH_A_TASK + 1)
 

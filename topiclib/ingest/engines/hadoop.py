@@ -15,7 +15,7 @@ from pyspark import RDD
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
-from topiclib.files import Folder, escape_glob
+from topiclib.fs.folder import Folder, escape_glob
 from topiclib.ingest.sources.fingerprints import InputFile
 from topiclib.ingest.sources.remote import RemoteFile
 from topiclib.ingest.sources.splits import Split

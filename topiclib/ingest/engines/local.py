@@ -11,17 +11,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from topiclib import parquet
 from topiclib.engines.base import add
-from topiclib.files import Folder, LocalFolder
+from topiclib.fs import parquet
+from topiclib.fs.folder import Folder, LocalFolder
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch
-from topiclib.ingest.engines.base import Engine, Reader, Result, Rows, Step, by_bucket
+from topiclib.ingest.engines.base import IngestEngine, Reader, Result, Rows, Step, by_bucket
 from topiclib.ingest.sources import splits
 from topiclib.ingest.sources.fingerprints import InputFile
 from topiclib.ingest.sources.locations import Location
 from topiclib.ingest.sources.splits import Split
-from topiclib.processes import Workers, cores
+from topiclib.runtime.processes import Workers, cores
 from topiclib.storage.manifest import REQUESTS, day_folder
 from topiclib.storage.workspace import Snapshot
 
@@ -31,7 +31,7 @@ PACKED = 10  # times its size that a compressed file is taken to hold
 Part = Callable[[], Iterable[Batch]]  # what one task gets
 
 
-class LocalEngine(Engine):
+class LocalIngestEngine(IngestEngine):
     """The rules are plain Python, so using all cores takes processes. With `alone` it starts none."""
 
     name = "in process"
@@ -81,7 +81,7 @@ class LocalEngine(Engine):
 
 
 class LocalRows(Rows):
-    def __init__(self, engine: LocalEngine, parts: list[Part]) -> None:
+    def __init__(self, engine: LocalIngestEngine, parts: list[Part]) -> None:
         self._engine, self.parts = engine, parts
 
     def map(self, task: Step) -> Rows:

@@ -17,11 +17,11 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from topiclib.engines.base import add
 from topiclib.engines.packing import pack, pack_batches, unpack, unpack_batches
 from topiclib.errors import TopiclibError
-from topiclib.files import Folder, LocalFolder, escape_glob
+from topiclib.fs.folder import Folder, LocalFolder, escape_glob
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch
 from topiclib.ingest.engines import hadoop
-from topiclib.ingest.engines.base import Engine, Maker, Reader, Result, Rows, Step, Target, by_bucket
+from topiclib.ingest.engines.base import IngestEngine, Maker, Reader, Result, Rows, Step, Target, by_bucket
 from topiclib.ingest.sources import splits
 from topiclib.ingest.sources.fingerprints import InputFile
 from topiclib.ingest.sources.locations import LocalFile, Location
@@ -35,7 +35,7 @@ class _Refusal(NamedTuple):
     error: TopiclibError
 
 
-class SparkEngine(Engine):
+class SparkIngestEngine(IngestEngine):
     name = "on Spark"
 
     def __init__(self, spark: SparkSession, scratch: Folder) -> None:
@@ -108,7 +108,7 @@ class SparkEngine(Engine):
 
 
 class SparkRows(Rows):
-    def __init__(self, engine: SparkEngine, batches: RDD[Batch]) -> None:
+    def __init__(self, engine: SparkIngestEngine, batches: RDD[Batch]) -> None:
         self._engine, self.batches = engine, batches
 
     def map(self, task: Step) -> Rows:

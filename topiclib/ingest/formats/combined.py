@@ -4,8 +4,6 @@ A line is first cut into pieces: by a pattern, or many times faster by `cutter` 
 distinct piece is then read once. httpd.apache.org/docs/2.4/logs.html#accesslog
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -8,8 +8,6 @@ escaped, and each piece has its form. Then the pieces are those that the pattern
 tests/ingest/test_cutter.py checks. All loops are NumPy's and Arrow's, so there is nothing to compile or load.
 """
 
-from __future__ import annotations
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc

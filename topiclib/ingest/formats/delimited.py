@@ -56,7 +56,7 @@ class Csv:
     def read(self, split: Split, findings: Findings) -> Iterator[Records]:
         csv.field_size_limit(LINE_BYTES)
         try:
-            for records in _Reader(self, split, findings).batches():
+            for records in _CsvReader(self, split, findings).batches():
                 yield named.as_requests(with_encoding_checked(self._tidied(records), split.file), self.roles)
         except csv.Error:
             raise InputError(
@@ -68,7 +68,7 @@ class Csv:
         return replace(self, is_splittable=self.is_splittable and not findings.needs_order)
 
     def _tidied(self, records: Records) -> Records:
-        """From a field for each column, to one for each role."""
+        """Turns a field for each column into one for each role."""
         fields = {
             role: each(_first_given, *(records[name] for (name,) in places)).text()
             for role, places in self.roles.places.items()
@@ -81,7 +81,7 @@ class Csv:
         return replace(records, fields=fields)
 
 
-class _Reader:
+class _CsvReader:
     def __init__(self, table: Csv, split: Split, findings: Findings) -> None:
         self._table, self._split, self._findings, self._characters = table, split, findings, 0
         self._names = list(

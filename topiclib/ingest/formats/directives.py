@@ -1,7 +1,5 @@
 """Reads an Apache LogFormat or an nginx log_format as a row of literal text and variables."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -61,7 +61,7 @@ class JsonLines:
             yield named.as_requests(records, self.roles)
 
     def revised(self, file: InputFile, findings: Findings, settings: Settings) -> JsonLines:
-        """Any key may first appear in the last line."""
+        """The format with the keys that first appeared late in the file."""
         return replace(self, roles=_roles(file, {**findings.keys, **self.sample}, settings))
 
 

@@ -1,7 +1,5 @@
 """The values inside a line of JSON, as text."""
 
-from __future__ import annotations
-
 import json
 import math
 import re
@@ -78,7 +76,7 @@ def _shape(row: dict[str, Any], depth: int) -> tuple[Any, ...]:
 
 
 def first_value(row: Any, places: Sequence[Keys]) -> Any:
-    """Of the first place that has one."""
+    """The value at the first of the `places` that has one."""
     for keys in places:
         value = row
         for key in keys:

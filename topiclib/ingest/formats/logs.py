@@ -52,7 +52,7 @@ class Log:
         return self.lines.roles
 
     def read(self, split: Split, findings: Findings) -> Iterator[Records]:
-        reader, is_combined = _Reader(self, findings), self.lines == combined.COMBINED
+        reader, is_combined = _LogReader(self, findings), self.lines == combined.COMBINED
         for block in split.blocks():
             found: list[Records | None] = []
             if not block.endswith(b"\n"):
@@ -77,7 +77,7 @@ class Log:
         return replace(self, lines=lines, is_splittable=self.is_splittable and not findings.needs_order)
 
 
-class _Reader:
+class _LogReader:
     def __init__(self, log: Log, findings: Findings) -> None:
         self._log, self._findings, self._parse = log, findings, log.lines.parser(findings)
         self._names = [*log.roles.places, "count"] if log.wrapped else list(log.roles.places)
@@ -90,7 +90,7 @@ class _Reader:
         return Records.of(self._names, *zip(*found, strict=True)) if found else None
 
     def last_line(self, raw: bytes) -> Records | None:
-        """It has no newline, so the server may still be writing it. Then it has less than the line before."""
+        """Reads a line with no newline. If it has less than the line before, it is still being written."""
         records, before = self.records([raw]), self.line_before.strip()
         if records is None:
             return None

@@ -1,7 +1,5 @@
 """Finds the roles among named values, whether those are the columns of a table or the keys of JSON."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import replace

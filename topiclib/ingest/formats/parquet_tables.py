@@ -155,11 +155,9 @@ def recognise(file: InputFile, settings: Settings) -> tuple[InputFile, Parquet |
     if not metadata.num_rows:
         return replace(file, lines=0), None
     check_expansion(file.path, metadata.num_rows, file.size)  # a row is at least a byte
-    schema, folders, asked = (
-        metadata.schema.to_arrow_schema(),
-        _folder_values(file.path),
-        settings.input.columns,
-    )
+    schema = metadata.schema.to_arrow_schema()
+    folders = _folder_values(file.path)
+    asked = settings.input.columns
     # A year that is stored in the file gives way to a day in a folder's name.
     present = table_roles.roles_in([name for name in schema.names if plain(name) != table_roles.YEAR], asked)
     keys = [
@@ -179,7 +177,7 @@ def recognise(file: InputFile, settings: Settings) -> tuple[InputFile, Parquet |
 
 
 def _sample(rows: pa.RecordBatch) -> dict[Keys, list[str]]:
-    """Of the columns that can show what kind of table it is, which those of times cannot."""
+    """Some values of each column that can show what kind of table it is. Times cannot."""
     found: dict[Keys, list[str]] = {(name,): [] for name in rows.column_names}
     for name, column in zip(rows.column_names, rows.columns, strict=True):
         if not pa.types.is_temporal(column.type):

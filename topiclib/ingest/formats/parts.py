@@ -4,8 +4,6 @@ A format gives each as text, escaped as Apache and nginx do it. `cookies` is any
 in users.cookie, and `id` is the value of users.field, or of that cookie.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

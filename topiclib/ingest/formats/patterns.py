@@ -3,8 +3,6 @@
 Quantifiers are possessive on fields of unbounded length, so that nothing backtracks.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from dataclasses import dataclass

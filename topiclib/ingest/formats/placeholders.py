@@ -1,7 +1,5 @@
 """What systems write where a value is missing."""
 
-from __future__ import annotations
-
 _NULLS = ("", "-", '""', '"-"', "null", "(null)", "<null>", "\\n", "nil", "none", "(none)", "undefined")
 _NOT_AVAILABLE = ("nan", "n/a", "#n/a", "<na>", "(not set)", "unknown")
 _NOBODY = ("anonymous", "anon", "guest", "unauthenticated", "anonymoususer")

@@ -1,7 +1,5 @@
 """Finds the format of a file from its content."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -104,10 +102,8 @@ def _best_log(lines: Sequence[str], settings: Settings) -> tuple[Log | None, int
 def _built_in(lines: Sequence[str], settings: Settings) -> list[LineFormat]:
     if settings.input.format in ("combined", "common"):
         return [COMBINED]
-    in_json, others = (
-        json_logs.recognise(lines, settings),
-        LOG_FORMATS if settings.input.format == "auto" else (),
-    )
+    in_json = json_logs.recognise(lines, settings)
+    others = LOG_FORMATS if settings.input.format == "auto" else ()
     return [in_json, *others] if in_json else list(others)
 
 

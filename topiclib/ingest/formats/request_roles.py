@@ -1,7 +1,5 @@
 """Finds the fields of a request among named values, and so whether records with those are an access log."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 

@@ -1,7 +1,5 @@
 """Which of a table's columns has which role, and so whether the table holds events or text."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from topiclib.errors import InputError
@@ -91,7 +89,8 @@ def _positions(path: object, names: Sequence[str], asked: Columns) -> dict[str, 
         elif matches:
             raise InputError(f"{path} has more than one column {names[matches[0]]!r}: rename all but one")
         elif (name and role not in OF_REQUESTS) or role == "time" or (role == "user" and not is_text):
-            hint = ". If its rows are documents, set input.columns.text" * ("text" in present and not is_text)
+            may_be_text = "text" in present and not is_text
+            hint = ". If its rows are documents, set input.columns.text" if may_be_text else ""
             raise InputError(
                 f"{path} has no {f'column {name!r}' if name else f'{role} column of a usual name'}: "
                 f"set input.columns.{role} to one of {listed}{hint}"

@@ -1,7 +1,5 @@
 """What the formats of tables share."""
 
-from __future__ import annotations
-
 from topiclib.ingest.columns import each
 from topiclib.ingest.formats.records import Kind, Records, Roles
 from topiclib.ingest.reasons import Reason, settle

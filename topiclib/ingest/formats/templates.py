@@ -4,8 +4,6 @@ A field ends where the text after it first appears. Some fields, such as an unqu
 themselves: they end where the fields after them fit as well.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from itertools import count

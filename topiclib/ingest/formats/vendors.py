@@ -1,7 +1,5 @@
 """Exports of analytics and learning systems, known by their columns. Only their page views count."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 

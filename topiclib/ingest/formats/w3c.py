@@ -1,7 +1,5 @@
 """The W3C extended format of IIS and CloudFront, in which a #Fields line names the fields below it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -94,7 +92,7 @@ def is_cloudfront(names: tuple[str, ...]) -> bool:
 
 
 def as_logged(part: str, cell: str, escaped_twice: bool) -> str:
-    """As Apache would have written it. IIS writes a space as "+", and CloudFront escapes what is escaped."""
+    """A cell as Apache would write it. IIS writes a space as "+", and CloudFront escapes twice."""
     if escaped_twice:
         cell = cell.replace("%25", "%")
     if part in ("agent", "forwarded"):

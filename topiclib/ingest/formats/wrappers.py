@@ -1,7 +1,5 @@
 """What syslog and container runtimes put around a line, and the other messages that share its stream."""
 
-from __future__ import annotations
-
 import json
 import re
 from typing import Any, NamedTuple
@@ -90,5 +88,5 @@ def seems_a_message(line: str) -> bool:
 
 
 def is_message(line: str, may_be_any: bool) -> bool:
-    """Of a line that is not in the log's format. One that looks like a request is never passed over."""
+    """Whether a line that is not in the log's format is a message. One that looks like a request is not."""
     return bool(_ERROR.search(line)) or (may_be_any and not _REQUEST.search(line))

@@ -1,7 +1,5 @@
 """IP addresses: their one spelling, and the networks that they lie in."""
 
-from __future__ import annotations
-
 import re
 import socket
 from collections import defaultdict
@@ -33,7 +31,7 @@ class Networks:
 
 @lru_cache(16)  # an address is looked for in several networks
 def _parsed(address: str) -> tuple[int, int]:
-    """Its version and its number, or zeros. `ipaddress` takes ten times as long."""
+    """An address's version and number, or zeros. `ipaddress` takes ten times as long."""
     version, family = (6, socket.AF_INET6) if ":" in address else (4, socket.AF_INET)
     try:
         return version, int.from_bytes(socket.inet_pton(family, address))
@@ -46,7 +44,7 @@ PRIVATE = Networks(("10.0.0.0/8", "127.0.0.0/8", "172.16.0.0/12", "192.168.0.0/1
 
 
 def canonical(text: str) -> str:
-    """In lower case, without a port or a zone. IPv6 is as RFC 5952 writes it, and IPv4-mapped is IPv4."""
+    """The address in lower case, with no port or zone. IPv6 follows RFC 5952, and IPv4-mapped is IPv4."""
     text = text[:LONGEST].lower()
     if ":" in text or "[" in text:
         text = _PORT.sub(r"\1\2", text)
@@ -65,7 +63,7 @@ def listed(text: str) -> list[str]:
 
 
 def is_address(canonical_text: str) -> bool:
-    """Leniently, so that 010.0.0.1 gets a pseudonym too."""
+    """Whether it looks like an address. This is lenient, so that 010.0.0.1 gets a pseudonym too."""
     return bool(_LIKE_ADDRESS.fullmatch(canonical_text))
 
 

@@ -1,15 +1,15 @@
 """Tells robots from people by their user agent."""
 
-from __future__ import annotations
-
 import datetime as dt
+import json
 import re
 from collections.abc import Sequence
+from importlib.metadata import distribution
+from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from crawleruseragents import CRAWLER_USER_AGENTS_DATA
 
 from topiclib import settings
 from topiclib.ingest.limits import FIELD_CHARACTERS
@@ -40,8 +40,11 @@ DEVICE = re.compile(
     re.ASCII,
 )
 
+# The list's package would read it in the locale's encoding, and fail where that is ASCII.
+_LIST = distribution("crawler-user-agents").locate_file("crawleruseragents/crawler-user-agents.json")
+_CRAWLERS = json.loads(Path(str(_LIST)).read_bytes())
 # For Arrow's RE2, which runs them all in one pass. Sorted, they share their starts.
-_LISTED = "|".join(sorted(f"(?:{entry['pattern']})" for entry in CRAWLER_USER_AGENTS_DATA))
+_LISTED = "|".join(sorted(f"(?:{entry['pattern']})" for entry in _CRAWLERS))
 
 
 class Agent(NamedTuple):
@@ -49,14 +52,14 @@ class Agent(NamedTuple):
     is_allowed: bool = False  # by robots.allowed_agents, whatever it does
 
 
-class Agents:
+class AgentRules:
     def __init__(self, options: settings.Robots) -> None:
         self._options, self._known = options, dict[str | None, Agent]()
         self._allowed, self._named = Patterns(options.allowed_agents), Patterns(options.extra_agents)
         self._signs, self._extinct = Patterns(SIGNS), Patterns([EXTINCT])
 
     def judge(self, agents: Sequence[str | None]) -> list[Agent]:
-        """Several at once, since the list's pattern is compiled for each call."""
+        """Judges several agents at once, since the list's pattern is compiled for each call."""
         if len(self._known) > REMEMBERED:
             self._known.clear()
         if new := [agent for agent in agents if agent not in self._known]:

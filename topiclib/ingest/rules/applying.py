@@ -1,7 +1,5 @@
 """Applies the rules to a batch of records, each once for each distinct value, and makes requests of them."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -14,16 +12,16 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from topiclib import settings
-from topiclib.dates import day_number
+from topiclib.corpus.dates import day_number
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch, Results, Text, each, only
 from topiclib.ingest.formats.records import Kind, Records, Roles
 from topiclib.ingest.reasons import REJECTED, Reason, code_of, is_among, settle
 from topiclib.ingest.requests import Sign, rows_of
 from topiclib.ingest.rules import agents, pages, times, views
-from topiclib.ingest.rules.pages import Pages
-from topiclib.ingest.rules.users import KnownBy, Users
-from topiclib.ingest.rules.words import Words
+from topiclib.ingest.rules.pages import PageRules
+from topiclib.ingest.rules.users import KnownBy, UserRules
+from topiclib.ingest.rules.words import Tokenizer
 
 REMEMBERED = 50_000  # of each rule's answers
 NO_TIME = np.iinfo(np.int64).min
@@ -54,8 +52,14 @@ class Rules:
     def __init__(self, options: Options) -> None:
         remembered = lru_cache(REMEMBERED)
         self._options, self._seed = options, xxh3_64_intdigest(options.key)
-        self._users, self._pages = Users(options.users, options.key), Pages(options.pages, options.views)
-        self._agents, self._words = agents.Agents(options.robots), Words(options.text, options.stop_words)
+        self._users, self._pages = (
+            UserRules(options.users, options.key),
+            PageRules(options.pages, options.views),
+        )
+        self._agents, self._words = (
+            agents.AgentRules(options.robots),
+            Tokenizer(options.text, options.stop_words),
+        )
         self._zone = ZoneInfo(options.timezone)
         self._time, self._is_login = remembered(self._time_of), remembered(pages.is_login)
         self._log_user, self._table_user = remembered(self._users.of_log), remembered(self._users.of_table)
@@ -235,7 +239,7 @@ class Rules:
         return self._pages.masked(_trimmed(title) or "") or None
 
     def _hash(self, text: str | None) -> int:
-        """It is keyed, so that what is stored cannot be tested against a guess."""
+        """A keyed hash, so that what is stored cannot be tested against a guess."""
         return xxh3_64_intdigest(text.encode(), self._seed) if text else 0
 
     def _line_hashes(self, raw: np.ndarray, wanted: np.ndarray) -> np.ndarray:

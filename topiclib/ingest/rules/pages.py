@@ -1,7 +1,5 @@
 """From a request's target to the name of a page."""
 
-from __future__ import annotations
-
 import fnmatch
 import re
 from collections.abc import Iterable
@@ -14,8 +12,8 @@ from topiclib.ingest.limits import FIELD_CHARACTERS, NAME_CHARACTERS
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.rules import queries
 from topiclib.ingest.rules.private_links import is_one_time_link
-from topiclib.privacy import without_emails
 from topiclib.settings.values import REWRITE_ARROW
+from topiclib.text.privacy import without_emails
 
 _HOST = re.compile(r"(?i)https?://(?:[^/?#@]*@)?([^/?#]*)/?")
 _SERVER_ESCAPE = re.compile(r'\\(?:([\\"tnr])|(?:x|u00(?=[0-7]))([0-9A-Fa-f]{2}))')
@@ -41,7 +39,7 @@ class Page(NamedTuple):
 
 
 class Patterns:
-    """From the settings. As in servers' own rules, \\w and \\d stand for ASCII alone."""
+    """Some patterns from the settings. As in servers' own rules, \\w and \\d stand for ASCII alone."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
         self._compiled = [re.compile(pattern, re.ASCII) for pattern in patterns]
@@ -50,7 +48,7 @@ class Patterns:
         return any(pattern.search(text) for pattern in self._compiled)
 
 
-class Pages:
+class PageRules:
     def __init__(self, options: settings.Pages, views: settings.Views) -> None:
         self._options, self._views = options, views
         self._assets = {extension.lower().lstrip(".") for extension in views.asset_extensions}

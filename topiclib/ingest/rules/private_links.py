@@ -1,7 +1,5 @@
 """Recognises links that were sent to one person, such as those that reset a password."""
 
-from __future__ import annotations
-
 import re
 
 _ACCOUNT = (

@@ -1,7 +1,5 @@
 """Which parameters of a query name a page's content, in the systems that name pages so."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Tells robots from people by all that their address did on a day."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from topiclib.ingest import columns
@@ -68,16 +66,14 @@ def by_behaviour(rows: Batch, counted: np.ndarray) -> np.ndarray:
 
 
 def _polling(clients: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """Those that came in many minutes over hours, and never paused for much longer than usual."""
+    """The clients that came in many minutes over hours, and never paused much longer than usual."""
     firsts = Groups(clients, times // MINUTE).rows()
     clients, minutes = clients[firsts], times[firsts] // MINUTE
     starts = np.flatnonzero(np.append(True, clients[1:] != clients[:-1]))
     gaps = np.diff(minutes, prepend=minutes[0])
     gaps[starts] = 0
-    count, span, longest = (
-        np.diff(starts, append=len(minutes)),
-        np.add.reduceat(gaps, starts),
-        np.maximum.reduceat(gaps, starts),
-    )
+    count = np.diff(starts, append=len(minutes))
+    span = np.add.reduceat(gaps, starts)
+    longest = np.maximum.reduceat(gaps, starts)
     is_regular = longest <= LONGEST_PAUSE * span / np.maximum(count - 1, 1) + 1
     return clients[starts[(count >= POLLS) & (span >= POLLING_MINUTES) & is_regular]]

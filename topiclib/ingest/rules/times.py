@@ -1,7 +1,5 @@
 """From a date or a time as it is written, to the clock of the workspace's time zone."""
 
-from __future__ import annotations
-
 import datetime as dt
 import re
 from contextlib import suppress
@@ -141,7 +139,7 @@ def _date(text: str, order: str) -> dt.datetime:
 
 
 def _since_1970(number: Decimal) -> dt.datetime:
-    """In seconds, or their thousandths, millionths or billionths: whichever falls between 1973 and 2128."""
+    """Reads seconds, or their thousandths, millionths or billionths: whichever gives 1973 to 2128."""
     for unit in (1, 10**3, 10**6, 10**9):
         if 10**8 <= number / unit <= 5 * 10**9:
             return _EPOCH.replace(tzinfo=dt.UTC) + dt.timedelta(microseconds=int(number * 10**6 / unit))

@@ -1,7 +1,5 @@
 """Who a view belongs to, and the name under which the workspace holds them."""
 
-from __future__ import annotations
-
 import re
 from enum import StrEnum
 from hashlib import md5
@@ -13,8 +11,7 @@ from topiclib.ingest.limits import FIELD_CHARACTERS, NAME_CHARACTERS
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.rules import addresses, pages
 from topiclib.ingest.rules.cdns import CDNS
-from topiclib.privacy import is_personal
-from topiclib.storage.pseudonyms import pseudonym
+from topiclib.text.privacy import is_personal, pseudonym
 
 
 class KnownBy(StrEnum):
@@ -33,7 +30,7 @@ class Visitor(NamedTuple):
     refusal: Reason | None = None
 
 
-class Users:
+class UserRules:
     """`key` is that of the pseudonyms. Without one, nobody gets any."""
 
     def __init__(self, options: settings.Users, key: bytes) -> None:

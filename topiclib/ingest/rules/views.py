@@ -1,7 +1,5 @@
 """Which methods, statuses and counts make a view."""
 
-from __future__ import annotations
-
 import re
 from decimal import Decimal, InvalidOperation
 
@@ -25,7 +23,7 @@ def refusal(method: str | None, status: str | None, options: settings.Views) -> 
 
 
 def is_prefetch(purpose: str | None) -> bool:
-    """From a header such as Sec-Purpose, by which a browser says that nobody has asked for the page yet."""
+    """Whether a header such as Sec-Purpose says that nobody has asked for the page yet."""
     return bool(re.match(r"(?i)prefetch|preview|prerender|1$", purpose or ""))
 
 

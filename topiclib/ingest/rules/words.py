@@ -1,7 +1,5 @@
 """From a text to its words."""
 
-from __future__ import annotations
-
 import json
 import re
 import unicodedata
@@ -25,7 +23,7 @@ _THAI_LAO_KHMER_BURMESE = "\u0e01-\u0eff\u1780-\u17ff\u1000-\u109f"
 PHRASE = f"[{_HAN}\u3041-\u309f]{{6}}|[{_THAI_LAO_KHMER_BURMESE}]{{20}}"
 
 
-class Words:
+class Tokenizer:
     def __init__(self, options: settings.Text, stop_words: frozenset[str]) -> None:
         self._options, self._extra = options, set(options.extra_stop_words)
         # As a text would be split: "isn't" comes out as "isn".

@@ -1,7 +1,5 @@
 """Fingerprints the content of an input file, and refuses what cannot be read as it is."""
 
-from __future__ import annotations
-
 import codecs
 import hashlib
 import io

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from topiclib.errors import InputError
-from topiclib.files import is_uri, local_path
+from topiclib.fs.folder import is_uri, local_path
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -43,10 +43,10 @@ class Location(ABC):
 
     @abstractmethod
     def stamp(self) -> Stamp:
-        """Without reading it."""
+        """What the filesystem says of the file, without reading it."""
 
     def matches(self, pattern: str) -> bool:
-        """From the right, as in error.log* or old/*.gz. One that ends in "/" names a folder above it."""
+        """Matches a glob from the right, as in old/*.gz. One that ends in "/" names a folder."""
         return any(path.match(pattern) for path in (self.pure.parents if pattern[-1] == "/" else [self.pure]))
 
 
@@ -73,7 +73,7 @@ class LocalFile(Location):
 def find(
     inputs: Sequence[str], is_own: Callable[[Path], bool], spark: Callable[[], SparkSession]
 ) -> list[Location]:
-    """Each file once. The workspace's own files are no input. Only a URI needs Spark."""
+    """The files that the inputs name, each once, without the workspace's own. Only a URI needs Spark."""
     found: list[Location] = []
     for given in inputs:
         if not given:

@@ -1,7 +1,5 @@
 """Decides which files to read. Content that is counted already is skipped, and a known file not opened."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import secrets
@@ -12,7 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 from topiclib.errors import InputError
-from topiclib.ingest.engines.base import Engine
+from topiclib.ingest.engines.base import IngestEngine
 from topiclib.ingest.formats import recognition
 from topiclib.ingest.formats.records import Format
 from topiclib.ingest.reasons import Reason
@@ -81,7 +79,7 @@ class Planner:
     def bytes_to_examine(self) -> int:
         return sum(stamp.size for stamp in self._changed.values())
 
-    def plan(self, engine: Engine) -> Plan:
+    def plan(self, engine: IngestEngine) -> Plan:
         """The workers fingerprint the files that may be new, and find their formats."""
         earlier = defaultdict(set)
         for source in self._held.values():

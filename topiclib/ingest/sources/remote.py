@@ -1,7 +1,5 @@
 """Input files behind a URI, reached through the Hadoop filesystems that Spark is configured with."""
 
-from __future__ import annotations
-
 import io
 import re
 from collections.abc import Callable, Iterator
@@ -12,9 +10,9 @@ from typing import Any, BinaryIO
 from pyspark.sql import SparkSession
 
 from topiclib.errors import InputError
+from topiclib.fs import hadoop
 from topiclib.ingest.sources.locations import Location, Stamp
-from topiclib.privacy import without_password
-from topiclib.spark import hadoop
+from topiclib.text.privacy import without_password
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Copies the starts of some input files, for a dry run."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import accumulate
 from pathlib import Path

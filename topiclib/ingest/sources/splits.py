@@ -1,7 +1,5 @@
 """Shares files out among tasks, and reads a task's share as blocks of whole lines."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -34,7 +32,7 @@ class Split(NamedTuple):
             yield from filter(None, (block[:end], block[end:]))
 
     def _read(self) -> Iterator[bytes]:
-        """It stops where the file ended when it was fingerprinted, since a live log grows."""
+        """Reads up to where the file ended when it was fingerprinted, since a live log grows."""
         file, rest, newline = self.file, b"", self.file.newline.encode()
         try:
             with file.path.open() as raw:

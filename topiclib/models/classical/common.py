@@ -5,73 +5,63 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from topiclib.corpus import Corpus
-from topiclib.corpus.blocks import Block
-from topiclib.models import tables
+from topiclib.corpus.data import CorpusData
+from topiclib.fitted import tables
+from topiclib.inference.interface import Factors, Inference, NewDay
+from topiclib.inference.passes import largest_first
+from topiclib.inference.states import Columns
 from topiclib.models.base import TopicModel
-from topiclib.models.convergence import Monitor
-from topiclib.models.daily.learner import Day, Step, Today
-from topiclib.models.lda.learner import LdaLearner, by_itself
-from topiclib.models.lda.passes import LdaMixer, topics_from
-from topiclib.models.mixer import Columns, Mixer
-from topiclib.models.results import Factors, largest_first
-
-
-@dataclass(frozen=True)
-class PlainMixer:
-    """A weight for each document and topic, and nothing on users."""
-
-    topics: np.ndarray
-
-    mix_columns = ("weight",)
-    user_columns = ()
-
-    @abstractmethod
-    def weights(self, block: Block) -> np.ndarray: ...
-
-    def mixes(self, block: Block) -> Columns:
-        return dict.fromkeys(self.mix_columns, self.weights(block))
-
-    def users(self, block: Block) -> Columns:
-        return {}
+from topiclib.models.lda import LdaFactors
+from topiclib.numerics.convergence import Monitor
 
 
 class ClassicalModel(TopicModel):
-    """Its topics can give a page no chance at all, so it forecasts from topics smoothed as LDA's are."""
+    """A model with fixed topics. A subclass writes only `_parameters` and `_inference`."""
 
-    def _fit(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Factors:
-        corpus = corpus._bounded
-        found, blocks = self._parameters(corpus, n_topics, monitor), corpus._blocks()
-        views = tables.topic_views(blocks, self._mixer(found))
+    def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:
+        corpus = corpus.bounded
+        found = self._parameters(corpus, n_topics, monitor)
+        views = tables.topic_views(corpus.blocks(), self._inference(found))
         order, shares = largest_first(views)
-        parameters = {name: m[:, order] if m.shape[1] == n_topics else m for name, m in found.items()}
-        parameters["counts"] = parameters["topics"] * views[order]
-        return self._learner(parameters).factors(shares, corpus._vocabulary.pages)
+        matrices = {name: m[:, order] if m.shape[1] == n_topics else m for name, m in found.items()}
+        return self._restore(matrices | {"counts": matrices["topics"] * views[order]}, {}), shares
+
+    def _restore(self, matrices: Columns, learned: dict[str, Any]) -> Factors:
+        return ClassicalFactors(matrices, self._inference)
 
     @abstractmethod
-    def _parameters(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Columns:
-        """`topics`, and whatever else the mixer needs, each with a column for every topic or just one."""
+    def _parameters(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> Columns:
+        """Fits `topics`, and what else the inference needs. Each has a column per topic, or just one."""
 
-    def _learner(self, parameters: Columns) -> ClassicalLearner:
-        return ClassicalLearner(parameters, self._mixer)
+    @abstractmethod
+    def _inference(self, parameters: Columns) -> Inference: ...
 
 
 @dataclass(frozen=True)
-class ClassicalLearner:
-    """These methods have no step for one more day, so its views are shared out as LDA would."""
-
+class ClassicalFactors(Factors):
     parameters: Columns
-    mixer_of: Callable[[Columns], Mixer]
+    inference_of: Callable[[Columns], Inference]
 
-    recall = None
+    @property
+    def matrices(self) -> Columns:
+        return self.parameters
 
-    def after(self, day: Day) -> ClassicalLearner:
-        counts = LdaLearner(self.parameters["counts"]).after(day).counts + 1e-12
+    @property
+    def inference(self) -> Inference:
+        return self.inference_of(self.parameters)
+
+    @property
+    def forecast_inference(self) -> Inference:
+        """These topics can give a page no chance at all, so forecasts smooth them as LDA does."""
+        return LdaFactors(self.parameters["counts"]).inference
+
+    def after(self, day: NewDay) -> ClassicalFactors:
+        """These methods have no step for one more day, so its views are shared out as LDA would."""
+        counts = LdaFactors(self.parameters["counts"]).after(day).counts + 1e-12
         new = counts[len(self.parameters["counts"]) :]
         views = new.sum(axis=1, keepdims=True)
         # A new page's rows: the topics that a view of it stands for, or else its share of all views.
@@ -83,11 +73,3 @@ class ClassicalLearner:
         return replace(
             self, parameters=parameters | {"topics": counts / counts.sum(axis=0), "counts": counts}
         )
-
-    @property
-    def stepper(self) -> Callable[[Today], Step]:
-        return partial(by_itself, mixer=self.mixer_of(self.parameters))
-
-    def factors(self, shares: np.ndarray, pages: pa.Array) -> Factors:
-        ranker = LdaMixer(topics_from(self.parameters["counts"]))
-        return Factors(self.mixer_of(self.parameters), ranker, shares, self.parameters, learned={})

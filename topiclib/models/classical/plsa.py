@@ -6,41 +6,48 @@ from functools import partial
 
 import numpy as np
 
-from topiclib.corpus import Corpus
 from topiclib.corpus.blocks import Block, Documents
-from topiclib.jit import kernel
-from topiclib.models.classical.common import ClassicalModel, PlainMixer
-from topiclib.models.convergence import Monitor
-from topiclib.models.lanes import add_to, filled, load, rows, store, summed
-from topiclib.models.lda.passes import PassSums, topics_from
-from topiclib.models.lda.start import first_counts
-from topiclib.models.mixer import Columns
-from topiclib.models.padding import padded
+from topiclib.corpus.data import CorpusData
+from topiclib.inference.interface import Inference
+from topiclib.inference.passes import PassSums, topics_from
+from topiclib.inference.start import first_counts
+from topiclib.inference.states import Columns
+from topiclib.models.classical.common import ClassicalModel
+from topiclib.numerics.convergence import Monitor
+from topiclib.numerics.jit import kernel
+from topiclib.numerics.simd import add_to, filled, load, padded, rows, store, summed
 
 SWEEPS = 20  # EM steps on each mix in a pass, from an even one
 FLOOR = 1e-12  # keeps products of probabilities within float32
 
 
 class PLSA(ClassicalModel):
-    """Probabilistic latent semantic analysis: the likeliest topics and mixes, with no priors."""
+    """Probabilistic latent semantic analysis: the likeliest topics and mixes, with no priors.
+
+    It takes the arguments of `TopicModel`.
+
+    Example:
+        >>> len(PLSA(n_topics=2).fit(corpus).labels())
+        2
+    """
 
     kind = "plsa"
 
-    def _parameters(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Columns:
+    def _parameters(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> Columns:
         kept = monitor.resume()
         topics = kept["topics"] if kept else topics_from(first_counts(corpus, n_topics, self.seed))
         while True:
-            sums = corpus._blocks().sum(partial(_expect_block, topics=topics))
+            sums = corpus.blocks().sum(partial(_expect_block, topics=topics))
             topics = (sums.page_counts + FLOOR) / (sums.page_counts + FLOOR).sum(axis=0)
             if monitor.done(sums.log_probability / sums.views):
                 return {"topics": topics}
             monitor.keep(topics=topics)
 
-    def _mixer(self, parameters: Columns) -> PlsaMixer:
-        return PlsaMixer(parameters["topics"])
+    def _inference(self, parameters: Columns) -> PlsaInference:
+        return PlsaInference(parameters["topics"])
 
 
-class PlsaMixer(PlainMixer):
+class PlsaInference(Inference):
     def weights(self, block: Block) -> np.ndarray:
         return expect(block.documents, self.topics)[0]
 
@@ -48,10 +55,8 @@ class PlsaMixer(PlainMixer):
 def expect(documents: Documents, topics: np.ndarray) -> tuple[np.ndarray, PassSums]:
     """The (documents, topics) mixes, and the sums that they give."""
     n_topics, phi = topics.shape[1], padded(np.maximum(topics, FLOOR))
-    mixes, page_counts = (
-        padded(np.full((len(documents.starts) - 1, n_topics), 1 / n_topics)),
-        np.zeros(phi.shape),
-    )
+    mixes = padded(np.full((len(documents.starts) - 1, n_topics), 1 / n_topics))
+    page_counts = np.zeros(phi.shape)
     log_probability = _expect(*documents, *map(rows, (phi, mixes, page_counts)))
     sums = PassSums(page_counts[:, :n_topics], log_probability, documents.counts.sum(dtype=np.float64))
     return mixes[:, :n_topics] / mixes[:, :n_topics].sum(axis=1, keepdims=True, dtype=np.float64), sums

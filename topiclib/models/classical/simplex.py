@@ -1,10 +1,8 @@
 """Geometry of the simplex: its corners among points, and its nearest point to another."""
 
-from __future__ import annotations
-
 import numpy as np
 
-from topiclib.jit import kernel
+from topiclib.numerics.jit import kernel
 
 STEPS_PER_TOPIC = 200
 SETTLED = 1e-9  # the weight that a step moves

@@ -8,41 +8,49 @@ from typing import NamedTuple
 
 import numpy as np
 
-from topiclib.corpus import Corpus
 from topiclib.corpus.blocks import Block
+from topiclib.corpus.data import CorpusData
 from topiclib.corpus.sampling import document_hashes
+from topiclib.inference.interface import Inference
+from topiclib.inference.states import Columns
 from topiclib.models.classical import simplex, svd
-from topiclib.models.classical.common import ClassicalModel, PlainMixer
-from topiclib.models.convergence import Monitor
-from topiclib.models.mixer import Columns
+from topiclib.models.classical.common import ClassicalModel
+from topiclib.numerics.convergence import Monitor
 
 SHORT = 1e-6  # on the squared length of a document with fewer pages than the mean, whose noise would win
 
 
 class SPOC(ClassicalModel):
-    """Successive projection overlapping clustering: it looks for documents that are of one topic alone."""
+    """Successive projection overlapping clustering: it looks for documents that are of one topic alone.
+
+    It takes the arguments of `TopicModel`.
+
+    Example:
+        >>> len(SPOC(n_topics=2).fit(corpus).labels())
+        2
+    """
 
     kind = "spoc"
 
-    def _parameters(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Columns:
-        size, weigh = corpus._size, partial(svd.scaled, scales=svd.shared_pages(corpus, n_topics))
+    def _parameters(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> Columns:
+        size, weigh = corpus.size, partial(svd.scaled, scales=svd.shared_pages(corpus, n_topics))
         vectors, values, _ = svd.leading(corpus, weigh, n_topics, self.seed, monitor)
         to_left, corners = vectors / np.where(values, values, 1), np.empty((0, n_topics))
         farthest = partial(
             _farthest, to_left=to_left, usual=size.non_zeros / (size.documents - size.empty_documents)
         )
         for _ in range(n_topics):
-            corner = corpus._blocks().gather(partial(farthest, corners=corners), _best)
+            corner = corpus.blocks().gather(partial(farthest, corners=corners), _best)
             corners = np.vstack([corners, corner.row])
         topics = simplex.project(corners * values @ vectors.T).T
         return {"topics": topics, "projection": to_left @ np.linalg.pinv(corners, 1e-9)}
 
-    def _mixer(self, parameters: Columns) -> ProjectionMixer:
-        return ProjectionMixer(parameters["topics"], parameters["projection"])
+    def _inference(self, parameters: Columns) -> ProjectionInference:
+        return ProjectionInference(parameters["topics"], parameters["projection"])
 
 
 @dataclass(frozen=True)
-class ProjectionMixer(PlainMixer):
+class ProjectionInference(Inference):
     projection: np.ndarray  # (pages, topics) from frequencies to weights on the corners
 
     def weights(self, block: Block) -> np.ndarray:

@@ -1,7 +1,5 @@
 """A randomized SVD of a documents × pages matrix that lies in blocks."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -9,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from topiclib.corpus import Corpus
 from topiclib.corpus.blocks import Block, Documents
-from topiclib.models.convergence import Monitor
+from topiclib.corpus.data import CorpusData
+from topiclib.numerics.convergence import Monitor
 
 OVERSAMPLING = 10
 PAGES_PER_TOPIC = 10  # that several users share, or else the pages of single users are needed too
@@ -31,17 +29,17 @@ class _Product(NamedTuple):
     total: float
 
 
-def leading(corpus: Corpus, weigh: Weigh, rank: int, seed: int, monitor: Monitor) -> Leading:
+def leading(corpus: CorpusData, weigh: Weigh, rank: int, seed: int, monitor: Monitor) -> Leading:
     """Subspace iteration on MᵀM, where `weigh` gives a block's rows of M. Each iteration is one pass.
 
     The objective is the log of the share of ‖M‖² that the leading vectors capture.
     """
-    n_pages = len(corpus._vocabulary.pages)
+    n_pages = corpus.n_pages
     image = np.random.default_rng(seed).standard_normal((n_pages, min(rank + OVERSAMPLING, n_pages)))
     image = monitor.resume().get("image", image)
     while True:
         basis = np.linalg.qr(image)[0]
-        image, total = corpus._blocks().sum(partial(_multiply, weigh=weigh, basis=basis))
+        image, total = corpus.blocks().sum(partial(_multiply, weigh=weigh, basis=basis))
         squares, rotation = (part[..., ::-1][..., :rank] for part in np.linalg.eigh(basis.T @ image))
         if monitor.done(float(np.log(squares.sum() / total)) if total else 0.0):
             break
@@ -68,18 +66,14 @@ def scaled(documents: Documents, scales: np.ndarray) -> csr_array:
     return rows
 
 
-def shared_pages(corpus: Corpus, n_topics: int) -> np.ndarray:
+def shared_pages(corpus: CorpusData, n_topics: int) -> np.ndarray:
     """(pages,) 0 for those of a single user, which would be a whole topic if they opened nothing else.
 
     In a corpus with too few others, all pages get 1.
     """
-    (users,) = corpus._blocks().sum(partial(_users_of_pages, n_pages=len(corpus._vocabulary.pages)))
+    users = corpus.blocks().sum(partial(_users_of_pages, n_pages=corpus.n_pages))
     return (users > 1) * 1.0 if (users > 1).sum() > PAGES_PER_TOPIC * n_topics else np.ones(len(users))
 
 
-class _Users(NamedTuple):
-    users: np.ndarray
-
-
-def _users_of_pages(block: Block, n_pages: int) -> _Users:
-    return _Users(np.bincount(block.pooled().documents.pages, minlength=n_pages))
+def _users_of_pages(block: Block, n_pages: int) -> np.ndarray:
+    return np.bincount(block.pooled().documents.pages, minlength=n_pages)

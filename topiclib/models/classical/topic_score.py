@@ -5,29 +5,36 @@ from __future__ import annotations
 import warnings
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from scipy.cluster.vq import kmeans2
 
-from topiclib.corpus import Corpus
 from topiclib.corpus.blocks import Block
+from topiclib.corpus.data import CorpusData
+from topiclib.inference.interface import Inference
+from topiclib.inference.states import Columns
 from topiclib.models.classical import simplex, svd
-from topiclib.models.classical.common import ClassicalModel, PlainMixer
-from topiclib.models.convergence import Monitor
-from topiclib.models.mixer import Columns
+from topiclib.models.classical.common import ClassicalModel
+from topiclib.numerics.convergence import Monitor
 
 CENTRES_PER_TOPIC = 10
 LEAST_FREQUENCY = 1e-9  # of a page whose views were all thinned away
 
 
 class TopicSCORE(ClassicalModel):
-    """Topic-SCORE: a spectral method that looks for pages which belong to one topic alone."""
+    """Topic-SCORE: a spectral method that looks for pages which belong to one topic alone.
+
+    It takes the arguments of `TopicModel`.
+
+    Example:
+        >>> len(TopicSCORE(n_topics=2).fit(corpus).labels())
+        2
+    """
 
     kind = "topic-score"
 
-    def _parameters(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Columns:
-        (sums,) = corpus._blocks().sum(partial(_frequency_sums, n_pages=len(corpus._vocabulary.pages)))
+    def _parameters(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> Columns:
+        sums = corpus.blocks().sum(partial(_frequency_sums, n_pages=corpus.n_pages))
         sums = np.maximum(sums, LEAST_FREQUENCY)
         means = sums / sums.sum()
         weigh = partial(svd.scaled, scales=means**-0.5 * svd.shared_pages(corpus, n_topics))
@@ -42,12 +49,12 @@ class TopicSCORE(ClassicalModel):
         topics = means[:, None] * weights
         return {"topics": topics / topics.sum(axis=0), "means": means[:, None]}
 
-    def _mixer(self, parameters: Columns) -> LeastSquaresMixer:
-        return LeastSquaresMixer(parameters["topics"], parameters["means"])
+    def _inference(self, parameters: Columns) -> LeastSquaresInference:
+        return LeastSquaresInference(parameters["topics"], parameters["means"])
 
 
 @dataclass(frozen=True)
-class LeastSquaresMixer(PlainMixer):
+class LeastSquaresInference(Inference):
     """A page's squared error is weighed by one over its mean frequency."""
 
     means: np.ndarray  # (pages, 1)
@@ -80,9 +87,5 @@ def _spread(points: np.ndarray, n_centres: int, rng: np.random.Generator) -> np.
     return points[chosen]
 
 
-class _Sums(NamedTuple):
-    frequencies: np.ndarray
-
-
-def _frequency_sums(block: Block, n_pages: int) -> _Sums:
-    return _Sums(svd.frequencies(block.documents, n_pages).sum(axis=0))
+def _frequency_sums(block: Block, n_pages: int) -> np.ndarray:
+    return svd.frequencies(block.documents, n_pages).sum(axis=0)

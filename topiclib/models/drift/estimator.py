@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from topiclib.corpus import Corpus
-from topiclib.models import choice
+import numpy as np
+
+from topiclib.corpus.data import CorpusData
+from topiclib.inference import topic_count
+from topiclib.inference.interface import Factors
+from topiclib.inference.states import Columns
 from topiclib.models.base import TopicModel
-from topiclib.models.checks import one_of
-from topiclib.models.convergence import Monitor
 from topiclib.models.drift import fitting
-from topiclib.models.drift.learner import DriftLearner
-from topiclib.models.drift.mixer import DriftMixer
+from topiclib.models.drift.factors import DriftFactors
 from topiclib.models.drift.population import Form
-from topiclib.models.mixer import Columns
-from topiclib.models.results import Factors
+from topiclib.numerics.convergence import Monitor
+from topiclib.settings.values import one_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,11 +26,16 @@ ROUGH_TOPICS = 10  # with which repeats are measured, before the number of topic
 class DriftModel(TopicModel):
     """Fixed topics, and mixes that move: θ_t = (1 − λ) θ_{t−1} + λ π_t.
 
-    In the form "own-taste", each user has a mobility λ, and a long-run taste around which the directions π_t
-    are drawn. In "shared", all have the same taste. In "bursty", λ is drawn anew each day.
-
     θ is the lasting part of a user's interests. A day's whim, repeats of a page and the trend of the whole
-    site are learned beside it, and do not count as mobility.
+    site are learned beside it, and do not count as mobility. It takes the arguments of `TopicModel`, and:
+
+    Args:
+        form: With "own-taste", each user has a mobility λ, and a long-run taste around which the directions
+            π_t are drawn. With "shared", all have the same taste. With "bursty", λ is drawn anew each day.
+
+    Example:
+        >>> DriftModel(n_topics=2).fit(corpus).users().columns.tolist()
+        ['user', 'active_days', 'mobility', 'mobility_low', 'mobility_high']
     """
 
     kind = "drift"
@@ -48,19 +54,15 @@ class DriftModel(TopicModel):
         self.form = one_of("form", form, get_args(Form))
 
     def plot_mobility(self) -> Figure:
-        """The spread of mobility among returning users."""
+        """Draws the spread of mobility among returning users."""
         return self._plot("mobility")
 
-    def _choose(self, corpus: Corpus, most: int) -> choice.Choice:
+    def _choose(self, corpus: CorpusData, most: int) -> topic_count.Choice:
         training = fitting.Training.of(corpus, min(ROUGH_TOPICS, most), self.seed)
-        return choice.choose(training.corpus, self.seed, most, pool_days=True)
+        return topic_count.choose(training.corpus, self.seed, most, pool_days=True)
 
-    def _fit(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Factors:
-        learner, shares = fitting.fit(corpus, n_topics, self.form, self.seed, monitor)
-        return learner.factors(shares, corpus._vocabulary.pages)
+    def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:
+        return fitting.fit(corpus, n_topics, self.form, self.seed, monitor)
 
-    def _mixer(self, parameters: Columns) -> DriftMixer:
-        return self._learner(parameters).mixer
-
-    def _learner(self, parameters: Columns) -> DriftLearner:
-        return DriftLearner.read(parameters, self._fitted.record.learned)
+    def _restore(self, matrices: Columns, learned: dict[str, Any]) -> Factors:
+        return DriftFactors.read(matrices, learned)

@@ -9,14 +9,12 @@ A day's views are not drawn from θ itself. The site's trend multiplies it by a 
 day's whim scatters it. `day_prior` leads from θ to the day's mix, and `lasting_counts` leads back.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
 
-from topiclib.jit import kernel
-from topiclib.models.lanes import Lanes, filled, if_less, load, store, summed
+from topiclib.numerics.jit import kernel
+from topiclib.numerics.simd import Lanes, filled, if_less, load, store, summed
 
 FLOOR = 1e-4  # the filter is linear, so a mean can dip below zero; no topic's share of a prior is less
 
@@ -53,7 +51,7 @@ FILTERED = np.dtype([(name, np.float64) for name in ("variance", "cross", "views
 
 @kernel
 def advanced(cov: Covariance, keep: Lanes, noise: Lanes) -> Covariance:
-    """After θ ← keep θ + (1 − keep) μ, plus noise of that variance."""
+    """The covariance after θ ← keep θ + (1 − keep) μ, plus noise of that variance."""
     pull = 1 - keep
     mix = keep * keep * cov.mix + 2 * keep * pull * cov.cross + pull * pull * cov.taste + noise
     return Covariance(mix, keep * cov.cross + pull * cov.taste, cov.taste)
@@ -61,7 +59,7 @@ def advanced(cov: Covariance, keep: Lanes, noise: Lanes) -> Covariance:
 
 @kernel
 def observed(cov: Covariance, views: float) -> Covariance:
-    """After a day's topic counts. Its `mix` and `cross` are also the gains of θ and μ on n − N θ."""
+    """The covariance after a day's topic counts. `mix` and `cross` are also the gains on n − N θ."""
     left = 1 / (1 + views * cov.mix)
     return Covariance(cov.mix * left, cov.cross * left, cov.taste - views * left * cov.cross * cov.cross)
 
@@ -75,7 +73,7 @@ def as_prior(mean: Lanes, floor: Lanes, strength: float) -> Lanes:
 
 @kernel
 def floor_for(mean: Lanes) -> Lanes:
-    """From the population's mean, which is zero only in the padding."""
+    """The least weight of each topic. It is zero in the padding, as the population's mean is."""
     return if_less(0, mean, FLOOR, 0)
 
 

@@ -12,21 +12,19 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from topiclib.corpus import Corpus
 from topiclib.corpus.blocks import Block
-from topiclib.corpus.sampling import pick_users
+from topiclib.corpus.data import CorpusData
 from topiclib.engines import Engine
-from topiclib.models.convergence import Monitor, noise_of
+from topiclib.inference.momentum import Momentum
+from topiclib.inference.passes import largest_first, topics_from
+from topiclib.inference.start import first_counts_pooled
 from topiclib.models.drift import passes, repeats, sample, shuffle
-from topiclib.models.drift.learner import DriftLearner
+from topiclib.models.drift.factors import DriftFactors
 from topiclib.models.drift.passes import Parameters
 from topiclib.models.drift.population import Form, Population
 from topiclib.models.drift.trend import Trend, returning_days
-from topiclib.models.lda.momentum import Course
-from topiclib.models.lda.passes import topics_from
-from topiclib.models.lda.start import first_counts_pooled
-from topiclib.models.padding import padded
-from topiclib.models.results import largest_first
+from topiclib.numerics.convergence import Monitor, noise_of
+from topiclib.numerics.simd import padded
 
 FIRST_ROUNDS = 2  # of learning the population, from its first guess
 TREND_PASSES = 4
@@ -37,9 +35,9 @@ class SampleSize(NamedTuple):
     days: int  # of returning users, and at most as many of one-day users
     users: int  # but no fewer returning users than this
 
-    def fractions(self, corpus: Corpus) -> tuple[float, float]:
-        """Of one-day users and of returning ones. The few who return must not be crowded out."""
-        size = corpus._size
+    def fractions(self, corpus: CorpusData) -> tuple[float, float]:
+        """The shares to sample of one-day users and of returning ones, who must not be crowded out."""
+        size = corpus.size
         users, days = size.users - size.one_day_users, size.documents - size.one_day_users
         returning = max(self.days / max(days, 1), self.users / max(users, 1))
         return min(min(self.days, ONE_DAY_USERS) / max(size.one_day_users, 1), 1.0), min(returning, 1.0)
@@ -56,23 +54,21 @@ class Training(NamedTuple):
     Its pages are in order of their visits. So where repeats are worth nothing, they change nothing at all.
     """
 
-    corpus: Corpus
+    corpus: CorpusData
     page_ids: np.ndarray  # for each page of the given corpus, its id in this one
     repeat_worth: float
 
     @classmethod
-    def of(cls, corpus: Corpus, n_topics: int, seed: int) -> Training:
-        worth, corpus = repeats.learn_worth(corpus._bounded, n_topics, seed), corpus._readers
-        by_name = np.array(pc.sort_indices(corpus._vocabulary.pages))
-        page_ids = np.argsort(by_name[np.argsort(-corpus._page_totals.visits[by_name], kind="stable")])
-        return cls(
-            corpus._mapped(partial(_as_read, page_ids=page_ids, worth=worth))._bounded, page_ids, worth
-        )
+    def of(cls, corpus: CorpusData, n_topics: int, seed: int) -> Training:
+        worth, corpus = repeats.learn_worth(corpus.bounded, n_topics, seed), corpus.readers
+        by_name = np.array(pc.sort_indices(corpus.vocabulary.pages))
+        page_ids = np.argsort(by_name[np.argsort(-corpus.page_totals.visits[by_name], kind="stable")])
+        return cls(corpus.mapped(partial(_as_read, page_ids=page_ids, worth=worth)).bounded, page_ids, worth)
 
 
 def fit(
-    corpus: Corpus, n_topics: int, form: Form, seed: int, monitor: Monitor
-) -> tuple[DriftLearner, np.ndarray]:
+    corpus: CorpusData, n_topics: int, form: Form, seed: int, monitor: Monitor
+) -> tuple[DriftFactors, np.ndarray]:
     """The model, and its topics' shares of the views."""
     training = Training.of(corpus, n_topics, seed)
     page_counts, population, blocks = _fit_topics(training, n_topics, form, seed, monitor)
@@ -84,12 +80,11 @@ def fit(
     parameters = _fit_trend(training.corpus, blocks, parameters)
     blocks.release()
     fractions = FINAL.fractions(training.corpus)
-    population, trend, verdict = training.corpus._blocks().gather(
-        partial(pick_users, draws=training.corpus._draws(seed), fractions=fractions),
-        partial(_conclude, parameters=parameters, fractions=fractions, seed=seed),
+    population, trend, verdict = training.corpus.on_users(
+        seed, fractions, partial(_conclude, parameters=parameters, fractions=fractions, seed=seed)
     )
     given = training.page_ids
-    return DriftLearner(page_counts[given], squares[given], population, trend, verdict), shares
+    return DriftFactors(page_counts[given], squares[given], population, trend, verdict), shares
 
 
 def _as_read(block: Block, page_ids: np.ndarray, worth: float) -> Block:
@@ -102,31 +97,34 @@ def _fit_topics(
     """The expected page counts, a rough population, and the blocks with its mobility as everybody's."""
     corpus, no_trend = training.corpus, Trend.none(n_topics)
     if kept := monitor.resume():
-        course, population = Course.resumed(kept), Population.guess(form, kept["mean"]).at(kept["point"])
+        momentum, population = Momentum.resumed(kept), Population.guess(form, kept["mean"]).at(kept["point"])
         population = population._replace(worth=float(kept["worth"]))
     else:
-        course = Course.starting(first_counts_pooled(corpus, n_topics, seed))
-        topic_views, fractions = course.page_counts.sum(axis=0) + 1, ROUGH.fractions(corpus)
-        first = Parameters(course.phi, Population.guess(form, topic_views / topic_views.sum()), no_trend)
-        population = corpus._blocks().gather(
-            partial(pick_users, draws=corpus._draws(seed), fractions=fractions),
+        momentum = Momentum.starting(first_counts_pooled(corpus, n_topics, seed))
+        topic_views, fractions = momentum.page_counts.sum(axis=0) + 1, ROUGH.fractions(corpus)
+        first = Parameters(momentum.phi, Population.guess(form, topic_views / topic_views.sum()), no_trend)
+        population = corpus.on_users(
+            seed,
+            fractions,
             partial(sample.learn_population, parameters=first, fractions=fractions, rounds=FIRST_ROUNDS),
         )
     population = population._replace(repeat_worth=training.repeat_worth)
-    blocks = corpus._blocks().map(partial(passes.with_prior_mobility, population=population))
-    noise = noise_of(corpus._page_totals.views, n_topics)
+    blocks = corpus.blocks().map(partial(passes.with_prior_mobility, population=population))
+    noise = noise_of(corpus.page_totals.views, n_topics)
     while True:
-        sums = blocks.sum(partial(passes.expect, parameters=Parameters(course.phi, population, no_trend)))
+        sums = blocks.sum(partial(passes.expect, parameters=Parameters(momentum.phi, population, no_trend)))
         population = sums.applied_to(population)
         if monitor.done(sums.log_probability / sums.views, noise=noise):
             return sums.page_counts, population, blocks
-        course = course.after(sums.page_counts, monitor.objectives)
-        monitor.keep(**course._asdict(), mean=population.mean, point=population.point, worth=population.worth)
+        momentum = momentum.after(sums.page_counts, monitor.objectives)
+        monitor.keep(
+            **momentum._asdict(), mean=population.mean, point=population.point, worth=population.worth
+        )
 
 
-def _fit_trend(corpus: Corpus, blocks: Engine[Block], parameters: Parameters) -> Parameters:
-    first, last = corpus._day_numbers
-    (returning,) = blocks.sum(partial(returning_days, first=first, last=last))
+def _fit_trend(corpus: CorpusData, blocks: Engine[Block], parameters: Parameters) -> Parameters:
+    first, last = corpus.day_numbers
+    returning = blocks.sum(partial(returning_days, first=first, last=last))
     days = (first + np.flatnonzero(returning)).astype(np.int32)
     parameters = parameters._replace(trend=Trend.flat(days, len(parameters.population.mean)))
     for _ in range(TREND_PASSES if len(days) else 0):
@@ -139,7 +137,7 @@ def _fit_trend(corpus: Corpus, blocks: Engine[Block], parameters: Parameters) ->
 
 def _conclude(
     picks: list[Block], parameters: Parameters, fractions: tuple[float, float], seed: int
-) -> tuple[Population, Trend, shuffle.Verdict]:
+) -> tuple[Population, Trend, shuffle.ShuffleTest]:
     """The trend is kept if it predicts the sample's days better than its users' own moves do without it."""
     users = sample.UserSample.of(picks, fractions)
     some, share = users.first(PILOT_DAYS)

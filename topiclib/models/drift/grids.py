@@ -4,11 +4,8 @@ A state has a row of lanes for each topic's θ, then for each topic's μ, and th
 `Covariance`. A stored filter (see `memory`) starts with the same numbers in the same order.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
-from topiclib.jit import kernel
 from topiclib.models.drift.filtering import (
     FLOOR,
     Covariance,
@@ -19,7 +16,8 @@ from topiclib.models.drift.filtering import (
     untilted,
     view_worth,
 )
-from topiclib.models.lanes import Lanes, filled, load, log, store
+from topiclib.numerics.jit import kernel
+from topiclib.numerics.simd import Lanes, filled, load, log, store
 
 COVARIANCE_ROWS = len(Covariance._fields)
 TRACE = 0.005  # of a view
@@ -111,7 +109,7 @@ def log_predictive(state: np.ndarray, n: np.ndarray, factors: np.ndarray, whim: 
 
 @kernel
 def _sums(n: np.ndarray) -> tuple[float, float]:
-    """Of all the counts, and of what they have above a trace."""
+    """The sum of all the counts, and the sum of what they have above a trace."""
     views = clipped = 0.0
     for k in range(len(n)):
         views, clipped = views + n[k], clipped + max(n[k] - TRACE, 0.0)

@@ -1,13 +1,11 @@
 """The drift model's pass over users: views to topics, under the priors that the other days give."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
 
 from topiclib.corpus.blocks import Documents
-from topiclib.jit import kernel
+from topiclib.inference.kernels import infer, log_probability, longest, scratch_for
 from topiclib.models.drift.filtering import (
     FILTERED,
     FLOOR,
@@ -20,8 +18,8 @@ from topiclib.models.drift.filtering import (
     observed,
     smooth,
 )
-from topiclib.models.lanes import Lanes, add_to, filled, load, store, summed
-from topiclib.models.lda.kernels import infer, log_probability, longest, scratch_for
+from topiclib.numerics.jit import kernel
+from topiclib.numerics.simd import Lanes, add_to, filled, load, store, summed
 
 
 class Given(NamedTuple):
@@ -167,7 +165,7 @@ def expect_day(
     page_squares: np.ndarray,
     topic_counts: np.ndarray,
 ) -> None:
-    """As `expect`, for documents whose priors are given."""
+    """Assigns the views of documents whose priors are given to topics, and adds up the counts."""
     scratch = scratch_for(starts, phi)
     for d in range(len(priors)):
         n = infer(pages, counts, starts[d], starts[d + 1], phi, load(priors, d), scratch)

@@ -10,15 +10,15 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from topiclib.jit import kernel
+from topiclib.inference.states import Columns, Outlook
 from topiclib.models.drift import grids
 from topiclib.models.drift.filtering import FLOOR, Covariance, Observations
 from topiclib.models.drift.mobility import TALLIES, Filters, places_of
 from topiclib.models.drift.population import Population
-from topiclib.models.mixer import Columns, Outlook
+from topiclib.numerics.jit import kernel
 
 
-class Belief(NamedTuple):
+class Posterior(NamedTuple):
     outlook: Outlook
     variance: np.ndarray  # (users,) of the lasting mix
     mobility: np.ndarray  # (users, 3) its mean and interval
@@ -30,7 +30,7 @@ class Memory(NamedTuple):
 
     @classmethod
     def read(cls, population: Population, stored: pa.Array) -> Memory:
-        """An empty list stands for a newcomer."""
+        """Reads users' stored memories. An empty list stands for a newcomer."""
         newcomer = np.append(grids.newcomer(population.mean, population.spread), np.zeros(TALLIES))
         rows = np.concatenate([stored.flatten(), newcomer], dtype=np.float32).reshape(-1, len(newcomer))
         counts = np.array(stored.value_lengths()) // len(newcomer)
@@ -50,15 +50,15 @@ class Memory(NamedTuple):
         return _on_simplex(mean), (weights * variances).sum(axis=1)
 
     def after(self, seen: Observations) -> tuple[Memory, Columns]:
-        """Over further days. Also what the kind of mobility says of each, for the table `mixes`."""
+        """The memory after further days, and the columns that the kind of mobility adds to `mixes`."""
         filters, columns = self.population.mobility.filtered(self.filters, seen, self.population.spread)
         return Memory(self.population, filters), columns
 
-    def belief(self) -> Belief:
+    def belief(self) -> Posterior:
         weights, mobility = self._weights, self.population.mobility.summary(self.filters)
         now, taste = (_on_simplex(self._average(weights, part)) for part in (self._mixes, self._tastes))
         outlook = Outlook(now, taste, self.population.mobility.pace(mobility[:, 0]))
-        return Belief(outlook, (weights * self._covariance.mix).sum(axis=1), mobility)
+        return Posterior(outlook, (weights * self._covariance.mix).sum(axis=1), mobility)
 
     @property
     def _weights(self) -> np.ndarray:
@@ -75,7 +75,7 @@ class Memory(NamedTuple):
 
     @property
     def _covariance(self) -> Covariance:
-        """Each field is (users, filters)."""
+        """The filters' covariances. Each field is (users, filters)."""
         first, (rows, places) = 2 * len(self.population.mean), self.filters
         return Covariance(*(rows[places, first + field] for field in range(grids.COVARIANCE_ROWS)))
 

@@ -18,7 +18,7 @@ Memo = dict[Spread, tuple[np.ndarray, np.ndarray]]
 
 
 class Range(NamedTuple):
-    """Of a number that is learned."""
+    """The prior and the limits of a number that is learned."""
 
     guess: float
     precision: float  # with which it is held at the guess, where the data say nothing
@@ -102,6 +102,6 @@ def day_state(
 
 
 def places_of(counts: np.ndarray, n_filters: int) -> np.ndarray:
-    """For users with so many rows each. One with none gets the row after all of theirs."""
+    """The row of each filter, for users with so many rows each. One with none gets the row after all."""
     own = (np.cumsum(counts) - counts)[:, None] + np.minimum(np.arange(n_filters), counts[:, None] - 1)
     return np.where(counts[:, None], own, counts.sum()).astype(np.int64)

@@ -3,8 +3,6 @@
 A block's state is `mobility.DAY_STATE`. A block without one gets the prior's.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,8 +13,7 @@ from topiclib.models.drift import kernels
 from topiclib.models.drift.filtering import Observations
 from topiclib.models.drift.population import Population
 from topiclib.models.drift.trend import Totals, Trend, totals_of
-from topiclib.models.lanes import rows
-from topiclib.models.padding import padded, zeros
+from topiclib.numerics.simd import padded, rows, zeros
 
 LEAST_WORTH = 0.05
 
@@ -27,7 +24,7 @@ class Parameters(NamedTuple):
     trend: Trend
 
 
-class PassSums(NamedTuple):
+class DriftSums(NamedTuple):
     page_counts: np.ndarray  # (pages, topics) expected views, Σ c γ
     page_squares: np.ndarray  # (pages, topics) Σ c γ², if asked for
     user_mixes: np.ndarray  # (topics,) the sum over users of each one's average lasting mix
@@ -52,11 +49,11 @@ class PassSums(NamedTuple):
 class Pass(NamedTuple):
     outputs: kernels.Outputs  # as (any, topics) matrices
     seen: Observations
-    sums: PassSums
+    sums: DriftSums
 
 
 def run(block: Block, parameters: Parameters, *wanted: str, users: np.ndarray | None = None) -> Pass:
-    """Of the outputs that grow with pages or users, only those that are named as wanted have rows."""
+    """Runs one pass. Of the outputs that grow with pages or users, only the `wanted` ones have rows."""
     phi, population, trend = parameters
     state = population.mobility.prior_state(block) if block.state is None else block.state
     factors, factor_rows = trend.of_block(block)
@@ -91,22 +88,22 @@ def run(block: Block, parameters: Parameters, *wanted: str, users: np.ndarray | 
     seen = Observations(block.user_starts, block.gaps, out.topic_counts, factors, factor_rows)
     out = kernels.Outputs(*(values[..., : len(population.mean)] for values in out))
     views = block.documents.counts.sum(dtype=np.float64)
-    sums = PassSums(
+    sums = DriftSums(
         out.page_counts, out.page_squares, out.user_mixes, score, views, given_pages, given_mix, np.zeros(0)
     )
     return Pass(out, seen, sums)
 
 
-def expect(block: Block, parameters: Parameters) -> PassSums:
+def expect(block: Block, parameters: Parameters) -> DriftSums:
     """An iteration of the fit: the sums for the next topics."""
     return run(block, parameters, "page_counts").sums
 
 
-def expect_squares(block: Block, parameters: Parameters) -> PassSums:
+def expect_squares(block: Block, parameters: Parameters) -> DriftSums:
     return run(block, parameters, "page_squares").sums
 
 
-def expect_trend(block: Block, parameters: Parameters) -> PassSums:
+def expect_trend(block: Block, parameters: Parameters) -> DriftSums:
     _, population, trend = parameters
     _, seen, sums = run(block, parameters, "topic_counts")
     totals = totals_of(block, seen, trend, population.mean, population.spread.whim)

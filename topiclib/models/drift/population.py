@@ -81,7 +81,7 @@ class Population(NamedTuple):
 
     @property
     def spread(self) -> Spread:
-        """With a shared direction, every taste is the population's mean."""
+        """The variances themselves. With a shared direction, every taste is the population's mean."""
         first, taste, odds, direction, whim = np.exp(self.variances).tolist()
         if self.form == "shared":
             taste = 0.0
@@ -100,7 +100,7 @@ class Population(NamedTuple):
         )
 
     def still(self) -> Population:
-        """With users who hardly move, as a start for learning."""
+        """The population with users who hardly move, as a start for learning."""
         variances = self.variances._replace(direction=_GUESS.direction, first=_GUESS.first)
         return self._replace(variances=variances, mobility=self.mobility.still())
 

@@ -4,18 +4,16 @@ Where every view is a fresh draw from the day's mix, a repeat is as good as a fi
 a page, or come back to it between others, counts scatter far more than draws would, or do not follow the mix.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from topiclib.corpus import Corpus
 from topiclib.corpus.blocks import Block, regroup, take
-from topiclib.corpus.sampling import in_one_order, pick_users
-from topiclib.models.lda.passes import mixes, topics_from
-from topiclib.models.lda.start import fit_sample, runs
+from topiclib.corpus.data import CorpusData
+from topiclib.corpus.sampling import in_one_order
+from topiclib.inference.passes import mixes, topics_from
+from topiclib.inference.start import fit_sample, runs
 
 SAMPLE_NON_ZEROS = 25_000
 SAMPLE_USERS = 50  # but no fewer than these
@@ -31,15 +29,12 @@ USUAL_PAGES = 4  # that any two days have in common
 USUAL_SHARE = 0.8  # or of a day's pages, that its user also opened on their day before
 
 
-def learn_worth(corpus: Corpus, n_topics: int, seed: int) -> float:
-    size = corpus._size
+def learn_worth(corpus: CorpusData, n_topics: int, seed: int) -> float:
+    size = corpus.size
     if size.views == size.non_zeros:
         return 0.0
     fraction = max(SAMPLE_NON_ZEROS / size.non_zeros, SAMPLE_USERS / size.users)
-    return corpus._blocks().gather(
-        partial(pick_users, draws=corpus._draws(seed), fractions=(fraction, fraction)),
-        partial(_worth, n_topics=n_topics, seed=seed),
-    )
+    return corpus.on_users(seed, (fraction, fraction), partial(_worth, n_topics=n_topics, seed=seed))
 
 
 def discounted(block: Block, worth: float) -> Block:

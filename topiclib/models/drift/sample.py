@@ -11,7 +11,7 @@ from topiclib.corpus.sampling import in_one_order
 from topiclib.models.drift import passes, shuffle
 from topiclib.models.drift.passes import Parameters
 from topiclib.models.drift.population import Population, learn, with_rough_whim
-from topiclib.models.rounding import one_blas_thread
+from topiclib.numerics.blas import one_blas_thread
 
 NEWTON_STEPS = 3
 
@@ -27,7 +27,7 @@ class UserSample(NamedTuple):
         return cls(block, weights * len(weights) / max(weights.sum(), 1))
 
     def first(self, days: int) -> tuple[UserSample, float]:
-        """Its first users, who are in no order, with about so many days. Also their share of all the days."""
+        """A random part of the sample with about so many days, and its share of all the days."""
         n_users = min(int(np.searchsorted(self.block.user_starts, days)), len(self.weights))
         part = self.block.between_users(0, n_users)
         return UserSample(part, self.weights[:n_users]), len(part.days) / max(len(self.block.days), 1)
@@ -55,7 +55,7 @@ class UserSample(NamedTuple):
                 block = passes.with_mobility(block, seen, population)
         return population
 
-    def shuffled(self, parameters: Parameters, seed: int) -> shuffle.Verdict:
+    def shuffled(self, parameters: Parameters, seed: int) -> shuffle.ShuffleTest:
         block, population = self.block, parameters.population
         owners = block.users.take(block.document_users)
         days_alone = Block(owners, np.arange(len(block.days) + 1), block.days, block.documents)

@@ -12,10 +12,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from topiclib.corpus.blocks import Block
-from topiclib.jit import kernel
 from topiclib.models.drift.filtering import Observations
-from topiclib.models.lanes import filled, load, rows, summed
-from topiclib.models.padding import padded
+from topiclib.numerics.jit import kernel
+from topiclib.numerics.simd import filled, load, padded, rows, summed
 
 SHUFFLES = 99
 LEVEL = 0.01
@@ -27,14 +26,14 @@ LEAST_USERS = 10
 LEAST_DAYS = 3  # two days are as close in either order
 
 
-class Verdict(NamedTuple):
+class ShuffleTest(NamedTuple):
     p_value: float  # the share of shuffles whose close days are at least as alike
     excess: float  # the correlation of close days, less that in the shuffles
     users: int  # who had enough days to be tested
 
     @classmethod
-    def of(cls, learned: dict[str, Any]) -> Verdict | None:
-        """From a model's record. None if the model was not tested."""
+    def of(cls, learned: dict[str, Any]) -> ShuffleTest | None:
+        """Reads the result from a model's record. Returns None if the model was not tested."""
         if "shuffle_p_value" not in learned:
             return None
         return cls(*(learned[f"shuffle_{name}"] for name in cls._fields))
@@ -61,11 +60,11 @@ class Verdict(NamedTuple):
         )
 
 
-def tested(sample: Block, seen: Observations, n_topics: int, whim: float, seed: int) -> Verdict:
+def tested(sample: Block, seen: Observations, n_topics: int, whim: float, seed: int) -> ShuffleTest:
     """The counts must have been inferred from each day alone, or close days would echo each other."""
     users = np.flatnonzero(sample.active_days >= LEAST_DAYS)
     if not len(users):
-        return Verdict(1.0, 0.0, 0)
+        return ShuffleTest(1.0, 0.0, 0)
     residuals = _residuals(sample, seen, n_topics, whim)
     kept = np.exp(-sample.gaps[:, None] / np.array(LIFETIMES))
     rng = np.random.default_rng(seed)
@@ -73,7 +72,7 @@ def tested(sample: Block, seen: Observations, n_topics: int, whim: float, seed: 
     p_value = (1 + np.sum(np.array(shuffled) >= real - 1e-9 * abs(real))) / (1 + SHUFFLES)
     lengths = np.linalg.norm(residuals, axis=1, keepdims=True)
     most, *_ = _likeness(users, sample.user_starts, kept, rows(padded(lengths * np.eye(n_topics)[0])), rng, 0)
-    return Verdict(float(p_value), float((real - np.mean(shuffled)) / (most + 1e-12)), len(users))
+    return ShuffleTest(float(p_value), float((real - np.mean(shuffled)) / (most + 1e-12)), len(users))
 
 
 def _residuals(sample: Block, seen: Observations, n_topics: int, whim: float) -> np.ndarray:
@@ -81,10 +80,8 @@ def _residuals(sample: Block, seen: Observations, n_topics: int, whim: float) ->
 
     The trend is adjusted to these very counts, so that nothing is left which all of a day's users share.
     """
-    counts, factors = (
-        seen.counts[:, :n_topics].astype(np.float64),
-        seen.factors[:, :n_topics].astype(np.float64),
-    )
+    counts = seen.counts[:, :n_topics].astype(np.float64)
+    factors = seen.factors[:, :n_topics].astype(np.float64)
     counts *= (1 + whim) / (1 + whim * np.maximum(counts.sum(axis=1, keepdims=True), 1))
     views, owners, days = counts.sum(axis=1, keepdims=True), sample.document_users, seen.factor_rows
     by_user, by_day = (
@@ -112,7 +109,7 @@ def _likeness(
     rng: np.random.Generator,
     shuffles: int,
 ) -> np.ndarray:
-    """Over pairs of a user's days, the product of their residuals times their closeness.
+    """The sum, over pairs of a user's days, of their residuals' product times their closeness.
 
     The first sum is for the real order of the days, and the others are for shuffles.
     """

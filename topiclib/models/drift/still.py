@@ -3,58 +3,50 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Self
 
 import numpy as np
 
-from topiclib.corpus import Corpus
 from topiclib.corpus.blocks import Block
-from topiclib.corpus.sampling import pick_users
-from topiclib.models.drift.mixer import DriftMixer
+from topiclib.corpus.data import CorpusData
+from topiclib.inference.interface import Inference
+from topiclib.inference.states import Outlook
+from topiclib.models.drift.inference import DriftInference
 from topiclib.models.drift.population import NO_WHIM, Population
 from topiclib.models.drift.sample import learn_population
 from topiclib.models.drift.trend import Trend
-from topiclib.models.mixer import Outlook
 
 SAMPLE_USERS = 3_000
 ROUNDS = 3
 
 
 @dataclass(frozen=True)
-class StillMixer:
-    """The same topics and inference, with a user's views as one day, under a prior learned for that."""
+class StillInference(Inference):
+    """The drift model's inference with a user's views as one day, under a prior learned for that."""
 
-    pooled: DriftMixer
+    population: Population
     view_worths: (
         np.ndarray
     )  # (pages,) pooled views do not say which were repeats, so each page's share is used
 
     @classmethod
-    def of(cls, mixer: DriftMixer, corpus: Corpus) -> StillMixer:
-        (views, visits), drifting = corpus._bounded._page_totals, mixer.population
+    def of(cls, inference: DriftInference, corpus: CorpusData) -> StillInference:
+        (views, visits), drifting = corpus.bounded.page_totals, inference.population
         worths = (visits + 1 + drifting.repeat_worth * (views - visits)) / (views + 1)
         population = drifting._replace(repeat_worth=1.0, variances=drifting.variances._replace(whim=NO_WHIM))
-        first = cls(DriftMixer(mixer.topics, population, Trend.none(len(drifting.mean))), worths)
-        fraction = min(SAMPLE_USERS / corpus._size.users, 1.0)
-        learned = corpus._bounded._blocks().gather(
-            partial(pick_users, draws=corpus._draws(0), fractions=(fraction, fraction)), first._learned
-        )
-        return cls(replace(first.pooled, population=learned._replace(worth=drifting.worth)), worths)
+        first = cls(inference.topics, population, worths)
+        fraction = min(SAMPLE_USERS / corpus.size.users, 1.0)
+        learned = corpus.bounded.on_users(0, (fraction, fraction), first.learned_from)
+        return replace(first, population=learned._replace(worth=drifting.worth))
 
     @property
-    def topics(self) -> np.ndarray:
-        return self.pooled.topics
-
-    def with_topics(self, topics: np.ndarray) -> Self:
-        return replace(self, pooled=self.pooled.with_topics(topics))
+    def pooled(self) -> DriftInference:
+        return DriftInference(self.topics, self.population, Trend.none(len(self.population.mean)))
 
     def page_counts(self, block: Block) -> np.ndarray:
         return self.pooled.page_counts(self._as_one_day(block))
 
     def outlook(self, block: Block) -> Outlook:
-        now, _, mobility = self.pooled.outlook(self._as_one_day(block))
-        return Outlook(now, now, np.zeros_like(mobility))
+        return Outlook.steady(self.pooled.outlook(self._as_one_day(block)).now)
 
     def _as_one_day(self, block: Block) -> Block:
         block = block.pooled()
@@ -63,5 +55,5 @@ class StillMixer:
         counts = np.maximum(counts * worths, 1).astype(np.float32)
         return replace(block, documents=block.documents._replace(counts=counts))
 
-    def _learned(self, picks: list[Block]) -> Population:
+    def learned_from(self, picks: list[Block]) -> Population:
         return learn_population(list(map(self._as_one_day, picks)), self.pooled.parameters, (1, 1), ROUNDS)

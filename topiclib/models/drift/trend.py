@@ -15,10 +15,9 @@ import numpy as np
 from scipy.special import exprel, softmax
 
 from topiclib.corpus.blocks import Block
-from topiclib.jit import kernel
 from topiclib.models.drift.filtering import Observations, view_worth
-from topiclib.models.lanes import add_to, filled, load, rows, store, summed
-from topiclib.models.padding import padded
+from topiclib.numerics.jit import kernel
+from topiclib.numerics.simd import add_to, filled, load, padded, rows, store, summed
 
 SWINGS = (0.01, 0.05, 0.12, 0.3, 0.7, 1.5)  # standard deviations of a log factor
 LIFETIMES = (1.0, 5.0, 25.0, 125.0)  # days in which a swing fades by 1 / e
@@ -93,13 +92,17 @@ class Trend(NamedTuple):
         targets = targets - (precisions * targets).sum(axis=(0, 1)) / weights.sum(axis=0)
         gaps = np.diff(self.days, prepend=self.days[0] - 10**6).astype(np.float64)
         swing, lifetime = _cross_validated(targets, precisions, gaps)
-        logs, doubts = _smoothed((precisions * targets).sum(axis=0) / weights, weights, gaps, swing, lifetime)
+        logs, variances = _smoothed(
+            (precisions * targets).sum(axis=0) / weights, weights, gaps, swing, lifetime
+        )
         logs = np.clip(logs, -MOST_LOG_FACTOR, MOST_LOG_FACTOR)
         level = -np.log(np.average(np.exp(logs), axis=0, weights=totals.expected.sum(axis=(0, 2))))
-        return Trend(self.days, logs, level, swing, lifetime, doubts[-1], float((weights * doubts).sum()))
+        return Trend(
+            self.days, logs, level, swing, lifetime, variances[-1], float((weights * variances).sum())
+        )
 
     def opened(self, day: int) -> Trend:
-        """With a later day, as the days before predict it."""
+        """The trend with a later day added, as the days before predict it."""
         logs, carried = np.zeros(len(self.level)), np.zeros(len(self.level))
         if len(self.days):
             carried = np.exp((self.days[-1] - day) / self.lifetime)
@@ -117,14 +120,10 @@ class Trend(NamedTuple):
         return self._replace(log_factors=np.vstack([self.log_factors[:-1], logs]), doubt=doubt)
 
 
-class _Returns(NamedTuple):
-    documents: np.ndarray
-
-
-def returning_days(block: Block, first: int, last: int) -> _Returns:
+def returning_days(block: Block, first: int, last: int) -> np.ndarray:
     """For each day, the number of its users who have other days too."""
     days = block.days[(block.active_days > 1)[block.document_users]]
-    return _Returns(np.bincount(days - first, minlength=last - first + 1))
+    return np.bincount(days - first, minlength=last - first + 1)
 
 
 def totals_of(block: Block, seen: Observations, trend: Trend, mean: np.ndarray, whim: float) -> Totals:
@@ -139,7 +138,7 @@ def totals_of(block: Block, seen: Observations, trend: Trend, mean: np.ndarray, 
 
 
 def totals_of_day(counts: np.ndarray, predicted: np.ndarray, variances: np.ndarray) -> Totals:
-    """From users' (users, topics) counts, and the means and variances of their predicted mixes of the day."""
+    """A day's totals, from its (users, topics) counts and the means and variances of predicted mixes."""
     views = counts.sum(axis=1)
     worth = ((1 + variances) / (1 + np.maximum(views, 1) * (variances + LEAST_WHIM)))[:, None]
     observed, expected = worth * counts, worth * views[:, None] * predicted
@@ -147,7 +146,7 @@ def totals_of_day(counts: np.ndarray, predicted: np.ndarray, variances: np.ndarr
 
 
 def _distinct(days: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As `np.unique` with its inverse, without a sort."""
+    """The distinct days and each one's place among them, found without a sort."""
     first = days.min(initial=np.iinfo(np.int32).max)
     present = np.bincount(days - first) > 0
     return first + np.flatnonzero(present), (np.cumsum(present) - 1)[days - first]

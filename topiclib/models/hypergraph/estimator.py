@@ -9,25 +9,26 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
-from topiclib.corpus import Corpus
 from topiclib.corpus.blocks import Block
-from topiclib.corpus.layout import Window, window_starts
+from topiclib.corpus.data import CorpusData
+from topiclib.corpus.dates import Window, window_starts
 from topiclib.errors import InputError
+from topiclib.inference.interface import Factors
+from topiclib.inference.passes import largest_first
+from topiclib.inference.states import Columns
+from topiclib.inference.topic_count import Choice
 from topiclib.models.base import TopicModel
-from topiclib.models.checks import one_of
-from topiclib.models.choice import Choice
-from topiclib.models.convergence import Monitor, noise_of
 from topiclib.models.hypergraph import tuning
-from topiclib.models.hypergraph.learner import Documents, HypergraphLearner
+from topiclib.models.hypergraph.base_rates import BaseRates, tied, topics_from
+from topiclib.models.hypergraph.factors import DocumentStatistics, HypergraphFactors
+from topiclib.models.hypergraph.inference import WindowedTopics
 from topiclib.models.hypergraph.links import LINKS, LinkName
-from topiclib.models.hypergraph.mixer import HypergraphMixer
-from topiclib.models.hypergraph.objective import Objective, Topics
+from topiclib.models.hypergraph.objective import Objective, TopicStacks
 from topiclib.models.hypergraph.passes import Likelihood, weights
 from topiclib.models.hypergraph.solvers import SOLVERS, SolverName, solve
-from topiclib.models.hypergraph.usual import Usual, tied, topics_from
 from topiclib.models.hypergraph.windows import MAX_ENTRIES, Windows
-from topiclib.models.mixer import Columns
-from topiclib.models.results import Factors, largest_first
+from topiclib.numerics.convergence import Monitor, noise_of
+from topiclib.settings.values import one_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -36,9 +37,19 @@ if TYPE_CHECKING:
 class HypergraphModel(TopicModel):
     """Topics that move from window to window, each with the pages that occur in it and how often they repeat.
 
-    `link` turns a mix into the chance that a page occurs: "exposure" allows for a document's size, and
-    "paper" does not. `time_penalty` ties each window's topics to their average: 0 leaves them independent,
-    and "auto" chooses on held-out documents. `solver` changes the way to the optimum, and not the objective.
+    It takes the arguments of `TopicModel`, and:
+
+    Args:
+        window: "day", "week", "month" or "year". "auto" takes the shortest that gives at most 24 windows.
+        link: How a mix gives the chance that a page occurs. "exposure" allows for a document's size, and
+            "paper" does not.
+        time_penalty: Ties each window's topics to their average. 0 leaves them independent, and "auto"
+            chooses on held-out documents.
+        solver: "multiplicative" or "gradient". It changes the way to the optimum, and not the objective.
+
+    Example:
+        >>> HypergraphModel(n_topics=2, window="day").fit(corpus).topics()["window"].nunique()
+        2
     """
 
     kind = "hypergraph"
@@ -67,30 +78,30 @@ class HypergraphModel(TopicModel):
         self.time_penalty = time_penalty if time_penalty == "auto" else float(time_penalty)
 
     def changes(self) -> Any:
-        """window, topic, direction, rank, page, and the probabilities: the pages that rose and fell most."""
-        return self._table("changes").frame()
+        """Returns the pages that rose and fell most in each topic, from each window to the next."""
+        return self._fitted.table("changes").frame()
 
     def plot_repetition(self) -> Figure:
-        """Occurrence against repetition for each topic's pages, with tails from the first window."""
+        """Draws occurrence against repetition for each topic's pages, with tails from the first window."""
         return self._plot("repetition")
 
-    def _choose(self, corpus: Corpus, most: int) -> Choice:
+    def _choose(self, corpus: CorpusData, most: int) -> Choice:
         entries = Windows.of(corpus, self.window, n_topics=2).entries // 2
-        return tuning.choose_topics(corpus._bounded, self.seed, min(most, MAX_ENTRIES // entries))
+        return tuning.choose_topics(corpus.bounded, self.seed, min(most, MAX_ENTRIES // entries))
 
-    def _fit(self, corpus: Corpus, n_topics: int, monitor: Monitor) -> Factors:
-        corpus = corpus._bounded
-        pages, windows = corpus._vocabulary.pages, Windows.of(corpus, self.window, n_topics)
+    def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:
+        corpus = corpus.bounded
+        pages, windows = corpus.vocabulary.pages, Windows.of(corpus, self.window, n_topics)
         given = self.time_penalty if isinstance(self.time_penalty, float) else None
         (likelihood, ratios), time_weights = tuning.start(
             corpus, n_topics, LINKS[self.link], windows.period, given, self.seed
         )
-        usual = corpus._blocks().sum(partial(Usual.of_block, n_pages=len(pages)))
+        usual = corpus.blocks().sum(partial(BaseRates.of_block, n_pages=len(pages)))
         factors = tied(usual.factors(likelihood, windows.visits), time_weights, ratios)
-        groups = corpus._blocks(windows.period).groups(partial(_window_of, period=windows.period))
+        groups = corpus.blocks(windows.period).groups(partial(_window_of, period=windows.period))
         starts = windows.starts.tolist()
 
-        def each_window(task: Any, topics: Topics) -> list[Any]:
+        def each_window(task: Any, topics: TopicStacks) -> list[Any]:
             tasks = {
                 start: partial(task, p=p, a=a) for start, (p, a) in zip(starts, topics.windows(), strict=True)
             }
@@ -98,31 +109,30 @@ class HypergraphModel(TopicModel):
             return [sums[start] for start in starts]
 
         objective = Objective(partial(each_window, likelihood.expect_block), factors)
-        counted = corpus._size.non_zeros + likelihood.worth * usual.repeats.sum()
+        counted = corpus.size.non_zeros + likelihood.worth * usual.repeats.sum()
         noise = noise_of(usual.visits, n_topics)
         point = solve(objective, topics_from(ratios, factors), SOLVERS[self.solver], monitor, counted, noise)
 
         views, led = np.swapaxes(each_window(partial(_views, likelihood=likelihood), point.topics), 0, 1)
         order, shares = largest_first(views.sum(axis=0))
-        stacks = Topics(*(stack[..., order].astype(np.float32) for stack in point.topics))
-        learner = HypergraphLearner(
-            HypergraphMixer(likelihood, windows.starts, stacks),
-            HypergraphLearner.beliefs_at(point, order),
+        stacks = TopicStacks(*(stack[..., order].astype(np.float32) for stack in point.topics))
+        result = HypergraphFactors(
+            WindowedTopics(likelihood, windows.starts, stacks),
+            HypergraphFactors.posteriors_at(point, order),
             led[:, order],
-            Documents(usual.mean_size, usual.median_size, float(usual.visits.sum() / corpus._size.views)),
+            DocumentStatistics(
+                usual.mean_size, usual.median_size, float(usual.visits.sum() / corpus.size.views)
+            ),
             windows.period,
             time_weights,
         )
-        return learner.factors(shares, pages)
+        return result, shares
 
-    def _mixer(self, parameters: Columns) -> HypergraphMixer:
-        return self._learner(parameters).mixer
-
-    def _learner(self, parameters: Columns) -> HypergraphLearner:
-        return HypergraphLearner.read(LINKS[self.link], parameters, self._fitted.record.learned)
+    def _restore(self, matrices: Columns, learned: dict[str, Any]) -> Factors:
+        return HypergraphFactors.read(LINKS[self.link], matrices, learned)
 
 
-class _Views(NamedTuple):
+class _TopicSizes(NamedTuple):
     views: np.ndarray  # (topics,)
     led: np.ndarray  # (topics,) the documents in which each is the largest
 
@@ -131,7 +141,7 @@ def _window_of(block: Block, period: Window) -> int:
     return int(window_starts(block.days[:1], period)[0])
 
 
-def _views(block: Block, p: np.ndarray, a: np.ndarray, likelihood: Likelihood) -> _Views:
+def _views(block: Block, p: np.ndarray, a: np.ndarray, likelihood: Likelihood) -> _TopicSizes:
     mixes = weights(likelihood.mixes(block.documents, p, a), likelihood.n_topics)
     led = np.bincount(mixes.argmax(axis=1), block.documents.totals > 0, likelihood.n_topics)
-    return _Views(np.einsum("d,dk->k", block.documents.totals, mixes), led)
+    return _TopicSizes(np.einsum("d,dk->k", block.documents.totals, mixes), led)

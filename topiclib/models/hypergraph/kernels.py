@@ -5,15 +5,13 @@ hi. Under the exposure link a row of `mixes` is u = ρ w, and under the paper's 
 as its two sides, up − down, because their ratio is the multiplicative update.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
 
-from topiclib.jit import kernel
-from topiclib.models.lanes import Lanes, add_to, filled, if_less, load, row_type, store, summed
-from topiclib.models.lda.kernels import longest
+from topiclib.inference.kernels import longest
+from topiclib.numerics.jit import kernel
+from topiclib.numerics.simd import Lanes, add_to, filled, if_less, load, row_type, store, summed
 
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
 MIX_PRIOR = np.float32(0.03)  # α, in α Σ log w
@@ -26,7 +24,7 @@ _EIGHT = row_type(8, np.float32)
 
 @kernel
 def _slope(x: np.float32) -> np.float32:
-    """Of log(eˣ − 1). Below 1, its series is exact to 3e-5."""
+    """The slope of log(eˣ − 1). Below 1, its series is exact to 3e-5."""
     if x < ONE:
         return ONE / x + HALF + x * (np.float32(1 / 12) - x * x * np.float32(1 / 720))
     return ONE / (ONE - np.exp(-x))
@@ -34,7 +32,7 @@ def _slope(x: np.float32) -> np.float32:
 
 @kernel
 def _slopes(x: Lanes) -> Lanes:
-    """The same without a branch, by the series of eˣ − 1, to 1e-4."""
+    """The slopes of log(eˣ − 1) without a branch, by the series of eˣ − 1, to 1e-4."""
     series = filled(x, 1)
     for term in range(10, 1, -1):
         series = 1 + series * (x * (1 / term))
@@ -153,7 +151,7 @@ def paper_mixes(
     mixes: np.ndarray,
     gram: np.ndarray,
 ) -> None:
-    """As `exposure_mixes`. Absent pages give −q − q²/2 each, and likely ones the rest of log(1 − q).
+    """Finds mixes under the paper's link. Absent pages give −q − q²/2, and likely ones all of log(1 − q).
 
     Σ_v P_vk (1 + q_v) is Σ_j w_j gram_jk, since w sums to one.
     """

@@ -1,15 +1,12 @@
 """The two ways from a mix to the chance q that a page occurs, and all that depends on which is used."""
 
-from __future__ import annotations
-
 from typing import Literal, Protocol
 
 import numpy as np
 
 from topiclib.corpus.blocks import Documents
 from topiclib.models.hypergraph import kernels
-from topiclib.models.lanes import rows
-from topiclib.models.padding import padded, zeros
+from topiclib.numerics.simd import padded, rows, zeros
 
 LinkName = Literal["exposure", "paper"]
 
@@ -21,7 +18,7 @@ class Link(Protocol):
 
     @property
     def ceiling(self) -> float | None:
-        """Of P's entries, or None where its columns sum to one instead."""
+        """The most that an entry of P may be, or None where its columns sum to one instead."""
 
     def even(self, documents: Documents, n_topics: int) -> np.ndarray:
         """Even mixes, each times its document's exposure if the link has one."""

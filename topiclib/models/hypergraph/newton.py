@@ -1,16 +1,14 @@
 """Newton's step for a (windows, pages, topics) stack whose Hessian is diagonal but for the time penalty."""
 
-from __future__ import annotations
-
 import numpy as np
 
-from topiclib.jit import kernel
+from topiclib.numerics.jit import kernel
 
 _PIECE = 16_000  # entries, which stay in the processor's cache
 
 
 def newton_step(curvature: np.ndarray, tie: np.ndarray, gradient: np.ndarray, keep_sums: bool) -> np.ndarray:
-    """For diag(curvature) plus the time penalty's Hessian, perhaps with columns' sums fixed.
+    """The step under diag(curvature) plus the time penalty's Hessian, perhaps with columns' sums fixed.
 
     For each page and topic, the inverse over windows is diag(softness) + coupling × softness ⊗ itself.
     """

@@ -1,7 +1,5 @@
 """The penalised negative log likelihood, as a function of the topics: each pass finds the best mixes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,23 +8,23 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from topiclib.engines.local import side_by_side
-from topiclib.models.hypergraph.passes import PassSums
-from topiclib.models.hypergraph.penalty import Penalty, Terms
-from topiclib.models.padding import padded
+from topiclib.models.hypergraph.passes import HypergraphSums
+from topiclib.models.hypergraph.penalty import Penalty, PenaltyTerms
+from topiclib.numerics.simd import padded
 
 
-class Topics(NamedTuple):
-    """Each is (windows, pages, topics)."""
+class TopicStacks(NamedTuple):
+    """The occurrence matrices P and the repetition matrices A. Each is (windows, pages, topics)."""
 
     occurrence: np.ndarray  # P
     repetition: np.ndarray  # A
 
     def windows(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Each one's P and A, as kernels take them."""
+        """Each window's P and A, as kernels take them."""
         return ((padded(p), padded(a)) for p, a in zip(*self, strict=True))
 
 
-class Factor(NamedTuple):
+class MatrixPrior(NamedTuple):
     """Where P or A may lie, and its penalty. Its columns have a fixed sum, or its entries a ceiling."""
 
     penalty: Penalty
@@ -39,7 +37,9 @@ class Factor(NamedTuple):
             stack *= self.total / np.einsum("tvk->tk", stack)[:, None]
         return stack
 
-    def terms(self, stack: np.ndarray, ups: Sequence[np.ndarray], downs: Sequence[np.ndarray]) -> Terms:
+    def terms(
+        self, stack: np.ndarray, ups: Sequence[np.ndarray], downs: Sequence[np.ndarray]
+    ) -> PenaltyTerms:
         """The penalty's, with each window's sides of the likelihood's gradient added to all but the value."""
         terms = self.penalty.at(stack)
         for matrix, gradient, curvature, up, down in zip(stack, *terms[1:3], ups, downs, strict=True):
@@ -53,15 +53,15 @@ class Factor(NamedTuple):
 
 
 def for_both(
-    work: Callable[..., Any], factors: Sequence[Factor], stacks: Topics, *more: Iterable[Any]
+    work: Callable[..., Any], factors: Sequence[MatrixPrior], stacks: TopicStacks, *more: Iterable[Any]
 ) -> list[Any]:
-    """For P and for A, on two threads if they are large."""
+    """Applies a function to P and to A, on two threads if they are large."""
     calls = [partial(work, *arguments) for arguments in zip(factors, stacks, *more, strict=True)]
     return side_by_side(calls, stacks.occurrence.size)
 
 
 class Point(NamedTuple):
-    topics: Topics
+    topics: TopicStacks
     loss: float
     gradients: list[np.ndarray]  # for P and A
     curvatures: list[np.ndarray]  # diagonal; with no penalty, a step by them is that of EM
@@ -70,24 +70,24 @@ class Point(NamedTuple):
 
 
 class Objective(NamedTuple):
-    expect: Callable[[Topics], Sequence[PassSums]]  # a pass, with sums for each window
-    factors: tuple[Factor, Factor]
+    expect: Callable[[TopicStacks], Sequence[HypergraphSums]]  # a pass, with sums for each window
+    factors: tuple[MatrixPrior, MatrixPrior]
 
-    def at(self, topics: Topics) -> Point:
-        sums = PassSums(*zip(*self.expect(topics), strict=True))
+    def at(self, topics: TopicStacks) -> Point:
+        sums = HypergraphSums(*zip(*self.expect(topics), strict=True))
         ups, downs = (sums.occurrence_up, sums.repetition_up), (sums.occurrence_down, sums.repetition_down)
-        terms = for_both(Factor.terms, self.factors, topics, ups, downs)
+        terms = for_both(MatrixPrior.terms, self.factors, topics, ups, downs)
         values, gradients, curvatures, ties = map(list, zip(*terms, strict=True))
         loss = np.sum(values) - np.sum(sums.occurring) - np.sum(sums.repeating)
         dispersion = (np.sum(sums.repeat_error) + 1) / (np.sum(sums.repeat_variance) + 1)
         return Point(topics, float(loss), gradients, curvatures, ties, float(dispersion))
 
-    def aligned(self, topics: Topics) -> Topics | None:
+    def aligned(self, topics: TopicStacks) -> TopicStacks | None:
         """Each window's topics in the order nearest to the other windows', or None if that is how they are.
 
         Of the whole objective, only the time penalty depends on that order.
         """
-        topics, changed = Topics(*(stack.copy() for stack in topics)), False
+        topics, changed = TopicStacks(*(stack.copy() for stack in topics)), False
         totals = [np.sqrt(stack).sum(axis=0) for stack in topics]
         for window in range(len(topics.occurrence) if len(topics.occurrence) > 1 else 0):
             nearness = np.zeros((topics.occurrence.shape[2],) * 2)

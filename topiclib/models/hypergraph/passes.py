@@ -1,7 +1,5 @@
 """The hypergraph model's work on the documents of one window."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +7,10 @@ import numpy as np
 from topiclib.corpus.blocks import Block, Documents, take
 from topiclib.models.hypergraph import kernels
 from topiclib.models.hypergraph.links import Link
-from topiclib.models.lanes import rows
-from topiclib.models.padding import zeros
+from topiclib.numerics.simd import rows, zeros
 
 
-class PassSums(NamedTuple):
+class HypergraphSums(NamedTuple):
     """A gradient is up − down. Matrices are (pages, topics), or broadcast to that."""
 
     occurring: float  # the log probability of which pages occur, and of the mixes
@@ -37,8 +34,8 @@ class Likelihood(NamedTuple):
         self.link.settle(documents, p, a, self.worth, mixes, warm=False)
         return mixes
 
-    def at(self, documents: Documents, p: np.ndarray, a: np.ndarray, mixes: np.ndarray) -> PassSums:
-        """Of documents that are not empty."""
+    def at(self, documents: Documents, p: np.ndarray, a: np.ndarray, mixes: np.ndarray) -> HypergraphSums:
+        """The likelihood's sums at given mixes, over documents that are not empty."""
         occurring, p_up, p_down = self.link.sums(documents, p, mixes)
         a_up, a_down = zeros(a.shape), zeros(a.shape)
         repeating, error, variance = kernels.repetition_sums(*documents, *map(rows, (a, mixes, a_up, a_down)))
@@ -46,17 +43,17 @@ class Likelihood(NamedTuple):
         a_up *= self.worth
         a_down *= self.worth
         p_up, p_down, a_up, a_down = (side[:, : self.n_topics] for side in (p_up, p_down, a_up, a_down))
-        return PassSums(
+        return HypergraphSums(
             occurring + prior, self.worth * repeating, p_up, p_down, a_up, a_down, error, variance
         )
 
-    def expect(self, documents: Documents, p: np.ndarray, a: np.ndarray) -> PassSums:
+    def expect(self, documents: Documents, p: np.ndarray, a: np.ndarray) -> HypergraphSums:
         """Finds the mixes anew, so that a pass keeps no state."""
         if not (sizes := np.diff(documents.starts)).all():
             documents = take(documents, np.flatnonzero(sizes))
         return self.at(documents, p, a, self.mixes(documents, p, a))
 
-    def expect_block(self, block: Block, p: np.ndarray, a: np.ndarray) -> PassSums:
+    def expect_block(self, block: Block, p: np.ndarray, a: np.ndarray) -> HypergraphSums:
         return self.expect(block.documents, p, a)
 
 

@@ -1,13 +1,11 @@
 """What is believed of a (windows, pages, topics) stack of matrices, P or A, before the data are seen."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from topiclib.jit import kernel
+from topiclib.numerics.jit import kernel
 
 ROUNDING = 0.5  # of the corner of |χ| at 0, in standard errors
 FLOOR = 0.5  # counts at its usual rate that each page is granted, spread over windows and topics
@@ -15,7 +13,7 @@ TAIL = 0.5  # for each window: about where the time penalty of a page in a topic
 _PAGES = 24  # in a piece. Their ratios, which lie within 1e-12 and 1e12, share one logarithm
 
 
-class Terms(NamedTuple):
+class PenaltyTerms(NamedTuple):
     value: float
     gradient: np.ndarray
     curvature: np.ndarray  # a diagonal bound on that of the priors on pages, without the time penalty's
@@ -43,7 +41,7 @@ class Penalty(NamedTuple):
     scale: np.ndarray | float = 1.0  # (pages, topics)
     anchor: float = 0.0
 
-    def at(self, stack: np.ndarray) -> Terms:
+    def at(self, stack: np.ndarray) -> PenaltyTerms:
         tight = np.full(stack.shape[1:], self.time_weight) / np.square(self.scale)
         gradient, curvature, tie = np.empty(stack.shape), np.empty(stack.shape), np.empty(stack.shape[1:])
         by_window = len(stack), -1
@@ -53,7 +51,7 @@ class Penalty(NamedTuple):
             curvature.reshape(by_window),
         )
         given = self.usual.ravel(), self.counts.ravel(), self.windows.ravel(), self.threshold, self.anchor
-        return Terms(_terms(*given, tight.ravel(), *flat, tie.ravel()), gradient, curvature, tie)
+        return PenaltyTerms(_terms(*given, tight.ravel(), *flat, tie.ravel()), gradient, curvature, tie)
 
 
 @kernel

@@ -1,17 +1,15 @@
 """Two descents on one objective. Each yields a point for every iteration, and the loss never rises."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
-from topiclib.jit import kernel
-from topiclib.models.convergence import Monitor
 from topiclib.models.hypergraph.newton import newton_step
-from topiclib.models.hypergraph.objective import Factor, Objective, Point, Topics, for_both
+from topiclib.models.hypergraph.objective import MatrixPrior, Objective, Point, TopicStacks, for_both
+from topiclib.numerics.convergence import Monitor
+from topiclib.numerics.jit import kernel
 
 SolverName = Literal["multiplicative", "gradient"]
 Pace = dict[str, Any]  # what a solver carries from step to step, kept where a checkpoint can reach it
@@ -23,11 +21,16 @@ TRIES = 7  # of ever shorter steps in an iteration
 
 
 def solve(
-    objective: Objective, topics: Topics, solver: Solver, monitor: Monitor, views: float, noise: float = 0
+    objective: Objective,
+    topics: TopicStacks,
+    solver: Solver,
+    monitor: Monitor,
+    views: float,
+    noise: float = 0,
 ) -> Point:
     """Descends until it converges with the windows' topics aligned. `noise` is as in `Monitor.done`."""
     pace = monitor.resume()
-    point = objective.at(Topics(*(pace.pop(name) for name in Topics._fields)) if pace else topics)
+    point = objective.at(TopicStacks(*(pace.pop(name) for name in TopicStacks._fields)) if pace else topics)
     while True:
         for point in solver(objective, point, pace):  # noqa: B020
             if monitor.done(-point.loss / views, span=3, noise=noise):
@@ -45,7 +48,7 @@ def solve(
 
 def multiplicative(objective: Objective, point: Point, pace: Pace) -> Iterator[Point]:
     """EM's step, bent by the penalties' curvature, with momentum. A step that fails is tried without it."""
-    last, run = Topics(pace["last_p"], pace["last_a"]) if pace else point.topics, int(pace.get("run", 0))
+    last, run = TopicStacks(pace["last_p"], pace["last_a"]) if pace else point.topics, int(pace.get("run", 0))
     while True:
         steps = for_both(
             _step, objective.factors, point.topics, point.curvatures, point.ties, point.gradients
@@ -53,7 +56,7 @@ def multiplicative(objective: Objective, point: Point, pace: Pace) -> Iterator[P
         momentum, length = min(run / (run + 3), MOMENTUM), 1.0
         for _ in range(TRIES):
             move = partial(_moved, length=length, momentum=momentum)
-            trial = objective.at(Topics(*for_both(move, objective.factors, point.topics, last, steps)))
+            trial = objective.at(TopicStacks(*for_both(move, objective.factors, point.topics, last, steps)))
             if trial.loss <= point.loss:
                 last, point, run = point.topics, trial, run + 1
                 pace.update(last_p=last.occurrence, last_a=last.repetition, run=run)
@@ -66,13 +69,13 @@ def multiplicative(objective: Objective, point: Point, pace: Pace) -> Iterator[P
 
 
 def _step(
-    factor: Factor, stack: np.ndarray, curvature: np.ndarray, tie: np.ndarray, slope: np.ndarray
+    factor: MatrixPrior, stack: np.ndarray, curvature: np.ndarray, tie: np.ndarray, slope: np.ndarray
 ) -> np.ndarray:
     return newton_step(curvature, tie, slope, keep_sums=bool(factor.total))
 
 
 def _moved(
-    factor: Factor, now: np.ndarray, old: np.ndarray, step: np.ndarray, length: float, momentum: float
+    factor: MatrixPrior, now: np.ndarray, old: np.ndarray, step: np.ndarray, length: float, momentum: float
 ) -> np.ndarray:
     return factor.feasible(
         _bounded(now.ravel(), old.ravel(), step.ravel(), length, momentum).reshape(now.shape)
@@ -100,7 +103,7 @@ def gradient(objective: Objective, point: Point, pace: Pace) -> Iterator[Point]:
         metrics = [curvature + tie for curvature, tie in zip(point.curvatures, point.ties, strict=True)]
         for _ in range(3 * TRIES):
             parts = list(zip(objective.factors, point.topics, point.gradients, metrics, strict=True))
-            stacks = Topics(
+            stacks = TopicStacks(
                 *(project(f, now - length * slope / metric, metric, now) for f, now, slope, metric in parts)
             )
             promised = sum(
@@ -118,7 +121,7 @@ def gradient(objective: Objective, point: Point, pace: Pace) -> Iterator[Point]:
         yield point
 
 
-def project(factor: Factor, stack: np.ndarray, metric: np.ndarray, last: np.ndarray) -> np.ndarray:
+def project(factor: MatrixPrior, stack: np.ndarray, metric: np.ndarray, last: np.ndarray) -> np.ndarray:
     """The feasible stack that minimises Σ metric × distance², with no entry far below its last value."""
     floor = np.maximum(last / MOST_FACTOR, np.minimum(factor.floor, last))
     if not factor.total:

@@ -1,7 +1,5 @@
 """Fits to documents that are at hand in one task: topics that hold still, from clusters of the documents."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,16 +9,15 @@ import numpy as np
 
 from topiclib.corpus.blocks import Documents
 from topiclib.engines.local import LocalEngine, threads_for
-from topiclib.models.convergence import Monitor
+from topiclib.inference.spectral import clusters
 from topiclib.models.hypergraph import kernels
+from topiclib.models.hypergraph.base_rates import BaseRates, ratios_of, topics_from
 from topiclib.models.hypergraph.links import LINKS, Link
-from topiclib.models.hypergraph.objective import Factor, Objective, Point, Topics
-from topiclib.models.hypergraph.passes import Likelihood, PassSums
+from topiclib.models.hypergraph.objective import MatrixPrior, Objective, Point, TopicStacks
+from topiclib.models.hypergraph.passes import HypergraphSums, Likelihood
 from topiclib.models.hypergraph.solvers import multiplicative
-from topiclib.models.hypergraph.usual import Usual, ratios_of, topics_from
-from topiclib.models.lanes import rows
-from topiclib.models.padding import padded
-from topiclib.models.spectral import clusters
+from topiclib.numerics.convergence import Monitor
+from topiclib.numerics.simd import padded, rows
 
 EXTRA_RANK = 6  # singular vectors beyond one for each topic, so that one large theme cannot take them all
 RESTARTS = 10
@@ -28,14 +25,14 @@ ROUNDS = (10, 10, 20)  # the most iterations between estimates of a repeat's wor
 SETTLED = 1e-4  # of log probability per visit, in an iteration
 
 
-class Still(NamedTuple):
+class StaticFit(NamedTuple):
     likelihood: Likelihood
-    ratios: Topics  # of one window
+    ratios: TopicStacks  # of one window
 
 
-def fit_still(sample: Documents, n_pages: int, n_topics: int, link: Link, seed: int) -> Still:
-    """No document may be empty."""
-    usual, likelihood = Usual.of(sample, n_pages), Likelihood(LINKS["exposure"], n_topics, worth=1.0)
+def fit_still(sample: Documents, n_pages: int, n_topics: int, link: Link, seed: int) -> StaticFit:
+    """Fits topics that hold still. No document may be empty."""
+    usual, likelihood = BaseRates.of(sample, n_pages), Likelihood(LINKS["exposure"], n_topics, worth=1.0)
     ratios, dispersion = _from_clusters(sample, usual, likelihood, np.random.default_rng(seed))
     descent = Descent([sample])
     for number, iterations in enumerate(ROUNDS):
@@ -43,28 +40,30 @@ def fit_still(sample: Documents, n_pages: int, n_topics: int, link: Link, seed: 
         factors = usual.factors(likelihood, np.ones(1))
         point = descent.run(likelihood, factors, topics_from(ratios, factors), iterations)
         ratios, dispersion = ratios_of(point.topics, factors), point.dispersion
-    return Still(likelihood, ratios)
+    return StaticFit(likelihood, ratios)
 
 
 class Descent:
-    """Over each window's documents, none of them empty. Their mixes carry over from pass to pass."""
+    """A descent over each window's documents, none of them empty. Mixes carry over from pass to pass."""
 
     def __init__(self, windows: Sequence[Documents]) -> None:
         self._visits = sum(len(documents.pages) for documents in windows)
         pieces = -(-threads_for(self._visits) // len(windows))
-        parts = [_Part(window, part) for window, whole in enumerate(windows) for part in whole.split(pieces)]
+        parts = [
+            _WindowPart(window, part) for window, whole in enumerate(windows) for part in whole.split(pieces)
+        ]
         self._parts = LocalEngine(parts).groups(lambda part: part.window)
 
     def run(
         self,
         likelihood: Likelihood,
-        factors: tuple[Factor, Factor],
-        topics: Topics,
+        factors: tuple[MatrixPrior, MatrixPrior],
+        topics: TopicStacks,
         iterations: int,
         tolerance: float = SETTLED,
     ) -> Point:
-        def expect(now: Topics) -> list[PassSums]:
-            tasks = [partial(_Part.expect, likelihood=likelihood, p=p, a=a) for p, a in now.windows()]
+        def expect(now: TopicStacks) -> list[HypergraphSums]:
+            tasks = [partial(_WindowPart.expect, likelihood=likelihood, p=p, a=a) for p, a in now.windows()]
             return list(self._parts.sum(dict(enumerate(tasks))).values())
 
         objective, monitor = Objective(expect, factors), Monitor(iterations, tolerance)
@@ -73,13 +72,13 @@ class Descent:
 
 
 @dataclass
-class _Part:
+class _WindowPart:
     window: int
     documents: Documents
     link: Link | None = None  # under which the mixes were found
     mixes: np.ndarray = field(init=False)
 
-    def expect(self, likelihood: Likelihood, p: np.ndarray, a: np.ndarray) -> PassSums:
+    def expect(self, likelihood: Likelihood, p: np.ndarray, a: np.ndarray) -> HypergraphSums:
         if isinstance(self.link, type(likelihood.link)):  # a link that came from the driver is a copy
             self.link.settle(self.documents, p, a, likelihood.worth, self.mixes, warm=True)
         else:
@@ -88,8 +87,8 @@ class _Part:
 
 
 def _from_clusters(
-    sample: Documents, usual: Usual, likelihood: Likelihood, rng: np.random.Generator
-) -> tuple[Topics, float]:
+    sample: Documents, usual: BaseRates, likelihood: Likelihood, rng: np.random.Generator
+) -> tuple[TopicStacks, float]:
     """Ratios from clusters of TF-IDF rows, and the dispersion of repeats around them."""
     n_documents, n_pages, n_topics = len(sample.starts) - 1, len(usual.visits), likelihood.n_topics
     values = np.sqrt(sample.counts) * (1 + np.log((1 + n_documents) / (1 + usual.visits)))[sample.pages]
@@ -112,6 +111,6 @@ def _from_clusters(
     up, down = np.zeros(rates.shape), np.zeros(rates.shape)
     _, error, variance = kernels.repetition_sums(*sample, *map(rows, (rates, padded(mixes), up, down)))
     repetition = ((rates * up + 10) / (rates * down + 10))[None, :, :n_topics]
-    return Topics(p[None] / p.sum(axis=0) / factors[0].penalty.usual, repetition), (error + 1) / (
+    return TopicStacks(p[None] / p.sum(axis=0) / factors[0].penalty.usual, repetition), (error + 1) / (
         variance + 1
     )

@@ -1,15 +1,13 @@
 """The hypergraph model's own tables: topics by window, and the pages that rise and fall in them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
-from topiclib.models import tables
-from topiclib.models.hypergraph.mixer import HypergraphMixer
+from topiclib.fitted import tables
+from topiclib.models.hypergraph.inference import WindowedTopics
 
 CHANGED_PAGES = 10  # in each direction
 LEAST_CHANGE = 1.1  # the ratio of two probabilities, below which a page holds still
@@ -27,17 +25,17 @@ _CHANGES = {
 }
 
 
-def topics(mixer: HypergraphMixer, median_size: int, pages: pa.Array) -> pa.Table:
+def topics(windowed: WindowedTopics, median_size: int, pages: pa.Array) -> pa.Table:
     parts = []
-    for start, p, a in zip(mixer.starts, *mixer.stacks, strict=True):
-        occurrence = mixer.likelihood.link.chances(p.astype(np.float64), median_size)
+    for start, p, a in zip(windowed.starts, *windowed.stacks, strict=True):
+        occurrence = windowed.likelihood.link.chances(p.astype(np.float64), median_size)
         columns = {"probability": _shares(p), "occurrence": occurrence, "repetition": len(a) * _shares(a)}
         part = tables.topics(columns, pages)
         parts.append(part.add_column(3, "window", pa.repeat(pa.scalar(int(start), pa.date32()), len(part))))
     return pa.concat_tables(parts)
 
 
-def changes(mixer: HypergraphMixer, led: np.ndarray, pages: pa.Array) -> pa.Table:
+def changes(windowed: WindowedTopics, led: np.ndarray, pages: pa.Array) -> pa.Table:
     """Between each window that has a topic and the last before it that has.
 
     `led` is (windows, topics): the documents in which each is the largest.
@@ -45,19 +43,21 @@ def changes(mixer: HypergraphMixer, led: np.ndarray, pages: pa.Array) -> pa.Tabl
     schema = pa.schema(_CHANGES | {"page": pages.type})
     present = led >= LEAST_SHARE * led.mean(axis=1, keepdims=True)
     rows = [
-        row for topic, has in enumerate(present.T) for row in _moves(mixer, topic, np.flatnonzero(has), pages)
+        row
+        for topic, has in enumerate(present.T)
+        for row in _moves(windowed, topic, np.flatnonzero(has), pages)
     ]
     table = pa.Table.from_pylist([dict(zip(_CHANGES, row, strict=True)) for row in rows], schema)
     return table.sort_by([("window", "ascending"), ("topic", "ascending")])
 
 
 def _moves(
-    mixer: HypergraphMixer, topic: int, windows: np.ndarray, pages: pa.Array
+    windowed: WindowedTopics, topic: int, windows: np.ndarray, pages: pa.Array
 ) -> Iterator[tuple[object, ...]]:
     """Pages rank by their part in the divergence between two windows: change × log of the ratio."""
-    starts = mixer.starts.tolist()
+    starts = windowed.starts.tolist()
     for earlier, later in pairwise(windows):
-        before, after = (_shares(mixer.stacks.occurrence[window, :, topic]) for window in (earlier, later))
+        before, after = (_shares(windowed.stacks.occurrence[window, :, topic]) for window in (earlier, later))
         logs = np.log(after / before)
         moves = np.abs(after - before) * logs * (np.abs(logs) >= np.log(LEAST_CHANGE))
         for direction, sizes in (("rising", moves), ("falling", -moves)):

@@ -3,25 +3,24 @@
 Each choice is made on a bounded sample in a single task, and so is one job on Spark.
 """
 
-from __future__ import annotations
-
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from topiclib.corpus import Corpus
 from topiclib.corpus.blocks import Documents, concatenate, regroup, take
-from topiclib.corpus.layout import Window, window_starts
+from topiclib.corpus.data import CorpusData
+from topiclib.corpus.dates import Window, window_starts
 from topiclib.corpus.sampling import Sample
-from topiclib.models import choice, lanes
+from topiclib.inference import topic_count
 from topiclib.models.hypergraph import kernels
+from topiclib.models.hypergraph.base_rates import BaseRates, ratios_of, tied, topics_from
 from topiclib.models.hypergraph.links import LINKS, Link
 from topiclib.models.hypergraph.passes import Likelihood, weights
-from topiclib.models.hypergraph.start import Descent, Still, fit_still
-from topiclib.models.hypergraph.usual import Usual, ratios_of, tied, topics_from
-from topiclib.models.padding import padded
-from topiclib.models.rounding import one_blas_thread
+from topiclib.models.hypergraph.start import Descent, StaticFit, fit_still
+from topiclib.numerics import simd
+from topiclib.numerics.blas import one_blas_thread
+from topiclib.numerics.simd import padded
 
 SAMPLE_DOCUMENTS = 30_000
 SAMPLE_NON_ZEROS = 1_000_000
@@ -38,29 +37,29 @@ FOLDS = 30
 
 
 class Start(NamedTuple):
-    still: Still
+    still: StaticFit
     time_weights: tuple[float, float]  # τ for P and for A
 
 
 def start(
-    corpus: Corpus, n_topics: int, link: Link, window: Window, time_weight: float | None, seed: int
+    corpus: CorpusData, n_topics: int, link: Link, window: Window, time_weight: float | None, seed: int
 ) -> Start:
     """The time weights are chosen, unless one is given for both."""
-    fraction = corpus._size.fraction(SAMPLE_DOCUMENTS, SAMPLE_NON_ZEROS, least=50 * n_topics)
-    n_pages = len(corpus._vocabulary.pages)
-    return corpus._blocks().gather(
-        partial(Sample.pick, draws=corpus._draws(seed), fraction=fraction),
+    fraction = corpus.size.fraction(SAMPLE_DOCUMENTS, SAMPLE_NON_ZEROS, least=50 * n_topics)
+    n_pages = corpus.n_pages
+    return corpus.on_documents(
+        seed,
+        fraction,
         partial(
             _start, n_pages=n_pages, n_topics=n_topics, link=link, window=window, given=time_weight, seed=seed
         ),
     )
 
 
-def choose_topics(corpus: Corpus, seed: int, most: int) -> choice.Choice:
-    fraction = corpus._size.fraction(SAMPLE_DOCUMENTS, CHOICE_NON_ZEROS, least=200)
-    return corpus._blocks().gather(
-        partial(Sample.pick, draws=corpus._draws(seed), fraction=fraction),
-        partial(_choose_topics, n_pages=len(corpus._vocabulary.pages), seed=seed, most=most),
+def choose_topics(corpus: CorpusData, seed: int, most: int) -> topic_count.Choice:
+    fraction = corpus.size.fraction(SAMPLE_DOCUMENTS, CHOICE_NON_ZEROS, least=200)
+    return corpus.on_documents(
+        seed, fraction, partial(_choose_topics, n_pages=corpus.n_pages, seed=seed, most=most)
     )
 
 
@@ -82,7 +81,7 @@ def _start(
 
 
 def _time_weights(
-    sample: Sample, window: Window, still: Still, rng: np.random.Generator
+    sample: Sample, window: Window, still: StaticFit, rng: np.random.Generator
 ) -> tuple[float, float]:
     """Loosens both weights step by step. Each stops where its part of held-out documents is likeliest."""
     starts, hidden = window_starts(sample.days, window), rng.random(len(sample.days)) < HELD_OUT
@@ -95,7 +94,7 @@ def _time_weights(
     )
     if len(training) < 2:
         return TIME_WEIGHTS[0], TIME_WEIGHTS[0]
-    usual, likelihood = Usual.of(sample.documents, still.ratios.occurrence.shape[1]), still.likelihood
+    usual, likelihood = BaseRates.of(sample.documents, still.ratios.occurrence.shape[1]), still.likelihood
     visits = np.array([len(part.pages) for part in training])
     # The start has seen the held-out documents. It must forget them first, or every step would look worse.
     pooled = usual.factors(likelihood, np.ones(1))
@@ -122,7 +121,7 @@ def _time_weights(
     return float(TIME_WEIGHTS[best[0]]), float(TIME_WEIGHTS[best[1]])
 
 
-def _choose_topics(picks: list[Sample], n_pages: int, seed: int, most: int) -> choice.Choice:
+def _choose_topics(picks: list[Sample], n_pages: int, seed: int, most: int) -> topic_count.Choice:
     """Hides some pages of each document, and scores which they are and how their repeats fall."""
     sample = Sample.join(picks).documents
     shown, held_out = _split(sample, np.random.default_rng(seed).random(len(sample.pages)) < HELD_OUT)
@@ -132,12 +131,12 @@ def _choose_topics(picks: list[Sample], n_pages: int, seed: int, most: int) -> c
     def score(n_topics: int) -> np.ndarray:
         likelihood, ratios = fit_still(shown, n_pages, n_topics, LINKS["exposure"], seed)
         worths.append(likelihood.worth)
-        topics = topics_from(ratios, Usual.of(shown, n_pages).factors(likelihood, np.ones(1)))
+        topics = topics_from(ratios, BaseRates.of(shown, n_pages).factors(likelihood, np.ones(1)))
         occurring, repeating = _completion(shown, held_out, *next(topics.windows()), likelihood, FOLDS)
         return (occurring + worths[0] * repeating) / len(held_out.pages)
 
     with one_blas_thread():
-        return choice.fewest(score if len(held_out.pages) else None, most)
+        return topic_count.fewest(score if len(held_out.pages) else None, most)
 
 
 def _split(documents: Documents, hidden: np.ndarray) -> tuple[Documents, Documents]:
@@ -167,6 +166,6 @@ def _completion(
     scores[0] = np.bincount(rows % folds, np.log(np.einsum("nk,nk->n", mixes[rows], p[hidden.pages])), folds)
     for fold in range(folds):
         members = np.arange(fold, len(mixes), folds)
-        arrays = map(lanes.rows, (a, mixes[members], unused, unused))
+        arrays = map(simd.rows, (a, mixes[members], unused, unused))
         scores[1, fold] = kernels.repetition_sums(*take(hidden, members), *arrays)[0]
     return scores

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from topiclib.corpus import Corpus
 from topiclib.corpus.blocks import Block
-from topiclib.corpus.layout import Window, window_starts
+from topiclib.corpus.data import CorpusData
+from topiclib.corpus.dates import Window, window_starts
 from topiclib.errors import InputError
 
 MAX_ENTRIES = 25_000_000  # windows × pages × topics; the driver needs about 250 bytes for each
@@ -19,7 +19,7 @@ AUTO_ENTRIES = 5_000_000
 
 
 class Windows(NamedTuple):
-    """Those that have views. An empty one has no topics."""
+    """The windows that have views. An empty one has no topics."""
 
     period: Window
     starts: np.ndarray  # (windows,) first days
@@ -27,11 +27,11 @@ class Windows(NamedTuple):
     entries: int
 
     @classmethod
-    def of(cls, corpus: Corpus, period: Window | Literal["auto"], n_topics: int) -> Windows:
+    def of(cls, corpus: CorpusData, period: Window | Literal["auto"], n_topics: int) -> Windows:
         """`auto` is the shortest period that makes few enough windows."""
-        first, last = corpus._day_numbers
-        (daily,) = corpus._blocks().sum(partial(_daily, first=first, last=last))
-        days, n_pages = np.flatnonzero(daily), len(corpus._vocabulary.pages)
+        first, last = corpus.day_numbers
+        daily = corpus.blocks().sum(partial(_daily, first=first, last=last))
+        days, n_pages = np.flatnonzero(daily), corpus.n_pages
         options = []
         for tried in get_args(Window) if period == "auto" else (period,):
             starts, place = np.unique(window_starts(first + days, tried), return_inverse=True)
@@ -57,9 +57,5 @@ def check_size(n_windows: int, n_pages: int, n_topics: int) -> None:
         )
 
 
-class _Daily(NamedTuple):
-    visits: np.ndarray
-
-
-def _daily(block: Block, first: int, last: int) -> _Daily:
-    return _Daily(np.bincount(block.days - first, np.diff(block.documents.starts), last - first + 1))
+def _daily(block: Block, first: int, last: int) -> np.ndarray:
+    return np.bincount(block.days - first, np.diff(block.documents.starts), last - first + 1)

@@ -1,0 +1,70 @@
+"""Rules of the source that no linter holds."""
+
+import doctest
+import os
+import re
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import topiclib
+from topiclib.models.base import TopicModel
+
+SOURCE = Path(topiclib.__file__).parent
+
+
+def test_no_two_classes_share_a_name():
+    texts = (path.read_text() for path in SOURCE.rglob("*.py"))
+    names = Counter(name for text in texts for name in re.findall(r"(?m)^class _?(\w+)", text))
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in topiclib.__all__ if not name.endswith(("Error", "Warning"))]
+)
+def test_the_examples_in_public_docstrings(name, tmp_path, monkeypatch):
+    """They take the corpus of docs/python.md, a `model` fitted to it, and a `later` day of a new user."""
+    monkeypatch.chdir(tmp_path)
+    rows = {
+        "user": list("aaabb"),
+        "page": ["/tea", "/pots", "/tea", "/bikes", "/tyres"],
+        "count": [3, 1, 2, 4, 1],
+    }
+    frame = pd.DataFrame({"day": ["2025-03-01"] * 2 + ["2025-03-02"] * 3, **rows})
+    corpus, later = map(topiclib.Corpus.from_frame, (frame, frame.assign(day="2025-03-03", user="c")))
+    own, runner = getattr(topiclib, name), doctest.DocTestRunner()
+    found = [
+        test
+        for one in (own, *[TopicModel] * (name == "DriftModel"))
+        for test in doctest.DocTestFinder().find(one)
+    ]
+    for test in (test for test in found if test.examples):
+        test.globs |= {name: getattr(topiclib, name) for name in topiclib.__all__}
+        test.globs |= {
+            "pd": pd,
+            "corpus": corpus,
+            "later": later,
+            "model": topiclib.DriftModel(2).fit(corpus),
+        }
+        runner.run(test)
+    assert (runner.failures, runner.tries > 0) == (0, True)
+
+
+def test_a_kernel_is_compiled_again_when_one_that_it_calls_changes(tmp_path):
+    (package := tmp_path / "toy").mkdir()
+    header = "from topiclib.numerics.jit import kernel\n"
+    (package / "outer.py").write_text(
+        f"{header}from toy.inner import one\n@kernel\ndef two(): return 2 * one()\n"
+    )
+    call = "from toy.outer import two; print(two(), sum(two.stats.cache_hits.values()))"
+
+    def result(value):
+        (package / "inner.py").write_text(f"{header}@kernel\ndef one(): return {value}\n")
+        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
+        return subprocess.check_output([sys.executable, "-c", call], cwd=tmp_path, env=environment, text=True)
+
+    assert [result(value).split() for value in (1, 1, 5)] == [["2", "0"], ["2", "1"], ["10", "0"]]

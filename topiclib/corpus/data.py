@@ -1,0 +1,224 @@
+"""The data behind a `Corpus`, as models and the pipeline use them."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from topiclib.corpus.blocks import PRUNED, Block, row_schema
+from topiclib.corpus.bounds import UserHistogram
+from topiclib.corpus.dates import Window, day_number
+from topiclib.corpus.sampling import Draws, Sample, has_many_clones, hash_buckets, pick_users
+from topiclib.engines import Engine, Table
+from topiclib.engines.base import R
+from topiclib.errors import InputError
+from topiclib.settings import MAX_PAGES
+
+COLUMNS = ("day", "user", "page", "count")
+MAX_COUNT = 2**53  # the last whole number that a float holds exactly
+
+# What a column must hold, as both kinds of corpus say it.
+BAD_VALUES = {
+    "day": "column 'day' must hold dates, times or YYYY-MM-DD text, and none may be missing",
+    "page": "column 'page' has missing values",
+    "count": "column 'count' must hold whole numbers of 0 or more, and none may be missing",
+}
+NO_VIEWS = "the frame has no row with a user and a count above 0"
+
+
+@dataclass(frozen=True)
+class Pruning:
+    """Which pages enter the vocabulary. The default keeps them all."""
+
+    min_users: int = 1
+    max_pages: int | None = None
+    max_share: float = 1.0  # of the users
+    given: Vocabulary | None = None  # another corpus's, to use as it is
+
+    def check_size(self, pages: int) -> None:
+        if pages > MAX_PAGES:
+            raise InputError(
+                f"there are more than {MAX_PAGES:,} pages, which is the limit: leave out the rare ones"
+            )
+        if pages:
+            return
+        rare = f"no page was seen by {self.min_users} users or more"
+        if self.max_share < 1:
+            raise InputError(
+                f"{rare} and by at most {self.max_share:g} of them all; lower vocabulary.min_users or raise "
+                "vocabulary.max_share"
+            )
+        raise InputError(f"{rare}; lower vocabulary.min_users to keep some")
+
+
+KEEP_ALL = Pruning()
+
+
+class Vocabulary(NamedTuple):
+    """Pages in order of falling views, then of name. A page's position is its id."""
+
+    pages: pa.Array
+    views: np.ndarray
+    too_common: Sequence[Any] = ()  # pages that `max_share` left out
+
+
+class Size(NamedTuple):
+    """What a corpus holds after pruning."""
+
+    users: int
+    one_day_users: int
+    documents: int
+    empty_documents: int
+    non_zeros: int
+    views: int
+
+    @classmethod
+    def of(cls, block: Block) -> Size:
+        return cls(
+            users=len(block.users),
+            one_day_users=int((block.active_days == 1).sum()),
+            documents=len(block.days),
+            empty_documents=int((np.diff(block.documents.starts) == 0).sum()),
+            non_zeros=len(block.documents.pages),
+            views=int(block.documents.counts.sum(dtype=np.float64)),
+        )
+
+    def fraction(self, documents: int, non_zeros: int, least: int) -> float:
+        """The share to sample for at most so many documents and non-zeros, but `least` documents."""
+        held = self.documents - self.empty_documents
+        return max(min(documents, held * non_zeros / self.non_zeros), least) / held
+
+
+class PageTotals(NamedTuple):
+    views: np.ndarray  # (pages,)
+    visits: np.ndarray  # (pages,) the user-days on which each was opened
+
+    @classmethod
+    def of(cls, block: Block, n_pages: int) -> PageTotals:
+        _, pages, counts = block.documents
+        return cls(np.bincount(pages, counts, n_pages), np.bincount(pages, minlength=n_pages))
+
+
+@dataclass(eq=False)
+class CorpusData:
+    """A vocabulary, and the counts as blocks on some engine. All that is derived from them is cached."""
+
+    vocabulary: Vocabulary
+    first_day: dt.date
+    last_day: dt.date
+    rows: Table  # day, user, page id and count
+    build: Callable[[Window | None], Engine[Block]]
+    partitions: int
+    pruning: Pruning
+    pruned_views: int
+    user_type: pa.DataType
+    titles: dict[str, str] = field(default_factory=dict)
+    side_tables: dict[str, Table] = field(default_factory=dict)  # rows about users, such as outcomes or links
+    _engines: dict[Window | None, Engine[Block]] = field(default_factory=dict, init=False)
+
+    def blocks(self, window: Window | None = None) -> Engine[Block]:
+        """Blocks of whole users or, given a window, blocks that each lie within one."""
+        if window not in self._engines:
+            self._engines[window] = self.build(window)
+        return self._engines[window]
+
+    def blocks_with(self, side_table: str) -> Engine[tuple[Block, pa.Table]]:
+        """Blocks of whole users, each beside the rows of a side table whose column `user` names them."""
+        rows = self.blocks().table(Block.to_rows, row_schema(self.user_type))
+        return rows.by_user(self.side_tables[side_table], _block_and_rows, self.partitions)
+
+    def mapped(self, change: Callable[[Block], Block | None]) -> CorpusData:
+        """The corpus with each block changed or dropped. Its `rows` stay as they are."""
+        return replace(self, build=lambda window: self.blocks(window).map(change))
+
+    def draws(self, seed: int) -> Draws:
+        return Draws(seed, self._many_clones)
+
+    def on_users(self, seed: int, fractions: tuple[float, float], task: Callable[[list[Block]], R]) -> R:
+        """Runs one task on a sample: these `fractions` of the one-day users and of the returning ones."""
+        return self.blocks().gather(partial(pick_users, draws=self.draws(seed), fractions=fractions), task)
+
+    def on_documents(self, seed: int, fraction: float, task: Callable[[list[Sample]], R]) -> R:
+        """Runs one task on a sample of the documents."""
+        return self.blocks().gather(partial(Sample.pick, draws=self.draws(seed), fraction=fraction), task)
+
+    @property
+    def n_pages(self) -> int:
+        return self.n_pages
+
+    @property
+    def day_numbers(self) -> tuple[int, int]:
+        return day_number(self.first_day), day_number(self.last_day)
+
+    @cached_property
+    def size(self) -> Size:
+        return self.blocks().sum(Size.of)
+
+    @cached_property
+    def page_totals(self) -> PageTotals:
+        return self.blocks().sum(partial(PageTotals.of, n_pages=self.n_pages))
+
+    @cached_property
+    def survey(self) -> UserHistogram:
+        return self.blocks().sum(UserHistogram.of)
+
+    @cached_property
+    def readers(self) -> CorpusData:
+        """The corpus without the users who are far past the bounds."""
+        return self.mapped(self.survey.bounds.without_robots) if self.survey.has_robots else self
+
+    @cached_property
+    def bounded(self) -> CorpusData:
+        """The corpus in which no user counts for too much. All that users share is learned from it."""
+        readers = self.readers
+
+        def build(window: Window | None) -> Engine[Block]:
+            blocks = readers.blocks(window)
+            return (blocks.sum(UserHistogram.of) if window else readers.survey).applied(blocks)
+
+        return replace(self, build=build)
+
+    @cached_property
+    def with_readers_pages(self) -> CorpusData:
+        """The corpus with the vocabulary that it would have without its robots, so they change no fit."""
+        if self.readers is self:
+            return self
+        (pages, all_views, _), views = self.vocabulary, self.readers.page_totals.views
+        by_name = np.array(pc.sort_indices(pages))
+        kept = by_name[np.argsort(-views[by_name], kind="stable")][: np.count_nonzero(views)]
+        page_ids = np.full(len(pages), PRUNED)
+        page_ids[kept] = np.arange(len(kept))
+        renumbered = partial(Block.renumbered, page_ids=page_ids)
+        result, readers = self.mapped(renumbered), self.readers.mapped(renumbered)
+        result.vocabulary = self.vocabulary._replace(pages=pages.take(kept), views=all_views[kept])
+        result.pruned_views += int(all_views[page_ids == PRUNED].sum())
+        result.readers, result.with_readers_pages, readers.vocabulary = readers, result, result.vocabulary
+        return result
+
+    @cached_property
+    def _many_clones(self) -> bool:
+        return has_many_clones(self.blocks().sum(hash_buckets))
+
+
+def _block_and_rows(rows: pa.Table, side: pa.Table) -> tuple[Block, pa.Table]:
+    return Block.from_rows(rows), side
+
+
+def find_columns(names: Iterable[Any], columns: Iterable[str] = COLUMNS) -> dict[str, Any]:
+    """The frame's own name for each of the columns, whatever its case and padding."""
+    names = list(names)
+    found = {}
+    for column in columns:
+        matches = [name for name in names if str(name).strip().lower() == column]
+        if len(matches) != 1:
+            problem = "more than one" if matches else "no"
+            raise InputError(f"the frame has {problem} column '{column}'; its columns are {names}")
+        found[column] = matches[0]
+    return found

@@ -1,0 +1,59 @@
+"""The `Corpus` that users make, and the way from it to its data."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+
+from topiclib.corpus import titles
+from topiclib.corpus.data import CorpusData
+from topiclib.corpus.local import checked_pandas, local_corpus
+from topiclib.errors import InputError
+
+
+class Corpus:
+    """Page counts for each user and day, ready for fitting. Make one with `Corpus.from_frame`."""
+
+    def __init__(self, data: CorpusData) -> None:
+        self._data = data
+
+    @staticmethod
+    def from_frame(frame: Any, *, partitions: int | None = None) -> Corpus:
+        """Makes a corpus from a frame of counts.
+
+        Args:
+            frame: A pandas or Spark frame with the columns day, user, page and count, and perhaps title.
+                Models fit a pandas frame in process, and a Spark frame on Spark. Rows that repeat a day,
+                user and page add up. Rows with no user or a count of 0 are left out.
+            partitions: The number of blocks. It changes the speed of a fit, and not its result.
+
+        Example:
+            >>> rows = {"day": "2025-03-01", "user": ["a", "b"], "page": ["/tea", "/pots"], "count": 1}
+            >>> Corpus.from_frame(pd.DataFrame(rows))
+            <Corpus of 2 pages, 2025-03-01 to 2025-03-01>
+        """
+        if partitions is not None and partitions < 1:
+            raise InputError(f"partitions must be 1 or more, not {partitions}")
+        if isinstance(frame, pd.DataFrame):
+            data = local_corpus(checked_pandas(frame), partitions=partitions)
+        elif type(frame).__module__.startswith("pyspark.sql.classic"):
+            from topiclib.corpus.spark import checked_spark, spark_corpus
+
+            data = spark_corpus(checked_spark(frame), partitions=partitions)
+        else:
+            raise InputError(
+                "expected a pandas frame, or a Spark frame from a classic session (Spark Connect cannot "
+                f"broadcast), not {type(frame).__module__}.{type(frame).__name__}"
+            )
+        data.titles = titles.from_frame(frame)
+        return Corpus(data)
+
+    def __repr__(self) -> str:
+        return f"<Corpus of {self._data.n_pages:,} pages, {self._data.first_day} to {self._data.last_day}>"
+
+
+def data_of(corpus: Corpus) -> CorpusData:
+    if not isinstance(corpus, Corpus):
+        raise InputError(f"expected a Corpus, not {type(corpus).__name__}: use Corpus.from_frame")
+    return corpus._data  # noqa: SLF001

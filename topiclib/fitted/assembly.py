@@ -1,0 +1,70 @@
+"""Puts together the tables of a model, after a fit and after an update alike."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from topiclib.engines import Engine, Table
+from topiclib.engines.base import Lazy
+from topiclib.engines.local import LocalTable
+from topiclib.fitted import tables
+from topiclib.fitted.serving import pages_table
+from topiclib.forecast.site import SiteState
+from topiclib.forecast.weights import LearnedWeights, learned_table
+from topiclib.inference.interface import Factors, TableMakers
+
+
+class ForecastParts(NamedTuple):
+    """Makers of what only a kind with probabilities has."""
+
+    trends: Callable[[], pa.Table]
+    states: Callable[[], Table]
+    site: Callable[[], SiteState]
+    weights: Callable[[], Sequence[LearnedWeights]]
+    waiting: Callable[[], pa.Table]
+    updates: Callable[[], pa.Table]
+
+
+def assemble(
+    factors: Factors,
+    shares: np.ndarray,
+    pages: pa.Array,
+    titles: Mapping[str, str],
+    ids: np.ndarray,
+    engine: Engine[Any],
+    users: Table | Lazy,
+    forecast: ForecastParts | None,
+) -> dict[str, Table | Lazy]:
+    """Every table but `mixes`. Those that users read are of the engine's kind, and have the topics' `ids`."""
+    topics = cache(lambda: factors.inference.topics)
+    by_topic: TableMakers = {
+        "topics": lambda: tables.topics({"probability": topics()}, pages),
+        "labels": lambda: tables.labels(tables.distinction(topics(), shares), shares, pages, titles),
+        **factors.tables(pages, titles, shares),
+    }
+
+    def with_ids(make: Callable[[], pa.Table]) -> Lazy:
+        return Lazy(lambda: engine.small_table(tables.renumbered(make(), ids)))
+
+    def on_driver(make: Callable[[], pa.Table]) -> Lazy:
+        return Lazy(lambda: LocalTable.of(make()))
+
+    result: dict[str, Table | Lazy] = {name: with_ids(make) for name, make in by_topic.items()}
+    result |= {
+        "parameters": on_driver(lambda: tables.parameters(pages, factors.matrices, titles)),
+        "users": users,
+    }
+    if forecast:
+        result |= {
+            "trends": Lazy(lambda: engine.small_table(forecast.trends())),
+            "states": Lazy(forecast.states),
+            "pages": on_driver(lambda: pages_table(pages, forecast.site())),
+            "neighbours": on_driver(lambda: forecast.site().neighbours.to_table()),
+            "weights": on_driver(lambda: learned_table(forecast.weights())),
+            "waiting": on_driver(forecast.waiting),
+            "updates": Lazy(lambda: engine.small_table(forecast.updates())),
+        }
+    return result

@@ -1,0 +1,105 @@
+"""Reads a model of format 1 as one of format 2. Its files stay as they are.
+
+It gives the same tables and forecasts as it did. It has no whims, no trend and no neighbours, and a repeat is
+worth a whole view. Updates add neighbours and a trend for their days, and the next fit learns the rest.
+"""
+
+import datetime as dt
+from typing import Any
+
+import numpy as np
+
+from topiclib.corpus.bounds import LEAST_VIEWS, Bounds
+from topiclib.engines import Table
+from topiclib.engines.base import Lazy, made
+from topiclib.engines.local import LocalTable
+from topiclib.fitted.tables import BARRED
+from topiclib.fitted.tables import waiting as waiting_table
+from topiclib.forecast import neighbours
+from topiclib.forecast.popularity import Scales
+from topiclib.forecast.weights import HORIZONS, LearnedWeights, Part, Weights, learned_table
+from topiclib.fs.folder import Folder
+
+POPULARITY_HALF_LIVES = (1, 3, 9, 27, 81)
+PRIOR_VISITS = 2
+HEAVY = 30  # times the average stands for a heavy user, since format 1 kept no bounds
+NO_WHIM = -9.0
+
+_VARIANCES = ("first", "taste", "correlation", "direction", "whim")
+
+
+def record(old: dict[str, Any], tables: Folder) -> dict[str, Any]:
+    new = old | {"origin": old["origin"] | {"bounds": _bounds(old)}}
+    if old["kind"] == "drift":
+        new["learned"] = _drift(old["learned"])
+    if "weights" in old["tables"]:
+        (weights,) = LocalTable.stored(tables / "weights").arrow().to_pylist()
+        new |= {"scales": _scales(weights), "tables": [*old["tables"], "neighbours"]}
+    return new
+
+
+def tables(old: dict[str, Table | Lazy]) -> dict[str, Table | Lazy]:
+    if "weights" not in old:
+        return old
+
+    def weights() -> Table:
+        (row,) = made(old["weights"]).arrow().to_pylist()
+        return LocalTable.of(learned_table([LearnedWeights(_weights(row), np.zeros((1, 1)))] * len(HORIZONS)))
+
+    def updates() -> Table:
+        rows = (table := made(old["updates"])).arrow()
+        return table.like(
+            rows.add_column(rows.schema.get_field_index("views") + 1, "counted_views", rows["views"])
+        )
+
+    def waiting() -> Table:
+        """Format 1 counted user-days, which may all have been one user's. So only the barred pages stay."""
+        rows = made(old["waiting"]).arrow()
+        barred = rows["page"].filter(np.array(rows["visits"]) < 0).combine_chunks()
+        return LocalTable.of(waiting_table(barred, BARRED))
+
+    no_neighbours = LocalTable.of(neighbours.SCHEMA.empty_table())
+    changed = {"weights": Lazy(weights), "updates": Lazy(updates), "waiting": Lazy(waiting)}
+    return old | changed | {"neighbours": no_neighbours}
+
+
+def _bounds(old: dict[str, Any]) -> Bounds:
+    size = old["corpus"]
+    first, last = (dt.date.fromisoformat(day) for day in (old["first_day"], old["origin"]["last_day"]))
+    page, day = (max(HEAVY * size["views"] / size[name], LEAST_VIEWS) for name in ("non_zeros", "documents"))
+    days = (last - first).days + 1
+    return Bounds(page_in_day=page, day=day, page=page * days, total=day * days)
+
+
+def _drift(old: dict[str, Any]) -> dict[str, Any]:
+    variances, prior, n_topics = old["coordinates"][:4], old["coordinates"][4:], len(old["mean"])
+    prior_names = ("log_a", "log_b") if old["form"] == "bursty" else ("centre", "log_width")
+    flat = {"level": 0.0, "swing": 0.01, "lifetime": 5.0, "doubt": 0.0}
+    return {
+        **{name: old[name] for name in ("form", "mean", "worth")},
+        "log_variances": dict(zip(_VARIANCES, [*variances, NO_WHIM], strict=True)),
+        "mobility_prior": dict(zip(prior_names, prior, strict=True)),
+        "repeat_worth": 1.0,
+        "whim": 0.0,
+        "trend": {"days": [], "log_factors": [], "freedom": 0.0}
+        | {name: [one] * n_topics for name, one in flat.items()},
+    }
+
+
+def _scales(old: dict[str, float]) -> Scales:
+    return Scales(popularity=POPULARITY_HALF_LIVES, history=(old["half_life"],), prior_visits=PRIOR_VISITS)
+
+
+def _weights(old: dict[str, float]) -> Weights:
+    """Format 1 had one tilt, an average over the half-lives near its own."""
+    nearness = np.exp(-(np.log(np.array(POPULARITY_HALF_LIVES) / old["popularity_half_life"]) ** 2))
+    tilt, guess = np.append(nearness / nearness.sum(), [0, 0]), Weights.guess(_scales(old))
+    return Weights(
+        history=Part(
+            1.0, old["saturation"], np.array([old["views"], old["visits"]]), old["history_tilt"] * tilt
+        ),
+        topics=Part(old["topics"], 0.0, np.array([1 - old["drift"], old["drift"]]), old["topic_tilt"] * tilt),
+        neighbours=guess.neighbours,
+        rising=Part(old["recent"], 1.0, np.ones(1), tilt),
+        popularity=Part(1.0, 0.0, old["overall"] * np.eye(len(guess.popularity.shares))[0], 0 * tilt),
+    )

@@ -1,0 +1,199 @@
+"""A fitted model as files: JSON and Parquet, never pickle.
+
+    model-00000001.json          the record; written last, so a model is whole once it is there
+    00000001/<table>/*.parquet   one folder for each table that the record names
+
+Saving over a model writes the next number and then deletes the last, so a failed save loses nothing.
+"""
+
+from __future__ import annotations
+
+import datetime as dt
+import re
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel
+
+from topiclib.corpus.bounds import Bounds
+from topiclib.engines import Table
+from topiclib.engines.base import Lazy, made
+from topiclib.engines.local import LocalTable
+from topiclib.errors import InputError
+from topiclib.fitted import migration
+from topiclib.fitted.matching import TopicMatch
+from topiclib.forecast.popularity import Scales
+from topiclib.fs import records
+from topiclib.fs.folder import Folder
+from topiclib.fs.records import FORMAT_VERSION
+from topiclib.kinds import has_probabilities
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+SMALL_TABLES = ("topics", "labels", "trends", "changes", "updates")
+DRIVER_TABLES = ("parameters", "pages", "neighbours", "weights", "waiting")  # which never go to Spark
+FIRST = "00000001"  # the folder of the tables that are first saved
+_PREFIX = "model-"
+_TABLES = "|".join((*SMALL_TABLES, *DRIVER_TABLES, "mixes", "users", "states"))
+_OWN_FILE = re.compile(rf"{_PREFIX}\d{{8}}\.json|(0\d{{7}})/(?:{_TABLES})/.*|\..*")
+
+
+class Origin(BaseModel):
+    """The fit that a model's updates go on from."""
+
+    last_day: dt.date
+    pages: int
+    views: int
+    shares: list[float]  # of the topics
+    bounds: Bounds  # on what one user counts for
+
+
+class Record(BaseModel):
+    """All that is known of a fit apart from its tables. Nothing in it names a user."""
+
+    format_version: int = FORMAT_VERSION
+    kind: str
+    arguments: dict[str, Any]
+    corpus: dict[str, int]
+    first_day: dt.date
+    last_day: dt.date
+    objectives: list[float]
+    converged: bool
+    topic_ids: list[int]  # in the order of the model's arrays
+    topic_names: dict[int, str] = {}  # as `topiclib label` gave them
+    topic_shares: list[float]
+    topic_curve: dict[int, float]  # held-out perplexity by number of topics, where that was chosen
+    learned: dict[str, Any]
+    match: TopicMatch | None  # with the model before the fit, if there was one
+    origin: Origin
+    min_users: int  # as `vocabulary` says, for the pages that updates bring
+    max_pages: int
+    scales: Scales = Scales()  # of the forecast
+    tables: list[str]
+    mixes_at: list[str] = []  # relative folders, where an updated model in a workspace shares earlier days
+
+    @property
+    def has_probabilities(self) -> bool:
+        return has_probabilities(self.kind)
+
+    def require(self, table: str) -> None:
+        """Says why, if this kind of model has no such table."""
+        if table in self.tables:
+            return
+        if table == "changes":
+            raise InputError(
+                f"the {self.kind} model's topics hold still, so no page rises or falls in them: "
+                "fit the hypergraph model"
+            )
+        lacking = "trends" if table == "trends" else "forecasts, recommendations or updates"
+        raise InputError(f"the {self.kind} model has no probabilities, and so no {lacking}: fit another kind")
+
+    @property
+    def newcomer(self) -> np.ndarray:
+        """The mix expected of an unknown user."""
+        return np.array(self.learned.get("mean", self.origin.shares))
+
+
+class Fitted(NamedTuple):
+    record: Record
+    tables: dict[str, Table | Lazy]  # all but `mixes`
+    mixes: tuple[Table | Lazy, ...]  # in parts, by rising days
+    lazily_from: str | None = None  # the folder that Spark is still to read some tables from
+
+    @property
+    def refit_reason(self) -> str | None:
+        """Why the last update found a refit due, if it did."""
+        rows = self.table("updates").arrow().to_pylist() if self.record.has_probabilities else []
+        return rows[-1]["refit_reason"] if rows and rows[-1]["refit_due"] else None
+
+    def table(self, name: str) -> Table:
+        self.record.require(name)
+        if name == "labels" and self.record.topic_names:
+            rows = (table := made(self.tables[name])).arrow()
+            texts = [self.record.topic_names.get(row["topic"], row["label"]) for row in rows.to_pylist()]
+            return table.like(rows.set_column(rows.schema.get_field_index("label"), "label", [texts]))
+        if name != "mixes":
+            return made(self.tables[name])
+        *earlier, last = map(made, self.mixes)
+        return last.after(earlier) if earlier else last
+
+
+def write(fitted: Fitted, folder: Folder, mixes_at: Sequence[str] = ()) -> None:
+    """Saves a model. With `mixes_at`, its mixes are already stored in those folders."""
+    matches = [_OWN_FILE.fullmatch(name) for name in folder.list()]
+    if not all(matches):
+        raise InputError(f"{folder} holds other files than a model: save into a new or empty folder")
+    # A newer format is not ours to replace, so the record is read in any case.
+    old = records.numbers(folder, _PREFIX)
+    if old and read_record(folder) == fitted.record and fitted.lazily_from == str(folder):
+        return
+    used = {*old, *(int(match[1]) for match in matches if match and match[1])}
+    number = max(used, default=0) + 1
+    try:
+        for name, table in (
+            fitted.tables if mixes_at else fitted.tables | {"mixes": fitted.table("mixes")}
+        ).items():
+            made(table).write(folder / f"{number:08d}" / name)
+    except BaseException:
+        folder.delete(f"{number:08d}")
+        raise
+    folder.sync(f"{number:08d}")
+    record = fitted.record.model_copy(update={"mixes_at": list(mixes_at)})
+    records.write(folder, records.name(number, _PREFIX), record)
+    for stale in used:
+        folder.delete(records.name(stale, _PREFIX))
+        folder.delete(f"{stale:08d}")
+
+
+def read(folder: Folder, spark: SparkSession | None = None) -> Fitted:
+    """Opens a model. No table is read until it is used, so the folder must stay."""
+    record, stored = read_record(folder), tables_folder(folder)
+
+    def table(name: str, *folders: Folder) -> Lazy:
+        return Lazy(lambda: stored_table(None if name in DRIVER_TABLES else spark, *folders))
+
+    mixes = table("mixes", *([folder / name for name in record.mixes_at] or [stored / "mixes"]))
+    tables: dict[str, Table | Lazy] = {
+        name: table(name, stored / name) for name in record.tables if name != "mixes"
+    }
+    if record.format_version < FORMAT_VERSION:
+        record = record.model_copy(update={"format_version": FORMAT_VERSION})
+        tables = migration.tables(tables)
+    return Fitted(record, tables, (mixes,), str(folder) if spark else None)
+
+
+def detached(fitted: Fitted) -> Fitted:
+    """The model with every table that is not Spark's read into memory."""
+
+    def held(table: Table) -> Table:
+        return LocalTable.of(table.arrow()) if isinstance(table, LocalTable) else table
+
+    tables: dict[str, Table | Lazy] = {name: held(made(table)) for name, table in fitted.tables.items()}
+    return fitted._replace(tables=tables, mixes=(held(fitted.table("mixes")),))
+
+
+def stored_table(spark: SparkSession | None, *folders: Folder) -> Table:
+    if spark is None:
+        return LocalTable.stored(*folders)
+    from topiclib.engines.spark import SparkTable
+
+    return SparkTable.stored(spark, *folders)
+
+
+def read_record(folder: Folder) -> Record:
+    """The record in the current format, but with the `format_version` of the stored tables."""
+    upgrade = partial(migration.record, tables=tables_folder(folder))
+    return records.read(folder, records.name(_latest(folder), _PREFIX), Record, upgrade)
+
+
+def tables_folder(folder: Folder) -> Folder:
+    return folder / f"{_latest(folder):08d}"
+
+
+def _latest(folder: Folder) -> int:
+    if not (numbers := records.numbers(folder, _PREFIX)):
+        raise InputError(f"there is no saved model in {folder}")
+    return numbers[-1]

@@ -1,0 +1,139 @@
+"""A fitted model's forecast, from its tables `pages`, `neighbours`, `weights` and `states`."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from topiclib.corpus.dates import day_number
+from topiclib.corpus.local import checked_days
+from topiclib.engines import Table
+from topiclib.errors import InputError
+from topiclib.fitted import tables
+from topiclib.fitted.saved import Fitted
+from topiclib.forecast.forecaster import Forecaster
+from topiclib.forecast.neighbours import Neighbours
+from topiclib.forecast.popularity import Popularity
+from topiclib.forecast.site import SiteState
+from topiclib.forecast.weights import LearnedWeights, horizon_of, read_learned
+from topiclib.inference.states import States
+from topiclib.settings.values import whole
+
+BATCH_ROWS = 200_000
+MAX_RECOMMENDED = 1_000
+
+
+@dataclass(frozen=True)
+class ForecastModel:
+    """What the driver keeps of a model, in order of page id."""
+
+    names: pa.Array
+    site: SiteState
+    learned: Sequence[LearnedWeights]  # for each horizon
+
+    @classmethod
+    def of(cls, fitted: Fitted) -> ForecastModel:
+        table, record = fitted.table("pages").arrow(), fitted.record
+        matrices = tables.matrices(table)
+        site = SiteState(
+            topics=matrices["topics"],
+            popularity=Popularity(
+                np.array(table["views"]), np.array(table["visits"]), matrices["recent_visits"].T
+            ),
+            neighbours=Neighbours.from_table(fitted.table("neighbours").arrow(), len(table)),
+            scales=record.scales,
+            cut=day_number(record.last_day) + 1,
+        )
+        return cls(table["page"].combine_chunks(), site, read_learned(fitted.table("weights").arrow()))
+
+    def forecaster(self, day: int) -> Forecaster:
+        return Forecaster(self.site, self.learned[int(horizon_of(day - self.site.cut + 1))].weights)
+
+    def chances(self, states: States, users: np.ndarray, days: np.ndarray, pages: np.ndarray) -> np.ndarray:
+        """The probability of each triple of a position in `states`, a day and a page id."""
+        horizons, result = horizon_of(days - self.site.cut + 1), np.empty(len(pages))
+        for horizon in np.unique(horizons):
+            forecaster = Forecaster(self.site, self.learned[horizon].weights)
+            chosen = np.flatnonzero(horizons == horizon)
+            for part in np.array_split(chosen, 1 + len(chosen) // BATCH_ROWS):
+                result[part] = forecaster.probabilities(states, users[part], days[part], pages[part])
+        return result
+
+
+def pages_table(names: pa.Array, site: SiteState) -> pa.Table:
+    views, visits, recent = site.popularity
+    table = tables.by_page(names, {"topics": site.topics, "recent_visits": recent.T})
+    return table.append_column("views", [views]).append_column("visits", [visits])
+
+
+def probabilities(fitted: Fitted, rows: pa.Table) -> np.ndarray:
+    """The forecast for rows of day, user and page. Only the states of those users are fetched."""
+    pages, known, newcomer = ForecastModel.of(fitted), fitted.table("states"), fitted.record.newcomer
+    if not len(rows):
+        return np.empty(0)
+    _later_day(fitted, pc.min(rows["day"]).as_py())
+    page, day = tables.positions(rows["page"], pages.names), np.array(rows["day"].cast(pa.int32()))
+    found = known.of_users(pc.unique(rows["user"])).combine_chunks().to_batches()
+    groups = [
+        (States.from_batch(batch), tables.positions(rows["user"], batch["user"]))
+        for batch in found
+        if len(batch)
+    ]
+    unknown = np.all([user < 0 for _, user in groups] or [np.ones(len(rows), bool)], axis=0)
+    result = np.zeros(len(rows))
+    for group, user in [*groups, (States.newcomers(pa.array([""]), newcomer), np.where(unknown, 0, -1))]:
+        chosen = np.flatnonzero((user >= 0) & (page >= 0))
+        result[chosen] = pages.chances(group, user[chosen], day[chosen], page[chosen])
+    return result
+
+
+def recommendations(
+    fitted: Fitted, n: int, seen: bool, day: dt.date | str | None, states: Table | None = None
+) -> Table:
+    """Each user's `n` likeliest pages. The users are those in `states`, or else all."""
+    if whole("n", n, least=1) > MAX_RECOMMENDED:
+        raise InputError(f"{n:,} pages for each user is past the limit of {MAX_RECOMMENDED:,}")
+    pages, states = ForecastModel.of(fitted), states or fitted.table("states")
+    task = partial(_recommend, pages=pages, day=_later_day(fitted, day), n=n, seen=seen)
+    return states.map(task, recommendation_schema(states.schema.field("user").type, pages.names.type))
+
+
+def _later_day(fitted: Fitted, day: dt.date | str | None) -> int:
+    last = fitted.record.last_day
+    if day is None:
+        return day_number(last) + 1
+    try:
+        date = checked_days(pd.Series([day]))[0].as_py()
+    except InputError:
+        raise InputError(f"the day to forecast must be a date such as {last}, not {day!r}") from None
+    if date <= last:
+        raise InputError(f"forecasts are for days after the fit's last, {last}, and not for {date}")
+    return day_number(date)
+
+
+def recommendation_schema(user_type: pa.DataType, page_type: pa.DataType) -> pa.Schema:
+    return pa.schema({"user": user_type, "rank": pa.int32(), "page": page_type, "probability": pa.float64()})
+
+
+def _recommend(
+    batch: pa.RecordBatch, pages: ForecastModel, day: int, n: int, seen: bool
+) -> Iterator[pa.RecordBatch]:
+    step, forecaster = max(BATCH_ROWS // n, 1), pages.forecaster(day)
+    for start in range(0, len(batch), step):
+        group = States.from_batch(batch.slice(start, step))
+        ids, chances = forecaster.top(group, day, n, seen)
+        user, place = np.nonzero(ids >= 0)
+        columns = [
+            group.users.take(user),
+            place + 1,
+            pages.names.take(ids[user, place]),
+            chances[user, place],
+        ]
+        yield pa.record_batch(columns, schema=recommendation_schema(group.users.type, pages.names.type))

@@ -1,0 +1,203 @@
+"""Turns a model's arrays into the tables that users read."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy.special import rel_entr
+
+from topiclib.corpus.blocks import Block
+from topiclib.corpus.bounds import Bounds
+from topiclib.corpus.dates import Window, window_starts
+from topiclib.engines import Engine, Table
+from topiclib.inference import states
+from topiclib.inference.interface import Inference
+from topiclib.inference.states import Columns
+from topiclib.text.formatting import shortened
+
+BARRED = -1  # in place of a user's mark, for a page that the fit found too common
+BATCH_ROWS = 500_000
+LABEL_PAGES = 3
+LABEL_CHARACTERS = 50  # for each page
+LABEL_SEPARATOR = " · "  # between its pages
+
+
+def topics(columns: Columns, pages: pa.Array) -> pa.Table:
+    """The table `topics`, from (pages, topics) matrices. Within a topic, pages fall by the first column."""
+    first = next(iter(columns.values()))
+    order = np.argsort(-first.T, axis=1, kind="stable")
+    values = {name: np.take_along_axis(matrix.T, order, axis=1).ravel() for name, matrix in columns.items()}
+    topic = np.repeat(np.arange(first.shape[1], dtype=np.int32), len(first))
+    return pa.table({"topic": topic, "page": pages.take(order.ravel()), **values})
+
+
+def by_page(pages: pa.Array, matrices: Columns) -> pa.Table:
+    """A row for each page, and a column of lists for each (pages, any width) matrix."""
+    lists = {name: pa.FixedSizeListArray.from_arrays(m.ravel(), m.shape[1]) for name, m in matrices.items()}
+    return pa.table({"page": pages, **lists})
+
+
+def matrices(table: pa.Table) -> Columns:
+    """Undoes `by_page`."""
+    names = (field.name for field in table.schema if pa.types.is_nested(field.type))
+    return {name: np.array(table[name].combine_chunks().flatten()).reshape(len(table), -1) for name in names}
+
+
+def parameters(pages: pa.Array, matrices: Columns, titles: Mapping[str, str]) -> pa.Table:
+    places = positions(pages, pa.array(list(titles), pa.string()))
+    column = pa.array(list(titles.values()), pa.string()).take(pa.array(places, mask=places < 0))
+    return by_page(pages, matrices).append_column("title", column)
+
+
+def waiting(pages: pa.Array, marks: np.ndarray | int) -> pa.Table:
+    """Pages that are not in the model, with a mark for each user who has opened them."""
+    return pa.table({"page": pages, "mark": np.full(len(pages), marks, np.int32)})
+
+
+def titles(parameters: pa.Table) -> dict[str, str]:
+    titled = parameters.select(["page", "title"]).drop_null()
+    return dict(zip(titled["page"].cast(pa.string()).to_pylist(), titled["title"].to_pylist(), strict=True))
+
+
+def positions(names: pa.Array | pa.ChunkedArray, among: pa.Array) -> np.ndarray:
+    """Each name's position `among` others, or −1. The number 7 and the text "7" are the same name."""
+    return np.array(pc.index_in(names.cast(pa.string()), among.cast(pa.string())).fill_null(-1))
+
+
+def renumbered(table: pa.Table, ids: np.ndarray) -> pa.Table:
+    """Turns the topics' places in the model's arrays into their ids."""
+    if np.array_equal(ids, np.arange(len(ids))):
+        return table
+    topic = pa.array(ids, pa.int32()).take(table["topic"])
+    table = table.set_column(table.schema.get_field_index("topic"), "topic", topic)
+    return table.sort_by(
+        [(key, "ascending") for key in ("day", "window", "topic") if key in table.schema.names]
+    )
+
+
+def distinction(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """(pages, topics) what each page adds to the topic's divergence from the site as a whole."""
+    overall = np.einsum("vk,k->v", probabilities, shares)[:, None] + 1e-300
+    return rel_entr(probabilities, overall) + 1e-6 * probabilities  # with one topic, the likeliest
+
+
+def labels(
+    distinction: np.ndarray, shares: np.ndarray, pages: pa.Array, titles: Mapping[str, str]
+) -> pa.Table:
+    names = []
+    for ids in np.argsort(-distinction.T.round(9), axis=1, kind="stable")[:, :LABEL_PAGES]:
+        parts = dict.fromkeys(titles.get(str(page), str(page)) for page in pages.take(ids).to_pylist())
+        names.append(LABEL_SEPARATOR.join(shortened(part, LABEL_CHARACTERS) for part in parts))
+    return pa.table({"topic": np.arange(len(names), dtype=np.int32), "label": names, "share": shares})
+
+
+def mixes(
+    blocks: Engine[Block],
+    inference: Inference,
+    user_type: pa.DataType,
+    ids: np.ndarray,
+    page_ids: np.ndarray | None = None,
+) -> Table:
+    """`page_ids` is for blocks with another vocabulary than the model's."""
+    task = partial(_mix_rows, inference=inference, ids=ids, page_ids=page_ids)
+    return blocks.table(task, mix_schema(user_type, inference.mix_columns))
+
+
+def mix_schema(user_type: pa.DataType, columns: Sequence[str]) -> pa.Schema:
+    keys = {"day": pa.date32(), "user": user_type, "topic": pa.int32()}
+    return pa.schema(keys | dict.fromkeys(columns, pa.float64()))
+
+
+def mix_rows(block: Block, columns: Columns, ids: np.ndarray) -> pa.RecordBatch:
+    order, document = np.argsort(ids), np.repeat(np.arange(len(block.days)), len(ids))
+    keys = [
+        block.days[document],
+        block.users.take(block.document_users[document]),
+        np.tile(ids[order], len(block.days)),
+    ]
+    values = [matrix[:, order].ravel() for matrix in columns.values()]
+    return pa.record_batch(keys + values, schema=mix_schema(block.users.type, list(columns)))
+
+
+def users(blocks: Engine[Block], inference: Inference, user_type: pa.DataType) -> Table:
+    keys = {"user": user_type, "active_days": pa.int32()}
+    schema = pa.schema(keys | dict.fromkeys(inference.user_columns, pa.float64()))
+    return blocks.table(partial(_user_rows, inference=inference, schema=schema), schema)
+
+
+def user_states(
+    blocks: Engine[Block], inference: Inference, half_lives: Sequence[float], user_type: pa.DataType
+) -> Table:
+    task = partial(_state_rows, inference=inference, half_lives=half_lives)
+    return blocks.table(task, states.schema(user_type, inference.user_columns))
+
+
+def trends(
+    blocks: Engine[Block], inference: Inference, bounds: Bounds, first_day: int, last_day: int
+) -> pa.Table:
+    views = blocks.sum(
+        partial(_daily_views, inference=inference, bounds=bounds, first_day=first_day, last_day=last_day)
+    )
+    return trend_rows(np.arange(first_day, last_day + 1), views)
+
+
+def topic_views(blocks: Engine[Block], inference: Inference) -> np.ndarray:
+    """(topics,) each document's views, shared out by its mix."""
+    return blocks.sum(partial(_topic_views, inference=inference))
+
+
+def trends_by(daily: pa.Table, period: Window) -> pa.Table:
+    """Adds up daily trends by period. Each period is named by its first day."""
+    starts, place = np.unique(
+        window_starts(np.array(daily["day"].cast(pa.int32())), period), return_inverse=True
+    )
+    ids, topic = np.unique(daily["topic"], return_inverse=True)
+    views = np.zeros((len(starts), len(ids)))
+    np.add.at(views, (place, topic), np.array(daily["views"]))
+    return renumbered(trend_rows(starts, views), ids)
+
+
+def _topic_views(block: Block, inference: Inference) -> np.ndarray:
+    return np.einsum("d,dk->k", block.documents.totals, inference.weights(block))
+
+
+def _daily_views(
+    block: Block, inference: Inference, bounds: Bounds, first_day: int, last_day: int
+) -> np.ndarray:
+    views = np.zeros((last_day - first_day + 1, inference.topics.shape[1]))
+    np.add.at(views, block.days - first_day, inference.weights(block) * bounds.day_views(block)[:, None])
+    return views
+
+
+def trend_rows(days: np.ndarray, views: np.ndarray) -> pa.Table:
+    days, views = days[views.any(axis=1)], views[views.any(axis=1)]
+    columns = {
+        "day": pa.array(np.repeat(days, views.shape[1]).astype(np.int32), pa.date32()),
+        "topic": np.tile(np.arange(views.shape[1], dtype=np.int32), len(days)),
+    }
+    return pa.table(
+        columns | {"share": (views / views.sum(axis=1, keepdims=True)).ravel(), "views": views.ravel()}
+    )
+
+
+def _mix_rows(
+    block: Block, inference: Inference, ids: np.ndarray, page_ids: np.ndarray | None
+) -> Iterator[pa.RecordBatch]:
+    block, n_topics = block if page_ids is None else block.renumbered(page_ids), inference.topics.shape[1]
+    batch = block.user_starts[:-1] * n_topics // BATCH_ROWS
+    for members in np.split(np.arange(len(batch)), np.flatnonzero(np.diff(batch)) + 1):
+        part = block.take_users(members)
+        yield mix_rows(part, inference.mixes(part), ids)
+
+
+def _user_rows(block: Block, inference: Inference, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    yield pa.record_batch([block.users, block.active_days, *inference.users(block).values()], schema=schema)
+
+
+def _state_rows(block: Block, inference: Inference, half_lives: Sequence[float]) -> Iterator[pa.RecordBatch]:
+    for start in range(0, len(block.users), states.BATCH_USERS):
+        part = block.take_users(np.arange(start, min(start + states.BATCH_USERS, len(block.users))))
+        found = states.States.of_block(part, inference.outlook(part), half_lives)
+        yield found._replace(memory=inference.memory(part)).to_batch(inference.users(part))

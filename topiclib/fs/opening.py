@@ -1,0 +1,29 @@
+"""Opens the right kind of folder for a path or a URI."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from topiclib.errors import InputError
+from topiclib.fs.folder import Folder, LocalFolder, is_uri, local_path
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+
+def open_folder(location: str | os.PathLike[str], spark: Callable[[], SparkSession] | None = None) -> Folder:
+    """A URI is reached through the given session, or else the active one."""
+    if is_uri(uri := os.fspath(location)):
+        from pyspark.sql import SparkSession
+
+        from topiclib.fs.hadoop import HadoopFolder
+
+        if not (session := spark() if spark else SparkSession.getActiveSession()):
+            raise InputError("a URI is reached through Spark: start a session first")
+        return HadoopFolder.at(uri, session)
+    path = local_path(location)
+    if path.is_file():
+        raise InputError(f"{path} is a file, where a folder is needed")
+    return LocalFolder(path)

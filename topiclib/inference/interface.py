@@ -1,0 +1,165 @@
+"""What a kind of model implements, beside its estimator. docs/architecture.md has a worked example.
+
+`Factors` are all that a fit has learned. They stay on the driver, are saved, and take in later days.
+An `Inference` is the small part of them that is broadcast, to find users' mixes under fixed topics.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from topiclib.corpus.blocks import Block
+from topiclib.engines import Engine
+from topiclib.inference import passes
+from topiclib.inference.states import Columns, Outlook, States, no_memory
+from topiclib.numerics.simd import padded
+
+ROUNDS = 3  # passes over a new day, in which its new pages find their topics
+HALF_LIFE = 50  # updated days, in which the counts behind the topics fade by half
+
+Result = TypeVar("Result")
+TableMakers = dict[str, Callable[[], pa.Table]]
+
+
+@dataclass(frozen=True)
+class Inference:
+    """Finds the mixes of any block of users. As it stands it is LDA's; a kind overrides what differs."""
+
+    topics: np.ndarray  # (pages, topics), averaged over time if they move
+
+    @property
+    def mix_columns(self) -> tuple[str, ...]:
+        return ("weight",)
+
+    @property
+    def user_columns(self) -> tuple[str, ...]:
+        return ()
+
+    def weights(self, block: Block) -> np.ndarray:
+        """(documents, topics) the mix of each document's own views. Topics that move go by `block.days`."""
+        return passes.mixes(block.documents, self.topics)
+
+    def mixes(self, block: Block) -> Columns:
+        """The table `mixes`: a (documents, topics) array for each of `mix_columns`."""
+        return dict.fromkeys(self.mix_columns, self.weights(block))
+
+    def users(self, block: Block) -> Columns:
+        """The table `users`: a (users,) array for each of `user_columns`."""
+        return {}
+
+    def prepared(self, blocks: Engine[Block]) -> Engine[Block]:
+        """The blocks, with any state on them that several tables would otherwise each compute."""
+        return blocks
+
+    # The rest serves forecasts.
+
+    def outlook(self, block: Block) -> Outlook:
+        """The mix to expect of each user later on. With no model of time, it is that of all their views."""
+        return Outlook.steady(passes.mixes(block.pooled().documents, self.topics, passes.FORECAST_PRIOR))
+
+    def memory(self, block: Block) -> pa.Array:
+        """For each user, a list of the numbers that `Factors.step` will need of their past."""
+        return no_memory(len(block.users))
+
+    def page_counts(self, block: Block) -> np.ndarray:
+        """(pages, topics) the block's views, shared out among the topics."""
+        return passes.expect_block(block, padded(self.topics), self.topics.shape[1]).page_counts
+
+    def with_topics(self, topics: np.ndarray) -> Self:
+        return replace(self, topics=topics)
+
+
+class Factors(ABC):
+    """A fit's parameters, with the topics in their final order."""
+
+    @property
+    @abstractmethod
+    def matrices(self) -> Columns:
+        """The (pages, any width) arrays to save. The estimator's `_restore` gets them back."""
+
+    @property
+    def learned(self) -> dict[str, Any]:
+        """The other parameters to save, as JSON values. None may name a user."""
+        return {}
+
+    @property
+    @abstractmethod
+    def inference(self) -> Inference:
+        """The inference behind the tables and `transform`."""
+
+    @property
+    def forecast_inference(self) -> Inference:
+        """The inference behind forecasts. Its topics must give every page some chance."""
+        return self.inference
+
+    def tables(self, pages: pa.Array, titles: Mapping[str, str], shares: np.ndarray) -> TableMakers:
+        """Makers of small tables with a column `topic`, in place of the usual ones or beside them."""
+        return {}
+
+    def after(self, day: NewDay) -> Self:
+        """The factors once they have learned one more day. Every kind with probabilities needs this."""
+        raise NotImplementedError
+
+    @property
+    def recall(self) -> Callable[[DayBlock], tuple[np.ndarray, ...]] | None:
+        """A task that decodes the users' memories once for a day, so that no pass has to."""
+        return None
+
+    @property
+    def step(self) -> Callable[[DayBlock], Step]:
+        """A task that takes users over the day just learned. By default their earlier days play no part."""
+        return partial(step_alone, inference=self.inference)
+
+
+class DayBlock(NamedTuple):
+    """Some users' documents of one day, in the model's page ids."""
+
+    block: Block
+    before: States  # in the same order. A newcomer has no active day
+    recalled: tuple[np.ndarray, ...] = ()  # the result of `Factors.recall`
+
+    @property
+    def gaps(self) -> np.ndarray:
+        return np.where(self.before.active_days, self.block.days - self.before.last_days, 0).astype(np.int32)
+
+
+class NewDay(Protocol):
+    """One day of all users, each within the bounds. Pages past those that the model had are new."""
+
+    number: int
+    documents: int
+    views: np.ndarray  # (pages,)
+    visits: np.ndarray  # (pages,)
+
+    def sum(self, task: Callable[[DayBlock], Result]) -> Result: ...
+
+
+class Step(NamedTuple):
+    """What a day says of its users. Without an outlook, it is found from all of each user's views."""
+
+    mixes: Columns
+    day_mixes: np.ndarray  # (users, topics) of the day's own views
+    outlook: Outlook | None = None
+    memory: pa.Array | None = None
+    users: Mapping[str, np.ndarray] = {}
+
+
+def step_alone(today: DayBlock, inference: Inference) -> Step:
+    mixes = inference.mixes(today.block)
+    return Step(mixes, mixes["weight"], users=inference.users(today.block))
+
+
+def with_new_pages(page_counts: np.ndarray, day: NewDay) -> tuple[np.ndarray, np.ndarray]:
+    """The faded counts with zeros for the new pages, and a guess with their views spread over the topics."""
+    known = len(page_counts)
+    counts = np.pad(page_counts * 0.5 ** (1 / HALF_LIFE), ((0, len(day.views) - known), (0, 0)))
+    guess, sizes = counts.copy(), counts.sum(axis=0) + 1
+    guess[known:] = np.outer(day.views[known:], sizes / sizes.sum())
+    return counts, guess

@@ -1,0 +1,125 @@
+"""Leave-one-out inference within a document, with the topics held fixed.
+
+phi, gamma and the sums are `rows` of topics, padded with zeros. A document is the entries from lo to hi.
+"""
+
+import math
+
+import numpy as np
+
+from topiclib.numerics.jit import kernel
+from topiclib.numerics.simd import Lanes, add_to, filled, if_less, load, store, summed
+
+ONE = np.float32(1)
+MOST_SWEEPS = 32
+GROUPS = 4  # of pages in a sweep. Those of one group do not wait for each other
+
+Scratch = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+@kernel
+def longest(starts: np.ndarray) -> int:
+    length = 0
+    for i in range(len(starts) - 1):
+        length = max(length, starts[i + 1] - starts[i])
+    return length
+
+
+@kernel
+def scratch_for(starts: np.ndarray, phi: np.ndarray) -> Scratch:
+    """Two rows and a number for each page of any one document. `infer` leaves γ in the first."""
+    length = longest(starts)
+    return np.empty(length, phi.dtype), np.empty(length, phi.dtype), np.empty(length, np.float32)
+
+
+@kernel
+def sweeps_for(views: float, n_pages: int, n_topics: float) -> int:
+    """How many sweeps: more for many views to a topic or to a page, since those mislead the filters."""
+    views += 0.25  # keeps rounding from deciding a tie
+    depth, weight = 1 + 2 * views / n_topics, max(views / (2 * n_pages + 1), 1)
+    return min(math.frexp(depth * weight**4)[1] - 1, MOST_SWEEPS)
+
+
+@kernel
+def infer(
+    pages: np.ndarray, counts: np.ndarray, lo: int, hi: int, phi: np.ndarray, alpha: Lanes, scratch: Scratch
+) -> Lanes:
+    """Finds each page's γ ∝ (α + the topic counts of the document's other views) φ. Returns Σ c γ.
+
+    Those counts come from two filters, over the pages before and the pages after, so neither has seen the
+    page itself. Where views are many beside the topics, a page's echo in the others does little harm, and
+    sweeps of CVB0 let each page learn from all of them.
+    """
+    (gamma, later, totals), length = scratch, hi - lo
+    before, after = alpha, filled(alpha, 0)
+    for i in range(length):
+        j = length - 1 - i
+        store(gamma, i, before)
+        store(later, j, after)
+        forwards, backwards = before * load(phi, pages[lo + i]), (after + alpha) * load(phi, pages[lo + j])
+        before += forwards * (counts[lo + i] / summed(forwards))
+        after += backwards * (counts[lo + j] / summed(backwards))
+
+    n = filled(alpha, 0)
+    for i in range(length):
+        others, page, c = load(gamma, i) + load(later, i), load(phi, pages[lo + i]), counts[lo + i]
+        weights = others * page
+        if c > ONE:
+            weights = (others + weights * ((c - ONE) / summed(weights))) * page
+        total = summed(weights)
+        new, totals[i] = weights * (ONE / total), total
+        store(gamma, i, new)
+        n += c * new
+
+    size = 1 + length // GROUPS
+    for _ in range(sweeps_for(summed(after), length, summed(if_less(0, alpha, 1, 0)))):
+        for first in range(0, length, size):
+            seen = n
+            for i in range(first, min(first + size, length)):
+                old = load(gamma, i)
+                weights = (max(seen - old, 0) + alpha) * load(phi, pages[lo + i])
+                total = summed(weights)
+                new, totals[i] = weights * (ONE / total), total
+                store(gamma, i, new)
+                n += counts[lo + i] * (new - old)
+    return max(n, 0)
+
+
+@kernel
+def log_probability(counts: np.ndarray, lo: int, hi: int, strength: float, scratch: Scratch) -> float:
+    """The log probability of each view given the document's others, after `infer` with that `strength`."""
+    result, product, views = 0.0, 1.0, 0.0
+    for i in range(hi - lo):
+        c, total = counts[lo + i], scratch[2][i]
+        product, views = product * total, views + c
+        if c != ONE:
+            result += (c - ONE) * np.log(total)
+        if not 1e-250 < product < 1e250:  # one logarithm serves many pages
+            result, product = result + math.log(product), 1.0
+    return result + math.log(product) - views * math.log(views - 1 + strength) if views else 0.0
+
+
+@kernel
+def expect(
+    starts: np.ndarray,
+    pages: np.ndarray,
+    counts: np.ndarray,
+    phi: np.ndarray,
+    prior: np.ndarray,
+    page_counts: np.ndarray,
+    topic_counts: np.ndarray,
+) -> float:
+    """One pass over documents. Returns their leave-one-out log probability.
+
+    Adds to page_counts, by page, and fills topic_counts, by document, each only if it has rows.
+    """
+    scratch, alpha, result = scratch_for(starts, phi), load(prior, 0), 0.0
+    for d in range(len(starts) - 1):
+        lo, hi = starts[d], starts[d + 1]
+        n = infer(pages, counts, lo, hi, phi, alpha, scratch)
+        result += log_probability(counts, lo, hi, summed(alpha), scratch)
+        for i in range(lo, hi if len(page_counts) else lo):
+            add_to(page_counts, pages[i], counts[i] * load(scratch[0], i - lo))
+        if len(topic_counts):
+            store(topic_counts, d, n)
+    return result

@@ -1,0 +1,45 @@
+"""Speeds up any fit in which a pass turns topics into the next topics."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from topiclib.inference.passes import PAGE_PRIOR, topics_from
+from topiclib.numerics.simd import padded
+
+MOST = 0.85
+
+
+class Momentum(NamedTuple):
+    """The last two passes' sums. EM's slow moves are steady growth or decay, so their ratio is carried on."""
+
+    page_counts: np.ndarray
+    earlier: np.ndarray
+    run: int = 0  # passes in a row that did not lower the objective
+
+    @classmethod
+    def starting(cls, page_counts: np.ndarray) -> Momentum:
+        return cls(page_counts, page_counts)
+
+    @classmethod
+    def resumed(cls, kept: dict[str, np.ndarray]) -> Momentum:
+        return cls(kept["page_counts"], kept["earlier"], int(kept["run"]))
+
+    def after(self, page_counts: np.ndarray, objectives: list[float]) -> Momentum:
+        fell = len(objectives) > 1 and objectives[-1] < objectives[-2]
+        return Momentum(page_counts, self.page_counts, 0 if fell or len(objectives) < 2 else self.run + 1)
+
+    @property
+    def phi(self) -> np.ndarray:
+        """The topics for the next pass, padded."""
+        return carried_on(self.page_counts, self.earlier, min(self.run / (self.run + 1), MOST))
+
+
+def carried_on(page_counts: np.ndarray, earlier: np.ndarray, momentum: float) -> np.ndarray:
+    if not momentum:
+        return padded(topics_from(page_counts))
+    now, before = (np.add(counts, PAGE_PRIOR, dtype=np.float32) for counts in (page_counts, earlier))
+    now *= (now / before) ** momentum
+    return padded(now / np.einsum("vk->k", now, dtype=np.float64).astype(np.float32))

@@ -1,0 +1,58 @@
+"""LDA's work on one block."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from topiclib.corpus.blocks import Block, Documents
+from topiclib.inference import kernels
+from topiclib.numerics.simd import padded, rows, zeros
+
+# Leave-one-out inference spreads each view over topics, which smooths as a prior does. So a small α gives
+# the best topics even where the true α is 0.5, and learning α from the data gives worse ones.
+MIX_PRIOR = 0.03  # α
+PAGE_PRIOR = 0.05  # β
+FORECAST_PRIOR = 0.3  # a prediction has to hedge more than an assignment does
+
+
+class PassSums(NamedTuple):
+    page_counts: np.ndarray  # (pages, topics) expected views
+    log_probability: float
+    views: float
+
+
+def topics_from(page_counts: np.ndarray) -> np.ndarray:
+    """(pages, topics) the posterior mean of φ. Columns sum to one."""
+    smoothed = page_counts + PAGE_PRIOR
+    smoothed *= 1 / np.einsum("vk->k", smoothed)
+    return smoothed
+
+
+def expect(documents: Documents, phi: np.ndarray, n_topics: int, prior: float = MIX_PRIOR) -> PassSums:
+    page_counts, alpha = zeros(phi.shape), padded(np.full(n_topics, prior))
+    log_probability = kernels.expect(*documents, *map(rows, (phi, alpha, page_counts, phi[:0])))
+    return PassSums(page_counts[:, :n_topics], log_probability, documents.counts.sum(dtype=np.float64))
+
+
+def expect_block(block: Block, phi: np.ndarray, n_topics: int) -> PassSums:
+    return expect(block.documents, phi, n_topics)
+
+
+def mixes(documents: Documents, topics: np.ndarray, prior: float = MIX_PRIOR) -> np.ndarray:
+    """(documents, topics) the posterior mean of θ."""
+    n_topics = topics.shape[1]
+    alpha = padded(np.full(n_topics, prior))
+    topic_counts = np.empty((len(documents.starts) - 1, len(alpha)), np.float32)
+    kernels.expect(*documents, *map(rows, (padded(topics), alpha, np.empty((0, len(alpha))), topic_counts)))
+    weights = topic_counts[:, :n_topics].astype(np.float64) + prior
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def largest_first(views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The order of topics by their views, and their shares in that order.
+
+    Shares equal to rounding error keep their order, on any engine.
+    """
+    shares = views / views.sum()
+    order = np.argsort(-shares.round(6), kind="stable")
+    return order, shares[order]

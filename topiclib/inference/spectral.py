@@ -1,0 +1,109 @@
+"""Clusters documents in the space of their leading singular vectors, to start a fit near a good optimum."""
+
+import numpy as np
+from scipy.linalg import qr
+from scipy.sparse import csc_array
+
+from topiclib.corpus.blocks import Documents
+from topiclib.numerics.jit import kernel
+from topiclib.numerics.simd import add_to, filled, load, padded, rows
+
+OVERSAMPLING = 10
+POWER_ITERATIONS = 4
+RESTARTS = 6
+SEED_CANDIDATES = 8
+LLOYD_STEPS = 15
+MOST_POINTS = 4_000  # on which the restarts run; the best then takes a few steps on all
+FINAL_STEPS = 4
+
+
+def cluster_counts(
+    documents: Documents, n_pages: int, n_clusters: int, rng: np.random.Generator
+) -> np.ndarray:
+    """(pages, clusters) the summed counts of each cluster. Documents are in random order, and none empty."""
+    # Square roots keep a page reloaded a thousand times from making a cluster of its own.
+    values, lengths = np.sqrt(documents.counts), np.diff(documents.starts)
+    by_page = (np.bincount(documents.pages, values, n_pages) + 1).astype(np.float32) ** -0.5
+    values *= np.repeat(np.add.reduceat(values, documents.starts[:-1]) ** -0.5, lengths)
+    values *= by_page.take(documents.pages)
+    labels = clusters(documents._replace(counts=values), n_pages, n_clusters, n_clusters, rng)
+    cells = documents.pages * np.int64(n_clusters) + np.repeat(labels, lengths)
+    return np.bincount(cells, documents.counts, n_pages * n_clusters).reshape(n_pages, n_clusters)
+
+
+def clusters(
+    matrix: Documents,
+    n_pages: int,
+    n_clusters: int,
+    rank: int,
+    rng: np.random.Generator,
+    restarts: int = RESTARTS,
+) -> np.ndarray:
+    """(rows,) the cluster of each, by its direction among the `rank` leading singular vectors."""
+    points = _unit_rows(_embed(matrix, n_pages, rank, rng))
+    some = points[: max(MOST_POINTS, 30 * n_clusters)]
+    runs = (_k_means(some, _seeds(some, n_clusters, rng), LLOYD_STEPS) for _ in range(restarts))
+    labels, sums = max(runs, key=lambda run: np.linalg.norm(run[1], axis=1).sum())
+    return labels if len(some) == len(points) else _k_means(points, sums, FINAL_STEPS)[0]
+
+
+def _embed(matrix: Documents, n_pages: int, rank: int, rng: np.random.Generator) -> np.ndarray:
+    """The rows' coordinates on the leading right singular vectors, by randomized subspace iteration."""
+    basis = rng.standard_normal((n_pages, rank + OVERSAMPLING), np.float32)
+    for remaining in range(POWER_ITERATIONS, -1, -1):
+        width, basis = basis.shape[1], padded(basis)
+        points, product = np.zeros((len(matrix.starts) - 1, basis.shape[1]), np.float32), np.zeros_like(basis)
+        _multiply(*matrix, *map(rows, (basis, points, product if remaining else product[:0])))
+        if remaining:
+            basis = qr(product[:, :width], mode="economic", check_finite=False)[0]
+    points = points[:, :width]
+    return points @ np.linalg.eigh(points.T @ points)[1][:, -rank:]
+
+
+@kernel
+def _multiply(
+    starts: np.ndarray,
+    pages: np.ndarray,
+    values: np.ndarray,
+    basis: np.ndarray,
+    points: np.ndarray,
+    back: np.ndarray,
+) -> None:
+    """Adds X basis to points and, if it has rows, Xᵀ X basis to `back`."""
+    for d in range(len(points)):
+        point = filled(basis, 0)
+        for i in range(starts[d], starts[d + 1]):
+            point += values[i] * load(basis, pages[i])
+        add_to(points, d, point)
+        for i in range(starts[d], starts[d + 1] if len(back) else 0):
+            add_to(back, pages[i], values[i] * point)
+
+
+def _seeds(points: np.ndarray, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+    """Chooses the first centres, by greedy k-means++."""
+    chosen, columns = [rng.integers(len(points))], np.ascontiguousarray(points.T)
+    distance = 1 - points[chosen[0]] @ columns
+    for _ in range(n_clusters - 1):
+        weights = np.maximum(distance, 1e-9).cumsum(dtype=np.float64)
+        candidates = np.searchsorted(weights, weights[-1] * rng.random(SEED_CANDIDATES))
+        distances = np.minimum(distance, 1 - points[candidates] @ columns)
+        best = distances.sum(axis=1).argmin()
+        chosen.append(candidates[best])
+        distance = distances[best]
+    return points[chosen]
+
+
+def _k_means(points: np.ndarray, sums: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
+    """Spherical k-means. Returns the labels, and the sum of each cluster's points."""
+    labels = np.full(len(points), -1)
+    for _ in range(steps):
+        last, labels = labels, (points @ _unit_rows(sums).T).argmax(axis=1)
+        if np.array_equal(last, labels):
+            break
+        by_point = np.ones(len(points), np.float32), labels, np.arange(len(points) + 1)
+        sums = csc_array(by_point, shape=(len(sums), len(points))) @ points
+    return labels, sums
+
+
+def _unit_rows(points: np.ndarray) -> np.ndarray:
+    return points / np.maximum(np.sqrt(np.einsum("nk,nk->n", points, points))[:, None], 1e-12)

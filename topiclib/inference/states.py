@@ -1,0 +1,125 @@
+"""All that a model keeps of each user: enough to forecast, and to go on without their earlier days."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from topiclib.corpus.blocks import Block, Documents, take_ranges
+
+BATCH_USERS = 5_000
+
+Columns = dict[str, np.ndarray]
+
+
+class Outlook(NamedTuple):
+    """The mix expected Δ days after a user's last is a × now + (1 − a) × taste, a = (1 − mobility)^Δ."""
+
+    now: np.ndarray  # (users, topics)
+    taste: np.ndarray  # (users, topics)
+    mobility: np.ndarray  # (users,)
+
+    @classmethod
+    def steady(cls, mixes: np.ndarray) -> Outlook:
+        return cls(mixes, mixes, np.zeros(len(mixes)))
+
+
+class States(NamedTuple):
+    """Some rows of the table `states`."""
+
+    users: pa.Array
+    last_days: np.ndarray
+    active_days: np.ndarray
+    outlook: Outlook
+    views: Documents  # a row for each user
+    visits: np.ndarray  # (entries of `views`, half-lives) as they had faded by the user's last day
+    memory: pa.Array  # a list of numbers for each user, which only the model's own kind reads
+
+    @classmethod
+    def of_block(cls, block: Block, outlook: Outlook, half_lives: Sequence[float]) -> States:
+        """The states of a block's users, with empty memories."""
+        views = block.pooled().documents
+        visits = visits_of(block, views, block.last_days[block.document_users] - block.days, half_lives)
+        memory = no_memory(len(block.users))
+        return cls(block.users, block.last_days, block.active_days, outlook, views, visits, memory)
+
+    @classmethod
+    def newcomers(cls, users: pa.Array, mix: np.ndarray) -> States:
+        zeros, mixes = np.zeros(len(users), np.int32), np.tile(mix, (len(users), 1))
+        nothing, visits = Documents.empty(len(users)), np.empty((0, 1), np.float32)
+        return cls(users, zeros, zeros, Outlook.steady(mixes), nothing, visits, no_memory(len(users)))
+
+    @classmethod
+    def from_batch(cls, batch: pa.RecordBatch) -> States:
+        now, taste, pages, views, visits = (
+            np.array(batch[name].flatten()) for name in ("now", "taste", "page_ids", "views", "visits")
+        )
+        starts = np.concatenate([[0], np.cumsum(batch["page_ids"].value_lengths())]).astype(np.int64)
+        return cls(
+            batch["user"],
+            np.array(batch["last_day"].cast(pa.int32())),
+            np.array(batch["active_days"]),
+            Outlook(now.reshape(len(batch), -1), taste.reshape(len(batch), -1), np.array(batch["pace"])),
+            Documents(starts, pages, views),
+            visits.reshape(len(pages), -1 if len(pages) else 1),
+            batch["memory"],
+        )
+
+    def to_batch(self, columns: Columns) -> pa.RecordBatch:
+        """`columns` are the model's own in the table `users`."""
+        (now, taste, pace), (starts, pages, views) = self.outlook, self.views
+        by_topic = np.arange(len(now) + 1) * now.shape[1]
+        lists = [(by_topic, now.ravel()), (by_topic, taste.ravel())]
+        lists += [(starts, pages), (starts, views), (starts * self.visits.shape[1], self.visits.ravel())]
+        values = [self.users, self.active_days, *columns.values(), self.last_days, pace]
+        values += [*(pa.ListArray.from_arrays(*pair) for pair in lists), self.memory]
+        return pa.record_batch(values, schema=schema(self.users.type, list(columns)))
+
+    def take(self, users: np.ndarray) -> States:
+        starts, entries = take_ranges(self.views.starts, users)
+        return States(
+            users=self.users.take(users),
+            last_days=self.last_days[users],
+            active_days=self.active_days[users],
+            outlook=Outlook(*(values[users] for values in self.outlook)),
+            views=Documents(starts, self.views.pages[entries], self.views.counts[entries]),
+            visits=self.visits[entries],
+            memory=self.memory.take(users),
+        )
+
+    def visits_on(self, day: int, half_lives: Sequence[float]) -> np.ndarray:
+        faded = 0.5 ** ((day - self.last_days)[:, None] / np.array(half_lives))
+        return self.visits * np.repeat(faded.astype(np.float32), np.diff(self.views.starts), axis=0)
+
+    def expected(self, users: np.ndarray, days: np.ndarray | int) -> np.ndarray:
+        """(2, users, topics) those users' tastes, and the mixes expected of them on those days."""
+        now, taste, mobility = (values[users] for values in self.outlook)
+        carried = (1 - mobility) ** (days - self.last_days[users])
+        return np.array([taste, taste + carried[:, None] * (now - taste)])
+
+
+def visits_of(block: Block, views: Documents, ages: np.ndarray, half_lives: Sequence[float]) -> np.ndarray:
+    """(entries of the users' pooled `views`, half-lives) their visits, faded by each document's age."""
+    rows = block.documents.rows
+    entries = views.places(block.document_users[rows], block.documents.pages)
+    faded = [np.bincount(entries, (0.5 ** (ages / one))[rows], len(views.pages)) for one in half_lives]
+    return np.column_stack(faded).astype(np.float32)
+
+
+def schema(user_type: pa.DataType, user_columns: Sequence[str]) -> pa.Schema:
+    """The schema of `states`. It starts with the columns of the table `users`."""
+    return pa.schema(
+        {"user": user_type, "active_days": pa.int32()}
+        | dict.fromkeys(user_columns, pa.float64())
+        | {"last_day": pa.date32(), "pace": pa.float64()}
+        | dict.fromkeys(("now", "taste"), pa.list_(pa.float64()))
+        | {"page_ids": pa.list_(pa.int32())}
+        | dict.fromkeys(("views", "visits", "memory"), pa.list_(pa.float32()))
+    )
+
+
+def no_memory(n_users: int) -> pa.Array:
+    return pa.ListArray.from_arrays(np.zeros(n_users + 1, np.int32), np.empty(0, np.float32))

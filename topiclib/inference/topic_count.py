@@ -1,0 +1,84 @@
+"""Chooses the number of topics by held-out prediction on a sample, in one task."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from topiclib.corpus.blocks import Block, Documents, regroup
+from topiclib.corpus.data import CorpusData
+from topiclib.corpus.sampling import in_one_order
+from topiclib.inference.passes import FORECAST_PRIOR, mixes, topics_from
+from topiclib.inference.start import fit_sample, runs
+
+CANDIDATES = (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 32, 40, 50)
+SAMPLE_NON_ZEROS = 300_000
+WORK = 4_000_000  # non-zeros × passes, for each candidate
+HELD_OUT = 0.25
+PATIENCE = 3  # candidates in a row that do no better
+NEGLIGIBLE = 0.002  # of log probability per view
+
+
+class Choice(NamedTuple):
+    n_topics: int
+    perplexities: dict[int, float]  # of each candidate that was tried
+
+
+def choose(corpus: CorpusData, seed: int, most: int, pool_days: bool) -> Choice:
+    fraction = max(SAMPLE_NON_ZEROS / corpus.size.non_zeros, 100 / corpus.size.users)
+    return corpus.on_users(
+        seed,
+        (fraction, fraction),
+        partial(_choose, n_pages=corpus.n_pages, seed=seed, most=most, pool_days=pool_days),
+    )
+
+
+def _choose(picks: list[Block], n_pages: int, seed: int, most: int, pool_days: bool) -> Choice:
+    training, held_out = _split(in_one_order(picks), pool_days, np.random.default_rng(seed))
+    known = np.bincount(training.pages, minlength=n_pages)[held_out.pages] > 0
+    scored = known & (training.totals[held_out.rows] > 0)
+    rows, pages, counts = held_out.rows[scored], held_out.pages[scored], held_out.counts[scored]
+
+    def score(n_topics: int) -> np.ndarray:
+        topics = topics_from(fit_sample(training, n_pages, n_topics, seed, WORK))
+        predicted = np.einsum("nk,nk->n", mixes(training, topics, FORECAST_PRIOR)[rows], topics[pages])
+        return np.bincount(rows, counts * np.log(predicted)) / counts.sum()
+
+    return fewest(score if scored.any() else None, most)
+
+
+def fewest(score: Callable[[int], np.ndarray] | None, most: int) -> Choice:
+    """The fewest topics that predict within a standard error, or a negligible margin, of the best.
+
+    `score` gives independent parts of the log probability per held-out view. It is None if there are none.
+    """
+    if most < 2 or score is None:
+        return Choice(min(most, CANDIDATES[0]), {})
+    scores: dict[int, np.ndarray] = {}
+    for n_topics in (candidate for candidate in CANDIDATES if candidate <= most):
+        scores[n_topics] = score(n_topics)
+        best = max(scores, key=lambda candidate: scores[candidate].sum())
+        if sum(candidate > best for candidate in scores) == PATIENCE:
+            break
+
+    def close(n_topics: int) -> bool:
+        losses = scores[best] - scores[n_topics]
+        return losses.sum() <= max(losses.std() * np.sqrt(len(losses)), NEGLIGIBLE)
+
+    return Choice(
+        next(filter(close, scores)), {n: float(np.exp(-found.sum())) for n, found in scores.items()}
+    )
+
+
+def _split(sample: Block, pool_days: bool, rng: np.random.Generator) -> tuple[Documents, Documents]:
+    """Holds out whole days of a pooled run, or else whole pages of a day: a reload is no prediction."""
+    run = runs(sample, least=100) if pool_days else np.arange(len(sample.days))
+    documents, rows = sample.documents, sample.documents.rows
+    by_day, by_page = rng.random(len(run)) < HELD_OUT, rng.random(len(rows)) < HELD_OUT
+    hidden = np.where((np.bincount(run)[run] > 1)[rows], by_day[rows], by_page)
+    training, held_out = (
+        regroup(documents._replace(counts=documents.counts * part), run, run.max(initial=-1) + 1)
+        for part in (~hidden, hidden)
+    )
+    return training, held_out

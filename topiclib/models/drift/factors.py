@@ -1,0 +1,154 @@
+"""The drift model over one more day: each user's filter takes a step, and the topics take in the views."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from topiclib.fitted import tables
+from topiclib.inference.interface import ROUNDS, DayBlock, Factors, NewDay, Step, TableMakers, with_new_pages
+from topiclib.inference.passes import PAGE_PRIOR, topics_from
+from topiclib.inference.states import Columns
+from topiclib.models.drift import kernels, repeats
+from topiclib.models.drift.filtering import Observations, day_strength
+from topiclib.models.drift.inference import DriftInference
+from topiclib.models.drift.memory import Memory
+from topiclib.models.drift.mobility import MOBILITY_COLUMNS
+from topiclib.models.drift.passes import Parameters
+from topiclib.models.drift.population import Population
+from topiclib.models.drift.shuffle import ShuffleTest
+from topiclib.models.drift.trend import Totals, Trend, totals_of_day
+from topiclib.numerics import intervals
+from topiclib.numerics.simd import padded, rows
+
+
+class _DaySums(NamedTuple):
+    page_counts: np.ndarray
+    page_squares: np.ndarray
+    trend_totals: np.ndarray  # the fields of `Totals`, stacked
+
+
+class _Assigned(NamedTuple):
+    seen: Observations
+    priors: np.ndarray  # (users, topics) the Dirichlets on the day's mixes, from the days before
+
+
+@dataclass(frozen=True)
+class DriftFactors(Factors):
+    """The population, and the verdict on whether there is drift, stay as the fit found them."""
+
+    counts: np.ndarray  # (pages, topics) Σ c γ over all days
+    squares: np.ndarray  # Σ c γ²
+    population: Population
+    trend: Trend
+    verdict: ShuffleTest | None
+
+    @classmethod
+    def read(cls, parameters: Columns, learned: dict[str, Any]) -> DriftFactors:
+        return cls(
+            parameters["counts"],
+            parameters["squares"],
+            Population.from_json(learned),
+            Trend.from_json(learned["trend"]),
+            ShuffleTest.of(learned),
+        )
+
+    @property
+    def inference(self) -> DriftInference:
+        return DriftInference(topics_from(self.counts), self.population, self.trend)
+
+    @property
+    def recall(self) -> Callable[[DayBlock], tuple[np.ndarray, ...]]:
+        return partial(_recall, population=self.population)
+
+    def after(self, day: NewDay) -> DriftFactors:
+        earlier, counts = with_new_pages(self.counts, day)
+        trend = predicted = self.trend.opened(day.number)
+        for _ in range(ROUNDS):
+            parameters = Parameters(padded(topics_from(counts)), self.population, trend)
+            sums = day.sum(partial(_expect, parameters=parameters))
+            counts = earlier + sums.page_counts
+            trend = trend.corrected(predicted, Totals(*sums.trend_totals))
+        squares = with_new_pages(self.squares, day)[0] + sums.page_squares
+        return replace(self, counts=counts, squares=squares, trend=trend)
+
+    @property
+    def step(self) -> Callable[[DayBlock], Step]:
+        return partial(_step, parameters=self.inference.parameters)
+
+    @property
+    def matrices(self) -> Columns:
+        return {"counts": self.counts, "squares": self.squares}
+
+    @property
+    def learned(self) -> dict[str, Any]:
+        verdict = self.verdict.to_json() if self.verdict else {}
+        return self.population.to_json() | {"trend": self.trend.to_json()} | verdict
+
+    def tables(self, pages: pa.Array, titles: Mapping[str, str], shares: np.ndarray) -> TableMakers:
+        return {"topics": partial(self._topics, topics_from(self.counts), pages)}
+
+    def _topics(self, topics: np.ndarray, pages: pa.Array) -> pa.Table:
+        """The information on φ_vk is Σ c γ² / φ², so a view that several topics could explain counts less."""
+        low, high = intervals.beta(topics, (self.population.worth * self.squares + PAGE_PRIOR) / topics)
+        return tables.topics({"probability": topics, "low": low, "high": high}, pages)
+
+
+def _recall(today: DayBlock, population: Population) -> tuple[np.ndarray, ...]:
+    return Memory.read(population, today.before.memory).prior(today.gaps)
+
+
+def _assign(
+    today: DayBlock, parameters: Parameters, page_counts: np.ndarray, page_squares: np.ndarray
+) -> _Assigned:
+    """The day's topic counts, under the priors that the earlier days give."""
+    phi, population, trend = parameters
+    (mean, variance), whim = today.recalled, population.spread.whim
+    factors, factor_rows = trend.of_block(today.block)
+    priors = mean * factors[0, : mean.shape[1]]
+    priors *= (day_strength(variance, whim) / priors.sum(axis=1))[:, None]
+    topic_counts = np.empty((len(priors), phi.shape[1]), np.float32)
+    kernels.expect_day(
+        *repeats.discounted(today.block, population.repeat_worth).documents,
+        population.worth,
+        *map(rows, (phi, padded(priors), page_counts, page_squares, topic_counts)),
+    )
+    seen = Observations(today.block.user_starts, today.gaps, topic_counts, factors, factor_rows)
+    return _Assigned(seen, priors)
+
+
+def _expect(today: DayBlock, parameters: Parameters) -> _DaySums:
+    """A day's sums. As in a fit, those for the topics are found without the trend."""
+    (counts, squares), n_topics = np.zeros((2, *parameters.phi.shape)), len(parameters.population.mean)
+    _assign(today, parameters._replace(trend=Trend.none(n_topics)), counts, squares)
+    seen, priors = _assign(today, parameters, counts[:0], squares[:0])
+    returning = today.gaps > 0
+    strengths = priors[returning].sum(axis=1)
+    totals = totals_of_day(
+        seen.counts[returning, :n_topics], priors[returning] / strengths[:, None], 1 / strengths
+    )
+    return _DaySums(counts[:, :n_topics], squares[:, :n_topics], np.array(totals))
+
+
+def _step(today: DayBlock, parameters: Parameters) -> Step:
+    memory = Memory.read(parameters.population, today.before.memory)
+    no_sums = np.empty((0, parameters.phi.shape[1]))
+    seen, priors = _assign(today, parameters, no_sums, no_sums)
+    memory, own_columns = memory.after(seen)
+    outlook, variance, mobility = memory.belief()
+    low, high = intervals.beta(outlook.now, 1 / variance[:, None])
+    mixes = {"weight": outlook.now, "low": low, "high": high}
+    mixes |= {name: np.broadcast_to(values[:, None], low.shape) for name, values in own_columns.items()}
+    day_mixes = np.maximum(priors + seen.counts[:, : priors.shape[1]], 0)
+    return Step(
+        mixes=mixes,
+        day_mixes=day_mixes / day_mixes.sum(axis=1, keepdims=True),
+        outlook=outlook,
+        memory=memory.stored(),
+        users=dict(zip(MOBILITY_COLUMNS, mobility.T, strict=True)),
+    )

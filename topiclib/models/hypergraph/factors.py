@@ -1,0 +1,228 @@
+"""The hypergraph model over one more day. Earlier windows are closed, and the last one takes in the day.
+
+Each entry of the open window's P and A is the mean of a Gamma belief: counts over an exposure. A day adds
+its expected counts and its exposure. A new window starts from the last, with only as much of its exposure
+as the time penalty lets through.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from topiclib.corpus.dates import Window, window_starts
+from topiclib.inference.interface import (
+    ROUNDS,
+    DayBlock,
+    Factors,
+    Inference,
+    NewDay,
+    Step,
+    TableMakers,
+    step_alone,
+)
+from topiclib.inference.states import Columns
+from topiclib.models.hypergraph import tables, windows
+from topiclib.models.hypergraph.inference import WindowedTopics
+from topiclib.models.hypergraph.links import Link
+from topiclib.models.hypergraph.objective import Point, TopicStacks
+from topiclib.models.hypergraph.passes import HypergraphSums, Likelihood, weights
+from topiclib.models.hypergraph.penalty import FLOOR
+from topiclib.numerics.simd import padded
+
+CARRIED = 0.05  # of a window's exposure goes on even with no time penalty, so that topics stay themselves
+ABSENT = 1e-6  # of its first rate: a new page in the windows before it
+
+
+class DocumentStatistics(NamedTuple):
+    """What the fit's documents were like."""
+
+    mean_size: float
+    median_size: int
+    first_share: float  # of the views, which are no repeats
+
+
+class GammaPosterior(NamedTuple):
+    """The posterior of the open window's P or A. Each field is (pages, topics)."""
+
+    exposure: np.ndarray
+    tie: np.ndarray  # the most exposure that the time penalty passes from one window to the next
+
+    @classmethod
+    def at_end(cls, stack: np.ndarray, curvature: np.ndarray, tie: np.ndarray) -> GammaPosterior:
+        exposures, tie = curvature * stack, tie * stack[-1]
+        return cls(exposures[-1] + _in_series(tie, exposures[:-1].sum(axis=0)), tie)
+
+    def carried(self) -> GammaPosterior:
+        return self._replace(exposure=np.maximum(_in_series(*self), CARRIED * self.exposure))
+
+
+@dataclass(frozen=True)
+class HypergraphFactors(Factors):
+    windowed: WindowedTopics
+    posteriors: tuple[GammaPosterior, ...]  # of P and of A
+    led: np.ndarray  # (windows, topics)
+    documents: DocumentStatistics
+    period: Window
+    time_weights: tuple[float, float]
+
+    @staticmethod
+    def posteriors_at(point: Point, order: np.ndarray) -> tuple[GammaPosterior, ...]:
+        parts = zip(point.topics, point.curvatures, point.ties, strict=True)
+        return tuple(GammaPosterior.at_end(*(matrix[..., order] for matrix in part)) for part in parts)
+
+    @classmethod
+    def read(cls, link: Link, parameters: Columns, learned: dict[str, Any]) -> HypergraphFactors:
+        led, starts = np.array(learned["led"]), np.array(learned["window_starts"], "datetime64[D]")
+        likelihood = Likelihood(link, led.shape[1], learned["repeat_worth"])
+        return cls(
+            WindowedTopics.from_parameters(likelihood, starts.astype(np.int32), parameters),
+            tuple(
+                GammaPosterior(*(parameters[f"{name}_{part}"] for part in GammaPosterior._fields))
+                for name in TopicStacks._fields
+            ),
+            *(led, DocumentStatistics(**learned["documents"]), learned["window"]),
+            (learned["occurrence_time_penalty"], learned["repetition_time_penalty"]),
+        )
+
+    @property
+    def matrices(self) -> Columns:
+        return self.windowed.parameters | {
+            f"{name}_{part}": matrix
+            for name, posterior in zip(TopicStacks._fields, self.posteriors, strict=True)
+            for part, matrix in posterior._asdict().items()
+        }
+
+    @property
+    def learned(self) -> dict[str, Any]:
+        return {
+            "window": self.period,
+            "window_starts": self.windowed.starts.astype("datetime64[D]").astype(str).tolist(),
+            "repeat_worth": self.windowed.likelihood.worth,
+            "occurrence_time_penalty": self.time_weights[0],
+            "repetition_time_penalty": self.time_weights[1],
+            "documents": self.documents._asdict(),
+            "led": self.led.tolist(),
+        }
+
+    def tables(self, pages: pa.Array, titles: Mapping[str, str], shares: np.ndarray) -> TableMakers:
+        return {
+            "topics": partial(tables.topics, self.windowed, self.documents.median_size, pages),
+            "changes": partial(tables.changes, self.windowed, self.led, pages),
+        }
+
+    @property
+    def inference(self) -> Inference:
+        return self.windowed.inference
+
+    @property
+    def forecast_inference(self) -> Inference:
+        return Inference(self._last_views())
+
+    def after(self, day: NewDay) -> HypergraphFactors:
+        return self.with_window(day).with_pages(day).with_views(day)
+
+    @property
+    def step(self) -> Callable[[DayBlock], Step]:
+        last = TopicStacks(*(stack[-1:] for stack in self.windowed.stacks))
+        return partial(
+            step_alone,
+            inference=replace(self.windowed, starts=self.windowed.starts[-1:], stacks=last).inference,
+        )
+
+    def with_window(self, day: NewDay) -> HypergraphFactors:
+        start, windowed = window_starts(np.array([day.number], np.int32), self.period), self.windowed
+        if start[0] == windowed.starts[-1]:
+            return self
+        windows.check_size(len(windowed.starts) + 1, len(day.views), windowed.likelihood.n_topics)
+        stacks = TopicStacks(*(np.concatenate([stack, stack[-1:]]) for stack in windowed.stacks))
+        return replace(
+            self,
+            windowed=replace(windowed, starts=np.append(windowed.starts, start), stacks=stacks),
+            posteriors=tuple(posterior.carried() for posterior in self.posteriors),
+            led=np.pad(self.led, ((0, 1), (0, 0))),
+        )
+
+    def with_pages(self, day: NewDay) -> HypergraphFactors:
+        """A new page was absent from the open window so far, whose least exposure is that of its data."""
+        n_windows, known, n_topics = self.windowed.stacks.occurrence.shape
+        occurring, repeating = self.posteriors
+        if known == len(day.visits):
+            return self
+        whole = day.documents + 1 if self.windowed.likelihood.link.ceiling else day.visits.sum()
+        rates, ones = day.visits[known:, None] / whole, np.ones((len(day.visits) - known, n_topics))
+        exposure = occurring.exposure.min(axis=0) + FLOOR / n_topics / rates
+        p = np.tile(ABSENT * rates * ones, (n_windows, 1, 1))
+        p[-1] = FLOOR / n_topics / exposure
+        added = (
+            GammaPosterior(exposure, 2 * self.time_weights[0] / rates * ones),
+            GammaPosterior(ones, 2 * self.time_weights[1] * ones),
+        )
+        stacks = zip(self.windowed.stacks, (p, np.ones_like(p)), strict=True)
+        return replace(
+            self,
+            windowed=replace(
+                self.windowed,
+                stacks=TopicStacks(*(np.concatenate(both, 1, dtype=np.float32) for both in stacks)),
+            ),
+            posteriors=tuple(
+                GammaPosterior(*map(np.vstack, zip(old, new, strict=True)))
+                for old, new in zip((occurring, repeating), added, strict=True)
+            ),
+        )
+
+    def with_views(self, day: NewDay) -> HypergraphFactors:
+        likelihood, ceiling = self.windowed.likelihood, self.windowed.likelihood.link.ceiling
+        p, a = before = [stack[-1].astype(np.float64) for stack in self.windowed.stacks]
+        counts = [
+            matrix * posterior.exposure for matrix, posterior in zip(before, self.posteriors, strict=True)
+        ]
+        for _ in range(ROUNDS):
+            sums = day.sum(partial(_expect, likelihood=likelihood, p=padded(p), a=padded(a)))
+            present = p * sums.occurrence_up / (1 - p if ceiling else 1)
+            exposures = (
+                self.posteriors[0].exposure + sums.occurrence_down + (present if ceiling else 0),
+                self.posteriors[1].exposure + sums.repetition_down,
+            )
+            p, a = (counts[0] + present) / exposures[0], (counts[1] + a * sums.repetition_up) / exposures[1]
+            p, a = np.minimum(p, ceiling) if ceiling else p / p.sum(axis=0), a / a.mean(axis=0)
+        led = day.sum(partial(_led, likelihood=likelihood, p=padded(p), a=padded(a)))
+        stacks = (
+            np.concatenate([old[:-1], new[None]], dtype=np.float32)
+            for old, new in zip(self.windowed.stacks, (p, a), strict=True)
+        )
+        return replace(
+            self,
+            windowed=replace(self.windowed, stacks=TopicStacks(*stacks)),
+            posteriors=tuple(
+                GammaPosterior(e, posterior.tie)
+                for e, posterior in zip(exposures, self.posteriors, strict=True)
+            ),
+            led=np.vstack([self.led[:-1], self.led[-1] + led]),
+        )
+
+    def _last_views(self) -> np.ndarray:
+        """(pages, topics) the shares of a pure document's views, repeats included, in the last window."""
+        p, a = (stack[-1].astype(np.float64) for stack in self.windowed.stacks)
+        chances = self.windowed.likelihood.link.chances(p, self.documents.mean_size)
+        first = self.documents.first_share
+        return first * chances / chances.sum(axis=0) + (1 - first) * chances * a / (chances * a).sum(axis=0)
+
+
+def _in_series(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return first * second / (first + second + 1e-300)
+
+
+def _expect(today: DayBlock, likelihood: Likelihood, p: np.ndarray, a: np.ndarray) -> HypergraphSums:
+    return likelihood.expect_block(today.block, p, a)
+
+
+def _led(today: DayBlock, likelihood: Likelihood, p: np.ndarray, a: np.ndarray) -> np.ndarray:
+    documents = today.block.documents
+    largest = weights(likelihood.mixes(documents, p, a), likelihood.n_topics).argmax(axis=1)
+    return np.bincount(largest, documents.totals > 0, likelihood.n_topics)

@@ -1,0 +1,75 @@
+"""Latent Dirichlet allocation, with one user's day as the document."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from topiclib.corpus.data import CorpusData
+from topiclib.inference import passes
+from topiclib.inference.interface import ROUNDS, DayBlock, Factors, Inference, NewDay, with_new_pages
+from topiclib.inference.momentum import Momentum
+from topiclib.inference.start import first_counts
+from topiclib.inference.states import Columns
+from topiclib.models.base import TopicModel
+from topiclib.numerics.convergence import Monitor, noise_of
+
+
+class LDA(TopicModel):
+    """Latent Dirichlet allocation. A document is one user's day, and days are independent.
+
+    It takes the arguments of `TopicModel`.
+
+    Example:
+        >>> LDA(n_topics=2).fit(corpus).labels().columns.tolist()
+        ['topic', 'label', 'share']
+    """
+
+    kind = "lda"
+
+    def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:
+        corpus = corpus.bounded
+        blocks, kept = corpus.blocks(), monitor.resume()
+        momentum = (
+            Momentum.resumed(kept) if kept else Momentum.starting(first_counts(corpus, n_topics, self.seed))
+        )
+        noise = noise_of(corpus.page_totals.views, n_topics)
+        while True:
+            sums = blocks.sum(partial(passes.expect_block, phi=momentum.phi, n_topics=n_topics))
+            if monitor.done(sums.log_probability / sums.views, noise=noise):
+                break
+            momentum = momentum.after(sums.page_counts, monitor.objectives)
+            monitor.keep(**momentum._asdict())
+        order, shares = passes.largest_first(sums.page_counts.sum(axis=0))
+        return LdaFactors(sums.page_counts[:, order]), shares
+
+    def _restore(self, matrices: Columns, learned: dict[str, Any]) -> Factors:
+        return LdaFactors(matrices["counts"])
+
+
+@dataclass(frozen=True)
+class LdaFactors(Factors):
+    counts: np.ndarray  # (pages, topics) expected views
+
+    @property
+    def matrices(self) -> Columns:
+        return {"counts": self.counts}
+
+    @property
+    def inference(self) -> Inference:
+        return Inference(passes.topics_from(self.counts))
+
+    def after(self, day: NewDay) -> LdaFactors:
+        """Adds the day's expected counts to the faded ones of all days before."""
+        earlier, counts = with_new_pages(self.counts, day)
+        for _ in range(ROUNDS):
+            task = partial(_page_counts, inference=LdaFactors(counts).inference)
+            counts = earlier + day.sum(task)
+        return LdaFactors(counts)
+
+
+def _page_counts(today: DayBlock, inference: Inference) -> np.ndarray:
+    return inference.page_counts(today.block)

@@ -1,1 +1,0 @@
-"""Latent Dirichlet allocation, with one user's day as the document."""

@@ -1,0 +1,144 @@
+"""Fits an estimator to a corpus, and restores one. Only this module calls an estimator's hooks."""
+
+from __future__ import annotations
+
+import inspect
+import warnings
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from topiclib.corpus.data import CorpusData
+from topiclib.engines import Table
+from topiclib.engines.base import Lazy
+from topiclib.errors import ConvergenceWarning
+from topiclib.fitted import tables
+from topiclib.fitted.assembly import ForecastParts, assemble
+from topiclib.fitted.matching import PreviousTopics, TopicSignatures
+from topiclib.fitted.saved import Fitted, Origin, Record
+from topiclib.forecast.learning import learn_weights, site_before
+from topiclib.forecast.popularity import Scales
+from topiclib.forecast.weights import WeightSpace
+from topiclib.inference.interface import Factors
+from topiclib.inference.topic_count import Choice
+from topiclib.kinds import estimator_class, has_probabilities
+from topiclib.models.checks import MAX_TOPIC_PAGES, capacity, check_capacity, check_limits
+from topiclib.numerics.convergence import Callback, Checkpoint, Monitor
+from topiclib.online import health
+from topiclib.settings import MAX_PAGES
+
+if TYPE_CHECKING:
+    from topiclib.models.base import TopicModel
+
+
+def fit(
+    model: TopicModel,
+    corpus: CorpusData,
+    callback: Callback | None = None,
+    checkpoint: Checkpoint | None = None,
+    previous: PreviousTopics | None = None,
+) -> Fitted:
+    """Fits with the estimator's arguments, and leaves the estimator itself as it is.
+
+    A fit goes on from what its `checkpoint` holds. Topics that match `previous` ones take their ids.
+    """
+    if isinstance(model.n_topics, int):
+        check_limits(corpus, model.n_topics)
+    corpus = corpus.with_readers_pages
+    n_topics, curve = choose_topics(model, corpus)
+    check_capacity(corpus, n_topics, model._sums)
+    monitor = Monitor(model.max_iterations, model.tolerance, callback, checkpoint)
+    factors, shares = model._fit(corpus, n_topics, monitor)
+    ids, match = list(range(n_topics)), None
+    if previous:
+        ids, match = previous.inherited_by(
+            TopicSignatures.of(corpus.vocabulary.pages, factors.inference.topics, shares)
+        )
+    made, mixes = _tables(factors, shares, corpus, np.array(ids), has_probabilities(model.kind))
+    record = Record(
+        kind=model.kind,
+        arguments=arguments_of(model),
+        corpus={"pages": corpus.n_pages, "pruned_views": corpus.pruned_views, **corpus.size._asdict()},
+        first_day=corpus.first_day,
+        last_day=corpus.last_day,
+        objectives=monitor.objectives,
+        converged=monitor.converged,
+        topic_ids=ids,
+        topic_shares=shares.tolist(),
+        topic_curve=curve,
+        learned=factors.learned,
+        match=match,
+        origin=Origin(
+            last_day=corpus.last_day,
+            pages=corpus.n_pages,
+            views=corpus.size.views,
+            shares=shares.tolist(),
+            bounds=corpus.readers.survey.bounds,
+        ),
+        min_users=corpus.pruning.min_users,
+        max_pages=min(corpus.pruning.max_pages or MAX_PAGES, MAX_TOPIC_PAGES // n_topics),
+        tables=[*made, "mixes"],
+    )
+    if not monitor.converged:
+        message = f"the fit stopped at its cap of {model.max_iterations} iterations before it converged"
+        warnings.warn(f"{message}; raise max_iterations", ConvergenceWarning, stacklevel=3)
+    return Fitted(record, made, (mixes,))
+
+
+def choose_topics(model: TopicModel, corpus: CorpusData) -> Choice:
+    """The number of topics that the estimator was given, or else the one that predicts best."""
+    if isinstance(model.n_topics, int):
+        return Choice(model.n_topics, {})
+    return model._choose(corpus, capacity(corpus))
+
+
+def arguments_of(model: TopicModel) -> dict[str, Any]:
+    return {name: getattr(model, name) for name in inspect.signature(type(model)).parameters}
+
+
+def restored(fitted: Fitted) -> TopicModel:
+    """An estimator that holds the fitted model."""
+    model = estimator_class(fitted.record.kind)(**fitted.record.arguments)
+    model._result = fitted
+    return model
+
+
+def factors_of(fitted: Fitted) -> Factors:
+    return restored(fitted)._restore(
+        tables.matrices(fitted.table("parameters").arrow()), fitted.record.learned
+    )
+
+
+def previous_topics(fitted: Fitted, unused_id: int) -> PreviousTopics:
+    """A model's topics, for the next fit to match. `unused_id` is the first that no topic has ever had."""
+    pages, record = fitted.table("parameters").select(["page"]).arrow()["page"], fitted.record
+    traits = TopicSignatures.of(
+        pages.combine_chunks(), factors_of(fitted).inference.topics, np.array(record.topic_shares)
+    )
+    return PreviousTopics(traits, record.topic_ids, unused_id)
+
+
+def _tables(
+    factors: Factors, shares: np.ndarray, corpus: CorpusData, ids: np.ndarray, forecasts: bool
+) -> tuple[dict[str, Table | Lazy], Lazy]:
+    """A fit's tables, and apart from them its mixes. None is computed until it is asked for."""
+    inference, forecasting, scales = factors.inference, factors.forecast_inference, Scales()
+    blocks = cache(lambda: inference.prepared(corpus.blocks()))
+    (pages, _, too_common), (first, last) = corpus.vocabulary, corpus.day_numbers
+    forecast = ForecastParts(
+        trends=lambda: tables.renumbered(
+            tables.trends(blocks(), inference, corpus.readers.survey.bounds, first, last), ids
+        ),
+        states=lambda: tables.user_states(blocks(), forecasting, scales.history, corpus.user_type),
+        site=cache(lambda: site_before(corpus, forecasting.topics, last + 1, scales)),
+        weights=lambda: learn_weights(corpus, blocks(), forecasting, scales, [WeightSpace.of(scales)])[0],
+        waiting=lambda: tables.waiting(pa.array(too_common, pages.type), tables.BARRED),
+        updates=health.SCHEMA.empty_table,
+    )
+    users = Lazy(lambda: tables.users(blocks(), inference, corpus.user_type))
+    made = assemble(
+        factors, shares, pages, corpus.titles, ids, corpus.blocks(), users, forecast if forecasts else None
+    )
+    return made, Lazy(lambda: tables.mixes(blocks(), inference, corpus.user_type, ids))

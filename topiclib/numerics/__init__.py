@@ -1,0 +1,1 @@
+"""Compiled kernels and the small numerical tools that all models share."""

@@ -1,0 +1,1 @@
+"""Advances a fitted model over later days, without reading the earlier ones."""

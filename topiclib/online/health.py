@@ -1,0 +1,45 @@
+"""The table `updates`, a row for each day since the fit, and whether it says that a refit is due."""
+
+import datetime as dt
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+RECENT_DAYS = 7
+MOST_UNFITTED = 0.2  # of recent views, on pages that the fit did not have
+
+SCHEMA = pa.schema(
+    {"day": pa.date32()}
+    | dict.fromkeys(("views", "counted_views", "new_users", "new_pages"), pa.int64())
+    | dict.fromkeys(("perplexity", "popularity_perplexity", "unknown_share", "unfitted_share"), pa.float64())
+    | {"refit_due": pa.bool_(), "refit_reason": pa.string()}
+)
+
+
+def with_day(
+    rows: list[dict[str, Any]], day: dt.date, fitted_views: int, **values: Any
+) -> list[dict[str, Any]]:
+    reason = _refit_reason([*rows, values], fitted_views)
+    return [*rows, {"day": day, **values, "refit_due": bool(reason), "refit_reason": reason}]
+
+
+def _refit_reason(rows: list[dict[str, Any]], fitted_views: int) -> str | None:
+    recent = rows[-RECENT_DAYS:]
+    unfitted = np.average(
+        [row["unfitted_share"] for row in recent], weights=[row["counted_views"] + 1e-9 for row in recent]
+    )
+    if unfitted > MOST_UNFITTED:
+        return f"{unfitted:.0%} of recent views are of pages that the fit did not have"
+    gain = sum(
+        row["counted_views"]
+        * (1 - row["unknown_share"])
+        * np.log(row["popularity_perplexity"] / row["perplexity"])
+        for row in recent
+        if row["perplexity"]
+    )
+    if len(recent) == RECENT_DAYS and gain < 0:
+        return f"over the last {RECENT_DAYS} days, popularity alone forecast better"
+    if sum(row["counted_views"] for row in rows) > fitted_views:
+        return "more views have come since the fit than it had"
+    return None

@@ -1,0 +1,1 @@
+"""What a running command uses of its machine: worker processes, and the terminal."""

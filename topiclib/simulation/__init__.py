@@ -1,0 +1,1 @@
+"""Made-up visitors and logs, drawn from a model whose parameters are known."""

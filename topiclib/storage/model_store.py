@@ -1,0 +1,109 @@
+"""A workspace's models: the last fit, the latest updates of it, and those that MLflow still needs."""
+
+from __future__ import annotations
+
+import datetime as dt
+from bisect import bisect_left
+from typing import TYPE_CHECKING
+
+from topiclib.engines.base import made
+from topiclib.errors import InputError
+from topiclib.fitted import saved
+from topiclib.fitted.saved import Fitted
+from topiclib.storage.manifest import FitSettings, StoredModel, model_folder, table_folder
+from topiclib.storage.workspace import Snapshot, Transaction
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+KEPT_UPDATES = 4  # to replay late lines from; older ones are replayed from the fit
+KEPT_PINS = 8
+NAME_CHARACTERS = 200
+
+
+def read(workspace: Snapshot, spark: SparkSession | None = None, stored: StoredModel | None = None) -> Fitted:
+    """The current model, or another. Its labels are the names that were given, where there are any."""
+    fitted = saved.read(workspace.folder / (stored or workspace.current()).folder, spark)
+    return fitted._replace(
+        record=fitted.record.model_copy(update={"topic_names": workspace.manifest.topic_names})
+    )
+
+
+def add_fit(write: Transaction, fitted: Fitted, recipe: FitSettings) -> StoredModel:
+    own, record = write.new_id(), fitted.record
+    mixes = store(write, fitted, own)
+    stored = StoredModel(
+        id=own, folder=model_folder(own), fit=own, last_day=record.last_day, mixes=mixes, recipe=recipe
+    )
+    unused = max(write.manifest.unused_topic, max(record.topic_ids) + 1)
+    write.manifest = write.manifest.changed(chain=[], evaluation=None, unused_topic=unused)
+    return _add(write, stored)
+
+
+def add_update(write: Transaction, fitted: Fitted) -> StoredModel:
+    """Stores an update of the current model. Only the mixes of the new days are written."""
+    own, parent = write.new_id(), write.current()
+    made(fitted.mixes[-1]).write(write.folder / table_folder("mixes", own))
+    mixes = store(write, fitted, own, [*parent.mixes, table_folder("mixes", own)])
+    changes = {"id": own, "folder": model_folder(own), "last_day": fitted.record.last_day, "mixes": mixes}
+    return _add(write, parent.model_copy(update=changes | {"pinned": False}))
+
+
+def store(write: Transaction, fitted: Fitted, own: str, mixes: list[str] | None = None) -> list[str]:
+    """Returns the folders of its mixes, which are written too unless they are given."""
+    folder = write.folder / model_folder(own)
+    saved.write(fitted, folder, [f"../../{name}" for name in mixes or ()])
+    return mixes or [f"{model_folder(own)}/{saved.FIRST}/mixes"]
+
+
+def rewind(write: Transaction, before: dt.date) -> None:
+    """Makes the last model that has not seen that day the current one, or else the earliest.
+
+    It passes over those that could not be brought forward again, as retention has dropped a later day.
+    """
+    manifest = write.manifest
+    days = [manifest.models[own].last_day for own in manifest.chain]
+    earliest = min(bisect_left(days, manifest.dropped_to or dt.date.min) + 1, len(days))
+    chain = manifest.chain[: max(bisect_left(days, before), earliest)]
+    write.manifest = manifest.changed(chain=chain, changed_from=None)
+
+
+def pin(write: Transaction) -> None:
+    _hold(write, write.current().model_copy(update={"pinned": True}))
+    for stored in [stored for stored in write.manifest.models.values() if stored.pinned][:-KEPT_PINS]:
+        _hold(write, stored.model_copy(update={"pinned": False}))
+
+
+def keep_only(write: Transaction, also: set[str]) -> None:
+    """The chain, the pinned models and those given, with the fits whose mixes they share."""
+    models = write.manifest.models
+    wanted = {*write.manifest.chain, *also, *(own for own, stored in models.items() if stored.pinned)}
+    wanted |= {models[own].fit for own in wanted if own in models}
+    write.manifest = write.manifest.changed(
+        models={own: stored for own, stored in models.items() if own in wanted}
+    )
+
+
+def name_topic(write: Transaction, topic: int, text: str) -> str:
+    """An empty text takes the name away. Returns the topic's label."""
+    ids, text = read(write).record.topic_ids, " ".join(text.split())
+    if topic not in ids:
+        raise InputError(f"the model has no topic {topic}; its topics are {', '.join(map(str, sorted(ids)))}")
+    if len(text) > NAME_CHARACTERS or not text.replace("\u200d", "").isprintable():
+        raise InputError(f"a topic's name must be printable text of at most {NAME_CHARACTERS} characters")
+    names = write.manifest.topic_names | {topic: text}
+    write.manifest = write.manifest.changed(topic_names={own: name for own, name in names.items() if name})
+    return next(
+        row["label"] for row in read(write).table("labels").arrow().to_pylist() if row["topic"] == topic
+    )
+
+
+def _add(write: Transaction, stored: StoredModel) -> StoredModel:
+    fit, *updates = *write.manifest.chain, stored.id
+    write.manifest = write.manifest.changed(chain=[fit, *updates[-KEPT_UPDATES:]], changed_from=None)
+    _hold(write, stored)
+    return stored
+
+
+def _hold(write: Transaction, stored: StoredModel) -> None:
+    write.manifest = write.manifest.changed(models=write.manifest.models | {stored.id: stored})

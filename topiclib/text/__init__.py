@@ -1,0 +1,1 @@
+"""Text on its way out: numbers and names made fit to print, and personal data masked."""

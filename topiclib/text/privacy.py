@@ -1,0 +1,81 @@
+"""Finds personal data and secrets in free text."""
+
+import hmac
+import ipaddress
+import re
+
+MASKED_EMAIL = ":email"
+
+# The lookahead spares what only looks like an address: logo@2x.png, and react@18.2.0.tgz.
+_EMAIL = re.compile(
+    r"(?<![\w.+'%-])(?:[\w.+'-]|%(?!(?:25)?40))++(?:@|%(?:25)?40)"
+    r"(?!\d+x\.|v?\d+\.\d)(?:[\w-]++\.)+[^\W\d_]{2,}+"
+)
+_OCTET = r"(?:25[0-5]|2[0-4]\d|[01]?\d?\d)"
+_IPV4 = re.compile(rf"(?<!\d)(?:{_OCTET}\.){{3}}{_OCTET}(?!\d)")
+_IPV4_IN_HOST = re.compile(rf"(?i)\bip-(?:{_OCTET}-){{3}}{_OCTET}\b|(?<!\d)(?:{_OCTET}-){{3}}{_OCTET}\.[a-z]")
+_LIKE_IPV6 = re.compile(r"(?i)(?<![\da-f])[\da-f]{0,4}(?::[\da-f]{0,4}){2,8}(?![\da-z])")
+
+# A password may hold a slash, as keys for S3 do. Digits before a slash are a port.
+_URI_PASSWORD = re.compile(r"(://[^/:@\s]*):(?!\d+/)\S*@")
+_SECRET_PARAMETER = re.compile(r"(?i)([?&;][\w.-]*(?:password|pwd|secret|token|sig|key)[\w.-]*=)[^&;\s]+")
+_SECRETS = re.compile(
+    r"""(?ix)
+    (?<=\bbearer\s)[^\s"]++ | (?<=\bbasic\s)[^\s"]++    # of an Authorization header
+    | (?<=[\w/]\?)[^\s"]++                              # a query
+    | (?<![\w-])(?=[\w-]*\d)(?=[\w-]*[a-z])\w{16,}+     # a long token
+    """
+)
+_CLIENT_AND_NAME = re.compile(r"(?<!\S)\S++\s++-\s++\S++(?=\s++\[)")  # as a common log line starts
+_HARMLESS_WORDS = "GET HEAD POST PUT DELETE OPTIONS HTTP Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec"
+
+
+def without_emails(text: str) -> str:
+    return _EMAIL.sub(MASKED_EMAIL, text) if "@" in text or "%" in text else text
+
+
+def is_personal(name: str) -> bool:
+    """Whether a user's id holds a mail address or an IP address, in any spelling."""
+    return (
+        without_emails(name) != name
+        or bool(_IPV4.search(name) or _IPV4_IN_HOST.search(name))
+        or any(_is_ipv6(found) for found in _LIKE_IPV6.findall(name))
+    )
+
+
+def without_password(text: str) -> str:
+    """Takes the passwords and keys out of any URIs in the text."""
+    return _SECRET_PARAMETER.sub(r"\1***", _URI_PASSWORD.sub(r"\1@", text))
+
+
+def redacted(text: str) -> str:
+    """Masks what is recognisably personal or secret, and leaves the rest readable."""
+    text = _CLIENT_AND_NAME.sub("*** - ***", without_emails(without_password(text)))
+    text = _IPV4.sub(lambda found: found[0] if found[0].startswith("127.") else "***", text)
+    text = _LIKE_IPV6.sub(lambda found: "***" if _is_ipv6(found[0]) else found[0], text)
+    return _SECRETS.sub("***", text)
+
+
+def shape(line: str) -> str:
+    """Puts x for letters and 0 for digits. In a broken line, a name or a secret could be anywhere."""
+
+    def mask(word: re.Match[str]) -> str:
+        return word[0] if word[0] in _HARMLESS_WORDS.split() else re.sub(r"[^\d_]", "x", word[0])
+
+    return re.sub(r"\d", "0", re.sub(r"\w+", mask, line))
+
+
+def _is_ipv6(text: str) -> bool:
+    """A label or a port may stand beside it, as in ip:2001:db8::1."""
+    for candidate in (text, text.removeprefix(":"), text.rpartition(":")[0]):
+        try:
+            ipaddress.IPv6Address(candidate)
+        except ValueError:
+            continue
+        return len(candidate) > len("::")
+    return False
+
+
+def pseudonym(key: bytes, name: str) -> str:
+    """64 bits of an HMAC. Among a hundred million users, two share one with probability 0.0003."""
+    return "u-" + hmac.digest(key, name.encode(), "sha256").hex()[:16]
