@@ -15,7 +15,7 @@ INTRODUCTION = """\
 <!-- `make docs` writes this page from topiclib/settings. -->
 # Settings
 
-Give settings in a YAML file with `-c`, or one at a time with `--set`, which wins over the file.
+To change a setting, put it in a YAML file for `-c`, or give it with `--set`, which wins over the file.
 [conf/](../conf) has commented examples.
 
 ```sh

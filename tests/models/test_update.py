@@ -15,7 +15,7 @@ from tests.models import twins
 from topiclib import LDA, LSI, ConvergenceWarning, Corpus, DriftModel, HypergraphModel, InputError, load
 from topiclib.corpus.data import Pruning
 from topiclib.corpus.local import checked_pandas, local_corpus
-from topiclib.corpus.public import data_of
+from topiclib.corpus.public import corpus_of, data_of
 from topiclib.fitted.matching import PreviousTopics, TopicSignatures
 from topiclib.fs.opening import open_folder
 from topiclib.inference.states import no_memory
@@ -149,7 +149,7 @@ def test_a_day_of_unknown_pages_after_a_long_gap(fitted):
 def test_the_fits_pruning_goes_on(make):
     def corpus(day, pruning=Pruning(), **visitors):  # noqa: B008
         rows = [(day, user, page, 1) for page, users in visitors.items() for user in users]
-        return Corpus(
+        return corpus_of(
             local_corpus(
                 checked_pandas(pd.DataFrame(rows, columns=["day", "user", "page", "count"])), pruning
             )
@@ -283,7 +283,7 @@ def test_a_fit_resumes_exactly(make, frame, tmp_path):
 @pytest.mark.parametrize("days_at_once", [1, 4])
 def test_a_new_page_needs_different_users(days_at_once):
     past = pd.DataFrame({"day": "2025-01-01", "user": list("aabb"), "page": list("xyxy"), "count": 1})
-    model = LDA(2).fit(Corpus(local_corpus(checked_pandas(past), Pruning(min_users=2))))
+    model = LDA(2).fit(corpus_of(local_corpus(checked_pandas(past), Pruning(min_users=2))))
     later = pd.DataFrame(
         [(day, "a", "mine", 5) for day in range(2, 6)] + [(2, "a", "shared", 1), (5, "b", "shared", 1)],
         columns=past.columns,

@@ -143,7 +143,7 @@ def test_missing_or_old_java_gets_one_line(tmp_path, version, cause):
 def test_a_full_heap_gets_its_remedy_though_the_jvm_is_gone(tmp_path):
     script = """
 from topiclib import settings
-from topiclib.progress import Stages
+from topiclib.runtime.progress import Stages
 from topiclib.spark.application import Application
 
 with Application(settings.Spark(conf={"spark.driver.memory": "500m"}), Stages()) as spark:

@@ -19,7 +19,7 @@ from topiclib.text.formatting import printable
 
 DYING_WRITER = """
 import os, sys
-from topiclib.folders import open_folder
+from topiclib.fs.opening import open_folder
 from topiclib.storage.workspace import transaction
 with transaction(open_folder(sys.argv[1])) as write:
     write.folder.write(f"models/{write.id}/file", b"x")

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -49,6 +50,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Runs a command and exits: with 0 when done, 2 for bad usage, settings or input, and otherwise 1."""
     gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)  # or Python spends seconds on a last collection
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a page's name may not fit the locale's encoding
     try:
         app(arguments, prog_name="topiclib")
     except TopiclibError as error:

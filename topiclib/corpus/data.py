@@ -151,7 +151,7 @@ class CorpusData:
 
     @property
     def n_pages(self) -> int:
-        return self.n_pages
+        return len(self.vocabulary.pages)
 
     @property
     def day_numbers(self) -> tuple[int, int]:

@@ -15,8 +15,7 @@ from topiclib.errors import InputError
 class Corpus:
     """Page counts for each user and day, ready for fitting. Make one with `Corpus.from_frame`."""
 
-    def __init__(self, data: CorpusData) -> None:
-        self._data = data
+    _data: CorpusData
 
     @staticmethod
     def from_frame(frame: Any, *, partitions: int | None = None) -> Corpus:
@@ -47,10 +46,16 @@ class Corpus:
                 f"broadcast), not {type(frame).__module__}.{type(frame).__name__}"
             )
         data.titles = titles.from_frame(frame)
-        return Corpus(data)
+        return corpus_of(data)
 
     def __repr__(self) -> str:
         return f"<Corpus of {self._data.n_pages:,} pages, {self._data.first_day} to {self._data.last_day}>"
+
+
+def corpus_of(data: CorpusData) -> Corpus:
+    corpus = Corpus()
+    corpus._data = data  # noqa: SLF001
+    return corpus
 
 
 def data_of(corpus: Corpus) -> CorpusData:

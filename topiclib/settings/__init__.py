@@ -78,7 +78,7 @@ class Columns(Group):
 
 class Input(Group):
     format: Annotated[Literal["auto", "combined", "common", "csv", "jsonl", "parquet"], AnyCase] = "auto"
-    """For every file. `auto` recognises each by itself."""
+    """The format of every file. `auto` recognises each by itself."""
     log_format: Annotated[tuple[str, ...], BeforeValidator(as_one_or_more)] = ()
     """One or more [layouts of your own](inputs.md#your-own-layout), as Apache or nginx spells them."""
     exclude: Annotated[tuple[Annotated[str, like(r".*[^./]", "error.log*")], ...], Words] = ()
@@ -89,7 +89,7 @@ class Input(Group):
     timezone: Annotated[str, AfterValidator(as_zone)] = "UTC"
     """Where days are cut, such as `Europe/Berlin`. Never the machine's zone."""
     date_order: Annotated[Literal["auto", "day-first", "month-first", "year-first"], AnyCase] = "auto"
-    """For dates such as 01/02/2025 and 14/03/25."""
+    """How to read dates such as 01/02/2025 and 14/03/25."""
     where: dict[str, Annotated[tuple[str, ...], BeforeValidator(as_values)]] = {}
     """Keeps only the rows with one of these values in a column, as in `--set input.where.event=view,open`."""
     overlap: Annotated[Literal["auto", "add", "replace", "merge"], AnyCase] = "auto"
@@ -100,10 +100,10 @@ class Views(Group):
     methods: Annotated[tuple[Annotated[str, AfterValidator(str.upper)], ...], Words] = ("GET",)
     """The methods of a view."""
     statuses: Annotated[tuple[Annotated[str, AfterValidator(as_status)], ...], Words] = ("2xx", "304")
-    """Its statuses, or classes of them."""
+    """The statuses of a view, or classes of them."""
     asset_extensions: Annotated[tuple[str, ...], Words] = tuple(ASSET_EXTENSIONS.split())
-    """Of files that are not pages. By default styles, scripts, images, fonts, sound and video; a PDF is
-    a page."""
+    """Endings of files that are not pages. By default styles, scripts, images, fonts, sound and video; a PDF
+    is a page."""
     machine_pages: Patterns = MACHINE_PAGES
     """Patterns for paths that are not views. By default feeds, sitemaps and the like."""
 
@@ -133,7 +133,7 @@ class Users(Group):
     with_agent: bool = False
     """A user is an address and an agent."""
     canonical_address: bool = True
-    """Otherwise the address stays as it is written."""
+    """Give each address one spelling, without its port."""
     forwarded: Annotated[Literal["private", "always", "never"], AnyCase] = "private"
     """Whose forwarded field is believed: `private` means that of private peers and the large CDNs."""
     trusted_proxies: Annotated[tuple[Annotated[str, AfterValidator(as_network)], ...], Words] = ()
@@ -191,24 +191,24 @@ class VocabularySettings(Group):
     min_users: Count = 2
     """Pages that fewer users saw are left out of the model. They stay in `counts`."""
     max_share: Annotated[float, Field(gt=0, le=1)] = 1.0
-    """So are pages that a larger share of the users saw."""
+    """Pages that a larger share of the users saw are left out of the model."""
     max_pages: Annotated[int, Field(ge=1, le=MAX_PAGES)] = 100_000
-    """Of the rest, the most viewed are kept. At most 2 million."""
+    """The model keeps only so many of the most viewed pages. The limit is 2 million."""
 
 
 class Model(Group):
     kind: Annotated[Literal[*HOMES], AnyCase] = "drift"  # type: ignore[valid-type]
     """See [models](models.md)."""
     form: Annotated[Literal["own-taste", "shared", "bursty"], AnyCase] = "own-taste"
-    """Of the drift model."""
+    """How the [drift model](models.md#drift)'s users move."""
     window: Annotated[Literal["auto", "day", "week", "month", "year"], AnyCase] = "auto"
-    """Of the [hypergraph model](models.md#the-hypergraph-model)."""
+    """The span in which the [hypergraph model](models.md#the-hypergraph-model)'s topics hold still."""
     link: Annotated[Literal["exposure", "paper"], AnyCase] = "exposure"
-    """Of the hypergraph model."""
+    """How the hypergraph model turns a mix into the chance that a page occurs."""
     time_penalty: Annotated[float | Literal["auto"], BeforeValidator(as_penalty)] = "auto"
-    """Of the hypergraph model. `auto` chooses on held-out documents, and 0 unties the windows."""
+    """Ties the hypergraph model's windows together. `auto` chooses on held-out documents; 0 unties them."""
     solver: Annotated[Literal["multiplicative", "gradient"], AnyCase] = "multiplicative"
-    """Of the hypergraph model."""
+    """How the hypergraph model descends to its optimum."""
     topics: Annotated[int | Literal["auto"], BeforeValidator(as_topics)] = "auto"
     """`auto` chooses from 2 to 50. A number is at most 1,000, and at most the number of pages and of
     user-days. Topics × pages is limited to 100 million."""
@@ -257,17 +257,17 @@ class Mlflow(Group):
     tracking_uri: TrackingUri | None = None
     """By default `MLFLOW_TRACKING_URI`, or else SQLite in the workspace."""
     experiment: Annotated[str, Field(min_length=1, max_length=250)] = "topiclib"
-    """Made if it is not there."""
+    """The experiment for all runs. It is made if need be."""
     register_model: bool = True
     """Put each model's forecast in the [registry](operations.md#the-registry)."""
     model: Annotated[str, like(r"[\w.-]{1,250}$", "site-topics")] = "topiclib"
-    """Its name there."""
+    """The model's name in the registry."""
     alias: Annotated[str, like(r"(?ai)(?!(latest|v\d+)$)[\w-]{1,250}$", "champion")] = "champion"
     """The alias that the best version has."""
     user_factors: bool = True
     """False keeps everything about single users out of MLflow."""
     user_factors_max_mb: Annotated[float, Field(ge=0)] = 100
-    """The [limit](operations.md#per-user-factors) on what is copied of them."""
+    """The [limit](operations.md#per-user-factors) on the per-user factors of a run."""
 
 
 class Settings(Group):

@@ -35,7 +35,8 @@ def splits_of(
         F.col(f"_metadata.file_{name}") for name in ("block_start", "block_length", "size")
     )
     lines = spark.read.text(path, lineSep=file.newline)
-    lines = lines.select(start, start + length >= size, F.col("value").cast("binary"))
+    reaches_end = (start + length >= size).alias("reaches_end")
+    lines = lines.select(start.alias("start"), reaches_end, F.col("value").cast("binary").alias("line"))
     lines = lines.coalesce(1) if whole else lines
     blocks = lines.mapInArrow(_joined, "start long, reaches_end boolean, block binary")
     return blocks.rdd.mapPartitions(partial(_with_blocks, split))
