@@ -33,7 +33,7 @@ def sizes(millions: Annotated[list[float] | None, typer.Argument(help="Of lines:
             users, workspace = round(size * 1e6 / LINES_A_USER), ["-w", f"{scratch}/workspace"]
             subprocess.run([*TOPICLIB, "simulate", scratch, f"--users={users}"], check=True)
             for command in (
-                ["ingest", f"{scratch}/logs"],
+                ["ingest", f"{scratch}/logs", "--set=engine=spark"],
                 ["fit", "--set=engine=spark", "--set=model.topics=6"],
             ):
                 with watched([*TOPICLIB, *command, *workspace], stdout=subprocess.DEVNULL) as run:

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
 
 import numpy as np
 
@@ -29,23 +31,22 @@ class RequestFilter:
 
     def __call__(self, rows: Batch) -> list[Batch]:
         """Filters rows of one source. One that is kept out gets that reason, and stays only to be counted."""
-        source, day, users = (
-            rows["source"][0].as_py(),
-            np.asarray(rows["day"]),
-            UserRules(self.users, self.key),
-        )
-        names = each(lambda user: [user], rows["user"])
-        if prefixes := self.prefixes.get(source):
-            names = names.then(
-                lambda own: [users.stored(f"{start}-{own[0]}", KnownBy.TABLE) for start in prefixes]
-            )
-        refused = np.zeros(len(rows), np.int8)
-        if self.forgotten:
-            settle(refused, day <= names.then(self._forgotten_until).numbers(np.int64), Reason.FORGOTTEN)
+        source, day = rows["source"][0].as_py(), np.asarray(rows["day"])
+        refused, prefixes = np.zeros(len(rows), np.int8), self.prefixes.get(source, ())
+        if prefixes or self.forgotten:
+            names = each(partial(_stored_names, UserRules(self.users, self.key), prefixes), rows["user"])
+            rows = columns.changed(rows, user=names.then(itemgetter(0)).text())
+            if self.forgotten:
+                settle(refused, day <= names.then(self._forgotten_until).numbers(np.int64), Reason.FORGOTTEN)
         settle(refused, np.isin(day, self.removed.get(source, ())), Reason.REMOVED)
         settle(refused, day < self.first_day, Reason.TOO_OLD)
         reason = np.where(refused > 0, refused, rows["reason"])
-        return [columns.changed(rows, user=names.then(lambda own: own[0]).text(), reason=reason)]
+        return [columns.changed(rows, reason=reason)]
 
     def _forgotten_until(self, names: list[str]) -> int:
         return max(self.forgotten.get(pseudonym(self.marking_key, name), NEVER) for name in names)
+
+
+def _stored_names(users: UserRules, prefixes: Sequence[str], user: str) -> list[str]:
+    """A user's name, or all the names that a document has had, the present one first."""
+    return [users.stored(f"{prefix}-{user}", KnownBy.TABLE) for prefix in prefixes] or [user]

@@ -6,10 +6,12 @@ from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
+import pyarrow as pa
+from xxhash import xxh3_64_intdigest
 
 from topiclib.corpus.dates import day_number
 from topiclib.ingest import columns, requests
-from topiclib.ingest.columns import Batch
+from topiclib.ingest.columns import Batch, Text
 from topiclib.ingest.counting.tables import Counting, CountTally
 from topiclib.ingest.engines.base import IngestEngine, Rows, Target
 from topiclib.ingest.tallies import Sums
@@ -34,8 +36,8 @@ class Routing:
 
     def __call__(self, rows: Batch) -> list[Batch]:
         day = np.searchsorted(self._days, rows["day"]).clip(max=len(self._days) - 1)
-        who = columns.each(lambda address, user: address or user, rows["address"], rows["user"]).text()
-        place = self._starts[day] + columns.hashes(who).view(np.int64) % self._widths[day]
+        who = np.where(columns.codes(rows["address"]), _hashes(rows["address"]), _hashes(rows["user"]))
+        place = self._starts[day] + who.view(np.int64) % self._widths[day]
         return [columns.changed(rows, bucket=(place * self.buckets // self._starts[-1]).astype(np.int32))]
 
 
@@ -104,6 +106,11 @@ def store(
         days
     )
     return tally
+
+
+def _hashes(column: Text) -> np.ndarray:
+    texts = column.dictionary.cast(pa.binary()).to_numpy(zero_copy_only=False)
+    return np.insert(np.fromiter(map(xxh3_64_intdigest, texts), np.uint64), 0, 0)[columns.codes(column)]
 
 
 def _from_stored(sources: dict[str, int], stored: Batch) -> list[Batch]:

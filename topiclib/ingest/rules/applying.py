@@ -23,7 +23,7 @@ from topiclib.ingest.rules.pages import PageRules
 from topiclib.ingest.rules.users import KnownBy, UserRules
 from topiclib.ingest.rules.words import Tokenizer
 
-REMEMBERED = 50_000  # of each rule's answers
+REMEMBERED = 150_000  # of each rule's answers
 NO_TIME = np.iinfo(np.int64).min
 
 
