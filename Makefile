@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup java browser demo test test-all lint notebooks docs airflow cluster faults peers bench accuracy lock
+.PHONY: setup java browser demo test test-all lint notebooks docs versions spark-3.5 spark-4.0 lowest connect airflow cluster faults peers bench accuracy lock
 
 setup: .venv/installed
 
@@ -47,6 +47,27 @@ notebooks: java setup
 docs: setup
 	$(BIN)/python docs/settings.py
 
+# The Spark tests, with a real spark-submit among them, on each kind of Spark that is supported.
+versions: spark-3.5 spark-4.0 lowest connect
+
+PYTEST := -m pytest --quiet --numprocesses 2 --dist loadfile
+
+spark-3.5 spark-4.0: spark-%: java setup
+	$(BIN)/uv venv --quiet --clear --seed --python $(BIN)/python .venv-$@
+	grep -v '^py\(spark\|4j\)==' requirements.lock | $(BIN)/uv pip install --quiet --python .venv-$@ --no-deps --requirement -
+	$(BIN)/uv pip install --quiet --python .venv-$@ --compile-bytecode 'pyspark==$*.*' --editable .
+	.venv-$@/bin/python $(PYTEST) -m 'spark and not slow'
+
+# All tests, on the oldest release of each library that pyproject.toml allows.
+lowest: java browser setup
+	$(BIN)/uv venv --quiet --clear --seed --python $(BIN)/python .venv-$@
+	$(BIN)/uv pip install --quiet --python .venv-$@ --resolution lowest-direct --editable .
+	$(BIN)/uv pip install --quiet --python .venv-$@ --compile-bytecode hatchling 'moto[s3]' playwright pytest-xdist
+	NUMBA_CACHE_DIR=$(CURDIR)/.venv-$@/kernels .venv-$@/bin/python $(PYTEST) -m 'not slow'
+
+connect: java setup
+	$(BIN)/python $(PYTEST) --connect -m 'spark and not classic and not slow'
+
 # Airflow has an environment of its own, since its Spark provider overwrites files of pyspark.
 .venv-airflow/installed: tests/ops/airflow.lock
 	$(PYTHON) -m venv --clear .venv-airflow
@@ -86,6 +107,6 @@ accuracy: java peers
 LOCK := --universal --python-version 3.11 --no-annotate --custom-compile-command 'make lock' --quiet
 
 lock: setup
-	$(BIN)/uv pip compile pyproject.toml --extra dev $(LOCK) --output-file requirements.lock
+	$(BIN)/uv pip compile pyproject.toml --all-extras $(LOCK) --output-file requirements.lock
 	$(BIN)/uv pip compile benchmarks/peers.in --constraint requirements.lock $(LOCK) --output-file benchmarks/peers.lock
 	$(BIN)/uv pip compile tests/ops/airflow.in $(LOCK) --output-file tests/ops/airflow.lock

@@ -24,6 +24,7 @@ from topiclib.ingest.engines.local import LocalIngestEngine
 from topiclib.ingest.sources import locations
 from topiclib.ingest.sources.plan import Planner
 from topiclib.kinds import HOMES, estimator_class
+from topiclib.spark.frames import to_arrow
 from topiclib.storage.workspace import Snapshot, transaction
 
 FIREFOX = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"
@@ -40,12 +41,14 @@ class Result(NamedTuple):
 def command(*arguments, settings=()):
     """Runs the command line in this process."""
     out, err = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", newline=""), io.StringIO()
+    status = 0
     with redirect_stdout(out), redirect_stderr(err):
         try:
             main([*map(str, arguments), *(f"--set={pair}" for pair in settings)])
         except SystemExit as end:
-            out.seek(0)
-            return Result(end.code, out.read(), err.getvalue())
+            status = end.code
+    out.seek(0)
+    return Result(status, out.read(), err.getvalue())
 
 
 def done(*arguments, settings=()):
@@ -120,6 +123,11 @@ def assert_same_tables(left, right, tolerance):
     )
     assert left[keys].equals(right[keys])
     np.testing.assert_allclose(left.drop(columns=keys), right.drop(columns=keys), atol=tolerance, rtol=0)
+
+
+def collected(frame):
+    """A Spark frame's rows, as pandas."""
+    return to_arrow(frame).to_pandas()
 
 
 def views_by_file(workspace):

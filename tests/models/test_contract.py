@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import topiclib
-from tests.helpers import KINDS, assert_same_tables, contents
+from tests.helpers import KINDS, assert_same_tables, collected, contents
 from topiclib import ConvergenceWarning, Corpus, InputError, TopiclibError, load
 from topiclib.fs.opening import open_folder
 from topiclib.settings import Model
@@ -93,9 +93,7 @@ def test_spark_agrees_and_saves_from_the_executors(make, model, frame, spark, tm
     other = make().fit(Corpus.from_frame(rows, partitions=3))
     if model.kind != "drift" or model.form == "bursty":  # all kinds share the rest
         for table in ("topics", "mixes"):
-            assert_same_tables(
-                getattr(model, table)(), getattr(other, table)().toArrow().to_pandas(), TOLERANCE
-            )
+            assert_same_tables(getattr(model, table)(), collected(getattr(other, table)()), TOLERANCE)
         return
     other.save(tmp_path / "a [model]")
     lazy, eager = load(tmp_path / "a [model]", spark), load(tmp_path / "a [model]")
@@ -105,14 +103,14 @@ def test_spark_agrees_and_saves_from_the_executors(make, model, frame, spark, tm
         expected = getattr(model, table)()
         assert_same_tables(expected, getattr(eager, table)(), TOLERANCE)
         for on_spark in (other, lazy):
-            assert_same_tables(expected, getattr(on_spark, table)().toArrow().to_pandas(), TOLERANCE)
+            assert_same_tables(expected, collected(getattr(on_spark, table)()), TOLERANCE)
     asked = every_page(frame, ["u1", "u2", "nobody"])
     for on_spark in (other, lazy, eager):
         np.testing.assert_allclose(on_spark.forecast(asked), model.forecast(asked), rtol=0.01)
-    assert_same_tables(lazy.recommend(3).toArrow().to_pandas(), eager.recommend(3), 1e-9)
+    assert_same_tables(collected(lazy.recommend(3)), eager.recommend(3), 1e-9)
     corpus = Corpus.from_frame(rows.where("user = 'u1'"))
     assert_same_tables(
-        eager.transform(corpus).toArrow().to_pandas(),
+        collected(eager.transform(corpus)),
         model.transform(Corpus.from_frame(frame.query("user == 'u1'"))),
         TOLERANCE,
     )

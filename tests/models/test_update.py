@@ -10,7 +10,7 @@ import pytest
 from scipy.stats import spearmanr
 
 from benchmarks import designs
-from tests.helpers import KINDS, assert_same_tables
+from tests.helpers import KINDS, assert_same_tables, collected
 from tests.models import twins
 from topiclib import LDA, LSI, ConvergenceWarning, Corpus, DriftModel, HypergraphModel, InputError, load
 from topiclib.corpus.data import Pruning
@@ -214,7 +214,7 @@ def test_spark_agrees(name, frame, spark, tmp_path):
         on_spark = load(tmp_path).update(Corpus.from_frame(lifted, partitions=2))
     local.update(Corpus.from_frame(rows))
     for table in ("topics", "mixes", "users"):
-        assert_same_tables(getattr(on_spark, table)().toArrow().to_pandas(), getattr(local, table)(), 1e-4)
+        assert_same_tables(collected(getattr(on_spark, table)()), getattr(local, table)(), 1e-4)
     later = frame[frame["day"] >= END]
     np.testing.assert_allclose(on_spark.forecast(later), local.forecast(later), rtol=1e-3)
 

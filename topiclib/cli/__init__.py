@@ -47,13 +47,16 @@ def topiclib(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Runs a command and exits: with 0 when done, 2 for bad usage, settings or input, and otherwise 1."""
+    """Runs a command. If it fails, this exits: with 2 for bad usage, settings or input, and otherwise 1."""
     gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)  # or Python spends seconds on a last collection
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a page's name may not fit the locale's encoding
     try:
         app(arguments, prog_name="topiclib")
+    except SystemExit as end:
+        if end.code:  # a notebook's task takes any exit for a failure
+            raise
     except TopiclibError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

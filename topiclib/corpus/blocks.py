@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -64,6 +64,12 @@ class Documents(NamedTuple):
         """Cuts the documents into at most `parts` runs, with about as many entries each."""
         inner = np.searchsorted(self.starts, np.arange(1, parts) * len(self.pages) / parts)
         return [self.between(*pair) for pair in pairwise(np.unique([0, *inner, len(self.starts) - 1]))]
+
+    def narrowed(self) -> tuple[np.ndarray, Documents]:
+        """The distinct pages, and the documents with places among those as their page ids."""
+        present = np.bincount(self.pages) > 0
+        places = np.cumsum(present, dtype=np.int32) - np.int32(1)
+        return np.flatnonzero(present).astype(np.int32), self._replace(pages=places[self.pages])
 
     def matrix(self, n_pages: int, values: np.ndarray | None = None) -> csr_array:
         """(documents, pages) the counts, or other values in their places."""
@@ -168,6 +174,10 @@ class Block:
         """One document for each user: all their views, dated by their last day."""
         documents = regroup(self.documents, self.document_users, len(self.users))
         return Block(self.users, np.arange(len(self.users) + 1), self.last_days, documents)
+
+    def narrowed(self) -> tuple[np.ndarray, Block]:
+        pages, documents = self.documents.narrowed()
+        return pages, replace(self, documents=documents)
 
     def renumbered(self, page_ids: np.ndarray) -> Block:
         """The block in another vocabulary. `page_ids` gives each page's new id, or PRUNED."""

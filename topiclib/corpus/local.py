@@ -24,7 +24,8 @@ from topiclib.corpus.data import (
 )
 from topiclib.corpus.dates import Window, window_starts
 from topiclib.corpus.layout import block_count
-from topiclib.engines.local import LocalEngine, LocalTable, threads_for
+from topiclib.engines.local import LocalEngine, threads_for
+from topiclib.engines.local_tables import LocalTable
 from topiclib.errors import InputError
 
 

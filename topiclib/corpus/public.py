@@ -36,14 +36,13 @@ class Corpus:
             raise InputError(f"partitions must be 1 or more, not {partitions}")
         if isinstance(frame, pd.DataFrame):
             data = local_corpus(checked_pandas(frame), partitions=partitions)
-        elif type(frame).__module__.startswith("pyspark.sql.classic"):
+        elif type(frame).__module__.startswith("pyspark.sql.") and type(frame).__name__ == "DataFrame":
             from topiclib.corpus.spark import checked_spark, spark_corpus
 
             data = spark_corpus(checked_spark(frame), partitions=partitions)
         else:
             raise InputError(
-                "expected a pandas frame, or a Spark frame from a classic session (Spark Connect cannot "
-                f"broadcast), not {type(frame).__module__}.{type(frame).__name__}"
+                f"expected a pandas or Spark frame, not {type(frame).__module__}.{type(frame).__name__}"
             )
         data.titles = titles.from_frame(frame)
         return corpus_of(data)

@@ -5,7 +5,15 @@ from functools import partial
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import DatetimeType, FractionalType, IntegralType, LongType, NumericType
+from pyspark.sql.types import (
+    DateType,
+    FractionalType,
+    IntegralType,
+    LongType,
+    NumericType,
+    TimestampNTZType,
+    TimestampType,
+)
 
 from topiclib.corpus.blocks import PRUNED, Block
 from topiclib.corpus.data import (
@@ -20,20 +28,23 @@ from topiclib.corpus.data import (
 )
 from topiclib.corpus.dates import Window
 from topiclib.corpus.layout import BUCKETS_PER_BLOCK, balance, block_count
-from topiclib.engines.spark import SparkEngine, SparkTable
+from topiclib.engines.spark import SparkEngine
+from topiclib.engines.spark_tables import SparkTable
 from topiclib.errors import InputError
 from topiclib.settings import MAX_PAGES
+from topiclib.spark.clusters import cluster_of
+from topiclib.spark.frames import placed, to_arrow
 
 
 def spark_corpus(counts: DataFrame, pruning: Pruning = KEEP_ALL, partitions: int | None = None) -> CorpusData:
-    spark, vocabulary = counts.sparkSession, pruning.given or _vocabulary(counts, pruning)
+    cluster, vocabulary = cluster_of(counts.sparkSession), pruning.given or _vocabulary(counts, pruning)
     totals = counts.select(F.count("*"), F.sum("count"), F.min("day"), F.max("day"))
     n_rows, views, first_day, last_day = totals.collect()[0]
     pages = vocabulary.pages
-    ids = spark.createDataFrame(pa.table({"page": pages, "id": pa.array(range(len(pages)), pa.int32())}))
+    ids = cluster.frame_of(pa.table({"page": pages, "id": pa.array(range(len(pages)), pa.int32())}))
     page_id = F.coalesce("id", F.lit(PRUNED)).alias("page")
     rows = counts.join(F.broadcast(ids), "page", "left").select("day", "user", page_id, "count")
-    partitions = partitions or block_count(n_rows, spark.sparkContext.defaultParallelism)
+    partitions = partitions or block_count(n_rows, cluster.cores)
     build, pruned = partial(_blocks, counts, rows, partitions), views - int(vocabulary.views.sum())
     users = pa.int64() if counts.schema["user"].dataType == LongType() else pa.string()
     return CorpusData(
@@ -44,13 +55,13 @@ def spark_corpus(counts: DataFrame, pruning: Pruning = KEEP_ALL, partitions: int
 def _blocks(counts: DataFrame, rows: DataFrame, partitions: int, window: Window | None) -> SparkEngine[Block]:
     bucket = F.pmod(F.xxhash64("user"), F.lit(partitions * BUCKETS_PER_BLOCK))
     keys = _window_start(window).alias("window"), bucket.alias("bucket")
-    rows, buckets = rows.select("*", *keys), counts.groupBy(*keys).count().toArrow()
+    rows, buckets = rows.select("*", *keys), to_arrow(counts.groupBy(*keys).count())
     buckets = buckets.sort_by([("window", "ascending"), ("bucket", "ascending")])
     layout = balance(buckets["window"].to_numpy(), buckets["count"].to_numpy(), partitions)
     plan = buckets.select(["window", "bucket"]).append_column("block", pa.array(layout.blocks))
-    placed = rows.join(F.broadcast(rows.sparkSession.createDataFrame(plan)), ["window", "bucket"])
-    placed = placed.repartitionById(layout.n_blocks, "block").select("day", "user", "page", "count")
-    return SparkEngine.from_partitions(placed, Block.from_rows)
+    planned = rows.join(F.broadcast(cluster_of(rows.sparkSession).frame_of(plan)), ["window", "bucket"])
+    planned = placed(planned, layout.n_blocks, F.col("block")).select("day", "user", "page", "count")
+    return SparkEngine.from_partitions(planned, layout.n_blocks, Block.from_rows)
 
 
 def _window_start(window: Window | None) -> Column:
@@ -64,7 +75,7 @@ def _vocabulary(counts: DataFrame, pruning: Pruning) -> Vocabulary:
     if pruning.max_share < 1:
         pages = counts.groupBy("page").agg(views, F.count_distinct("user").alias("users"))
         common = F.col("users") > pruning.max_share * counts.select("user").distinct().count()
-        too_common = sorted(pages.where(common).limit(MAX_PAGES).toArrow()["page"].to_pylist())
+        too_common = sorted(to_arrow(pages.where(common).limit(MAX_PAGES))["page"].to_pylist())
         pages = pages.where(~common & (F.col("users") >= pruning.min_users)).drop("users")
     elif pruning.min_users > 1:
         pages = _with_users(counts, pruning.min_users)
@@ -72,7 +83,7 @@ def _vocabulary(counts: DataFrame, pruning: Pruning) -> Vocabulary:
         pages = counts.groupBy("page").agg(views)
     if pruning.max_pages:
         pages = pages.orderBy(F.desc("views"), "page").limit(pruning.max_pages)
-    kept = pages.limit(MAX_PAGES + 1).toArrow()
+    kept = to_arrow(pages.limit(MAX_PAGES + 1))
     pruning.check_size(len(kept))
     kept = kept.sort_by([("views", "descending"), ("page", "ascending")])
     return Vocabulary(kept["page"].combine_chunks(), kept["views"].to_numpy(), too_common)
@@ -99,7 +110,7 @@ def checked_spark(frame: DataFrame) -> DataFrame:
     frame = frame.toDF(*(names.get(own, f"other{i}") for i, own in enumerate(frame.columns)))
     named = F.lit(True) if _is(frame, "user", NumericType) else F.col("user").cast("string") != ""
     frame = frame.where(_present(frame, "user") & named)
-    day, count = _day(frame), F.col("count").try_cast("double")
+    day, count = _day(frame), F.expr("try_cast(count as double)")
     fractional = [name for name in ("user", "page") if _is(frame, name, FractionalType)]
     found = frame.select(
         F.count_if(day.isNull()).alias("day"),
@@ -122,17 +133,17 @@ def checked_spark(frame: DataFrame) -> DataFrame:
     return rows.select(day.alias("day"), ids("user"), ids("page"), count.cast("long").alias("count"))
 
 
-def _is(frame: DataFrame, name: str, kind: type) -> bool:
+def _is(frame: DataFrame, name: str, *kinds: type) -> bool:
     """Values go by way of text only where their type says too little, since that is many times slower."""
-    return isinstance(frame.schema[name].dataType, kind)
+    return isinstance(frame.schema[name].dataType, kinds)
 
 
 def _day(frame: DataFrame) -> Column:
-    if _is(frame, "day", DatetimeType):
-        day = F.col("day").try_cast("date")
+    if _is(frame, "day", DateType, TimestampType, TimestampNTZType):
+        day = F.expr("try_cast(day as date)")
         return F.when(F.year(day).between(1, 9999), day)
-    text = F.regexp_extract(F.trim(F.col("day").cast("string")), r"^(\d{4}-\d\d-\d\d)(?:[T ]|$)", 1)
-    return text.try_cast("date")
+    pattern = "^([0-9]{4}-[0-9]{2}-[0-9]{2})(?:[T ]|$)"
+    return F.expr(f"try_cast(regexp_extract(trim(string(day)), '{pattern}', 1) as date)")
 
 
 def _present(frame: DataFrame, name: str) -> Column:
@@ -140,5 +151,6 @@ def _present(frame: DataFrame, name: str) -> Column:
 
 
 def _is_whole(frame: DataFrame, name: str) -> Column:
-    number = (F.col(name) if _is(frame, name, NumericType) else F.col(name).cast("string")).try_cast("double")
+    value = f"`{name}`" if _is(frame, name, NumericType) else f"string(`{name}`)"
+    number = F.expr(f"try_cast({value} as double)")
     return F.coalesce((number % 1 == 0) & (F.abs(number) <= MAX_COUNT), F.lit(False))

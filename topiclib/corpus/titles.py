@@ -23,7 +23,9 @@ def from_frame(frame: Any) -> dict[str, str]:
         votes = rows[rows["title"] != ""].groupby(["page", "title"], as_index=False)["count"].sum()
         best = votes.sort_values("count", ascending=False, kind="stable").drop_duplicates("page")
     else:
-        best = commonest(frame.select(*names.values()).toDF(*names)).toArrow().to_pandas()
+        from topiclib.spark.frames import to_arrow
+
+        best = to_arrow(commonest(frame.select(*names.values()).toDF(*names))).to_pandas()
     best = best.dropna()
     return dict(zip(map(str, checked_ids(best["page"]).to_pylist()), best["title"], strict=True))
 

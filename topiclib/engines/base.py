@@ -6,12 +6,14 @@ Spark broadcasts the task, and so those arguments, once per call.
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 if TYPE_CHECKING:
+    import numpy as np
     import pyarrow as pa
 
     from topiclib.fs.folder import Folder
@@ -20,6 +22,14 @@ B = TypeVar("B")
 C = TypeVar("C")
 R = TypeVar("R")
 Sums = TypeVar("Sums")
+
+# Adding up whole matrices takes a time in proportion to their entries × √cores. Past this, it is quicker to
+# move each block's own rows.
+MOST_DENSE_WORK = 50_000_000
+
+
+def whole(block: B) -> B:
+    return block
 
 
 class Table(ABC):
@@ -58,6 +68,10 @@ class Table(ABC):
         """Rows held by the driver, as this kind of table."""
 
     @abstractmethod
+    def beside(self, other: Table) -> Table:
+        """The other table's rows, on this one's engine."""
+
+    @abstractmethod
     def select(self, columns: Sequence[str]) -> Table: ...
 
     @abstractmethod
@@ -74,6 +88,18 @@ class Table(ABC):
     @abstractmethod
     def by_user(self, other: Table, build: Callable[[pa.Table, pa.Table], B], n_blocks: int) -> Engine[B]:
         """Blocks of whole users, from their rows here and in `other`. On Spark if either table is."""
+
+
+def layers_kept(sizes: Sequence[float]) -> int:
+    """How many layers of a table to leave, oldest first. The others are merged into one.
+
+    A layer stays while it is over twice as large as all later ones. So there are few, and most rows are
+    seldom written again.
+    """
+    kept = len(sizes) - 1
+    while kept and sizes[kept - 1] <= 2 * sum(sizes[kept:]):
+        kept -= 1
+    return kept
 
 
 class Lazy:
@@ -108,8 +134,34 @@ class Engine(ABC, Generic[B]):
         Some blocks may give None, but not all.
         """
 
-    def check_room(self, size: int, what: str) -> None:
-        """Refuses sums of so many bytes from each block, if they could not be added up."""
+    def sum_by_page(
+        self, task: Callable[[Any, np.ndarray], Sums], matrix: np.ndarray, select: Callable[[B], Any] = whole
+    ) -> Sums:
+        """Like `sum`, for a task that also gets a matrix with a row for each page. It gives a named tuple.
+
+        Fields whose names start with `page_` have a row for each of the matrix's, or none. If the matrix is
+        large, the task gets the `narrowed()` block, and only the rows of its own pages. `select` chooses what
+        the task gets of a block, or None.
+        """
+        if self.is_wide(matrix.size):
+            return self.sum_narrowed(task, matrix, select)
+        return self.sum(partial(_with_matrix, task, matrix, select))
+
+    def is_wide(self, entries: int) -> bool:
+        return entries * math.sqrt(self.cores) > MOST_DENSE_WORK
+
+    @property
+    @abstractmethod
+    def cores(self) -> int:
+        """How many work on a pass."""
+
+    @abstractmethod
+    def sum_narrowed(
+        self, task: Callable[[Any, np.ndarray], Any], matrix: np.ndarray, select: Callable[[B], Any]
+    ) -> Any: ...
+
+    def check_room(self, entries: int, sums: int, narrows: bool, what: str) -> None:
+        """Refuses passes that could not add up so many `sums` of so many entries, by page or whole."""
 
     @abstractmethod
     def groups(self, key: Callable[[B], int]) -> BlockGroups[B]: ...
@@ -133,6 +185,12 @@ class Engine(ABC, Generic[B]):
     @abstractmethod
     def release(self) -> None:
         """Frees the cached blocks."""
+
+
+def _with_matrix(
+    task: Callable[[Any, np.ndarray], Sums], matrix: np.ndarray, select: Callable[[B], Any], block: B
+) -> Sums | None:
+    return None if (chosen := select(block)) is None else task(chosen, matrix)
 
 
 def add(left: Any, right: Any) -> Any:

@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import entr
 
 from topiclib.engines import Table
-from topiclib.engines.local import LocalTable
+from topiclib.engines.local_tables import LocalTable
 from topiclib.errors import InputError
 
 MAX_LABELS = 10_000
@@ -54,7 +54,9 @@ def agreement(mixes: Table, labels: Table) -> Agreement:
         return Agreement.of(pd.crosstab(pairs["label"], pairs["topic"]).to_numpy())
     from pyspark.sql import functions as F
 
+    from topiclib.spark.frames import to_arrow
+
     largest = F.min(F.struct(-F.col("weight"), "topic"))["topic"].alias("topic")
     pairs = mixes.frame().groupBy("day", "user").agg(largest).join(labels.frame(), ["day", "user"])
-    counts = pairs.groupBy("label", "topic").count().toArrow().to_pandas()
+    counts = to_arrow(pairs.groupBy("label", "topic").count()).to_pandas()
     return Agreement.of(counts.pivot(index="label", columns="topic", values="count").fillna(0).to_numpy())

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from topiclib.engines import Engine, Table
 from topiclib.engines.base import Lazy
-from topiclib.engines.local import LocalTable
+from topiclib.engines.local_tables import LocalTable
 from topiclib.fitted import tables
 from topiclib.fitted.serving import pages_table
 from topiclib.forecast.site import SiteState

@@ -12,7 +12,7 @@ import numpy as np
 from topiclib.corpus.bounds import LEAST_VIEWS, Bounds
 from topiclib.engines import Table
 from topiclib.engines.base import Lazy, made
-from topiclib.engines.local import LocalTable
+from topiclib.engines.local_tables import LocalTable
 from topiclib.fitted.tables import BARRED
 from topiclib.fitted.tables import waiting as waiting_table
 from topiclib.forecast import neighbours

@@ -11,7 +11,7 @@ from __future__ import annotations
 import datetime as dt
 import re
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from pydantic import BaseModel
 from topiclib.corpus.bounds import Bounds
 from topiclib.engines import Table
 from topiclib.engines.base import Lazy, made
-from topiclib.engines.local import LocalTable
+from topiclib.engines.local_tables import LocalTable
 from topiclib.errors import InputError
 from topiclib.fitted import migration
 from topiclib.fitted.matching import TopicMatch
@@ -74,6 +74,7 @@ class Record(BaseModel):
     scales: Scales = Scales()  # of the forecast
     tables: list[str]
     mixes_at: list[str] = []  # relative folders, where an updated model in a workspace shares earlier days
+    states_at: list[str] = []  # likewise, in layers: a user's state is in the last that has them
 
     @property
     def has_probabilities(self) -> bool:
@@ -97,11 +98,19 @@ class Record(BaseModel):
         return np.array(self.learned.get("mean", self.origin.shares))
 
 
+class ChangedStates(NamedTuple):
+    """The states of the users whom an update has met."""
+
+    table: Table
+    users: int
+
+
 class Fitted(NamedTuple):
     record: Record
     tables: dict[str, Table | Lazy]  # all but `mixes`
     mixes: tuple[Table | Lazy, ...]  # in parts, by rising days
     lazily_from: str | None = None  # the folder that Spark is still to read some tables from
+    changed: ChangedStates | None = None
 
     @property
     def refit_reason(self) -> str | None:
@@ -121,8 +130,10 @@ class Fitted(NamedTuple):
         return last.after(earlier) if earlier else last
 
 
-def write(fitted: Fitted, folder: Folder, mixes_at: Sequence[str] = ()) -> None:
-    """Saves a model. With `mixes_at`, its mixes are already stored in those folders."""
+def write(
+    fitted: Fitted, folder: Folder, mixes_at: Sequence[str] = (), states_at: Sequence[str] = ()
+) -> None:
+    """Saves a model. With `mixes_at` or `states_at`, that table is already stored in those folders."""
     matches = [_OWN_FILE.fullmatch(name) for name in folder.list()]
     if not all(matches):
         raise InputError(f"{folder} holds other files than a model: save into a new or empty folder")
@@ -132,16 +143,17 @@ def write(fitted: Fitted, folder: Folder, mixes_at: Sequence[str] = ()) -> None:
         return
     used = {*old, *(int(match[1]) for match in matches if match and match[1])}
     number = max(used, default=0) + 1
+    shared = {"mixes": mixes_at, "states": states_at}
     try:
-        for name, table in (
-            fitted.tables if mixes_at else fitted.tables | {"mixes": fitted.table("mixes")}
-        ).items():
-            made(table).write(folder / f"{number:08d}" / name)
+        for name in fitted.record.tables:
+            if not shared.get(name):
+                table = fitted.table(name) if name == "mixes" else made(fitted.tables[name])
+                table.write(folder / f"{number:08d}" / name)
     except BaseException:
         folder.delete(f"{number:08d}")
         raise
     folder.sync(f"{number:08d}")
-    record = fitted.record.model_copy(update={"mixes_at": list(mixes_at)})
+    record = fitted.record.model_copy(update={"mixes_at": list(mixes_at), "states_at": list(states_at)})
     records.write(folder, records.name(number, _PREFIX), record)
     for stale in used:
         folder.delete(records.name(stale, _PREFIX))
@@ -159,6 +171,8 @@ def read(folder: Folder, spark: SparkSession | None = None) -> Fitted:
     tables: dict[str, Table | Lazy] = {
         name: table(name, stored / name) for name in record.tables if name != "mixes"
     }
+    if record.states_at:
+        tables["states"] = Lazy(lambda: stored_layers(spark, [folder / name for name in record.states_at]))
     if record.format_version < FORMAT_VERSION:
         record = record.model_copy(update={"format_version": FORMAT_VERSION})
         tables = migration.tables(tables)
@@ -169,7 +183,7 @@ def detached(fitted: Fitted) -> Fitted:
     """The model with every table that is not Spark's read into memory."""
 
     def held(table: Table) -> Table:
-        return LocalTable.of(table.arrow()) if isinstance(table, LocalTable) else table
+        return table.like(table.arrow()) if isinstance(table, LocalTable) else table
 
     tables: dict[str, Table | Lazy] = {name: held(made(table)) for name, table in fitted.tables.items()}
     return fitted._replace(tables=tables, mixes=(held(fitted.table("mixes")),))
@@ -178,9 +192,13 @@ def detached(fitted: Fitted) -> Fitted:
 def stored_table(spark: SparkSession | None, *folders: Folder) -> Table:
     if spark is None:
         return LocalTable.stored(*folders)
-    from topiclib.engines.spark import SparkTable
+    from topiclib.engines.spark_tables import SparkTable
 
     return SparkTable.stored(spark, *folders)
+
+
+def stored_layers(spark: SparkSession | None, folders: Sequence[Folder]) -> Table:
+    return reduce(lambda older, newer: newer.over(older), (stored_table(spark, one) for one in folders))
 
 
 def read_record(folder: Folder) -> Record:

@@ -101,7 +101,9 @@ def recommendations(
     if whole("n", n, least=1) > MAX_RECOMMENDED:
         raise InputError(f"{n:,} pages for each user is past the limit of {MAX_RECOMMENDED:,}")
     pages, states = ForecastModel.of(fitted), states or fitted.table("states")
-    task = partial(_recommend, pages=pages, day=_later_day(fitted, day), n=n, seen=seen)
+    number = _later_day(fitted, day)
+    forecaster = pages.forecaster(number)  # what it works out for the pages serves every batch
+    task = partial(_recommend, forecaster=forecaster, names=pages.names, day=number, n=n, seen=seen)
     return states.map(task, recommendation_schema(states.schema.field("user").type, pages.names.type))
 
 
@@ -123,9 +125,9 @@ def recommendation_schema(user_type: pa.DataType, page_type: pa.DataType) -> pa.
 
 
 def _recommend(
-    batch: pa.RecordBatch, pages: ForecastModel, day: int, n: int, seen: bool
+    batch: pa.RecordBatch, forecaster: Forecaster, names: pa.Array, day: int, n: int, seen: bool
 ) -> Iterator[pa.RecordBatch]:
-    step, forecaster = max(BATCH_ROWS // n, 1), pages.forecaster(day)
+    step = max(BATCH_ROWS // n, 1)
     for start in range(0, len(batch), step):
         group = States.from_batch(batch.slice(start, step))
         ids, chances = forecaster.top(group, day, n, seen)
@@ -133,7 +135,7 @@ def _recommend(
         columns = [
             group.users.take(user),
             place + 1,
-            pages.names.take(ids[user, place]),
+            names.take(ids[user, place]),
             chances[user, place],
         ]
-        yield pa.record_batch(columns, schema=recommendation_schema(group.users.type, pages.names.type))
+        yield pa.record_batch(columns, schema=recommendation_schema(group.users.type, names.type))

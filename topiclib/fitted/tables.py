@@ -19,6 +19,8 @@ from topiclib.text.formatting import shortened
 
 BARRED = -1  # in place of a user's mark, for a page that the fit found too common
 BATCH_ROWS = 500_000
+MOST_TOPIC_ROWS = 100_000_000  # past this, `topics` lists only each topic's likeliest pages
+LISTED_PAGES = 100_000
 LABEL_PAGES = 3
 LABEL_CHARACTERS = 50  # for each page
 LABEL_SEPARATOR = " · "  # between its pages
@@ -27,10 +29,22 @@ LABEL_SEPARATOR = " · "  # between its pages
 def topics(columns: Columns, pages: pa.Array) -> pa.Table:
     """The table `topics`, from (pages, topics) matrices. Within a topic, pages fall by the first column."""
     first = next(iter(columns.values()))
-    order = np.argsort(-first.T, axis=1, kind="stable")
+    listed = len(first) if first.size <= MOST_TOPIC_ROWS else LISTED_PAGES
+    order = np.array([largest(column, listed) for column in first.T])
     values = {name: np.take_along_axis(matrix.T, order, axis=1).ravel() for name, matrix in columns.items()}
-    topic = np.repeat(np.arange(first.shape[1], dtype=np.int32), len(first))
-    return pa.table({"topic": topic, "page": pages.take(order.ravel()), **values})
+    topic = np.repeat(np.arange(first.shape[1], dtype=np.int32), order.shape[1])
+    return pa.table({"topic": topic, "page": pa.chunked_array(map(pages.take, order)), **values})
+
+
+def largest(values: np.ndarray, n: int) -> np.ndarray:
+    """The positions of the `n` largest values, falling. Of equal ones, the earlier comes first."""
+    values = np.ascontiguousarray(values)
+    near = (
+        np.flatnonzero(values >= np.partition(values, -n)[-n])
+        if 0 < n < len(values)
+        else np.arange(len(values))
+    )
+    return near[np.argsort(-values[near], kind="stable")[:n]]
 
 
 def by_page(pages: pa.Array, matrices: Columns) -> pa.Table:
@@ -80,14 +94,16 @@ def renumbered(table: pa.Table, ids: np.ndarray) -> pa.Table:
 def distinction(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """(pages, topics) what each page adds to the topic's divergence from the site as a whole."""
     overall = np.einsum("vk,k->v", probabilities, shares)[:, None] + 1e-300
-    return rel_entr(probabilities, overall) + 1e-6 * probabilities  # with one topic, the likeliest
+    result = rel_entr(probabilities, overall)
+    result += 1e-6 * probabilities  # with one topic, the likeliest
+    return result
 
 
 def labels(
     distinction: np.ndarray, shares: np.ndarray, pages: pa.Array, titles: Mapping[str, str]
 ) -> pa.Table:
     names = []
-    for ids in np.argsort(-distinction.T.round(9), axis=1, kind="stable")[:, :LABEL_PAGES]:
+    for ids in (largest(column.round(9), LABEL_PAGES) for column in distinction.T):
         parts = dict.fromkeys(titles.get(str(page), str(page)) for page in pages.take(ids).to_pylist())
         names.append(LABEL_SEPARATOR.join(shortened(part, LABEL_CHARACTERS) for part in parts))
     return pa.table({"topic": np.arange(len(names), dtype=np.int32), "label": names, "share": shares})
@@ -197,7 +213,9 @@ def _user_rows(block: Block, inference: Inference, schema: pa.Schema) -> Iterato
 
 
 def _state_rows(block: Block, inference: Inference, half_lives: Sequence[float]) -> Iterator[pa.RecordBatch]:
-    for start in range(0, len(block.users), states.BATCH_USERS):
-        part = block.take_users(np.arange(start, min(start + states.BATCH_USERS, len(block.users))))
+    """Users who left at about the same time share a batch, so that an update can skip the dormant ones."""
+    order = np.argsort(block.last_days, kind="stable")
+    for start in range(0, len(order), states.BATCH_USERS):
+        part = block.take_users(np.sort(order[start : start + states.BATCH_USERS]))
         found = states.States.of_block(part, inference.outlook(part), half_lives)
         yield found._replace(memory=inference.memory(part)).to_batch(inference.users(part))

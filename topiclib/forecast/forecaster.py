@@ -7,7 +7,7 @@ import numpy as np
 
 from topiclib.corpus.blocks import Documents
 from topiclib.forecast.neighbours import rows_of
-from topiclib.forecast.ranking import Scores, spread_to
+from topiclib.forecast.ranking import PageIndex, Scores, spread_to
 from topiclib.forecast.site import SiteState, seeds
 from topiclib.forecast.weights import KNEES, Weights
 from topiclib.inference.states import States
@@ -84,9 +84,7 @@ class Forecaster:
     def _scores(self, states: States, day: int) -> tuple[Scores, np.ndarray]:
         own = self._personal(states)
         mixes, topic_totals = self._mixes(states, np.arange(len(states.users)), day)
-        scores = Scores(
-            own.history, mixes, np.ascontiguousarray(self.topics.T), own.seeds, self.similarity, self.base
-        )
+        scores = Scores(own.history, mixes, own.seeds, self.similarity, self._index)
         return scores, own.totals + topic_totals + self.base.sum()
 
     def _personal(self, states: States) -> _Personal:
@@ -105,6 +103,14 @@ class Forecaster:
         )
 
     @cached_property
+    def _index(self) -> PageIndex:
+        return PageIndex.of(self.topics, self.base)
+
+    @cached_property
+    def _topic_sums(self) -> np.ndarray:
+        return self.topics.sum(axis=0)
+
+    @cached_property
     def _reach(self) -> np.ndarray:
         return self.similarity.totals
 
@@ -114,6 +120,6 @@ class Forecaster:
         """(users, topics) the mixes at their weight, and (users,) what they give over all pages."""
         part = self.weights.topics
         mixes = np.einsum("c,cnk->nk", part.shares, states.expected(users, days))
-        totals = np.einsum("nk,k->n", mixes, self.topics.sum(axis=0))
+        totals = np.einsum("nk,k->n", mixes, self._topic_sums)
         gates = part.gates(totals, KNEES["topics"])
         return mixes * gates[:, None], totals * gates

@@ -27,6 +27,7 @@ from topiclib.numerics.blas import one_blas_thread
 
 MOST_DAYS = 14  # with views are rehearsed, and at most a third of all
 MOST_NUMBERS = 100_000_000  # days × pages × numbers for each page, which one task holds
+LEAST_DAYS = 5  # that it must have room for. Otherwise only the most read pages are rehearsed
 SAMPLE_DAYS = 3_000  # user-days that are forecast
 SAMPLE_HISTORY = 600_000  # the non-zeros before each of those, in all
 NEIGHBOUR_NON_ZEROS = 1_000_000
@@ -70,6 +71,10 @@ def learn_weights(
 
     `blocks` are the corpus's, perhaps with the inference's state on them.
     """
+    if (most := _page_days(inference) // LEAST_DAYS) < len(inference.topics):
+        keep, topics = partial(_first_pages, n_pages=most), inference.topics[:most]
+        corpus, blocks = corpus.mapped(keep), blocks.map(keep)
+        inference = inference.with_topics(topics / np.abs(topics).sum(axis=0))
     days, bounded = _rehearsed_days(corpus, inference), corpus.bounded.blocks()
     sums = bounded.sum(partial(_sums, inference=inference, days=days)) if len(days) else None
     if not sums or not sums.returns:
@@ -91,9 +96,17 @@ def learn_weights(
 def _rehearsed_days(corpus: CorpusData, inference: Inference) -> np.ndarray:
     first, last = corpus.day_numbers
     documents = corpus.blocks().sum(partial(_days, first=first, last=last))
-    days, (n_pages, n_topics) = first + np.flatnonzero(documents), inference.topics.shape
-    n_days = max(min(MOST_DAYS, len(days) // 3, MOST_NUMBERS // (n_pages * (n_topics + 30))), 1)
+    days = first + np.flatnonzero(documents)
+    n_days = max(min(MOST_DAYS, len(days) // 3, _page_days(inference) // len(inference.topics)), 1)
     return days[1:][-n_days:]
+
+
+def _page_days(inference: Inference) -> int:
+    return MOST_NUMBERS // (inference.topics.shape[1] + 30)
+
+
+def _first_pages(block: Block, n_pages: int) -> Block:
+    return replace(block, documents=block.documents.where(block.documents.pages < n_pages))
 
 
 def _days(block: Block, first: int, last: int) -> np.ndarray:

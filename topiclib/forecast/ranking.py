@@ -1,4 +1,8 @@
-"""Scores and ranks pages one user at a time, so that no users × pages matrix is ever made."""
+"""Scores and ranks pages one user at a time, so that no users × pages matrix is ever made.
+
+Pages are sorted into groups of like ones, each with the range of its topics' values. That bounds a user's
+scores in the group, so most groups are never looked into. The ranking is exact.
+"""
 
 from __future__ import annotations
 
@@ -9,27 +13,55 @@ import numpy as np
 from topiclib.corpus.blocks import Documents
 from topiclib.numerics.jit import kernel
 
+GROUP_PAGES = 64
+ROUNDING = 1e-12  # by which a bound may fall short of a score
+
+
+class PageIndex(NamedTuple):
+    pages: np.ndarray  # (pages,) ids, by their main topic and then by falling value in it
+    places: np.ndarray  # (pages,) of each id in that order
+    topics: np.ndarray  # (pages, topics) in that order
+    base: np.ndarray  # (pages,) likewise
+    highest: np.ndarray  # (topics, groups)
+    lowest: np.ndarray
+    highest_base: np.ndarray  # (groups,)
+    groups: np.ndarray  # (groups,) with the most promising first
+
+    @classmethod
+    def of(cls, topics: np.ndarray, base: np.ndarray) -> PageIndex:
+        pages = np.lexsort((-topics.max(axis=1), topics.argmax(axis=1)))
+        topics, base = topics[pages].astype(np.float64, copy=False), base[pages]
+        starts = np.arange(0, len(pages), GROUP_PAGES)
+        highest, lowest = (
+            np.ascontiguousarray(end.reduceat(topics, starts).T) for end in (np.maximum, np.minimum)
+        )
+        groups = np.argsort(-highest.max(axis=0))
+        return cls(
+            pages, np.argsort(pages), topics, base, highest, lowest, np.maximum.reduceat(base, starts), groups
+        )
+
 
 class Scores(NamedTuple):
     """A user's score of the pages is history + mixes @ topics + seeds @ similarity + base."""
 
     history: Documents  # a row for each user, with an entry for every page that they have opened
     mixes: np.ndarray  # (users, topics)
-    topics: np.ndarray  # (topics, pages)
     seeds: Documents  # a row for each user
     similarity: Documents  # a row for each page
-    base: np.ndarray  # (pages,)
+    shared: PageIndex  # of the topics and the base
 
     @classmethod
     def by_topics(cls, seen: Documents, mixes: np.ndarray, topics: np.ndarray) -> Scores:
         """Scores that come from the mixes and the (pages, topics) matrix alone."""
         history = seen._replace(counts=np.zeros(len(seen.pages)))
-        nothing = Documents.empty(len(mixes)), Documents.empty(len(topics)), np.zeros(len(topics))
-        return cls(history, np.ascontiguousarray(mixes), np.ascontiguousarray(topics.T), *nothing)
+        nothing = Documents.empty(len(mixes)), Documents.empty(len(topics))
+        return cls(
+            history, np.ascontiguousarray(mixes), *nothing, PageIndex.of(topics, np.zeros(len(topics)))
+        )
 
     def best(self, n: int, seen: bool) -> tuple[np.ndarray, np.ndarray]:
-        """(users, n) page ids and their scores. Where pages run out, ids are −1."""
-        return _best(self, min(n, len(self.base)), seen)
+        """(users, n) page ids and their scores. The lower id wins a tie. Where pages run out, ids are −1."""
+        return _best(self, min(n, len(self.shared.pages)), seen)
 
 
 @kernel
@@ -57,25 +89,89 @@ def _add_neighbours(scores: np.ndarray, seeds: Documents, user: int, similarity:
 
 @kernel
 def _best(parts: Scores, n: int, seen: bool) -> tuple[np.ndarray, np.ndarray]:
-    history, mixes, topics, base = parts.history, parts.mixes, parts.topics, parts.base
+    mixes, index, n_pages = parts.mixes, parts.shared, len(parts.shared.pages)
     pages, best = np.full((len(mixes), n), -1, np.int32), np.full((len(mixes), n), -np.inf)
-    scores = np.empty(len(base))
+    own, has_own, touched = np.zeros(n_pages), np.zeros(n_pages, np.bool_), np.empty(n_pages + 1, np.int64)
+    bounds = np.empty(len(index.groups))
     for user in range(len(mixes)):
-        for v in range(len(base)):
-            scores[v] = base[v]
-        for k in range(len(topics)):
-            share = mixes[user, k]
-            for v in range(len(base)):
-                scores[v] += share * topics[k, v]
-        _add_neighbours(scores, parts.seeds, user, parts.similarity)
-        for i in range(history.starts[user], history.starts[user + 1]):
-            scores[history.pages[i]] = scores[history.pages[i]] + history.counts[i] if seen else -np.inf
-        for v in range(len(base)):
-            place = n
-            while place and scores[v] > best[user, place - 1]:
-                if place < n:
-                    pages[user, place], best[user, place] = pages[user, place - 1], best[user, place - 1]
-                place -= 1
-            if place < n:
-                pages[user, place], best[user, place] = v, scores[v]
+        mix, top_pages, top = mixes[user], pages[user], best[user]
+        n_touched = _add_own(parts, user, seen, own, has_own, touched)
+        _bound(index, mix, bounds)
+        first = int(bounds.argmax())  # it soon raises the bar for all others
+        _offer_group(index, mix, first, has_own, top_pages, top)
+        for place in touched[:n_touched]:
+            if _may_enter(own[place] + bounds[place // GROUP_PAGES], top[-1]):
+                _offer(index.pages[place], _shared_score(index, mix, place) + own[place], top_pages, top)
+        for at in range(len(bounds)):
+            group = int(index.groups[at])
+            if _may_enter(bounds[group], top[-1]) and group != first:
+                _offer_group(index, mix, group, has_own, top_pages, top)
+        for place in touched[:n_touched]:
+            own[place], has_own[place] = 0, False
     return pages, best
+
+
+@kernel
+def _add_own(
+    parts: Scores, user: int, seen: bool, own: np.ndarray, has_own: np.ndarray, touched: np.ndarray
+) -> int:
+    """Adds up a user's neighbours and history by the pages' places. Lists those, and returns how many."""
+    seeds, similarity, history, places = parts.seeds, parts.similarity, parts.history, parts.shared.places
+    count = 0
+    for i in range(seeds.starts[user], seeds.starts[user + 1]):
+        page, weight = seeds.pages[i], np.float64(seeds.counts[i])
+        for j in range(similarity.starts[page], similarity.starts[page + 1]):
+            place = touched[count] = places[similarity.pages[j]]
+            count += not has_own[place]
+            own[place], has_own[place] = own[place] + weight * similarity.counts[j], True
+    for i in range(history.starts[user], history.starts[user + 1]):
+        place = touched[count] = places[history.pages[i]]
+        count += not has_own[place]
+        own[place], has_own[place] = own[place] + history.counts[i] if seen else -np.inf, True
+    return count
+
+
+@kernel
+def _bound(index: PageIndex, mix: np.ndarray, bounds: np.ndarray) -> None:
+    """The most that the topics and the base can give a page of each group. LSI's mixes can be negative."""
+    for group in range(len(bounds)):
+        bounds[group] = index.highest_base[group]
+    for k, share in enumerate(mix):
+        ends = index.highest[k] if share >= 0 else index.lowest[k]
+        for group in range(len(bounds)):
+            bounds[group] += share * ends[group]
+
+
+@kernel
+def _may_enter(bound: float, least: float) -> bool:
+    return bound + ROUNDING * abs(bound) >= least
+
+
+@kernel
+def _shared_score(index: PageIndex, mix: np.ndarray, place: int) -> float:
+    score = index.base[place]
+    for k in range(len(mix)):
+        score += mix[k] * index.topics[place, k]
+    return score
+
+
+@kernel
+def _offer_group(
+    index: PageIndex, mix: np.ndarray, group: int, has_own: np.ndarray, pages: np.ndarray, best: np.ndarray
+) -> None:
+    for place in range(group * GROUP_PAGES, min((group + 1) * GROUP_PAGES, len(has_own))):
+        score = _shared_score(index, mix, place)
+        if score >= best[-1] and not has_own[place]:
+            _offer(index.pages[place], score, pages, best)
+
+
+@kernel
+def _offer(page: int, score: float, pages: np.ndarray, best: np.ndarray) -> None:
+    """Puts a page into a falling list, if it belongs there."""
+    at = len(best)
+    while at and (score > best[at - 1] or (score == best[at - 1] and page < pages[at - 1])):
+        if at < len(best):
+            pages[at], best[at] = pages[at - 1], best[at - 1]
+        at -= 1
+    if at < len(best):
+        pages[at], best[at] = page, score

@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, ClassVar
 
 from topiclib.errors import InputError, TopiclibError
 from topiclib.text.privacy import without_password
@@ -31,6 +31,9 @@ SYNCS_AT_ONCE = 8
 
 class Folder(ABC):
     """A root and the files below it."""
+
+    needs_jvm: ClassVar[bool] = False  # whether Python reaches it only through Spark's driver
+    has_connector: ClassVar[bool] = True  # whether Spark itself can read and write there
 
     @abstractmethod
     def __truediv__(self, name: str) -> Folder: ...
@@ -90,6 +93,24 @@ class Folder(ABC):
         with self.create(name, private) as stream:
             stream.write(content)
 
+    def check_exclusive(self) -> None:
+        """Refuses a store that lets two writers create the same file. Locks and commits rest on that.
+
+        The second writer starts first, so a client that only looks before it writes does not pass.
+        """
+        name = f".probe-{secrets.token_hex(8)}"
+        try:
+            with self.create(name):
+                self.write(name, b"first")
+        except FileExistsError:
+            return
+        finally:
+            self.delete(name)
+        raise InputError(
+            f"the store behind {self} overwrites a file where it should refuse to create it, so two writers "
+            "could lose each other's work. It needs conditional writes: upgrade the store or its connector"
+        )
+
 
 class LocalFolder(Folder):
     """A folder on a local or mounted disk."""
@@ -139,6 +160,9 @@ class LocalFolder(Folder):
             stream.flush()
             os.fsync(stream.fileno())
         self.sync(name)
+
+    def check_exclusive(self) -> None:
+        """A hard link fails if its name is taken, on any disk."""
 
     def sync(self, name: str) -> None:
         paths = [*self._with_parents(name), self.path, self.path.parent]
@@ -224,6 +248,11 @@ def busy(folder: Folder) -> TopiclibError:
 def is_uri(location: str) -> bool:
     """Whether it is anything but a path or a file: URI."""
     return bool(re.match(_URI, location))
+
+
+def is_object_uri(location: str) -> bool:
+    """Whether Python reaches it by itself. Other URIs are Hadoop's."""
+    return location.lower().startswith(("s3://", "gs://", "az://"))
 
 
 def local_path(location: str | os.PathLike[str]) -> Path:

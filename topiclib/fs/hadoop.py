@@ -14,10 +14,10 @@ from typing import Any, BinaryIO, cast
 from topiclib.errors import InputError
 from topiclib.fs import lease
 from topiclib.fs.folder import OTHERS, Folder
+from topiclib.fs.streams import BUFFER_BYTES, in_ranges
 from topiclib.spark import failures
+from topiclib.spark.session import is_connect
 from topiclib.text.privacy import without_password
-
-BUFFER_BYTES = 1 << 20
 
 _ERRORS = {
     "FileNotFoundException": FileNotFoundError,
@@ -25,36 +25,25 @@ _ERRORS = {
 }
 
 
-class Reader(io.RawIOBase):
+def reader(stream: Any, size: int, explain: Callable[[], AbstractContextManager[None]]) -> BinaryIO:
     """A Python stream over Hadoop's FSDataInputStream."""
 
-    def __init__(self, stream: Any, size: int, explained: Callable[[], AbstractContextManager[None]]) -> None:
-        self._stream, self._size, self._explained, self._at = stream, size, explained, 0
+    def fetch(start: int, length: int) -> bytes:
+        with explain():
+            stream.seek(start)
+            return stream.readNBytes(length)
 
-    def readable(self) -> bool:
-        return True
+    return in_ranges(fetch, size, stream.close)
 
-    def seekable(self) -> bool:
-        return True
 
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._at = offset + (0, self._at, self._size)[whence]
-        return self._at
-
-    def readinto(self, buffer: Any) -> int:
-        if (wanted := min(len(buffer), self._size - self._at)) <= 0:
-            return 0
-        with self._explained():
-            self._stream.seek(self._at)
-            content = self._stream.readNBytes(wanted)
-        buffer[: len(content)] = content
-        self._at += len(content)
-        return len(content)
-
-    def close(self) -> None:
-        if not self.closed:
-            super().close()
-            self._stream.close()
+def hadoop_package(spark: Any, uri: str) -> Any:
+    """The Java package org.apache.hadoop.fs."""
+    if is_connect(spark):
+        raise InputError(
+            f"{without_password(uri)} is reached through Hadoop, which Spark Connect does not offer: use a "
+            "mounted path, or a URI that starts with s3://, gs:// or az://"
+        )
+    return spark._jvm.org.apache.hadoop.fs
 
 
 class _Writer(io.RawIOBase):
@@ -81,9 +70,11 @@ class HadoopFolder(Folder):
     root: str  # the scheme and the authority
     path: str
 
+    needs_jvm = True
+
     @classmethod
     def at(cls, uri: str, spark: Any) -> HadoopFolder:
-        hadoop = spark._jvm.org.apache.hadoop.fs
+        hadoop = hadoop_package(spark, uri)
         try:
             with explained(uri):
                 filesystem = hadoop.Path(uri).getFileSystem(
@@ -122,9 +113,7 @@ class HadoopFolder(Folder):
     def open(self, name: str) -> BinaryIO:
         size = self.size(name)
         with self._explained():
-            return io.BufferedReader(
-                Reader(self.filesystem.open(self._at(name)), size, self._explained), BUFFER_BYTES
-            )
+            return reader(self.filesystem.open(self._at(name)), size, self._explained)
 
     def size(self, name: str) -> int:
         with self._explained():
@@ -197,7 +186,9 @@ def explained(name: str) -> Iterator[None]:
             raise
         cause = failures.describe(error).removeprefix("Spark failed: ")
         if re.search("No FileSystem for scheme|Class .* not found", cause):
-            cause = "Spark has no connector for such URIs. docs/operations.md says how to add one"
+            cause = (
+                "Spark has no connector for such URIs. Those that start with s3://, gs:// or az:// need none"
+            )
         thrown = error.java_exception.getClass().getName() if hasattr(error, "java_exception") else ""
         kind = next((kind for pattern, kind in _ERRORS.items() if re.search(pattern, thrown)), OSError)
         raise kind(without_password(f"cannot reach {name}: {cause}")) from None

@@ -58,6 +58,7 @@ class _Lease:
 def held(folder: Folder) -> Iterator[Callable[[], None]]:
     """Holds the lease, and yields a function that raises if it has been lost."""
     files, deadline = folder / ".lease", time.monotonic() + PATIENCE_SECONDS
+    files.check_exclusive()
     seen = now = records.numbers(files)[-1:]
     while now and now == seen and time.monotonic() < deadline:
         time.sleep(BEAT_SECONDS / 4)

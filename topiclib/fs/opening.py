@@ -7,21 +7,24 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from topiclib.errors import InputError
-from topiclib.fs.folder import Folder, LocalFolder, is_uri, local_path
+from topiclib.fs.folder import Folder, LocalFolder, is_object_uri, is_uri, local_path
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 
 def open_folder(location: str | os.PathLike[str], spark: Callable[[], SparkSession] | None = None) -> Folder:
-    """A URI is reached through the given session, or else the active one."""
-    if is_uri(uri := os.fspath(location)):
-        from pyspark.sql import SparkSession
+    """A URI of Hadoop's is reached through the given session, or else the active one."""
+    if is_object_uri(uri := os.fspath(location)):
+        from topiclib.fs.objects import ObjectFolder
 
+        return ObjectFolder.at(uri)
+    if is_uri(uri):
         from topiclib.fs.hadoop import HadoopFolder
+        from topiclib.spark.session import active
 
-        if not (session := spark() if spark else SparkSession.getActiveSession()):
-            raise InputError("a URI is reached through Spark: start a session first")
+        if not (session := spark() if spark else active()):
+            raise InputError("such a URI is reached through Spark: start a session first")
         return HadoopFolder.at(uri, session)
     path = local_path(location)
     if path.is_file():

@@ -129,6 +129,10 @@ class DayBlock(NamedTuple):
     def gaps(self) -> np.ndarray:
         return np.where(self.before.active_days, self.block.days - self.before.last_days, 0).astype(np.int32)
 
+    def narrowed(self) -> tuple[np.ndarray, DayBlock]:
+        pages, block = self.block.narrowed()
+        return pages, self._replace(block=block)
+
 
 class NewDay(Protocol):
     """One day of all users, each within the bounds. Pages past those that the model had are new."""
@@ -139,6 +143,9 @@ class NewDay(Protocol):
     visits: np.ndarray  # (pages,)
 
     def sum(self, task: Callable[[DayBlock], Result]) -> Result: ...
+
+    def sum_by_page(self, task: Callable[[DayBlock, np.ndarray], Result], matrix: np.ndarray) -> Result:
+        """As `Engine.sum_by_page`."""
 
 
 class Step(NamedTuple):

@@ -40,6 +40,9 @@ def expect_block(block: Block, phi: np.ndarray, n_topics: int) -> PassSums:
 
 def mixes(documents: Documents, topics: np.ndarray, prior: float = MIX_PRIOR) -> np.ndarray:
     """(documents, topics) the posterior mean of θ."""
+    if len(topics) > len(documents.pages):  # most rows would be padded for nothing
+        pages, documents = documents.narrowed()
+        topics = topics[pages]
     n_topics = topics.shape[1]
     alpha = padded(np.full(n_topics, prior))
     topic_counts = np.empty((len(documents.starts) - 1, len(alpha)), np.float32)

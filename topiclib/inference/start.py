@@ -1,6 +1,7 @@
 """First topics, from a bounded sample in a single task: on Spark, many passes for the price of one job."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,23 +30,25 @@ SHORT_DAYS_WORK = 3_000_000  # in its place, where days are too short for topics
 SHORT_DAY_VIEWS = 30
 MOMENTUM = 0.93
 SETTLED = 1e-4  # the distance by which topics move in a pass, in total variation
+MOST_ENTRIES = 25_000_000  # pages × topics
+
+
+class _Rows(NamedTuple):
+    pages: np.ndarray | slice
+    counts: np.ndarray
 
 
 def first_counts(corpus: CorpusData, n_topics: int, seed: int) -> np.ndarray:
     """(pages, topics) expected views within the sample."""
-    return corpus.on_documents(
-        seed,
-        _sample_fraction(corpus, n_topics),
-        partial(_fit_picks, n_pages=corpus.n_pages, n_topics=n_topics, seed=seed),
-    )
+    task = partial(_fit_picks, n_pages=corpus.n_pages, n_topics=n_topics, seed=seed)
+    return _widened(corpus.on_documents(seed, _sample_fraction(corpus, n_topics), task), corpus.n_pages)
 
 
 def first_counts_pooled(corpus: CorpusData, n_topics: int, seed: int) -> np.ndarray:
     """First counts from users' pooled days, which show what belongs together across visits, and cost less."""
     fraction = max(_sample_fraction(corpus, n_topics), 50 * n_topics / corpus.size.users)
-    return corpus.on_users(
-        seed, (fraction, fraction), partial(_fit_pooled, n_pages=corpus.n_pages, n_topics=n_topics, seed=seed)
-    )
+    task = partial(_fit_pooled, n_pages=corpus.n_pages, n_topics=n_topics, seed=seed)
+    return _widened(corpus.on_users(seed, (fraction, fraction), task), corpus.n_pages)
 
 
 def runs(block: Block, least: int) -> np.ndarray:
@@ -106,13 +109,27 @@ def fit_sample(
     return page_counts
 
 
-def _fit_picks(picks: list[Sample], n_pages: int, n_topics: int, seed: int) -> np.ndarray:
-    return fit_sample(Sample.join(picks).documents, n_pages, n_topics, seed)
+def _fit_picks(picks: list[Sample], n_pages: int, n_topics: int, seed: int) -> _Rows:
+    return _fit_rows(Sample.join(picks).documents, n_pages, n_topics, seed, SLIGHT_WORK)
 
 
-def _fit_pooled(picks: list[Block], n_pages: int, n_topics: int, seed: int) -> np.ndarray:
+def _fit_pooled(picks: list[Block], n_pages: int, n_topics: int, seed: int) -> _Rows:
     sample = in_one_order(picks)
     run = runs(sample, least=10 * n_topics)
     pooled = regroup(sample.documents, run, run.max(initial=-1) + 1)
     short = pooled.counts.sum(dtype=np.float64) < SHORT_DAY_VIEWS * len(sample.days)
-    return fit_sample(pooled, n_pages, n_topics, seed, SHORT_DAYS_WORK if short else POOLED_WORK)
+    return _fit_rows(pooled, n_pages, n_topics, seed, SHORT_DAYS_WORK if short else POOLED_WORK)
+
+
+def _fit_rows(sample: Documents, n_pages: int, n_topics: int, seed: int, work: int) -> _Rows:
+    """Of a large vocabulary, only the pages that the sample has are fitted."""
+    if n_pages * n_topics <= MOST_ENTRIES:
+        return _Rows(slice(None), fit_sample(sample, n_pages, n_topics, seed, work))
+    pages, sample = sample.narrowed()
+    return _Rows(pages, fit_sample(sample, len(pages), n_topics, seed, work).astype(np.float32))
+
+
+def _widened(rows: _Rows, n_pages: int) -> np.ndarray:
+    counts = np.zeros((n_pages, rows.counts.shape[1]))
+    counts[rows.pages] = rows.counts
+    return counts

@@ -47,6 +47,7 @@ class TopicModel(ABC):
     kind: ClassVar[str]
     _has_probabilities: ClassVar[bool] = True
     _sums: ClassVar[int] = 1  # the most (pages, topics) matrices that a pass returns
+    _sums_by_page: ClassVar[bool] = False  # whether all its passes use `Engine.sum_by_page`
 
     def __init__(
         self,
@@ -189,6 +190,7 @@ class TopicModel(ABC):
             >>> model.save("model")
         """
         folder = open_folder(path)
+        folder.check_exclusive()
         saved.write(self._fitted, folder)
         if self._fitted.lazily_from == str(folder):  # the files that it was loaded from may be gone
             self._result = saved.detached(saved.read(folder, self.users().sparkSession))

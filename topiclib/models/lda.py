@@ -16,6 +16,7 @@ from topiclib.inference.start import first_counts
 from topiclib.inference.states import Columns
 from topiclib.models.base import TopicModel
 from topiclib.numerics.convergence import Monitor, noise_of
+from topiclib.numerics.simd import padded
 
 
 class LDA(TopicModel):
@@ -29,6 +30,7 @@ class LDA(TopicModel):
     """
 
     kind = "lda"
+    _sums_by_page = True
 
     def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:
         corpus = corpus.bounded
@@ -38,7 +40,7 @@ class LDA(TopicModel):
         )
         noise = noise_of(corpus.page_totals.views, n_topics)
         while True:
-            sums = blocks.sum(partial(passes.expect_block, phi=momentum.phi, n_topics=n_topics))
+            sums = blocks.sum_by_page(partial(passes.expect_block, n_topics=n_topics), momentum.phi)
             if monitor.done(sums.log_probability / sums.views, noise=noise):
                 break
             momentum = momentum.after(sums.page_counts, monitor.objectives)
@@ -65,11 +67,11 @@ class LdaFactors(Factors):
     def after(self, day: NewDay) -> LdaFactors:
         """Adds the day's expected counts to the faded ones of all days before."""
         earlier, counts = with_new_pages(self.counts, day)
+        task = partial(_expect, n_topics=counts.shape[1])
         for _ in range(ROUNDS):
-            task = partial(_page_counts, inference=LdaFactors(counts).inference)
-            counts = earlier + day.sum(task)
+            counts = earlier + day.sum_by_page(task, padded(passes.topics_from(counts))).page_counts
         return LdaFactors(counts)
 
 
-def _page_counts(today: DayBlock, inference: Inference) -> np.ndarray:
-    return inference.page_counts(today.block)
+def _expect(today: DayBlock, phi: np.ndarray, n_topics: int) -> passes.PassSums:
+    return passes.expect_block(today.block, phi, n_topics)

@@ -24,7 +24,7 @@ from topiclib.forecast.weights import WeightSpace
 from topiclib.inference.interface import Factors
 from topiclib.inference.topic_count import Choice
 from topiclib.kinds import estimator_class, has_probabilities
-from topiclib.models.checks import MAX_TOPIC_PAGES, capacity, check_capacity, check_limits
+from topiclib.models.checks import capacity, check_capacity, check_limits, most_entries
 from topiclib.numerics.convergence import Callback, Checkpoint, Monitor
 from topiclib.online import health
 from topiclib.settings import MAX_PAGES
@@ -45,10 +45,10 @@ def fit(
     A fit goes on from what its `checkpoint` holds. Topics that match `previous` ones take their ids.
     """
     if isinstance(model.n_topics, int):
-        check_limits(corpus, model.n_topics)
+        check_limits(corpus, model.n_topics, model._sums_by_page)
     corpus = corpus.with_readers_pages
     n_topics, curve = choose_topics(model, corpus)
-    check_capacity(corpus, n_topics, model._sums)
+    check_capacity(corpus, n_topics, model._sums, model._sums_by_page)
     monitor = Monitor(model.max_iterations, model.tolerance, callback, checkpoint)
     factors, shares = model._fit(corpus, n_topics, monitor)
     ids, match = list(range(n_topics)), None
@@ -78,7 +78,7 @@ def fit(
             bounds=corpus.readers.survey.bounds,
         ),
         min_users=corpus.pruning.min_users,
-        max_pages=min(corpus.pruning.max_pages or MAX_PAGES, MAX_TOPIC_PAGES // n_topics),
+        max_pages=min(corpus.pruning.max_pages or MAX_PAGES, most_entries(model._sums_by_page) // n_topics),
         tables=[*made, "mixes"],
     )
     if not monitor.converged:

@@ -157,6 +157,10 @@ def _scored(later: Block, states: States, pages: ForecastModel, page_ids: np.nda
     )
 
 
+def today(cohort: Cohort, page_ids: np.ndarray) -> DayBlock | None:
+    return cohort.visitors.today(page_ids) if cohort.visitors else None
+
+
 def on_day(cohort: Cohort, task: Callable[[DayBlock], Sums], page_ids: np.ndarray) -> Sums | None:
     return task(cohort.visitors.today(page_ids)) if cohort.visitors else None
 
@@ -214,6 +218,10 @@ class Stepping:
 
 def growth(cohort: Cohort) -> Growth | None:
     return cohort.growth
+
+
+def user_count(cohort: Cohort) -> int:
+    return len(cohort.states)
 
 
 def state_rows(cohort: Cohort) -> Iterator[pa.RecordBatch]:

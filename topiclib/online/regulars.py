@@ -1,5 +1,6 @@
 """What a site's regular users opened: those who had come on several days before some model was made."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -41,10 +42,7 @@ def traffic(model: Fitted, corpus: CorpusData, most_views: float) -> Traffic:
 def only(model: Fitted, corpus: CorpusData) -> CorpusData:
     """The corpus with the rows of the regular users alone."""
     schema = pa.schema([field.with_nullable(True) for field in corpus.rows.schema])
-    rows = _blocks(model, corpus).table(
-        lambda block: iter(_of_regulars(block).select(schema.names).cast(schema).to_batches()), schema
-    )
-    return replace(corpus, rows=rows)
+    return replace(corpus, rows=_blocks(model, corpus).table(partial(_of_regulars, schema=schema), schema))
 
 
 def _blocks(model: Fitted, corpus: CorpusData) -> Engine[_RegularRows]:
@@ -56,8 +54,9 @@ def _with_regulars(rows: pa.Table, known: pa.Table) -> _RegularRows:
     return _RegularRows(rows, known.filter(pc.field("active_days") >= LEAST_DAYS)["user"].combine_chunks())
 
 
-def _of_regulars(block: _RegularRows) -> pa.Table:
-    return block.rows.filter(pc.is_in(block.rows["user"], block.regulars))
+def _of_regulars(block: _RegularRows, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    rows = block.rows.filter(pc.is_in(block.rows["user"], block.regulars))
+    return iter(rows.select(schema.names).cast(schema).to_batches())
 
 
 def _traffic(

@@ -20,7 +20,7 @@ from topiclib.engines.base import Sums
 from topiclib.errors import InputError
 from topiclib.fitted import tables
 from topiclib.fitted.assembly import ForecastParts, assemble
-from topiclib.fitted.saved import Fitted
+from topiclib.fitted.saved import ChangedStates, Fitted
 from topiclib.fitted.serving import ForecastModel
 from topiclib.forecast.site import SiteState
 from topiclib.inference import states
@@ -73,6 +73,9 @@ class OpenDay:
 
     def sum(self, task: Callable[[DayBlock], Sums]) -> Sums:
         return self.work.sum(partial(cohorts.on_day, task=task, page_ids=self.page_ids))
+
+    def sum_by_page(self, task: Callable[[DayBlock, np.ndarray], Sums], matrix: np.ndarray) -> Sums:
+        return self.work.sum_by_page(task, matrix, partial(cohorts.today, page_ids=self.page_ids))
 
     def gather(self, finish: Callable[[list[sample.Pick]], Result]) -> Result:
         return self.work.gather(partial(cohorts.pick, page_ids=self.page_ids, fraction=self.sampled), finish)
@@ -191,7 +194,8 @@ class OnlineUpdater:
         inference = factors.inference
         old = start.table("states")
         user_type = old.schema.field("user").type
-        new = work.table(cohorts.state_rows, states.schema(user_type, inference.user_columns)).over(old)
+        new = work.table(cohorts.state_rows, states.schema(user_type, inference.user_columns))
+        all_states, user_columns = new.over(old), ["user", "active_days", *inference.user_columns]
         days = tables.trend_rows(np.array(list(self.trends)), np.array(list(self.trends.values())))
         trends = pa.concat_tables(
             [start.table("trends").arrow().cast(days.schema), tables.renumbered(days, ids)]
@@ -202,14 +206,14 @@ class OnlineUpdater:
         rows = pa.Table.from_pylist(self.health, health.SCHEMA)
         forecast = ForecastParts(
             lambda: trends,
-            lambda: new,
+            lambda: all_states,
             lambda: pages.site,
             lambda: pages.learned,
             lambda: waiting,
             lambda: rows,
         )
         titles = tables.titles(start.table("parameters").arrow()) | self.later.titles
-        users = new.select(["user", "active_days", *inference.user_columns])
+        users = all_states.select(user_columns)
         made = assemble(factors, shares, names, titles, ids, work, users, forecast)
         size = dict(zip(Size._fields, self.size.tolist(), strict=True))
         changes = {
@@ -219,7 +223,11 @@ class OnlineUpdater:
             "learned": factors.learned,
         }
         mixes = work.table(cohorts.mix_rows, tables.mix_schema(user_type, inference.mix_columns))
-        return Fitted(start.record.model_copy(update=changes), made, (*start.mixes, mixes), start.lazily_from)
+        record, changed = (
+            start.record.model_copy(update=changes),
+            ChangedStates(new, work.sum(cohorts.user_count)),
+        )
+        return Fitted(record, made, (*start.mixes, mixes), start.lazily_from, changed)
 
 
 def _cohorts(fitted: Fitted, later: CorpusData) -> Engine[Cohort]:

@@ -226,8 +226,8 @@ def _work(fitter: Fitter, outcome: _Outcome) -> work.PendingRun:
     write, stages = fitter.write, fitter.context.stages
     parent = write.before.chain[-1] if write.before.chain and outcome.new_mixes is not None else None
     receipt = work.receipt_of_model(write, parent)
-    # The two that are left out can hold passwords.
-    secrets = {"mlflow": {"tracking_uri"}, "spark": {"conf"}}
+    # Those that are left out can hold passwords.
+    secrets = {"mlflow": {"tracking_uri"}, "spark": {"conf", "remote"}}
     settings = fitter.context.settings.model_dump(mode="json", exclude=secrets)
     if master := settings["spark"]["master"]:
         settings["spark"]["master"] = without_password(master)

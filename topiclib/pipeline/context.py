@@ -27,7 +27,7 @@ class Context(NamedTuple):
 
 @contextmanager
 def opened(workspace: str, settings: Settings, keeps_log: bool = True) -> Iterator[Context]:
-    """A workspace behind a URI starts Spark, which knows how to reach it."""
+    """A workspace behind a URI of Hadoop's starts Spark, which knows how to reach it."""
     if not workspace:
         raise InputError("the workspace's name is empty")
     stages = Stages()

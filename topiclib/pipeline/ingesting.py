@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from contextlib import closing
 
-from topiclib.fs.folder import LocalFolder
 from topiclib.ingest import job
 from topiclib.ingest.accounting import line_counts, summary
 from topiclib.ingest.engines.base import IngestEngine
 from topiclib.ingest.engines.local import LocalIngestEngine
 from topiclib.ingest.sources import locations
-from topiclib.ingest.sources.locations import LocalFile
 from topiclib.ingest.sources.plan import Plan, Planner
 from topiclib.pipeline.context import Context
 from topiclib.spark import session
@@ -39,14 +37,12 @@ def ingest_into(context: Context, write: Transaction, inputs: Sequence[str], aga
     settings, spark, stages = context.settings, context.spark, context.stages
     paths = locations.find(inputs, write.owns, lambda: spark.session)
     planner = Planner(paths, write.sources(), settings, again)
-    has_uris = not all(isinstance(one, LocalFile) for one in paths)
-    has_cluster = session.submitted() or settings.spark.master or "spark.master" in settings.spark.conf
-    has_jvm = has_uris or not isinstance(write.folder, LocalFolder)
-    by_size = has_cluster or has_jvm or planner.bytes_to_examine > LOCAL_MAX_BYTES
+    needs_jvm = write.folder.needs_jvm or any(path.needs_jvm for path in paths)
+    by_size = session.has_cluster(settings.spark) or needs_jvm or planner.bytes_to_examine > LOCAL_MAX_BYTES
     on_spark = bool(planner.bytes_to_examine) and (
         settings.engine == "spark" or (settings.engine == "auto" and by_size)
     )
-    with closing(engine(context, write, bool(on_spark), has_uris)) as workers:
+    with closing(engine(context, write, bool(on_spark), needs_jvm)) as workers:
         with stages.stage("check", "Checking the input"):
             plan = planner.plan(workers)
         if not plan.to_read:
@@ -76,12 +72,12 @@ def ingest_into(context: Context, write: Transaction, inputs: Sequence[str], aga
     return summary.ingested(result, write.manifest)
 
 
-def engine(context: Context, write: Transaction, on_spark: bool, has_uris: bool) -> IngestEngine:
+def engine(context: Context, write: Transaction, on_spark: bool, needs_jvm: bool) -> IngestEngine:
     if on_spark:
         from topiclib.ingest.engines.spark import SparkIngestEngine
 
         return SparkIngestEngine(context.spark.session, write.scratch)
-    return LocalIngestEngine(write.scratch, alone=has_uris or not isinstance(write.folder, LocalFolder))
+    return LocalIngestEngine(write.scratch, alone=needs_jvm)
 
 
 def _slow_files(plan: Plan, cores: int) -> list[str]:

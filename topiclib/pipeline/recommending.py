@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from topiclib.engines import Table
-from topiclib.engines.local import LocalTable
+from topiclib.engines.local_tables import LocalTable
 from topiclib.fitted import saved, serving
 from topiclib.fs import parquet
 from topiclib.inference import states

@@ -34,7 +34,7 @@ def remove(context: Context, write: Transaction, files: Sequence[str], days: Seq
 
     on_spark = corpora.engine_for(write, context.settings) == "spark"
     with (
-        closing(ingesting.engine(context, write, on_spark, has_uris=False)) as engine,
+        closing(ingesting.engine(context, write, on_spark, needs_jvm=write.folder.needs_jvm)) as engine,
         context.stages.stage("remove", f"Counting {counted(len(touched), 'day')} anew {engine.name}"),
     ):
         job.take_out(engine, write, sources, holders, touched)

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from topiclib.corpus.data import CorpusData, Pruning
-from topiclib.fitted import saved
 from topiclib.fs import parquet
 from topiclib.models.training import factors_of
 from topiclib.online.updater import advance
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 DAYS_AT_ONCE = 30
-LOCAL_MAX_STATE_BYTES = 300_000_000  # as stored; up to here engine=auto updates in process
+LOCAL_MAX_STATE_BYTES = 300_000_000  # of the visitors, as stored; up to here engine=auto updates in process
 
 
 class Updated(NamedTuple):
@@ -85,13 +84,15 @@ def _note(late: dt.date | None, base: StoredModel, refitted: bool) -> str:
 
 
 def session(fitter: Fitter, stored: StoredModel, days: Sequence[dt.date]) -> SparkSession | None:
-    """engine=auto goes by what an update reads, which is not the history."""
+    """engine=auto goes by what an update reads: the new days, the users' names, and the visitors' states."""
     write, engine = fitter.write, fitter.context.settings.engine
     if engine == "auto":
-        states = saved.tables_folder(write.folder / stored.folder) / "states"
-        small = sum(states.size(name) for name in parquet.parts(states)) <= LOCAL_MAX_STATE_BYTES
+        layers = [write.folder / name for name in model_store.state_folders(stored)]
+        users, size = sum(map(parquet.row_count, layers)), sum(map(parquet.size, layers))
+        visitors = sum(map(parquet.row_count, write.day_folders("hyperedges", days).values()))
         rows = sum(write.manifest.days[day].rows for day in days)
-        engine = "local" if small and rows <= corpora.LOCAL_MAX_ROWS else "spark"
+        is_small = size * min(visitors / max(users, 1), 1) <= LOCAL_MAX_STATE_BYTES
+        engine = "local" if is_small and max(rows, users) <= corpora.LOCAL_MAX_ROWS else "spark"
     return fitter.context.spark.session if engine == "spark" else None
 
 
@@ -107,5 +108,5 @@ def _advance(fitter: Fitter, days: Sequence[dt.date], spark: SparkSession | None
         fitted, corpus = model_store.read(write, spark), later_corpus(fitter, days, spark)
         corpus.titles = corpora.titles(write, corpus.vocabulary.pages)
         model_store.add_update(
-            write, advance(fitted, factors_of(fitted), corpus, lambda day: progress(str(day)))
+            write, advance(fitted, factors_of(fitted), corpus, lambda day: progress(str(day))), spark
         )

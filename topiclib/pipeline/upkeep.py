@@ -11,7 +11,6 @@ from topiclib.storage import corpora, forgetting, model_store
 from topiclib.storage.workspace import Snapshot, transaction
 from topiclib.text.formatting import counted, printable
 from topiclib.tracking import work
-from topiclib.tracking.connection import Store
 
 MOST_FORGOTTEN = 100_000  # in one call
 SHOWN = 10
@@ -38,14 +37,15 @@ def forget(context: Context, users: Sequence[str], in_mlflow: bool, show: Callab
         show(f"Removed {counted(len(spellings) - len(missing), 'user')} from all tables and models.")
         if missing:
             show(f"Not in the workspace: {_some(missing)}.")
-        for line in _from_mlflow(context.mlflow, write, names, in_mlflow):
+        for line in _from_mlflow(context, write, names, in_mlflow):
             show(line)
 
 
-def _from_mlflow(store: Store, workspace: Snapshot, names: set[str], elsewhere: bool) -> Iterator[str]:
+def _from_mlflow(context: Context, workspace: Snapshot, names: set[str], elsewhere: bool) -> Iterator[str]:
     """The workspace's own runs are always erased. Another store's are only listed, unless `elsewhere`."""
     from topiclib.tracking import erasure, runs
 
+    store = context.mlflow
     if store.own_artifacts and (count := erasure.from_folder(store.own_artifacts, names)):
         yield f"Erased them from {counted(count, 'MLflow run')} in the workspace, and their models."
     if not store.exists:
@@ -55,7 +55,7 @@ def _from_mlflow(store: Store, workspace: Snapshot, names: set[str], elsewhere: 
         for stored in workspace.manifest.models.values():
             if stored.pinned and (receipt := work.receipt_of_model(workspace, stored.id)):
                 runs.point_to(store.client, receipt.run, workspace, stored)
-        found = list(erasure.from_store(store.client, names, erase=elsewhere))
+        found = list(erasure.from_store(store, context.settings.mlflow.model, names, erase=elsewhere))
     erased = [f"  {printable(one.description)}" for one in found if one.erased]
     left = [f"  {printable(one.description)}" for one in found if not one.erased]
     if erased:

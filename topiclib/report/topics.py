@@ -92,7 +92,7 @@ class Topics:
 
     def leading(self, topic: Topic, distinctive: bool, n: int = PAGES) -> pd.DataFrame:
         """page, title and value, and any low and high. The index is the page's row in the matrices."""
-        top = _largest((self._distinction if distinctive else self.values)[:, topic.place], n)
+        top = tables.largest((self._distinction if distinctive else self.values)[:, topic.place], n)
         bounds = {
             name: self._stacks[name][0, top, topic.place] for name in ("low", "high") if name in self._stacks
         }
@@ -100,7 +100,7 @@ class Topics:
 
     def history(self, topic: Topic) -> PageHistory:
         """The history of a topic's distinctive pages."""
-        return self._course(topic, _largest(self._distinction[:, topic.place], PAGES))
+        return self._course(topic, tables.largest(self._distinction[:, topic.place], PAGES))
 
     def movers(self, topic: Topic) -> PageHistory | None:
         """The history of the pages that moved most from the first third of the windows to the last."""
@@ -108,7 +108,7 @@ class Topics:
         before, after = stack[:third].mean(axis=0), stack[-third:].mean(axis=0)
         logs = np.log(after / before)
         moves = (after - before) * logs * (np.abs(logs) > np.log(1.25))
-        top = _largest(moves, min(MOVERS, int((moves > 0).sum())))
+        top = tables.largest(moves, min(MOVERS, int((moves > 0).sum())))
         return self._course(topic, top) if len(top) else None
 
     def _course(self, topic: Topic, pages: np.ndarray) -> PageHistory:
@@ -118,7 +118,3 @@ class Topics:
             for name in ("occurrence", "repetition")
         )
         return PageHistory(self.names.iloc[pages], self.windows[shown], occurrence, repetition)
-
-
-def _largest(values: np.ndarray, n: int) -> np.ndarray:
-    return np.argsort(-values, kind="stable")[:n]

@@ -246,6 +246,8 @@ class Retention(Group):
 class Spark(Group):
     master: Master | None = None
     """By default `local[*]`. Ignored under [spark-submit](operations.md#running-on-a-cluster)."""
+    remote: Annotated[str, like("sc://", "sc://HOST:15002")] | None = None
+    """A [Spark Connect](operations.md#spark-connect) server to use. By default `SPARK_REMOTE`."""
     partitions: Count | None = None
     """Blocks of the corpus on Spark. By default a multiple of the cores, of up to 2 million rows each."""
     conf: dict[str, str] = {}
@@ -257,11 +259,14 @@ class Mlflow(Group):
     tracking_uri: TrackingUri | None = None
     """By default `MLFLOW_TRACKING_URI`, or else SQLite in the workspace."""
     experiment: Annotated[str, Field(min_length=1, max_length=250)] = "topiclib"
-    """The experiment for all runs. It is made if need be."""
+    """The experiment for all runs. It is made if need be. On Databricks it lies in your home folder, unless
+    it starts with a slash."""
+    artifact_location: str | None = None
+    """Where a new experiment [keeps its files](operations.md#where-runs-go), such as `s3://bucket/mlflow`."""
     register_model: bool = True
     """Put each model's forecast in the [registry](operations.md#the-registry)."""
     model: Annotated[str, like(r"[\w.-]{1,250}$", "site-topics")] = "topiclib"
-    """The model's name in the registry."""
+    """The model's name in the registry. On Databricks it is `CATALOG.SCHEMA.NAME`."""
     alias: Annotated[str, like(r"(?ai)(?!(latest|v\d+)$)[\w-]{1,250}$", "champion")] = "champion"
     """The alias that the best version has."""
     user_factors: bool = True
@@ -282,7 +287,8 @@ class Settings(Group):
     evaluate: Evaluate = Evaluate()
     engine: Annotated[Literal["auto", "spark", "local"], AnyCase] = "auto"
     """`local` is in process. `auto` is `local` up to 5 million rows of `counts`, and for an ingest up to
-    20 GB of new files. An ingest under `spark-submit`, with `spark.master` or with a URI is on Spark."""
+    20 GB of new files. An ingest is on Spark under `spark-submit`, with `spark.master` or
+    `spark.remote`, or with a URI of Hadoop's."""
     checkpoint_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 120
     """The least time between a fit's checkpoints."""
     retention: Retention = Retention()

@@ -140,7 +140,10 @@ Master = Annotated[
     str, like(r"local(\[[\d*, ]+\])?$|local-cluster\[|yarn$|\w+://", "local[4] or spark://HOST:7077")
 ]
 TrackingUri = Annotated[
-    str, like(r"(https?|sqlite|postgresql|mysql|mssql)[:+]|databricks", "https://HOST or sqlite:///FILE")
+    str,
+    like(
+        r"(https?|sqlite|postgresql|mysql|mssql|azureml|arn)[:+]|databricks", "https://HOST or sqlite:///FILE"
+    ),
 ]
 AnyCase = BeforeValidator(as_lower)
 Words = BeforeValidator(as_words)

@@ -1,4 +1,4 @@
-"""The Spark application of one command: started on first use, with its noise kept in a log file."""
+"""The Spark application of one command. It starts when it is needed, and keeps its noise in a log file."""
 
 from __future__ import annotations
 
@@ -43,6 +43,8 @@ class Application:
         return spark
 
     def __enter__(self) -> Self:
+        if session.submitted():  # YARN takes a job that has no session after 100 s for a failure
+            self.session  # noqa: B018
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:

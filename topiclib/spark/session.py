@@ -1,10 +1,16 @@
-"""Starts a Spark session, alone or under spark-submit."""
+"""Starts a Spark session, alone, under spark-submit or on a Spark Connect server."""
 
 from __future__ import annotations
 
 import logging
 import os
+import re
+import socket
 import sys
+import threading
+import time
+from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,21 +22,12 @@ from topiclib.spark import java
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-# What our queries rely on. None of it concerns the cluster, so it holds under spark-submit too.
-SQL_CONF = {
-    "spark.sql.session.timeZone": "UTC",
-    "spark.sql.legacy.timeParserPolicy": "CORRECTED",
-    "spark.sql.legacy.parquet.nanosAsLong": "true",
-    "spark.sql.files.ignoreCorruptFiles": "false",
-    "spark.sql.files.ignoreMissingFiles": "false",
-    "spark.sql.execution.arrow.useLargeVarTypes": "false",
-    "spark.sql.execution.combineAdjacentAggregation": "true",
-    "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
-}
+CONNECT_PORT = 15002
+CONNECT_SECONDS = 20
+PARENT_SECONDS = 0.2  # between looks at whether spark-submit is still there
 
 _JAVA_OPTIONS = (
     "-XX:+UseParallelGC -XX:InitialRAMPercentage=25 -XX:MetaspaceSize=256m",  # no full collections to grow
-    "-XX:-DontCompileHugeMethods",  # the code that Spark generates for our rules would stay interpreted
     "-XX:+IgnoreUnrecognizedVMOptions -XX:TrimNativeHeapInterval=2000",  # gives back what the compiler freed
     # Optimising Spark's planner costs more than it saves, so only what runs for each row is to qualify.
     "-XX:Tier4InvocationThreshold=100000 -XX:Tier4MinInvocationThreshold=20000",
@@ -43,6 +40,7 @@ _LOCAL_CONF = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.ui.enabled": "false",
+    "spark.sql.session.timeZone": "UTC",
     "spark.sql.execution.arrow.maxBytesPerBatch": "4m",  # outside the heap, in pools that never shrink
     "spark.sql.shuffle.partitions": str(4 * cores()),
 }
@@ -63,17 +61,59 @@ def submitted() -> bool:
     return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
-def start(options: settings.Spark, log: Path) -> tuple[SparkSession, bool]:
-    """The session, and whether this call started it. What Spark has to say goes to `log`."""
+def has_cluster(options: settings.Spark) -> bool:
+    """Whether somebody has said where Spark runs."""
+    return submitted() or bool(_remote(options) or options.master or "spark.master" in options.conf)
+
+
+def is_connect(spark: SparkSession) -> bool:
+    return type(spark).__module__.startswith("pyspark.sql.connect")
+
+
+def active() -> SparkSession | None:
+    """The session of this thread or of this process, if it has one."""
+    from pyspark.errors import PySparkRuntimeError
     from pyspark.sql import SparkSession
 
-    active = SparkSession.getActiveSession()
-    spark = active or (_join_submitted(log) if submitted() else _launch(options, log))
-    for key, value in SQL_CONF.items():
-        spark.conf.set(key, value)
+    with suppress(PySparkRuntimeError):
+        return SparkSession.active()
+    return None
+
+
+def start(options: settings.Spark, log: Path) -> tuple[SparkSession, bool]:
+    """The session, and whether this call started it. One that was there is used as it is.
+
+    What Spark has to say goes to `log`.
+    """
+    if found := active():
+        return found, False
+    if remote := _remote(options):
+        spark = _connect(remote, options)
+    else:
+        spark = _join_submitted(log) if submitted() else _launch(options, log)
     for name in ("py4j", "DataFrameQueryContextLogger", "SQLQueryContextLogger"):
         logging.getLogger(name).disabled = True  # they print again what is raised
-    return spark, active is None
+    return spark, True
+
+
+def _remote(options: settings.Spark) -> str | None:
+    return options.remote or (None if options.master else os.environ.get("SPARK_REMOTE"))
+
+
+def _connect(remote: str, options: settings.Spark) -> SparkSession:
+    from pyspark import __version__
+    from pyspark.sql import SparkSession
+
+    if __version__.startswith("3.") or not find_spec("grpc"):
+        raise TopiclibError(
+            "Spark Connect needs pyspark 4 and gRPC: install topiclib with its extra `connect`"
+        )
+    if address := re.match(r"sc://([\w.-]+)(?::(\d+))?", remote):  # the client would try for ten minutes
+        try:
+            socket.create_connection((address[1], int(address[2] or CONNECT_PORT)), CONNECT_SECONDS).close()
+        except OSError as error:
+            raise TopiclibError(f"no Spark Connect server answers at {address[0]}: {error}") from None
+    return SparkSession.builder.remote(remote).config(map=dict(options.conf)).getOrCreate()
 
 
 def _launch(options: settings.Spark, log: Path) -> SparkSession:
@@ -110,6 +150,7 @@ def _join_submitted(log: Path) -> SparkSession:
     from pyspark import SparkConf, SparkContext
     from pyspark.sql import SparkSession
 
+    threading.Thread(target=_end_with_parent, args=[os.getppid()], daemon=True).start()
     SparkContext._ensure_initialized()
     jvm, conf = SparkContext._jvm, SparkConf()
     assert jvm is not None
@@ -125,6 +166,13 @@ def _join_submitted(log: Path) -> SparkSession:
     properties.write_text(_LOG4J.format(path=log))
     context.setConfigLocation(jvm.java.net.URI(properties.as_uri()))
     return spark
+
+
+def _end_with_parent(parent: int) -> None:
+    """A scheduler ends a job by killing spark-submit. This process would work on, and keep the lock."""
+    while os.getppid() == parent:
+        time.sleep(PARENT_SECONDS)
+    os._exit(1)
 
 
 def _use_own_python() -> None:

@@ -47,7 +47,7 @@ class StoredCheckpoint:
             return
         earlier = self._names()
         with self._folder.create(f"{int(earlier[-1][:8]) + 1 if earlier else 1:08d}.npz") as stream:
-            np.savez(stream, allow_pickle=False, **arrays)
+            np.savez(stream, **arrays)
         self._workspace.sync(self._name)
         for name in earlier:
             self._folder.delete(name)

@@ -11,9 +11,8 @@ import pyarrow.compute as pc
 
 from topiclib.corpus.data import CorpusData, Pruning
 from topiclib.engines import Table
-from topiclib.engines.local import LocalTable
+from topiclib.engines.local_tables import LocalTable
 from topiclib.fs import parquet
-from topiclib.fs.folder import escape_glob
 from topiclib.settings import Settings
 from topiclib.storage.manifest import DOCUMENT_LABELS_SCHEMA, table_folder
 from topiclib.storage.workspace import Snapshot
@@ -66,9 +65,9 @@ def document_labels(workspace: Snapshot, spark: SparkSession | None) -> Table | 
         return None
     folder = workspace.folder / table_folder("document_labels", workspace.manifest.document_labels)
     if spark:
-        from topiclib.engines.spark import SparkTable
+        from topiclib.engines.spark_tables import SparkTable
 
-        return SparkTable(spark.read.parquet(escape_glob(folder.spark_path())))
+        return SparkTable.stored(spark, folder)
     schema = DOCUMENT_LABELS_SCHEMA
     return LocalTable(lambda: (batch.cast(schema) for batch in parquet.batches(folder)), schema)
 

@@ -12,7 +12,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from topiclib.corpus.dates import Window
-from topiclib.engines.local import LocalTable
+from topiclib.engines.local_tables import LocalTable
 from topiclib.errors import InputError
 from topiclib.fitted import saved
 from topiclib.fitted.tables import trends_by
@@ -73,8 +73,9 @@ def to_csv(batches: Iterable[pa.RecordBatch], stream: BinaryIO) -> int:
     rows = 0
     for number, batch in enumerate(batches):
         cells = pa.record_batch([_cells(column) for column in batch.columns], names=batch.schema.names)
-        options = pyarrow.csv.WriteOptions(include_header=number == 0, quoting_header="none")
-        pyarrow.csv.write_csv(cells, stream, options)
+        if not number:
+            stream.write(f"{','.join(batch.schema.names)}\n".encode())  # Arrow would quote the names
+        pyarrow.csv.write_csv(cells, stream, pyarrow.csv.WriteOptions(include_header=False))
         rows += len(batch)
     return rows
 

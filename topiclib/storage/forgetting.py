@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from topiclib.engines import Table
-from topiclib.engines.local import LocalTable
+from topiclib.engines.local_tables import LocalTable
 from topiclib.fitted import saved
 from topiclib.fs import parquet
 from topiclib.online import admission
@@ -105,7 +105,7 @@ class _Eraser:
         return found
 
     def from_models(self) -> set[str]:
-        """A fit comes before its updates, which share its mixes and each other's."""
+        """A fit comes before its updates, which share its mixes and states, and each other's."""
         models, found, moved = dict(self.write.manifest.models), set[str](), dict[str, str]()
         for held in sorted(models.values(), key=lambda held: held.id != held.fit):
             fitted = saved.read(self.write.folder / held.folder, self.spark)
@@ -116,8 +116,8 @@ class _Eraser:
         return found
 
     def _without(self, held: StoredModel, fitted: saved.Fitted, moved: dict[str, str]) -> StoredModel:
-        """`moved` says where each folder of mixes lies from now on."""
-        own = self.write.new_id()
+        """`moved` says where each folder of mixes or states lies from now on."""
+        folder = model_folder(own := self.write.new_id())
         kept: dict[str, Table] = {
             name: fitted.table(name).without_users(self.users)
             for name in ("users", "states")
@@ -131,19 +131,20 @@ class _Eraser:
         if held.id == held.fit:
             fitted = fitted._replace(mixes=(fitted.table("mixes").without_users(self.users),))
             (moved[held.mixes[0]],) = model_store.store(self.write, fitted, own)
-        else:
-            for name in held.mixes:
+            moved[model_store.own_table(held.folder, "states")] = model_store.own_table(folder, "states")
+            return held.model_copy(update={"folder": folder, "mixes": [moved[held.mixes[0]]]})
+        for table, names in (("mixes", held.mixes), ("states", held.states)):
+            for name in names:
                 if name not in moved:
-                    moved[name] = table_folder("mixes", self.write.new_id()) if self._found(name) else name
+                    moved[name] = table_folder(table, self.write.new_id()) if self._found(name) else name
                     self._copy(name, moved[name])
-            model_store.store(self.write, fitted, own, [moved[name] for name in held.mixes])
-        return held.model_copy(
-            update={"folder": model_folder(own), "mixes": [moved[name] for name in held.mixes]}
-        )
+        mixes, states = ([moved[name] for name in names] for names in (held.mixes, held.states))
+        model_store.store(self.write, fitted, own, mixes, states)
+        return held.model_copy(update={"folder": folder, "mixes": mixes, "states": states})
 
     def _users_by_day(self, table: str) -> Table:
         if self.spark:
-            from topiclib.engines.spark import SparkTable
+            from topiclib.engines.spark_tables import SparkTable
 
             return SparkTable(self.write.daily_frame(self.spark, table).select("day", "user"))
         schema = pa.schema({"day": pa.date32(), "user": pa.string()})

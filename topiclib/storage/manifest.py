@@ -134,6 +134,7 @@ class StoredModel(BaseModel):
     fit: str  # the id of the fit that it goes on from, which may be its own
     last_day: dt.date
     mixes: list[str]  # folders, by rising days: the fit's, and one for each update
+    states: list[str] = []  # folders of an update's layers of states, unless all lie in its own
     recipe: FitSettings
     pinned: bool = False  # an MLflow run points to its per-user factors
 
@@ -172,7 +173,7 @@ class Manifest(BaseModel):
             for table, field in WHOLE_TABLES.items()
             if (write := getattr(self, field))
         }
-        models = {name for held in self.models.values() for name in (held.folder, *held.mixes)}
+        models = {name for held in self.models.values() for name in (held.folder, *held.mixes, *held.states)}
         return daily | whole | models | set(map(run_folder, self.runs))
 
     @property

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import datetime as dt
 from bisect import bisect_left
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from topiclib.engines.base import made
+from topiclib.engines.base import layers_kept, made
 from topiclib.errors import InputError
 from topiclib.fitted import saved
 from topiclib.fitted.saved import Fitted
+from topiclib.fs import parquet
 from topiclib.storage.manifest import FitSettings, StoredModel, model_folder, table_folder
 from topiclib.storage.workspace import Snapshot, Transaction
 
@@ -40,20 +42,48 @@ def add_fit(write: Transaction, fitted: Fitted, recipe: FitSettings) -> StoredMo
     return _add(write, stored)
 
 
-def add_update(write: Transaction, fitted: Fitted) -> StoredModel:
-    """Stores an update of the current model. Only the mixes of the new days are written."""
+def add_update(write: Transaction, fitted: Fitted, spark: SparkSession | None) -> StoredModel:
+    """Stores an update of the current model: the mixes of its own days, and the states that changed."""
     own, parent = write.new_id(), write.current()
     made(fitted.mixes[-1]).write(write.folder / table_folder("mixes", own))
-    mixes = store(write, fitted, own, [*parent.mixes, table_folder("mixes", own)])
-    changes = {"id": own, "folder": model_folder(own), "last_day": fitted.record.last_day, "mixes": mixes}
-    return _add(write, parent.model_copy(update=changes | {"pinned": False}))
+    states = _add_states(write, fitted, table_folder("states", own), spark)
+    mixes = store(write, fitted, own, [*parent.mixes, table_folder("mixes", own)], states)
+    changes = {"id": own, "folder": model_folder(own), "last_day": fitted.record.last_day}
+    return _add(
+        write, parent.model_copy(update=changes | {"mixes": mixes, "states": states, "pinned": False})
+    )
 
 
-def store(write: Transaction, fitted: Fitted, own: str, mixes: list[str] | None = None) -> list[str]:
-    """Returns the folders of its mixes, which are written too unless they are given."""
-    folder = write.folder / model_folder(own)
-    saved.write(fitted, folder, [f"../../{name}" for name in mixes or ()])
-    return mixes or [f"{model_folder(own)}/{saved.FIRST}/mixes"]
+def _add_states(write: Transaction, fitted: Fitted, name: str, spark: SparkSession | None) -> list[str]:
+    """Writes a layer of states over the current model's, and returns the folders of all layers."""
+    assert fitted.changed
+    (new, users), parent = fitted.changed, write.current()
+    layers = state_folders(parent)
+    kept = layers_kept([*(parquet.row_count(write.folder / layer) for layer in layers), users])
+    if parent.id != parent.fit and not parent.states:  # of format 1. Its folder goes when it does
+        kept = 0
+    if merged := [write.folder / layer for layer in layers[kept:]]:
+        new = new.over(saved.stored_layers(spark, merged))
+    new.write(write.folder / name)
+    return [*layers[:kept], name]
+
+
+def state_folders(stored: StoredModel) -> list[str]:
+    return stored.states or [own_table(stored.folder, "states")]
+
+
+def own_table(model: str, table: str) -> str:
+    """Where a table lies in a model's folder."""
+    return f"{model}/{saved.FIRST}/{table}"
+
+
+def store(
+    write: Transaction, fitted: Fitted, own: str, mixes: Sequence[str] = (), states: Sequence[str] = ()
+) -> list[str]:
+    """Returns the folders of its mixes. Mixes and states are written too, unless their folders are given."""
+    shared = ([f"../../{name}" for name in names] for names in (mixes, states))
+    saved.write(fitted, write.folder / model_folder(own), *shared)
+    return list(mixes) or [own_table(model_folder(own), "mixes")]
 
 
 def rewind(write: Transaction, before: dt.date) -> None:
@@ -75,7 +105,7 @@ def pin(write: Transaction) -> None:
 
 
 def keep_only(write: Transaction, also: set[str]) -> None:
-    """The chain, the pinned models and those given, with the fits whose mixes they share."""
+    """The chain, the pinned models and those given, with the fits whose tables they share."""
     models = write.manifest.models
     wanted = {*write.manifest.chain, *also, *(own for own, stored in models.items() if stored.pinned)}
     wanted |= {models[own].fit for own in wanted if own in models}

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from topiclib.errors import InputError
 from topiclib.fs import parquet, records
-from topiclib.fs.folder import OTHERS, Folder, LocalFolder, escape_glob
+from topiclib.fs.folder import OTHERS, Folder, LocalFolder
 from topiclib.settings import Settings
 from topiclib.storage import checkpoints
 from topiclib.storage.manifest import (
@@ -45,7 +45,7 @@ KEPT_MANIFESTS = 2  # so that a reader can finish while one write passes it
 _WRITE_ID = r"\d{8}T\d{6}-[0-9a-f]{6}"
 _OWN = re.compile(
     rf"(?:(?:tables/\w+/write=|models/|runs/|tmp/){_WRITE_ID}(?:-\d+)?|manifest/\d{{8}}\.json|mlflow/(?:mlflow\.db.*|artifacts)"
-    rf"|{checkpoints.FOLDER}/{checkpoints.KEY}|tmp/{RANKING}[0-9a-f]{{12}}|{SPARK_LOGS}|{SECRET}|{REPORT}|\.lock)(?:/.*)?"
+    rf"|{checkpoints.FOLDER}/{checkpoints.KEY}|tmp/{RANKING}[0-9a-f]{{12}}|{SPARK_LOGS}|{SECRET}|{REPORT}|\.lock|\.lease)(?:/.*)?"
 )
 _OWN_AT_TOP = {"tables", "models", "runs", "tmp", checkpoints.FOLDER, SECRET}
 _WHOLLY_OWN = {"manifest", MLFLOW, SPARK_LOGS, REPORT, ".lock"}
@@ -77,7 +77,10 @@ class Snapshot:
                 f"cannot read {self.folder}/{SECRET}, and without it returning users would get new pseudonyms"
             ) from None
 
-    def owns(self, path: Path) -> bool:
+    def owns(self, path: Path | str) -> bool:
+        """Whether a path or a URI is one of the workspace's own files."""
+        if isinstance(path, str):
+            return bool(_OWN.fullmatch(path.removeprefix(f"{self.folder}/")))
         if not isinstance(self.folder, LocalFolder):
             return False
         home, path = self.folder.path.resolve(), path.parent.resolve() / path.name
@@ -111,23 +114,24 @@ class Snapshot:
             raise InputError(f"the workspace {self.folder} has no model yet: run `topiclib fit` first")
         return self.manifest.models[self.manifest.chain[-1]]
 
+    def day_folders(self, table: str, days: Iterable[dt.date] | None = None) -> dict[dt.date, Folder]:
+        """Where some days of a daily table lie, or all, in order."""
+        held = self.manifest.requests if table == REQUESTS else self.manifest.days
+        wanted = sorted(held if days is None else days)
+        return {day: self.folder / day_folder(table, day, held[day].write) for day in wanted}
+
     def daily_batches(self, table: str, days: Iterable[dt.date] | None = None) -> Iterator[pa.RecordBatch]:
         """Reads a daily table in order of day, without a JVM."""
-        held = self.manifest.requests if table == REQUESTS else self.manifest.days
-        for day in sorted(held if days is None else days):
-            yield from parquet.day_batches(self.folder / day_folder(table, day, held[day].write), day)
+        for day, folder in self.day_folders(table, days).items():
+            yield from parquet.day_batches(folder, day)
 
     def daily_frame(
         self, spark: SparkSession, table: str, days: Iterable[dt.date] | None = None
     ) -> DataFrame:
-        from pyspark.sql.pandas.types import from_arrow_schema
+        from topiclib.engines.spark_files import read_days
 
-        held = self.manifest.requests if table == REQUESTS else self.manifest.days
-        folders = [day_folder(table, day, held[day].write) for day in (held if days is None else days)]
-        columns = from_arrow_schema(DAILY_TABLES.get(table, REQUESTS_SCHEMA).remove(0))
-        reader = spark.read.schema(columns.add("write", "string").add("day", "date"))
-        reader = reader.option("basePath", self.folder.spark_path(f"tables/{table}"))
-        return reader.parquet(*(escape_glob(self.folder.spark_path(name)) for name in folders)).drop("write")
+        schema = DAILY_TABLES.get(table, REQUESTS_SCHEMA)
+        return read_days(spark, self.folder / f"tables/{table}", self.day_folders(table, days), schema)
 
     def input_table(self, table: str) -> list[dict[str, Any]]:
         """The rows of `sources`, `ingest` or `rejects`, which grow with files and not with lines."""
@@ -219,7 +223,7 @@ class Transaction(Snapshot):
         parents = [
             "models",
             "runs",
-            *(f"tables/{table}" for table in (*DAILY_TABLES, REQUESTS, *WHOLE_TABLES, "mixes")),
+            *(f"tables/{table}" for table in (*DAILY_TABLES, REQUESTS, *WHOLE_TABLES, "mixes", "states")),
         ]
         for parent in parents:
             for name in (self.folder / parent).children():

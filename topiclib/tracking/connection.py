@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 import shlex
 import sqlite3
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote
+from urllib.parse import quote, unquote, urlsplit
 
 from topiclib.errors import TopiclibError
 from topiclib.fs.folder import Folder, LocalFolder
@@ -25,14 +26,17 @@ from topiclib.text.privacy import without_password
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.entities import Experiment
 
 NO_STORE = "a workspace behind a URI cannot hold MLflow's database: set mlflow.tracking_uri"
 
+KNOCK_SECONDS = 20
+
+_DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 _EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}  # or the browser shows it as GenAI
 _ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",  # by default a dead server is tried for minutes
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
 }
@@ -40,6 +44,7 @@ _ENVIRONMENT = {
 
 class Store:
     def __init__(self, options: Mlflow, workspace: Folder) -> None:
+        self._location = options.artifact_location
         self._home = workspace.path / MLFLOW if isinstance(workspace, LocalFolder) else None
         given = options.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
         self._database = self._home / "mlflow.db" if self._home and not given else None
@@ -65,9 +70,23 @@ class Store:
         client = _client_class()
         if self._home and self._database and not self.exists:
             LocalFolder(self._home).write(self._database.name, self._empty_database())
-        elif self._database and self.own_artifacts:
-            _follow_move(self._database, self.own_artifacts)
-        return client(self.uri, os.environ.get("MLFLOW_REGISTRY_URI") or self.uri)
+        elif self.uri.startswith("sqlite") and self.own_artifacts:
+            _follow_move(self.uri, self.own_artifacts, is_own=bool(self._database))
+        elif self.uri.startswith("http"):
+            _knock(self.uri)
+        return client(self.uri, self._registry)
+
+    @property
+    def has_unity_catalog(self) -> bool:
+        return self._registry.startswith(("databricks-uc", "uc:"))
+
+    def can_register(self, model: str) -> bool:
+        return not self.has_unity_catalog or model.count(".") == 2
+
+    @property
+    def _registry(self) -> str:
+        """On Databricks it is Unity Catalog, since the older registry has no aliases."""
+        return os.environ.get("MLFLOW_REGISTRY_URI") or re.sub("^databricks(?!-)", "databricks-uc", self.uri)
 
     @contextmanager
     def failing_as(self, message: str) -> Iterator[None]:
@@ -80,11 +99,49 @@ class Store:
             raise TopiclibError(message.format(without_password(self.uri), cause)) from None
 
     def experiment(self, name: str) -> str:
-        """The experiment's id. With no server, artifacts go in the workspace and not the working folder."""
-        if existing := self.client.get_experiment_by_name(name):
+        """The id of the experiment, which is made if need be."""
+        if self.uri.startswith("databricks") and not name.startswith("/"):
+            name = f"/Users/{self._databricks_user}/{name}"
+        existing = self.client.get_experiment_by_name(name)
+        if existing and existing.lifecycle_stage == "deleted":
+            self._set_aside(existing)
+        elif existing:
+            if self._is_shared and _is_in_a_workspace(existing.artifact_location) and not self._location:
+                raise TopiclibError(
+                    f"the experiment {name} keeps its files in {existing.artifact_location}, where other "
+                    "machines cannot load them: give mlflow.experiment a new name"
+                )
             return existing.experiment_id
-        artifacts = self.own_artifacts.as_uri() if self.own_artifacts and not self._is_server else None
-        return self.client.create_experiment(name, artifacts, _EXPERIMENT_TAGS)
+        return self.client.create_experiment(name, self._new_location(), _EXPERIMENT_TAGS)
+
+    def _new_location(self) -> str | None:
+        """A server knows where files go. A bare database would put them in the working folder."""
+        if self._location or self._is_server:
+            return self._location
+        if self._is_shared or not self.own_artifacts:
+            raise TopiclibError(
+                "a database holds no files: set mlflow.artifact_location to a folder or URI that all its "
+                "users can reach"
+            )
+        return self.own_artifacts.as_uri()
+
+    def _set_aside(self, deleted: Experiment) -> None:
+        """A deleted experiment still holds its name, and only a live one can be renamed."""
+        self.client.restore_experiment(deleted.experiment_id)
+        self.client.rename_experiment(
+            deleted.experiment_id, f"{deleted.name} (deleted {deleted.experiment_id})"
+        )
+        self.client.delete_experiment(deleted.experiment_id)
+
+    @cached_property
+    def _databricks_user(self) -> str:
+        from mlflow.utils.databricks_utils import get_databricks_host_creds
+        from mlflow.utils.rest_utils import http_request
+
+        answer = http_request(get_databricks_host_creds(self.uri), "/api/2.0/preview/scim/v2/Me", "GET")
+        if not answer.ok:
+            raise TopiclibError("Databricks does not say who you are: give mlflow.experiment as a whole path")
+        return answer.json()["userName"]
 
     def browser(self, experiment: str, run: str) -> str:
         uri = without_password(self.uri)
@@ -97,7 +154,12 @@ class Store:
 
     @property
     def _is_server(self) -> bool:
-        return self.uri.startswith(("http://", "https://", "databricks"))
+        return not self.uri.startswith(_DATABASES)
+
+    @property
+    def _is_shared(self) -> bool:
+        """Whether other machines use it too."""
+        return not self.uri.startswith("sqlite")
 
 
 def _client_class() -> type[MlflowClient]:
@@ -119,13 +181,31 @@ def _empty_database() -> bytes:
         return connection.serialize()
 
 
-def _follow_move(database: Path, artifacts: Path) -> None:
-    """MLflow stores absolute paths, with no call to change them. A copy would write into its original."""
-    here = artifacts.as_uri()
+def _knock(server: str) -> None:
+    """Fails at once if nobody is there. MLflow tries for four minutes, which is right for a rate limit."""
+    import requests
+
+    with suppress(requests.exceptions.SSLError, requests.ReadTimeout):  # somebody is there
+        requests.head(server, timeout=KNOCK_SECONDS)
+
+
+def _is_in_a_workspace(location: str) -> bool:
+    return location.startswith("file:") and location.endswith(f"/{MLFLOW}/artifacts")
+
+
+def _follow_move(uri: str, artifacts: Path, is_own: bool) -> None:
+    """MLflow stores absolute paths, with no call to change them. A copy would write into its original.
+
+    A database outside may serve several workspaces. There, only a place that is gone is taken for this one.
+    """
+    here, database = artifacts.as_uri(), Path(unquote(urlsplit(uri).path[1:]))
+    if not database.is_file() or not (is_own or artifacts.exists()):
+        return
     with closing(sqlite3.connect(database)) as connection, connection:
         places = connection.execute("SELECT DISTINCT artifact_location FROM experiments").fetchall()
         for (old,) in places:
-            if old != here and old.startswith("file:") and old.endswith(f"/{MLFLOW}/artifacts"):
+            has_moved = is_own or not Path(unquote(urlsplit(old).path)).exists()
+            if old != here and _is_in_a_workspace(old) and has_moved:
                 move = "UPDATE {0} SET {1} = replace({1}, ?, ?) WHERE {2} = ?"
                 connection.execute(move.format("experiments", *["artifact_location"] * 2), (old, here, old))
                 runs = [(old, here, run.name) for run in artifacts.glob("*")]

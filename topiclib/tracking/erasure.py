@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 
 from topiclib.storage.workspace import REPORT
 from topiclib.text.formatting import printable
+from topiclib.tracking.connection import Store
 from topiclib.tracking.registry import PROFILES
 
 if TYPE_CHECKING:
@@ -41,14 +42,15 @@ def from_folder(artifacts: Path, users: Collection[str]) -> int:
     return sum(bool([file for name in _PER_USER for file in _erase(run / name, users)]) for run in runs)
 
 
-def from_store(client: MlflowClient, users: Collection[str], erase: bool) -> Iterator[RunWithUsers]:
+def from_store(store: Store, model: str, users: Collection[str], erase: bool) -> Iterator[RunWithUsers]:
     """Searches every experiment. A deleted run keeps its files until `mlflow gc`, so it is searched too."""
+    client = store.client
     for run in _runs_with_users(client):
         own = run.info.run_id
         if not [name for name in _PER_USER if _from_artifact(client, own, name, users, erase)]:
             continue
         description = f"{own}  {run.info.run_name}"
-        for version in client.search_model_versions(f"run_id = '{own}'"):
+        for version in _versions(store, own, model):
             name = f"version {version.version} of the model {version.name}"
             if client.get_model_version_download_uri(version.name, version.version) == version.source:
                 description += f", {name}"
@@ -57,6 +59,16 @@ def from_store(client: MlflowClient, users: Collection[str], erase: bool) -> Ite
         if run.info.lifecycle_stage == "deleted":
             description += ", deleted but not yet collected"
         yield RunWithUsers(description, erase)
+
+
+def _versions(store: Store, run: str, model: str) -> list[Any]:
+    """The run's model versions. Unity Catalog searches only within a model."""
+    if not store.can_register(model):
+        return []
+    wanted = f"name = '{model}'" if store.has_unity_catalog else f"run_id = '{run}'"
+    return [
+        one for one in _all(store.client.search_model_versions, filter_string=wanted) if one.run_id == run
+    ]
 
 
 def _from_artifact(client: MlflowClient, run: str, name: str, users: Collection[str], erase: bool) -> bool:

@@ -17,7 +17,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from topiclib.engines.local import LocalTable
+from topiclib.engines.local_tables import LocalTable
 from topiclib.fitted import tables
 from topiclib.fitted.saved import Fitted
 from topiclib.fitted.serving import ForecastModel
@@ -26,6 +26,7 @@ from topiclib.forecast.site import SiteState
 from topiclib.forecast.weights import HORIZONS, KNEES
 from topiclib.settings import Mlflow
 from topiclib.storage.manifest import FitSettings, StoredModel
+from topiclib.tracking.connection import Store
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -50,7 +51,7 @@ class Promotion(NamedTuple):
 
 
 def register(
-    client: MlflowClient,
+    store: Store,
     run: str,
     stored: StoredModel,
     fitted: Fitted,
@@ -60,7 +61,9 @@ def register(
     """Whether the model took the alias, and what happened in words."""
     from mlflow.exceptions import MlflowException
 
-    name = options.model
+    client, name = store.client, options.model
+    if not store.can_register(name):
+        return False, "It is not registered: Unity Catalog needs mlflow.model=CATALOG.SCHEMA.NAME."
     if not _log_model(client, run, fitted, options):
         return False, "It is not registered: the users' profiles are past mlflow.user_factors_max_mb."
     with suppress(MlflowException):  # it exists; any other cause comes up again below
@@ -73,16 +76,23 @@ def register(
         "model": stored.id,
         "last_day": stored.last_day,
         "recipe": stored.recipe.model_dump_json(),
-        **verdict.scores,
+        **{
+            key.replace(".", "_") if store.has_unity_catalog else key: score
+            for key, score in verdict.scores.items()
+        },
     }
     source = f"{client.get_run(run).info.artifact_uri}/model"
     outcome = f"{'takes' if verdict.wins else 'does not take'} the alias {options.alias}: {verdict.reason}."
     tags = {key: str(value) for key, value in tags.items()}
     number = client.create_model_version(name, source, run, tags, description=f"It {outcome}").version
-    for key, value in {**verdict.scores, "champion": verdict.wins}.items():
-        client.log_metric(run, key, float(value))
-    if verdict.wins:
-        client.set_registered_model_alias(name, options.alias, number)
+    try:
+        for key, value in {**verdict.scores, "champion": verdict.wins}.items():
+            client.log_metric(run, key, float(value))
+        if verdict.wins:
+            client.set_registered_model_alias(name, options.alias, number)
+    except MlflowException:
+        client.delete_model_version(name, number)  # or each later try would leave one more
+        raise
     return verdict.wins, f"Registered as version {number} of the model {name}, which {outcome}"
 
 
@@ -157,7 +167,9 @@ def _write_profiles(fitted: Fitted, path: Path, options: Mlflow) -> bool:
     """A batch at a time, and no further than the size limit."""
     known = fitted.table("states").select(_PROFILE_COLUMNS)
     assert isinstance(known, LocalTable)
-    with pq.ParquetWriter(path, known.schema) as writer:
+    with pq.ParquetWriter(
+        path, known.schema, use_dictionary=["page_ids.list.element", "views.list.element"]
+    ) as writer:
         for batch in filter(len, known.batches() if options.user_factors else ()):
             writer.write_batch(batch.cast(known.schema))
             if path.stat().st_size > options.user_factors_max_mb * 1e6:

@@ -42,7 +42,7 @@ Curves = dict[str, dict[int, float]]
 def too_large(workspace: Snapshot, stored: StoredModel, new_mixes: int, options: Mlflow) -> bool:
     """Whether the per-user factors are past the size limit."""
     folders = [folder for table in _user_folders(workspace, stored, new_mixes).values() for folder in table]
-    size = sum(folder.size(name) for folder in folders for name in parquet.parts(folder))
+    size = sum(map(parquet.size, folders))
     return options.user_factors and size > options.user_factors_max_mb * 1e6
 
 

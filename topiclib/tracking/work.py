@@ -17,8 +17,6 @@ from topiclib.storage import model_store
 from topiclib.storage.manifest import run_folder
 from topiclib.storage.workspace import Snapshot, Transaction
 
-MOST_WAITING = 30  # each keeps its model in the workspace
-
 
 class Dataset(BaseModel):
     """The counts that a command read."""
@@ -90,7 +88,7 @@ def waiting(workspace: Snapshot) -> list[str]:
 
 def tidy(write: Transaction) -> None:
     """Lets go of the models and runs that are needed no more. The champion stays, to meet its challengers."""
-    runs, unlogged = write.manifest.runs, waiting(write)[-MOST_WAITING:]
+    runs, unlogged = write.manifest.runs, waiting(write)
     champions = [own for own in runs if (found := receipt(write, own)) and found.champion]
     model_store.keep_only(write, {model for own in unlogged + champions[-1:] if (model := runs[own])})
     kept = {

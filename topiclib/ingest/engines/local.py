@@ -22,7 +22,6 @@ from topiclib.ingest.sources.fingerprints import InputFile
 from topiclib.ingest.sources.locations import Location
 from topiclib.ingest.sources.splits import Split
 from topiclib.runtime.processes import Workers, cores
-from topiclib.storage.manifest import REQUESTS, day_folder
 from topiclib.storage.workspace import Snapshot
 
 WORTH_PROCESSES = 64 << 20  # bytes of input; below, starting them takes longer than it saves
@@ -68,8 +67,7 @@ class LocalIngestEngine(IngestEngine):
         return LocalRows(self, [partial(_spilled, [file]) for file, _ in work]), tally
 
     def stored(self, workspace: Snapshot, table: str, days: Sequence[dt.date]) -> Rows:
-        held = workspace.manifest.requests if table == REQUESTS else workspace.manifest.days
-        folders = {day: workspace.folder / day_folder(table, day, held[day].write) for day in days}
+        folders = workspace.day_folders(table, days)
         return LocalRows(self, [partial(parquet.day_batches, folder, day) for day, folder in folders.items()])
 
     def stored_whole(self, folder: Folder) -> Rows:

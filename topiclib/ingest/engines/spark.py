@@ -5,27 +5,32 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial, reduce
+from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-from pyspark import RDD, StorageLevel
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql import SparkSession
 
+from topiclib.engines import spark_files
 from topiclib.engines.base import add
-from topiclib.engines.packing import pack, pack_batches, unpack, unpack_batches
 from topiclib.errors import TopiclibError
-from topiclib.fs.folder import Folder, LocalFolder, escape_glob
+from topiclib.fs.folder import Folder, LocalFolder
+from topiclib.fs.objects import ObjectFolder
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch
 from topiclib.ingest.engines import hadoop
 from topiclib.ingest.engines.base import IngestEngine, Maker, Reader, Result, Rows, Step, Target, by_bucket
 from topiclib.ingest.sources import splits
 from topiclib.ingest.sources.fingerprints import InputFile
-from topiclib.ingest.sources.locations import LocalFile, Location
+from topiclib.ingest.sources.locations import LocalFile, Location, Stamp
+from topiclib.ingest.sources.objects import ObjectFile
 from topiclib.ingest.sources.splits import Split
+from topiclib.spark.clusters import cluster_of
+from topiclib.spark.datasets import Dataset
+from topiclib.spark.packing import pack, unpack
 from topiclib.storage.workspace import Snapshot
 
 
@@ -39,24 +44,16 @@ class SparkIngestEngine(IngestEngine):
     name = "on Spark"
 
     def __init__(self, spark: SparkSession, scratch: Folder) -> None:
-        self.spark, self.cores, self._scratch = spark, spark.sparkContext.defaultParallelism, scratch
-        self._cached: list[RDD[Any]] = []
+        self._cluster, self._scratch = cluster_of(spark), scratch
+        self.cores, self._cached = self._cluster.cores, list[Dataset[Any]]()
 
     def examine(self, task: Callable[[Location], Result], sizes: Mapping[Location, int]) -> list[Result]:
-        """A file that only Hadoop can open goes through the driver: Python on an executor has no JVM."""
-        shared = sorted(filter(self._is_mounted, sizes), key=sizes.__getitem__, reverse=True)
-        slices = min(len(shared), 4 * self.cores, 1 + sum(sizes.values()) // splits.LEAST_TASK_BYTES)
-        dealt = [shared[start::slices] for start in range(slices)]
-        rdd = self.spark.sparkContext.parallelize(dealt, max(slices, 1)).flatMap(
-            partial(_guarded, partial(map, task))
-        )
-        found = dict(
-            zip(
-                (path for some in dealt for path in some),
-                _raised(rdd.collect() if dealt else []),
-                strict=True,
-            )
-        )
+        """A file that executors cannot open goes through the driver: Python on an executor has no JVM."""
+        shared, found = sorted(filter(self._is_in_reach, sizes), key=sizes.__getitem__, reverse=True), {}
+        if slices := min(len(shared), 4 * self.cores, 1 + sum(sizes.values()) // splits.LEAST_TASK_BYTES):
+            dealt = [shared[start::slices] for start in range(slices)]
+            results = self._cluster.spread(dealt).flat_map(partial(_guarded, partial(map, task))).collect()
+            found = dict(zip(chain.from_iterable(dealt), _raised(results), strict=True))
         with ThreadPoolExecutor(4) as pool:
             others = [path for path in sizes if path not in found]
             found.update(zip(others, pool.map(task, others), strict=True))
@@ -65,74 +62,77 @@ class SparkIngestEngine(IngestEngine):
     def read(
         self, task: Reader, files: Mapping[int, InputFile], whole: Iterable[int], binary: Iterable[int]
     ) -> tuple[Rows, Any]:
-        context, whole, binary = self.spark.sparkContext, set(whole), set(binary)
-        mounted = {source: file for source, file in files.items() if self._is_mounted(file.path)}
+        whole, binary = set(whole), set(binary)
+        direct = {source: own for source, file in files.items() if (own := self._for_python(file))}
         parts = [
-            hadoop.splits_of(self.spark, self._scratch, source, file, source in whole, source in binary)
+            hadoop.splits_of(self._cluster, self._scratch, source, file, source in whole, source in binary)
             for source, file in files.items()
-            if source not in mounted
+            if source not in direct
         ]
-        if mounted:
-            shares = splits.shared_out(mounted, whole, self.cores)
-            parts.append(context.parallelize(shares, len(shares)).flatMap(iter))
-        shared = context.broadcast(task)
-        read = [part.flatMap(partial(_guarded, partial(_read, shared))) for part in parts]
-        found = self.cached(context.union(read))
-        tallies = found.filter(lambda one: not isinstance(one, bytes)).mapPartitions(_added).collect()
+        if direct:
+            parts.append(self._cluster.spread(splits.shared_out(direct, whole, self.cores)).flat_map(iter))
+        read = partial(_guarded, partial(_read, self._cluster.task(task)))
+        first, *others = (part.flat_map(read) for part in parts)
+        found = self.cached(first.union(*others))
+        tallies = found.filter(lambda one: not isinstance(one, bytes)).map_partitions(_added).collect()
         batches = found.filter(lambda one: isinstance(one, bytes)).map(unpack)
         return SparkRows(self, batches), reduce(add, _raised(tallies))
 
     def stored(self, workspace: Snapshot, table: str, days: Sequence[dt.date]) -> Rows:
-        return self._rows_of(workspace.daily_frame(self.spark, table, days))
+        return SparkRows(self, self._cluster.batches(workspace.daily_frame(self._cluster.spark, table, days)))
 
     def stored_whole(self, folder: Folder) -> Rows:
-        return self._rows_of(self.spark.read.parquet(escape_glob(folder.spark_path())))
+        return SparkRows(self, self._cluster.batches(spark_files.read(self._cluster.spark, folder)))
 
-    def cached(self, rdd: RDD[Any]) -> RDD[Any]:
-        self._cached.append(rdd.persist(StorageLevel.DISK_ONLY))
-        return rdd
+    def cached(self, values: Dataset[Any]) -> Dataset[Any]:
+        self._cached.append(values.cached(on_disk=True))
+        return self._cached[-1]
 
     def close(self) -> None:
-        for rdd in self._cached:
-            rdd.unpersist()
+        for values in self._cached:
+            values.release()
 
-    def _rows_of(self, frame: DataFrame) -> Rows:
-        return SparkRows(
-            self, frame.mapInArrow(pack_batches, "batch binary").rdd.map(lambda row: unpack(row.batch))
-        )
+    def _is_in_reach(self, path: Location) -> bool:
+        """Whether Python on an executor can open it. It finds a path if it finds the workspace on a disk."""
+        if isinstance(path, LocalFile):
+            return self._cluster.is_this_machine or isinstance(self._scratch, LocalFolder)
+        return not path.needs_jvm
 
-    def _is_mounted(self, path: Location) -> bool:
-        """Whether executors find it on a disk of their own. They do if they find the workspace there."""
-        is_one_machine = str(self.spark.sparkContext.master).startswith("local")
-        return isinstance(path, LocalFile) and (is_one_machine or isinstance(self._scratch, LocalFolder))
+    def _for_python(self, file: InputFile) -> InputFile | None:
+        """The file or a copy of it that Python on an executor can open, unless Spark is to read it."""
+        if self._is_in_reach(file.path):
+            return file
+        if isinstance(file.path, LocalFile) and isinstance(self._scratch, ObjectFolder):
+            copy = self._scratch / hadoop.copied(file, self._scratch)
+            return replace(file, path=ObjectFile(file.path.name, copy, Stamp(copy.size(""), 0)))
+        return None
 
 
 class SparkRows(Rows):
-    def __init__(self, engine: SparkIngestEngine, batches: RDD[Batch]) -> None:
+    def __init__(self, engine: SparkIngestEngine, batches: Dataset[Batch]) -> None:
         self._engine, self.batches = engine, batches
 
     def map(self, task: Step) -> Rows:
-        return SparkRows(self._engine, self.batches.filter(len).flatMap(task).filter(len))  # type: ignore[arg-type]
+        return SparkRows(self._engine, self.batches.filter(len).flat_map(task).filter(len))
 
     def plus(self, other: SparkRows) -> Rows:
         return SparkRows(self._engine, self.batches.union(other.batches))
 
     def shuffled(self, buckets: int) -> Rows:
-        packets = self.batches.flatMap(by_bucket).mapValues(pack).partitionBy(buckets, int)
-        return SparkRows(self._engine, packets.values().mapPartitions(_gathered))
+        return SparkRows(
+            self._engine, self.batches.flat_map(_packets).shuffled(buckets).map_partitions(_gathered)
+        )
 
     def sum(self, task: Callable[[Batch], Result]) -> Result | None:
-        return reduce(add, self.batches.map(task).mapPartitions(_added).collect(), None)
+        return reduce(add, self.batches.map(task).map_partitions(_added).collect(), None)
 
     def write(self, make: Maker[Result], targets: Mapping[str, Target]) -> Result | None:
-        """The workers write to a mounted disk themselves. Only the JVM reaches a URI."""
-        if all(isinstance(target.folder, LocalFolder) for target in targets.values()):
+        """The workers write the files themselves, unless only the JVM reaches the workspace."""
+        if not any(target.folder.needs_jvm for target in targets.values()):
             return super().write(make, targets)
         made = self._engine.cached(self.batches.map(make))
         for name, (folder, schema, by_day) in targets.items():
-            packed = made.flatMap(partial(_packed_table, name, schema))
-            frame = self._engine.spark.createDataFrame(packed, "batch binary")
-            writer = frame.mapInArrow(unpack_batches, from_arrow_schema(schema)).write
+            writer = made.flat_map(partial(_table, name, schema)).frame(schema).write
             (writer.partitionBy("day") if by_day else writer).parquet(folder.spark_path())
         return reduce(add, made.map(itemgetter(1)).collect(), None)
 
@@ -154,8 +154,8 @@ def _guarded(task: Callable[[Any], Iterable[Any]], item: Any) -> Iterator[Any]:
         yield _Refusal(error)
 
 
-def _read(task: Any, split: Split) -> Iterator[Any]:
-    return (pack(found) if isinstance(found, pa.RecordBatch) else found for found in task.value(split))
+def _read(task: Reader, split: Split) -> Iterator[Any]:
+    return (pack(found) if isinstance(found, pa.RecordBatch) else found for found in task(split))
 
 
 def _added(tallies: Iterable[Any]) -> Iterator[Any]:
@@ -168,12 +168,14 @@ def _added(tallies: Iterable[Any]) -> Iterator[Any]:
     yield total
 
 
+def _packets(rows: Batch) -> Iterator[tuple[int, bytes]]:
+    return ((bucket, pack(own)) for bucket, own in by_bucket(rows))
+
+
 def _gathered(packets: Iterable[bytes]) -> list[Batch]:
     batches = list(map(unpack, packets))
     return [columns.joined(batches)] if batches else []
 
 
-def _packed_table(
-    name: str, schema: pa.Schema, made: tuple[Mapping[str, Batch], Any]
-) -> Iterator[tuple[bytes]]:
-    return ((pack(rows),) for rows in columns.decoded(made[0][name], schema))
+def _table(name: str, schema: pa.Schema, made: tuple[Mapping[str, Batch], Any]) -> Iterable[Batch]:
+    return columns.decoded(made[0][name], schema)

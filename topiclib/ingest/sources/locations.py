@@ -8,10 +8,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, ClassVar, NamedTuple
 
 from topiclib.errors import InputError
-from topiclib.fs.folder import is_uri, local_path
+from topiclib.fs.folder import is_object_uri, is_uri, local_path
+from topiclib.text.privacy import without_password
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -29,6 +30,8 @@ class Stamp(NamedTuple):
 @dataclass(frozen=True)
 class Location(ABC):
     name: str  # as it is shown and stored
+
+    needs_jvm: ClassVar[bool] = False  # whether only Spark's driver can open it
 
     def __str__(self) -> str:
         return self.name
@@ -71,19 +74,25 @@ class LocalFile(Location):
 
 
 def find(
-    inputs: Sequence[str], is_own: Callable[[Path], bool], spark: Callable[[], SparkSession]
+    inputs: Sequence[str], is_own: Callable[[Path | str], bool], spark: Callable[[], SparkSession]
 ) -> list[Location]:
-    """The files that the inputs name, each once, without the workspace's own. Only a URI needs Spark."""
+    """The files that the inputs name, each once, without the workspace's own. Only Hadoop's need Spark."""
     found: list[Location] = []
     for given in inputs:
         if not given:
             raise InputError("an input's name is empty")
-        if is_uri(given):
-            from topiclib.ingest.sources import remote
+        if is_object_uri(given):
+            from topiclib.ingest.sources import objects
 
-            found += remote.find(given, spark)
+            found += [file for file in objects.find(given) if not is_own(file.name)]
+        elif is_uri(given):
+            from topiclib.ingest.sources import hadoop
+
+            found += [file for file in hadoop.find(given, spark) if not is_own(file.name)]
         else:
             found += [LocalFile(str(path), path) for path in _local(given, is_own)]
+    if not found:
+        raise InputError(f"{without_password(inputs[0])} holds no input file")
     return list(dict.fromkeys(found))
 
 

@@ -39,7 +39,7 @@ class DriftModel(TopicModel):
     """
 
     kind = "drift"
-    _sums = 2
+    _sums_by_page = True
 
     def __init__(
         self,

@@ -70,8 +70,8 @@ class DriftFactors(Factors):
         earlier, counts = with_new_pages(self.counts, day)
         trend = predicted = self.trend.opened(day.number)
         for _ in range(ROUNDS):
-            parameters = Parameters(padded(topics_from(counts)), self.population, trend)
-            sums = day.sum(partial(_expect, parameters=parameters))
+            task = partial(_expect, population=self.population, trend=trend)
+            sums = day.sum_by_page(task, padded(topics_from(counts)))
             counts = earlier + sums.page_counts
             trend = trend.corrected(predicted, Totals(*sums.trend_totals))
         squares = with_new_pages(self.squares, day)[0] + sums.page_squares
@@ -91,12 +91,14 @@ class DriftFactors(Factors):
         return self.population.to_json() | {"trend": self.trend.to_json()} | verdict
 
     def tables(self, pages: pa.Array, titles: Mapping[str, str], shares: np.ndarray) -> TableMakers:
-        return {"topics": partial(self._topics, topics_from(self.counts), pages)}
+        return {"topics": partial(self._topics, pages)}
 
-    def _topics(self, topics: np.ndarray, pages: pa.Array) -> pa.Table:
+    def _topics(self, pages: pa.Array) -> pa.Table:
         """The information on φ_vk is Σ c γ² / φ², so a view that several topics could explain counts less."""
-        low, high = intervals.beta(topics, (self.population.worth * self.squares + PAGE_PRIOR) / topics)
-        return tables.topics({"probability": topics, "low": low, "high": high}, pages)
+        rows = tables.topics({"probability": topics_from(self.counts), "squares": self.squares}, pages)
+        topics, squares = np.array(rows["probability"]), np.array(rows["squares"])
+        low, high = intervals.beta(topics, (self.population.worth * squares + PAGE_PRIOR) / topics)
+        return rows.drop_columns("squares").append_column("low", [low]).append_column("high", [high])
 
 
 def _recall(today: DayBlock, population: Population) -> tuple[np.ndarray, ...]:
@@ -122,9 +124,10 @@ def _assign(
     return _Assigned(seen, priors)
 
 
-def _expect(today: DayBlock, parameters: Parameters) -> _DaySums:
+def _expect(today: DayBlock, phi: np.ndarray, population: Population, trend: Trend) -> _DaySums:
     """A day's sums. As in a fit, those for the topics are found without the trend."""
-    (counts, squares), n_topics = np.zeros((2, *parameters.phi.shape)), len(parameters.population.mean)
+    parameters, n_topics = Parameters(phi, population, trend), len(population.mean)
+    counts, squares = np.zeros((2, *phi.shape))
     _assign(today, parameters._replace(trend=Trend.none(n_topics)), counts, squares)
     seen, priors = _assign(today, parameters, counts[:0], squares[:0])
     returning = today.gaps > 0

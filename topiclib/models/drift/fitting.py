@@ -6,6 +6,7 @@ site whose pages come and go.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ from topiclib.inference.passes import largest_first, topics_from
 from topiclib.inference.start import first_counts_pooled
 from topiclib.models.drift import passes, repeats, sample, shuffle
 from topiclib.models.drift.factors import DriftFactors
-from topiclib.models.drift.passes import Parameters
+from topiclib.models.drift.passes import DriftSums, Parameters
 from topiclib.models.drift.population import Form, Population
 from topiclib.models.drift.trend import Trend, returning_days
 from topiclib.numerics.convergence import Monitor, noise_of
@@ -76,7 +77,7 @@ def fit(
     page_counts, population = page_counts[:, order], population._replace(mean=population.mean[order])
 
     parameters = Parameters(padded(topics_from(page_counts)), population, Trend.none(n_topics))
-    squares = blocks.sum(partial(passes.expect_squares, parameters=parameters)).page_squares
+    squares = _pass(blocks, passes.expect_squares, parameters).page_squares
     parameters = _fit_trend(training.corpus, blocks, parameters)
     blocks.release()
     fractions = FINAL.fractions(training.corpus)
@@ -85,6 +86,23 @@ def fit(
     )
     given = training.page_ids
     return DriftFactors(page_counts[given], squares[given], population, trend, verdict), shares
+
+
+def _pass(
+    blocks: Engine[Block], task: Callable[[Block, Parameters], DriftSums], parameters: Parameters
+) -> DriftSums:
+    phi, population, trend = parameters
+    return blocks.sum_by_page(partial(_on_block, task, population, trend), phi)
+
+
+def _on_block(
+    task: Callable[[Block, Parameters], DriftSums],
+    population: Population,
+    trend: Trend,
+    block: Block,
+    phi: np.ndarray,
+) -> DriftSums:
+    return task(block, Parameters(phi, population, trend))
 
 
 def _as_read(block: Block, page_ids: np.ndarray, worth: float) -> Block:
@@ -112,7 +130,7 @@ def _fit_topics(
     blocks = corpus.blocks().map(partial(passes.with_prior_mobility, population=population))
     noise = noise_of(corpus.page_totals.views, n_topics)
     while True:
-        sums = blocks.sum(partial(passes.expect, parameters=Parameters(momentum.phi, population, no_trend)))
+        sums = _pass(blocks, passes.expect, Parameters(momentum.phi, population, no_trend))
         population = sums.applied_to(population)
         if monitor.done(sums.log_probability / sums.views, noise=noise):
             return sums.page_counts, population, blocks
@@ -128,7 +146,7 @@ def _fit_trend(corpus: CorpusData, blocks: Engine[Block], parameters: Parameters
     days = (first + np.flatnonzero(returning)).astype(np.int32)
     parameters = parameters._replace(trend=Trend.flat(days, len(parameters.population.mean)))
     for _ in range(TREND_PASSES if len(days) else 0):
-        sums = blocks.sum(partial(passes.expect_trend, parameters=parameters))
+        sums = _pass(blocks, passes.expect_trend, parameters)
         parameters = parameters._replace(
             population=sums.applied_to(parameters.population), trend=parameters.trend.refitted(sums.totals)
         )

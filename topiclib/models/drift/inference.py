@@ -42,13 +42,13 @@ class DriftInference(Inference):
         """The block with its users' mobility as its state, so that other methods need not find it again."""
         if block.state is not None:
             return block
-        found, parameters = self._discounted(block), self.parameters
+        found, parameters = self._narrowed(block)
         for _ in range(SETTLING_ROUNDS):
             found = passes.refresh_mobility(found, parameters)
         return replace(block, state=found.state)
 
     def page_counts(self, block: Block) -> np.ndarray:
-        return self._run(block, "page_counts").sums.page_counts
+        return passes.run(self._discounted(block), self.parameters, "page_counts").sums.page_counts
 
     def weights(self, block: Block) -> np.ndarray:
         """The mix of each day's own views, with its whim and the site's trend."""
@@ -83,8 +83,16 @@ class DriftInference(Inference):
     def _discounted(self, block: Block) -> Block:
         return repeats.discounted(block, self.population.repeat_worth)
 
+    def _narrowed(self, block: Block) -> tuple[Block, passes.Parameters]:
+        """The discounted block and its parameters. If it is small, they have only its own pages."""
+        block = self._discounted(block)
+        if len(self.topics) <= len(block.documents.pages):
+            return block, self.parameters
+        pages, block = block.narrowed()
+        return block, self.with_topics(self.topics[pages]).parameters
+
     def _run(self, block: Block, *wanted: str) -> passes.Pass:
-        return passes.run(self._discounted(block), self.parameters, *wanted)
+        return passes.run(*self._narrowed(block), *wanted)
 
 
 def _state(block: Block) -> np.ndarray:

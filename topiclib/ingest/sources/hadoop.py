@@ -16,12 +16,14 @@ from topiclib.text.privacy import without_password
 
 
 @dataclass(frozen=True)
-class RemoteFile(Location):
+class HadoopFile(Location):
     path: str  # as Spark takes it
     size: int
     modified: int  # in milliseconds
     start: Callable[[], Any] | None = field(compare=False)  # gives an FSDataInputStream, on the driver
     content: bytes = b""  # on an executor, once Spark has read it whole
+
+    needs_jvm = True
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"start": None}
@@ -33,18 +35,17 @@ class RemoteFile(Location):
         if not self.start:
             return io.BytesIO(self.content)
         with _explained(self.name):
-            reader = hadoop.Reader(self.start(), self.size, lambda: _explained(self.name))
-        return io.BufferedReader(reader, hadoop.BUFFER_BYTES)
+            return hadoop.reader(self.start(), self.size, lambda: _explained(self.name))
 
 
-def find(uri: str, spark: Callable[[], SparkSession]) -> list[RemoteFile]:
+def find(uri: str, spark: Callable[[], SparkSession]) -> list[HadoopFile]:
     shown = without_password(uri)
     if re.match(r"(?i)https?:", uri):
         raise InputError(f"Spark cannot read from the web: download {shown} first")
     session: Any = spark()
-    new_path = session._jvm.org.apache.hadoop.fs.Path
+    new_path = hadoop.hadoop_package(session, uri).Path
 
-    def walk(status: Any) -> Iterator[RemoteFile]:
+    def walk(status: Any) -> Iterator[HadoopFile]:
         path = status.getPath()
         if status.isDirectory():
             for child in filesystem.listStatus(path):
@@ -52,7 +53,7 @@ def find(uri: str, spark: Callable[[], SparkSession]) -> list[RemoteFile]:
         else:
             text = path.toString()
             size, modified = status.getLen(), status.getModificationTime()
-            yield RemoteFile(without_password(text), text, size, modified, lambda: filesystem.open(path))
+            yield HadoopFile(without_password(text), text, size, modified, lambda: filesystem.open(path))
 
     with _explained(shown):
         root = new_path(uri)

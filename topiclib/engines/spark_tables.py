@@ -1,0 +1,119 @@
+"""Tables whose frames are Spark's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from topiclib.engines import spark_files
+from topiclib.engines.base import B, Engine, Table
+from topiclib.engines.local_tables import HeldTable
+from topiclib.fs.folder import Folder
+from topiclib.spark import frames
+from topiclib.spark.clusters import cluster_of
+from topiclib.spark.datasets import Cluster
+
+_OWN = "_own"  # marks the rows of the first of two tables
+
+
+class SparkTable(Table):
+    def __init__(self, rows: DataFrame) -> None:
+        self._rows, self._cluster = rows, cluster_of(rows.sparkSession)
+
+    @classmethod
+    def stored(cls, spark: SparkSession, *folders: Folder) -> SparkTable:
+        return cls(spark_files.read(spark, *folders))
+
+    def frame(self) -> DataFrame:
+        return self._rows
+
+    def write(self, folder: Folder) -> None:
+        spark_files.write(self._rows, folder)
+
+    @property
+    def schema(self) -> pa.Schema:
+        return frames.schema_of(self._rows)
+
+    def map(self, task: Callable[[pa.RecordBatch], Iterator[pa.RecordBatch]], schema: pa.Schema) -> Table:
+        return SparkTable(frames.map_batches(self._rows, partial(_each, self._cluster.task(task)), schema))
+
+    def of_users(self, users: pa.Array) -> pa.Table:
+        return frames.to_arrow(self._matching(users, "semi"))
+
+    def largest(self, column: str, n: int) -> pa.Table:
+        return frames.to_arrow(self._rows.orderBy(F.desc(column)).limit(n))
+
+    def without_users(self, users: pa.Array) -> Table:
+        return SparkTable(self._matching(users, "anti"))
+
+    def _matching(self, users: pa.Array, join: str) -> DataFrame:
+        wanted = self._cluster.frame_of(pa.table({"wanted": users.cast(pa.string())}))
+        return self._rows.join(F.broadcast(wanted), F.col("user").cast("string") == F.col("wanted"), join)
+
+    def arrow(self) -> pa.Table:
+        return frames.to_arrow(self._rows)
+
+    def like(self, rows: pa.Table) -> Table:
+        return DriverTable(self._cluster, rows)
+
+    def select(self, columns: Sequence[str]) -> Table:
+        return SparkTable(self._rows.select(*columns))
+
+    def after(self, earlier: Sequence[Table]) -> Table:
+        parts = map(self._frame_of, (*earlier, self))
+        return SparkTable(reduce(lambda left, right: left.unionByName(right), parts))
+
+    def over(self, older: Table) -> Table:
+        others = self._frame_of(older).join(self._rows.select("user"), "user", "anti")
+        return SparkTable(others.unionByName(self._rows))
+
+    def by_user(self, other: Table, build: Callable[[pa.Table, pa.Table], B], n_blocks: int) -> Engine[B]:
+        from topiclib.engines.spark import SparkEngine
+
+        known = self._frame_of(other)
+        rows = self._rows.withColumn("user", F.col("user").cast(known.schema["user"].dataType))
+        known = known.join(rows.select("user"), "user", "semi")
+        both = rows.withColumn(_OWN, F.lit(True)).unionByName(known, allowMissingColumns=True)
+        build_block = partial(_from_both, build, rows.columns, known.columns)
+        return SparkEngine.from_partitions(both.repartition(n_blocks, "user"), n_blocks, build_block)
+
+    def beside(self, other: Table) -> Table:
+        return SparkTable(self._frame_of(other))
+
+    def _frame_of(self, table: Table) -> DataFrame:
+        return table.frame() if isinstance(table, SparkTable) else self._cluster.frame_of(table.arrow())
+
+
+class DriverTable(HeldTable):
+    """Rows that the driver holds and writes itself. They go to Spark only if their frame is asked for."""
+
+    def __init__(self, cluster: Cluster, rows: pa.Table) -> None:
+        super().__init__(rows)
+        self._cluster = cluster
+
+    def frame(self) -> DataFrame:
+        return self._cluster.frame_of(self.rows)
+
+    def like(self, rows: pa.Table) -> Table:
+        return DriverTable(self._cluster, rows)
+
+
+# The rest runs on the executors.
+
+
+def _each(task: Callable[[Any], Iterator[Any]], batches: Iterator[Any]) -> Iterator[pa.RecordBatch]:
+    return chain.from_iterable(map(task, batches))
+
+
+def _from_both(
+    build: Callable[[pa.Table, pa.Table], B], first: list[str], second: list[str], rows: pa.Table
+) -> B:
+    own = pc.is_valid(rows[_OWN])
+    return build(rows.select(first).filter(own), rows.select(second).filter(pc.invert(own)))
