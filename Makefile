@@ -66,7 +66,7 @@ lowest: java browser setup
 	NUMBA_CACHE_DIR=$(CURDIR)/.venv-$@/kernels .venv-$@/bin/python $(PYTEST) -m 'not slow'
 
 connect: java setup
-	$(BIN)/python $(PYTEST) --connect -m 'spark and not classic and not slow'
+	$(BIN)/python $(PYTEST) --connect=new -m 'spark and not classic and not slow'
 
 # Airflow has an environment of its own, since its Spark provider overwrites files of pyspark.
 .venv-airflow/installed: tests/ops/airflow.lock

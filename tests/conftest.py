@@ -1,4 +1,5 @@
 import os
+from contextlib import nullcontext
 
 import pytest
 
@@ -6,9 +7,21 @@ os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_MODEL_CATALOG_URI="", 
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--connect", help="use Spark Connect: a server's address, or `new`")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "spark" in item.fixturenames or item.path.parent.name == "spark":
+            item.add_marker("spark")
+
+
 @pytest.fixture(scope="session")
-def spark(tmp_path_factory):
+def spark(request, tmp_path_factory):
     """One real session. Commands that run in this process find it and leave it running."""
+    from tests.servers import connect_server
     from topiclib import settings
     from topiclib.spark import session
 
@@ -18,7 +31,9 @@ def spark(tmp_path_factory):
         "spark.sql.shuffle.partitions": "1",
         "spark.driver.extraJavaOptions": f"{quick_start} -Duser.timezone=Pacific/Auckland",
     }
-    log = tmp_path_factory.mktemp("spark") / "spark.log"
-    spark, _ = session.start(settings.Spark(master="local[2]", conf=conf), log)
-    yield spark
-    spark.stop()
+    folder, remote = tmp_path_factory.mktemp("spark"), request.config.getoption("connect")
+    with connect_server(folder) if remote == "new" else nullcontext(remote) as address:
+        options = settings.Spark(remote=address) if address else settings.Spark(master="local[2]", conf=conf)
+        spark, _ = session.start(options, folder / "spark.log")
+        yield spark
+        spark.stop()

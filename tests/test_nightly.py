@@ -202,6 +202,7 @@ def test_a_replay_gives_up_no_day_that_retention_has_dropped(views, workspace, t
     assert "Nothing to do" in night("fit", "--day=2025-01-05", "--unless-past", workspace=workspace)
 
 
+@pytest.mark.classic
 def test_a_workspace_behind_a_uri(spark, live, tmp_path):
     """Hadoop's viewfs is a filesystem of its own, which only Spark can open."""
     (tmp_path / "store").mkdir()

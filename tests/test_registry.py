@@ -45,6 +45,7 @@ def assert_serves(url, workspace):
         np.testing.assert_allclose(json.load(answer)["predictions"], expected, rtol=1e-5)
 
 
+@pytest.mark.classic
 def test_the_model_answers_as_ours_does_in_spark_and_over_http(fitted, spark, tmp_path):
     client = MlflowClient(f"sqlite:///{fitted}/mlflow/mlflow.db")
     folder = Path(client.get_model_version_by_alias("topiclib", "champion").source.removeprefix("file://"))

@@ -88,6 +88,7 @@ def test_spark(spark, nights, expected, tmp_path, small_parts):
     assert "on Spark" in said
 
 
+@pytest.mark.classic
 def test_spark_where_only_hadoop_reaches_the_files(spark, nights, expected, tmp_path):
     for conf in (spark.conf, spark._jsc.hadoopConfiguration()):
         conf.set("fs.viewfs.mounttable.engines.linkFallback", "file:///")

@@ -182,6 +182,7 @@ def test_bad_input_leaves_the_workspace_as_it_was(workspace, tmp_path, content, 
     assert contents(workspace) == before
 
 
+@pytest.mark.classic
 def test_files_behind_a_uri(spark, tmp_path):
     """Hadoop's viewfs is a filesystem of its own, which only Spark can open."""
     site = tmp_path / "site"

@@ -17,22 +17,29 @@ def wide(pages):
 
 @pytest.mark.parametrize(
     ("n_topics", "remedy"),
-    [(1001, "past the limit of 1,000"), (1000, "500 topics or fewer, or set vocabulary.max_pages=100000")],
+    [(1001, "past the limit of 1,000"), (1000, "833 topics or fewer, or set vocabulary.max_pages=250000")],
 )
 def test_too_many_topics_are_refused_before_blocks_are_built(n_topics, remedy):
-    corpus = Corpus.from_frame(wide(200_000))
+    corpus = Corpus.from_frame(wide(300_000))
     with pytest.raises(InputError, match=remedy):
         LDA(n_topics).fit(corpus)
     assert not data_of(corpus)._engines
 
 
-def test_sums_that_the_driver_cannot_take_are_refused(spark):
-    corpus = Corpus.from_frame(spark.createDataFrame(wide(30_000)), partitions=2)
-    with pytest.raises(InputError, match=r"send 864 MB .* spark.driver.memory=4g"):
-        DriftModel(900).fit(corpus)
+@pytest.mark.classic
+@pytest.mark.parametrize(
+    ("kind", "pages", "remedy"),
+    [(DriftModel, 30_000, "send 432 MB .*memory=3g"), (LDA, 100_000, "send 360 MB .*memory=4g")],
+    ids=["whole", "by page"],
+)
+def test_sums_that_the_driver_cannot_take_are_refused(spark, kind, pages, remedy):
+    corpus = Corpus.from_frame(spark.createDataFrame(wide(pages)), partitions=2)
+    with pytest.raises(InputError, match=remedy):
+        kind(900).fit(corpus)
 
 
 @pytest.mark.parametrize("partitions", [1, 4, 5, 10])
+@pytest.mark.classic
 def test_the_number_of_results_is_that_of_spark(spark, partitions):
     context = spark.sparkContext
     context.setJobGroup(group := f"results of {partitions}", "")

@@ -10,14 +10,18 @@ from pathlib import Path
 import pandas as pd
 import pyspark
 import pytest
+from filelock import FileLock
 
 from tests import faults
-from tests.helpers import assert_same_tables, done, line
+from tests.helpers import assert_same_tables, command, done, line
+from topiclib.cli import main
 
 ROOT = Path(__file__).parents[2]
 COMMAND_JOBS = [path for path in sorted(ROOT.glob("jobs/*.py")) if not path.stem.endswith("_dag")]
 FIT = ["--set=model.topics=6", "--set=model.kind=lda"]
 QUICK_JVM = "-XX:TieredStopAtLevel=1"
+
+pytestmark = pytest.mark.classic
 
 
 def start(*arguments, cwd, **environment):
@@ -116,6 +120,42 @@ def test_separate_executors_match_the_in_process_fit_though_one_is_killed(instal
     assert "SparkListenerExecutorRemoved" in history
     for name, expected in in_process.items():
         assert_same_tables(expected, table(name), tolerance=1e-4)
+
+
+def submitted(job, *arguments, cwd):
+    home = Path(pyspark.__file__).parent
+    conf = ["spark.ui.enabled=false", f"spark.driver.extraJavaOptions={QUICK_JVM}"]
+    words = [home / "bin/spark-submit", "--master=local[1]", *(f"--conf={pair}" for pair in conf)]
+    return start(*words, job, *arguments, cwd=cwd, SPARK_HOME=str(home), PYSPARK_PYTHON=sys.executable)
+
+
+def test_a_submitted_job_starts_spark_at_once_and_lets_go_of_the_lock_when_it_is_killed(tmp_path):
+    """YARN fails a job that starts no session. Airflow ends one by killing spark-submit, and nothing else."""
+    (tmp_path / "job.py").write_text("""
+import time
+from pyspark import SparkContext
+from topiclib.cli import main
+from topiclib.pipeline import ingesting
+
+def stall(*_):
+    print("has a session:", SparkContext._active_spark_context is not None, flush=True)
+    time.sleep(120)
+
+ingesting.ingest_into = stall
+main(["ingest", "log"])
+""")
+    (tmp_path / "log").write_text(line())
+    with submitted("job.py", cwd=tmp_path) as job:
+        assert next(text for text in job.stdout if "has a session" in text) == "has a session: True\n"
+        assert "another command" in command("ingest", tmp_path / "log", "-w", tmp_path / "workspace").err
+        job.kill()
+    with FileLock(tmp_path / "workspace/.lock", timeout=30):
+        pass
+    done("ingest", tmp_path / "log", "-w", tmp_path / "workspace")
+
+
+def test_a_command_that_succeeds_returns_to_its_caller(tmp_path):
+    assert main(["simulate", str(tmp_path), "--users=5", "--days=1"]) is None
 
 
 @pytest.mark.parametrize("job", COMMAND_JOBS, ids=lambda job: job.stem)

@@ -1,12 +1,22 @@
+import json
 import re
 import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
+import requests
 from mlflow import MlflowClient
+from werkzeug import Request, Response
 
 from tests.helpers import command, done, free_port, holding, rows, serving
+from tests.servers import wsgi_server
+from topiclib.errors import TopiclibError
+from topiclib.fs.opening import open_folder
+from topiclib.settings import Mlflow
+from topiclib.storage.workspace import transaction
+from topiclib.tracking import work
+from topiclib.tracking.connection import Store
 
 FIT = ["model.topics=2", "model.kind=lda"]
 
@@ -81,12 +91,119 @@ def test_a_moved_workspace_keeps_its_artifacts_and_writes_none_to_its_old_place(
     assert client.get_model_version_download_uri("topiclib", "1").startswith(moved.as_uri())
 
 
+def test_a_moved_workspace_keeps_the_artifacts_of_a_database_outside_it(workspace, tmp_path):
+    outside = [*FIT, f"mlflow.tracking_uri=sqlite:///{tmp_path}/outside.db"]
+    done("fit", "-w", workspace, settings=outside)
+    done("fit", "-w", workspace.rename(tmp_path / "moved"), settings=outside)
+    assert not workspace.exists()
+    client, found = runs(f"sqlite:///{tmp_path}/outside.db")
+    assert ["topics" in factors(client, run) for run in found] == [True, True]
+
+
+def test_a_deleted_experiment_stays_deleted_and_its_name_is_used_again(workspace):
+    done("fit", "-w", workspace, settings=FIT)
+    client, (old,) = runs(f"sqlite:///{workspace}/mlflow/mlflow.db")
+    client.delete_experiment(old.info.experiment_id)
+    done("fit", "-w", workspace, settings=FIT)
+    _, (new,) = runs(f"sqlite:///{workspace}/mlflow/mlflow.db")
+    assert new.info.experiment_id != old.info.experiment_id
+    assert client.get_run(old.info.run_id).info.lifecycle_stage == "deleted"
+
+
+def test_no_waiting_run_is_dropped(workspace):
+    assert (
+        command(
+            "fit", "-w", workspace, settings=[*FIT, f"mlflow.tracking_uri=http://127.0.0.1:{free_port()}"]
+        ).status
+        == 1
+    )
+    for _ in range(35):
+        with transaction(open_folder(workspace)) as write:
+            work.enqueue(write, work.read(write, work.waiting(write)[0]))
+            work.tidy(write)
+    assert "Not logged: 36 runs" in done("status", "-w", workspace).out
+
+
+@pytest.mark.parametrize(
+    "uri",
+    ["arn:aws:sagemaker:eu-west-1:1:mlflow-tracking-server/a", "azureml://a/mlflow", "postgresql://a/b"],
+)
+def test_a_shared_store_gets_no_path_of_this_machine(uri, tmp_path):
+    """MLflow's client is a real one, on SQLite, since these stores' plugins would call out."""
+
+    def experiment(name, **options):
+        store = Store(Mlflow(tracking_uri=uri, **options), open_folder(tmp_path / "w"))
+        store.client = client
+        return client.get_experiment(store.experiment(name))
+
+    client = MlflowClient(f"sqlite:///{tmp_path}/db")
+    if uri.startswith("postgresql"):
+        with pytest.raises(TopiclibError, match=r"set mlflow\.artifact_location"):
+            experiment("new")
+    else:
+        assert str(tmp_path / "w") not in experiment("new").artifact_location
+    assert experiment("given", artifact_location="/mnt/files").artifact_location == "/mnt/files"
+    client.create_experiment("old", (tmp_path / "w/mlflow/artifacts").as_uri())
+    with pytest.raises(TopiclibError, match="other machines cannot load"):
+        experiment("old")
+
+
 @pytest.fixture
 def server(tmp_path):
     with serving(
         "server", "--workers=1", f"--backend-store-uri=sqlite:///{tmp_path}/db", cwd=tmp_path
     ) as url:
         yield url
+
+
+def gateway(server, answer):
+    """Stands before a real server. Where `answer` gives a status and a body for a path, those go back."""
+
+    @Request.application
+    def application(request):
+        if own := answer(request.path):
+            return Response(json.dumps(own[1]), own[0], content_type="application/json")
+        headers = {"Content-Type": request.content_type or "application/json"}
+        found = requests.request(
+            request.method, server + request.full_path, data=request.get_data(), headers=headers
+        )
+        return Response(found.content, found.status_code, content_type=found.headers.get("Content-Type"))
+
+    return wsgi_server(application)
+
+
+def test_what_a_platform_puts_before_its_server(workspace, server, monkeypatch, tmp_path):
+    """A rate limit, a registry with no aliases, and Databricks' names."""
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "0")
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_JITTER", "0")
+    limited = iter([(429, {"error_code": "REQUEST_LIMIT_EXCEEDED"})] * 6)
+
+    def answer(path):
+        if path.endswith("/alias"):
+            return 400, {"error_code": "INVALID_PARAMETER_VALUE", "message": "no aliases here"}
+        if path.endswith("/scim/v2/Me"):
+            return 200, {"userName": "ada@example.com"}
+        return next(limited, None) if path.endswith("/runs/create") else None
+
+    with gateway(server, answer) as url:
+        remote = [*FIT, f"mlflow.tracking_uri={url}"]
+        for verb in ("fit", "log"):
+            assert "no aliases here" in command(verb, "-w", workspace, settings=remote).err
+        assert list(MlflowClient(server).search_model_versions()) == []
+
+        monkeypatch.setenv("DATABRICKS_HOST", url)
+        monkeypatch.setenv("DATABRICKS_TOKEN", "made-up")
+        monkeypatch.setenv("MLFLOW_ENABLE_DB_SDK", "false")
+        said = done(
+            "log",
+            "-w",
+            workspace,
+            settings=["mlflow.tracking_uri=databricks", f"mlflow.artifact_location={tmp_path}/files"],
+        )
+    assert "Unity Catalog needs mlflow.model=CATALOG.SCHEMA.NAME" in said.out
+    assert len(runs(server, "/Users/ada@example.com/topiclib")[1]) == 1
+    for uri, registry in (("databricks", "databricks-uc"), ("databricks://own", "databricks-uc://own")):
+        assert Store(Mlflow(tracking_uri=uri), open_folder(workspace))._registry == registry
 
 
 def test_a_server_by_the_environment_or_the_setting(workspace, server, monkeypatch):
@@ -119,7 +236,6 @@ def test_forget_lists_a_servers_runs_and_erases_them_by_a_flag(workspace, server
 
 
 def test_a_dead_server_does_not_cost_the_model(workspace, monkeypatch):
-    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     uri = f"http://me:hunter2@127.0.0.1:{free_port()}"
     result = command("fit", "-w", workspace, settings=[*FIT, f"mlflow.tracking_uri={uri}"])
     assert result.status == 1
