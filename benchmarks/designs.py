@@ -114,3 +114,21 @@ def drifting(
     mixes = drift_paths(rng, rng.dirichlet(np.ones(5), size=len(mobility)), tastes, mobility, days)
     lengths = rng.lognormal(5, 0.3, size=mixes.shape[:2]).round()
     return Simulation(draw_counts(rng, phi, mixes, lengths), phi, mixes, mobility)
+
+
+def large_site(
+    users: int, pages: int, topics: int, days: int = 4, views: int = 20, seed: int = 0
+) -> pd.DataFrame:
+    """Each user reads two topics on some days of eight. A topic has its own pages, which follow Zipf's law.
+
+    One view in five goes through all of the topic's pages in turn, so that the rarest are there too.
+    """
+    rng, own = np.random.default_rng(seed), pages // topics
+    user = np.repeat(np.arange(users), days * views)
+    day = np.repeat(rng.random((users, 8)).argsort(axis=1)[:, :days].ravel(), views)
+    topic = rng.integers(topics, size=(users, 2))[user, (rng.random(len(user)) < 0.3).astype(int)]
+    rank = ((own + 1) ** rng.random(len(user))).astype(int) - 1
+    turns = np.flatnonzero(rng.random(len(user)) < 0.2)
+    rank[turns] = pd.Series(topic[turns]).groupby(topic[turns]).cumcount() % own
+    rows = {"day": FIRST_DAY + pd.to_timedelta(day, "D"), "user": user, "page": rank * topics + topic}
+    return pd.DataFrame(rows).assign(count=1)

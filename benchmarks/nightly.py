@@ -54,18 +54,28 @@ def retail(path: Path, seed: int = 0) -> None:
 
 
 @app.command()
-def history(users: int = 3000, churn: bool = False, repeats: int = 3) -> None:
-    """The same last day after 30 days and after 300, as the median of some runs.
-
-    With churn, all users are replaced every 10 days, so that their number grows with the history.
-    """
+def history(users: int = 3000, repeats: int = 3) -> None:
+    """The same last day after 30 days and after 300, as the median of some runs."""
     rows = simulate_site(users, 301, seed=0).counts
     age = (rows["day"].max() - rows["day"]).dt.days
-    rows["user"] += churn * (age // 10) * users
     for length in (30, 300):
-        with tempfile.TemporaryDirectory() as scratch:
-            whole, alone = _times(rows[age <= length], Path(scratch), repeats)
-        print(f"{length} days: command {whole:.2f} s, model.update {alone:.3f} s", flush=True)
+        _show(f"{length} days", rows[age <= length], repeats)
+
+
+@app.command()
+def dormant(users: int = 3000, fewer: int = 10, repeats: int = 3) -> None:
+    """The same last day, beside so many copies of the first week's users, and then ten times as many."""
+    rows = simulate_site(users, 15, seed=0).counts
+    early = rows[rows["day"] < rows["day"].min() + pd.Timedelta(days=7)]
+    for copies in (fewer, 10 * fewer):
+        gone = pd.concat(early.assign(user=early["user"] + users * (1 + copy)) for copy in range(copies))
+        _show(f"{gone['user'].nunique():,} dormant users", pd.concat([rows, gone]), repeats)
+
+
+def _show(name: str, rows: pd.DataFrame, repeats: int) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        whole, alone = _times(rows, Path(scratch), repeats)
+    print(f"{name}: command {whole:.2f} s, model.update {alone:.3f} s", flush=True)
 
 
 def _times(rows: pd.DataFrame, folder: Path, repeats: int) -> tuple[float, float]:
@@ -76,7 +86,9 @@ def _times(rows: pd.DataFrame, folder: Path, repeats: int) -> tuple[float, float
     last = rows["day"].max()
     rows.astype({"day": str}).to_parquet(folder / "counts.parquet")
     command("ingest", folder / "counts.parquet")
-    command("fit", f"--day={last.date() - pd.Timedelta(days=1)}", "--set=model.topics=6")
+    command(
+        "fit", f"--day={last.date() - pd.Timedelta(days=1)}", "--set=model.topics=6", "--set=engine=local"
+    )
     copies = [shutil.copytree(folder / "base", folder / f"copy-{number}") for number in range(repeats)]
     model, day = load(folder / "base"), Corpus.from_frame(rows[rows["day"] == last])
     return (

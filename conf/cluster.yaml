@@ -5,7 +5,7 @@ engine: spark
 
 vocabulary:
   min_users: 20
-  max_pages: 50000             # each pass sends pages × topics sums back from every block
+  max_pages: 50000             # the driver holds a few pages × topics matrices
 
 model:
   topics: 50

@@ -15,7 +15,9 @@ from typing import NamedTuple
 from urllib.request import urlopen
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
+from pyspark.sql.pandas.types import from_arrow_schema
 
 from topiclib.cli import main
 from topiclib.fs.opening import open_folder
@@ -123,6 +125,19 @@ def assert_same_tables(left, right, tolerance):
     )
     assert left[keys].equals(right[keys])
     np.testing.assert_allclose(left.drop(columns=keys), right.drop(columns=keys), atol=tolerance, rtol=0)
+
+
+def lifted(spark, frame):
+    """A pandas frame's rows as a Spark frame, with the types that Arrow gives them."""
+    rows = pa.Table.from_pandas(frame, preserve_index=False)
+    kinds = [
+        pa.string() if pa.types.is_large_string(kind) or pa.types.is_null(kind) else kind
+        for kind in rows.schema.types
+    ]
+    schema = from_arrow_schema(pa.schema(zip(rows.schema.names, kinds, strict=True)))
+    return spark.createDataFrame(
+        list(zip(*(column.to_pylist() for column in rows.columns), strict=True)), schema
+    )
 
 
 def collected(frame):

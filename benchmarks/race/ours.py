@@ -52,7 +52,7 @@ def fit(name: str, data: Data, corpus: topiclib.Corpus) -> Callable[[], np.ndarr
 
 def _matrix(topics: Any, first_share: float) -> np.ndarray:
     """Of views. The hypergraph model has one matrix for a page's first view in a day, and one for repeats."""
-    topics = topics.toArrow().to_pandas() if hasattr(topics, "toArrow") else topics
+    topics = topics.toPandas() if hasattr(topics, "toPandas") else topics
     axes = [name for name in ("window", "topic", "page") if name in topics]
     topics, shape = topics.sort_values(axes), topics[axes].nunique()
     first = topics["probability"].to_numpy().reshape(shape)

@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 
+from tests.helpers import lifted
 from topiclib import Corpus, InputError
 from topiclib.corpus.data import Pruning
 from topiclib.corpus.local import checked_pandas, local_corpus
@@ -22,7 +22,7 @@ def native(request):
     if request.param == "pandas":
         return lambda frame: frame
     spark = request.getfixturevalue("spark")
-    return lambda frame: spark.createDataFrame(pa.Table.from_pandas(frame, preserve_index=False))
+    return partial(lifted, spark)
 
 
 def from_frame(frame, **options):

@@ -10,7 +10,7 @@ import pytest
 from scipy.stats import spearmanr
 
 from benchmarks import designs
-from tests.helpers import KINDS, assert_same_tables, collected
+from tests.helpers import KINDS, assert_same_tables, collected, lifted
 from tests.models import twins
 from topiclib import LDA, LSI, ConvergenceWarning, Corpus, DriftModel, HypergraphModel, InputError, load
 from topiclib.corpus.data import Pruning
@@ -210,8 +210,7 @@ def test_spark_agrees(name, frame, spark, tmp_path):
         on_spark.save(tmp_path)  # over the files that it was loaded from
     else:
         rows = rows[rows["day"] == "2025-01-13"]
-        lifted = spark.createDataFrame(pa.Table.from_pandas(rows, preserve_index=False))
-        on_spark = load(tmp_path).update(Corpus.from_frame(lifted, partitions=2))
+        on_spark = load(tmp_path).update(Corpus.from_frame(lifted(spark, rows), partitions=2))
     local.update(Corpus.from_frame(rows))
     for table in ("topics", "mixes", "users"):
         assert_same_tables(collected(getattr(on_spark, table)()), getattr(local, table)(), 1e-4)

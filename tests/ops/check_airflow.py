@@ -5,11 +5,13 @@ import os
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing
 from datetime import date, timedelta
 from typing import NamedTuple
 
 import pytest
+from filelock import FileLock
 
 from tests.cluster import JOBS, QUICK_JVM, SPARK_HOME
 from tests.helpers import done, rows
@@ -172,3 +174,33 @@ def test_a_first_day_a_later_one_a_rerun_the_refit_and_a_failure(airflow):
     assert failed.tries["ingest"] == 4
     assert "no file matches" in failed.log
     assert airflow.state() == before
+
+
+def test_a_killed_task_leaves_no_driver_with_the_lock(airflow, tmp_path):
+    """The job takes the lock and stalls. Airflow then ends the task, as it does at a timeout."""
+    (tmp_path / "ingest.py").write_text(f"""
+import time
+from pathlib import Path
+from topiclib.cli import main
+from topiclib.pipeline import ingesting
+
+ingesting.ingest_into = lambda *_: (Path({str(tmp_path / "stalled")!r}).touch(), time.sleep(600))
+main(["ingest", "any", "-w", {str(tmp_path / "w")!r}])
+""")
+    code = f"""
+import threading, time
+task = dag.get_task("ingest")
+def kill():
+    while not Path({str(tmp_path / "stalled")!r}).exists():
+        time.sleep(0.1)
+    task.on_kill()
+threading.Thread(target=kill, daemon=True).start()
+try:
+    task.execute({{"data_interval_end": pendulum.datetime(2025, 1, 4)}})
+except Exception as error:
+    print(json.dumps(str(error)))
+"""
+    began = time.monotonic()
+    assert "-9" in airflow.python(code, TOPICLIB_JOBS=str(tmp_path))
+    with FileLock(tmp_path / "w/.lock", timeout=10):
+        assert time.monotonic() - began < 300

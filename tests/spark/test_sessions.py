@@ -3,12 +3,11 @@
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
 import pytest
 from pyspark.sql import functions as F
 
 from tests import faults
-from tests.helpers import PLAIN, assert_same_tables, collected, done
+from tests.helpers import PLAIN, assert_same_tables, collected, done, lifted
 from topiclib import LDA, Corpus, DriftModel, HypergraphModel
 from topiclib.engines import base, by_page
 from topiclib.simulation.site import simulate_site
@@ -53,7 +52,7 @@ def test_a_fit_and_an_update_agree_with_those_in_process(spark, kind, by_pages, 
     expected = fitted(lambda rows: rows)
     if by_pages:
         monkeypatch.setattr(base, "MOST_DENSE_WORK", 0)
-    found = fitted(lambda rows: cluster_of(spark).frame_of(pa.Table.from_pandas(rows, preserve_index=False)))
+    found = fitted(partial(lifted, spark))
     for table in ("topics", "mixes"):
         assert_same_tables(collected(getattr(found, table)()), getattr(expected, table)(), 1e-4)
 

@@ -61,10 +61,10 @@ class Monitor:
         """
         if not math.isfinite(objective):
             raise TopiclibError(f"the objective became {objective} at iteration {self.iterations + 1}")
-        self.objectives.append(objective)
+        self.objectives.append(float(objective))
         if self.callback:
             self.callback(self.iterations, objective)
         recent = self.objectives[-span - 1 :]
         threshold = self.tolerance * (1 + NOISE_WEIGHT * noise)
-        self.converged = len(recent) > span and max(recent) - min(recent) < span * threshold
+        self.converged = len(recent) > span and bool(max(recent) - min(recent) < span * threshold)
         return self.converged or self.iterations >= self.max_iterations

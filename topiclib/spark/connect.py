@@ -31,7 +31,7 @@ class ConnectCluster(Cluster):
     @cached_property
     def cores(self) -> int:
         """The server cuts a range into a partition for each core."""
-        return self.spark.range(1 << 20).select(F.max(F.spark_partition_id())).collect()[0][0] + 1
+        return self.spark.range(1 << 20).select(F.spark_partition_id()).distinct().count()
 
     @property
     def is_this_machine(self) -> bool:
