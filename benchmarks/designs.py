@@ -121,14 +121,14 @@ def large_site(
 ) -> pd.DataFrame:
     """Each user reads two topics on some days of eight. A topic has its own pages, which follow Zipf's law.
 
-    One view in five goes through all of the topic's pages in turn, so that the rarest are there too.
+    Three views in ten go through all of the topic's pages in turn, so that the rarest are there too.
     """
     rng, own = np.random.default_rng(seed), pages // topics
     user = np.repeat(np.arange(users), days * views)
     day = np.repeat(rng.random((users, 8)).argsort(axis=1)[:, :days].ravel(), views)
     topic = rng.integers(topics, size=(users, 2))[user, (rng.random(len(user)) < 0.3).astype(int)]
     rank = ((own + 1) ** rng.random(len(user))).astype(int) - 1
-    turns = np.flatnonzero(rng.random(len(user)) < 0.2)
+    turns = np.flatnonzero(rng.random(len(user)) < 0.3)
     rank[turns] = pd.Series(topic[turns]).groupby(topic[turns]).cumcount() % own
     rows = {"day": FIRST_DAY + pd.to_timedelta(day, "D"), "user": user, "page": rank * topics + topic}
     return pd.DataFrame(rows).assign(count=1)

@@ -24,7 +24,9 @@ TOPICLIB = [sys.executable, "-m", "topiclib"]
 
 
 @app.command()
-def fit(kinds: list[str], pages: int = 1_000_000, topics: int = 200, users: int = 75_000) -> None:
+def fit(
+    kinds: list[str], pages: int = 1_000_000, topics: int = 200, users: int = 50_000, iterations: int = 4
+) -> None:
     """Cold commands on local Spark, with all their tables and MLflow. Spark's event log gives the passes."""
     with tempfile.TemporaryDirectory() as scratch:
         rows, workspace = designs.large_site(users, pages, topics), ["-w", f"{scratch}/workspace"]
@@ -34,13 +36,17 @@ def fit(kinds: list[str], pages: int = 1_000_000, topics: int = 200, users: int 
         for kind in kinds:
             (events := Path(scratch, kind)).mkdir()
             conf = {
-                "driver.memory": "6g",
+                "driver.memory": "4g",
                 "eventLog.enabled": "true",
                 "eventLog.compress": "false",
                 "eventLog.dir": events,
             }
             settings = ["engine=spark", f"model.kind={kind}", f"model.topics={topics}"]
-            settings += [f"vocabulary.max_pages={pages}", "vocabulary.min_users=1"]
+            settings += [
+                f"vocabulary.max_pages={pages}",
+                "vocabulary.min_users=1",
+                f"model.max_iterations={iterations}",
+            ]
             settings += [f"spark.conf.spark.{key}={value}" for key, value in conf.items()]
             command = [*TOPICLIB, "fit", *workspace, *(f"--set={pair}" for pair in settings)]
             with watched(command, stdout=subprocess.PIPE) as run:
@@ -49,7 +55,6 @@ def fit(kinds: list[str], pages: int = 1_000_000, topics: int = 200, users: int 
                     raise SystemExit(f"the fit of {kind} failed")
                 print(f"{kind}: {run.seconds:.0f} s; peak MB {dict(run.peak_mb)}")
             print(_passes(events).round(1).to_string(), flush=True)
-            subprocess.run(["cp", "-r", f"{scratch}/{kind}", "/tmp/x/ev"])
 
 
 @app.command()

@@ -29,7 +29,7 @@ def test_too_many_topics_are_refused_before_blocks_are_built(n_topics, remedy):
 @pytest.mark.classic
 @pytest.mark.parametrize(
     ("kind", "pages", "remedy"),
-    [(DriftModel, 30_000, "send 432 MB .*memory=3g"), (LDA, 100_000, "send 360 MB .*memory=4g")],
+    [(DriftModel, 30_000, "send 432 MB .*memory=3g"), (LDA, 100_000, "send 360 MB .*memory=3g")],
     ids=["whole", "by page"],
 )
 def test_sums_that_the_driver_cannot_take_are_refused(spark, kind, pages, remedy):

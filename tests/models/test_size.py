@@ -35,7 +35,7 @@ def test_blocks_that_get_only_their_own_pages_give_the_same_model(kind, monkeypa
     monkeypatch.setattr(base, "MOST_DENSE_WORK", 0)
     found = fitted()
     for table in ("topics", "mixes", "users"):
-        assert_same_tables(getattr(found, table)(), getattr(expected, table)(), 1e-6)
+        assert_same_tables(getattr(found, table)(), getattr(expected, table)(), 1e-4)
 
 
 @pytest.mark.parametrize("pages", [3, 1000])

@@ -109,14 +109,14 @@ def separated(sums: Any, pages: np.ndarray) -> list[Any]:
 
 
 def assembled(found: Iterable[Any], n_pages: int) -> Any:
-    """The whole sums, from the pieces of any blocks or ranges."""
+    """The whole sums, from the pieces of any blocks or ranges. So large a model is kept in float32."""
     others, totals = None, dict[str, np.ndarray]()
     for one in found:
         if not isinstance(one, PageSums):
             others = add(others, one)
             continue
         if one.name not in totals:
-            totals[one.name] = np.zeros((n_pages, one.values.shape[1]))
+            totals[one.name] = np.zeros((n_pages, one.values.shape[1]), np.float32)
         totals[one.name][one.pages] += one.values
     assert others is not None
     return others._replace(**totals)

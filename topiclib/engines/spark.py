@@ -51,19 +51,22 @@ class SparkEngine(Engine[B]):
 
     def sum_narrowed(self, task: by_page.Task, matrix: np.ndarray, select: by_page.Select) -> Any:
         n_ranges = by_page.range_count(matrix, self.cores)
-        ranges = self.cluster.spread([(at, matrix[at::n_ranges]) for at in range(n_ranges)])
-        with self.cluster.brief_task(select) as chosen:
+
+        def job(ranges: Dataset[tuple[int, np.ndarray]]) -> Dataset[Any]:
             parts = self.blocks.numbered().flat_map(partial(by_page.narrowed, chosen))
             requests = parts.flat_map(partial(by_page.requests, n_ranges))
             rows = ranges.union(requests).shuffled(n_ranges).map_partitions(by_page.answers)
             work = parts.union(rows).shuffled(self._partitions)
             sums = work.map_partitions(partial(by_page.block_sums, task, n_ranges)).shuffled(n_ranges)
-            found = sums.map_partitions(partial(by_page.range_sums, len(matrix), n_ranges)).collect()
+            return sums.map_partitions(partial(by_page.range_sums, len(matrix), n_ranges))
+
+        with self.cluster.brief_task(select) as chosen:
+            found = self.cluster.collect_from(((at, matrix[at::n_ranges]) for at in range(n_ranges)), job)
         return by_page.assembled(found, len(matrix))
 
     def check_room(self, entries: int, sums: int, narrows: bool, what: str) -> None:
-        if narrows and self.is_wide(entries):  # the largest that then passes is the float64 topics themselves
-            self.cluster.check_room(4 * entries, HEAP_COPIES * 8 * entries, what)
+        if narrows and self.is_wide(entries):
+            self.cluster.check_room(4 * entries, HEAP_COPIES * 4 * entries, what)
         else:
             results = 8 * entries * sums * _results(self.cores)
             self.cluster.check_room(results, HEAP_COPIES * results, what)

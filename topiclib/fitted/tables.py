@@ -31,7 +31,10 @@ def topics(columns: Columns, pages: pa.Array) -> pa.Table:
     first = next(iter(columns.values()))
     listed = len(first) if first.size <= MOST_TOPIC_ROWS else LISTED_PAGES
     order = np.array([largest(column, listed) for column in first.T])
-    values = {name: np.take_along_axis(matrix.T, order, axis=1).ravel() for name, matrix in columns.items()}
+    values = {
+        name: np.take_along_axis(matrix.T, order, axis=1).ravel().astype(np.float64, copy=False)
+        for name, matrix in columns.items()
+    }
     topic = np.repeat(np.arange(first.shape[1], dtype=np.int32), order.shape[1])
     return pa.table({"topic": topic, "page": pa.chunked_array(map(pages.take, order)), **values})
 

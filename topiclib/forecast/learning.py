@@ -74,7 +74,7 @@ def learn_weights(
     if (most := _page_days(inference) // LEAST_DAYS) < len(inference.topics):
         keep, topics = partial(_first_pages, n_pages=most), inference.topics[:most]
         corpus, blocks = corpus.mapped(keep), blocks.map(keep)
-        inference = inference.with_topics(topics / np.abs(topics).sum(axis=0))
+        inference = inference.with_topics(topics / np.abs(topics).sum(axis=0, dtype=np.float64))
     days, bounded = _rehearsed_days(corpus, inference), corpus.bounded.blocks()
     sums = bounded.sum(partial(_sums, inference=inference, days=days)) if len(days) else None
     if not sums or not sums.returns:

@@ -167,6 +167,6 @@ def with_new_pages(page_counts: np.ndarray, day: NewDay) -> tuple[np.ndarray, np
     """The faded counts with zeros for the new pages, and a guess with their views spread over the topics."""
     known = len(page_counts)
     counts = np.pad(page_counts * 0.5 ** (1 / HALF_LIFE), ((0, len(day.views) - known), (0, 0)))
-    guess, sizes = counts.copy(), counts.sum(axis=0) + 1
+    guess, sizes = counts.copy(), counts.sum(axis=0, dtype=np.float64) + 1
     guess[known:] = np.outer(day.views[known:], sizes / sizes.sum())
     return counts, guess

@@ -24,7 +24,7 @@ class PassSums(NamedTuple):
 def topics_from(page_counts: np.ndarray) -> np.ndarray:
     """(pages, topics) the posterior mean of φ. Columns sum to one."""
     smoothed = page_counts + PAGE_PRIOR
-    smoothed *= 1 / np.einsum("vk->k", smoothed)
+    smoothed *= 1 / np.einsum("vk->k", smoothed, dtype=np.float64)
     return smoothed
 
 

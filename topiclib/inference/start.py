@@ -130,6 +130,6 @@ def _fit_rows(sample: Documents, n_pages: int, n_topics: int, seed: int, work: i
 
 
 def _widened(rows: _Rows, n_pages: int) -> np.ndarray:
-    counts = np.zeros((n_pages, rows.counts.shape[1]))
+    counts = np.zeros((n_pages, rows.counts.shape[1]), rows.counts.dtype)
     counts[rows.pages] = rows.counts
     return counts

@@ -3,7 +3,7 @@
 from topiclib.corpus.data import CorpusData
 from topiclib.errors import InputError
 
-MAX_TOPIC_PAGES = 250_000_000  # the driver holds several such matrices of float64
+MAX_TOPIC_PAGES = 250_000_000  # the driver holds several such matrices
 MAX_DENSE_TOPIC_PAGES = 100_000_000  # where each core sends a whole one back in every pass
 MAX_TOPICS = 1_000  # kernels are compiled for a row of topics, in a time that grows with it
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -45,7 +45,7 @@ class LDA(TopicModel):
                 break
             momentum = momentum.after(sums.page_counts, monitor.objectives)
             monitor.keep(**momentum._asdict())
-        order, shares = passes.largest_first(sums.page_counts.sum(axis=0))
+        order, shares = passes.largest_first(sums.page_counts.sum(axis=0, dtype=np.float64))
         return LdaFactors(sums.page_counts[:, order]), shares
 
     def _restore(self, matrices: Columns, learned: dict[str, Any]) -> Factors:
@@ -60,7 +60,7 @@ class LdaFactors(Factors):
     def matrices(self) -> Columns:
         return {"counts": self.counts}
 
-    @property
+    @cached_property
     def inference(self) -> Inference:
         return Inference(passes.topics_from(self.counts))
 

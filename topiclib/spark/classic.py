@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, cast
 
 import pyarrow as pa
 from pyspark import RDD, StorageLevel
@@ -31,6 +33,17 @@ class ClassicCluster(Cluster):
 
     def spread(self, values: Sequence[T]) -> Dataset[T]:
         return RddDataset(self, self.spark.sparkContext.parallelize(values, max(len(values), 1)))
+
+    def collect_from(self, values: Iterable[T], job: Callable[[Dataset[T]], Dataset[U]]) -> list[U]:
+        """What is parallelized stays on the heap until it is garbage. A broadcast can be destroyed."""
+        with ExitStack() as stack:
+            parts, one = [], self.spread([None])
+            for value in values:
+                stack.callback((shared := self.share(value)).destroy)
+                parts.append(one.map(partial(_value_of, shared)))
+            result = cast(RddDataset[U], job(parts[0].union(*parts[1:])))
+            stack.callback(result.rdd.cleanShuffleDependencies)
+            return result.collect()
 
     def batches(self, frame: DataFrame) -> Dataset[pa.RecordBatch]:
         return RddDataset(self, frames.map_batches(frame, pack_batches, frames.PACKED).rdd.map(_unpacked))
@@ -101,6 +114,10 @@ class RddDataset(Dataset[T]):
 
 def _numbered(partition: int, values: Iterable[T]) -> Iterator[tuple[int, T]]:
     return ((partition, value) for value in values)
+
+
+def _value_of(shared: Shared, _: None) -> Any:
+    return shared.value
 
 
 def _unpacked(row: Any) -> pa.RecordBatch:

@@ -51,6 +51,9 @@ class ConnectCluster(Cluster):
         rows = self.spark.createDataFrame(pa.Table.from_batches(_pickled(enumerate(values)), _PICKLED))
         return FrameDataset(self, frames.placed(rows, max(len(values), 1), F.col("key")))
 
+    def collect_from(self, values: Iterable[T], job: Callable[[Dataset[T]], Dataset[U]]) -> list[U]:
+        return job(self.spread(list(values))).collect()
+
     def batches(self, frame: DataFrame) -> Dataset[pa.RecordBatch]:
         return FrameDataset(self, frame, iter)
 

@@ -102,6 +102,10 @@ class Cluster(ABC):
         """A partition for each of the driver's values."""
 
     @abstractmethod
+    def collect_from(self, values: Iterable[T], job: Callable[[Dataset[T]], Dataset[U]]) -> list[U]:
+        """Spreads large values, and collects what the job makes of them. Nothing of either is kept."""
+
+    @abstractmethod
     def batches(self, frame: DataFrame) -> Dataset[pa.RecordBatch]:
         """The frame's rows, in the same partitions. They travel as Arrow, never one by one."""
 

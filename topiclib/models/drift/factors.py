@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,7 +58,7 @@ class DriftFactors(Factors):
             ShuffleTest.of(learned),
         )
 
-    @property
+    @cached_property
     def inference(self) -> DriftInference:
         return DriftInference(topics_from(self.counts), self.population, self.trend)
 
@@ -95,7 +95,7 @@ class DriftFactors(Factors):
 
     def _topics(self, pages: pa.Array) -> pa.Table:
         """The information on φ_vk is Σ c γ² / φ², so a view that several topics could explain counts less."""
-        rows = tables.topics({"probability": topics_from(self.counts), "squares": self.squares}, pages)
+        rows = tables.topics({"probability": self.inference.topics, "squares": self.squares}, pages)
         topics, squares = np.array(rows["probability"]), np.array(rows["squares"])
         low, high = intervals.beta(topics, (self.population.worth * squares + PAGE_PRIOR) / topics)
         return rows.drop_columns("squares").append_column("low", [low]).append_column("high", [high])

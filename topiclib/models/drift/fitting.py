@@ -73,7 +73,7 @@ def fit(
     """The model, and its topics' shares of the views."""
     training = Training.of(corpus, n_topics, seed)
     page_counts, population, blocks = _fit_topics(training, n_topics, form, seed, monitor)
-    order, shares = largest_first(page_counts.sum(axis=0))
+    order, shares = largest_first(page_counts.sum(axis=0, dtype=np.float64))
     page_counts, population = page_counts[:, order], population._replace(mean=population.mean[order])
 
     parameters = Parameters(padded(topics_from(page_counts)), population, Trend.none(n_topics))
@@ -119,7 +119,10 @@ def _fit_topics(
         population = population._replace(worth=float(kept["worth"]))
     else:
         momentum = Momentum.starting(first_counts_pooled(corpus, n_topics, seed))
-        topic_views, fractions = momentum.page_counts.sum(axis=0) + 1, ROUGH.fractions(corpus)
+        topic_views, fractions = (
+            momentum.page_counts.sum(axis=0, dtype=np.float64) + 1,
+            ROUGH.fractions(corpus),
+        )
         first = Parameters(momentum.phi, Population.guess(form, topic_views / topic_views.sum()), no_trend)
         population = corpus.on_users(
             seed,
