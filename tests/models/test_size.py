@@ -157,3 +157,16 @@ def test_an_update_writes_only_its_visitors_states_and_forget_reaches_every_laye
     kept = expected.recommend(3).query("user not in @gone")
     assert_same_tables(load(workspace).recommend(3), kept, 1e-6)
     assert {row["user"] for row in rows(workspace, "users")} == set(kept["user"])
+
+
+def test_a_fit_keeps_its_states_when_later_layers_have_taken_them_in(tmp_path):
+    frame = FRAME[(FRAME["day"] != "2025-01-02") | (FRAME["user"] < 10)]
+    frame.assign(page="/" + frame["page"].astype(str)).to_csv(tmp_path / "views.csv", index=False)
+    workspace, settings = tmp_path / "w", ["model.topics=3", "model.kind=lda", "mlflow.register_model=false"]
+    done("ingest", tmp_path / "views.csv", "-w", workspace)
+    done("fit", "--day=2025-01-01", "-w", workspace, settings=settings)
+    own = Snapshot(open_folder(workspace)).current().folder + "/00000001/states"
+    for day, is_shared in (("2025-01-02", True), ("2025-01-09", False), ("2025-01-10", False)):
+        done("update", "--day", day, "-w", workspace, settings=settings)
+        assert (own in Snapshot(open_folder(workspace)).current().states) == is_shared
+    assert "has now seen" in done("remove", "--day=2025-01-03", "-w", workspace, settings=settings).out

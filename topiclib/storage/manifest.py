@@ -173,8 +173,10 @@ class Manifest(BaseModel):
             for table, field in WHOLE_TABLES.items()
             if (write := getattr(self, field))
         }
-        models = {name for held in self.models.values() for name in (held.folder, *held.mixes, *held.states)}
-        return daily | whole | models | set(map(run_folder, self.runs))
+        models = {name for held in self.models.values() for name in (held.folder, *held.mixes)}
+        # A fit's states are part of its folder, and stay when no update lies over them any more.
+        layers = {name for held in self.models.values() for name in held.states if name.startswith("tables/")}
+        return daily | whole | models | layers | set(map(run_folder, self.runs))
 
     @property
     def present_days(self) -> list[dt.date]:
