@@ -92,9 +92,13 @@ bench: java peers
 	$(BIN)/python -m benchmarks.kernels
 	for size in small large spark night; do $(BIN)/python -m benchmarks.ingestion $$size $(DATA)/blog-2016.log.gz; done
 	$(BIN)/python -m benchmarks.scale sizes
+	$(BIN)/python -m benchmarks.scale passes
 	$(BIN)/python -m benchmarks.scale skew
+	$(BIN)/python -m benchmarks.large fit lda drift
+	$(BIN)/python -m benchmarks.large recommend
 	$(BIN)/python -m benchmarks.cost_model
 	$(BIN)/python -m benchmarks.nightly history
+	$(BIN)/python -m benchmarks.nightly dormant
 	$(BIN)/python -m benchmarks.forecasts speed $(DATA)
 
 accuracy: java peers

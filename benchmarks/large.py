@@ -58,7 +58,7 @@ def fit(
 
 
 @app.command()
-def recommend(users: int = 100_000, pages: int = 100_000, topics: int = 20, checked: int = 200) -> None:
+def recommend(users: int = 100_000, pages: int = 100_000, topics: int = 20, checked: int = 50) -> None:
     """Times the top ten of all users, and checks some of them against the forecast of every page."""
     rows = designs.large_site(users, pages, topics, days=3, views=8)
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,4 +1,4 @@
-"""Ingest and fit on Spark at two sizes, and a fit in which one user has a third of the data."""
+"""Ingest and fit on Spark at two sizes, one pass, and a fit in which one user has a third of the data."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +16,7 @@ import typer
 
 from benchmarks import designs
 from benchmarks.watched import watched
-from topiclib import LDA, Corpus, DriftModel, settings
+from topiclib import LDA, ConvergenceWarning, Corpus, DriftModel, settings
 from topiclib.spark import session
 
 app = typer.Typer()
@@ -44,6 +45,22 @@ def sizes(millions: Annotated[list[float] | None, typer.Argument(help="Of lines:
                     )
     columns = ["million lines", "command", "seconds", "peak MB of Python", "with the JVM", "and the workers"]
     print(pd.DataFrame(found, columns=columns).round(1).to_string(index=False))
+
+
+@app.command()
+def passes(remote: Annotated[str | None, typer.Option(help="A Spark Connect server.")] = None) -> None:
+    """The median time of LDA's pass over the short visits, with 20 topics."""
+    with tempfile.TemporaryDirectory() as scratch:
+        designs.short_visits(100).counts.to_parquet(f"{scratch}/visits", coerce_timestamps="us")
+        spark, _ = session.start(settings.Spark(remote=remote), Path(scratch, "spark.log"))
+        ends: list[float] = []
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            LDA(20, max_iterations=25, tolerance=0).fit(
+                Corpus.from_frame(spark.read.parquet(f"{scratch}/visits")),
+                callback=lambda *_: ends.append(time.perf_counter()),
+            )
+        print(f"{np.median(np.diff(ends)):.3f} s")
+        spark.stop()
 
 
 @app.command()
