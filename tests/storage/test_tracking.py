@@ -16,7 +16,7 @@ from topiclib.fs.opening import open_folder
 from topiclib.settings import Mlflow
 from topiclib.storage.workspace import transaction
 from topiclib.tracking import work
-from topiclib.tracking.connection import Store
+from topiclib.tracking.connection import Store, _variable
 
 FIT = ["model.topics=2", "model.kind=lda"]
 
@@ -43,7 +43,8 @@ def runs(uri, experiment="topiclib"):
 
 
 def factors(client, run):
-    return sorted(Path(item.path).name for item in client.list_artifacts(run.info.run_id, "factors"))
+    with _variable("MLFLOW_TRACKING_URI", client.tracking_uri):
+        return sorted(Path(item.path).name for item in client.list_artifacts(run.info.run_id, "factors"))
 
 
 def test_one_run_per_fit(workspace, tmp_path):
@@ -217,7 +218,7 @@ def test_a_server_by_the_environment_or_the_setting(workspace, server, monkeypat
     assert not (workspace / "mlflow").exists()
 
 
-def test_forget_lists_a_servers_runs_and_erases_them_by_a_flag(workspace, server, tmp_path):
+def test_forget_lists_a_servers_runs_and_erases_them_by_a_flag(workspace, server, tmp_path, monkeypatch):
     remote = [f"mlflow.tracking_uri={server}"]
     done("fit", "-w", workspace, settings=[*FIT, *remote])
     done("report", "-w", workspace, settings=remote)
@@ -231,6 +232,7 @@ def test_forget_lists_a_servers_runs_and_erases_them_by_a_flag(workspace, server
     assert len(holding(tmp_path / "mlartifacts", user)) == 4
     assert "No MLflow run holds" in done("forget", user, "--in-mlflow", "-w", workspace, settings=remote).out
     assert holding(tmp_path / "mlartifacts", user) == []
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", server)
     left = pd.read_parquet(client.download_artifacts(run.info.run_id, "factors/users", str(tmp_path)))
     assert left["user"].tolist() == [row["user"] for row in rows(workspace, "users")]
 

@@ -14,7 +14,7 @@ from contextlib import closing, contextmanager, suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 
 from topiclib.errors import TopiclibError
 from topiclib.fs.folder import Folder, LocalFolder
@@ -46,10 +46,13 @@ class Store:
     def __init__(self, options: Mlflow, workspace: Folder) -> None:
         self._location = options.artifact_location
         self._home = workspace.path / MLFLOW if isinstance(workspace, LocalFolder) else None
-        given = options.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
-        self._database = self._home / "mlflow.db" if self._home and not given else None
-        self.uri = given or (_sqlite(self._database) if self._database else "")
+        self._given = options.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
+        self._database = self._home / "mlflow.db" if self._home and not self._given else None
         self._empty_database: Callable[[], bytes] = _empty_database
+
+    @cached_property
+    def uri(self) -> str:
+        return self._given or (_sqlite(self._database) if self._database else "")
 
     def prepare(self, background: Workers) -> None:
         """Starts to build the workspace's database if it has none, since that takes MLflow seconds."""
@@ -92,7 +95,8 @@ class Store:
     def failing_as(self, message: str) -> Iterator[None]:
         """`message` has gaps for the store and the cause."""
         try:
-            yield
+            with _variable("MLFLOW_TRACKING_URI", self.uri):  # an older MLflow sends a client's files there
+                yield
         except Exception as error:  # MLflow passes on whatever its database or HTTP library raises
             text = failures.describe(error) if failures.is_from_spark(error) else str(error)
             cause = without_password(" ".join(text.split()))[:300]
@@ -169,7 +173,23 @@ def _client_class() -> type[MlflowClient]:
 
     for name in ("mlflow", "alembic", "urllib3"):
         logging.getLogger(name).setLevel(logging.ERROR)
+    logging.getLogger("alembic.runtime.migration").addFilter(_is_error)  # an older MLflow resets its level
     return MlflowClient
+
+
+@contextmanager
+def _variable(name: str, value: str) -> Iterator[None]:
+    before, os.environ[name] = os.environ.get(name), value
+    try:
+        yield
+    finally:
+        os.environ.pop(name, None)
+        if before is not None:
+            os.environ[name] = before
+
+
+def _is_error(record: logging.LogRecord) -> bool:
+    return record.levelno >= logging.ERROR
 
 
 @cache
@@ -198,7 +218,9 @@ def _follow_move(uri: str, artifacts: Path, is_own: bool) -> None:
 
     A database outside may serve several workspaces. There, only a place that is gone is taken for this one.
     """
-    here, database = artifacts.as_uri(), Path(unquote(urlsplit(uri).path[1:]))
+    from sqlalchemy import make_url
+
+    here, database = artifacts.as_uri(), Path(make_url(uri).database or "")
     if not database.is_file() or not (is_own or artifacts.exists()):
         return
     with closing(sqlite3.connect(database)) as connection, connection:
@@ -215,4 +237,7 @@ def _follow_move(uri: str, artifacts: Path, is_own: bool) -> None:
 
 
 def _sqlite(file: Path) -> str:
-    return f"sqlite:///{quote(str(file))}"
+    """Only some releases of SQLAlchemy take escapes in a path, so it writes the URI itself."""
+    from sqlalchemy import URL
+
+    return URL.create("sqlite", database=str(file)).render_as_string()
