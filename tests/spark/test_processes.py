@@ -98,6 +98,7 @@ def test_separate_executors_match_the_in_process_fit_though_one_is_killed(instal
         "spark.ui.enabled": "false",
         "spark.eventLog.enabled": "true",
         "spark.eventLog.compress": "false",
+        "spark.eventLog.rolling.enabled": "true",
         "spark.eventLog.dir": events,
         "spark.scheduler.minRegisteredResourcesRatio": 1,
         "spark.driver.extraJavaOptions": QUICK_JVM,
@@ -155,7 +156,7 @@ main(["ingest", "log"])
 
 
 def test_a_command_that_succeeds_returns_to_its_caller(tmp_path):
-    assert main(["simulate", str(tmp_path), "--users=5", "--days=1"]) is None
+    assert main(["simulate", str(tmp_path), "--users=10", "--days=1"]) is None
 
 
 @pytest.mark.parametrize("job", COMMAND_JOBS, ids=lambda job: job.stem)

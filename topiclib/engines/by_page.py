@@ -23,18 +23,18 @@ Task = Callable[[Any, np.ndarray], Any]
 Select = Callable[[Any], Any]
 
 
-class _Part(NamedTuple):
+class _NarrowBlock(NamedTuple):
     pages: np.ndarray  # rising
     block: Any  # with places among those as its page ids
 
 
-class _Request(NamedTuple):
+class _RowRequest(NamedTuple):
     block: int
     range: int
     places: np.ndarray  # within the range
 
 
-class _Rows(NamedTuple):
+class _RangeRows(NamedTuple):
     range: int
     values: np.ndarray
 
@@ -51,27 +51,29 @@ def range_count(matrix: np.ndarray, cores: int) -> int:
     return min(cores * math.ceil(matrix.nbytes / RANGE_BYTES / cores), len(matrix))
 
 
-def narrowed(select: Select, numbered: tuple[int, Any]) -> Iterator[tuple[int, _Part]]:
+def narrowed(select: Select, numbered: tuple[int, Any]) -> Iterator[tuple[int, _NarrowBlock]]:
     number, block = numbered
     if (chosen := select(block)) is not None:
-        yield number, _Part(*chosen.narrowed())
+        yield number, _NarrowBlock(*chosen.narrowed())
 
 
-def requests(n_ranges: int, numbered: tuple[int, _Part]) -> Iterator[tuple[int, _Request]]:
+def requests(n_ranges: int, numbered: tuple[int, _NarrowBlock]) -> Iterator[tuple[int, _RowRequest]]:
     number, (pages, _) = numbered
     for at, own in enumerate(_by_range(pages, n_ranges)):
-        yield at, _Request(number, at, pages[own] // n_ranges)
+        yield at, _RowRequest(number, at, pages[own] // n_ranges)
 
 
-def answers(arrived: Iterable[np.ndarray | _Request]) -> Iterator[tuple[int, _Rows]]:
+def answers(arrived: Iterable[np.ndarray | _RowRequest]) -> Iterator[tuple[int, _RangeRows]]:
     """One range's rows for each block. What arrives is the range itself, and the blocks' requests."""
     (matrix,), asked = _sorted_out(arrived, np.ndarray)
-    return ((one.block, _Rows(one.range, matrix[one.places])) for one in asked)
+    return ((one.block, _RangeRows(one.range, matrix[one.places])) for one in asked)
 
 
-def block_sums(task: Task, n_ranges: int, arrived: Iterable[_Part | _Rows]) -> Iterator[tuple[int, Any]]:
+def block_sums(
+    task: Task, n_ranges: int, arrived: Iterable[_NarrowBlock | _RangeRows]
+) -> Iterator[tuple[int, Any]]:
     """Runs the task on one block. Its sums by page go to their ranges, and all others to the first."""
-    parts, pieces = _sorted_out(arrived, _Part)
+    parts, pieces = _sorted_out(arrived, _NarrowBlock)
     for pages, block in parts:
         members = _by_range(pages, n_ranges)
         matrix = np.empty((len(pages), pieces[0].values.shape[1]), pieces[0].values.dtype)

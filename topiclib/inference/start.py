@@ -33,7 +33,7 @@ SETTLED = 1e-4  # the distance by which topics move in a pass, in total variatio
 MOST_ENTRIES = 25_000_000  # pages × topics
 
 
-class _Rows(NamedTuple):
+class _SampleCounts(NamedTuple):
     pages: np.ndarray | slice
     counts: np.ndarray
 
@@ -109,11 +109,11 @@ def fit_sample(
     return page_counts
 
 
-def _fit_picks(picks: list[Sample], n_pages: int, n_topics: int, seed: int) -> _Rows:
+def _fit_picks(picks: list[Sample], n_pages: int, n_topics: int, seed: int) -> _SampleCounts:
     return _fit_rows(Sample.join(picks).documents, n_pages, n_topics, seed, SLIGHT_WORK)
 
 
-def _fit_pooled(picks: list[Block], n_pages: int, n_topics: int, seed: int) -> _Rows:
+def _fit_pooled(picks: list[Block], n_pages: int, n_topics: int, seed: int) -> _SampleCounts:
     sample = in_one_order(picks)
     run = runs(sample, least=10 * n_topics)
     pooled = regroup(sample.documents, run, run.max(initial=-1) + 1)
@@ -121,15 +121,15 @@ def _fit_pooled(picks: list[Block], n_pages: int, n_topics: int, seed: int) -> _
     return _fit_rows(pooled, n_pages, n_topics, seed, SHORT_DAYS_WORK if short else POOLED_WORK)
 
 
-def _fit_rows(sample: Documents, n_pages: int, n_topics: int, seed: int, work: int) -> _Rows:
+def _fit_rows(sample: Documents, n_pages: int, n_topics: int, seed: int, work: int) -> _SampleCounts:
     """Of a large vocabulary, only the pages that the sample has are fitted."""
     if n_pages * n_topics <= MOST_ENTRIES:
-        return _Rows(slice(None), fit_sample(sample, n_pages, n_topics, seed, work))
+        return _SampleCounts(slice(None), fit_sample(sample, n_pages, n_topics, seed, work))
     pages, sample = sample.narrowed()
-    return _Rows(pages, fit_sample(sample, len(pages), n_topics, seed, work).astype(np.float32))
+    return _SampleCounts(pages, fit_sample(sample, len(pages), n_topics, seed, work).astype(np.float32))
 
 
-def _widened(rows: _Rows, n_pages: int) -> np.ndarray:
+def _widened(rows: _SampleCounts, n_pages: int) -> np.ndarray:
     counts = np.zeros((n_pages, rows.counts.shape[1]), rows.counts.dtype)
     counts[rows.pages] = rows.counts
     return counts

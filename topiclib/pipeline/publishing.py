@@ -15,7 +15,7 @@ from topiclib.storage import model_store
 from topiclib.storage.workspace import Snapshot
 from topiclib.tracking import registry, runs, work
 from topiclib.tracking.connection import Store
-from topiclib.tracking.work import Dataset, PendingRun, Receipt
+from topiclib.tracking.work import CountsRead, PendingRun, Receipt
 
 _FAILED = (
     "the result is stored in the workspace, but logging to {} failed: {}. "
@@ -23,10 +23,10 @@ _FAILED = (
 )
 
 
-def dataset(workspace: Snapshot, days: Sequence[dt.date]) -> Dataset:
+def dataset(workspace: Snapshot, days: Sequence[dt.date]) -> CountsRead:
     held, wanted = [workspace.manifest.days[day] for day in days], set(days)
     content = [(str(day), one.rows, one.digest) for day, one in zip(days, held, strict=True)]
-    return Dataset(
+    return CountsRead(
         first_day=str(min(days, default=dt.date.max)),
         last_day=str(max(days, default=dt.date.max)),
         days=len(days),

@@ -62,7 +62,10 @@ def drop_before(write: Transaction, first: dt.date) -> list[dt.date]:
         own, rows = write.new_id(), 0
         for name, schema in LABEL_TABLES.items():
             before, after = (write.folder / table_folder(name, one) for one in (old, own))
-            kept = (batch.filter(pc.field("day") >= first).cast(schema) for batch in parquet.batches(before))
+            kept = (
+                batch.filter(pc.greater_equal(batch["day"], first)).cast(schema)
+                for batch in parquet.batches(before)
+            )
             parquet.write(after, kept, schema)
             rows += sum(map(len, parquet.batches(after)))
         write.manifest = write.manifest.changed(document_labels=own if rows else None)

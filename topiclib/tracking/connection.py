@@ -70,14 +70,13 @@ class Store:
 
     @cached_property
     def client(self) -> MlflowClient:
-        client = _client_class()
         if self._home and self._database and not self.exists:
             LocalFolder(self._home).write(self._database.name, self._empty_database())
         elif self.uri.startswith("sqlite") and self.own_artifacts:
             _follow_move(self.uri, self.own_artifacts, is_own=bool(self._database))
         elif self.uri.startswith("http"):
             _knock(self.uri)
-        return client(self.uri, self._registry)
+        return _new_client(self.uri, self._registry)
 
     @property
     def has_unity_catalog(self) -> bool:
@@ -166,15 +165,23 @@ class Store:
         return not self.uri.startswith("sqlite")
 
 
-def _client_class() -> type[MlflowClient]:
+def _new_client(uri: str, registry: str | None = None) -> MlflowClient:
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     from mlflow import MlflowClient
 
     for name in ("mlflow", "alembic", "urllib3"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    logging.getLogger("alembic.runtime.migration").addFilter(_is_error)  # an older MLflow resets its level
-    return MlflowClient
+    was_there, disabled = Path("mlruns").exists(), logging.root.manager.disable
+    logging.disable(logging.INFO)  # an older MLflow sets up logging anew, and tells of each migration
+    try:
+        client = MlflowClient(uri, registry)
+    finally:
+        logging.disable(disabled)
+    if not was_there:
+        with suppress(OSError):  # an older MLflow makes this folder, though nothing goes there
+            Path("mlruns").rmdir()
+    return client
 
 
 @contextmanager
@@ -188,16 +195,12 @@ def _variable(name: str, value: str) -> Iterator[None]:
             os.environ[name] = before
 
 
-def _is_error(record: logging.LogRecord) -> bool:
-    return record.levelno >= logging.ERROR
-
-
 @cache
 def _empty_database() -> bytes:
     """A new database. It is built in memory, as MLflow can never open one that a crash has cut short."""
     shared = "file:topiclib-empty?mode=memory&cache=shared"
     with closing(sqlite3.connect(shared, uri=True)) as connection, warnings.catch_warnings(action="ignore"):
-        _client_class()(f"sqlite:///{shared}&uri=true").search_experiments()
+        _new_client(f"sqlite:///{shared}&uri=true").search_experiments()
         return connection.serialize()
 
 

@@ -119,7 +119,7 @@ def _from_table(file: Path, target: Path, users: Collection[str]) -> bool:
         return False
     with pq.ParquetFile(file) as old, pq.ParquetWriter(target, old.schema_arrow) as new:
         for batch in old.iter_batches():
-            new.write_batch(batch.filter(~is_named))
+            new.write_table(pa.table(batch).filter(~is_named))
     return True
 
 

@@ -18,7 +18,7 @@ from topiclib.storage.manifest import run_folder
 from topiclib.storage.workspace import Snapshot, Transaction
 
 
-class Dataset(BaseModel):
+class CountsRead(BaseModel):
     """The counts that a command read."""
 
     first_day: str
@@ -40,7 +40,7 @@ class PendingRun(BaseModel):
     evaluation: Evaluation | None
     settings: dict[str, Any]
     engine: str
-    dataset: Dataset
+    dataset: CountsRead
     input: dict[str, int]
     seconds: dict[str, float]
     started: float
