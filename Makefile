@@ -58,11 +58,12 @@ spark-3.5 spark-4.0: spark-%: java setup
 	$(BIN)/uv pip install --quiet --python .venv-$@ --compile-bytecode 'pyspark==$*.*' --editable .
 	.venv-$@/bin/python $(PYTEST) -m 'spark and not slow'
 
-# All tests, on the oldest release of each library that pyproject.toml allows. That MLflow needs SQLAlchemy 2.0.
+# All tests, on the oldest release of each library that pyproject.toml allows. That MLflow needs two older ones.
 lowest: java browser setup
 	$(BIN)/uv venv --quiet --clear --seed --python $(BIN)/python .venv-$@
 	$(BIN)/uv pip install --quiet --python .venv-$@ --resolution lowest-direct --editable .
-	$(BIN)/uv pip install --quiet --python .venv-$@ --compile-bytecode flask-cors hatchling 'moto[s3]' playwright pytest-xdist 'sqlalchemy<2.1'
+	$(BIN)/uv pip install --quiet --python .venv-$@ --compile-bytecode flask-cors hatchling 'moto[s3]' playwright pytest-xdist \
+	  'sqlalchemy<2.1' 'starlette<1'
 	NUMBA_CACHE_DIR=$(CURDIR)/.venv-$@/kernels .venv-$@/bin/python $(PYTEST) -m 'not slow'
 
 connect: java setup

@@ -32,13 +32,14 @@ def shown_users(html):
     return set(re.findall(r"u-[0-9a-f]{16}", html))
 
 
-def test_run_writes_the_report_and_logs_it_with_its_plots(workspace):
+def test_run_writes_the_report_and_logs_it_with_its_plots(workspace, monkeypatch):
     html = (workspace / "report.html").read_text()
     for words in ("best baseline", "static asset", "simulated from 6 topics", "Dashed lines are the truth"):
         assert words in html
     assert int(re.search(r"(\d+)% in common", html)[1]) > 90
     assert len(shown_users(html)) == 6
     client, run = last_run(workspace)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", client.tracking_uri)  # an older client looks for runs there
     assert "report.html" in {found.path for found in client.list_artifacts(run.run_id)}
     assert {found.path for found in client.list_artifacts(run.run_id, "plots")} == {
         f"plots/{name}.png" for name in ("topics", "trends", "flow", "mobility", "convergence")
@@ -138,7 +139,7 @@ def test_the_page_in_mlflow(workspace, tab, tmp_path):
     store = f"--backend-store-uri=sqlite:///{workspace}/mlflow/mlflow.db"
     with serving("server", store, "--workers=1", cwd=tmp_path, **_ENVIRONMENT) as address:
         tab.goto(f"{address}/#/experiments/{run.experiment_id}/runs/{run.run_id}/artifacts/report.html")
-        view = tab.frame_locator("iframe.mlflow-html-iframe")
+        view = tab.frame_locator("iframe[class*=html-iframe]")
         expect(view.get_by_role("heading", level=1)).to_be_visible(timeout=90_000)
         use_the_controls(view)
     assert [message.text for message in messages if "blob:" in message.text + message.location["url"]] == []
