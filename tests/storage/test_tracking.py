@@ -47,7 +47,7 @@ def factors(client, run):
         return sorted(Path(item.path).name for item in client.list_artifacts(run.info.run_id, "factors"))
 
 
-def test_one_run_per_fit(workspace, tmp_path):
+def test_one_run_per_fit(workspace, tmp_path, monkeypatch):
     printed = done("fit", "-w", workspace, settings=[*FIT, "spark.conf.spark.some.password=hunter2"]).out
     mixes = rows(workspace, "mixes")
     done("fit", "-w", workspace, settings=[*FIT, "mlflow.user_factors_max_mb=0"])
@@ -56,6 +56,7 @@ def test_one_run_per_fit(workspace, tmp_path):
     assert list(Path.cwd().iterdir()) == []
 
     client, (whole, by_location, without, _) = runs(printed.split("--backend-store-uri ")[1].strip("'\n"))
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", client.tracking_uri)  # an older client looks for runs there
     data = whole.data
     assert whole.info.status == "FINISHED"
     assert (data.params["model.topics"], data.params["model.kind"], data.tags["engine"]) == (
