@@ -63,7 +63,7 @@ lowest: java browser setup
 	$(BIN)/uv venv --quiet --clear --seed --python $(BIN)/python .venv-$@
 	$(BIN)/uv pip install --quiet --python .venv-$@ --resolution lowest-direct --editable .
 	$(BIN)/uv pip install --quiet --python .venv-$@ --compile-bytecode flask-cors hatchling 'moto[s3]' playwright pytest-xdist \
-	  'sqlalchemy<2.1' 'starlette<1'
+	  'sqlalchemy<2.1' 'fastapi<0.120'
 	NUMBA_CACHE_DIR=$(CURDIR)/.venv-$@/kernels .venv-$@/bin/python $(PYTEST) -m 'not slow'
 
 connect: java setup

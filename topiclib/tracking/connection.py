@@ -94,7 +94,8 @@ class Store:
     def failing_as(self, message: str) -> Iterator[None]:
         """`message` has gaps for the store and the cause."""
         try:
-            with _variable("MLFLOW_TRACKING_URI", self.uri):  # an older MLflow sends a client's files there
+            # An older MLflow sends a client's files to the store that the variable names.
+            with _quiet(), _variable("MLFLOW_TRACKING_URI", self.uri):
                 yield
         except Exception as error:  # MLflow passes on whatever its database or HTTP library raises
             text = failures.describe(error) if failures.is_from_spark(error) else str(error)
@@ -172,16 +173,23 @@ def _new_client(uri: str, registry: str | None = None) -> MlflowClient:
 
     for name in ("mlflow", "alembic", "urllib3"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    was_there, disabled = Path("mlruns").exists(), logging.root.manager.disable
-    logging.disable(logging.INFO)  # an older MLflow sets up logging anew, and tells of each migration
-    try:
-        client = MlflowClient(uri, registry)
-    finally:
-        logging.disable(disabled)
+    was_there = Path("mlruns").exists()
+    client = MlflowClient(uri, registry)
     if not was_there:
         with suppress(OSError):  # an older MLflow makes this folder, though nothing goes there
             Path("mlruns").rmdir()
     return client
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """An older MLflow sets up logging anew whenever it opens a database, and tells of each migration."""
+    before = logging.root.manager.disable
+    logging.disable(logging.INFO)
+    try:
+        yield
+    finally:
+        logging.disable(before)
 
 
 @contextmanager
@@ -200,7 +208,8 @@ def _empty_database() -> bytes:
     """A new database. It is built in memory, as MLflow can never open one that a crash has cut short."""
     shared = "file:topiclib-empty?mode=memory&cache=shared"
     with closing(sqlite3.connect(shared, uri=True)) as connection, warnings.catch_warnings(action="ignore"):
-        _new_client(f"sqlite:///{shared}&uri=true").search_experiments()
+        with _quiet():
+            _new_client(f"sqlite:///{shared}&uri=true").search_experiments()
         return connection.serialize()
 
 
