@@ -120,7 +120,7 @@ def test_the_series_for_rare_pages_keeps_within_its_bound(seed):
 @pytest.mark.parametrize("link", links.LINKS)
 def test_a_pass_holds_no_documents_by_pages_matrix(link):
     rng, size = np.random.default_rng(0), 20_000
-    found = documents(random_array((size, size), density=2e-4, rng=rng).ceil())
+    found = documents(random_array((size, size), density=2e-4, random_state=rng).ceil())
     p, likelihood = padded(np.full((size, 2), 1 / size)), Likelihood(links.LINKS[link], 2, 1.0)
     likelihood.expect(found, p, p)  # compiles
     tracemalloc.start()
