@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
-from itertools import chain
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,7 +16,7 @@ from topiclib.engines.local_tables import HeldTable
 from topiclib.fs.folder import Folder
 from topiclib.spark import frames
 from topiclib.spark.clusters import cluster_of
-from topiclib.spark.datasets import Cluster
+from topiclib.spark.datasets import Cluster, flattened
 
 _OWN = "_own"  # marks the rows of the first of two tables
 
@@ -42,7 +40,9 @@ class SparkTable(Table):
         return frames.schema_of(self._rows)
 
     def map(self, task: Callable[[pa.RecordBatch], Iterator[pa.RecordBatch]], schema: pa.Schema) -> Table:
-        return SparkTable(frames.map_batches(self._rows, partial(_each, self._cluster.task(task)), schema))
+        return SparkTable(
+            frames.map_batches(self._rows, partial(flattened, self._cluster.task(task)), schema)
+        )
 
     def of_users(self, users: pa.Array) -> pa.Table:
         return frames.to_arrow(self._matching(users, "semi"))
@@ -106,10 +106,6 @@ class DriverTable(HeldTable):
 
 
 # The rest runs on the executors.
-
-
-def _each(task: Callable[[Any], Iterator[Any]], batches: Iterator[Any]) -> Iterator[pa.RecordBatch]:
-    return chain.from_iterable(map(task, batches))
 
 
 def _from_both(

@@ -162,7 +162,7 @@ def today(cohort: Cohort, page_ids: np.ndarray) -> DayBlock | None:
 
 
 def on_day(cohort: Cohort, task: Callable[[DayBlock], Sums], page_ids: np.ndarray) -> Sums | None:
-    return task(cohort.visitors.today(page_ids)) if cohort.visitors else None
+    return None if (day := today(cohort, page_ids)) is None else task(day)
 
 
 def pick(cohort: Cohort, page_ids: np.ndarray, fraction: float) -> tuple[Block, pa.RecordBatch] | None:

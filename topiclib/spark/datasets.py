@@ -74,7 +74,7 @@ class Dataset(ABC, Generic[T]):
         return self.map_partitions(partial(map, task))
 
     def flat_map(self, task: Callable[[T], Iterable[U]]) -> Dataset[U]:
-        return self.map_partitions(partial(_flattened, task))
+        return self.map_partitions(partial(flattened, task))
 
     def filter(self, wanted: Callable[[T], Any]) -> Dataset[T]:
         return self.map_partitions(partial(filter, wanted))
@@ -148,7 +148,7 @@ def _run(shared: Shared, value: Any) -> Any:
     return function(value)
 
 
-def _flattened(task: Callable[[T], Iterable[U]], values: Iterable[T]) -> Iterator[U]:
+def flattened(task: Callable[[T], Iterable[U]], values: Iterable[T]) -> Iterator[U]:
     return (made for value in values for made in task(value))
 
 
