@@ -132,3 +132,49 @@ def large_site(
     rank[turns] = pd.Series(topic[turns]).groupby(topic[turns]).cumcount() % own
     rows = {"day": FIRST_DAY + pd.to_timedelta(day, "D"), "user": user, "page": rank * topics + topic}
     return pd.DataFrame(rows).assign(count=1)
+
+
+class Walking(NamedTuple):
+    counts: pd.DataFrame
+    topics: np.ndarray  # (windows, topics, pages); a window is a day
+    user_persistence: np.ndarray
+    topic_persistence: np.ndarray
+
+
+def walking(
+    seed: int, step: float = 0.3, windows: int = 12, documents: int = 400, pages: int = 500, topics: int = 5
+) -> Walking:
+    """The dynamic topic model. Each user has one document of about 60 views."""
+    rng = np.random.default_rng(seed)
+    logs = rng.normal(0, 2, (topics, pages)) + np.cumsum(
+        rng.normal(0, step, (windows, topics, pages)), axis=0
+    )
+    phi = np.exp(logs) / np.exp(logs).sum(axis=2, keepdims=True)
+    counts = _by_day(rng, phi, rng.dirichlet(np.full(topics, 0.2), (documents, windows)), 60)
+    counts["user"] = counts.groupby(["day", "user"]).ngroup()
+    return Walking(counts, phi, np.empty(0), np.empty(0))
+
+
+def tracking(
+    seed: int, users: int = 300, windows: int = 20, pages: int = 300, topics: int = 6, views: int = 40
+) -> Walking:
+    """The topic tracking model with one time scale. Everybody comes every day."""
+    rng = np.random.default_rng(seed)
+    alpha, beta = np.geomspace(2, 200, users), rng.permutation(np.geomspace(300, 30_000, topics))
+    phi, mixes = [rng.dirichlet(np.full(pages, 0.1), topics)], [rng.dirichlet(np.ones(topics), users)]
+    for _ in range(windows - 1):
+        for chain, persistence, floor in ((phi, beta, 0.01), (mixes, alpha, 0.1)):
+            drawn = rng.gamma(persistence[:, None] * chain[-1] + floor)
+            chain.append(drawn / drawn.sum(axis=1, keepdims=True))
+    return Walking(_by_day(rng, np.array(phi), np.stack(mixes, axis=1), views), np.array(phi), alpha, beta)
+
+
+def _by_day(rng: np.random.Generator, phi: np.ndarray, mixes: np.ndarray, views: int) -> pd.DataFrame:
+    """Counts from (days, topics, pages) topics and (users, days, topics) mixes."""
+    days = (
+        draw_counts(rng, own, mixes[:, [day]], rng.poisson(views, (len(mixes), 1))).assign(
+            day=FIRST_DAY + day
+        )
+        for day, own in enumerate(phi)
+    )
+    return pd.concat(days, ignore_index=True)

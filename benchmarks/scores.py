@@ -106,6 +106,18 @@ def occurrence_error(truth: MovingTopics, topics: pd.DataFrame) -> float:
     return float(distances[linear_sum_assignment(distances)].mean())
 
 
+def window_distances(truth: np.ndarray, topics: pd.DataFrame) -> tuple[float, np.ndarray]:
+    """The mean total variation from (windows, topics, pages), and the fitted topic of each true one."""
+    window = (
+        pd.factorize(topics["window"], sort=True)[0] if "window" in topics else np.zeros(len(topics), int)
+    )
+    found = np.zeros((window.max() + 1, *truth.shape[1:]))
+    found[window, topics["topic"], topics["page"]] = topics["probability"]
+    distances = np.abs(truth[:, :, None] - found[:, None]).sum(axis=3).mean(axis=0) / 2
+    true, match = linear_sum_assignment(distances)
+    return float(distances[true, match].mean()), match
+
+
 def page_distance(true_phi: np.ndarray, true_theta: np.ndarray, phi: np.ndarray, theta: np.ndarray) -> float:
     return float(np.abs(theta @ phi - true_theta @ true_phi).sum(axis=-1).mean() / 2)
 

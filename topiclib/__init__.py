@@ -16,8 +16,12 @@ if _typing.TYPE_CHECKING:  # for editors and type checkers alone
     from topiclib.models.classical.spoc import SPOC as SPOC
     from topiclib.models.classical.topic_score import TopicSCORE as TopicSCORE
     from topiclib.models.drift.estimator import DriftModel as DriftModel
+    from topiclib.models.dtm.estimator import DynamicTopicModel as DynamicTopicModel
     from topiclib.models.hypergraph.estimator import HypergraphModel as HypergraphModel
     from topiclib.models.lda import LDA as LDA
+    from topiclib.models.relational.estimator import RelationalLDA as RelationalLDA
+    from topiclib.models.supervised.estimator import SupervisedLDA as SupervisedLDA
+    from topiclib.models.tracking.estimator import TopicTrackingModel as TopicTrackingModel
     from topiclib.storage.loading import load as load
 
 # Imported on first use, so that the command line starts without pandas and numba.

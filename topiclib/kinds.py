@@ -13,6 +13,10 @@ if TYPE_CHECKING:
 HOMES = {
     "drift": "topiclib.models.drift.estimator:DriftModel",
     "hypergraph": "topiclib.models.hypergraph.estimator:HypergraphModel",
+    "dtm": "topiclib.models.dtm.estimator:DynamicTopicModel",
+    "topic-tracking": "topiclib.models.tracking.estimator:TopicTrackingModel",
+    "supervised": "topiclib.models.supervised.estimator:SupervisedLDA",
+    "relational": "topiclib.models.relational.estimator:RelationalLDA",
     "lda": "topiclib.models.lda:LDA",
     "plsa": "topiclib.models.classical.plsa:PLSA",
     "lsi": "topiclib.models.classical.lsi:LSI",

@@ -81,7 +81,7 @@ def export(
     ],
     output: Output = None,
     by: Annotated[
-        str | None, typer.Option(metavar="PERIOD", help="For trends: day, week, month or year.")
+        str | None, typer.Option(metavar="PERIOD", help="For trends: a window, such as week or decade.")
     ] = None,
     workspace: Workspace = WORKSPACE,
     config: Config = None,

@@ -14,12 +14,13 @@ import pyarrow.compute as pc
 
 from topiclib.corpus.blocks import PRUNED, Block, row_schema
 from topiclib.corpus.bounds import UserHistogram
-from topiclib.corpus.dates import Window, day_number
+from topiclib.corpus.dates import day_number
 from topiclib.corpus.sampling import Draws, Sample, has_many_clones, hash_buckets, pick_users
 from topiclib.engines import Engine, Table
 from topiclib.engines.base import R
 from topiclib.errors import InputError
 from topiclib.settings import MAX_PAGES
+from topiclib.settings.windows import Window
 
 COLUMNS = ("day", "user", "page", "count")
 MAX_COUNT = 2**53  # the last whole number that a float holds exactly

@@ -1,11 +1,10 @@
-"""Days as arrays hold them, counted from 1970, and the weeks, months and years that they fall in."""
+"""Days as arrays hold them, counted from 1970, and the windows that they fall in."""
 
 import datetime as dt
-from typing import Literal
 
 import numpy as np
 
-Window = Literal["day", "week", "month", "year"]
+from topiclib.settings.windows import Span, Window
 
 _EPOCH = dt.date(1970, 1, 1)
 
@@ -24,10 +23,14 @@ def latest_possible_day() -> dt.date:
 
 
 def window_starts(days: np.ndarray, window: Window | None) -> np.ndarray:
-    """The first day of each day's window, in days since 1970. Weeks start on Monday."""
+    """The first day of each day's window, in days since 1970."""
     if window is None:
         return np.zeros_like(days)
-    if window == "week":
-        return days - (days + 3) % 7  # 1970-01-01 was a Thursday
-    unit = f"datetime64[{window[0].upper()}]"
-    return days.astype("datetime64[D]").astype(unit).astype("datetime64[D]").astype(days.dtype)
+    span = Span.of(window)
+    if span.in_months:
+        months = days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
+        first_months = months - (months + span.offset) % span.length
+        starts = first_months.astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
+    else:
+        starts = days - (days + span.offset) % span.length
+    return np.maximum(starts, day_number(dt.date.min)).astype(days.dtype)

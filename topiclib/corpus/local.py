@@ -22,11 +22,12 @@ from topiclib.corpus.data import (
     Vocabulary,
     find_columns,
 )
-from topiclib.corpus.dates import Window, window_starts
+from topiclib.corpus.dates import window_starts
 from topiclib.corpus.layout import block_count
 from topiclib.engines.local import LocalEngine, threads_for
 from topiclib.engines.local_tables import LocalTable
 from topiclib.errors import InputError
+from topiclib.settings.windows import Window
 
 
 def local_corpus(counts: pa.Table, pruning: Pruning = KEEP_ALL, partitions: int | None = None) -> CorpusData:

@@ -26,12 +26,12 @@ from topiclib.corpus.data import (
     Vocabulary,
     find_columns,
 )
-from topiclib.corpus.dates import Window
 from topiclib.corpus.layout import BUCKETS_PER_BLOCK, balance, block_count
 from topiclib.engines.spark import SparkEngine
 from topiclib.engines.spark_tables import SparkTable
 from topiclib.errors import InputError
 from topiclib.settings import MAX_PAGES
+from topiclib.settings.windows import Span, Window
 from topiclib.spark.clusters import cluster_of
 from topiclib.spark.frames import placed, to_arrow
 
@@ -54,7 +54,7 @@ def spark_corpus(counts: DataFrame, pruning: Pruning = KEEP_ALL, partitions: int
 
 def _blocks(counts: DataFrame, rows: DataFrame, partitions: int, window: Window | None) -> SparkEngine[Block]:
     bucket = F.pmod(F.xxhash64("user"), F.lit(partitions * BUCKETS_PER_BLOCK))
-    keys = _window_start(window).alias("window"), bucket.alias("bucket")
+    keys = _window_number(window).alias("window"), bucket.alias("bucket")
     rows, buckets = rows.select("*", *keys), to_arrow(counts.groupBy(*keys).count())
     buckets = buckets.sort_by([("window", "ascending"), ("bucket", "ascending")])
     layout = balance(buckets["window"].to_numpy(), buckets["count"].to_numpy(), partitions)
@@ -64,10 +64,12 @@ def _blocks(counts: DataFrame, rows: DataFrame, partitions: int, window: Window 
     return SparkEngine.from_partitions(planned, layout.n_blocks, Block.from_rows)
 
 
-def _window_start(window: Window | None) -> Column:
+def _window_number(window: Window | None) -> Column:
     if window is None:
         return F.lit(0)
-    return F.unix_date(F.col("day") if window == "day" else F.trunc("day", window))
+    span = Span.of(window)
+    since_1970 = (F.year("day") - 1970) * 12 + F.month("day") - 1 if span.in_months else F.unix_date("day")
+    return F.floor((since_1970 + span.offset) / span.length)
 
 
 def _vocabulary(counts: DataFrame, pruning: Pruning) -> Vocabulary:

@@ -8,12 +8,13 @@ import datetime as dt
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from topiclib.corpus.bounds import LEAST_VIEWS, Bounds
 from topiclib.engines import Table
 from topiclib.engines.base import Lazy, made
 from topiclib.engines.local_tables import LocalTable
-from topiclib.fitted.tables import BARRED
+from topiclib.fitted.tables import BARRED, by_page, matrices
 from topiclib.fitted.tables import waiting as waiting_table
 from topiclib.forecast import neighbours
 from topiclib.forecast.popularity import Scales
@@ -38,7 +39,7 @@ def record(old: dict[str, Any], tables: Folder) -> dict[str, Any]:
     return new
 
 
-def tables(old: dict[str, Table | Lazy]) -> dict[str, Table | Lazy]:
+def tables(old: dict[str, Table | Lazy], learned: dict[str, Any]) -> dict[str, Table | Lazy]:
     if "weights" not in old:
         return old
 
@@ -60,7 +61,20 @@ def tables(old: dict[str, Table | Lazy]) -> dict[str, Table | Lazy]:
 
     no_neighbours = LocalTable.of(neighbours.SCHEMA.empty_table())
     changed = {"weights": Lazy(weights), "updates": Lazy(updates), "waiting": Lazy(waiting)}
+    if "led" in learned:
+        changed["parameters"] = Lazy(lambda: _with_views(made(old["parameters"]).arrow(), learned))
     return old | changed | {"neighbours": no_neighbours}
+
+
+def _with_views(parameters: pa.Table, learned: dict[str, Any]) -> Table:
+    """A hypergraph model kept the documents that each topic led, and no views. They follow from its P."""
+    p, documents = matrices(parameters)["occurrence"], learned["documents"]
+    repeats = 1 / documents["first_share"]
+    views = p / p.sum(axis=0) * np.ravel(learned["led"]) * documents["mean_size"] * repeats
+    added = by_page(parameters["page"], {"views": views, "dispersion": np.full((len(p), 1), repeats)})
+    for name in ("views", "dispersion"):
+        parameters = parameters.append_column(name, added[name])
+    return LocalTable.of(parameters)
 
 
 def _bounds(old: dict[str, Any]) -> Bounds:

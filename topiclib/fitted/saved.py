@@ -87,7 +87,7 @@ class Record(BaseModel):
         if table == "changes":
             raise InputError(
                 f"the {self.kind} model's topics hold still, so no page rises or falls in them: "
-                "fit the hypergraph model"
+                "fit dtm, topic-tracking or hypergraph"
             )
         lacking = "trends" if table == "trends" else "forecasts, recommendations or updates"
         raise InputError(f"the {self.kind} model has no probabilities, and so no {lacking}: fit another kind")
@@ -175,7 +175,7 @@ def read(folder: Folder, spark: SparkSession | None = None) -> Fitted:
         tables["states"] = Lazy(lambda: stored_layers(spark, [folder / name for name in record.states_at]))
     if record.format_version < FORMAT_VERSION:
         record = record.model_copy(update={"format_version": FORMAT_VERSION})
-        tables = migration.tables(tables)
+        tables = migration.tables(tables, record.learned)
     return Fitted(record, tables, (mixes,), str(folder) if spark else None)
 
 

@@ -1,6 +1,6 @@
 """Turns a model's arrays into the tables that users read."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -10,11 +10,12 @@ from scipy.special import rel_entr
 
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.bounds import Bounds
-from topiclib.corpus.dates import Window, window_starts
+from topiclib.corpus.dates import window_starts
 from topiclib.engines import Engine, Table
 from topiclib.inference import states
 from topiclib.inference.interface import Inference
 from topiclib.inference.states import Columns
+from topiclib.settings.windows import Window
 from topiclib.text.formatting import shortened
 
 BARRED = -1  # in place of a user's mark, for a page that the fit found too common
@@ -37,6 +38,15 @@ def topics(columns: Columns, pages: pa.Array) -> pa.Table:
     }
     topic = np.repeat(np.arange(first.shape[1], dtype=np.int32), order.shape[1])
     return pa.table({"topic": topic, "page": pa.chunked_array(map(pages.take, order)), **values})
+
+
+def topics_by_window(starts: np.ndarray, windows: Iterable[Columns], pages: pa.Array) -> pa.Table:
+    """The table `topics`, where they move."""
+    parts = []
+    for start, columns in zip(starts.tolist(), windows, strict=True):
+        part = topics(columns, pages)
+        parts.append(part.add_column(3, "window", pa.repeat(pa.scalar(start, pa.date32()), len(part))))
+    return pa.concat_tables(parts)
 
 
 def largest(values: np.ndarray, n: int) -> np.ndarray:

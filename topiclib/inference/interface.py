@@ -170,3 +170,22 @@ def with_new_pages(page_counts: np.ndarray, day: NewDay) -> tuple[np.ndarray, np
     guess, sizes = counts.copy(), counts.sum(axis=0, dtype=np.float64) + 1
     guess[known:] = np.outer(day.views[known:], sizes / sizes.sum())
     return counts, guess
+
+
+def day_counts(
+    day: NewDay, known: np.ndarray, topics_after: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """(pages, topics) the day's expected views, under the topics that those same views lead to.
+
+    `known` has counts of the pages that the model had. New pages start in all topics, by their sizes.
+    """
+    _, guess = with_new_pages(known, day)
+    guess[: len(known)] = 0
+    counts, task = guess, partial(_expect, n_topics=known.shape[1])
+    for _ in range(ROUNDS):
+        counts = day.sum_by_page(task, padded(topics_after(counts))).page_counts
+    return counts
+
+
+def _expect(today: DayBlock, phi: np.ndarray, n_topics: int) -> passes.PassSums:
+    return passes.expect_block(today.block, phi, n_topics)

@@ -111,11 +111,12 @@ def expect(
 ) -> float:
     """One pass over documents. Returns their leave-one-out log probability.
 
-    Adds to page_counts, by page, and fills topic_counts, by document, each only if it has rows.
+    The prior has one row for all, or one for each. Adds to page_counts, by page, and fills topic_counts, by
+    document, each only if it has rows.
     """
-    scratch, alpha, result = scratch_for(starts, phi), load(prior, 0), 0.0
+    scratch, result = scratch_for(starts, phi), 0.0
     for d in range(len(starts) - 1):
-        lo, hi = starts[d], starts[d + 1]
+        lo, hi, alpha = starts[d], starts[d + 1], load(prior, min(d, len(prior) - 1))
         n = infer(pages, counts, lo, hi, phi, alpha, scratch)
         result += log_probability(counts, lo, hi, summed(alpha), scratch)
         for i in range(lo, hi if len(page_counts) else lo):

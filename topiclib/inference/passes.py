@@ -1,10 +1,12 @@
 """LDA's work on one block."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from topiclib.corpus.blocks import Block, Documents
+from topiclib.engines.local import LocalEngine, threads_for
 from topiclib.inference import kernels
 from topiclib.numerics.simd import padded, rows, zeros
 
@@ -13,6 +15,8 @@ from topiclib.numerics.simd import padded, rows, zeros
 MIX_PRIOR = 0.03  # α
 PAGE_PRIOR = 0.05  # β
 FORECAST_PRIOR = 0.3  # a prediction has to hedge more than an assignment does
+
+Prior = float | np.ndarray  # one α for all, or (documents, topics)
 
 
 class PassSums(NamedTuple):
@@ -28,27 +32,49 @@ def topics_from(page_counts: np.ndarray) -> np.ndarray:
     return smoothed
 
 
-def expect(documents: Documents, phi: np.ndarray, n_topics: int, prior: float = MIX_PRIOR) -> PassSums:
-    page_counts, alpha = zeros(phi.shape), padded(np.full(n_topics, prior))
+def expect(documents: Documents, phi: np.ndarray, n_topics: int, prior: Prior = MIX_PRIOR) -> PassSums:
+    page_counts, alpha = zeros(phi.shape), prior_rows(prior, n_topics)
     log_probability = kernels.expect(*documents, *map(rows, (phi, alpha, page_counts, phi[:0])))
     return PassSums(page_counts[:, :n_topics], log_probability, documents.counts.sum(dtype=np.float64))
+
+
+def expect_in_threads(
+    documents: Documents, phi: np.ndarray, n_topics: int, prior: float = MIX_PRIOR
+) -> PassSums:
+    """For documents that are at hand in one task."""
+    parts = LocalEngine(documents.split(threads_for(len(documents.pages))) or [documents])
+    return parts.sum(partial(expect, phi=phi, n_topics=n_topics, prior=prior))
 
 
 def expect_block(block: Block, phi: np.ndarray, n_topics: int) -> PassSums:
     return expect(block.documents, phi, n_topics)
 
 
-def mixes(documents: Documents, topics: np.ndarray, prior: float = MIX_PRIOR) -> np.ndarray:
+def mixes(documents: Documents, topics: np.ndarray, prior: Prior = MIX_PRIOR) -> np.ndarray:
     """(documents, topics) the posterior mean of θ."""
     if len(topics) > len(documents.pages):  # most rows would be padded for nothing
         pages, documents = documents.narrowed()
         topics = topics[pages]
-    n_topics = topics.shape[1]
-    alpha = padded(np.full(n_topics, prior))
-    topic_counts = np.empty((len(documents.starts) - 1, len(alpha)), np.float32)
-    kernels.expect(*documents, *map(rows, (padded(topics), alpha, np.empty((0, len(alpha))), topic_counts)))
-    weights = topic_counts[:, :n_topics].astype(np.float64) + prior
-    return weights / weights.sum(axis=1, keepdims=True)
+    return normalised(topic_counts(documents, padded(topics), topics.shape[1], prior) + prior)
+
+
+def topic_counts(
+    documents: Documents, phi: np.ndarray, n_topics: int, prior: Prior = MIX_PRIOR
+) -> np.ndarray:
+    """(documents, topics) expected views."""
+    counts = np.empty((len(documents.starts) - 1, phi.shape[1]), np.float32)
+    kernels.expect(
+        *documents, *map(rows, (phi, prior_rows(prior, n_topics), np.empty((0, phi.shape[1])), counts))
+    )
+    return counts[:, :n_topics].astype(np.float64)
+
+
+def prior_rows(prior: Prior, n_topics: int) -> np.ndarray:
+    return padded(prior * np.ones((1, n_topics), np.float32))
+
+
+def normalised(weights: np.ndarray) -> np.ndarray:
+    return weights / weights.sum(axis=-1, keepdims=True)
 
 
 def largest_first(views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,9 +8,8 @@ import numpy as np
 from topiclib.corpus.blocks import Block, Documents, regroup, take
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.sampling import Sample, in_one_order
-from topiclib.engines.local import LocalEngine, threads_for
 from topiclib.inference.momentum import carried_on
-from topiclib.inference.passes import MIX_PRIOR, expect, topics_from
+from topiclib.inference.passes import MIX_PRIOR, expect_in_threads, topics_from
 from topiclib.inference.spectral import cluster_counts
 from topiclib.numerics.blas import one_blas_thread
 from topiclib.numerics.convergence import noise_of
@@ -41,12 +40,12 @@ class _SampleCounts(NamedTuple):
 def first_counts(corpus: CorpusData, n_topics: int, seed: int) -> np.ndarray:
     """(pages, topics) expected views within the sample."""
     task = partial(_fit_picks, n_pages=corpus.n_pages, n_topics=n_topics, seed=seed)
-    return _widened(corpus.on_documents(seed, _sample_fraction(corpus, n_topics), task), corpus.n_pages)
+    return _widened(corpus.on_documents(seed, sample_fraction(corpus, n_topics), task), corpus.n_pages)
 
 
 def first_counts_pooled(corpus: CorpusData, n_topics: int, seed: int) -> np.ndarray:
     """First counts from users' pooled days, which show what belongs together across visits, and cost less."""
-    fraction = max(_sample_fraction(corpus, n_topics), 50 * n_topics / corpus.size.users)
+    fraction = max(sample_fraction(corpus, n_topics), 50 * n_topics / corpus.size.users)
     task = partial(_fit_pooled, n_pages=corpus.n_pages, n_topics=n_topics, seed=seed)
     return _widened(corpus.on_users(seed, (fraction, fraction), task), corpus.n_pages)
 
@@ -60,7 +59,7 @@ def runs(block: Block, least: int) -> np.ndarray:
     return np.cumsum((block.gaps == 0) | (np.diff(part, prepend=0) != 0)) - 1
 
 
-def _sample_fraction(corpus: CorpusData, n_topics: int) -> float:
+def sample_fraction(corpus: CorpusData, n_topics: int) -> float:
     return corpus.size.fraction(SAMPLE_DOCUMENTS, SAMPLE_NON_ZEROS, least=50 * n_topics)
 
 
@@ -83,8 +82,7 @@ def fit_sample(
     prior = MIX_PRIOR + PRIOR_PER_VIEW * sample.counts.sum(dtype=np.float64) / (len(sample.starts) - 1)
 
     def counts_in(documents: Documents, phi: np.ndarray) -> np.ndarray:
-        parts = LocalEngine(documents.split(threads_for(len(documents.pages))))
-        return parts.sum(partial(expect, phi=phi, n_topics=n_topics, prior=prior)).page_counts
+        return expect_in_threads(documents, phi, n_topics, prior).page_counts
 
     # Topics move after each batch, so a pass makes the way of several. Batches grow as they settle.
     for most in BATCHES:

@@ -6,12 +6,11 @@ import datetime as dt
 import os
 from abc import ABC, abstractmethod
 from numbers import Real
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from topiclib.corpus.data import CorpusData
-from topiclib.corpus.dates import Window
 from topiclib.corpus.local import checked_keys
 from topiclib.corpus.public import Corpus, data_of
 from topiclib.errors import InputError, TopiclibError
@@ -24,7 +23,8 @@ from topiclib.inference.states import Columns
 from topiclib.models import training
 from topiclib.numerics.convergence import Callback, Monitor
 from topiclib.online import updater
-from topiclib.settings.values import one_of, whole
+from topiclib.settings.values import whole
+from topiclib.settings.windows import Window, checked_window
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -116,13 +116,13 @@ class TopicModel(ABC):
         """Returns day, topic, share and views: each topic's part of the traffic over time.
 
         Args:
-            by: "day", "week", "month" or "year". A period is named by its first day.
+            by: A window, such as "day", "month", "decade" or "3 days". A period is named by its first day.
 
         Example:
             >>> model.trends(by="month")["share"].sum().round(6).item()
             1.0
         """
-        one_of("by", by, get_args(Window))
+        by = checked_window("by", by)
         daily = self._fitted.table("trends")
         return daily.like(tables.trends_by(daily.arrow(), by)).frame()
 
@@ -200,7 +200,7 @@ class TopicModel(ABC):
         return self._plot("topics", distinctive)
 
     def plot_trends(self, by: Window | None = None) -> Figure:
-        """Draws each topic's share `by` day, week, month or year. By default the period suits the span."""
+        """Draws each topic's share `by` a window such as "week". By default the period suits the span."""
         return self._plot("trends", by)
 
     def plot_flow(self) -> Figure:

@@ -10,13 +10,12 @@ import numpy as np
 
 from topiclib.corpus.data import CorpusData
 from topiclib.inference import passes
-from topiclib.inference.interface import ROUNDS, DayBlock, Factors, Inference, NewDay, with_new_pages
+from topiclib.inference.interface import Factors, Inference, NewDay, day_counts, with_new_pages
 from topiclib.inference.momentum import Momentum
 from topiclib.inference.start import first_counts
 from topiclib.inference.states import Columns
 from topiclib.models.base import TopicModel
 from topiclib.numerics.convergence import Monitor, noise_of
-from topiclib.numerics.simd import padded
 
 
 class LDA(TopicModel):
@@ -66,12 +65,7 @@ class LdaFactors(Factors):
 
     def after(self, day: NewDay) -> LdaFactors:
         """Adds the day's expected counts to the faded ones of all days before."""
-        earlier, counts = with_new_pages(self.counts, day)
-        task = partial(_expect, n_topics=counts.shape[1])
-        for _ in range(ROUNDS):
-            counts = earlier + day.sum_by_page(task, padded(passes.topics_from(counts))).page_counts
-        return LdaFactors(counts)
-
-
-def _expect(today: DayBlock, phi: np.ndarray, n_topics: int) -> passes.PassSums:
-    return passes.expect_block(today.block, phi, n_topics)
+        earlier, _ = with_new_pages(self.counts, day)
+        return LdaFactors(
+            earlier + day_counts(day, self.counts, lambda new: passes.topics_from(earlier + new))
+        )

@@ -2,15 +2,13 @@
 
 from contextlib import suppress
 from functools import partial
-from typing import get_args
 
-from topiclib.corpus.dates import Window
 from topiclib.errors import InputError
 from topiclib.report import people, plots
 from topiclib.report.canvas import Draw, Panels
 from topiclib.report.report_data import ReportData
 from topiclib.report.topics import Topic
-from topiclib.settings.values import one_of
+from topiclib.settings.windows import Window, checked_window
 
 MOST_TOPICS = 30  # the largest are drawn
 
@@ -31,7 +29,7 @@ def topics(data: ReportData, distinctive: bool = True) -> Panels:
 def trends(data: ReportData, by: Window | None = None) -> Panels:
     data.fitted.record.require("trends")
     if by is not None:
-        one_of("by", by, get_args(Window))
+        by = checked_window("by", by)
     if not data.trends:
         raise InputError("all views are on one day, so there is no trend to plot")
     shares = data.trends.shares(by := by or data.trends.best_period)

@@ -1,16 +1,17 @@
 """Topics' shares over time, and which of them rose or fell."""
 
 import datetime as dt
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from scipy.special import stdtr
 
-from topiclib.corpus.dates import Window
 from topiclib.fitted.tables import trends_by
+from topiclib.settings.windows import Window
 
+PERIODS = ("day", "week", "month", "year", "decade")
 MOST_POINTS = 800  # in a plot, unless no longer period has enough
 GOOD_POINTS = 8  # the first period shown is the longest with so many
 LEAST_POINTS, LEAST_RATIO = 0.005, 1.1  # of share: a smaller change is no news
@@ -37,8 +38,12 @@ class Trends:
     @property
     def periods(self) -> list[Window]:
         """The periods worth a plot, shortest first. Of two that group the days alike, the longer stays."""
-        points = {len(self.shares(by)): by for by in get_args(Window)}
-        found = [(n, by) for n, by in points.items() if n > (2 if by == "year" and len(points) > 2 else 1)]
+        points = {len(self.shares(by)): by for by in PERIODS}
+        found = [
+            (n, by)
+            for n, by in points.items()
+            if n > (2 if by in ("year", "decade") and len(points) > 2 else 1)
+        ]
         return [by for n, by in found if n <= MOST_POINTS] or [by for _, by in found[-1:]]
 
     @property

@@ -26,6 +26,7 @@ from topiclib.settings.values import (
     as_zone,
     like,
 )
+from topiclib.settings.windows import auto_or_window
 
 MAX_PAGES = 2_000_000
 
@@ -201,8 +202,9 @@ class Model(Group):
     """See [models](models.md)."""
     form: Annotated[Literal["own-taste", "shared", "bursty"], AnyCase] = "own-taste"
     """How the [drift model](models.md#drift)'s users move."""
-    window: Annotated[Literal["auto", "day", "week", "month", "year"], AnyCase] = "auto"
-    """The span in which the [hypergraph model](models.md#the-hypergraph-model)'s topics hold still."""
+    window: Annotated[str, BeforeValidator(auto_or_window)] = "auto"
+    """The [span](models.md#windows) in which moving topics hold still: `day`, `week`, `month`, `quarter`,
+    `year`, `decade`, or one such as `3 days` or `20 years`."""
     link: Annotated[Literal["exposure", "paper"], AnyCase] = "exposure"
     """How the hypergraph model turns a mix into the chance that a page occurs."""
     time_penalty: Annotated[float | Literal["auto"], BeforeValidator(as_penalty)] = "auto"

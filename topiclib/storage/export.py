@@ -4,19 +4,19 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, cast, get_args
+from typing import BinaryIO, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from topiclib.corpus.dates import Window
 from topiclib.engines.local_tables import LocalTable
 from topiclib.errors import InputError
 from topiclib.fitted import saved
 from topiclib.fitted.tables import trends_by
 from topiclib.fs import parquet
+from topiclib.settings.windows import checked_window
 from topiclib.storage import model_store
 from topiclib.storage.manifest import table_folder
 from topiclib.storage.workspace import Snapshot
@@ -28,11 +28,12 @@ TABLES = ("counts", "hyperedges", "ingest", "rejects", "document_labels", *MODEL
 def table_batches(workspace: Snapshot, table: str, by: str | None = None) -> Iterator[pa.RecordBatch]:
     if table not in TABLES:
         raise InputError(f"there is no table {table!r}; the tables are {', '.join(TABLES)}")
-    if by and (table != "trends" or by not in get_args(Window)):
-        raise InputError(f"--by is for trends, and takes one of {', '.join(get_args(Window))}")
+    if by and table != "trends":
+        raise InputError("--by is for trends")
+    by = by and checked_window("--by", by)
     if table in MODEL_TABLES:
         rows = model_store.read(workspace).table(table)
-        rows = LocalTable.of(trends_by(rows.arrow(), cast(Window, by))) if by else cast(LocalTable, rows)
+        rows = LocalTable.of(trends_by(rows.arrow(), by)) if by else cast(LocalTable, rows)
         return chain([pa.RecordBatch.from_pylist([], rows.schema)], rows.batches())
     if table == "evaluation":
         if not workspace.manifest.evaluation:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from topiclib.corpus.dates import Window, window_starts
+from topiclib.fitted import tables
 from topiclib.inference.interface import (
     ROUNDS,
     DayBlock,
@@ -27,12 +27,15 @@ from topiclib.inference.interface import (
     step_alone,
 )
 from topiclib.inference.states import Columns
-from topiclib.models.hypergraph import tables, windows
 from topiclib.models.hypergraph.inference import WindowedTopics
 from topiclib.models.hypergraph.links import Link
 from topiclib.models.hypergraph.objective import Point, TopicStacks
-from topiclib.models.hypergraph.passes import HypergraphSums, Likelihood, weights
+from topiclib.models.hypergraph.passes import HypergraphSums, Likelihood
 from topiclib.models.hypergraph.penalty import FLOOR
+from topiclib.models.moving import changes, windows
+from topiclib.models.moving.changes import TopicViews
+from topiclib.models.moving.factors import average
+from topiclib.models.moving.timeline import Timeline, stacked, wide
 from topiclib.numerics.simd import padded
 
 CARRIED = 0.05  # of a window's exposure goes on even with no time penalty, so that topics stay themselves
@@ -66,9 +69,8 @@ class GammaPosterior(NamedTuple):
 class HypergraphFactors(Factors):
     windowed: WindowedTopics
     posteriors: tuple[GammaPosterior, ...]  # of P and of A
-    led: np.ndarray  # (windows, topics)
+    views: TopicViews
     documents: DocumentStatistics
-    period: Window
     time_weights: tuple[float, float]
 
     @staticmethod
@@ -78,42 +80,47 @@ class HypergraphFactors(Factors):
 
     @classmethod
     def read(cls, link: Link, parameters: Columns, learned: dict[str, Any]) -> HypergraphFactors:
-        led, starts = np.array(learned["led"]), np.array(learned["window_starts"], "datetime64[D]")
-        likelihood = Likelihood(link, led.shape[1], learned["repeat_worth"])
+        timeline = Timeline.read(learned)
+        stacks = TopicStacks(
+            *(stacked(parameters[name], len(timeline.starts)) for name in TopicStacks._fields)
+        )
+        likelihood = Likelihood(link, stacks.occurrence.shape[2], learned["repeat_worth"])
         return cls(
-            WindowedTopics.from_parameters(likelihood, starts.astype(np.int32), parameters),
+            WindowedTopics(likelihood, timeline, stacks),
             tuple(
                 GammaPosterior(*(parameters[f"{name}_{part}"] for part in GammaPosterior._fields))
                 for name in TopicStacks._fields
             ),
-            *(led, DocumentStatistics(**learned["documents"]), learned["window"]),
+            TopicViews.read(parameters, len(timeline.starts)),
+            DocumentStatistics(**learned["documents"]),
             (learned["occurrence_time_penalty"], learned["repetition_time_penalty"]),
         )
 
     @property
     def matrices(self) -> Columns:
-        return self.windowed.parameters | {
+        stacks = {name: wide(stack) for name, stack in self.windowed.stacks._asdict().items()}
+        posteriors = {
             f"{name}_{part}": matrix
             for name, posterior in zip(TopicStacks._fields, self.posteriors, strict=True)
             for part, matrix in posterior._asdict().items()
         }
+        return stacks | posteriors | self.views.matrices
 
     @property
     def learned(self) -> dict[str, Any]:
         return {
-            "window": self.period,
-            "window_starts": self.windowed.starts.astype("datetime64[D]").astype(str).tolist(),
+            **self.windowed.timeline.learned,
             "repeat_worth": self.windowed.likelihood.worth,
             "occurrence_time_penalty": self.time_weights[0],
             "repetition_time_penalty": self.time_weights[1],
             "documents": self.documents._asdict(),
-            "led": self.led.tolist(),
         }
 
     def tables(self, pages: pa.Array, titles: Mapping[str, str], shares: np.ndarray) -> TableMakers:
+        starts, stacks = self.windowed.timeline.starts, self.windowed.stacks
         return {
-            "topics": partial(tables.topics, self.windowed, self.documents.median_size, pages),
-            "changes": partial(tables.changes, self.windowed, self.led, pages),
+            "topics": partial(tables.topics_by_window, starts, map(self._columns, *stacks), pages),
+            "changes": partial(changes.table, stacks.occurrence, self.views, starts, pages),
         }
 
     @property
@@ -125,27 +132,26 @@ class HypergraphFactors(Factors):
         return Inference(self._last_views())
 
     def after(self, day: NewDay) -> HypergraphFactors:
-        return self.with_window(day).with_pages(day).with_views(day)
+        result = self.with_window(day).with_pages(day).with_views(day)
+        stack = result.windowed.stacks.occurrence
+        return replace(result, views=self.views.after(day, len(stack), average(stack)))
 
     @property
     def step(self) -> Callable[[DayBlock], Step]:
         last = TopicStacks(*(stack[-1:] for stack in self.windowed.stacks))
-        return partial(
-            step_alone,
-            inference=replace(self.windowed, starts=self.windowed.starts[-1:], stacks=last).inference,
-        )
+        timeline = self.windowed.timeline._replace(starts=self.windowed.timeline.starts[-1:])
+        return partial(step_alone, inference=replace(self.windowed, timeline=timeline, stacks=last).inference)
 
     def with_window(self, day: NewDay) -> HypergraphFactors:
-        start, windowed = window_starts(np.array([day.number], np.int32), self.period), self.windowed
-        if start[0] == windowed.starts[-1]:
+        windowed, timeline = self.windowed, self.windowed.timeline.reaching(day.number)
+        if len(timeline.starts) == len(windowed.timeline.starts):
             return self
-        windows.check_size(len(windowed.starts) + 1, len(day.views), windowed.likelihood.n_topics)
+        windows.check_size(len(timeline.starts), len(day.views), windowed.likelihood.n_topics)
         stacks = TopicStacks(*(np.concatenate([stack, stack[-1:]]) for stack in windowed.stacks))
         return replace(
             self,
-            windowed=replace(windowed, starts=np.append(windowed.starts, start), stacks=stacks),
+            windowed=replace(windowed, timeline=timeline, stacks=stacks),
             posteriors=tuple(posterior.carried() for posterior in self.posteriors),
-            led=np.pad(self.led, ((0, 1), (0, 0))),
         )
 
     def with_pages(self, day: NewDay) -> HypergraphFactors:
@@ -191,7 +197,6 @@ class HypergraphFactors(Factors):
             )
             p, a = (counts[0] + present) / exposures[0], (counts[1] + a * sums.repetition_up) / exposures[1]
             p, a = np.minimum(p, ceiling) if ceiling else p / p.sum(axis=0), a / a.mean(axis=0)
-        led = day.sum(partial(_led, likelihood=likelihood, p=padded(p), a=padded(a)))
         stacks = (
             np.concatenate([old[:-1], new[None]], dtype=np.float32)
             for old, new in zip(self.windowed.stacks, (p, a), strict=True)
@@ -203,8 +208,17 @@ class HypergraphFactors(Factors):
                 GammaPosterior(e, posterior.tie)
                 for e, posterior in zip(exposures, self.posteriors, strict=True)
             ),
-            led=np.vstack([self.led[:-1], self.led[-1] + led]),
         )
+
+    def _columns(self, p: np.ndarray, a: np.ndarray) -> Columns:
+        """One window's numbers in the table `topics`."""
+        return {
+            "probability": average(p[None]),
+            "occurrence": self.windowed.likelihood.link.chances(
+                p.astype(np.float64), self.documents.median_size
+            ),
+            "repetition": len(a) * average(a[None]),
+        }
 
     def _last_views(self) -> np.ndarray:
         """(pages, topics) the shares of a pure document's views, repeats included, in the last window."""
@@ -220,9 +234,3 @@ def _in_series(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def _expect(today: DayBlock, likelihood: Likelihood, p: np.ndarray, a: np.ndarray) -> HypergraphSums:
     return likelihood.expect_block(today.block, p, a)
-
-
-def _led(today: DayBlock, likelihood: Likelihood, p: np.ndarray, a: np.ndarray) -> np.ndarray:
-    documents = today.block.documents
-    largest = weights(likelihood.mixes(documents, p, a), likelihood.n_topics).argmax(axis=1)
-    return np.bincount(largest, documents.totals > 0, likelihood.n_topics)

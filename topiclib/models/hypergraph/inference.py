@@ -8,33 +8,17 @@ import numpy as np
 
 from topiclib.corpus.blocks import Block, take
 from topiclib.inference.interface import Inference
-from topiclib.inference.states import Columns
 from topiclib.models.hypergraph.objective import TopicStacks
 from topiclib.models.hypergraph.passes import Likelihood, weights
+from topiclib.models.moving.timeline import Timeline
 from topiclib.numerics.simd import padded
 
 
 @dataclass(frozen=True)
 class WindowedTopics:
-    """A day takes the topics of the last window that starts by then, or else of the first."""
-
     likelihood: Likelihood
-    starts: np.ndarray  # (windows,) first days, rising
+    timeline: Timeline
     stacks: TopicStacks
-
-    @classmethod
-    def from_parameters(
-        cls, likelihood: Likelihood, starts: np.ndarray, parameters: Columns
-    ) -> WindowedTopics:
-        stacks = (
-            parameters[name].reshape(-1, len(starts), likelihood.n_topics) for name in TopicStacks._fields
-        )
-        return cls(likelihood, starts, TopicStacks(*(stack.swapaxes(0, 1) for stack in stacks)))
-
-    @property
-    def parameters(self) -> Columns:
-        """P and A as they are saved. Each is (pages, windows × topics)."""
-        return {name: np.hstack(list(stack)) for name, stack in self.stacks._asdict().items()}
 
     @property
     def inference(self) -> HypergraphInference:
@@ -43,7 +27,7 @@ class WindowedTopics:
 
     def weights(self, block: Block) -> np.ndarray:
         n_topics = self.likelihood.n_topics
-        windows = np.searchsorted(self.starts[1:], block.days, side="right")
+        windows = self.timeline.windows_of(block.days)
         result = np.empty((len(windows), n_topics))
         for window in np.unique(windows):
             members = np.flatnonzero(windows == window)

@@ -10,7 +10,7 @@ import numpy as np
 
 from topiclib.corpus.blocks import Documents, concatenate, regroup, take
 from topiclib.corpus.data import CorpusData
-from topiclib.corpus.dates import Window, window_starts
+from topiclib.corpus.dates import window_starts
 from topiclib.corpus.sampling import Sample
 from topiclib.inference import topic_count
 from topiclib.models.hypergraph import kernels
@@ -21,6 +21,7 @@ from topiclib.models.hypergraph.start import Descent, StaticFit, fit_still
 from topiclib.numerics import simd
 from topiclib.numerics.blas import one_blas_thread
 from topiclib.numerics.simd import padded
+from topiclib.settings.windows import Window
 
 SAMPLE_DOCUMENTS = 30_000
 SAMPLE_NON_ZEROS = 1_000_000

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.data import CorpusData
-from topiclib.corpus.dates import Window, window_starts
+from topiclib.corpus.dates import window_starts
 from topiclib.errors import InputError
+from topiclib.models.moving.timeline import Timeline
+from topiclib.settings.windows import USUAL_WINDOWS, Window
 
 MAX_ENTRIES = 25_000_000  # windows × pages × topics; the driver needs about 250 bytes for each
-MAX_WINDOWS = 2_000  # a step solves a windows × windows system for each topic
+MAX_WINDOWS = 2_000  # the hypergraph model's step solves a windows × windows system for each topic
 AUTO_WINDOWS = 24
 AUTO_ENTRIES = 5_000_000
+FEWEST_WINDOWS = 6  # which `auto` keeps even if they have more entries
 
 
 class Windows(NamedTuple):
@@ -27,22 +30,35 @@ class Windows(NamedTuple):
     entries: int
 
     @classmethod
-    def of(cls, corpus: CorpusData, period: Window | Literal["auto"], n_topics: int) -> Windows:
+    def of(cls, corpus: CorpusData, period: Window, n_topics: int) -> Windows:
         """`auto` is the shortest period that makes few enough windows."""
         first, last = corpus.day_numbers
         daily = corpus.blocks().sum(partial(_daily, first=first, last=last))
         days, n_pages = np.flatnonzero(daily), corpus.n_pages
         options = []
-        for tried in get_args(Window) if period == "auto" else (period,):
+        for tried in USUAL_WINDOWS if period == "auto" else (period,):
             starts, place = np.unique(window_starts(first + days, tried), return_inverse=True)
             options.append(
                 cls(tried, starts, np.bincount(place, daily[days]), len(starts) * n_pages * n_topics)
             )
-        few = (o for o in options if len(o.starts) <= AUTO_WINDOWS and o.entries <= AUTO_ENTRIES)
-        starts = next(few, options[-1]).starts
-        found = [o for o in options if np.array_equal(o.starts, starts)][-1]  # bare years are years, not days
+        starts = next((one for one in options if one.are_few), options[-1]).starts
+        alike = [one for one in options if np.array_equal(one.starts, starts)]
+        # Bare years are years, and not days.
+        found = [alike[0], *(one for one in alike if one.period in ("month", "year"))][-1]
         check_size(len(found.starts), n_pages, n_topics)
         return found
+
+    @property
+    def are_few(self) -> bool:
+        most_entries = MAX_ENTRIES if len(self.starts) <= FEWEST_WINDOWS else AUTO_ENTRIES
+        return len(self.starts) <= AUTO_WINDOWS and self.entries <= most_entries
+
+
+def timeline_of(corpus: CorpusData, period: Window, n_topics: int) -> Timeline:
+    """The windows of a model that passes over dated pages, once it is known that the engine has room."""
+    found = Windows.of(corpus, period, n_topics)
+    corpus.blocks().check_room(found.entries, 1, True, _size(len(found.starts), corpus.n_pages, n_topics))
+    return Timeline(found.period, found.starts.astype(np.int32))
 
 
 def check_size(n_windows: int, n_pages: int, n_topics: int) -> None:
@@ -52,9 +68,13 @@ def check_size(n_windows: int, n_pages: int, n_topics: int) -> None:
         )
     if n_windows * n_pages * n_topics > MAX_ENTRIES:
         raise InputError(
-            f"{n_windows:,} windows × {n_pages:,} pages × {n_topics:,} topics is past the limit "
+            f"{_size(n_windows, n_pages, n_topics)} is past the limit "
             f"of {MAX_ENTRIES:,}: fit with a longer window or fewer topics, or prune the vocabulary"
         )
+
+
+def _size(n_windows: int, n_pages: int, n_topics: int) -> str:
+    return f"{n_windows:,} windows × {n_pages:,} pages × {n_topics:,} topics"
 
 
 def _daily(block: Block, first: int, last: int) -> np.ndarray:

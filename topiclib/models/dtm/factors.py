@@ -1,0 +1,86 @@
+"""A fitted dynamic topic model, and how it takes in one more day.
+
+Each entry of the last window is a Gamma belief, whose shape is the precision of its logarithm. A day adds its
+expected counts to that. A new window first loses as much precision as a step of the walk takes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from topiclib.corpus.blocks import Block
+from topiclib.inference import passes
+from topiclib.inference.interface import DayBlock, Inference, NewDay, Step, day_counts, step_alone
+from topiclib.inference.states import Columns
+from topiclib.models.moving.factors import MovingFactors, TopicHistory
+from topiclib.models.moving.timeline import Timeline, tall
+
+
+@dataclass(frozen=True)
+class DtmInference(Inference):
+    timeline: Timeline
+    stack: np.ndarray  # (windows, pages, topics)
+    priors: np.ndarray  # (windows, topics) of the mixes
+
+    def weights(self, block: Block) -> np.ndarray:
+        dated = self.timeline.by_day(block, len(self.topics))
+        return passes.mixes(dated.documents, tall(self.stack), self.priors[dated.windows])
+
+
+@dataclass(frozen=True)
+class DtmFactors(MovingFactors):
+    precision: np.ndarray  # (pages, topics)
+    priors: np.ndarray
+    walk_step: float  # σ
+
+    @classmethod
+    def read(cls, matrices: Columns, learned: dict[str, Any]) -> DtmFactors:
+        history = TopicHistory.read(matrices, learned)
+        return cls(history, matrices["precision"], np.array(learned["mix_priors"]), learned["walk_step"])
+
+    @property
+    def matrices(self) -> Columns:
+        return super().matrices | {"precision": self.precision}
+
+    @property
+    def learned(self) -> dict[str, Any]:
+        return super().learned | {"walk_step": self.walk_step, "mix_priors": self.priors.tolist()}
+
+    @property
+    def inference(self) -> Inference:
+        return DtmInference(self.average, self.history.timeline, self.history.stack, self.priors)
+
+    @property
+    def forecast_inference(self) -> Inference:
+        return Inference(self.history.last)
+
+    @property
+    def step(self) -> Callable[[DayBlock], Step]:
+        timeline, stack, _ = self.history
+        last = timeline._replace(starts=timeline.starts[-1:])
+        return partial(
+            step_alone, inference=DtmInference(self.history.last, last, stack[-1:], self.priors[-1:])
+        )
+
+    def after(self, day: NewDay) -> DtmFactors:
+        timeline, precision, priors = self.history.timeline.reaching(day.number), self.precision, self.priors
+        if len(timeline.starts) > len(priors):
+            precision = 1 / (1 / precision + self.walk_step**2 * timeline.gaps[-1])
+            priors = np.vstack([priors, priors[-1]])
+        added = (0, len(day.views) - len(precision)), (0, 0)
+        exposure = np.pad(precision / self.history.last, added, "minimum")
+        precision = np.pad(precision, added, constant_values=passes.PAGE_PRIOR)
+
+        def topics_after(counts: np.ndarray) -> np.ndarray:
+            rates = (precision + counts) / (exposure + counts.sum(axis=0))
+            return rates / rates.sum(axis=0)
+
+        counts = day_counts(day, self.history.views.views[-1], topics_after)
+        return DtmFactors(
+            self.history.after(day, topics_after(counts)), precision + counts, priors, self.walk_step
+        )

@@ -1,0 +1,1 @@
+"""What the models whose topics move from window to window have in common."""

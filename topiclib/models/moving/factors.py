@@ -1,0 +1,81 @@
+"""The factors of a model whose topics are a distribution over pages for each window."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from topiclib.corpus.data import CorpusData
+from topiclib.fitted import tables
+from topiclib.inference.interface import Factors, NewDay, TableMakers
+from topiclib.inference.states import Columns
+from topiclib.models.moving import changes, windows
+from topiclib.models.moving.changes import TopicViews
+from topiclib.models.moving.timeline import Timeline, grown, stacked, wide
+
+ABSENT = 1e-12  # the probability of a new page in the windows before it
+
+
+class TopicHistory(NamedTuple):
+    timeline: Timeline
+    stack: np.ndarray  # (windows, pages, topics) float32 probabilities
+    views: TopicViews
+
+    @classmethod
+    def of(cls, corpus: CorpusData, timeline: Timeline, stack: np.ndarray) -> TopicHistory:
+        stack = np.ascontiguousarray(stack, np.float32)
+        return cls(timeline, stack, TopicViews.of(corpus, timeline, average(stack)))
+
+    @classmethod
+    def read(cls, matrices: Columns, learned: dict[str, Any]) -> TopicHistory:
+        timeline = Timeline.read(learned)
+        n_windows = len(timeline.starts)
+        return cls(timeline, stacked(matrices["topics"], n_windows), TopicViews.read(matrices, n_windows))
+
+    @property
+    def last(self) -> np.ndarray:
+        return average(self.stack[-1:])
+
+    def after(self, day: NewDay, last: np.ndarray) -> TopicHistory:
+        """With the day, and the topics that its window now has. Earlier windows stay as they were."""
+        timeline = self.timeline.reaching(day.number)
+        windows.check_size(len(timeline.starts), *last.shape)
+        stack = grown(self.stack, len(timeline.starts), len(last), ABSENT)
+        stack[-1] = last
+        return TopicHistory(timeline, stack, self.views.after(day, len(stack), average(stack)))
+
+
+@dataclass(frozen=True)
+class MovingFactors(Factors):
+    history: TopicHistory
+
+    @property
+    def matrices(self) -> Columns:
+        return {"topics": wide(self.history.stack), **self.history.views.matrices}
+
+    @property
+    def learned(self) -> dict[str, Any]:
+        return self.history.timeline.learned
+
+    @cached_property
+    def average(self) -> np.ndarray:
+        return average(self.history.stack)
+
+    def tables(self, pages: pa.Array, titles: Mapping[str, str], shares: np.ndarray) -> TableMakers:
+        timeline, stack, views = self.history
+        by_window = ({"probability": average(matrix[None])} for matrix in stack)
+        return {
+            "topics": partial(tables.topics_by_window, timeline.starts, by_window, pages),
+            "changes": partial(changes.table, stack, views, timeline.starts, pages),
+        }
+
+
+def average(stack: np.ndarray) -> np.ndarray:
+    """(pages, topics) over the windows. Columns sum to one."""
+    total = stack.sum(axis=0, dtype=np.float64)
+    return total / total.sum(axis=0)

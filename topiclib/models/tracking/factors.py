@@ -1,0 +1,86 @@
+"""A fitted topic tracking model. One more day adds to the last window's counts, under the same prior."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from topiclib.fitted import tables
+from topiclib.inference.interface import DayBlock, Inference, NewDay, Step, TableMakers, day_counts
+from topiclib.inference.states import Columns
+from topiclib.models.moving.factors import MovingFactors, TopicHistory
+from topiclib.models.tracking import inference, topics
+from topiclib.models.tracking.inference import TrackingInference
+from topiclib.models.tracking.kernels import SCALES
+from topiclib.models.tracking.users import Persistence
+
+
+@dataclass(frozen=True)
+class TrackingFactors(MovingFactors):
+    counts: np.ndarray  # (pages, topics) of the last window
+    scales: np.ndarray  # (pages, SCALES, topics) on its eve
+    weights: np.ndarray  # (SCALES + 1, topics) the views that each scale is worth
+    persistence: Persistence  # of the users
+
+    @classmethod
+    def read(cls, matrices: Columns, learned: dict[str, Any]) -> TrackingFactors:
+        counts = matrices["counts"]
+        return cls(
+            TopicHistory.read(matrices, learned),
+            counts,
+            matrices["scales"].reshape(len(counts), SCALES, -1),
+            np.array(learned["topic_scale_weights"]),
+            Persistence(learned["user_persistence"], np.array(learned["user_scale_shares"])),
+        )
+
+    @property
+    def matrices(self) -> Columns:
+        return super().matrices | {"counts": self.counts, "scales": self.scales.reshape(len(self.counts), -1)}
+
+    @property
+    def learned(self) -> dict[str, Any]:
+        return super().learned | {
+            "topic_scale_weights": self.weights.tolist(),
+            "user_persistence": self.persistence.typical,
+            "user_scale_shares": self.persistence.shares.tolist(),
+        }
+
+    @property
+    def inference(self) -> Inference:
+        return TrackingInference(self.average, self.history.timeline, self.history.stack, self.persistence)
+
+    @property
+    def forecast_inference(self) -> Inference:
+        return self.inference.with_topics(self.history.last)
+
+    def tables(self, pages: pa.Array, titles: Mapping[str, str], shares: np.ndarray) -> TableMakers:
+        def labels() -> pa.Table:
+            plain = tables.labels(tables.distinction(self.average, shares), shares, pages, titles)
+            return plain.append_column("persistence", [self.weights[1:].sum(axis=0)])
+
+        return super().tables(pages, titles, shares) | {"labels": labels}
+
+    @property
+    def step(self) -> Callable[[DayBlock], Step]:
+        period = self.history.timeline.period
+        return partial(inference.step, topics=self.history.last, period=period, persistence=self.persistence)
+
+    def after(self, day: NewDay) -> TrackingFactors:
+        timeline, earlier, scales = self.history.timeline, self.counts, self.scales
+        if len(timeline.reaching(day.number).starts) > len(timeline.starts):
+            earlier, scales = np.zeros_like(earlier), topics.closed(scales, self.history.last)
+        added = 0, len(day.views) - len(earlier)
+        earlier, scales = np.pad(earlier, (added, (0, 0))), np.pad(scales, (added, (0, 0), (0, 0)))
+        known = earlier + topics.prior_of(scales, self.weights)
+
+        def topics_after(counts: np.ndarray) -> np.ndarray:
+            return (known + counts) / (known + counts).sum(axis=0)
+
+        counts = day_counts(day, self.counts, topics_after)
+        history = self.history.after(day, topics_after(counts))
+        return replace(self, history=history, counts=earlier + counts, scales=scales)
