@@ -124,3 +124,25 @@ def expect(
         if len(topic_counts):
             store(topic_counts, d, n)
     return result
+
+
+@kernel
+def expect_tilted(
+    starts: np.ndarray,
+    pages: np.ndarray,
+    counts: np.ndarray,
+    phi: np.ndarray,
+    prior: np.ndarray,
+    tilts: np.ndarray,
+    page_counts: np.ndarray,
+) -> None:
+    """Adds to page_counts, where each document's topics are weighed by a row of `tilts` for every view."""
+    scratch, alpha = scratch_for(starts, phi), load(prior, 0)
+    own, places = np.empty(longest(starts), phi.dtype), np.arange(longest(starts)).astype(np.int32)
+    for d in range(len(starts) - 1):
+        lo, hi = starts[d], starts[d + 1]
+        for i in range(lo, hi):
+            store(own, i - lo, load(phi, pages[i]) * load(tilts, d))
+        infer(places, counts[lo:hi], 0, hi - lo, own, alpha, scratch)
+        for i in range(lo, hi):
+            add_to(page_counts, pages[i], counts[i] * load(scratch[0], i - lo))

@@ -15,6 +15,7 @@ from topiclib.numerics.simd import padded, rows, zeros
 MIX_PRIOR = 0.03  # α
 PAGE_PRIOR = 0.05  # β
 FORECAST_PRIOR = 0.3  # a prediction has to hedge more than an assignment does
+MOST_TILT = 20.0  # between a document's topics, in logs; more would underflow
 
 Prior = float | np.ndarray  # one α for all, or (documents, topics)
 
@@ -44,6 +45,14 @@ def expect_in_threads(
     """For documents that are at hand in one task."""
     parts = LocalEngine(documents.split(threads_for(len(documents.pages))) or [documents])
     return parts.sum(partial(expect, phi=phi, n_topics=n_topics, prior=prior))
+
+
+def tilted_counts(documents: Documents, phi: np.ndarray, log_tilts: np.ndarray) -> np.ndarray:
+    """(pages, topics) expected views, given more evidence on each view: (documents, topics) log likelihoods."""
+    page_counts, n_topics = zeros(phi.shape), log_tilts.shape[1]
+    tilts = padded(np.exp(np.maximum(log_tilts - log_tilts.max(axis=1, keepdims=True), -MOST_TILT)))
+    kernels.expect_tilted(*documents, *map(rows, (phi, prior_rows(MIX_PRIOR, n_topics), tilts, page_counts)))
+    return page_counts[:, :n_topics]
 
 
 def expect_block(block: Block, phi: np.ndarray, n_topics: int) -> PassSums:

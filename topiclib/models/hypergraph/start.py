@@ -1,4 +1,4 @@
-"""Fits to documents that are at hand in one task: topics that hold still, from clusters of the documents."""
+"""Fits to documents that are at hand in one task: topics that hold still, from the better of two starts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -6,22 +6,27 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import entr
 
 from topiclib.corpus.blocks import Documents
 from topiclib.engines.local import LocalEngine, threads_for
+from topiclib.inference import passes
 from topiclib.inference.spectral import clusters
+from topiclib.inference.start import fit_sample
 from topiclib.models.hypergraph import kernels
 from topiclib.models.hypergraph.base_rates import BaseRates, ratios_of, topics_from
 from topiclib.models.hypergraph.links import LINKS, Link
 from topiclib.models.hypergraph.objective import MatrixPrior, Objective, Point, TopicStacks
-from topiclib.models.hypergraph.passes import HypergraphSums, Likelihood
+from topiclib.models.hypergraph.passes import HypergraphSums, Likelihood, weights
 from topiclib.models.hypergraph.solvers import multiplicative
 from topiclib.numerics.convergence import Monitor
 from topiclib.numerics.simd import padded, rows
 
 EXTRA_RANK = 6  # singular vectors beyond one for each topic, so that one large theme cannot take them all
 RESTARTS = 10
-ROUNDS = (10, 10, 20)  # the most iterations between estimates of a repeat's worth
+CLUSTERS_HEAD_START = 0.03  # of log probability per document; where the two are level, clusters sort better
+FIRST_ROUND = 15
+ROUNDS = (10, 20)  # the most iterations between estimates of a repeat's worth
 SETTLED = 1e-4  # of log probability per visit, in an iteration
 
 
@@ -31,16 +36,31 @@ class StaticFit(NamedTuple):
 
 
 def fit_still(sample: Documents, n_pages: int, n_topics: int, link: Link, seed: int) -> StaticFit:
-    """Fits topics that hold still. No document may be empty."""
+    """Fits topics that hold still. No document may be empty.
+
+    Clusters part small themes well, but cut a large one into even pieces. LDA's topics do the reverse. So
+    both are tried, and judged by a document's log probability under a prior that has the topics' own sizes.
+    """
     usual, likelihood = BaseRates.of(sample, n_pages), Likelihood(LINKS["exposure"], n_topics, worth=1.0)
-    ratios, dispersion = _from_clusters(sample, usual, likelihood, np.random.default_rng(seed))
-    descent = Descent([sample])
-    for number, iterations in enumerate(ROUNDS):
-        likelihood = Likelihood(link if number else likelihood.link, n_topics, 1 / max(dispersion, 1))
+    rng = np.random.default_rng(seed)
+    first_mixes = [_from_clusters(sample, usual, n_topics, rng), _from_lda(sample, n_pages, n_topics, seed)]
+    starts = [_ratios(sample, usual, likelihood, mixes) for mixes in first_mixes]
+    likelihood = likelihood._replace(worth=1 / max(starts[0][1], 1))
+    factors, tried = usual.factors(likelihood, np.ones(1)), []
+    for (ratios, _), head_start in zip(starts, (CLUSTERS_HEAD_START, 0), strict=True):
+        descent = Descent([sample])
+        point = descent.run(likelihood, factors, topics_from(ratios, factors), FIRST_ROUND)
+        score = head_start - point.loss / (len(sample.starts) - 1) - entr(descent.shares(n_topics)).sum()
+        tried.append((score, descent, point))
+    _, descent, point = max(tried, key=lambda one: one[0])
+    for iterations in ROUNDS:
+        ratios, likelihood = (
+            ratios_of(point.topics, factors),
+            Likelihood(link, n_topics, 1 / max(point.dispersion, 1)),
+        )
         factors = usual.factors(likelihood, np.ones(1))
         point = descent.run(likelihood, factors, topics_from(ratios, factors), iterations)
-        ratios, dispersion = ratios_of(point.topics, factors), point.dispersion
-    return StaticFit(likelihood, ratios)
+    return StaticFit(likelihood, ratios_of(point.topics, factors))
 
 
 class Descent:
@@ -52,7 +72,11 @@ class Descent:
         parts = [
             _WindowPart(window, part) for window, whole in enumerate(windows) for part in whole.split(pieces)
         ]
-        self._parts = LocalEngine(parts).groups(lambda part: part.window)
+        self._all, self._parts = parts, LocalEngine(parts).groups(lambda part: part.window)
+
+    def shares(self, n_topics: int) -> np.ndarray:
+        """(topics,) the mean mix after the last run."""
+        return np.vstack([weights(part.mixes, n_topics) for part in self._all]).mean(axis=0)
 
     def run(
         self,
@@ -86,11 +110,15 @@ class _WindowPart:
         return likelihood.at(self.documents, p, a, self.mixes)
 
 
+def _from_lda(sample: Documents, n_pages: int, n_topics: int, seed: int) -> np.ndarray:
+    return passes.mixes(sample, passes.topics_from(fit_sample(sample, n_pages, n_topics, seed)))
+
+
 def _from_clusters(
-    sample: Documents, usual: BaseRates, likelihood: Likelihood, rng: np.random.Generator
-) -> tuple[TopicStacks, float]:
-    """Ratios from clusters of TF-IDF rows, and the dispersion of repeats around them."""
-    n_documents, n_pages, n_topics = len(sample.starts) - 1, len(usual.visits), likelihood.n_topics
+    sample: Documents, usual: BaseRates, n_topics: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Mixes from clusters of TF-IDF rows."""
+    n_documents, n_pages = len(sample.starts) - 1, len(usual.visits)
     values = np.sqrt(sample.counts) * (1 + np.log((1 + n_documents) / (1 + usual.visits)))[sample.pages]
     values /= np.sqrt(np.bincount(sample.rows, values**2))[sample.rows]
     labels = clusters(
@@ -102,9 +130,14 @@ def _from_clusters(
         RESTARTS,
     )
     # Clusters can be empty or alike. A little noise lets their topics part.
-    mixes = 0.9 * np.eye(n_topics)[labels] + 0.1 * rng.dirichlet(np.full(n_topics, 10), n_documents)
+    return 0.9 * np.eye(n_topics)[labels] + 0.1 * rng.dirichlet(np.full(n_topics, 10), n_documents)
 
-    factors = usual.factors(likelihood, np.ones(1))
+
+def _ratios(
+    sample: Documents, usual: BaseRates, likelihood: Likelihood, mixes: np.ndarray
+) -> tuple[TopicStacks, float]:
+    """The ratios that these mixes give, and the dispersion of repeats around them."""
+    n_pages, n_topics, factors = len(usual.visits), likelihood.n_topics, usual.factors(likelihood, np.ones(1))
     p = sample.matrix(n_pages, np.ones(len(sample.pages))).T @ mixes
     p += (0.3 * usual.visits[:, None] + 0.5) / n_topics
     rates = padded(np.repeat(factors[1].penalty.usual, n_topics, axis=1))
