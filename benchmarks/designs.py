@@ -178,3 +178,43 @@ def _by_day(rng: np.random.Generator, phi: np.ndarray, mixes: np.ndarray, views:
         for day, own in enumerate(phi)
     )
     return pd.concat(days, ignore_index=True)
+
+
+class WithSideTable(NamedTuple):
+    """Each user has one document."""
+
+    counts: pd.DataFrame
+    topics: np.ndarray  # (1, topics, pages)
+    side_table: pd.DataFrame
+    effects: np.ndarray  # (topics,) on the outcome, or on the log chance of a link
+
+
+def with_outcomes(seed: int, binary: bool, users: int = 1_000, scale: float = 2) -> WithSideTable:
+    """Supervised LDA, with effects from −scale to scale."""
+    rng = np.random.default_rng(seed)
+    counts, phi, shares = _assigned(rng, users)
+    effects = np.linspace(-scale, scale, len(phi))
+    scores = shares @ effects + (rng.logistic(size=users) if binary else rng.normal(0, 0.5, users))
+    outcomes = pd.DataFrame({"user": np.arange(users), "outcome": scores > 0 if binary else scores})
+    return WithSideTable(counts, phi[None], outcomes, effects)
+
+
+def with_links(seed: int, users: int = 600, affinity: float = 5, links: int = 2_400) -> WithSideTable:
+    """The relational topic model."""
+    rng = np.random.default_rng(seed)
+    counts, phi, shares = _assigned(rng, users)
+    source, target = np.triu_indices(users, 1)
+    rates = np.exp(affinity * (shares @ shares.T)[source, target])
+    chosen = rng.choice(len(rates), links, replace=False, p=rates / rates.sum())
+    pairs = pd.DataFrame({"source": source[chosen], "target": target[chosen]})
+    return WithSideTable(counts, phi[None], pairs, np.full(len(phi), affinity))
+
+
+def _assigned(rng: np.random.Generator, users: int) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """Counts of about 60 views, their five topics, and each topic's share of each user's views."""
+    phi = rng.dirichlet(np.full(300, 0.05), 5)
+    views = rng.multinomial(rng.poisson(60, users), rng.dirichlet(np.full(5, 0.3), users))
+    matrix = rng.multinomial(views, phi).sum(axis=1)
+    user, page = np.nonzero(matrix)
+    counts = pd.DataFrame({"day": FIRST_DAY, "user": user, "page": page, "count": matrix[user, page]})
+    return counts, phi, views / views.sum(axis=1, keepdims=True)

@@ -107,6 +107,13 @@ class PageTotals(NamedTuple):
         return cls(np.bincount(pages, counts, n_pages), np.bincount(pages, minlength=n_pages))
 
 
+class SideTable(NamedTuple):
+    """Outcomes or links, without the rows that name nobody in the corpus."""
+
+    rows: Table
+    counts: dict[str, int]  # of the rows that were given, and of those that were left out, by cause
+
+
 @dataclass(eq=False)
 class CorpusData:
     """A vocabulary, and the counts as blocks on some engine. All that is derived from them is cached."""
@@ -121,7 +128,7 @@ class CorpusData:
     pruned_views: int
     user_type: pa.DataType
     titles: dict[str, str] = field(default_factory=dict)
-    side_tables: dict[str, Table] = field(default_factory=dict)  # rows about users, such as outcomes or links
+    side_table: SideTable | None = None
     _engines: dict[Window | None, Engine[Block]] = field(default_factory=dict, init=False)
 
     def blocks(self, window: Window | None = None) -> Engine[Block]:
@@ -130,10 +137,10 @@ class CorpusData:
             self._engines[window] = self.build(window)
         return self._engines[window]
 
-    def blocks_with(self, side_table: str) -> Engine[tuple[Block, pa.Table]]:
-        """Blocks of whole users, each beside the rows of a side table whose column `user` names them."""
+    def blocks_with(self, side_rows: Table) -> Engine[tuple[Block, pa.Table]]:
+        """Blocks of whole users, each beside the rows of a table whose column `user` names them."""
         rows = self.blocks().table(Block.to_rows, row_schema(self.user_type))
-        return rows.by_user(self.side_tables[side_table], _block_and_rows, self.partitions)
+        return rows.by_user(side_rows, _block_and_rows, self.partitions)
 
     def mapped(self, change: Callable[[Block], Block | None]) -> CorpusData:
         """The corpus with each block changed or dropped. Its `rows` stay as they are."""

@@ -1,5 +1,6 @@
 """A corpus on Spark's executors. The driver holds the vocabulary and the plan of buckets, nothing more."""
 
+from collections.abc import Mapping
 from functools import partial
 
 import pyarrow as pa
@@ -133,6 +134,22 @@ def checked_spark(frame: DataFrame) -> DataFrame:
 
     rows = frame.where(count > 0)
     return rows.select(day.alias("day"), ids("user"), ids("page"), count.cast("long").alias("count"))
+
+
+def as_text_table(frame: DataFrame, names: Mapping[str, str | None]) -> SparkTable:
+    """Some of a user's columns as text, under other names. Whole numbers have no point; "" is null."""
+    wanted = {own: name for name, own in names.items()}
+    frame = frame.toDF(*(wanted.get(own, f"other{i}") for i, own in enumerate(frame.columns)))
+
+    def text(name: str) -> Column:
+        if names[name] is None:
+            return F.lit(None).cast("string")
+        value = F.col(name).cast("string")
+        if _is(frame, name, FractionalType):
+            value = F.when(_is_whole(frame, name), F.col(name).cast("long").cast("string")).otherwise(value)
+        return F.when(_present(frame, name) & (value != ""), value)
+
+    return SparkTable(frame.select(*(text(name).alias(name) for name in names)))
 
 
 def _is(frame: DataFrame, name: str, *kinds: type) -> bool:

@@ -86,6 +86,10 @@ class Table(ABC):
         """A table with these rows, and the `older` rows of all other users."""
 
     @abstractmethod
+    def pieces(self) -> Engine[pa.Table]:
+        """The rows as blocks, cut anywhere. None is empty."""
+
+    @abstractmethod
     def by_user(self, other: Table, build: Callable[[pa.Table, pa.Table], B], n_blocks: int) -> Engine[B]:
         """Blocks of whole users, from their rows here and in `other`. On Spark if either table is."""
 
@@ -169,6 +173,15 @@ class Engine(ABC, Generic[B]):
     @abstractmethod
     def map(self, task: Callable[[B], C | None]) -> Engine[C]:
         """Computes and caches a new block from each block, or None to drop it. So state crosses passes."""
+
+    @abstractmethod
+    def regrouped(
+        self,
+        send: Callable[[B], Iterable[tuple[int, R]]],
+        build: Callable[[list[R]], C | None],
+        n_blocks: int,
+    ) -> Engine[C]:
+        """Blocks send pieces to numbered places, and those at each place, in any order, make a new block."""
 
     @abstractmethod
     def gather(self, pick: Callable[[B], C], finish: Callable[[list[C]], R]) -> R:

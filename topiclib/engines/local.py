@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, reduce
 from itertools import chain
@@ -67,6 +67,17 @@ class LocalEngine(Engine[B]):
 
     def map(self, task: Callable[[B], C | None]) -> LocalEngine[C]:
         return LocalEngine([block for block in self.each(task) if block is not None])
+
+    def regrouped(
+        self,
+        send: Callable[[B], Iterable[tuple[int, R]]],
+        build: Callable[[list[R]], C | None],
+        n_blocks: int,
+    ) -> Engine[C]:
+        arrived: list[list[R]] = [[] for _ in range(n_blocks)]
+        for place, piece in chain.from_iterable(self.each(lambda block: list(send(block)))):
+            arrived[place].append(piece)
+        return LocalEngine(list(filter(None, arrived))).map(build)
 
     def gather(self, pick: Callable[[B], C], finish: Callable[[list[C]], R]) -> R:
         return finish(list(self.each(pick)))

@@ -88,6 +88,11 @@ class LocalTable(Table):
             layers[kept:] = [HeldTable(_LayeredTable(layers[kept:]).arrow())]
         return _LayeredTable(layers)
 
+    def pieces(self) -> Engine[pa.Table]:
+        from topiclib.engines.local import LocalEngine
+
+        return LocalEngine([pa.table(batch) for batch in self.batches() if len(batch)])
+
     def by_user(self, other: Table, build: Callable[[pa.Table, pa.Table], B], n_blocks: int) -> Engine[B]:
         from topiclib.engines.local import LocalEngine
 

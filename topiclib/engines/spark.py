@@ -80,6 +80,16 @@ class SparkEngine(Engine[B]):
         blocks = self.blocks.map(self.cluster.task(task)).filter(partial(operator.is_not, None))
         return SparkEngine(self.cluster, cast("Dataset[C]", blocks), self._partitions, self._steps + 1)
 
+    def regrouped(
+        self,
+        send: Callable[[B], Iterable[tuple[int, R]]],
+        build: Callable[[list[R]], C | None],
+        n_blocks: int,
+    ) -> SparkEngine[C]:
+        arrived = self.blocks.flat_map(self.cluster.task(send)).shuffled(n_blocks)
+        blocks = arrived.map_partitions(partial(_built, self.cluster.task(build)))
+        return SparkEngine(self.cluster, blocks, n_blocks, self._steps + 1)
+
     def gather(self, pick: Callable[[B], C], finish: Callable[[list[C]], R]) -> R:
         with self.cluster.brief_task(pick) as sent_pick, self.cluster.brief_task(finish) as sent_finish:
             picks = self.blocks.map(partial(_keyed, 0, sent_pick)).shuffled(1)
@@ -143,6 +153,11 @@ def _results(partitions: int) -> int:
 def _build(task: Callable[[pa.Table], B], batches: Iterable[pa.RecordBatch]) -> Iterator[B]:
     if found := list(filter(len, batches)):
         yield task(pa.Table.from_batches(found))
+
+
+def _built(build: Callable[[list[R]], C | None], pieces: Iterable[R]) -> Iterator[C]:
+    if (found := list(pieces)) and (block := build(found)) is not None:
+        yield block
 
 
 def _sum(task: Callable[[Any], Any], blocks: Iterable[Any]) -> Iterator[Any]:

@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from topiclib.engines import spark_files
-from topiclib.engines.base import B, Engine, Table
+from topiclib.engines.base import B, Engine, Table, whole
 from topiclib.engines.local_tables import HeldTable
 from topiclib.fs.folder import Folder
 from topiclib.spark import frames
@@ -73,6 +73,11 @@ class SparkTable(Table):
     def over(self, older: Table) -> Table:
         others = self._frame_of(older).join(self._rows.select("user"), "user", "anti")
         return SparkTable(others.unionByName(self._rows))
+
+    def pieces(self) -> Engine[pa.Table]:
+        from topiclib.engines.spark import SparkEngine
+
+        return SparkEngine.from_partitions(self._rows, self._cluster.cores, whole)
 
     def by_user(self, other: Table, build: Callable[[pa.Table, pa.Table], B], n_blocks: int) -> Engine[B]:
         from topiclib.engines.spark import SparkEngine

@@ -33,11 +33,12 @@ from topiclib.kinds import has_probabilities
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-SMALL_TABLES = ("topics", "labels", "trends", "changes", "updates")
+SMALL_TABLES = ("topics", "labels", "trends", "changes", "effects", "updates")
 DRIVER_TABLES = ("parameters", "pages", "neighbours", "weights", "waiting")  # which never go to Spark
+NEIGHBOURHOODS = "neighbourhoods"  # of a relational model. Updates leave it as it is
 FIRST = "00000001"  # the folder of the tables that are first saved
 _PREFIX = "model-"
-_TABLES = "|".join((*SMALL_TABLES, *DRIVER_TABLES, "mixes", "users", "states"))
+_TABLES = "|".join((*SMALL_TABLES, *DRIVER_TABLES, "mixes", "users", "states", NEIGHBOURHOODS))
 _OWN_FILE = re.compile(rf"{_PREFIX}\d{{8}}\.json|(0\d{{7}})/(?:{_TABLES})/.*|\..*")
 
 
@@ -67,6 +68,8 @@ class Record(BaseModel):
     topic_shares: list[float]
     topic_curve: dict[int, float]  # held-out perplexity by number of topics, where that was chosen
     learned: dict[str, Any]
+    pull: float = 0  # how far the topics were taken towards popularity, which would have predicted better
+    side_rows: dict[str, int] = {}  # of the outcomes or links, as `SideTable.counts`
     match: TopicMatch | None  # with the model before the fit, if there was one
     origin: Origin
     min_users: int  # as `vocabulary` says, for the pages that updates bring
@@ -89,6 +92,9 @@ class Record(BaseModel):
                 f"the {self.kind} model's topics hold still, so no page rises or falls in them: "
                 "fit dtm, topic-tracking or hypergraph"
             )
+        if table in ("effects", NEIGHBOURHOODS):
+            wanted, kind = ("effects", "supervised") if table == "effects" else ("links", "relational")
+            raise InputError(f"the {self.kind} model has no {wanted}: fit with model.kind={kind}")
         lacking = "trends" if table == "trends" else "forecasts, recommendations or updates"
         raise InputError(f"the {self.kind} model has no probabilities, and so no {lacking}: fit another kind")
 

@@ -98,13 +98,19 @@ def recommendations(
     fitted: Fitted, n: int, seen: bool, day: dt.date | str | None, states: Table | None = None
 ) -> Table:
     """Each user's `n` likeliest pages. The users are those in `states`, or else all."""
-    if whole("n", n, least=1) > MAX_RECOMMENDED:
-        raise InputError(f"{n:,} pages for each user is past the limit of {MAX_RECOMMENDED:,}")
+    checked_length(n)
     pages, states = ForecastModel.of(fitted), states or fitted.table("states")
     number = _later_day(fitted, day)
     forecaster = pages.forecaster(number)  # what it works out for the pages serves every batch
     task = partial(_recommend, forecaster=forecaster, names=pages.names, day=number, n=n, seen=seen)
     return states.map(task, recommendation_schema(states.schema.field("user").type, pages.names.type))
+
+
+def checked_length(n: int) -> int:
+    """Of a list for each user or page."""
+    if whole("n", n, least=1) > MAX_RECOMMENDED:
+        raise InputError(f"{n:,} rows for each user or page is past the limit of {MAX_RECOMMENDED:,}")
+    return int(n)
 
 
 def _later_day(fitted: Fitted, day: dt.date | str | None) -> int:

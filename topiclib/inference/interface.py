@@ -16,7 +16,8 @@ import numpy as np
 import pyarrow as pa
 
 from topiclib.corpus.blocks import Block
-from topiclib.engines import Engine
+from topiclib.corpus.data import PageTotals
+from topiclib.engines import Engine, Table
 from topiclib.inference import passes
 from topiclib.inference.states import Columns, Outlook, States, no_memory
 from topiclib.numerics.simd import padded
@@ -102,6 +103,20 @@ class Factors(ABC):
     def tables(self, pages: pa.Array, titles: Mapping[str, str], shares: np.ndarray) -> TableMakers:
         """Makers of small tables with a column `topic`, in place of the usual ones or beside them."""
         return {}
+
+    @property
+    def user_tables(self) -> Mapping[str, Table]:
+        """More tables with a row for each user. Only a fit gives them."""
+        return {}
+
+    @property
+    def view_topics(self) -> np.ndarray:
+        """(pages, topics) the distributions of all views, averaged over time."""
+        return self.inference.topics
+
+    def pulled(self, totals: PageTotals, pull: float) -> Self:
+        """The factors with their topics so far towards popularity, from 0 to 1. See `shrinkage`."""
+        return self
 
     def after(self, day: NewDay) -> Self:
         """The factors once they have learned one more day. Every kind with probabilities needs this."""

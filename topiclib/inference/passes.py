@@ -48,7 +48,7 @@ def expect_in_threads(
 
 
 def tilted_counts(documents: Documents, phi: np.ndarray, log_tilts: np.ndarray) -> np.ndarray:
-    """(pages, topics) expected views, given more evidence on each view: (documents, topics) log likelihoods."""
+    """(pages, topics) expected views, given (documents, topics) log likelihoods that bear on each view."""
     page_counts, n_topics = zeros(phi.shape), log_tilts.shape[1]
     tilts = padded(np.exp(np.maximum(log_tilts - log_tilts.max(axis=1, keepdims=True), -MOST_TILT)))
     kernels.expect_tilted(*documents, *map(rows, (phi, prior_rows(MIX_PRIOR, n_topics), tilts, page_counts)))

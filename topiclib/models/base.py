@@ -13,6 +13,7 @@ import numpy as np
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.local import checked_keys
 from topiclib.corpus.public import Corpus, data_of
+from topiclib.corpus.side_tables import SideColumns
 from topiclib.errors import InputError, TopiclibError
 from topiclib.fitted import saved, serving, tables
 from topiclib.fitted.saved import Fitted
@@ -48,6 +49,7 @@ class TopicModel(ABC):
     _has_probabilities: ClassVar[bool] = True
     _sums: ClassVar[int] = 1  # the most (pages, topics) matrices that a pass returns
     _sums_by_page: ClassVar[bool] = False  # whether all its passes use `Engine.sum_by_page`
+    _side_columns: ClassVar[SideColumns | None] = None  # of the table about users that a fit needs
 
     def __init__(
         self,
@@ -136,10 +138,8 @@ class TopicModel(ABC):
             >>> model.transform(later)["user"].unique().tolist()
             ['c']
         """
-        data, parameters = data_of(corpus), self._fitted.table("parameters").select(["page"]).arrow()
-        page_ids = tables.positions(data.vocabulary.pages, parameters["page"].combine_chunks())
-        if (page_ids < 0).all():
-            raise InputError("the corpus has none of the model's pages")
+        data = data_of(corpus)
+        page_ids = self._page_ids(data)
         inference, ids = training.factors_of(self._fitted).inference, np.array(self._fitted.record.topic_ids)
         return tables.mixes(data.blocks(), inference, data.user_type, ids, page_ids).frame()
 
@@ -227,6 +227,13 @@ class TopicModel(ABC):
         from topiclib.report.notebook import summary
 
         return summary(self._result) if self._result else None
+
+    def _page_ids(self, corpus: CorpusData) -> np.ndarray:
+        """The model's id of each of another corpus's pages, or −1."""
+        pages = self._fitted.table("parameters").select(["page"]).arrow()["page"].combine_chunks()
+        if ((page_ids := tables.positions(corpus.vocabulary.pages, pages)) < 0).all():
+            raise InputError("the corpus has none of the model's pages")
+        return page_ids
 
     def _plot(self, name: str, *arguments: Any) -> Figure:
         from topiclib.report.notebook import plot

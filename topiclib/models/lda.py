@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from topiclib.corpus.data import CorpusData
+from topiclib.corpus.data import CorpusData, PageTotals
 from topiclib.inference import passes
 from topiclib.inference.interface import Factors, Inference, NewDay, day_counts, with_new_pages
 from topiclib.inference.momentum import Momentum
+from topiclib.inference.shrinkage import towards
 from topiclib.inference.start import first_counts
 from topiclib.inference.states import Columns
 from topiclib.models.base import TopicModel
@@ -63,9 +64,11 @@ class LdaFactors(Factors):
     def inference(self) -> Inference:
         return Inference(passes.topics_from(self.counts))
 
-    def after(self, day: NewDay) -> LdaFactors:
+    def pulled(self, totals: PageTotals, pull: float) -> Self:
+        return replace(self, counts=towards(self.counts, totals.views, pull))
+
+    def after(self, day: NewDay) -> Self:
         """Adds the day's expected counts to the faded ones of all days before."""
         earlier, _ = with_new_pages(self.counts, day)
-        return LdaFactors(
-            earlier + day_counts(day, self.counts, lambda new: passes.topics_from(earlier + new))
-        )
+        added = day_counts(day, self.counts, lambda new: passes.topics_from(earlier + new))
+        return replace(self, counts=earlier + added)

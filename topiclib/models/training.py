@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import inspect
 import warnings
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
+from topiclib.corpus import side_tables
 from topiclib.corpus.data import CorpusData
+from topiclib.corpus.side_tables import SideColumns
 from topiclib.engines import Table
 from topiclib.engines.base import Lazy
 from topiclib.errors import ConvergenceWarning
@@ -21,6 +23,7 @@ from topiclib.fitted.saved import Fitted, Origin, Record
 from topiclib.forecast.learning import learn_weights, site_before
 from topiclib.forecast.popularity import Scales
 from topiclib.forecast.weights import WeightSpace
+from topiclib.inference import shrinkage
 from topiclib.inference.interface import Factors
 from topiclib.inference.topic_count import Choice
 from topiclib.kinds import estimator_class, has_probabilities
@@ -51,6 +54,9 @@ def fit(
     check_capacity(corpus, n_topics, model._sums, model._sums_by_page)
     monitor = Monitor(model.max_iterations, model.tolerance, callback, checkpoint)
     factors, shares = model._fit(corpus, n_topics, monitor)
+    pull = 0.0
+    if model._has_probabilities:
+        factors, pull = shrinkage.guarded(corpus, factors, model.seed, partial(_fit_again, model, n_topics))
     ids, match = list(range(n_topics)), None
     if previous:
         ids, match = previous.inherited_by(
@@ -69,6 +75,8 @@ def fit(
         topic_shares=shares.tolist(),
         topic_curve=curve,
         learned=factors.learned,
+        pull=pull,
+        side_rows=corpus.side_table.counts if corpus.side_table else {},
         match=match,
         origin=Origin(
             last_day=corpus.last_day,
@@ -85,6 +93,25 @@ def fit(
         message = f"the fit stopped at its cap of {model.max_iterations} iterations before it converged"
         warnings.warn(f"{message}; raise max_iterations", ConvergenceWarning, stacklevel=3)
     return Fitted(record, made, (mixes,))
+
+
+def fit_beside(model: TopicModel, corpus: CorpusData, frame: Any, callback: Callback | None) -> Fitted:
+    """Fits a kind that needs outcomes or links."""
+    assert model._side_columns
+    corpus, warning = side_tables.matched(
+        corpus, side_tables.from_frame(frame, model._side_columns), model._side_columns
+    )
+    if warning:
+        warnings.warn(warning, stacklevel=3)
+    return fit(model, corpus, callback)
+
+
+def side_columns(kind: str) -> SideColumns | None:
+    return estimator_class(kind)._side_columns
+
+
+def _fit_again(model: TopicModel, n_topics: int, corpus: CorpusData) -> Factors:
+    return model._fit(corpus, n_topics, Monitor(model.max_iterations, model.tolerance))[0]
 
 
 def choose_topics(model: TopicModel, corpus: CorpusData) -> Choice:
@@ -141,4 +168,4 @@ def _tables(
     made = assemble(
         factors, shares, pages, corpus.titles, ids, corpus.blocks(), users, forecast if forecasts else None
     )
-    return made, Lazy(lambda: tables.mixes(blocks(), inference, corpus.user_type, ids))
+    return made | factors.user_tables, Lazy(lambda: tables.mixes(blocks(), inference, corpus.user_type, ids))

@@ -214,7 +214,7 @@ class OnlineUpdater:
         )
         titles = tables.titles(start.table("parameters").arrow()) | self.later.titles
         users = all_states.select(user_columns)
-        made = assemble(factors, shares, names, titles, ids, work, users, forecast)
+        made = start.tables | assemble(factors, shares, names, titles, ids, work, users, forecast)
         size = dict(zip(Size._fields, self.size.tolist(), strict=True))
         changes = {
             "corpus": {"pages": len(names), "pruned_views": self.pruned_views, **size},

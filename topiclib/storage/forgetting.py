@@ -17,6 +17,7 @@ from topiclib.engines import Table
 from topiclib.engines.local_tables import LocalTable
 from topiclib.fitted import saved
 from topiclib.fs import parquet
+from topiclib.models.relational import neighbourhoods as links
 from topiclib.online import admission
 from topiclib.storage import erased, model_store
 from topiclib.storage.manifest import (
@@ -123,6 +124,8 @@ class _Eraser:
             for name in ("users", "states")
             if name in fitted.tables
         }
+        if saved.NEIGHBOURHOODS in fitted.tables:
+            kept[saved.NEIGHBOURHOODS] = links.without_users(fitted.table(saved.NEIGHBOURHOODS), self.users)
         if "waiting" in fitted.tables:
             kept["waiting"] = LocalTable.of(
                 admission.without_users(fitted.table("waiting").arrow(), self.users)

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from topiclib.corpus.data import CorpusData
+from topiclib.corpus.data import CorpusData, PageTotals
 from topiclib.fitted import tables
 from topiclib.inference.interface import Factors, Inference, NewDay
 from topiclib.inference.passes import largest_first
+from topiclib.inference.shrinkage import towards
 from topiclib.inference.states import Columns
 from topiclib.models.base import TopicModel
 from topiclib.models.lda import LdaFactors
@@ -58,6 +59,10 @@ class ClassicalFactors(Factors):
     def forecast_inference(self) -> Inference:
         """These topics can give a page no chance at all, so forecasts smooth them as LDA does."""
         return LdaFactors(self.parameters["counts"]).inference
+
+    def pulled(self, totals: PageTotals, pull: float) -> ClassicalFactors:
+        changed = {name: towards(self.parameters[name], totals.views, pull) for name in ("topics", "counts")}
+        return replace(self, parameters=self.parameters | changed)
 
     def after(self, day: NewDay) -> ClassicalFactors:
         """These methods have no step for one more day, so its views are shared out as LDA would."""

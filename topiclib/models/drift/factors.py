@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from topiclib.corpus.data import PageTotals
 from topiclib.fitted import tables
 from topiclib.inference.interface import ROUNDS, DayBlock, Factors, NewDay, Step, TableMakers, with_new_pages
 from topiclib.inference.passes import PAGE_PRIOR, topics_from
+from topiclib.inference.shrinkage import towards
 from topiclib.inference.states import Columns
 from topiclib.models.drift import kernels, repeats
 from topiclib.models.drift.filtering import Observations, day_strength
@@ -65,6 +67,9 @@ class DriftFactors(Factors):
     @property
     def recall(self) -> Callable[[DayBlock], tuple[np.ndarray, ...]]:
         return partial(_recall, population=self.population)
+
+    def pulled(self, totals: PageTotals, pull: float) -> DriftFactors:
+        return replace(self, counts=towards(self.counts, totals.views, pull))
 
     def after(self, day: NewDay) -> DriftFactors:
         earlier, counts = with_new_pages(self.counts, day)

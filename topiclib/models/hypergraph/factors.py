@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from topiclib.corpus.data import PageTotals
 from topiclib.fitted import tables
 from topiclib.inference.interface import (
     ROUNDS,
@@ -26,6 +27,7 @@ from topiclib.inference.interface import (
     TableMakers,
     step_alone,
 )
+from topiclib.inference.shrinkage import towards
 from topiclib.inference.states import Columns
 from topiclib.models.hypergraph.inference import WindowedTopics
 from topiclib.models.hypergraph.links import Link
@@ -129,7 +131,18 @@ class HypergraphFactors(Factors):
 
     @property
     def forecast_inference(self) -> Inference:
-        return Inference(self._last_views())
+        return Inference(self._views_in(-1))
+
+    @property
+    def view_topics(self) -> np.ndarray:
+        n_windows = len(self.windowed.timeline.starts)
+        return np.mean([self._views_in(window) for window in range(n_windows)], axis=0)
+
+    def pulled(self, totals: PageTotals, pull: float) -> HypergraphFactors:
+        visits = totals.visits + 0.5
+        rates = visits, (totals.views - totals.visits + 0.5) / visits
+        stacks = (towards(stack, own, pull) for stack, own in zip(self.windowed.stacks, rates, strict=True))
+        return replace(self, windowed=replace(self.windowed, stacks=TopicStacks(*stacks)))
 
     def after(self, day: NewDay) -> HypergraphFactors:
         result = self.with_window(day).with_pages(day).with_views(day)
@@ -220,9 +233,9 @@ class HypergraphFactors(Factors):
             "repetition": len(a) * average(a[None]),
         }
 
-    def _last_views(self) -> np.ndarray:
-        """(pages, topics) the shares of a pure document's views, repeats included, in the last window."""
-        p, a = (stack[-1].astype(np.float64) for stack in self.windowed.stacks)
+    def _views_in(self, window: int) -> np.ndarray:
+        """(pages, topics) the shares of a pure document's views, repeats included, in a window."""
+        p, a = (stack[window].astype(np.float64) for stack in self.windowed.stacks)
         chances = self.windowed.likelihood.link.chances(p, self.documents.mean_size)
         first = self.documents.first_share
         return first * chances / chances.sum(axis=0) + (1 - first) * chances * a / (chances * a).sum(axis=0)

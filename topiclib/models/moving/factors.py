@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
-from topiclib.corpus.data import CorpusData
+from topiclib.corpus.data import CorpusData, PageTotals
 from topiclib.fitted import tables
 from topiclib.inference.interface import Factors, NewDay, TableMakers
+from topiclib.inference.shrinkage import towards
 from topiclib.inference.states import Columns
 from topiclib.models.moving import changes, windows
 from topiclib.models.moving.changes import TopicViews
@@ -65,6 +66,11 @@ class MovingFactors(Factors):
     @cached_property
     def average(self) -> np.ndarray:
         return average(self.history.stack)
+
+    def pulled(self, totals: PageTotals, pull: float) -> Self:
+        return replace(
+            self, history=self.history._replace(stack=towards(self.history.stack, totals.views, pull))
+        )
 
     def tables(self, pages: pa.Array, titles: Mapping[str, str], shares: np.ndarray) -> TableMakers:
         timeline, stack, views = self.history

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from topiclib.corpus.data import PageTotals
 from topiclib.fitted import tables
 from topiclib.inference.interface import DayBlock, Inference, NewDay, Step, TableMakers, day_counts
+from topiclib.inference.shrinkage import towards
 from topiclib.inference.states import Columns
 from topiclib.models.moving.factors import MovingFactors, TopicHistory
 from topiclib.models.tracking import inference, topics
@@ -69,6 +71,12 @@ class TrackingFactors(MovingFactors):
     def step(self) -> Callable[[DayBlock], Step]:
         period = self.history.timeline.period
         return partial(inference.step, topics=self.history.last, period=period, persistence=self.persistence)
+
+    def pulled(self, totals: PageTotals, pull: float) -> TrackingFactors:
+        scales = towards(self.scales.swapaxes(0, 1), totals.views, pull).swapaxes(0, 1)
+        return replace(
+            super().pulled(totals, pull), counts=towards(self.counts, totals.views, pull), scales=scales
+        )
 
     def after(self, day: NewDay) -> TrackingFactors:
         timeline, earlier, scales = self.history.timeline, self.counts, self.scales

@@ -1,0 +1,161 @@
+"""Tables about users, such as outcomes or links: from a frame to text, and from text to a corpus's users."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from topiclib.corpus.blocks import Block
+from topiclib.corpus.data import CorpusData, SideTable, find_columns
+from topiclib.corpus.local import checked_ids
+from topiclib.engines import Table
+from topiclib.engines.local_tables import LocalTable
+from topiclib.errors import InputError
+
+EXAMINED = 500  # names, for a likely cause of a mismatch
+MOST_ZEROS = 6  # that a spreadsheet may have taken from the front of an id
+
+
+class SideColumns(NamedTuple):
+    noun: str  # such as "outcomes"
+    users: tuple[str, ...]  # the columns that name users
+    values: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+
+    @property
+    def required(self) -> tuple[str, ...]:
+        return self.users + self.values
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema(dict.fromkeys(self.required + self.optional, pa.string()))
+
+
+class GivenRows(NamedTuple):
+    """All columns are text, and an empty cell is null."""
+
+    rows: Table
+    examples: list[str]  # the first names, as they were given
+    stored_as: Callable[[str], str] = str  # from such a name to the one in `rows`
+
+
+def from_frame(frame: Any, columns: SideColumns) -> GivenRows:
+    if not hasattr(frame, "columns"):
+        wanted = " and ".join(columns.required)
+        raise InputError(
+            f"the {columns.noun} must be a frame with the columns {wanted}, not {type(frame).__name__}"
+        )
+    present = {str(name).strip().lower() for name in frame.columns}
+    names = find_columns(frame.columns, [*columns.required, *present.intersection(columns.optional)])
+    rows: Table
+    if isinstance(frame, pd.DataFrame):
+        cells = (
+            as_text(frame[names[name]]) if name in names else [None] * len(frame)
+            for name in columns.schema.names
+        )
+        rows = LocalTable.of(pa.table(list(cells), schema=columns.schema))
+    else:
+        from topiclib.corpus.spark import as_text_table
+
+        rows = as_text_table(frame, {name: names.get(name) for name in columns.schema.names})
+    first = rows.select(columns.users).largest(columns.users[0], EXAMINED)
+    return GivenRows(rows, [name for column in first.columns for name in column.drop_null().to_pylist()])
+
+
+def as_text(values: pd.Series) -> pa.Array:
+    """Whole numbers have no point, as in a corpus. A missing or empty value is null."""
+    present = (values.notna() & (values.astype(str) != "")).to_numpy()
+    texts = checked_ids(values[present].infer_objects()).cast(pa.string())
+    return texts.take(pa.array(np.cumsum(present) - 1, mask=~present))
+
+
+def matched(corpus: CorpusData, given: GivenRows, columns: SideColumns) -> tuple[CorpusData, str | None]:
+    """The corpus with its side table, and a warning if some rows name nobody in it."""
+    users = corpus.blocks().table(_names, pa.schema({"user": pa.string()}))
+    rows, counts = given.rows, {"rows": 0, "incomplete": 0, "unmatched": 0}
+    pieces = rows.pieces()
+    totals = pieces.sum(partial(_completeness, required=columns.required))
+    pieces.release()
+    counts["rows"], counts["incomplete"] = (0, 0) if totals is None else totals.tolist()
+    left = counts["rows"] - counts["incomplete"]
+    if not left:
+        raise InputError(
+            f"the {columns.noun} have no row with a value in each of {', '.join(columns.required)}"
+        )
+    for column in columns.users:
+        keyed = rows.map(partial(_keyed, column=column, required=columns.required), _with_key(columns.schema))
+        blocks = keyed.by_user(users, _known, corpus.partitions)
+        rows, found = blocks.table(_unkeyed, columns.schema), blocks.sum(len) or 0
+        if not found:
+            break
+    counts["unmatched"] = left - found
+    warning = None
+    if counts["unmatched"]:
+        warning = f"{counts['unmatched']:,} of {left:,} {columns.noun} name a user who has no views"
+        warning += _likely_cause(corpus, given)
+    if not found:
+        raise InputError(str(warning))
+    return replace(corpus, build=corpus.blocks, side_table=SideTable(rows, counts)), warning
+
+
+def are_users(corpus: CorpusData, names: Sequence[str]) -> np.ndarray:
+    return corpus.blocks().sum(partial(_are_among, names=pa.array(names, pa.string()))) > 0
+
+
+def other_spellings(name: str) -> list[str]:
+    """What the same id may have become on its way through a spreadsheet or a data frame."""
+    plain = name.strip().removesuffix(".0")
+    padded = ["0" * zeros + plain for zeros in range(1, MOST_ZEROS + 1) if plain.isdigit()]
+    found = [plain, f"{plain}.0", plain.lower(), plain.upper(), plain.title(), plain.lstrip("0"), *padded]
+    return [one for one in dict.fromkeys(found) if one and one != name]
+
+
+def _likely_cause(corpus: CorpusData, given: GivenRows) -> str:
+    known = are_users(corpus, list(map(given.stored_as, given.examples)))
+    strangers = [name for name, is_known in zip(given.examples, known, strict=True) if not is_known]
+    pairs = [(name, other) for name in strangers for other in other_spellings(name)]
+    if (near := are_users(corpus, [given.stored_as(other) for _, other in pairs])).any():
+        name, other = pairs[near.argmax()]
+        return f". They have {name!r} where the counts have {other!r}: spell users the same way in both"
+    return f", such as {strangers[0]!r}" if strangers else ""
+
+
+def _with_key(schema: pa.Schema) -> pa.Schema:
+    """`by_user` joins on a column `user`, which the table may have already."""
+    return pa.schema({"user": pa.string()} | {f"own_{name}": pa.string() for name in schema.names})
+
+
+# The rest runs on the blocks.
+
+
+def _names(block: Block) -> Iterator[pa.RecordBatch]:
+    yield pa.record_batch({"user": block.users.cast(pa.string())})
+
+
+def _are_among(block: Block, names: pa.Array) -> np.ndarray:
+    return np.array(pc.is_in(names, block.users.cast(pa.string())), int)
+
+
+def _completeness(rows: pa.Table, required: Sequence[str]) -> np.ndarray:
+    return np.array([len(rows), len(rows) - len(rows.select(required).drop_null())])
+
+
+def _keyed(rows: pa.RecordBatch, column: str, required: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    rows = rows.filter(np.all([np.array(rows[name].is_valid()) for name in required], axis=0))
+    yield pa.record_batch([rows[column], *rows.columns], schema=_with_key(rows.schema))
+
+
+def _known(rows: pa.Table, users: pa.Table) -> pa.Table:
+    rows = rows.filter(pc.is_in(rows["user"], users["user"].combine_chunks())).drop_columns("user")
+    return rows.rename_columns([name.removeprefix("own_") for name in rows.column_names])
+
+
+def _unkeyed(rows: pa.Table) -> Iterator[pa.RecordBatch]:
+    yield from rows.to_batches()

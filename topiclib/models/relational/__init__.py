@@ -1,0 +1,1 @@
+"""The relational topic model: users who are linked tend to share their topics."""

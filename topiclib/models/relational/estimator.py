@@ -1,0 +1,158 @@
+"""The relational topic model's fit loop, factors and estimator."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from topiclib.corpus import side_tables
+from topiclib.corpus.blocks import Block
+from topiclib.corpus.data import CorpusData
+from topiclib.corpus.public import Corpus, data_of
+from topiclib.engines import Engine, Table
+from topiclib.fitted.saved import NEIGHBOURHOODS
+from topiclib.fitted.serving import checked_length
+from topiclib.inference import passes, topic_count
+from topiclib.inference.interface import Factors
+from topiclib.inference.momentum import Momentum
+from topiclib.inference.start import first_counts
+from topiclib.inference.states import Columns
+from topiclib.models import training
+from topiclib.models.base import TopicModel
+from topiclib.models.lda import LdaFactors
+from topiclib.models.relational import graph as graphs
+from topiclib.models.relational import links as linking
+from topiclib.models.relational import neighbourhoods
+from topiclib.models.relational.graph import Exchanged, GraphBlock
+from topiclib.models.relational.links import LinkModel
+from topiclib.numerics.convergence import Callback, Monitor, noise_of
+from topiclib.numerics.simd import padded
+
+FULL_TRUST = 1.0  # the mean affinity from which neighbours count in full
+
+
+class RelationalLDA(TopicModel):
+    """Topics that explain both what users read and who is linked to whom (Chang and Blei 2009).
+
+    It takes the arguments of `TopicModel`.
+
+    Example:
+        >>> links = pd.DataFrame({"source": ["a"], "target": ["b"]})
+        >>> RelationalLDA(n_topics=2).fit(corpus, links).link_scores(links).shape
+        (1,)
+    """
+
+    kind = "relational"
+    _side_columns = graphs.COLUMNS
+
+    def fit(self, corpus: Corpus, links: Any = None, *, callback: Callback | None = None) -> Self:
+        """Fits the model from scratch, and returns it.
+
+        Args:
+            corpus: The counts to fit.
+            links: A frame of source and target, which name users. Links have no direction. A warning tells
+                of rows that match no user.
+            callback: Called as `callback(iteration, objective)` after each iteration.
+        """
+        self._result = training.fit_beside(self, data_of(corpus), links, callback)
+        return self
+
+    def link_scores(self, pairs: Any) -> np.ndarray:
+        """Returns a score from 0 to 1 for each pair, as an array. The higher, the likelier is a link.
+
+        Args:
+            pairs: A frame of source and target. An unknown user is taken to have the population's mix.
+        """
+        rows = side_tables.from_frame(pairs, graphs.COLUMNS._replace(noun="pairs")).rows.arrow()
+        ends = (rows[name].combine_chunks() for name in graphs.COLUMNS.users)
+        return neighbourhoods.scores(self._fitted, link_model(self._fitted.record.learned), *ends)
+
+    def suggest_links(self, n: int = 10) -> Any:
+        """Returns source, rank, target and score: for each user, the `n` likeliest links that they lack."""
+        model = link_model(self._fitted.record.learned)
+        return neighbourhoods.suggestions(self._fitted, model, checked_length(n)).frame()
+
+    def _choose(self, corpus: CorpusData, most: int) -> topic_count.Choice:
+        return topic_count.choose(corpus.bounded, self.seed, most, pool_days=True)
+
+    def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:
+        corpus = corpus.bounded
+        graph, n_blocks = graphs.of(corpus), corpus.partitions
+        if kept := monitor.resume():
+            momentum, affinities = Momentum.resumed(kept), kept["affinities"]
+        else:
+            users = corpus.mapped(Block.pooled)
+            momentum, affinities = (
+                Momentum.starting(first_counts(users, n_topics, self.seed)),
+                np.zeros(n_topics),
+            )
+            users.blocks().release()
+        noise = noise_of(corpus.page_totals.views, n_topics)
+        while True:
+            phi = momentum.phi
+            found = graphs.exchange(graph, partial(linking.send_roots, phi=phi, n_topics=n_topics), n_blocks)
+            sums = found.sum(partial(linking.expect, phi=phi, affinities=affinities))
+            found.release()
+            affinities, base = LinkModel.of(sums)
+            of_links = linking.LINK_WEIGHT * affinities @ sums.shared / 2
+            if monitor.done((sums.log_probability + of_links) / sums.views, noise=noise):
+                break
+            momentum = momentum.after(sums.page_counts, monitor.objectives)
+            monitor.keep(**momentum._asdict(), affinities=affinities)
+        order, shares = passes.largest_first(sums.page_counts.sum(axis=0, dtype=np.float64))
+        counts, model = sums.page_counts[:, order], LinkModel(affinities[order], base)
+        table = _neighbourhoods(graph, counts, float(model.affinities @ shares), corpus)
+        return RelationalFactors(counts, model, round(sums.ends / 2), {NEIGHBOURHOODS: table}), shares
+
+    def _restore(self, matrices: Columns, learned: dict[str, Any]) -> Factors:
+        return RelationalFactors(matrices["counts"], link_model(learned), learned["links"])
+
+
+@dataclass(frozen=True)
+class RelationalFactors(LdaFactors):
+    """Updates move the topics as LDA's. The links stay as they were fitted."""
+
+    model: LinkModel
+    links: int
+    of_the_fit: Mapping[str, Table] = field(default_factory=dict)
+
+    @property
+    def learned(self) -> dict[str, Any]:
+        return {
+            "link_affinities": self.model.affinities.tolist(),
+            "link_base": self.model.base,
+            "links": self.links,
+        }
+
+    @property
+    def user_tables(self) -> Mapping[str, Table]:
+        return self.of_the_fit
+
+
+def link_model(learned: dict[str, Any]) -> LinkModel:
+    return LinkModel(np.array(learned["link_affinities"]), learned["link_base"])
+
+
+def _neighbourhoods(
+    graph: Engine[GraphBlock], counts: np.ndarray, affinity: float, corpus: CorpusData
+) -> Table:
+    send = partial(linking.send_mixes, phi=padded(passes.topics_from(counts)), n_topics=counts.shape[1])
+    blend = partial(linking.send_blend, trust=float(np.clip(affinity / FULL_TRUST, 0, 1)))
+    found = graphs.exchange(graph, send, corpus.partitions)
+    graph.release()
+    for _ in range(linking.ROUNDS - 1):
+        found, done = graphs.exchange(found, blend, corpus.partitions), found
+        done.release()
+    task = partial(_rows, blend=blend, user_type=corpus.user_type)
+    return found.table(task, neighbourhoods.schema(corpus.user_type))
+
+
+def _rows(
+    found: Exchanged, blend: partial[tuple[GraphBlock, np.ndarray]], user_type: pa.DataType
+) -> Iterator[pa.RecordBatch]:
+    yield neighbourhoods.rows(*blend(found), user_type)

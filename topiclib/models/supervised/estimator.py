@@ -1,0 +1,112 @@
+"""Supervised LDA's fit loop and estimator."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from topiclib.corpus.data import CorpusData
+from topiclib.corpus.public import Corpus, data_of
+from topiclib.inference import passes, topic_count
+from topiclib.inference.interface import Factors
+from topiclib.inference.momentum import Momentum
+from topiclib.inference.start import first_counts
+from topiclib.inference.states import Columns
+from topiclib.models import training
+from topiclib.models.base import TopicModel
+from topiclib.models.supervised import final, regression, supervision
+from topiclib.models.supervised import outcomes as side
+from topiclib.models.supervised.factors import SupervisedFactors
+from topiclib.numerics.convergence import Callback, Monitor, noise_of
+
+SAMPLE_USERS = 10_000  # on whom the outcomes' weight is chosen
+SAMPLE_NON_ZEROS = 500_000
+
+
+class SupervisedLDA(TopicModel):
+    """Topics that are shaped to predict an outcome of each user (Blei and McAuliffe 2007).
+
+    It takes the arguments of `TopicModel`.
+
+    Example:
+        >>> outcomes = pd.DataFrame({"user": ["a", "b"], "outcome": [True, False]})
+        >>> SupervisedLDA(n_topics=2).fit(corpus, outcomes).effects().columns.tolist()
+        ['topic', 'effect', 'low', 'high']
+    """
+
+    kind = "supervised"
+    _sums_by_page = True
+    _side_columns = side.COLUMNS
+
+    def fit(self, corpus: Corpus, outcomes: Any = None, *, callback: Callback | None = None) -> Self:
+        """Fits the model from scratch, and returns it.
+
+        Args:
+            corpus: The counts to fit. Users with no outcome still help to find the topics.
+            outcomes: A frame of user and outcome, which is a number, or true or false. If it has a `day`,
+                only the user's views before that count. A warning tells of rows that match no user.
+            callback: Called as `callback(iteration, objective)` after each iteration.
+        """
+        self._result = training.fit_beside(self, data_of(corpus), outcomes, callback)
+        return self
+
+    def predict(self, corpus: Corpus) -> Any:
+        """Returns user and prediction: the chance of a binary outcome, or the expected number.
+
+        Args:
+            corpus: Counts of any users. Activity counts too, so give a span like that before the outcomes.
+        """
+        data, factors = data_of(corpus), training.factors_of(self._fitted)
+        assert isinstance(factors, SupervisedFactors)
+        task = partial(factors.predictor.rows, page_ids=self._page_ids(data))
+        return (
+            data.blocks().table(task, pa.schema({"user": data.user_type, "prediction": pa.float64()})).frame()
+        )
+
+    def effects(self) -> Any:
+        """Returns topic, effect, low and high, which bound an 80% interval.
+
+        An effect compares a user who reads only that topic with one who reads all topics evenly, and is as
+        active. It is in log odds, or in the outcome's own units.
+        """
+        return self._fitted.table("effects").frame()
+
+    def _choose(self, corpus: CorpusData, most: int) -> topic_count.Choice:
+        users, _ = side.labelled(corpus.bounded)
+        found = topic_count.choose(users, self.seed, most, pool_days=False)
+        users.blocks().release()
+        return found
+
+    def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:
+        users, outcome = side.labelled(corpus.bounded)
+        blocks, counts = users.blocks(), first_counts(users, n_topics, self.seed)
+        fraction = users.size.fraction(SAMPLE_USERS, SAMPLE_NON_ZEROS, least=200)
+        chosen = users.on_users(
+            self.seed, (fraction, fraction), partial(supervision.choose, counts=counts, outcome=outcome)
+        )
+        momentum, coefficients = Momentum.starting(counts), chosen.coefficients
+        if kept := monitor.resume():
+            momentum, coefficients = Momentum.resumed(kept), kept["coefficients"]
+        noise = noise_of(users.page_totals.views, n_topics)
+        while True:
+            task = partial(
+                supervision.expect, coefficients=coefficients, outcome=outcome, weight=chosen.weight
+            )
+            sums = blocks.sum_by_page(task, momentum.phi)
+            coefficients = regression.stepped(coefficients, sums.of_outcomes, outcome)
+            objective = sums.log_probability / sums.views - chosen.weight * sums.loss / outcome.users
+            if monitor.done(objective, noise=noise):
+                break
+            momentum = momentum.after(sums.page_counts, monitor.objectives)
+            monitor.keep(**momentum._asdict(), coefficients=coefficients)
+        order, shares = passes.largest_first(sums.page_counts.sum(axis=0, dtype=np.float64))
+        counts = sums.page_counts[:, order]
+        result = final.factors(blocks, counts, outcome, chosen)
+        blocks.release()
+        return result, shares
+
+    def _restore(self, matrices: Columns, learned: dict[str, Any]) -> Factors:
+        return SupervisedFactors.read(matrices, learned)
