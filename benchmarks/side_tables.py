@@ -63,7 +63,8 @@ def lda_mixes(
 ) -> tuple[np.ndarray, float]:
     corpora = [Corpus.from_frame(counts.assign(day=CUT)) for counts in (training, test)]
     model = LDA(TOPICS, seed).fit(corpora[0])
-    return _regressed(*(scores.mix_matrix(model.transform(corpus)) for corpus in corpora), outcomes)
+    known, unknown = (scores.mix_matrix(model.transform(corpus)) for corpus in corpora)
+    return _regressed(known, unknown, outcomes)
 
 
 def all_pages(training: pd.DataFrame, outcomes: pd.Series, test: pd.DataFrame) -> tuple[np.ndarray, float]:
@@ -145,7 +146,7 @@ def links(folder: Path, seeds: int = 3) -> None:
             start = time.perf_counter()
             model = RelationalLDA(n_topics, seed).fit(
                 corpus, pd.DataFrame(known, columns=["source", "target"])
-            )  # type: ignore[arg-type]
+            )
             seconds = time.perf_counter() - start
             predicted = model.link_scores(pd.DataFrame(asked, columns=["source", "target"]))
             found.append(

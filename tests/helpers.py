@@ -15,11 +15,13 @@ from typing import NamedTuple
 from urllib.request import urlopen
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from topiclib.cli import main
+from topiclib.corpus.public import data_of
 from topiclib.fs.opening import open_folder
 from topiclib.ingest import job
 from topiclib.ingest.engines.local import LocalIngestEngine
@@ -195,3 +197,19 @@ def serving(*arguments, cwd, python=sys.executable, **environment):
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+
+
+def side_table(kind, users):
+    """Made-up outcomes or links for these users, if the kind needs any."""
+    users = sorted(users, key=str)
+    if kind == "supervised":
+        return [pd.DataFrame({"user": users, "outcome": np.arange(len(users)) % 2})]
+    if kind == "relational":
+        return [pd.DataFrame({"source": users, "target": users[1:] + users[:1]})]
+    return []
+
+
+def fitted(model, corpus, **options):
+    """Fits any kind of model."""
+    users = data_of(corpus).rows.select(["user"]).arrow()["user"].unique().to_pylist()
+    return model.fit(corpus, *side_table(model.kind, users), **options)

@@ -13,7 +13,11 @@ from scipy.sparse import csr_matrix
 from benchmarks import designs, scores
 
 HELD_OUT = 5_000  # documents, and at most a tenth of all
-FILES = {"retail": "online-retail.csv.gz", "abstracts": "iclr-abstracts.jsonl.gz"}
+FILES = {
+    "retail": "online-retail.csv.gz",
+    "abstracts": "iclr-abstracts.jsonl.gz",
+    "addresses": "sotu.jsonl.gz",
+}
 
 
 class Data(NamedTuple):
@@ -54,7 +58,7 @@ class Data(NamedTuple):
 
 
 def load(name: str, folder: Path | None, seed: int) -> Data:
-    """visits-20, visits-100, retail or abstracts."""
+    """visits-20, visits-100, retail, abstracts or addresses."""
     if name.startswith("visits-"):
         n_topics = int(name.partition("-")[2])
         counts = designs.short_visits(seed, documents=100_000 + HELD_OUT, topics=n_topics).counts
@@ -62,7 +66,11 @@ def load(name: str, folder: Path | None, seed: int) -> Data:
     assert folder is not None
     if name == "retail":
         return _split(_orders(folder / FILES[name]), 20, "month", seed)
-    return _split(_words(folder / FILES[name]), 20, "year", seed)
+    documents = pd.read_json(folder / FILES[name], lines=True)
+    if name == "addresses":
+        decades = pd.to_datetime(documents["time"]).dt.year // 10 * 10
+        return _split(_words(documents["text"], decades), 20, "year", seed)
+    return _split(_words(documents["abstract"], documents["year"]), 20, "year", seed)
 
 
 def _orders(path: Path) -> pd.DataFrame:
@@ -73,15 +81,12 @@ def _orders(path: Path) -> pd.DataFrame:
     return keys.value_counts(sort=False).reset_index()
 
 
-def _words(path: Path) -> pd.DataFrame:
-    """Those in at least 20 abstracts and at most half, without English stop words."""
+def _words(texts: pd.Series, years: pd.Series) -> pd.DataFrame:
+    """Those in at least 20 texts and at most half, without English stop words."""
     from sklearn.feature_extraction.text import CountVectorizer
 
-    papers = pd.read_json(path, lines=True)
-    found = (
-        CountVectorizer(stop_words="english", min_df=20, max_df=0.5).fit_transform(papers["abstract"]).tocoo()
-    )
-    day = pd.to_datetime(papers["year"].astype(str), format="%Y").to_numpy()[found.row]
+    found = CountVectorizer(stop_words="english", min_df=20, max_df=0.5).fit_transform(texts).tocoo()
+    day = pd.to_datetime(years.astype(str), format="%Y").to_numpy()[found.row]
     return pd.DataFrame({"day": day, "user": found.row, "page": found.col, "count": found.data})
 
 

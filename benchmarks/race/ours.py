@@ -47,10 +47,10 @@ def fit(name: str, data: Data, corpus: topiclib.Corpus) -> Callable[[], np.ndarr
     """Returns a way to read the topics."""
     options = {"window": data.period} if name == "hypergraph" else {}
     model = getattr(topiclib, KINDS[name])(data.n_topics, **options).fit(corpus)
-    return lambda: _matrix(model.topics(), len(data.training) / data.training["count"].sum())
+    return lambda: matrix(model.topics(), len(data.training) / data.training["count"].sum())
 
 
-def _matrix(topics: Any, first_share: float) -> np.ndarray:
+def matrix(topics: Any, first_share: float) -> np.ndarray:
     """Of views. The hypergraph model has one matrix for a page's first view in a day, and one for repeats."""
     topics = topics.toPandas() if hasattr(topics, "toPandas") else topics
     axes = [name for name in ("window", "topic", "page") if name in topics]

@@ -80,7 +80,7 @@ def compare(
         list[str] | None,
         typer.Argument(
             metavar="[KIND...]",
-            help=f"Any of {', '.join(HOMES)}. By default, all.",
+            help=f"Any of {', '.join(HOMES)}. By default, all that have the tables they need.",
         ),
     ] = None,
     workspace: Workspace = WORKSPACE,
@@ -88,7 +88,7 @@ def compare(
     pairs: Pairs = None,
 ) -> None:
     """Evaluate several kinds of model on the same views."""
-    names = " ".join(kinds or ()).replace(",", " ").lower().split() or list(HOMES)
+    names = " ".join(kinds or ()).replace(",", " ").lower().split()
     if unknown := [name for name in names if name not in HOMES]:
         raise InputError(f"there is no kind {unknown[0]!r}; the kinds are {', '.join(HOMES)}")
     execute("evaluate", workspace, settings_of(config, pairs), kinds=list(dict.fromkeys(names)))

@@ -41,6 +41,7 @@ class Pruning:
     min_users: int = 1
     max_pages: int | None = None
     max_share: float = 1.0  # of the users
+    exclude: Sequence[str] = ()
     given: Vocabulary | None = None  # another corpus's, to use as it is
 
     def check_size(self, pages: int) -> None:
@@ -51,6 +52,8 @@ class Pruning:
         if pages:
             return
         rare = f"no page was seen by {self.min_users} users or more"
+        if self.exclude:
+            rare = f"apart from vocabulary.exclude, {rare}"
         if self.max_share < 1:
             raise InputError(
                 f"{rare} and by at most {self.max_share:g} of them all; lower vocabulary.min_users or raise "
@@ -67,7 +70,7 @@ class Vocabulary(NamedTuple):
 
     pages: pa.Array
     views: np.ndarray
-    too_common: Sequence[Any] = ()  # pages that `max_share` left out
+    too_common: Sequence[Any] = ()  # pages that `max_share` or `exclude` left out
 
 
 class Size(NamedTuple):

@@ -84,6 +84,9 @@ def _vocabulary(counts: pa.Table, pruning: Pruning) -> Vocabulary:
         pages = pages.filter((users >= pruning.min_users) & (users <= most))
     else:
         pages = counts.group_by("page").aggregate([("count", "sum")])
+    if pruning.exclude:
+        pages = pages.filter(pc.invert(pc.is_in(pages["page"], pa.array(pruning.exclude))))
+        too_common = sorted({*too_common, *pruning.exclude})
     pruning.check_size(min(len(pages), pruning.max_pages or len(pages)))
     pages = pages.sort_by([("count_sum", "descending"), ("page", "ascending")]).slice(0, pruning.max_pages)
     return Vocabulary(pages["page"].combine_chunks(), pages["count_sum"].to_numpy(), too_common)

@@ -84,6 +84,9 @@ def _vocabulary(counts: DataFrame, pruning: Pruning) -> Vocabulary:
         pages = _with_users(counts, pruning.min_users)
     else:
         pages = counts.groupBy("page").agg(views)
+    if pruning.exclude:
+        pages = pages.where(~F.col("page").isin(list(pruning.exclude)))
+        too_common = sorted({*too_common, *pruning.exclude})
     if pruning.max_pages:
         pages = pages.orderBy(F.desc("views"), "page").limit(pruning.max_pages)
     kept = to_arrow(pages.limit(MAX_PAGES + 1))

@@ -47,11 +47,13 @@ def expect_in_threads(
     return parts.sum(partial(expect, phi=phi, n_topics=n_topics, prior=prior))
 
 
-def tilted_counts(documents: Documents, phi: np.ndarray, log_tilts: np.ndarray) -> np.ndarray:
+def tilted_counts(
+    documents: Documents, phi: np.ndarray, log_tilts: np.ndarray, prior: float = MIX_PRIOR
+) -> np.ndarray:
     """(pages, topics) expected views, given (documents, topics) log likelihoods that bear on each view."""
     page_counts, n_topics = zeros(phi.shape), log_tilts.shape[1]
     tilts = padded(np.exp(np.maximum(log_tilts - log_tilts.max(axis=1, keepdims=True), -MOST_TILT)))
-    kernels.expect_tilted(*documents, *map(rows, (phi, prior_rows(MIX_PRIOR, n_topics), tilts, page_counts)))
+    kernels.expect_tilted(*documents, *map(rows, (phi, prior_rows(prior, n_topics), tilts, page_counts)))
     return page_counts[:, :n_topics]
 
 

@@ -2,7 +2,7 @@
 
 import datetime as dt
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from topiclib.corpus.dates import day_number, day_of
 from topiclib.errors import InputError
@@ -39,7 +39,7 @@ _AS_GOOD_AS_VIEWS = (
 
 def ingest(engine: IngestEngine, write: Transaction, plan: Plan, settings: Settings) -> Ingested:
     key = b"" if settings.users.pseudonymize == "none" else write.secret
-    rows, read = _read(engine, plan, settings, key, shows_all=False)
+    rows, read = _read(engine, plan, settings, key, write.manifest.phrases, shows_all=False)
     if cause := rejects.too_many(line_counts.of_reading(plan, read), settings.input.max_rejected):
         raise InputError(cause)
 
@@ -78,7 +78,7 @@ def ingest(engine: IngestEngine, write: Transaction, plan: Plan, settings: Setti
 
 def try_out(engine: IngestEngine, plan: Plan, settings: Settings) -> tuple[Ingested, tables.CountTally]:
     """Judges the files by themselves, with no pseudonyms, and stores nothing."""
-    rows, read = _read(engine, plan, settings, b"", shows_all=True)
+    rows, read = _read(engine, plan, settings, b"", (), shows_all=True)
     judged = None
     if new_rows := _by_day(read):
         rows = rows.map(_gate(None, plan, settings, b"", dt.date.min))
@@ -122,7 +122,7 @@ def no_views(result: Ingested) -> str | None:
 
 
 def _read(
-    engine: IngestEngine, plan: Plan, settings: Settings, key: bytes, shows_all: bool
+    engine: IngestEngine, plan: Plan, settings: Settings, key: bytes, phrases: Sequence[str], shows_all: bool
 ) -> tuple[Rows, reading.ReadTally]:
     has_text = any(entry.format.roles.kind is Kind.TEXT for entry in plan.to_read.values())
     options = Options(
@@ -130,6 +130,7 @@ def _read(
         *(settings.views, settings.robots, settings.users, settings.pages, settings.text),
         words.stop_words(settings.text.stop_words if has_text else "none"),
         key,
+        tuple(phrases if settings.text.phrases else ()),
     )
     rows, tally = reading.read(engine, plan, options, settings, shows_all)
     rejects.check_nothing_is_misread(line_counts.of_reading(plan, tally))

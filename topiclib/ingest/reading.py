@@ -98,11 +98,11 @@ def _read_once(
 def _revised(number: int, entry: Entry, tally: ReadTally, settings: Settings) -> Entry:
     dates = {orders: examples for (source, orders), examples in tally.dates.items() if source == number}
     if settings.input.date_order == "auto" and dates:
-        entry = entry._replace(date_order=_proven_order(entry, dates))
+        entry = entry._replace(date_order=proven_order(entry.file.path, dates))
     return entry._replace(format=entry.format.revised(entry.file, tally.findings[number,], settings))
 
 
-def _proven_order(entry: Entry, dates: Mapping[frozenset[str], list[str]]) -> str:
+def proven_order(path: object, dates: Mapping[frozenset[str], list[str]]) -> str:
     possible = frozenset.intersection(*dates)
     if len(possible) == 1:
         return min(possible)
@@ -114,7 +114,7 @@ def _proven_order(entry: Entry, dates: Mapping[frozenset[str], list[str]]) -> st
         doubt = f"in dates such as {example!r}, day and month could be swapped"
     else:
         doubt = f"in dates such as {example!r}, the year could be the first number or the last"
-    raise AmbiguousDates(f"{entry.file.path}: {doubt}; set input.date_order to {' or '.join(choices)}")
+    raise AmbiguousDates(f"{path}: {doubt}; set input.date_order to {' or '.join(choices)}")
 
 
 def _without_sources(sources: list[int], rows: Batch) -> list[Batch]:

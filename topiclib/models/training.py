@@ -168,4 +168,6 @@ def _tables(
     made = assemble(
         factors, shares, pages, corpus.titles, ids, corpus.blocks(), users, forecast if forecasts else None
     )
-    return made | factors.user_tables, Lazy(lambda: tables.mixes(blocks(), inference, corpus.user_type, ids))
+    return {**made, **factors.user_tables}, Lazy(
+        lambda: tables.mixes(blocks(), inference, corpus.user_type, ids)
+    )

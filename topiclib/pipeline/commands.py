@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from topiclib.errors import InputError
 from topiclib.evaluation import score_tables
 from topiclib.evaluation.results import Evaluation
-from topiclib.pipeline import evaluating, publishing, reporting, summaries, updating
+from topiclib.kinds import HOMES
+from topiclib.models.training import side_columns
+from topiclib.pipeline import choosing, evaluating, publishing, reporting, summaries, updating
 from topiclib.pipeline.context import Context
 from topiclib.pipeline.fitting import Fitter
 from topiclib.settings import Settings
@@ -111,11 +113,18 @@ def remove(context: Context, show: Show, files: Sequence[str], days: Sequence[dt
         _finish(fitter, outcome, show, [removed])
 
 
-def evaluate(context: Context, show: Show, kinds: Sequence[str] = ()) -> None:
-    """The command `evaluate` or, with kinds, `compare`."""
+def evaluate(context: Context, show: Show, kinds: Sequence[str] | None = None) -> None:
+    """The command `evaluate` or, with a list of kinds, `compare`. An empty list is all that can be fitted."""
     with transaction(context.folder) as write:
         fitter = Fitter(context._replace(settings=_like_model(write, write.settled(context.settings))), write)
+        choosing.settle(fitter, dt.date.max)
         settings = fitter.context.settings
+        if kinds is not None and not kinds:
+            kinds = [
+                kind
+                for kind in HOMES
+                if not (needs := side_columns(kind)) or getattr(settings.model, needs.noun)
+            ]
         found, days = evaluating.evaluate(fitter, kinds or [settings.model.kind]), list(write.manifest.days)
         engine = corpora.engine_for(write, settings)
         if kinds:
@@ -141,15 +150,15 @@ def log(context: Context, show: Show) -> None:
 
 
 def _fit(fitter: Fitter, until: dt.date | None, evaluate: bool) -> _Outcome:
-    write, settings = fitter.write, fitter.context.settings
+    write = fitter.write
     _retain(fitter)
     write.require_counts()
     end = min(until or _newest(fitter), dt.date.max - dt.timedelta(1)) + dt.timedelta(1)
+    choices, settings = choosing.settle(fitter, end), fitter.context.settings
     model = fitter.make_current(FitSettings.of(settings), end)
     days, engine = [day for day in write.manifest.days if day < end], corpora.engine_for(write, settings)
-    outcome = _Outcome(
-        model.record.kind, days, engine, [summaries.fitted(model_store.read(write))], fitted=True, new_mixes=1
-    )
+    summary = summaries.fitted(model_store.read(write), write.nouns, choices)
+    outcome = _Outcome(model.record.kind, days, engine, [summary], fitted=True, new_mixes=1)
     if evaluate:
         try:
             (outcome.evaluation,) = evaluating.evaluate(fitter, [settings.model.kind], model)

@@ -34,6 +34,7 @@ def evaluate(fitter: Fitter, kinds: Sequence[str], fitted: Fitted | None = None)
     if len(kinds) > 1 and recipe.model.topics == "auto":
         corpus = held_out.training if held_out else fitter.whole(recipe, dt.date.max)
         with fitter.context.stages.stage("evaluate", "Choosing the number of topics"):
+            corpus, _ = fitter.with_side_table(recipe, corpus)
             recipe = recipe.but(topics=training.choose_topics(estimator(recipe.model), corpus).n_topics)
     found = [_evaluate(fitter, recipe.but(kind=kind), held_out, labels, fitted) for kind in kinds]
     if len(table := results.table(found)):

@@ -6,8 +6,10 @@ import datetime as dt
 import inspect
 import warnings
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 
+from topiclib.corpus import side_tables
 from topiclib.corpus.data import CorpusData, Pruning
 from topiclib.errors import ConvergenceWarning, InputError
 from topiclib.fitted.matching import PreviousTopics
@@ -22,7 +24,7 @@ from topiclib.storage import corpora, model_store
 from topiclib.storage.checkpoints import StoredCheckpoint
 from topiclib.storage.manifest import FitSettings
 from topiclib.storage.workspace import Transaction
-from topiclib.text.formatting import counted
+from topiclib.text.formatting import counted, printable
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -36,13 +38,11 @@ class Fitter:
     write: Transaction
     checkpoints: list[StoredCheckpoint] = field(default_factory=list)
     _wholes: dict[tuple[VocabularySettings, dt.date], CorpusData] = field(default_factory=dict)
+    _warned: set[str] = field(default_factory=set)  # the files whose unmatched rows have been told of
 
     def make_current(self, recipe: FitSettings, end: dt.date) -> Fitted:
         """Fits and stores a new current model, whose topics take the ids of the one before."""
         write = self.write
-        write.require_counts()
-        if min(write.manifest.days) >= end:
-            raise InputError(f"the workspace has no day that early: its first is {min(write.manifest.days)}")
         previous = None
         if write.manifest.chain:
             previous = training.previous_topics(model_store.read(write), write.manifest.unused_topic)
@@ -79,14 +79,38 @@ class Fitter:
     ) -> Fitted:
         """Fits with a checkpoint, and reports the iteration cap in the words of the settings."""
         stages, seconds = self.context.stages, self.context.settings.checkpoint_seconds
+        corpus, digest = self.with_side_table(recipe, corpus)
         days = [(day, one.rows, one.digest) for day, one in self.write.manifest.days.items() if day < end]
-        checkpoint = StoredCheckpoint(self.write.folder, [recipe.model_dump(), days], seconds, stages.say)
+        checkpoint = StoredCheckpoint(
+            self.write.folder, [recipe.model_dump(), days, digest], seconds, stages.say
+        )
         self.checkpoints.append(checkpoint)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             fitted = training.fit(model, corpus, callback, checkpoint, previous)
         if not fitted.record.converged:
             stages.say(f"warning: this fit stopped at its cap, model.max_iterations={model.max_iterations}")
         return fitted
+
+    def with_side_table(self, recipe: FitSettings, corpus: CorpusData) -> tuple[CorpusData, str]:
+        """With the outcomes or links that this kind needs, and a digest of their file."""
+        if not (columns := training.side_columns(recipe.model.kind)):
+            return corpus, ""
+        from topiclib.pipeline import user_tables
+
+        if not (path := getattr(recipe.model, columns.noun)):
+            raise InputError(
+                f"the {recipe.model.kind} model needs a table of {columns.noun}: set model.{columns.noun}"
+            )
+        file, scratch = user_tables.find(self.context, path), self.write.scratch / self.write.new_id()
+        named, are_users = {"outcome": recipe.model.outcome_column}, partial(side_tables.are_users, corpus)
+        given = user_tables.given_rows(
+            self.context, self.write, file, columns, named, are_users, scratch, self.session
+        )
+        corpus, warning = side_tables.matched(corpus, given, columns)
+        if warning and file.digest not in self._warned:
+            self.context.stages.say(f"warning: {printable(warning)}")
+        self._warned.add(file.digest)
+        return corpus, file.digest
 
     def described(self, recipe: FitSettings) -> str:
         topics = recipe.model.topics
@@ -95,6 +119,9 @@ class Fitter:
 
     def whole(self, recipe: FitSettings, end: dt.date) -> CorpusData:
         """The corpus of all days before `end`, with its titles. It is built once."""
+        self.write.require_counts()
+        if (first := min(self.write.manifest.days)) >= end:
+            raise InputError(f"the workspace has no day that early: its first is {first}")
         if (key := (recipe.vocabulary, end)) not in self._wholes:
             with self.context.stages.stage("corpus", "Building the corpus"):
                 corpus = self._wholes[key] = self.corpus(

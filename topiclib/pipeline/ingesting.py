@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing
 
-from topiclib.ingest import job
+from topiclib.ingest import job, text_sample
 from topiclib.ingest.accounting import line_counts, summary
 from topiclib.ingest.engines.base import IngestEngine
 from topiclib.ingest.engines.local import LocalIngestEngine
@@ -51,8 +51,13 @@ def ingest_into(context: Context, write: Transaction, inputs: Sequence[str], aga
             return "Nothing new: the input has been ingested before."
         for note in _slow_files(plan, workers.cores):
             stages.say(f"note: {note}")
+        replaced = {source.id for source in plan.replaced}
         lines = sum(entry.file.lines for entry in plan.to_read.values())
         with stages.stage("ingest", f"Ingesting {counted(lines, 'line')} {workers.name}"):
+            # Phrases stay as they are while any counts have them, or a word would change its meaning.
+            kept = (source for source in write.sources() if source.days and source.id not in replaced)
+            if not write.manifest.days or (again and not any(kept)):
+                write.manifest = write.manifest.changed(phrases=text_sample.phrases_of(plan, settings.text))
             result = job.ingest(workers, write, plan, settings)
     write.manifest = write.manifest.changed(
         timezone=settings.input.timezone,

@@ -10,7 +10,7 @@ from topiclib.fs import parquet
 from topiclib.ingest.reasons import OUTCOMES
 from topiclib.pipeline.context import Context
 from topiclib.report import people, terminal, truth
-from topiclib.report.report_data import TEXT, Nouns, ReportData
+from topiclib.report.report_data import ReportData
 from topiclib.report.topics import Topics
 from topiclib.storage import corpora, forgetting, model_store
 from topiclib.storage.manifest import table_folder
@@ -40,7 +40,7 @@ def show(context: Context, user: str | None, n_pages: int, distinctive: bool) ->
     workspace = Snapshot(context.folder)
     topics = Topics(fitted := model_store.read(workspace))
     if user is None:
-        return terminal.topics(topics, n_pages, distinctive).strip()
+        return terminal.topics(topics, workspace.nouns, n_pages, distinctive).strip()
     return terminal.path(people.path_of(fitted, user, *forgetting.spellings(workspace, user)), topics)
 
 
@@ -101,7 +101,7 @@ def _report_data(context: Context, workspace: Snapshot) -> ReportData:
     hidden = manifest.pseudonymize != "none"
     return ReportData(
         fitted,
-        TEXT if all(source.id_prefix is not None for source in sources if source.days) else Nouns(),
+        workspace.nouns,
         [row for row in scores if row["kind"] == fitted.record.kind],
         dict(sorted((+lines).most_common(), key=lambda pair: OUTCOMES.index(pair[0][0]))),
         truth.folder_beside(source.file for source in sources),

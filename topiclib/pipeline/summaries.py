@@ -9,21 +9,30 @@ import numpy as np
 from topiclib.engines import Table
 from topiclib.fitted.saved import Fitted, Record
 from topiclib.models.drift.shuffle import ShuffleTest
-from topiclib.report import terminal
+from topiclib.report import findings, terminal
 from topiclib.report.topics import Topics
+from topiclib.settings.windows import noun_of
 from topiclib.text.formatting import counted
+from topiclib.text.nouns import Nouns
 
 TOP_PAGES = 5
 SHOWN_DAYS = 7
 
 
-def fitted(model: Fitted) -> str:
+def fitted(model: Fitted, nouns: Nouns, choices: Sequence[str]) -> str:
     record = model.record
     size, iterations = record.corpus, counted(len(record.objectives), "iteration")
-    views, pages, users = (counted(size[f"{noun}s"], noun) for noun in ("view", "page", "user"))
-    lines = [f"Fitted the {record.kind} model to {views} of {pages} by {users}."]
+    views, users = counted(size["views"], nouns.view), counted(size["users"], nouns.user)
+    of_pages, pruned = f"{views} of {counted(size['pages'], 'page')} by {users}", "of pruned pages"
+    if nouns.is_text:
+        of_pages, pruned = (
+            f"{users} with {views}, {size['pages']:,} of them different",
+            "for being too rare or too common",
+        )
+    lines = [f"Fitted the {record.kind} model to {of_pages}.", *choices]
     if size["pruned_views"]:
-        lines.append(f"It leaves out {counted(size['pruned_views'], 'view')} of pruned pages (vocabulary.*).")
+        lines.append(f"It leaves out {counted(size['pruned_views'], nouns.view)} {pruned} (vocabulary.*).")
+    lines += _side_table(record)
     if record.topic_curve:
         tried = f"{min(record.topic_curve)} to {max(record.topic_curve)}"
         lines.append(
@@ -34,13 +43,16 @@ def fitted(model: Fitted) -> str:
     lines.append(
         f"It converged in {iterations}." if record.converged else f"It did not converge in {iterations}."
     )
-    lines += filter(None, [matched(record)])
+    lines += filter(None, [findings.too_many_topics(record), matched(record)])
     if verdict := ShuffleTest.of(record.learned):
         lines += [_habits(record.learned), str(verdict)]
     windows = record.learned.get("window_starts", [])
     if windows:
-        lines.append(_movement(model.table("changes"), windows, record.learned["window"]))
-    return "\n".join([*lines, terminal.topics(Topics(model), TOP_PAGES)])
+        lines.append(_movement(model.table("changes"), windows, noun_of(record.learned["window"]), nouns))
+    lines.append(terminal.topics(topics := Topics(model), nouns, TOP_PAGES))
+    if "effects" in record.tables:
+        lines += ["", terminal.effects(model.table("effects").arrow(), topics, findings.of_outcomes(record))]
+    return "\n".join(lines)
 
 
 def matched(record: Record) -> str:
@@ -83,6 +95,19 @@ def refit_advice(model: Fitted) -> str:
     return f"due: {reason}" if (reason := model.refit_reason) else "not due"
 
 
+def _side_table(record: Record) -> list[str]:
+    if not (counts := record.side_rows):
+        return []
+    noun = "link" if "links" in record.learned else "outcome"
+    text = (
+        f"Of {counted(counts['rows'], 'row')} of {noun}s, {counts['unmatched']:,} match no user, "
+        f"and {counts['incomplete']:,} have an empty cell."
+    )
+    if noun == "link":
+        return [text, findings.of_links(record)]
+    return [f"{text} It learns from the outcomes of {counted(record.learned['outcome']['users'], 'user')}."]
+
+
 def _habits(learned: dict[str, Any]) -> str:
     """What the drift model found beside drift."""
     whim, swing = learned["whim"], np.median(learned["trend"]["swing"])
@@ -94,13 +119,13 @@ def _habits(learned: dict[str, Any]) -> str:
     )
 
 
-def _movement(changes: Table, windows: list[str], period: str) -> str:
+def _movement(changes: Table, windows: list[str], period: str, nouns: Nouns) -> str:
     if len(windows) == 1:
-        return f"All views lie within one {period}, so its topics hold still."
+        return f"All {nouns.view}s lie within one {period}, so its topics hold still."
     span = counted(len(windows), period)
     if not len(changes.arrow()):
-        return f"Over {span}, no page clearly rose or fell within a topic."
+        return f"Over {span}, no {nouns.page} clearly rose or fell within a topic."
     return (
         f"Its topics move over {span}, and are shown as their average.\n"
-        "`topiclib export changes` lists the pages that rose and fell."
+        f"`topiclib export changes` lists the {nouns.page}s that rose and fell."
     )

@@ -64,7 +64,7 @@ def user(data: ReportData, name: object) -> Panels:
 
 
 def repetition(data: ReportData) -> Panels:
-    if not len(data.topics.windows):
+    if not data.topics.have_repetition:
         raise InputError(f"the {data.fitted.record.kind} model has no repetition: fit the hypergraph model")
     draws: list[tuple[str, Draw]] = [
         (

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from topiclib.evaluation.results import BASELINES, TOPICS
+from topiclib.fitted.saved import Record
 from topiclib.report.report_data import ReportData
 from topiclib.report.topics import Topic
 from topiclib.report.trends import GREAT_RATIO
@@ -10,6 +13,7 @@ from topiclib.text.formatting import counted
 
 Sentence = list[str | Topic]
 
+NOTABLE_PULL = 0.25
 FEW_USERS = 30  # who returned; fewer say nothing of the rest
 
 
@@ -39,6 +43,34 @@ def verdict(data: ReportData) -> list[str]:
     return [
         f"At guessing the hidden half of later {data.nouns.document}s, the topics {' and '.join(outcomes)}."
     ]
+
+
+def too_many_topics(record: Record) -> str:
+    if record.pull < NOTABLE_PULL:
+        return ""
+    return (
+        f"These data cannot support {counted(len(record.topic_ids), 'topic')} of this kind. To predict no "
+        f"worse than popularity, they were pulled {record.pull:.0%} of the way towards it: ask for fewer."
+    )
+
+
+def of_outcomes(record: Record) -> str:
+    learned = record.learned
+    unit = "log odds" if learned["outcome"]["is_binary"] else "the outcome's units"
+    text = f"An effect is in {unit}, and compares a topic with the average one, at the same activity."
+    for key, name in (("outcome_auc", "AUC"), ("outcome_r2", "R²")):
+        if key in learned:
+            score = f"a cross-validated {name} of {learned[key]:.2f}"
+            text = f"Topics and activity predict the outcome with {score}. {text}"
+    return text
+
+
+def of_links(record: Record) -> str:
+    odds = np.exp(np.average(record.learned["link_affinities"], weights=record.origin.shares))
+    return (
+        f"By its {counted(record.learned['links'], 'link')}, two who share their topics are "
+        f"{odds:,.1f} times as likely to be linked as two who share none."
+    )
 
 
 def _largest(data: ReportData) -> tuple[str, Sentence]:
@@ -98,6 +130,7 @@ def _cautions(data: ReportData) -> Iterator[tuple[str, Sentence]]:
     record, cautions = data.fitted.record, []
     if not record.converged:
         cautions.append("The fit stopped before it had settled: raise model.max_iterations.")
+    cautions += filter(None, [too_many_topics(record)])
     if reason := data.fitted.refit_reason:
         cautions.append(f"A new fit is due: {reason}.")
     if cautions:

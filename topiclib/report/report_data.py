@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from topiclib.fitted.saved import Fitted
 from topiclib.models.drift.shuffle import ShuffleTest
@@ -12,16 +12,7 @@ from topiclib.report.people import People
 from topiclib.report.topics import Topics
 from topiclib.report.trends import Trends
 from topiclib.report.truth import Truth
-
-
-class Nouns(NamedTuple):
-    page: str = "page"
-    view: str = "view"
-    user: str = "user"
-    document: str = "visit"
-
-
-TEXT = Nouns("word", "word", "document", "document")
+from topiclib.text.nouns import Nouns
 
 
 @dataclass

@@ -1,24 +1,37 @@
 """Topics, and one user's path, as text."""
 
+import pyarrow as pa
+
 from topiclib.report.people import Path
 from topiclib.report.topics import Topics
 from topiclib.text.formatting import counted, printable, shortened
+from topiclib.text.nouns import Nouns
 
 NAME_CHARACTERS = 90
 PATH_TOPICS = 4
 BAR = 10  # characters, for the whole of a mix
 
 
-def topics(found: Topics, n_pages: int, distinctive: bool = False) -> str:
-    whole, spec, lines = "views", "6.1%", []
+def topics(found: Topics, nouns: Nouns, n_pages: int, distinctive: bool = False) -> str:
+    whole, spec, lines = f"{nouns.view}s", "6.1%", []
     if not found.are_probabilities:
         whole, spec = "the variance", "6.3f"
-        lines.append("It has no probabilities: pages are shown with their loadings.")
+        lines.append(f"It has no probabilities: {nouns.page}s are shown with their loadings.")
     for topic in sorted(found.by_size):
         lines += ["", f"Topic {topic.id}, {topic.share:.1%} of {whole}: {printable(topic.label)}"]
         for row in found.leading(topic, distinctive, n_pages).itertuples():
             name = shortened("  ".join(filter(None, (row.page, row.title))), NAME_CHARACTERS)
             lines.append(f"  {row.value:{spec}}  {printable(name)}")
+    return "\n".join(lines)
+
+
+def effects(rows: pa.Table, found: Topics, heading: str) -> str:
+    lines = [heading, "  effect  80% interval    topic"]
+    for row in rows.sort_by([("effect", "descending")]).to_pylist():
+        name = shortened(printable(found.by_id[row["topic"]].label), NAME_CHARACTERS)
+        lines.append(
+            f"  {row['effect']:+6.3g}  {row['low']:+6.3g} to {row['high']:+6.3g}  {row['topic']}: {name}"
+        )
     return "\n".join(lines)
 
 

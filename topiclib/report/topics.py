@@ -54,6 +54,7 @@ class Topics:
         ]
         self.by_id = {topic.id: topic for topic in self.by_size}
         self.are_probabilities = fitted.record.has_probabilities
+        self.have_repetition = "repetition_time_penalty" in fitted.record.learned
         self.windows = np.array(fitted.record.learned.get("window_starts", []), "datetime64[D]")
 
     @cached_property

@@ -184,22 +184,33 @@ class Text(Group):
     """The language whose commonest words are dropped."""
     extra_stop_words: Annotated[tuple[str, ...], Words] = ()
     """More words to drop, from your own tokens too."""
+    phrases: bool = True
+    """Count [pairs of words](inputs.md#phrases) that belong together, such as `interest rates`, as one."""
     separator: Annotated[str, BeforeValidator(as_separator)] = "none"
     """What stands between your own tokens: `space` for any white space, or a text such as `;`."""
 
 
 class VocabularySettings(Group):
     min_users: Count = 2
-    """Pages that fewer users saw are left out of the model. They stay in `counts`."""
+    """Pages that fewer users saw are left out of the model. They stay in `counts`. [Text](inputs.md#pruning)
+    has other defaults for this and the next."""
     max_share: Annotated[float, Field(gt=0, le=1)] = 1.0
     """Pages that a larger share of the users saw are left out of the model."""
+    exclude: Annotated[tuple[str, ...], Words] = ()
+    """Pages or words to leave out of the model, by their exact names. They stay in `counts`."""
     max_pages: Annotated[int, Field(ge=1, le=MAX_PAGES)] = 100_000
     """The model keeps only so many of the most viewed pages. The limit is 2 million."""
 
 
 class Model(Group):
-    kind: Annotated[Literal[*HOMES], AnyCase] = "drift"  # type: ignore[valid-type]
-    """See [models](models.md)."""
+    kind: Annotated[Literal["auto", *HOMES], AnyCase] = "auto"  # type: ignore[valid-type]
+    """See [models](models.md). `auto` is `drift`, or `dtm` where nobody comes back on another day."""
+    outcomes: str | None = None
+    """For `supervised`: a [table](inputs.md#outcomes-and-links) of user, outcome and perhaps day."""
+    outcome_column: str | None = None
+    """Its column of outcomes, where that has another name."""
+    links: str | None = None
+    """For `relational`: a [table](inputs.md#outcomes-and-links) of source and target."""
     form: Annotated[Literal["own-taste", "shared", "bursty"], AnyCase] = "own-taste"
     """How the [drift model](models.md#drift)'s users move."""
     window: Annotated[str, BeforeValidator(auto_or_window)] = "auto"

@@ -44,9 +44,7 @@ def spellings(workspace: Snapshot, name: str) -> set[str]:
         address = ipaddress.ip_interface(name).ip
         address = getattr(address, "ipv4_mapped", None) or address
         names |= {str(address), f"{address}/{address.max_prefixlen}"}
-    prefix, dash, row = name.partition("-")
-    if prefix in workspace.current_prefixes:
-        names.add(f"{workspace.current_prefixes[prefix]}{dash}{row}")
+    names.add(workspace.current_id(name))
     hidden = workspace.manifest.pseudonymize != "none"
     return names | {pseudonym(workspace.secret, one) for one in names if hidden}
 

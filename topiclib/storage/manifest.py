@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -120,7 +121,16 @@ class FitSettings(BaseModel):
     @classmethod
     def of(cls, settings: Settings) -> FitSettings:
         """Which settings were given, and which are defaults, makes no difference to it."""
-        return cls.model_validate(settings.model_dump(include=set(cls.model_fields)))
+        recipe = cls.model_validate(settings.model_dump(include=set(cls.model_fields)))
+        # A later command may fit again, from another folder.
+        paths = {name: path for name in ("outcomes", "links") if (path := getattr(recipe.model, name))}
+        return recipe.but(
+            **{
+                name: str(Path(path).expanduser().absolute())
+                for name, path in paths.items()
+                if ":/" not in path
+            }
+        )
 
     def but(self, **changes: Any) -> FitSettings:
         return self.model_copy(update={"model": self.model.model_copy(update=changes)})
@@ -147,6 +157,7 @@ class Manifest(BaseModel):
     timezone: str | None = None
     pseudonymize: str | None = None
     content_query: bool = False  # as the last ingest had it
+    phrases: list[str] = []  # of text, the most closely bound first
     days: dict[dt.date, StoredDay] = {}
     requests: dict[dt.date, StoredDay] = {}  # a day of format 1 has none, until it is counted anew
     accounts: str | None = None  # the write that holds `sources`, `ingest` and `rejects`

@@ -31,6 +31,7 @@ from topiclib.storage.manifest import (
     day_folder,
     table_folder,
 )
+from topiclib.text.nouns import AUTHORED, TEXT, Nouns
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -142,6 +143,18 @@ class Snapshot:
 
     def sources(self) -> list[Source]:
         return [Source(**row) for row in self.input_table("sources")]
+
+    @cached_property
+    def nouns(self) -> Nouns:
+        sources = [source for source in self.sources() if source.days]
+        if sources and all(source.id_prefix is not None for source in sources):
+            return TEXT
+        return AUTHORED if sources and all(source.kind == "text" for source in sources) else Nouns()
+
+    def current_id(self, name: str) -> str:
+        """The id that a document has now. Any other name stays as it is."""
+        prefix, dash, row = name.partition("-")
+        return f"{self.current_prefixes.get(prefix, prefix)}{dash}{row}"
 
     @cached_property
     def current_prefixes(self) -> dict[str, str]:

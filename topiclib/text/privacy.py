@@ -79,3 +79,7 @@ def _is_ipv6(text: str) -> bool:
 def pseudonym(key: bytes, name: str) -> str:
     """64 bits of an HMAC. Among a hundred million users, two share one with probability 0.0003."""
     return "u-" + hmac.digest(key, name.encode(), "sha256").hex()[:16]
+
+
+def is_pseudonym(name: str) -> bool:
+    return bool(re.fullmatch("u-[0-9a-f]{16}", name))

@@ -15,7 +15,7 @@ YEAR = "year"
 
 # In order of preference, without case or punctuation. Any other role has a column only if it is named.
 _TIMES = "day timestamp datetime eventtime eventtimestamp date eventdate time ts createdat"
-_USUAL_IN_EVENTS = {
+USUAL_IN_EVENTS = {
     "time": _TIMES,
     "user": "user userid visitor visitorid customer customerid username clientid client ip clientip "
     "anonymousid anonid userpseudoid domainuserid",
@@ -28,7 +28,7 @@ _USUAL_IN_TEXT = {"time": f"{_TIMES} {YEAR}", "text": "text"}
 
 def roles_in(names: Sequence[str], asked: Columns) -> set[str]:
     """The roles that these names could fill, in either kind of table."""
-    usual = _USUAL_IN_EVENTS | _USUAL_IN_TEXT
+    usual = USUAL_IN_EVENTS | _USUAL_IN_TEXT
     return {role for role in ROLES if _matches(role, names, asked, usual)}
 
 
@@ -80,7 +80,7 @@ def _positions(path: object, names: Sequence[str], asked: Columns) -> dict[str, 
             f"{path} is read as text, whose words are the pages: "
             f"leave out input.columns.{'page' if asked.page else 'title'}"
         )
-    usual = _USUAL_IN_TEXT if is_text else _USUAL_IN_EVENTS
+    usual = _USUAL_IN_TEXT if is_text else USUAL_IN_EVENTS
     found = {}
     for role in ROLES:
         matches, name = _matches(role, names, asked, usual), getattr(asked, role)

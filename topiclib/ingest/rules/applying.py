@@ -38,6 +38,7 @@ class Options(NamedTuple):
     text: settings.Text
     stop_words: frozenset[str]
     key: bytes  # of the pseudonyms and the hashes, or empty
+    phrases: tuple[str, ...] = ()
 
 
 class Applied(NamedTuple):
@@ -58,7 +59,7 @@ class Rules:
         )
         self._agents, self._words = (
             agents.AgentRules(options.robots),
-            Tokenizer(options.text, options.stop_words),
+            Tokenizer(options.text, options.stop_words, options.phrases),
         )
         self._zone = ZoneInfo(options.timezone)
         self._time, self._is_login = remembered(self._time_of), remembered(pages.is_login)
@@ -179,7 +180,7 @@ class Rules:
         words = each(self._words.of, only(records["text"], reasons == 0), records["tokens"])
         settle(reasons, ~words.then(bool).numbers(bool), Reason.NO_WORDS)
         count, user = self._counts(records, reasons), visitor.field("user")
-        line = words.then(lambda found: self._hash("\0".join(found))).numbers(np.uint64)
+        line = words.then(lambda found: self._hash(" ".join(found))).numbers(np.uint64)
         line = columns.mixed(columns.mixed(line, user.then(self._hash).numbers(np.uint64)), time)
 
         kept = np.flatnonzero(reasons == 0)

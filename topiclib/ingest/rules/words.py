@@ -4,6 +4,7 @@ import json
 import re
 import unicodedata
 import zipfile
+from collections.abc import Sequence
 from functools import cache
 from importlib.util import find_spec
 from os import environ
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from topiclib import settings
 from topiclib.errors import TopiclibError
+from topiclib.ingest.rules import phrases
 
 _HAN = (
     "\u2e80-\u2fdf\u3005\u3007\u3021-\u3029\u3038-\u303b"
@@ -24,7 +26,10 @@ PHRASE = f"[{_HAN}\u3041-\u309f]{{6}}|[{_THAI_LAO_KHMER_BURMESE}]{{20}}"
 
 
 class Tokenizer:
-    def __init__(self, options: settings.Text, stop_words: frozenset[str]) -> None:
+    def __init__(
+        self, options: settings.Text, stop_words: frozenset[str], known_phrases: Sequence[str] = ()
+    ) -> None:
+        self._ranks = {phrase: rank for rank, phrase in enumerate(known_phrases)}
         self._options, self._extra = options, set(options.extra_stop_words)
         # As a text would be split: "isn't" comes out as "isn".
         words = (*stop_words, *map(_lowered, options.extra_stop_words))
@@ -41,10 +46,25 @@ class Tokenizer:
                 if separator == "space"
                 else [one.strip(" \t\r\n") for one in text.split(separator)]
             )
+        elif self._ranks:
+            return [token for run in self.runs(text) for token in phrases.joined(run, self._ranks)]
         else:
-            found = _word(text.isascii()).findall(_lowered(text))
-            return [word for word in found if word not in self._stop_words and any(map(str.isalpha, word))]
+            return list(filter(self._counts, _word(text.isascii()).findall(_lowered(text))))
         return [token for token in own if token and not token.isspace() and token not in self._extra]
+
+    def runs(self, text: str) -> list[list[str]]:
+        """The words, in runs that no punctuation, number or stop word breaks."""
+        text, runs, end = _lowered(text), list[list[str]](), -2
+        for found in _word(text.isascii()).finditer(text):
+            if self._counts(found[0]):
+                if found.start() - end != 1 or text[end] not in " \n-":
+                    runs.append([])
+                runs[-1].append(found[0])
+                end = found.end()
+        return runs
+
+    def _counts(self, word: str) -> bool:
+        return word not in self._stop_words and any(map(str.isalpha, word))
 
 
 def stop_words(language: str) -> frozenset[str]:

@@ -52,7 +52,7 @@ class Walk(NamedTuple):
         floors = np.float32(PAGE_PRIOR) * _shares(sizes)
         ties = np.append(1, 1 / variances).astype(np.float32)
         shape, precision = self.shape.copy(), np.empty_like(self.precision)
-        given = map(rows, (tall(counts), floors, sizes + counts.shape[1] * floors, tall(phi)))
+        given = rows(tall(counts)), rows(floors), rows(sizes + counts.shape[1] * floors), rows(tall(phi))
         kernels.smooth(*given, ties, rows(tall(shape)), rows(precision))
         return Walk(shape, sizes, precision)
 

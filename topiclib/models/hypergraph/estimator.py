@@ -36,6 +36,8 @@ from topiclib.settings.windows import Window
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+AUTO_ENTRIES = 5_000_000  # windows × pages × topics; the driver needs about 250 bytes for each
+
 
 class HypergraphModel(MovingTopicsModel):
     """Topics that move from window to window, each with the pages that occur in it and how often they repeat.
@@ -87,7 +89,7 @@ class HypergraphModel(MovingTopicsModel):
 
     def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:
         corpus = corpus.bounded
-        pages, windows = corpus.vocabulary.pages, Windows.of(corpus, self.window, n_topics)
+        pages, windows = corpus.vocabulary.pages, Windows.of(corpus, self.window, n_topics, AUTO_ENTRIES)
         given = self.time_penalty if isinstance(self.time_penalty, float) else None
         (likelihood, ratios), time_weights = tuning.start(
             corpus, n_topics, LINKS[self.link], windows.period, given, self.seed

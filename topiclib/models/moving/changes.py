@@ -95,7 +95,7 @@ def table(stack: np.ndarray, found: TopicViews, starts: np.ndarray, pages: pa.Ar
     moves = [
         _tested(found, sizes, topic, *pair)
         for topic, has in enumerate(present.T)
-        for pair in pairwise(np.flatnonzero(has))
+        for pair in pairwise(np.flatnonzero(has).tolist())
     ]
     most = discoveries(np.concatenate([[], *(move.p_values for move in moves)]))
     rows = [

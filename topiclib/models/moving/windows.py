@@ -14,10 +14,10 @@ from topiclib.errors import InputError
 from topiclib.models.moving.timeline import Timeline
 from topiclib.settings.windows import USUAL_WINDOWS, Window
 
-MAX_ENTRIES = 25_000_000  # windows × pages × topics; the driver needs about 250 bytes for each
+MAX_ENTRIES = 25_000_000  # windows × pages × topics
 MAX_WINDOWS = 2_000  # the hypergraph model's step solves a windows × windows system for each topic
 AUTO_WINDOWS = 24
-AUTO_ENTRIES = 5_000_000
+AUTO_ENTRIES = 12_000_000
 FEWEST_WINDOWS = 6  # which `auto` keeps even if they have more entries
 
 
@@ -30,7 +30,9 @@ class Windows(NamedTuple):
     entries: int
 
     @classmethod
-    def of(cls, corpus: CorpusData, period: Window, n_topics: int) -> Windows:
+    def of(
+        cls, corpus: CorpusData, period: Window, n_topics: int, usual_entries: int = AUTO_ENTRIES
+    ) -> Windows:
         """`auto` is the shortest period that makes few enough windows."""
         first, last = corpus.day_numbers
         daily = corpus.blocks().sum(partial(_daily, first=first, last=last))
@@ -41,16 +43,15 @@ class Windows(NamedTuple):
             options.append(
                 cls(tried, starts, np.bincount(place, daily[days]), len(starts) * n_pages * n_topics)
             )
-        starts = next((one for one in options if one.are_few), options[-1]).starts
+        starts = next((one for one in options if one.are_few(usual_entries)), options[-1]).starts
         alike = [one for one in options if np.array_equal(one.starts, starts)]
         # Bare years are years, and not days.
         found = [alike[0], *(one for one in alike if one.period in ("month", "year"))][-1]
         check_size(len(found.starts), n_pages, n_topics)
         return found
 
-    @property
-    def are_few(self) -> bool:
-        most_entries = MAX_ENTRIES if len(self.starts) <= FEWEST_WINDOWS else AUTO_ENTRIES
+    def are_few(self, usual_entries: int) -> bool:
+        most_entries = MAX_ENTRIES if len(self.starts) <= FEWEST_WINDOWS else usual_entries
         return len(self.starts) <= AUTO_WINDOWS and self.entries <= most_entries
 
 

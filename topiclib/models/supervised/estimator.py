@@ -38,7 +38,6 @@ class SupervisedLDA(TopicModel):
     """
 
     kind = "supervised"
-    _sums_by_page = True
     _side_columns = side.COLUMNS
 
     def fit(self, corpus: Corpus, outcomes: Any = None, *, callback: Callback | None = None) -> Self:
@@ -84,18 +83,17 @@ class SupervisedLDA(TopicModel):
         users, outcome = side.labelled(corpus.bounded)
         blocks, counts = users.blocks(), first_counts(users, n_topics, self.seed)
         fraction = users.size.fraction(SAMPLE_USERS, SAMPLE_NON_ZEROS, least=200)
-        chosen = users.on_users(
-            self.seed, (fraction, fraction), partial(supervision.choose, counts=counts, outcome=outcome)
+        counts, task, chosen = users.on_users(
+            self.seed, (fraction, fraction), partial(supervision.start, counts=counts, outcome=outcome)
         )
         momentum, coefficients = Momentum.starting(counts), chosen.coefficients
         if kept := monitor.resume():
             momentum, coefficients = Momentum.resumed(kept), kept["coefficients"]
         noise = noise_of(users.page_totals.views, n_topics)
         while True:
-            task = partial(
-                supervision.expect, coefficients=coefficients, outcome=outcome, weight=chosen.weight
+            sums = blocks.sum_by_page(
+                partial(task.expect, coefficients=coefficients, weight=chosen.weight), momentum.phi
             )
-            sums = blocks.sum_by_page(task, momentum.phi)
             coefficients = regression.stepped(coefficients, sums.of_outcomes, outcome)
             objective = sums.log_probability / sums.views - chosen.weight * sums.loss / outcome.users
             if monitor.done(objective, noise=noise):
@@ -104,7 +102,7 @@ class SupervisedLDA(TopicModel):
             monitor.keep(**momentum._asdict(), coefficients=coefficients)
         order, shares = passes.largest_first(sums.page_counts.sum(axis=0, dtype=np.float64))
         counts = sums.page_counts[:, order]
-        result = final.factors(blocks, counts, outcome, chosen)
+        result = final.factors(blocks, counts, task, chosen)
         blocks.release()
         return result, shares
 

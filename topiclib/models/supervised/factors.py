@@ -24,13 +24,14 @@ from topiclib.numerics.simd import padded
 
 class Predictor(NamedTuple):
     topics: np.ndarray  # (the fit's pages, topics)
+    prior: float  # α
     coefficients: np.ndarray
     outcome: Outcome
 
     def of(self, users: Documents, days: np.ndarray) -> np.ndarray:
         """Each user's chance of the outcome, or its expected value."""
         users = users.where(users.pages < len(self.topics))
-        x = regression.features(users, days, padded(self.topics), self.topics.shape[1])
+        x = regression.features(users, days, padded(self.topics), self.topics.shape[1], self.prior)
         expected = self.outcome.expected(regression.with_roots(x) @ self.coefficients)
         return expected if self.outcome.is_binary else self.outcome.mean + self.outcome.deviation * expected
 
@@ -63,7 +64,9 @@ class SupervisedFactors(LdaFactors):
     @classmethod
     def read(cls, matrices: Columns, learned: dict[str, Any]) -> SupervisedFactors:
         topics = matrices["fitted_topics"][: learned["fitted_pages"]]
-        predictor = Predictor(topics, np.array(learned["coefficients"]), Outcome(**learned["outcome"]))
+        predictor = Predictor(
+            topics, learned["mix_prior"], np.array(learned["coefficients"]), Outcome(**learned["outcome"])
+        )
         validation = {name: value for name, value in learned.items() if name.startswith("outcome_")}
         return cls(matrices["counts"], predictor, np.array(learned["effects"]), validation)
 
@@ -77,6 +80,7 @@ class SupervisedFactors(LdaFactors):
     @property
     def learned(self) -> dict[str, Any]:
         return self.validation | {
+            "mix_prior": self.predictor.prior,
             "outcome": self.predictor.outcome._asdict(),
             "coefficients": self.predictor.coefficients.tolist(),
             "effects": self.effects.tolist(),

@@ -7,24 +7,24 @@ import numpy as np
 from topiclib.corpus.blocks import Block
 from topiclib.engines import Engine
 from topiclib.inference import passes
-from topiclib.models.supervised import regression, supervision
+from topiclib.models.supervised import regression
 from topiclib.models.supervised.factors import Predictor, SupervisedFactors
 from topiclib.models.supervised.regression import OTHERS, Outcome, RegressionSums
-from topiclib.models.supervised.supervision import Supervision
+from topiclib.models.supervised.supervision import SupervisedPass, Supervision
 from topiclib.numerics.simd import padded
+
+TOPIC_ERROR = 0.015  # of an effect's size, for errors in the topics. The figure comes from simulations
 
 Examples = tuple[np.ndarray, np.ndarray]
 
 
 def factors(
-    blocks: Engine[Block], counts: np.ndarray, outcome: Outcome, chosen: Supervision
+    blocks: Engine[Block], counts: np.ndarray, task: SupervisedPass, chosen: Supervision
 ) -> SupervisedFactors:
-    topics, n_topics = passes.topics_from(counts), counts.shape[1]
-    examples = blocks.map(
-        partial(supervision.examples, phi=padded(topics), n_topics=n_topics, outcome=outcome)
-    )
+    topics, (outcome, n_topics, prior) = passes.topics_from(counts), task
+    examples = blocks.map(partial(task.examples, phi=padded(topics)))
     effects = _effects(examples, n_topics, outcome, chosen)
-    predictor = Predictor(topics, _predicting(examples, n_topics, outcome, chosen.kept), outcome)
+    predictor = Predictor(topics, prior, _predicting(examples, n_topics, outcome, chosen.kept), outcome)
     examples.release()
     validation = {"outcome_weight": float(chosen.weight)}
     if chosen.score is not None:
@@ -45,7 +45,7 @@ def _effects(examples: Engine[Examples], n_topics: int, outcome: Outcome, chosen
         centring @ coefficients,
         np.diag(centring @ regression.covariance(sums, outcome) @ centring.T),
     )
-    errors = np.sqrt(np.maximum(variances, 0) + chosen.kept_variance * effects**2)
+    errors = np.sqrt(np.maximum(variances, 0) + (chosen.kept_variance + TOPIC_ERROR**2) * effects**2)
     return np.array([chosen.kept * effects, errors]) * (1 if outcome.is_binary else outcome.deviation)
 
 

@@ -33,7 +33,7 @@ def labelled(corpus: CorpusData) -> tuple[CorpusData, Outcome]:
     if not corpus.side_table:
         raise InputError("the supervised model needs outcomes")
     joined = corpus.blocks_with(corpus.side_table.rows)
-    if fault := joined.gather(_fault, max):
+    if fault := joined.gather(_fault, _last):
         raise InputError(fault)
     blocks = joined.map(_labelled)
     joined.release()
@@ -71,6 +71,10 @@ def _fault(joined: tuple[Block, pa.Table]) -> str:
     if len(bad := users[users.duplicated()]):
         return f"the user {bad.max()!r} has different outcomes or days: give one row for each user"
     return ""
+
+
+def _last(faults: list[str]) -> str:
+    return max(faults)
 
 
 def _labelled(joined: tuple[Block, pa.Table]) -> Block | None:

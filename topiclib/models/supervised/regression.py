@@ -48,9 +48,11 @@ class RegressionSums(NamedTuple):
     loss: float
 
 
-def features(documents: Documents, days: np.ndarray, phi: np.ndarray, n_topics: int) -> np.ndarray:
+def features(
+    documents: Documents, days: np.ndarray, phi: np.ndarray, n_topics: int, prior: float
+) -> np.ndarray:
     """A document has all of a user's views, from so many `days`."""
-    counts = passes.topic_counts(documents, phi, n_topics) + 1e-9
+    counts = passes.topic_counts(documents, phi, n_topics, prior) + 1e-9
     activity = np.log1p([documents.totals, np.diff(documents.starts), days]).T
     return np.column_stack([passes.normalised(counts), activity, np.ones(len(counts))])
 

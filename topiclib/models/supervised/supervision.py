@@ -1,8 +1,8 @@
 """How outcomes shape the topics, and how far they should.
 
 A user's views lean towards the topics that would have predicted their outcome better. In Blei and McAuliffe's
-model one outcome weighs as much as one view, and so changes next to nothing. Here its weight is chosen by
-cross-validation, and is zero unless it clearly helps.
+model one outcome weighs as much as one view, and so changes next to nothing. Here it bears on each of
+the user's views, but only if cross-validation shows that this helps.
 """
 
 from __future__ import annotations
@@ -24,11 +24,13 @@ from topiclib.models.supervised.regression import OTHERS, Outcome, RegressionSum
 from topiclib.numerics.blas import one_blas_thread
 from topiclib.numerics.simd import padded
 
-WEIGHTS = (1.0, 3.0)
+WEIGHT = 1.0  # twice as much makes the passes swing
 FOLDS = 4
-PASSES = 6  # for each weight, from the topics of the one before
-MOMENTUM = 0.5
-CLEAR = 1.5  # standard errors by which a weight must beat none
+PASSES = 8  # in each fold
+PRIOR_PASSES = 10
+MOST_PRIOR = 1.0
+MOMENTUM = 0.8
+CLEAR = 1.5  # standard errors by which the outcomes must help
 LEAST_USERS = 40  # with an outcome, for folds to tell anything
 
 
@@ -46,37 +48,37 @@ class SupervisedSums(NamedTuple):
         return RegressionSums(self.gradient, self.information, self.scatter, self.loss)
 
 
-def examples(block: Block, phi: np.ndarray, n_topics: int, outcome: Outcome) -> tuple[np.ndarray, np.ndarray]:
-    """The users' features, and their standard outcomes."""
-    values, days = outcomes_and_days(block)
-    return regression.features(block.documents, days, phi, n_topics), outcome.standard(values)
+class SupervisedPass(NamedTuple):
+    outcome: Outcome
+    n_topics: int
+    prior: float  # α
 
+    def examples(self, block: Block, phi: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The users' features, and their standard outcomes."""
+        values, days = outcomes_and_days(block)
+        x = regression.features(block.documents, days, phi, self.n_topics, self.prior)
+        return x, self.outcome.standard(values)
 
-def expect(
-    block: Block, phi: np.ndarray, coefficients: np.ndarray, outcome: Outcome, weight: float
-) -> SupervisedSums:
-    documents, n_topics = block.documents, len(coefficients) - OTHERS
-    (x, y), sums = examples(block, phi, n_topics, outcome), passes.expect(documents, phi, n_topics)
-    if weight:
-        sums = sums._replace(page_counts=_leaning(documents, phi, x, y, coefficients, outcome, weight))
-    return SupervisedSums(*sums, *regression.sums_at(coefficients, x, y, outcome))
+    def expect(
+        self, block: Block, phi: np.ndarray, coefficients: np.ndarray, weight: float
+    ) -> SupervisedSums:
+        (x, y), sums = (
+            self.examples(block, phi),
+            passes.expect(block.documents, phi, self.n_topics, self.prior),
+        )
+        if weight:
+            leans = weight * self.leans(x, y, coefficients)
+            sums = sums._replace(page_counts=passes.tilted_counts(block.documents, phi, leans, self.prior))
+        return SupervisedSums(
+            **sums._asdict(), **regression.sums_at(coefficients, x, y, self.outcome)._asdict()
+        )
 
-
-def _leaning(
-    documents: Documents,
-    phi: np.ndarray,
-    x: np.ndarray,
-    y: np.ndarray,
-    coefficients: np.ndarray,
-    outcome: Outcome,
-    weight: float,
-) -> np.ndarray:
-    """Expected views. Each leans by weight × the user's residual × the topic's standard effect."""
-    residuals = np.nan_to_num(y - outcome.expected(x @ coefficients)) * (1 if outcome.is_binary else 0.5)
-    effects = coefficients[:-OTHERS] - coefficients[:-OTHERS].mean()
-    return passes.tilted_counts(
-        documents, phi, weight * np.outer(np.clip(residuals, -1, 1), effects / (effects.std() + 1e-9))
-    )
+    def leans(self, x: np.ndarray, y: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+        """(users, topics) each user's residual times each topic's effect, both on a scale of about one."""
+        residuals = np.nan_to_num(y - self.outcome.expected(x @ coefficients))
+        residuals = residuals if self.outcome.is_binary else np.clip(residuals / 2, -1, 1)
+        effects = coefficients[:-OTHERS] - coefficients[:-OTHERS].mean()
+        return np.outer(residuals, effects / (effects.std() + 1e-9))
 
 
 class Supervision(NamedTuple):
@@ -95,9 +97,36 @@ class _Fold(NamedTuple):
     x: np.ndarray
 
 
-def choose(picks: list[Block], counts: np.ndarray, outcome: Outcome) -> Supervision:
-    sample, n_topics = in_one_order(picks), counts.shape[1]
-    x, y = examples(sample, padded(passes.topics_from(counts)), n_topics, outcome)
+def start(
+    picks: list[Block], counts: np.ndarray, outcome: Outcome
+) -> tuple[np.ndarray, SupervisedPass, Supervision]:
+    """Learns α and the outcomes' weight from a sample, and returns its (pages, topics) counts with them."""
+    sample = in_one_order(picks)
+    counts, prior = _with_prior(sample.documents, counts)
+    task = SupervisedPass(outcome, counts.shape[1], prior)
+    return counts, task, _chosen(sample, counts, task)
+
+
+def _with_prior(documents: Documents, counts: np.ndarray) -> tuple[np.ndarray, float]:
+    """Goes on with the α under which two views of a user share a topic as often as they are seen to.
+
+    LDA's own small α draws topics towards each other and mixes apart, which would make effects too small.
+    """
+    earlier, prior, n_topics, views = counts, passes.MIX_PRIOR, counts.shape[1], documents.totals
+    for done in range(PRIOR_PASSES if (views > 1).any() and n_topics > 1 else 0):
+        phi = carried_on(counts, earlier, min(done / (done + 1), MOMENTUM))
+        if done % 2 == 0:
+            own = passes.topic_counts(documents, phi, n_topics, prior)
+            alike = (((own**2).sum(axis=1) - views) / np.maximum(views * (views - 1), 1))[views > 1].mean()
+            by_chance = min((passes.normalised(own.sum(axis=0)) ** 2).sum(), 0.999)
+            strength = (1 - by_chance) / max(alike - by_chance, 1e-3) - 1
+            prior = float(np.clip(strength / n_topics, passes.MIX_PRIOR, MOST_PRIOR))
+        earlier, counts = counts, passes.expect_in_threads(documents, phi, n_topics, prior).page_counts
+    return counts, prior
+
+
+def _chosen(sample: Block, counts: np.ndarray, task: SupervisedPass) -> Supervision:
+    (x, y), outcome = task.examples(sample, padded(passes.topics_from(counts))), task.outcome
     known = np.flatnonzero(~np.isnan(y))
     with one_blas_thread():
         coefficients, _ = regression.fitted(x, y, outcome)
@@ -108,29 +137,23 @@ def choose(picks: list[Block], counts: np.ndarray, outcome: Outcome) -> Supervis
             np.where(np.isin(np.arange(len(y)), known[fold_of == fold]), np.nan, y) for fold in range(FOLDS)
         ]
         folds = [_Fold(counts, regression.fitted(x, own, outcome)[0], x) for own in shown]
-        best = plain = _judged(folds, known, fold_of, y[known], outcome, 0)
-        for weight in WEIGHTS:
-            calls = [
-                partial(_advanced, fold, sample, own, outcome, weight)
-                for fold, own in zip(folds, shown, strict=True)
-            ]
-            folds = side_by_side(calls, len(sample.documents.pages))
-            found = _judged(folds, known, fold_of, y[known], outcome, weight)
-            if (gains := plain[1] - found[1]).sum() <= 0:
-                break
-            if gains.mean() > CLEAR * gains.std() / np.sqrt(len(gains)) and found[1].sum() < best[1].sum():
-                best = found
-    return best[0]._replace(coefficients=coefficients)
+        plain, plain_losses = _judged(folds, known, fold_of, y[known], outcome, 0)
+        calls = [partial(_advanced, fold, sample, own, task) for fold, own in zip(folds, shown, strict=True)]
+        folds = side_by_side(calls, len(sample.documents.pages))
+        shaped, losses = _judged(folds, known, fold_of, y[known], outcome, WEIGHT)
+    gains = plain_losses - losses
+    helps = gains.mean() > CLEAR * gains.std() / np.sqrt(len(gains))
+    return (shaped if helps else plain)._replace(coefficients=coefficients)
 
 
-def _advanced(fold: _Fold, sample: Block, y: np.ndarray, outcome: Outcome, weight: float) -> _Fold:
-    counts, coefficients, x = fold
-    earlier, n_topics = counts, counts.shape[1]
+def _advanced(fold: _Fold, sample: Block, y: np.ndarray, task: SupervisedPass) -> _Fold:
+    (counts, coefficients, x), outcome = fold, task.outcome
     phi = padded(passes.topics_from(counts))
     for _ in range(PASSES):
-        earlier, counts = counts, _leaning(sample.documents, phi, x, y, coefficients, outcome, weight)
+        leans = WEIGHT * task.leans(x, y, coefficients)
+        earlier, counts = counts, passes.tilted_counts(sample.documents, phi, leans, task.prior)
         phi = carried_on(counts, earlier, MOMENTUM)
-        x, _ = examples(sample, phi, n_topics, outcome)
+        x, _ = task.examples(sample, phi)
         coefficients = regression.stepped(
             coefficients, regression.sums_at(coefficients, x, y, outcome), outcome
         )
@@ -143,10 +166,9 @@ def _judged(
     """With each user's loss. Topics that have seen outcomes overstate effects, so those are rescaled."""
     x = np.empty((len(known), 1 + OTHERS))
     for fold, (_, coefficients, own) in enumerate(folds):
-        members = own[known[fold_of == fold]]
-        x[fold_of == fold] = np.column_stack(
-            [members[:, :-OTHERS] @ coefficients[:-OTHERS], members[:, -OTHERS:]]
-        )
+        of_topics = own[:, :-OTHERS] @ coefficients[:-OTHERS]
+        centred = np.column_stack([of_topics - of_topics.mean(), own[:, -OTHERS:]])
+        x[fold_of == fold] = centred[known[fold_of == fold]]
     rescaled, sums = regression.fitted(x, y, outcome)
     kept, variance = float(np.clip(rescaled[0], 0, 1)), float(regression.covariance(sums, outcome)[0, 0])
     if rescaled[0] < 0:  # folds mirror each other where there is nothing to find

@@ -1,0 +1,152 @@
+"""Reads a file about users, such as their outcomes, links or attributes, as rows of text."""
+
+import csv
+import datetime as dt
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from zoneinfo import ZoneInfo
+
+import pyarrow.parquet as pq
+
+from topiclib.corpus.dates import day_of
+from topiclib.errors import InputError
+from topiclib.ingest.formats.delimited import MAX_TITLE_ROWS, SEPARATORS
+from topiclib.ingest.formats.parts import plain
+from topiclib.ingest.formats.placeholders import is_missing
+from topiclib.ingest.formats.table_roles import USUAL_IN_EVENTS
+from topiclib.ingest.formats.tables import PADDING
+from topiclib.ingest.reading import proven_order
+from topiclib.ingest.rules import times
+from topiclib.ingest.sources.fingerprints import InputFile
+from topiclib.settings import Input
+
+Row = dict[str, str | None]
+
+_DECIMAL_COMMA = re.compile(r"^([+-]?\d+),(?!\d{3}$)(?=\d+$)")
+
+USUAL_NAMES = {
+    "user": [*USUAL_IN_EVENTS["user"].split(), "id"],
+    "outcome": ["outcome"],
+    "day": ["day", "date"],
+    "source": ["source", "from"],
+    "target": ["target", "to"],
+}
+
+
+@dataclass(frozen=True)
+class UserFile:
+    """CSV, JSON Lines or Parquet. It is streamed, and read anew at each use."""
+
+    file: InputFile
+    required: Mapping[str, Sequence[str]]  # each column's possible names, in order of preference
+    optional: Mapping[str, Sequence[str]]
+    options: Input
+
+    def rows(self) -> Iterator[Row]:
+        """A `day` is spelled as YYYY-MM-DD, if it can be read."""
+        order, zone = self._date_order(), ZoneInfo(self.options.timezone)
+        for row in self._rows():
+            if text := row.get("day"):
+                time = times.local_time(times.from_spreadsheet(text), zone, order)
+                row["day"] = text if time is None else str(day_of(time // times.MICROSECONDS_PER_DAY))
+            yield row
+
+    def _date_order(self) -> str:
+        if self.options.date_order != "auto" or "day" not in self.optional:
+            return self.options.date_order
+        days = (text for row in self._rows() if (text := row["day"]))
+        dates = {orders: [text] for text in days if (orders := times.orders_possible(text))}
+        return proven_order(self.file.path, dates) if dates else "day-first"
+
+    def _rows(self) -> Iterator[Row]:
+        places: dict[tuple[str, ...], dict[str, str | None]] = {}
+        for record in self._records():
+            if (names := tuple(record)) not in places:
+                places[names] = self._places(names, is_first=not places)
+            yield {column: _text(record.get(name)) for column, name in places[names].items()}
+
+    def _places(self, names: Sequence[str], is_first: bool) -> dict[str, str | None]:
+        by_name = {plain(name): name for name in reversed(names)}
+        found = {
+            column: next((by_name[plain(name)] for name in wanted if plain(name) in by_name), None)
+            for column, wanted in {**self.required, **self.optional}.items()
+        }
+        if is_first and (
+            missing := [self.required[column][0] for column in self.required if not found[column]]
+        ):
+            listed = ", ".join(repr(name[:40]) for name in names[:30])
+            hint = ": set model.outcome_column" if missing == ["outcome"] else ""
+            raise InputError(f"{self.file.path} has no column {missing[0]!r} among {listed}{hint}")
+        return found
+
+    def _records(self) -> Iterator[dict]:
+        start = self.file.sample.decode("utf-8-sig", errors="replace")
+        if start.startswith("PAR1"):
+            with self.file.path.open() as stream:
+                yield from (
+                    row for batch in pq.ParquetFile(stream).iter_batches() for row in batch.to_pylist()
+                )
+        elif not self.file.utf8:
+            raise InputError(f"{self.file.path} is not UTF-8 text: save it as UTF-8")
+        elif start.lstrip().startswith("{"):
+            yield from self._json_records()
+        else:
+            yield from self._csv_records(start)
+
+    def _json_records(self) -> Iterator[dict]:
+        for number, line in enumerate(self.file.text_lines(), 1):
+            try:
+                yield from [dict(json.loads(line, parse_float=str))] if line.strip() else ()
+            except (ValueError, TypeError):
+                raise InputError(f"line {number:,} of {self.file.path} is not a JSON object") from None
+
+    def _csv_records(self, start: str) -> Iterator[dict]:
+        """The header is the first row that has most of the columns, under any separator."""
+        wanted = [set(map(plain, names)) for names in self.required.values()]
+        candidates = [
+            (
+                sum(not names.isdisjoint(map(plain, row)) for names in wanted),
+                len(row) > 1,
+                -number,
+                len(row),
+                separator,
+            )
+            for separator in SEPARATORS
+            for number, row in enumerate(
+                islice(csv.reader(start.splitlines(), delimiter=separator), MAX_TITLE_ROWS)
+            )
+        ]
+        if not candidates:
+            raise InputError(f"{self.file.path} is empty")
+        _, _, above, _, separator = max(candidates)
+        rows = islice(
+            csv.reader(self.file.text_lines(), delimiter=separator, skipinitialspace=True), -above, None
+        )
+        try:
+            header = next(rows)
+            for cells in (cells for cells in rows if "".join(cells).strip() and cells != header):
+                yield dict(zip(header, cells + [""] * len(header), strict=False))
+        except csv.Error:
+            raise InputError(f"{self.file.path} has a quote that is never closed") from None
+
+
+def _text(value: object) -> str | None:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    text = (
+        value.isoformat()
+        if isinstance(value, dt.date)
+        else None
+        if value is None
+        else str(value).strip(PADDING)
+    )
+    return text if text and text != "nan" else None
+
+
+def as_outcome(row: Row) -> Row:
+    """Reads NA and the like as empty, and a decimal comma as a point. 1,234 could be either, and stays."""
+    row = row | {column: None for column in ("outcome", "day") if is_missing(row[column])}
+    return row | {"outcome": row["outcome"] and _DECIMAL_COMMA.sub(r"\1.", row["outcome"])}
