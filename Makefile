@@ -91,6 +91,9 @@ peers: setup
 bench: java peers
 	$(BIN)/python -m benchmarks.race $(DATA)
 	$(BIN)/python -m benchmarks.kernels
+	$(BIN)/python -m benchmarks.moving_topics text $(DATA)
+	$(BIN)/python -m benchmarks.side_tables outcomes $(DATA)
+	$(BIN)/python -m benchmarks.side_tables links $(DATA)
 	for size in small large spark night; do $(BIN)/python -m benchmarks.ingestion $$size $(DATA)/blog-2016.log.gz; done
 	$(BIN)/python -m benchmarks.scale sizes
 	$(BIN)/python -m benchmarks.scale passes
@@ -107,6 +110,8 @@ accuracy: java peers
 	$(BIN)/python -m benchmarks.drift_recovery
 	$(BIN)/python -m benchmarks.habits simulated
 	$(BIN)/python -m benchmarks.overlap
+	$(BIN)/python -m benchmarks.moving_topics simulated
+	$(BIN)/python -m benchmarks.side_tables coverage
 	$(BIN)/python -m benchmarks.against_nuts
 
 LOCK := --universal --python-version 3.11 --no-annotate --custom-compile-command 'make lock' --quiet

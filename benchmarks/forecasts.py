@@ -16,7 +16,7 @@ import typer
 from scipy.sparse import csr_array
 
 from benchmarks import designs, tables
-from topiclib import LDA, Corpus, DriftModel, load
+from topiclib import LDA, Corpus, DriftModel, TopicTrackingModel, load
 from topiclib.evaluation import results
 from topiclib.evaluation.study import Study
 from topiclib.kinds import estimator_class
@@ -41,10 +41,13 @@ def nightly(folder: Path) -> None:
         source = tables.source(tables.read(folder, name).assign(count=1))
         for cut in cuts:
             study = Study(source, dt.date.fromisoformat(cut), 14)
-            drift, lda = (study.evaluate(kind(TOPICS)) for kind in (DriftModel, LDA))
+            drift, lda, tracking = (
+                study.evaluate(kind(TOPICS)) for kind in (DriftModel, LDA, TopicTrackingModel)
+            )
             rows[name, cut] = {method: drift.scores[method]["perplexity"] for method in SHOWN}
             rows[name, cut] |= {
                 "LDA's": lda.scores[results.FORECAST]["perplexity"],
+                "topic tracking's": tracking.scores[results.FORECAST]["perplexity"],
                 "uncovered": drift.uncovered_share,
             }
     print(pd.DataFrame(rows).T.round(2).to_string())

@@ -201,7 +201,7 @@ def serving(*arguments, cwd, python=sys.executable, **environment):
 
 def side_table(kind, users):
     """Made-up outcomes or links for these users, if the kind needs any."""
-    users = sorted(users, key=str)
+    users = sorted(set(users) - {"bot"}, key=str)
     if kind == "supervised":
         return [pd.DataFrame({"user": users, "outcome": np.arange(len(users)) % 2})]
     if kind == "relational":
@@ -209,7 +209,7 @@ def side_table(kind, users):
     return []
 
 
-def fitted(model, corpus, **options):
+def fit_any(model, corpus, **options):
     """Fits any kind of model."""
     users = data_of(corpus).rows.select(["user"]).arrow()["user"].unique().to_pylist()
     return model.fit(corpus, *side_table(model.kind, users), **options)

@@ -11,6 +11,7 @@ from mlflow import MlflowClient
 from tests.helpers import KINDS, assert_same_tables, done, refused, rows
 from topiclib.evaluation import labels
 
+WITHOUT_TABLES = [kind for kind in KINDS if kind not in ("supervised", "relational")]
 FIELDS = ("tea", "bike", "song")
 FIT = ["model.kind=hypergraph", "model.topics=3", "vocabulary.max_share=0.9"]
 
@@ -64,7 +65,7 @@ def test_run_fits_windows_and_scores_the_labels(first_run):
 
 def test_topics_that_hold_still_say_so(workspace):
     printed = done("fit", "-w", workspace, settings=[*FIT, "model.time_penalty=1e9"]).out
-    assert "Over 3 years, no page clearly rose or fell" in printed
+    assert "Over 3 years, no word clearly rose or fell" in printed
     assert rows(workspace, "changes") == []
 
 
@@ -87,7 +88,7 @@ def test_kinds_are_children_of_one_run(workspace, tmp_path):
     scores = table(workspace, "evaluation", tmp_path)
     assert scores.query("method == 'popularity'")["completion_perplexity"].nunique() == 1
     scores = scores.query("method == 'topics'").set_index("kind")
-    assert (list(scores.index), set(scores["topics"])) == (list(KINDS), {3})
+    assert (list(scores.index), set(scores["topics"])) == (WITHOUT_TABLES, {3})
     assert scores.loc["lsi", ["completion_perplexity", "accuracy", "nmi"]].isna().all()
     assert (scores["completion_recall_at_10"] > 0.9).all()
     assert (scores["accuracy"].drop("lsi") == 1).all()
@@ -96,7 +97,7 @@ def test_kinds_are_children_of_one_run(workspace, tmp_path):
     runs = client.search_runs([client.get_experiment_by_name("topiclib").experiment_id])
     (parent,) = (run for run in runs if "mlflow.parentRunId" not in run.data.tags)
     children = {run.data.params["model.kind"]: run.data for run in runs if run is not parent}
-    assert set(children) == set(KINDS)
+    assert set(children) == set(WITHOUT_TABLES)
     for kind, child in children.items():
         assert child.tags["mlflow.parentRunId"] == parent.info.run_id
         assert child.metrics["evaluation.topics.coherence"] == scores["coherence"][kind]

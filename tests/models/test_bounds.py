@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.helpers import KINDS, assert_same_tables
+from tests.helpers import KINDS, assert_same_tables, fit_any
 from topiclib import LSI, Corpus
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.public import data_of
@@ -38,12 +38,12 @@ def assert_unmoved(clean, spammed):
 
 @pytest.fixture(scope="module", params=[name for name, kind in KINDS.items() if kind is not LSI])
 def clean(request):
-    return KINDS[request.param](6).fit(Corpus.from_frame(PAST))
+    return fit_any(KINDS[request.param](6), Corpus.from_frame(PAST))
 
 
 @pytest.mark.parametrize("manner", ["one row", "every day", "every page", "new pages"])
 def test_in_a_fit(clean, manner):
-    spammed = copy.copy(clean).fit(Corpus.from_frame(robot(PAST, manner)))
+    spammed = fit_any(copy.copy(clean), Corpus.from_frame(robot(PAST, manner)))
     assert_unmoved(clean, spammed)
     np.testing.assert_allclose(spammed.objectives, clean.objectives, rtol=1e-5)
     assert_same_tables(spammed.topics(), clean.topics(), 1e-4)
@@ -55,7 +55,7 @@ def test_a_user_who_is_only_somewhat_past_the_bounds_takes_no_topic(clean):
     keen = pd.DataFrame(
         {"day": PAST["day"].unique(), "user": "bot", "page": "/spam", "count": int(bounds.page / 2)}
     )
-    spammed = copy.copy(clean).fit(Corpus.from_frame(pd.concat([PAST, keen])))
+    spammed = fit_any(copy.copy(clean), Corpus.from_frame(pd.concat([PAST, keen])))
     assert spammed.recommend(1).query("page == '/spam'")["user"].tolist() == ["bot"]
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import topiclib
-from tests.helpers import KINDS, assert_same_tables, collected, contents
+from tests.helpers import KINDS, assert_same_tables, collected, contents, fit_any
 from topiclib import ConvergenceWarning, Corpus, InputError, TopiclibError, load
 from topiclib.fs.opening import open_folder
 from topiclib.settings import Model
@@ -38,7 +38,7 @@ def make(request):
 
 @pytest.fixture(scope="module")
 def model(make, frame):
-    return make().fit(Corpus.from_frame(frame, partitions=1))
+    return fit_any(make(), Corpus.from_frame(frame, partitions=1))
 
 
 def tables_of(model):
@@ -81,7 +81,7 @@ def test_tables(model, frame):
 
 def test_rows_and_partitions_do_not_matter(make, model, frame):
     corpus = Corpus.from_frame(frame.sample(frac=1, random_state=0), partitions=5)
-    other = make().fit(corpus)
+    other = fit_any(make(), corpus)
     for table in tables_of(model):
         assert_same_tables(getattr(model, table)(), getattr(other, table)(), TOLERANCE)
 
@@ -90,7 +90,7 @@ def test_spark_agrees_and_saves_from_the_executors(make, model, frame, spark, tm
     rows = spark.createDataFrame(
         frame.astype({"day": str}).to_records(index=False).tolist(), list(frame.columns)
     )
-    other = make().fit(Corpus.from_frame(rows, partitions=3))
+    other = fit_any(make(), Corpus.from_frame(rows, partitions=3))
     if model.kind != "drift" or model.form == "bursty":  # all kinds share the rest
         for table in ("topics", "mixes"):
             assert_same_tables(getattr(model, table)(), collected(getattr(other, table)()), TOLERANCE)
@@ -190,7 +190,7 @@ def test_trends_weigh_mixes_by_views(model, frame):
 
 def test_labels_name_distinctive_pages_by_title(make, frame):
     titles = frame["page"].str.split("/").str[1].str.title().replace("", "Home")
-    labels = make().fit(Corpus.from_frame(frame.assign(Title=titles))).labels()
+    labels = fit_any(make(), Corpus.from_frame(frame.assign(Title=titles))).labels()
     assert labels["label"][0].split(" · ")[0] in set(titles)
     assert not labels["label"].str.contains("/").any()
 
@@ -217,8 +217,8 @@ class TestEdges:
     def test_the_cap_is_reported(self, kind, frame):
         seen = []
         with pytest.warns(ConvergenceWarning, match="cap of 2 iterations"):
-            model = kind(6, max_iterations=2).fit(
-                Corpus.from_frame(frame), callback=lambda *step: seen.append(step)
+            model = fit_any(
+                kind(6, max_iterations=2), Corpus.from_frame(frame), callback=lambda *step: seen.append(step)
             )
         assert not model.converged
         assert seen == list(enumerate(model.objectives, 1))
@@ -226,19 +226,21 @@ class TestEdges:
     @pytest.mark.parametrize("n_topics", [1, 2])
     def test_two_views_far_apart_and_a_huge_count(self, kind, n_topics):
         rows = {"day": ["1999-01-01", "2030-01-01"], "user": [1, 1], "page": [7, 8], "count": [1, 10**9]}
-        model = kind(n_topics).fit(Corpus.from_frame(pd.DataFrame(rows)))
+        if kind is topiclib.SupervisedLDA:
+            pytest.skip("one user's outcome leaves nothing to predict")
+        model = fit_any(kind(n_topics), Corpus.from_frame(pd.DataFrame(rows)))
         for table in (model.users(), model.mixes(), model.topics()):
             assert np.isfinite(table.select_dtypes("number").to_numpy(float)).all()
         if model._has_probabilities:
             np.testing.assert_allclose(model.mixes().groupby("day")["weight"].sum(), 1, atol=1e-6)
             assert model.recommend()["probability"].sum() == pytest.approx(1)
             assert model.recommend()["page"][0] == 8
-        assert len(kind().fit(Corpus.from_frame(pd.DataFrame(rows))).labels()) == 2
+        assert len(fit_any(kind(), Corpus.from_frame(pd.DataFrame(rows))).labels()) == 2
 
     @pytest.mark.parametrize("pages", [[0, 1, 2] * 4, [0, 1, 2, 3, 4, 5] * 2], ids=["clones", "islands"])
     def test_more_topics_than_different_documents(self, kind, pages):
         rows = pd.DataFrame({"day": "2025-01-01", "user": np.arange(12) // 3, "page": pages, "count": 2})
-        model = kind(3).fit(Corpus.from_frame(rows))
+        model = fit_any(kind(3), Corpus.from_frame(rows))
         for table in (model.mixes(), model.topics()):
             assert np.isfinite(table.select_dtypes("number").to_numpy(float)).all()
         mixes = model.mixes().iloc[:, 3].to_numpy().reshape(4, 3)
@@ -252,7 +254,7 @@ class TestEdges:
 
     def test_misuse(self, kind, frame):
         with pytest.raises(InputError, match="more than the data can hold"):
-            kind(1000).fit(Corpus.from_frame(frame))
+            fit_any(kind(1000), Corpus.from_frame(frame))
         with pytest.raises(InputError, match="n_topics must be a whole number"):
             kind(2.5)
         with pytest.raises(InputError, match="from_frame"):

@@ -82,12 +82,7 @@ def test_topics_appear_and_vanish_and_keep_their_ids(sections):
     topics = model.topics()
     top = topics.groupby(["topic", "window"]).head(10)
     assert (top["page"] // SECTION == top["topic"].map({0: 0, 1: 2, 2: 1})).all()
-    changes = model.changes()
-    assert changes["window"].dt.year.groupby(changes["topic"]).unique().map(list).tolist() == [
-        [2026, 2027, 2028],
-        [2027, 2028],
-        [2026],
-    ]
+    assert set(model.changes()["topic"]) == {0}  # the others come and go, but their pages hold still
 
 
 def test_untied_windows_keep_the_ids_of_their_topics(sections):
@@ -138,7 +133,7 @@ def test_empty_windows_are_left_out(sections, tmp_path):
     ]
     pd.testing.assert_series_equal(*mixes)
     fitted(counts[counts["day"] == "2025-01-01"], 2).save(tmp_path)
-    assert load(tmp_path).changes().shape == (0, 8)
+    assert load(tmp_path).changes().shape == (0, 10)
 
 
 def test_the_window_and_the_number_of_topics_are_chosen(sections):
@@ -164,7 +159,7 @@ def test_exposure_keeps_size_out_of_the_mixes():
 
 
 def test_misuse():
-    for name, value in (("window", "decade"), ("link", "logit"), ("solver", "adam"), ("time_penalty", -1)):
+    for name, value in (("window", "era"), ("link", "logit"), ("solver", "adam"), ("time_penalty", -1)):
         with pytest.raises(InputError, match=f"{name} must be"):
             HypergraphModel(2, **{name: value})
     days = pd.date_range("2000-01-01", periods=2001)

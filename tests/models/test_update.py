@@ -10,9 +10,10 @@ import pytest
 from scipy.stats import spearmanr
 
 from benchmarks import designs
-from tests.helpers import KINDS, assert_same_tables, collected, lifted
+from tests.helpers import KINDS, assert_same_tables, collected, fit_any, lifted, side_table
 from tests.models import twins
 from topiclib import LDA, LSI, ConvergenceWarning, Corpus, DriftModel, HypergraphModel, InputError, load
+from topiclib.corpus import side_tables
 from topiclib.corpus.data import Pruning
 from topiclib.corpus.local import checked_pandas, local_corpus
 from topiclib.corpus.public import corpus_of, data_of
@@ -34,6 +35,7 @@ MAKERS = {
     **{name: kind for name, kind in KINDS.items() if kind is not LSI},
     "bursty": partial(DriftModel, form="bursty"),
     "hypergraph": partial(HypergraphModel, window="week"),
+    **{name: partial(KINDS[name], window="week") for name in ("dtm", "topic-tracking")},
     "paper": partial(HypergraphModel, window="week", link="paper", solver="gradient"),
 }
 CUT, END = "2025-01-10", "2025-01-15"
@@ -56,7 +58,7 @@ def days(frame, first="2000", end="2100", **options):
 
 @pytest.fixture(scope="module", params=MAKERS)
 def fitted(request, frame):
-    return MAKERS[request.param](6, 3).fit(days(frame, end=CUT))
+    return fit_any(MAKERS[request.param](6, 3), days(frame, end=CUT))
 
 
 @pytest.fixture(scope="module")
@@ -86,10 +88,17 @@ def test_new_users_and_pages_join_and_the_past_stays(fitted, updated, frame):
     )
     if "window" in topics:
         assert set(topics["window"].astype(str)) == {"2024-12-30", "2025-01-06", "2025-01-13"}
-        assert NEW_PAGE in set(updated.changes().query("direction == 'rising'")["page"])
         topics = topics[topics["window"] == "2025-01-13"]
     homes = topics.loc[topics.groupby("page")["probability"].idxmax()].set_index("page")["topic"]
     assert homes[NEW_PAGE] == homes[OLD_PAGE] or updated.kind in ("topic-score", "spoc")  # they mix sections
+
+
+@pytest.mark.parametrize("kind", ["hypergraph", "dtm", "topic-tracking", "paper"])
+def test_a_new_page_that_many_open_is_listed_as_rising(kind, frame):
+    readers = frame[(frame["day"] >= CUT) & frame["page"].str.startswith("/garden/")]
+    later = pd.concat([frame, readers.drop_duplicates(["day", "user"]).assign(page="/garden/hit", count=1)])
+    model = MAKERS[kind](6, 3).fit(days(frame, end=CUT)).update(days(later, CUT, END))
+    assert "/garden/hit" in set(model.changes().query("direction == 'rising'")["page"])
 
 
 def test_each_day_is_forecast_before_it_is_learned_and_calls_do_not_matter(fitted, updated, frame, tmp_path):
@@ -111,7 +120,7 @@ def test_each_day_is_forecast_before_it_is_learned_and_calls_do_not_matter(fitte
 
 
 def test_it_forecasts_as_a_fit_to_all_days_does(fitted, updated, frame):
-    refit, rows = copy.copy(fitted).fit(days(frame, end=END)), frame[frame["day"] >= END]
+    refit, rows = fit_any(copy.copy(fitted), days(frame, end=END)), frame[frame["day"] >= END]
     ours, theirs = updated.forecast(rows), refit.forecast(rows)
     np.testing.assert_array_equal(ours > 0, theirs > 0)
     assert np.average(np.log(theirs[ours > 0] / ours[ours > 0]), weights=rows["count"][ours > 0]) < 0.04
@@ -155,7 +164,7 @@ def test_the_fits_pruning_goes_on(make):
             )
         )
 
-    model = make(2).fit(corpus("2025-01-01", Pruning(2, 4, 0.9), the="abcd", x="ab", y="cd"))
+    model = fit_any(make(2), corpus("2025-01-01", Pruning(2, 4, 0.9), the="abcd", x="ab", y="cd"))
     for day, visitors, pages in (
         ("2025-01-02", {"the": "abc", "slow": "a"}, "x y"),
         ("2025-01-03", {"slow": "b", "once": "e"}, "slow x y"),
@@ -202,7 +211,7 @@ def test_updates_alone_find_the_mobility_of_new_users():
 @pytest.mark.parametrize("name", ["drift", "hypergraph"])
 def test_spark_agrees(name, frame, spark, tmp_path):
     """Either the model or the corpus brings the work to Spark."""
-    local = MAKERS[name](6, 3).fit(days(frame, end="2025-01-12"))
+    local = fit_any(MAKERS[name](6, 3), days(frame, end="2025-01-12"))
     local.save(tmp_path)
     rows = frame[frame["day"].between("2025-01-12", "2025-01-13")].astype({"day": str})
     if name == "drift":
@@ -239,7 +248,7 @@ def test_ids_follow_topics_and_are_never_used_again():
 @pytest.mark.parametrize("make", [DriftModel, partial(HypergraphModel, window="week"), LSI])
 def test_every_table_uses_the_inherited_ids(make, frame):
     corpus, ids = days(frame, end=CUT), [9, 3, 12, 0, 5, 7]
-    plain = make(6).fit(corpus)
+    plain = fit_any(make(6), corpus)
     previous = training.previous_topics(plain._fitted, 20)._replace(ids=ids)
     heir = training.restored(training.fit(make(6), data_of(corpus), previous=previous))
     calls = [lambda model, name=name: getattr(model, name)() for name in ("topics", "mixes")]
@@ -263,8 +272,11 @@ def test_a_fit_resumes_exactly(make, frame, tmp_path):
     def fit(callback, task="same"):
         model = make(4, max_iterations=13, tolerance=0)
         checkpoint = StoredCheckpoint(open_folder(tmp_path), task, 0, said.append)
+        data, columns = data_of(corpus), model._side_columns
+        for table in side_table(model.kind, frame["user"][frame["day"] < CUT]):
+            data, _ = side_tables.matched(data, side_tables.from_frame(table, columns), columns)
         with pytest.warns(ConvergenceWarning):
-            return training.restored(training.fit(model, data_of(corpus), callback, checkpoint))
+            return training.restored(training.fit(model, data, callback, checkpoint))
 
     def crash(iteration, _):
         if iteration == 11:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from tests.helpers import KINDS
+from tests.helpers import KINDS, fit_any
 from topiclib import Corpus, DriftModel
 from topiclib.fs.records import FORMAT_VERSION
 from topiclib.storage.export import TABLES
@@ -43,7 +43,7 @@ def keep(archive):
     counts = pd.read_parquet("kept/expected/counts.parquet")
     models = {name: kind(3) for name, kind in KINDS.items()} | {"bursty": DriftModel(3, form="bursty")}
     for name, model in models.items():
-        model.fit(Corpus.from_frame(counts)).save(f"kept/models/{name}")
+        fit_any(model, Corpus.from_frame(counts)).save(f"kept/models/{name}")
         for table in ("topics", "mixes", "users", *["recommend"] * (name != "lsi")):
             getattr(model, table)().to_parquet(f"kept/expected/{name}-{table}.parquet")
     shutil.make_archive(archive, "xztar", "kept", owner="root", group="root")

@@ -33,7 +33,7 @@ def kept(request, tmp_path_factory):
 def test_models_give_their_tables_and_go_on(kept):
     counts = pd.read_parquet(kept / "expected/counts.parquet")
     later = counts.assign(day="2025-02-01")
-    assert len(folders := sorted(kept.glob("models/*"))) == 8
+    assert len(folders := sorted(kept.glob("models/*"))) in (8, 12)
     for folder in folders:
         model = topiclib.load(folder)
         for path in kept.glob(f"expected/{folder.name}-*.parquet"):

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from tests.helpers import KINDS
+from tests.helpers import KINDS, fit_any
 from topiclib import LDA, Corpus, DriftModel, HypergraphModel, InputError
 from topiclib.report import canvas, figures, findings, page, people
 from topiclib.report.report_data import ReportData
@@ -127,7 +127,7 @@ def test_samples_are_bounded_and_the_same_on_spark(spark, monkeypatch):
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_has_a_page_in_which_names_stay_text(kind):
     frame = visits(lambda name: f"{HOSTILE}{name}").query("day >= '2025-01-10' and day < '2025-01-16'")
-    model = KINDS[kind](3).fit(Corpus.from_frame(frame.assign(title="</td>" + frame["page"])))
+    model = fit_any(KINDS[kind](3), Corpus.from_frame(frame.assign(title="</td>" + frame["page"])))
     story = ReportData(model._fitted)
     for html in (page.report(story), model._repr_html_()):
         parsed = Parsed(html)
@@ -144,7 +144,7 @@ def test_every_kind_has_a_page_in_which_names_stay_text(kind):
 @pytest.mark.parametrize("kind", [DriftModel, HypergraphModel])
 def test_one_view_is_enough_for_a_page(kind):
     frame = pd.DataFrame({"day": ["2025-01-01"], "user": [1], "page": [2], "count": [1]})
-    model = kind(1).fit(Corpus.from_frame(frame))
+    model = fit_any(kind(1), Corpus.from_frame(frame))
     assert "takes 100% of all views" in Parsed(page.report(ReportData(model._fitted))).text
     for plot in (model.plot_trends, model.plot_flow, partial(model.plot_user, 7)):
         with pytest.raises(InputError):
@@ -177,7 +177,7 @@ def test_the_fullest_page_is_under_ten_megabytes(model):
     pages = names[rng.integers(400, size=rows)].to_numpy()
     days = pd.date_range("2023-01-01", periods=MOST_POINTS)[rng.integers(MOST_POINTS, size=rows)]
     frame = pd.DataFrame({"day": days, "user": rng.integers(12, size=rows), "page": pages, "title": pages})
-    model.fit(Corpus.from_frame(frame.assign(count=rng.integers(1, 4, rows))))
+    fit_any(model, Corpus.from_frame(frame.assign(count=rng.integers(1, 4, rows))))
     assert 1e6 < len(page.report(ReportData(model._fitted)).encode()) < 10e6
 
 

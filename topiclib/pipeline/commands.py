@@ -24,7 +24,7 @@ Show = Callable[[str], None]
 
 
 @dataclass
-class _Outcome:
+class _Done:
     """What a command has done, as far as its run records it."""
 
     verb: str
@@ -86,7 +86,7 @@ def update(context: Context, show: Show, until: dt.date | None = None, or_fit: b
             summaries.matched(fitted.record) if done.refitted else "",
             summaries.updated(fitted, done.days),
         ]
-        outcome = _Outcome(
+        outcome = _Done(
             "update", done.days, done.engine, ["\n".join(filter(None, texts))], done.refitted, done.new_mixes
         )
         _finish(fitter, outcome, show, retain=True)
@@ -105,9 +105,7 @@ def remove(context: Context, show: Show, files: Sequence[str], days: Sequence[dt
         fitter = Fitter(context._replace(settings=settings.model_copy(update=dict(seen.recipe))), write)
         if done := updating.unlearn(fitter):
             summary = summaries.updated(model_store.read(write), done.days)
-            outcome = _Outcome(
-                "update", done.days, done.engine, [summary], done.refitted, done.new_mixes or 1
-            )
+            outcome = _Done("update", done.days, done.engine, [summary], done.refitted, done.new_mixes or 1)
         else:
             outcome = _fit(fitter, max(seen.last_day, min(write.manifest.days)), evaluate=False)
         _finish(fitter, outcome, show, [removed])
@@ -130,13 +128,13 @@ def evaluate(context: Context, show: Show, kinds: Sequence[str] | None = None) -
         if kinds:
             _finish(
                 fitter,
-                _Outcome("compare", days, engine, [score_tables.compared(found)], compared=found),
+                _Done("compare", days, engine, [score_tables.compared(found)], compared=found),
                 show,
             )
         else:
             _finish(
                 fitter,
-                _Outcome("evaluate", days, engine, [score_tables.evaluated(found[0])], evaluation=found[0]),
+                _Done("evaluate", days, engine, [score_tables.evaluated(found[0])], evaluation=found[0]),
                 show,
             )
 
@@ -149,7 +147,7 @@ def log(context: Context, show: Show) -> None:
         _publish(Fitter(context, write), show)
 
 
-def _fit(fitter: Fitter, until: dt.date | None, evaluate: bool) -> _Outcome:
+def _fit(fitter: Fitter, until: dt.date | None, evaluate: bool) -> _Done:
     write = fitter.write
     _retain(fitter)
     write.require_counts()
@@ -158,7 +156,7 @@ def _fit(fitter: Fitter, until: dt.date | None, evaluate: bool) -> _Outcome:
     model = fitter.make_current(FitSettings.of(settings), end)
     days, engine = [day for day in write.manifest.days if day < end], corpora.engine_for(write, settings)
     summary = summaries.fitted(model_store.read(write), write.nouns, choices)
-    outcome = _Outcome(model.record.kind, days, engine, [summary], fitted=True, new_mixes=1)
+    outcome = _Done(model.record.kind, days, engine, [summary], fitted=True, new_mixes=1)
     if evaluate:
         try:
             (outcome.evaluation,) = evaluating.evaluate(fitter, [settings.model.kind], model)
@@ -183,7 +181,7 @@ def _newest(fitter: Fitter) -> dt.date:
 
 def _finish(
     fitter: Fitter,
-    outcome: _Outcome,
+    outcome: _Done,
     show: Show,
     before: Sequence[str] = (),
     retain: bool = False,
@@ -231,7 +229,7 @@ def _publish(fitter: Fitter, show: Show) -> None:
         fitter.context.stages.say(f"warning: runs are waiting to be logged, but {NO_STORE}")
 
 
-def _work(fitter: Fitter, outcome: _Outcome) -> work.PendingRun:
+def _work(fitter: Fitter, outcome: _Done) -> work.PendingRun:
     write, stages = fitter.write, fitter.context.stages
     parent = write.before.chain[-1] if write.before.chain and outcome.new_mixes is not None else None
     receipt = work.receipt_of_model(write, parent)

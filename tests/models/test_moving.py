@@ -1,0 +1,181 @@
+"""Windows, the two models whose topics move by a prior on their past, and the table `changes`."""
+
+import datetime as dt
+from functools import cache
+from operator import attrgetter
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import minimize
+from scipy.special import digamma, gammaln, log_softmax
+from scipy.stats import spearmanr
+
+from benchmarks import designs, scores
+from topiclib import LDA, Corpus, DynamicTopicModel, HypergraphModel, InputError, TopicTrackingModel
+from topiclib.corpus.dates import day_number, day_of, window_starts
+from topiclib.corpus.public import data_of
+from topiclib.inference.passes import PAGE_PRIOR, topics_from
+from topiclib.models.dtm.walk import Walk
+from topiclib.models.moving.windows import Windows
+from topiclib.models.tracking import kernels, topics
+from topiclib.models.tracking.users import Persistence, UserPast
+from topiclib.numerics.simd import padded
+
+MOVING = [DynamicTopicModel, TopicTrackingModel]
+
+
+@pytest.mark.parametrize(
+    ("window", "start"),
+    [
+        ("week", "1789-08-17"),
+        ("quarter", "1789-07-01"),
+        ("Decade", "1780-01-01"),
+        ("20 years", "1780-01-01"),
+        (" 50-YEARS", "1750-01-01"),
+        ("6 months", "1789-07-01"),
+        ("10000 years", "0001-01-01"),
+    ],
+)
+def test_where_a_window_starts(window, start):
+    (found,) = window_starts(np.array([day_number(dt.date(1789, 8, 20))]), window)
+    assert str(day_of(int(found))) == start
+
+
+@pytest.mark.parametrize("window", ["0 days", "fortnight", "1.5 years", 3, None])
+def test_what_is_no_window(window):
+    with pytest.raises(InputError, match="such as '3 days'"):
+        DynamicTopicModel(2, window=window)
+
+
+def test_auto_always_finds_windows_that_fit():
+    years = np.arange(20_000) % 237 + 1790
+    rows = {"day": [f"{year}-03-01" for year in years], "user": years, "page": range(20_000), "count": 1}
+    corpus = data_of(Corpus.from_frame(pd.DataFrame(rows)))
+    periods = [Windows.of(corpus, "auto", n_topics).period for n_topics in (10, 40, 200, 1000)]
+    assert periods == ["decade", "20 years", "50 years", "10000 years"]
+
+
+def test_spark_cuts_the_same_windows(spark):
+    days = pd.date_range("1969-11-20", periods=80).strftime("%Y-%m-%d")
+    corpus = data_of(
+        Corpus.from_frame(
+            spark.createDataFrame([(day, 1, 1, 1) for day in days], ["day", "user", "page", "count"])
+        )
+    )
+    for window in ("9 days", "2 months"):
+        found = corpus.blocks(window).gather(attrgetter("days"), list)
+        assert [len(set(window_starts(own, window))) for own in found] == [1] * len(found)
+
+
+def test_the_walk_reaches_the_optimum_that_a_general_solver_finds():
+    rng, variances = np.random.default_rng(0), np.array([0.1, 0.4, 0.1])
+    counts = rng.poisson(rng.gamma(0.5, 30, (4, 6, 1))).astype(float)
+    seen = (counts + PAGE_PRIOR * counts.sum(axis=1, keepdims=True) / counts.sum())[..., 0]
+
+    def loss(logs):
+        logs = logs.reshape(4, 6)
+        return (np.diff(logs, axis=0) ** 2 / (2 * variances[:, None])).sum() - (
+            seen * log_softmax(logs, 1)
+        ).sum()
+
+    best = np.exp(log_softmax(minimize(loss, np.zeros(24), tol=1e-9).x.reshape(4, 6), 1))
+    level = padded(topics_from(counts.sum(axis=0)))
+    walk = Walk.still(4, level)
+    for _ in range(200):
+        walk = walk.after(padded(counts), walk.topics(level), variances)
+    np.testing.assert_allclose(walk.topics(level)[..., 0], best, atol=5e-3)
+
+
+def test_the_topics_filter_against_plain_loops():
+    rng = np.random.default_rng(0)
+    counts, weights = rng.poisson(4, (5, 7, 3)).astype(float), rng.gamma(2, 5, (kernels.SCALES + 1, 3))
+    scales, found = [topics_from(counts.sum(axis=0))] * kernels.SCALES, []
+    for order in (range(4, -1, -1), range(5)):
+        found.append(np.empty_like(counts))
+        for t in order:
+            own = (
+                counts[t]
+                + weights[0] / 7
+                + sum(w * scale for w, scale in zip(weights[1:], scales, strict=True))
+            )
+            found[-1][t] = own / own.sum(axis=0)
+            if t != order[-1]:
+                scales = [scale + (found[-1][t] - scale) / 2**s for s, scale in enumerate(scales)]
+    found[1][1:-1] = (found[0] + found[1])[1:-1] / 2
+    np.testing.assert_allclose(topics.track(padded(counts), weights).phi[..., :3], found[1], rtol=1e-4)
+
+
+def test_the_slope_in_persistence_is_that_of_the_dirichlet_multinomial():
+    counts, shares = np.array([[5.0, 0, 2], [1, 6, 3]]), Persistence.guess().shares
+    _, priors, evidence = UserPast.none(np.log([7.0]), 3).over(np.array([0, 2]), counts, shares)
+
+    def log_evidence(factor):
+        prior = factor * priors[1]
+        return (
+            gammaln(prior.sum())
+            - gammaln(prior.sum() + 10)
+            + (gammaln(prior + counts[1]) - gammaln(prior)).sum()
+        )
+
+    assert priors[1].sum() == pytest.approx(7)
+    assert evidence[0, 0] == pytest.approx((log_evidence(1.0001) - log_evidence(0.9999)) / 2e-4, abs=0.01)
+    assert kernels.draws(9.0, 0.2) == pytest.approx(0.2 * (digamma(9.2) - digamma(0.2)), abs=0.002)
+
+
+@cache
+def walking(step):
+    truth = designs.walking(7, step)
+    corpus = Corpus.from_frame(truth.counts)
+    return truth, corpus, scores.window_distances(truth.topics, LDA(5).fit(corpus).topics())[0]
+
+
+@pytest.mark.parametrize("kind", MOVING)
+def test_walking_topics_are_followed(kind):
+    truth, corpus, still = walking(0.4)
+    model = kind(5).fit(corpus)
+    error, match = scores.window_distances(truth.topics, model.topics())
+    assert error < 0.6 * still
+    changes = model.changes()
+    window, topic = (changes["window"] - designs.FIRST_DAY).dt.days, np.argsort(match)[changes["topic"]]
+    rose = truth.topics[window, topic, changes["page"]] > truth.topics[window - 1, topic, changes["page"]]
+    assert len(changes) > 50
+    assert (rose == (changes["direction"] == "rising")).mean() > 0.97
+
+
+def test_the_size_of_a_step_is_learned():
+    found = [
+        DynamicTopicModel(5).fit(walking(step)[1])._fitted.record.learned["walk_step"] for step in (0, 0.4)
+    ]
+    assert found[0] < 0.05
+    assert 0.25 < found[1] < 0.6
+
+
+@pytest.mark.parametrize("kind", MOVING)
+def test_topics_that_hold_still_lose_little_and_have_no_changes(kind):
+    truth, corpus, still = walking(0)
+    model = kind(5).fit(corpus)
+    assert scores.window_distances(truth.topics, model.topics())[0] < 1.25 * still
+    assert model.changes().empty
+
+
+@pytest.mark.parametrize("make", [DynamicTopicModel, lambda n: HypergraphModel(n, time_penalty=0)])
+def test_bursts_and_rare_pages_are_no_changes(make):
+    counts, rng = designs.walking(3, 0, documents=100).counts, np.random.default_rng(0)
+    counts = counts.assign(count=counts["count"] * np.where(rng.random(len(counts)) < 0.02, 15, 1))
+    rare = pd.DataFrame(
+        {"day": counts["day"].max(), "user": counts["user"].max() - np.arange(6), "page": 999, "count": 1}
+    )
+    assert make(5).fit(Corpus.from_frame(pd.concat([counts, rare]))).changes().empty
+
+
+def test_persistences_are_recovered_by_a_fit_and_by_updates():
+    truth = designs.tracking(5, users=200)
+    early = truth.counts["day"] < designs.FIRST_DAY + 6
+    whole = TopicTrackingModel(6).fit(Corpus.from_frame(truth.counts))
+    updated = TopicTrackingModel(6).fit(Corpus.from_frame(truth.counts[early]))
+    updated.update(Corpus.from_frame(truth.counts[~early]))
+    for model in (whole, updated):
+        users, (_, match) = model.users(), scores.window_distances(truth.topics, model.topics())
+        assert spearmanr(users["persistence"], truth.user_persistence[users["user"]])[0] > 0.8
+        assert spearmanr(model.labels()["persistence"][match], truth.topic_persistence)[0] > 0.7

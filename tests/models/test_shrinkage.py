@@ -1,0 +1,40 @@
+"""No kind predicts worse than popularity, even with far too many topics."""
+
+import numpy as np
+import pytest
+
+from benchmarks import designs, scores
+from benchmarks.race import ours
+from topiclib import LDA, PLSA, Corpus, DriftModel, HypergraphModel
+from topiclib.report.findings import too_many_topics
+
+
+@pytest.mark.parametrize("kind", [LDA, PLSA, HypergraphModel])
+def test_topics_that_are_only_noise_are_pulled_to_popularity(kind):
+    counts = designs.short_visits(0, documents=7000, pages=300, topics=1).counts
+    counts = counts.assign(page=np.unique(counts["page"], return_inverse=True)[1])
+    training, held_out = counts[counts["user"] < 5500], counts[counts["user"] >= 5500]
+    held_out = held_out[held_out["page"].isin(training["page"])]
+    pages = np.unique(training["page"])
+    held_out = held_out.assign(page=np.searchsorted(pages, held_out["page"]))
+    model = kind(8).fit(Corpus.from_frame(training))
+    topics = ours.matrix(model.topics(), len(training) / training["count"].sum()).reshape(8, -1)
+    popularity = training.groupby("page")["count"].sum().to_numpy()[None] / training["count"].sum()
+    found, plain = (scores.completion_perplexity(one, held_out) for one in (topics, popularity))
+    assert found < 1.005 * plain
+    assert "ask for fewer" in too_many_topics(model._fitted.record)
+
+
+def test_real_topics_are_left_alone():
+    counts = designs.short_visits(0, documents=6000, pages=1000, topics=8).counts
+    assert LDA(8).fit(Corpus.from_frame(counts))._fitted.record.pull == 0
+
+
+def test_topics_that_only_show_across_short_days_are_left_alone():
+    counts = designs.visitors(7, designs.HABITS["none"], users=1200, days=12).counts
+    assert (
+        DriftModel(5)
+        .fit(Corpus.from_frame(counts.groupby(["user", "day"]).sample(1, random_state=0)))
+        ._fitted.record.pull
+        == 0
+    )

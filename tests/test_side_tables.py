@@ -1,0 +1,80 @@
+"""Outcomes and links on the command line: files as people save them, pseudonyms, and `forget`."""
+
+import pandas as pd
+import pytest
+
+from benchmarks import designs
+from tests.helpers import done, holding, refused, rows
+from topiclib import load
+from topiclib.fs.opening import open_folder
+from topiclib.storage.workspace import Snapshot
+from topiclib.text.privacy import pseudonym
+
+QUIET = ["model.topics=5", "mlflow.register_model=false"]
+
+
+def mail(users):
+    return [f"person{user}@example.org" for user in users]
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    counts = designs.with_outcomes(0, True, users=120).counts
+    days = designs.FIRST_DAY + counts.index.to_numpy() % 4
+    counts.assign(user=mail(counts["user"]), day=days).to_csv(tmp_path / "views.csv", index=False)
+    done("ingest", tmp_path / "views.csv", "-w", tmp_path / "w")
+    return tmp_path / "w"
+
+
+def test_outcomes_in_any_spelling_give_the_same_model(workspace, tmp_path):
+    outcomes = designs.with_outcomes(0, False, users=120).side_table.round(2)
+    outcomes = outcomes.assign(user=mail(outcomes["user"]), day="2025-01-13")
+    outcomes.loc[120] = "stranger@example.org", 1.0, "2025-01-13"
+    outcomes.to_parquet(tmp_path / "a.parquet")
+    outcomes.to_json(tmp_path / "b.jsonl.gz", orient="records", lines=True)
+    messy = outcomes.assign(day="13.01.2025").set_axis(["User ID", "SPEND", "Date"], axis=1)
+    text = messy.to_csv(sep=";", decimal=",", index=False, lineterminator="\r\n")
+    (tmp_path / "c.csv").write_text(f"Spend by user;;\r\n;;\r\n{text};;\r\n", "utf-8-sig")
+    settings = [*QUIET, "model.kind=supervised"]
+    assert "set model.outcomes" in refused("fit", "-w", workspace, settings=settings)
+    assert "set model.outcome_column" in refused(
+        "fit", "-w", workspace, settings=[*settings, f"model.outcomes={tmp_path}/c.csv"]
+    )
+    found = []
+    for name, more in (("a.parquet", []), ("b.jsonl.gz", []), ("c.csv", ["model.outcome_column=spend"])):
+        result = done(
+            "fit", "-w", workspace, settings=[*settings, f"model.outcomes={tmp_path / name}", *more]
+        )
+        assert "1 of 121 outcomes name a user who has no views, such as 'stranger@example.org'" in result.err
+        assert "1 match no user" in result.out
+        found.append(rows(workspace, "effects"))
+    assert found[0] == found[1] == found[2]
+    assert len(rows(workspace, "users")[0]["prediction"]) > 0
+    assert holding(workspace, "example.org") == []
+    done("report", "-w", workspace)
+    assert "cross-validated R²" in (workspace / "report.html").read_text()
+
+
+def test_links_go_through_update_compare_and_forget(workspace, tmp_path):
+    links = designs.with_links(0, users=120, links=400).side_table.apply(mail)
+    links.set_axis(["From", "To"], axis=1).to_csv(tmp_path / "links.tsv", sep="\t", index=False)
+    settings = [*QUIET, "model.kind=relational", f"model.links={tmp_path}/links.tsv"]
+    assert "By its 400 links" in done("fit", "--day", "2025-01-03", "-w", workspace, settings=settings).out
+    done("update", "-w", workspace)
+    assert "relational" in done("compare", "relational", "lda", "-w", workspace).out
+    user = links["source"][0]
+    stored = pseudonym(Snapshot(open_folder(workspace)).secret, user)
+    assert holding(workspace, stored)
+    done("forget", user, "-w", workspace)
+    assert holding(workspace, stored) == []
+    assert len(load(workspace).suggest_links(2)) == 2 * 119
+
+    pd.DataFrame({"day": ["2099-01-01"], "user": user, "page": 1}).to_csv(tmp_path / "back.csv", index=False)
+    done("ingest", tmp_path / "back.csv", "-w", workspace)
+    own = links.isin([user]).any(axis=1).sum()
+    assert (
+        f"{own} match no user" in done("fit", "--day", "2099-01-01", "-w", workspace, settings=settings).out
+    )
+
+    links.apply(lambda names: names.str.upper()).to_csv(tmp_path / "links.tsv", index=False)
+    assert "where the counts have 'person" in refused("fit", "-w", workspace, settings=settings)

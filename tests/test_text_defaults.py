@@ -1,0 +1,69 @@
+"""Dated text with no setting: the kind of model, its pruning, phrases, and the words that are spoken."""
+
+import numpy as np
+import pandas as pd
+
+from tests.helpers import done, rows
+from topiclib.ingest.rules import phrases, words
+from topiclib.settings import Text
+
+TOKENIZER = words.Tokenizer(Text(), words.stop_words("english"))
+
+
+def speeches(n=900):
+    """Three themes over 200 years. One has a phrase, and takes up a new word in 1920."""
+    rng, found = np.random.default_rng(0), []
+    weights = 1 / np.arange(30, 480)
+    for number in range(n):
+        theme, year = "abc"[number % 3], 1800 + number * 200 // n
+        text = [f"{theme}w{word}" for word in rng.choice(450, 40, p=weights / weights.sum())]
+        text += ["government", *["perhaps"] * (number % 20 == 0), *["rare"] * (number < 3)]
+        text += ["interest rates"] * (theme == "a" and number % 4 == 0) + ["radio"] * (
+            theme == "b" and year >= 1950
+        )
+        found.append({"year": year, "text": " ".join(rng.permutation(text))})
+    return pd.DataFrame(found)
+
+
+def test_a_new_user_gets_moving_topics_of_documents_and_words(tmp_path):
+    speeches().to_csv(tmp_path / "a.csv", index=False)
+    out = done(
+        "run", tmp_path / "a.csv", "-w", tmp_path / "w", settings=["model.topics=3", "evaluate.in_run=false"]
+    ).out
+    summary = out[out.index("Fitted") : out.index("Registered")]
+    assert "Fitted the dtm model to 900 documents" in summary
+    assert "Each document stands alone" in summary
+    assert "over 20 decades" in summary
+    assert not {"user", "users", "page", "pages", "views"} & set(summary.split())
+    kept = {row["page"] for row in rows(tmp_path / "w", "topics")}
+    assert kept & {"government", "perhaps", "rare", "interest", "interest rates", "radio"} == {
+        "interest rates",
+        "radio",
+    }
+
+    (tmp_path / "b.csv").write_text("year,text\n2001,Interest rates. Interest: rates\n")
+    done("ingest", tmp_path / "b.csv", "-w", tmp_path / "w")
+    later = {row["page"] for row in rows(tmp_path / "w", "counts") if row["day"] == "2001-01-01"}
+    assert later == {"interest rates", "interest", "rates"}
+    settings = [
+        "model.topics=3",
+        "model.kind=lda",
+        "vocabulary.max_share=1",
+        "vocabulary.exclude=none",
+        "mlflow.register_model=false",
+    ]
+    done("fit", "-w", tmp_path / "w", settings=settings)
+    assert {"government", "perhaps"} <= {row["page"] for row in rows(tmp_path / "w", "topics")}
+
+
+def test_words_that_were_sorted_or_shuffled_make_no_phrases():
+    texts = speeches(400)["text"]
+    assert phrases.learn(map(TOKENIZER.runs, texts)) == ["interest rates"]
+    assert phrases.learn(TOKENIZER.runs(" ".join(sorted(text.split()))) for text in texts) == []
+    assert phrases.learn(map(TOKENIZER.runs, texts.str.replace("interest rates", ""))) == []
+
+
+def test_the_closer_of_two_phrases_wins_and_a_dropped_word_parts_them():
+    tokenizer = words.Tokenizer(Text(), frozenset(["the"]), ["neural networks", "deep neural"])
+    found = tokenizer.of("Deep neural networks; deep-neural, deep the neural 3 networks", None)
+    assert found == ["deep", "neural networks", "deep neural", "deep", "neural", "networks"]
