@@ -1,4 +1,4 @@
-"""An Airflow DAG: ingest and update for each day, and a refit for each Sunday. See docs/operations.md."""
+"""An Airflow DAG: ingest, update and publish for each day, and a refit for each Sunday."""
 
 import datetime as dt
 import os
@@ -23,6 +23,7 @@ INPUT = setting("TOPICLIB_INPUT")
 WORKSPACE = setting("TOPICLIB_WORKSPACE")
 START = dt.date.fromisoformat(setting("TOPICLIB_START"))
 CONFIG = setting("TOPICLIB_CONFIG", "")
+PUBLISHED = setting("TOPICLIB_PUBLISHED", "")
 CONNECTION = setting("TOPICLIB_CONNECTION", "topiclib_spark")
 TIMEZONE = pendulum.timezone(setting("TOPICLIB_TIMEZONE", "UTC"))
 JOBS = setting("TOPICLIB_JOBS", str(Path(__file__).resolve().parent))
@@ -59,6 +60,7 @@ class Job(SparkSubmitOperator):
             "ingest": ["--", input_for(day)],
             "update": [f"--day={day}", "--or-fit"],
             "fit": [f"--day={day}", "--unless-past"],
+            "publish": [f"--to={PUBLISHED}"] if PUBLISHED else [],
         }[self.command]
         self.application = f"{JOBS}/{self.command}.py"
         self.application_args = [
@@ -84,4 +86,5 @@ with DAG(
         Job(task_id="ingest", command="ingest")
         >> Job(task_id="update", command="update")
         >> Job(task_id="refit", command="fit")
+        >> Job(task_id="publish", command="publish", trigger_rule="none_failed")
     )

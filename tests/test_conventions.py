@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import topiclib
+from topiclib.models.answers import Answers
 from topiclib.models.base import TopicModel
 
 SOURCE = Path(topiclib.__file__).parent
@@ -39,7 +40,7 @@ def test_the_examples_in_public_docstrings(name, tmp_path, monkeypatch):
     own, runner = getattr(topiclib, name), doctest.DocTestRunner()
     found = [
         test
-        for one in (own, *[TopicModel] * (name == "DriftModel"))
+        for one in (own, *[TopicModel, Answers] * (name == "DriftModel"))
         for test in doctest.DocTestFinder().find(one)
     ]
     for test in (test for test in found if test.examples):

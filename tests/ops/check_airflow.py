@@ -20,7 +20,7 @@ BIN = JOBS.parent / ".venv-airflow/bin"
 DAG = JOBS / "nightly_dag.py"
 FRIDAY, SATURDAY, SUNDAY, MONDAY = (f"2025-01-0{day}" for day in (3, 4, 5, 6))
 AWKWARD = "it's {{ 1 + 1 }} $(false)"  # neither Jinja nor a shell may read it
-WEEKDAY = {"ingest": "success", "update": "success", "refit": "skipped"}
+WEEKDAY = {"ingest": "success", "update": "success", "refit": "skipped", "publish": "success"}
 
 
 class Run(NamedTuple):
@@ -170,7 +170,7 @@ def test_a_first_day_a_later_one_a_rerun_the_refit_and_a_failure(airflow):
     before = airflow.state()
     failed = airflow.run(MONDAY)
     assert failed.status == 1, failed.log
-    assert failed.states == {"ingest": "failed", "update": "upstream_failed", "refit": "upstream_failed"}
+    assert failed.states == dict.fromkeys(WEEKDAY, "upstream_failed") | {"ingest": "failed"}
     assert failed.tries["ingest"] == 4
     assert "no file matches" in failed.log
     assert airflow.state() == before

@@ -10,8 +10,9 @@ from typing import Annotated
 import typer
 
 from topiclib import __version__
+from topiclib.cli import asking
 from topiclib.cli.building import compare, evaluate, fit, ingest, run, simulate, update
-from topiclib.cli.reading import export, recommend, report, show, status
+from topiclib.cli.reading import export, publish, report, show, status
 from topiclib.cli.upkeep import forget, label, log, remove
 from topiclib.errors import InputError, TopiclibError
 from topiclib.runtime.processes import ALLOCATIONS_BETWEEN_COLLECTIONS
@@ -25,7 +26,9 @@ app = typer.Typer(
 )
 for _command in (
     *(run, ingest, fit, update, evaluate, compare),
-    *(report, show, recommend, export, status),
+    *(report, show, export, publish, status),
+    *(asking.profiles, asking.audience, asking.moves, asking.recommend, asking.segments),
+    *(asking.similar_pages, asking.similar_users, asking.examples, asking.suggest_links),
     *(label, remove, forget, log, simulate),
 ):
     app.command()(_command)

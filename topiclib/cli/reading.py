@@ -10,7 +10,6 @@ from topiclib.cli.shared import (
     Output,
     Pairs,
     Workspace,
-    day_of,
     opened,
     say,
     settings_of,
@@ -46,37 +45,13 @@ def show(
         say(reporting.show(context, user, top, distinctive))
 
 
-def recommend(
-    top: Annotated[int, typer.Option("--top", "-n", min=1, help="Pages for each user.")] = 10,
-    seen: Annotated[
-        bool, typer.Option("--seen/--unseen", help="With or without pages already opened.")
-    ] = True,
-    day: Annotated[
-        str | None, typer.Option(metavar="YYYY-MM-DD", help="By default, the day after the fit.")
-    ] = None,
-    users: Annotated[
-        list[str] | None, typer.Option("--user", metavar="USER", help="Only this user. Repeatable.")
-    ] = None,
-    output: Output = None,
-    workspace: Workspace = WORKSPACE,
-    config: Config = None,
-    pairs: Pairs = None,
-) -> None:
-    """List the likeliest next pages for each user."""
-    from topiclib.pipeline.recommending import Request, recommendations
-
-    request = Request(top, seen, day_of(day), users or ())
-    with opened(workspace, settings_of(config, pairs)) as context:
-        write(recommendations(context, request), output)
-
-
 def export(
     table: Annotated[
         str,
         typer.Argument(
             metavar="TABLE",
             help="counts, hyperedges, ingest, rejects, document_labels, "
-            "topics, labels, trends, changes, updates, mixes, users or evaluation.",
+            "topics, labels, trends, changes, effects, updates, mixes, users or evaluation.",
         ),
     ],
     output: Output = None,
@@ -93,6 +68,22 @@ def export(
 
     with opened(workspace, settings_of(config, pairs), keeps_log=False) as context:
         write(table_batches(Snapshot(context.folder), table.lower(), by and by.lower()), output)
+
+
+def publish(
+    to: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="A folder or URI. By default, published/ in the workspace."),
+    ] = None,
+    workspace: Workspace = WORKSPACE,
+    config: Config = None,
+    pairs: Pairs = None,
+) -> None:
+    """Write the tables as Delta tables, for dashboards and other tools."""
+    from topiclib.pipeline import sharing
+
+    with opened(workspace, settings_of(config, pairs)) as context:
+        say(sharing.publish(context, to))
 
 
 def status(workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None) -> None:

@@ -20,7 +20,10 @@ from topiclib.engines.local_tables import LocalTable
 from topiclib.errors import InputError
 
 EXAMINED = 500  # names, for a likely cause of a mismatch
+MOST_VALUES = 100_000
 MOST_ZEROS = 6  # that a spreadsheet may have taken from the front of an id
+
+_USERS = pa.schema({"user": pa.string()})
 
 
 class SideColumns(NamedTuple):
@@ -46,14 +49,20 @@ class GivenRows(NamedTuple):
     stored_as: Callable[[str], str] = str  # from such a name to the one in `rows`
 
 
-def from_frame(frame: Any, columns: SideColumns) -> GivenRows:
+def from_frame(frame: Any, columns: SideColumns, own_names: dict[str, str] | None = None) -> GivenRows:
     if not hasattr(frame, "columns"):
-        wanted = " and ".join(columns.required)
+        listed = " and ".join(columns.required)
         raise InputError(
-            f"the {columns.noun} must be a frame with the columns {wanted}, not {type(frame).__name__}"
+            f"the {columns.noun} must be a frame with the columns {listed}, not {type(frame).__name__}"
         )
+    own_names = own_names or {}
     present = {str(name).strip().lower() for name in frame.columns}
-    names = find_columns(frame.columns, [*columns.required, *present.intersection(columns.optional)])
+    wanted = {
+        name: own_names.get(name, name).strip().lower()
+        for name in (*columns.required, *present.intersection(columns.optional))
+    }
+    found = find_columns(frame.columns, wanted.values())
+    names = {name: found[own] for name, own in wanted.items()}
     rows: Table
     if isinstance(frame, pd.DataFrame):
         cells = (
@@ -69,6 +78,23 @@ def from_frame(frame: Any, columns: SideColumns) -> GivenRows:
     return GivenRows(rows, [name for column in first.columns for name in column.drop_null().to_pylist()])
 
 
+def as_given(texts: pa.ChunkedArray, frame: Any, column: str) -> pa.Array:
+    """Undoes `from_frame` for a column with few different values, so that numbers are numbers again."""
+    (name,) = find_columns(frame.columns, [column.strip().lower()]).values()
+    if isinstance(frame, pd.DataFrame):
+        values = frame[name].dropna().drop_duplicates()
+    else:
+        from topiclib.spark.frames import to_arrow
+
+        own = frame.select(frame[f"`{name}`"].alias("own")).dropna().distinct().limit(MOST_VALUES)
+        values = to_arrow(own)["own"].to_pandas()
+    spellings = [pc.utf8_lower(one.cast(pa.string())) for one in (texts.combine_chunks(), as_text(values))]
+    places = pc.index_in(*spellings)
+    if values.dtype.kind not in "biuf" or places.null_count:
+        return texts.combine_chunks()
+    return pa.array(values.to_numpy()).take(places)
+
+
 def as_text(values: pd.Series) -> pa.Array:
     """Whole numbers have no point, as in a corpus. A missing or empty value is null."""
     present = (values.notna() & (values.astype(str) != "")).to_numpy()
@@ -78,7 +104,19 @@ def as_text(values: pd.Series) -> pa.Array:
 
 def matched(corpus: CorpusData, given: GivenRows, columns: SideColumns) -> tuple[CorpusData, str | None]:
     """The corpus with its side table, and a warning if some rows name nobody in it."""
-    users = corpus.blocks().table(_names, pa.schema({"user": pa.string()}))
+    found, warning = among(users_of(corpus), given, columns, corpus.partitions)
+    return replace(corpus, build=corpus.blocks, side_table=found), warning
+
+
+def users_of(corpus: CorpusData) -> Table:
+    return corpus.blocks().table(_names, _USERS)
+
+
+def among(
+    users: Table, given: GivenRows, columns: SideColumns, n_blocks: int
+) -> tuple[SideTable, str | None]:
+    """The rows that name some of the `users`, and a warning if there are others."""
+    users = users.select(["user"]).map(_as_text, _USERS)
     rows, counts = given.rows, {"rows": 0, "incomplete": 0, "unmatched": 0}
     pieces = rows.pieces()
     totals = pieces.sum(partial(_completeness, required=columns.required))
@@ -91,7 +129,7 @@ def matched(corpus: CorpusData, given: GivenRows, columns: SideColumns) -> tuple
         )
     for column in columns.users:
         keyed = rows.map(partial(_keyed, column=column, required=columns.required), _with_key(columns.schema))
-        blocks = keyed.by_user(users, _known, corpus.partitions)
+        blocks = keyed.by_user(users, _known, n_blocks)
         rows, found = blocks.table(_unkeyed, columns.schema), blocks.sum(len) or 0
         if not found:
             break
@@ -99,14 +137,16 @@ def matched(corpus: CorpusData, given: GivenRows, columns: SideColumns) -> tuple
     warning = None
     if counts["unmatched"]:
         warning = f"{counts['unmatched']:,} of {left:,} {columns.noun} name a user who has no views"
-        warning += _likely_cause(corpus, given)
+        warning += _likely_cause(users, given)
     if not found:
         raise InputError(str(warning))
-    return replace(corpus, build=corpus.blocks, side_table=SideTable(rows, counts)), warning
+    return SideTable(rows, counts), warning
 
 
-def are_users(corpus: CorpusData, names: Sequence[str]) -> np.ndarray:
-    return corpus.blocks().sum(partial(_are_among, names=pa.array(names, pa.string()))) > 0
+def are_among(users: Table, names: Sequence[str]) -> np.ndarray:
+    wanted = pa.array(names, pa.string())
+    found = users.select(["user"]).of_users(pc.unique(wanted))["user"].cast(pa.string())
+    return np.array(pc.is_in(wanted, found.combine_chunks()), bool)
 
 
 def other_spellings(name: str) -> list[str]:
@@ -117,11 +157,11 @@ def other_spellings(name: str) -> list[str]:
     return [one for one in dict.fromkeys(found) if one and one != name]
 
 
-def _likely_cause(corpus: CorpusData, given: GivenRows) -> str:
-    known = are_users(corpus, list(map(given.stored_as, given.examples)))
+def _likely_cause(users: Table, given: GivenRows) -> str:
+    known = are_among(users, list(map(given.stored_as, given.examples)))
     strangers = [name for name, is_known in zip(given.examples, known, strict=True) if not is_known]
     pairs = [(name, other) for name in strangers for other in other_spellings(name)]
-    if (near := are_users(corpus, [given.stored_as(other) for _, other in pairs])).any():
+    if (near := are_among(users, [given.stored_as(other) for _, other in pairs])).any():
         name, other = pairs[near.argmax()]
         return f". They have {name!r} where the counts have {other!r}: spell users the same way in both"
     return f", such as {strangers[0]!r}" if strangers else ""
@@ -139,8 +179,8 @@ def _names(block: Block) -> Iterator[pa.RecordBatch]:
     yield pa.record_batch({"user": block.users.cast(pa.string())})
 
 
-def _are_among(block: Block, names: pa.Array) -> np.ndarray:
-    return np.array(pc.is_in(names, block.users.cast(pa.string())), int)
+def _as_text(users: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    yield users.cast(_USERS)
 
 
 def _completeness(rows: pa.Table, required: Sequence[str]) -> np.ndarray:

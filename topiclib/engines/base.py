@@ -60,6 +60,10 @@ class Table(ABC):
         """Brings the `n` rows with its largest values to the driver, the largest first."""
 
     @abstractmethod
+    def ordered(self, keys: Sequence[tuple[str, bool]], n: int | None = None) -> Table:
+        """The rows, or the first `n`, in order of some columns. Each comes with whether it is to fall."""
+
+    @abstractmethod
     def arrow(self) -> pa.Table:
         """Brings all rows to the driver, so only for a table that does not grow with users."""
 

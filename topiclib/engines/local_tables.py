@@ -69,6 +69,10 @@ class LocalTable(Table):
             kept = pa.concat_tables([kept, pa.table(batch)]).sort_by([(column, "descending")]).slice(0, n)
         return kept
 
+    def ordered(self, keys: Sequence[tuple[str, bool]], n: int | None = None) -> Table:
+        order = [(name, "descending" if falls else "ascending") for name, falls in keys]
+        return HeldTable(self.arrow().sort_by(order).slice(0, n))
+
     def select(self, columns: Sequence[str]) -> LocalTable:
         return self.map(lambda batch: iter([batch.select(columns)]), _only(self._schema, columns))
 

@@ -50,6 +50,10 @@ class SparkTable(Table):
     def largest(self, column: str, n: int) -> pa.Table:
         return frames.to_arrow(self._rows.orderBy(F.desc(column)).limit(n))
 
+    def ordered(self, keys: Sequence[tuple[str, bool]], n: int | None = None) -> Table:
+        rows = self._rows.orderBy(*(F.desc(name) if falls else F.asc(name) for name, falls in keys))
+        return SparkTable(rows if n is None else rows.limit(n))
+
     def without_users(self, users: pa.Array) -> Table:
         return SparkTable(self._matching(users, "anti"))
 

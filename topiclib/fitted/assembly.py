@@ -10,7 +10,7 @@ import pyarrow as pa
 from topiclib.engines import Engine, Table
 from topiclib.engines.base import Lazy
 from topiclib.engines.local_tables import LocalTable
-from topiclib.fitted import tables
+from topiclib.fitted import naming, tables
 from topiclib.fitted.serving import pages_table
 from topiclib.forecast.site import SiteState
 from topiclib.forecast.weights import LearnedWeights, learned_table
@@ -42,7 +42,7 @@ def assemble(
     topics = cache(lambda: factors.inference.topics)
     by_topic: TableMakers = {
         "topics": lambda: tables.topics({"probability": topics()}, pages),
-        "labels": lambda: tables.labels(tables.distinction(topics(), shares), shares, pages, titles),
+        "labels": lambda: naming.labels(topics(), shares, pages, titles),
         **factors.tables(pages, titles, shares),
     }
 

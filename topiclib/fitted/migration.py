@@ -5,6 +5,8 @@ worth a whole view. Updates add neighbours and a trend for their days, and the n
 """
 
 import datetime as dt
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,16 +16,19 @@ from topiclib.corpus.bounds import LEAST_VIEWS, Bounds
 from topiclib.engines import Table
 from topiclib.engines.base import Lazy, made
 from topiclib.engines.local_tables import LocalTable
-from topiclib.fitted.tables import BARRED, by_page, matrices
+from topiclib.fitted.tables import BARRED, DAY_COLUMNS, by_page, matrices
 from topiclib.fitted.tables import waiting as waiting_table
 from topiclib.forecast import neighbours
 from topiclib.forecast.popularity import Scales
 from topiclib.forecast.weights import HORIZONS, LearnedWeights, Part, Weights, learned_table
 from topiclib.fs.folder import Folder
+from topiclib.inference import fading
+from topiclib.inference.states import as_lists, as_matrix
 
 POPULARITY_HALF_LIVES = (1, 3, 9, 27, 81)
 PRIOR_VISITS = 2
 HEAVY = 30  # times the average stands for a heavy user, since format 1 kept no bounds
+USUAL_PAGES = 4  # on a user's day, which format 1 did not keep
 NO_WHIM = -9.0
 
 _VARIANCES = ("first", "taste", "correlation", "direction", "whim")
@@ -35,7 +40,11 @@ def record(old: dict[str, Any], tables: Folder) -> dict[str, Any]:
         new["learned"] = _drift(old["learned"])
     if "weights" in old["tables"]:
         (weights,) = LocalTable.stored(tables / "weights").arrow().to_pylist()
-        new |= {"scales": _scales(weights), "tables": [*old["tables"], "neighbours"]}
+        new |= {
+            "scales": _scales(weights),
+            "tables": [*old["tables"], "neighbours", "fading", "fitted_visits"],
+            "from_format_1": True,
+        }
     return new
 
 
@@ -49,9 +58,12 @@ def tables(old: dict[str, Table | Lazy], learned: dict[str, Any]) -> dict[str, T
 
     def updates() -> Table:
         rows = (table := made(old["updates"])).arrow()
-        return table.like(
-            rows.add_column(rows.schema.get_field_index("views") + 1, "counted_views", rows["views"])
-        )
+        rows = rows.add_column(rows.schema.get_field_index("views") + 1, "counted_views", rows["views"])
+        return table.like(rows.append_column("surge_share", pa.nulls(len(rows), pa.float64())))
+
+    def fitted_visits() -> Table:
+        visits = made(old["pages"]).select(["visits"]).arrow()
+        return LocalTable.of(visits.append_column("recent", [np.zeros(len(visits))]))
 
     def waiting() -> Table:
         """Format 1 counted user-days, which may all have been one user's. So only the barred pages stay."""
@@ -61,9 +73,44 @@ def tables(old: dict[str, Table | Lazy], learned: dict[str, Any]) -> dict[str, T
 
     no_neighbours = LocalTable.of(neighbours.SCHEMA.empty_table())
     changed = {"weights": Lazy(weights), "updates": Lazy(updates), "waiting": Lazy(waiting)}
+    changed |= {
+        "fitted_visits": Lazy(fitted_visits),
+        "fading": Lazy(lambda: LocalTable.of(fading.table(fading.USUAL_WEIGHTS))),
+    }
     if "led" in learned:
         changed["parameters"] = Lazy(lambda: _with_views(made(old["parameters"]).arrow(), learned))
     return old | changed | {"neighbours": no_neighbours}
+
+
+def mixes(stored: Table) -> Table:
+    """A day's weight stands for what was observed on it. What had been expected is not known."""
+    if "observed" in stored.schema.names:
+        return stored
+    schema = pa.schema([*stored.schema, *pa.schema(DAY_COLUMNS)])
+    return stored.map(partial(_with_day_columns, schema=schema), schema)
+
+
+def states(stored: Table) -> Table:
+    """A user's taste stands for their earlier days, on the scale that never fades."""
+    if "faded" in stored.schema.names:
+        return stored
+    return stored.map(_with_faded, stored.schema.append(pa.field("faded", pa.list_(pa.float32()))))
+
+
+def _with_day_columns(batch: pa.RecordBatch, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    added = [
+        pa.nulls(len(batch), pa.float32()),
+        batch["weight"].cast(pa.float32()),
+        np.full(len(batch), USUAL_PAGES),
+    ]
+    yield pa.record_batch([*batch.columns, *added], schema=schema)
+
+
+def _with_faded(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    if len(batch):
+        tastes = as_matrix(batch["taste"], len(batch["taste"][0])) * np.array(batch["active_days"])[:, None]
+        sums = tastes[:, None] * (USUAL_PAGES * np.isinf(fading.HALF_LIVES))[:, None]
+        yield batch.append_column("faded", as_lists(sums.astype(np.float32)))
 
 
 def _with_views(parameters: pa.Table, learned: dict[str, Any]) -> Table:

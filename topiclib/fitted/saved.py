@@ -28,13 +28,16 @@ from topiclib.forecast.popularity import Scales
 from topiclib.fs import records
 from topiclib.fs.folder import Folder
 from topiclib.fs.records import FORMAT_VERSION
+from topiclib.inference import fading
+from topiclib.inference.fading import Fading
 from topiclib.kinds import has_probabilities
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 SMALL_TABLES = ("topics", "labels", "trends", "changes", "effects", "updates")
-DRIVER_TABLES = ("parameters", "pages", "neighbours", "weights", "waiting")  # which never go to Spark
+# These never go to Spark.
+DRIVER_TABLES = ("parameters", "pages", "neighbours", "weights", "waiting", "fading", "fitted_visits")
 NEIGHBOURHOODS = "neighbourhoods"  # of a relational model. Updates leave it as it is
 FIRST = "00000001"  # the folder of the tables that are first saved
 _PREFIX = "model-"
@@ -76,6 +79,7 @@ class Record(BaseModel):
     max_pages: int
     scales: Scales = Scales()  # of the forecast
     tables: list[str]
+    from_format_1: bool = False  # if so, some folders of its mixes and states lack the later columns
     mixes_at: list[str] = []  # relative folders, where an updated model in a workspace shares earlier days
     states_at: list[str] = []  # likewise, in layers: a user's state is in the last that has them
 
@@ -123,6 +127,10 @@ class Fitted(NamedTuple):
         """Why the last update found a refit due, if it did."""
         rows = self.table("updates").arrow().to_pylist() if self.record.has_probabilities else []
         return rows[-1]["refit_reason"] if rows and rows[-1]["refit_due"] else None
+
+    @property
+    def fading(self) -> Fading:
+        return fading.read(self.table("fading").arrow(), np.array(self.record.origin.shares))
 
     def table(self, name: str) -> Table:
         self.record.require(name)
@@ -173,16 +181,20 @@ def read(folder: Folder, spark: SparkSession | None = None) -> Fitted:
     def table(name: str, *folders: Folder) -> Lazy:
         return Lazy(lambda: stored_table(None if name in DRIVER_TABLES else spark, *folders))
 
-    mixes = table("mixes", *([folder / name for name in record.mixes_at] or [stored / "mixes"]))
+    parts = [folder / name for name in record.mixes_at] or [stored / "mixes"]
+    mixes: tuple[Table | Lazy, ...] = (table("mixes", *parts),)
+    if record.from_format_1:
+        mixes = tuple(Lazy(partial(_migrated_mixes, spark, part)) for part in parts)
     tables: dict[str, Table | Lazy] = {
         name: table(name, stored / name) for name in record.tables if name != "mixes"
     }
-    if record.states_at:
-        tables["states"] = Lazy(lambda: stored_layers(spark, [folder / name for name in record.states_at]))
+    if "states" in tables:
+        layers = [folder / name for name in record.states_at] or [stored / "states"]
+        tables["states"] = Lazy(lambda: stored_layers(spark, layers))
     if record.format_version < FORMAT_VERSION:
         record = record.model_copy(update={"format_version": FORMAT_VERSION})
         tables = migration.tables(tables, record.learned)
-    return Fitted(record, tables, (mixes,), str(folder) if spark else None)
+    return Fitted(record, tables, mixes, str(folder) if spark else None)
 
 
 def detached(fitted: Fitted) -> Fitted:
@@ -204,7 +216,14 @@ def stored_table(spark: SparkSession | None, *folders: Folder) -> Table:
 
 
 def stored_layers(spark: SparkSession | None, folders: Sequence[Folder]) -> Table:
-    return reduce(lambda older, newer: newer.over(older), (stored_table(spark, one) for one in folders))
+    return reduce(
+        lambda older, newer: newer.over(older),
+        (migration.states(stored_table(spark, one)) for one in folders),
+    )
+
+
+def _migrated_mixes(spark: SparkSession | None, folder: Folder) -> Table:
+    return migration.mixes(stored_table(spark, folder))
 
 
 def read_record(folder: Folder) -> Record:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import datetime as dt
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -24,10 +24,12 @@ from topiclib.forecast.popularity import Popularity
 from topiclib.forecast.site import SiteState
 from topiclib.forecast.weights import LearnedWeights, horizon_of, read_learned
 from topiclib.inference.states import States
-from topiclib.settings.values import whole
+from topiclib.settings.values import as_pattern, whole
 
 BATCH_ROWS = 200_000
 MAX_RECOMMENDED = 1_000
+
+Patterns = str | Sequence[str] | None
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,8 @@ class ForecastModel:
         )
         return cls(table["page"].combine_chunks(), site, read_learned(fitted.table("weights").arrow()))
 
-    def forecaster(self, day: int) -> Forecaster:
-        return Forecaster(self.site, self.learned[int(horizon_of(day - self.site.cut + 1))].weights)
+    def forecaster(self, day: int, allowed: np.ndarray | bool = True) -> Forecaster:
+        return Forecaster(self.site, self.learned[int(horizon_of(day - self.site.cut + 1))].weights, allowed)
 
     def chances(self, states: States, users: np.ndarray, days: np.ndarray, pages: np.ndarray) -> np.ndarray:
         """The probability of each triple of a position in `states`, a day and a page id."""
@@ -95,15 +97,55 @@ def probabilities(fitted: Fitted, rows: pa.Table) -> np.ndarray:
 
 
 def recommendations(
-    fitted: Fitted, n: int, seen: bool, day: dt.date | str | None, states: Table | None = None
+    fitted: Fitted,
+    n: int,
+    seen: bool,
+    day: dt.date | str | None,
+    include: Patterns = None,
+    exclude: Patterns = None,
+    states: Table | None = None,
 ) -> Table:
     """Each user's `n` likeliest pages. The users are those in `states`, or else all."""
     checked_length(n)
     pages, states = ForecastModel.of(fitted), states or fitted.table("states")
-    number = _later_day(fitted, day)
-    forecaster = pages.forecaster(number)  # what it works out for the pages serves every batch
-    task = partial(_recommend, forecaster=forecaster, names=pages.names, day=number, n=n, seen=seen)
-    return states.map(task, recommendation_schema(states.schema.field("user").type, pages.names.type))
+    number, named = (
+        _later_day(fitted, day),
+        fitted.table("parameters").select(["page", "title"]).arrow().combine_chunks(),
+    )
+    allowed = _matching(named, "include", include) if include else np.ones(len(named), bool)
+    if not (allowed := allowed & ~_matching(named, "exclude", exclude)).any():
+        raise InputError("the patterns leave no page to recommend")
+    forecaster = pages.forecaster(number, allowed)  # what it works out for the pages serves every batch
+    columns = {"user": states.schema.field("user").type, "rank": pa.int32(), "page": pages.names.type}
+    schema = pa.schema(columns | {"probability": pa.float64(), "title": pa.string(), "topic": pa.int32()})
+    task = _Recommending(
+        forecaster, named.to_batches()[0], np.array(fitted.record.topic_ids), number, n, seen, schema
+    )
+    return states.map(task, schema)
+
+
+def _matching(named: pa.Table, argument: str, patterns: Patterns) -> np.ndarray:
+    """The pages in whose name or title any of the patterns is found."""
+    try:
+        compiled = [
+            re.compile(as_pattern(one))
+            for one in ([patterns] if isinstance(patterns, str) else patterns or ())
+        ]
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{argument} must be one or more regular expressions: {error}") from None
+    if not compiled:
+        return np.zeros(len(named), bool)
+    texts = zip(named["page"].cast(pa.string()).to_pylist(), named["title"].to_pylist(), strict=True)
+    return np.array([any(one.search(text) for one in compiled for text in both if text) for both in texts])
+
+
+def checked_day(fitted: Fitted, day: dt.date | str | None) -> dt.date:
+    """By default, the day after the model's last."""
+    last = fitted.record.last_day
+    try:
+        return last + dt.timedelta(1) if day is None else checked_days(pd.Series([day]))[0].as_py()
+    except InputError:
+        raise InputError(f"the day must be a date such as {last}, not {day!r}") from None
 
 
 def checked_length(n: int) -> int:
@@ -114,34 +156,28 @@ def checked_length(n: int) -> int:
 
 
 def _later_day(fitted: Fitted, day: dt.date | str | None) -> int:
-    last = fitted.record.last_day
-    if day is None:
-        return day_number(last) + 1
-    try:
-        date = checked_days(pd.Series([day]))[0].as_py()
-    except InputError:
-        raise InputError(f"the day to forecast must be a date such as {last}, not {day!r}") from None
-    if date <= last:
+    if (date := checked_day(fitted, day)) <= (last := fitted.record.last_day):
         raise InputError(f"forecasts are for days after the fit's last, {last}, and not for {date}")
     return day_number(date)
 
 
-def recommendation_schema(user_type: pa.DataType, page_type: pa.DataType) -> pa.Schema:
-    return pa.schema({"user": user_type, "rank": pa.int32(), "page": page_type, "probability": pa.float64()})
+@dataclass(frozen=True)
+class _Recommending:
+    forecaster: Forecaster
+    pages: pa.RecordBatch  # page and title
+    topic_ids: np.ndarray
+    day: int
+    n: int
+    seen: bool
+    schema: pa.Schema
 
-
-def _recommend(
-    batch: pa.RecordBatch, forecaster: Forecaster, names: pa.Array, day: int, n: int, seen: bool
-) -> Iterator[pa.RecordBatch]:
-    step = max(BATCH_ROWS // n, 1)
-    for start in range(0, len(batch), step):
-        group = States.from_batch(batch.slice(start, step))
-        ids, chances = forecaster.top(group, day, n, seen)
-        user, place = np.nonzero(ids >= 0)
-        columns = [
-            group.users.take(user),
-            place + 1,
-            names.take(ids[user, place]),
-            chances[user, place],
-        ]
-        yield pa.record_batch(columns, schema=recommendation_schema(group.users.type, names.type))
+    def __call__(self, batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+        step = max(BATCH_ROWS // self.n, 1)
+        for start in range(0, len(batch), step):
+            group = States.from_batch(batch.slice(start, step))
+            ids, chances = self.forecaster.top(group, self.day, self.n, self.seen)
+            user, place = np.nonzero(ids >= 0)
+            page, title = self.pages.take(ids[user, place]).columns
+            topic = self.topic_ids[self.forecaster.reasons(group, self.day, user, ids[user, place])]
+            columns = [group.users.take(user), place + 1, page, chances[user, place], title, topic]
+            yield pa.record_batch(columns, schema=self.schema)

@@ -13,18 +13,16 @@ from topiclib.corpus.bounds import Bounds
 from topiclib.corpus.dates import window_starts
 from topiclib.engines import Engine, Table
 from topiclib.inference import states
+from topiclib.inference.fading import Days, Fading
 from topiclib.inference.interface import Inference
 from topiclib.inference.states import Columns
 from topiclib.settings.windows import Window
-from topiclib.text.formatting import shortened
 
 BARRED = -1  # in place of a user's mark, for a page that the fit found too common
 BATCH_ROWS = 500_000
 MOST_TOPIC_ROWS = 100_000_000  # past this, `topics` lists only each topic's likeliest pages
 LISTED_PAGES = 100_000
-LABEL_PAGES = 3
-LABEL_CHARACTERS = 50  # for each page
-LABEL_SEPARATOR = " · "  # between its pages
+DAY_COLUMNS = {"expected": pa.float32(), "observed": pa.float32(), "pages": pa.int32()}  # of `mixes`
 
 
 def topics(columns: Columns, pages: pa.Array) -> pa.Table:
@@ -112,42 +110,42 @@ def distinction(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return result
 
 
-def labels(
-    distinction: np.ndarray, shares: np.ndarray, pages: pa.Array, titles: Mapping[str, str]
-) -> pa.Table:
-    names = []
-    for ids in (largest(column.round(9), LABEL_PAGES) for column in distinction.T):
-        parts = dict.fromkeys(titles.get(str(page), str(page)) for page in pages.take(ids).to_pylist())
-        names.append(LABEL_SEPARATOR.join(shortened(part, LABEL_CHARACTERS) for part in parts))
-    return pa.table({"topic": np.arange(len(names), dtype=np.int32), "label": names, "share": shares})
-
-
 def mixes(
     blocks: Engine[Block],
     inference: Inference,
     user_type: pa.DataType,
     ids: np.ndarray,
+    fading: Fading | None,
     page_ids: np.ndarray | None = None,
 ) -> Table:
     """`page_ids` is for blocks with another vocabulary than the model's."""
-    task = partial(_mix_rows, inference=inference, ids=ids, page_ids=page_ids)
-    return blocks.table(task, mix_schema(user_type, inference.mix_columns))
+    task = partial(_mix_rows, inference=inference, ids=ids, fading=fading, page_ids=page_ids)
+    return blocks.table(task, mix_schema(user_type, inference.mix_columns, bool(fading)))
 
 
-def mix_schema(user_type: pa.DataType, columns: Sequence[str]) -> pa.Schema:
+def mix_schema(user_type: pa.DataType, columns: Sequence[str], with_days: bool = True) -> pa.Schema:
     keys = {"day": pa.date32(), "user": user_type, "topic": pa.int32()}
-    return pa.schema(keys | dict.fromkeys(columns, pa.float64()))
+    return pa.schema(keys | dict.fromkeys(columns, pa.float64()) | (DAY_COLUMNS if with_days else {}))
 
 
-def mix_rows(block: Block, columns: Columns, ids: np.ndarray) -> pa.RecordBatch:
+def day_columns(days: Days, expected: np.ndarray) -> Columns:
+    pages = np.broadcast_to(days.pages[:, None], expected.shape)
+    return {
+        "expected": expected.astype(np.float32),
+        "observed": days.observed.astype(np.float32),
+        "pages": pages,
+    }
+
+
+def mix_rows(block: Block, columns: Columns, of_days: Columns, ids: np.ndarray) -> pa.RecordBatch:
     order, document = np.argsort(ids), np.repeat(np.arange(len(block.days)), len(ids))
     keys = [
         block.days[document],
         block.users.take(block.document_users[document]),
         np.tile(ids[order], len(block.days)),
     ]
-    values = [matrix[:, order].ravel() for matrix in columns.values()]
-    return pa.record_batch(keys + values, schema=mix_schema(block.users.type, list(columns)))
+    values = [matrix[:, order].ravel() for matrix in (columns | of_days).values()]
+    return pa.record_batch(keys + values, schema=mix_schema(block.users.type, list(columns), bool(of_days)))
 
 
 def users(blocks: Engine[Block], inference: Inference, user_type: pa.DataType) -> Table:
@@ -157,9 +155,13 @@ def users(blocks: Engine[Block], inference: Inference, user_type: pa.DataType) -
 
 
 def user_states(
-    blocks: Engine[Block], inference: Inference, half_lives: Sequence[float], user_type: pa.DataType
+    blocks: Engine[Block],
+    inference: Inference,
+    day_topics: np.ndarray,
+    half_lives: Sequence[float],
+    user_type: pa.DataType,
 ) -> Table:
-    task = partial(_state_rows, inference=inference, half_lives=half_lives)
+    task = partial(_state_rows, inference=inference, day_topics=day_topics, half_lives=half_lives)
     return blocks.table(task, states.schema(user_type, inference.user_columns))
 
 
@@ -212,23 +214,32 @@ def trend_rows(days: np.ndarray, views: np.ndarray) -> pa.Table:
 
 
 def _mix_rows(
-    block: Block, inference: Inference, ids: np.ndarray, page_ids: np.ndarray | None
+    block: Block, inference: Inference, ids: np.ndarray, fading: Fading | None, page_ids: np.ndarray | None
 ) -> Iterator[pa.RecordBatch]:
     block, n_topics = block if page_ids is None else block.renumbered(page_ids), inference.topics.shape[1]
     batch = block.user_starts[:-1] * n_topics // BATCH_ROWS
     for members in np.split(np.arange(len(batch)), np.flatnonzero(np.diff(batch)) + 1):
         part = block.take_users(members)
-        yield mix_rows(part, inference.mixes(part), ids)
+        of_days = {}
+        if fading:
+            days = Days.of(part, inference.topics)
+            of_days = day_columns(days, fading.expected(days.sums_on_eves()))
+        yield mix_rows(part, inference.mixes(part), of_days, ids)
 
 
 def _user_rows(block: Block, inference: Inference, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     yield pa.record_batch([block.users, block.active_days, *inference.users(block).values()], schema=schema)
 
 
-def _state_rows(block: Block, inference: Inference, half_lives: Sequence[float]) -> Iterator[pa.RecordBatch]:
+def _state_rows(
+    block: Block, inference: Inference, day_topics: np.ndarray, half_lives: Sequence[float]
+) -> Iterator[pa.RecordBatch]:
     """Users who left at about the same time share a batch, so that an update can skip the dormant ones."""
     order = np.argsort(block.last_days, kind="stable")
     for start in range(0, len(order), states.BATCH_USERS):
         part = block.take_users(np.sort(order[start : start + states.BATCH_USERS]))
         found = states.States.of_block(part, inference.outlook(part), half_lives)
-        yield found._replace(memory=inference.memory(part)).to_batch(inference.users(part))
+        sums = Days.of(part, day_topics).sums_on(part.last_days + 1)
+        yield found._replace(
+            memory=inference.memory(part), faded=states.as_lists(sums.astype(np.float32))
+        ).to_batch(inference.users(part))

@@ -22,8 +22,9 @@ class _Personal(NamedTuple):
 
 
 class Forecaster:
-    def __init__(self, site: SiteState, weights: Weights) -> None:
-        self.site, self.weights = site, weights
+    def __init__(self, site: SiteState, weights: Weights, allowed: np.ndarray | bool = True) -> None:
+        """`allowed` is a mask of the pages that rankings may have."""
+        self.site, self.weights, self._allowed = site, weights, allowed
 
     @cached_property
     def history_lifts(self) -> np.ndarray:
@@ -77,6 +78,11 @@ class Forecaster:
         pages, best = scores.best(n, seen)
         return pages, best / totals[:, None]
 
+    def reasons(self, states: States, day: int, users: np.ndarray, pages: np.ndarray) -> np.ndarray:
+        """For each pair of a position in `states` and a page id, the topic that gives the page most."""
+        mixes = states.expected(np.arange(len(states.users)), day)[1].astype(np.float32)
+        return (mixes[users] * self.site.topics[pages]).argmax(axis=1)
+
     def best(self, states: States, day: int, n: int, seen: bool) -> np.ndarray:
         """The page ids alone, which topics without probabilities can give too."""
         return self._scores(states, day)[0].best(n, seen)[0]
@@ -104,7 +110,7 @@ class Forecaster:
 
     @cached_property
     def _index(self) -> PageIndex:
-        return PageIndex.of(self.topics, self.base)
+        return PageIndex.of(self.topics, np.where(self._allowed, self.base, -np.inf))
 
     @cached_property
     def _topic_sums(self) -> np.ndarray:

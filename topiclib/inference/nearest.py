@@ -8,18 +8,10 @@ import pyarrow as pa
 
 from topiclib.corpus.sampling import hash_names
 from topiclib.engines import Engine, Table
+from topiclib.inference.states import as_matrix
 
 GROUP_USERS = 30_000  # among so many, all pairs are scored
 SCORES_AT_ONCE = 4_000_000
-
-
-def as_lists(matrix: np.ndarray) -> pa.Array:
-    return pa.ListArray.from_arrays(np.arange(len(matrix) + 1) * matrix.shape[1], matrix.ravel())
-
-
-def as_matrix(lists: pa.Array | pa.ChunkedArray, width: int) -> np.ndarray:
-    values = lists.combine_chunks() if isinstance(lists, pa.ChunkedArray) else lists
-    return np.array(values.flatten()).reshape(len(lists), width)
 
 
 def in_groups(users: Table, n_topics: int) -> Engine[pa.Table]:
@@ -40,14 +32,13 @@ def in_groups(users: Table, n_topics: int) -> Engine[pa.Table]:
 def best_others(
     queries: np.ndarray, rows: np.ndarray, n: int, barred: tuple[np.ndarray, np.ndarray]
 ) -> Iterator[tuple[np.ndarray, ...]]:
-    """Yields query, rank, row and score. Of equal rows the earlier wins, and no row is its own query's best.
+    """Yields query, rank, row and score. Of equal rows the earlier wins.
 
-    `barred` has more pairs to leave out, by rising query. A row of −1 there is passed over.
+    `barred` has pairs to leave out, by rising query. A row of −1 there is passed over.
     """
     step = max(SCORES_AT_ONCE // len(rows), 1)
     for first in range(0, len(queries), step):
         scores = queries[first : first + step] @ rows.T
-        np.fill_diagonal(scores[:, first:], -np.inf)
         query, row = (side[slice(*np.searchsorted(barred[0], [first, first + step]))] for side in barred)
         scores[query[row >= 0] - first, row[row >= 0]] = -np.inf
         query, rank, row = top(scores, n)

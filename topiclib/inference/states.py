@@ -37,6 +37,7 @@ class States(NamedTuple):
     views: Documents  # a row for each user
     visits: np.ndarray  # (entries of `views`, half-lives) as they had faded by the user's last day
     memory: pa.Array  # a list of numbers for each user, which only the model's own kind reads
+    faded: pa.Array  # likewise: the sums of `fading`, on the day after the user's last. A newcomer has none
 
     @classmethod
     def of_block(cls, block: Block, outlook: Outlook, half_lives: Sequence[float]) -> States:
@@ -44,13 +45,14 @@ class States(NamedTuple):
         views = block.pooled().documents
         visits = visits_of(block, views, block.last_days[block.document_users] - block.days, half_lives)
         memory = no_memory(len(block.users))
-        return cls(block.users, block.last_days, block.active_days, outlook, views, visits, memory)
+        return cls(block.users, block.last_days, block.active_days, outlook, views, visits, memory, memory)
 
     @classmethod
     def newcomers(cls, users: pa.Array, mix: np.ndarray) -> States:
         zeros, mixes = np.zeros(len(users), np.int32), np.tile(mix, (len(users), 1))
         nothing, visits = Documents.empty(len(users)), np.empty((0, 1), np.float32)
-        return cls(users, zeros, zeros, Outlook.steady(mixes), nothing, visits, no_memory(len(users)))
+        memory = no_memory(len(users))
+        return cls(users, zeros, zeros, Outlook.steady(mixes), nothing, visits, memory, memory)
 
     @classmethod
     def from_batch(cls, batch: pa.RecordBatch) -> States:
@@ -66,6 +68,7 @@ class States(NamedTuple):
             Documents(starts, pages, views),
             visits.reshape(len(pages), -1 if len(pages) else 1),
             batch["memory"],
+            batch["faded"],
         )
 
     def to_batch(self, columns: Columns) -> pa.RecordBatch:
@@ -75,7 +78,7 @@ class States(NamedTuple):
         lists = [(by_topic, now.ravel()), (by_topic, taste.ravel())]
         lists += [(starts, pages), (starts, views), (starts * self.visits.shape[1], self.visits.ravel())]
         values = [self.users, self.active_days, *columns.values(), self.last_days, pace]
-        values += [*(pa.ListArray.from_arrays(*pair) for pair in lists), self.memory]
+        values += [*(pa.ListArray.from_arrays(*pair) for pair in lists), self.memory, self.faded]
         return pa.record_batch(values, schema=schema(self.users.type, list(columns)))
 
     def take(self, users: np.ndarray) -> States:
@@ -88,6 +91,7 @@ class States(NamedTuple):
             views=Documents(starts, self.views.pages[entries], self.views.counts[entries]),
             visits=self.visits[entries],
             memory=self.memory.take(users),
+            faded=self.faded.take(users),
         )
 
     def visits_on(self, day: int, half_lives: Sequence[float]) -> np.ndarray:
@@ -117,9 +121,23 @@ def schema(user_type: pa.DataType, user_columns: Sequence[str]) -> pa.Schema:
         | {"last_day": pa.date32(), "pace": pa.float64()}
         | dict.fromkeys(("now", "taste"), pa.list_(pa.float64()))
         | {"page_ids": pa.list_(pa.int32())}
-        | dict.fromkeys(("views", "visits", "memory"), pa.list_(pa.float32()))
+        | dict.fromkeys(("views", "visits", "memory", "faded"), pa.list_(pa.float32()))
     )
 
 
 def no_memory(n_users: int) -> pa.Array:
     return pa.ListArray.from_arrays(np.zeros(n_users + 1, np.int32), np.empty(0, np.float32))
+
+
+def as_lists(matrix: np.ndarray) -> pa.Array:
+    """A list for each row, with all that it holds."""
+    width = int(np.prod(matrix.shape[1:]))
+    return pa.ListArray.from_arrays(np.arange(len(matrix) + 1) * width, matrix.ravel())
+
+
+def as_matrix(lists: pa.Array | pa.ChunkedArray, width: int, empty: np.ndarray | float = 0) -> np.ndarray:
+    """Undoes `as_lists`. An empty list gives the row `empty`."""
+    values = lists.combine_chunks() if isinstance(lists, pa.ChunkedArray) else lists
+    matrix = np.full((len(values), width), empty, np.float64)
+    matrix[np.array(values.value_lengths()) > 0] = np.array(values.flatten()).reshape(-1, width)
+    return matrix

@@ -12,7 +12,9 @@ from topiclib.corpus.sampling import in_one_order
 from topiclib.inference.passes import FORECAST_PRIOR, mixes, topics_from
 from topiclib.inference.start import fit_sample, runs
 
-CANDIDATES = (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 32, 40, 50)
+CANDIDATES = (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 32, 40, 50, 64, 80, 100, 128, 160, 200)
+MANY = 50  # past so many, each candidate is dear, and must clearly do better for the search to go on
+TWINS = 0.9  # of their probability in common
 SAMPLE_NON_ZEROS = 300_000
 WORK = 4_000_000  # non-zeros × passes, for each candidate
 HELD_OUT = 0.25
@@ -61,6 +63,11 @@ def fewest(score: Callable[[int], np.ndarray] | None, most: int) -> Choice:
         best = max(scores, key=lambda candidate: scores[candidate].sum())
         if sum(candidate > best for candidate in scores) == PATIENCE:
             break
+        if (
+            n_topics >= MANY
+            and scores[n_topics].sum() < max(found.sum() for found in list(scores.values())[:-1]) + NEGLIGIBLE
+        ):
+            break
 
     def close(n_topics: int) -> bool:
         losses = scores[best] - scores[n_topics]
@@ -69,6 +76,14 @@ def fewest(score: Callable[[int], np.ndarray] | None, most: int) -> Choice:
     return Choice(
         next(filter(close, scores)), {n: float(np.exp(-found.sum())) for n, found in scores.items()}
     )
+
+
+def distinct(topics: np.ndarray) -> int:
+    """How many of the (pages, topics) are left, if each that is the twin of an earlier one goes."""
+    roots = np.sqrt(topics)
+    close = np.argwhere(np.tril(roots.T @ roots >= TWINS, -1))  # never less than what two have in common
+    twins = {later for later, earlier in close if topics[:, [later, earlier]].min(axis=1).sum() >= TWINS}
+    return topics.shape[1] - len(twins)
 
 
 def _split(sample: Block, pool_days: bool, rng: np.random.Generator) -> tuple[Documents, Documents]:

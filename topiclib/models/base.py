@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import datetime as dt
 import os
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -22,6 +21,7 @@ from topiclib.inference import topic_count
 from topiclib.inference.interface import Factors
 from topiclib.inference.states import Columns
 from topiclib.models import training
+from topiclib.models.answers import Answers
 from topiclib.numerics.convergence import Callback, Monitor
 from topiclib.online import updater
 from topiclib.settings.values import whole
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class TopicModel(ABC):
+class TopicModel(Answers):
     """The base of all estimators. Tables come as the corpus's kind of frame, and plots as matplotlib figures.
 
     The arguments decide the model. The engine, the cores and the order of rows do not.
@@ -103,7 +103,11 @@ class TopicModel(ABC):
         return self._fitted.table("topics").frame()
 
     def mixes(self) -> Any:
-        """Returns day, user, topic and weight, for each day on which the user was active."""
+        """Returns day, user, topic and weight, for each day on which the user was active.
+
+        The weight may use the user's later days too. `expected` uses only the earlier ones, and `observed`
+        only that day, on which they opened so many different `pages`.
+        """
         return self._fitted.table("mixes").frame()
 
     def users(self) -> Any:
@@ -111,7 +115,7 @@ class TopicModel(ABC):
         return self._fitted.table("users").frame()
 
     def labels(self) -> Any:
-        """Returns topic, label and share. A label names the topic's most distinctive pages."""
+        """Returns topic, label and share. A label says what a topic's pages share, and names some."""
         return self._fitted.table("labels").frame()
 
     def trends(self, by: Window = "day") -> Any:
@@ -141,7 +145,8 @@ class TopicModel(ABC):
         data = data_of(corpus)
         page_ids = self._page_ids(data)
         inference, ids = training.factors_of(self._fitted).inference, np.array(self._fitted.record.topic_ids)
-        return tables.mixes(data.blocks(), inference, data.user_type, ids, page_ids).frame()
+        fading = self._fitted.fading if self._has_probabilities else None
+        return tables.mixes(data.blocks(), inference, data.user_type, ids, fading, page_ids).frame()
 
     def forecast(self, rows: Any) -> np.ndarray:
         """Returns P(page | user, day) for each row, as an array.
@@ -155,20 +160,6 @@ class TopicModel(ABC):
             array([0.])
         """
         return serving.probabilities(self._fitted, checked_keys(rows))
-
-    def recommend(self, n: int = 10, *, seen: bool = True, day: dt.date | str | None = None) -> Any:
-        """Returns user, rank, page and probability: each user's likeliest pages.
-
-        Args:
-            n: How many pages for each user, up to 1,000.
-            seen: Whether to include pages that the user has already opened.
-            day: The day to forecast. By default it is the one after the model's last.
-
-        Example:
-            >>> model.recommend(1)["page"].tolist()
-            ['/tea', '/bikes']
-        """
-        return serving.recommendations(self._fitted, n, seen, day).frame()
 
     @property
     def converged(self) -> bool:

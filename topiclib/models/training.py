@@ -15,6 +15,7 @@ from topiclib.corpus.data import CorpusData
 from topiclib.corpus.side_tables import SideColumns
 from topiclib.engines import Table
 from topiclib.engines.base import Lazy
+from topiclib.engines.local_tables import LocalTable
 from topiclib.errors import ConvergenceWarning
 from topiclib.fitted import tables
 from topiclib.fitted.assembly import ForecastParts, assemble
@@ -23,13 +24,13 @@ from topiclib.fitted.saved import Fitted, Origin, Record
 from topiclib.forecast.learning import learn_weights, site_before
 from topiclib.forecast.popularity import Scales
 from topiclib.forecast.weights import WeightSpace
-from topiclib.inference import shrinkage
+from topiclib.inference import fading, shrinkage, topic_count
 from topiclib.inference.interface import Factors
 from topiclib.inference.topic_count import Choice
 from topiclib.kinds import estimator_class, has_probabilities
 from topiclib.models.checks import capacity, check_capacity, check_limits, most_entries
 from topiclib.numerics.convergence import Callback, Checkpoint, Monitor
-from topiclib.online import health
+from topiclib.online import health, surges
 from topiclib.settings import MAX_PAGES
 
 if TYPE_CHECKING:
@@ -54,6 +55,13 @@ def fit(
     check_capacity(corpus, n_topics, model._sums, model._sums_by_page)
     monitor = Monitor(model.max_iterations, model.tolerance, callback, checkpoint)
     factors, shares = model._fit(corpus, n_topics, monitor)
+    while (
+        curve
+        and model._has_probabilities
+        and (distinct := topic_count.distinct(factors.view_topics)) < n_topics
+    ):
+        n_topics, monitor = distinct, Monitor(model.max_iterations, model.tolerance, callback)
+        factors, shares = model._fit(corpus, n_topics, monitor)
     pull = 0.0
     if model._has_probabilities:
         factors, pull = shrinkage.guarded(corpus, factors, model.seed, partial(_fit_again, model, n_topics))
@@ -118,7 +126,7 @@ def choose_topics(model: TopicModel, corpus: CorpusData) -> Choice:
     """The number of topics that the estimator was given, or else the one that predicts best."""
     if isinstance(model.n_topics, int):
         return Choice(model.n_topics, {})
-    return model._choose(corpus, capacity(corpus))
+    return model._choose(corpus, min(capacity(corpus), most_entries(model._sums_by_page) // corpus.n_pages))
 
 
 def arguments_of(model: TopicModel) -> dict[str, Any]:
@@ -158,7 +166,9 @@ def _tables(
         trends=lambda: tables.renumbered(
             tables.trends(blocks(), inference, corpus.readers.survey.bounds, first, last), ids
         ),
-        states=lambda: tables.user_states(blocks(), forecasting, scales.history, corpus.user_type),
+        states=lambda: tables.user_states(
+            blocks(), forecasting, inference.topics, scales.history, corpus.user_type
+        ),
         site=cache(lambda: site_before(corpus, forecasting.topics, last + 1, scales)),
         weights=lambda: learn_weights(corpus, blocks(), forecasting, scales, [WeightSpace.of(scales)])[0],
         waiting=lambda: tables.waiting(pa.array(too_common, pages.type), tables.BARRED),
@@ -168,6 +178,15 @@ def _tables(
     made = assemble(
         factors, shares, pages, corpus.titles, ids, corpus.blocks(), users, forecast if forecasts else None
     )
-    return {**made, **factors.user_tables}, Lazy(
-        lambda: tables.mixes(blocks(), inference, corpus.user_type, ids)
+    made |= factors.user_tables
+    if not forecasts:
+        return made, Lazy(lambda: tables.mixes(blocks(), inference, corpus.user_type, ids, None))
+    weights = made["fading"] = Lazy(
+        lambda: LocalTable.of(fading.learn(corpus.readers, inference.topics, shares))
+    )
+    made["fitted_visits"] = Lazy(lambda: LocalTable.of(surges.table(forecast.site())))
+    return made, Lazy(
+        lambda: tables.mixes(
+            blocks(), inference, corpus.user_type, ids, fading.read(weights.made().arrow(), shares)
+        )
     )

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-FALSE_SHARE = 0.04  # of the findings. Where there is nothing to find, this is the chance of any
+FALSE_SHARE = 0.02  # of the findings. Where there is nothing to find, this is the chance of any
 
 
-def discoveries(p_values: np.ndarray, false_share: float = FALSE_SHARE) -> float:
+def discoveries(p_values: np.ndarray) -> float:
     """The largest p-value that counts as a finding, by Benjamini and Hochberg's rule, or else −1."""
     ranked = np.sort(p_values)
-    passing = ranked <= false_share * np.arange(1, len(ranked) + 1) / max(len(ranked), 1)
+    passing = ranked <= FALSE_SHARE * np.arange(1, len(ranked) + 1) / max(len(ranked), 1)
     return float(ranked[passing].max(initial=-1))

@@ -17,8 +17,9 @@ from topiclib.corpus.sampling import Draws
 from topiclib.engines.base import Sums
 from topiclib.fitted import tables
 from topiclib.fitted.serving import ForecastModel
+from topiclib.inference.fading import HALF_LIVES, Days, Fading, faded
 from topiclib.inference.interface import DayBlock, Inference, Step
-from topiclib.inference.states import BATCH_USERS, States
+from topiclib.inference.states import BATCH_USERS, States, as_lists, as_matrix
 from topiclib.online.admission import marks_of
 
 
@@ -185,6 +186,7 @@ class Stepping:
     half_lives: Sequence[float]
     bounds: Bounds
     topic_ids: np.ndarray
+    fading: Fading
 
     def __call__(self, cohort: Cohort) -> Cohort:
         if not (day := cohort.visitors):
@@ -199,7 +201,16 @@ class Stepping:
         visits[views.places(block.documents.rows, block.documents.pages)] += 1
         outlook = step.outlook or self.inference.outlook(replace(block, documents=views))
         memory = before.memory if step.memory is None else step.memory
-        after = States(block.users, block.days, before.active_days + 1, outlook, views, visits, memory)
+        own = Days.of(block, self.inference.topics)
+        sums = as_matrix(before.faded, len(HALF_LIVES) * len(self.topic_ids)).reshape(
+            len(block.users), len(HALF_LIVES), -1
+        )
+        sums = faded(sums, np.maximum(today.gaps - 1, 0))
+        of_days = tables.day_columns(own, self.fading.expected(sums))
+        sums = faded(sums + own.evidence[:, None], np.ones(len(sums))).astype(np.float32)
+        after = States(
+            block.users, block.days, before.active_days + 1, outlook, views, visits, memory, as_lists(sums)
+        )
 
         states = after.to_batch(dict(step.users))
         if len(states) < len(cohort.states):
@@ -211,7 +222,7 @@ class Stepping:
         return Cohort(
             later=cohort.later,
             states=states,
-            mixes=(*cohort.mixes, tables.mix_rows(block, step.mixes, self.topic_ids)),
+            mixes=(*cohort.mixes, tables.mix_rows(block, step.mixes, of_days, self.topic_ids)),
             growth=Growth(np.einsum("d,dk->k", self.bounds.day_views(block), step.day_mixes), size),
         )
 

@@ -8,12 +8,14 @@ import pyarrow as pa
 
 RECENT_DAYS = 7
 MOST_UNFITTED = 0.2  # of recent views, on pages that the fit did not have
+MOST_SURGED = 0.1  # of recent visits, on pages that were far rarer in the fit
+SURGE_DAYS = 3  # in a row, since one day's news makes no topic
 
 SCHEMA = pa.schema(
     {"day": pa.date32()}
     | dict.fromkeys(("views", "counted_views", "new_users", "new_pages"), pa.int64())
     | dict.fromkeys(("perplexity", "popularity_perplexity", "unknown_share", "unfitted_share"), pa.float64())
-    | {"refit_due": pa.bool_(), "refit_reason": pa.string()}
+    | {"refit_due": pa.bool_(), "refit_reason": pa.string(), "surge_share": pa.float64()}
 )
 
 
@@ -31,6 +33,11 @@ def _refit_reason(rows: list[dict[str, Any]], fitted_views: int) -> str | None:
     )
     if unfitted > MOST_UNFITTED:
         return f"{unfitted:.0%} of recent views are of pages that the fit did not have"
+    surged = [row["surge_share"] or 0 for row in rows[-SURGE_DAYS:]]
+    if len(surged) == SURGE_DAYS and min(surged) > MOST_SURGED:
+        return (
+            f"{surged[-1]:.0%} of recent visits are to pages that were rare in the fit: perhaps a new topic"
+        )
     gain = sum(
         row["counted_views"]
         * (1 - row["unknown_share"])

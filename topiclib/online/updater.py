@@ -25,7 +25,7 @@ from topiclib.fitted.serving import ForecastModel
 from topiclib.forecast.site import SiteState
 from topiclib.inference import states
 from topiclib.inference.interface import DayBlock, Factors
-from topiclib.online import cohorts, health, sample
+from topiclib.online import cohorts, health, sample, surges
 from topiclib.online.admission import Admission
 from topiclib.online.cohorts import Cohort, ForecastScore
 
@@ -96,6 +96,7 @@ class OnlineUpdater:
         self.topic_views = np.array(record.topic_shares) * record.corpus["views"]
         self.pruned_views = record.corpus["pruned_views"] + later.pruned_views
         self.health: list[dict[str, Any]] = fitted.table("updates").arrow().sort_by("day").to_pylist()
+        self.fitted_visits, self.fading = fitted.table("fitted_visits").arrow(), fitted.fading
         self.trends: dict[int, np.ndarray] = {}
 
     @property
@@ -130,7 +131,13 @@ class OnlineUpdater:
         inference, ids = self.factors.forecast_inference, np.array(record.topic_ids)
         self._map(
             cohorts.Stepping(
-                self.page_ids, self.factors.step, inference, site.scales.history, record.origin.bounds, ids
+                self.page_ids,
+                self.factors.step,
+                inference,
+                site.scales.history,
+                record.origin.bounds,
+                ids,
+                self.fading,
             )
         )
         self.trends[number], size = self.work.sum(cohorts.growth)
@@ -152,6 +159,9 @@ class OnlineUpdater:
             perplexity=float(np.exp(-scored.log_probability / known)) if known else None,
             popularity_perplexity=float(np.exp(-scored.by_popularity / known)) if known else None,
             unknown_share=float((scored.views - known) / views),
+            surge_share=surges.share(
+                self.fitted_visits, self.pages.site, number - day_number(record.origin.last_day)
+            ),
             unfitted_share=float((scored.views - day.views[: record.origin.pages].sum()) / views),
         )
 

@@ -6,7 +6,6 @@ import datetime as dt
 import inspect
 import warnings
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TYPE_CHECKING
 
 from topiclib.corpus import side_tables
@@ -102,9 +101,9 @@ class Fitter:
                 f"the {recipe.model.kind} model needs a table of {columns.noun}: set model.{columns.noun}"
             )
         file, scratch = user_tables.find(self.context, path), self.write.scratch / self.write.new_id()
-        named, are_users = {"outcome": recipe.model.outcome_column}, partial(side_tables.are_users, corpus)
+        named, users = {"outcome": recipe.model.outcome_column}, side_tables.users_of(corpus)
         given = user_tables.given_rows(
-            self.context, self.write, file, columns, named, are_users, scratch, self.session
+            self.context, self.write, file, columns, named, users, scratch, self.session
         )
         corpus, warning = side_tables.matched(corpus, given, columns)
         if warning and file.digest not in self._warned:

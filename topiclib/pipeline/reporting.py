@@ -8,11 +8,12 @@ from functools import partial
 
 from topiclib.fs import parquet
 from topiclib.ingest.reasons import OUTCOMES
+from topiclib.pipeline.answering import stored_name
 from topiclib.pipeline.context import Context
 from topiclib.report import people, terminal, truth
 from topiclib.report.report_data import ReportData
 from topiclib.report.topics import Topics
-from topiclib.storage import corpora, forgetting, model_store
+from topiclib.storage import corpora, model_store
 from topiclib.storage.manifest import table_folder
 from topiclib.storage.workspace import REPORT, Snapshot, transaction
 from topiclib.text import privacy
@@ -41,7 +42,7 @@ def show(context: Context, user: str | None, n_pages: int, distinctive: bool) ->
     topics = Topics(fitted := model_store.read(workspace))
     if user is None:
         return terminal.topics(topics, workspace.nouns, n_pages, distinctive).strip()
-    return terminal.path(people.path_of(fitted, user, *forgetting.spellings(workspace, user)), topics)
+    return terminal.path(people.path_of(fitted, stored_name(workspace, fitted, user)), topics)
 
 
 class Report:

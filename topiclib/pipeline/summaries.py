@@ -8,6 +8,7 @@ import numpy as np
 
 from topiclib.engines import Table
 from topiclib.fitted.saved import Fitted, Record
+from topiclib.inference.topic_count import MANY
 from topiclib.models.drift.shuffle import ShuffleTest
 from topiclib.report import findings, terminal
 from topiclib.report.topics import Topics
@@ -20,7 +21,7 @@ SHOWN_DAYS = 7
 
 
 def fitted(model: Fitted, nouns: Nouns, choices: Sequence[str]) -> str:
-    record = model.record
+    record, topics = model.record, Topics(model)
     size, iterations = record.corpus, counted(len(record.objectives), "iteration")
     views, users = counted(size["views"], nouns.view), counted(size["users"], nouns.user)
     of_pages, pruned = f"{views} of {counted(size['pages'], 'page')} by {users}", "of pruned pages"
@@ -34,22 +35,28 @@ def fitted(model: Fitted, nouns: Nouns, choices: Sequence[str]) -> str:
         lines.append(f"It leaves out {counted(size['pruned_views'], nouns.view)} {pruned} (vocabulary.*).")
     lines += _side_table(record)
     if record.topic_curve:
-        tried = f"{min(record.topic_curve)} to {max(record.topic_curve)}"
+        most, chosen = max(record.topic_curve), len(record.topic_shares)
         lines.append(
-            f"Held-out prediction chose {len(record.topic_shares)} topics, of {tried} that were tried."
+            f"Held-out prediction chose {counted(chosen, 'topic')}, of {min(record.topic_curve)} to {most} that were tried."
         )
+        if chosen == most >= MANY:
+            lines.append(
+                "That is the most that it can try here. The data may support more: set model.topics."
+            )
     elif record.arguments["n_topics"] == "auto":
         lines.append("There is too little data to choose the number of topics: set model.topics.")
     lines.append(
         f"It converged in {iterations}." if record.converged else f"It did not converge in {iterations}."
     )
-    lines += filter(None, [findings.too_many_topics(record), matched(record)])
+    lines += filter(
+        None, [findings.too_many_topics(record), findings.too_little_content(topics, nouns), matched(record)]
+    )
     if verdict := ShuffleTest.of(record.learned):
         lines += [_habits(record.learned), str(verdict)]
     windows = record.learned.get("window_starts", [])
     if windows:
         lines.append(_movement(model.table("changes"), windows, noun_of(record.learned["window"]), nouns))
-    lines.append(terminal.topics(topics := Topics(model), nouns, TOP_PAGES))
+    lines.append(terminal.topics(topics, nouns, TOP_PAGES))
     if "effects" in record.tables:
         lines += ["", terminal.effects(model.table("effects").arrow(), topics, findings.of_outcomes(record))]
     return "\n".join(lines)

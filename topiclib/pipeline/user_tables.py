@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from topiclib.corpus.side_tables import EXAMINED, GivenRows, SideColumns
+from topiclib.corpus.side_tables import EXAMINED, GivenRows, SideColumns, are_among
+from topiclib.engines import Table
 from topiclib.errors import InputError
 from topiclib.fitted.saved import stored_table
 from topiclib.fs import parquet
@@ -25,13 +26,10 @@ from topiclib.storage.workspace import Snapshot
 from topiclib.text import privacy
 
 if TYPE_CHECKING:
-    import numpy as np
     from pyspark.sql import SparkSession
 
 BATCH_ROWS = 100_000
 NOBODY = "\0"  # in place of a forgotten user's name
-
-AreUsers = Callable[[list[str]], "np.ndarray"]
 
 
 def find(context: Context, path: str) -> InputFile:
@@ -46,8 +44,8 @@ def given_rows(
     workspace: Snapshot,
     file: InputFile,
     columns: SideColumns,
-    named: dict[str, str | None],
-    are_users: AreUsers,
+    named: Mapping[str, str | None],
+    users: Table,
     scratch: Folder,
     spark: SparkSession | None,
 ) -> GivenRows:
@@ -72,7 +70,7 @@ def given_rows(
     forgotten = erased.marks(workspace)
     key = erased.marking_key(workspace) if forgotten else b""
     ways = [partial(_stored, workspace, rules, known_by) for known_by in (KnownBy.TABLE, KnownBy.ID)]
-    spelled = max(ways, key=lambda way: are_users(list(map(way, examples))).sum())
+    spelled = max(ways, key=lambda way: are_among(users, list(map(way, examples))).sum())
 
     def stored_as(name: str) -> str:
         own = spelled(name)

@@ -48,8 +48,15 @@ def colour(topic: int) -> str:
     return PALETTE[topic % len(PALETTE)]
 
 
-def ink_on(topic: int) -> str:
-    red, green, blue = to_rgb(colour(topic))
+def colours(topics: Sequence[int]) -> list[str]:
+    """For the topics of one chart. Each has its own colour, unless an earlier one has taken that."""
+    own = list(map(colour, topics))
+    spare = (one for one in PALETTE if one not in own)
+    return [next(spare) if one in own[:place] else one for place, one in enumerate(own)]
+
+
+def ink_on(background: str) -> str:
+    red, green, blue = to_rgb(background)
     return "#000000" if 0.3 * red + 0.6 * green + 0.1 * blue > 0.5 else "#ffffff"
 
 

@@ -7,19 +7,22 @@ import numpy as np
 from topiclib.evaluation.results import BASELINES, TOPICS
 from topiclib.fitted.saved import Record
 from topiclib.report.report_data import ReportData
-from topiclib.report.topics import Topic
-from topiclib.report.trends import GREAT_RATIO
-from topiclib.text.formatting import counted
+from topiclib.report.topics import Topic, Topics
+from topiclib.text.formatting import counted, printable, shortened
+from topiclib.text.nouns import Nouns
 
 Sentence = list[str | Topic]
 
 NOTABLE_PULL = 0.25
-FEW_USERS = 30  # who returned; fewer say nothing of the rest
+ONE_PAGE_SHARE, FEW_PAGES = 0.8, 10
+COMMON_MOVE = 5  # users
+CLEAR_EFFECT = 2.5  # times the half-width of its interval
+FEW_USERS = 30  # regular ones; fewer say nothing of the rest
 
 
 def findings(data: ReportData) -> dict[str, Sentence]:
     """The findings, by their headings."""
-    return dict([_largest(data), *_movers(data), *_users(data), *_cautions(data)])
+    return dict([*_cautions(data), *_movers(data), _largest(data), *_users(data), *_side_tables(data)])
 
 
 def verdict(data: ReportData) -> list[str]:
@@ -73,64 +76,91 @@ def of_links(record: Record) -> str:
     )
 
 
+def too_little_content(topics: Topics, nouns: Nouns) -> str:
+    if not topics.are_probabilities:
+        return ""
+    shares = topics.values @ np.array(
+        [topic.share for topic in sorted(topics.by_size, key=lambda topic: topic.place)]
+    )
+    if shares.max() >= ONE_PAGE_SHARE:
+        cause = f"one {nouns.page}, {shortened(printable(topics.names['page'][shares.argmax()]), 60)}, takes {shares.max():.0%} of all {nouns.view}s"
+    elif len(shares) < FEW_PAGES:
+        cause = f"the model has only {counted(len(shares), nouns.page)}"
+    else:
+        return ""
+    return f"There is too little content for topics to say much: {cause}."
+
+
 def _largest(data: ReportData) -> tuple[str, Sentence]:
     first, *others = data.topics.by_size
     whole = f"all {data.nouns.view}s" if data.topics.are_probabilities else "the variation"
     second: Sentence = [" Next is ", others[0], f", with {others[0].share:.0%}."] if others else []
-    return "Largest", [first, f" takes {first.share:.0%} of {whole}.", *second]
+    return "Largest", [
+        "The topic ",
+        first,
+        f" takes {first.share:.0%} of {whole}, over the whole span.",
+        *second,
+    ]
 
 
 def _movers(data: ReportData) -> Iterator[tuple[str, Sentence]]:
     if not data.trends:
         return
-    changes = [change for change in data.trends.changes if change.clear]
-    if not changes:
-        topic, before, after, _ = data.trends.changes[0]
-        nearest: Sentence = [
-            " Nearest came ",
-            data.topics.by_id[topic],
-            f", from {before:.1%} to {after:.1%}.",
-        ]
-        yield (
-            "Over time",
-            ["No topic clearly rose or fell.", *(nearest if after > GREAT_RATIO * before else [])],
-        )
-    for heading, some in (("Rising", changes[:1]), ("Falling", changes[-1:])):
-        for topic, before, after, _ in some:
-            if (after > before) == (heading == "Rising"):
-                verb = "rose" if after > before else "fell"
-                yield heading, [data.topics.by_id[topic], f" {verb} from {before:.1%} to {after:.1%}."]
-    if latest := data.trends.latest:
-        period = data.trends.best_period
-        rise = f" rose most in the last {period}, from {latest.before:.1%} to {latest.after:.1%}."
-        yield "Lately", [data.topics.by_id[latest.topic], rise]
+    if not (changes := list(data.trends.changes.values())):
+        yield "Now", [f"No topic is clearly rising or falling, as of {data.fitted.record.last_day}."]
+    for heading, verb, some in (("Rising", "rose", changes[:1]), ("Falling", "fell", changes[-1:])):
+        for topic, before, after, earlier, recent in some:
+            if (after > before) == (verb == "rose"):
+                text = f" {verb} to {after:.1%} in {recent}, from {before:.1%} in {earlier}."
+                if peak := data.trends.peak(topic):
+                    text += f" It peaked at {peak.share:.1%} in {peak.when}."
+                yield heading, ["The topic ", data.topics.by_id[topic], text]
 
 
 def _users(data: ReportData) -> Iterator[tuple[str, Sentence]]:
-    if not data.people:
+    if not (people := data.people):
         return
-    flow, heading = data.people.flow, "Who is changing"
-    if flow.sum() < FEW_USERS:
-        yield heading, [f"Only {counted(flow.sum(), 'user')} came back on another day: too few to tell."]
-        return
-    if data.drift and not data.drift.found:
+    heading, regulars = "Who is changing", counted(people.testable, f"regular {data.nouns.user}")
+    if people.testable < FEW_USERS:
+        yield heading, [f"There are too few regular {data.nouns.user}s to tell."]
+    elif data.drift and not data.drift.found:
         yield heading, [str(data.drift)]
-        return
-    moves = flow[[earlier != later for earlier, later in flow.index]]
-    sentence: Sentence = [
-        f"{moves.sum() / flow.sum():.0%} of returning users have another main topic in their later visits."
-    ]
-    if len(moves) and moves.iloc[0] >= 5:
-        earlier, later = map(data.topics.by_id.__getitem__, moves.index[0])
-        sentence += [" The commonest move is from ", earlier, " to ", later, "."]
-    yield heading, sentence
+    elif not people.have_moved:
+        yield (
+            heading,
+            [f"Of {regulars}, no more changed their interests in {people.span} than chance would give."],
+        )
+    else:
+        share, pairs = (
+            len(people.moves) / people.testable,
+            people.moves.value_counts(["from_topic", "to_topic"]),
+        )
+        sentence: Sentence = [
+            f"In {people.span}, {share:.0%} of {regulars} made a lasting change of interest, where chance would give about 1%."
+        ]
+        if pairs.iloc[0] >= COMMON_MOVE:
+            earlier, later = map(data.topics.by_id.__getitem__, pairs.index[0])
+            sentence += [" The commonest is from ", earlier, " to ", later, "."]
+        yield heading, sentence
+
+
+def _side_tables(data: ReportData) -> Iterator[tuple[str, Sentence]]:
+    record = data.fitted.record
+    if "links" in record.learned:
+        yield "Links", [of_links(record)]
+    if data.effects:
+        topic, best = max(data.effects.items(), key=lambda pair: pair[1].low)
+        lead: Sentence = ["No topic clearly goes with the outcome."]
+        if best.effect > CLEAR_EFFECT * (best.high - best.effect):
+            lead = ["The topic ", data.topics.by_id[topic], f" goes most with it, by {best.effect:+.3g}."]
+        yield "Outcome", [*lead, f" {of_outcomes(record)}"]
 
 
 def _cautions(data: ReportData) -> Iterator[tuple[str, Sentence]]:
     record, cautions = data.fitted.record, []
     if not record.converged:
         cautions.append("The fit stopped before it had settled: raise model.max_iterations.")
-    cautions += filter(None, [too_many_topics(record)])
+    cautions += filter(None, [too_many_topics(record), too_little_content(data.topics, data.nouns)])
     if reason := data.fitted.refit_reason:
         cautions.append(f"A new fit is due: {reason}.")
     if cautions:

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import re
 from functools import cache, partial
+from importlib.resources import files
 from itertools import chain
 from typing import Any
 
@@ -11,23 +12,19 @@ import jinja2
 from markupsafe import Markup
 
 from topiclib import __version__
-from topiclib.report import canvas, figures, findings, plots
+from topiclib.report import canvas, explorer, figures, findings, plots
 from topiclib.report.report_data import ReportData
 from topiclib.runtime.processes import Workers
 from topiclib.text.formatting import counted, printable, shortened
 
 NAME_CHARACTERS = 70
+MOST_DETAILED = 200  # topics; the rest are only listed
 PLOTS_IN_A_TASK = 4
 
 _GAP = "<!--plot-->"
 
-# The only script that the page's policy lets run. MLflow's frame refuses links to a place in the page.
-_SCRIPT = Markup("""
-for (const link of document.querySelectorAll("nav a")) link.onclick = () => {
-  document.querySelector(link.hash).scrollIntoView();
-  return false;
-};
-""")
+# The only script that the page's policy lets run.
+_SCRIPT = Markup((files("topiclib.report") / "templates/explore.js").read_text("utf-8"))
 
 
 class HtmlPage:
@@ -91,7 +88,8 @@ def _templates() -> jinja2.Environment:
         "findings": findings.findings,
         "colour": canvas.colour,
         "ink_on": canvas.ink_on,
-        "most_bands": plots.MOST_BANDS,
+        "explorer": explorer,
+        "most_detailed": MOST_DETAILED,
         "version": __version__,
         "script": _SCRIPT,
         "script_hash": base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode(),

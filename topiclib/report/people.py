@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -9,14 +10,22 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from scipy.special import bdtrc
 
+from topiclib.corpus.dates import day_number
 from topiclib.corpus.sampling import hash_names
+from topiclib.engines.local import LocalEngine
 from topiclib.errors import InputError
 from topiclib.fitted.saved import Fitted
+from topiclib.insights import moves, spelling, user_days
+from topiclib.insights.user_days import UserDays
+from topiclib.report.trends import Dates
 
 SAMPLED = 3_000  # returning users, drawn evenly
 REGULARS = 300  # those with the most days, among whom the examples are found
 MOST_ROWS = 1_500_000  # of mixes, for either
+MOVE_DAYS = 30
+FALSE_ALARM = 0.005  # the chance of saying that users move, where none does
 EXAMPLES = 2  # of each manner
 ENOUGH_DAYS = 6  # for an example, unless too few users have so many
 
@@ -41,12 +50,10 @@ class Path(NamedTuple):
         return [topic for topic in ranked if topic == ranked[0] or self.weight[topic].abs().max() > 0.2]
 
 
-def path_of(fitted: Fitted, *names: str) -> Path:
-    """The names are spellings of one user."""
-    rows = _mixes(fitted, pa.array(names, pa.string()))
-    if rows.empty:
-        raise InputError(f"the model does not know the user {names[0]!r}: the table `users` lists them")
-    return Path.of(rows[rows["user"] == rows["user"].iloc[0]])
+def path_of(fitted: Fitted, name: str) -> Path:
+    if (rows := _mixes(fitted, pa.array([name], pa.string()))).empty:
+        raise InputError(spelling.unknown("user", name, fitted.table("users")))
+    return Path.of(rows)
 
 
 class People:
@@ -58,10 +65,59 @@ class People:
         """Rows of `users`."""
         return self._drawn(SAMPLED, regulars=False)
 
+    @property
+    def span(self) -> Dates:
+        """The last month, or the last third of the days if that is longer."""
+        first, last = self._fitted.record.first_day, self._fitted.record.last_day
+        return Dates(max(last - max(dt.timedelta(MOVE_DAYS - 1), (last - first) // 3), first), last)
+
+    @cached_property
+    def testable(self) -> int:
+        """The sampled users who came often enough, before and within the span, to show a move."""
+        days = self._days.days
+        recent = np.bincount(days.owners, days.days >= day_number(self.span.first))
+        return int(((recent >= moves.LEAST_DAYS) & (np.diff(days.user_starts) >= 2 * moves.LEAST_DAYS)).sum())
+
+    @cached_property
+    def moves(self) -> pd.DataFrame:
+        """Those of the sample within the span, by the rule of the model's own `moves`."""
+        return moves.of_blocks(
+            LocalEngine([self._days]), self._fitted, (self.span.last - self.span.first).days + 1
+        ).frame()
+
+    @property
+    def have_moved(self) -> bool:
+        return bool(bdtrc(len(self.moves) - 1, self.testable, moves.CHANCE) < FALSE_ALARM)
+
+    def moved(self, topic: int, arriving: bool) -> pd.Series:
+        """How many came to the topic from each other one, or left it for each."""
+        own, other = ("to_topic", "from_topic") if arriving else ("from_topic", "to_topic")
+        return self.moves[self.moves[own] == topic][other].value_counts()
+
+    @cached_property
+    def turnover(self) -> pd.DataFrame:
+        """By their main topic, the sampled users who first came within the span, and who last came before it."""
+        days, since = self._days.days, day_number(self.span.first)
+        main = user_days.topic_ids(self._fitted)[
+            np.add.reduceat(days.evidence, days.user_starts[:-1]).argmax(axis=1)
+        ]
+        found = pd.DataFrame(
+            {"users": 1, "new": days.days[days.user_starts[:-1]] >= since, "gone": days.last_days < since}
+        )
+        return found.groupby(main).sum().reindex(self._fitted.record.topic_ids, fill_value=0)
+
+    @cached_property
+    def _rows(self) -> pa.Table:
+        return self._fitted.table("mixes").of_users(pa.array(self.sample["user"], pa.string()))
+
+    @cached_property
+    def _days(self) -> UserDays:
+        return UserDays.of(self._rows, user_days.topic_ids(self._fitted))
+
     @cached_property
     def flow(self) -> pd.Series:
         """Sampled users, by their main topic in the `earlier` and in the `later` half of their own days."""
-        rows = _mixes(self._fitted, pa.array(self.sample["user"], pa.string()))
+        rows = _frame(self._rows)
         days = rows.groupby(["user", "topic"])["day"]
         rows["half"] = np.where(2 * days.rank() <= days.transform("size"), "earlier", "later")
         sums = rows.groupby(["user", "half", "topic"])["weight"].sum().unstack("topic")
@@ -103,7 +159,11 @@ def _returning(users: pa.RecordBatch, schema: pa.Schema, regulars: bool) -> Iter
 
 
 def _mixes(fitted: Fitted, users: pa.Array) -> pd.DataFrame:
-    rows = fitted.table("mixes").of_users(users).to_pandas(date_as_object=False)
+    return _frame(fitted.table("mixes").of_users(users))
+
+
+def _frame(mixes: pa.Table) -> pd.DataFrame:
+    rows = mixes.to_pandas(date_as_object=False)
     return rows.astype({"user": str}).sort_values(["user", "day", "topic"], ignore_index=True)
 
 

@@ -11,13 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DayLocator
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from topiclib.report.canvas import GREY, INK, PALETTE, colour, ink_on, plain
+from topiclib.report.canvas import GREY, INK, PALETTE, colour, colours, ink_on, plain
 
 if TYPE_CHECKING:
     from topiclib.report.people import Path
     from topiclib.report.topics import PageHistory
 
-MOST_BANDS = 12  # topics in one plot; the rest are grey
+MOST_BANDS = len(PALETTE)  # topics in one plot; the rest are grey
 PATH_TOPICS, PATH_DAYS = 3, 120
 OTHERS = -1
 
@@ -34,26 +34,6 @@ def pages(axes: Axes, rows: pd.DataFrame, topic: int, are_probabilities: bool) -
     names = rows["title"].where(rows["title"] != "", rows["page"])
     axes.set_yticks(places, [plain(name, 28) for name in names])
     axes.xaxis.set(major_formatter=_PERCENT if are_probabilities else _NUMBER, major_locator=MaxNLocator(3))
-
-
-def stack(axes: Axes, shares: pd.DataFrame) -> None:
-    """Draws shares as stacked bands. Each carries its topic's id where it is thickest."""
-    shown = shares[sorted(shares.mean().nlargest(MOST_BANDS).index)]
-    axes.set_facecolor(GREY)
-    axes.stackplot(shown.index, shown.T, colors=list(map(colour, shown)), edgecolor="white", linewidth=0.4)
-    smooth = shown.rolling(1 + len(shown) // 12, center=True, min_periods=1).mean()
-    days = pd.date_range(shown.index[0], shown.index[-1], 15)[1:-1]
-    inner = smooth.apply(
-        lambda column: pd.Series(
-            np.interp(days.as_unit("s").asi8, column.index.as_unit("s").asi8, column), days
-        )
-    )
-    for topic, day in inner.idxmax().items():
-        if inner[topic][day] > 0.045:
-            middle = inner.loc[day].cumsum()[topic] - inner[topic][day] / 2
-            axes.text(day, middle, str(topic), color=ink_on(topic), ha="center", va="center_baseline")
-    axes.set(xlim=shown.index[[0, -1]], ylim=(0, 1))
-    _over_time(axes, shown.index)
 
 
 def share(axes: Axes, shares: pd.Series, topic: int, actual: pd.Series | None = None) -> None:
@@ -75,18 +55,18 @@ def flow(axes: Axes, users: pd.Series) -> None:
     matrix = table.unstack().reindex(index=topics, columns=topics).fillna(0).to_numpy() / users.sum()
     gaps, x = 0.012 * np.arange(len(topics))[:, None], np.linspace(0, 1, 24)
     left, right = (np.cumsum(side).reshape(side.shape) - side + gaps for side in (matrix, matrix.T))
-    colours = [GREY if topic == OTHERS else colour(topic) for topic in topics]
+    inks = [*colours([topic for topic in topics if topic != OTHERS]), GREY][: len(topics)]
     for i, j in zip(*np.nonzero(matrix), strict=True):
         top = left[i, j] + (right[j, i] - left[i, j]) * x * x * (3 - 2 * x)
-        axes.fill_between(x, top, top + matrix[i, j], color=colours[i], alpha=0.25 if i == j else 0.65, lw=0)
+        axes.fill_between(x, top, top + matrix[i, j], color=inks[i], alpha=0.25 if i == j else 0.65, lw=0)
     for edge, tops, heights in (
         (-0.05, left[:, 0], matrix.sum(axis=1)),
         (1.05, right[:, 0], matrix.sum(axis=0)),
     ):
-        axes.bar(edge, heights, 0.1, tops, color=colours)
-        for topic, top, height in zip(topics, tops, heights, strict=True):
+        axes.bar(edge, heights, 0.1, tops, color=inks)
+        for topic, own, top, height in zip(topics, inks, tops, heights, strict=True):
             if height > 0.03:
-                text, ink = ("rest", INK) if topic == OTHERS else (str(topic), ink_on(topic))
+                text, ink = ("rest", INK) if topic == OTHERS else (str(topic), ink_on(own))
                 axes.text(edge, top + height / 2, text, color=ink, ha="center", va="center_baseline")
     axes.set(xlim=(-0.1, 1.1), ylim=(1 + gaps.max(), 0), yticks=[], frame_on=False)
     axes.set_xticks([0.05, 0.95], ["earlier visits", "later visits"])
@@ -95,8 +75,9 @@ def flow(axes: Axes, users: pd.Series) -> None:
 
 def path(axes: Axes, found: Path, actual: pd.DataFrame | None = None) -> None:
     days = found.weight.index[-PATH_DAYS:]
-    for topic, marker in zip(found.leading(PATH_TOPICS), _MARKERS, strict=False):
-        style: dict[str, Any] = {"color": colour(topic)}
+    topics = found.leading(PATH_TOPICS)
+    for topic, own, marker in zip(topics, colours(topics), _MARKERS, strict=False):
+        style: dict[str, Any] = {"color": own}
         axes.plot(
             days, found.weight[topic][days], marker=marker, markersize=3, label=f"topic {topic}", **style
         )
@@ -128,7 +109,7 @@ def repetition(axes: Axes, history: PageHistory, topic: int, named: bool = False
     points = history.occurrence[-1], history.repetition[-1]
     axes.scatter(*points, 130, colour(topic), edgecolors="white", zorder=3)
     for rank, (x, y) in enumerate(zip(*points, strict=True), 1):
-        axes.text(x, y, str(rank), color=ink_on(topic), ha="center", va="center_baseline", size=7)
+        axes.text(x, y, str(rank), color=ink_on(colour(topic)), ha="center", va="center_baseline", size=7)
     if named:
         names = enumerate((title or page for page, title in history.pages.to_numpy()), 1)
         key = "\n".join(f"{rank}. {plain(name, 18)}" for rank, name in names)
@@ -137,25 +118,6 @@ def repetition(axes: Axes, history: PageHistory, topic: int, named: bool = False
     axes.set(xlim=(0, None), ylim=(0, None), xlabel="occurrence", ylabel="repetition")
     axes.xaxis.set(major_formatter=_PERCENT, major_locator=MaxNLocator(5))
     axes.yaxis.set_major_locator(MaxNLocator(4))
-
-
-def movers(axes: Axes, history: PageHistory, topic: int) -> None:
-    styles = zip(_MARKERS, ("-", "--", ":", "-."), (colour(topic), INK) * 2, strict=True)
-    for (page, title), values, (marker, line, ink) in zip(
-        history.pages.to_numpy(), history.occurrence.T, styles, strict=False
-    ):
-        axes.plot(
-            history.windows,
-            values,
-            line,
-            marker=marker,
-            markersize=3,
-            color=ink,
-            label=f" {plain(title or page, 22)}",
-        )
-    axes.set(ylim=(0, None), ylabel="occurrence")
-    axes.legend(loc="lower right", bbox_to_anchor=(1.04, 0.98), ncols=2, fontsize=7, columnspacing=0.8)
-    _over_time(axes, pd.DatetimeIndex(history.windows))
 
 
 def convergence(axes: Axes, objectives: Sequence[float]) -> None:

@@ -42,6 +42,18 @@ class ReportData:
         found = People(self.fitted) if self.topics.are_probabilities else None
         return found if found and len(found.sample) else None
 
+    @cached_property
+    def effects(self) -> dict[int, Any]:
+        """A supervised model's rows of `effects`, by topic."""
+        if "effects" not in self.fitted.record.tables:
+            return {}
+        return {row.topic: row for row in self.fitted.table("effects").arrow().to_pandas().itertuples()}
+
+    @property
+    def users_move(self) -> bool:
+        """Whether more users changed their interests than chance would give."""
+        return bool(self.people and self.people.have_moved and not (self.drift and not self.drift.found))
+
     @property
     def drift(self) -> ShuffleTest | None:
         """Whether the fit found any, if it looked."""

@@ -1,9 +1,9 @@
-"""Each topic's leading pages and, in the hypergraph model, how they occur and repeat over windows."""
+"""Each topic's leading pages, the topics that are like it, and how its pages change over windows."""
 
 import re
 from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from topiclib.fitted import tables
+from topiclib.fitted.naming import SEPARATOR
 from topiclib.fitted.saved import Fitted
-from topiclib.fitted.tables import LABEL_SEPARATOR
+from topiclib.report.trends import period_name
 
 PAGES = 10  # of a topic
-MOVERS = 4  # pages whose course over the windows is drawn
-MOST_WINDOWS = 60  # in such a course
+CHANGES, CHANGED_RANKS = 10, 2  # rows for a topic, and for each of its windows and directions
 _BLOG_DATE = re.compile(r"^/\d{4}/\d\d/(?:\d\d/)?+(?=.)")
 
 
@@ -30,14 +30,14 @@ class Topic(NamedTuple):
         """The label's first page, and those after it that fit whole, without the dates of a blog's paths."""
         parts = (
             "home page" if part == "/" else part
-            for part in (_BLOG_DATE.sub("", page) for page in self.label.split(LABEL_SEPARATOR))
+            for part in (_BLOG_DATE.sub("", page) for page in self.label.split(SEPARATOR))
         )
-        first, *longer = accumulate(parts, lambda text, part: text + LABEL_SEPARATOR + part)
+        first, *longer = accumulate(parts, lambda text, part: text + SEPARATOR + part)
         return [first, *(text for text in longer if len(text) <= most)][-1]
 
 
 class PageHistory(NamedTuple):
-    """How some pages of a topic occur and repeat, window by window."""
+    """How some pages of a topic occur and repeat, in the first and the last window."""
 
     pages: pd.DataFrame  # page, title
     windows: np.ndarray
@@ -103,17 +103,32 @@ class Topics:
         """The history of a topic's distinctive pages."""
         return self._course(topic, tables.largest(self._distinction[:, topic.place], PAGES))
 
-    def movers(self, topic: Topic) -> PageHistory | None:
-        """The history of the pages that moved most from the first third of the windows to the last."""
-        stack, third = self._stacks["probability"][..., topic.place], -(-len(self.windows) // 3)
-        before, after = stack[:third].mean(axis=0), stack[-third:].mean(axis=0)
-        logs = np.log(after / before)
-        moves = (after - before) * logs * (np.abs(logs) > np.log(1.25))
-        top = tables.largest(moves, min(MOVERS, int((moves > 0).sum())))
-        return self._course(topic, top) if len(top) else None
+    def changes(self, topic: Topic) -> list[Any]:
+        """Its leading rows of the table `changes`, the latest first, with the window's name and any title."""
+        rows = self._changes[self._changes["topic"] == topic.id]
+        return list(rows.head(CHANGES).itertuples())
+
+    @cached_property
+    def _changes(self) -> pd.DataFrame:
+        rows = self._fitted.table("changes").arrow().to_pandas().astype({"page": str})
+        rows = rows[rows["rank"] <= CHANGED_RANKS].merge(self.names, on="page")
+        period = self._fitted.record.learned["window"]
+        rows["when"] = [period_name(day, period) for day in rows["window"]]
+        return rows.sort_values(["window", "direction", "rank"], ascending=[False, False, True])
+
+    @cached_property
+    def likeness(self) -> np.ndarray:
+        """(topics, topics) by their places, from 0 to 1."""
+        roots = np.sqrt(self.values) if self.are_probabilities else np.abs(self.values)
+        roots /= np.linalg.norm(roots, axis=0) + 1e-300
+        return np.minimum(roots.T @ roots, 1)
+
+    def nearest(self, topic: Topic, n: int = 3) -> list[Topic]:
+        others = sorted(self.by_size, key=lambda other: -self.likeness[topic.place, other.place])
+        return [other for other in others if other != topic][:n]
 
     def _course(self, topic: Topic, pages: np.ndarray) -> PageHistory:
-        shown = np.unique(np.linspace(0, len(self.windows) - 1, MOST_WINDOWS).round().astype(int))
+        shown = np.array([0, len(self.windows) - 1])
         occurrence, repetition = (
             self._stacks[name][..., topic.place][np.ix_(shown, pages)]
             for name in ("occurrence", "repetition")

@@ -1,6 +1,7 @@
-"""Topics' shares over time, and which of them rose or fell."""
+"""Topics' shares over time, and which of them are rising or falling now."""
 
 import datetime as dt
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,36 +10,65 @@ import pyarrow as pa
 from scipy.special import stdtr
 
 from topiclib.fitted.tables import trends_by
-from topiclib.settings.windows import Window
+from topiclib.numerics.chance import discoveries
+from topiclib.settings.windows import Window, noun_of
 
 PERIODS = ("day", "week", "month", "year", "decade")
-MOST_POINTS = 800  # in a plot, unless no longer period has enough
+MOST_POINTS = 400  # in a plot, unless no longer period has enough
 GOOD_POINTS = 8  # the first period shown is the longest with so many
-LEAST_POINTS, LEAST_RATIO = 0.005, 1.1  # of share: a smaller change is no news
-GREAT_POINTS, GREAT_RATIO = 0.03, 1.25
-CHANCE = 0.1  # that any topic of those that hold still is said to move
+RECENT_DAYS = (7, 28, 91)  # with views. Whole weeks, so that weekdays cancel
+EARLIER_SPANS = 2  # times as many days before those are what they are compared with
+LEAST_POINTS, LEAST_RATIO = 0.005, 1.15  # of share: a smaller change is no news
+PEAK_RATIO = 1.5  # by which a peak must lie above the present, to be told of
+
+
+class Dates(NamedTuple):
+    first: dt.date
+    last: dt.date
+
+    def __str__(self) -> str:
+        if self.first == self.last:
+            return str(self.first)
+        if (self.last - self.first).days > 1000 or (
+            self.first.day,
+            self.first.month,
+            self.last.day,
+            self.last.month,
+        ) == (1, 1, 1, 1):
+            return f"{self.first.year} to {self.last.year}"
+        return f"{self.first} to {self.last}"
 
 
 class Change(NamedTuple):
     topic: int
     before: float
     after: float
-    clear: bool
+    earlier: Dates
+    recent: Dates
+
+
+class Peak(NamedTuple):
+    when: str
+    share: float
 
 
 class Trends:
     def __init__(self, daily: pa.Table) -> None:
-        self._daily, self._views = daily, _wide(daily, "views")
-        self._third = -(-len(self._views) // 3)
+        self._daily, self._views = daily, {"day": _wide(daily)}
+
+    def views(self, by: Window) -> pd.DataFrame:
+        """A row for each period, by its first day, and a column for each topic's id."""
+        if by not in self._views:
+            self._views[by] = _wide(trends_by(self._daily, by))
+        return self._views[by]
 
     def shares(self, by: Window) -> pd.DataFrame:
-        """A row for each period, by its first day, and a column for each topic's id."""
-        return _wide(trends_by(self._daily, by), "share")
+        return self.views(by).div(self.views(by).sum(axis=1), axis=0)
 
-    @property
+    @cached_property
     def periods(self) -> list[Window]:
         """The periods worth a plot, shortest first. Of two that group the days alike, the longer stays."""
-        points = {len(self.shares(by)): by for by in PERIODS}
+        points = {len(self.views(by)): by for by in PERIODS}
         found = [
             (n, by)
             for n, by in points.items()
@@ -46,50 +76,89 @@ class Trends:
         ]
         return [by for n, by in found if n <= MOST_POINTS] or [by for _, by in found[-1:]]
 
-    @property
+    @cached_property
     def best_period(self) -> Window:
         periods = self.periods or ["day"]
-        return next((by for by in periods[::-1] if len(self.shares(by)) >= GOOD_POINTS), periods[0])
+        return next((by for by in periods[::-1] if len(self.views(by)) >= GOOD_POINTS), periods[0])
 
-    @property
-    def spans(self) -> list[tuple[dt.date, dt.date]]:
-        """The first and the last third of the days, which `changes` compares."""
-        days = self._views.index.date
-        return [(days[0], days[self._third - 1]), (days[-self._third], days[-1])]
+    @cached_property
+    def latest(self) -> dict[int, Change]:
+        """Each topic's share in the shortest recent span and just before it, whether or not they differ."""
+        return {change.topic: change for change in self._compared(self._spans[0])[0]}
 
-    @property
-    def latest(self) -> Change | None:
-        """The topic that rose most in the latest period, if by much. A day or a new period is noise."""
-        views = _wide(trends_by(self._daily, by := self.best_period), "views")
-        totals = views.sum(axis=1)
-        if by == "day" or len(views) < 3 or totals.iloc[-1] < totals.iloc[-2] / 2:
+    @cached_property
+    def changes(self) -> dict[int, Change]:
+        """Those that stand out from the usual ups and downs and still hold, each over its shortest span.
+
+        They come in order, from the largest rise to the largest fall.
+        """
+        tested = [pair for days in self._spans for pair in zip(*self._compared(days), strict=True)]
+        most, found = discoveries(np.array([p_value for _, p_value in tested])), dict[int, Change]()
+        for change in (change for change, p_value in tested if p_value <= most):
+            (low, high), now = sorted((change.before, change.after)), self.latest[change.topic].after
+            holds = (now - change.before) * (change.after - change.before) >= (high - low) ** 2 / 2
+            if holds and high >= max(low + LEAST_POINTS, LEAST_RATIO * low):
+                found.setdefault(change.topic, change)
+        return dict(sorted(found.items(), key=lambda pair: pair[1].before - pair[1].after))
+
+    def peak(self, topic: int) -> Peak | None:
+        """An earlier period in which the topic was far larger than now. One with few views does not count."""
+        by, now = self.best_period, self.latest[topic]
+        totals = self.views(by).sum(axis=1)
+        shares = self.shares(by)[topic][totals >= totals.median() / 4]
+        day = shares.idxmax().date()
+        if (
+            by == "day"
+            or shares.idxmax() == totals.index[-1]
+            or day >= now.recent.first
+            or shares.max() < PEAK_RATIO * now.after
+        ):
             return None
-        before, after = views.iloc[-2] / totals.iloc[-2], views.iloc[-1] / totals.iloc[-1]
-        topic = (after - before).idxmax()
-        great = after[topic] >= max(before[topic] + GREAT_POINTS, GREAT_RATIO * before[topic])
-        return Change(topic, before[topic], after[topic], clear=False) if great else None
+        return Peak(period_name(day, by), float(shares.max()))
 
     @property
-    def changes(self) -> list[Change]:
-        """The changes, from the largest rise to the largest fall. A clear one stands out from the noise."""
-        views = self._views.to_numpy()
-        (before, early), (after, late) = _share(views[: self._third]), _share(views[-self._third :])
-        clear = (np.abs(after - before) >= LEAST_POINTS) & (
-            np.maximum(before, after) >= LEAST_RATIO * np.minimum(before, after)
+    def _spans(self) -> list[int]:
+        n_days = len(self.views("day"))
+        third = max(n_days // 3, min(n_days // 2, 2), 1)
+        return sorted(
+            {*(days for days in RECENT_DAYS if days < third), third - third % 7 if third > 7 else third}
         )
-        t = np.abs(after - before) / np.sqrt(early + late + 1e-300)
-        clear &= self._third > 1 and 2 * stdtr(2 * self._third - 2, -t) < CHANCE / len(clear)
-        found = map(Change, self._views.columns, before, after, clear)
-        return sorted(found, key=lambda change: change.before - change.after)
+
+    def _compared(self, days: int) -> tuple[list[Change], np.ndarray]:
+        """With each one's p-value, from a t-test in which days are the independent units."""
+        views = self.views("day")
+        parts = views[-(1 + EARLIER_SPANS) * days : -days], views[-days:]
+        shares = [(part.sum() / part.sum().sum()).to_numpy() for part in parts]
+        spans = [Dates(part.index[0].date(), part.index[-1].date()) for part in parts]
+        changes = [Change(topic, *pair, *spans) for topic, *pair in zip(views.columns, *shares, strict=True)]
+        if (freedom := len(parts[0]) + len(parts[1]) - 2) < 2:
+            return changes, np.ones(len(changes))
+        # A small day scatters more than a large one by chance, and as much by the day's own ups and downs.
+        totals = [part.sum(axis=1).to_numpy() for part in parts]
+        squares = sum(
+            total @ (part.to_numpy() / total[:, None] - share) ** 2
+            for part, total, share in zip(parts, totals, shares, strict=True)
+        )
+        of_views = squares / freedom * sum(1 / total.sum() for total in totals)
+        of_days = (
+            squares
+            / np.concatenate(totals).mean()
+            / freedom
+            * sum(total @ total / total.sum() ** 2 for total in totals)
+        )
+        t = np.abs(shares[1] - shares[0]) / np.sqrt(np.maximum(of_views, of_days) + 1e-300)
+        return changes, 2 * stdtr(freedom, -t)
 
 
-def _wide(trends: pa.Table, value: str) -> pd.DataFrame:
-    return trends.to_pandas(date_as_object=False).pivot(index="day", columns="topic", values=value)
+def period_name(first: dt.date, by: Window) -> str:
+    names = {
+        "week": f"the week of {first}",
+        "month": f"{first:%B} {first.year}",
+        "year": str(first.year),
+        "decade": f"the {first.year}s",
+    }
+    return names.get(by, str(first) if by == "day" else f"the {noun_of(by)} from {first}")
 
 
-def _share(views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each topic's share of (days, topics) views, and its variance with days as independent units."""
-    totals = views.sum(axis=1, keepdims=True)
-    share = views.sum(axis=0) / totals.sum()
-    squares = ((views - share * totals) ** 2).sum(axis=0) * len(views) / max(len(views) - 1, 1)
-    return share, squares / totals.sum() ** 2
+def _wide(trends: pa.Table) -> pd.DataFrame:
+    return trends.to_pandas(date_as_object=False).pivot(index="day", columns="topic", values="views")

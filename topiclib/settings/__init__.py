@@ -223,7 +223,7 @@ class Model(Group):
     solver: Annotated[Literal["multiplicative", "gradient"], AnyCase] = "multiplicative"
     """How the hypergraph model descends to its optimum."""
     topics: Annotated[int | Literal["auto"], BeforeValidator(as_topics)] = "auto"
-    """`auto` chooses from 2 to 50. A number is at most 1,000, and at most the number of pages and of
+    """`auto` chooses up to 200. A number is at most 1,000, and at most the number of pages and of
     user-days. Topics × pages is limited to 250 million for LDA and drift, and otherwise to 100 million."""
     seed: Annotated[int, Field(ge=0)] = 0
     """The same data and seed give the same model."""

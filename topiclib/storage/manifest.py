@@ -172,6 +172,7 @@ class Manifest(BaseModel):
     dropped_to: dt.date | None = None  # the last day that retention has taken away
     unused_topic: int = 0  # the first id that no topic has had
     topic_names: dict[int, str] = {}
+    published: list[str] = []  # the places that `publish` has written to; "" is the workspace's own
     runs: dict[str, str | None] = {}  # the writes that have an MLflow run or wait for one, and their models
 
     def folders(self) -> set[str]:

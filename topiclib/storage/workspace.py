@@ -40,16 +40,17 @@ SECRET = "secret.key"
 SPARK_LOGS = "spark-logs"
 REPORT = "report.html"
 MLFLOW = "mlflow"
+PUBLISHED = "published"
 RANKING = "recommend-"  # starts the name of a scratch folder, which a reader makes
 KEPT_MANIFESTS = 2  # so that a reader can finish while one write passes it
 
 _WRITE_ID = r"\d{8}T\d{6}-[0-9a-f]{6}"
 _OWN = re.compile(
     rf"(?:(?:tables/\w+/write=|models/|runs/|tmp/){_WRITE_ID}(?:-\d+)?|manifest/\d{{8}}\.json|mlflow/(?:mlflow\.db.*|artifacts)"
-    rf"|{checkpoints.FOLDER}/{checkpoints.KEY}|tmp/{RANKING}[0-9a-f]{{12}}|{SPARK_LOGS}|{SECRET}|{REPORT}|\.lock|\.lease)(?:/.*)?"
+    rf"|{checkpoints.FOLDER}/{checkpoints.KEY}|tmp/{RANKING}[0-9a-f]{{12}}|{SPARK_LOGS}|{SECRET}|{PUBLISHED}/\w+/(?:_delta_log|part-[^/]*)|{REPORT}|\.lock|\.lease)(?:/.*)?"
 )
 _OWN_AT_TOP = {"tables", "models", "runs", "tmp", checkpoints.FOLDER, SECRET}
-_WHOLLY_OWN = {"manifest", MLFLOW, SPARK_LOGS, REPORT, ".lock"}
+_WHOLLY_OWN = {"manifest", MLFLOW, PUBLISHED, SPARK_LOGS, REPORT, ".lock"}
 _MARKER = "unfinished"  # in a write's scratch folder, so that the next writer can clear up after a dead one
 
 

@@ -33,7 +33,9 @@ NO_STORE = "a workspace behind a URI cannot hold MLflow's database: set mlflow.t
 KNOCK_SECONDS = 20
 
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
-_EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}  # or the browser shows it as GenAI
+_KIND = "mlflow.experimentKind"
+_EXPERIMENT_TAGS = {_KIND: "custom_model_development"}  # or the browser shows it as GenAI
+_TRAINING_VIEW = "workflowType=machine_learning"
 _ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
@@ -115,6 +117,8 @@ class Store:
                     f"the experiment {name} keeps its files in {existing.artifact_location}, where other "
                     "machines cannot load them: give mlflow.experiment a new name"
                 )
+            if existing.tags.get(_KIND, "inferred").endswith("inferred"):  # and not chosen by anybody
+                self.client.set_experiment_tag(existing.experiment_id, _KIND, _EXPERIMENT_TAGS[_KIND])
             return existing.experiment_id
         return self.client.create_experiment(name, self._new_location(), _EXPERIMENT_TAGS)
 
@@ -150,7 +154,7 @@ class Store:
     def browser(self, experiment: str, run: str) -> str:
         uri = without_password(self.uri)
         if uri.startswith("http"):
-            return f"{uri.rstrip('/')}/#/experiments/{experiment}/runs/{run}"
+            return f"{uri.rstrip('/')}/#/experiments/{experiment}/runs/{run}?{_TRAINING_VIEW}"
         if self._is_server:
             return uri
         beside = Path(sys.executable).with_name("mlflow")  # works whether or not the environment is activated

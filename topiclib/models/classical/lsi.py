@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from topiclib.corpus.blocks import Block, Documents
 from topiclib.corpus.data import CorpusData
-from topiclib.fitted import tables
+from topiclib.fitted import naming, tables
 from topiclib.inference.interface import Factors, Inference, TableMakers
 from topiclib.inference.states import Columns, Outlook
 from topiclib.models.base import TopicModel
@@ -59,7 +59,7 @@ class LsiFactors(Factors):
     def tables(self, pages: pa.Array, titles: Mapping[str, str], shares: np.ndarray) -> TableMakers:
         return {
             "topics": partial(tables.topics, {"loading": self.loadings}, pages),
-            "labels": partial(tables.labels, self.loadings, shares, pages, titles),
+            "labels": partial(naming.ranked_labels, self.loadings, shares, pages, titles),
         }
 
 

@@ -16,7 +16,6 @@ from topiclib.corpus.data import CorpusData
 from topiclib.corpus.public import Corpus, data_of
 from topiclib.engines import Engine, Table
 from topiclib.fitted.saved import NEIGHBOURHOODS
-from topiclib.fitted.serving import checked_length
 from topiclib.inference import passes, topic_count
 from topiclib.inference.interface import Factors
 from topiclib.inference.momentum import Momentum
@@ -75,7 +74,7 @@ class RelationalLDA(TopicModel):
     def suggest_links(self, n: int = 10) -> Any:
         """Returns source, rank, target and score: for each user, the `n` likeliest links that they lack."""
         model = link_model(self._fitted.record.learned)
-        return neighbourhoods.suggestions(self._fitted, model, checked_length(n)).frame()
+        return neighbourhoods.suggestions(self._fitted, model, n).frame()
 
     def _choose(self, corpus: CorpusData, most: int) -> topic_count.Choice:
         return topic_count.choose(corpus.bounded, self.seed, most, pool_days=True)

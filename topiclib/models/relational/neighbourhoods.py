@@ -12,7 +12,9 @@ import pyarrow.compute as pc
 from topiclib.engines import Table
 from topiclib.fitted import tables
 from topiclib.fitted.saved import NEIGHBOURHOODS, Fitted
+from topiclib.fitted.serving import checked_length
 from topiclib.inference import nearest
+from topiclib.inference.states import as_lists, as_matrix
 from topiclib.models.relational.graph import GraphBlock
 from topiclib.models.relational.links import LinkModel
 
@@ -25,7 +27,7 @@ def rows(graph: GraphBlock, mixes: np.ndarray, user_type: pa.DataType) -> pa.Rec
     linked = pa.ListArray.from_arrays(
         graph.links.indptr, graph.targets.take(graph.links.indices).cast(user_type)
     )
-    columns = [graph.block.users.cast(user_type), nearest.as_lists(mixes), linked]
+    columns = [graph.block.users.cast(user_type), as_lists(mixes), linked]
     return pa.record_batch(columns, schema=schema(user_type))
 
 
@@ -37,14 +39,14 @@ def without_users(table: Table, users: pa.Array) -> Table:
 def scores(fitted: Fitted, model: LinkModel, sources: pa.Array, targets: pa.Array) -> np.ndarray:
     """Only those users' rows are fetched. An unknown user has the population's mix."""
     found = _of_all(fitted).of_users(pc.unique(pa.concat_arrays([sources, targets])).drop_null())
-    known = np.array(found["mix"].combine_chunks().flatten()).reshape(len(found), len(model.affinities))
+    known = as_matrix(found["mix"], len(model.affinities))
     mixes, users = np.vstack([known, fitted.record.newcomer]), found["user"].combine_chunks()
     return model.scores(*(mixes[tables.positions(names, users)] for names in (sources, targets)))
 
 
 def suggestions(fitted: Fitted, model: LinkModel, n: int) -> Table:
     """source, rank, target and score."""
-    everybody = _of_all(fitted)
+    n, everybody = checked_length(n), _of_all(fitted)
     user_type = everybody.schema.field("user").type
     result = pa.schema({"source": user_type, "rank": pa.int32(), "target": user_type, "score": pa.float64()})
     groups = nearest.in_groups(everybody, len(model.affinities))
@@ -75,8 +77,13 @@ def _unlinked(batch: pa.RecordBatch, users: pa.Array) -> Iterator[pa.RecordBatch
 
 def _suggested(group: pa.Table, model: LinkModel, n: int, result: pa.Schema) -> Iterator[pa.RecordBatch]:
     users, linked = group["user"].combine_chunks(), group["linked"].combine_chunks()
-    roots = np.sqrt(nearest.as_matrix(group["mix"], len(model.affinities)))
-    barred = np.array(pc.list_parent_indices(linked)), tables.positions(linked.flatten(), users)
+    roots = np.sqrt(as_matrix(group["mix"], len(model.affinities)))
+    sources = np.append(pc.list_parent_indices(linked), np.arange(len(users)))
+    targets, order = (
+        np.append(tables.positions(linked.flatten(), users), np.arange(len(users))),
+        np.argsort(sources),
+    )
+    barred = sources[order], targets[order]
     for source, rank, target, score in nearest.best_others(roots * model.affinities, roots, n, barred):
         yield pa.record_batch(
             [users.take(source), rank, users.take(target), np.exp(score + model.base)], schema=result

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from topiclib.corpus.data import PageTotals
-from topiclib.fitted import tables
+from topiclib.fitted import naming
 from topiclib.inference.interface import DayBlock, Inference, NewDay, Step, TableMakers, day_counts
 from topiclib.inference.shrinkage import towards
 from topiclib.inference.states import Columns
@@ -62,7 +62,7 @@ class TrackingFactors(MovingFactors):
 
     def tables(self, pages: pa.Array, titles: Mapping[str, str], shares: np.ndarray) -> TableMakers:
         def labels() -> pa.Table:
-            plain = tables.labels(tables.distinction(self.average, shares), shares, pages, titles)
+            plain = naming.labels(self.average, shares, pages, titles)
             return plain.append_column("persistence", [self.weights[1:].sum(axis=0)])
 
         return super().tables(pages, titles, shares) | {"labels": labels}

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from topiclib.inference.passes import MIX_PRIOR, normalised
+from topiclib.inference.states import as_lists, as_matrix
 from topiclib.models.tracking import kernels
 from topiclib.models.tracking.kernels import SCALES
 
@@ -80,8 +81,8 @@ class UserPast(NamedTuple):
     @classmethod
     def read(cls, memory: pa.Array, typical: float, n_topics: int) -> UserPast:
         """A newcomer has an empty memory."""
-        values = cls.none(np.full(len(memory), np.log(typical)), n_topics).flat
-        values[np.array(memory.value_lengths()) > 0] = np.array(memory.flatten()).reshape(-1, values.shape[1])
+        (blank,) = cls.none(np.log([typical]), n_topics).flat
+        values = as_matrix(memory, len(blank), blank)
         numbers, scales, counts = np.split(values, [3, 3 + SCALES * n_topics], axis=1)
         own, curvature, seen = numbers.T.copy()
         return cls(own, curvature, seen, scales.reshape(-1, SCALES, n_topics).copy(), counts.copy())
@@ -93,8 +94,7 @@ class UserPast(NamedTuple):
 
     @property
     def memory(self) -> pa.Array:
-        values = self.flat.astype(np.float32)
-        return pa.ListArray.from_arrays(np.arange(len(values) + 1) * values.shape[1], values.ravel())
+        return as_lists(self.flat.astype(np.float32))
 
     def over(
         self,

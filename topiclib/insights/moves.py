@@ -1,0 +1,169 @@
+"""Lasting changes of a user's interests, beyond chance.
+
+What the site's trend explains is taken out of each day. A user's days are then cut in two where the parts
+differ most, and the cut is tested against the same days in random orders. Whims and reloads are in those too,
+so they need no model.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_array
+
+from topiclib.corpus.dates import day_number
+from topiclib.engines import Engine, Table
+from topiclib.fitted.saved import Fitted
+from topiclib.inference.fading import Days
+from topiclib.inference.passes import normalised
+from topiclib.insights import user_days
+from topiclib.insights.user_days import UserDays
+from topiclib.numerics.jit import kernel
+from topiclib.settings.values import whole
+
+SHUFFLES, MOST_AS_LARGE = 199, 2
+CHANCE = (MOST_AS_LARGE + 1) / (SHUFFLES + 1)  # that a user who holds still passes the test
+LEAST_DAYS = 3  # on each side of a cut
+EARLIER_DAYS = 60  # active ones, before the span that is asked for
+LEAST_SIZE = 0.2
+TREND_ROUNDS = 4
+TREND_PRIOR = 2.0  # pages' worth of no trend, on each day and in each topic
+
+
+class _Trend(NamedTuple):
+    """A factor for each day and topic, by which users' own mixes give the day's totals."""
+
+    days: np.ndarray
+    factors: np.ndarray  # (days, topics)
+
+    def expected(self, days: Days) -> np.ndarray:
+        """(days, topics) each user's one mix, under each day's factors."""
+        factors, firsts, owners = (
+            self.factors[np.searchsorted(self.days, days.days)],
+            days.user_starts[:-1],
+            days.owners,
+        )
+        seen = np.add.reduceat(days.evidence, firsts) + 1e-9
+        own = normalised(seen)
+        for _ in range(2):
+            due = np.add.reduceat(normalised(own[owners] * factors) * days.worth[:, None], firsts) + 1e-9
+            own = normalised(own * seen / due)
+        return normalised(own[owners] * factors)
+
+
+def moves(fitted: Fitted, days: int) -> Table:
+    days = whole("days", days, least=1)
+    return of_blocks(user_days.blocks(fitted), fitted, days)
+
+
+def of_blocks(blocks: Engine[UserDays], fitted: Fitted, days: int) -> Table:
+    ids, stored = user_days.topic_ids(fitted), fitted.table("trends").arrow()["day"].cast(pa.int32())
+    known = np.union1d(stored, [day_number(fitted.record.last_day)])
+    trend = _Trend(known, np.ones((len(known), len(ids))))
+    for _ in range(TREND_ROUNDS):
+        seen, due = blocks.sum(partial(_totals, trend=trend))
+        trend = trend._replace(
+            factors=trend.factors * (seen + TREND_PRIOR) / (due + TREND_PRIOR * trend.factors)
+        )
+    columns = {
+        "user": user_days.user_type(fitted),
+        "day": pa.date32(),
+        "from_topic": pa.int32(),
+        "to_topic": pa.int32(),
+    }
+    schema, since = pa.schema(columns | {"size": pa.float64()}), day_number(fitted.record.last_day) + 1 - days
+    rows = blocks.table(partial(_rows, trend=trend, since=since, ids=ids, schema=schema), schema)
+    return rows.ordered([("size", True), ("user", False)])
+
+
+def _totals(block: UserDays, trend: _Trend) -> np.ndarray:
+    """(2, days, topics) what returning users read, and what the trend expects of them."""
+    days = block.days
+    worth = days.worth * (np.diff(days.user_starts) > 1)[days.owners]
+    places = np.arange(len(worth))
+    by_day = csr_array(
+        (worth, (np.searchsorted(trend.days, days.days), places)), (len(trend.days), len(places))
+    )
+    return np.array([by_day @ days.observed, by_day @ trend.expected(days)])
+
+
+def _rows(
+    block: UserDays, trend: _Trend, since: int, ids: np.ndarray, schema: pa.Schema
+) -> Iterator[pa.RecordBatch]:
+    users, days = block
+    residuals = days.observed - trend.expected(days)
+    cuts, shifts = _changes(days.user_starts, days.days, residuals, days.worth, since)
+    sizes = np.minimum(np.abs(shifts).sum(axis=1) / 2, 1)
+    columns = [users, days.days[cuts], ids[shifts.argmin(axis=1)], ids[shifts.argmax(axis=1)], sizes]
+    yield pa.record_batch(columns, schema=schema).filter(sizes >= LEAST_SIZE)
+
+
+@kernel
+def _best_cut(residuals: np.ndarray, worth: np.ndarray, order: np.ndarray) -> tuple[int, float]:
+    """The cut that explains most of the days' scatter, if they came in this order, and how much."""
+    total, whole_worth = np.zeros(residuals.shape[1]), 0.0
+    for d in order:
+        whole_worth += worth[d]
+        for k in range(len(total)):
+            total[k] += worth[d] * residuals[d, k]
+    before, so_far, best, most = np.zeros(len(total)), 0.0, 0, 0.0
+    for at in range(len(order) - LEAST_DAYS):
+        so_far, squares = so_far + worth[order[at]], 0.0
+        for k in range(len(total)):
+            before[k] += worth[order[at]] * residuals[order[at], k]
+            squares += (before[k] - total[k] * so_far / whole_worth) ** 2
+        if at + 1 >= LEAST_DAYS and (explained := squares / (so_far * (whole_worth - so_far))) > most:
+            best, most = at + 1, explained
+    return best, most
+
+
+@kernel
+def _beats_chance(residuals: np.ndarray, worth: np.ndarray, days: np.ndarray, explained: float) -> bool:
+    """The shuffles are the same for every user, so no result depends on the blocks."""
+    order, state, as_large = days.copy(), 1, 0
+    for _ in range(SHUFFLES):
+        for at in range(len(order) - 1, 0, -1):
+            state = state * 48_271 % 2_147_483_647
+            other = state % (at + 1)
+            order[at], order[other] = order[other], order[at]
+        as_large += _best_cut(residuals, worth, order)[1] >= explained * (1 - 1e-9)
+        if as_large > MOST_AS_LARGE:
+            return False
+    return True
+
+
+@kernel
+def _mean(residuals: np.ndarray, worth: np.ndarray, days: np.ndarray) -> np.ndarray:
+    total = np.zeros(residuals.shape[1])
+    for d in days:
+        total += worth[d] * residuals[d]
+    return total / worth[days].sum()
+
+
+@kernel
+def _changes(
+    starts: np.ndarray, days: np.ndarray, residuals: np.ndarray, worth: np.ndarray, since: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each user, the first day after a change, and the shift of their mix: zero if there is none."""
+    cuts, shifts = starts[:-1].copy(), np.zeros((len(starts) - 1, residuals.shape[1]))
+    for user in range(len(cuts)):
+        own = np.arange(starts[user], starts[user + 1])
+        own = own[worth[own] > 0]
+        own = own[max((days[own] < since).sum() - EARLIER_DAYS, 0) :]
+        while len(own) >= 2 * LEAST_DAYS and days[own[-LEAST_DAYS]] >= since:
+            cut, explained = _best_cut(residuals, worth, own)
+            if not (cut and _beats_chance(residuals, worth, own, explained)):
+                break
+            if days[own[cut]] < since:  # an older change, which may hide a later one
+                own = own[cut:]
+                continue
+            before, after = _mean(residuals, worth, own[:cut]), _mean(residuals, worth, own[cut:])
+            lately = _mean(residuals, worth, own[-max((len(own) - cut) // 2, LEAST_DAYS) :])
+            if ((lately - before) * (after - before)).sum() >= ((after - before) ** 2).sum() / 2:
+                cuts[user], shifts[user] = own[cut], after - before
+            break
+    return cuts, shifts

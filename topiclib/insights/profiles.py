@@ -1,0 +1,99 @@
+"""What each user cares about on a day, and who cares about a topic. Neither knows that day or any later."""
+
+import datetime as dt
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from topiclib.corpus.dates import day_number
+from topiclib.engines import Table
+from topiclib.errors import InputError
+from topiclib.fitted.saved import Fitted
+from topiclib.fitted.serving import checked_day
+from topiclib.inference.fading import Fading
+from topiclib.insights import user_days
+from topiclib.insights.user_days import UserDays
+from topiclib.settings.values import whole
+
+HIGH_LIFT, LEAST_HIGH = 2, 0.2  # an interest is high at so many times the site's, and at so much
+LEAST_RISE = 0.1
+RISE_DAYS = 30
+
+
+def profiles(fitted: Fitted, day: dt.date | str | None) -> Table:
+    ids, date, record = user_days.topic_ids(fitted), checked_day(fitted, day), fitted.record
+    if date <= record.first_day:
+        raise InputError(f"nobody had any views before {date}: the model's first day is {record.first_day}")
+    if record.from_format_1 and record.kind == "drift" and date <= record.origin.last_day:
+        raise InputError("this model kept only mixes that know the future: fit it again")
+    columns = {
+        "user": user_days.user_type(fitted),
+        "last_day": pa.date32(),
+        "active_days": pa.int32(),
+        "main_topic": pa.int32(),
+    }
+    schema = pa.schema(columns | {f"topic_{topic}": pa.float64() for topic in ids})
+    task = partial(
+        _profiles, fading=user_days.fading_of(fitted), day=day_number(date), ids=ids, schema=schema
+    )
+    return user_days.blocks(fitted).table(task, schema)
+
+
+def audience(fitted: Fitted, topic: int, rising: bool, active_within: int | None, n: int | None) -> Table:
+    ids, fading = user_days.topic_ids(fitted).tolist(), user_days.fading_of(fitted)
+    if isinstance(topic, bool) or topic not in ids:
+        raise InputError(f"the model has no topic {topic!r}; its topics are {', '.join(map(str, ids))}")
+    place, day = ids.index(topic), day_number(fitted.record.last_day) + 1
+    within = np.inf if active_within is None else whole("active_within", active_within, least=1)
+    usual = fading.population[place]
+    least = LEAST_RISE if rising else min(max(HIGH_LIFT * usual, LEAST_HIGH), (1 + usual) / 2 - 1e-9)
+    if n is not None:
+        n, least = whole("n", n, least=1), 1e-9
+    schema = pa.schema(
+        {
+            "user": user_days.user_type(fitted),
+            "weight": pa.float64(),
+            "change": pa.float64(),
+            "last_day": pa.date32(),
+        }
+    )
+    rows = user_days.blocks(fitted).table(
+        _Audience(fading, place, day, day - within, rising, least, schema).rows, schema
+    )
+    return rows.ordered([("change" if rising else "weight", True), ("user", False)], n)
+
+
+def _profiles(
+    block: UserDays, fading: Fading, day: int, ids: np.ndarray, schema: pa.Schema
+) -> Iterator[pa.RecordBatch]:
+    users, days = block
+    active = np.bincount(days.owners[days.days < day], minlength=len(users))
+    mixes, last_days = fading.expected(days.sums_on(day)), days.days[days.user_starts[:-1] + active - 1]
+    columns = [users, last_days, active, ids[mixes.argmax(axis=1)], *np.ascontiguousarray(mixes.T)]
+    yield pa.record_batch(columns, schema=schema).filter(active > 0)
+
+
+class _Audience(NamedTuple):
+    fading: Fading
+    place: int
+    day: int
+    since: float
+    rising: bool
+    least: float
+    schema: pa.Schema
+
+    def rows(self, block: UserDays) -> Iterator[pa.RecordBatch]:
+        """The change is since 30 days ago or, for a user who came later, since the middle of their days."""
+        users, days = block
+        starts, then = days.user_starts, self.day - RISE_DAYS
+        middles = days.days[(starts[:-1] + starts[1:] - 1) // 2] + 1
+        earlier = np.where(days.days[starts[:-1]] < then, then, middles)
+        weight, before = (
+            self.fading.expected(days.sums_on(day))[:, self.place] for day in (self.day, earlier)
+        )
+        change = np.where(days.last_days >= earlier, weight - before, 0)
+        chosen = (days.last_days >= self.since) & ((change if self.rising else weight) >= self.least)
+        yield pa.record_batch([users, weight, change, days.last_days], schema=self.schema).filter(chosen)

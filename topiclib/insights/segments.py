@@ -1,0 +1,95 @@
+"""How groups of users differ in their topics. Each user counts once, however much they read."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy.special import ndtri
+
+from topiclib.corpus import side_tables
+from topiclib.corpus.side_tables import GivenRows, SideColumns
+from topiclib.errors import InputError
+from topiclib.fitted import tables
+from topiclib.fitted.saved import Fitted
+from topiclib.inference.passes import normalised
+from topiclib.inference.states import as_lists, as_matrix
+from topiclib.insights import user_days
+from topiclib.insights.user_days import UserDays
+from topiclib.numerics.intervals import LEVELS
+
+COLUMNS = SideColumns("attributes", users=("user",), values=("segment",))
+MOST_SEGMENTS = 1_000
+PRIOR_USERS = 2  # who scatter as everybody does, in each segment's variance
+
+_MIXES = pa.schema({"user": pa.string(), "mix": pa.list_(pa.float64())})
+_EVERYBODY = ""  # no segment has that name
+
+
+def segments(fitted: Fitted, given: GivenRows) -> tuple[pa.Table, str | None]:
+    """The rows, and a warning if some attributes name nobody."""
+    ids, blocks = user_days.topic_ids(fitted), user_days.blocks(fitted)
+    attributes, warning = side_tables.among(fitted.table("users"), given, COLUMNS, blocks.cores)
+    joined = attributes.rows.by_user(
+        blocks.table(_mixes, _MIXES), partial(_sums, n_topics=len(ids)), blocks.cores
+    )
+    sums = joined.gather(_first_segments, _added)
+    for engine in (joined, blocks):
+        engine.release()
+    if len(sums) > MOST_SEGMENTS + 1:
+        raise InputError(
+            f"there are more than {MOST_SEGMENTS:,} segments, which is the limit: group the values"
+        )
+    if len(sums) < 2:
+        raise InputError("no user with such an attribute has opened any page of the model")
+    return _compared(sums, ids), warning
+
+
+def _compared(sums: pd.DataFrame, ids: np.ndarray) -> pa.Table:
+    """The interval is that of the lift, by the delta method. A segment is itself a part of everybody."""
+    values = sums.to_numpy()
+    users, (totals, squares) = values[:, :1], np.split(values[:, 1:], 2, axis=1)
+    means, scatter = totals / users, np.maximum(squares - totals**2 / users, 0)
+    overall, spread, part = means[0], scatter[0] / max(users[0, 0] - 1, 1), users[1:] / users[0]
+    variances = (scatter[1:] + PRIOR_USERS * spread) / (users[1:] - 1 + PRIOR_USERS)
+    lifts = means[1:] / overall
+    errors = (
+        np.sqrt((1 - lifts * part) ** 2 * variances / users[1:] + lifts**2 * (1 - part) * spread / users[0])
+        / overall
+    )
+    low, high = (np.maximum(lifts + errors * ndtri(level), 0).ravel() for level in LEVELS)
+    keys = {
+        "segment": pa.array(np.repeat(list(sums.index[1:]), len(ids)), pa.string()),
+        "topic": np.tile(ids, len(lifts)).astype(np.int32),
+    }
+    numbers = {"share": means[1:].ravel(), "lift": lifts.ravel(), "low": low, "high": high}
+    return pa.table(keys | numbers | {"users": np.repeat(users[1:, 0], len(ids)).astype(np.int64)})
+
+
+def _mixes(block: UserDays) -> Iterator[pa.RecordBatch]:
+    sums = np.add.reduceat(block.days.evidence, block.days.user_starts[:-1])
+    rows = pa.record_batch([block.users.cast(pa.string()), as_lists(normalised(sums + 1e-12))], schema=_MIXES)
+    yield rows.filter(sums.any(axis=1))
+
+
+def _sums(attributes: pa.Table, mixes: pa.Table, n_topics: int) -> pd.DataFrame:
+    """For each segment and for everybody: its users, and the sums of their mixes and of the squares."""
+    places = tables.positions(attributes["user"], mixes["user"].combine_chunks())
+    pairs = pd.DataFrame({"place": places, "segment": attributes["segment"].to_pylist()})[places >= 0]
+    pairs = pd.concat([pairs, pairs.assign(segment=_EVERYBODY)]).drop_duplicates()
+    own = as_matrix(mixes["mix"], n_topics)[pairs["place"].to_numpy(np.int64)]
+    return (
+        pd.DataFrame(np.column_stack([np.ones(len(own)), own, own**2]))
+        .groupby(pairs["segment"].to_numpy())
+        .sum()
+    )
+
+
+def _first_segments(sums: pd.DataFrame) -> pd.DataFrame:
+    """Enough to tell that there are too many."""
+    return sums.head(MOST_SEGMENTS + 2)
+
+
+def _added(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    return _first_segments(pd.concat(parts).groupby(level=0).sum())

@@ -1,0 +1,153 @@
+"""The questions that every fitted estimator answers about users and pages."""
+
+from __future__ import annotations
+
+import datetime as dt
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from topiclib.corpus import side_tables
+from topiclib.fitted import serving
+from topiclib.fitted.saved import Fitted
+from topiclib.insights import moves, profiles, segments, similarity
+
+
+class Answers(ABC):
+    """Each answer is the corpus's kind of frame. On Spark, the executors work it out."""
+
+    @property
+    @abstractmethod
+    def _fitted(self) -> Fitted: ...
+
+    def profiles(self, day: dt.date | str | None = None) -> Any:
+        """Returns user, last_day, active_days, main_topic, and a column `topic_<id>` for each topic.
+
+        A row is the mix expected of a user on a day, from that user's views before it alone, so it is safe
+        as features. The topics themselves still come from the whole fit.
+
+        Args:
+            day: By default the one after the model's last. A user with no earlier day has no row.
+
+        Example:
+            >>> model.profiles("2025-03-02")[["user", "active_days"]].to_numpy().tolist()
+            [['a', 1]]
+        """
+        return profiles.profiles(self._fitted, day).frame()
+
+    def audience(
+        self, topic: int, *, rising: bool = False, active_within: int | None = 30, n: int | None = None
+    ) -> Any:
+        """Returns user, weight, change and last_day: recent visitors who care about a topic, best first.
+
+        Args:
+            topic: Its id.
+            rising: Whether to go by the change over the last 30 days, and not by the weight.
+            active_within: Leaves out those who have not come in so many of the model's last days.
+            n: How many to take. By default, all whose weight is at least 0.2 and twice the site's, or who
+                have risen by 0.1.
+
+        Example:
+            >>> len(model.audience(0, n=1))
+            1
+        """
+        return profiles.audience(self._fitted, topic, rising, active_within, n).frame()
+
+    def moves(self, days: int = 30) -> Any:
+        """Returns user, day, from_topic, to_topic and size: lasting changes of interest, the largest first.
+
+        The day is the user's first after the change, and the size is the part of their mix that moved. About
+        one in a hundred users who hold still is listed by chance.
+
+        Args:
+            days: How many of the model's last days the change must lie in.
+
+        Example:
+            >>> model.moves().empty
+            True
+        """
+        return moves.moves(self._fitted, days).frame()
+
+    def similar_pages(self, pages: Any = None, n: int = 10) -> Any:
+        """Returns page, rank, similar and score: pages with like topics and the same readers.
+
+        Args:
+            pages: One or several. By default, all.
+            n: How many for each, up to 1,000.
+
+        Example:
+            >>> model.similar_pages("/bikes", 1)["similar"].tolist()
+            ['/tyres']
+        """
+        return similarity.similar_pages(self._fitted, pages, n).frame()
+
+    def similar_users(self, users: Any, n: int = 10) -> Any:
+        """Returns user, rank, similar and score: the users whose profiles are most alike.
+
+        Args:
+            users: One, or up to 10,000.
+            n: How many for each, up to 1,000.
+
+        Example:
+            >>> model.similar_users("a")["similar"].tolist()
+            ['b']
+        """
+        return similarity.similar_users(self._fitted, users, n).frame()
+
+    def examples(self, n: int = 5) -> Any:
+        """Returns topic, rank, day, user and weight: each topic's `n` most typical documents, one for a user.
+
+        Example:
+            >>> model.examples(1)["topic"].tolist()
+            [0, 1]
+        """
+        return similarity.examples(self._fitted, n).frame()
+
+    def segments(self, attributes: Any, by: str) -> Any:
+        """Returns segment, topic, share, lift, low, high and users: how groups of users differ.
+
+        A share is the mean over a segment's users. The lift is that over the mean of all who have a segment,
+        and low and high bound its 80% interval.
+
+        Args:
+            attributes: A frame with `user` and the column `by`. A warning tells of rows that match no user.
+            by: The column that names each user's segment.
+
+        Example:
+            >>> plans = pd.DataFrame({"user": ["a", "b"], "plan": ["free", "paid"]})
+            >>> model.segments(plans, "plan")["segment"].unique().tolist()
+            ['free', 'paid']
+        """
+        given = side_tables.from_frame(attributes, segments.COLUMNS, {"segment": str(by)})
+        rows, warning = segments.segments(self._fitted, given)
+        if warning:
+            warnings.warn(warning, stacklevel=2)
+        rows = rows.set_column(0, "segment", side_tables.as_given(rows["segment"], attributes, str(by)))
+        return self._fitted.table("users").like(rows).frame()
+
+    def recommend(
+        self,
+        n: int = 10,
+        *,
+        seen: bool = True,
+        day: dt.date | str | None = None,
+        include: str | Sequence[str] | None = None,
+        exclude: str | Sequence[str] | None = None,
+    ) -> Any:
+        """Returns user, rank, page, probability, title and topic: each user's likeliest pages.
+
+        The topic is the reason: of the user's interests, the one that gives the page most.
+
+        Args:
+            n: How many pages for each user, up to 1,000.
+            seen: Whether to include pages that the user has already opened.
+            day: The day to forecast. By default it is the one after the model's last.
+            include: Regular expressions, of which one must be found in a page's name or title.
+            exclude: Likewise, for pages to leave out.
+
+        Example:
+            >>> model.recommend(1, exclude="^/tea$")["page"].tolist()
+            ['/pots', '/bikes']
+        """
+        return serving.recommendations(self._fitted, n, seen, day, include, exclude).frame()

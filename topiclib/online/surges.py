@@ -1,0 +1,29 @@
+"""How much of the traffic since a fit goes to pages that the fit knew, but as far rarer ones."""
+
+import numpy as np
+import pyarrow as pa
+
+from topiclib.forecast.site import SiteState
+
+HALF_LIFE = 3  # days, in which a visit since the fit fades
+FACTOR = 5  # by which a page's share must have grown
+LEAST_PAGE_VISITS, LEAST_VISITS = 2.5, 100
+
+
+def table(site: SiteState) -> pa.Table:
+    """The table `fitted_visits`, in order of page id."""
+    return pa.table({"visits": site.popularity.visits, "recent": _recent(site)})
+
+
+def share(fitted: pa.Table, site: SiteState, days: int) -> float:
+    """So many days after the fit."""
+    visits, recent = np.array(fitted["visits"]) + 0.5, _recent(site)
+    since = recent[: len(visits)] - np.array(fitted["recent"]) * 0.5 ** (days / HALF_LIFE)
+    if (total := since.sum() + recent[len(visits) :].sum()) < LEAST_VISITS:
+        return 0.0
+    surged = since >= np.maximum(FACTOR * total * visits / visits.sum(), LEAST_PAGE_VISITS)
+    return float(since[surged].sum() / total)
+
+
+def _recent(site: SiteState) -> np.ndarray:
+    return site.popularity.recent_visits[site.scales.popularity.index(HALF_LIFE)]

@@ -1,0 +1,122 @@
+"""The command `publish`: a workspace's tables under stable paths, with topics' names and pages' titles."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from topiclib.engines import Table
+from topiclib.fitted import migration, saved
+from topiclib.fs import parquet
+from topiclib.fs.folder import Folder, is_uri
+from topiclib.fs.opening import open_folder
+from topiclib.pipeline.answering import Questions, streamed
+from topiclib.pipeline.context import Context
+from topiclib.storage import delta, model_store
+from topiclib.storage.delta import Batches, Content
+from topiclib.storage.manifest import TITLES_SCHEMA, table_folder
+from topiclib.storage.workspace import PUBLISHED, Transaction, transaction
+
+WITH_USERS = ("counts", "mixes", "users", "profiles", "moves")
+TABLES = (*saved.SMALL_TABLES, *WITH_USERS)
+
+
+def publish(context: Context, to: str | None) -> str:
+    """It holds the lock, or it could publish a user whom `forget` erases meanwhile."""
+    with transaction(context.folder) as write:
+        write.current()
+        place = "" if to is None else to if is_uri(to) else str(open_folder(to))
+        delta.check(folder := _folder(context, place))
+        if place not in write.manifest.published:  # first, so that `forget` finds what a failure leaves
+            write.manifest = write.manifest.changed(published=[*write.manifest.published, place])
+            write.commit()
+        with context.stages.stage("publish", f"Publishing to {folder}") as progress:
+            contents, written = _contents(context, write), []
+            for name in TABLES:
+                progress(name)
+                if name not in contents:
+                    delta.remove(folder / name)
+                elif delta.write(folder / name, contents[name]):
+                    written.append(name)
+    return (
+        f"The Delta tables in {folder} are up to date: {', '.join(contents)}. {len(written)} of them changed."
+    )
+
+
+def forget(context: Context, write: Transaction) -> Iterator[str]:
+    """Writes the tables that name users anew, and deletes their earlier versions. Yields each place."""
+    for folder in (_folder(context, place) for place in write.manifest.published):
+        if present := folder.children().intersection(WITH_USERS):
+            contents = _contents(context, write)
+            for name in sorted(present):
+                if name in contents:
+                    delta.write(folder / name, contents[name], purge=True)
+                else:
+                    delta.remove(folder / name)
+            yield str(folder)
+
+
+def _folder(context: Context, place: str) -> Folder:
+    return open_folder(place, lambda: context.spark.session) if place else context.folder / PUBLISHED
+
+
+def _contents(context: Context, write: Transaction) -> dict[str, Content]:
+    stored, model = write.current(), model_store.read(write)
+    labels, titles = model.table("labels").arrow(), TITLES_SCHEMA.empty_table()
+    if write.manifest.titles:
+        titles = parquet.read(write.folder / table_folder("titles", write.manifest.titles))
+    named = partial(_named, labels=labels, titles=titles)
+    names = repr(labels.select(["topic", "label"]).to_pylist())
+    questions, version = (
+        Questions(context, write, write.scratch),
+        f"{stored.folder} {names} {write.manifest.titles}",
+    )
+
+    def whole(make: Callable[[], Table]) -> Content:
+        rows = cache(make)
+        return Content({version: lambda: named(streamed(rows(), write.scratch / write.new_id()))})
+
+    def of_mixes(folder: str) -> Batches:
+        rows = saved.stored_table(None, write.folder / folder)
+        return lambda: named(
+            streamed(migration.mixes(rows) if model.record.from_format_1 else rows, write.scratch)
+        )
+
+    def of_counts(day: dt.date) -> Batches:
+        return lambda: named(write.daily_batches("counts", [day]))
+
+    own = [name for name in TABLES if name in model.record.tables and name != "mixes"]
+    contents = {name: whole(partial(model.table, name)) for name in own}
+    contents["mixes"] = Content(
+        {f"{folder} {names}": of_mixes(folder) for folder in stored.mixes}, by_day=True
+    )
+    if days := write.manifest.days:
+        contents["counts"] = Content(
+            {f"{day} {held.write}": of_counts(day) for day, held in days.items()}, by_day=True
+        )
+    if model.record.has_probabilities and parquet.row_count(
+        saved.tables_folder(write.folder / stored.folder) / "users"
+    ):
+        contents |= {"profiles": whole(questions.profiles), "moves": whole(questions.moves)}
+    return contents
+
+
+def _named(batches: Iterable[pa.RecordBatch], labels: pa.Table, titles: pa.Table) -> Iterator[pa.RecordBatch]:
+    """Each column of topics gets one of their labels, and a column of pages one of their titles."""
+    ids, texts, pages, own_titles = (
+        table[name].combine_chunks()
+        for table, name in ((labels, "topic"), (labels, "label"), (titles, "page"), (titles, "title"))
+    )
+    for batch in batches:
+        for name in batch.schema.names:
+            if name.endswith("topic") and "label" not in batch.schema.names:
+                batch = batch.append_column(
+                    name.replace("topic", "label"), texts.take(pc.index_in(batch[name], ids))
+                )
+            elif name == "page":
+                batch = batch.append_column("title", own_titles.take(pc.index_in(batch[name], pages)))
+        yield batch
