@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from tests.helpers import done
+from tests.helpers import done, rows
 from tests.helpers import line as log_line
 
 ROOT = Path(__file__).parents[1]
@@ -70,6 +70,28 @@ def test_the_commands_of_the_readme_and_the_manual(tmp_path, monkeypatch):
         done(*words)
     exec(*blocks(ROOT / "README.md", "python"), names := {})
     assert set(names["model"].users()["user"]) == set(pd.read_parquet("counts.parquet")["user"])
+
+
+def test_the_recipes(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    done("simulate", ".", "--users", 200, "--days", 6)
+    page, names = ROOT / "docs/recipes.md", {}
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.DOTALL):
+        assert block.count("\n") <= 5
+        if language == "python":
+            exec(block, names)
+            continue
+        for line in block.splitlines():
+            words = shlex.split(line.replace("/var/log/nginx", "logs"), comments=True)[1:]
+            assert done(*words, settings=["evaluate.in_run=false", "model.topics=6"]).out
+        users = [row["user"] for row in rows("workspace", "users")]
+        pd.DataFrame(
+            {"user": users, "plan": [f"plan {len(user) + at % 2}" for at, user in enumerate(users)]}
+        ).to_csv("customers.csv", index=False)
+    assert len(names["examples"].filter(like="topic_").dropna().columns) == 6
+    assert min(len(pd.read_csv(f"{name}.csv")) for name in ("gardeners", "newcomers", "offers", "plans")) >= 5
+    assert "/" not in set(pd.read_csv("offers.csv")["page"])
+    assert "2025-01-06" in capsys.readouterr().out
 
 
 def test_the_page_of_settings_is_up_to_date():

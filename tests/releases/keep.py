@@ -30,9 +30,10 @@ def keep(archive):
     topiclib("ingest", fifth)
     topiclib("update")
     topiclib("label", 1, "A name")
+    topiclib("publish")
     topiclib("forget", "198.18.0.2")
     Path("kept/expected").mkdir(parents=True)
-    for table in set(TABLES) - {"changes", "document_labels"}:
+    for table in set(TABLES) - {"changes", "effects", "document_labels"}:
         topiclib("export", table, "-o", f"kept/expected/{table}.parquet")
     ignored = shutil.ignore_patterns("mlflow", "spark-logs", "report.html", ".*", "_SUCCESS")
     shutil.copytree("workspace", "kept/workspace", ignore=ignored)
@@ -44,7 +45,7 @@ def keep(archive):
     models = {name: kind(3) for name, kind in KINDS.items()} | {"bursty": DriftModel(3, form="bursty")}
     for name, model in models.items():
         fit_any(model, Corpus.from_frame(counts)).save(f"kept/models/{name}")
-        for table in ("topics", "mixes", "users", *["recommend"] * (name != "lsi")):
+        for table in ("topics", "mixes", "users", *["recommend", "profiles"] * (name != "lsi")):
             getattr(model, table)().to_parquet(f"kept/expected/{name}-{table}.parquet")
     shutil.make_archive(archive, "xztar", "kept", owner="root", group="root")
 

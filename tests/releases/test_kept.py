@@ -44,6 +44,7 @@ def test_models_give_their_tables_and_go_on(kept):
         assert len(model.transform(topiclib.Corpus.from_frame(counts))) == len(model.mixes())
         if folder.name != "lsi":
             assert len(model.update(topiclib.Corpus.from_frame(later)).updates()) == 1
+            assert len(model.profiles()) == len(model.users())
 
 
 def test_the_workspace_gives_its_tables_and_goes_on(kept, tmp_path):
@@ -58,6 +59,7 @@ def test_the_workspace_gives_its_tables_and_goes_on(kept, tmp_path):
     assert "2025-01-06" in done("update", "-w", workspace).out
     assert len(users & {row["user"] for row in rows(workspace, "mixes") if row["day"] == "2025-01-06"}) > 3
     done("report", "-w", workspace)
+    assert "profiles" in done("publish", "-w", workspace).out
     assert "A name" in (workspace / "report.html").read_text()
     assert not [path for path in workspace.rglob("*") if path.stat().st_mode & 0o007]
     snapshot = Snapshot(open_folder(workspace))

@@ -3,11 +3,15 @@
 import re
 import shutil
 
+import pandas as pd
 import pytest
 from mlflow import MlflowClient
 from playwright.sync_api import expect, sync_playwright
 
 from tests.helpers import done, refused, rows, serving
+from topiclib import LDA, Corpus
+from topiclib.report import page
+from topiclib.report.report_data import ReportData
 from topiclib.tracking.connection import _ENVIRONMENT
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -88,6 +92,7 @@ def test_show(workspace, tmp_path):
         (row["day"], f"{float(row['weight']):.0%}") for row in mixes
     ]
     assert "does not know the user 'nobody'" in refused("show", "--user", "nobody", "-w", workspace)
+    assert f"did you mean '{user}'" in refused("show", "--user", user[:-1], "-w", workspace)
     assert "no model yet" in refused("report", "-w", tmp_path / "none")
     assert not (tmp_path / "none").exists()
 
@@ -109,10 +114,23 @@ def tab():
 
 
 def use_the_controls(view):
+    detail, listed = view.locator(".detail:visible"), view.locator("#list tbody tr")
     for group in (["frequent", "distinctive"], ["month", "week", "day"]):
         for chosen in group:
             view.get_by_label(chosen.capitalize(), exact=True).check()
-            assert [name for name in group if view.locator(f".{name}").first.is_visible()] == [chosen]
+            assert [name for name in group if detail.locator(f".{name}").is_visible()] == [chosen]
+    for name, key, falls in (("Share", "share", False), ("Change", "change", True)):
+        view.get_by_role("button", name=name, exact=True).click()
+        values = [float(row.get_attribute(f"data-{key}")) for row in listed.all()]
+        assert values == sorted(values, reverse=falls)
+    for place, topic in (("#map", 3), ("#list tbody", 5)):
+        view.locator(f"{place} > [data-topic='{topic}']").click()
+        expect(detail).to_have_attribute("id", f"topic-{topic}")
+        expect(detail.get_by_role("heading", level=3)).to_be_in_viewport()
+    view.get_by_role("searchbox").fill("COMPOST garden")
+    view.locator("#hits li", has_text="/garden/compost").get_by_role("button").first.click()
+    expect(detail.get_by_role("heading", level=3)).to_contain_text("/garden/")
+    expect(detail).to_contain_text("Who is arriving and leaving")
     view.get_by_role("link", name="Trust").click()
     expect(view.get_by_role("heading", name="Trust")).to_be_in_viewport()
 
@@ -129,6 +147,18 @@ def test_the_page_alone(workspace, tab, size):
     use_the_controls(tab)
     assert tab.evaluate("document.documentElement.scrollWidth") <= size[0]
     assert (errors, requests) == ([], [address])
+
+
+def test_a_name_that_is_searched_for_stays_text(tab, tmp_path):
+    name = "</script><img src=x onerror=alert(1)>"
+    frame = pd.DataFrame({"day": "2025-01-01", "user": [1, 2], "page": [name, "/b"], "count": 1})
+    (tmp_path / "report.html").write_text(
+        page.report(ReportData(LDA(2).fit(Corpus.from_frame(frame))._fitted))
+    )
+    tab.goto((tmp_path / "report.html").as_uri())
+    tab.get_by_role("searchbox").fill("img")
+    expect(tab.locator("#hits bdi")).to_have_text(name)
+    assert tab.locator("img").count() == 0
 
 
 def test_the_page_in_mlflow(workspace, tab, tmp_path):

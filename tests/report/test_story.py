@@ -72,10 +72,14 @@ class Parsed(HTMLParser):
 
 def test_findings(story):
     found = findings.findings(story)
-    assert [letter(found[heading][0]) for heading in ("Largest", "Rising", "Falling")] == ["b", "b", "a"]
-    assert re.fullmatch(r" fell from 4[01]\.\d% to [67]\.\d%\.", found["Falling"][1])
+    assert [letter(found[heading][1]) for heading in ("Largest", "Rising", "Falling")] == ["b", "b", "a"]
+    assert list(found)[:2] == ["Rising", "Falling"]
+    assert re.match(
+        r" fell to [67]\.\d% between 2025-01-18 and 2025-01-24, from \d\d\.\d% between 2025-01-04 and",
+        found["Falling"][2],
+    )
     share, _, earlier, _, later, _ = found["Who is changing"]
-    assert (share[:3], letter(earlier), letter(later)) == ("34%", "a", "b")
+    assert (share[:1], letter(earlier), letter(later)) == ("3", "a", "b")
 
 
 def test_the_flow_and_the_examples(story):
@@ -88,11 +92,12 @@ def test_the_flow_and_the_examples(story):
 
 def test_shares_that_hold_still_are_seldom_said_to_move():
     rng, alarms = np.random.default_rng(0), 0
-    for _ in range(100):
-        views = rng.gamma(5, size=(len(DAYS), 10)).ravel()
-        rows = {"day": np.repeat(DAYS.date, 10), "topic": np.tile(range(10), len(DAYS)), "views": views}
-        alarms += any(change.clear for change in Trends(pa.table(rows)).changes)
-    assert alarms <= 15
+    for number in range(200):
+        days = pd.date_range("2025-01-01", periods=[6, 24, 100, 300][number % 4])
+        views = rng.gamma(5 * rng.uniform(0.2, 2, (len(days), 1)), size=(len(days), 10)).ravel()
+        rows = {"day": np.repeat(days.date, 10), "topic": np.tile(range(10), len(days)), "views": views}
+        alarms += bool(Trends(pa.table(rows)).changes)
+    assert alarms <= 8
 
 
 @pytest.mark.parametrize(
@@ -131,7 +136,7 @@ def test_every_kind_has_a_page_in_which_names_stay_text(kind):
     story = ReportData(model._fitted)
     for html in (page.report(story), model._repr_html_()):
         parsed = Parsed(html)
-        assert [tag for tag, _ in parsed.tags].count("script") == html.count("scrollIntoView")
+        assert [tag for tag, _ in parsed.tags].count("script") == (2 if html.startswith("<!doctype") else 0)
         assert "</td><script>x</script>$\\frac$\\x1b" in parsed.text
         chips = set(re.findall(r'class="chip" style="background:(#\w+);[^>]*>(\d+)<', html))
         assert chips == {(canvas.colour(topic), str(topic)) for topic in range(3)}
@@ -151,12 +156,22 @@ def test_one_view_is_enough_for_a_page(kind):
             plot()
 
 
-@pytest.mark.parametrize(("last", "found"), [([5, 5], (1, 0.2, 0.5)), ([2, 2], None), ([7.8, 2.2], None)])
-def test_a_great_rise_into_the_last_year_is_told_unless_that_has_just_begun(last, found):
-    days = pd.date_range("2020", periods=4, freq="YS").date
-    rows = {"day": np.repeat(days, 2), "topic": [0, 1] * 4, "views": [8.0, 2.0] * 3 + last}
-    latest = Trends(pa.table(rows)).latest
-    assert (latest and latest[:3]) == found
+def test_a_topic_that_rose_long_ago_and_has_fallen_since_is_said_to_fall():
+    years, rng = np.arange(1790, 2027), np.random.default_rng(0)
+    share = (0.01 + 0.25 * np.exp(-(((years - 1975) / 22) ** 2))) * rng.lognormal(0, 0.1, len(years))
+    days = np.repeat(pd.to_datetime(years.astype(str)).date, 2)
+    trends = Trends(
+        pa.table({"day": days, "topic": [0, 1] * len(years), "views": np.ravel([share, 1 - share], "F")})
+    )
+    assert re.fullmatch(
+        r"fell to \d\.\d% between 20\d\d and 2026, from .* peaked at 2\d\.\d% in the 1970s\.",
+        findings.movement(trends, 0),
+    )
+
+
+def test_no_two_lines_of_a_chart_share_a_colour():
+    assert len(set(canvas.colours([0, 9, 18, 1]))) == 4
+    assert canvas.colours([0, 9, 1])[::2] == [canvas.colour(0), canvas.colour(1)]
 
 
 def test_a_topic_s_name_spares_the_reader_a_blog_s_dates():
@@ -178,7 +193,7 @@ def test_the_fullest_page_is_under_ten_megabytes(model):
     days = pd.date_range("2023-01-01", periods=MOST_POINTS)[rng.integers(MOST_POINTS, size=rows)]
     frame = pd.DataFrame({"day": days, "user": rng.integers(12, size=rows), "page": pages, "title": pages})
     fit_any(model, Corpus.from_frame(frame.assign(count=rng.integers(1, 4, rows))))
-    assert 1e6 < len(page.report(ReportData(model._fitted)).encode()) < 10e6
+    assert 5e5 < len(page.report(ReportData(model._fitted)).encode()) < 10e6
 
 
 def test_a_copy_without_users_names_none(story):

@@ -20,8 +20,10 @@ from topiclib.numerics.jit import kernel
 
 HALF_LIVES = np.array([2, 10, 50, np.inf])
 USUAL_WEIGHTS = np.array([0.5, 0.5, 0.5, 0.5])
+LEAST_LASTING = 0.1  # of the slower scales. Few users come back from so long away that it could be learned
 DAY_PAGES = 8  # the most that a day is worth, since its pages share its whim
 SAMPLE_DOCUMENTS, SAMPLE_NON_ZEROS = 5_000, 200_000
+TREND_PRIOR = 30  # pages' worth of no trend, on each day
 STEPS = 60
 
 SCHEMA = pa.schema({"weights": pa.list_(pa.float64())})
@@ -102,20 +104,30 @@ def read(rows: pa.Table, population: np.ndarray) -> Fading:
 
 
 def _learn(picks: list[Block], topics: np.ndarray, population: np.ndarray) -> np.ndarray:
-    """Each step scales a part by the evidence that it explains, over what its size would let it."""
+    """Each step scales a part by the evidence that it explains, over what its size would let it.
+
+    The site's trend of each day is given. Otherwise a user's last days would count for telling of that, and
+    their lasting interests for nothing.
+    """
     if not len((sample := in_one_order(picks)).days):
         return USUAL_WEIGHTS
     days, returns = Days.of(sample, topics), sample.gaps > 0
     sums, evidence = days.sums_on_eves()[returns], days.evidence[returns]
     parts = np.concatenate([sums, np.broadcast_to(population + 1e-12, sums[:, :1].shape)], axis=1)
-    weights, sizes = np.append(USUAL_WEIGHTS, 1), parts.sum(axis=2)
+    day, totals = np.unique(days.days[returns], return_inverse=True)[1], np.zeros_like(evidence)
+    np.add.at(totals, day, evidence)
+    usual = passes.normalised(evidence.sum(axis=0) + 1e-9)
+    trend = passes.normalised(totals[day] - evidence + TREND_PRIOR * usual) / usual
+    weights, sizes = np.append(USUAL_WEIGHTS, 1), np.einsum("nsk,nk->ns", parts, trend)
     for _ in range(STEPS):
         credit = weights * np.einsum("nsk,nk->s", parts, evidence / np.einsum("s,nsk->nk", weights, parts))
         due = weights * np.einsum(
             "ns,n->s", sizes, evidence.sum(axis=1) / np.einsum("ns,s->n", sizes, weights)
         )
         weights = weights * ((credit + 10) / (due + 10)) ** 1.8
-    return weights[:-1] / weights[-1]
+    weights = weights[:-1] / weights[-1]
+    weights[-1] = max(weights[-1], LEAST_LASTING * weights[1:].sum())
+    return weights
 
 
 @kernel

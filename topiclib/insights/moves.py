@@ -29,7 +29,7 @@ SHUFFLES, MOST_AS_LARGE = 199, 2
 CHANCE = (MOST_AS_LARGE + 1) / (SHUFFLES + 1)  # that a user who holds still passes the test
 LEAST_DAYS = 3  # on each side of a cut
 EARLIER_DAYS = 60  # active ones, before the span that is asked for
-LEAST_SIZE = 0.2
+LEAST_SIZE = 0.15
 TREND_ROUNDS = 4
 TREND_PRIOR = 2.0  # pages' worth of no trend, on each day and in each topic
 
@@ -116,7 +116,8 @@ def _best_cut(residuals: np.ndarray, worth: np.ndarray, order: np.ndarray) -> tu
         for k in range(len(total)):
             before[k] += worth[order[at]] * residuals[order[at], k]
             squares += (before[k] - total[k] * so_far / whole_worth) ** 2
-        if at + 1 >= LEAST_DAYS and (explained := squares / (so_far * (whole_worth - so_far))) > most:
+        explained = squares / (so_far * (whole_worth - so_far))
+        if at + 1 >= LEAST_DAYS and explained > most:
             best, most = at + 1, explained
     return best, most
 

@@ -36,9 +36,8 @@ def fitted(model: Fitted, nouns: Nouns, choices: Sequence[str]) -> str:
     lines += _side_table(record)
     if record.topic_curve:
         most, chosen = max(record.topic_curve), len(record.topic_shares)
-        lines.append(
-            f"Held-out prediction chose {counted(chosen, 'topic')}, of {min(record.topic_curve)} to {most} that were tried."
-        )
+        tried = f"{min(record.topic_curve)} to {most}"
+        lines.append(f"Held-out prediction chose {counted(chosen, 'topic')}, of {tried} that were tried.")
         if chosen == most >= MANY:
             lines.append(
                 "That is the most that it can try here. The data may support more: set model.topics."

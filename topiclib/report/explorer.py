@@ -39,7 +39,7 @@ def tiles(topics: Topics, shown: Sequence[Topic]) -> list[Tile]:
     if len(shown) > 2:
         distances = squareform(1 - topics.likeness[np.ix_(places, places)], checks=False)
         order = hierarchy.leaves_list(hierarchy.linkage(distances, "average", optimal_ordering=True))
-    return list(_divided([shown[at] for at in order], 0, 0, 100, 100))
+    return list(_divided([shown[at] for at in order.tolist()], 0, 0, 100, 100))
 
 
 def _divided(topics: Sequence[Topic], left: float, top: float, width: float, height: float) -> Iterator[Tile]:

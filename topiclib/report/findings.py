@@ -8,6 +8,7 @@ from topiclib.evaluation.results import BASELINES, TOPICS
 from topiclib.fitted.saved import Record
 from topiclib.report.report_data import ReportData
 from topiclib.report.topics import Topic, Topics
+from topiclib.report.trends import Trends
 from topiclib.text.formatting import counted, printable, shortened
 from topiclib.text.nouns import Nouns
 
@@ -83,12 +84,27 @@ def too_little_content(topics: Topics, nouns: Nouns) -> str:
         [topic.share for topic in sorted(topics.by_size, key=lambda topic: topic.place)]
     )
     if shares.max() >= ONE_PAGE_SHARE:
-        cause = f"one {nouns.page}, {shortened(printable(topics.names['page'][shares.argmax()]), 60)}, takes {shares.max():.0%} of all {nouns.view}s"
+        name = shortened(printable(topics.names["page"][shares.argmax()]), 60)
+        cause = f"one {nouns.page}, {name}, takes {shares.max():.0%} of all {nouns.view}s"
     elif len(shares) < FEW_PAGES:
         cause = f"the model has only {counted(len(shares), nouns.page)}"
     else:
         return ""
     return f"There is too little content for topics to say much: {cause}."
+
+
+def movement(trends: Trends, topic: int) -> str:
+    """What a topic is doing now, as a sentence without its subject."""
+    now = trends.latest[topic]
+    text = f"had {now.after:.1%} {now.recent}, which is no clear change."
+    if change := trends.changes.get(topic):
+        verb = "rose" if change.after > change.before else "fell"
+        text = f"{verb} to {change.after:.1%} {change.recent}, from {change.before:.1%} {change.earlier}."
+        if change.recent != now.recent:
+            text += f" It had {now.after:.1%} {now.recent}."
+    if peak := trends.peak(topic):
+        text += f" It peaked at {peak.share:.1%} in {peak.when}."
+    return text
 
 
 def _largest(data: ReportData) -> tuple[str, Sentence]:
@@ -108,13 +124,13 @@ def _movers(data: ReportData) -> Iterator[tuple[str, Sentence]]:
         return
     if not (changes := list(data.trends.changes.values())):
         yield "Now", [f"No topic is clearly rising or falling, as of {data.fitted.record.last_day}."]
-    for heading, verb, some in (("Rising", "rose", changes[:1]), ("Falling", "fell", changes[-1:])):
-        for topic, before, after, earlier, recent in some:
-            if (after > before) == (verb == "rose"):
-                text = f" {verb} to {after:.1%} in {recent}, from {before:.1%} in {earlier}."
-                if peak := data.trends.peak(topic):
-                    text += f" It peaked at {peak.share:.1%} in {peak.when}."
-                yield heading, ["The topic ", data.topics.by_id[topic], text]
+    leading = {change.after > change.before: change for change in reversed(changes)}
+    for change in sorted(leading.values(), key=lambda change: (change.rank[0], change.after < change.before)):
+        text = f" {movement(data.trends, change.topic)}"
+        yield (
+            "Rising" if change.after > change.before else "Falling",
+            ["The topic ", data.topics.by_id[change.topic], text],
+        )
 
 
 def _users(data: ReportData) -> Iterator[tuple[str, Sentence]]:
@@ -128,7 +144,7 @@ def _users(data: ReportData) -> Iterator[tuple[str, Sentence]]:
     elif not people.have_moved:
         yield (
             heading,
-            [f"Of {regulars}, no more changed their interests in {people.span} than chance would give."],
+            [f"Of {regulars}, no more changed their interests {people.span} than chance would give."],
         )
     else:
         share, pairs = (
@@ -136,7 +152,8 @@ def _users(data: ReportData) -> Iterator[tuple[str, Sentence]]:
             people.moves.value_counts(["from_topic", "to_topic"]),
         )
         sentence: Sentence = [
-            f"In {people.span}, {share:.0%} of {regulars} made a lasting change of interest, where chance would give about 1%."
+            f"{share:.0%} of {regulars} made a lasting change of interest {people.span}, "
+            "where chance would give about 1%."
         ]
         if pairs.iloc[0] >= COMMON_MOVE:
             earlier, later = map(data.topics.by_id.__getitem__, pairs.index[0])

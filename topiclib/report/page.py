@@ -86,6 +86,7 @@ def _templates() -> jinja2.Environment:
     }
     environment.globals |= {
         "findings": findings.findings,
+        "movement": findings.movement,
         "colour": canvas.colour,
         "ink_on": canvas.ink_on,
         "explorer": explorer,

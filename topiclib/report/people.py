@@ -96,7 +96,7 @@ class People:
 
     @cached_property
     def turnover(self) -> pd.DataFrame:
-        """By their main topic, the sampled users who first came within the span, and who last came before it."""
+        """By their main topic, the sampled users who first came within the span, or last before it."""
         days, since = self._days.days, day_number(self.span.first)
         main = user_days.topic_ids(self._fitted)[
             np.add.reduceat(days.evidence, days.user_starts[:-1]).argmax(axis=1)

@@ -15,6 +15,7 @@ from topiclib.settings.windows import Window, noun_of
 
 PERIODS = ("day", "week", "month", "year", "decade")
 MOST_POINTS = 400  # in a plot, unless no longer period has enough
+ALIKE = 0.9  # a period that leaves so many of a shorter one's points takes its place
 GOOD_POINTS = 8  # the first period shown is the longest with so many
 RECENT_DAYS = (7, 28, 91)  # with views. Whole weeks, so that weekdays cancel
 EARLIER_SPANS = 2  # times as many days before those are what they are compared with
@@ -27,16 +28,12 @@ class Dates(NamedTuple):
     last: dt.date
 
     def __str__(self) -> str:
-        if self.first == self.last:
-            return str(self.first)
-        if (self.last - self.first).days > 1000 or (
-            self.first.day,
-            self.first.month,
-            self.last.day,
-            self.last.month,
-        ) == (1, 1, 1, 1):
-            return f"{self.first.year} to {self.last.year}"
-        return f"{self.first} to {self.last}"
+        """As it stands in a sentence."""
+        first, last = self
+        are_years = (last - first).days > 1000 or {(day.month, day.day) for day in self} == {(1, 1)}
+        if first == last:
+            return f"in {first.year}" if are_years else f"on {first}"
+        return f"between {first.year} and {last.year}" if are_years else f"between {first} and {last}"
 
 
 class Change(NamedTuple):
@@ -45,6 +42,10 @@ class Change(NamedTuple):
     after: float
     earlier: Dates
     recent: Dates
+
+    @property
+    def rank(self) -> tuple[dt.timedelta, float]:
+        return self.recent.last - self.recent.first, -abs(self.after - self.before)
 
 
 class Peak(NamedTuple):
@@ -68,7 +69,10 @@ class Trends:
     @cached_property
     def periods(self) -> list[Window]:
         """The periods worth a plot, shortest first. Of two that group the days alike, the longer stays."""
-        points = {len(self.views(by)): by for by in PERIODS}
+        sizes = [len(self.views(by)) for by in PERIODS]
+        points = {
+            n: by for by, n, longer in zip(PERIODS, sizes, [*sizes[1:], 0], strict=True) if longer < ALIKE * n
+        }
         found = [
             (n, by)
             for n, by in points.items()
@@ -90,7 +94,7 @@ class Trends:
     def changes(self) -> dict[int, Change]:
         """Those that stand out from the usual ups and downs and still hold, each over its shortest span.
 
-        They come in order, from the largest rise to the largest fall.
+        The most recent come first, and among those the largest.
         """
         tested = [pair for days in self._spans for pair in zip(*self._compared(days), strict=True)]
         most, found = discoveries(np.array([p_value for _, p_value in tested])), dict[int, Change]()
@@ -99,7 +103,7 @@ class Trends:
             holds = (now - change.before) * (change.after - change.before) >= (high - low) ** 2 / 2
             if holds and high >= max(low + LEAST_POINTS, LEAST_RATIO * low):
                 found.setdefault(change.topic, change)
-        return dict(sorted(found.items(), key=lambda pair: pair[1].before - pair[1].after))
+        return dict(sorted(found.items(), key=lambda pair: pair[1].rank))
 
     def peak(self, topic: int) -> Peak | None:
         """An earlier period in which the topic was far larger than now. One with few views does not count."""

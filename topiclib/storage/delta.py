@@ -40,28 +40,27 @@ def write(folder: Folder, content: Content, purge: bool = False) -> bool:
     uri, options = _address(folder)
     parts = {hashlib.sha256(key.encode()).hexdigest()[:12]: part for key, part in content.parts.items()}
     with _failing(folder):
-        held = _held(folder, uri, options)
-        if held is not None and held.keys() == parts.keys() and not purge:
+        found = _held(folder, uri, options)
+        if (held := found or {}).keys() == parts.keys() and not purge:
             return False
         ranges = {
-            key: (held or {}).get(key) or (_days(part) if content.by_day else [])
-            for key, part in parts.items()
+            key: held.get(key) or (_days(part) if content.by_day else []) for key, part in parts.items()
         }
-        changed = [
-            days
-            for key, days in ((held or {}) | ranges).items()
-            if (key in parts) != (key in (held or {})) and days
-        ]
-        in_part = (
-            content.by_day
-            and not purge
-            and 0 < len(changed) <= MOST_RANGES
-            and not parts.keys().isdisjoint(held or {})
-        )
-        batches = (
-            batch for key, part in parts.items() if not (in_part and key in (held or {})) for batch in part()
-        )
+        kept = held.keys() & parts.keys()
+        changed = [days for key, days in (held | ranges).items() if key not in kept and days]
+        in_part = bool(kept) and not purge and 0 < len(changed) <= MOST_RANGES
+        batches = (batch for key, part in parts.items() if not (in_part and key in kept) for batch in part())
         schema = _schema(next(iter(next(iter(parts.values()))())).schema)
+        # Statistics of other columns than the day would keep users' names in the log.
+        configuration = {"delta.dataSkippingNumIndexedCols": str(int(schema.names[0] == "day"))}
+        if found is None:  # so that the files of a write that is cut off lie in a table
+            DeltaTable.create(
+                uri,
+                schema,
+                configuration=configuration,
+                storage_options=options,
+                commit_properties=_marked({}),
+            )
         write_deltalake(
             uri,
             pa.RecordBatchReader.from_batches(schema, (batch.cast(schema) for batch in batches)),
@@ -71,9 +70,7 @@ def write(folder: Folder, content: Content, purge: bool = False) -> bool:
             else None,
             schema_mode=None if in_part else "overwrite",
             storage_options=options,
-            # Statistics of other columns would keep users' names in the log.
-            configuration={"delta.dataSkippingNumIndexedCols": str(int(schema.names[0] == "day"))},
-            commit_properties=CommitProperties(custom_metadata={_KEY: json.dumps(ranges)}),
+            commit_properties=_marked(ranges),
         )
         table = DeltaTable(uri, storage_options=options)
         table.vacuum(0 if purge else KEPT_HOURS, dry_run=False, enforce_retention_duration=False, full=True)
@@ -92,12 +89,16 @@ def remove(folder: Folder) -> None:
             folder.delete()
 
 
+def _marked(ranges: Mapping[str, list[str]]) -> CommitProperties:
+    return CommitProperties(custom_metadata={_KEY: json.dumps(ranges)})
+
+
 def _held(folder: Folder, uri: str, options: dict[str, str]) -> dict[str, list[str]] | None:
     """The keys of the parts that are there, with their first and last days. None if there is no table."""
-    if not ((names := folder.children()) and DeltaTable.is_deltatable(uri, options)):
-        if any(not name.startswith(("part-", "_delta_log")) for name in names):
-            raise InputError(f"{folder} holds other files: publish into a new or empty folder")
+    if not folder.list():
         return None
+    if not DeltaTable.is_deltatable(uri, options):
+        raise InputError(f"{folder} holds other files: publish into a new or empty folder")
     for commit in DeltaTable(uri, storage_options=options).history(_COMMITS_BACK):
         if _KEY in commit:
             return json.loads(commit[_KEY])

@@ -140,6 +140,9 @@ def _rows(
         counts[1] / sizes[move.later, topic] > counts[0] / sizes[move.earlier, topic],
     )
     gains = np.abs(after - before) * logs * (np.abs(logs) >= np.log(LEAST_CHANGE)) * (rose == (logs > 0))
+    gains *= (
+        np.maximum(before * sizes[move.earlier, topic], after * sizes[move.later, topic]) >= LEAST_VIEWS / 2
+    )
     previous, window = starts[both].tolist()
     for direction, amounts in (("rising", gains), ("falling", -gains)):
         top = np.argsort(-amounts, kind="stable")[: min(CHANGED_PAGES, (amounts > 0).sum())]

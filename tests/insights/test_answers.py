@@ -1,0 +1,272 @@
+"""Profiles, audiences, moves, similarity, segments and recommendations, against stories that are known."""
+
+import copy
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from benchmarks import designs
+from tests.helpers import assert_same_tables, collected, lifted
+from topiclib import LDA, LSI, Corpus, DriftModel, InputError, load
+from topiclib.fitted import naming
+from topiclib.inference import fading, topic_count
+from topiclib.report import findings
+from topiclib.report.report_data import ReportData
+from topiclib.simulation.draws import FIRST_DAY, Habits, draw_counts
+
+DAYS, CHANGE, MOVERS, GONE = 60, 45, range(40), range(40, 60)
+SECTIONS = np.array(["garden", "bikes", "tea", "cats"])
+
+
+def site(seed, movers=MOVERS, habits=designs.HABITS["all three"], users=400):
+    """Each user has a main section of four. Movers take up the next one, and some users leave on day 20."""
+    rng = np.random.default_rng(seed)
+    main = np.tile(np.arange(users)[:, None] % 4, DAYS)
+    main[movers, CHANGE:] = (main[movers, CHANGE:] + 1) % 4
+    lengths = rng.poisson(8, (users, DAYS)) * (rng.random((users, DAYS)) < 0.6)
+    lengths[GONE, 20:] = 0
+    phi = np.kron(np.eye(4), 1 / np.arange(3, 28) / (1 / np.arange(3, 28)).sum())
+    counts = habits.reloaded(
+        rng, draw_counts(rng, phi, habits.day_mixes(rng, 0.7 * np.eye(4)[main] + 0.075), lengths)
+    )
+    return counts.assign(page=[f"/{SECTIONS[page // 25]}/{page % 25}" for page in counts["page"]])
+
+
+@cache
+def fit(kind=DriftModel):
+    return kind(4).fit(
+        Corpus.from_frame(site(0).assign(title=lambda rows: rows["page"].map({"/tea/0": "POSTAGE"})))
+    )
+
+
+def ids(model):
+    """Of the sections' topics."""
+    best = model.topics().sort_values("probability").groupby("page")["topic"].last()
+    return best[[f"/{name}/1" for name in SECTIONS]].to_numpy()
+
+
+def wide(mixes, column):
+    return mixes.pivot(index=["user", "day"], columns="topic", values=column)
+
+
+@pytest.mark.parametrize("kind", [DriftModel, LDA])
+def test_a_profile_is_the_expected_mix_and_knows_no_later_view(kind):
+    model, day, counts = fit(kind), pd.Timestamp(FIRST_DAY + CHANGE), site(0)
+    found, earlier = model.profiles(day).set_index("user").sort_index(), counts[counts["day"] < day]
+    assert found["active_days"].to_dict() == earlier.groupby("user")["day"].nunique().to_dict()
+    assert (found["last_day"] == earlier.groupby("user")["day"].max()).all()
+    assert (found["main_topic"] == ids(model)[found.index % 4]).mean() > 0.95
+    expected = wide(model.mixes(), "expected").xs(day, level="day")
+    np.testing.assert_allclose(found.filter(like="topic_").loc[expected.index], expected, atol=1e-6)
+    other_future = pd.concat([earlier, counts[counts["day"] >= day].assign(page="/cats/1")])
+    again = wide(model.transform(Corpus.from_frame(other_future)), "expected").xs(day, level="day")
+    np.testing.assert_allclose(again, expected, atol=1e-6)
+    now, new = (
+        model.profiles().set_index("user"),
+        [f"topic_{topic}" for topic in ids(model)[(np.array(MOVERS) + 1) % 4]],
+    )
+    assert (
+        np.mean([now[topic][user] - found[topic][user] for user, topic in zip(MOVERS, new, strict=True)])
+        > 0.1
+    )
+
+
+def test_expected_mixes_against_plain_sums_and_across_an_update(tmp_path):
+    counts = site(1, users=80)
+    early = counts["day"] < FIRST_DAY + 55
+    LDA(4).fit(Corpus.from_frame(counts[early])).save(tmp_path)
+    model = load(tmp_path).update(Corpus.from_frame(counts[~early]))
+    mixes, (weights, population) = model.mixes().query("user == 3"), model._fitted.fading
+    observed, pages = wide(mixes, "observed").to_numpy(), wide(mixes, "pages")[0].to_numpy()
+    days = (np.unique(mixes["day"]) - FIRST_DAY).astype("timedelta64[D]").astype(int)
+    for day, expected in zip(days, wide(mixes, "expected").to_numpy(), strict=True):
+        kept = sum(
+            w * 0.5 ** ((day - days) / life) for w, life in zip(weights, fading.HALF_LIVES, strict=True)
+        )
+        total = population + (kept * (days < day) * 8 * pages / (8 + pages)) @ observed
+        np.testing.assert_allclose(expected, total / total.sum(), atol=1e-5)
+
+
+def test_an_audience_has_recent_visitors_best_first():
+    model = fit()
+    bikes = ids(model)[1]
+    high, ever, rising = (
+        model.audience(bikes, **options) for options in ({}, {"active_within": None}, {"rising": True})
+    )
+    assert high["weight"].is_monotonic_decreasing
+    assert set(ever["user"]) - set(high["user"]) == {user for user in GONE if user % 4 == 1}
+    assert (high["user"][:60] % 4 == 1).mean() > 0.95
+    assert rising["change"].is_monotonic_decreasing
+    assert len(set(rising["user"][:12]) & {user for user in MOVERS if user % 4 == 0}) >= 8
+    assert_same_tables(model.audience(bikes, n=5)[["user", "weight"]], high[["user", "weight"]][:5], 0)
+
+
+def test_moves_find_those_who_changed_and_few_others():
+    found = pd.concat(LDA(4).fit(Corpus.from_frame(site(seed))).moves() for seed in range(4))
+    assert found["user"].isin(MOVERS).sum() >= 0.8 * 4 * len(MOVERS)
+    assert (~found["user"].isin(MOVERS)).sum() <= 0.03 * 4 * 340
+
+
+def test_a_move_says_from_what_to_what_and_when():
+    model = fit()
+    true = model.moves().query("user in @MOVERS").set_index("user")
+    assert (true["from_topic"] == ids(model)[true.index % 4]).mean() > 0.9
+    assert (true["to_topic"] == ids(model)[(true.index + 1) % 4]).mean() > 0.9
+    assert (true["day"] - pd.Timestamp(FIRST_DAY + CHANGE)).abs().median() <= pd.Timedelta(days=2)
+    assert model.moves(5)["user"].isin(MOVERS).sum() <= 2
+
+
+def test_reports_on_data_with_no_change_seldom_claim_any():
+    claims = 0
+    for seed in range(20):
+        counts = site(seed, movers=[], habits=Habits(reloads=0.7, whim=1 / 3), users=160)
+        found = findings.findings(ReportData(LDA(4).fit(Corpus.from_frame(counts))._fitted))
+        claims += "Now" not in found or "no more changed" not in found["Who is changing"][0]
+    assert claims <= 1
+
+
+def test_what_is_alike_and_what_is_typical():
+    model = fit()
+    pages, users, examples = model.similar_pages(n=3), model.similar_users([100, "101"], 5), model.examples(4)
+    assert (len(pages), pages["rank"][:4].tolist()) == (300, [1, 2, 3, 1])
+    assert (pages["page"] != pages["similar"]).all()
+    assert (pages["page"].str[:4] == pages["similar"].str[:4]).all()
+    assert (
+        model.similar_pages("/tea/3", 3)["similar"].tolist()
+        == pages.query("page == '/tea/3'")["similar"].tolist()
+    )
+    roots = np.sqrt(model.profiles().set_index("user").filter(like="topic_"))
+    assert users["similar"][:5].tolist() == (roots @ roots.loc[100]).drop(100).nlargest(5).index.tolist()
+    assert (examples.groupby("topic")["user"].nunique() == 4).all()
+    assert (ids(model)[examples["user"] % 4] == examples["topic"]).mean() > 0.8
+    assert len(examples.merge(model.mixes())) == 16
+
+
+def test_segments_differ_where_their_users_do():
+    model, users = fit(), np.arange(402)
+    attributes = pd.DataFrame(
+        {"User": users, "Likes tea": users % 4 == 2, "lot": np.random.default_rng(0).integers(25, size=402)}
+    )
+    with pytest.warns(UserWarning, match="4 of 804 attributes"):
+        found = model.segments(pd.concat([attributes] * 2), "likes tea").set_index(["segment", "topic"])
+    tea = found.loc[True, ids(model)[2]]
+    assert (tea["users"], tea["low"] > 2) == (100, True)
+    np.testing.assert_allclose(found.groupby("segment")["share"].sum(), 1)
+    by_lot = model.segments(attributes[:400], "lot")
+    assert 0.68 < by_lot.eval("low <= 1 <= high").mean() < 0.92
+
+
+def test_recommendations_have_titles_reasons_and_patterns():
+    model = fit()
+    plain, without = model.recommend(4), model.recommend(3, exclude=["^POSTAGE$"])
+    assert set(plain.dropna()[["page", "title"]].itertuples(index=False)) == {("/tea/0", "POSTAGE")}
+    assert (
+        plain["topic"]
+        == plain["page"].str.split("/").str[1].map(dict(zip(SECTIONS, ids(model), strict=True)))
+    ).all()
+    assert (
+        without["page"].tolist() == plain[plain["page"] != "/tea/0"].groupby("user").head(3)["page"].tolist()
+    )
+    assert set(model.recommend(9, include="^/cats/[01]$")["page"]) == {"/cats/0", "/cats/1"}
+
+
+@pytest.mark.parametrize(
+    ("method", "arguments", "message"),
+    [
+        ("profiles", {"day": "2024-01-01"}, "nobody had any views before"),
+        ("profiles", {"day": "soon"}, "must be a date"),
+        ("audience", {"topic": 9}, "no topic 9; its topics are 0, 1, 2, 3"),
+        ("moves", {"days": 0}, "1 or more"),
+        ("similar_pages", {"pages": ["/Garden/1 "]}, "did you mean '/garden/1'"),
+        ("similar_pages", {"pages": ["/gardn/12"]}, "did you mean '/garden/12'"),
+        ("similar_users", {"users": ["7.0"]}, "did you mean '7'"),
+        ("similar_users", {"users": []}, "at least one"),
+        ("segments", {"attributes": pd.DataFrame({"user": [1]}), "by": "plan"}, "no column 'plan'"),
+        ("recommend", {"exclude": "("}, "regular expressions"),
+        ("recommend", {"include": "nothing"}, "leave no page"),
+    ],
+)
+def test_misuse(method, arguments, message):
+    with pytest.raises(InputError, match=message):
+        getattr(fit(), method)(**arguments)
+
+
+def test_a_model_without_mixes_says_so():
+    for method in (fit(LSI).profiles, fit(LSI).moves, fit(LSI).examples, fit(LSI).similar_pages):
+        with pytest.raises(InputError, match="no probabilities"):
+            method()
+
+
+def test_spark_gives_the_same_answers(spark, tmp_path):
+    LDA(4).fit(Corpus.from_frame(site(2, users=80))).save(tmp_path)
+    local, large = load(tmp_path), load(tmp_path, spark)
+    plans = pd.DataFrame({"user": range(80), "plan": np.arange(80) % 3})
+    questions = {
+        "profiles": ["2025-02-01"],
+        "audience": [1],
+        "moves": [],
+        "similar_pages": [None, 2],
+        "similar_users": [[1, 2]],
+        "examples": [],
+    }
+    answers = [
+        (getattr(local, name)(*given), getattr(large, name)(*given)) for name, given in questions.items()
+    ]
+    for expected, found in [
+        *answers,
+        (local.segments(plans, "plan"), large.segments(lifted(spark, plans), "plan")),
+    ]:
+        assert len(expected)
+        keys = list(expected.select_dtypes(exclude="float"))
+        frames = (
+            frame.astype(dict.fromkeys(keys, str)).sort_values(keys, ignore_index=True)
+            for frame in (expected, collected(found))
+        )
+        pd.testing.assert_frame_equal(*frames)
+    assert collected(large.audience(1))["weight"].is_monotonic_decreasing
+
+
+@pytest.mark.parametrize("share", [0.2, 0])
+def test_a_new_topic_of_rare_pages_makes_a_refit_due(share):
+    counts, rng = site(3, movers=[], habits=Habits()), np.random.default_rng(0)
+    later = counts["day"] >= FIRST_DAY + 53
+    taken = rng.random(len(counts)) < np.where(later, (counts["user"] % 5 == 0) * 5 * share, 0) + 0.004
+    counts.loc[taken, "page"] = [f"/rare/{page}" for page in rng.integers(30, size=taken.sum())]
+    model = (
+        copy.copy(fit(LDA)).fit(Corpus.from_frame(counts[~later])).update(Corpus.from_frame(counts[later]))
+    )
+    last = model.updates().iloc[-1]
+    assert (last["refit_due"], last["surge_share"]) == (share > 0, pytest.approx(share, abs=0.05))
+
+
+def test_topics_are_named_by_what_their_pages_share():
+    assert set(fit(LDA).labels()["label"].str.split(" · ").str[0]) == {f"/{name}/ pages" for name in SECTIONS}
+    titles = [
+        f"RED {kind} {thing}" for kind in ("CHRISTMAS", "Garden") for thing in ("KIT", "BOX", "MUG", "BAG")
+    ]
+    topics, pages = np.kron(np.eye(2), np.full((4, 1), 0.25)), list("abcdefgh")
+    labels = naming.labels(topics, np.full(2, 0.5), pa.array(pages), dict(zip(pages, titles, strict=True)))
+    assert [label.split(" · ")[0] for label in labels["label"].to_pylist()] == [
+        "“christmas” pages",
+        "“garden” pages",
+    ]
+
+
+def test_a_site_that_is_all_home_page_has_no_twins_and_is_told_so():
+    rng = np.random.default_rng(0)
+    rows = {"day": FIRST_DAY + rng.integers(10, size=9000), "user": rng.integers(600, size=9000), "count": 1}
+    pages = np.where(
+        rng.random(9000) < 0.99, "/", np.char.add("/rare/", rng.integers(20, size=9000).astype(str))
+    )
+    model = DriftModel().fit(Corpus.from_frame(pd.DataFrame(rows | {"page": pages})))
+    assert model.labels()["label"].tolist() == ["/"]
+    assert "too little content" in findings.findings(ReportData(model._fitted))["Take care"][0]
+
+
+@pytest.mark.parametrize(("best", "last_tried"), [(100, 128), (40, 50), (999, 200)])
+def test_auto_goes_past_fifty_topics_while_more_do_better(best, last_tried):
+    choice = topic_count.fewest(lambda n: np.full(4, -abs(np.log(n / best))), 1000)
+    assert (choice.n_topics, max(choice.perplexities)) == (min(best, 200), last_tried)
