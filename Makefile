@@ -110,6 +110,7 @@ accuracy: java peers
 	$(BIN)/python -m benchmarks.drift_recovery
 	$(BIN)/python -m benchmarks.habits simulated
 	$(BIN)/python -m benchmarks.overlap
+	$(BIN)/python -m benchmarks.moves
 	$(BIN)/python -m benchmarks.moving_topics simulated
 	$(BIN)/python -m benchmarks.side_tables coverage
 	$(BIN)/python -m benchmarks.against_nuts

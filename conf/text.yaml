@@ -18,5 +18,5 @@ vocabulary:
   max_share: 0.25              # and in more than a quarter of them
 
 model:
-  kind: hypergraph
+  kind: hypergraph             # which sorts documents by subject best; the default for text is dtm
   window: year

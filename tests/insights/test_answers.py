@@ -8,31 +8,14 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from benchmarks import designs
+from benchmarks.moves import CHANGE, GONE, MOVERS, SECTIONS, site
 from tests.helpers import assert_same_tables, collected, lifted
 from topiclib import LDA, LSI, Corpus, DriftModel, InputError, load
 from topiclib.fitted import naming
 from topiclib.inference import fading, topic_count
 from topiclib.report import findings
 from topiclib.report.report_data import ReportData
-from topiclib.simulation.draws import FIRST_DAY, Habits, draw_counts
-
-DAYS, CHANGE, MOVERS, GONE = 60, 45, range(40), range(40, 60)
-SECTIONS = np.array(["garden", "bikes", "tea", "cats"])
-
-
-def site(seed, movers=MOVERS, habits=designs.HABITS["all three"], users=400):
-    """Each user has a main section of four. Movers take up the next one, and some users leave on day 20."""
-    rng = np.random.default_rng(seed)
-    main = np.tile(np.arange(users)[:, None] % 4, DAYS)
-    main[movers, CHANGE:] = (main[movers, CHANGE:] + 1) % 4
-    lengths = rng.poisson(8, (users, DAYS)) * (rng.random((users, DAYS)) < 0.6)
-    lengths[GONE, 20:] = 0
-    phi = np.kron(np.eye(4), 1 / np.arange(3, 28) / (1 / np.arange(3, 28)).sum())
-    counts = habits.reloaded(
-        rng, draw_counts(rng, phi, habits.day_mixes(rng, 0.7 * np.eye(4)[main] + 0.075), lengths)
-    )
-    return counts.assign(page=[f"/{SECTIONS[page // 25]}/{page % 25}" for page in counts["page"]])
+from topiclib.simulation.draws import FIRST_DAY, Habits
 
 
 @cache
