@@ -87,23 +87,31 @@ def test_the_walk_reaches_the_optimum_that_a_general_solver_finds():
     np.testing.assert_allclose(walk.topics(level)[..., 0], best, atol=5e-3)
 
 
-def test_the_topics_filter_against_plain_loops():
+@pytest.mark.parametrize("power", [0, 0.5])
+def test_the_topics_filter_against_plain_loops(power):
     rng = np.random.default_rng(0)
     counts, weights = rng.poisson(4, (5, 7, 3)).astype(float), rng.gamma(2, 5, (kernels.SCALES + 1, 3))
-    scales, found = [topics_from(counts.sum(axis=0))] * kernels.SCALES, []
+    pooled = topics_from(counts.sum(axis=0))
+    firmness = (np.prod(pooled**pooled, axis=0) / pooled) ** power
+    scales, found = [pooled] * kernels.SCALES, []
     for order in (range(4, -1, -1), range(5)):
         found.append(np.empty_like(counts))
         for t in order:
-            own = (
-                counts[t]
-                + weights[0] / 7
-                + sum(w * scale for w, scale in zip(weights[1:], scales, strict=True))
-            )
-            found[-1][t] = own / own.sum(axis=0)
+            past = sum(w * scale for w, scale in zip(weights[1:], scales, strict=True))
+            whole = counts[t].sum(axis=0) + weights[0] + firmness * weights[1:].sum(axis=0)
+            found[-1][t] = (counts[t] + weights[0] / 7 + firmness * past) / whole
             if t != order[-1]:
                 scales = [scale + (found[-1][t] - scale) / 2**s for s, scale in enumerate(scales)]
-    found[1][1:-1] = (found[0] + found[1])[1:-1] / 2
-    np.testing.assert_allclose(topics.track(padded(counts), weights).phi[..., :3], found[1], rtol=1e-4)
+    found[1][1:-1] += found[0][1:-1]
+    tracked = topics.track(padded(counts), topics.Memory(weights, power))
+    np.testing.assert_allclose(tracked.phi[..., :3], found[1] / found[1].sum(axis=1)[:, None], rtol=1e-4)
+
+
+def test_a_page_that_surges_in_an_update_is_not_held_back_as_rare():
+    average, counts = np.array([[0.6], [0.4 - 1e-6], [1e-6]]), np.array([[450.0], [300], [250]])
+    memory = topics.Memory(np.array([[0.0], [1000], [0], [0], [0], [0]]), power=1)
+    scales = np.repeat(average[:, None], kernels.SCALES, axis=1)
+    assert memory.estimate(counts, scales, average)[2, 0] > 0.1
 
 
 def test_the_slope_in_persistence_is_that_of_the_dirichlet_multinomial():

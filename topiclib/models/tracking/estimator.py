@@ -49,13 +49,10 @@ class TopicTrackingModel(MovingTopicsModel):
         corpus = corpus.bounded
         timeline = timeline_of(corpus, self.window, n_topics)
         if kept := monitor.resume():
-            phi, weights, users = (
-                kept["phi"],
-                kept["weights"],
-                Persistence(float(kept["typical"]), kept["shares"]),
-            )
+            phi, memory = kept["phi"], topics.Memory(kept["weights"], float(kept["power"]))
+            users = Persistence(float(kept["typical"]), kept["shares"])
         else:
-            phi, weights = trial.run(corpus, timeline, n_topics, self.seed, topics.start)
+            phi, memory = trial.run(corpus, timeline, n_topics, self.seed, topics.start)
             users = self._persistence(corpus, timeline, phi, n_topics)
         noise = noise_of(corpus.page_totals.views, n_topics)
         select, task = (
@@ -65,15 +62,14 @@ class TopicTrackingModel(MovingTopicsModel):
         while True:
             sums = corpus.blocks().sum_by_page(task, tall(phi), select)
             counts = padded(sums.page_counts).reshape(phi.shape)
-            phi, scales, _ = topics.track(counts, weights)
+            phi, scales, _ = topics.track(counts, memory)
             if monitor.done(sums.log_probability / sums.views, noise=noise):
                 break
-            monitor.keep(phi=phi, weights=weights, **users._asdict())
+            monitor.keep(phi=phi, **memory._asdict(), **users._asdict())
         order, shares = passes.largest_first(sums.page_counts.sum(axis=0, dtype=np.float64))
         history = TopicHistory.of(corpus, timeline, phi[..., order])
-        return TrackingFactors(
-            history, counts[-1][:, order], scales[..., order], weights[:, order], users
-        ), shares
+        memory = memory._replace(weights=memory.weights[:, order])
+        return TrackingFactors(history, counts[-1][:, order], scales[..., order], memory, users), shares
 
     def _persistence(
         self, corpus: CorpusData, timeline: Timeline, phi: np.ndarray, n_topics: int

@@ -26,7 +26,7 @@ from topiclib.models.tracking.users import Persistence
 class TrackingFactors(MovingFactors):
     counts: np.ndarray  # (pages, topics) of the last window
     scales: np.ndarray  # (pages, SCALES, topics) on its eve
-    weights: np.ndarray  # (SCALES + 1, topics) the views that each scale is worth
+    memory: topics.Memory
     persistence: Persistence  # of the users
 
     @classmethod
@@ -36,7 +36,7 @@ class TrackingFactors(MovingFactors):
             TopicHistory.read(matrices, learned),
             counts,
             matrices["scales"].reshape(len(counts), SCALES, -1),
-            np.array(learned["topic_scale_weights"]),
+            topics.Memory(np.array(learned["topic_scale_weights"]), learned["rarity_power"]),
             Persistence(learned["user_persistence"], np.array(learned["user_scale_shares"])),
         )
 
@@ -47,7 +47,8 @@ class TrackingFactors(MovingFactors):
     @property
     def learned(self) -> dict[str, Any]:
         return super().learned | {
-            "topic_scale_weights": self.weights.tolist(),
+            "topic_scale_weights": self.memory.weights.tolist(),
+            "rarity_power": self.memory.power,
             "user_persistence": self.persistence.typical,
             "user_scale_shares": self.persistence.shares.tolist(),
         }
@@ -63,7 +64,7 @@ class TrackingFactors(MovingFactors):
     def tables(self, pages: pa.Array, titles: Mapping[str, str], shares: np.ndarray) -> TableMakers:
         def labels() -> pa.Table:
             plain = naming.labels(self.average, shares, pages, titles)
-            return plain.append_column("persistence", [self.weights[1:].sum(axis=0)])
+            return plain.append_column("persistence", [self.memory.weights[1:].sum(axis=0)])
 
         return super().tables(pages, titles, shares) | {"labels": labels}
 
@@ -84,10 +85,10 @@ class TrackingFactors(MovingFactors):
             earlier, scales = np.zeros_like(earlier), topics.closed(scales, self.history.last)
         added = 0, len(day.views) - len(earlier)
         earlier, scales = np.pad(earlier, (added, (0, 0))), np.pad(scales, (added, (0, 0), (0, 0)))
-        known = earlier + topics.prior_of(scales, self.weights)
+        average = np.pad(self.average, (added, (0, 0)))
 
         def topics_after(counts: np.ndarray) -> np.ndarray:
-            return (known + counts) / (known + counts).sum(axis=0)
+            return self.memory.estimate(earlier + counts, scales, average)
 
         counts = day_counts(day, self.counts, topics_after)
         history = self.history.after(day, topics_after(counts))

@@ -15,35 +15,48 @@ def track_topics(
     counts: np.ndarray,
     held_out: np.ndarray,
     order: np.ndarray,
-    inverse_totals: np.ndarray,
+    sizes: np.ndarray,
     weights: np.ndarray,
+    firmness: np.ndarray,
     scales: np.ndarray,
     phi: np.ndarray,
     credit: np.ndarray,
+    due: np.ndarray,
 ) -> None:
-    """φ_t = (n_t + Σ_s weight_s scale_s) / total_t, window by window in this `order`. Arrays are `rows`.
+    """φ_t = (n_t + Σ_s weight_s scale_s) / (size_t + Σ_s weight_s), window by window in this `order`.
 
-    `scales` is (pages, SCALES), and ends as the last window found it. If `held_out` has rows, its counts are
-    shared out in `credit` among the scales, and last the window's own counts.
+    Arrays are `rows`. A page's `firmness` multiplies the weights of its past. `scales` is (pages, SCALES),
+    and ends as the last window found it. If `held_out` has rows, its counts are shared out among the scales,
+    and last the window itself: in `credit` by their parts of φ's numerator, and in `due` of its denominator.
     """
-    n_pages = len(scales) // SCALES
+    n_pages = len(firmness)
+    uniform, past_weight = load(weights, 0), load(weights, 1)
+    for s in range(1, SCALES):
+        past_weight += load(weights, s + 1)
     for v in range(n_pages):
+        firm = load(firmness, v)
         for t in order:
-            at, prior = t * n_pages + v, load(weights, 0)
-            for s in range(SCALES):
-                prior += load(weights, s + 1) * load(scales, v * SCALES + s)
+            at, past = t * n_pages + v, load(weights, 1) * load(scales, v * SCALES)
+            for s in range(1, SCALES):
+                past += load(weights, s + 1) * load(scales, v * SCALES + s)
             own = load(counts, at)
-            estimate = (own + prior) * load(inverse_totals, t)
+            numerator = own + uniform * (1 / n_pages) + firm * past
+            denominator = load(sizes, t) + uniform + firm * past_weight
+            estimate = numerator / denominator
             store(phi, at, estimate)
             if len(held_out):
-                share = load(held_out, at) / (own + prior)
-                add_to(credit, 0, share * load(weights, 0))
+                share, rate = load(held_out, at) / numerator, load(held_out, at) / denominator
+                add_to(credit, 0, share * uniform * (1 / n_pages))
+                add_to(due, 0, rate * uniform)
                 for s in range(SCALES):
-                    add_to(credit, s + 1, share * load(weights, s + 1) * load(scales, v * SCALES + s))
+                    weight = firm * load(weights, s + 1)
+                    add_to(credit, s + 1, share * weight * load(scales, v * SCALES + s))
+                    add_to(due, s + 1, rate * weight)
                 add_to(credit, SCALES + 1, share * own)
+                add_to(due, SCALES + 1, rate * load(sizes, t))
             for s in range(SCALES if t != order[-1] else 0):
-                past = load(scales, v * SCALES + s)
-                store(scales, v * SCALES + s, past + (estimate - past) * (0.5**s))
+                scale = load(scales, v * SCALES + s)
+                store(scales, v * SCALES + s, scale + (estimate - scale) * (0.5**s))
 
 
 @kernel

@@ -15,79 +15,109 @@ from topiclib.numerics.simd import padded, rows
 
 PASSES = 12  # over the trial's documents
 STEPS_IN_A_PASS = 2
-BOLDNESS = 3  # the power of a step of the fixed point, which by itself is slow
+MOST_BOLDNESS = 256  # the fixed point is slow, so steps that keep their direction are made longer
+LONGEST_STEP = 0.7  # in the log of a weight
 MOST_WINDOWS = 1_000  # the views of so many are the most that a scale can be worth
 LEAST_PAGE_PRIOR = 1e-4
+PASSES_FOR_A_POWER = 3
+POWER_STEP = 0.25
+MOST_RARITY = 8.0  # the log of a typical page's probability over a page's own
+
+
+class Memory(NamedTuple):
+    """What the topics keep of their past."""
+
+    weights: np.ndarray  # (SCALES + 1, topics) the views that each scale is worth to a typical page
+    power: float  # of a page's rarity, by which it keeps more. At 0 the prior is a Dirichlet
+
+    def firmness(self, topics: np.ndarray) -> np.ndarray:
+        """(pages, topics) how many times a typical page's weights each page has."""
+        logs = np.log(np.maximum(topics, 1e-12))
+        rarity = np.einsum("vk,vk->k", topics, logs) - logs
+        return np.exp(self.power * np.minimum(rarity, MOST_RARITY))
+
+    def estimate(self, counts: np.ndarray, scales: np.ndarray, average: np.ndarray) -> np.ndarray:
+        """(pages, topics) the filter's step for one window. A page that surges in it is no longer rare."""
+        sizes, uniform = counts.sum(axis=0), self.weights[0]
+        firmness = self.firmness(np.maximum(average, counts / (sizes + uniform)))
+        past = np.einsum("vsk,sk->vk", scales, self.weights[1:])
+        rates = (counts + uniform / len(counts) + firmness * past) / (
+            sizes + uniform + firmness * self.weights[1:].sum(axis=0)
+        )
+        return rates / rates.sum(axis=0)
 
 
 class Tracked(NamedTuple):
     phi: np.ndarray  # (windows, pages, topics)
     scales: np.ndarray  # (pages, SCALES, topics) on the eve of the last window
-    credit: (
-        np.ndarray
-    )  # (SCALES + 2, topics) the held-out views that each scale, and the window itself, explain
+    ratios: np.ndarray  # (SCALES + 2, topics) the held-out views that each scale explains, over its due
 
 
-def track(counts: np.ndarray, weights: np.ndarray, held_out: np.ndarray | None = None) -> Tracked:
-    """Filters the counts. `weights` is (SCALES + 1, topics): the views that each scale is worth.
+def track(counts: np.ndarray, memory: Memory, held_out: np.ndarray | None = None) -> Tracked:
+    """Filters the counts.
 
     The filter first runs backwards. That gives the first window a past, and the inner ones take the mean of
     both directions.
     """
-    (n_windows, n_pages, width), n_topics = counts.shape, weights.shape[1]
-    totals = np.einsum("tvk->tk", counts)[:, :n_topics] + weights.sum(axis=0)
-    by_page = padded(weights)
-    by_page[0] /= n_pages
-    by_page[0, n_topics:] = 1  # keeps the padding from a division by zero
-    scales = np.repeat(padded(topics_from(counts.sum(axis=0)[:, :n_topics]))[:, None], SCALES, axis=1)
-    credit, forwards = np.zeros((SCALES + 2, width)), np.arange(n_windows)
+    (n_windows, _, width), n_topics = counts.shape, memory.weights.shape[1]
+    sizes, weights = np.einsum("tvk->tk", counts), padded(memory.weights)
+    weights[0, n_topics:] = 1  # keeps the padding from a division by zero
+    pooled = topics_from(counts.sum(axis=0)[:, :n_topics])
+    firmness, scales = padded(memory.firmness(pooled)), np.repeat(padded(pooled)[:, None], SCALES, axis=1)
+    (credit, due), forwards = np.ones((2, SCALES + 2, width)), np.arange(n_windows)
 
     def filtered(order: np.ndarray, scored: np.ndarray) -> np.ndarray:
         phi = np.empty_like(counts)
-        others = map(rows, (padded(1 / totals), by_page, tall(scales), tall(phi), credit))
+        others = map(rows, (sizes, weights, firmness, tall(scales), tall(phi), credit, due))
         kernels.track_topics(rows(tall(counts)), rows(tall(scored)), order, *others)
         return phi
 
     from_later = filtered(forwards[::-1].copy(), counts[:0])
     phi = filtered(forwards, counts[:0] if held_out is None else held_out)
     phi[1:-1] += from_later[1:-1]
-    phi[1:-1] *= 0.5
-    return Tracked(phi, scales, credit[:, :n_topics])
+    phi /= np.einsum("tvk->tk", phi)[:, None]
+    return Tracked(phi, scales, (credit / due)[:, :n_topics])
 
 
 class FirstTrack(NamedTuple):
     phi: np.ndarray
-    weights: np.ndarray
+    memory: Memory
 
 
 def start(trial: Trial) -> FirstTrack:
-    """Learns the weights by Minka's fixed point on held-out views.
+    """Learns the weights by Minka's fixed point on held-out views, and the power by trying its neighbours.
 
     On the views that were fitted it would be misled, as expected counts lean towards the topics behind them.
     """
     n_windows, (n_pages, n_topics) = len(trial.timeline.starts), trial.counts.shape
     usual = trial.counts.sum(axis=0) / n_windows + 1
-    weights = np.vstack(
-        [np.full(n_topics, PAGE_PRIOR * n_pages / n_windows), np.tile(usual / SCALES, (SCALES, 1))]
-    )
+    uniform = np.full(n_topics, PAGE_PRIOR * n_pages / n_windows)
+    memory = Memory(np.vstack([uniform, np.tile(usual / SCALES, (SCALES, 1))]), power=0.5)
     phi = np.tile(padded(topics_from(trial.counts)), (n_windows, 1, 1))
-    for _ in range(PASSES if n_windows > 1 and len(trial.held_out.days) else 0):
+    boldness, step = np.ones_like(memory.weights), np.zeros_like(memory.weights)
+    for done in range(PASSES if n_windows > 1 and len(trial.held_out.days) else 0):
         counts, held_out = (trial.expect(side, phi).page_counts for side in (trial.training, trial.held_out))
-        sizes, hidden = (np.einsum("tvk->tk", stack)[:, :n_topics] for stack in (counts, held_out))
+        if done % PASSES_FOR_A_POWER == PASSES_FOR_A_POWER - 1:
+            memory = _with_better_power(memory, counts, held_out)
         for _ in range(STEPS_IN_A_PASS):
-            phi, _, credit = track(counts, weights, held_out)
-            rates = hidden / (sizes + weights.sum(axis=0))
-            due = np.vstack([weights * rates.sum(axis=0), (sizes * rates).sum(axis=0)])
-            ratios = (credit + 1) / (due + 1)
-            weights = weights * np.clip((ratios[:-1] / ratios[-1]) ** BOLDNESS, 0.5, 2)
+            phi, _, ratios = track(counts, memory, held_out)
+            step, before = np.log(ratios[:-1] / ratios[-1]), step
+            boldness = np.clip(boldness * np.where(step * before >= 0, 2, 0.25), 1, MOST_BOLDNESS)
+            weights = memory.weights * np.exp(np.clip(boldness * step, -LONGEST_STEP, LONGEST_STEP))
             weights = np.minimum(weights, MOST_WINDOWS * usual)
             weights[0] = np.maximum(weights[0], LEAST_PAGE_PRIOR * n_pages)
-    return FirstTrack(phi, weights)
+            memory = memory._replace(weights=weights)
+    return FirstTrack(phi, memory)
 
 
-def prior_of(scales: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """(pages, topics) the Dirichlet prior of the window after these scales."""
-    return weights[0] / len(scales) + np.einsum("vsk,sk->vk", scales, weights[1:])
+def _with_better_power(memory: Memory, counts: np.ndarray, held_out: np.ndarray) -> Memory:
+    seen = held_out > 0
+
+    def log_probability(candidate: Memory) -> float:
+        return float(held_out[seen] @ np.log(track(counts, candidate).phi[seen], dtype=np.float64))
+
+    powers = np.unique(np.clip(memory.power + np.array([-POWER_STEP, 0, POWER_STEP]), 0, 1))
+    return max((memory._replace(power=float(power)) for power in powers), key=log_probability)
 
 
 def closed(scales: np.ndarray, topics: np.ndarray) -> np.ndarray:
