@@ -121,7 +121,7 @@ def line(
 def assert_same_tables(left, right, tolerance):
     """For pandas frames in any order of rows: equal keys, and floats within an absolute tolerance."""
     assert list(left.columns) == list(right.columns)
-    keys = [name for name in ("day", "window", "user", "topic", "rank", "page") if name in left]
+    keys = [name for name in left if not pd.api.types.is_float_dtype(left[name])]
     left, right = (
         frame.astype(dict.fromkeys(keys, str)).sort_values(keys, ignore_index=True) for frame in (left, right)
     )

@@ -47,6 +47,7 @@ def test_outcomes_in_any_spelling_give_the_same_model(workspace, tmp_path):
         )
         assert "1 of 121 outcomes name a user who has no views, such as 'stranger@example.org'" in result.err
         assert "1 match no user" in result.out
+        assert "views before their outcome's day" in result.out
         found.append(rows(workspace, "effects"))
     assert found[0] == found[1] == found[2]
     assert len(rows(workspace, "users")[0]["prediction"]) > 0
@@ -55,11 +56,28 @@ def test_outcomes_in_any_spelling_give_the_same_model(workspace, tmp_path):
     assert "cross-validated R²" in (workspace / "report.html").read_text()
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            b"user,outcome\nperson1@example.org,1\nperson1@example.org,0\n",
+            "'person1@example.org' has different",
+        ),
+        (b"who,outcome\na,1\n", "set input.columns.user"),
+        (b'[{"user": "a", "outcome": 1}]', "is a JSON array"),
+        ("user,outcome\n".encode("utf-16"), "UTF-8\n"),
+    ],
+)
+def test_a_bad_file_is_refused_in_its_own_words(workspace, tmp_path, text, message):
+    (tmp_path / "a.csv").write_bytes(text)
+    assert message in refused("fit", "-w", workspace, settings=[*QUIET, f"model.outcomes={tmp_path}/a.csv"])
+
+
 def test_links_go_through_update_compare_and_forget(workspace, tmp_path):
     links = designs.with_links(0, users=120, links=400).side_table.apply(mail)
     links.set_axis(["From", "To"], axis=1).to_csv(tmp_path / "links.tsv", sep="\t", index=False)
-    settings = [*QUIET, "model.kind=relational", f"model.links={tmp_path}/links.tsv"]
-    assert "By its 400 links" in done("fit", "--day", "2025-01-03", "-w", workspace, settings=settings).out
+    settings = [*QUIET, f"model.links={tmp_path}/links.tsv"]
+    assert "of its 400 links" in done("fit", "--day", "2025-01-03", "-w", workspace, settings=settings).out
     done("update", "-w", workspace)
     assert "relational" in done("compare", "relational", "lda", "-w", workspace).out
     user = links["source"][0]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from tests.helpers import done, rows
 from topiclib.ingest.rules import phrases, words
@@ -25,6 +26,14 @@ def speeches(n=900):
     return pd.DataFrame(found)
 
 
+@pytest.mark.parametrize(("column", "is_pruned"), [("id", True), ("author", False)])
+def test_documents_with_their_own_ids_are_pruned_too(tmp_path, column, is_pruned):
+    speeches().assign(id=range(900), author=np.arange(900) % 30).to_csv(tmp_path / "a.csv", index=False)
+    done("ingest", tmp_path / "a.csv", "-w", tmp_path / "w", settings=[f"input.columns.user={column}"])
+    out = done("fit", "-w", tmp_path / "w", settings=["model.topics=3", "model.kind=lda"]).out
+    assert ("It keeps the words" in out) == is_pruned
+
+
 def test_a_new_user_gets_moving_topics_of_documents_and_words(tmp_path):
     speeches().to_csv(tmp_path / "a.csv", index=False)
     out = done(
@@ -33,7 +42,7 @@ def test_a_new_user_gets_moving_topics_of_documents_and_words(tmp_path):
     summary = out[out.index("Fitted") : out.index("Registered")]
     assert "Fitted the dtm model to 900 documents" in summary
     assert "Each document stands alone" in summary
-    assert "over 20 decades" in summary
+    assert "over 20 decades" in summary.lower()
     assert not {"user", "users", "page", "pages", "views"} & set(summary.split())
     kept = {row["page"] for row in rows(tmp_path / "w", "topics")}
     assert kept & {"government", "perhaps", "rare", "interest", "interest rates", "radio"} == {

@@ -1,12 +1,14 @@
 """Profiles, audiences, moves, similarity, segments and recommendations, against stories that are known."""
 
 import copy
+import re
 from functools import cache
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from scipy.special import poch
 
 from benchmarks.moves import CHANGE, GONE, MOVERS, SECTIONS, site
 from tests.helpers import assert_same_tables, collected, lifted
@@ -65,25 +67,61 @@ def test_expected_mixes_against_plain_sums_and_across_an_update(tmp_path):
     mixes, (weights, population) = model.mixes().query("user == 3"), model._fitted.fading
     observed, pages = wide(mixes, "observed").to_numpy(), wide(mixes, "pages")[0].to_numpy()
     days = (np.unique(mixes["day"]) - FIRST_DAY).astype("timedelta64[D]").astype(int)
+
+    def polya(seen):
+        return np.prod(poch(population, seen)) / poch(population.sum(), seen.sum())
+
+    changes = []
     for day, expected in zip(days, wide(mixes, "expected").to_numpy(), strict=True):
-        kept = sum(
-            w * 0.5 ** ((day - days) / life) for w, life in zip(weights, fading.HALF_LIVES, strict=True)
-        )
-        total = population + (kept * (days < day) * 8 * pages / (8 + pages)) @ observed
-        np.testing.assert_allclose(expected, total / total.sum(), atol=1e-5)
+        sums = [
+            (0.5 ** ((day - days) / life) * (days < day) * 8 * pages / (8 + pages)) @ observed
+            for life in fading.HALF_LIVES
+        ]
+        usual, lately = (population + weights @ parts for parts in (sums, [sums[0], *[sums[1]] * 3]))
+        odds = 0.1 / 0.9 * polya(sums[1]) * polya(sums[3] - sums[1]) / polya(sums[3])
+        changes.append(change := max(odds / (1 + odds) - 0.1, 0) / 0.9)
+        plain = (1 - change) * usual / usual.sum() + change * lately / lately.sum()
+        np.testing.assert_allclose(expected, plain, atol=1e-5)
+    assert min(changes) == 0 < 0.2 < max(changes)
+
+
+def test_a_profile_follows_a_sudden_change(monkeypatch):
+    model = LDA(4).fit(Corpus.from_frame(site(1, habits=Habits(whim=1 / 3))))
+
+    def right():
+        main = model.profiles().set_index("user").sort_index()["main_topic"]
+        found = main == ids(model)[(main.index + main.index.isin(MOVERS)) % 4]
+        return found[list(MOVERS)].mean(), found.drop(MOVERS).mean()
+
+    movers, others = right()
+    monkeypatch.setattr(fading, "CHANGE_PRIOR", 0)
+    assert movers > right()[0] + 0.1
+    assert others > 0.95
+
+
+def test_a_rising_audience_has_those_who_took_up_the_topic():
+    model = LDA(4).fit(Corpus.from_frame(site(0, habits=Habits(reloads=0.7, whim=1 / 3))))
+    for section, topic in enumerate(ids(model)):
+        rising = model.audience(topic, rising=True)
+        assert rising["change"].is_monotonic_decreasing
+        assert len(set(rising["user"][:12]) & {user for user in MOVERS if (user + 1) % 4 == section}) >= 8
+
+
+def test_a_long_audience_is_not_padded_with_those_who_do_not_care():
+    model = fit()
+    first = model.labels().iloc[0]
+    found = model.audience(first["label"].upper(), n=400)
+    assert len(model.audience(str(first["topic"]))) < len(found) < 300
+    assert found["weight"].min() >= first["share"] - 1e-6
 
 
 def test_an_audience_has_recent_visitors_best_first():
     model = fit()
     bikes = ids(model)[1]
-    high, ever, rising = (
-        model.audience(bikes, **options) for options in ({}, {"active_within": None}, {"rising": True})
-    )
+    high, ever = model.audience(bikes), model.audience(bikes, active_within=None)
     assert high["weight"].is_monotonic_decreasing
     assert set(ever["user"]) - set(high["user"]) == {user for user in GONE if user % 4 == 1}
     assert (high["user"][:60] % 4 == 1).mean() > 0.95
-    assert rising["change"].is_monotonic_decreasing
-    assert len(set(rising["user"][:12]) & {user for user in MOVERS if user % 4 == 0}) >= 8
     assert_same_tables(model.audience(bikes, n=5)[["user", "weight"]], high[["user", "weight"]][:5], 0)
 
 
@@ -154,6 +192,9 @@ def test_recommendations_have_titles_reasons_and_patterns():
         without["page"].tolist() == plain[plain["page"] != "/tea/0"].groupby("user").head(3)["page"].tolist()
     )
     assert set(model.recommend(9, include="^/cats/[01]$")["page"]) == {"/cats/0", "/cats/1"}
+    for pattern in ("postage", re.compile("POST")):
+        assert set(model.recommend(9, include=pattern)["page"]) == {"/tea/0"}
+    assert model.similar_pages("POSTAGE").equals(model.similar_pages("/tea/0"))
 
 
 @pytest.mark.parametrize(
@@ -161,12 +202,14 @@ def test_recommendations_have_titles_reasons_and_patterns():
     [
         ("profiles", {"day": "2024-01-01"}, "nobody had any views before"),
         ("profiles", {"day": "soon"}, "must be a date"),
-        ("audience", {"topic": 9}, "no topic 9; its topics are 0, 1, 2, 3"),
+        ("audience", {"topic": 9}, "no single topic 9; its topics are 0, 1, 2, 3"),
         ("moves", {"days": 0}, "1 or more"),
         ("similar_pages", {"pages": ["/Garden/1 "]}, "did you mean '/garden/1'"),
         ("similar_pages", {"pages": ["/gardn/12"]}, "did you mean '/garden/12'"),
         ("similar_users", {"users": ["7.0"]}, "did you mean '7'"),
+        ("similar_pages", {"pages": ["Postage"]}, "did you mean 'POSTAGE'"),
         ("similar_users", {"users": []}, "at least one"),
+        ("similar_users", {"users": None}, "at least one"),
         ("segments", {"attributes": pd.DataFrame({"user": [1]}), "by": "plan"}, "no column 'plan'"),
         ("recommend", {"exclude": "("}, "regular expressions"),
         ("recommend", {"include": "nothing"}, "leave no page"),
@@ -212,12 +255,14 @@ def test_spark_gives_the_same_answers(spark, tmp_path):
     assert collected(large.audience(1))["weight"].is_monotonic_decreasing
 
 
-@pytest.mark.parametrize("share", [0.2, 0])
-def test_a_new_topic_of_rare_pages_makes_a_refit_due(share):
+@pytest.mark.parametrize(
+    ("share", "pages", "before"), [(0.2, 30, 0.004), (0.2, 600, 0.025), (0, 30, 0.004), (0, 600, 0.025)]
+)
+def test_a_new_topic_of_rare_pages_makes_a_refit_due(share, pages, before):
     counts, rng = site(3, movers=[], habits=Habits()), np.random.default_rng(0)
     later = counts["day"] >= FIRST_DAY + 53
-    taken = rng.random(len(counts)) < np.where(later, (counts["user"] % 5 == 0) * 5 * share, 0) + 0.004
-    counts.loc[taken, "page"] = [f"/rare/{page}" for page in rng.integers(30, size=taken.sum())]
+    taken = rng.random(len(counts)) < np.where(later, (counts["user"] % 5 == 0) * 5 * share, 0) + before
+    counts.loc[taken, "page"] = [f"/rare/{page}" for page in rng.integers(pages, size=taken.sum())]
     model = (
         copy.copy(fit(LDA)).fit(Corpus.from_frame(counts[~later])).update(Corpus.from_frame(counts[later]))
     )
@@ -236,6 +281,14 @@ def test_topics_are_named_by_what_their_pages_share():
         "“christmas” pages",
         "“garden” pages",
     ]
+
+
+def test_words_that_stand_together_name_a_topic_in_their_order():
+    titles = [f"{own} {kind}" for kind in ("HOT WATER BOTTLE", "KEEP CALM") for own in ("RED", "OLD", "BIG")]
+    topics, pages = np.kron(np.eye(2), np.full((3, 1), 1 / 3)), list("abcdef")
+    labels = naming.labels(topics, np.full(2, 0.5), pa.array(pages), dict(zip(pages, titles, strict=True)))
+    names = [label.split(" · ")[0] for label in labels["label"].to_pylist()]
+    assert names == ["“hot water bottle” pages", "“keep calm” pages"]
 
 
 def test_a_site_that_is_all_home_page_has_no_twins_and_is_told_so():

@@ -191,7 +191,7 @@ def test_trends_weigh_mixes_by_views(model, frame):
 def test_labels_name_distinctive_pages_by_title(make, frame):
     titles = frame["page"].str.split("/").str[1].str.title().replace("", "Home")
     labels = fit_any(make(), Corpus.from_frame(frame.assign(Title=titles))).labels()
-    assert labels["label"][0].split(" · ")[0] in set(titles)
+    assert labels["label"][0].split(" · ")[-1] in set(titles)
     assert not labels["label"].str.contains("/").any()
 
 

@@ -25,6 +25,11 @@ def test_topics_that_are_only_noise_are_pulled_to_popularity(kind):
     assert "ask for fewer" in too_many_topics(model._fitted.record)
 
 
+def test_a_small_site_is_guarded_too():
+    counts = designs.short_visits(0, documents=1200, pages=300, topics=1).counts
+    assert LDA(20).fit(Corpus.from_frame(counts))._fitted.record.pull > 0.5
+
+
 def test_real_topics_are_left_alone():
     counts = designs.short_visits(0, documents=6000, pages=1000, topics=8).counts
     assert LDA(8).fit(Corpus.from_frame(counts))._fitted.record.pull == 0

@@ -76,15 +76,19 @@ def test_outcomes_bring_out_pages_that_lda_passes_over():
     assert abs(found.mean() - y[900:].mean()) < 0.08
 
 
-def test_views_from_an_outcomes_day_on_do_not_count():
+@pytest.mark.parametrize("engine", ["local", "spark"])
+def test_views_from_an_outcomes_day_on_do_not_count(engine, request):
     truth = designs.with_outcomes(1, True, users=300, scale=0)
     outcomes = truth.side_table.assign(
-        Day="2025-01-02", outcome=truth.side_table["outcome"].map({True: "Yes", False: "no"})
+        Date="2025-01-02", outcome=truth.side_table["outcome"].map({True: "Yes", False: "no"})
     )
     leak = truth.counts[truth.side_table["outcome"].to_numpy()[truth.counts["user"]]].assign(
         day=designs.FIRST_DAY + 1
     )
-    corpus = Corpus.from_frame(pd.concat([truth.counts, leak]))
+    counts = pd.concat([truth.counts, leak])
+    corpus = Corpus.from_frame(
+        lifted(request.getfixturevalue("spark"), counts) if engine == "spark" else counts
+    )
     dated, undated = (
         SupervisedLDA(5).fit(corpus, table)._fitted.record.learned for table in (outcomes, truth.side_table)
     )
@@ -115,7 +119,7 @@ def test_updates_leave_predictions_as_they_were(tmp_path):
         ({"user": ["007", "Ann", "Ann"], "outcome": [1, 0, 1]}, "'Ann' has different outcomes"),
         ({"user": ["007", "Ann"], "outcome": [1, 0], "day": "soon"}, "a date such as"),
         ({"user": ["007", "Ann"], "outcome": [1, 0], "day": "2025-01-01"}, "any view before its day"),
-        ({"user": ["007"], "outcome": None}, "no row with a value"),
+        ({"user": ["007"], "outcome": None}, "no row without an empty cell"),
         ({"user": ["007"], "bought": 1}, "no column 'outcome'"),
         (None, "must be a frame with the columns user and outcome"),
     ],
@@ -139,11 +143,25 @@ def test_rows_that_match_nobody_are_counted(engine, request):
     with pytest.warns(UserWarning, match="2 of 5 links.*'2' where the counts have '2.0'"):
         model = RelationalLDA(2).fit(Corpus.from_frame(frames[0], partitions=2), frames[1])
     record = model._fitted.record
-    assert (record.side_rows, record.learned["links"]) == ({"rows": 6, "incomplete": 1, "unmatched": 2}, 1)
+    assert (record.side_rows, record.learned["links"]["count"]) == (
+        {"rows": 6, "incomplete": 1, "unmatched": 2},
+        1,
+    )
     found = model.suggest_links(5)
     found = collected(found) if engine == "spark" else found
     assert found.groupby("source").size().to_dict() == {"007": 2, "1.0": 3, "2.0": 3, "Ann": 2}
     np.testing.assert_allclose(model.link_scores(found), found["score"])
+
+
+def test_pairs_and_links_that_cannot_be_used():
+    corpus = Corpus.from_frame(COUNTS)
+    with pytest.raises(InputError, match="to themselves"):
+        RelationalLDA(2).fit(corpus, pd.DataFrame({"source": ["Ann"], "target": "Ann"}))
+    model = RelationalLDA(2).fit(corpus, pd.DataFrame({"From": ["Ann"], "To": "007"}))
+    with pytest.warns(UserWarning, match="1 unknown user.*'7' where the counts have '007'"):
+        model.link_scores(pd.DataFrame({"source": ["Ann"], "target": 7}))
+    with pytest.raises(InputError, match="both a source and a target"):
+        model.link_scores(pd.DataFrame({"source": ["Ann", None], "target": "007"}))
 
 
 @pytest.mark.parametrize("affinity", [5, 0])
@@ -158,6 +176,8 @@ def test_hidden_links_are_found_if_topics_say_anything_of_them(affinity):
         pd.DataFrame(np.random.default_rng(0).integers(600, size=(4000, 2)), columns=list(known))
     )
     assert auc(model.link_scores(hidden), others) == pytest.approx(0.68 if affinity else 0.5, abs=0.04)
+    links = model._fitted.record.learned["links"]
+    assert (links["likeness"] > links["usual_likeness"] + 0.03) == bool(affinity)
     assert others.mean() == pytest.approx(len(known) / (600 * 599 / 2), rel=0.3)
     errors = [scores.window_distances(truth.topics, one.topics())[0] for one in (model, LDA(5).fit(corpus))]
     assert errors[0] < errors[1] + 0.015

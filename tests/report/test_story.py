@@ -161,12 +161,36 @@ def test_a_topic_that_rose_long_ago_and_has_fallen_since_is_said_to_fall():
     share = (0.01 + 0.25 * np.exp(-(((years - 1975) / 22) ** 2))) * rng.lognormal(0, 0.1, len(years))
     days = np.repeat(pd.to_datetime(years.astype(str)).date, 2)
     trends = Trends(
-        pa.table({"day": days, "topic": [0, 1] * len(years), "views": np.ravel([share, 1 - share], "F")})
+        pa.table(
+            {"day": days, "topic": [0, 1] * len(years), "views": 5000 * np.ravel([share, 1 - share], "F")}
+        )
     )
     assert re.fullmatch(
         r"fell to \d\.\d% between 20\d\d and 2026, from .* peaked at 2\d\.\d% in the 1970s\.",
         findings.movement(trends, 0),
     )
+
+
+def trends_of(own, first="2025-01-06"):
+    """Topic 0 has these views on each day, and four others have 300."""
+    views = np.random.default_rng(0).poisson(np.column_stack([own, np.full((len(own), 4), 300)]))
+    days = np.repeat(pd.date_range(first, periods=len(own)).date, 5)
+    return Trends(pa.table({"day": days, "topic": np.tile(range(5), len(own)), "views": views.ravel() / 1}))
+
+
+@pytest.mark.parametrize(
+    ("own", "is_news"),
+    [
+        ([300] * 5 + [600] * 2, False),  # a weekend
+        ([300] * 5 + [600] * 2 + [300] * 3, False),
+        ([300] * 7 + [600] * 3, True),
+        ([0] * 23 + [2] * 7, False),  # a handful of views
+        ([0] * 23 + [15] * 7, True),
+        ([2] * 83 + [10, 10, 10, 200, 10, 10, 10], False),  # mostly one day
+    ],
+)
+def test_what_is_no_trend(own, is_news):
+    assert (0 in trends_of(own).changes) == is_news
 
 
 def test_no_two_lines_of_a_chart_share_a_colour():

@@ -1,5 +1,6 @@
 """The published Delta tables, as DuckDB reads them."""
 
+import shutil
 import threading
 
 import duckdb
@@ -7,7 +8,7 @@ import pandas as pd
 import pytest
 from deltalake import DeltaTable
 
-from tests.helpers import done, holding, refused, rows
+from tests.helpers import command, done, holding, refused, rows
 from topiclib.simulation.site import PAGES, simulate_site
 
 QUIET = ["model.kind=lda", "model.topics=3", "mlflow.register_model=false"]
@@ -97,3 +98,27 @@ def test_other_files_are_left_alone(workspace, tmp_path):
     pd.DataFrame({"a": [1]}).to_parquet(mine := tmp_path / "mine/topics/part-0.parquet")
     assert "holds other files" in refused("publish", "--to", tmp_path / "mine", "-w", workspace)
     assert mine.exists()
+    assert [path.name for path in (tmp_path / "mine").iterdir()] == ["topics"]
+
+
+def test_another_workspaces_tables_are_left_alone(workspace, tmp_path):
+    shutil.copytree(workspace, other := tmp_path / "other")
+    done("publish", "--to", tmp_path / "lake", "-w", workspace)
+    assert "another workspace" in refused("publish", "--to", tmp_path / "lake", "-w", other)
+    done("publish", "--to", f"{tmp_path}/lake/", "-w", workspace)
+
+
+def test_forget_goes_on_past_a_place_that_is_spoiled(workspace, tmp_path):
+    for name in ("replaced", "broken", "good"):
+        done("publish", "--to", tmp_path / name, "-w", workspace)
+    shutil.rmtree(tmp_path / "replaced/users")
+    (tmp_path / "replaced/users").mkdir()
+    (mine := tmp_path / "replaced/users/mine.csv").write_text("a")
+    min((tmp_path / "broken/users/_delta_log").glob("*.json")).write_text("{")
+    user = rows(workspace, "users")[0]["user"]
+    result = command("forget", user, "-w", workspace)
+    assert (result.status, "broken/users" in result.err) == (1, True)
+    assert mine.exists()
+    assert [holding(folder, user) for folder in (workspace, tmp_path / "replaced", tmp_path / "good")] == [
+        []
+    ] * 3

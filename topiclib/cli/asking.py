@@ -36,7 +36,7 @@ def profiles(
 
 
 def audience(
-    topic: Annotated[int, typer.Argument(metavar="ID", help="The topic's id.")],
+    topic: Annotated[str, typer.Argument(metavar="TOPIC", help="Its id or its label.")],
     rising: Annotated[bool, typer.Option("--rising", help="Go by the rise over the last 30 days.")] = False,
     active_within: Annotated[int, typer.Option(metavar="DAYS", min=1, help="Since the last visit.")] = 30,
     top: Annotated[
@@ -53,6 +53,7 @@ def audience(
         settings_of(config, pairs),
         output,
         lambda model: model.audience(topic, rising, active_within, top),
+        "No recent visitor stands out. --top lists weaker interests too, and --active-within older visits.",
     )
 
 
@@ -64,7 +65,8 @@ def moves(
     pairs: Pairs = None,
 ) -> None:
     """List the users whose interests have changed, from what to what."""
-    _ask(workspace, settings_of(config, pairs), output, lambda model: model.moves(days))
+    if_none = "Nobody changed beyond chance. A change needs three active days before it, and three after."
+    _ask(workspace, settings_of(config, pairs), output, lambda model: model.moves(days), if_none)
 
 
 def similar_pages(
@@ -154,8 +156,10 @@ def recommend(
     )
 
 
-def _ask(workspace: str, settings: Any, output: Path | None, question: Callable[[Any], Any]) -> None:
+def _ask(
+    workspace: str, settings: Any, output: Path | None, question: Callable[[Any], Any], if_none: str = ""
+) -> None:
     from topiclib.pipeline.answering import answer
 
     with opened(workspace, settings) as context:
-        write(answer(context, question), output)
+        write(answer(context, question, if_none), output)

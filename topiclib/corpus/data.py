@@ -115,6 +115,7 @@ class SideTable(NamedTuple):
 
     rows: Table
     counts: dict[str, int]  # of the rows that were given, and of those that were left out, by cause
+    given_as: Callable[[str], str] = str  # from a name in `rows` to the one that was given
 
 
 @dataclass(eq=False)

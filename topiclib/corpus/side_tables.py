@@ -23,6 +23,8 @@ EXAMINED = 500  # names, for a likely cause of a mismatch
 MOST_VALUES = 100_000
 MOST_ZEROS = 6  # that a spreadsheet may have taken from the front of an id
 
+OTHER_NAMES = {"day": ["date", "outcome_day", "outcome_date"], "source": ["from"], "target": ["to"]}
+
 _USERS = pa.schema({"user": pa.string()})
 
 
@@ -47,6 +49,7 @@ class GivenRows(NamedTuple):
     rows: Table
     examples: list[str]  # the first names, as they were given
     stored_as: Callable[[str], str] = str  # from such a name to the one in `rows`
+    given_as: Callable[[str], str] = str  # and back, for a message
 
 
 def from_frame(frame: Any, columns: SideColumns, own_names: dict[str, str] | None = None) -> GivenRows:
@@ -55,12 +58,12 @@ def from_frame(frame: Any, columns: SideColumns, own_names: dict[str, str] | Non
         raise InputError(
             f"the {columns.noun} must be a frame with the columns {listed}, not {type(frame).__name__}"
         )
-    own_names = own_names or {}
     present = {str(name).strip().lower() for name in frame.columns}
     wanted = {
-        name: own_names.get(name, name).strip().lower()
-        for name in (*columns.required, *present.intersection(columns.optional))
-    }
+        name: next((one for one in (name, *OTHER_NAMES.get(name, ())) if one in present), name)
+        for name in columns.schema.names
+    } | {name: own.strip().lower() for name, own in (own_names or {}).items()}
+    wanted = {name: own for name, own in wanted.items() if name in columns.required or own in present}
     found = find_columns(frame.columns, wanted.values())
     names = {name: found[own] for name, own in wanted.items()}
     rows: Table
@@ -119,14 +122,13 @@ def among(
     users = users.select(["user"]).map(_as_text, _USERS)
     rows, counts = given.rows, {"rows": 0, "incomplete": 0, "unmatched": 0}
     pieces = rows.pieces()
-    totals = pieces.sum(partial(_completeness, required=columns.required))
+    totals = pieces.sum(partial(_completeness, columns=columns))
     pieces.release()
-    counts["rows"], counts["incomplete"] = (0, 0) if totals is None else totals.tolist()
+    if totals is not None:
+        counts |= zip(("rows", "incomplete", *columns.optional), totals.tolist(), strict=True)
     left = counts["rows"] - counts["incomplete"]
     if not left:
-        raise InputError(
-            f"the {columns.noun} have no row with a value in each of {', '.join(columns.required)}"
-        )
+        raise InputError(f"the {columns.noun} have no row without an empty cell")
     for column in columns.users:
         keyed = rows.map(partial(_keyed, column=column, required=columns.required), _with_key(columns.schema))
         blocks = keyed.by_user(users, _known, n_blocks)
@@ -137,10 +139,10 @@ def among(
     warning = None
     if counts["unmatched"]:
         warning = f"{counts['unmatched']:,} of {left:,} {columns.noun} name a user who has no views"
-        warning += _likely_cause(users, given)
+        warning += likely_cause(users, given)
     if not found:
         raise InputError(str(warning))
-    return SideTable(rows, counts), warning
+    return SideTable(rows, counts, given.given_as), warning
 
 
 def are_among(users: Table, names: Sequence[str]) -> np.ndarray:
@@ -157,7 +159,7 @@ def other_spellings(name: str) -> list[str]:
     return [one for one in dict.fromkeys(found) if one and one != name]
 
 
-def _likely_cause(users: Table, given: GivenRows) -> str:
+def likely_cause(users: Table, given: GivenRows) -> str:
     known = are_among(users, list(map(given.stored_as, given.examples)))
     strangers = [name for name, is_known in zip(given.examples, known, strict=True) if not is_known]
     pairs = [(name, other) for name in strangers for other in other_spellings(name)]
@@ -183,8 +185,10 @@ def _as_text(users: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
     yield users.cast(_USERS)
 
 
-def _completeness(rows: pa.Table, required: Sequence[str]) -> np.ndarray:
-    return np.array([len(rows), len(rows) - len(rows.select(required).drop_null())])
+def _completeness(rows: pa.Table, columns: SideColumns) -> np.ndarray:
+    """How many rows there are, how many are incomplete, and how many have each optional column."""
+    filled = (len(rows[name].drop_null()) for name in columns.optional)
+    return np.array([len(rows), len(rows) - len(rows.select(columns.required).drop_null()), *filled])
 
 
 def _keyed(rows: pa.RecordBatch, column: str, required: Sequence[str]) -> Iterator[pa.RecordBatch]:

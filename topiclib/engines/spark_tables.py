@@ -89,7 +89,8 @@ class SparkTable(Table):
         known = self._frame_of(other)
         rows = self._rows.withColumn("user", F.col("user").cast(known.schema["user"].dataType))
         known = known.join(rows.select("user"), "user", "semi")
-        both = rows.withColumn(_OWN, F.lit(True)).unionByName(known, allowMissingColumns=True)
+        apart = known.toDF(*map(_as_other, known.columns))  # or a name that both have would get one type
+        both = rows.withColumn(_OWN, F.lit(True)).unionByName(apart, allowMissingColumns=True)
         build_block = partial(_from_both, build, rows.columns, known.columns)
         return SparkEngine.from_partitions(both.repartition(n_blocks, "user"), n_blocks, build_block)
 
@@ -121,4 +122,9 @@ def _from_both(
     build: Callable[[pa.Table, pa.Table], B], first: list[str], second: list[str], rows: pa.Table
 ) -> B:
     own = pc.is_valid(rows[_OWN])
-    return build(rows.select(first).filter(own), rows.select(second).filter(pc.invert(own)))
+    others = rows.select(list(map(_as_other, second))).rename_columns(second)
+    return build(rows.select(first).filter(own), others.filter(pc.invert(own)))
+
+
+def _as_other(name: str) -> str:
+    return name if name == "user" else f"other_{name}"

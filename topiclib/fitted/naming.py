@@ -18,31 +18,12 @@ EXAMINED = 40  # of a topic's distinctive pages, for what they share
 LEAST_SHARING = 3  # pages
 PATH_SHARE, WORD_SHARE = 0.6, 0.2  # of those pages' weight
 LEAST_LIFT = 1.5  # over the other topics' pages
+LEADING = 5  # pages, of which one must have a word
 MOST_WORDS = 2
+GROUP = " pages"  # ends what the pages share
 
-_PLAIN = frozenset(
-    [
-        "the",
-        "and",
-        "for",
-        "with",
-        "from",
-        "your",
-        "you",
-        "how",
-        "what",
-        "why",
-        "are",
-        "set",
-        "html",
-        "htm",
-        "php",
-        "aspx",
-        "www",
-        "com",
-        "index",
-    ]
-)
+_SMALL_WORDS = "the and for with from your you how what why are set html htm php aspx www com index"
+_PLAIN = frozenset(_SMALL_WORDS.split())
 
 
 def labels(topics: np.ndarray, shares: np.ndarray, pages: pa.Array, titles: Mapping[str, str]) -> pa.Table:
@@ -64,15 +45,19 @@ def ranked_labels(
             dict(zip(map(str, pages.take(top).to_pylist()), np.sqrt(np.maximum(column[top], 0)), strict=True))
         )
     sections = _shared(leading, lambda page: () if page in titles else _sections(page), PATH_SHARE)
-    words = _shared(leading, lambda page: _words(titles.get(page, page if "/" in page else "")), WORD_SHARE)
-    names = []
+
+    def text(page: str) -> str:
+        return titles.get(page, page if "/" in page else "")
+
+    words, names = _shared(leading, lambda page: set(_words(text(page))) - _PLAIN, WORD_SHARE), []
     for own, paths, found in zip(leading, sections, words, strict=True):
         parts = [shortened(titles.get(page, page), LABEL_CHARACTERS) for page in list(own)[:LABEL_PAGES]]
-        found = [word for word in found if word not in map(str.casefold, parts)][:MOST_WORDS]
+        texts = [_words(text(page)) for page in own]
+        new = {word for one in texts[:LEADING] for word in one} - set(map(str.casefold, parts))
         if paths:
-            parts.insert(0, f"{shortened(max(paths, key=len), LABEL_CHARACTERS)} pages")
-        elif found:
-            parts.insert(0, f"{' and '.join(f'“{word}”' for word in found)} pages")
+            parts.insert(0, shortened(max(paths, key=len), LABEL_CHARACTERS) + GROUP)
+        elif found := [word for word in found if word in new][:MOST_WORDS]:
+            parts.insert(0, " and ".join(f"“{one}”" for one in _as_phrase(found, texts)) + GROUP)
         names.append(SEPARATOR.join(dict.fromkeys(parts)))
     return pa.table({"topic": np.arange(len(names), dtype=np.int32), "label": names, "share": shares})
 
@@ -112,5 +97,15 @@ def _sections(page: str) -> list[str]:
     return [page[:end] for end in ends]
 
 
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"[^\W\d_]{3,30}", text[:300].casefold())) - _PLAIN
+def _as_phrase(words: list[str], texts: list[list[str]]) -> list[str]:
+    """Words that usually stand together, as in "hot water bottle", are kept so."""
+    runs = Counter[str]()
+    for text in texts:
+        places = [text.index(word) for word in words if word in text]
+        if len(places) == len(words) and max(places) - min(places) <= len(words):
+            runs[" ".join(text[min(places) : max(places) + 1])] += 1
+    return [run for run, count in runs.most_common(1) if count >= LEAST_SHARING] or words
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W\d_]{3,30}", text[:300].casefold())

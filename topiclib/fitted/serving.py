@@ -29,7 +29,7 @@ from topiclib.settings.values import as_pattern, whole
 BATCH_ROWS = 200_000
 MAX_RECOMMENDED = 1_000
 
-Patterns = str | Sequence[str] | None
+Patterns = str | re.Pattern[str] | Sequence[str | re.Pattern[str]] | None
 
 
 @dataclass(frozen=True)
@@ -125,11 +125,12 @@ def recommendations(
 
 
 def _matching(named: pa.Table, argument: str, patterns: Patterns) -> np.ndarray:
-    """The pages in whose name or title any of the patterns is found."""
+    """The pages in whose name or title any of the patterns is found, in either case."""
     try:
+        given = [patterns] if isinstance(patterns, str | re.Pattern) else patterns or ()
         compiled = [
-            re.compile(as_pattern(one))
-            for one in ([patterns] if isinstance(patterns, str) else patterns or ())
+            one if isinstance(one, re.Pattern) else re.compile(as_pattern(one), re.IGNORECASE)
+            for one in given
         ]
     except (ValueError, TypeError) as error:
         raise InputError(f"{argument} must be one or more regular expressions: {error}") from None

@@ -1,7 +1,8 @@
 """The mix to expect of a user on any day, from their own earlier days alone. It is the same for every kind.
 
 Each day is first taken by itself, which gives its `observed` mix. Those are added up, fading on several time
-scales, and the scales are blended with the population's mix by weights that predict a next day best.
+scales, and the scales are blended with the population's mix by weights that predict a next day best. Where a
+user's last weeks differ from their earlier days beyond chance, those weeks stand in for the slower scales.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from scipy.special import gammaln
 
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.data import CorpusData
@@ -19,6 +21,8 @@ from topiclib.inference import passes
 from topiclib.numerics.jit import kernel
 
 HALF_LIVES = np.array([2, 10, 50, np.inf])
+LATELY = 1  # the half-life that stands for a user's last weeks
+CHANGE_PRIOR = 0.1  # that those weeks come from another mix than the earlier days
 USUAL_WEIGHTS = np.array([0.5, 0.5, 0.5, 0.5])
 LEAST_LASTING = 0.1  # of the slower scales. Few users come back from so long away that it could be learned
 DAY_PAGES = 8  # the most that a day is worth, since its pages share its whim
@@ -77,7 +81,27 @@ class Fading(NamedTuple):
     population: np.ndarray  # (topics,)
 
     def expected(self, sums: np.ndarray) -> np.ndarray:
+        """(rows, topics) from (rows, half-lives, topics) sums."""
+        mixes, change = self._blend(sums), self._change(sums)
+        changed = np.flatnonzero(change)
+        lately = self._blend(sums[changed][:, np.minimum(np.arange(len(HALF_LIVES)), LATELY)])
+        mixes[changed] += change[changed, None] * (lately - mixes[changed])
+        return mixes
+
+    def _blend(self, sums: np.ndarray) -> np.ndarray:
         return passes.normalised(np.einsum("s,nsk->nk", self.weights, sums) + self.population + 1e-12)
+
+    def _change(self, sums: np.ndarray) -> np.ndarray:
+        """How far the evidence takes the chance of a change from its prior towards 1."""
+        prior, lately, whole = self.population + 1e-12, sums[:, LATELY], sums[:, -1]
+        apart = _log_beta(prior + lately) + _log_beta(prior + np.maximum(whole - lately, 0))
+        log_bayes_factor = apart - _log_beta(prior + whole) - _log_beta(prior)
+        gain = CHANGE_PRIOR * np.expm1(np.clip(log_bayes_factor, 0, 50))
+        return gain / (1 + gain)
+
+
+def _log_beta(values: np.ndarray) -> np.ndarray:
+    return np.asarray(gammaln(values).sum(axis=-1) - gammaln(values.sum(axis=-1)))
 
 
 def faded(sums: np.ndarray, days: np.ndarray) -> np.ndarray:

@@ -17,9 +17,9 @@ from topiclib.inference.interface import Factors
 from topiclib.numerics.convergence import noise_of
 
 PULLS = (0, 0.02, 0.1, 0.25, 0.5, 0.7, 0.85, 0.95, 0.99)
-LEAST_DOCUMENTS, LEAST_USERS = 5_000, 1_000  # in a corpus, for a part of them to tell
+LEAST_DOCUMENTS, LEAST_USERS = 1_000, 500  # in a corpus, for a part of them to tell
 SCREENED, HELD_OUT = 1_000, 10_000  # documents
-MOST_HELD_OUT = 0.1
+MOST_HELD_OUT, MOST_HELD_OUT_OF_FEW = 0.1, 0.2
 LEAST_GAIN = 0.01  # over popularity, in log probability per view
 LEVEL = 0.002  # pulls that score so closely are level
 PRIORS = (0.1, 0.5, 2.5)  # on the mixes. The first is the usual one in tests of topic models
@@ -43,7 +43,8 @@ def guarded(
     )
     if seen.max() > noise_of(totals.views, topics.shape[1]):
         return factors, 0
-    fraction = min(max(HELD_OUT / size.documents, 1_000 / size.users), MOST_HELD_OUT)
+    most = MOST_HELD_OUT if size.documents > HELD_OUT / 2 else MOST_HELD_OUT_OF_FEW
+    fraction = min(max(HELD_OUT / size.documents, 1_000 / size.users), most)
     rest = corpus.mapped(partial(_without, draws=corpus.draws(seed), fraction=fraction))
     score = partial(_gains, topics=fit(rest).view_topics, views=rest.page_totals.views, pulls=PULLS)
     rest.blocks().release()

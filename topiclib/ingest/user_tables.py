@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 import pyarrow.parquet as pq
 
 from topiclib.corpus.dates import day_of
+from topiclib.corpus.side_tables import OTHER_NAMES
 from topiclib.errors import InputError
 from topiclib.ingest.formats.delimited import MAX_TITLE_ROWS, SEPARATORS
 from topiclib.ingest.formats.parts import plain
@@ -27,13 +28,10 @@ Row = dict[str, str | None]
 
 _DECIMAL_COMMA = re.compile(r"^([+-]?\d+),(?!\d{3}$)(?=\d+$)")
 
-USUAL_NAMES = {
-    "user": [*USUAL_IN_EVENTS["user"].split(), "id"],
-    "outcome": ["outcome"],
-    "day": ["day", "date"],
-    "source": ["source", "from"],
-    "target": ["target", "to"],
+USUAL_NAMES = {"user": [*USUAL_IN_EVENTS["user"].split(), "id"], "outcome": ["outcome"]} | {
+    name: [name, *others] for name, others in OTHER_NAMES.items()
 }
+_SETTINGS = {"outcome": "model.outcome_column", "user": "input.columns.user"}
 
 
 @dataclass(frozen=True)
@@ -78,7 +76,7 @@ class UserFile:
             missing := [self.required[column][0] for column in self.required if not found[column]]
         ):
             listed = ", ".join(repr(name[:40]) for name in names[:30])
-            hint = ": set model.outcome_column" if missing == ["outcome"] else ""
+            hint = f": set {_SETTINGS[missing[0]]}" if missing[0] in _SETTINGS else ""
             raise InputError(f"{self.file.path} has no column {missing[0]!r} among {listed}{hint}")
         return found
 
@@ -91,6 +89,8 @@ class UserFile:
                 )
         elif not self.file.utf8:
             raise InputError(f"{self.file.path} is not UTF-8 text: save it as UTF-8")
+        elif re.match(r"\s*\[\s*\{", start):
+            raise InputError(f"{self.file.path} is a JSON array: `jq -c '.[]'` turns it into lines")
         elif start.lstrip().startswith("{"):
             yield from self._json_records()
         else:

@@ -30,11 +30,13 @@ CHANCE = (MOST_AS_LARGE + 1) / (SHUFFLES + 1)  # that a user who holds still pas
 LEAST_DAYS = 3  # on each side of a cut
 EARLIER_DAYS = 60  # active ones, before the span that is asked for
 LEAST_SIZE = 0.15
+HOLDS = 0.5  # of a change, in its later days
+SEEN = 0.33  # of it, with the trend left in: to stay put while others move is no move
 TREND_ROUNDS = 4
 TREND_PRIOR = 2.0  # pages' worth of no trend, on each day and in each topic
 
 
-class _Trend(NamedTuple):
+class _DayFactors(NamedTuple):
     """A factor for each day and topic, by which users' own mixes give the day's totals."""
 
     days: np.ndarray
@@ -63,7 +65,7 @@ def moves(fitted: Fitted, days: int) -> Table:
 def of_blocks(blocks: Engine[UserDays], fitted: Fitted, days: int) -> Table:
     ids, stored = user_days.topic_ids(fitted), fitted.table("trends").arrow()["day"].cast(pa.int32())
     known = np.union1d(stored, [day_number(fitted.record.last_day)])
-    trend = _Trend(known, np.ones((len(known), len(ids))))
+    trend = _DayFactors(known, np.ones((len(known), len(ids))))
     for _ in range(TREND_ROUNDS):
         seen, due = blocks.sum(partial(_totals, trend=trend))
         trend = trend._replace(
@@ -80,7 +82,7 @@ def of_blocks(blocks: Engine[UserDays], fitted: Fitted, days: int) -> Table:
     return rows.ordered([("size", True), ("user", False)])
 
 
-def _totals(block: UserDays, trend: _Trend) -> np.ndarray:
+def _totals(block: UserDays, trend: _DayFactors) -> np.ndarray:
     """(2, days, topics) what returning users read, and what the trend expects of them."""
     days = block.days
     worth = days.worth * (np.diff(days.user_starts) > 1)[days.owners]
@@ -92,11 +94,11 @@ def _totals(block: UserDays, trend: _Trend) -> np.ndarray:
 
 
 def _rows(
-    block: UserDays, trend: _Trend, since: int, ids: np.ndarray, schema: pa.Schema
+    block: UserDays, trend: _DayFactors, since: int, ids: np.ndarray, schema: pa.Schema
 ) -> Iterator[pa.RecordBatch]:
     users, days = block
     residuals = days.observed - trend.expected(days)
-    cuts, shifts = _changes(days.user_starts, days.days, residuals, days.worth, since)
+    cuts, shifts = _changes(days.user_starts, days.days, days.observed, residuals, days.worth, since)
     sizes = np.minimum(np.abs(shifts).sum(axis=1) / 2, 1)
     columns = [users, days.days[cuts], ids[shifts.argmin(axis=1)], ids[shifts.argmax(axis=1)], sizes]
     yield pa.record_batch(columns, schema=schema).filter(sizes >= LEAST_SIZE)
@@ -147,7 +149,12 @@ def _mean(residuals: np.ndarray, worth: np.ndarray, days: np.ndarray) -> np.ndar
 
 @kernel
 def _changes(
-    starts: np.ndarray, days: np.ndarray, residuals: np.ndarray, worth: np.ndarray, since: int
+    starts: np.ndarray,
+    days: np.ndarray,
+    observed: np.ndarray,
+    residuals: np.ndarray,
+    worth: np.ndarray,
+    since: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each user, the first day after a change, and the shift of their mix: zero if there is none."""
     cuts, shifts = starts[:-1].copy(), np.zeros((len(starts) - 1, residuals.shape[1]))
@@ -164,7 +171,10 @@ def _changes(
                 continue
             before, after = _mean(residuals, worth, own[:cut]), _mean(residuals, worth, own[cut:])
             lately = _mean(residuals, worth, own[-max((len(own) - cut) // 2, LEAST_DAYS) :])
-            if ((lately - before) * (after - before)).sum() >= ((after - before) ** 2).sum() / 2:
-                cuts[user], shifts[user] = own[cut], after - before
+            seen = _mean(observed, worth, own[cut:]) - _mean(observed, worth, own[:cut])
+            shift = after - before
+            square = (shift**2).sum()
+            if ((lately - before) * shift).sum() >= HOLDS * square and (seen * shift).sum() >= SEEN * square:
+                cuts[user], shifts[user] = own[cut], shift
             break
     return cuts, shifts

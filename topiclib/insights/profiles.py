@@ -18,8 +18,8 @@ from topiclib.insights import user_days
 from topiclib.insights.user_days import UserDays
 from topiclib.settings.values import whole
 
-HIGH_LIFT, LEAST_HIGH = 2, 0.2  # an interest is high at so many times the site's, and at so much
-LEAST_RISE = 0.1
+HIGH_LIFT, HIGH_POINTS = 2, 0.05  # an interest is high at so many times the site's, and so far above it
+CLEAR_RISE, LEAST_RISE = 0.1, 0.01
 RISE_DAYS = 30
 
 
@@ -42,16 +42,19 @@ def profiles(fitted: Fitted, day: dt.date | str | None) -> Table:
     return user_days.blocks(fitted).table(task, schema)
 
 
-def audience(fitted: Fitted, topic: int, rising: bool, active_within: int | None, n: int | None) -> Table:
+def audience(
+    fitted: Fitted, topic: int | str, rising: bool, active_within: int | None, n: int | None
+) -> Table:
+    """With `n`, the list goes on to weaker interests, but never to those below the site's."""
     ids, fading = user_days.topic_ids(fitted).tolist(), user_days.fading_of(fitted)
-    if isinstance(topic, bool) or topic not in ids:
-        raise InputError(f"the model has no topic {topic!r}; its topics are {', '.join(map(str, ids))}")
-    place, day = ids.index(topic), day_number(fitted.record.last_day) + 1
+    place, day = ids.index(_topic_id(fitted, topic)), day_number(fitted.record.last_day) + 1
     within = np.inf if active_within is None else whole("active_within", active_within, least=1)
-    usual = fading.population[place]
-    least = LEAST_RISE if rising else min(max(HIGH_LIFT * usual, LEAST_HIGH), (1 + usual) / 2 - 1e-9)
-    if n is not None:
-        n, least = whole("n", n, least=1), 1e-9
+    usual = fading.population[place] - 1e-9
+    high = min(max(HIGH_LIFT * usual, usual + HIGH_POINTS), (1 + usual) / 2)
+    if n is None:
+        least = CLEAR_RISE if rising else high
+    else:
+        n, least = whole("n", n, least=1), LEAST_RISE if rising else usual
     schema = pa.schema(
         {
             "user": user_days.user_type(fitted),
@@ -64,6 +67,17 @@ def audience(fitted: Fitted, topic: int, rising: bool, active_within: int | None
         _Audience(fading, place, day, day - within, rising, least, schema).rows, schema
     )
     return rows.ordered([("change" if rising else "weight", True), ("user", False)], n)
+
+
+def _topic_id(fitted: Fitted, topic: int | str) -> int:
+    """Of the topic with this id or label."""
+    labels = fitted.table("labels").arrow().sort_by("topic").to_pylist()
+    for column in ("topic", "label"):
+        found = [row["topic"] for row in labels if str(row[column]).casefold() == str(topic).casefold()]
+        if len(found) == 1:
+            return int(found[0])
+    ids = ", ".join(str(row["topic"]) for row in labels)
+    raise InputError(f"the model has no single topic {topic!r}; its topics are {ids}")
 
 
 def _profiles(

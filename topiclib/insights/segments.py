@@ -43,7 +43,8 @@ def segments(fitted: Fitted, given: GivenRows) -> tuple[pa.Table, str | None]:
         )
     if len(sums) < 2:
         raise InputError("no user with such an attribute has opened any page of the model")
-    return _compared(sums, ids), warning
+    numbers = pd.to_numeric(sums.index, errors="coerce").fillna(-np.inf)
+    return _compared(sums.iloc[np.argsort(numbers, kind="stable")], ids), warning
 
 
 def _compared(sums: pd.DataFrame, ids: np.ndarray) -> pa.Table:

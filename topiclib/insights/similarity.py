@@ -37,15 +37,7 @@ def similar_pages(fitted: Fitted, pages: Any, n: int) -> Table:
     user_days.require_mixes(fitted)
     n, model = checked_length(n), ForecastModel.of(fitted)
     names, site = model.names, model.site
-    asked = np.arange(len(names))
-    if pages is not None:
-        wanted = _names(pages)
-        if ((asked := tables.positions(wanted, names)) < 0).any():
-            raise InputError(
-                spelling.unknown(
-                    "page", wanted[asked.argmin()].as_py(), LocalTable.of(pa.table({"user": names}))
-                )
-            )
+    asked = np.arange(len(names)) if pages is None else _page_ids(fitted, _names(pages))
     visits = site.popularity.visits
     roots = np.sqrt(normalised(site.topics * fitted.record.topic_shares + 1e-300))
     trust, candidates = visits / (visits + PRIOR_VISITS), np.sort(tables.largest(visits, CANDIDATES))
@@ -88,11 +80,21 @@ def examples(fitted: Fitted, n: int) -> Table:
     return pieces.small_table(found.select(["topic", "rank", "day", "user", "weight"]))
 
 
+def _page_ids(fitted: Fitted, wanted: pa.Array) -> np.ndarray:
+    """By name, or else by title."""
+    known = fitted.table("parameters").select(["page", "title"]).arrow()
+    by_name, by_title = (tables.positions(wanted, column.combine_chunks()) for column in known.columns)
+    if ((ids := np.where(by_name >= 0, by_name, by_title)) < 0).any():
+        texts = pa.concat_arrays([column.combine_chunks().cast(pa.string()) for column in known.columns])
+        names = LocalTable.of(pa.table({"user": texts.drop_null()}))
+        raise InputError(spelling.unknown("page", wanted[ids.argmin()].as_py(), names))
+    return pd.unique(ids)
+
+
 def _names(given: Any) -> pa.Array:
     """One name or several, each once and as text."""
-    names = (
-        as_text(pd.Series([given] if np.isscalar(given) else list(given), dtype=object)).drop_null().unique()
-    )
+    several = given if pd.api.types.is_list_like(given) else [given]
+    names = as_text(pd.Series(list(several), dtype=object)).drop_null().unique()
     if not len(names):
         raise InputError("name at least one page or user")
     return names

@@ -45,7 +45,7 @@ def _closest(batch: pa.RecordBatch, name: str) -> Iterator[pa.RecordBatch]:
     names, third = batch["user"].cast(pa.string()), max(len(name) // 3, 1)
     names = names.filter(pc.or_(pc.starts_with(names, name[:third]), pc.ends_with(names, name[-third:])))
     candidates = [
-        one for one in names[:MOST_COMPARED].to_pylist() if is_pseudonym(name) or not is_pseudonym(one)
+        one for one in names[:MOST_COMPARED].to_pylist() if name.startswith("u-") or not is_pseudonym(one)
     ]
     for found in difflib.get_close_matches(name, candidates, 1, LEAST_RATIO):
         yield pa.record_batch([[found], [difflib.SequenceMatcher(None, name, found).ratio()]], schema=_NEAR)

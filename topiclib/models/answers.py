@@ -37,16 +37,16 @@ class Answers(ABC):
         return profiles.profiles(self._fitted, day).frame()
 
     def audience(
-        self, topic: int, *, rising: bool = False, active_within: int | None = 30, n: int | None = None
+        self, topic: int | str, *, rising: bool = False, active_within: int | None = 30, n: int | None = None
     ) -> Any:
         """Returns user, weight, change and last_day: recent visitors who care about a topic, best first.
 
         Args:
-            topic: Its id.
+            topic: Its id or its label.
             rising: Whether to go by the change over the last 30 days, and not by the weight.
             active_within: Leaves out those who have not come in so many of the model's last days.
-            n: How many to take. By default, all whose weight is at least 0.2 and twice the site's, or who
-                have risen by 0.1.
+            n: The most to take, even if they do not stand out. By default, all whose weight is twice the
+                site's and 0.05 above it, or who have risen by 0.1.
 
         Example:
             >>> len(model.audience(0, n=1))

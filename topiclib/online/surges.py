@@ -21,8 +21,16 @@ def share(fitted: pa.Table, site: SiteState, days: int) -> float:
     since = recent[: len(visits)] - np.array(fitted["recent"]) * 0.5 ** (days / HALF_LIFE)
     if (total := since.sum() + recent[len(visits) :].sum()) < LEAST_VISITS:
         return 0.0
-    surged = since >= np.maximum(FACTOR * total * visits / visits.sum(), LEAST_PAGE_VISITS)
-    return float(since[surged].sum() / total)
+    due = total * visits / visits.sum()
+    one_by_one = since[since >= np.maximum(FACTOR * due, LEAST_PAGE_VISITS)].sum()
+    return float(max(one_by_one, _of_rarest(since, due)) / total)
+
+
+def _of_rarest(since: np.ndarray, due: np.ndarray) -> float:
+    """The visits of the most pages, from the rarest up, that surged together. Each alone may have too few."""
+    _, level = np.unique(due, return_inverse=True)
+    seen, expected = (np.bincount(level, values).cumsum() for values in (since, due))
+    return float(seen[seen >= FACTOR * expected].max(initial=0))
 
 
 def _recent(site: SiteState) -> np.ndarray:

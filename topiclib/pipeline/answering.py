@@ -42,7 +42,7 @@ class Questions:
     def profiles(self, day: dt.date | None = None) -> Table:
         return profiles.profiles(self._model, day)
 
-    def audience(self, topic: int, rising: bool, active_within: int, n: int | None) -> Table:
+    def audience(self, topic: str, rising: bool, active_within: int, n: int | None) -> Table:
         return profiles.audience(self._model, topic, rising, active_within, n)
 
     def moves(self, days: int = 30) -> Table:
@@ -124,10 +124,16 @@ def stored_name(workspace: Snapshot, model: Fitted, user: str) -> str:
     raise InputError(f"the model does not know the user {user!r}{hint}")
 
 
-def answer(context: Context, ask: Callable[[Questions], Table]) -> Iterator[pa.RecordBatch]:
-    workspace = Snapshot(context.folder)
+def answer(
+    context: Context, ask: Callable[[Questions], Table], if_none: str = ""
+) -> Iterator[pa.RecordBatch]:
+    workspace, n_rows = Snapshot(context.folder), 0
     with _scratch(workspace) as scratch:
-        yield from streamed(ask(Questions(context, workspace, scratch)), scratch / "rows")
+        for batch in streamed(ask(Questions(context, workspace, scratch)), scratch / "rows"):
+            n_rows += len(batch)
+            yield batch
+    if if_none and not n_rows:
+        context.stages.say(if_none)
 
 
 def streamed(rows: Table, scratch: Folder) -> Iterator[pa.RecordBatch]:

@@ -9,6 +9,7 @@ from topiclib.storage.manifest import FitSettings
 
 FEW_RETURNING = 10  # users, if they are also under this share of all
 FEW_RETURNING_SHARE = 0.01
+OWN_IDS = 0.9  # users for each document, from which they are its ids and not its authors
 LEAST_DOCUMENTS, LEAST_WORDS = 500, 1_000  # for text to be pruned further
 MIN_DOCUMENTS = 5
 # A word is too common if it is in this share of the documents for each different word that one has.
@@ -30,22 +31,26 @@ def settle(fitter: Fitter, end: dt.date) -> list[str]:
     """Changes the fitter's settings. Returns a sentence on each choice that a user would not expect."""
     settings, nouns, said = fitter.context.settings, fitter.write.nouns, []
     model, vocabulary = settings.model, settings.vocabulary
-    prunes = nouns.user == "document" and not {"min_users", "max_share"} <= vocabulary.model_fields_set
+    prunes = nouns.is_text and not {"min_users", "max_share"} <= vocabulary.model_fields_set
     if model.kind != "auto" and not prunes:
         return []
     corpus = fitter.whole(FitSettings.of(settings), end)
-    if model.kind == "auto":
-        model = model.model_copy(update={"kind": _kind(corpus, nouns.user == "document")})
-        alone = (
-            "Each document stands alone"
-            if nouns.user == "document"
-            else f"Hardly any {nouns.user} comes back"
-        )
+    are_documents = nouns.is_text and corpus.size.users >= OWN_IDS * corpus.size.documents
+    if model.kind == "auto" and (model.outcomes or model.links):
+        model = model.model_copy(update={"kind": "supervised" if model.outcomes else "relational"})
+    elif model.kind == "auto":
+        model = model.model_copy(update={"kind": _kind(corpus, are_documents)})
+        alone = "Each document stands alone" if are_documents else f"Hardly any {nouns.user} comes back"
         if model.kind == "dtm":
             said.append(f"{alone}, so this is the dynamic topic model, whose topics move (model.kind).")
         elif model.kind == "lda":
             said.append(f"{alone} and all are of one day, so this is LDA (model.kind).")
-    if prunes and corpus.size.documents >= LEAST_DOCUMENTS and corpus.n_pages >= LEAST_WORDS:
+    if (
+        prunes
+        and are_documents
+        and corpus.size.documents >= LEAST_DOCUMENTS
+        and corpus.n_pages >= LEAST_WORDS
+    ):
         vocabulary = _for_text(corpus, vocabulary, settings.text)
         said.append(
             f"It keeps the words that are in at least {vocabulary.min_users} documents, and in at most "

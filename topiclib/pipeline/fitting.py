@@ -24,6 +24,7 @@ from topiclib.storage.checkpoints import StoredCheckpoint
 from topiclib.storage.manifest import FitSettings
 from topiclib.storage.workspace import Transaction
 from topiclib.text.formatting import counted, printable
+from topiclib.text.nouns import TEXT
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -105,7 +106,11 @@ class Fitter:
         given = user_tables.given_rows(
             self.context, self.write, file, columns, named, users, scratch, self.session
         )
-        corpus, warning = side_tables.matched(corpus, given, columns)
+        try:
+            corpus, warning = side_tables.matched(corpus, given, columns)
+        except InputError as error:
+            remedy = ". To give documents your own ids, ingest them with input.columns.user"
+            raise InputError(f"{error}{remedy if self.write.nouns == TEXT else ''}") from None
         if warning and file.digest not in self._warned:
             self.context.stages.say(f"warning: {printable(warning)}")
         self._warned.add(file.digest)

@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from topiclib.engines import Table
+from topiclib.errors import TopiclibError
 from topiclib.fitted import migration, saved
 from topiclib.fs import parquet
-from topiclib.fs.folder import Folder, is_uri
+from topiclib.fs.folder import Folder
 from topiclib.fs.opening import open_folder
 from topiclib.pipeline.answering import Questions, streamed
 from topiclib.pipeline.context import Context
@@ -20,6 +21,7 @@ from topiclib.storage import delta, model_store
 from topiclib.storage.delta import Batches, Content
 from topiclib.storage.manifest import TITLES_SCHEMA, table_folder
 from topiclib.storage.workspace import PUBLISHED, Transaction, transaction
+from topiclib.text import privacy
 
 WITH_USERS = ("counts", "mixes", "users", "profiles", "moves")
 TABLES = (*saved.SMALL_TABLES, *WITH_USERS)
@@ -29,9 +31,12 @@ def publish(context: Context, to: str | None) -> str:
     """It holds the lock, or it could publish a user whom `forget` erases meanwhile."""
     with transaction(context.folder) as write:
         write.current()
-        place = "" if to is None else to if is_uri(to) else str(open_folder(to))
-        delta.check(folder := _folder(context, place))
-        if place not in write.manifest.published:  # first, so that `forget` finds what a failure leaves
+        folder = _folder(context, to or "")
+        place = str(folder) if to else ""
+        is_new = place not in write.manifest.published
+        for name in TABLES:
+            delta.check(folder / name, must_be_empty=is_new and bool(place))
+        if is_new:  # before any write, so that `forget` finds what a failure leaves
             write.manifest = write.manifest.changed(published=[*write.manifest.published, place])
             write.commit()
         with context.stages.stage("publish", f"Publishing to {folder}") as progress:
@@ -48,16 +53,32 @@ def publish(context: Context, to: str | None) -> str:
 
 
 def forget(context: Context, write: Transaction) -> Iterator[str]:
-    """Writes the tables that name users anew, and deletes their earlier versions. Yields each place."""
-    for folder in (_folder(context, place) for place in write.manifest.published):
-        if present := folder.children().intersection(WITH_USERS):
-            contents = _contents(context, write)
-            for name in sorted(present):
-                if name in contents:
-                    delta.write(folder / name, contents[name], purge=True)
-                else:
-                    delta.remove(folder / name)
-            yield str(folder)
+    """Writes the tables that name users anew, and deletes their earlier versions. Yields each place.
+
+    A place that fails does not hold up the others.
+    """
+    failures = []
+    for place in write.manifest.published:
+        try:
+            if _erased(context, write, folder := _folder(context, place)):
+                yield str(folder)
+        except (TopiclibError, OSError) as error:
+            failures.append(privacy.without_password(str(error)))
+    if failures:
+        raise TopiclibError(
+            f"some published tables may still hold them: {'; '.join(failures)}. Run this again"
+        )
+
+
+def _erased(context: Context, write: Transaction, folder: Folder) -> bool:
+    present = [name for name in WITH_USERS if delta.is_ours(folder / name)]
+    contents = _contents(context, write) if present else {}
+    for name in present:
+        if name in contents:
+            delta.write(folder / name, contents[name], purge=True)
+        else:
+            delta.remove(folder / name)
+    return bool(present)
 
 
 def _folder(context: Context, place: str) -> Folder:

@@ -65,8 +65,10 @@ def matched(record: Record) -> str:
     if not (match := record.match):
         return ""
     kept = match.similarities.values()
-    text = f"Topics that keep their ids: {len(kept)}"
-    text += f", with a similarity of {min(kept):.2f} to {max(kept):.2f}." if kept else "."
+    text = "No topic keeps its id."
+    if kept:
+        similarity = f"{min(kept):.2f} to {max(kept):.2f}"
+        text = f"Topics that keep their ids: {len(kept)}, with a similarity of {similarity}."
     for name, ids in (("New", match.new), ("Vanished", match.vanished)):
         if ids:
             text += f" {name}: {', '.join(map(str, ids))}."
@@ -111,7 +113,13 @@ def _side_table(record: Record) -> list[str]:
     )
     if noun == "link":
         return [text, findings.of_links(record)]
-    return [f"{text} It learns from the outcomes of {counted(record.learned['outcome']['users'], 'user')}."]
+    users = counted(record.learned["outcome"]["users"], "user")
+    if not counts["day"]:
+        return [text, f"It learns from {users} and all of their views, as no outcome has a day."]
+    return [
+        text,
+        f"It learns from the {users} with views before their outcome's day, and from those views alone.",
+    ]
 
 
 def _habits(learned: dict[str, Any]) -> str:

@@ -37,13 +37,17 @@ def forget(context: Context, users: Sequence[str], in_mlflow: bool, show: Callab
         show(f"Removed {counted(len(spellings) - len(missing), 'user')} from all tables and models.")
         if missing:
             show(f"Not in the workspace: {_some(missing)}.")
-        if write.manifest.published:
-            from topiclib.pipeline import sharing
+        try:
+            for line in _from_mlflow(context, write, names, in_mlflow):
+                show(line)
+        finally:
+            if write.manifest.published:
+                from topiclib.pipeline import sharing
 
-            for place in sharing.forget(context, write):
-                show(f"Erased them from the published tables in {place}, and from their earlier versions.")
-        for line in _from_mlflow(context, write, names, in_mlflow):
-            show(line)
+                for place in sharing.forget(context, write):
+                    show(
+                        f"Erased them from the published tables in {place}, and from their earlier versions."
+                    )
 
 
 def _from_mlflow(context: Context, workspace: Snapshot, names: set[str], elsewhere: bool) -> Iterator[str]:

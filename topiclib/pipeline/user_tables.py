@@ -18,7 +18,7 @@ from topiclib.fs.folder import Folder
 from topiclib.ingest import user_tables
 from topiclib.ingest.rules.users import KnownBy, UserRules
 from topiclib.ingest.sources import locations
-from topiclib.ingest.sources.fingerprints import InputFile, fingerprint
+from topiclib.ingest.sources.fingerprints import LEAVE_OUT, InputFile, fingerprint
 from topiclib.ingest.user_tables import USUAL_NAMES, UserFile
 from topiclib.pipeline.context import Context
 from topiclib.storage import erased
@@ -36,7 +36,10 @@ def find(context: Context, path: str) -> InputFile:
     found = locations.find([path], lambda _: False, lambda: context.spark.session)
     if len(found) != 1:
         raise InputError(f"{path} must be one file, and is {len(found):,}")
-    return fingerprint(found[0])
+    try:
+        return fingerprint(found[0])
+    except InputError as error:
+        raise InputError(str(error).removesuffix(LEAVE_OUT)) from None
 
 
 def given_rows(
@@ -61,9 +64,11 @@ def given_rows(
         {column: names[column] for column in some} for some in (columns.required, columns.optional)
     )
     table = UserFile(file, required, optional, settings.input)
-    examples = [
-        name for row in islice(table.rows(), EXAMINED) for column in columns.users if (name := row[column])
-    ]
+
+    def given_names() -> Iterator[str]:
+        return (name for row in table.rows() for column in columns.users if (name := row[column]))
+
+    examples = list(islice(given_names(), EXAMINED))
 
     # A table's ids are stored as they are, and a log's names and cookies under pseudonyms.
     rules = UserRules(settings.users, b"" if settings.users.pseudonymize == "none" else workspace.secret)
@@ -76,6 +81,9 @@ def given_rows(
         own = spelled(name)
         return NOBODY if forgotten and privacy.pseudonym(key, own) in forgotten else own
 
+    def given_as(stored: str) -> str:
+        return next((name for name in given_names() if stored_as(name) == stored), stored)
+
     def batches() -> Iterator[pa.RecordBatch]:
         rows = table.rows() if "outcome" not in names else map(user_tables.as_outcome, table.rows())
         stored = (
@@ -86,9 +94,8 @@ def given_rows(
             yield pa.RecordBatch.from_pylist(some, columns.schema)
 
     parquet.write(scratch, batches(), columns.schema)
-    return GivenRows(
-        stored_table(spark, scratch), [name for name in examples if stored_as(name) != NOBODY], stored_as
-    )
+    examples = [name for name in examples if stored_as(name) != NOBODY]
+    return GivenRows(stored_table(spark, scratch), examples, stored_as, given_as)
 
 
 def _stored(workspace: Snapshot, rules: UserRules, known_by: KnownBy, name: str) -> str:

@@ -70,10 +70,10 @@ def of_outcomes(record: Record) -> str:
 
 
 def of_links(record: Record) -> str:
-    odds = np.exp(np.average(record.learned["link_affinities"], weights=record.origin.shares))
+    links = record.learned["links"]
     return (
-        f"By its {counted(record.learned['links'], 'link')}, two who share their topics are "
-        f"{odds:,.1f} times as likely to be linked as two who share none."
+        f"The two ends of its {counted(links['count'], 'link')} are on average {links['likeness']:.0%} alike "
+        f"in their topics. Two who are drawn at random are {links['usual_likeness']:.0%} alike."
     )
 
 

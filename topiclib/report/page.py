@@ -14,6 +14,7 @@ from markupsafe import Markup
 from topiclib import __version__
 from topiclib.report import canvas, explorer, figures, findings, plots
 from topiclib.report.report_data import ReportData
+from topiclib.report.trends import period_name
 from topiclib.runtime.processes import Workers
 from topiclib.text.formatting import counted, printable, shortened
 
@@ -87,6 +88,7 @@ def _templates() -> jinja2.Environment:
     environment.globals |= {
         "findings": findings.findings,
         "movement": findings.movement,
+        "period_name": period_name,
         "colour": canvas.colour,
         "ink_on": canvas.ink_on,
         "explorer": explorer,

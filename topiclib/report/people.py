@@ -71,6 +71,10 @@ class People:
         first, last = self._fitted.record.first_day, self._fitted.record.last_day
         return Dates(max(last - max(dt.timedelta(MOVE_DAYS - 1), (last - first) // 3), first), last)
 
+    @property
+    def span_days(self) -> int:
+        return (self.span.last - self.span.first).days + 1
+
     @cached_property
     def testable(self) -> int:
         """The sampled users who came often enough, before and within the span, to show a move."""
@@ -81,9 +85,7 @@ class People:
     @cached_property
     def moves(self) -> pd.DataFrame:
         """Those of the sample within the span, by the rule of the model's own `moves`."""
-        return moves.of_blocks(
-            LocalEngine([self._days]), self._fitted, (self.span.last - self.span.first).days + 1
-        ).frame()
+        return moves.of_blocks(LocalEngine([self._days]), self._fitted, self.span_days).frame()
 
     @property
     def have_moved(self) -> bool:

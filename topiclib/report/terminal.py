@@ -26,12 +26,17 @@ def topics(found: Topics, nouns: Nouns, n_pages: int, distinctive: bool = False)
 
 
 def effects(rows: pa.Table, found: Topics, heading: str) -> str:
-    lines = [heading, "  effect  80% interval    topic"]
+    cells = [("effect", "80% interval", "topic")]
     for row in rows.sort_by([("effect", "descending")]).to_pylist():
         name = shortened(printable(found.by_id[row["topic"]].label), NAME_CHARACTERS)
-        lines.append(
-            f"  {row['effect']:+6.3g}  {row['low']:+6.3g} to {row['high']:+6.3g}  {row['topic']}: {name}"
+        cells.append(
+            (f"{row['effect']:+.3g}", f"{row['low']:+.3g} to {row['high']:+.3g}", f"{row['topic']}: {name}")
         )
+    first, second = (max(len(line[column]) for line in cells) for column in (0, 1))
+    lines = [
+        heading,
+        *(f"  {effect:>{first}}  {interval:>{second}}  {name}" for effect, interval, name in cells),
+    ]
     return "\n".join(lines)
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from topiclib.fitted import tables
-from topiclib.fitted.naming import SEPARATOR
+from topiclib.fitted.naming import GROUP, SEPARATOR
 from topiclib.fitted.saved import Fitted
 from topiclib.report.trends import period_name
 
@@ -33,7 +33,10 @@ class Topic(NamedTuple):
             for part in (_BLOG_DATE.sub("", page) for page in self.label.split(SEPARATOR))
         )
         first, *longer = accumulate(parts, lambda text, part: text + SEPARATOR + part)
-        return [first, *(text for text in longer if len(text) <= most)][-1]
+        fitting = [text for text in longer if len(text) <= most]
+        if longer and not fitting and not first.endswith(GROUP):
+            return f"{first} and others"  # or its figures would read as that one page's
+        return [first, *fitting][-1]
 
 
 class PageHistory(NamedTuple):

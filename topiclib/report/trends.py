@@ -20,6 +20,7 @@ GOOD_POINTS = 8  # the first period shown is the longest with so many
 RECENT_DAYS = (7, 28, 91)  # with views. Whole weeks, so that weekdays cancel
 EARLIER_SPANS = 2  # times as many days before those are what they are compared with
 LEAST_POINTS, LEAST_RATIO = 0.005, 1.15  # of share: a smaller change is no news
+LEAST_VIEWS = 20  # that a change must be worth
 PEAK_RATIO = 1.5  # by which a peak must lie above the present, to be told of
 
 
@@ -101,7 +102,7 @@ class Trends:
         for change in (change for change, p_value in tested if p_value <= most):
             (low, high), now = sorted((change.before, change.after)), self.latest[change.topic].after
             holds = (now - change.before) * (change.after - change.before) >= (high - low) ** 2 / 2
-            if holds and high >= max(low + LEAST_POINTS, LEAST_RATIO * low):
+            if holds and high >= max(low + LEAST_POINTS, LEAST_RATIO * low) and self._is_broad(change):
                 found.setdefault(change.topic, change)
         return dict(sorted(found.items(), key=lambda pair: pair[1].rank))
 
@@ -115,10 +116,25 @@ class Trends:
             by == "day"
             or shares.idxmax() == totals.index[-1]
             or day >= now.recent.first
-            or shares.max() < PEAK_RATIO * now.after
+            or shares.max() < max(PEAK_RATIO * now.after, self.changes.get(topic, now).before)
         ):
             return None
         return Peak(period_name(day, by), float(shares.max()))
+
+    def _is_broad(self, change: Change) -> bool:
+        """Whether it is more than a few views, one day's burst, or the difference that a weekend makes."""
+        daily, shift = self.views("day"), change.after - change.before
+        views = pd.DataFrame({"own": daily[change.topic], "all": daily.sum(axis=1)})
+        earlier, recent = (
+            views[str(span.first) : str(span.last)] for span in (change.earlier, change.recent)
+        )
+        pairs = [(_without_burst(earlier), recent) if shift < 0 else (earlier, _without_burst(recent))]
+        if (change.recent.last - change.recent.first).days < 6:
+            pairs.append((_like(earlier, recent), _like(recent, earlier)))
+        return abs(shift) * recent["all"].sum() >= LEAST_VIEWS and all(
+            len(before) and len(after) and (_share(after) - _share(before)) / shift >= 0.5
+            for before, after in pairs
+        )
 
     @property
     def _spans(self) -> list[int]:
@@ -162,6 +178,20 @@ def period_name(first: dt.date, by: Window) -> str:
         "decade": f"the {first.year}s",
     }
     return names.get(by, str(first) if by == "day" else f"the {noun_of(by)} from {first}")
+
+
+def _share(views: pd.DataFrame) -> float:
+    return float(views["own"].sum() / views["all"].sum())
+
+
+def _without_burst(views: pd.DataFrame) -> pd.DataFrame:
+    excess = views["own"] - _share(views) * views["all"]
+    return views.drop(excess.idxmax()) if len(views) > 1 else views
+
+
+def _like(views: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
+    """Its weekend days if the others have any, and likewise its working days."""
+    return views[np.isin(views.index.dayofweek > 4, others.index.dayofweek > 4)]
 
 
 def _wide(trends: pa.Table) -> pd.DataFrame:

@@ -204,7 +204,7 @@ class VocabularySettings(Group):
 
 class Model(Group):
     kind: Annotated[Literal["auto", *HOMES], AnyCase] = "auto"  # type: ignore[valid-type]
-    """See [models](models.md). `auto` is `drift`, or `dtm` where nobody comes back on another day."""
+    """See [models](models.md), which says what `auto` chooses. It is usually `drift`."""
     outcomes: str | None = None
     """For `supervised`: a [table](inputs.md#outcomes-and-links) of user, outcome and perhaps day."""
     outcome_column: str | None = None

@@ -77,9 +77,21 @@ def write(folder: Folder, content: Content, purge: bool = False) -> bool:
     return True
 
 
-def check(folder: Folder) -> None:
-    """Refuses a place that no table can be written to."""
-    _address(folder)
+def check(folder: Folder, must_be_empty: bool) -> None:
+    """Refuses a place that no table can be written to, or where a write would destroy something."""
+    with _failing(folder):
+        if _held(folder, *_address(folder)) is not None and must_be_empty:
+            raise InputError(
+                f"{folder} was published by another workspace: delete it, or choose another folder"
+            )
+
+
+def is_ours(folder: Folder) -> bool:
+    with _failing(folder):
+        try:
+            return _held(folder, *_address(folder)) is not None
+        except InputError:
+            return False
 
 
 def remove(folder: Folder) -> None:

@@ -18,6 +18,8 @@ CHUNK_BYTES = 1 << 20
 SAMPLE_BYTES = 1 << 16
 HEAD_BYTES = 1024
 
+LEAVE_OUT = ". To leave it out, name it in input.exclude"
+
 _COMPRESSIONS = {
     rb"\x1f\x8b": "gzip",
     rb"BZh[1-9](?:1AY&SY|\x17rE8P)": "bz2",
@@ -159,7 +161,7 @@ def check_expansion(path: Location, unpacked: int, packed: int) -> None:
     if unpacked > max(EXPANSION_FREE_BYTES, EXPANSION * packed):
         raise InputError(
             f"{path} expands past the limit of {EXPANSION} times its size, which no real log does. "
-            "If it is one, unpack it. To leave it out, name it in input.exclude"
+            f"If it is one, unpack it{LEAVE_OUT}"
         )
 
 
@@ -172,4 +174,4 @@ def _check_start(path: Location, start: bytes) -> None:
     ):
         what = what or f"compressed as {path.pure.suffix}: {_REPACK}"
     if what:
-        raise InputError(f"{path} is {what}. To leave it out, name it in input.exclude")
+        raise InputError(f"{path} is {what}{LEAVE_OUT}")

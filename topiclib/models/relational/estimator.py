@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,6 +16,7 @@ from topiclib.corpus.blocks import Block
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.public import Corpus, data_of
 from topiclib.engines import Engine, Table
+from topiclib.errors import InputError
 from topiclib.fitted.saved import NEIGHBOURHOODS
 from topiclib.inference import passes, topic_count
 from topiclib.inference.interface import Factors
@@ -31,6 +33,7 @@ from topiclib.models.relational.graph import Exchanged, GraphBlock
 from topiclib.models.relational.links import LinkModel
 from topiclib.numerics.convergence import Callback, Monitor, noise_of
 from topiclib.numerics.simd import padded
+from topiclib.text.formatting import counted
 
 FULL_TRUST = 1.0  # the mean affinity from which neighbours count in full
 
@@ -65,9 +68,20 @@ class RelationalLDA(TopicModel):
         """Returns a score from 0 to 1 for each pair, as an array. The higher, the likelier is a link.
 
         Args:
-            pairs: A frame of source and target. An unknown user is taken to have the population's mix.
+            pairs: A frame of source and target. An unknown user gets the population's mix, and a warning.
         """
-        rows = side_tables.from_frame(pairs, graphs.COLUMNS._replace(noun="pairs")).rows.arrow()
+        given = side_tables.from_frame(pairs, graphs.COLUMNS._replace(noun="pairs"))
+        rows, users = given.rows.arrow(), self._fitted.table("users")
+        if len(rows.drop_null()) < len(rows):
+            raise InputError("each pair needs both a source and a target")
+        names = pa.chunked_array(
+            [chunk for column in rows.columns for chunk in column.chunks], pa.string()
+        ).unique()
+        if len(unknown := names.filter(~side_tables.are_among(users, names.to_pylist()))):
+            cause = side_tables.likely_cause(
+                users, given._replace(examples=unknown[: side_tables.EXAMINED].to_pylist())
+            )
+            warnings.warn(f"the pairs name {counted(len(unknown), 'unknown user')}{cause}", stacklevel=2)
         ends = (rows[name].combine_chunks() for name in graphs.COLUMNS.users)
         return neighbourhoods.scores(self._fitted, link_model(self._fitted.record.learned), *ends)
 
@@ -97,6 +111,8 @@ class RelationalLDA(TopicModel):
             found = graphs.exchange(graph, partial(linking.send_roots, phi=phi, n_topics=n_topics), n_blocks)
             sums = found.sum(partial(linking.expect, phi=phi, affinities=affinities))
             found.release()
+            if not sums.ends:
+                raise InputError("every link is from a user to themselves, so there is nothing to learn")
             affinities, base = LinkModel.of(sums)
             of_links = linking.LINK_WEIGHT * affinities @ sums.shared / 2
             if monitor.done((sums.log_probability + of_links) / sums.views, noise=noise):
@@ -106,7 +122,7 @@ class RelationalLDA(TopicModel):
         order, shares = passes.largest_first(sums.page_counts.sum(axis=0, dtype=np.float64))
         counts, model = sums.page_counts[:, order], LinkModel(affinities[order], base)
         table = _neighbourhoods(graph, counts, float(model.affinities @ shares), corpus)
-        return RelationalFactors(counts, model, round(sums.ends / 2), {NEIGHBOURHOODS: table}), shares
+        return RelationalFactors(counts, model, sums.measured, {NEIGHBOURHOODS: table}), shares
 
     def _restore(self, matrices: Columns, learned: dict[str, Any]) -> Factors:
         return RelationalFactors(matrices["counts"], link_model(learned), learned["links"])
@@ -117,7 +133,7 @@ class RelationalFactors(LdaFactors):
     """Updates move the topics as LDA's. The links stay as they were fitted."""
 
     model: LinkModel
-    links: int
+    links: dict[str, float]  # see `LinkSums.measured`
     of_the_fit: Mapping[str, Table] = field(default_factory=dict)
 
     @property

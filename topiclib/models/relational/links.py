@@ -29,6 +29,15 @@ class LinkSums(NamedTuple):
     roots: np.ndarray  # (topics,) Σ √z̄ over the users
     users: int
 
+    @property
+    def measured(self) -> dict[str, float]:
+        """The links, and the mean of Σ π over them and over all pairs."""
+        return {
+            "count": round(self.ends / 2),
+            "likeness": float(self.shared.sum() / self.ends),
+            "usual_likeness": float(self.roots @ self.roots / self.users**2),
+        }
+
 
 class LinkModel(NamedTuple):
     affinities: np.ndarray  # (topics,) η

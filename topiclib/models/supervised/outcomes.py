@@ -35,6 +35,9 @@ def labelled(corpus: CorpusData) -> tuple[CorpusData, Outcome]:
     joined = corpus.blocks_with(corpus.side_table.rows)
     if fault := joined.gather(_fault, _last):
         raise InputError(fault)
+    if user := joined.gather(_repeated, _last):
+        name = corpus.side_table.given_as(user)
+        raise InputError(f"the user {name!r} has different outcomes or days: give one row for each user")
     blocks = joined.map(_labelled)
     joined.release()
     sums = blocks.sum(_sums)
@@ -67,10 +70,12 @@ def _fault(joined: tuple[Block, pa.Table]) -> str:
         return f"an outcome must be a number, true or false, or yes or no, not {bad.max()!r}"
     if len(bad := rows["day"][rows["end"].isna()]):
         return f"an outcome's day must be a date such as 2025-03-01, not {bad.max()!r}"
-    users = rows.drop_duplicates(["user", "value", "end"])["user"]
-    if len(bad := users[users.duplicated()]):
-        return f"the user {bad.max()!r} has different outcomes or days: give one row for each user"
     return ""
+
+
+def _repeated(joined: tuple[Block, pa.Table]) -> str:
+    users = _parsed(joined[1]).drop_duplicates(["user", "value", "end"])["user"]
+    return max(users[users.duplicated()], default="")
 
 
 def _last(faults: list[str]) -> str:
