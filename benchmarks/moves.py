@@ -15,13 +15,17 @@ SECTIONS = np.array(["garden", "bikes", "tea", "cats"])
 
 
 def site(
-    seed: int, movers: Sequence[int] = MOVERS, habits: Habits = designs.HABITS["all three"], users: int = 400
+    seed: int,
+    movers: Sequence[int] = MOVERS,
+    habits: Habits = designs.HABITS["all three"],
+    users: int = 400,
+    visiting: float = 0.6,
 ) -> pd.DataFrame:
     """Each user has a main section of four. Movers take up the next one, and some users leave on day 20."""
     rng = np.random.default_rng(seed)
     main = np.tile(np.arange(users)[:, None] % 4, DAYS)
     main[movers, CHANGE:] = (main[movers, CHANGE:] + 1) % 4
-    lengths = rng.poisson(8, (users, DAYS)) * (rng.random((users, DAYS)) < 0.6)
+    lengths = rng.poisson(8, (users, DAYS)) * (rng.random((users, DAYS)) < visiting)
     lengths[GONE, 20:] = 0
     phi = np.kron(np.eye(4), 1 / np.arange(3, 28) / (1 / np.arange(3, 28)).sum())
     counts = habits.reloaded(
@@ -32,16 +36,14 @@ def site(
 
 def main(seeds: int = 10) -> None:
     rows = []
-    for name in ("none", "whims", "all three"):
+    for name, visiting in (("none", 0.6), *(("all three", share) for share in (0.6, 0.4, 0.3, 0.2))):
         for seed in range(100, 100 + seeds):
-            users = (
-                DriftModel(4).fit(Corpus.from_frame(site(seed, habits=designs.HABITS[name]))).moves()["user"]
-            )
+            counts = site(seed, habits=designs.HABITS[name], visiting=visiting)
+            users = DriftModel(4).fit(Corpus.from_frame(counts)).moves()["user"]
             found, still = users.isin(MOVERS).sum(), 400 - len(MOVERS) - len(GONE)
-            rows.append(
-                {"habits": name, "found": found / len(MOVERS), "others": (len(users) - found) / still}
-            )
-    print(pd.DataFrame(rows).groupby("habits").agg(["mean", "min", "max"]).round(3).to_string())
+            shares = {"found": found / len(MOVERS), "others": (len(users) - found) / still}
+            rows.append({"habits": name, "visiting": visiting, **shares})
+    print(pd.DataFrame(rows).groupby(["habits", "visiting"]).agg(["mean", "min", "max"]).round(3).to_string())
 
 
 if __name__ == "__main__":

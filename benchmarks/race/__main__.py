@@ -14,10 +14,12 @@ from benchmarks.race import data, display, timing
 from benchmarks.race.ours import KINDS
 from benchmarks.race.peers import PEERS
 
+REAL = ("retail", "abstracts")
+
 
 def main(
     folder: Annotated[
-        Path | None, typer.Argument(help=f"It holds {' and '.join(data.FILES.values())}.")
+        Path | None, typer.Argument(help=f"It holds {' and '.join(data.FILES[name] for name in REAL)}.")
     ] = None,
     corpora: Annotated[list[str] | None, typer.Option("--corpus", help="By default, all at hand.")] = None,
     entrants: Annotated[list[str] | None, typer.Option("--entrant", help="By default, all.")] = None,
@@ -31,7 +33,7 @@ def main(
         corpus: {name: timing.Result(**fields) for name, fields in found.items()}
         for corpus, found in (json.loads(kept.read_text()) if kept.exists() else {}).items()
     }
-    for corpus in corpora or ["visits-20", "visits-100", *(data.FILES if folder else ())]:
+    for corpus in corpora or ["visits-20", "visits-100", *(REAL if folder else ())]:
         found, loaded = results.setdefault(corpus, {}), data.load(corpus, folder, seed)
         with tempfile.TemporaryDirectory() as scratch:
             loaded.write(Path(scratch))

@@ -103,13 +103,13 @@ def test_the_topics_filter_against_plain_loops(power):
             if t != order[-1]:
                 scales = [scale + (found[-1][t] - scale) / 2**s for s, scale in enumerate(scales)]
     found[1][1:-1] += found[0][1:-1]
-    tracked = topics.track(padded(counts), topics.Memory(weights, power))
+    tracked = topics.track(padded(counts), topics.TopicMemory(weights, power))
     np.testing.assert_allclose(tracked.phi[..., :3], found[1] / found[1].sum(axis=1)[:, None], rtol=1e-4)
 
 
 def test_a_page_that_surges_in_an_update_is_not_held_back_as_rare():
     average, counts = np.array([[0.6], [0.4 - 1e-6], [1e-6]]), np.array([[450.0], [300], [250]])
-    memory = topics.Memory(np.array([[0.0], [1000], [0], [0], [0], [0]]), power=1)
+    memory = topics.TopicMemory(np.array([[0.0], [1000], [0], [0], [0], [0]]), power=1)
     scales = np.repeat(average[:, None], kernels.SCALES, axis=1)
     assert memory.estimate(counts, scales, average)[2, 0] > 0.1
 

@@ -201,7 +201,7 @@ def test_no_two_lines_of_a_chart_share_a_colour():
 def test_a_topic_s_name_spares_the_reader_a_blog_s_dates():
     topic = Topic(0, "/ · /2015/11/04/spark/ · /2015/11/ · /2015/11/04/ · /a/2015/11/b", 1, 0)
     assert topic.brief(99) == "home page · spark/ · /2015/11/ · /2015/11/04/ · /a/2015/11/b"
-    assert [topic.brief(most) for most in (25, 4)] == ["home page · spark/", "home page"]
+    assert [topic.brief(most) for most in (25, 4)] == ["home page · spark/", "home page and others"]
 
 
 @pytest.mark.parametrize(

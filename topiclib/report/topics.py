@@ -14,9 +14,12 @@ from topiclib.fitted import tables
 from topiclib.fitted.naming import GROUP, SEPARATOR
 from topiclib.fitted.saved import Fitted
 from topiclib.report.trends import period_name
+from topiclib.text.formatting import shortened
 
 PAGES = 10  # of a topic
 CHANGES, CHANGED_RANKS = 10, 2  # rows for a topic, and for each of its windows and directions
+OTHERS = " and others"  # after a single page, or the topic's figures would read as that page's
+LEAST_CHARACTERS = 9
 _BLOG_DATE = re.compile(r"^/\d{4}/\d\d/(?:\d\d/)?+(?=.)")
 
 
@@ -35,7 +38,7 @@ class Topic(NamedTuple):
         first, *longer = accumulate(parts, lambda text, part: text + SEPARATOR + part)
         fitting = [text for text in longer if len(text) <= most]
         if longer and not fitting and not first.endswith(GROUP):
-            return f"{first} and others"  # or its figures would read as that one page's
+            return shortened(first, max(most - len(OTHERS), LEAST_CHARACTERS)) + OTHERS
         return [first, *fitting][-1]
 
 

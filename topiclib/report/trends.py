@@ -191,7 +191,7 @@ def _without_burst(views: pd.DataFrame) -> pd.DataFrame:
 
 def _like(views: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
     """Its weekend days if the others have any, and likewise its working days."""
-    return views[np.isin(views.index.dayofweek > 4, others.index.dayofweek > 4)]
+    return views[np.isin(views.index.day_of_week > 4, others.index.day_of_week > 4)]
 
 
 def _wide(trends: pa.Table) -> pd.DataFrame:

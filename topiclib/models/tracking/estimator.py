@@ -49,7 +49,7 @@ class TopicTrackingModel(MovingTopicsModel):
         corpus = corpus.bounded
         timeline = timeline_of(corpus, self.window, n_topics)
         if kept := monitor.resume():
-            phi, memory = kept["phi"], topics.Memory(kept["weights"], float(kept["power"]))
+            phi, memory = kept["phi"], topics.TopicMemory(kept["weights"], float(kept["power"]))
             users = Persistence(float(kept["typical"]), kept["shares"])
         else:
             phi, memory = trial.run(corpus, timeline, n_topics, self.seed, topics.start)

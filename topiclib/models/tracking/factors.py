@@ -26,7 +26,7 @@ from topiclib.models.tracking.users import Persistence
 class TrackingFactors(MovingFactors):
     counts: np.ndarray  # (pages, topics) of the last window
     scales: np.ndarray  # (pages, SCALES, topics) on its eve
-    memory: topics.Memory
+    memory: topics.TopicMemory
     persistence: Persistence  # of the users
 
     @classmethod
@@ -36,7 +36,7 @@ class TrackingFactors(MovingFactors):
             TopicHistory.read(matrices, learned),
             counts,
             matrices["scales"].reshape(len(counts), SCALES, -1),
-            topics.Memory(np.array(learned["topic_scale_weights"]), learned["rarity_power"]),
+            topics.TopicMemory(np.array(learned["topic_scale_weights"]), learned["rarity_power"]),
             Persistence(learned["user_persistence"], np.array(learned["user_scale_shares"])),
         )
 

@@ -24,7 +24,7 @@ POWER_STEP = 0.25
 MOST_RARITY = 8.0  # the log of a typical page's probability over a page's own
 
 
-class Memory(NamedTuple):
+class TopicMemory(NamedTuple):
     """What the topics keep of their past."""
 
     weights: np.ndarray  # (SCALES + 1, topics) the views that each scale is worth to a typical page
@@ -53,7 +53,7 @@ class Tracked(NamedTuple):
     ratios: np.ndarray  # (SCALES + 2, topics) the held-out views that each scale explains, over its due
 
 
-def track(counts: np.ndarray, memory: Memory, held_out: np.ndarray | None = None) -> Tracked:
+def track(counts: np.ndarray, memory: TopicMemory, held_out: np.ndarray | None = None) -> Tracked:
     """Filters the counts.
 
     The filter first runs backwards. That gives the first window a past, and the inner ones take the mean of
@@ -81,7 +81,7 @@ def track(counts: np.ndarray, memory: Memory, held_out: np.ndarray | None = None
 
 class FirstTrack(NamedTuple):
     phi: np.ndarray
-    memory: Memory
+    memory: TopicMemory
 
 
 def start(trial: Trial) -> FirstTrack:
@@ -92,7 +92,7 @@ def start(trial: Trial) -> FirstTrack:
     n_windows, (n_pages, n_topics) = len(trial.timeline.starts), trial.counts.shape
     usual = trial.counts.sum(axis=0) / n_windows + 1
     uniform = np.full(n_topics, PAGE_PRIOR * n_pages / n_windows)
-    memory = Memory(np.vstack([uniform, np.tile(usual / SCALES, (SCALES, 1))]), power=0.5)
+    memory = TopicMemory(np.vstack([uniform, np.tile(usual / SCALES, (SCALES, 1))]), power=0.5)
     phi = np.tile(padded(topics_from(trial.counts)), (n_windows, 1, 1))
     boldness, step = np.ones_like(memory.weights), np.zeros_like(memory.weights)
     for done in range(PASSES if n_windows > 1 and len(trial.held_out.days) else 0):
@@ -110,10 +110,10 @@ def start(trial: Trial) -> FirstTrack:
     return FirstTrack(phi, memory)
 
 
-def _with_better_power(memory: Memory, counts: np.ndarray, held_out: np.ndarray) -> Memory:
+def _with_better_power(memory: TopicMemory, counts: np.ndarray, held_out: np.ndarray) -> TopicMemory:
     seen = held_out > 0
 
-    def log_probability(candidate: Memory) -> float:
+    def log_probability(candidate: TopicMemory) -> float:
         return float(held_out[seen] @ np.log(track(counts, candidate).phi[seen], dtype=np.float64))
 
     powers = np.unique(np.clip(memory.power + np.array([-POWER_STEP, 0, POWER_STEP]), 0, 1))
