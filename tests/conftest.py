@@ -27,6 +27,7 @@ def spark(request, tmp_path_factory):
 
     quick_start = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC -Xms1g"
     conf = {
+        "spark.driver.memory": "2g",  # all tests share it, and Spark hangs if a result finds no room
         "spark.sql.codegen.cache.maxEntries": "1000",
         "spark.sql.shuffle.partitions": "1",
         "spark.driver.extraJavaOptions": f"{quick_start} -Duser.timezone=Pacific/Auckland",

@@ -226,8 +226,10 @@ class TestEdges:
     @pytest.mark.parametrize("n_topics", [1, 2])
     def test_two_views_far_apart_and_a_huge_count(self, kind, n_topics):
         rows = {"day": ["1999-01-01", "2030-01-01"], "user": [1, 1], "page": [7, 8], "count": [1, 10**9]}
-        if kind is topiclib.SupervisedLDA:
-            pytest.skip("one user's outcome leaves nothing to predict")
+        if kind in (topiclib.SupervisedLDA, topiclib.RelationalLDA):  # one user has nobody to differ from
+            with pytest.raises(topiclib.InputError, match="nothing to"):
+                fit_any(kind(n_topics), Corpus.from_frame(pd.DataFrame(rows)))
+            return
         model = fit_any(kind(n_topics), Corpus.from_frame(pd.DataFrame(rows)))
         for table in (model.users(), model.mixes(), model.topics()):
             assert np.isfinite(table.select_dtypes("number").to_numpy(float)).all()

@@ -111,7 +111,17 @@ def test_a_page_that_surges_in_an_update_is_not_held_back_as_rare():
     average, counts = np.array([[0.6], [0.4 - 1e-6], [1e-6]]), np.array([[450.0], [300], [250]])
     memory = topics.TopicMemory(np.array([[0.0], [1000], [0], [0], [0], [0]]), power=1)
     scales = np.repeat(average[:, None], kernels.SCALES, axis=1)
-    assert memory.estimate(counts, scales, average)[2, 0] > 0.1
+    assert memory.estimate(counts, scales, average, np.array([1000.0]))[2, 0] > 0.1
+
+
+def test_a_new_page_enters_a_persistent_topic_as_it_does_a_fickle_one():
+    average, counts = np.tile([[0.6], [0.4], [0]], 2), np.tile([[540.0], [360], [100]], 2)
+    weights = np.zeros((kernels.SCALES + 1, 2))
+    weights[1] = 100, 1e6
+    scales = np.repeat(average[:, None], kernels.SCALES, axis=1)
+    found = topics.TopicMemory(weights, power=1).estimate(counts, scales, average, np.full(2, 1000.0))
+    np.testing.assert_allclose(found[2], 0.066, atol=0.004)
+    np.testing.assert_allclose(topics.closed(scales, found)[2], np.tile(found[2], (kernels.SCALES, 1)))
 
 
 def test_the_slope_in_persistence_is_that_of_the_dirichlet_multinomial():

@@ -86,9 +86,10 @@ class TrackingFactors(MovingFactors):
         added = 0, len(day.views) - len(earlier)
         earlier, scales = np.pad(earlier, (added, (0, 0))), np.pad(scales, (added, (0, 0), (0, 0)))
         average = np.pad(self.average, (added, (0, 0)))
+        usual = self.history.views.views.sum(axis=1).mean(axis=0)
 
         def topics_after(counts: np.ndarray) -> np.ndarray:
-            return self.memory.estimate(earlier + counts, scales, average)
+            return self.memory.estimate(earlier + counts, scales, average, usual)
 
         counts = day_counts(day, self.counts, topics_after)
         history = self.history.after(day, topics_after(counts))

@@ -22,6 +22,7 @@ LEAST_PAGE_PRIOR = 1e-4
 PASSES_FOR_A_POWER = 3
 POWER_STEP = 0.25
 MOST_RARITY = 8.0  # the log of a typical page's probability over a page's own
+NEW_PAGE_WINDOWS = 0.5  # the views of so many hold a new page back
 
 
 class TopicMemory(NamedTuple):
@@ -36,14 +37,20 @@ class TopicMemory(NamedTuple):
         rarity = np.einsum("vk,vk->k", topics, logs) - logs
         return np.exp(self.power * np.minimum(rarity, MOST_RARITY))
 
-    def estimate(self, counts: np.ndarray, scales: np.ndarray, average: np.ndarray) -> np.ndarray:
-        """(pages, topics) the filter's step for one window. A page that surges in it is no longer rare."""
-        sizes, uniform = counts.sum(axis=0), self.weights[0]
-        firmness = self.firmness(np.maximum(average, counts / (sizes + uniform)))
-        past = np.einsum("vsk,sk->vk", scales, self.weights[1:])
-        rates = (counts + uniform / len(counts) + firmness * past) / (
-            sizes + uniform + firmness * self.weights[1:].sum(axis=0)
-        )
+    def estimate(
+        self, counts: np.ndarray, scales: np.ndarray, average: np.ndarray, usual: np.ndarray
+    ) -> np.ndarray:
+        """(pages, topics) the filter's step for one window. `usual` are each topic's views in a window.
+
+        A page that surges is no longer rare. A new one has no past, so all topics hold it back alike:
+        otherwise it would go to the least persistent.
+        """
+        sizes, uniform, kept = counts.sum(axis=0), self.weights[0], self.weights[1:].sum(axis=0)
+        surging = self.firmness(np.maximum(average, counts / (sizes + uniform)))
+        firmness = np.minimum(self.firmness(average), np.maximum(surging, 1))
+        past = firmness * np.einsum("vsk,sk->vk", scales, self.weights[1:])
+        held = np.where(_are_new(scales)[:, None], NEW_PAGE_WINDOWS * usual, firmness * kept)
+        rates = (counts + uniform / len(counts) + past) / (sizes + uniform + held)
         return rates / rates.sum(axis=0)
 
 
@@ -121,5 +128,10 @@ def _with_better_power(memory: TopicMemory, counts: np.ndarray, held_out: np.nda
 
 
 def closed(scales: np.ndarray, topics: np.ndarray) -> np.ndarray:
-    """The scales once a window with these topics is over."""
-    return scales + (topics[:, None] - scales) * 0.5 ** np.arange(SCALES)[:, None]
+    """The scales once a window with these topics is over. It is all of a new page's past."""
+    steps = np.where(_are_new(scales)[:, None], 1, 0.5 ** np.arange(SCALES))
+    return scales + (topics[:, None] - scales) * steps[..., None]
+
+
+def _are_new(scales: np.ndarray) -> np.ndarray:
+    return ~scales.any(axis=(1, 2))
