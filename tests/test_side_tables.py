@@ -73,6 +73,15 @@ def test_a_bad_file_is_refused_in_its_own_words(workspace, tmp_path, text, messa
     assert message in refused("fit", "-w", workspace, settings=[*QUIET, f"model.outcomes={tmp_path}/a.csv"])
 
 
+def test_an_edge_list_may_have_spaces_but_needs_a_header(workspace, tmp_path):
+    links = designs.with_links(0, users=120, links=400).side_table.apply(mail)
+    settings = [*QUIET, f"model.links={tmp_path}/edges.txt"]
+    links.to_csv(tmp_path / "edges.txt", sep=" ", index=False, header=False)
+    assert "give it a header with source and target" in refused("fit", "-w", workspace, settings=settings)
+    links.to_csv(tmp_path / "edges.txt", sep=" ", index=False)
+    assert "of its 400 links" in done("fit", "-w", workspace, settings=settings).out
+
+
 def test_links_go_through_update_compare_and_forget(workspace, tmp_path):
     links = designs.with_links(0, users=120, links=400).side_table.apply(mail)
     links.set_axis(["From", "To"], axis=1).to_csv(tmp_path / "links.tsv", sep="\t", index=False)

@@ -32,6 +32,10 @@ def test_documents_with_their_own_ids_are_pruned_too(tmp_path, column, is_pruned
     done("ingest", tmp_path / "a.csv", "-w", tmp_path / "w", settings=[f"input.columns.user={column}"])
     out = done("fit", "-w", tmp_path / "w", settings=["model.topics=3", "model.kind=lda"]).out
     assert ("It keeps the words" in out) == is_pruned
+    assert ("to 900 documents" if is_pruned else "to 30 authors") in out
+    status = done("status", "-w", tmp_path / "w").out
+    assert " words\n" in status
+    assert "Gaps" not in status
 
 
 def test_a_new_user_gets_moving_topics_of_documents_and_words(tmp_path):

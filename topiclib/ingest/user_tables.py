@@ -31,7 +31,11 @@ _DECIMAL_COMMA = re.compile(r"^([+-]?\d+),(?!\d{3}$)(?=\d+$)")
 USUAL_NAMES = {"user": [*USUAL_IN_EVENTS["user"].split(), "id"], "outcome": ["outcome"]} | {
     name: [name, *others] for name, others in OTHER_NAMES.items()
 }
-_SETTINGS = {"outcome": "model.outcome_column", "user": "input.columns.user"}
+_REMEDIES = {
+    "outcome": "set model.outcome_column",
+    "user": "set input.columns.user",
+    "source": "give it a header with source and target",
+}
 
 
 @dataclass(frozen=True)
@@ -76,7 +80,7 @@ class UserFile:
             missing := [self.required[column][0] for column in self.required if not found[column]]
         ):
             listed = ", ".join(repr(name[:40]) for name in names[:30])
-            hint = f": set {_SETTINGS[missing[0]]}" if missing[0] in _SETTINGS else ""
+            hint = f": {_REMEDIES[missing[0]]}" if missing[0] in _REMEDIES else ""
             raise InputError(f"{self.file.path} has no column {missing[0]!r} among {listed}{hint}")
         return found
 
@@ -104,24 +108,25 @@ class UserFile:
                 raise InputError(f"line {number:,} of {self.file.path} is not a JSON object") from None
 
     def _csv_records(self, start: str) -> Iterator[dict]:
-        """The header is the first row that has most of the columns, under any separator."""
+        """The header is the first row that has most of the columns, under any separator, and at last by spaces."""
         wanted = [set(map(plain, names)) for names in self.required.values()]
         candidates = [
             (
                 sum(not names.isdisjoint(map(plain, row)) for names in wanted),
+                separator != " ",
                 len(row) > 1,
                 -number,
                 len(row),
                 separator,
             )
-            for separator in SEPARATORS
+            for separator in SEPARATORS + " "
             for number, row in enumerate(
                 islice(csv.reader(start.splitlines(), delimiter=separator), MAX_TITLE_ROWS)
             )
         ]
         if not candidates:
             raise InputError(f"{self.file.path} is empty")
-        _, _, above, _, separator = max(candidates)
+        *_, above, _, separator = max(candidates)
         rows = islice(
             csv.reader(self.file.text_lines(), delimiter=separator, skipinitialspace=True), -above, None
         )

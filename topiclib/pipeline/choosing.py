@@ -6,10 +6,10 @@ from topiclib.corpus.data import CorpusData
 from topiclib.pipeline.fitting import Fitter
 from topiclib.settings import Text, VocabularySettings
 from topiclib.storage.manifest import FitSettings
+from topiclib.text.nouns import TEXT
 
 FEW_RETURNING = 10  # users, if they are also under this share of all
 FEW_RETURNING_SHARE = 0.01
-OWN_IDS = 0.9  # users for each document, from which they are its ids and not its authors
 LEAST_DOCUMENTS, LEAST_WORDS = 500, 1_000  # for text to be pruned further
 MIN_DOCUMENTS = 5
 # A word is too common if it is in this share of the documents for each different word that one has.
@@ -35,7 +35,7 @@ def settle(fitter: Fitter, end: dt.date) -> list[str]:
     if model.kind != "auto" and not prunes:
         return []
     corpus = fitter.whole(FitSettings.of(settings), end)
-    are_documents = nouns.is_text and corpus.size.users >= OWN_IDS * corpus.size.documents
+    are_documents = nouns.among(corpus.size.users, corpus.size.documents) == TEXT
     if model.kind == "auto" and (model.outcomes or model.links):
         model = model.model_copy(update={"kind": "supervised" if model.outcomes else "relational"})
     elif model.kind == "auto":

@@ -102,7 +102,7 @@ def _report_data(context: Context, workspace: Snapshot) -> ReportData:
     hidden = manifest.pseudonymize != "none"
     return ReportData(
         fitted,
-        workspace.nouns,
+        workspace.nouns.among(fitted.record.corpus["users"], fitted.record.corpus["documents"]),
         [row for row in scores if row["kind"] == fitted.record.kind],
         dict(sorted((+lines).most_common(), key=lambda pair: OUTCOMES.index(pair[0][0]))),
         truth.folder_beside(source.file for source in sources),

@@ -23,6 +23,7 @@ SHOWN_DAYS = 7
 def fitted(model: Fitted, nouns: Nouns, choices: Sequence[str]) -> str:
     record, topics = model.record, Topics(model)
     size, iterations = record.corpus, counted(len(record.objectives), "iteration")
+    nouns = nouns.among(size["users"], size["documents"])
     views, users = counted(size["views"], nouns.view), counted(size["users"], nouns.user)
     of_pages, pruned = f"{views} of {counted(size['pages'], 'page')} by {users}", "of pruned pages"
     if nouns.is_text:

@@ -87,7 +87,7 @@ def status(context: Context) -> str:
     rows = {
         "Workspace": f"{workspace.folder}, format version {manifest.format_version}",
         "Days": f"{len(days):,}, from {days[0]} to {days[-1]}, in {manifest.timezone}" if days else "none",
-        "Gaps": _some(gaps[::-1]) or "none",
+        **({} if workspace.nouns.is_text else {"Gaps": _some(gaps[::-1]) or "none"}),
         **(_model_rows(workspace) if manifest.chain else {"Model": "none yet: run `topiclib fit`"}),
     }
     if waiting := work.waiting(workspace):
@@ -98,7 +98,7 @@ def status(context: Context) -> str:
 def _model_rows(workspace: Snapshot) -> dict[str, str]:
     stored, fitted, late = workspace.current(), model_store.read(workspace), workspace.manifest.changed_from
     record, receipt = fitted.record, work.receipt_of_model(workspace, stored.id)
-    sizes = [counted(len(record.topic_ids), "topic"), counted(record.corpus["pages"], "page")]
+    sizes = [counted(len(record.topic_ids), "topic"), counted(record.corpus["pages"], workspace.nouns.page)]
     unseen = sum(day > stored.last_day for day in workspace.manifest.present_days)
     behind = [counted(unseen, "new day")] if unseen else []
     if late:
