@@ -108,7 +108,7 @@ class UserFile:
                 raise InputError(f"line {number:,} of {self.file.path} is not a JSON object") from None
 
     def _csv_records(self, start: str) -> Iterator[dict]:
-        """The header is the first row that has most of the columns, under any separator, and at last by spaces."""
+        """The header is the first row that has most of the columns, under any separator. Spaces go last."""
         wanted = [set(map(plain, names)) for names in self.required.values()]
         candidates = [
             (
