@@ -134,4 +134,4 @@ def closed(scales: np.ndarray, topics: np.ndarray) -> np.ndarray:
 
 
 def _are_new(scales: np.ndarray) -> np.ndarray:
-    return ~scales.any(axis=(1, 2))
+    return np.logical_not(scales.any(axis=(1, 2)))
