@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from topiclib import LDA, Corpus, DriftModel, InputError
+from topiclib import LDA, Corpus, HypergraphModel, InputError
 from topiclib.corpus.public import data_of
 from topiclib.engines.spark import _results
 
@@ -29,7 +29,7 @@ def test_too_many_topics_are_refused_before_blocks_are_built(n_topics, remedy):
 @pytest.mark.classic
 @pytest.mark.parametrize(
     ("kind", "pages", "remedy"),
-    [(DriftModel, 30_000, "send 432 MB .*memory=3g"), (LDA, 100_000, "send 360 MB .*memory=3g")],
+    [(HypergraphModel, 20_000, "send 864 MB .*memory=4g"), (LDA, 200_000, "send 720 MB .*memory=4g")],
     ids=["whole", "by page"],
 )
 def test_sums_that_the_driver_cannot_take_are_refused(spark, kind, pages, remedy):
