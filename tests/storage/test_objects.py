@@ -13,6 +13,7 @@ from itertools import pairwise
 import boto3
 import pandas as pd
 import pytest
+from deltalake import DeltaTable
 
 from tests import faults
 from tests.helpers import PLAIN, assert_same_tables, command, counts, done, free_port, line, refused, rows
@@ -108,6 +109,17 @@ def test_the_whole_night_on_spark_with_no_connector(spark, bucket, logs, expecte
     faults.assert_same_state(faults.state(workspace), expected, faults.TOLERANCE)
     done("recommend", "--top=2", "-w", workspace, "-o", tmp_path / "next.parquet", settings=["engine=spark"])
     assert len(pd.read_parquet(tmp_path / "next.parquet")) == 2 * len(expected["users"])
+
+
+def test_tables_are_published_to_a_bucket_and_forget_reaches_them(bucket, logs, tmp_path):
+    done("ingest", *logs, "-w", tmp_path, settings=SETTINGS)
+    done("fit", "-w", tmp_path, settings=SETTINGS)
+    done("publish", "--to", f"{bucket}/tables", "-w", tmp_path, settings=SETTINGS)
+    gone, *others = sorted(row["user"] for row in rows(tmp_path, "users"))
+    done("forget", gone, "-w", tmp_path, settings=SETTINGS)
+    table = DeltaTable(f"{bucket}/tables/profiles", storage_options={"allow_http": "true"})
+    assert sorted(table.to_pyarrow_dataset().to_table()["user"].to_pylist()) == others
+    assert sum(name.endswith(".parquet") for name in open_folder(f"{bucket}/tables/profiles").list()) == 1
 
 
 def test_a_listing_of_several_pages(bucket):
