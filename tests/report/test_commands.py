@@ -161,13 +161,18 @@ def test_a_name_that_is_searched_for_stays_text(tab, tmp_path):
     assert tab.locator("img").count() == 0
 
 
-def test_the_page_in_mlflow(workspace, tab, tmp_path):
+def test_the_printed_link_and_the_page_in_mlflow(workspace, tab, tmp_path):
     _, run = last_run(workspace)
+    link = re.search(r"\n +then open http://127.0.0.1:5000(\S+)", done("status", "-w", workspace).out)[1]
     messages, requests = [], []
     tab.on("console", lambda message: messages.append(message))
     tab.on("request", lambda request: request.frame == tab.main_frame or requests.append(request.url))
     store = f"--backend-store-uri=sqlite:///{workspace}/mlflow/mlflow.db"
     with serving("server", store, "--workers=1", cwd=tmp_path, **_ENVIRONMENT) as address:
+        tab.goto(address + link)
+        expect(tab.get_by_role("tab", name="Model metrics")).to_be_visible(timeout=90_000)
+        expect(tab.get_by_role("heading", name=run.run_name)).to_be_visible()
+        expect(tab.get_by_text("Evaluation runs")).to_have_count(0)
         tab.goto(f"{address}/#/experiments/{run.experiment_id}/runs/{run.run_id}/artifacts/report.html")
         view = tab.frame_locator("iframe[class*=html-iframe]")
         expect(view.get_by_role("heading", level=1)).to_be_visible(timeout=90_000)

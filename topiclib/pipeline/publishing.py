@@ -5,6 +5,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
+from textwrap import indent
 
 from topiclib.evaluation import score_tables
 from topiclib.evaluation.results import Evaluation
@@ -74,7 +75,7 @@ def publish(fitter: Fitter) -> Iterator[str]:
                 [
                     receipt.registry,
                     f"Logged as MLflow run {receipt.run}. To browse it:",
-                    f"  {receipt.browser}",
+                    indent(receipt.browser, "  "),
                 ],
             )
         )

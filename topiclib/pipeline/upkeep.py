@@ -92,7 +92,7 @@ def status(context: Context) -> str:
     }
     if waiting := work.waiting(workspace):
         rows["Not logged"] = f"{counted(len(waiting), 'run')}: run `topiclib log`"
-    return "\n".join(f"{name + ':':<12}{text}" for name, text in rows.items())
+    return "\n".join(f"{name + ':':<12}" + text.replace("\n", "\n" + " " * 12) for name, text in rows.items())
 
 
 def _model_rows(workspace: Snapshot) -> dict[str, str]:

@@ -35,7 +35,8 @@ KNOCK_SECONDS = 20
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 _KIND = "mlflow.experimentKind"
 _EXPERIMENT_TAGS = {_KIND: "custom_model_development"}  # or the browser shows it as GenAI
-_TRAINING_VIEW = "workflowType=machine_learning"
+_TRAINING_VIEW = "workflowType=machine_learning"  # later versions go by the address, and not by the tag
+_LOCAL_BROWSER = "http://127.0.0.1:5000"  # where `mlflow ui` listens
 _ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
@@ -152,13 +153,15 @@ class Store:
         return answer.json()["userName"]
 
     def browser(self, experiment: str, run: str) -> str:
-        uri = without_password(self.uri)
+        """A link to the run, under the command that serves it if there is no server."""
+        uri, page = without_password(self.uri), f"#/experiments/{experiment}/runs/{run}?{_TRAINING_VIEW}"
         if uri.startswith("http"):
-            return f"{uri.rstrip('/')}/#/experiments/{experiment}/runs/{run}?{_TRAINING_VIEW}"
+            return f"{uri.rstrip('/')}/{page}"
         if self._is_server:
             return uri
         beside = Path(sys.executable).with_name("mlflow")  # works whether or not the environment is activated
-        return shlex.join([str(beside) if beside.exists() else "mlflow", "ui", "--backend-store-uri", uri])
+        command = shlex.join([str(beside) if beside.exists() else "mlflow", "ui", "--backend-store-uri", uri])
+        return f"{command}\nthen open {_LOCAL_BROWSER}/{page}"
 
     @property
     def _is_server(self) -> bool:
