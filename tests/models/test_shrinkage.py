@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks import designs, scores
-from benchmarks.race import ours
+from benchmarks.race import data, ours
 from topiclib import LDA, PLSA, Corpus, DriftModel, HypergraphModel
 from topiclib.report.findings import too_many_topics
 
@@ -28,6 +28,16 @@ def test_topics_that_are_only_noise_are_pulled_to_popularity(kind):
 def test_a_small_site_is_guarded_too():
     counts = designs.short_visits(0, documents=1200, pages=300, topics=1).counts
     assert LDA(20).fit(Corpus.from_frame(counts))._fitted.record.pull > 0.5
+
+
+@pytest.mark.parametrize("kind", [LDA, DriftModel])
+def test_topics_with_fewer_views_than_pages_are_no_worse_than_popularity(kind):
+    counts = designs.short_visits(7, documents=1500, topics=40).counts
+    split = data._split(counts, 40, "year", 7)
+    model = kind(40).fit(Corpus.from_frame(split.training.drop(columns="window")))
+    popularity = np.bincount(split.training["page"], split.training["count"])[None]
+    assert split.perplexity(ours.matrix(model.topics(), 1)) < 1.005 * split.perplexity(popularity)
+    assert model.topics().notna().all(axis=None)
 
 
 def test_real_topics_are_left_alone():

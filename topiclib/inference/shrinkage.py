@@ -65,6 +65,11 @@ def towards(matrix: np.ndarray, rates: np.ndarray, pull: float) -> np.ndarray:
     return ((1 - pull) * matrix + pull * target).astype(matrix.dtype)
 
 
+def counts_towards(counts: np.ndarray, rates: np.ndarray, pull: float) -> np.ndarray:
+    """As `towards`, but it pulls the page prior too, which on a small site is much of a topic."""
+    return np.maximum(towards(counts + passes.PAGE_PRIOR, rates, pull) - passes.PAGE_PRIOR, 0)
+
+
 def _without(block: Block, draws: Draws, fraction: float) -> Block | None:
     kept = np.flatnonzero(draws.of_users(block) >= fraction)
     return block.take_users(kept) if len(kept) else None

@@ -12,7 +12,7 @@ from topiclib.corpus.data import CorpusData, PageTotals
 from topiclib.inference import passes
 from topiclib.inference.interface import Factors, Inference, NewDay, day_counts, with_new_pages
 from topiclib.inference.momentum import Momentum
-from topiclib.inference.shrinkage import towards
+from topiclib.inference.shrinkage import counts_towards
 from topiclib.inference.start import first_counts
 from topiclib.inference.states import Columns
 from topiclib.models.base import TopicModel
@@ -65,7 +65,7 @@ class LdaFactors(Factors):
         return Inference(passes.topics_from(self.counts))
 
     def pulled(self, totals: PageTotals, pull: float) -> Self:
-        return replace(self, counts=towards(self.counts, totals.views, pull))
+        return replace(self, counts=counts_towards(self.counts, totals.views, pull))
 
     def after(self, day: NewDay) -> Self:
         """Adds the day's expected counts to the faded ones of all days before."""

@@ -14,7 +14,7 @@ from topiclib.corpus.data import PageTotals
 from topiclib.fitted import tables
 from topiclib.inference.interface import ROUNDS, DayBlock, Factors, NewDay, Step, TableMakers, with_new_pages
 from topiclib.inference.passes import PAGE_PRIOR, topics_from
-from topiclib.inference.shrinkage import towards
+from topiclib.inference.shrinkage import counts_towards
 from topiclib.inference.states import Columns
 from topiclib.models.drift import kernels, repeats
 from topiclib.models.drift.filtering import Observations, day_strength
@@ -69,7 +69,7 @@ class DriftFactors(Factors):
         return partial(_recall, population=self.population)
 
     def pulled(self, totals: PageTotals, pull: float) -> DriftFactors:
-        return replace(self, counts=towards(self.counts, totals.views, pull))
+        return replace(self, counts=counts_towards(self.counts, totals.views, pull))
 
     def after(self, day: NewDay) -> DriftFactors:
         earlier, counts = with_new_pages(self.counts, day)
