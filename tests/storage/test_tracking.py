@@ -55,7 +55,7 @@ def test_one_run_per_fit(workspace, tmp_path, monkeypatch):
         done("fit", "-w", workspace, settings=[*FIT, "mlflow.user_factors=false"])
     assert list(Path.cwd().iterdir()) == []
 
-    client, (whole, by_location, without, _) = runs(printed.split("--backend-store-uri ")[1].strip("'\n"))
+    client, (whole, by_location, without, _) = runs(printed.split("--backend-store-uri ")[1].split("'")[1])
     monkeypatch.setenv("MLFLOW_TRACKING_URI", client.tracking_uri)  # an older client looks for runs there
     data = whole.data
     assert whole.info.status == "FINISHED"
