@@ -62,7 +62,7 @@ spark-3.5 spark-4.0: spark-%: java setup
 lowest: java browser setup
 	$(BIN)/uv venv --quiet --clear --seed --python $(BIN)/python .venv-$@
 	$(BIN)/uv pip install --quiet --python .venv-$@ --resolution lowest-direct --editable .
-	$(BIN)/uv pip install --quiet --python .venv-$@ --compile-bytecode flask-cors hatchling 'moto[s3]' playwright pytest-xdist \
+	$(BIN)/uv pip install --quiet --python .venv-$@ --compile-bytecode duckdb flask-cors hatchling 'moto[s3]' playwright pytest-xdist \
 	  'sqlalchemy<2.1' 'fastapi<0.120'
 	NUMBA_CACHE_DIR=$(CURDIR)/.venv-$@/kernels .venv-$@/bin/python $(PYTEST) -m 'not slow'
 
