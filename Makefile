@@ -15,7 +15,7 @@ setup: .venv/installed
 
 # Runs as a plain script, so a missing Java is reported before minutes of installing.
 java:
-	@$(PYTHON) -I topiclib/spark/java.py
+	@$(PYTHON) -I topiclib/engines/spark/java.py
 
 demo: java setup
 	$(BIN)/topiclib simulate demo/site

@@ -13,7 +13,7 @@ import typer
 from sklearn.feature_extraction.text import CountVectorizer
 
 from benchmarks.fitters import FITTERS, OURS, compile_kernels
-from topiclib.evaluation.labels import Agreement
+from topiclib.models.evaluation.labels import Agreement
 
 TOPICS = 8
 FIRST_RANKS = (1, 5, 9, 13)  # of each set of labels, by size

@@ -15,15 +15,16 @@ import typer
 from pyspark.sql import functions as F
 from scipy.optimize import nnls
 
-from topiclib import Corpus, settings
+from topiclib import Corpus
+from topiclib.core import settings
+from topiclib.core.numerics.simd import padded
+from topiclib.core.processes import cores
 from topiclib.corpus.layout import block_count
 from topiclib.corpus.public import data_of
-from topiclib.engines.base import whole
+from topiclib.engines import whole
 from topiclib.engines.by_page import RANGE_BYTES
+from topiclib.engines.spark import session
 from topiclib.inference.passes import expect_block
-from topiclib.numerics.simd import padded
-from topiclib.runtime.processes import cores
-from topiclib.spark import session
 
 CORES = cores()
 VISIT = 16  # non-zeros in a document

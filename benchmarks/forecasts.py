@@ -17,10 +17,10 @@ from scipy.sparse import csr_array
 
 from benchmarks import designs, tables
 from topiclib import LDA, Corpus, DriftModel, TopicTrackingModel, load
-from topiclib.evaluation import results
-from topiclib.evaluation.study import Study
-from topiclib.kinds import estimator_class
+from topiclib.core.kinds import estimator_class
+from topiclib.fitted import scores as results
 from topiclib.models.base import TopicModel
+from topiclib.models.evaluation.study import Study
 
 app = typer.Typer()
 

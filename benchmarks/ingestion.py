@@ -99,8 +99,8 @@ def plain(logs: Path, counts: Path) -> None:
     """The plain job alone: one regexp_extract per field, a filter on method and status, and a groupBy."""
     from pyspark.sql import functions as F
 
-    from topiclib import settings
-    from topiclib.spark import session
+    from topiclib.core import settings
+    from topiclib.engines.spark import session
 
     with tempfile.TemporaryDirectory() as scratch:
         spark, _ = session.start(settings.Spark(), Path(scratch, "spark.log"))

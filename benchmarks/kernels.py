@@ -13,6 +13,9 @@ import typer
 
 from benchmarks import designs
 from topiclib import Corpus
+from topiclib.core.numerics.jit import kernel
+from topiclib.core.numerics.simd import load, padded, rows, store
+from topiclib.core.processes import cores
 from topiclib.corpus.public import data_of
 from topiclib.engines.local import side_by_side
 from topiclib.inference import passes as lda
@@ -21,9 +24,6 @@ from topiclib.models.drift.population import Population
 from topiclib.models.drift.trend import Trend
 from topiclib.models.hypergraph.links import LINKS
 from topiclib.models.hypergraph.passes import Likelihood
-from topiclib.numerics.jit import kernel
-from topiclib.numerics.simd import load, padded, rows, store
-from topiclib.runtime.processes import cores
 
 LANES, STEPS = 96, 50_000_000  # enough separate sums to keep the multipliers busy
 

@@ -18,8 +18,8 @@ from benchmarks.tables import orders, source
 from topiclib import ConvergenceWarning, Corpus, DriftModel, HypergraphModel
 from topiclib.corpus.data import Pruning
 from topiclib.corpus.local import checked_pandas
-from topiclib.evaluation import study
-from topiclib.evaluation.results import CO_VISITS, FADED
+from topiclib.fitted.scores import CO_VISITS, FADED
+from topiclib.models.evaluation import study
 from topiclib.models.hypergraph.links import LINKS
 from topiclib.models.hypergraph.solvers import SOLVERS
 

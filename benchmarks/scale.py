@@ -16,8 +16,9 @@ import typer
 
 from benchmarks import designs
 from benchmarks.watched import watched
-from topiclib import LDA, ConvergenceWarning, Corpus, DriftModel, settings
-from topiclib.spark import session
+from topiclib import LDA, ConvergenceWarning, Corpus, DriftModel
+from topiclib.core import settings
+from topiclib.engines.spark import session
 
 app = typer.Typer()
 

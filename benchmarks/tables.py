@@ -10,7 +10,7 @@ import pandas as pd
 
 from topiclib.corpus.data import CorpusData, Pruning
 from topiclib.corpus.local import checked_pandas, local_corpus
-from topiclib.evaluation.study import Source
+from topiclib.models.evaluation.study import Source
 
 FILES = {"deskdrop": "deskdrop.csv.gz", "course": "oulad-bbb-2013b.csv.gz", "retail": "online-retail.csv.gz"}
 

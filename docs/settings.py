@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-from topiclib.settings import Group, Settings
+from topiclib.core.settings import Group, Settings
 
 INTRODUCTION = """\
 <!-- `make docs` writes this page from topiclib/settings. -->

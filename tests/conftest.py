@@ -22,8 +22,8 @@ def pytest_collection_modifyitems(items):
 def spark(request, tmp_path_factory):
     """One real session. Commands that run in this process find it and leave it running."""
     from tests.servers import connect_server
-    from topiclib import settings
-    from topiclib.spark import session
+    from topiclib.core import settings
+    from topiclib.engines.spark import session
 
     quick_start = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC -Xms1g"
     conf = {

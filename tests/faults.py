@@ -14,7 +14,7 @@ import pyarrow as pa
 from mlflow import MlflowClient
 
 from tests.helpers import assert_same_tables, done
-from topiclib.fs.opening import open_folder
+from topiclib.files.opening import open_folder
 from topiclib.storage.export import table_batches
 from topiclib.storage.workspace import Snapshot
 

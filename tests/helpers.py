@@ -21,14 +21,14 @@ import pyarrow.parquet as pq
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from topiclib.cli import main
+from topiclib.core.kinds import HOMES, estimator_class
 from topiclib.corpus.public import data_of
-from topiclib.fs.opening import open_folder
+from topiclib.engines.spark.frames import to_arrow
+from topiclib.files.opening import open_folder
 from topiclib.ingest import job
 from topiclib.ingest.engines.local import LocalIngestEngine
 from topiclib.ingest.sources import locations
 from topiclib.ingest.sources.plan import Planner
-from topiclib.kinds import HOMES, estimator_class
-from topiclib.spark.frames import to_arrow
 from topiclib.storage.workspace import Snapshot, transaction
 
 FIREFOX = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"

@@ -14,8 +14,8 @@ import pytest
 import topiclib
 from tests.helpers import FIREFOX, PLAIN, assert_same_tables, counts, done
 from topiclib import Corpus, load
+from topiclib.core.kinds import HOMES
 from topiclib.ingest.formats import recognition
-from topiclib.kinds import HOMES
 
 PAGE = Path(__file__).parents[1] / "docs/architecture.md"
 VIEWS = pd.DataFrame(

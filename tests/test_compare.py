@@ -9,7 +9,7 @@ import pytest
 from mlflow import MlflowClient
 
 from tests.helpers import KINDS, assert_same_tables, done, refused, rows
-from topiclib.evaluation import labels
+from topiclib.models.evaluation import labels
 
 WITHOUT_TABLES = [kind for kind in KINDS if kind not in ("supervised", "relational")]
 FIELDS = ("tea", "bike", "song")

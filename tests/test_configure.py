@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers import refused
-from topiclib.settings.loading import KEYS, configure
+from topiclib.core.settings.loading import KEYS, configure
 
 ROOT = Path(__file__).parents[1]
 

@@ -46,7 +46,7 @@ def test_the_examples_in_public_docstrings(name, tmp_path, monkeypatch):
 
 def test_a_kernel_is_compiled_again_when_one_that_it_calls_changes(tmp_path):
     (package := tmp_path / "toy").mkdir()
-    header = "from topiclib.numerics.jit import kernel\n"
+    header = "from topiclib.core.numerics.jit import kernel\n"
     (package / "outer.py").write_text(
         f"{header}from toy.inner import one\n@kernel\ndef two(): return 2 * one()\n"
     )

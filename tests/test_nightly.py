@@ -11,7 +11,7 @@ from mlflow import MlflowClient
 from tests import faults
 from tests.helpers import assert_same_tables, contents, counts, done, refused, rows
 from topiclib import Corpus, DriftModel, load
-from topiclib.fs.opening import open_folder
+from topiclib.files.opening import open_folder
 from topiclib.simulation.site import PAGES, simulate_site
 from topiclib.storage.workspace import Snapshot, transaction
 

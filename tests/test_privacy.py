@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 
 from tests.helpers import command, counts, done, holding, line, refused, rows
-from topiclib.fs.opening import open_folder
+from topiclib.core import privacy
+from topiclib.files.opening import open_folder
 from topiclib.storage.workspace import transaction
-from topiclib.text import privacy
 
 NAMES = ["zebulon.marker", "quill@marker.example", "AKIAMARKERKEY0123456"]
 ADDRESSES = ["203.0.113.77", "2001:db8::abcd:77"]

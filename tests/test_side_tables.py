@@ -6,9 +6,9 @@ import pytest
 from benchmarks import designs
 from tests.helpers import done, holding, refused, rows
 from topiclib import load
-from topiclib.fs.opening import open_folder
+from topiclib.core.privacy import pseudonym
+from topiclib.files.opening import open_folder
 from topiclib.storage.workspace import Snapshot
-from topiclib.text.privacy import pseudonym
 
 QUIET = ["model.topics=5", "mlflow.register_model=false"]
 

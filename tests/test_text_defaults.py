@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from tests.helpers import done, rows
+from topiclib.core.settings import Text
 from topiclib.ingest.rules import phrases, words
-from topiclib.settings import Text
 
 TOKENIZER = words.Tokenizer(Text(), words.stop_words("english"))
 

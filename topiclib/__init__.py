@@ -6,8 +6,9 @@ The names in `__all__` are the public API. Everything in the submodules may chan
 import pkgutil as _pkgutil
 import typing as _typing
 
-from topiclib import kinds as _kinds
-from topiclib.errors import ConvergenceWarning, InputError, TopiclibError
+from topiclib.core import kinds as _kinds
+from topiclib.core.errors import ConvergenceWarning, InputError, TopiclibError
+from topiclib.core.version import __version__ as __version__
 
 if _typing.TYPE_CHECKING:  # for editors and type checkers alone
     from topiclib.corpus.public import Corpus as Corpus
@@ -21,7 +22,7 @@ if _typing.TYPE_CHECKING:  # for editors and type checkers alone
     from topiclib.models.lda import LDA as LDA
     from topiclib.models.relational.estimator import RelationalLDA as RelationalLDA
     from topiclib.models.supervised.estimator import SupervisedLDA as SupervisedLDA
-    from topiclib.models.tracking.estimator import TopicTrackingModel as TopicTrackingModel
+    from topiclib.models.topic_tracking.estimator import TopicTrackingModel as TopicTrackingModel
     from topiclib.pipeline.loading import load as load
 
 # Imported on first use, so that the command line starts without pandas and numba.
@@ -30,7 +31,6 @@ _HOMES = {
     for home in ("topiclib.corpus.public:Corpus", "topiclib.pipeline.loading:load", *_kinds.HOMES.values())
 }
 
-__version__ = "0.3.0.dev0"
 __all__ = ["ConvergenceWarning", "InputError", "TopiclibError"]
 __all__ += _HOMES
 

@@ -11,16 +11,16 @@ import numpy as np
 
 import topiclib
 from benchmarks.race.data import Data
-from topiclib import settings
+from topiclib.core import settings
+from topiclib.core.processes import cores
 from topiclib.corpus.public import data_of
-from topiclib.runtime.processes import cores
 
 KINDS = {"LDA": "LDA", "LDA on Spark": "LDA", "drift": "DriftModel", "hypergraph": "HypergraphModel"}
 
 
 def spark_frame(data: Data, conf: Mapping[str, str]) -> Any:
     """The training counts as Spark reads them from a Parquet file for each core."""
-    from topiclib.spark import session
+    from topiclib.engines.spark import session
 
     folder = Path(tempfile.mkdtemp(dir=".")).resolve()
     counts = data.training.drop(columns="window")

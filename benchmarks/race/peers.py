@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.race.data import Data
-from topiclib.runtime.processes import cores
+from topiclib.core.processes import cores
 
 Stretches = Iterator[Callable[[], np.ndarray]]
 

@@ -5,11 +5,12 @@ import pyarrow as pa
 import pytest
 
 from tests.helpers import PLAIN, done, holding, lifted
-from topiclib import LDA, Corpus, InputError, catalogue, load
-from topiclib.catalogue import TEXT, Home, PageColumn, TableSpec
+from topiclib import LDA, Corpus, InputError, load
+from topiclib.core import catalogue
+from topiclib.core.catalogue import TEXT, Home, PageColumn, TableSpec
 from topiclib.corpus import page_table
 from topiclib.corpus.public import data_of
-from topiclib.fs.opening import open_folder
+from topiclib.files.opening import open_folder
 from topiclib.storage.workspace import transaction
 
 TYPES = {"shelf": TEXT, "tags": pa.list_(TEXT), "vector": pa.list_(pa.float32())}

@@ -11,10 +11,11 @@ from topiclib import LDA, Corpus, DriftModel
 from topiclib.corpus.data import Pruning
 from topiclib.corpus.dates import day_number
 from topiclib.corpus.public import data_of
-from topiclib.evaluation import completion, results, study
-from topiclib.evaluation.labels import Agreement
+from topiclib.fitted import scores as results
 from topiclib.inference import passes
 from topiclib.models import training
+from topiclib.models.evaluation import completion, study
+from topiclib.models.evaluation.labels import Agreement
 from topiclib.simulation.site import simulate_site
 
 CUT = dt.date(2025, 1, 10)
@@ -137,7 +138,7 @@ def test_default_weights_are_said_to_be_defaults():
 def test_completion_matches_dense_numpy():
     corpus, cut = Corpus.from_frame(FRAME, partitions=1), day_number(CUT)
     ranker, (block,) = (
-        training.factors_of(LDA(6).fit(corpus)._fitted).inference,
+        LDA(6).fit(corpus)._fitted.factors().inference,
         data_of(corpus).blocks().blocks,
     )
     chosen = np.flatnonzero((block.days >= cut) & (np.diff(block.documents.starts) > 1))

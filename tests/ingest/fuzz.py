@@ -13,8 +13,8 @@ from pathlib import Path
 from tests.helpers import read
 from tests.ingest import writers
 from tests.ingest.captured import capture
-from topiclib import settings
-from topiclib.errors import InputError
+from topiclib.core import settings
+from topiclib.core.errors import InputError
 from topiclib.ingest.formats.recognition import recognise
 from topiclib.ingest.sources.fingerprints import fingerprint
 from topiclib.ingest.sources.locations import LocalFile

@@ -9,9 +9,9 @@ from urllib.parse import unquote
 
 from crawleruseragents import CRAWLER_USER_AGENTS_DATA
 
+from topiclib.core.settings import ASSET_EXTENSIONS, MACHINE_PAGES
 from topiclib.ingest.rules import agents as known
 from topiclib.ingest.rules.pages import is_login
-from topiclib.settings import ASSET_EXTENSIONS, MACHINE_PAGES
 
 LINE = re.compile(
     r'(?P<address>\S+) \S+ (?P<name>.+?) \[(?P<time>[^]]+)\] "(?P<method>\S*) ?(?P<target>.*?)'

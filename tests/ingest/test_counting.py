@@ -6,10 +6,10 @@ from collections import Counter
 import numpy as np
 
 from tests.helpers import FIREFOX, PLAIN, counts, done, line, read, rows
-from topiclib.fs.opening import open_folder
+from topiclib.core.settings import Settings
+from topiclib.files.opening import open_folder
 from topiclib.ingest import columns
 from topiclib.ingest.engines.base import IngestEngine
-from topiclib.settings import Settings
 from topiclib.storage import hyperedges
 from topiclib.storage.workspace import Snapshot
 

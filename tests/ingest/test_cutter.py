@@ -9,12 +9,12 @@ import pytest
 
 from tests.helpers import FIREFOX, line, read
 from tests.ingest import writers
-from topiclib.errors import InputError
+from topiclib.core.errors import InputError
+from topiclib.core.settings import Settings
 from topiclib.ingest.formats import cutter
 from topiclib.ingest.sources import splits
 from topiclib.ingest.sources.fingerprints import fingerprint
 from topiclib.ingest.sources.locations import LocalFile
-from topiclib.settings import Settings
 
 HEADS = (
     *(

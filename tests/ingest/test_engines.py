@@ -12,8 +12,8 @@ import pytest
 
 from tests.helpers import PLAIN, done, line, refused, rows
 from tests.ingest import test_formats, test_logs, test_text, writers
-from topiclib.catalogue import TITLES
-from topiclib.fs.opening import open_folder
+from topiclib.core.catalogue import TITLES
+from topiclib.files.opening import open_folder
 from topiclib.ingest.engines import local
 from topiclib.ingest.engines.base import IngestEngine
 from topiclib.ingest.sources import splits

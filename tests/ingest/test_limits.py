@@ -9,9 +9,9 @@ import sys
 
 import pytest
 
+from topiclib.core.errors import InputError
+from topiclib.core.settings import MAX_PAGES
 from topiclib.corpus.data import Pruning
-from topiclib.errors import InputError
-from topiclib.settings import MAX_PAGES
 
 PAST = {
     "a line of 4 GiB": (lambda: gzip.compress(b"a" * 2**24) * 256, "past the limit of 16 MiB"),

@@ -17,8 +17,8 @@ import pytest
 
 import topiclib
 from tests.helpers import FIREFOX, PLAIN, accounts, counts, done, line
-from topiclib.fs.opening import open_folder
-from topiclib.log_fields import LOG_FIELDS, LogField, declare
+from topiclib.core.log_fields import LOG_FIELDS, LogField, declare
+from topiclib.files.opening import open_folder
 from topiclib.storage.workspace import Snapshot
 
 PACKAGE = Path(topiclib.__file__).parent

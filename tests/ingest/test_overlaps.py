@@ -12,9 +12,9 @@ import pandas as pd
 import pytest
 
 from tests.helpers import FIREFOX, PLAIN, counts, done, line, read, refused
+from topiclib.core.settings import Settings
 from topiclib.ingest.engines.base import IngestEngine
 from topiclib.ingest.sources import samples
-from topiclib.settings import Settings
 
 DAY, NEXT_DAY = "2025-06-10", "2025-06-11"
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.helpers import counts, done, line
-from topiclib import settings
+from topiclib.core import settings
 from topiclib.ingest.rules.pages import PageRules
 
 NAMES = {

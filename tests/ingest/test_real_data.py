@@ -10,7 +10,7 @@ import pytest
 
 from tests.helpers import done, read
 from tests.ingest import reference
-from topiclib.settings.loading import configure
+from topiclib.core.settings.loading import configure
 
 PATHS_ALONE = [f"pages.{rule}=false" for rule in ("content_query", "mask_emails", "drop_one_time_links")]
 

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from tests.helpers import PLAIN, accounts, counts, done, holding, line, refused, rows
-from topiclib.catalogue import TITLES
-from topiclib.fs.opening import open_folder
+from topiclib.core.catalogue import TITLES
+from topiclib.files.opening import open_folder
 from topiclib.storage.workspace import Snapshot
 
 

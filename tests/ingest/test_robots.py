@@ -8,7 +8,7 @@ from crawleruseragents import CRAWLER_USER_AGENTS_DATA
 
 from tests.helpers import FIREFOX, PLAIN, counts, done, line, read
 from tests.ingest import reference
-from topiclib import settings
+from topiclib.core import settings
 from topiclib.ingest.rules.agents import AgentRules
 
 A, B, DAY = "192.0.2.1", "192.0.2.2", "2025-06-10"

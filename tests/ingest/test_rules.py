@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers import FIREFOX, line, read
-from topiclib.settings.loading import configure
+from topiclib.core.settings.loading import configure
 
 A, DAY = "192.0.2.1", "2025-06-10"
 CONF = Path(__file__).parents[2] / "conf"

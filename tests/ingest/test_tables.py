@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.helpers import PLAIN, accounts, counts, done, line, read, refused, rows
-from topiclib.settings import Settings
+from topiclib.core.settings import Settings
 
 # The same two events as people save them. Each file has a user of its own in the place of {}.
 SAVED = {

@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.helpers import PLAIN, accounts, counts, done, line, read, refused, rows
-from topiclib.catalogue import TITLES
-from topiclib.fs.opening import open_folder
+from topiclib.core.catalogue import TITLES
+from topiclib.core.settings import Settings
+from topiclib.files.opening import open_folder
 from topiclib.ingest.sources import splits
-from topiclib.settings import Settings
 from topiclib.storage.corpora import document_labels
 from topiclib.storage.workspace import Snapshot
 

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.helpers import FIREFOX, read
-from topiclib.settings import Settings
+from topiclib.core.settings import Settings
 
 A, DAY, SITE = "192.0.2.1", "2025-06-10", "shop.example"
 TIME, LOCAL, EPOCH = f"{DAY}T12:00:00.123Z", "10/Jun/2025:12:00:00", 1_749_556_800

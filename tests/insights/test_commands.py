@@ -15,8 +15,8 @@ from benchmarks import designs
 from tests.helpers import KINDS, assert_same_tables, collected, done, holding, lifted, refused
 from topiclib import InputError, load
 from topiclib.cli import asking
-from topiclib.engines.spark_tables import SparkTable
-from topiclib.text.privacy import pseudonym
+from topiclib.core.privacy import pseudonym
+from topiclib.engines.spark.tables import SparkTable
 
 USERS = [f"person{number}@example.org" for number in range(60)]
 PLANS = pd.DataFrame({"user": [*USERS, "stranger", None], "plan": ["free", "paid"] * 31})

@@ -14,8 +14,8 @@ import pytest
 import topiclib
 from tests.helpers import KINDS, assert_same_tables, collected, contents, fit_any
 from topiclib import ConvergenceWarning, Corpus, InputError, TopiclibError, load
-from topiclib.fs.opening import open_folder
-from topiclib.settings import Model
+from topiclib.core.settings import Model
+from topiclib.files.opening import open_folder
 from topiclib.simulation.site import PAGES, simulate_site
 
 TOLERANCE = 1e-4  # as docs/models.md states

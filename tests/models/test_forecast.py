@@ -7,10 +7,10 @@ import pytest
 from topiclib import LDA, Corpus, DriftModel
 from topiclib.corpus.blocks import Block, Documents
 from topiclib.fitted.serving import ForecastModel
-from topiclib.forecast import neighbours
-from topiclib.forecast.backtest import Backtest
-from topiclib.forecast.forecaster import Forecaster
-from topiclib.forecast.weights import KNEES, Weights
+from topiclib.inference.forecast import neighbours
+from topiclib.inference.forecast.backtest import Backtest
+from topiclib.inference.forecast.forecaster import Forecaster
+from topiclib.inference.forecast.weights import KNEES, Weights
 from topiclib.inference.states import States
 from topiclib.simulation.site import simulate_site
 
@@ -102,12 +102,12 @@ def test_neighbours_match_a_dense_product_and_grow_by_a_day(monkeypatch):
         np.testing.assert_allclose(found.alone, alone, rtol=1e-5)
         np.testing.assert_allclose(found.similarity().toarray(), kept * cosines**2, atol=1e-6)
 
-    first = neighbours.Neighbours.none(120).after(Documents.empty(60), rows(earlier), 120, 1.0, 1.0)
+    first = neighbours.Neighbours.none(120).update(Documents.empty(60), rows(earlier), 120, 1.0, 1.0)
     assert_closest(first, product(earlier, earlier))
     stored = neighbours.Neighbours.from_table(first.to_table(), 120)
     held = first.together.toarray() + np.diag(first.alone)
     added = product(later, later) - product(earlier, later)
-    assert_closest(stored.after(rows(earlier), rows(later), 120, 0.9, 2.0), 0.9 * held + 2 * added)
+    assert_closest(stored.update(rows(earlier), rows(later), 120, 0.9, 2.0), 0.9 * held + 2 * added)
 
 
 def news_site(days=30, users=150):

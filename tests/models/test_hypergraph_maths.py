@@ -11,13 +11,13 @@ from scipy.special import gammaln, softmax
 from scipy.stats import chisquare
 
 from benchmarks import distribution
+from topiclib.core.numerics.simd import padded
 from topiclib.corpus.blocks import Documents
 from topiclib.models.hypergraph import kernels, links, solvers
 from topiclib.models.hypergraph.newton import newton_step
 from topiclib.models.hypergraph.objective import MatrixPrior, Objective, TopicStacks
 from topiclib.models.hypergraph.passes import Likelihood, weights
 from topiclib.models.hypergraph.penalty import Penalty
-from topiclib.numerics.simd import padded
 
 CHANCES, RATES = np.array([0.2, 0.7, 0.5]), np.array([2.0, 0.3, 0.7])
 PAGES, TOPICS = 7, 3

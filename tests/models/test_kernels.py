@@ -9,6 +9,8 @@ from scipy.special import gammaln
 from scipy.stats import beta, norm
 
 from tests.models import twins
+from topiclib.core.numerics import intervals, simd
+from topiclib.core.numerics.simd import padded
 from topiclib.corpus.blocks import PRUNED, Block, Documents
 from topiclib.inference import passes as lda
 from topiclib.models.drift import bursty, grids, steady
@@ -19,8 +21,6 @@ from topiclib.models.drift.inference import DriftInference
 from topiclib.models.drift.population import NO_WHIM, LogVariances, Population
 from topiclib.models.drift.steady import GRID
 from topiclib.models.drift.trend import Trend
-from topiclib.numerics import intervals, simd
-from topiclib.numerics.simd import padded
 
 PAGES = 25
 

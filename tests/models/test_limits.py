@@ -6,7 +6,7 @@ import pytest
 
 from topiclib import LDA, Corpus, HypergraphModel, InputError
 from topiclib.corpus.public import data_of
-from topiclib.engines.spark import _results
+from topiclib.engines.spark.engine import _results
 
 
 def wide(pages):

@@ -13,14 +13,14 @@ from scipy.stats import spearmanr
 
 from benchmarks import designs, scores
 from topiclib import LDA, Corpus, DynamicTopicModel, HypergraphModel, InputError, TopicTrackingModel
+from topiclib.core.numerics.simd import padded
 from topiclib.corpus.dates import day_number, day_of, window_starts
 from topiclib.corpus.public import data_of
 from topiclib.inference.passes import PAGE_PRIOR, topics_from
 from topiclib.models.dtm.walk import Walk
 from topiclib.models.moving.windows import Windows
-from topiclib.models.tracking import kernels, topics
-from topiclib.models.tracking.users import Persistence, UserPast
-from topiclib.numerics.simd import padded
+from topiclib.models.topic_tracking import kernels, topics
+from topiclib.models.topic_tracking.users import Persistence, UserPast
 
 MOVING = [DynamicTopicModel, TopicTrackingModel]
 
@@ -83,7 +83,7 @@ def test_the_walk_reaches_the_optimum_that_a_general_solver_finds():
     level = padded(topics_from(counts.sum(axis=0)))
     walk = Walk.still(4, level)
     for _ in range(200):
-        walk = walk.after(padded(counts), walk.topics(level), variances)
+        walk = walk.update(padded(counts), walk.topics(level), variances)
     np.testing.assert_allclose(walk.topics(level)[..., 0], best, atol=5e-3)
 
 
@@ -126,7 +126,7 @@ def test_a_new_page_enters_a_persistent_topic_as_it_does_a_fickle_one():
 
 def test_the_slope_in_persistence_is_that_of_the_dirichlet_multinomial():
     counts, shares = np.array([[5.0, 0, 2], [1, 6, 3]]), Persistence.guess().shares
-    _, priors, evidence = UserPast.none(np.log([7.0]), 3).over(np.array([0, 2]), counts, shares)
+    _, priors, evidence = UserPast.none(np.log([7.0]), 3).upsert_into(np.array([0, 2]), counts, shares)
 
     def log_evidence(factor):
         prior = factor * priors[1]

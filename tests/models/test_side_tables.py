@@ -9,10 +9,10 @@ from scipy.stats import mannwhitneyu
 from benchmarks import designs, scores
 from tests.helpers import assert_same_tables, collected, lifted
 from topiclib import LDA, Corpus, InputError, RelationalLDA, SupervisedLDA, load
+from topiclib.core.numerics.simd import padded
 from topiclib.corpus.blocks import Documents
 from topiclib.inference import nearest, passes
 from topiclib.models.supervised import regression
-from topiclib.numerics.simd import padded
 
 COUNTS = pd.DataFrame(
     {"day": "2025-01-01", "user": ["1.0", "1.0", "2.0", "007", "Ann"], "page": list("xyxyx"), "count": 2}

@@ -8,17 +8,15 @@ from scipy.sparse import csr_array
 from tests.helpers import assert_same_tables, done, holding, rows
 from topiclib import LDA, Corpus, DriftModel, load
 from topiclib.corpus.public import data_of
-from topiclib.engines import base
-from topiclib.engines.base import layers_kept
+from topiclib.engines import Table, base, layers_kept
 from topiclib.engines.local_tables import LocalTable
+from topiclib.files import parquet
+from topiclib.files.opening import open_folder
 from topiclib.fitted import tables
-from topiclib.forecast import learning
-from topiclib.forecast.neighbours import rows_of
-from topiclib.forecast.ranking import PageIndex, Scores
-from topiclib.fs import parquet
-from topiclib.fs.opening import open_folder
 from topiclib.inference import passes, start, states
-from topiclib.models.training import factors_of
+from topiclib.inference.forecast import learning
+from topiclib.inference.forecast.neighbours import rows_of
+from topiclib.inference.forecast.ranking import PageIndex, Scores
 from topiclib.simulation.site import simulate_site
 from topiclib.storage.workspace import Snapshot
 
@@ -70,7 +68,7 @@ def test_a_model_past_the_sizes_at_which_samples_and_tables_are_cut(monkeypatch)
     assert np.log(found.forecast(LATER) + 1e-7).mean() == pytest.approx(scores, abs=0.05)
     listed = found.topics()
     monkeypatch.undo()
-    whole = factors_of(found._fitted).tables(found._fitted.pages(), None)["topics"]().to_pandas()
+    whole = found._fitted.factors().tables(found._fitted.pages(), None)["topics"]().to_pandas()
     assert listed.equals(whole.groupby("topic").head(20).reset_index(drop=True))
 
 
@@ -117,9 +115,9 @@ def test_layers_hold_each_users_last_row_and_stay_few(tmp_path):
         layer = pa.Table.from_batches(
             pa.table({"user": users, "night": [night] * len(users)}).to_batches(300)
         )
-        LocalTable.of(layer).write(folder := open_folder(tmp_path / str(night)))
-        held = LocalTable.of(layer).over(held) if held else LocalTable.of(layer)
-        stored = LocalTable.stored(folder).over(stored) if stored else LocalTable.stored(folder)
+        Table.of(layer).write(folder := open_folder(tmp_path / str(night)))
+        held = Table.of(layer).upsert_into(held) if held else Table.of(layer)
+        stored = LocalTable.stored(folder).upsert_into(stored) if stored else LocalTable.stored(folder)
         assert len(held.layers) <= 7
     wanted = rng.choice(3000, 200, replace=False).astype(str).tolist()
     for table in (held, stored):

@@ -8,15 +8,14 @@ import pytest
 
 from tests.helpers import KINDS, fit_any
 from topiclib import LDA, Corpus
-from topiclib.engines.base import Lazy
-from topiclib.fitted.summary import Summary
-from topiclib.kinds import HOMES
+from topiclib.core.kinds import HOMES
+from topiclib.core.nouns import Nouns
+from topiclib.engines import Lazy
+from topiclib.fitted.summary import Summary, summary_of
 from topiclib.models.lda import LdaFactors
-from topiclib.models.training import summary_of
 from topiclib.pipeline import summaries
 from topiclib.report import page
 from topiclib.report.report_data import ReportData
-from topiclib.text.nouns import Nouns
 
 VIEWS = pd.DataFrame(
     [

@@ -13,12 +13,13 @@ from benchmarks import designs
 from tests.helpers import KINDS, assert_same_tables, collected, fit_any, lifted, side_table
 from tests.models import twins
 from topiclib import LDA, LSI, ConvergenceWarning, Corpus, DriftModel, HypergraphModel, InputError, load
+from topiclib.core.numerics.simd import padded
 from topiclib.corpus import side_tables
 from topiclib.corpus.data import Pruning
 from topiclib.corpus.local import checked_pandas, local_corpus
 from topiclib.corpus.public import corpus_of, data_of
+from topiclib.files.opening import open_folder
 from topiclib.fitted.matching import PreviousTopics, TopicSignatures
-from topiclib.fs.opening import open_folder
 from topiclib.inference.states import no_memory
 from topiclib.models import training
 from topiclib.models.drift import steady
@@ -26,7 +27,6 @@ from topiclib.models.drift.filtering import Observations
 from topiclib.models.drift.memory import Memory
 from topiclib.models.drift.mobility import TALLIES
 from topiclib.models.drift.population import Population
-from topiclib.numerics.simd import padded
 from topiclib.simulation.draws import Habits
 from topiclib.simulation.site import PAGES, simulate_site
 from topiclib.storage.checkpoints import StoredCheckpoint
@@ -183,9 +183,9 @@ def test_remembered_filters_go_on_as_one_pass_would(form):
         return Observations(np.array([0, len(gaps)]), gaps, counts[part], factors, np.zeros(len(gaps), int))
 
     blank = Memory.read(population, no_memory(1))
-    whole, memory = blank.after(seen(slice(None)))[0].filters, blank
+    whole, memory = blank.update(seen(slice(None)))[0].filters, blank
     for day in range(5):
-        memory = Memory.read(population, memory.after(seen(slice(day, day + 1)))[0].stored())
+        memory = Memory.read(population, memory.update(seen(slice(day, day + 1)))[0].stored())
     stepped = memory.filters
     np.testing.assert_allclose(
         stepped.rows[stepped.places, :-TALLIES], whole.rows[whole.places, :-TALLIES], atol=1e-5

@@ -12,7 +12,7 @@ from pyspark.sql import SparkSession
 
 from tests.helpers import assert_same_tables, collected, lifted
 from topiclib import LDA, Corpus
-from topiclib.online.updater import OnlineUpdater
+from topiclib.fitted.updates.updater import OnlineUpdater
 from topiclib.simulation.site import simulate_site
 
 FIT_DAYS = 3

@@ -14,7 +14,7 @@ import pandas as pd
 
 from tests.helpers import KINDS, fit_any
 from topiclib import Corpus, DriftModel
-from topiclib.fs.records import FORMAT_VERSION
+from topiclib.files.records import FORMAT_VERSION
 from topiclib.storage.export import table_names
 
 

@@ -9,9 +9,9 @@ import pytest
 
 from tests.helpers import counts, done, rows
 from tests.releases.keep_inputs import SETTINGS, log, table, wrapped
-from topiclib.catalogue import TITLES
-from topiclib.fs.opening import open_folder
-from topiclib.fs.records import FORMAT_VERSION
+from topiclib.core.catalogue import TITLES
+from topiclib.files.opening import open_folder
+from topiclib.files.records import FORMAT_VERSION
 from topiclib.storage.workspace import Snapshot
 
 VIEWS = {1: 12, 2: 12, 3: 12, 4: 12, 5: 12, 6: 4, 7: 2, 8: 6}  # by day of the month

@@ -12,9 +12,9 @@ import typer
 import topiclib
 from tests.helpers import assert_same_tables, done, rows
 from topiclib.cli import app
-from topiclib.fs.opening import open_folder
-from topiclib.fs.records import FORMAT_VERSION
-from topiclib.settings.loading import KEYS
+from topiclib.core.settings.loading import KEYS
+from topiclib.files.opening import open_folder
+from topiclib.files.records import FORMAT_VERSION
 from topiclib.storage import erased
 from topiclib.storage.export import table_names
 from topiclib.storage.workspace import Snapshot

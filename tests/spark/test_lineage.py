@@ -5,8 +5,8 @@ from functools import partial
 
 import pytest
 
-from topiclib.engines.spark import MOST_STEPS, SparkEngine
-from topiclib.spark.clusters import cluster_of
+from topiclib.engines.spark.clusters import cluster_of
+from topiclib.engines.spark.engine import MOST_STEPS, SparkEngine
 
 pytestmark = pytest.mark.classic
 

@@ -183,9 +183,9 @@ def test_missing_or_old_java_gets_one_line(tmp_path, version, cause):
 @pytest.mark.slow
 def test_a_full_heap_gets_its_remedy_though_the_jvm_is_gone(tmp_path):
     script = """
-from topiclib import settings
-from topiclib.runtime.progress import Stages
-from topiclib.spark.application import Application
+from topiclib.core import settings
+from topiclib.pipeline.progress import Stages
+from topiclib.pipeline.spark_application import Application
 
 with Application(settings.Spark(conf={"spark.driver.memory": "500m"}), Stages()) as spark:
     try:

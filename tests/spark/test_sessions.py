@@ -10,9 +10,9 @@ from tests import faults
 from tests.helpers import PLAIN, assert_same_tables, collected, done, lifted
 from topiclib import LDA, Corpus, DriftModel, HypergraphModel
 from topiclib.engines import base, by_page
+from topiclib.engines.spark import frames
+from topiclib.engines.spark.clusters import cluster_of
 from topiclib.simulation.site import simulate_site
-from topiclib.spark import frames
-from topiclib.spark.clusters import cluster_of
 
 FRAME = simulate_site(users=80, days=5, seed=3).counts.astype({"day": str})
 FIRST, LATER = FRAME[FRAME["day"] < "2025-01-05"], FRAME[FRAME["day"] >= "2025-01-05"]

@@ -9,13 +9,14 @@ import pytest
 from deltalake import DeltaTable
 
 from tests.helpers import KINDS, done, fit_any, holding, refused, rows
-from topiclib import LDA, Corpus, catalogue, load
-from topiclib.catalogue import DATE, INT64, TEXT, Access, Home, TableSpec
-from topiclib.engines.local_tables import LocalTable
+from topiclib import LDA, Corpus, load
+from topiclib.core import catalogue
+from topiclib.core.catalogue import DATE, INT64, TEXT, Access, Home, TableSpec
+from topiclib.core.kinds import HOMES
+from topiclib.engines import Table
+from topiclib.files.opening import open_folder
 from topiclib.fitted import saved
-from topiclib.fs.opening import open_folder
 from topiclib.ingest import columns
-from topiclib.kinds import HOMES
 from topiclib.models.lda import LdaFactors
 from topiclib.storage.forgetting import relabelled
 
@@ -59,7 +60,7 @@ class GreetingFactors(LdaFactors):
     @property
     def user_tables(self):
         greetings = pc.binary_join_element_wise("Hello", self.users, " ")
-        table = LocalTable.of(pa.table({"user": self.users, "greeting": greetings}))
+        table = Table.of(pa.table({"user": self.users, "greeting": greetings}))
         return {"greetings": table, "undeclared": table}
 
     def tables(self, pages, shares):

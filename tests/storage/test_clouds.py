@@ -11,9 +11,9 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from tests.helpers import PLAIN, counts, done, line, refused
 from tests.servers import wsgi_server
 from tests.storage.clouds import AzureHierarchy, GoogleStorage
-from topiclib.fs import buckets
-from topiclib.fs.hadoop import HadoopFolder
-from topiclib.fs.opening import open_folder
+from topiclib.files import buckets
+from topiclib.files.hadoop import HadoopFolder
+from topiclib.files.opening import open_folder
 from topiclib.storage import delta
 from topiclib.storage.workspace import transaction
 

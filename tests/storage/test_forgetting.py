@@ -14,7 +14,7 @@ from deltalake import DeltaTable, write_deltalake
 
 from tests.helpers import PLAIN, command, contents, counts, done, free_port, holding, line, refused, rows
 from topiclib import load
-from topiclib.fs.folder import LocalFolder
+from topiclib.files.folder import LocalFolder
 from topiclib.storage import delta
 from topiclib.storage.traces import Traces
 

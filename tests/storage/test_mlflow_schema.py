@@ -10,9 +10,9 @@ from alembic.script import ScriptDirectory
 from mlflow.store.db.utils import _all_tables_exist, _get_alembic_config
 from mlflow.store.tracking.dbmodels.initial_models import Base
 
-from topiclib.errors import TopiclibError
-from topiclib.fs.opening import open_folder
-from topiclib.settings import Mlflow
+from topiclib.core.errors import TopiclibError
+from topiclib.core.settings import Mlflow
+from topiclib.files.opening import open_folder
 from topiclib.tracking import schema
 from topiclib.tracking.connection import Store
 

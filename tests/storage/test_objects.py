@@ -19,9 +19,9 @@ from tests import faults
 from tests.helpers import PLAIN, assert_same_tables, command, counts, done, free_port, line, refused, rows
 from tests.servers import MADE_UP_KEYS, s3_server
 from topiclib import InputError, load
-from topiclib.errors import TopiclibError
-from topiclib.fs import lease, objects
-from topiclib.fs.opening import open_folder
+from topiclib.core.errors import TopiclibError
+from topiclib.files import lease, objects
+from topiclib.files.opening import open_folder
 
 SETTINGS = [PLAIN, "model.topics=3", "model.kind=lda", "mlflow.register_model=false"]
 
@@ -102,7 +102,9 @@ def test_the_whole_night_in_process(bucket, logs, expected, tmp_path):
 
 
 def test_the_whole_night_on_spark_with_no_connector(spark, bucket, logs, expected, tmp_path, monkeypatch):
-    monkeypatch.setattr("topiclib.spark.classic.ClassicCluster.is_this_machine", False)  # so paths are copied
+    monkeypatch.setattr(
+        "topiclib.engines.spark.classic.ClassicCluster.is_this_machine", False
+    )  # so paths are copied
     upload(logs[:3], f"{bucket}/logs")
     workspace, first = f"{bucket}/topics", [f"{bucket}/logs"]
     assert nights(first, [*first, logs[3]], workspace, ["engine=spark"]).count("on Spark") == 2

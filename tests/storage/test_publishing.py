@@ -10,7 +10,7 @@ import pytest
 from deltalake import DeltaTable
 
 from tests.helpers import command, done, holding, refused, rows
-from topiclib.fs.opening import open_folder
+from topiclib.files.opening import open_folder
 from topiclib.simulation.site import PAGES, simulate_site
 from topiclib.storage.workspace import transaction
 

@@ -19,9 +19,9 @@ from werkzeug.wrappers import Response
 
 from tests.helpers import PLAIN, command, counts, done, holding, line, refused
 from tests.servers import MADE_UP_KEYS, s3_application, wsgi_server
-from topiclib.errors import TopiclibError
-from topiclib.fs import aws, buckets, objects
-from topiclib.fs.opening import open_folder
+from topiclib.core.errors import TopiclibError
+from topiclib.files import aws, buckets, objects
+from topiclib.files.opening import open_folder
 from topiclib.storage import delta
 from topiclib.storage.workspace import transaction
 

@@ -11,9 +11,9 @@ from werkzeug import Request, Response
 
 from tests.helpers import command, done, free_port, holding, rows, serving
 from tests.servers import wsgi_server
-from topiclib.errors import TopiclibError
-from topiclib.fs.opening import open_folder
-from topiclib.settings import Mlflow
+from topiclib.core.errors import TopiclibError
+from topiclib.core.settings import Mlflow
+from topiclib.files.opening import open_folder
 from topiclib.storage.workspace import transaction
 from topiclib.tracking import work
 from topiclib.tracking.connection import Store, _variable

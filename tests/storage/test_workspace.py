@@ -9,17 +9,17 @@ import pytest
 
 from tests.helpers import contents, refused
 from topiclib import TopiclibError
-from topiclib.fs import lease
-from topiclib.fs.opening import open_folder
-from topiclib.settings import Settings
+from topiclib.core.formatting import printable
+from topiclib.core.settings import Settings
+from topiclib.files import lease
+from topiclib.files.opening import open_folder
 from topiclib.storage import export, model_store
 from topiclib.storage.manifest import FitSettings, StoredModel
 from topiclib.storage.workspace import Snapshot, transaction
-from topiclib.text.formatting import printable
 
 DYING_WRITER = """
 import os, sys
-from topiclib.fs.opening import open_folder
+from topiclib.files.opening import open_folder
 from topiclib.storage.workspace import transaction
 with transaction(open_folder(sys.argv[1])) as write:
     write.folder.write(f"models/{write.id}/file", b"x")

@@ -9,13 +9,13 @@ from typing import Annotated
 
 import typer
 
-from topiclib import __version__
 from topiclib.cli import asking
 from topiclib.cli.building import compare, evaluate, fit, ingest, run, simulate, update
 from topiclib.cli.reading import export, publish, report, show, status
 from topiclib.cli.upkeep import forget, label, log, remove
-from topiclib.errors import InputError, TopiclibError
-from topiclib.runtime.processes import ALLOCATIONS_BETWEEN_COLLECTIONS
+from topiclib.core.errors import InputError, TopiclibError
+from topiclib.core.processes import ALLOCATIONS_BETWEEN_COLLECTIONS
+from topiclib.core.version import __version__
 
 app = typer.Typer(
     add_completion=False,

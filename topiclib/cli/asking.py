@@ -18,7 +18,7 @@ from topiclib.cli.shared import (
     settings_of,
     write,
 )
-from topiclib.errors import InputError
+from topiclib.core.errors import InputError
 
 
 class Question(NamedTuple):

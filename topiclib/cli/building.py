@@ -17,8 +17,8 @@ from topiclib.cli.shared import (
     say,
     settings_of,
 )
-from topiclib.errors import InputError
-from topiclib.kinds import HOMES
+from topiclib.core.errors import InputError
+from topiclib.core.kinds import HOMES
 
 
 def run(inputs: Inputs, workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None) -> None:
@@ -111,8 +111,8 @@ def simulate(
     """Write a made-up site's logs, and the truth behind them."""
     import shlex
 
-    from topiclib.fs.folder import local_path
-    from topiclib.runtime.progress import Stages
+    from topiclib.files.folder import local_path
+    from topiclib.pipeline.progress import Stages
     from topiclib.simulation import site
 
     form = settings_of(config, [*(pairs or ()), f"model.form={form}"] if form else pairs).model.form

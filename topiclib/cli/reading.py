@@ -79,10 +79,10 @@ def publish(
     pairs: Pairs = None,
 ) -> None:
     """Write the tables as Delta tables, for dashboards and other tools."""
-    from topiclib.pipeline import sharing
+    from topiclib.pipeline import publishing
 
     with opened(workspace, settings_of(config, pairs)) as context:
-        say(sharing.publish(context, to))
+        say(publishing.publish(context, to))
 
 
 def status(workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None) -> None:

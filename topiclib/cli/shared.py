@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from topiclib.errors import InputError
+from topiclib.core.errors import InputError
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from topiclib.core.settings import Settings
     from topiclib.pipeline.context import Context
-    from topiclib.settings import Settings
 
 Inputs = Annotated[
     list[str], typer.Argument(metavar="INPUT...", help="Log files, tables, folders, globs or URIs.")
@@ -46,7 +46,7 @@ WORKSPACE = "workspace"
 
 
 def settings_of(config: Path | None, pairs: list[str] | None) -> Settings:
-    from topiclib.settings.loading import configure
+    from topiclib.core.settings.loading import configure
 
     return configure(config, pairs or ())
 
@@ -76,9 +76,9 @@ def day_of(text: str | None) -> dt.date | None:
 
 
 def write(batches: Iterator[pa.RecordBatch], output: Path | None) -> None:
-    from topiclib.runtime.progress import Stages
+    from topiclib.core.formatting import counted
+    from topiclib.pipeline.progress import Stages
     from topiclib.storage.export import to_csv, to_path, writer_for
-    from topiclib.text.formatting import counted
 
     if output is None:
         to_csv(batches, sys.stdout.buffer)

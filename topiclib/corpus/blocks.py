@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import coo_array, csr_array
 
-from topiclib.numerics.jit import kernel
+from topiclib.core.numerics.jit import kernel
 
 PRUNED = -1  # the page id of a page outside the vocabulary
 

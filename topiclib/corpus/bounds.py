@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from topiclib.core.numerics.jit import kernel
 from topiclib.corpus.blocks import Block, Documents
-from topiclib.engines import Engine
-from topiclib.numerics.jit import kernel
+from topiclib.engines import Blocks
 
 HEAVY_SHARE = 0.005  # of the users are heavy, and at least two, so that one cannot set their own bound
 MARGIN = 2.0
@@ -114,7 +114,7 @@ class UserHistogram(NamedTuple):
     def has_robots(self) -> bool:
         return bool((self._views_at(1) > ROBOT * np.array(self.bounds)).any())
 
-    def applied(self, blocks: Engine[Block]) -> Engine[Block]:
+    def applied(self, blocks: Blocks[Block]) -> Blocks[Block]:
         """The blocks thinned to the bounds, or the very same blocks if nobody is past them."""
         return blocks.map(self.bounds.applied) if (self._views_at(1) > self.bounds).any() else blocks
 

@@ -6,23 +6,23 @@ import datetime as dt
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from topiclib.core.errors import InputError
+from topiclib.core.settings import MAX_PAGES
+from topiclib.core.settings.windows import Window
 from topiclib.corpus import page_table
 from topiclib.corpus.blocks import PRUNED, Block, row_schema
 from topiclib.corpus.bounds import UserHistogram
 from topiclib.corpus.dates import day_number
 from topiclib.corpus.sampling import Draws, Sample, has_many_clones, hash_buckets, pick_users
-from topiclib.engines import Engine, Table
-from topiclib.engines.base import R
-from topiclib.errors import InputError
-from topiclib.settings import MAX_PAGES
-from topiclib.settings.windows import Window
+from topiclib.engines import Blocks, Table
 
+R = TypeVar("R")
 COLUMNS = ("day", "user", "page", "count")
 MAX_COUNT = 2**53  # the last whole number that a float holds exactly
 
@@ -127,21 +127,21 @@ class CorpusData:
     first_day: dt.date
     last_day: dt.date
     rows: Table  # day, user, page id and count
-    build: Callable[[Window | None], Engine[Block]]
+    build: Callable[[Window | None], Blocks[Block]]
     partitions: int
     pruning: Pruning
     pruned_views: int
     user_type: pa.DataType
     side_table: SideTable | None = None
-    _engines: dict[Window | None, Engine[Block]] = field(default_factory=dict, init=False)
+    _engines: dict[Window | None, Blocks[Block]] = field(default_factory=dict, init=False)
 
-    def blocks(self, window: Window | None = None) -> Engine[Block]:
+    def blocks(self, window: Window | None = None) -> Blocks[Block]:
         """Blocks of whole users or, given a window, blocks that each lie within one."""
         if window not in self._engines:
             self._engines[window] = self.build(window)
         return self._engines[window]
 
-    def blocks_with(self, side_rows: Table) -> Engine[tuple[Block, pa.Table]]:
+    def blocks_with(self, side_rows: Table) -> Blocks[tuple[Block, pa.Table]]:
         """Blocks of whole users, each beside the rows of a table whose column `user` names them."""
         rows = self.blocks().table(Block.to_rows, row_schema(self.user_type))
         return rows.by_user(side_rows, _block_and_rows, self.partitions)
@@ -204,7 +204,7 @@ class CorpusData:
         """The corpus in which no user counts for too much. All that users share is learned from it."""
         readers = self.readers
 
-        def build(window: Window | None) -> Engine[Block]:
+        def build(window: Window | None) -> Blocks[Block]:
             blocks = readers.blocks(window)
             return (blocks.sum(UserHistogram.of) if window else readers.survey).applied(blocks)
 

@@ -4,7 +4,7 @@ import datetime as dt
 
 import numpy as np
 
-from topiclib.settings.windows import Span, Window
+from topiclib.core.settings.windows import Span, Window
 
 _EPOCH = dt.date(1970, 1, 1)
 

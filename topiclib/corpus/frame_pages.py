@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import pyarrow as pa
 
-from topiclib.catalogue import PAGE_COLUMNS, PageColumn
+from topiclib.core.catalogue import PAGE_COLUMNS, PageColumn
+from topiclib.core.errors import InputError
 from topiclib.corpus.data import find_columns, plain_name
 from topiclib.corpus.local import checked_ids
-from topiclib.errors import InputError
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -38,7 +38,7 @@ def _by_page(frame: Any, column: PageColumn) -> pa.Table:
             pages = rows["page"]
             values = pa.array(rows["value"]).cast(column.type)
         else:
-            from topiclib.spark.frames import to_arrow
+            from topiclib.engines.spark.frames import to_arrow
 
             rows = to_arrow(_chosen_on_spark(frame.select(*names).toDF(*roles), column.type))
             pages = rows["page"].to_pandas()

@@ -11,6 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api.types import is_float_dtype, is_integer_dtype, is_numeric_dtype
 
+from topiclib.core.errors import InputError
+from topiclib.core.settings.windows import Window
 from topiclib.corpus import page_table
 from topiclib.corpus.blocks import PRUNED, Block
 from topiclib.corpus.data import (
@@ -25,10 +27,8 @@ from topiclib.corpus.data import (
 )
 from topiclib.corpus.dates import window_starts
 from topiclib.corpus.layout import block_count
-from topiclib.engines.local import LocalEngine, threads_for
-from topiclib.engines.local_tables import LocalTable
-from topiclib.errors import InputError
-from topiclib.settings.windows import Window
+from topiclib.engines import Blocks, Table
+from topiclib.engines.local import threads_for
 
 
 def local_corpus(counts: pa.Table, pruning: Pruning = KEEP_ALL, partitions: int | None = None) -> CorpusData:
@@ -41,7 +41,7 @@ def local_corpus(counts: pa.Table, pruning: Pruning = KEEP_ALL, partitions: int 
     build = _Builder(rows, partitions)
     users = counts["user"].type
     return CorpusData(
-        vocabulary, first_day, last_day, LocalTable.of(rows), build, partitions, pruning, pruned, users
+        vocabulary, first_day, last_day, Table.of(rows), build, partitions, pruning, pruned, users
     )
 
 
@@ -50,7 +50,7 @@ class _Builder:
     rows: pa.Table
     partitions: int
 
-    def __call__(self, window: Window | None) -> LocalEngine[Block]:
+    def __call__(self, window: Window | None) -> Blocks[Block]:
         """Cuts runs of users, in order of name. Without a window they share the memory of one block."""
         whole = self.whole
         parts = [whole]
@@ -58,7 +58,7 @@ class _Builder:
         if window:
             parts = [whole.take_days(starts == start) for start in np.unique(starts)]
         shares = (self.partitions * _work(part)[-1] / _work(whole)[-1] for part in parts)
-        return LocalEngine([block for pair in zip(parts, shares, strict=True) for block in _cut(*pair)])
+        return Blocks.of([block for pair in zip(parts, shares, strict=True) for block in _cut(*pair)])
 
     @cached_property
     def whole(self) -> Block:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from topiclib.catalogue import PAGE_COLUMNS
+from topiclib.core.catalogue import PAGE_COLUMNS
 from topiclib.corpus.lookup import positions
 
 

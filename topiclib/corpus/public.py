@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
+from topiclib.core.errors import InputError
 from topiclib.corpus import frame_pages
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.local import checked_pandas, local_corpus
-from topiclib.errors import InputError
 
 
 class Corpus:

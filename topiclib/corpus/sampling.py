@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from topiclib.core.numerics.jit import kernel
 from topiclib.corpus.blocks import Block, Documents, concatenate, take
-from topiclib.numerics.jit import kernel
 
 DISTINCTIVE = 6  # non-zeros
 _BUCKETS = 4096

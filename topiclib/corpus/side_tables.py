@@ -12,13 +12,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from topiclib.core.errors import InputError
+from topiclib.core.formatting import counted
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.data import CorpusData, SideTable, find_columns
 from topiclib.corpus.local import checked_ids
 from topiclib.engines import Table
-from topiclib.engines.local_tables import LocalTable
-from topiclib.errors import InputError
-from topiclib.text.formatting import counted
 
 EXAMINED = 500  # names, for a likely cause of a mismatch
 MOST_VALUES = 100_000
@@ -73,7 +72,7 @@ def from_frame(frame: Any, columns: SideColumns, own_names: dict[str, str] | Non
             as_text(frame[names[name]]) if name in names else [None] * len(frame)
             for name in columns.schema.names
         )
-        rows = LocalTable.of(pa.table(list(cells), schema=columns.schema))
+        rows = Table.of(pa.table(list(cells), schema=columns.schema))
     else:
         from topiclib.corpus.spark import as_text_table
 
@@ -88,7 +87,7 @@ def as_given(texts: pa.ChunkedArray, frame: Any, column: str) -> pa.Array:
     if isinstance(frame, pd.DataFrame):
         values = frame[name].dropna().drop_duplicates()
     else:
-        from topiclib.spark.frames import to_arrow
+        from topiclib.engines.spark.frames import to_arrow
 
         own = frame.select(frame[f"`{name}`"].alias("own")).dropna().distinct().limit(MOST_VALUES)
         values = to_arrow(own)["own"].to_pandas()

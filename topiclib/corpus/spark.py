@@ -16,6 +16,9 @@ from pyspark.sql.types import (
     TimestampType,
 )
 
+from topiclib.core.errors import InputError
+from topiclib.core.settings import MAX_PAGES
+from topiclib.core.settings.windows import Span, Window
 from topiclib.corpus import page_table
 from topiclib.corpus.blocks import PRUNED, Block
 from topiclib.corpus.data import (
@@ -29,13 +32,10 @@ from topiclib.corpus.data import (
     find_columns,
 )
 from topiclib.corpus.layout import BUCKETS_PER_BLOCK, balance, block_count
-from topiclib.engines.spark import SparkEngine
-from topiclib.engines.spark_tables import SparkTable
-from topiclib.errors import InputError
-from topiclib.settings import MAX_PAGES
-from topiclib.settings.windows import Span, Window
-from topiclib.spark.clusters import cluster_of
-from topiclib.spark.frames import placed, to_arrow
+from topiclib.engines.spark.clusters import cluster_of
+from topiclib.engines.spark.engine import SparkEngine
+from topiclib.engines.spark.frames import placed, to_arrow
+from topiclib.engines.spark.tables import SparkTable
 
 
 def spark_corpus(counts: DataFrame, pruning: Pruning = KEEP_ALL, partitions: int | None = None) -> CorpusData:

@@ -1,5 +1,5 @@
-"""Runs a task over blocks of data and adds up the results: in process, or on Spark."""
+"""Partitioned data, and the engines that compute on it: in process, or on Spark."""
 
-from topiclib.engines.base import Engine, Table
+from topiclib.engines.base import BlockGroups, Blocks, Lazy, Table, add, layers_kept, made, whole
 
-__all__ = ["Engine", "Table"]
+__all__ = ["BlockGroups", "Blocks", "Lazy", "Table", "add", "layers_kept", "made", "whole"]

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import numpy as np
     import pyarrow as pa
 
-    from topiclib.fs.folder import Folder
+    from topiclib.files.folder import Folder
 
 B = TypeVar("B")
 C = TypeVar("C")
@@ -34,6 +34,10 @@ def whole(block: B) -> B:
 
 class Table(ABC):
     """Rows that may grow with the number of users, so they stay where they are made until asked for."""
+
+    @staticmethod
+    def of(rows: pa.Table) -> Any:
+        return __import__("topiclib.engines.local_tables").engines.local_tables.HeldTable(rows)
 
     @abstractmethod
     def frame(self) -> Any:
@@ -68,22 +72,22 @@ class Table(ABC):
         """Brings all rows to the driver, so only for a table that does not grow with users."""
 
     @abstractmethod
-    def like(self, rows: pa.Table) -> Table:
+    def from_arrow(self, rows: pa.Table) -> Table:
         """Rows held by the driver, as this kind of table."""
 
     @abstractmethod
-    def beside(self, other: Table) -> Table:
+    def adopt(self, other: Table) -> Table:
         """The other table's rows, on this one's engine."""
 
     @abstractmethod
     def select(self, columns: Sequence[str]) -> Table: ...
 
     @abstractmethod
-    def after(self, earlier: Sequence[Table]) -> Table:
+    def concat(self, earlier: Sequence[Table]) -> Table:
         """A table with the rows of the `earlier` ones, followed by these."""
 
     @abstractmethod
-    def over(self, older: Table) -> Table:
+    def upsert_into(self, older: Table) -> Table:
         """A table with these rows, and the `older` rows of all other users."""
 
     @abstractmethod
@@ -91,11 +95,11 @@ class Table(ABC):
         """The rows of those users whom the other table has too."""
 
     @abstractmethod
-    def pieces(self) -> Engine[pa.Table]:
+    def pieces(self) -> Blocks[pa.Table]:
         """The rows as blocks, cut anywhere. None is empty."""
 
     @abstractmethod
-    def by_user(self, other: Table, build: Callable[[pa.Table, pa.Table], B], n_blocks: int) -> Engine[B]:
+    def by_user(self, other: Table, build: Callable[[pa.Table, pa.Table], B], n_blocks: int) -> Blocks[B]:
         """Blocks of whole users, from their rows here and in `other`. On Spark if either table is."""
 
 
@@ -133,8 +137,12 @@ class BlockGroups(ABC, Generic[B]):
         """Adds up each key's blocks by its own task, in one job. A task travels to its own blocks alone."""
 
 
-class Engine(ABC, Generic[B]):
+class Blocks(ABC, Generic[B]):
     """Cached, immutable blocks, and the ways to compute on them."""
+
+    @staticmethod
+    def of(blocks: list[C]) -> Blocks[C]:
+        return __import__("topiclib.engines.local").engines.local.LocalEngine(blocks)
 
     @abstractmethod
     def sum(self, task: Callable[[B], Sums | None]) -> Sums:
@@ -176,7 +184,7 @@ class Engine(ABC, Generic[B]):
     def groups(self, key: Callable[[B], int]) -> BlockGroups[B]: ...
 
     @abstractmethod
-    def map(self, task: Callable[[B], C | None]) -> Engine[C]:
+    def map(self, task: Callable[[B], C | None]) -> Blocks[C]:
         """Computes and caches a new block from each block, or None to drop it. So state crosses passes."""
 
     @abstractmethod
@@ -185,7 +193,7 @@ class Engine(ABC, Generic[B]):
         send: Callable[[B], Iterable[tuple[int, R]]],
         build: Callable[[list[R]], C | None],
         n_blocks: int,
-    ) -> Engine[C]:
+    ) -> Blocks[C]:
         """Blocks send pieces to numbered places, and those at each place, in any order, make a new block."""
 
     @abstractmethod

@@ -12,10 +12,10 @@ from typing import Any, cast
 import numpy as np
 import pyarrow as pa
 
+from topiclib.core.processes import cores
 from topiclib.engines import by_page
-from topiclib.engines.base import B, BlockGroups, C, Engine, R, Sums, Table, add, add_by_key
+from topiclib.engines.base import B, BlockGroups, Blocks, C, R, Sums, Table, add, add_by_key
 from topiclib.engines.local_tables import LocalTable
-from topiclib.runtime.processes import cores
 
 THREAD_NON_ZEROS = 10_000  # below this, a thread costs more than it saves
 
@@ -36,7 +36,7 @@ def side_by_side(calls: Sequence[Callable[[], R]], non_zeros: int) -> list[R]:
     return list(each(lambda call: call(), calls))
 
 
-class LocalEngine(Engine[B]):
+class LocalEngine(Blocks[B]):
     def __init__(self, blocks: list[B]) -> None:
         self.blocks = blocks
 
@@ -73,7 +73,7 @@ class LocalEngine(Engine[B]):
         send: Callable[[B], Iterable[tuple[int, R]]],
         build: Callable[[list[R]], C | None],
         n_blocks: int,
-    ) -> Engine[C]:
+    ) -> Blocks[C]:
         arrived: list[list[R]] = [[] for _ in range(n_blocks)]
         for place, piece in chain.from_iterable(self.each(lambda block: list(send(block)))):
             arrived[place].append(piece)

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topiclib.engines.base import B, Engine, Table, layers_kept
-from topiclib.fs import parquet
-from topiclib.fs.folder import Folder
+from topiclib.engines.base import B, Blocks, Table, layers_kept
+from topiclib.files import parquet
+from topiclib.files.folder import Folder
 
 
 class LocalTable(Table):
@@ -48,10 +48,10 @@ class LocalTable(Table):
     def arrow(self) -> pa.Table:
         return pa.Table.from_batches(self.batches(), self._schema)
 
-    def like(self, rows: pa.Table) -> Table:
+    def from_arrow(self, rows: pa.Table) -> Table:
         return HeldTable(rows)
 
-    def beside(self, other: Table) -> Table:
+    def adopt(self, other: Table) -> Table:
         return HeldTable(other.arrow())
 
     def map(
@@ -76,12 +76,12 @@ class LocalTable(Table):
     def select(self, columns: Sequence[str]) -> LocalTable:
         return self.map(lambda batch: iter([batch.select(columns)]), _only(self._schema, columns))
 
-    def after(self, earlier: Sequence[Table]) -> Table:
+    def concat(self, earlier: Sequence[Table]) -> Table:
         parts = [cast(LocalTable, part) for part in (*earlier, self)]
         schema = self._schema
         return LocalTable(lambda: (batch.cast(schema) for part in parts for batch in part.batches()), schema)
 
-    def over(self, older: Table) -> Table:
+    def upsert_into(self, older: Table) -> Table:
         """Layers in memory are merged as they pile up. Stored ones stay as they are."""
         below = older if isinstance(older, LocalTable) else HeldTable(older.arrow())
         layers = [*below.layers, *self.layers]
@@ -94,16 +94,16 @@ class LocalTable(Table):
         users = other.select(["user"]).arrow()["user"].unique()
         return self.map(lambda batch: iter([batch.filter(_is_among(batch["user"], users))]), self._schema)
 
-    def pieces(self) -> Engine[pa.Table]:
+    def pieces(self) -> Blocks[pa.Table]:
         from topiclib.engines.local import LocalEngine
 
         return LocalEngine([pa.table(batch) for batch in self.batches() if len(batch)])
 
-    def by_user(self, other: Table, build: Callable[[pa.Table, pa.Table], B], n_blocks: int) -> Engine[B]:
+    def by_user(self, other: Table, build: Callable[[pa.Table, pa.Table], B], n_blocks: int) -> Blocks[B]:
         from topiclib.engines.local import LocalEngine
 
         if not isinstance(other, LocalTable):
-            return other.beside(self).by_user(other, build, n_blocks)
+            return other.adopt(self).by_user(other, build, n_blocks)
         rows = self.arrow()
         users = rows["user"].combine_chunks().cast(other.schema.field("user").type)
         rows = rows.drop_columns("user").append_column("user", users)

@@ -8,13 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from topiclib.corpus import page_table
-from topiclib.engines import Engine, Table
-from topiclib.engines.base import Lazy
-from topiclib.engines.local_tables import LocalTable
+from topiclib.engines import Blocks, Lazy, Table
 from topiclib.fitted import naming, tables
 from topiclib.fitted.serving import pages_table
-from topiclib.forecast.site import SiteState
-from topiclib.forecast.weights import LearnedWeights, learned_table
+from topiclib.inference.forecast.site import SiteState
+from topiclib.inference.forecast.weights import LearnedWeights, learned_table
 from topiclib.inference.interface import Factors, TableMakers
 
 
@@ -44,7 +42,7 @@ def assemble(
     shares: np.ndarray,
     pages: pa.Table,
     ids: np.ndarray,
-    engine: Engine[Any],
+    engine: Blocks[Any],
     users: Table | Lazy,
     forecast: ForecastParts | None,
 ) -> dict[str, Table | Lazy]:
@@ -55,7 +53,7 @@ def assemble(
         return Lazy(lambda: engine.small_table(tables.renumbered(make(), ids)))
 
     def on_driver(make: Callable[[], pa.Table]) -> Lazy:
-        return Lazy(lambda: LocalTable.of(make()))
+        return Lazy(lambda: Table.of(make()))
 
     result: dict[str, Table | Lazy] = {name: with_ids(make) for name, make in by_topic.items()}
     result |= {

@@ -14,17 +14,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from topiclib.catalogue import NEIGHBOURS
+from topiclib.core.catalogue import NEIGHBOURS
 from topiclib.corpus.bounds import LEAST_VIEWS, Bounds
-from topiclib.engines import Table
-from topiclib.engines.base import Lazy, made
+from topiclib.engines import Lazy, Table, made
 from topiclib.engines.local_tables import LocalTable
+from topiclib.files.folder import Folder
 from topiclib.fitted.tables import BARRED, DAY_COLUMNS, by_page, matrices
 from topiclib.fitted.tables import waiting as waiting_table
-from topiclib.forecast.popularity import Scales
-from topiclib.forecast.weights import HORIZONS, LearnedWeights, Part, Weights, learned_table
-from topiclib.fs.folder import Folder
 from topiclib.inference import fading
+from topiclib.inference.forecast.popularity import Scales
+from topiclib.inference.forecast.weights import HORIZONS, LearnedWeights, Part, Weights, learned_table
 from topiclib.inference.states import as_lists, as_matrix
 
 if TYPE_CHECKING:
@@ -68,28 +67,28 @@ def tables(record: Record, old: dict[str, Table | Lazy]) -> dict[str, Table | La
 
     def weights() -> Table:
         (row,) = made(old["weights"]).arrow().to_pylist()
-        return LocalTable.of(learned_table([LearnedWeights(_weights(row), np.zeros((1, 1)))] * len(HORIZONS)))
+        return Table.of(learned_table([LearnedWeights(_weights(row), np.zeros((1, 1)))] * len(HORIZONS)))
 
     def updates() -> Table:
         rows = (table := made(old["updates"])).arrow()
         rows = rows.add_column(rows.schema.get_field_index("views") + 1, "counted_views", rows["views"])
-        return table.like(rows.append_column("surge_share", pa.nulls(len(rows), pa.float64())))
+        return table.from_arrow(rows.append_column("surge_share", pa.nulls(len(rows), pa.float64())))
 
     def fitted_visits() -> Table:
         visits = made(old["pages"]).select(["visits"]).arrow()
-        return LocalTable.of(visits.append_column("recent", [np.zeros(len(visits))]))
+        return Table.of(visits.append_column("recent", [np.zeros(len(visits))]))
 
     def waiting() -> Table:
         """Format 1 counted user-days, which may all have been one user's. So only the barred pages stay."""
         rows = made(old["waiting"]).arrow()
         barred = rows["page"].filter(np.array(rows["visits"]) < 0).combine_chunks()
-        return LocalTable.of(waiting_table(barred, BARRED))
+        return Table.of(waiting_table(barred, BARRED))
 
-    no_neighbours = LocalTable.of(NEIGHBOURS.schema.empty_table())
+    no_neighbours = Table.of(NEIGHBOURS.schema.empty_table())
     changed = {"weights": Lazy(weights), "updates": Lazy(updates), "waiting": Lazy(waiting)}
     changed |= {
         "fitted_visits": Lazy(fitted_visits),
-        "fading": Lazy(lambda: LocalTable.of(fading.table(fading.USUAL_WEIGHTS))),
+        "fading": Lazy(lambda: Table.of(fading.table(fading.USUAL_WEIGHTS))),
     }
     if "led" in learned:
         changed["parameters"] = Lazy(lambda: _with_views(made(old["parameters"]).arrow(), learned))
@@ -101,7 +100,7 @@ def mixes(record: Record, folders: Sequence[Folder], read: Callable[..., Table])
     if not record.from_format_1:
         return read(*folders)
     *earlier, last = (_part_of_mixes(read(folder)) for folder in folders)
-    return last.after(earlier) if earlier else last
+    return last.concat(earlier) if earlier else last
 
 
 def _part_of_mixes(stored: Table) -> Table:
@@ -144,7 +143,7 @@ def _with_views(parameters: pa.Table, learned: dict[str, Any]) -> Table:
     added = by_page(parameters["page"], {"views": views, "dispersion": np.full((len(p), 1), repeats)})
     for name in ("views", "dispersion"):
         parameters = parameters.append_column(name, added[name])
-    return LocalTable.of(parameters)
+    return Table.of(parameters)
 
 
 def _bounds(old: dict[str, Any]) -> Bounds:

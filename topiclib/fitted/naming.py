@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from topiclib.core.formatting import shortened
 from topiclib.fitted.tables import distinction, largest
-from topiclib.text.formatting import shortened
 
 SEPARATOR = " · "
 LABEL_PAGES = 3

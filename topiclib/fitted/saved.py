@@ -18,25 +18,25 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel
 
-from topiclib import catalogue
-from topiclib.catalogue import NEIGHBOURHOODS, PAGE_COLUMNS, PARAMETERS, Home
+from topiclib.core import catalogue
+from topiclib.core.catalogue import NEIGHBOURHOODS, PAGE_COLUMNS, PARAMETERS, Home
+from topiclib.core.errors import InputError
+from topiclib.core.kinds import estimator_class, has_probabilities
 from topiclib.corpus import page_table
 from topiclib.corpus.bounds import Bounds
-from topiclib.engines import Table
-from topiclib.engines.base import Lazy, made
+from topiclib.engines import Lazy, Table, made
 from topiclib.engines.local_tables import LocalTable
-from topiclib.errors import InputError
+from topiclib.files import records
+from topiclib.files.folder import Folder
+from topiclib.files.records import FORMAT_VERSION
 from topiclib.fitted import migration
 from topiclib.fitted.matching import TopicMatch
 from topiclib.fitted.tables import matrices, matrix_names
-from topiclib.forecast.popularity import Scales
-from topiclib.fs import records
-from topiclib.fs.folder import Folder
-from topiclib.fs.records import FORMAT_VERSION
 from topiclib.inference import fading
 from topiclib.inference.fading import Fading
+from topiclib.inference.forecast.popularity import Scales
+from topiclib.inference.interface import Factors
 from topiclib.inference.states import Columns
-from topiclib.kinds import estimator_class, has_probabilities
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -154,6 +154,11 @@ class Fitted(NamedTuple):
         stored = [name for name in columns if name in parameters.schema.names]
         return page_table.conformed(parameters.select(["page", *stored]).arrow(), columns)
 
+    def factors(self) -> Factors:
+        """Rebuilds what the fit learned, as the model's kind holds it."""
+        estimator = estimator_class(self.record.kind)(**self.record.arguments)
+        return estimator._restore(self.matrices(), self.record.learned)  # noqa: SLF001
+
     def matrices(self) -> Columns:
         """Reads the `matrices` of its factors."""
         parameters = self.table(PARAMETERS.name)
@@ -164,11 +169,11 @@ class Fitted(NamedTuple):
         if name == "labels" and self.record.topic_names:
             rows = (table := made(self.tables[name])).arrow()
             texts = [self.record.topic_names.get(row["topic"], row["label"]) for row in rows.to_pylist()]
-            return table.like(rows.set_column(rows.schema.get_field_index("label"), "label", [texts]))
+            return table.from_arrow(rows.set_column(rows.schema.get_field_index("label"), "label", [texts]))
         if name != "mixes":
             return made(self.tables[name])
         *earlier, last = map(made, self.mixes)
-        return last.after(earlier) if earlier else last
+        return last.concat(earlier) if earlier else last
 
 
 def write(
@@ -227,7 +232,7 @@ def detached(fitted: Fitted) -> Fitted:
     """The model with every table that is not Spark's read into memory."""
 
     def held(table: Table) -> Table:
-        return table.like(table.arrow()) if isinstance(table, LocalTable) else table
+        return table.from_arrow(table.arrow()) if isinstance(table, LocalTable) else table
 
     tables: dict[str, Table | Lazy] = {name: held(made(table)) for name, table in fitted.tables.items()}
     return fitted._replace(tables=tables, mixes=(held(fitted.table("mixes")),))
@@ -236,14 +241,14 @@ def detached(fitted: Fitted) -> Fitted:
 def stored_table(spark: SparkSession | None, *folders: Folder) -> Table:
     if spark is None:
         return LocalTable.stored(*folders)
-    from topiclib.engines.spark_tables import SparkTable
+    from topiclib.engines.spark.tables import SparkTable
 
     return SparkTable.stored(spark, *folders)
 
 
 def stored_layers(spark: SparkSession | None, folders: Sequence[Folder]) -> Table:
     return reduce(
-        lambda older, newer: newer.over(older),
+        lambda older, newer: newer.upsert_into(older),
         (migration.states(stored_table(spark, one)) for one in folders),
     )
 

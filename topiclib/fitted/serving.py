@@ -12,20 +12,20 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from topiclib.core.errors import InputError
+from topiclib.core.settings.values import as_pattern, whole
 from topiclib.corpus.dates import day_number
 from topiclib.corpus.local import checked_days
 from topiclib.corpus.lookup import positions
 from topiclib.engines import Table
-from topiclib.errors import InputError
 from topiclib.fitted import naming, tables
 from topiclib.fitted.saved import Fitted
-from topiclib.forecast.forecaster import Forecaster
-from topiclib.forecast.neighbours import Neighbours
-from topiclib.forecast.popularity import Popularity
-from topiclib.forecast.site import SiteState
-from topiclib.forecast.weights import LearnedWeights, horizon_of, read_learned
+from topiclib.inference.forecast.forecaster import Forecaster
+from topiclib.inference.forecast.neighbours import Neighbours
+from topiclib.inference.forecast.popularity import Popularity
+from topiclib.inference.forecast.site import SiteState
+from topiclib.inference.forecast.weights import LearnedWeights, horizon_of, read_learned
 from topiclib.inference.states import States
-from topiclib.settings.values import as_pattern, whole
 
 BATCH_ROWS = 200_000
 MAX_RECOMMENDED = 1_000

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import pyarrow as pa
 
+from topiclib.core.kinds import estimator_class
+from topiclib.core.nouns import Nouns
+from topiclib.core.settings.windows import Window
 from topiclib.fitted.saved import Fitted
-from topiclib.settings.windows import Window
-from topiclib.text.nouns import Nouns
 
 Finding = list[str | int]  # a sentence in pieces. A number is a topic's id, and is shown as its label
 
@@ -88,3 +89,8 @@ class Summary:
     def effects(self) -> TopicEffects | None:
         """Each topic's effect, if the fit had outcomes."""
         return None
+
+
+def summary_of(fitted: Fitted) -> Summary:
+    """What the model's kind says of it. No matrix is read."""
+    return estimator_class(fitted.record.kind)._summary(fitted)  # noqa: SLF001

@@ -7,17 +7,17 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import rel_entr
 
-from topiclib.catalogue import PAGE_COLUMNS
+from topiclib.core.catalogue import PAGE_COLUMNS
+from topiclib.core.settings.windows import Window
 from topiclib.corpus import page_table
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.bounds import Bounds
 from topiclib.corpus.dates import window_starts
-from topiclib.engines import Engine, Table
+from topiclib.engines import Blocks, Table
 from topiclib.inference import states
 from topiclib.inference.fading import Days, Fading
 from topiclib.inference.interface import Inference
 from topiclib.inference.states import Columns
-from topiclib.settings.windows import Window
 
 BARRED = -1  # in place of a user's mark, for a page that the fit found too common
 BATCH_ROWS = 500_000
@@ -114,7 +114,7 @@ def distinction(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
 
 def mixes(
-    blocks: Engine[Block],
+    blocks: Blocks[Block],
     inference: Inference,
     user_type: pa.DataType,
     ids: np.ndarray,
@@ -152,14 +152,14 @@ def mix_rows(block: Block, columns: Columns, of_days: Columns, ids: np.ndarray) 
     return pa.record_batch(keys + values, schema=mix_schema(block.users.type, list(columns), bool(of_days)))
 
 
-def users(blocks: Engine[Block], inference: Inference, user_type: pa.DataType) -> Table:
+def users(blocks: Blocks[Block], inference: Inference, user_type: pa.DataType) -> Table:
     keys = {"user": user_type, "active_days": pa.int32()}
     schema = pa.schema(keys | dict.fromkeys(inference.user_columns, pa.float64()))
     return blocks.table(partial(_user_rows, inference=inference, schema=schema), schema)
 
 
 def user_states(
-    blocks: Engine[Block],
+    blocks: Blocks[Block],
     inference: Inference,
     day_topics: np.ndarray,
     half_lives: Sequence[float],
@@ -170,7 +170,7 @@ def user_states(
 
 
 def trends(
-    blocks: Engine[Block], inference: Inference, bounds: Bounds, first_day: int, last_day: int
+    blocks: Blocks[Block], inference: Inference, bounds: Bounds, first_day: int, last_day: int
 ) -> pa.Table:
     views = blocks.sum(
         partial(_daily_views, inference=inference, bounds=bounds, first_day=first_day, last_day=last_day)
@@ -178,7 +178,7 @@ def trends(
     return trend_rows(np.arange(first_day, last_day + 1), views)
 
 
-def topic_views(blocks: Engine[Block], inference: Inference) -> np.ndarray:
+def topic_views(blocks: Blocks[Block], inference: Inference) -> np.ndarray:
     """(topics,) each document's views, shared out by its mix."""
     return blocks.sum(partial(_topic_views, inference=inference))
 

@@ -14,12 +14,12 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import gammaln
 
-from topiclib.catalogue import FADING
+from topiclib.core.catalogue import FADING
+from topiclib.core.numerics.jit import kernel
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.sampling import in_one_order
 from topiclib.inference import passes
-from topiclib.numerics.jit import kernel
 
 HALF_LIVES = np.array([2, 10, 50, np.inf])
 LATELY = 1  # the half-life that stands for a user's last weeks

@@ -15,12 +15,12 @@ from typing import Any, NamedTuple, Protocol, Self, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from topiclib.core.numerics.simd import padded
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.data import PageTotals
-from topiclib.engines import Engine, Table
+from topiclib.engines import Blocks, Table
 from topiclib.inference import passes
 from topiclib.inference.states import Columns, Outlook, States, no_memory
-from topiclib.numerics.simd import padded
 
 ROUNDS = 3  # passes over a new day, in which its new pages find their topics
 HALF_LIFE = 50  # updated days, in which the counts behind the topics fade by half
@@ -55,7 +55,7 @@ class Inference:
         """The table `users`: a (users,) array for each of `user_columns`."""
         return {}
 
-    def prepared(self, blocks: Engine[Block]) -> Engine[Block]:
+    def prepared(self, blocks: Blocks[Block]) -> Blocks[Block]:
         """The blocks, with any state on them that several tables would otherwise each compute."""
         return blocks
 
@@ -121,7 +121,7 @@ class Factors(ABC):
         """The factors with their topics so far towards popularity, from 0 to 1. See `shrinkage`."""
         return self
 
-    def after(self, day: NewDay) -> Self:
+    def update(self, day: NewDay) -> Self:
         """The factors once they have learned one more day. Every kind with probabilities needs this."""
         raise NotImplementedError
 

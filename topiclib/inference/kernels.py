@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from topiclib.numerics.jit import kernel
-from topiclib.numerics.simd import Lanes, add_to, filled, if_less, load, store, summed
+from topiclib.core.numerics.jit import kernel
+from topiclib.core.numerics.simd import Lanes, add_to, filled, if_less, load, store, summed
 
 ONE = np.float32(1)
 MOST_SWEEPS = 32

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from topiclib.core.numerics.simd import padded
 from topiclib.inference.passes import PAGE_PRIOR, topics_from
-from topiclib.numerics.simd import padded
 
 MOST = 0.85
 
@@ -27,7 +27,7 @@ class Momentum(NamedTuple):
     def resumed(cls, kept: dict[str, np.ndarray]) -> Momentum:
         return cls(kept["page_counts"], kept["earlier"], int(kept["run"]))
 
-    def after(self, page_counts: np.ndarray, objectives: list[float]) -> Momentum:
+    def update(self, page_counts: np.ndarray, objectives: list[float]) -> Momentum:
         fell = len(objectives) > 1 and objectives[-1] < objectives[-2]
         return Momentum(page_counts, self.page_counts, 0 if fell or len(objectives) < 2 else self.run + 1)
 

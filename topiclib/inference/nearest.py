@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from topiclib.corpus.sampling import hash_names
-from topiclib.engines import Engine, Table
+from topiclib.engines import Blocks, Table
 from topiclib.inference.states import as_matrix
 
 GROUP_USERS = 30_000  # among so many, all pairs are scored
 SCORES_AT_ONCE = 4_000_000
 
 
-def in_groups(users: Table, n_topics: int) -> Engine[pa.Table]:
+def in_groups(users: Table, n_topics: int) -> Blocks[pa.Table]:
     """The rows, which have a `user` and a `mix`, in groups within which all pairs can be scored.
 
     Few users are one group. Otherwise a group has those with the same main topic, or a random part of them.

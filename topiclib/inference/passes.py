@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from topiclib.core.numerics.simd import padded, rows, zeros
 from topiclib.corpus.blocks import Block, Documents
-from topiclib.engines.local import LocalEngine, threads_for
+from topiclib.engines import Blocks
+from topiclib.engines.local import threads_for
 from topiclib.inference import kernels
-from topiclib.numerics.simd import padded, rows, zeros
 
 # Leave-one-out inference spreads each view over topics, which smooths as a prior does. So a small α gives
 # the best topics even where the true α is 0.5, and learning α from the data gives worse ones.
@@ -44,7 +45,7 @@ def expect_in_threads(
     documents: Documents, phi: np.ndarray, n_topics: int, prior: float = MIX_PRIOR
 ) -> PassSums:
     """For documents that are at hand in one task."""
-    parts = LocalEngine(documents.split(threads_for(len(documents.pages))) or [documents])
+    parts = Blocks.of(documents.split(threads_for(len(documents.pages))) or [documents])
     return parts.sum(partial(expect, phi=phi, n_topics=n_topics, prior=prior))
 
 

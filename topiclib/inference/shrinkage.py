@@ -9,12 +9,12 @@ from functools import partial
 
 import numpy as np
 
+from topiclib.core.numerics.convergence import noise_of
 from topiclib.corpus.blocks import Block, Documents
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.sampling import Draws, in_one_order
 from topiclib.inference import passes
 from topiclib.inference.interface import Factors
-from topiclib.numerics.convergence import noise_of
 
 PULLS = (0, 0.02, 0.1, 0.25, 0.5, 0.7, 0.85, 0.95, 0.99)
 LEAST_DOCUMENTS = 1_000  # in a corpus, for a part of them to tell

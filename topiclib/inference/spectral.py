@@ -4,9 +4,9 @@ import numpy as np
 from scipy.linalg import qr
 from scipy.sparse import csc_array
 
+from topiclib.core.numerics.jit import kernel
+from topiclib.core.numerics.simd import add_to, filled, load, padded, rows
 from topiclib.corpus.blocks import Documents
-from topiclib.numerics.jit import kernel
-from topiclib.numerics.simd import add_to, filled, load, padded, rows
 
 OVERSAMPLING = 10
 POWER_ITERATIONS = 4

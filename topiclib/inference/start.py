@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from topiclib.core.numerics.blas import one_blas_thread
+from topiclib.core.numerics.convergence import noise_of
+from topiclib.core.numerics.simd import padded
 from topiclib.corpus.blocks import Block, Documents, regroup, take
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.sampling import Sample, in_one_order
 from topiclib.inference.momentum import carried_on
 from topiclib.inference.passes import MIX_PRIOR, expect_in_threads, topics_from
 from topiclib.inference.spectral import cluster_counts
-from topiclib.numerics.blas import one_blas_thread
-from topiclib.numerics.convergence import noise_of
-from topiclib.numerics.simd import padded
 
 SAMPLE_DOCUMENTS = 30_000
 SAMPLE_NON_ZEROS = 3_000_000

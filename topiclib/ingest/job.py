@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import partial
 
-from topiclib import catalogue
-from topiclib.catalogue import REQUESTS, Home
+from topiclib.core import catalogue
+from topiclib.core.catalogue import REQUESTS, Home
+from topiclib.core.errors import InputError
+from topiclib.core.settings import Settings
 from topiclib.corpus.dates import day_number, day_of
-from topiclib.errors import InputError
 from topiclib.ingest import reading
 from topiclib.ingest.accounting import line_counts, rejects, warnings
 from topiclib.ingest.accounting.line_counts import Ingested
@@ -23,7 +24,6 @@ from topiclib.ingest.reasons import Reason
 from topiclib.ingest.rules import words
 from topiclib.ingest.rules.options import Options
 from topiclib.ingest.sources.plan import Plan
-from topiclib.settings import Settings
 from topiclib.storage import erased, retention
 from topiclib.storage.sources import Source
 from topiclib.storage.workspace import Transaction

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, get_type_hints
 
 import numpy as np
 
-from topiclib.engines.base import add
-from topiclib.errors import InputError
+from topiclib.core.errors import InputError
+from topiclib.core.settings import Settings
+from topiclib.engines import add
 from topiclib.ingest import columns, requests
 from topiclib.ingest.columns import Batch, Groups, each
 from topiclib.ingest.engines.base import IngestEngine, Rows
@@ -27,7 +28,6 @@ from topiclib.ingest.rules.users import KnownBy
 from topiclib.ingest.sources.plan import Entry, Plan
 from topiclib.ingest.sources.splits import Split
 from topiclib.ingest.tallies import EXAMPLES, Divisors, Examples, Leaders, Spans, Sums
-from topiclib.settings import Settings
 from topiclib.storage.sources import DAY, MINUTE, SECOND
 
 EXAMPLE_CHARACTERS = 300

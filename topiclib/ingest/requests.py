@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topiclib import log_fields
-from topiclib.catalogue import REQUESTS
+from topiclib.core import log_fields
+from topiclib.core.catalogue import REQUESTS
 from topiclib.ingest import columns
 from topiclib.ingest.columns import TEXT, Batch
 from topiclib.ingest.reasons import REASONS, Reason

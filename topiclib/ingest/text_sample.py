@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from itertools import islice
 
+from topiclib.core.settings import Text
 from topiclib.ingest import columns
 from topiclib.ingest.formats.records import Findings, Kind
 from topiclib.ingest.rules import phrases, words
 from topiclib.ingest.sources.plan import Entry, Plan
 from topiclib.ingest.sources.splits import Split
-from topiclib.settings import Text
 
 MOST_FILES = 300
 MOST_CHARACTERS = 15_000_000

@@ -11,9 +11,10 @@ from zoneinfo import ZoneInfo
 
 import pyarrow.parquet as pq
 
+from topiclib.core.errors import InputError
+from topiclib.core.settings import Input
 from topiclib.corpus.dates import day_of
 from topiclib.corpus.side_tables import OTHER_NAMES
-from topiclib.errors import InputError
 from topiclib.ingest.formats.aliases import plain
 from topiclib.ingest.formats.delimited import MAX_TITLE_ROWS, SEPARATORS
 from topiclib.ingest.formats.placeholders import is_missing
@@ -22,7 +23,6 @@ from topiclib.ingest.formats.tables import PADDING
 from topiclib.ingest.reading import proven_order
 from topiclib.ingest.rules import times
 from topiclib.ingest.sources.fingerprints import InputFile
-from topiclib.settings import Input
 
 Row = dict[str, str | None]
 

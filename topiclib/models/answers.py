@@ -14,9 +14,9 @@ from typing import Any, ParamSpec
 
 from topiclib.engines import Table
 from topiclib.fitted import serving
+from topiclib.fitted.answers import moves, profiles, recommendations, segments, similarity
+from topiclib.fitted.answers.user_names import UserNames
 from topiclib.fitted.saved import Fitted
-from topiclib.insights import moves, profiles, recommendations, segments, similarity
-from topiclib.insights.user_names import UserNames
 
 Arguments = ParamSpec("Arguments")
 

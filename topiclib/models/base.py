@@ -9,25 +9,26 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
+from topiclib.core.errors import InputError, TopiclibError
+from topiclib.core.numerics.convergence import Callback, Monitor
+from topiclib.core.settings.values import whole
+from topiclib.core.settings.windows import Window, checked_window
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.local import checked_keys
 from topiclib.corpus.lookup import positions
 from topiclib.corpus.public import Corpus, data_of
 from topiclib.corpus.side_tables import SideColumns
-from topiclib.errors import InputError, TopiclibError
+from topiclib.engines.spark import session
+from topiclib.files.opening import open_folder
 from topiclib.fitted import saved, serving, tables
 from topiclib.fitted.saved import Fitted, Record
 from topiclib.fitted.summary import Summary
-from topiclib.fs.opening import open_folder
+from topiclib.fitted.updates import updater
 from topiclib.inference import topic_count
 from topiclib.inference.interface import Factors
 from topiclib.inference.states import Columns
 from topiclib.models import training
 from topiclib.models.answers import Answers
-from topiclib.numerics.convergence import Callback, Monitor
-from topiclib.online import updater
-from topiclib.settings.values import whole
-from topiclib.settings.windows import Window, checked_window
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -94,7 +95,7 @@ class TopicModel(Answers):
             >>> model.update(later).updates()["new_users"].tolist()
             [1]
         """
-        self._result = updater.advance(self._fitted, training.factors_of(self._fitted), data_of(corpus))
+        self._result = updater.advance(self._fitted, self._fitted.factors(), data_of(corpus))
         return self
 
     def updates(self) -> Any:
@@ -133,7 +134,7 @@ class TopicModel(Answers):
         """
         by = checked_window("by", by)
         daily = self._fitted.table("trends")
-        return daily.like(tables.trends_by(daily.arrow(), by)).frame()
+        return daily.from_arrow(tables.trends_by(daily.arrow(), by)).frame()
 
     def transform(self, corpus: Corpus) -> Any:
         """Returns the `mixes` of other counts, from their own views alone and with no refit.
@@ -147,7 +148,7 @@ class TopicModel(Answers):
         """
         data = data_of(corpus)
         page_ids = self._page_ids(data)
-        inference = training.factors_of(self._fitted).inference
+        inference = self._fitted.factors().inference
         ids = np.array(self._fitted.record.topic_ids)
         fading = self._fitted.fading if self._has_probabilities else None
         return tables.mixes(data.blocks(), inference, data.user_type, ids, fading, page_ids).frame()
@@ -187,7 +188,7 @@ class TopicModel(Answers):
         Example:
             >>> model.save("model")
         """
-        folder = open_folder(path)
+        folder = open_folder(path, session.active)
         folder.check_exclusive()
         saved.write(self._fitted, folder)
         if self._fitted.lazily_from == str(folder):  # the files that it was loaded from may be gone

@@ -1,7 +1,7 @@
 """Refuses sizes that cannot be fitted."""
 
+from topiclib.core.errors import InputError
 from topiclib.corpus.data import CorpusData
-from topiclib.errors import InputError
 
 MAX_TOPIC_PAGES = 250_000_000  # the driver holds several such matrices
 MAX_DENSE_TOPIC_PAGES = 100_000_000  # where each core sends a whole one back in every pass

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from topiclib.core.numerics.convergence import Monitor, noise_of
 from topiclib.corpus.data import CorpusData, PageTotals
 from topiclib.inference import passes
 from topiclib.inference.interface import Factors, Inference, NewDay, day_counts, with_new_pages
@@ -16,7 +17,6 @@ from topiclib.inference.shrinkage import counts_towards
 from topiclib.inference.start import first_counts
 from topiclib.inference.states import Columns
 from topiclib.models.base import TopicModel
-from topiclib.numerics.convergence import Monitor, noise_of
 
 
 class LDA(TopicModel):
@@ -44,7 +44,7 @@ class LDA(TopicModel):
             sums = blocks.sum_by_page(partial(passes.expect_block, n_topics=n_topics), momentum.phi)
             if monitor.done(sums.log_probability / sums.views, noise=noise):
                 break
-            momentum = momentum.after(sums.page_counts, monitor.objectives)
+            momentum = momentum.update(sums.page_counts, monitor.objectives)
             monitor.keep(**momentum._asdict())
         order, shares = passes.largest_first(sums.page_counts.sum(axis=0, dtype=np.float64))
         return LdaFactors(sums.page_counts[:, order]), shares
@@ -68,7 +68,7 @@ class LdaFactors(Factors):
     def pulled(self, totals: PageTotals, pull: float) -> Self:
         return replace(self, counts=counts_towards(self.counts, totals.views, pull))
 
-    def after(self, day: NewDay) -> Self:
+    def update(self, day: NewDay) -> Self:
         """Adds the day's expected counts to the faded ones of all days before."""
         earlier, _ = with_new_pages(self.counts, day)
         added = day_counts(day, self.counts, lambda new: passes.topics_from(earlier + new))

@@ -10,31 +10,28 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from topiclib.catalogue import UPDATES
+from topiclib.core.catalogue import UPDATES
+from topiclib.core.errors import ConvergenceWarning
+from topiclib.core.kinds import estimator_class, has_probabilities
+from topiclib.core.numerics.convergence import Callback, Checkpoint, Monitor
+from topiclib.core.settings import MAX_PAGES
 from topiclib.corpus import side_tables
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.side_tables import SideColumns
-from topiclib.engines import Table
-from topiclib.engines.base import Lazy
-from topiclib.engines.local_tables import LocalTable
-from topiclib.errors import ConvergenceWarning
+from topiclib.engines import Lazy, Table
 from topiclib.fitted import tables
+from topiclib.fitted.answers.user_names import UserNames
 from topiclib.fitted.assembly import ForecastParts, assemble
 from topiclib.fitted.matching import PreviousTopics, TopicSignatures
 from topiclib.fitted.saved import Fitted, Origin, Record
-from topiclib.fitted.summary import Summary
-from topiclib.forecast.learning import learn_weights, site_before
-from topiclib.forecast.popularity import Scales
-from topiclib.forecast.weights import WeightSpace
+from topiclib.fitted.updates import surges
 from topiclib.inference import fading, shrinkage, topic_count
+from topiclib.inference.forecast.learning import learn_weights, site_before
+from topiclib.inference.forecast.popularity import Scales
+from topiclib.inference.forecast.weights import WeightSpace
 from topiclib.inference.interface import Factors
 from topiclib.inference.topic_count import Choice
-from topiclib.insights.user_names import UserNames
-from topiclib.kinds import estimator_class, has_probabilities
 from topiclib.models.checks import capacity, check_capacity, check_limits, most_entries
-from topiclib.numerics.convergence import Callback, Checkpoint, Monitor
-from topiclib.online import surges
-from topiclib.settings import MAX_PAGES
 
 if TYPE_CHECKING:
     from topiclib.models.base import TopicModel
@@ -146,19 +143,10 @@ def restored(fitted: Fitted, names: UserNames | None = None) -> TopicModel:
     return model
 
 
-def factors_of(fitted: Fitted) -> Factors:
-    return restored(fitted)._restore(fitted.matrices(), fitted.record.learned)
-
-
-def summary_of(fitted: Fitted) -> Summary:
-    """What the model's kind says of it. No matrix is read."""
-    return estimator_class(fitted.record.kind)._summary(fitted)
-
-
 def previous_topics(fitted: Fitted, unused_id: int) -> PreviousTopics:
     """A model's topics, for the next fit to match. `unused_id` is the first that no topic has ever had."""
     record = fitted.record
-    topics = factors_of(fitted).inference.topics
+    topics = fitted.factors().inference.topics
     traits = TopicSignatures.of(fitted.page_names, topics, np.array(record.topic_shares))
     return PreviousTopics(traits, record.topic_ids, unused_id)
 
@@ -192,10 +180,8 @@ def _tables(
     made |= factors.user_tables
     if not forecasts:
         return made, Lazy(lambda: tables.mixes(blocks(), inference, corpus.user_type, ids, None))
-    weights = made["fading"] = Lazy(
-        lambda: LocalTable.of(fading.learn(corpus.readers, inference.topics, shares))
-    )
-    made["fitted_visits"] = Lazy(lambda: LocalTable.of(surges.table(forecast.site())))
+    weights = made["fading"] = Lazy(lambda: Table.of(fading.learn(corpus.readers, inference.topics, shares)))
+    made["fitted_visits"] = Lazy(lambda: Table.of(surges.table(forecast.site())))
     return made, Lazy(
         lambda: tables.mixes(
             blocks(), inference, corpus.user_type, ids, fading.read(weights.made().arrow(), shares)

@@ -11,21 +11,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 
-from topiclib import kinds
+from topiclib.core import kinds
+from topiclib.core.errors import InputError
+from topiclib.core.formatting import printable
 from topiclib.engines import Table
 from topiclib.engines.local_tables import LocalTable
-from topiclib.errors import InputError
-from topiclib.fs import parquet
-from topiclib.fs.folder import Folder
-from topiclib.insights.user_names import TableFile, UnknownUserWarning
+from topiclib.files import parquet
+from topiclib.files.folder import Folder
+from topiclib.fitted.answers.user_names import TableFile, UnknownUserWarning
 from topiclib.models import answers
 from topiclib.models.base import TopicModel
 from topiclib.pipeline import loading
 from topiclib.pipeline.context import Context
-from topiclib.runtime.progress import Stages
+from topiclib.pipeline.progress import Stages
 from topiclib.storage.corpora import engine_for
 from topiclib.storage.workspace import RANKING, Snapshot
-from topiclib.text.formatting import printable
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from topiclib.core.formatting import printable, shortened
 from topiclib.fitted.saved import Fitted
 from topiclib.fitted.serving import ForecastModel
+from topiclib.fitted.updates import regulars
 from topiclib.inference.states import States
-from topiclib.online import regulars
 from topiclib.pipeline import updating
 from topiclib.pipeline.fitting import Fitter
 from topiclib.storage import model_store
 from topiclib.storage.manifest import StoredModel
-from topiclib.text.formatting import printable, shortened
 
 USUAL_DAYS = 28  # a day is compared with the busiest of so many before it
 LEAST_USUAL_DAYS = 3

@@ -2,11 +2,11 @@
 
 import datetime as dt
 
+from topiclib.core.nouns import TEXT
+from topiclib.core.settings import Text, VocabularySettings
 from topiclib.corpus.data import CorpusData
 from topiclib.pipeline.fitting import Fitter
-from topiclib.settings import Text, VocabularySettings
 from topiclib.storage.manifest import FitSettings
-from topiclib.text.nouns import TEXT
 
 FEW_RETURNING = 10  # users, if they are also under this share of all
 FEW_RETURNING_SHARE = 0.01

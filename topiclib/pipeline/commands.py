@@ -5,19 +5,19 @@ import datetime as dt
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from topiclib.errors import InputError
-from topiclib.evaluation import score_tables
-from topiclib.evaluation.results import Evaluation
-from topiclib.kinds import HOMES
+from topiclib.core.errors import InputError
+from topiclib.core.kinds import HOMES
+from topiclib.core.privacy import without_password
+from topiclib.core.settings import Settings
+from topiclib.fitted.scores import Evaluation
+from topiclib.models.evaluation import score_tables
 from topiclib.models.training import side_columns
-from topiclib.pipeline import choosing, evaluating, expiring, publishing, reporting, summaries, updating
+from topiclib.pipeline import choosing, evaluating, expiring, reporting, run_logging, summaries, updating
 from topiclib.pipeline.context import Context
 from topiclib.pipeline.fitting import Fitter
-from topiclib.settings import Settings
 from topiclib.storage import checkpoints, corpora, model_store, retention
 from topiclib.storage.manifest import FitSettings
 from topiclib.storage.workspace import Transaction, transaction
-from topiclib.text.privacy import without_password
 from topiclib.tracking import runs, work
 from topiclib.tracking.connection import NO_STORE
 
@@ -242,7 +242,7 @@ def _publish_with_report(fitter: Fitter, show: Show) -> None:
 def _publish(fitter: Fitter, show: Show, after_fit: bool = False) -> None:
     try:
         if fitter.context.mlflow.uri:
-            for text in publishing.publish(fitter):
+            for text in run_logging.publish(fitter):
                 show(f"\n{text}")
         elif work.waiting(fitter.write):
             fitter.context.stages.say(f"warning: runs are waiting to be logged, but {NO_STORE}")
@@ -270,14 +270,14 @@ def _work(fitter: Fitter, outcome: _Done) -> work.PendingRun:
         evaluation=outcome.evaluation,
         settings=settings,
         engine=outcome.engine,
-        dataset=publishing.dataset(write, outcome.days),
-        input=publishing.input_summary(write),
+        dataset=run_logging.dataset(write, outcome.days),
+        input=run_logging.input_summary(write),
         seconds=dict(stages.seconds),
         started=stages.started,
         overview="\n\n".join(outcome.summaries),
     )
     return described.model_copy(
-        update={"children": [publishing.child(described, one) for one in outcome.compared]}
+        update={"children": [run_logging.child(described, one) for one in outcome.compared]}
     )
 
 

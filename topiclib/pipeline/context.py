@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import NamedTuple
 
-from topiclib.errors import InputError
-from topiclib.fs.folder import Folder
-from topiclib.fs.opening import open_folder
-from topiclib.runtime.processes import Workers, cores
-from topiclib.runtime.progress import Stages
-from topiclib.settings import Settings
-from topiclib.spark.application import Application
+from topiclib.core.errors import InputError
+from topiclib.core.processes import Workers, cores
+from topiclib.core.settings import Settings
+from topiclib.files.folder import Folder
+from topiclib.files.opening import open_folder
+from topiclib.pipeline.progress import Stages
+from topiclib.pipeline.spark_application import Application
 from topiclib.storage.workspace import SPARK_LOGS
 from topiclib.tracking.connection import Store
 

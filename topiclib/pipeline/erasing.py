@@ -14,16 +14,16 @@ from pathlib import Path
 from textwrap import indent
 from typing import TYPE_CHECKING
 
-from topiclib.catalogue import REQUESTS
+from topiclib.core.catalogue import REQUESTS
+from topiclib.core.errors import InputError, TopiclibError
+from topiclib.core.formatting import counted, printable, some
+from topiclib.core.privacy import without_password
 from topiclib.engines import Table
-from topiclib.errors import InputError, TopiclibError
-from topiclib.fs.folder import Folder, is_uri, local_path
+from topiclib.files.folder import Folder, is_uri, local_path
 from topiclib.pipeline.context import Context
 from topiclib.storage import corpora, erased, forgetting, mark_files, provenance
 from topiclib.storage.traces import Traces
 from topiclib.storage.workspace import ERASURES, PUBLISHED, REPORT, Snapshot, Transaction, transaction
-from topiclib.text.formatting import counted, printable, some
-from topiclib.text.privacy import without_password
 from topiclib.tracking import erasure, stores, work
 from topiclib.tracking.connection import REGISTRY_VARIABLE, Store, is_unity_catalog, sqlite_uri
 

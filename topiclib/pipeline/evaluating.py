@@ -5,17 +5,18 @@ import warnings
 from collections.abc import Sequence
 from functools import partial
 
-from topiclib.catalogue import EVALUATION
+from topiclib.core.catalogue import EVALUATION
+from topiclib.core.errors import ConvergenceWarning
+from topiclib.core.kinds import estimator_class, has_probabilities
 from topiclib.corpus.data import Pruning
 from topiclib.engines import Table
-from topiclib.errors import ConvergenceWarning
-from topiclib.evaluation import results, study
-from topiclib.evaluation.labels import agreement, check
-from topiclib.evaluation.results import TOPICS, Evaluation
+from topiclib.fitted import scores
 from topiclib.fitted.saved import Fitted
-from topiclib.kinds import estimator_class, has_probabilities
+from topiclib.fitted.scores import TOPICS, Evaluation
 from topiclib.models import training
 from topiclib.models.checks import capacity
+from topiclib.models.evaluation import study
+from topiclib.models.evaluation.labels import agreement, check
 from topiclib.pipeline.fitting import Fitter, estimator
 from topiclib.storage import corpora, model_store
 from topiclib.storage.manifest import FitSettings
@@ -38,7 +39,7 @@ def evaluate(fitter: Fitter, kinds: Sequence[str], fitted: Fitted | None = None)
             corpus, _ = fitter.with_side_table(recipe, corpus)
             recipe = recipe.but(topics=training.choose_topics(estimator(recipe.model), corpus).n_topics)
     found = [_evaluate(fitter, recipe.but(kind=kind), held_out, labels, fitted) for kind in kinds]
-    if len(table := results.table(found)):
+    if len(table := scores.table(found)):
         write.store(EVALUATION, table.to_batches())
     else:
         write.manifest = write.manifest.with_table(EVALUATION.name, None)

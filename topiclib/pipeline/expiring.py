@@ -1,6 +1,6 @@
 """The step that takes what retention has dropped out of earlier models, the report and MLflow's files."""
 
-from topiclib.errors import TopiclibError
+from topiclib.core.errors import TopiclibError
 from topiclib.pipeline.fitting import Fitter
 from topiclib.storage.manifest import StoredModel
 from topiclib.storage.model_expiry import ModelExpiry

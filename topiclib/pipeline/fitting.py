@@ -8,23 +8,23 @@ import warnings
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from topiclib.core.errors import ConvergenceWarning, InputError
+from topiclib.core.formatting import counted, printable
+from topiclib.core.kinds import estimator_class
+from topiclib.core.nouns import TEXT
+from topiclib.core.numerics.convergence import Callback
+from topiclib.core.settings import Model, VocabularySettings
 from topiclib.corpus import side_tables
 from topiclib.corpus.data import CorpusData, Pruning
-from topiclib.errors import ConvergenceWarning, InputError
 from topiclib.fitted.matching import PreviousTopics
 from topiclib.fitted.saved import Fitted
-from topiclib.kinds import estimator_class
 from topiclib.models import training
 from topiclib.models.base import TopicModel
-from topiclib.numerics.convergence import Callback
 from topiclib.pipeline.context import Context
-from topiclib.settings import Model, VocabularySettings
 from topiclib.storage import corpora, model_store
 from topiclib.storage.checkpoints import StoredCheckpoint
 from topiclib.storage.manifest import FitSettings
 from topiclib.storage.workspace import Transaction
-from topiclib.text.formatting import counted, printable
-from topiclib.text.nouns import TEXT
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 
+from topiclib.core.formatting import counted
+from topiclib.engines.spark import session
 from topiclib.ingest import job, text_sample
 from topiclib.ingest.accounting import line_counts, summary
 from topiclib.ingest.engines.base import IngestEngine
@@ -11,10 +13,8 @@ from topiclib.ingest.engines.local import LocalIngestEngine
 from topiclib.ingest.sources import locations
 from topiclib.ingest.sources.plan import Plan, Planner
 from topiclib.pipeline.context import Context
-from topiclib.spark import session
 from topiclib.storage import retention
 from topiclib.storage.workspace import Snapshot, Transaction, transaction
-from topiclib.text.formatting import counted
 
 LOCAL_MAX_BYTES = 20 * 10**9  # of new files, as they are stored; up to here engine=auto works in process
 SLOW_BYTES = 1 << 30  # a core takes ten seconds or more over so much

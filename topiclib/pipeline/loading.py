@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
+from topiclib.engines.spark import session
+from topiclib.files.opening import open_folder
 from topiclib.fitted import saved
-from topiclib.fs.opening import open_folder
 from topiclib.models.base import TopicModel
 from topiclib.models.training import restored
 from topiclib.pipeline.workspace_names import WorkspaceNames
@@ -32,7 +33,7 @@ def load(path: str | os.PathLike[str], spark: SparkSession | None = None) -> Top
         >>> load("model")
         DriftModel(n_topics=2, seed=0)
     """
-    folder = open_folder(path, (lambda: spark) if spark else None)
+    folder = open_folder(path, lambda: spark or session.active())
     if "manifest" not in folder.children():
         return restored(saved.detached(saved.read(folder, spark)))
     workspace = Snapshot(folder)

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from topiclib import catalogue
-from topiclib.catalogue import COUNTS, Access, Home, TableSpec
+from topiclib.core import catalogue
+from topiclib.core.catalogue import COUNTS, Access, Home, TableSpec
+from topiclib.core.errors import InputError, TopiclibError
 from topiclib.engines import Table
 from topiclib.engines.local_tables import LocalTable
-from topiclib.errors import InputError, TopiclibError
-from topiclib.fs.folder import Folder, LocalFolder
-from topiclib.fs.opening import open_folder
+from topiclib.files.folder import Folder, LocalFolder
+from topiclib.files.opening import open_folder
 from topiclib.pipeline.context import Context
 from topiclib.storage import delta, delta_erasure, erased, mark_files
 from topiclib.storage.traces import Traces

@@ -3,12 +3,12 @@
 import datetime as dt
 import math
 
-from topiclib.errors import InputError
-from topiclib.evaluation import study
+from topiclib.core.errors import InputError
+from topiclib.core.kinds import has_probabilities
 from topiclib.fitted.saved import Fitted
-from topiclib.kinds import has_probabilities
-from topiclib.online import regulars
-from topiclib.online.updater import score_forecast
+from topiclib.fitted.updates import regulars
+from topiclib.fitted.updates.updater import score_forecast
+from topiclib.models.evaluation import study
 from topiclib.pipeline import updating
 from topiclib.pipeline.champion_check import ENOUGH_VISITS, MOST_PUSHED, ChampionCheck
 from topiclib.pipeline.fitting import Fitter

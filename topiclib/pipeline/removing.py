@@ -6,9 +6,11 @@ from contextlib import closing
 from functools import partial
 from pathlib import PurePosixPath
 
-from topiclib.catalogue import REQUESTS
-from topiclib.errors import InputError
-from topiclib.fs.folder import is_uri, local_path
+from topiclib.core.catalogue import REQUESTS
+from topiclib.core.errors import InputError
+from topiclib.core.formatting import counted, printable
+from topiclib.core.privacy import without_password
+from topiclib.files.folder import is_uri, local_path
 from topiclib.ingest import job
 from topiclib.ingest.sources import locations
 from topiclib.ingest.sources.known import KnownFiles
@@ -18,8 +20,6 @@ from topiclib.pipeline.context import Context
 from topiclib.storage import corpora
 from topiclib.storage.sources import Source
 from topiclib.storage.workspace import Transaction
-from topiclib.text.formatting import counted, printable
-from topiclib.text.privacy import without_password
 
 SHOWN = 10
 

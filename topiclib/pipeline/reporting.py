@@ -6,7 +6,8 @@ import importlib
 from collections import Counter
 from functools import partial
 
-from topiclib.catalogue import EVALUATION, INGEST
+from topiclib.core import privacy
+from topiclib.core.catalogue import EVALUATION, INGEST
 from topiclib.ingest.reasons import OUTCOMES
 from topiclib.pipeline.context import Context
 from topiclib.pipeline.workspace_names import WorkspaceNames
@@ -15,7 +16,6 @@ from topiclib.report.report_data import ReportData
 from topiclib.report.topics import Topics
 from topiclib.storage import corpora, model_store
 from topiclib.storage.workspace import REPORT, Snapshot, Transaction, transaction
-from topiclib.text import privacy
 from topiclib.tracking import expiry, runs, work
 
 

@@ -3,13 +3,13 @@
 import datetime as dt
 from collections.abc import Sequence
 
+from topiclib.core.formatting import counted
+from topiclib.core.nouns import Nouns
 from topiclib.fitted.saved import Fitted, Record
+from topiclib.fitted.summary import summary_of
 from topiclib.inference.topic_count import MANY
-from topiclib.models.training import summary_of
 from topiclib.report import findings, terminal
 from topiclib.report.topics import Topics
-from topiclib.text.formatting import counted
-from topiclib.text.nouns import Nouns
 
 TOP_PAGES = 5
 SHOWN_DAYS = 7

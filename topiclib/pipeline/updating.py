@@ -6,15 +6,14 @@ import datetime as dt
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from topiclib.core.formatting import counted
+from topiclib.core.settings import MAX_PAGES
 from topiclib.corpus.data import CorpusData, Pruning
-from topiclib.fs import parquet
-from topiclib.models.training import factors_of
-from topiclib.online.updater import advance
+from topiclib.files import parquet
+from topiclib.fitted.updates.updater import advance
 from topiclib.pipeline.fitting import Fitter
-from topiclib.settings import MAX_PAGES
 from topiclib.storage import corpora, model_store
 from topiclib.storage.manifest import StoredModel
-from topiclib.text.formatting import counted
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -118,5 +117,5 @@ def _advance(fitter: Fitter, days: Sequence[dt.date], spark: SparkSession | None
         fitted = model_store.read(write, spark)
         corpus = later_corpus(fitter, days, spark)
         model_store.add_update(
-            write, advance(fitted, factors_of(fitted), corpus, lambda day: progress(str(day))), spark
+            write, advance(fitted, fitted.factors(), corpus, lambda day: progress(str(day))), spark
         )

@@ -3,11 +3,11 @@
 import datetime as dt
 from itertools import pairwise
 
+from topiclib.core.formatting import counted, printable, some
 from topiclib.pipeline.context import Context
 from topiclib.pipeline.summaries import refit_advice
 from topiclib.storage import model_store
 from topiclib.storage.workspace import Snapshot, transaction
-from topiclib.text.formatting import counted, printable, some
 from topiclib.tracking import work
 
 

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from topiclib.core.errors import InputError
 from topiclib.corpus.side_tables import EXAMINED, GivenRows, SideColumns
 from topiclib.engines import Table
-from topiclib.errors import InputError
+from topiclib.files import parquet
+from topiclib.files.folder import Folder
+from topiclib.fitted.answers.user_names import TableFile
 from topiclib.fitted.saved import stored_table
-from topiclib.fs import parquet
-from topiclib.fs.folder import Folder
 from topiclib.ingest import user_tables
 from topiclib.ingest.sources import locations
 from topiclib.ingest.sources.fingerprints import LEAVE_OUT, InputFile, fingerprint
 from topiclib.ingest.user_tables import USUAL_NAMES, UserFile
-from topiclib.insights.user_names import TableFile
 from topiclib.pipeline.context import Context
 from topiclib.pipeline.workspace_names import NOBODY, WorkspaceNames
 from topiclib.storage.workspace import Snapshot

@@ -10,16 +10,16 @@ from typing import Any, Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from topiclib.core import privacy
+from topiclib.core.errors import InputError
+from topiclib.core.settings import Settings
 from topiclib.corpus.side_tables import GivenRows, are_among
 from topiclib.engines import Table
-from topiclib.errors import InputError
+from topiclib.fitted.answers import spelling
+from topiclib.fitted.answers.user_names import UserNames, warn
 from topiclib.ingest.rules.users import KnownBy, UserRules
-from topiclib.insights import spelling
-from topiclib.insights.user_names import UserNames, warn
-from topiclib.settings import Settings
 from topiclib.storage import erased, forgetting
 from topiclib.storage.workspace import SECRET, Snapshot
-from topiclib.text import privacy
 
 NOBODY = "\0"  # in place of a forgotten user's name
 

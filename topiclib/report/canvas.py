@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
-from topiclib.text.formatting import printable, shortened
+from topiclib.core.formatting import printable, shortened
 
 Draw = Callable[[Axes], None]
 

@@ -11,10 +11,10 @@ from jinja2.utils import htmlsafe_json_dumps
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
+from topiclib.core.formatting import printable, shortened
 from topiclib.fitted import tables
 from topiclib.report.topics import Topic, Topics
 from topiclib.report.trends import Dates
-from topiclib.text.formatting import printable, shortened
 
 MAP_ASPECT = 2.5  # its width over its height, on a desk
 SPARK_POINTS = 40

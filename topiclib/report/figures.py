@@ -3,12 +3,12 @@
 from contextlib import suppress
 from functools import partial
 
-from topiclib.errors import InputError
+from topiclib.core.errors import InputError
+from topiclib.core.settings.windows import Window, checked_window
 from topiclib.report import people, plots
 from topiclib.report.canvas import Draw, Panels
 from topiclib.report.report_data import ReportData
 from topiclib.report.topics import Topic
-from topiclib.settings.windows import Window, checked_window
 
 MOST_TOPICS = 30  # the largest are drawn
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from topiclib.evaluation.results import BASELINES, TOPICS
+from topiclib.core.formatting import counted, printable, shortened
+from topiclib.core.nouns import Nouns
 from topiclib.fitted.saved import Record
+from topiclib.fitted.scores import BASELINES, TOPICS
 from topiclib.report.report_data import ReportData
 from topiclib.report.topics import Topic, Topics
 from topiclib.report.trends import Trends
-from topiclib.text.formatting import counted, printable, shortened
-from topiclib.text.nouns import Nouns
 
 Sentence = list[str | Topic]
 

@@ -11,12 +11,12 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from topiclib import __version__
+from topiclib.core.formatting import counted, printable, shortened
+from topiclib.core.processes import Workers
+from topiclib.core.version import __version__
 from topiclib.report import canvas, explorer, figures, findings, plots
 from topiclib.report.report_data import ReportData
 from topiclib.report.trends import period_name
-from topiclib.runtime.processes import Workers
-from topiclib.text.formatting import counted, printable, shortened
 
 NAME_CHARACTERS = 70
 MOST_DETAILED = 200  # topics; the rest are only listed

@@ -12,13 +12,13 @@ import pandas as pd
 import pyarrow as pa
 from scipy.special import bdtrc
 
+from topiclib.core.errors import InputError
 from topiclib.corpus.dates import day_number
 from topiclib.corpus.sampling import hash_names
-from topiclib.engines.local import LocalEngine
-from topiclib.errors import InputError
+from topiclib.engines import Blocks
+from topiclib.fitted.answers import moves, spelling, user_days
+from topiclib.fitted.answers.user_days import UserDays
 from topiclib.fitted.saved import Fitted
-from topiclib.insights import moves, spelling, user_days
-from topiclib.insights.user_days import UserDays
 from topiclib.report.trends import Dates
 
 SAMPLED = 3_000  # returning users, drawn evenly
@@ -86,7 +86,7 @@ class People:
     @cached_property
     def moves(self) -> pd.DataFrame:
         """Those of the sample within the span, by the rule of the model's own `moves`."""
-        return moves.of_blocks(LocalEngine([self._days]), self._fitted, self.span_days).frame()
+        return moves.of_blocks(Blocks.of([self._days]), self._fitted, self.span_days).frame()
 
     @property
     def have_moved(self) -> bool:

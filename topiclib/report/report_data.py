@@ -6,14 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from topiclib.core.nouns import Nouns
 from topiclib.fitted.saved import Fitted
-from topiclib.fitted.summary import DriftVerdict, Summary
-from topiclib.models.training import summary_of
+from topiclib.fitted.summary import DriftVerdict, Summary, summary_of
 from topiclib.report.people import People
 from topiclib.report.topics import Topics
 from topiclib.report.trends import Trends
 from topiclib.report.truth import Truth
-from topiclib.text.nouns import Nouns
 
 
 @dataclass

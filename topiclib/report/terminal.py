@@ -2,10 +2,10 @@
 
 import pyarrow as pa
 
+from topiclib.core.formatting import counted, printable, shortened
+from topiclib.core.nouns import Nouns
 from topiclib.report.people import Path
 from topiclib.report.topics import Topics
-from topiclib.text.formatting import counted, printable, shortened
-from topiclib.text.nouns import Nouns
 
 NAME_CHARACTERS = 90
 PATH_TOPICS = 4

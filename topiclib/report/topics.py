@@ -10,14 +10,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from topiclib.core.formatting import shortened
 from topiclib.corpus.lookup import positions
 from topiclib.fitted import tables
 from topiclib.fitted.naming import GROUP, SEPARATOR
 from topiclib.fitted.saved import Fitted
-from topiclib.fitted.summary import TopicWindows
-from topiclib.models.training import summary_of
+from topiclib.fitted.summary import TopicWindows, summary_of
 from topiclib.report.trends import period_name
-from topiclib.text.formatting import shortened
 
 PAGES = 10  # of a topic
 CHANGES = 10  # rows for a topic

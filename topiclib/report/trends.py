@@ -9,9 +9,9 @@ import pandas as pd
 import pyarrow as pa
 from scipy.special import stdtr
 
+from topiclib.core.numerics.chance import discoveries
+from topiclib.core.settings.windows import Window, noun_of
 from topiclib.fitted.tables import trends_by
-from topiclib.numerics.chance import discoveries
-from topiclib.settings.windows import Window, noun_of
 
 PERIODS = ("day", "week", "month", "year", "decade")
 MOST_POINTS = 400  # in a plot, unless no longer period has enough

@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
+from topiclib.core.settings.windows import Window
 from topiclib.report.topics import Topics
 from topiclib.report.trends import Trends
-from topiclib.settings.windows import Window
 
 
 def folder_beside(files: Iterable[str]) -> Path | None:

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import numpy as np
 import pandas as pd
 
-from topiclib.errors import InputError
+from topiclib.core.errors import InputError
 from topiclib.simulation.draws import BURSTS, FIRST_DAY, Habits, Simulation, draw_counts, drift_paths
 
 SECTIONS = {

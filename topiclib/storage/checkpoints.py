@@ -11,8 +11,8 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from topiclib import __version__
-from topiclib.fs.folder import Folder
+from topiclib.core.version import __version__
+from topiclib.files.folder import Folder
 
 FOLDER = "checkpoints"
 KEY = "[0-9a-f]{16}"

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from topiclib.catalogue import COUNTS, DOCUMENT_LABELS, PAGE_COLUMNS, TableSpec
+from topiclib.core.catalogue import COUNTS, DOCUMENT_LABELS, PAGE_COLUMNS, TableSpec
+from topiclib.core.settings import Settings
 from topiclib.corpus.data import CorpusData, Pruning
 from topiclib.engines import Table
 from topiclib.engines.local_tables import LocalTable
-from topiclib.fs import parquet
-from topiclib.settings import Settings
+from topiclib.files import parquet
 from topiclib.storage.workspace import Snapshot
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ def stored_table(workspace: Snapshot, spec: TableSpec, spark: SparkSession | Non
         return LocalTable(
             lambda: (parquet.conformed(batch, spec.schema) for batch in workspace.batches(spec)), spec.schema
         )
-    from topiclib.engines.spark_tables import SparkTable
+    from topiclib.engines.spark.tables import SparkTable
 
     if folder := workspace.folder_of(spec):
         return SparkTable.stored(spark, folder)

@@ -16,11 +16,11 @@ import pyarrow.compute as pc
 from deltalake import CommitProperties, DeltaTable, write_deltalake
 from deltalake.exceptions import DeltaError
 
-from topiclib import catalogue
-from topiclib.errors import InputError, TopiclibError
-from topiclib.fs.buckets import cause
-from topiclib.fs.folder import Folder, LocalFolder
-from topiclib.fs.objects import ObjectFolder
+from topiclib.core import catalogue
+from topiclib.core.errors import InputError, TopiclibError
+from topiclib.files.buckets import cause
+from topiclib.files.folder import Folder, LocalFolder
+from topiclib.files.objects import ObjectFolder
 
 KEPT_HOURS = 24  # for which replaced files stay, so that a reader can finish
 MOST_RANGES = 100  # of days that are replaced one by one

@@ -13,9 +13,9 @@ from typing import Any
 import pyarrow as pa
 from deltalake import DeltaTable
 
-from topiclib.errors import InputError, TopiclibError
-from topiclib.fs import parquet
-from topiclib.fs.folder import Folder
+from topiclib.core.errors import InputError, TopiclibError
+from topiclib.files import parquet
+from topiclib.files.folder import Folder
 from topiclib.storage import delta
 from topiclib.storage.traces import Traces
 

@@ -4,9 +4,9 @@ import datetime as dt
 from collections.abc import Collection
 from zoneinfo import ZoneInfo
 
-from topiclib.catalogue import FORGOTTEN
+from topiclib.core.catalogue import FORGOTTEN
+from topiclib.core.privacy import pseudonym
 from topiclib.storage.workspace import Snapshot, Transaction
-from topiclib.text.privacy import pseudonym
 
 
 def marking_key(workspace: Snapshot) -> bytes:

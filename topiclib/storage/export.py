@@ -11,12 +11,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from topiclib import catalogue
-from topiclib.catalogue import DOCUMENT_LABELS, EVALUATION, Access, Home
+from topiclib.core import catalogue
+from topiclib.core.catalogue import DOCUMENT_LABELS, EVALUATION, Access, Home
+from topiclib.core.errors import InputError
+from topiclib.core.settings.windows import checked_window
+from topiclib.engines import Table
 from topiclib.engines.local_tables import LocalTable
-from topiclib.errors import InputError
 from topiclib.fitted.tables import trends_by
-from topiclib.settings.windows import checked_window
 from topiclib.storage import model_store
 from topiclib.storage.workspace import Snapshot
 
@@ -41,7 +42,7 @@ def table_batches(workspace: Snapshot, table: str, by: str | None = None) -> Ite
     spec = catalogue.TABLES[table]
     if spec.home is Home.MODEL:
         rows = model_store.read(workspace).table(table)
-        rows = LocalTable.of(trends_by(rows.arrow(), by)) if by else cast(LocalTable, rows)
+        rows = Table.of(trends_by(rows.arrow(), by)) if by else cast(LocalTable, rows)
         return chain([pa.RecordBatch.from_pylist([], rows.schema)], rows.batches())
     if spec is not EVALUATION:
         workspace.require_counts()

@@ -14,24 +14,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topiclib import catalogue
-from topiclib.catalogue import LABELS, PARAMETERS, STATES, WAITING, Home, TableSpec
+from topiclib.core import catalogue
+from topiclib.core.catalogue import LABELS, PARAMETERS, STATES, WAITING, Home, TableSpec
+from topiclib.core.privacy import pseudonym
 from topiclib.corpus import page_table
-from topiclib.engines import Table
-from topiclib.engines.base import made
-from topiclib.engines.local_tables import LocalTable
+from topiclib.engines import Table, made
+from topiclib.files import parquet
+from topiclib.files.folder import Folder
 from topiclib.fitted import assembly, saved, tables
 from topiclib.fitted.naming import GROUP, SEPARATOR
-from topiclib.fs import parquet
-from topiclib.fs.folder import Folder
-from topiclib.models.training import factors_of
-from topiclib.online import admission
+from topiclib.fitted.updates import admission
 from topiclib.storage import corpora, provenance
 from topiclib.storage.manifest import day_folder, table_folder
 from topiclib.storage.rewriting import Rewriter
 from topiclib.storage.traces import Traces
 from topiclib.storage.workspace import REPORT, SPARK_LOGS, Snapshot
-from topiclib.text.privacy import pseudonym
 
 
 def spellings(workspace: Snapshot, name: str) -> set[str]:
@@ -118,13 +115,13 @@ class Eraser(Rewriter):
         result = super()._erased_model(fitted)
         if WAITING.name in result.tables:
             waiting = admission.without_users(result.table(WAITING.name).arrow(), self.traces.users.array)
-            result.tables[WAITING.name] = LocalTable.of(waiting)
+            result.tables[WAITING.name] = Table.of(waiting)
         if self.traces.has_content:
             old, new = (model.table(PARAMETERS.name).arrow() for model in (fitted, result))
             if not new.select(["page", "title"]).equals(old.select(["page", "title"])):
-                result.tables[PARAMETERS.name] = LocalTable.of(self._retitled(old, new))
+                result.tables[PARAMETERS.name] = Table.of(self._retitled(old, new))
                 labels = relabelled(result)
-                result.tables[LABELS.name] = LocalTable.of(labels)
+                result.tables[LABELS.name] = Table.of(labels)
                 self.lost_groups |= _groups(made(fitted.tables[LABELS.name]).arrow()) - _groups(labels)
             else:
                 result.tables[LABELS.name] = fitted.tables[LABELS.name]
@@ -154,7 +151,7 @@ class Eraser(Rewriter):
 
 def relabelled(fitted: saved.Fitted) -> pa.Table:
     """The table `labels`, made anew of the pages and titles in `parameters`."""
-    makers = assembly.topic_tables(factors_of(fitted), np.array(fitted.record.topic_shares), fitted.pages())
+    makers = assembly.topic_tables(fitted.factors(), np.array(fitted.record.topic_shares), fitted.pages())
     return tables.renumbered(makers[LABELS.name](), np.array(fitted.record.topic_ids))
 
 

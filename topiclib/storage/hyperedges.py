@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topiclib.catalogue import COUNTS, HYPEREDGES
+from topiclib.core.catalogue import COUNTS, HYPEREDGES
 from topiclib.corpus.sampling import hash_names
 
 ROWS_AT_ONCE = 5_000_000  # of `counts`. A larger day is read several times, for some users each time

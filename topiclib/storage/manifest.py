@@ -8,10 +8,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from topiclib.catalogue import COUNTS
+from topiclib.core.catalogue import COUNTS
+from topiclib.core.settings import Model, Settings, VocabularySettings
 from topiclib.corpus.dates import latest_possible_day
-from topiclib.fs.records import FORMAT_VERSION
-from topiclib.settings import Model, Settings, VocabularySettings
+from topiclib.files.records import FORMAT_VERSION
 
 
 class StoredDay(BaseModel):

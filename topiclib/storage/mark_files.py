@@ -6,8 +6,8 @@
 
 import hashlib
 
-from topiclib.fs import records
-from topiclib.fs.folder import Folder
+from topiclib.files import records
+from topiclib.files.folder import Folder
 from topiclib.storage.traces import Marks
 
 

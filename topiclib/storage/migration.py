@@ -13,14 +13,14 @@ from itertools import chain
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topiclib.catalogue import DOCUMENT_LABELS, FORGOTTEN, REJECTS, REQUESTS, SOURCES, TITLES, TableSpec
-from topiclib.fs import parquet, records
-from topiclib.log_fields import stored_columns
+from topiclib.core import privacy
+from topiclib.core.catalogue import DOCUMENT_LABELS, FORGOTTEN, REJECTS, REQUESTS, SOURCES, TITLES, TableSpec
+from topiclib.core.log_fields import stored_columns
+from topiclib.files import parquet, records
 from topiclib.storage import erased, old_formats
 from topiclib.storage.manifest import StoredDay, day_folder, run_folder, table_folder
 from topiclib.storage.sources import Source
 from topiclib.storage.workspace import MLFLOW, Transaction
-from topiclib.text import privacy
 
 
 def upgrade(write: Transaction) -> None:

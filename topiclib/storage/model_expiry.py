@@ -9,7 +9,7 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topiclib.catalogue import COUNTS, MIXES, TableSpec
+from topiclib.core.catalogue import COUNTS, MIXES, TableSpec
 from topiclib.engines import Table
 from topiclib.fitted import saved
 from topiclib.storage import corpora

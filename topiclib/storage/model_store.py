@@ -7,12 +7,12 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from topiclib.catalogue import EVALUATION
-from topiclib.engines.base import layers_kept, made
-from topiclib.errors import InputError
+from topiclib.core.catalogue import EVALUATION
+from topiclib.core.errors import InputError
+from topiclib.engines import layers_kept, made
+from topiclib.files import parquet
 from topiclib.fitted import saved
 from topiclib.fitted.saved import Fitted
-from topiclib.fs import parquet
 from topiclib.storage.manifest import FitSettings, StoredModel, model_folder, table_folder
 from topiclib.storage.workspace import Snapshot, Transaction
 
@@ -67,7 +67,7 @@ def _add_states(write: Transaction, fitted: Fitted, name: str, spark: SparkSessi
     if parent.id != parent.fit and not parent.states:  # of format 1. Its folder goes when it does
         kept = 0
     if merged := [write.folder / layer for layer in layers[kept:]]:
-        new = new.over(saved.stored_layers(spark, merged))
+        new = new.upsert_into(saved.stored_layers(spark, merged))
     new.write(write.folder / name)
     return [*layers[:kept], name]
 

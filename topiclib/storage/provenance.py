@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topiclib.catalogue import PAGES, REQUESTS, STATES, TEXT
+from topiclib.core.catalogue import PAGES, REQUESTS, STATES, TEXT
 from topiclib.engines import Table
 from topiclib.engines.local_tables import LocalTable
 from topiclib.fitted import saved
@@ -36,7 +36,7 @@ def distinct(table: Table, task: Task, schema: pa.Schema) -> set[Any]:
     if isinstance(rows, LocalTable):
         parts = (pa.table(batch).group_by(schema.names).aggregate([]) for batch in rows.batches())
         return {row for part in parts for row in _tuples(part.select(schema.names))}
-    from topiclib.engines.spark_tables import SparkTable
+    from topiclib.engines.spark.tables import SparkTable
 
     return set(_tuples(SparkTable(rows.frame().distinct()).arrow()))
 

@@ -6,11 +6,11 @@ from statistics import median
 
 import pyarrow.compute as pc
 
-from topiclib import catalogue
-from topiclib.catalogue import Home
+from topiclib.core import catalogue
+from topiclib.core.catalogue import Home
+from topiclib.core.formatting import counted
 from topiclib.corpus.dates import latest_possible_day
 from topiclib.storage.workspace import Transaction
-from topiclib.text.formatting import counted
 
 USUAL_DAYS = 28  # whose median is the size of a usual day
 TINY = 0.1  # of a usual day

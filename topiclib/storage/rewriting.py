@@ -7,10 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from topiclib import catalogue
-from topiclib.catalogue import MIXES, STATES, TableSpec
-from topiclib.engines import Table
-from topiclib.engines.base import made
+from topiclib.core import catalogue
+from topiclib.core.catalogue import MIXES, STATES, TableSpec
+from topiclib.engines import Table, made
 from topiclib.fitted import saved
 from topiclib.storage import model_store
 from topiclib.storage.manifest import StoredModel, model_folder, table_folder

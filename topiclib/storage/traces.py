@@ -20,11 +20,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
+from topiclib.core.formatting import printable
+from topiclib.core.privacy import pseudonym
 from topiclib.corpus import page_table
+from topiclib.files.records import FORMAT_VERSION
 from topiclib.fitted.naming import GROUP, SEPARATOR, placeholder
-from topiclib.fs.records import FORMAT_VERSION
-from topiclib.text.formatting import printable
-from topiclib.text.privacy import pseudonym
 
 HEAD_CHARACTERS = (
     40  # of a page or a title, at least. Labels, summaries and reports cut the longer ones short

@@ -16,16 +16,16 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from topiclib import catalogue
-from topiclib.catalogue import COUNTS, FORGOTTEN, INGEST, SOURCES, Home, TableSpec
-from topiclib.errors import InputError
-from topiclib.fs import parquet, records
-from topiclib.fs.folder import OTHERS, Folder, LocalFolder
-from topiclib.settings import Settings
+from topiclib.core import catalogue
+from topiclib.core.catalogue import COUNTS, FORGOTTEN, INGEST, SOURCES, Home, TableSpec
+from topiclib.core.errors import InputError
+from topiclib.core.nouns import AUTHORED, TEXT, Nouns
+from topiclib.core.settings import Settings
+from topiclib.files import parquet, records
+from topiclib.files.folder import OTHERS, Folder, LocalFolder
 from topiclib.storage import checkpoints, old_formats
 from topiclib.storage.manifest import Manifest, StoredDay, StoredModel, day_folder, run_folder, table_folder
 from topiclib.storage.sources import Source
-from topiclib.text.nouns import AUTHORED, TEXT, Nouns
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -137,7 +137,7 @@ class Snapshot:
     def daily_frame(
         self, spark: SparkSession, table: str, days: Iterable[dt.date] | None = None
     ) -> DataFrame:
-        from topiclib.engines.spark_files import read_days
+        from topiclib.engines.spark.parquet import read_days
 
         schema = catalogue.TABLES[table].schema
         return read_days(spark, self.folder / f"tables/{table}", self.day_folders(table, days), schema)

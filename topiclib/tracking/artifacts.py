@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from topiclib import catalogue
+from topiclib.core import catalogue
 from topiclib.storage.traces import Traces
 from topiclib.storage.workspace import REPORT
 from topiclib.tracking.runs import PLOTS, SUMMARY

@@ -16,13 +16,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
-from topiclib.errors import TopiclibError
-from topiclib.fs.folder import Folder, LocalFolder
-from topiclib.runtime.processes import Workers
-from topiclib.settings import Mlflow
-from topiclib.spark import failures
+from topiclib.core import spark_failures
+from topiclib.core.errors import TopiclibError
+from topiclib.core.privacy import without_password
+from topiclib.core.processes import Workers
+from topiclib.core.settings import Mlflow
+from topiclib.files.folder import Folder, LocalFolder
 from topiclib.storage.workspace import MLFLOW
-from topiclib.text.privacy import without_password
 from topiclib.tracking import schema
 
 if TYPE_CHECKING:
@@ -141,7 +141,7 @@ class Store:
             with _quiet(), _variable("MLFLOW_TRACKING_URI", self.uri):
                 yield
         except Exception as error:  # MLflow passes on whatever its database or HTTP library raises
-            text = failures.describe(error) if failures.is_from_spark(error) else str(error)
+            text = spark_failures.describe(error) if spark_failures.is_from_spark(error) else str(error)
             cause = without_password(" ".join(text.split()))[:300]
             raise TopiclibError(message.format(without_password(self.uri), cause)) from None
 

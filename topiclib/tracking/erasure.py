@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from topiclib.fs.folder import LocalFolder
+from topiclib.files.folder import LocalFolder
 from topiclib.storage.traces import ERASED, Traces
 from topiclib.storage.workspace import MLFLOW, SECRET, Transaction
 from topiclib.tracking import artifacts, runs

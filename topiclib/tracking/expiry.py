@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from topiclib.catalogue import COUNTS
+from topiclib.core.catalogue import COUNTS
 from topiclib.storage import corpora, provenance
 from topiclib.storage.traces import Traces, shown_users
 from topiclib.storage.workspace import REPORT, Snapshot

@@ -16,14 +16,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from topiclib.core.settings import Mlflow
 from topiclib.engines.local_tables import LocalTable
 from topiclib.fitted import tables
 from topiclib.fitted.saved import Fitted
 from topiclib.fitted.serving import ForecastModel
-from topiclib.forecast.forecaster import Forecaster
-from topiclib.forecast.site import SiteState
-from topiclib.forecast.weights import HORIZONS, KNEES
-from topiclib.settings import Mlflow
+from topiclib.inference.forecast.forecaster import Forecaster
+from topiclib.inference.forecast.site import SiteState
+from topiclib.inference.forecast.weights import HORIZONS, KNEES
 from topiclib.storage.manifest import FitSettings, StoredModel
 from topiclib.storage.workspace import Transaction
 from topiclib.tracking.connection import Store

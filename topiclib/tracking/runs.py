@@ -14,20 +14,21 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from topiclib import __version__, catalogue
-from topiclib.catalogue import MIXES, Access, Home
-from topiclib.evaluation.results import SIZES
+from topiclib.core import catalogue
+from topiclib.core.catalogue import MIXES, Access, Home
+from topiclib.core.privacy import without_password
+from topiclib.core.settings import Mlflow
+from topiclib.core.settings.loading import flatten
+from topiclib.core.version import __version__
+from topiclib.files import parquet
+from topiclib.files.folder import Folder, LocalFolder
 from topiclib.fitted import saved
 from topiclib.fitted.saved import Fitted
-from topiclib.forecast.weights import read_learned
-from topiclib.fs import parquet
-from topiclib.fs.folder import Folder, LocalFolder
-from topiclib.settings import Mlflow
-from topiclib.settings.loading import flatten
+from topiclib.fitted.scores import SIZES
+from topiclib.inference.forecast.weights import read_learned
 from topiclib.storage import model_store
 from topiclib.storage.manifest import StoredModel
 from topiclib.storage.workspace import REPORT, Snapshot, Transaction
-from topiclib.text.privacy import without_password
 from topiclib.tracking import work as queue
 from topiclib.tracking.work import PendingRun
 

@@ -11,7 +11,7 @@ from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
 
-from topiclib.errors import TopiclibError
+from topiclib.core.errors import TopiclibError
 
 BUSY_SECONDS = 20  # as long as MLflow waits for another program's lock
 

@@ -1,7 +1,7 @@
 """The tracking stores and registries that a workspace has logged to, which `forget` must search."""
 
+from topiclib.core.privacy import without_password
 from topiclib.storage.workspace import Transaction
-from topiclib.text.privacy import without_password
 from topiclib.tracking.connection import Store
 
 

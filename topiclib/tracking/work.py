@@ -10,9 +10,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from topiclib.evaluation.results import Evaluation
-from topiclib.fs import records
-from topiclib.fs.records import FORMAT_VERSION
+from topiclib.files import records
+from topiclib.files.records import FORMAT_VERSION
+from topiclib.fitted.scores import Evaluation
 from topiclib.storage import model_store
 from topiclib.storage.manifest import run_folder
 from topiclib.storage.traces import Traces

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from topiclib.catalogue import INGEST, REJECTS, SOURCES
+from topiclib.core.catalogue import INGEST, REJECTS, SOURCES
+from topiclib.core.formatting import counted
 from topiclib.ingest import reading
 from topiclib.ingest.counting import tables
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.sources.plan import Plan
 from topiclib.storage.sources import Source
 from topiclib.storage.workspace import Transaction
-from topiclib.text.formatting import counted
 
 KEPT_REJECTS = 1000  # the newest
 

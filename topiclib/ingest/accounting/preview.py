@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
+from topiclib.core.formatting import counted, printable
+from topiclib.core.settings import Settings
 from topiclib.corpus.dates import day_of
 from topiclib.ingest import job
 from topiclib.ingest.accounting import rejects, summary
@@ -18,8 +20,6 @@ from topiclib.ingest.reasons import Reason
 from topiclib.ingest.sources import samples
 from topiclib.ingest.sources.locations import Location
 from topiclib.ingest.sources.plan import Plan, Planner, is_left_out
-from topiclib.settings import Settings
-from topiclib.text.formatting import counted, printable
 
 TOP = 10
 SHOWN_EXAMPLES = 3

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from topiclib.errors import InputError
+from topiclib.core import privacy
+from topiclib.core.errors import InputError
 from topiclib.ingest.accounting.line_counts import Ingested, LineCount
 from topiclib.ingest.reasons import REFUSED, REJECTED, Reason
-from topiclib.text import privacy
 
 HANDFUL = 10  # so many of a file's lines never fail a run
 

@@ -1,10 +1,10 @@
 """What an ingest prints."""
 
+from topiclib.core.formatting import counted, printable
+from topiclib.core.privacy import shape
 from topiclib.ingest.accounting.line_counts import Ingested
 from topiclib.ingest.reasons import OUTCOMES, REJECTED, Reason
 from topiclib.storage.manifest import Manifest
-from topiclib.text.formatting import counted, printable
-from topiclib.text.privacy import shape
 
 SHOWN_REJECTIONS = 5
 

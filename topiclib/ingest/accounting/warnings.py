@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from topiclib.core.settings import Settings
 from topiclib.ingest import reading
 from topiclib.ingest.accounting.line_counts import Ingested
 from topiclib.ingest.counting import tables
@@ -12,7 +13,6 @@ from topiclib.ingest.formats.records import Kind
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.rules.users import KnownBy
 from topiclib.ingest.sources.plan import Entry, Plan
-from topiclib.settings import Settings
 
 ENOUGH_VIEWS = 20  # to say anything of their shares
 NEARLY_ALL = 0.8

@@ -7,12 +7,12 @@ from operator import itemgetter
 
 import numpy as np
 
-from topiclib import settings
+from topiclib.core import settings
+from topiclib.core.privacy import pseudonym
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch, each
 from topiclib.ingest.reasons import Reason, settle
 from topiclib.ingest.rules.users import KnownBy, UserRules
-from topiclib.text.privacy import pseudonym
 
 NEVER = -(2**31)
 

@@ -7,7 +7,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from topiclib.catalogue import COUNTS, REQUESTS
+from topiclib.core.catalogue import COUNTS, REQUESTS
 from topiclib.corpus.dates import day_number, day_of
 from topiclib.ingest import columns, requests
 from topiclib.ingest.columns import Batch

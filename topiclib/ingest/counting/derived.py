@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from topiclib.catalogue import COUNTS, DOCUMENT_LABELS
+from topiclib.core.catalogue import COUNTS, DOCUMENT_LABELS
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch
 from topiclib.ingest.reasons import Reason

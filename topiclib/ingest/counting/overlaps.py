@@ -9,14 +9,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from topiclib.core.errors import InputError
+from topiclib.core.formatting import counted, printable
 from topiclib.corpus.dates import day_of
-from topiclib.errors import InputError
 from topiclib.ingest.counting.comparing import WITHIN, Comparison, Match, Pair, Taken, When, compare, sharing
 from topiclib.ingest.counting.standing import Standing
 from topiclib.ingest.engines.base import Rows
 from topiclib.ingest.sources.plan import Plan
 from topiclib.storage.sources import DAY, EARLIEST, LATEST, Cover, Source
-from topiclib.text.formatting import counted, printable
 
 NEARLY_ALL = 0.9  # of a file's views, for it to repeat counts that have no times
 BEYOND_CHANCE = 10  # views

@@ -7,13 +7,13 @@ out. One that differs from what was removed is a correction, and counts whole.
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from topiclib.core.formatting import printable
 from topiclib.corpus.dates import day_number
 from topiclib.ingest.counting.comparing import WITHIN, Comparison, Pair, Taken, When, compare
 from topiclib.ingest.counting.standing import KeptOut, Standing
 from topiclib.ingest.engines.base import Rows
 from topiclib.ingest.sources.plan import Plan
 from topiclib.storage.sources import DAY, EARLIEST, LATEST, MINUTE, Source
-from topiclib.text.formatting import printable
 
 
 def kept_out(buckets: Rows, plan: Plan) -> tuple[list[KeptOut], list[str]]:

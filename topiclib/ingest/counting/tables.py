@@ -10,7 +10,7 @@ from typing import NamedTuple, get_type_hints
 
 import numpy as np
 
-from topiclib.catalogue import TableSpec
+from topiclib.core.catalogue import TableSpec
 from topiclib.ingest import columns, requests
 from topiclib.ingest.columns import Batch, Groups
 from topiclib.ingest.counting import duplicates

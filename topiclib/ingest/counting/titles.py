@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from topiclib.catalogue import REQUESTS, TITLES
+from topiclib.core.catalogue import REQUESTS, TITLES
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch
 from topiclib.ingest.engines.base import IngestEngine, Target

@@ -18,8 +18,8 @@ import numpy as np
 import pyarrow as pa
 
 from topiclib.corpus.dates import day_of
-from topiclib.fs import parquet
-from topiclib.fs.folder import Folder
+from topiclib.files import parquet
+from topiclib.files.folder import Folder
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch
 

@@ -12,12 +12,12 @@ from functools import partial
 import pyarrow as pa
 from pyspark.sql import functions as F
 
-from topiclib.engines.spark_files import strict_reader
-from topiclib.fs.folder import Folder, escape_glob
+from topiclib.engines.spark.datasets import Cluster, Dataset
+from topiclib.engines.spark.parquet import strict_reader
+from topiclib.files.folder import Folder, escape_glob
 from topiclib.ingest.sources.fingerprints import InputFile
 from topiclib.ingest.sources.hadoop import HadoopFile
 from topiclib.ingest.sources.splits import Split
-from topiclib.spark.datasets import Cluster, Dataset
 
 _SUFFIXES = {None: "", "gzip": ".gz", "bz2": ".bz2", "zstd": ".zst"}
 _CODECS = (".gz", ".gzip", ".bz2", ".zst", ".zstd", ".lz4", ".snappy", ".deflate", ".lzo", ".passthrough")

@@ -11,9 +11,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from topiclib.engines.base import add
-from topiclib.fs import parquet
-from topiclib.fs.folder import Folder, LocalFolder
+from topiclib.core.processes import Workers, cores
+from topiclib.engines import add
+from topiclib.files import parquet
+from topiclib.files.folder import Folder, LocalFolder
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch
 from topiclib.ingest.engines.base import IngestEngine, Reader, Result, Rows, Step, by_bucket
@@ -21,7 +22,6 @@ from topiclib.ingest.sources import splits
 from topiclib.ingest.sources.fingerprints import InputFile
 from topiclib.ingest.sources.locations import Location
 from topiclib.ingest.sources.splits import Split
-from topiclib.runtime.processes import Workers, cores
 from topiclib.storage.workspace import Snapshot
 
 WORTH_PROCESSES = 64 << 20  # bytes of input; below, starting them takes longer than it saves

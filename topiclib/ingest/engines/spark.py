@@ -14,11 +14,14 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
-from topiclib.engines import spark_files
-from topiclib.engines.base import add
-from topiclib.errors import TopiclibError
-from topiclib.fs.folder import Folder, LocalFolder
-from topiclib.fs.objects import ObjectFolder
+from topiclib.core.errors import TopiclibError
+from topiclib.engines import add
+from topiclib.engines.spark import parquet as spark_files
+from topiclib.engines.spark.clusters import cluster_of
+from topiclib.engines.spark.datasets import Dataset
+from topiclib.engines.spark.packing import pack, unpack
+from topiclib.files.folder import Folder, LocalFolder
+from topiclib.files.objects import ObjectFolder
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch
 from topiclib.ingest.engines import hadoop
@@ -28,9 +31,6 @@ from topiclib.ingest.sources.fingerprints import InputFile
 from topiclib.ingest.sources.locations import LocalFile, Location, Stamp
 from topiclib.ingest.sources.objects import ObjectFile
 from topiclib.ingest.sources.splits import Split
-from topiclib.spark.clusters import cluster_of
-from topiclib.spark.datasets import Dataset
-from topiclib.spark.packing import pack, unpack
 from topiclib.storage.workspace import Snapshot
 
 

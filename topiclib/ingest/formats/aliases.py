@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from topiclib.log_fields import LOG_FIELDS
-from topiclib.settings import Users
+from topiclib.core.log_fields import LOG_FIELDS
+from topiclib.core.settings import Users
 
 _HEADER = r"(?i)^\$?http[_.]|^cs(?=\()|^request_(?=\w+-)|^%(?=\{)|(?<=\})\w$|(?<=[a-z])_[sd]$"
 

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topiclib import log_fields
+from topiclib.core import log_fields
 from topiclib.ingest.columns import Text, each
 from topiclib.ingest.formats.patterns import GROUP, ISO_TIME, LOCAL_TIME
 from topiclib.ingest.formats.records import Findings, Kind, Records, Roles, Row

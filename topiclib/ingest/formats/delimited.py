@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from topiclib.errors import InputError
+from topiclib.core.errors import InputError
+from topiclib.core.settings import Settings
 from topiclib.ingest.columns import each
 from topiclib.ingest.formats import named, table_roles, vendors
 from topiclib.ingest.formats.aliases import plain
@@ -22,7 +23,6 @@ from topiclib.ingest.limits import COLUMNS, LINE_BYTES
 from topiclib.ingest.reasons import Reason, settle
 from topiclib.ingest.sources.fingerprints import InputFile
 from topiclib.ingest.sources.splits import Split
-from topiclib.settings import Settings
 
 SEPARATORS = ",;\t|"
 MAX_TITLE_ROWS = 30

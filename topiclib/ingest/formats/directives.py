@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from topiclib.log_fields import LOG_FIELDS
+from topiclib.core.log_fields import LOG_FIELDS
 
 _QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
 _PASTED = (

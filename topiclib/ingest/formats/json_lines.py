@@ -8,7 +8,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from topiclib.errors import InputError
+from topiclib.core.errors import InputError
+from topiclib.core.log_fields import stored_columns
+from topiclib.core.settings import Settings
 from topiclib.ingest.formats import json_logs, json_values, named
 from topiclib.ingest.formats.records import Findings, Kind, Records, Roles, Row
 from topiclib.ingest.formats.request_roles import Sample
@@ -17,8 +19,6 @@ from topiclib.ingest.limits import COLUMNS, JSON_DEPTH
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.sources.fingerprints import InputFile
 from topiclib.ingest.sources.splits import Split
-from topiclib.log_fields import stored_columns
-from topiclib.settings import Settings
 
 # In the first line, or in the second if the first is cut.
 STARTS_AS_LINES = re.compile(r'\s*+(?:\{|[^\r\n]*+\s++\{\s*+"[^"])')

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from topiclib.core.settings import Settings
 from topiclib.ingest.formats import json_values, named, request_roles, vendors
 from topiclib.ingest.formats.records import Findings, Keys, Roles, Row
 from topiclib.ingest.formats.request_roles import Sample
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.sources.fingerprints import InputFile
-from topiclib.settings import Settings
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+from topiclib.core.settings import Settings
 from topiclib.ingest.formats import combined, cutter, json_logs, json_values, named, wrappers
 from topiclib.ingest.formats.records import Findings, Records, Roles, Row
 from topiclib.ingest.limits import LOG_LINE_BYTES
 from topiclib.ingest.reasons import Reason, is_among
 from topiclib.ingest.sources.fingerprints import InputFile
 from topiclib.ingest.sources.splits import Split
-from topiclib.settings import Settings
 
 PADDING = "\0\ufeff \r\n"  # NULs are what copy-and-truncate rotation leaves
 

@@ -4,15 +4,15 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from topiclib.errors import InputError
+from topiclib.core.errors import InputError
+from topiclib.core.log_fields import stored_columns
+from topiclib.core.settings import Settings
 from topiclib.ingest.columns import each
 from topiclib.ingest.formats import request_roles, table_roles, vendors, w3c
 from topiclib.ingest.formats.aliases import plain
 from topiclib.ingest.formats.records import Keys, Kind, Records, Roles
 from topiclib.ingest.formats.request_roles import Sample
 from topiclib.ingest.formats.targets import split_request, with_query
-from topiclib.log_fields import stored_columns
-from topiclib.settings import Settings
 
 _REQUEST_LINE = re.compile("[A-Za-z]++ ")
 

@@ -15,7 +15,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from topiclib.errors import InputError
+from topiclib.core.errors import InputError
+from topiclib.core.log_fields import stored_columns
+from topiclib.core.settings import Settings
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Text
 from topiclib.ingest.formats import json_logs, json_values, named, table_roles
@@ -27,8 +29,6 @@ from topiclib.ingest.reasons import Reason, settle
 from topiclib.ingest.sources.fingerprints import InputFile, check_expansion
 from topiclib.ingest.sources.locations import Location
 from topiclib.ingest.sources.splits import BLOCK_BYTES, Split
-from topiclib.log_fields import stored_columns
-from topiclib.settings import Settings
 
 MOST_BATCH_ROWS = 100_000
 SAMPLE_ROWS = 200

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from topiclib.errors import InputError
+from topiclib.core.errors import InputError
+from topiclib.core.settings import Settings
 from topiclib.ingest.formats import (
     delimited,
     json_lines,
@@ -20,7 +21,6 @@ from topiclib.ingest.formats.logs import PADDING, LineFormat, Log
 from topiclib.ingest.formats.records import Format
 from topiclib.ingest.limits import LOG_LINE_BYTES
 from topiclib.ingest.sources.fingerprints import InputFile
-from topiclib.settings import Settings
 
 LOG_FORMATS: tuple[LineFormat, ...] = (
     proxies.LOAD_BALANCER,

@@ -15,9 +15,9 @@ from topiclib.ingest.reasons import Reason
 from topiclib.ingest.tallies import Examples
 
 if TYPE_CHECKING:
+    from topiclib.core.settings import Settings
     from topiclib.ingest.sources.fingerprints import InputFile
     from topiclib.ingest.sources.splits import Split
-    from topiclib.settings import Settings
 
 Keys = tuple[str, ...]  # a column's name, or the keys that lead to a nested value
 Row = Sequence[str | None] | Reason  # the fields of a record, or why it has none

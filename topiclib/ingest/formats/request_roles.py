@@ -3,10 +3,10 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from topiclib.core.log_fields import ANONYMOUS, LOG_FIELDS, TIME
+from topiclib.core.settings import Settings
 from topiclib.ingest.formats.aliases import by_field, plain
 from topiclib.ingest.formats.records import Keys, Kind, Roles
-from topiclib.log_fields import ANONYMOUS, LOG_FIELDS, TIME
-from topiclib.settings import Settings
 
 Sample = Mapping[Keys, Sequence[str]]  # each key or column, with some of its values that are not empty
 

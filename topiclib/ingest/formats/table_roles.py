@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from topiclib.errors import InputError
+from topiclib.core.errors import InputError
+from topiclib.core.log_fields import ANONYMOUS
+from topiclib.core.settings import Columns, Settings
 from topiclib.ingest.formats import request_roles
 from topiclib.ingest.formats.aliases import plain
 from topiclib.ingest.formats.records import Keys, Kind, Roles
 from topiclib.ingest.formats.request_roles import Sample
-from topiclib.log_fields import ANONYMOUS
-from topiclib.settings import Columns, Settings
 
 ROLES = ("time", "user", "page", "text", "count", "title", "label", "method", "status", "agent", "host")
 OF_REQUESTS = ROLES[-4:]  # which a table may lack, as they can be meant for a log in the same call

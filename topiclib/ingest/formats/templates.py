@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from itertools import count
 from typing import NamedTuple
 
-from topiclib.errors import InputError
+from topiclib.core.errors import InputError
+from topiclib.core.log_fields import LOG_FIELDS
+from topiclib.core.settings import Users
 from topiclib.ingest.formats import directives
 from topiclib.ingest.formats.aliases import by_field
 from topiclib.ingest.formats.directives import Variable
 from topiclib.ingest.formats.patterns import GROUP, ISO_TIME, LOCAL_TIME, OFFSET, Pattern
-from topiclib.log_fields import LOG_FIELDS
-from topiclib.settings import Users
 
 _TRIES = 256  # places at which a field may end: this bounds the work on a line that does not fit
 _END = r"\s*+\Z"

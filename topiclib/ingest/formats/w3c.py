@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from topiclib.errors import InputError
+from topiclib.core.errors import InputError
+from topiclib.core.log_fields import LOG_FIELDS, QUERY, TIME
+from topiclib.core.settings import Users
 from topiclib.ingest.formats.aliases import by_field
 from topiclib.ingest.formats.records import Findings, Kind, Roles, Row
 from topiclib.ingest.formats.targets import with_query
 from topiclib.ingest.reasons import Reason
-from topiclib.log_fields import LOG_FIELDS, QUERY, TIME
-from topiclib.settings import Users
 
 # The query becomes a part of the target.
 _FIELDS = (TIME.name, *(name for name, spec in LOG_FIELDS.items() if spec.in_layouts and spec is not QUERY))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topiclib import settings
+from topiclib.core import settings
 from topiclib.ingest.limits import FIELD_CHARACTERS
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.rules.pages import Patterns

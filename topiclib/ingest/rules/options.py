@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from topiclib import settings
+from topiclib.core import settings
 
 
 class Options(NamedTuple):

@@ -7,13 +7,13 @@ from functools import partial
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from topiclib import settings
+from topiclib.core import settings
+from topiclib.core.privacy import without_emails
+from topiclib.core.settings.values import REWRITE_ARROW
 from topiclib.ingest.limits import FIELD_CHARACTERS, NAME_CHARACTERS
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.rules import queries
 from topiclib.ingest.rules.private_links import is_one_time_link, without_codes
-from topiclib.settings.values import REWRITE_ARROW
-from topiclib.text.privacy import without_emails
 
 _HOST = re.compile(r"(?i)https?://(?:[^/?#@]*@)?([^/?#]*)/?")
 _SERVER_ESCAPE = re.compile(r'\\(?:([\\"tnr])|(?:x|u00(?=[0-7]))([0-9A-Fa-f]{2}))')

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from topiclib import log_fields
+from topiclib.core import log_fields
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch, each, only
 from topiclib.ingest.formats.placeholders import is_missing

@@ -5,13 +5,13 @@ from enum import StrEnum
 from hashlib import md5
 from typing import NamedTuple
 
-from topiclib import settings
+from topiclib.core import settings
+from topiclib.core.privacy import is_personal, pseudonym
 from topiclib.ingest.formats.placeholders import is_missing
 from topiclib.ingest.limits import FIELD_CHARACTERS, NAME_CHARACTERS
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.rules import addresses, pages
 from topiclib.ingest.rules.cdns import CDNS
-from topiclib.text.privacy import is_personal, pseudonym
 
 
 class KnownBy(StrEnum):

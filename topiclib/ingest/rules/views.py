@@ -3,7 +3,7 @@
 import re
 from decimal import Decimal, InvalidOperation
 
-from topiclib import settings
+from topiclib.core import settings
 from topiclib.ingest.limits import VALUE_CHARACTERS
 from topiclib.ingest.reasons import Reason
 

@@ -10,8 +10,8 @@ from importlib.util import find_spec
 from os import environ
 from pathlib import Path
 
-from topiclib import settings
-from topiclib.errors import TopiclibError
+from topiclib.core import settings
+from topiclib.core.errors import TopiclibError
 from topiclib.ingest.rules import phrases
 
 _HAN = (

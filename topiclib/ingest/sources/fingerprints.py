@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from topiclib.errors import InputError
+from topiclib.core.errors import InputError
 from topiclib.ingest.limits import EXPANSION, EXPANSION_FREE_BYTES, LINE_BYTES
 from topiclib.ingest.sources.locations import Location
 

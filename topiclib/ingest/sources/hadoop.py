@@ -9,10 +9,10 @@ from typing import Any, BinaryIO
 
 from pyspark.sql import SparkSession
 
-from topiclib.errors import InputError
-from topiclib.fs import hadoop
+from topiclib.core.errors import InputError
+from topiclib.core.privacy import without_password
+from topiclib.files import hadoop
 from topiclib.ingest.sources.locations import Location, Stamp
-from topiclib.text.privacy import without_password
 
 
 @dataclass(frozen=True)

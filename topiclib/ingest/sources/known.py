@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from enum import Enum, auto
 
-from topiclib.errors import InputError
+from topiclib.core.errors import InputError
+from topiclib.core.settings import Settings
 from topiclib.ingest.formats import parquet_tables
 from topiclib.ingest.sources import fingerprints
 from topiclib.ingest.sources.fingerprints import HEAD_BYTES, InputFile
 from topiclib.ingest.sources.locations import Location, Stamp
-from topiclib.settings import Settings
 from topiclib.storage.sources import Source
 
 Locate = Callable[[str], Location | None]  # the file at a stored path, if there is one

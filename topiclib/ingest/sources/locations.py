@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, BinaryIO, ClassVar, NamedTuple
 
-from topiclib.errors import InputError
-from topiclib.fs.folder import is_object_uri, is_uri, local_path
-from topiclib.text.privacy import without_password
+from topiclib.core.errors import InputError
+from topiclib.core.privacy import without_password
+from topiclib.files.folder import is_object_uri, is_uri, local_path
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from xxhash import xxh3_64_intdigest
 
-from topiclib.errors import InputError
-from topiclib.fs.buckets import Bucket, as_prefix
-from topiclib.fs.objects import ObjectFolder
+from topiclib.core.errors import InputError
+from topiclib.files.buckets import Bucket, as_prefix
+from topiclib.files.objects import ObjectFolder
 from topiclib.ingest.sources.locations import Location, Stamp
 
 if TYPE_CHECKING:

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
-from topiclib.errors import InputError
+from topiclib.core.errors import InputError
+from topiclib.core.settings import Settings
 from topiclib.ingest.engines.base import IngestEngine
 from topiclib.ingest.formats import recognition
 from topiclib.ingest.formats.records import Format
@@ -17,7 +18,6 @@ from topiclib.ingest.sources import fingerprints
 from topiclib.ingest.sources.fingerprints import HEAD_BYTES, InputFile
 from topiclib.ingest.sources.known import KnownFiles, Locate, Place, name_of
 from topiclib.ingest.sources.locations import Location, Stamp
-from topiclib.settings import Settings
 from topiclib.storage.sources import Cover, Source, removed_days
 
 KEPT_SAMPLE_BYTES = 2 * HEAD_BYTES  # of each file, on the driver

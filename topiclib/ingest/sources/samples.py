@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from topiclib.errors import InputError
+from topiclib.core.errors import InputError
 from topiclib.ingest.limits import LINE_BYTES
 from topiclib.ingest.sources import fingerprints
 from topiclib.ingest.sources.locations import LocalFile, Location

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from topiclib.errors import InputError, TopiclibError
+from topiclib.core.errors import InputError, TopiclibError
 from topiclib.ingest.sources.fingerprints import InputFile
 
 TASK_BYTES = 256 << 20

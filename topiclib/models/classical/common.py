@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from topiclib.core.numerics.convergence import Monitor
 from topiclib.corpus.data import CorpusData, PageTotals
 from topiclib.fitted import tables
 from topiclib.inference.interface import Factors, Inference, NewDay
@@ -17,7 +18,6 @@ from topiclib.inference.shrinkage import towards
 from topiclib.inference.states import Columns
 from topiclib.models.base import TopicModel
 from topiclib.models.lda import LdaFactors
-from topiclib.numerics.convergence import Monitor
 
 
 class ClassicalModel(TopicModel):
@@ -64,9 +64,9 @@ class ClassicalFactors(Factors):
         changed = {name: towards(self.parameters[name], totals.views, pull) for name in ("topics", "counts")}
         return replace(self, parameters=self.parameters | changed)
 
-    def after(self, day: NewDay) -> ClassicalFactors:
+    def update(self, day: NewDay) -> ClassicalFactors:
         """These methods have no step for one more day, so its views are shared out as LDA would."""
-        counts = LdaFactors(self.parameters["counts"]).after(day).counts + 1e-12
+        counts = LdaFactors(self.parameters["counts"]).update(day).counts + 1e-12
         new = counts[len(self.parameters["counts"]) :]
         views = new.sum(axis=1, keepdims=True)
         # A new page's rows: the topics that a view of it stands for, or else its share of all views.

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
+from topiclib.core.numerics.convergence import Monitor
 from topiclib.corpus.blocks import Block, Documents
 from topiclib.corpus.data import CorpusData
 from topiclib.fitted import naming, tables
@@ -15,7 +16,6 @@ from topiclib.inference.interface import Factors, Inference, TableMakers
 from topiclib.inference.states import Columns, Outlook
 from topiclib.models.base import TopicModel
 from topiclib.models.classical import svd
-from topiclib.numerics.convergence import Monitor
 
 
 class LSI(TopicModel):

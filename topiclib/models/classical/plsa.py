@@ -6,6 +6,9 @@ from functools import partial
 
 import numpy as np
 
+from topiclib.core.numerics.convergence import Monitor
+from topiclib.core.numerics.jit import kernel
+from topiclib.core.numerics.simd import add_to, filled, load, padded, rows, store, summed
 from topiclib.corpus.blocks import Block, Documents
 from topiclib.corpus.data import CorpusData
 from topiclib.inference.interface import Inference
@@ -13,9 +16,6 @@ from topiclib.inference.passes import PassSums, topics_from
 from topiclib.inference.start import first_counts
 from topiclib.inference.states import Columns
 from topiclib.models.classical.common import ClassicalModel
-from topiclib.numerics.convergence import Monitor
-from topiclib.numerics.jit import kernel
-from topiclib.numerics.simd import add_to, filled, load, padded, rows, store, summed
 
 SWEEPS = 20  # EM steps on each mix in a pass, from an even one
 FLOOR = 1e-12  # keeps products of probabilities within float32

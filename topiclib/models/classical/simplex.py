@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from topiclib.numerics.jit import kernel
+from topiclib.core.numerics.jit import kernel
 
 STEPS_PER_TOPIC = 200
 SETTLED = 1e-9  # the weight that a step moves

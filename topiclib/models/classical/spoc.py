@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from topiclib.core.numerics.convergence import Monitor
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.sampling import document_hashes
@@ -15,7 +16,6 @@ from topiclib.inference.interface import Inference
 from topiclib.inference.states import Columns
 from topiclib.models.classical import simplex, svd
 from topiclib.models.classical.common import ClassicalModel
-from topiclib.numerics.convergence import Monitor
 
 SHORT = 1e-6  # on the squared length of a document with fewer pages than the mean, whose noise would win
 

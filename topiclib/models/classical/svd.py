@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from topiclib.core.numerics.convergence import Monitor
 from topiclib.corpus.blocks import Block, Documents
 from topiclib.corpus.data import CorpusData
-from topiclib.numerics.convergence import Monitor
 
 OVERSAMPLING = 10
 PAGES_PER_TOPIC = 10  # that several users share, or else the pages of single users are needed too

@@ -9,13 +9,13 @@ from functools import partial
 import numpy as np
 from scipy.cluster.vq import kmeans2
 
+from topiclib.core.numerics.convergence import Monitor
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.data import CorpusData
 from topiclib.inference.interface import Inference
 from topiclib.inference.states import Columns
 from topiclib.models.classical import simplex, svd
 from topiclib.models.classical.common import ClassicalModel
-from topiclib.numerics.convergence import Monitor
 
 CENTRES_PER_TOPIC = 10
 LEAST_FREQUENCY = 1e-9  # of a page whose views were all thinned away

@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betainc
 
+from topiclib.core.numerics import intervals
+from topiclib.core.numerics.jit import kernel
+from topiclib.core.numerics.simd import load, rows, store, summed
 from topiclib.corpus.blocks import Block
 from topiclib.models.drift import grids
 from topiclib.models.drift.filtering import Observations, Spread, view_worth
 from topiclib.models.drift.mobility import TALLIES, Filters, Memo, Range, day_state
-from topiclib.numerics import intervals
-from topiclib.numerics.jit import kernel
-from topiclib.numerics.simd import load, rows, store, summed
 
 EDGES = np.array([0.01, 0.05, 0.12, 0.22, 0.35, 0.5, 0.65, 0.8, 0.92, 1.0])  # upper ends of the cells
 GRID = np.concatenate([[0.001], (EDGES[:-1] + EDGES[1:]) / 2])

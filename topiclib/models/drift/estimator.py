@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
+from topiclib.core.numerics.convergence import Monitor
+from topiclib.core.settings.values import one_of
 from topiclib.corpus.data import CorpusData
 from topiclib.fitted.saved import Record
 from topiclib.inference import topic_count
@@ -16,8 +18,6 @@ from topiclib.models.drift import fitting
 from topiclib.models.drift.factors import DriftFactors
 from topiclib.models.drift.population import Form
 from topiclib.models.drift.summary import DriftSummary
-from topiclib.numerics.convergence import Monitor
-from topiclib.settings.values import one_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

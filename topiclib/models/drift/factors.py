@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from topiclib.core.numerics import intervals
+from topiclib.core.numerics.simd import padded, rows
 from topiclib.corpus.data import PageTotals
 from topiclib.fitted import tables
 from topiclib.inference.interface import ROUNDS, DayBlock, Factors, NewDay, Step, TableMakers, with_new_pages
@@ -25,8 +27,6 @@ from topiclib.models.drift.passes import Parameters
 from topiclib.models.drift.population import Population
 from topiclib.models.drift.shuffle import ShuffleTest
 from topiclib.models.drift.trend import Totals, Trend, totals_of_day
-from topiclib.numerics import intervals
-from topiclib.numerics.simd import padded, rows
 
 
 class _DaySums(NamedTuple):
@@ -71,7 +71,7 @@ class DriftFactors(Factors):
     def pulled(self, totals: PageTotals, pull: float) -> DriftFactors:
         return replace(self, counts=counts_towards(self.counts, totals.views, pull))
 
-    def after(self, day: NewDay) -> DriftFactors:
+    def update(self, day: NewDay) -> DriftFactors:
         earlier, counts = with_new_pages(self.counts, day)
         trend = predicted = self.trend.opened(day.number)
         for _ in range(ROUNDS):
@@ -150,7 +150,7 @@ def _step(today: DayBlock, parameters: Parameters) -> Step:
     memory = Memory.read(parameters.population, today.before.memory)
     no_sums = np.empty((0, parameters.phi.shape[1]))
     seen, priors = _assign(today, parameters, no_sums, no_sums)
-    memory, own_columns = memory.after(seen)
+    memory, own_columns = memory.update(seen)
     outlook, variance, mobility = memory.belief()
     low, high = intervals.beta(outlook.now, 1 / variance[:, None])
     mixes = {"weight": outlook.now, "low": low, "high": high}

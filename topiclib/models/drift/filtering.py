@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from topiclib.numerics.jit import kernel
-from topiclib.numerics.simd import Lanes, filled, if_less, load, store, summed
+from topiclib.core.numerics.jit import kernel
+from topiclib.core.numerics.simd import Lanes, filled, if_less, load, store, summed
 
 FLOOR = 1e-4  # the filter is linear, so a mean can dip below zero; no topic's share of a prior is less
 

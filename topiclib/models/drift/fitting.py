@@ -13,9 +13,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
+from topiclib.core.numerics.convergence import Monitor, noise_of
+from topiclib.core.numerics.simd import padded
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.data import CorpusData
-from topiclib.engines import Engine
+from topiclib.engines import Blocks
 from topiclib.inference.momentum import Momentum
 from topiclib.inference.passes import largest_first, topics_from
 from topiclib.inference.start import first_counts_pooled
@@ -24,8 +26,6 @@ from topiclib.models.drift.factors import DriftFactors
 from topiclib.models.drift.passes import DriftSums, Parameters
 from topiclib.models.drift.population import Form, Population
 from topiclib.models.drift.trend import Trend, returning_days
-from topiclib.numerics.convergence import Monitor, noise_of
-from topiclib.numerics.simd import padded
 
 FIRST_ROUNDS = 2  # of learning the population, from its first guess
 TREND_PASSES = 4
@@ -92,7 +92,7 @@ def fit(
 
 
 def _pass(
-    blocks: Engine[Block], task: Callable[[Block, Parameters], DriftSums], parameters: Parameters
+    blocks: Blocks[Block], task: Callable[[Block, Parameters], DriftSums], parameters: Parameters
 ) -> DriftSums:
     phi, population, trend = parameters
     return blocks.sum_by_page(partial(_on_block, task, population, trend), phi)
@@ -114,7 +114,7 @@ def _as_read(block: Block, page_ids: np.ndarray, worth: float) -> Block:
 
 def _fit_topics(
     training: Training, n_topics: int, form: Form, seed: int, monitor: Monitor
-) -> tuple[np.ndarray, Population, Engine[Block]]:
+) -> tuple[np.ndarray, Population, Blocks[Block]]:
     """The expected page counts, a rough population, and the blocks with its mobility as everybody's."""
     corpus = training.corpus
     no_trend = Trend.none(n_topics)
@@ -140,13 +140,13 @@ def _fit_topics(
         population = sums.applied_to(population)
         if monitor.done(sums.log_probability / sums.views, noise=noise):
             return sums.page_counts, population, blocks
-        momentum = momentum.after(sums.page_counts, monitor.objectives)
+        momentum = momentum.update(sums.page_counts, monitor.objectives)
         monitor.keep(
             **momentum._asdict(), mean=population.mean, point=population.point, worth=population.worth
         )
 
 
-def _fit_trend(corpus: CorpusData, blocks: Engine[Block], parameters: Parameters) -> Parameters:
+def _fit_trend(corpus: CorpusData, blocks: Blocks[Block], parameters: Parameters) -> Parameters:
     first, last = corpus.day_numbers
     returning = blocks.sum(partial(returning_days, first=first, last=last))
     days = (first + np.flatnonzero(returning)).astype(np.int32)

@@ -6,6 +6,8 @@ A state has a row of lanes for each topic's θ, then for each topic's μ, and th
 
 import numpy as np
 
+from topiclib.core.numerics.jit import kernel
+from topiclib.core.numerics.simd import Lanes, filled, load, log, store
 from topiclib.models.drift.filtering import (
     FLOOR,
     Covariance,
@@ -16,8 +18,6 @@ from topiclib.models.drift.filtering import (
     untilted,
     view_worth,
 )
-from topiclib.numerics.jit import kernel
-from topiclib.numerics.simd import Lanes, filled, load, log, store
 
 COVARIANCE_ROWS = len(Covariance._fields)
 TRACE = 0.005  # of a view

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from topiclib.core.numerics import intervals
+from topiclib.core.numerics.simd import padded
 from topiclib.corpus.blocks import Block
-from topiclib.engines import Engine
+from topiclib.engines import Blocks
 from topiclib.inference.interface import Inference
 from topiclib.inference.states import Columns, Outlook, no_memory
 from topiclib.models.drift import passes, repeats
@@ -14,8 +16,6 @@ from topiclib.models.drift.memory import Memory
 from topiclib.models.drift.mobility import MOBILITY_COLUMNS
 from topiclib.models.drift.population import Population
 from topiclib.models.drift.trend import Trend
-from topiclib.numerics import intervals
-from topiclib.numerics.simd import padded
 
 SETTLING_ROUNDS = 2
 
@@ -35,7 +35,7 @@ class DriftInference(Inference):
     def parameters(self) -> passes.Parameters:
         return passes.Parameters(padded(self.topics), self.population, self.trend)
 
-    def prepared(self, blocks: Engine[Block]) -> Engine[Block]:
+    def prepared(self, blocks: Blocks[Block]) -> Blocks[Block]:
         return blocks.map(self.settled)
 
     def settled(self, block: Block) -> Block:
@@ -77,7 +77,7 @@ class DriftInference(Inference):
 
     def memory(self, block: Block) -> pa.Array:
         seen = self._run(self.settled(block), "topic_counts").seen
-        memory, _ = Memory.read(self.population, no_memory(len(block.users))).after(seen)
+        memory, _ = Memory.read(self.population, no_memory(len(block.users))).update(seen)
         return memory.stored()
 
     def _discounted(self, block: Block) -> Block:

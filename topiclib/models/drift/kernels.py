@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from topiclib.core.numerics.jit import kernel
+from topiclib.core.numerics.simd import Lanes, add_to, filled, load, store, summed
 from topiclib.corpus.blocks import Documents
 from topiclib.inference.kernels import infer, log_probability, longest, scratch_for
 from topiclib.models.drift.filtering import (
@@ -18,8 +20,6 @@ from topiclib.models.drift.filtering import (
     observed,
     smooth,
 )
-from topiclib.numerics.jit import kernel
-from topiclib.numerics.simd import Lanes, add_to, filled, load, store, summed
 
 
 class Given(NamedTuple):

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from topiclib.core.numerics.jit import kernel
 from topiclib.inference.states import Columns, Outlook
 from topiclib.models.drift import grids
 from topiclib.models.drift.filtering import FLOOR, Covariance, Observations
 from topiclib.models.drift.mobility import TALLIES, Filters, places_of
 from topiclib.models.drift.population import Population
-from topiclib.numerics.jit import kernel
 
 
 class Posterior(NamedTuple):
@@ -51,7 +51,7 @@ class Memory(NamedTuple):
         mean = self._average(weights * keep, self._mixes) + self._average(weights * pull, self._tastes)
         return _on_simplex(mean), (weights * variances).sum(axis=1)
 
-    def after(self, seen: Observations) -> tuple[Memory, Columns]:
+    def update(self, seen: Observations) -> tuple[Memory, Columns]:
         """The memory after further days, and the columns that the kind of mobility adds to `mixes`."""
         filters, columns = self.population.mobility.filtered(self.filters, seen, self.population.spread)
         return Memory(self.population, filters), columns

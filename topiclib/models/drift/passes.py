@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from topiclib.core.numerics.simd import padded, rows, zeros
 from topiclib.corpus.blocks import Block
 from topiclib.models.drift import kernels
 from topiclib.models.drift.filtering import Observations
 from topiclib.models.drift.population import Population
 from topiclib.models.drift.trend import Totals, Trend, totals_of
-from topiclib.numerics.simd import padded, rows, zeros
 
 LEAST_WORTH = 0.05
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from topiclib.engines.local import LocalEngine
+from topiclib.engines import Blocks
 from topiclib.models.drift.bursty import Bursty
 from topiclib.models.drift.filtering import Covariance, Observations, Spread
 from topiclib.models.drift.mobility import Memo, Mobility, Range
@@ -117,7 +117,7 @@ def with_rough_whim(population: Population, seen: Observations, weights: np.ndar
     def objective(trial: Population) -> float:
         return weights @ trial.evidence(seen, {}) - 0.5 * precision * (trial.variances.whim - guess) ** 2
 
-    return trials[int(LocalEngine(trials).gather(objective, np.argmax))]
+    return trials[int(Blocks.of(trials).gather(objective, np.argmax))]
 
 
 def learn(population: Population, seen: Observations, weights: np.ndarray, steps: int) -> Population:
@@ -134,7 +134,7 @@ def learn(population: Population, seen: Observations, weights: np.ndarray, steps
     point = population.point
     by_user = evidence(point)
     for _ in range(steps):
-        nudged = LocalEngine(list(point + _NUDGE * np.eye(len(point)))).gather(evidence, np.column_stack)
+        nudged = Blocks.of(list(point + _NUDGE * np.eye(len(point)))).gather(evidence, np.column_stack)
         scores = (nudged - by_user[:, None]) / _NUDGE
         gradient = weights @ scores - precision * (point - guess)
         centred = scores - weights @ scores / weights.sum()

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from topiclib.core.numerics.blas import one_blas_thread
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.sampling import in_one_order
 from topiclib.models.drift import passes, shuffle
 from topiclib.models.drift.passes import Parameters
 from topiclib.models.drift.population import Population, learn, with_rough_whim
-from topiclib.numerics.blas import one_blas_thread
 
 NEWTON_STEPS = 3
 

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from topiclib.core.numerics.jit import kernel
+from topiclib.core.numerics.simd import filled, load, padded, rows, summed
 from topiclib.corpus.blocks import Block
 from topiclib.models.drift.filtering import Observations
-from topiclib.numerics.jit import kernel
-from topiclib.numerics.simd import filled, load, padded, rows, summed
 
 SHUFFLES = 99
 LEVEL = 0.01

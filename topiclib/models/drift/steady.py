@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax, ndtri, softmax
 
+from topiclib.core.numerics.jit import kernel
+from topiclib.core.numerics.simd import Lanes, add_to, filled, load, rows, store
 from topiclib.corpus.blocks import Block
 from topiclib.models.drift import grids
 from topiclib.models.drift.filtering import Observations, Spread
 from topiclib.models.drift.mobility import TALLIES, Filters, Memo, Range, day_state, places_of
-from topiclib.numerics.jit import kernel
-from topiclib.numerics.simd import Lanes, add_to, filled, load, rows, store
 
 GRID = np.geomspace(0.002, 0.95, 18)
 _POSITION = np.linspace(-1, 1, len(GRID))

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from topiclib.core.nouns import Nouns
 from topiclib.fitted.summary import Summary
 from topiclib.models.drift.shuffle import ShuffleTest
-from topiclib.text.nouns import Nouns
 
 
 class DriftSummary(Summary):

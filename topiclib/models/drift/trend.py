@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import exprel, softmax
 
+from topiclib.core.numerics.jit import kernel
+from topiclib.core.numerics.simd import add_to, filled, load, padded, rows, store, summed
 from topiclib.corpus.blocks import Block
 from topiclib.models.drift.filtering import Observations, view_worth
-from topiclib.numerics.jit import kernel
-from topiclib.numerics.simd import add_to, filled, load, padded, rows, store, summed
 
 SWINGS = (0.01, 0.05, 0.12, 0.3, 0.7, 1.5)  # standard deviations of a log factor
 LIFETIMES = (1.0, 5.0, 25.0, 125.0)  # days in which a swing fades by 1 / e

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from topiclib.core.numerics.convergence import Monitor, noise_of
+from topiclib.core.numerics.simd import padded
 from topiclib.corpus.data import CorpusData
 from topiclib.inference import passes
 from topiclib.inference.interface import Factors
@@ -20,8 +22,6 @@ from topiclib.models.moving.estimator import MovingTopicsModel
 from topiclib.models.moving.factors import TopicHistory
 from topiclib.models.moving.timeline import DatedDocuments, tall
 from topiclib.models.moving.windows import timeline_of
-from topiclib.numerics.convergence import Monitor, noise_of
-from topiclib.numerics.simd import padded
 
 
 class DynamicTopicModel(MovingTopicsModel):
@@ -54,11 +54,11 @@ class DynamicTopicModel(MovingTopicsModel):
             priors = walks.mix_priors(walk.sizes[:, :n_topics] / mean_length, timeline.gaps)
             sums = corpus.blocks().sum_by_page(partial(_expect, priors=priors), tall(phi), select)
             counts = padded(sums.page_counts).reshape(phi.shape)
-            walk = walk.after(counts, phi, step**2 * timeline.gaps)
+            walk = walk.update(counts, phi, step**2 * timeline.gaps)
             totals = counts.sum(axis=0, dtype=np.float64)[:, :n_topics]
             if monitor.done(sums.log_probability / sums.views, noise=noise):
                 break
-            momentum = momentum.after(totals, monitor.objectives)
+            momentum = momentum.update(totals, monitor.objectives)
             monitor.keep(**momentum._asdict(), **walk._asdict(), step=step)
         order, shares = passes.largest_first(totals.sum(axis=0))
         stack = walk.topics(padded(passes.topics_from(totals)))[..., order]

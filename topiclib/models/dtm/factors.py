@@ -67,7 +67,7 @@ class DtmFactors(MovingFactors):
             step_alone, inference=DtmInference(self.history.last, last, stack[-1:], self.priors[-1:])
         )
 
-    def after(self, day: NewDay) -> DtmFactors:
+    def update(self, day: NewDay) -> DtmFactors:
         timeline = self.history.timeline.reaching(day.number)
         precision = self.precision
         priors = self.priors
@@ -84,5 +84,5 @@ class DtmFactors(MovingFactors):
 
         counts = day_counts(day, self.history.views.views[-1], topics_after)
         return DtmFactors(
-            self.history.after(day, topics_after(counts)), precision + counts, priors, self.walk_step
+            self.history.update(day, topics_after(counts)), precision + counts, priors, self.walk_step
         )

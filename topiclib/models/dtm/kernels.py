@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from topiclib.numerics.jit import kernel
-from topiclib.numerics.simd import filled, load, store
+from topiclib.core.numerics.jit import kernel
+from topiclib.core.numerics.simd import filled, load, store
 
 TINY = np.float32(1e-12)  # keeps the padding, and a topic with no views, from a division by zero
 

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from topiclib.core.numerics.simd import padded, rows, zeros
 from topiclib.inference.passes import MIX_PRIOR, PAGE_PRIOR, topics_from
 from topiclib.models.dtm import kernels
 from topiclib.models.moving.timeline import tall
 from topiclib.models.moving.trial import Trial
-from topiclib.numerics.simd import padded, rows, zeros
 
 STEPS = 0.02 * 1.6 ** np.arange(10)  # the values of σ that are tried, up to 1.4
 USUAL_STEP = 0.2  # where there is one window, or too little to hold out
@@ -47,7 +47,7 @@ class Walk(NamedTuple):
         phi *= scale[:, None]
         return phi
 
-    def after(self, counts: np.ndarray, phi: np.ndarray, variances: np.ndarray) -> Walk:
+    def update(self, counts: np.ndarray, phi: np.ndarray, variances: np.ndarray) -> Walk:
         """One Newton step on the counts that a pass found under `phi`. `variances` are of each move."""
         sizes = np.einsum("tvk->tk", counts)
         floors = np.float32(PAGE_PRIOR) * _shares(sizes)
@@ -78,7 +78,7 @@ def start(trial: Trial) -> FirstWalk:
     phi = walk.topics(level)
     for step in STEPS.tolist():
         for _ in range(PASSES_FOR_A_STEP):
-            walk = walk.after(trial.expect(trial.training, phi).page_counts, phi, step**2 * gaps)
+            walk = walk.update(trial.expect(trial.training, phi).page_counts, phi, step**2 * gaps)
             phi = walk.topics(level)
         if (score := trial.expect(trial.held_out, phi).log_probability) > best_score:
             best = FirstWalk(trial.counts, walk, step)
@@ -95,7 +95,7 @@ def mix_priors(documents: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     level = padded(topics_from(documents.sum(axis=0)[:, None]))
     walk = Walk.still(len(documents), level)
     for _ in range(PRIOR_ROUNDS):
-        walk = walk.after(counts, walk.topics(level), PRIOR_STEP**2 * gaps)
+        walk = walk.update(counts, walk.topics(level), PRIOR_STEP**2 * gaps)
     return MIX_PRIOR * walk.topics(level)[..., 0] / level[:, 0]
 
 

@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from topiclib.core.errors import InputError
+from topiclib.core.numerics.convergence import Monitor, noise_of
+from topiclib.core.settings.values import one_of
+from topiclib.core.settings.windows import Window
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.dates import window_starts
-from topiclib.errors import InputError
 from topiclib.inference.interface import Factors
 from topiclib.inference.passes import largest_first
 from topiclib.inference.states import Columns
@@ -30,9 +33,6 @@ from topiclib.models.moving.changes import TopicViews
 from topiclib.models.moving.estimator import MovingTopicsModel
 from topiclib.models.moving.timeline import Timeline
 from topiclib.models.moving.windows import Windows
-from topiclib.numerics.convergence import Monitor, noise_of
-from topiclib.settings.values import one_of
-from topiclib.settings.windows import Window
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

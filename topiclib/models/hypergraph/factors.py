@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from topiclib.core.numerics.simd import padded
 from topiclib.corpus.data import PageTotals
 from topiclib.fitted import tables
 from topiclib.inference.interface import (
@@ -38,7 +39,6 @@ from topiclib.models.moving import changes, windows
 from topiclib.models.moving.changes import TopicViews
 from topiclib.models.moving.factors import average
 from topiclib.models.moving.timeline import Timeline, stacked, wide
-from topiclib.numerics.simd import padded
 
 CARRIED = 0.05  # of a window's exposure goes on even with no time penalty, so that topics stay themselves
 ABSENT = 1e-6  # of its first rate: a new page in the windows before it
@@ -146,10 +146,10 @@ class HypergraphFactors(Factors):
         stacks = (towards(stack, own, pull) for stack, own in zip(self.windowed.stacks, rates, strict=True))
         return replace(self, windowed=replace(self.windowed, stacks=TopicStacks(*stacks)))
 
-    def after(self, day: NewDay) -> HypergraphFactors:
+    def update(self, day: NewDay) -> HypergraphFactors:
         result = self.with_window(day).with_pages(day).with_views(day)
         stack = result.windowed.stacks.occurrence
-        return replace(result, views=self.views.after(day, len(stack), average(stack)))
+        return replace(result, views=self.views.update(day, len(stack), average(stack)))
 
     @property
     def step(self) -> Callable[[DayBlock], Step]:

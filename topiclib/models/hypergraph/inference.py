@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from topiclib.core.numerics.simd import padded
 from topiclib.corpus.blocks import Block, take
 from topiclib.inference.interface import Inference
 from topiclib.models.hypergraph.objective import TopicStacks
 from topiclib.models.hypergraph.passes import Likelihood, weights
 from topiclib.models.moving.timeline import Timeline
-from topiclib.numerics.simd import padded
 
 
 @dataclass(frozen=True)

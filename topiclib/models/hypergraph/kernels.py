@@ -9,9 +9,9 @@ import math
 
 import numpy as np
 
+from topiclib.core.numerics.jit import kernel
+from topiclib.core.numerics.simd import Lanes, add_to, filled, if_less, load, row_type, store, summed
 from topiclib.inference.kernels import longest
-from topiclib.numerics.jit import kernel
-from topiclib.numerics.simd import Lanes, add_to, filled, if_less, load, row_type, store, summed
 
 ZERO = np.float32(0)
 HALF = np.float32(0.5)

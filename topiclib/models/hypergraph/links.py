@@ -4,9 +4,9 @@ from typing import Literal, Protocol
 
 import numpy as np
 
+from topiclib.core.numerics.simd import padded, rows, zeros
 from topiclib.corpus.blocks import Documents
 from topiclib.models.hypergraph import kernels
-from topiclib.numerics.simd import padded, rows, zeros
 
 LinkName = Literal["exposure", "paper"]
 

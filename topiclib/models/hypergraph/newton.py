@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from topiclib.numerics.jit import kernel
+from topiclib.core.numerics.jit import kernel
 
 _PIECE = 16_000  # entries, which stay in the processor's cache
 

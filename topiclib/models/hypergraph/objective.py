@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from topiclib.core.numerics.simd import padded
 from topiclib.engines.local import side_by_side
 from topiclib.models.hypergraph.passes import HypergraphSums
 from topiclib.models.hypergraph.penalty import Penalty, PenaltyTerms
-from topiclib.numerics.simd import padded
 
 
 class TopicStacks(NamedTuple):

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from topiclib.core.numerics.simd import rows, zeros
 from topiclib.corpus.blocks import Block, Documents, take
 from topiclib.models.hypergraph import kernels
 from topiclib.models.hypergraph.links import Link
-from topiclib.numerics.simd import rows, zeros
 
 
 class HypergraphSums(NamedTuple):

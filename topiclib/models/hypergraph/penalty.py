@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from topiclib.numerics.jit import kernel
+from topiclib.core.numerics.jit import kernel
 
 ROUNDING = 0.5  # of the corner of |χ| at 0, in standard errors
 FLOOR = 0.5  # counts at its usual rate that each page is granted, spread over windows and topics

@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from topiclib.core.numerics.convergence import Monitor
+from topiclib.core.numerics.jit import kernel
 from topiclib.models.hypergraph.newton import newton_step
 from topiclib.models.hypergraph.objective import MatrixPrior, Objective, Point, TopicStacks, for_both
-from topiclib.numerics.convergence import Monitor
-from topiclib.numerics.jit import kernel
 
 SolverName = Literal["multiplicative", "gradient"]
 Pace = dict[str, Any]  # what a solver carries from step to step, kept where a checkpoint can reach it

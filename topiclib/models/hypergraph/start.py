@@ -8,8 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import entr
 
+from topiclib.core.numerics.convergence import Monitor
+from topiclib.core.numerics.simd import padded, rows
 from topiclib.corpus.blocks import Documents
-from topiclib.engines.local import LocalEngine, threads_for
+from topiclib.engines import Blocks
+from topiclib.engines.local import threads_for
 from topiclib.inference import passes
 from topiclib.inference.spectral import clusters
 from topiclib.inference.start import fit_sample
@@ -19,8 +22,6 @@ from topiclib.models.hypergraph.links import LINKS, Link
 from topiclib.models.hypergraph.objective import MatrixPrior, Objective, Point, TopicStacks
 from topiclib.models.hypergraph.passes import HypergraphSums, Likelihood, weights
 from topiclib.models.hypergraph.solvers import multiplicative
-from topiclib.numerics.convergence import Monitor
-from topiclib.numerics.simd import padded, rows
 
 EXTRA_RANK = 6  # singular vectors beyond one for each topic, so that one large theme cannot take them all
 RESTARTS = 10
@@ -73,7 +74,7 @@ class Descent:
             _WindowPart(window, part) for window, whole in enumerate(windows) for part in whole.split(pieces)
         ]
         self._all = parts
-        self._parts = LocalEngine(parts).groups(lambda part: part.window)
+        self._parts = Blocks.of(parts).groups(lambda part: part.window)
 
     def shares(self, n_topics: int) -> np.ndarray:
         """(topics,) the mean mix after the last run."""

@@ -8,6 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from topiclib.core.numerics import simd
+from topiclib.core.numerics.blas import one_blas_thread
+from topiclib.core.numerics.simd import padded
+from topiclib.core.settings.windows import Window
 from topiclib.corpus.blocks import Documents, concatenate, regroup, take
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.dates import window_starts
@@ -18,10 +22,6 @@ from topiclib.models.hypergraph.base_rates import BaseRates, ratios_of, tied, to
 from topiclib.models.hypergraph.links import LINKS, Link
 from topiclib.models.hypergraph.passes import Likelihood, weights
 from topiclib.models.hypergraph.start import Descent, StaticFit, fit_still
-from topiclib.numerics import simd
-from topiclib.numerics.blas import one_blas_thread
-from topiclib.numerics.simd import padded
-from topiclib.settings.windows import Window
 
 SAMPLE_DOCUMENTS = 30_000
 SAMPLE_NON_ZEROS = 1_000_000

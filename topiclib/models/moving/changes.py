@@ -15,6 +15,8 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import betainc
 
+from topiclib.core.numerics.chance import discoveries
+from topiclib.core.numerics.simd import padded
 from topiclib.corpus import page_table
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.data import CorpusData
@@ -22,8 +24,6 @@ from topiclib.inference import passes
 from topiclib.inference.interface import DayBlock, NewDay
 from topiclib.inference.states import Columns
 from topiclib.models.moving.timeline import DatedDocuments, Timeline, grown, stacked, wide
-from topiclib.numerics.chance import discoveries
-from topiclib.numerics.simd import padded
 
 CHANGED_PAGES = 10  # in each direction
 LEAST_CHANGE = 1.1  # the ratio of two probabilities, below which a page holds still
@@ -71,7 +71,7 @@ class TopicViews(NamedTuple):
     def matrices(self) -> Columns:
         return {"views": wide(self.views), "dispersion": self.dispersion[:, None]}
 
-    def after(self, day: NewDay, n_windows: int, topics: np.ndarray) -> TopicViews:
+    def update(self, day: NewDay, n_windows: int, topics: np.ndarray) -> TopicViews:
         """The day is in the last window. A page scatters at least as much as the day's bursts show."""
         views = grown(self.views, n_windows, len(topics))
         views[-1] += day.sum_by_page(partial(_of_day, n_topics=topics.shape[1]), padded(topics)).page_counts

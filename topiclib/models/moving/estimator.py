@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
+from topiclib.core.settings.windows import Window, auto_or_window
 from topiclib.corpus.data import CorpusData
 from topiclib.inference.topic_count import Choice
 from topiclib.models.base import TopicModel
 from topiclib.models.moving.summary import MovingSummary
 from topiclib.models.moving.windows import MAX_ENTRIES, Windows
-from topiclib.settings.windows import Window, auto_or_window
 
 
 class MovingTopicsModel(TopicModel):

@@ -41,13 +41,13 @@ class TopicHistory(NamedTuple):
     def last(self) -> np.ndarray:
         return average(self.stack[-1:])
 
-    def after(self, day: NewDay, last: np.ndarray) -> TopicHistory:
+    def update(self, day: NewDay, last: np.ndarray) -> TopicHistory:
         """With the day, and the topics that its window now has. Earlier windows stay as they were."""
         timeline = self.timeline.reaching(day.number)
         windows.check_size(len(timeline.starts), *last.shape)
         stack = grown(self.stack, len(timeline.starts), len(last), ABSENT)
         stack[-1] = last
-        return TopicHistory(timeline, stack, self.views.after(day, len(stack), average(stack)))
+        return TopicHistory(timeline, stack, self.views.update(day, len(stack), average(stack)))
 
 
 @dataclass(frozen=True)

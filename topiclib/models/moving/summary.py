@@ -1,11 +1,11 @@
 """What a model whose topics move says of its fit."""
 
-from topiclib.catalogue import CHANGES
+from topiclib.core.catalogue import CHANGES
+from topiclib.core.formatting import counted
+from topiclib.core.nouns import Nouns
+from topiclib.core.settings.windows import noun_of
 from topiclib.fitted.summary import Summary, TopicWindows
 from topiclib.models.moving.timeline import Timeline
-from topiclib.settings.windows import noun_of
-from topiclib.text.formatting import counted
-from topiclib.text.nouns import Nouns
 
 
 class MovingSummary(Summary):

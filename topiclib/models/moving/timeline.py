@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from topiclib.core.settings.windows import Span, Window
 from topiclib.corpus.blocks import Block, Documents, regroup
 from topiclib.corpus.dates import window_starts
-from topiclib.settings.windows import Span, Window
 
 
 class Timeline(NamedTuple):

@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
+from topiclib.core.numerics.simd import padded
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.sampling import Sample
-from topiclib.engines.base import R
 from topiclib.inference import start
 from topiclib.inference.passes import PassSums, expect_in_threads
 from topiclib.models.moving.timeline import Timeline, tall
-from topiclib.numerics.simd import padded
 
+R = TypeVar("R")
 HELD_OUT = 5  # one document in so many
 
 

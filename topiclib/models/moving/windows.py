@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from topiclib.core.errors import InputError
+from topiclib.core.settings.windows import USUAL_WINDOWS, Window
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.dates import window_starts
-from topiclib.errors import InputError
 from topiclib.models.moving.timeline import Timeline
-from topiclib.settings.windows import USUAL_WINDOWS, Window
 
 MAX_ENTRIES = 25_000_000  # windows × pages × topics
 MAX_WINDOWS = 2_000  # the hypergraph model's step solves a windows × windows system for each topic

@@ -10,19 +10,22 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from topiclib.catalogue import NEIGHBOURHOODS
+from topiclib.core.catalogue import NEIGHBOURHOODS
+from topiclib.core.errors import InputError
+from topiclib.core.formatting import counted
+from topiclib.core.numerics.convergence import Callback, Monitor, noise_of
+from topiclib.core.numerics.simd import padded
 from topiclib.corpus import side_tables
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.public import Corpus, data_of
-from topiclib.engines import Engine, Table
-from topiclib.errors import InputError
+from topiclib.engines import Blocks, Table
+from topiclib.fitted.answers import user_names
 from topiclib.inference import passes, topic_count
 from topiclib.inference.interface import Factors
 from topiclib.inference.momentum import Momentum
 from topiclib.inference.start import first_counts
 from topiclib.inference.states import Columns
-from topiclib.insights import user_names
 from topiclib.models import training
 from topiclib.models.answers import answer
 from topiclib.models.base import TopicModel
@@ -33,9 +36,6 @@ from topiclib.models.relational import neighbourhoods
 from topiclib.models.relational.graph import Exchanged, GraphBlock
 from topiclib.models.relational.links import LinkModel
 from topiclib.models.relational.summary import RelationalSummary
-from topiclib.numerics.convergence import Callback, Monitor, noise_of
-from topiclib.numerics.simd import padded
-from topiclib.text.formatting import counted
 
 FULL_TRUST = 1.0  # the mean affinity from which neighbours count in full
 
@@ -129,7 +129,7 @@ class RelationalLDA(TopicModel):
             of_links = linking.LINK_WEIGHT * affinities @ sums.shared / 2
             if monitor.done((sums.log_probability + of_links) / sums.views, noise=noise):
                 break
-            momentum = momentum.after(sums.page_counts, monitor.objectives)
+            momentum = momentum.update(sums.page_counts, monitor.objectives)
             monitor.keep(**momentum._asdict(), affinities=affinities)
         order, shares = passes.largest_first(sums.page_counts.sum(axis=0, dtype=np.float64))
         counts = sums.page_counts[:, order]
@@ -167,7 +167,7 @@ def link_model(learned: dict[str, Any]) -> LinkModel:
 
 
 def _neighbourhoods(
-    graph: Engine[GraphBlock], counts: np.ndarray, affinity: float, corpus: CorpusData
+    graph: Blocks[GraphBlock], counts: np.ndarray, affinity: float, corpus: CorpusData
 ) -> Table:
     send = partial(linking.send_mixes, phi=padded(passes.topics_from(counts)), n_topics=counts.shape[1])
     blend = partial(linking.send_blend, trust=float(np.clip(affinity / FULL_TRUST, 0, 1)))

@@ -15,12 +15,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
+from topiclib.core.errors import InputError
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.sampling import hash_names
 from topiclib.corpus.side_tables import SideColumns
-from topiclib.engines import Engine
-from topiclib.errors import InputError
+from topiclib.engines import Blocks
 
 COLUMNS = SideColumns("links", users=("source", "target"))
 
@@ -50,7 +50,7 @@ class _Message(NamedTuple):
     sums: np.ndarray  # with the number of senders in the last column
 
 
-def of(corpus: CorpusData) -> Engine[GraphBlock]:
+def of(corpus: CorpusData) -> Blocks[GraphBlock]:
     """Links have no direction. One that is given twice counts once, and one to oneself not at all."""
     if not corpus.side_table:
         raise InputError("the relational model needs links")
@@ -64,8 +64,8 @@ def of(corpus: CorpusData) -> Engine[GraphBlock]:
 
 
 def exchange(
-    blocks: Engine[Sender], send: Callable[[Sender], tuple[GraphBlock, np.ndarray]], n_blocks: int
-) -> Engine[Exchanged]:
+    blocks: Blocks[Sender], send: Callable[[Sender], tuple[GraphBlock, np.ndarray]], n_blocks: int
+) -> Blocks[Exchanged]:
     """`send` gives a block's graph, and a row for each of its users."""
     return blocks.regrouped(partial(_messages, send=send), _received, n_blocks)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topiclib.catalogue import NEIGHBOURHOODS
+from topiclib.core.catalogue import NEIGHBOURHOODS
 from topiclib.corpus.lookup import positions
 from topiclib.engines import Table
 from topiclib.fitted.saved import Fitted
@@ -58,7 +58,7 @@ def _of_all(fitted: Fitted) -> Table:
     if fitted.record.last_day == fitted.record.origin.last_day:
         return linked
     own = schema(states.schema.field("user").type)
-    return states.beside(linked).over(states.map(partial(_alone, own=own), own))
+    return states.adopt(linked).upsert_into(states.map(partial(_alone, own=own), own))
 
 
 def _alone(states: pa.RecordBatch, own: pa.Schema) -> Iterator[pa.RecordBatch]:

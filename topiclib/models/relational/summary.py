@@ -1,10 +1,10 @@
 """What the relational model says of its fit."""
 
+from topiclib.core.formatting import counted
+from topiclib.core.nouns import Nouns
 from topiclib.corpus import side_tables
 from topiclib.fitted.summary import Finding, Summary
 from topiclib.models.relational.graph import COLUMNS
-from topiclib.text.formatting import counted
-from topiclib.text.nouns import Nouns
 
 
 class RelationalSummary(Summary):

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
+from topiclib.core.numerics.convergence import Callback, Monitor, noise_of
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.public import Corpus, data_of
 from topiclib.inference import passes, topic_count
@@ -21,7 +22,6 @@ from topiclib.models.supervised import final, regression, supervision
 from topiclib.models.supervised import outcomes as side
 from topiclib.models.supervised.factors import SupervisedFactors
 from topiclib.models.supervised.summary import SupervisedSummary
-from topiclib.numerics.convergence import Callback, Monitor, noise_of
 
 SAMPLE_USERS = 10_000  # on whom the outcomes' weight is chosen
 SAMPLE_NON_ZEROS = 500_000
@@ -61,7 +61,7 @@ class SupervisedLDA(TopicModel):
             corpus: Counts of any users. Activity counts too, so give a span like that before the outcomes.
         """
         data = data_of(corpus)
-        factors = training.factors_of(self._fitted)
+        factors = self._fitted.factors()
         assert isinstance(factors, SupervisedFactors)
         task = partial(factors.predictor.rows, page_ids=self._page_ids(data))
         return (
@@ -104,7 +104,7 @@ class SupervisedLDA(TopicModel):
             objective = sums.log_probability / sums.views - chosen.weight * sums.loss / outcome.users
             if monitor.done(objective, noise=noise):
                 break
-            momentum = momentum.after(sums.page_counts, monitor.objectives)
+            momentum = momentum.update(sums.page_counts, monitor.objectives)
             monitor.keep(**momentum._asdict(), coefficients=coefficients)
         order, shares = passes.largest_first(sums.page_counts.sum(axis=0, dtype=np.float64))
         counts = sums.page_counts[:, order]

@@ -11,6 +11,8 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import ndtri
 
+from topiclib.core.numerics.intervals import LEVELS
+from topiclib.core.numerics.simd import padded
 from topiclib.corpus.blocks import Block, Documents
 from topiclib.inference import passes
 from topiclib.inference.interface import DayBlock, Inference, Step, TableMakers, step_alone
@@ -18,8 +20,6 @@ from topiclib.inference.states import Columns
 from topiclib.models.lda import LdaFactors
 from topiclib.models.supervised import regression
 from topiclib.models.supervised.regression import Outcome
-from topiclib.numerics.intervals import LEVELS
-from topiclib.numerics.simd import padded
 
 
 class Predictor(NamedTuple):

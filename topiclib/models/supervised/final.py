@@ -4,14 +4,14 @@ from functools import partial
 
 import numpy as np
 
+from topiclib.core.numerics.simd import padded
 from topiclib.corpus.blocks import Block
-from topiclib.engines import Engine
+from topiclib.engines import Blocks
 from topiclib.inference import passes
 from topiclib.models.supervised import regression
 from topiclib.models.supervised.factors import Predictor, SupervisedFactors
 from topiclib.models.supervised.regression import OTHERS, Outcome, RegressionSums
 from topiclib.models.supervised.supervision import SupervisedPass, Supervision
-from topiclib.numerics.simd import padded
 
 TOPIC_ERROR = 0.015  # of an effect's size, for errors in the topics. The figure comes from simulations
 
@@ -19,7 +19,7 @@ Examples = tuple[np.ndarray, np.ndarray]
 
 
 def factors(
-    blocks: Engine[Block], counts: np.ndarray, task: SupervisedPass, chosen: Supervision
+    blocks: Blocks[Block], counts: np.ndarray, task: SupervisedPass, chosen: Supervision
 ) -> SupervisedFactors:
     topics = passes.topics_from(counts)
     (outcome, n_topics, prior) = task
@@ -33,7 +33,7 @@ def factors(
     return SupervisedFactors(counts, predictor, effects, validation)
 
 
-def _effects(examples: Engine[Examples], n_topics: int, outcome: Outcome, chosen: Supervision) -> np.ndarray:
+def _effects(examples: Blocks[Examples], n_topics: int, outcome: Outcome, chosen: Supervision) -> np.ndarray:
     """With their standard errors. Shares sum to one, so an effect is against the average topic."""
     coefficients, sums = regression.solved(
         lambda at: examples.sum(partial(_linear, coefficients=at, outcome=outcome)),
@@ -48,7 +48,7 @@ def _effects(examples: Engine[Examples], n_topics: int, outcome: Outcome, chosen
     return np.array([chosen.kept * effects, errors]) * (1 if outcome.is_binary else outcome.deviation)
 
 
-def _predicting(examples: Engine[Examples], n_topics: int, outcome: Outcome, kept: float) -> np.ndarray:
+def _predicting(examples: Blocks[Examples], n_topics: int, outcome: Outcome, kept: float) -> np.ndarray:
     """The coefficients of a prediction. If those of the topics are rescaled, the others are fitted again."""
     coefficients, _ = regression.solved(
         lambda at: examples.sum(partial(_curved, coefficients=at, outcome=outcome)),

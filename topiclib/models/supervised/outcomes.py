@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from topiclib.core.errors import InputError
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.side_tables import SideColumns
-from topiclib.errors import InputError
 from topiclib.models.supervised.regression import Outcome
 
 COLUMNS = SideColumns("outcomes", users=("user",), values=("outcome",), optional=("day",))

@@ -1,12 +1,12 @@
 """What the supervised model says of its fit."""
 
-from topiclib.catalogue import EFFECTS
+from topiclib.core.catalogue import EFFECTS
+from topiclib.core.formatting import counted
+from topiclib.core.nouns import Nouns
 from topiclib.corpus import side_tables
 from topiclib.fitted.summary import Finding, Summary, TopicEffects
 from topiclib.models.supervised.outcomes import COLUMNS
 from topiclib.models.supervised.regression import Outcome
-from topiclib.text.formatting import counted
-from topiclib.text.nouns import Nouns
 
 CLEAR_EFFECT = 2.5  # times the half-width of its interval
 SCORES = {"outcome_auc": "AUC", "outcome_r2": "R²"}

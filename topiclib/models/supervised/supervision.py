@@ -13,6 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import rankdata
 
+from topiclib.core.numerics.blas import one_blas_thread
+from topiclib.core.numerics.simd import padded
 from topiclib.corpus.blocks import Block, Documents
 from topiclib.corpus.sampling import in_one_order
 from topiclib.engines.local import side_by_side
@@ -21,8 +23,6 @@ from topiclib.inference.momentum import carried_on
 from topiclib.models.supervised import regression
 from topiclib.models.supervised.outcomes import outcomes_and_days
 from topiclib.models.supervised.regression import OTHERS, Outcome, RegressionSums
-from topiclib.numerics.blas import one_blas_thread
-from topiclib.numerics.simd import padded
 
 WEIGHT = 1.0  # twice as much makes the passes swing
 FOLDS = 4

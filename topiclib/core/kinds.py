@@ -1,0 +1,32 @@
+"""The kinds of model. A line in `HOMES` gives one to the settings, the commands and the package."""
+
+from pkgutil import resolve_name
+from typing import Any
+
+from topiclib.core.errors import InputError
+
+HOMES = {
+    "drift": "topiclib.models.drift.estimator:DriftModel",
+    "hypergraph": "topiclib.models.hypergraph.estimator:HypergraphModel",
+    "dtm": "topiclib.models.dtm.estimator:DynamicTopicModel",
+    "topic-tracking": "topiclib.models.topic_tracking.estimator:TopicTrackingModel",
+    "supervised": "topiclib.models.supervised.estimator:SupervisedLDA",
+    "relational": "topiclib.models.relational.estimator:RelationalLDA",
+    "lda": "topiclib.models.lda:LDA",
+    "plsa": "topiclib.models.classical.plsa:PLSA",
+    "lsi": "topiclib.models.classical.lsi:LSI",
+    "topic-score": "topiclib.models.classical.topic_score:TopicSCORE",
+    "spoc": "topiclib.models.classical.spoc:SPOC",
+}
+
+
+def estimator_class(kind: str) -> Any:
+    """The kind's subclass of `TopicModel`. The layers below `models` know it only through this registry."""
+    if kind not in HOMES:
+        raise InputError(f"this is a {kind!r} model: upgrade topiclib to open it")
+    return resolve_name(HOMES[kind])
+
+
+def has_probabilities(kind: str) -> bool:
+    """Whether its topics and mixes are distributions. Only then has it trends, forecasts and updates."""
+    return estimator_class(kind)._has_probabilities  # noqa: SLF001

@@ -1,0 +1,88 @@
+"""Worker processes, for work in plain Python that should use another core."""
+
+import gc
+import multiprocessing
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+from functools import cached_property, partial
+from multiprocessing.connection import Connection
+from typing import Any, TypeVar
+
+from topiclib.core.errors import TopiclibError
+
+Result = TypeVar("Result")
+
+# Python's default is 700. Importing and drawing make so many objects that collecting would take a fifth of
+# their time.
+ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
+
+
+def cores() -> int:
+    """How many this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Workers:
+    """Processes that start with their first task, and end with `close` or with this process.
+
+    A task is a module-level function. With no processes, tasks run in this one.
+    """
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._started = list[Future[Any]]()
+
+    @property
+    def have_started(self) -> bool:
+        return "_pool" in vars(self)
+
+    def map(self, task: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
+        with _explained():
+            return list(self._pool.map(task, items, chunksize=1 + len(items) // (16 * self.count)))
+
+    def start(self, task: Callable[..., Result], *arguments: Any) -> Callable[[], Result]:
+        """Returns a function that gives the result. It runs the task itself if no process has taken it up."""
+        if not self.count:
+            return partial(task, *arguments)
+        self._started.append(future := self._pool.submit(task, *arguments))
+
+        def result() -> Result:
+            with _explained():
+                return task(*arguments) if future.cancel() else future.result()
+
+        return result
+
+    def close(self) -> None:
+        """Does not wait for what `start` began and nobody asked for."""
+        # Python 3.11's pool fails noisily if a process ends while a cancelled task is in its queue.
+        if not all(map(Future.done, self._started)) and not any(map(Future.cancelled, self._started)):
+            self._lifeline.close()
+        if self.have_started:
+            self._pool.shutdown(cancel_futures=True)
+
+    @cached_property
+    def _pool(self) -> ProcessPoolExecutor:
+        far_end, self._lifeline = multiprocessing.Pipe(duplex=False)
+        return ProcessPoolExecutor(self.count, multiprocessing.get_context("spawn"), _begin, (far_end,))
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except BrokenProcessPool:
+        raise TopiclibError("a worker process was killed, perhaps for lack of memory") from None
+
+
+def _begin(lifeline: Connection) -> None:
+    def end_with_lifeline() -> None:
+        """A killed command must leave nobody who still writes to the workspace."""
+        lifeline.poll(None)
+        os._exit(0)
+
+    gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
+    threading.Thread(target=end_with_lifeline, daemon=True).start()

@@ -1,0 +1,99 @@
+"""Reads settings from a YAML file and from KEY=VALUE pairs."""
+
+import difflib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from topiclib.core.errors import InputError
+from topiclib.core.privacy import without_password
+from topiclib.core.settings import Settings
+from topiclib.core.settings.values import REWRITE_ARROW
+
+_SPARK_CONF = "spark.conf"
+FREE = (_SPARK_CONF, "input.where")  # the settings whose keys are free
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, Mapping) and f"{prefix}{key}" == "pages.rewrite":
+            yield "pages.rewrite", [f"{pattern}{REWRITE_ARROW}{new}" for pattern, new in value.items()]
+        elif isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+KEYS = tuple(key for key, _ in flatten(Settings().model_dump()))
+
+
+def configure(file: Path | None = None, pairs: Iterable[str] = ()) -> Settings:
+    """Pairs win over the file. Every value starts as text, so YAML never takes `no` or `007` for more."""
+    tree: dict[str, Any] = {}
+    for key, value in [*(_read_file(file) if file else ()), *map(_read_pair, pairs)]:
+        if value in ("", "null", "~"):
+            value = None
+        if value is None and any(
+            known.startswith(f"{key}.") for known in (*KEYS, *(f"{name}." for name in FREE))
+        ):
+            continue  # a heading with nothing under it
+        *groups, name = _path(key.strip())
+        branch = tree
+        for group in groups:
+            branch = branch.setdefault(group, {})
+        branch[name] = value
+    try:
+        return Settings.model_validate(tree)
+    except ValidationError as error:
+        raise InputError("; ".join(map(_describe, error.errors()))) from None
+
+
+def _read_file(file: Path) -> list[tuple[str, Any]]:
+    try:
+        with file.open("rb") as stream:
+            tree = yaml.load(stream, yaml.BaseLoader) or {}
+    except OSError as error:
+        raise InputError(f"cannot read the settings in {file}: {error.strerror}") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(tree, dict):
+        raise InputError(f"{file} must hold lines of the form 'key: value'")
+    return list(flatten(tree))
+
+
+def _read_pair(pair: str) -> tuple[str, Any]:
+    key, equals, value = (part.strip() for part in pair.partition("="))
+    if not equals:
+        raise InputError(f"--set takes KEY=VALUE, not {pair!r}")
+    if not value.startswith("[") or key.startswith(_SPARK_CONF):
+        return key, value
+    try:
+        return key, yaml.load(value, yaml.BaseLoader)
+    except yaml.YAMLError:
+        return key, value  # a pattern such as [Bb]ot
+
+
+def _path(key: str) -> list[str]:
+    for name in FREE:
+        if key.lower().startswith(f"{name}."):
+            return [*name.split("."), key[len(name) + 1 :]]
+    key = key.lower()
+    if key not in KEYS:
+        related = [
+            known
+            for known in (*KEYS, f"{_SPARK_CONF}.PROPERTY", "input.where.COLUMN")
+            if f".{key}." in f".{known}."
+        ]
+        nearest = related or difflib.get_close_matches(key, KEYS, n=1, cutoff=0)
+        raise InputError(f"unknown setting {key!r}; did you mean {' or '.join(nearest)}?")
+    return key.split(".")
+
+
+def _describe(error: Any) -> str:
+    key = ".".join(part for part in error["loc"] if isinstance(part, str))
+    cause = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    given = "empty" if error["input"] is None else repr(without_password(str(error["input"])))
+    return f"setting {key} cannot be {given}: {cause.removesuffix(', unable to parse string as an integer')}"

@@ -1,0 +1,64 @@
+"""Windows of time, as people name them: `week`, `decade`, `3 days` or `20 years`."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, NamedTuple
+
+from topiclib.core.errors import InputError
+
+Window = str
+
+EXAMPLES = "day, week, month, quarter, year, decade, or a span such as '3 days' or '20 years'"
+# Shortest first. The last holds all dates.
+USUAL_WINDOWS = (
+    *("day", "week", "month", "quarter", "year", "2 years", "5 years", "decade"),
+    *(f"{years} years" for years in (20, 50, 100, 500, 10_000)),
+)
+
+_DAYS = {"day": 1, "week": 7}
+_MONTHS = {"month": 1, "quarter": 3, "year": 12, "decade": 120}
+_NAME = re.compile(rf"(?:0*([1-9]\d{{0,4}})[ _-]*)?({'|'.join(_DAYS | _MONTHS)})s?")
+
+
+class Span(NamedTuple):
+    """Windows lie on a grid that no data moves. Weeks start on Monday, and decades in years such as 1990."""
+
+    length: int
+    in_months: bool  # or else in days
+
+    @classmethod
+    def of(cls, window: Window) -> Span:
+        count, unit = _parts("window", window)
+        return cls(count * (_DAYS | _MONTHS)[unit], unit in _MONTHS)
+
+    @property
+    def offset(self) -> int:
+        """How far the first month or day of 1970 is past a point of the grid. That day was a Thursday."""
+        return 1970 * 12 if self.in_months else 3
+
+    @property
+    def days(self) -> float:
+        return self.length * (365.25 / 12 if self.in_months else 1)
+
+
+def checked_window(name: str, value: Any) -> Window:
+    """The window in its one spelling. `name` is what the caller knows it as."""
+    count, unit = _parts(name, value)
+    return unit if count == 1 else f"{count} {unit}s"
+
+
+def auto_or_window(value: Any) -> Window:
+    return "auto" if str(value).strip().lower() == "auto" else checked_window("window", value)
+
+
+def noun_of(window: Window) -> str:
+    """What one such window is called in a sentence."""
+    count, unit = _parts("window", window)
+    return unit if count == 1 else f"{count}-{unit} window"
+
+
+def _parts(name: str, value: Any) -> tuple[int, str]:
+    if not (found := _NAME.fullmatch(str(value).strip().lower())):
+        raise InputError(f"{name} must be one of {EXAMPLES}, not {value!r}")
+    return int(found[1] or 1), found[2]

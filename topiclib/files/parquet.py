@@ -1,0 +1,119 @@
+"""Reads and writes a table as the Parquet files of one folder, without a JVM."""
+
+import datetime as dt
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from topiclib.core.errors import InputError
+from topiclib.files.folder import Folder
+
+BATCH_VALUES = 500_000
+
+
+def parts(folder: Folder) -> list[str]:
+    """The data files, without the markers and checksums that Spark leaves beside them."""
+    names = [name for name in folder.list() if name.startswith("part-") and name.endswith(".parquet")]
+    if not names:
+        raise InputError(f"the table in {folder} is missing: restore it from a backup")
+    return names
+
+
+def batches(folder: Folder, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+    return (batch for name in parts(folder) for batch in file_batches(folder, name, columns))
+
+
+def file_batches(folder: Folder, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+    with _opened(folder, name) as file:
+        if file.metadata.num_rows:
+            found = file.iter_batches(_rows(file.metadata, columns), columns=columns)
+        else:
+            found = [
+                pa.RecordBatch.from_pylist([], file.schema_arrow).select(columns or file.schema_arrow.names)
+            ]
+        yield from (batch.replace_schema_metadata() for batch in found)
+
+
+def matching(folder: Folder, key: str, values: pa.Array, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    """The rows whose `key`, as text, is among the values. Row groups that have none are not read."""
+    for name in parts(folder):
+        with _opened(folder, name) as file:
+            wanted = np.array(pc.is_in(file.read([key])[key].cast(pa.string()), values))
+            start = 0
+            step = _rows(file.metadata, columns) if wanted.any() else 0
+            for group in range(file.num_row_groups):
+                end = start + file.metadata.row_group(group).num_rows
+                if wanted[start:end].any():
+                    for batch in file.iter_batches(step, [group], columns):
+                        yield batch.filter(wanted[start : start + len(batch)]).replace_schema_metadata()
+                        start += len(batch)
+                start = end
+
+
+def day_batches(folder: Folder, day: dt.date) -> Iterator[pa.RecordBatch]:
+    """The batches of one day of a daily table, whose files leave the day to their folder's name."""
+    return (with_day(batch, day) for batch in batches(folder))
+
+
+def with_day(batch: pa.RecordBatch, day: dt.date) -> pa.RecordBatch:
+    return batch.add_column(0, "day", pa.repeat(pa.scalar(day), len(batch)))
+
+
+def conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    """The batch with just these columns. One that was declared after the batch was written is empty."""
+    columns = [
+        batch[field.name].cast(field.type)
+        if field.name in batch.schema.names
+        else pa.nulls(len(batch), field.type)
+        for field in schema
+    ]
+    return pa.record_batch(columns, schema=schema)
+
+
+def schema(folder: Folder) -> pa.Schema:
+    with _opened(folder, parts(folder)[0]) as file:
+        return pa.schema([field.with_nullable(True) for field in file.schema_arrow])
+
+
+def row_count(folder: Folder) -> int:
+    total = 0
+    for name in parts(folder):
+        with _opened(folder, name) as file:
+            total += file.metadata.num_rows
+    return total
+
+
+def size(folder: Folder) -> int:
+    """In bytes, as it is stored."""
+    return sum(map(folder.size, parts(folder)))
+
+
+@contextmanager
+def _opened(folder: Folder, name: str) -> Iterator[pq.ParquetFile]:
+    with folder.open(name) as stream:
+        try:
+            yield pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+        except (pa.ArrowInvalid, OSError) as error:
+            raise InputError(f"{folder}/{name} is damaged: {error}") from None
+
+
+def _rows(metadata: pq.FileMetaData, columns: Sequence[str] | None) -> int:
+    """How many rows to read at a time. A row can hold long lists, such as all the pages of a user."""
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    chunks = (group.column(at) for group in groups for at in range(group.num_columns))
+    wanted = (one for one in chunks if not columns or one.path_in_schema.partition(".")[0] in columns)
+    return int(BATCH_VALUES * metadata.num_rows // sum(one.num_values for one in wanted) + 1)
+
+
+def read(folder: Folder) -> pa.Table:
+    return pa.Table.from_batches(batches(folder))
+
+
+def write(folder: Folder, rows: Iterable[pa.RecordBatch], schema: pa.Schema, part: int = 0) -> None:
+    with folder.create(f"part-{part}.parquet") as stream, pq.ParquetWriter(stream, schema) as writer:
+        for batch in rows:
+            writer.write_batch(batch)

@@ -1,0 +1,121 @@
+"""What each user cares about on a day, and who cares about a topic. Neither knows that day or any later."""
+
+import datetime as dt
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from topiclib.core.errors import InputError
+from topiclib.core.settings.values import whole
+from topiclib.corpus.dates import day_number
+from topiclib.engines import Table
+from topiclib.fitted.answers import user_days
+from topiclib.fitted.answers.user_days import UserDays
+from topiclib.fitted.saved import Fitted
+from topiclib.fitted.serving import checked_day
+from topiclib.inference.fading import Fading
+
+HIGH_LIFT = 2  # an interest is high at so many times the site's
+HIGH_POINTS = 0.05  # and at least so far above it
+CLEAR_RISE = 0.1
+LEAST_RISE = 0.01
+RISE_DAYS = 30
+
+
+def profiles(fitted: Fitted, day: dt.date | str | None) -> Table:
+    ids = user_days.topic_ids(fitted)
+    date = checked_day(fitted, day)
+    record = fitted.record
+    if date <= record.first_day:
+        raise InputError(f"nobody had any views before {date}: the model's first day is {record.first_day}")
+    if record.hindsight_until and date <= record.hindsight_until:
+        raise InputError("this model kept only mixes that know the future: fit it again")
+    columns = {
+        "user": user_days.user_type(fitted),
+        "last_day": pa.date32(),
+        "active_days": pa.int32(),
+        "main_topic": pa.int32(),
+    }
+    schema = pa.schema(columns | {f"topic_{topic}": pa.float64() for topic in ids})
+    task = partial(
+        _profiles, fading=user_days.fading_of(fitted), day=day_number(date), ids=ids, schema=schema
+    )
+    return user_days.blocks(fitted).table(task, schema)
+
+
+def audience(
+    fitted: Fitted, topic: int | str, rising: bool, active_within: int | None, n: int | None
+) -> Table:
+    """With `n`, the list goes on to weaker interests, but never to those below the site's."""
+    ids = user_days.topic_ids(fitted).tolist()
+    fading = user_days.fading_of(fitted)
+    place = ids.index(_topic_id(fitted, topic))
+    day = day_number(fitted.record.last_day) + 1
+    within = np.inf if active_within is None else whole("active_within", active_within, least=1)
+    usual = fading.population[place] - 1e-9
+    high = min(max(HIGH_LIFT * usual, usual + HIGH_POINTS), (1 + usual) / 2)
+    if n is None:
+        least = CLEAR_RISE if rising else high
+    else:
+        n = whole("n", n, least=1)
+        least = LEAST_RISE if rising else usual
+    schema = pa.schema(
+        {
+            "user": user_days.user_type(fitted),
+            "weight": pa.float64(),
+            "change": pa.float64(),
+            "last_day": pa.date32(),
+        }
+    )
+    rows = user_days.blocks(fitted).table(
+        _Audience(fading, place, day, day - within, rising, least, schema).rows, schema
+    )
+    return rows.ordered([("change" if rising else "weight", True), ("user", False)], n)
+
+
+def _topic_id(fitted: Fitted, topic: int | str) -> int:
+    """The id of the one topic that has this id or label."""
+    labels = fitted.table("labels").arrow().sort_by("topic").to_pylist()
+    for column in ("topic", "label"):
+        matches = [row["topic"] for row in labels if str(row[column]).casefold() == str(topic).casefold()]
+        if len(matches) == 1:
+            return int(matches[0])
+    ids = ", ".join(str(row["topic"]) for row in labels)
+    raise InputError(f"the model has no single topic {topic!r}; its topics are {ids}")
+
+
+def _profiles(
+    block: UserDays, fading: Fading, day: int, ids: np.ndarray, schema: pa.Schema
+) -> Iterator[pa.RecordBatch]:
+    users, days = block
+    active = np.bincount(days.owners[days.days < day], minlength=len(users))
+    mixes = fading.expected(days.sums_on(day))
+    last_days = days.days[days.user_starts[:-1] + active - 1]
+    columns = [users, last_days, active, ids[mixes.argmax(axis=1)], *np.ascontiguousarray(mixes.T)]
+    yield pa.record_batch(columns, schema=schema).filter(active > 0)
+
+
+class _Audience(NamedTuple):
+    fading: Fading
+    place: int
+    day: int
+    since: float
+    rising: bool
+    least: float
+    schema: pa.Schema
+
+    def rows(self, block: UserDays) -> Iterator[pa.RecordBatch]:
+        """The change is since 30 days ago or, for a user who came later, since the middle of their days."""
+        users, days = block
+        starts = days.user_starts
+        then = self.day - RISE_DAYS
+        middles = days.days[(starts[:-1] + starts[1:] - 1) // 2] + 1
+        earlier = np.where(days.days[starts[:-1]] < then, then, middles)
+        weight = self.fading.expected(days.sums_on(self.day))[:, self.place]
+        before = self.fading.expected(days.sums_on(earlier))[:, self.place]
+        change = np.where(days.last_days >= earlier, weight - before, 0)
+        chosen = (days.last_days >= self.since) & ((change if self.rising else weight) >= self.least)
+        yield pa.record_batch([users, weight, change, days.last_days], schema=self.schema).filter(chosen)

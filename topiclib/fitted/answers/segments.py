@@ -1,0 +1,114 @@
+"""How groups of users differ in their topics. Each user counts once, however much they read."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy.special import ndtri
+
+from topiclib.core.errors import InputError
+from topiclib.core.numerics.intervals import LEVELS
+from topiclib.corpus import side_tables
+from topiclib.corpus.lookup import positions
+from topiclib.corpus.side_tables import GivenRows, SideColumns
+from topiclib.engines import Table
+from topiclib.fitted.answers import user_days, user_names
+from topiclib.fitted.answers.user_days import UserDays
+from topiclib.fitted.answers.user_names import TableFile, UserNames
+from topiclib.fitted.saved import Fitted
+from topiclib.inference.passes import normalised
+from topiclib.inference.states import as_lists, as_matrix
+
+COLUMNS = SideColumns("attributes", users=("user",), values=("segment",))
+MOST_SEGMENTS = 1_000
+PRIOR_USERS = 2  # who scatter as everybody does, in each segment's variance
+
+_MIXES = pa.schema({"user": pa.string(), "mix": pa.list_(pa.float64())})
+_EVERYBODY = ""  # no segment has that name
+
+
+def segments(fitted: Fitted, attributes: Any, by: str, names: UserNames) -> Table:
+    """Compares the groups in the column `by` of a frame or a `TableFile`. A file's segments are text."""
+    users = fitted.table("users")
+    rows = _segment_rows(fitted, names.read(attributes, COLUMNS, {"segment": by}, users))
+    if not isinstance(attributes, TableFile):
+        rows = rows.set_column(0, "segment", side_tables.as_given(rows["segment"], attributes, by))
+    return users.from_arrow(rows)
+
+
+def _segment_rows(fitted: Fitted, given: GivenRows) -> pa.Table:
+    ids = user_days.topic_ids(fitted)
+    blocks = user_days.blocks(fitted)
+    attributes, warning = side_tables.among(fitted.table("users"), given, COLUMNS, blocks.cores)
+    joined = attributes.rows.by_user(
+        blocks.table(_mixes, _MIXES), partial(_sums, n_topics=len(ids)), blocks.cores
+    )
+    sums = joined.gather(_first_segments, _added)
+    for engine in (joined, blocks):
+        engine.release()
+    if len(sums) > MOST_SEGMENTS + 1:
+        raise InputError(
+            f"there are more than {MOST_SEGMENTS:,} segments, which is the limit: group the values"
+        )
+    if len(sums) < 2:
+        raise InputError("no user with such an attribute has opened any page of the model")
+    if warning:
+        user_names.warn(warning)
+    numbers = pd.to_numeric(sums.index, errors="coerce").fillna(-np.inf)
+    return _compared(sums.iloc[np.argsort(numbers, kind="stable")], ids)
+
+
+def _compared(sums: pd.DataFrame, ids: np.ndarray) -> pa.Table:
+    """The interval is that of the lift, by the delta method. A segment is itself a part of everybody."""
+    values = sums.to_numpy()
+    users = values[:, :1]
+    totals, squares = np.split(values[:, 1:], 2, axis=1)
+    means = totals / users
+    scatter = np.maximum(squares - totals**2 / users, 0)
+    overall = means[0]
+    spread = scatter[0] / max(users[0, 0] - 1, 1)
+    part = users[1:] / users[0]
+    variances = (scatter[1:] + PRIOR_USERS * spread) / (users[1:] - 1 + PRIOR_USERS)
+    lifts = means[1:] / overall
+    errors = (
+        np.sqrt((1 - lifts * part) ** 2 * variances / users[1:] + lifts**2 * (1 - part) * spread / users[0])
+        / overall
+    )
+    low, high = (np.maximum(lifts + errors * ndtri(level), 0).ravel() for level in LEVELS)
+    keys = {
+        "segment": pa.array(np.repeat(list(sums.index[1:]), len(ids)), pa.string()),
+        "topic": np.tile(ids, len(lifts)).astype(np.int32),
+    }
+    numbers = {"share": means[1:].ravel(), "lift": lifts.ravel(), "low": low, "high": high}
+    return pa.table(keys | numbers | {"users": np.repeat(users[1:, 0], len(ids)).astype(np.int64)})
+
+
+def _mixes(block: UserDays) -> Iterator[pa.RecordBatch]:
+    sums = np.add.reduceat(block.days.evidence, block.days.user_starts[:-1])
+    rows = pa.record_batch([block.users.cast(pa.string()), as_lists(normalised(sums + 1e-12))], schema=_MIXES)
+    yield rows.filter(sums.any(axis=1))
+
+
+def _sums(attributes: pa.Table, mixes: pa.Table, n_topics: int) -> pd.DataFrame:
+    """For each segment and for everybody: its users, and the sums of their mixes and of the squares."""
+    places = positions(attributes["user"], mixes["user"].combine_chunks())
+    pairs = pd.DataFrame({"place": places, "segment": attributes["segment"].to_pylist()})[places >= 0]
+    pairs = pd.concat([pairs, pairs.assign(segment=_EVERYBODY)]).drop_duplicates()
+    user_mixes = as_matrix(mixes["mix"], n_topics)[pairs["place"].to_numpy(np.int64)]
+    return (
+        pd.DataFrame(np.column_stack([np.ones(len(user_mixes)), user_mixes, user_mixes**2]))
+        .groupby(pairs["segment"].to_numpy())
+        .sum()
+    )
+
+
+def _first_segments(sums: pd.DataFrame) -> pd.DataFrame:
+    """Enough to tell that there are too many."""
+    return sums.head(MOST_SEGMENTS + 2)
+
+
+def _added(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    return _first_segments(pd.concat(parts).groupby(level=0).sum())

@@ -1,0 +1,90 @@
+"""The table `mixes` as blocks of whole users, with what was observed on each of their days."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from topiclib.core.errors import InputError
+from topiclib.corpus.sampling import hash_names
+from topiclib.engines import Blocks
+from topiclib.fitted.saved import Fitted
+from topiclib.inference.fading import Days, Fading
+
+BLOCK_ROWS = 4_000_000
+COLUMNS = ("day", "user", "topic", "observed", "pages")
+
+
+class UserDays(NamedTuple):
+    """Topics are in order of id."""
+
+    users: pa.Array
+    days: Days
+
+    @classmethod
+    def of(cls, rows: pa.Table, ids: np.ndarray) -> UserDays:
+        """From rows of `mixes` with the `COLUMNS`. Users are sorted by name, and their days by date."""
+        users = rows["user"].combine_chunks().dictionary_encode()
+        day = np.array(rows["day"].cast(pa.int32()), np.int64)
+        order = np.array(pc.sort_indices(users.dictionary))
+        first_day = day.min()
+        span = day.max() - first_day + 1
+        document, keys = pd.factorize(np.argsort(order)[users.indices] * span + (day - first_day), sort=True)
+        observed = np.empty((len(keys), len(ids)))
+        observed[document, np.searchsorted(ids, rows["topic"])] = rows["observed"]
+        pages = np.empty(len(keys))
+        pages[document] = rows["pages"]
+        starts = np.searchsorted(keys // span, np.arange(len(order) + 1))
+        days = Days(starts, (keys % span + first_day).astype(np.int32), observed, pages)
+        return cls(users.dictionary.take(order), days)
+
+
+def topic_ids(fitted: Fitted) -> np.ndarray:
+    require_mixes(fitted)
+    return np.sort(fitted.record.topic_ids)
+
+
+def require_mixes(fitted: Fitted) -> None:
+    if not fitted.record.has_probabilities:
+        raise InputError(
+            f"the {fitted.record.kind} model has no probabilities, and so no mixes: fit another kind"
+        )
+
+
+def fading_of(fitted: Fitted) -> Fading:
+    """With the topics in order of id."""
+    weights, population = fitted.fading
+    return Fading(weights, population[np.argsort(fitted.record.topic_ids)])
+
+
+def user_type(fitted: Fitted) -> pa.DataType:
+    return fitted.table("users").schema.field("user").type
+
+
+def blocks(fitted: Fitted) -> Blocks[UserDays]:
+    ids = topic_ids(fitted)
+    pieces = fitted.table("mixes").select(COLUMNS).pieces()
+    n_blocks = max(pieces.cores, -(-fitted.record.corpus["documents"] * len(ids) // BLOCK_ROWS))
+    user_blocks = pieces.regrouped(partial(_by_user, n_blocks=n_blocks), partial(_joined, ids=ids), n_blocks)
+    pieces.release()
+    return user_blocks
+
+
+def _by_user(rows: pa.Table, n_blocks: int) -> Iterator[tuple[int, pa.Table]]:
+    coded = rows["user"].combine_chunks().dictionary_encode()
+    places = (hash_names(coded.dictionary) % np.uint64(n_blocks)).astype(np.int32)[coded.indices]
+    order = np.argsort(places, kind="stable")
+    sizes = np.bincount(places)
+    for place, chosen in enumerate(np.split(order, np.cumsum(sizes)[:-1])):
+        if len(chosen):
+            yield place, rows.take(chosen)
+
+
+def _joined(pieces: list[pa.Table], ids: np.ndarray) -> UserDays:
+    return UserDays.of(pa.concat_tables(pieces), ids)

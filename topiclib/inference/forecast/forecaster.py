@@ -1,0 +1,140 @@
+"""One set of weights, applied to a site: probabilities and rankings for any users."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from topiclib.corpus.blocks import Documents
+from topiclib.inference.forecast.neighbours import rows_of
+from topiclib.inference.forecast.ranking import PageIndex, Scores, spread_to
+from topiclib.inference.forecast.site import SiteState, seeds
+from topiclib.inference.forecast.weights import KNEES, Weights
+from topiclib.inference.states import States
+
+
+class _Personal(NamedTuple):
+    """The parts that hold for a user on any day."""
+
+    history: Documents
+    seeds: Documents
+    totals: np.ndarray  # (users,) of both parts, over all pages
+
+
+class Forecaster:
+    def __init__(self, site: SiteState, weights: Weights, allowed: np.ndarray | bool = True) -> None:
+        """`allowed` is a mask of the pages that rankings may have."""
+        self.site = site
+        self.weights = weights
+        self._allowed = allowed
+
+    @cached_property
+    def history_lifts(self) -> np.ndarray:
+        return self.weights.history.lifts(self.site.features)
+
+    @cached_property
+    def topics(self) -> np.ndarray:
+        """(pages, topics) tilted."""
+        return self.site.topics * self.weights.topics.lifts(self.site.features)[:, None]
+
+    @cached_property
+    def similarity(self) -> Documents:
+        """A row for each page, tilted."""
+        if not self.weights.neighbours.weight:
+            return Documents.empty(len(self.site.topics))
+        part = self.weights.neighbours
+        plain = rows_of(self.site.similarity, len(self.site.topics))
+        lifts = part.shares[0] * part.lifts(self.site.features)
+        return plain._replace(counts=(plain.counts * lifts[plain.pages]).astype(np.float32))
+
+    @cached_property
+    def base(self) -> np.ndarray:
+        """(pages,) the parts that are the same for everybody."""
+        result = np.zeros(len(self.site.topics))
+        popularity = self.site.popularity
+        for name, components in (
+            ("rising", popularity.visits[:, None]),
+            ("popularity", popularity.distributions()),
+        ):
+            part = getattr(self.weights, name)
+            values = np.einsum("vc,c->v", components, part.shares) * part.lifts(self.site.features)
+            result += values * part.gates(values.sum(), KNEES[name])
+        return result
+
+    def probabilities(
+        self, states: States, users: np.ndarray, days: np.ndarray, pages: np.ndarray
+    ) -> np.ndarray:
+        """The probability of each triple of a position in `states`, a day and a page id."""
+        order = np.lexsort((days, users))
+        users = users[order]
+        days = days[order]
+        pages = pages[order]
+        first = np.append(True, (np.diff(users) != 0) | (np.diff(days) != 0))[: len(users)]
+        own = self._personal(states)
+        user_day = np.cumsum(first) - 1
+        mixes, topic_totals = self._mixes(states, users[first], days[first])
+        scores = own.history.at(users, pages) + np.einsum("nk,nk->n", mixes[user_day], self.topics[pages])
+        scores += spread_to(own.seeds, self.similarity, users, pages) + self.base[pages]
+        result = np.empty(len(order))
+        result[order] = scores / (own.totals[users] + topic_totals[user_day] + self.base.sum())
+        return result
+
+    def top(self, states: States, day: int, n: int, seen: bool) -> tuple[np.ndarray, np.ndarray]:
+        """(users, n) the likeliest page ids and their probabilities. Where pages run out, ids are −1."""
+        scores, totals = self._scores(states, day)
+        pages, best = scores.best(n, seen)
+        return pages, best / totals[:, None]
+
+    def reasons(self, states: States, day: int, users: np.ndarray, pages: np.ndarray) -> np.ndarray:
+        """For each pair of a position in `states` and a page id, the topic that gives the page most."""
+        mixes = states.expected(np.arange(len(states.users)), day)[1].astype(np.float32)
+        return (mixes[users] * self.site.topics[pages]).argmax(axis=1)
+
+    def best(self, states: States, day: int, n: int, seen: bool) -> np.ndarray:
+        """The page ids alone, which topics without probabilities can give too."""
+        return self._scores(states, day)[0].best(n, seen)[0]
+
+    def _scores(self, states: States, day: int) -> tuple[Scores, np.ndarray]:
+        own = self._personal(states)
+        mixes, topic_totals = self._mixes(states, np.arange(len(states.users)), day)
+        scores = Scores(own.history, mixes, own.seeds, self.similarity, self._index)
+        return scores, own.totals + topic_totals + self.base.sum()
+
+    def _personal(self, states: States) -> _Personal:
+        components = self.site.history(states)
+        rows = states.views.rows
+        pages = states.views.pages
+        history = np.einsum("nc,c->n", components, self.weights.history.shares) * self.history_lifts[pages]
+        totals = np.bincount(rows, history, len(states.users))
+        gates = self.weights.history.gates(totals, KNEES["history"])
+
+        near = seeds(states, components).counts
+        near_totals = np.bincount(rows, near * self._reach[pages], len(states.users))
+        near_gates = self.weights.neighbours.gates(near_totals, KNEES["neighbours"])
+        return _Personal(
+            history=states.views._replace(counts=history * gates[rows]),
+            seeds=states.views._replace(counts=(near * near_gates[rows]).astype(np.float32)),
+            totals=totals * gates + near_totals * near_gates,
+        )
+
+    @cached_property
+    def _index(self) -> PageIndex:
+        return PageIndex.of(self.topics, np.where(self._allowed, self.base, -np.inf))
+
+    @cached_property
+    def _topic_sums(self) -> np.ndarray:
+        return self.topics.sum(axis=0)
+
+    @cached_property
+    def _reach(self) -> np.ndarray:
+        return self.similarity.totals
+
+    def _mixes(
+        self, states: States, users: np.ndarray, days: np.ndarray | int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """(users, topics) the mixes at their weight, and (users,) what they give over all pages."""
+        part = self.weights.topics
+        mixes = np.einsum("c,cnk->nk", part.shares, states.expected(users, days))
+        totals = np.einsum("nk,k->n", mixes, self._topic_sums)
+        gates = part.gates(totals, KNEES["topics"])
+        return mixes * gates[:, None], totals * gates

@@ -1,0 +1,60 @@
+"""All that a forecast knows of the pages, on the eve of some day."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from topiclib.corpus.blocks import Block, Documents
+from topiclib.inference.forecast.neighbours import Neighbours
+from topiclib.inference.forecast.popularity import Popularity, Scales
+from topiclib.inference.states import States
+
+
+@dataclass(frozen=True)
+class SiteState:
+    topics: np.ndarray  # (pages, topics) φ
+    popularity: Popularity
+    neighbours: Neighbours
+    scales: Scales
+    cut: int  # the first day that it has not seen
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What is cached is quicker to make again than to send."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @cached_property
+    def features(self) -> np.ndarray:
+        return self.popularity.features(self.scales)
+
+    @cached_property
+    def similarity(self) -> csr_array:
+        return self.neighbours.similarity()
+
+    def with_topics(self, topics: np.ndarray) -> SiteState:
+        """The state with other topics. It shares what has been cached."""
+        result = replace(self, topics=topics)
+        vars(result).update(features=self.features, similarity=self.similarity)
+        return result
+
+    def history(self, states: States) -> np.ndarray:
+        """(entries, 1 + half-lives) each user's views of each page, and their visits as they have faded."""
+        return np.column_stack([states.views.counts, states.visits_on(self.cut - 1, self.scales.history)])
+
+    def neighbours_after(self, today: Block, before: States, n_pages: int, weight: float) -> Neighbours:
+        """The neighbours after one more day of some users, each of whom stands for `weight` users."""
+        day = int(today.days[0])
+        half_life = self.scales.history[-1]
+        earlier = before.views._replace(counts=before.visits_on(day, self.scales.history)[:, -1])
+        later = earlier.plus(today.documents._replace(counts=np.ones_like(today.documents.counts)))
+        faded = 0.5 ** ((day + 1 - self.cut) / half_life)
+        return self.neighbours.update(earlier, later, n_pages, faded, weight)
+
+
+def seeds(states: States, history: np.ndarray) -> Documents:
+    """The weight with which each of a user's pages speaks for its neighbours."""
+    return states.views._replace(counts=np.sqrt(history[:, -1]).astype(np.float32))

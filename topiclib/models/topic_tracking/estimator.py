@@ -1,0 +1,99 @@
+"""The topic tracking model's fit loop and estimator.
+
+A pass takes every user over all their windows, and the driver then takes the topics over theirs. So a fit
+takes a few jobs, however many windows there are.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from topiclib.core.numerics.convergence import Monitor, noise_of
+from topiclib.core.numerics.simd import padded
+from topiclib.corpus.blocks import Block
+from topiclib.corpus.data import CorpusData
+from topiclib.corpus.sampling import in_one_order
+from topiclib.inference import passes
+from topiclib.inference.interface import Factors
+from topiclib.inference.states import Columns
+from topiclib.models.moving import trial
+from topiclib.models.moving.estimator import MovingTopicsModel
+from topiclib.models.moving.factors import TopicHistory
+from topiclib.models.moving.timeline import DatedDocuments, Timeline, tall
+from topiclib.models.moving.windows import timeline_of
+from topiclib.models.topic_tracking import topics
+from topiclib.models.topic_tracking.factors import TrackingFactors
+from topiclib.models.topic_tracking.inference import by_window
+from topiclib.models.topic_tracking.users import Persistence
+
+SAMPLE_DOCUMENTS = 20_000  # from which the users' persistence is learned
+SAMPLE_NON_ZEROS = 1_000_000
+
+
+class TopicTrackingModel(MovingTopicsModel):
+    """Topics and users that both move, each keeping to its past by a `persistence` (Iwata et al. 2009, 2010).
+
+    It takes the arguments of `TopicModel`, and the `window` of `MovingTopicsModel`.
+
+    Example:
+        >>> TopicTrackingModel(n_topics=2, window="day").fit(corpus).users().columns.tolist()
+        ['user', 'active_days', 'persistence']
+    """
+
+    kind = "topic-tracking"
+
+    def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:
+        corpus = corpus.bounded
+        timeline = timeline_of(corpus, self.window, n_topics)
+        if kept := monitor.resume():
+            phi = kept["phi"]
+            memory = topics.TopicMemory(kept["weights"], float(kept["power"]))
+            users = Persistence(float(kept["typical"]), kept["shares"])
+        else:
+            phi, memory = trial.run(corpus, timeline, n_topics, self.seed, topics.start)
+            users = self._persistence(corpus, timeline, phi, n_topics)
+        noise = noise_of(corpus.page_totals.views, n_topics)
+        select = partial(by_window, timeline=timeline, n_pages=corpus.n_pages)
+        task = partial(_expect, n_topics=n_topics, users=users)
+        while True:
+            sums = corpus.blocks().sum_by_page(task, tall(phi), select)
+            counts = padded(sums.page_counts).reshape(phi.shape)
+            phi, scales, _ = topics.track(counts, memory)
+            if monitor.done(sums.log_probability / sums.views, noise=noise):
+                break
+            monitor.keep(phi=phi, **memory._asdict(), **users._asdict())
+        order, shares = passes.largest_first(sums.page_counts.sum(axis=0, dtype=np.float64))
+        history = TopicHistory.of(corpus, timeline, phi[..., order])
+        memory = memory._replace(weights=memory.weights[:, order])
+        return TrackingFactors(history, counts[-1][:, order], scales[..., order], memory, users), shares
+
+    def _persistence(
+        self, corpus: CorpusData, timeline: Timeline, phi: np.ndarray, n_topics: int
+    ) -> Persistence:
+        fraction = max(
+            corpus.size.fraction(SAMPLE_DOCUMENTS, SAMPLE_NON_ZEROS, least=0), 200 / corpus.size.users
+        )
+        return corpus.on_users(
+            self.seed, (0, fraction), partial(_learn, timeline=timeline, phi=phi, n_topics=n_topics)
+        )
+
+    def _restore(self, matrices: Columns, learned: dict[str, Any]) -> Factors:
+        return TrackingFactors.read(matrices, learned)
+
+
+def _learn(picks: list[Block], timeline: Timeline, phi: np.ndarray, n_topics: int) -> Persistence:
+    documents, _, starts = by_window(in_one_order(picks), timeline, phi.shape[1])
+    assert starts is not None
+    return Persistence.learn(starts, passes.topic_counts(documents, tall(phi), n_topics))
+
+
+def _expect(dated: DatedDocuments, phi: np.ndarray, n_topics: int, users: Persistence) -> passes.PassSums:
+    """Everybody has the typical persistence here."""
+    assert dated.user_starts is not None
+    counts = passes.topic_counts(dated.documents, phi, n_topics)
+    return passes.expect(
+        dated.documents, phi, n_topics, users.followed(dated.user_starts, counts, rounds=0).priors
+    )

@@ -1,0 +1,74 @@
+"""The Spark application of one command. It starts when it is needed, and keeps its noise in a log file."""
+
+from __future__ import annotations
+
+import datetime as dt
+import tempfile
+import traceback
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from topiclib.core import settings, spark_failures
+from topiclib.core.errors import InputError, TopiclibError
+from topiclib.core.privacy import redacted, without_password
+from topiclib.engines.spark import session
+from topiclib.pipeline.progress import Stages
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+    from topiclib.files.folder import Folder
+
+KEPT_LOGS = 30
+
+
+class Application:
+    """The log moves into `logs` at the end, unless the input was refused: then nothing may change."""
+
+    def __init__(self, options: settings.Spark, stages: Stages) -> None:
+        self._options = options
+        self._stages = stages
+        self.logs: Folder | None = None
+        self._scratch = tempfile.TemporaryDirectory(prefix="topiclib-")
+        self._log = Path(self._scratch.name) / "spark.log"
+        self._own = False
+
+    @cached_property
+    def session(self) -> SparkSession:
+        if session.submitted() and (self._options.master or self._options.conf):
+            self._stages.say("warning: spark.master and spark.conf are ignored; give them to spark-submit")
+        with self._stages.stage("spark", "Starting Spark"):
+            spark, self._own = session.start(self._options, self._log)
+        return spark
+
+    def __enter__(self) -> Self:
+        if session.submitted():  # YARN takes a job that has no session after 100 s for a failure
+            self.session  # noqa: B018
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        with self._scratch:
+            cause = None
+            if error and spark_failures.is_from_spark(error):
+                with self._log.open("a+", errors="replace") as stream:
+                    stream.seek(0)
+                    cause = spark_failures.describe(error, stream.read())
+                    traceback.print_exception(error, file=stream)
+            if self._own:
+                with suppress(Exception):  # a JVM that has died cannot be stopped
+                    self.session.stop()
+            if self._log.exists() and not isinstance(error, InputError):
+                kept = ""
+                with suppress(OSError):  # a full disk must not hide the cause, or fail what is stored
+                    kept = f" (the full log is {self._keep_log(self.logs)})" if self.logs else ""
+                if cause:
+                    raise TopiclibError(without_password(cause) + kept) from None
+
+    def _keep_log(self, logs: Folder) -> str:
+        name = f"spark-{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%S.%f}.log"
+        logs.write(name, redacted(self._log.read_text(errors="replace")).encode())
+        for old in [found for found in logs.list() if found.startswith("spark-")][:-KEPT_LOGS]:
+            logs.delete(old)
+        return f"{logs}/{name}"

@@ -1,1 +1,0 @@
-"""What a running command uses of its machine: worker processes, and the terminal."""
