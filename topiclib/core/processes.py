@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -10,6 +11,8 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from functools import cached_property, partial
 from multiprocessing.connection import Connection
+from multiprocessing.context import SpawnContext, SpawnProcess
+from types import ModuleType
 from typing import Any, TypeVar
 
 from topiclib.core.errors import TopiclibError
@@ -20,6 +23,8 @@ Result = TypeVar("Result")
 # their time.
 ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
+_MAIN_MODULE_LOCK = threading.Lock()
+
 
 def cores() -> int:
     """How many this process may use."""
@@ -29,7 +34,8 @@ def cores() -> int:
 class Workers:
     """Processes that start with their first task, and end with `close` or with this process.
 
-    A task is a module-level function. With no processes, tasks run in this one.
+    A task is a module-level function of an importable module, which the main script is not. With no
+    processes, tasks run in this one.
     """
 
     def __init__(self, count: int) -> None:
@@ -67,7 +73,28 @@ class Workers:
     @cached_property
     def _pool(self) -> ProcessPoolExecutor:
         far_end, self._lifeline = multiprocessing.Pipe(duplex=False)
-        return ProcessPoolExecutor(self.count, multiprocessing.get_context("spawn"), _begin, (far_end,))
+        return ProcessPoolExecutor(self.count, _WorkerContext(), _begin, (far_end,))
+
+
+class _WorkerProcess(SpawnProcess):
+    """A spawned process that does not import the main module.
+
+    By default it would, and so run a script that lacks `if __name__ == "__main__"` a second time.
+    multiprocessing has no option for this, so it is shown an empty main module while the process starts.
+    """
+
+    def start(self) -> None:
+        with _MAIN_MODULE_LOCK:
+            main_module = sys.modules["__main__"]
+            sys.modules["__main__"] = ModuleType("__main__")
+            try:
+                super().start()
+            finally:
+                sys.modules["__main__"] = main_module
+
+
+class _WorkerContext(SpawnContext):
+    Process = _WorkerProcess
 
 
 @contextmanager
