@@ -38,16 +38,16 @@ NAMES = {
 
 @pytest.mark.parametrize("target", NAMES)
 def test_only_what_names_content_is_kept(target):
-    assert PageRules(settings.Pages(), settings.Views()).of_log(target, None).name == NAMES[target]
+    assert PageRules(settings.Pages(), settings.Views()).from_log(target, None).name == NAMES[target]
 
 
 def test_an_unknown_parameter_that_names_pages_is_pointed_out(tmp_path):
     lines = (line(f"/show?artikel={n % 9}&utm_term={n % 4}&visit={n}", f"192.0.2.{n}") for n in range(60))
     (tmp_path / "log").write_text("".join(lines))
-    said = done("ingest", tmp_path / "log", "-w", tmp_path / "w").err
-    assert (said.count("seems to name the pages"), "pages.keep_query=artikel" in said) == (1, True)
-    said = done("ingest", tmp_path / "log", "-w", tmp_path / "w", settings=["pages.keep_query=artikel"]).err
-    assert "warning" not in said
+    stderr = done("ingest", tmp_path / "log", "-w", tmp_path / "w").err
+    assert (stderr.count("seems to name the pages"), "pages.keep_query=artikel" in stderr) == (1, True)
+    stderr = done("ingest", tmp_path / "log", "-w", tmp_path / "w", settings=["pages.keep_query=artikel"]).err
+    assert "warning" not in stderr
     assert len({page for *_, page in counts(tmp_path / "w")}) == 9
 
 

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from topiclib.core.time_units import DAY
 from topiclib.corpus.dates import day_of
 from topiclib.ingest.rules import addresses, pages, times
 
@@ -19,11 +20,12 @@ def apply(rule, values):
 
 def day_in_berlin(text):
     time = times.local_time(text, ZoneInfo("Europe/Berlin"), "day-first")
-    return time and day_of(time // times.MICROSECONDS_PER_DAY)
+    return time and day_of(time // DAY)
 
 
 def test_ipv6_is_canonical():
-    rng, expected = random.Random(0), {"::": "::", "::1.2.3.4": "::102:304", "1:2:3": "1:2:3"}
+    rng = random.Random(0)
+    expected = {"::": "::", "::1.2.3.4": "::102:304", "1:2:3": "1:2:3"}
     for _ in range(400):
         groups = [rng.choice([0, 0, 0, 1, 0xAB, 0xFFFF, rng.randrange(65536)]) for _ in range(8)]
         if rng.random() < 0.1:
@@ -60,8 +62,8 @@ def test_decoding_matches_urllib_and_keeps_what_is_broken():
         decoded = unquote(text, errors="surrogateescape")
         return re.sub("[\udc80-\udcff]", lambda stray: f"%{ord(stray[0]) - 0xDC00:02X}", decoded)
 
-    found = apply(pages.decoded, texts)
-    assert found == {text: reference(text) for text in texts}
+    results = apply(pages.decode_escapes, texts)
+    assert results == {text: reference(text) for text in texts}
 
 
 def test_spellings_of_a_time():
@@ -96,16 +98,17 @@ def test_spellings_of_a_time():
 
 
 def test_plain_times_are_read_as_all_others():
-    rng, texts = random.Random(0), set()
+    rng = random.Random(0)
+    texts = set()
     for _ in range(1500):
         date = f"{rng.choice([1599, 2024, 2025, 3000])}-{rng.randrange(14):02}-{rng.randrange(33):02}"
         clock = f"{rng.choice('T ')}{rng.randrange(26):02}:{rng.randrange(62):02}"
         clock += rng.choice(["", ":61", ":00.250"]) + rng.choice(["", "Z", "-03:30", "+14:00", "+19:00"])
         texts.add(date + clock * (rng.random() < 0.8))
 
-    found = apply(day_in_berlin, [*texts, *(f"Mon, {text}" for text in texts)])  # a weekday is ignored
-    assert {text: found[text] for text in texts} == {text: found[f"Mon, {text}"] for text in texts}
-    assert len(set(found.values())) > 100
+    results = apply(day_in_berlin, [*texts, *(f"Mon, {text}" for text in texts)])  # a weekday is ignored
+    assert {text: results[text] for text in texts} == {text: results[f"Mon, {text}"] for text in texts}
+    assert len(set(results.values())) > 100
 
 
 def test_which_dates_could_be_swapped():

@@ -2,23 +2,24 @@
 
 from collections.abc import Sequence
 
-LISTED = 10
+MAX_LISTED = 10
 
 
 def counted(number: int, noun: str) -> str:
+    """A number with its noun, as in "1 page" or "1,200 pages" in a message."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def printable(text: str) -> str:
-    """Visitors choose what pages are called, so control characters must not reach a terminal."""
+    """Escapes control characters, which a visitor can put in a page's name, for a terminal's sake."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
-def shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[:most].rstrip(' ·')}…"
+def shortened(text: str, max_length: int) -> str:
+    return text if len(text) <= max_length else f"{text[:max_length].rstrip(' ·')}…"
 
 
 def some(texts: Sequence[str]) -> str:
-    """The first few, and how many more there are."""
-    more = f", and {len(texts) - LISTED:,} more" if len(texts) > LISTED else ""
-    return ", ".join(texts[:LISTED]) + more
+    """Lists the first few texts, and says how many more there are."""
+    more = f", and {len(texts) - MAX_LISTED:,} more" if len(texts) > MAX_LISTED else ""
+    return ", ".join(texts[:MAX_LISTED]) + more

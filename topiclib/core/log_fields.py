@@ -49,9 +49,11 @@ LOG_FIELDS: dict[str, LogField] = {}
 def declare(log_field: LogField) -> LogField:
     if (log_field.stored_as is None) != (log_field.rule is None):
         raise ValueError(f"the log field {log_field.name} needs both `stored_as` and `rule`, or neither")
-    for other in LOG_FIELDS.values():
-        if other.name == log_field.name or set(other.aliases.split()) & set(log_field.aliases.split()):
-            raise ValueError(f"the log field {log_field.name} shares its name or an alias with {other.name}")
+    for declared in LOG_FIELDS.values():
+        if declared.name == log_field.name or set(declared.aliases.split()) & set(log_field.aliases.split()):
+            raise ValueError(
+                f"the log field {log_field.name} shares its name or an alias with {declared.name}"
+            )
     LOG_FIELDS[log_field.name] = log_field
     return log_field
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-OWN_IDS = 0.9  # users for each document
+MIN_USERS_PER_DOCUMENT = 0.9  # from here on, the "users" of a text corpus are the documents' own ids
 
 
 class Nouns(NamedTuple):
@@ -16,8 +16,8 @@ class Nouns(NamedTuple):
         return self.page == "word"
 
     def among(self, users: int, documents: int) -> "Nouns":
-        """In text, a column of users with about one document each holds the documents' own ids."""
-        return TEXT if self.is_text and users >= OWN_IDS * documents else self
+        """The nouns for a corpus of this size. In text, users with one document each are called documents."""
+        return TEXT if self.is_text and users >= MIN_USERS_PER_DOCUMENT * documents else self
 
 
 TEXT = Nouns("word", "word", "document", "document")

@@ -39,7 +39,7 @@ def is_personal(name: str) -> bool:
     return (
         without_emails(name) != name
         or bool(_IPV4.search(name) or _IPV4_IN_HOST.search(name))
-        or any(_is_ipv6(found) for found in _LIKE_IPV6.findall(name))
+        or any(_is_ipv6(candidate) for candidate in _LIKE_IPV6.findall(name))
     )
 
 
@@ -51,13 +51,13 @@ def without_password(text: str) -> str:
 def redacted(text: str) -> str:
     """Masks what is recognisably personal or secret, and leaves the rest readable."""
     text = _CLIENT_AND_NAME.sub("*** - ***", without_emails(without_password(text)))
-    text = _IPV4.sub(lambda found: found[0] if found[0].startswith("127.") else "***", text)
-    text = _LIKE_IPV6.sub(lambda found: "***" if _is_ipv6(found[0]) else found[0], text)
+    text = _IPV4.sub(lambda match: match[0] if match[0].startswith("127.") else "***", text)
+    text = _LIKE_IPV6.sub(lambda match: "***" if _is_ipv6(match[0]) else match[0], text)
     return _SECRETS.sub("***", text)
 
 
 def shape(line: str) -> str:
-    """Puts x for letters and 0 for digits. In a broken line, a name or a secret could be anywhere."""
+    """Masks a broken line, where a secret could be anywhere: letters become x, and digits 0."""
 
     def mask(word: re.Match[str]) -> str:
         return word[0] if word[0] in _HARMLESS_WORDS.split() else re.sub(r"[^\d_]", "x", word[0])
@@ -66,7 +66,7 @@ def shape(line: str) -> str:
 
 
 def _is_ipv6(text: str) -> bool:
-    """A label or a port may stand beside it, as in ip:2001:db8::1."""
+    """Whether the text is an IPv6 address, perhaps after a label or before a port, as in ip:2001:db8::1."""
     for candidate in (text, text.removeprefix(":"), text.rpartition(":")[0]):
         try:
             ipaddress.IPv6Address(candidate)

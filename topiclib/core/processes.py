@@ -27,7 +27,7 @@ _MAIN_MODULE_LOCK = threading.Lock()
 
 
 def cores() -> int:
-    """How many this process may use."""
+    """How many cores this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -40,40 +40,46 @@ class Workers:
 
     def __init__(self, count: int) -> None:
         self.count = count
-        self._started = list[Future[Any]]()
+        self._futures = list[Future[Any]]()
 
     @property
     def have_started(self) -> bool:
         return "_pool" in vars(self)
 
     def map(self, task: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
-        with _explained():
+        with _report_killed_worker():
             return list(self._pool.map(task, items, chunksize=1 + len(items) // (16 * self.count)))
 
     def start(self, task: Callable[..., Result], *arguments: Any) -> Callable[[], Result]:
-        """Returns a function that gives the result. It runs the task itself if no process has taken it up."""
+        """Starts a task in the background, and returns a function that waits for its result.
+
+        If no process has taken the task up by then, that function runs it itself.
+        """
         if not self.count:
             return partial(task, *arguments)
-        self._started.append(future := self._pool.submit(task, *arguments))
+        future = self._pool.submit(task, *arguments)
+        self._futures.append(future)
 
         def result() -> Result:
-            with _explained():
+            with _report_killed_worker():
                 return task(*arguments) if future.cancel() else future.result()
 
         return result
 
     def close(self) -> None:
-        """Does not wait for what `start` began and nobody asked for."""
+        """Ends the processes, without waiting for background tasks whose results nobody asked for."""
+        has_unfinished = not all(map(Future.done, self._futures))
         # Python 3.11's pool fails noisily if a process ends while a cancelled task is in its queue.
-        if not all(map(Future.done, self._started)) and not any(map(Future.cancelled, self._started)):
+        has_cancelled = any(map(Future.cancelled, self._futures))
+        if has_unfinished and not has_cancelled:
             self._lifeline.close()
         if self.have_started:
             self._pool.shutdown(cancel_futures=True)
 
     @cached_property
     def _pool(self) -> ProcessPoolExecutor:
-        far_end, self._lifeline = multiprocessing.Pipe(duplex=False)
-        return ProcessPoolExecutor(self.count, _WorkerContext(), _begin, (far_end,))
+        worker_end, self._lifeline = multiprocessing.Pipe(duplex=False)
+        return ProcessPoolExecutor(self.count, _WorkerContext(), _initialize_worker, (worker_end,))
 
 
 class _WorkerProcess(SpawnProcess):
@@ -98,14 +104,16 @@ class _WorkerContext(SpawnContext):
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _report_killed_worker() -> Iterator[None]:
     try:
         yield
     except BrokenProcessPool:
         raise TopiclibError("a worker process was killed, perhaps for lack of memory") from None
 
 
-def _begin(lifeline: Connection) -> None:
+def _initialize_worker(lifeline: Connection) -> None:
+    """Sets a worker up. It exits as soon as the parent's end of the `lifeline` pipe closes."""
+
     def end_with_lifeline() -> None:
         """A killed command must leave nobody who still writes to the workspace."""
         lifeline.poll(None)

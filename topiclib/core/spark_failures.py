@@ -17,7 +17,7 @@ def _lost_the_jvm(error: BaseException) -> bool:
 
 
 def describe(error: BaseException, log: str = "") -> str:
-    """Local Spark shuts down when its heap is full, and then only its `log` has the cause."""
+    """Names the cause. Local Spark shuts down when its heap is full, and then only its `log` has it."""
     if "java.lang.OutOfMemoryError" in log:
         return _OUT_OF_MEMORY
     if _lost_the_jvm(error):

@@ -20,28 +20,31 @@ DECODED_ROWS = 100_000  # at a time
 
 
 class Results(NamedTuple):
-    """What a rule has made of each distinct value, and which of those each row has."""
+    """A rule's result for each distinct value, and for each row the index of its result."""
 
     values: list[Any]
     places: np.ndarray
 
     def then(self, rule: Callable[[Any], Any]) -> Results:
+        """Applies another function to each distinct result."""
         return Results(list(map(rule, self.values)), self.places)
 
     def field(self, name: str) -> Results:
         return self.then(attrgetter(name))
 
     def numbers(self, dtype: type) -> np.ndarray:
+        """Expands the results to a NumPy array with a value for each row."""
         return np.array(self.values, dtype)[self.places]
 
     def text(self) -> Text:
+        """Expands the results to a column of text with a value for each row."""
         return text(self.values).take(self.places)
 
 
 def each(rule: Callable[..., Any], *columns: Text) -> Results:
     """Calls the rule once for each combination of values that the rows have. A null is None."""
     varying = [column for column in columns if column.null_count < len(column)] or columns[:1]
-    combined = codes(varying[0]) if len(varying) == 1 else _combined(map(codes, varying))
+    combined = codes(varying[0]) if len(varying) == 1 else _pack_keys(map(codes, varying))
     if combined.max(initial=0) > 4 * len(combined):
         combined = np.asarray(pa.array(combined).dictionary_encode().indices)
     row_of = np.full(combined.max(initial=0) + 1, -1, np.int32)
@@ -70,28 +73,27 @@ def codes(column: Text) -> np.ndarray:
 
 
 def ranks(column: Text) -> np.ndarray:
-    """Codes in the order of their texts' bytes."""
+    """Like `codes`, but numbered in the order of the texts' bytes."""
     return np.insert(np.asarray(pc.rank(column.dictionary), np.int64), 0, 0)[codes(column)]
 
 
-def only(column: Text, kept: np.ndarray) -> Text:
-    """The column with null in the rows that are not `kept`."""
+def only(column: Text, is_kept: np.ndarray) -> Text:
+    """The column with null in the rows where `is_kept` is false."""
     return pa.DictionaryArray.from_arrays(
-        pc.if_else(kept, column.indices, None), column.dictionary, safe=False
+        pc.if_else(is_kept, column.indices, None), column.dictionary, safe=False
     )
 
 
 def matching(column: Text, pattern: str) -> np.ndarray:
     """Which rows have the pattern, which is in the syntax of RE2."""
-    return np.insert(np.asarray(pc.match_substring_regex(column.dictionary, pattern)), 0, False)[
-        codes(column)
-    ]
+    matches = np.asarray(pc.match_substring_regex(column.dictionary, pattern))
+    return np.insert(matches, 0, False)[codes(column)]
 
 
 def hashes(column: Text) -> np.ndarray:
     """A hash of each row's value. It is the same in every release, since days' digests come from it."""
-    found = each(lambda value: blake2b((value or "").encode(), digest_size=8).digest(), column)
-    return np.frombuffer(b"".join(found.values), "<u8")[found.places]
+    digests = each(lambda value: blake2b((value or "").encode(), digest_size=8).digest(), column)
+    return np.frombuffer(b"".join(digests.values), "<u8")[digests.places]
 
 
 def quick_hashes(column: Text) -> np.ndarray:
@@ -101,14 +103,15 @@ def quick_hashes(column: Text) -> np.ndarray:
 
 
 def mixed(hashed: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-    """A hash of both, by SplitMix64's last step."""
-    found = hashed.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + numbers.astype(np.uint64)
+    """Combines a hash with numbers into a new hash, by SplitMix64's finalizer."""
+    state = hashed.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + numbers.astype(np.uint64)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        found = (found ^ (found >> np.uint64(shift))) * np.uint64(factor)
-    return found ^ (found >> np.uint64(31))
+        state = (state ^ (state >> np.uint64(shift))) * np.uint64(factor)
+    return state ^ (state >> np.uint64(31))
 
 
 def changed(rows: Batch, /, **columns: pa.Array | np.ndarray) -> Batch:
+    """The batch with the given columns replaced or added."""
     return pa.record_batch(dict(zip(rows.column_names, rows.columns, strict=True)) | columns)
 
 
@@ -121,13 +124,15 @@ def joined(batches: Sequence[Batch]) -> Batch:
 def compact(rows: Batch) -> Batch:
     """The rows, with dictionaries that hold only the texts in use."""
 
-    def used(column: Text) -> Text:
-        found = column.indices.dictionary_encode()
+    def drop_unused(column: Text) -> Text:
+        indices = column.indices.dictionary_encode()
         return pa.DictionaryArray.from_arrays(
-            found.indices, column.dictionary.take(found.dictionary), safe=False
+            indices.indices, column.dictionary.take(indices.dictionary), safe=False
         )
 
-    return pa.record_batch([used(one) if one.type == TEXT else one for one in rows.columns], rows.schema)
+    return pa.record_batch(
+        [drop_unused(column) if column.type == TEXT else column for column in rows.columns], rows.schema
+    )
 
 
 def encoded(rows: Batch) -> Batch:
@@ -149,10 +154,14 @@ def decoded(rows: Batch, schema: pa.Schema) -> Iterable[Batch]:
 
 
 class Groups:
-    """Rows with equal keys, in the order of those keys."""
+    """Groups rows by integer keys, and numbers the groups in the order of those keys.
+
+    It sorts one packed key in NumPy. For the same sorted groups, Arrow's `group_by` with `sort_by` takes
+    2.9 times the CPU time on a million rows of day, user and page, and 1 to 4 times on other batches.
+    """
 
     def __init__(self, *keys: np.ndarray) -> None:
-        combined = _combined(keys)
+        combined = _pack_keys(keys)
         self._order = np.argsort(combined)
         self._starts = np.flatnonzero(np.diff(combined[self._order], prepend=-1))
 
@@ -164,17 +173,17 @@ class Groups:
         return self._order[self._starts]
 
     def numbers(self) -> np.ndarray:
-        """Each row's group."""
-        found = np.empty(len(self._order), np.int64)
-        found[self._order] = np.repeat(np.arange(len(self)), np.diff(self._starts, append=len(found)))
-        return found
+        """The number of each row's group."""
+        numbers = np.empty(len(self._order), np.int64)
+        numbers[self._order] = np.repeat(np.arange(len(self)), np.diff(self._starts, append=len(numbers)))
+        return numbers
 
     def sums(self, values: pa.Array | np.ndarray) -> np.ndarray:
         return np.add.reduceat(np.asarray(values, np.int64)[self._order], self._starts)
 
 
 def summed(rows: Batch, *names: str, by: Callable[[Text], np.ndarray] = codes) -> Batch:
-    """One row for all that differ only in the named columns. By `ranks`, they come out sorted."""
+    """Merges the rows that differ only in the named columns, and sums those. `by=ranks` sorts the result."""
     keys = rows.drop_columns(list(names))
     groups = Groups(*(by(key) if key.type == TEXT else np.asarray(key) for key in keys.columns))
     sums = {name: groups.sums(rows[name]) for name in names}
@@ -182,7 +191,7 @@ def summed(rows: Batch, *names: str, by: Callable[[Text], np.ndarray] = codes) -
 
 
 def commonest(votes: Batch, keys: Sequence[str], *weights: str) -> Batch:
-    """For each key, the row with the largest weights, of which the first decides. Of equals, the earliest."""
+    """For each key, the row with the largest weights, compared in order. Of equal rows, the earliest wins."""
     group = Groups(
         *(ranks(key) if key.type == TEXT else np.asarray(key) for key in votes.select(keys).columns)
     ).numbers()
@@ -195,9 +204,9 @@ def run_starts(*keys: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.any([np.diff(key, prepend=key[:1] - 1) != 0 for key in keys], axis=0))
 
 
-def _combined(keys: Iterable[np.ndarray]) -> np.ndarray:
-    """One number of 0 or more for each row, which sorts as its whole-number keys do."""
-    result = np.zeros((), np.int64)
+def _pack_keys(keys: Iterable[np.ndarray]) -> np.ndarray:
+    """Packs integer keys into one non-negative int64 for each row, which sorts as the keys do."""
+    combined = np.zeros((), np.int64)
     span = 1
     for key in keys:
         if not len(key):
@@ -209,9 +218,9 @@ def _combined(keys: Iterable[np.ndarray]) -> np.ndarray:
             low = 0
             high = int(key.max())
         if span * (high - low + 1) >= 2**62:
-            result = np.unique(result, return_inverse=True)[1]
-            span = int(result.max()) + 1
-        if high > low or not result.ndim:
-            result = result * (high - low + 1) + (key.astype(np.int64) - low)
+            combined = np.unique(combined, return_inverse=True)[1]
+            span = int(combined.max()) + 1
+        if high > low or not combined.ndim:
+            combined = combined * (high - low + 1) + (key.astype(np.int64) - low)
             span = span * (high - low + 1)
-    return result
+    return combined

@@ -72,7 +72,9 @@ class Reason(StrEnum):
 
     @property
     def outcome(self) -> str:
-        return "kept" if self is Reason.VIEW else "rejected" if self in REJECTED | REFUSED else "filtered"
+        if self is Reason.VIEW:
+            return "kept"
+        return "rejected" if self in REJECTED | REFUSED else "filtered"
 
     @property
     def code(self) -> int:
@@ -107,9 +109,12 @@ def code_of(reason: Reason | None) -> int:
     return _CODES[reason] if reason else 0
 
 
-def settle(reasons: np.ndarray, found: np.ndarray, reason: Reason | None = None) -> None:
-    """Gives the lines that have no reason yet the codes in `found`, or `reason` where `found` is true."""
-    np.copyto(reasons, found * np.int8(reason.code) if reason else found, where=reasons == 0)
+def settle(reasons: np.ndarray, update: np.ndarray, reason: Reason | None = None) -> None:
+    """Assigns reason codes, in place, to the lines that have none yet. So the first reason wins.
+
+    `update` holds the new codes, or, if a `reason` is given, is a mask of the lines that get it.
+    """
+    np.copyto(reasons, update * np.int8(reason.code) if reason else update, where=reasons == 0)
 
 
 def is_among(codes: np.ndarray, reasons: Collection[Reason]) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The rows that the rules make of any input. The workspace keeps them, so that a day can be counted anew.
 
-A row is a line that may be a view, or else stands for several that only tell of their address. Its columns
+A row is a line that may be a view, or sums up others that show how an address behaves. Its columns
 are those of the table `requests` (docs/tables.md), with text as dictionaries and some columns as codes.
 """
 
@@ -18,8 +18,8 @@ from topiclib.ingest.columns import TEXT, Batch
 from topiclib.ingest.reasons import REASONS, Reason
 
 _CODED = {
-    "source": pa.int32(),  # its position in the plan
-    "day": pa.int32(),  # its number
+    "source": pa.int32(),  # the source's position in the plan
+    "day": pa.int32(),  # days since 1970
     "signs": pa.int8(),
     "reason": pa.int8(),
     "verdict": pa.int8(),
@@ -36,19 +36,19 @@ NEW = -1  # the verdict of a row that has not been judged yet
 
 
 class Sign(IntFlag):
-    """What a request tells of its sender."""
+    """Flags of a request that the rules on robots use."""
 
     ASSET = 1
     ROBOTS_TXT = 2
-    PUBLIC = 4  # its address is
+    PUBLIC = 4  # it comes from a public address
     PASSWORD = 8  # it sends a login form
     RANGE = 16  # it fetches part of a file
 
 
-def rows_of(size: int, /, **given: pa.Array | np.ndarray) -> Batch:
+def make_requests(size: int, /, **values: pa.Array | np.ndarray) -> Batch:
     """A batch of `SCHEMA`. Text and log fields that are not given are null, and other numbers 0."""
-    given = {"verdict": np.full(size, NEW), **given}
-    return pa.record_batch([_column(field, given.get(field.name), size) for field in SCHEMA], SCHEMA)
+    values = {"verdict": np.full(size, NEW), **values}
+    return pa.record_batch([_column(field, values.get(field.name), size) for field in SCHEMA], SCHEMA)
 
 
 def _column(field: pa.Field, values: pa.Array | np.ndarray | None, size: int) -> pa.Array:
@@ -63,11 +63,11 @@ def _column(field: pa.Field, values: pa.Array | np.ndarray | None, size: int) ->
 def summed(rows: Batch) -> Batch:
     """One row for all that differ only in `lines` and `count`. Their log fields are dropped."""
     sums = columns.summed(rows.drop_columns(list(LOG_FIELD_COLUMNS)), "lines", "count")
-    return rows_of(len(sums), **_by_name(sums))
+    return make_requests(len(sums), **_by_name(sums))
 
 
 def without_content(rows: Batch, is_blanked: np.ndarray) -> Batch:
-    """The rows, of which those in the mask have no page, title, label or log field."""
+    """Clears the page, title, label and log fields of the rows in the mask."""
     blanked = {}
     for name in ("page", "title", "label", *LOG_FIELD_COLUMNS):
         column = rows[name]
@@ -85,6 +85,7 @@ def has_sign(rows: Batch, sign: Sign) -> np.ndarray:
 
 
 def to_stored(rows: Batch, sources: Sequence[str]) -> Batch:
+    """Replaces the codes of source, reason and verdict by their texts, as the stored table has them."""
     reasons = pa.array([reason.value for reason in REASONS])
     return columns.changed(
         rows,
@@ -95,12 +96,12 @@ def to_stored(rows: Batch, sources: Sequence[str]) -> Batch:
 
 
 def from_stored(stored: Batch, sources: dict[str, int]) -> Batch:
-    """Converts from the stored table, which may lack columns. `sources` has the position of each id."""
-    given = _by_name(columns.encoded(stored))
-    given["source"] = columns.each(sources.get, given["source"]).numbers(np.int32)
+    """Converts from the stored table, which may lack columns. `sources` maps each id to its position."""
+    values = _by_name(columns.encoded(stored))
+    values["source"] = columns.each(sources.get, values["source"]).numbers(np.int32)
     for name in ("reason", "verdict"):
-        given[name] = columns.each(lambda text: Reason(text).code, given[name]).numbers(np.int8)
-    return rows_of(len(stored), **given)
+        values[name] = columns.each(lambda text: Reason(text).code, values[name]).numbers(np.int8)
+    return make_requests(len(stored), **values)
 
 
 def _by_name(rows: Batch) -> dict[str, pa.Array]:

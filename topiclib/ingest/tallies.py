@@ -5,17 +5,17 @@ from collections import Counter
 from typing import Any, Self
 
 EXAMPLES = 5  # of each file's lines, for each reason
-LEADERS = 1000  # any other key has under a thousandth of a task's views
+LEADERS = 1000  # the commonest values that are kept. Any other has under a thousandth of a task's views
 
 
 class Sums(dict[Any, Any]):
-    """Values of the same key are added. Each subclass joins them in another way."""
+    """A dict that merges the values of equal keys with `join`. By default that adds them."""
 
     def __add__(self, other: Self) -> Self:
-        result = type(self)(self)
+        merged = type(self)(self)
         for key, value in other.items():
-            result.put(key, value)
-        return result
+            merged.put(key, value)
+        return merged
 
     def put(self, key: Any, value: Any) -> None:
         self[key] = self.join(self[key], value) if key in self else value
@@ -26,13 +26,15 @@ class Sums(dict[Any, Any]):
 
 
 class Digests(Sums):
+    """Digests, merged by XOR so that their order does not matter."""
+
     @staticmethod
     def join(left: int, right: int) -> int:
         return left ^ right
 
 
 class Examples(Sums):
-    """Sorted lists of the first few."""
+    """Sorted lists, cut to the first few items."""
 
     @staticmethod
     def join(left: list[Any], right: list[Any]) -> list[Any]:
@@ -56,7 +58,7 @@ class Divisors(Sums):
 
 
 class Spans(Sums):
-    """Pairs of the least and the greatest."""
+    """Ranges, as (minimum, maximum)."""
 
     @staticmethod
     def join(left: tuple[int, int], right: tuple[int, int]) -> tuple[int, int]:

@@ -13,9 +13,10 @@ import pyarrow.parquet as pq
 
 from topiclib.core.errors import InputError
 from topiclib.core.settings import Input
+from topiclib.core.time_units import DAY
 from topiclib.corpus.dates import day_of
 from topiclib.corpus.side_tables import OTHER_NAMES
-from topiclib.ingest.formats.aliases import plain
+from topiclib.ingest.formats.aliases import normalize_name
 from topiclib.ingest.formats.delimited import MAX_TITLE_ROWS, SEPARATORS
 from topiclib.ingest.formats.placeholders import is_missing
 from topiclib.ingest.formats.table_roles import USUAL_IN_EVENTS
@@ -48,42 +49,48 @@ class UserFile:
     options: Input
 
     def rows(self) -> Iterator[Row]:
-        """A `day` is spelled as YYYY-MM-DD, if it can be read."""
+        """Yields the rows under their standard column names. A readable `day` is spelled as YYYY-MM-DD."""
         order = self._date_order()
         zone = ZoneInfo(self.options.timezone)
         for row in self._rows():
             if text := row.get("day"):
                 time = times.local_time(times.from_spreadsheet(text), zone, order)
-                row["day"] = text if time is None else str(day_of(time // times.MICROSECONDS_PER_DAY))
+                row["day"] = text if time is None else str(day_of(time // DAY))
             yield row
 
     def _date_order(self) -> str:
         if self.options.date_order != "auto" or "day" not in self.optional:
             return self.options.date_order
-        days = (text for row in self._rows() if (text := row["day"]))
-        dates = {orders: [text] for text in days if (orders := times.orders_possible(text))}
+        dates = {}  # an example for each set of possible orders
+        for text in filter(None, (row["day"] for row in self._rows())):
+            orders = times.orders_possible(text)
+            if orders:
+                dates[orders] = [text]
         return proven_order(self.file.path, dates) if dates else "day-first"
 
     def _rows(self) -> Iterator[Row]:
-        places: dict[tuple[str, ...], dict[str, str | None]] = {}
+        names_by_header: dict[tuple[str, ...], dict[str, str | None]] = {}
         for record in self._records():
-            if (names := tuple(record)) not in places:
-                places[names] = self._places(names, is_first=not places)
-            yield {column: _text(record.get(name)) for column, name in places[names].items()}
+            names = tuple(record)
+            if names not in names_by_header:
+                names_by_header[names] = self._match_columns(names, is_first=not names_by_header)
+            yield {column: _text(record.get(name)) for column, name in names_by_header[names].items()}
 
-    def _places(self, names: Sequence[str], is_first: bool) -> dict[str, str | None]:
-        by_name = {plain(name): name for name in reversed(names)}
-        found = {
-            column: next((by_name[plain(name)] for name in wanted if plain(name) in by_name), None)
-            for column, wanted in {**self.required, **self.optional}.items()
+    def _match_columns(self, names: Sequence[str], is_first: bool) -> dict[str, str | None]:
+        """Maps each column to its name in the file, or None. The first record must have all required ones."""
+        by_name = {normalize_name(name): name for name in reversed(names)}
+        name_in_file = {
+            column: next(
+                (by_name[normalize_name(name)] for name in choices if normalize_name(name) in by_name), None
+            )
+            for column, choices in {**self.required, **self.optional}.items()
         }
-        if is_first and (
-            missing := [self.required[column][0] for column in self.required if not found[column]]
-        ):
-            listed = ", ".join(repr(name[:40]) for name in names[:30])
+        missing = [self.required[column][0] for column in self.required if not name_in_file[column]]
+        if is_first and missing:
+            listing = ", ".join(repr(name[:40]) for name in names[:30])
             hint = f": {_REMEDIES[missing[0]]}" if missing[0] in _REMEDIES else ""
-            raise InputError(f"{self.file.path} has no column {missing[0]!r} among {listed}{hint}")
-        return found
+            raise InputError(f"{self.file.path} has no column {missing[0]!r} among {listing}{hint}")
+        return name_in_file
 
     def _records(self) -> Iterator[dict]:
         start = self.file.sample.decode("utf-8-sig", errors="replace")
@@ -109,46 +116,44 @@ class UserFile:
                 raise InputError(f"line {number:,} of {self.file.path} is not a JSON object") from None
 
     def _csv_records(self, start: str) -> Iterator[dict]:
-        """The header is the first row that has most of the columns, under any separator. Spaces go last."""
-        wanted = [set(map(plain, names)) for names in self.required.values()]
-        candidates = [
-            (
-                sum(not names.isdisjoint(map(plain, row)) for names in wanted),
-                separator != " ",
-                len(row) > 1,
-                -number,
-                len(row),
-                separator,
-            )
-            for separator in SEPARATORS + " "
-            for number, row in enumerate(
-                islice(csv.reader(start.splitlines(), delimiter=separator), MAX_TITLE_ROWS)
-            )
-        ]
-        if not candidates:
-            raise InputError(f"{self.file.path} is empty")
-        *_, above, _, separator = max(candidates)
-        rows = islice(
-            csv.reader(self.file.text_lines(), delimiter=separator, skipinitialspace=True), -above, None
-        )
+        separator, rows_above = self._find_header(start)
+        reader = csv.reader(self.file.text_lines(), delimiter=separator, skipinitialspace=True)
+        rows = islice(reader, rows_above, None)
         try:
             header = next(rows)
-            for cells in (cells for cells in rows if "".join(cells).strip() and cells != header):
-                yield dict(zip(header, cells + [""] * len(header), strict=False))
+            for cells in rows:
+                if "".join(cells).strip() and cells != header:
+                    yield dict(zip(header, cells + [""] * len(header), strict=False))
         except csv.Error:
             raise InputError(f"{self.file.path} has a quote that is never closed") from None
 
+    def _find_header(self, start: str) -> tuple[str, int]:
+        """Returns the separator, and the number of rows above the header.
+
+        The header is the first row with the most required columns. A space is the separator of last resort.
+        """
+        required = [set(map(normalize_name, names)) for names in self.required.values()]
+        candidates = []
+        for separator in SEPARATORS + " ":
+            rows = islice(csv.reader(start.splitlines(), delimiter=separator), MAX_TITLE_ROWS)
+            for number, row in enumerate(rows):
+                n_required = sum(not names.isdisjoint(map(normalize_name, row)) for names in required)
+                rank = (n_required, separator != " ", len(row) > 1, -number, len(row))
+                candidates.append((rank, separator, number))
+        if not candidates:
+            raise InputError(f"{self.file.path} is empty")
+        _, separator, rows_above = max(candidates)
+        return separator, rows_above
+
 
 def _text(value: object) -> str | None:
+    if value is None:
+        return None
+    if isinstance(value, dt.date):
+        return value.isoformat()
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    text = (
-        value.isoformat()
-        if isinstance(value, dt.date)
-        else None
-        if value is None
-        else str(value).strip(PADDING)
-    )
+    text = str(value).strip(PADDING)
     return text if text and text != "nan" else None
 
 

@@ -14,10 +14,11 @@ from topiclib.core.settings import Settings
 from topiclib.core.settings.values import REWRITE_ARROW
 
 _SPARK_CONF = "spark.conf"
-FREE = (_SPARK_CONF, "input.where")  # the settings whose keys are free
+_MAPPINGS = (_SPARK_CONF, "input.where")  # the settings that take any key
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yields the leaves of nested settings under dotted keys."""
     for key, value in tree.items():
         if isinstance(value, Mapping) and f"{prefix}{key}" == "pages.rewrite":
             yield "pages.rewrite", [f"{pattern}{REWRITE_ARROW}{new}" for pattern, new in value.items()]
@@ -31,14 +32,15 @@ KEYS = tuple(key for key, _ in flatten(Settings().model_dump()))
 
 
 def configure(file: Path | None = None, pairs: Iterable[str] = ()) -> Settings:
-    """Pairs win over the file. Every value starts as text, so YAML never takes `no` or `007` for more."""
+    """Builds the settings from a file, and from pairs that override it.
+
+    Every value starts as text, so YAML never reads `no` as false or `007` as a number.
+    """
     tree: dict[str, Any] = {}
     for key, value in [*(_read_file(file) if file else ()), *map(_read_pair, pairs)]:
         if value in ("", "null", "~"):
             value = None
-        if value is None and any(
-            known.startswith(f"{key}.") for known in (*KEYS, *(f"{name}." for name in FREE))
-        ):
+        if value is None and _is_heading(key):
             continue  # a heading with nothing under it
         *groups, name = _path(key.strip())
         branch = tree
@@ -49,6 +51,11 @@ def configure(file: Path | None = None, pairs: Iterable[str] = ()) -> Settings:
         return Settings.model_validate(tree)
     except ValidationError as error:
         raise InputError("; ".join(map(_describe, error.errors()))) from None
+
+
+def _is_heading(key: str) -> bool:
+    """Whether other keys lie under this one."""
+    return key in _MAPPINGS or any(setting.startswith(f"{key}.") for setting in (*KEYS, *_MAPPINGS))
 
 
 def _read_file(file: Path) -> list[tuple[str, Any]]:
@@ -77,15 +84,16 @@ def _read_pair(pair: str) -> tuple[str, Any]:
 
 
 def _path(key: str) -> list[str]:
-    for name in FREE:
+    """Splits a dotted key into its groups and its name. An unknown key is refused, with a suggestion."""
+    for name in _MAPPINGS:
         if key.lower().startswith(f"{name}."):
             return [*name.split("."), key[len(name) + 1 :]]
     key = key.lower()
     if key not in KEYS:
         related = [
-            known
-            for known in (*KEYS, f"{_SPARK_CONF}.PROPERTY", "input.where.COLUMN")
-            if f".{key}." in f".{known}."
+            setting
+            for setting in (*KEYS, f"{_SPARK_CONF}.PROPERTY", "input.where.COLUMN")
+            if f".{key}." in f".{setting}."
         ]
         nearest = related or difflib.get_close_matches(key, KEYS, n=1, cutoff=0)
         raise InputError(f"unknown setting {key!r}; did you mean {' or '.join(nearest)}?")
@@ -95,5 +103,5 @@ def _path(key: str) -> list[str]:
 def _describe(error: Any) -> str:
     key = ".".join(part for part in error["loc"] if isinstance(part, str))
     cause = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    given = "empty" if error["input"] is None else repr(without_password(str(error["input"])))
-    return f"setting {key} cannot be {given}: {cause.removesuffix(', unable to parse string as an integer')}"
+    value = "empty" if error["input"] is None else repr(without_password(str(error["input"])))
+    return f"setting {key} cannot be {value}: {cause.removesuffix(', unable to parse string as an integer')}"

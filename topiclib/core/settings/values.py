@@ -45,19 +45,20 @@ def as_one_or_more(value: Any) -> Any:
 
 
 def as_values(value: Any) -> Any:
-    return [one.strip() for one in value.split(",")] if isinstance(value, str) else value or [""]
+    return [item.strip() for item in value.split(",")] if isinstance(value, str) else value or [""]
 
 
 def as_pattern(value: str) -> str:
-    for javas, rewrite in _JAVA_ONLY.items():
-        if found := re.search(javas, value.replace("\\\\", "")):
-            raise ValueError(f"{found[0]} is Java's, and patterns are Python's: write {rewrite}")
+    """Checks a regular expression. Refuses Java's syntax, and repeated groups that could backtrack."""
+    for java_syntax, rewrite in _JAVA_ONLY.items():
+        if match := re.search(java_syntax, value.replace("\\\\", "")):
+            raise ValueError(f"{match[0]} is Java's, and patterns are Python's: write {rewrite}")
     try:
         re.compile(value)
     except re.error as error:
         raise ValueError(f"it is not a regular expression ({error})") from None
-    bare = re.sub(r"\\.|\[\^?\]?(?:\\.|[^]\\])*\]", "x", value)
-    if re.search(r"\)(?:[*+]|\{\d*,(?:\d\d+)?\})(?!\+)", bare):
+    skeleton = re.sub(r"\\.|\[\^?\]?(?:\\.|[^]\\])*\]", "x", value)
+    if re.search(r"\)(?:[*+]|\{\d*,(?:\d\d+)?\})(?!\+)", skeleton):
         raise ValueError("a long line could keep a repeated group busy for hours: write (...)*+ or (...)++")
     return value
 
@@ -128,6 +129,8 @@ def as_separator(value: Any) -> Any:
 
 
 def like(pattern: str, example: str) -> AfterValidator:
+    """A validator for texts that match the pattern. Its message shows the example."""
+
     def check(value: str) -> str:
         if not re.match(pattern, value):
             raise ValueError(f"it must look like {example}")
@@ -152,12 +155,14 @@ Count = Annotated[int, Field(ge=1, lt=2**31)]
 
 
 def whole(name: str, value: Any, least: int) -> int:
+    """Checks that the argument `name` is an integer of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
         raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}")
     return int(value)
 
 
 def one_of(name: str, value: Word, choices: Sequence[str]) -> Word:
+    """Checks that the argument `name` is one of the choices."""
     if value not in choices:
         raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
     return value

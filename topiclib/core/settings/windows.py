@@ -22,14 +22,14 @@ _NAME = re.compile(rf"(?:0*([1-9]\d{{0,4}})[ _-]*)?({'|'.join(_DAYS | _MONTHS)})
 
 
 class Span(NamedTuple):
-    """Windows lie on a grid that no data moves. Weeks start on Monday, and decades in years such as 1990."""
+    """A window's length. Windows lie on a fixed grid: weeks start on Monday, and decades as in 1990."""
 
     length: int
     in_months: bool  # or else in days
 
     @classmethod
     def of(cls, window: Window) -> Span:
-        count, unit = _parts("window", window)
+        count, unit = _parse_window("window", window)
         return cls(count * (_DAYS | _MONTHS)[unit], unit in _MONTHS)
 
     @property
@@ -43,8 +43,8 @@ class Span(NamedTuple):
 
 
 def checked_window(name: str, value: Any) -> Window:
-    """The window in its one spelling. `name` is what the caller knows it as."""
-    count, unit = _parts(name, value)
+    """Returns a window in its canonical spelling. `name` is what an error calls the argument."""
+    count, unit = _parse_window(name, value)
     return unit if count == 1 else f"{count} {unit}s"
 
 
@@ -54,11 +54,12 @@ def auto_or_window(value: Any) -> Window:
 
 def noun_of(window: Window) -> str:
     """What one such window is called in a sentence."""
-    count, unit = _parts("window", window)
+    count, unit = _parse_window("window", window)
     return unit if count == 1 else f"{count}-{unit} window"
 
 
-def _parts(name: str, value: Any) -> tuple[int, str]:
-    if not (found := _NAME.fullmatch(str(value).strip().lower())):
+def _parse_window(name: str, value: Any) -> tuple[int, str]:
+    match = _NAME.fullmatch(str(value).strip().lower())
+    if not match:
         raise InputError(f"{name} must be one of {EXAMPLES}, not {value!r}")
-    return int(found[1] or 1), found[2]
+    return int(match[1] or 1), match[2]

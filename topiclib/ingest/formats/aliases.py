@@ -9,18 +9,18 @@ from topiclib.core.settings import Users
 _HEADER = r"(?i)^\$?http[_.]|^cs(?=\()|^request_(?=\w+-)|^%(?=\{)|(?<=\})\w$|(?<=[a-z])_[sd]$"
 
 
-def plain(name: str) -> str:
+def normalize_name(name: str) -> str:
     """The name without case or punctuation."""
     return re.sub(r"[\W_]", "", name).casefold()
 
 
 def as_alias(name: str) -> str:
     """One spelling for $http_user_agent, cs(User-Agent), %{User-Agent}i and Azure's userAgent_s."""
-    return plain(re.sub(_HEADER, "", name))
+    return normalize_name(re.sub(_HEADER, "", name))
 
 
-def by_field(names: Iterable[str], users: Users) -> dict[str, list[str]]:
-    """For each log field, the names that may hold it, the likeliest first. One with none is left out."""
+def names_by_field(names: Iterable[str], users: Users) -> dict[str, list[str]]:
+    """Maps each log field to the names that may hold it, likeliest first. Fields with none are omitted."""
     alias_of = {name: as_alias(name) for name in names}
     aliases = {
         field.name: field.aliases.split()

@@ -93,6 +93,8 @@ _ALIAS_OF_SKIPPED_FIELD = {
 
 
 class Head(NamedTuple):
+    """The fields before a line's time, or the reason why they cannot be read."""
+
     host: str | None = None
     client: str | None = None
     name: str | None = None
@@ -108,46 +110,46 @@ class Combined:
         return bool(_LINE.match(line))
 
     def parser(self, findings: Findings) -> Callable[[str], Row]:
-        return _pieces
+        return _cut_line
 
 
-def _pieces(line: str) -> Row:
-    if not (match := _LINE.match(line)):
+def _cut_line(line: str) -> Row:
+    match = _LINE.match(line)
+    if not match:
         return Reason.NOT_A_LOG_LINE
     head, time, method, target, status, agent, tail = match.groups("")
-    if not agent and (bare := _UNQUOTED_AGENT.fullmatch(tail)):
-        agent = bare[1]
+    unquoted_agent = None if agent else _UNQUOTED_AGENT.fullmatch(tail)
+    if unquoted_agent:
+        agent = unquoted_agent[1]
         tail = ""
     if len(time) == len("10/Jun/2025:12:00:00 +0000") and time[2] == "/":
         time = time[:17] + time[20:]  # without its seconds, far fewer are distinct
     return head, time, method, target, status, agent, tail
 
 
-def separated(line: str) -> list[str]:
-    """The lines that were joined in it, or else the line."""
+def split_joined_lines(line: str) -> list[str]:
+    """Splits a line at the places where a newline was lost. Most lines come back whole."""
     if line.count('] "') < 2:
         return [line]
-    starts = [found.start() for found in _NEXT_LINE.finditer(line, line.index('] "'))]
+    starts = [match.start() for match in _NEXT_LINE.finditer(line, line.index('] "'))]
     return [line[start:end].strip("\0 ") for start, end in pairwise([0, *starts, len(line)])]
 
 
-def with_fields(pieces: Records) -> Records:
-    """Reads the head and the tail, and the size and the referrer if a stored field asks for them."""
-    head = each(_head, pieces["head"])
+def parse_pieces(pieces: Records) -> Records:
+    """Parses the pieces into log fields. The size and the referrer are read only for a stored field."""
+    head = each(_parse_head, pieces["head"])
     faults = pieces.faults.copy()
     settle(faults, head.then(lambda parsed: code_of(parsed.fault)).numbers(faults.dtype.type))
     fields = {name: head.field(name).text() for name in ("host", "client", "name")}
     fields["forwarded"] = each(_forwarded, pieces["cookies"]).text()
-    fields["purpose"] = each(
-        lambda tail: "prefetch" if _PREFETCH.search(tail or "") else None, pieces["cookies"]
-    ).text()
+    fields["purpose"] = each(_purpose, pieces["cookies"]).text()
     if _ALIAS_OF_SKIPPED_FIELD:
         fields |= _skipped_fields(pieces.raw)
     return replace(pieces, fields=pieces.fields | fields, faults=faults)
 
 
 def _skipped_fields(lines: np.ndarray) -> dict[str, Text]:
-    """Takes a second pass over the lines."""
+    """Extracts the size and the referrer, in a second pass over the lines."""
     groups = pc.extract_regex(pa.array(lines, pa.string()), _SKIPPED)
     return {
         name: pc.struct_field(groups, alias).dictionary_encode()
@@ -156,20 +158,26 @@ def _skipped_fields(lines: np.ndarray) -> dict[str, Text]:
 
 
 @lru_cache(50_000)
-def _head(text: str | None) -> Head:
+def _parse_head(text: str | None) -> Head:
     if text and len(text) > NAME_CHARACTERS:
         return Head(fault=Reason.LONG_NAME)
-    found = _HEAD.match(_INGRESS.sub("", text or ""))
-    return Head(found["host"], found["client"], found["name"]) if found else Head(fault=Reason.NOT_A_LOG_LINE)
+    match = _HEAD.match(_INGRESS.sub("", text or ""))
+    return Head(match["host"], match["client"], match["name"]) if match else Head(fault=Reason.NOT_A_LOG_LINE)
 
 
 def _forwarded(tail: str | None) -> str | None:
-    first = _FORWARDED.match(tail or "")
-    keyed = _KEYED_FORWARDED.search(tail or "")
-    if keyed and not (first and first.end() <= keyed.start()):
+    """Finds the forwarded list in what follows the agent: the next field, a key=value, or a later field."""
+    tail = tail or ""
+    next_field = _FORWARDED.match(tail)
+    keyed = _KEYED_FORWARDED.search(tail)
+    if keyed and not (next_field and next_field.end() <= keyed.start()):
         return keyed[1] or keyed[2] or keyed[3]
-    found = first or _LATER_FORWARDED.search(tail or "")
-    return found[1] if found else None
+    match = next_field or _LATER_FORWARDED.search(tail)
+    return match[1] if match else None
+
+
+def _purpose(tail: str | None) -> str | None:
+    return "prefetch" if _PREFETCH.search(tail or "") else None
 
 
 COMBINED = Combined()

@@ -1,7 +1,7 @@
 """Cuts the regular lines of a combined log into the pieces that `combined` reads, a whole block at once.
 
     192.0.2.1 - ada [10/Jun/2025:12:00:00 +0000] "GET / HTTP/1.1" 200 512 "-" "Firefox" 0.004
-    |-head---------||-minute---------|   |offset| |-request----| |-answer-|    |agent| |tail|
+    |-head---------||-minute---------|   |offset| |-request----| |response|    |agent| |tail|
 
 A line is regular if it is printable ASCII with the quotes of the common or the combined format, none of them
 escaped, and each piece has its form. Then the pieces are those that the pattern would find, as
@@ -16,36 +16,41 @@ from topiclib.ingest.columns import Text, each, matching
 from topiclib.ingest.formats.records import Records
 from topiclib.ingest.limits import LOG_LINE_BYTES
 
-_NEWLINE, _SPACE, _QUOTE, _BACKSLASH, _COLON, _ZERO = b'\n "\\:0'
+_NEWLINE = ord("\n")
+_SPACE = ord(" ")
+_QUOTE = ord('"')
+_BACKSLASH = ord("\\")
+_COLON = ord(":")
+_ZERO = ord("0")
 _MINUTE = len("[10/Jun/2025:12:00")
 _SECOND = len(":00")
 _OFFSET = len(" +0000] ")
 
 # The pieces between a line's edges, in order, and their forms. Those with no name are skipped.
-_PIECES = ("head", "minute", "", "offset", "", "request", "", "answer", "", "agent", "", "tail", "")
+_PIECES = ("head", "minute", "", "offset", "", "request", "", "response", "", "agent", "", "tail", "")
 _FORMS = {
     "head": r"[^ \[][^\[]*",
     "minute": r"\[\d\d/[A-Za-z]{3}/\d{4}:\d\d:\d\d",
     "offset": r" [+-]\d{4}\] ",
     "request": r"[A-Z]+ [^ ]+ HTTP/[\d.]+",
-    "answer": r' \d{3} (?:\d+|-)(?: ")?',
+    "response": r' \d{3} (?:\d+|-)(?: ")?',
     "tail": r"(?: (?:[^\[]|\[+[^\d\[])*[^ \[])?",  # with a bracket and a digit, it could hold another line
 }
 
 
 def cut(block: bytes) -> tuple[Records | None, list[bytes]]:
-    """The records of the regular lines, and the other lines. The block must end with a newline."""
+    """Returns the records of the regular lines, and the other lines. The block must end with a newline."""
     raw = np.array(block.split(b"\n")[:-1], object)
-    (lines, edges) = _edges(np.frombuffer(block, np.uint8))
+    lines, edges = _edges(np.frombuffer(block, np.uint8))
     if not len(lines):
         return None, list(raw)
     offsets = np.append(edges, len(block)).astype(np.int32)
-    everything = pa.Array.from_buffers(
+    all_pieces = pa.Array.from_buffers(
         pa.string(), edges.size, [None, pa.py_buffer(offsets), pa.py_buffer(block)]
     )
     pieces = {
-        name: everything.take(np.arange(at, edges.size, len(_PIECES))).dictionary_encode()
-        for at, name in enumerate(_PIECES)
+        name: all_pieces.take(np.arange(position, edges.size, len(_PIECES))).dictionary_encode()
+        for position, name in enumerate(_PIECES)
         if name
     }
     fits = np.ones(len(lines), bool)
@@ -61,29 +66,32 @@ def cut(block: bytes) -> tuple[Records | None, list[bytes]]:
 
 
 def _edges(text: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The numbers of the lines that can be cut, and for each where its pieces start."""
-    marks = np.flatnonzero((text - np.uint8(32) > 126 - 32) | (text == _QUOTE))  # and all that is unprintable
+    """Returns the indices of the lines that can be cut, and for each the offsets where its pieces start."""
+    # A mark is the offset of a quote or of an unprintable byte, which a newline is too.
+    marks = np.flatnonzero((text - np.uint8(32) > 126 - 32) | (text == _QUOTE))
     newlines = np.flatnonzero(text[marks] == _NEWLINE)
-    first = np.append(0, newlines[:-1] + 1)  # of each line's marks
+    first_mark = np.append(0, newlines[:-1] + 1)
     is_quote = (text[marks] == _QUOTE) & (text[marks - 1] != _BACKSLASH)
-    count = newlines - first
+    n_marks = newlines - first_mark
     start = np.append(0, marks[newlines[:-1]] + 1)
     end = marks[newlines]
-    quotes = [marks[np.minimum(first + number, newlines)] for number in range(6)]  # or else the line's end
+    # Each line's first six quotes. The line's end stands in for those that it lacks.
+    quotes = [marks[np.minimum(first_mark + number, newlines)] for number in range(6)]
+    seconds_start = np.maximum(quotes[0] - _OFFSET - _SECOND, 0)
 
-    is_combined = (count >= 6) & (quotes[4] == quotes[3] + 2) & (text[quotes[4] - 1] == _SPACE)
-    second = np.maximum(quotes[0] - _OFFSET - _SECOND, 0)
-    can_cut = (np.add.reduceat(is_quote, first, dtype=np.int64) == count) & (is_combined | (count == 2))
-    lines = np.flatnonzero(can_cut & (start < second - _MINUTE) & (end - start <= LOG_LINE_BYTES))
-    at = second[lines]
-    lines = lines[
-        (text[at] == _COLON) & (text[at + 1] - np.uint8(_ZERO) < 10) & (text[at + 2] - np.uint8(_ZERO) < 10)
-    ]
+    is_common = n_marks == 2
+    is_combined = (n_marks >= 6) & (quotes[4] == quotes[3] + 2) & (text[quotes[4] - 1] == _SPACE)
+    has_only_quotes = np.add.reduceat(is_quote, first_mark, dtype=np.int64) == n_marks
+    has_head = start < seconds_start - _MINUTE
+    is_within_limit = end - start <= LOG_LINE_BYTES
+    lines = np.flatnonzero(has_only_quotes & (is_combined | is_common) & has_head & is_within_limit)
+    colon = seconds_start[lines]
+    lines = lines[(text[colon] == _COLON) & _is_digit(text[colon + 1]) & _is_digit(text[colon + 2])]
     edges = [
         start,
-        second - _MINUTE,
-        second,
-        second + _SECOND,
+        seconds_start - _MINUTE,
+        seconds_start,
+        seconds_start + _SECOND,
         quotes[0],
         quotes[0] + 1,
         quotes[1],
@@ -93,20 +101,26 @@ def _edges(text: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return lines, np.column_stack(edges)[lines]
 
 
+def _is_digit(characters: np.ndarray) -> np.ndarray:
+    return characters - np.uint8(_ZERO) < 10
+
+
 def _fields(pieces: dict[str, Text]) -> dict[str, Text]:
+    """Converts the pieces to the fields that `combined`'s pattern gives."""
     request = pieces["request"]
+    response = pieces["response"]
     words = pc.split_pattern(request.dictionary, " ", max_splits=1)
-    last = np.asarray(words.offsets)[1:] - 1
+    word_offsets = np.asarray(words.offsets)
+    methods = words.values.take(word_offsets[:-1])
+    targets = words.values.take(word_offsets[1:] - 1)
+    statuses = pc.utf8_slice_codeunits(response.dictionary, 1, 4)
+    times = each(lambda minute, offset: minute[1:] + offset[:-2], pieces["minute"], pieces["offset"])
     return {
         "head": pieces["head"],
-        "time": each(
-            lambda minute, offset: minute[1:] + offset[:-2], pieces["minute"], pieces["offset"]
-        ).text(),
-        "method": words.values.take(np.asarray(words.offsets)[:-1]).dictionary_encode().take(request.indices),
-        "target": words.values.take(last).dictionary_encode().take(request.indices),
-        "status": pc.utf8_slice_codeunits(pieces["answer"].dictionary, 1, 4)
-        .dictionary_encode()
-        .take(pieces["answer"].indices),
+        "time": times.text(),
+        "method": methods.dictionary_encode().take(request.indices),
+        "target": targets.dictionary_encode().take(request.indices),
+        "status": statuses.dictionary_encode().take(response.indices),
         "agent": pieces["agent"],
         "cookies": pieces["tail"],
     }

@@ -24,9 +24,9 @@ class Variable(NamedTuple):
     name: str  # as nginx would call it, or a strftime code such as %Y
 
 
-def read(directive: str) -> list[str | Variable]:
-    """Takes the format alone, or as it is pasted from the server's configuration. Literals are joined."""
-    text = _unquoted(directive.strip())
+def parse(directive: str) -> list[str | Variable]:
+    """Parses a format, given alone or as it is pasted from the server's configuration."""
+    text = _unquote(directive.strip())
     is_nginx = len(re.findall(_NGINX, text)) > len(re.findall(_APACHE, text))
     if is_nginx and re.search("escape=(json|none)", directive):  # then an empty query is not logged as "-"
         text = re.sub(r"\$(args|query_string)\b", "$query", text)
@@ -36,23 +36,30 @@ def read(directive: str) -> list[str | Variable]:
         pieces.append(text[start : match.start()])
         pieces += [Variable((match[1] or match[2]).lower())] if is_nginx else _apache(*match.groups(""))
         start = match.end()
-    joined: list[str | Variable] = []
-    for piece in filter(None, [*pieces, text[start:]]):
-        if isinstance(piece, str) and joined and isinstance(joined[-1], str):
-            joined[-1] += piece
+    return _merge_literals([*pieces, text[start:]])
+
+
+def _merge_literals(pieces: list[str | Variable]) -> list[str | Variable]:
+    merged: list[str | Variable] = []
+    for piece in filter(None, pieces):
+        if isinstance(piece, str) and merged and isinstance(merged[-1], str):
+            merged[-1] += piece
         else:
-            joined.append(piece)
-    return joined
+            merged.append(piece)
+    return merged
 
 
-def _unquoted(directive: str) -> str:
+def _unquote(directive: str) -> str:
+    """Strips the configuration's own syntax: the directive's name, quotes, escapes and continued lines."""
     text = re.sub(r"\\\r?\n", "", directive)  # Apache's way to go on in the next line
-    if pasted := next(filter(None, (re.fullmatch(form, text, re.DOTALL) for form in _PASTED)), None):
+    pasted = next(filter(None, (re.fullmatch(form, text, re.DOTALL) for form in _PASTED)), None)
+    if pasted:
         text = "".join(string[1:-1] for string in re.findall(_QUOTED, pasted["strings"], re.DOTALL))
     return re.sub(r"""\\(["'\\t])""", lambda escape: "\t" if escape[1] == "t" else escape[1], text)
 
 
 def _apache(before: str, argument: str, after: str, letter: str) -> list[str | Variable]:
+    """Translates one Apache directive, such as %>s or %{Cookie}i, to nginx's variables."""
     if letter == "%":
         return ["%"]
     if letter == "t":
@@ -60,13 +67,19 @@ def _apache(before: str, argument: str, after: str, letter: str) -> list[str | V
     if letter == "s" and ">" in before + after:
         return [Variable("status")]
     if argument:
-        named = {"i": "http_{}", "C": "cookie_{}", "a": "realip_remote_addr", "h": "realip_remote_addr"}
-        noted = "{}" if letter in "en" else "other_{}"
-        return [Variable(named.get(letter, noted).format(argument.lower().replace("-", "_")))]
+        name_by_letter = {
+            "i": "http_{}",
+            "C": "cookie_{}",
+            "a": "realip_remote_addr",
+            "h": "realip_remote_addr",
+        }
+        default_name = "{}" if letter in "en" else "other_{}"
+        return [Variable(name_by_letter.get(letter, default_name).format(argument.lower().replace("-", "_")))]
     return [Variable(name) for name in _AS_NGINX.get(f"%{letter}", f"other_{letter}").split()]
 
 
 def _time(spelling: str) -> list[str | Variable]:
+    """Translates the argument of Apache's %{...}t to a variable for each strftime code."""
     if not spelling:
         return ["[", Variable("time_local"), "]"]
     if spelling in _CLOCKS:

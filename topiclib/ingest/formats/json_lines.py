@@ -14,7 +14,7 @@ from topiclib.core.settings import Settings
 from topiclib.ingest.formats import json_logs, json_values, named
 from topiclib.ingest.formats.records import Findings, Kind, Records, Roles, Row
 from topiclib.ingest.formats.request_roles import Sample
-from topiclib.ingest.formats.tables import PADDING, title_of, with_encoding_checked
+from topiclib.ingest.formats.tables import PADDING, check_encoding, describe_table
 from topiclib.ingest.limits import COLUMNS, JSON_DEPTH
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.sources.fingerprints import InputFile
@@ -38,53 +38,51 @@ class JsonLines:
 
     @property
     def title(self) -> str:
-        return title_of(self.container, self.roles)
+        return describe_table(self.container, self.roles)
 
     def read(self, split: Split, findings: Findings) -> Iterator[Records]:
-        keys = json_values.KeyFinder(findings.keys)
-        names = field_names(self.roles)
+        key_finder = json_values.KeyFinder(findings.keys)
         for block in split.blocks():
-            rows = list[Row]()
-            counts = list[int]()
-            raws = list[bytes]()
-            for raw in block.removesuffix(b"\n").split(b"\n"):
-                line = raw.decode(errors="replace").strip(PADDING)
-                for place, text in enumerate(json_values.separated(line)):
-                    found = json_values.parsed(text) if text else Reason.EMPTY_LINE
-                    if isinstance(found, Reason):
-                        is_cut = (
-                            found is Reason.NOT_JSON and text.startswith("{") and not block.endswith(b"\n")
-                        )
-                        rows.append(Reason.UNFINISHED if is_cut else found)
-                    else:
-                        keys.see(found)
-                        rows.append(row_of(found, self.roles))
-                    raws.append(
-                        text.encode() if isinstance(found, Reason) or self.roles.kind is Kind.LOG else b""
-                    )
-                    counts.append(place == 0)
-            records = with_encoding_checked(Records.of(names, rows, counts, raws), split.file)
+            records = check_encoding(self._read_block(block, key_finder), split.file)
             yield named.as_requests(records, self.roles)
+
+    def _read_block(self, block: bytes, key_finder: json_values.KeyFinder) -> Records:
+        is_log = self.roles.kind is Kind.LOG
+        lacks_newline = not block.endswith(b"\n")
+        rows = list[Row]()
+        line_counts = list[int]()
+        raws = list[bytes]()
+        for raw in block.removesuffix(b"\n").split(b"\n"):
+            line = raw.decode(errors="replace").strip(PADDING)
+            for position, text in enumerate(json_values.split_joined_objects(line)):
+                parsed = json_values.parse_object(text) if text else Reason.EMPTY_LINE
+                if isinstance(parsed, Reason):
+                    is_truncated = lacks_newline and parsed is Reason.NOT_JSON and text.startswith("{")
+                    rows.append(Reason.UNFINISHED if is_truncated else parsed)
+                    raws.append(text.encode())
+                else:
+                    key_finder.see(parsed)
+                    rows.append(_extract_row(parsed, self.roles))
+                    raws.append(text.encode() if is_log else b"")
+                line_counts.append(position == 0)
+        return Records.from_rows(_field_names(self.roles), rows, line_counts, raws)
 
     def revised(self, file: InputFile, findings: Findings, settings: Settings) -> JsonLines:
         """The format with the keys that first appeared late in the file."""
         return replace(self, roles=_roles(file, {**findings.keys, **self.sample}, settings))
 
 
-def field_names(roles: Roles) -> list[str]:
+def _field_names(roles: Roles) -> list[str]:
     return [*roles.places, "tokens"] if "text" in roles.places else list(roles.places)
 
 
-def row_of(values: dict[str, Any], roles: Roles) -> Row:
+def _extract_row(values: dict[str, Any], roles: Roles) -> Row:
+    """Picks each role's value from a JSON object. A text that is a flat list holds the user's own tokens."""
     row: list[str | None] = []
     tokens = None
-    for role, places in roles.places.items():
-        value = json_values.first_value(values, places)
-        if (
-            role == "text"
-            and isinstance(value, list)
-            and not any(isinstance(one, list | dict) for one in value)
-        ):
+    for role, paths in roles.places.items():
+        value = json_values.first_value(values, paths)
+        if role == "text" and _is_flat_list(value):
             tokens = json.dumps(list(map(json_values.as_text, value)))
         elif isinstance(value, list | dict) and role not in stored_columns():
             return Reason.NESTED
@@ -92,17 +90,21 @@ def row_of(values: dict[str, Any], roles: Roles) -> Row:
     return [*row, tokens] if "text" in roles.places else row
 
 
+def _is_flat_list(value: Any) -> bool:
+    return isinstance(value, list) and not any(isinstance(item, list | dict) for item in value)
+
+
 def recognise(file: InputFile, start: str, settings: Settings) -> JsonLines:
     if STARTS_AS_DOCUMENT.match(start):
         raise InputError(f"{file.path} is a JSON array or pretty-printed JSON, not JSON Lines: {_ADVICE}")
-    sample: Sample = json_logs.sample_of(_objects(start.split(file.newline)))
+    sample: Sample = json_logs.collect_sample(_objects(start.split(file.newline)))
     try:
         return JsonLines(_roles(file, sample, settings), sample)
     except InputError:  # a column that is needed may come later
         findings = Findings()
-        keys = json_values.KeyFinder(findings.keys)
+        key_finder = json_values.KeyFinder(findings.keys)
         for row in _objects(file.text_lines()):
-            keys.see(row)
+            key_finder.see(row)
     if findings.keys:
         return JsonLines(_roles(file, findings.keys, settings), findings.keys)
     if sum(map(start.partition(file.newline)[0].count, "[{")) > JSON_DEPTH:
@@ -117,6 +119,6 @@ def _objects(lines: Iterable[str]) -> Iterator[dict[str, Any]]:
 def _roles(file: InputFile, sample: Sample, settings: Settings) -> Roles:
     if len({keys[0] for keys in sample}) > COLUMNS:
         raise InputError(f"{file.path} has more than {COLUMNS:,} different keys, which is the limit")
-    asked = any("." in name for name in settings.input.columns.model_dump().values() if name)
-    columns = dict.fromkeys([*((keys[0],) for keys in sample), *(sample if asked else ())])
+    uses_nested_keys = any("." in name for name in settings.input.columns.model_dump().values() if name)
+    columns = dict.fromkeys([*((keys[0],) for keys in sample), *(sample if uses_nested_keys else ())])
     return named.recognise(file.path, list(columns), sample, settings)

@@ -30,13 +30,13 @@ class JsonLog:
 
     def parser(self, findings: Findings) -> Callable[[str], Row]:
         places = self.roles.places
-        keys = json_values.KeyFinder(findings.keys)
+        key_finder = json_values.KeyFinder(findings.keys)
 
         def parse(line: str) -> Row:
-            row = json_values.parsed(_as_json(line))
+            row = json_values.parse_object(_as_json(line))
             if isinstance(row, Reason):
                 return row
-            keys.see(row)
+            key_finder.see(row)
             values = {name: _text(json_values.first_value(row, paths)) for name, paths in places.items()}
             if not (values["target"] or values.get("status")):
                 return Reason.NOT_A_LOG_LINE if re.search('"GET[ "]', line) else Reason.MESSAGE
@@ -48,29 +48,29 @@ class JsonLog:
         return replace(self, roles=named.with_filters(file.path, self.roles, list(self.sample), settings))
 
     def revised(self, findings: Findings, settings: Settings) -> JsonLog:
-        """A key that first appears late fills a role that had none, or stands in where the first is empty."""
+        """Adds the keys that first appear late in the file, as new roles or as fallbacks of known ones."""
         later = request_roles.recognise({**findings.keys, **self.sample}, settings)
         if not later:
             return self
         places = dict(self.roles.places)
-        for name, later_places in later.places.items():
-            places[name] = tuple(dict.fromkeys((*places.get(name, ()), *later_places)))
+        for name, later_paths in later.places.items():
+            places[name] = tuple(dict.fromkeys((*places.get(name, ()), *later_paths)))
         return replace(self, roles=replace(self.roles, places=places, missing=later.missing))
 
 
 def recognise(lines: Iterable[str], settings: Settings) -> JsonLog | None:
-    sample = sample_of(map(_load, lines))
+    """Returns the format of a JSON access log. A vendor's export without methods or statuses is a table."""
+    sample = collect_sample(map(_load, lines))
     roles = request_roles.recognise(sample, settings)
-    if (
-        roles
-        and not request_roles.http_roles(sample).keys() & {"method", "status"}
-        and vendors.recognise(list(sample))
-    ):
+    if not roles:
         return None
-    return JsonLog(roles, sample) if roles else None
+    if not request_roles.has_method_or_status(sample) and vendors.recognise(list(sample)):
+        return None
+    return JsonLog(roles, sample)
 
 
-def sample_of(rows: Iterable[dict[str, Any]]) -> dict[Keys, list[str]]:
+def collect_sample(rows: Iterable[dict[str, Any]]) -> dict[Keys, list[str]]:
+    """Collects the non-empty values under each path of keys."""
     sample: dict[Keys, list[str]] = defaultdict(list)
     for row in rows:
         for keys, value in json_values.leaves(row):
@@ -79,7 +79,7 @@ def sample_of(rows: Iterable[dict[str, Any]]) -> dict[Keys, list[str]]:
 
 
 def _text(value: Any) -> str:
-    """Caddy gives a list for each header."""
+    """A value as text. Of a list, as Caddy writes each header, the first item counts."""
     return json_values.as_text(value[0] if isinstance(value, list) and value else value)
 
 

@@ -13,20 +13,20 @@ from topiclib.ingest.limits import COLUMNS, JSON_DEPTH, VALUE_CHARACTERS
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.tallies import Examples
 
-NAMED_DEPTH = 8  # how far in a column may lie
+MAX_KEY_DEPTH = 8  # how deeply nested a value may be, and still be used as a column
 
-_JOINT = re.compile(r'\}\s*+\{\s*+"')
+_OBJECT_BOUNDARY = re.compile(r'\}\s*+\{\s*+"')
 _DECODER = json.JSONDecoder()
 _NOT_BRACKETS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++')
 
 
 def load(line: str) -> dict[str, Any]:
-    """The object in a line. It is empty if there is none."""
-    found = parsed(line)
-    return {} if isinstance(found, Reason) else found
+    """Parses a line's object. A line without one gives an empty object."""
+    parsed = parse_object(line)
+    return {} if isinstance(parsed, Reason) else parsed
 
 
-def parsed(line: str) -> dict[str, Any] | Reason:
+def parse_object(line: str) -> dict[str, Any] | Reason:
     try:
         row = json.loads(line)
     except (ValueError, RecursionError):
@@ -35,25 +35,26 @@ def parsed(line: str) -> dict[str, Any] | Reason:
     return row if isinstance(row, dict) else Reason.NOT_JSON
 
 
-def separated(line: str) -> list[str]:
-    """The objects of a line in which several were joined, or else the line."""
-    found = []
-    at = 0
-    if _JOINT.search(line):
+def split_joined_objects(line: str) -> list[str]:
+    """Splits a line in which several objects were joined. Any other line comes back whole."""
+    objects = []
+    start = 0
+    if _OBJECT_BOUNDARY.search(line):
         with suppress(ValueError, RecursionError):
-            while line.startswith("{", at):
-                end = _DECODER.raw_decode(line, at)[1]
-                found.append(line[at:end])
-                at = len(line) - len(line[end:].lstrip())
-    return found if found and at == len(line) else [line]
+            while line.startswith("{", start):
+                end = _DECODER.raw_decode(line, start)[1]
+                objects.append(line[start:end])
+                start = len(line) - len(line[end:].lstrip())
+    return objects if objects and start == len(line) else [line]
 
 
-def leaves(row: dict[str, Any], above: Keys = ()) -> Iterator[tuple[Keys, Any]]:
+def leaves(row: dict[str, Any], prefix: Keys = ()) -> Iterator[tuple[Keys, Any]]:
+    """Yields each value that is not an object, with the path of keys that leads to it."""
     for key, value in row.items():
-        if isinstance(value, dict) and value and len(above) < NAMED_DEPTH:
-            yield from leaves(value, (*above, key))
+        if isinstance(value, dict) and value and len(prefix) < MAX_KEY_DEPTH:
+            yield from leaves(value, (*prefix, key))
         else:
-            yield (*above, key), value
+            yield (*prefix, key), value
 
 
 class KeyFinder:
@@ -64,42 +65,44 @@ class KeyFinder:
         self._seen = set[tuple[Any, ...]]()
 
     def see(self, row: dict[str, Any]) -> None:
-        if len(self._keys) <= COLUMNS and (shape := _shape(row, 0)) not in self._seen:
-            if len(self._seen) > COLUMNS:
-                self._seen.clear()
-            self._seen.add(shape)
-            for keys, value in leaves(row):
-                self._keys.put(keys, [] if value in (None, "", "-") else [as_text(value)[:VALUE_CHARACTERS]])
+        if len(self._keys) > COLUMNS:
+            return
+        shape = _shape(row, 0)
+        if shape in self._seen:
+            return
+        if len(self._seen) > COLUMNS:
+            self._seen.clear()
+        self._seen.add(shape)
+        for keys, value in leaves(row):
+            self._keys.put(keys, [] if value in (None, "", "-") else [as_text(value)[:VALUE_CHARACTERS]])
 
 
 def _shape(row: dict[str, Any], depth: int) -> tuple[Any, ...]:
-    inner = [value for value in row.values() if type(value) is dict] if depth < NAMED_DEPTH else ()
+    """The keys of an object and of those nested in it, as a hashable value."""
+    inner = [value for value in row.values() if type(value) is dict] if depth < MAX_KEY_DEPTH else ()
     return (*row, *[_shape(value, depth + 1) for value in inner])
 
 
-def first_value(row: Any, places: Sequence[Keys]) -> Any:
-    """The value at the first of the `places` that has one."""
-    for keys in places:
+def first_value(row: Any, paths: Sequence[Keys]) -> Any:
+    """The value at the first of the paths that has one."""
+    for keys in paths:
         value = row
         for key in keys:
             if isinstance(value, list):  # of keys and values, as BigQuery writes a map
-                value = next(
-                    (one.get("value") for one in value if isinstance(one, dict) and one.get("key") == key),
-                    None,
-                )
+                pairs = (pair for pair in value if isinstance(pair, dict) and pair.get("key") == key)
+                value = next(pairs, {}).get("value")
             else:
                 value = value.get(key) if isinstance(value, dict) else None
-        if len(places) == 1 or not is_missing(as_text(value)):
+        if len(paths) == 1 or not is_missing(as_text(value)):
             return value
     return None
 
 
 def as_text(value: Any) -> str:
-    """Whole numbers become floats in a column with a missing value, and 17850.0 is the id 17850."""
+    """A value as text. 17850.0 gives "17850", since ids become floats in a column with a missing value."""
     if isinstance(value, str):
-        return (
-            value if value.isascii() else value.encode(errors="replace").decode()
-        )  # half of a surrogate pair
+        # JSON can spell half of a surrogate pair, which UTF-8 cannot.
+        return value if value.isascii() else value.encode(errors="replace").decode()
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, float) and value.is_integer():

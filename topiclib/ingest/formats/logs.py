@@ -16,10 +16,12 @@ from topiclib.ingest.sources.splits import Split
 
 PADDING = "\0\ufeff \r\n"  # NULs are what copy-and-truncate rotation leaves
 
-_UNREAD = (Reason.NOT_A_LOG_LINE, Reason.NOT_JSON)
+_UNPARSED = (Reason.NOT_A_LOG_LINE, Reason.NOT_JSON)
 
 
 class LineFormat(Protocol):
+    """The syntax of a log's lines."""
+
     @property
     def title(self) -> str: ...
 
@@ -29,7 +31,7 @@ class LineFormat(Protocol):
     def fits(self, line: str) -> bool: ...
 
     def parser(self, findings: Findings) -> Callable[[str], Row]:
-        """A function for the lines of one split, in their order. It gives the fields of `roles.places`."""
+        """Returns a function that parses one split's lines, in order, into the fields of `roles`."""
 
 
 @dataclass(frozen=True)
@@ -59,19 +61,19 @@ class Log:
         reader = _LogReader(self, findings)
         is_combined = self.lines == combined.COMBINED
         for block in split.blocks():
-            found: list[Records | None] = []
+            batches: list[Records | None] = []
             if not block.endswith(b"\n"):
-                found.append(reader.last_line(block))
+                batches.append(reader.last_line(block))
             elif is_combined and not self.wrapped:
-                regular, others = cutter.cut(block)
-                found += [regular, reader.records(others)]
+                regular, irregular = cutter.cut(block)
+                batches += [regular, reader.records(irregular)]
             else:
-                found.append(reader.records(block.split(b"\n")[:-1]))
-            reader.line_before = block[block.rfind(b"\n", 0, -1) + 1 :]
-            for records in filter(None, found):
+                batches.append(reader.records(block.split(b"\n")[:-1]))
+            reader.previous_line = block[block.rfind(b"\n", 0, -1) + 1 :]
+            for records in filter(None, batches):
                 if isinstance(self.lines, json_logs.JsonLog):
                     records = named.as_requests(records, self.roles)
-                yield combined.with_fields(records) if is_combined else records
+                yield combined.parse_pieces(records) if is_combined else records
         if unfinished := reader.unfinished_parts():
             yield unfinished
 
@@ -86,69 +88,79 @@ class _LogReader:
     def __init__(self, log: Log, findings: Findings) -> None:
         self._log = log
         self._findings = findings
+        self._is_combined = log.lines == combined.COMBINED
         self._parse = log.lines.parser(findings)
         self._names = [*log.roles.places, "count", "wrapped"] if log.wrapped else list(log.roles.places)
-        self._separated = combined.separated if log.lines == combined.COMBINED else json_values.separated
+        self._split_joined = (
+            combined.split_joined_lines if self._is_combined else json_values.split_joined_objects
+        )
         self._parts: dict[str, list[str]] = {}  # by stream, of a line that a container runtime has split
-        self.line_before = b""
+        self.previous_line = b""
 
     def records(self, raws: Sequence[bytes]) -> Records | None:
-        found = [record for raw in raws for record in self._records(raw.decode(errors="replace"))]
-        return Records.of(self._names, *zip(*found, strict=True)) if found else None
+        records = [record for raw in raws for record in self._records(raw.decode(errors="replace"))]
+        return Records.from_rows(self._names, *zip(*records, strict=True)) if records else None
 
     def last_line(self, raw: bytes) -> Records | None:
-        """Reads a line with no newline. If it has less than the line before, it is still being written."""
+        """Reads a line with no newline. If it looks cut off beside the line before, it is unfinished."""
         records = self.records([raw])
-        before = self.line_before.strip()
         if records is None:
             return None
-        quotes, quotes_before = (
-            line.replace(b"\\\\", b"").replace(b'\\"', b"").count(b'"') for line in (raw, before)
-        )
-        is_broken = bool(is_among(records.faults, _UNREAD)[-1])
-        is_short = quotes % 2 > quotes_before % 2 or (
-            self._log.lines == combined.COMBINED and quotes < quotes_before <= quotes + 6
-        )
-        if is_short or (is_broken and before):
+        previous_line = self.previous_line.strip()
+        quotes = _count_quotes(raw)
+        previous_quotes = _count_quotes(previous_line)
+        has_open_quote = quotes % 2 > previous_quotes % 2
+        lacks_fields = self._is_combined and quotes < previous_quotes <= quotes + 6
+        is_unparsed = bool(is_among(records.faults, _UNPARSED)[-1])
+        if has_open_quote or lacks_fields or (is_unparsed and previous_line):
             records.faults[-1] = Reason.UNFINISHED.code
         return records
 
     def unfinished_parts(self) -> Records | None:
+        """Accounts for the parts of split lines whose last part never came."""
         lines = sum(map(len, self._parts.values()))
-        return Records.of(self._names, [Reason.UNFINISHED], [lines], [b""]) if lines else None
+        return Records.from_rows(self._names, [Reason.UNFINISHED], [lines], [b""]) if lines else None
 
     def _records(self, raw: str) -> Iterator[tuple[Row, int, bytes]]:
-        """The fields, the number of lines that they stand for, and what tells them from other lines."""
-        line = text = raw.strip(PADDING)
+        """Yields each record's fields, the number of lines it stands for, and the bytes that identify it."""
+        line = raw.strip(PADDING)
         if len(line) > LOG_LINE_BYTES:
             yield Reason.LONG_LINE, 1, line[:LOG_LINE_BYTES].encode()
             return
-        lines = 1
-        extra = tuple[str | None, ...]()
+        text = line  # without any wrapper
+        n_lines = 1
+        wrapper_fields = tuple[str | None, ...]()
         if self._log.wrapped:
             inner = wrappers.unwrap(raw.lstrip(PADDING))
-            if inner.goes_on:
+            if inner.is_partial:
                 self._parts.setdefault(inner.stream, []).append(inner.line)
                 self._findings.needs_order = True
                 return
             parts = self._parts.pop(inner.stream, [])
             text = "".join([*parts, inner.line]).strip(PADDING)
-            lines = 1 + len(parts)
+            n_lines = 1 + len(parts)
             line = text if parts else line
-            extra = (inner.times, line)
-        *earlier, last = self._separated(text[:LOG_LINE_BYTES])
+            wrapper_fields = (inner.repeats, line)
+        *earlier, last = self._split_joined(text[:LOG_LINE_BYTES])
         for piece in earlier:
-            yield self._row(piece, False, extra), 0, piece.encode()
-        row = self._row(last, text != line, extra)
+            yield self._row(piece, False, wrapper_fields), 0, piece.encode()
+        row = self._row(last, text != line, wrapper_fields)
         # A request is the same in any wrapper. Any other line is shown as it is written.
-        yield row, lines, (line if isinstance(row, Reason) and not earlier else last).encode()
+        yield row, n_lines, (line if isinstance(row, Reason) and not earlier else last).encode()
 
-    def _row(self, text: str, was_wrapped: bool, extra: tuple[str | None, ...]) -> Row:
+    def _row(self, text: str, was_wrapped: bool, wrapper_fields: tuple[str | None, ...]) -> Row:
         row = self._parse(text)
         if not isinstance(row, Reason):
-            return (*row, *extra) if extra else row
-        if row in _UNREAD and not text.strip():
+            return (*row, *wrapper_fields) if wrapper_fields else row
+        if row in _UNPARSED and not text.strip():
             return Reason.EMPTY_LINE
-        if row in _UNREAD and wrappers.is_message(text, may_be_any=was_wrapped or self._log.only_messages):
+        if row in _UNPARSED and wrappers.is_message(
+            text, allows_free_text=was_wrapped or self._log.only_messages
+        ):
             return Reason.MESSAGE
         return row
+
+
+def _count_quotes(line: bytes) -> int:
+    """Counts the quotes that are not escaped."""
+    return line.replace(b"\\\\", b"").replace(b'\\"', b"").count(b'"')

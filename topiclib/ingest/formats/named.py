@@ -3,13 +3,15 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from operator import itemgetter
 
 from topiclib.core.errors import InputError
 from topiclib.core.log_fields import stored_columns
 from topiclib.core.settings import Settings
 from topiclib.ingest.columns import each
 from topiclib.ingest.formats import request_roles, table_roles, vendors, w3c
-from topiclib.ingest.formats.aliases import plain
+from topiclib.ingest.formats.aliases import normalize_name
 from topiclib.ingest.formats.records import Keys, Kind, Records, Roles
 from topiclib.ingest.formats.request_roles import Sample
 from topiclib.ingest.formats.targets import split_request, with_query
@@ -18,77 +20,79 @@ _REQUEST_LINE = re.compile("[A-Za-z]++ ")
 
 
 def recognise(path: object, columns: Sequence[Keys], sample: Sample, settings: Settings) -> Roles:
-    """`sample` may have nested keys that are no columns. Refuses what lacks a column that is needed."""
-    asked = settings.input.columns
-    everything = [*columns, *sample]
-    roles = None if asked.text or asked.page else vendors.recognise(everything)
-    if roles and not (roles.vendor == "Segment" and _is_other_table(roles, sample)):
-        given = {
-            role: request_roles.named(name, everything) for role, name in asked.model_dump().items() if name
-        }
-        roles = replace(
-            roles, places={**roles.places, **{role: places for role, places in given.items() if places}}
-        )
-    else:
-        roles = request_roles.recognise(sample, settings) if settings.pages.content_query else None
-    roles = roles or table_roles.recognise(path, columns, sample, settings)
+    """Assigns roles to columns: as a vendor's export, or else as an access log, or else as a plain table.
+
+    `sample` may have nested keys that are no columns. A table that lacks a needed column is refused.
+    """
+    all_columns = [*columns, *sample]
+    roles = _vendor_roles(all_columns, sample, settings)
+    if roles is None and settings.pages.content_query:
+        roles = request_roles.recognise(sample, settings)
+    if roles is None:
+        roles = table_roles.recognise(path, columns, sample, settings)
     if roles.kind is Kind.EVENTS:
-        roles = replace(roles, places={**_stored_field_places(everything, settings), **roles.places})
-    return with_filters(path, roles, everything, settings)
+        roles = replace(roles, places={**_stored_field_paths(all_columns, settings), **roles.places})
+    return with_filters(path, roles, all_columns, settings)
 
 
-def _stored_field_places(columns: Sequence[Keys], settings: Settings) -> dict[str, tuple[Keys, ...]]:
+def _vendor_roles(columns: Sequence[Keys], sample: Sample, settings: Settings) -> Roles | None:
+    """The roles in a vendor's export, with those in input.columns taking precedence."""
+    if settings.input.columns.text or settings.input.columns.page:
+        return None
+    roles = vendors.recognise(columns)
+    if roles is None or (roles.vendor == "Segment" and not _is_segment_export(sample)):
+        return None
+    configured = request_roles.configured_paths(columns, settings)
+    overrides = {role: paths for role, paths in configured.items() if paths}
+    return replace(roles, places={**roles.places, **overrides})
+
+
+def _stored_field_paths(columns: Sequence[Keys], settings: Settings) -> dict[str, tuple[Keys, ...]]:
     """Where a table of events has the stored log fields: as input.columns says, or else by their aliases."""
-    by_alias = request_roles.usual(columns, settings)
-    asked = settings.input.columns.model_dump()
-    candidates = {
-        name: request_roles.named(asked.get(name) or "", columns) or by_alias.get(name)
-        for name in stored_columns()
-    }
-    return {name: places for name, places in candidates.items() if places}
+    by_alias = request_roles.paths_by_alias(columns, settings)
+    configured = request_roles.configured_paths(columns, settings)
+    candidates = {name: configured.get(name) or by_alias.get(name) for name in stored_columns()}
+    return {name: paths for name, paths in candidates.items() if paths}
 
 
-def _is_other_table(roles: Roles, sample: Sample) -> bool:
-    """Many tables have an anonymous id, and a type or an event of their own kinds."""
-    has_own_columns = request_roles.http_roles(sample).keys() & {"method", "status"} or any(
-        plain(keys[0]) in request_roles.COUNTS for keys in sample
-    )
-    is_segments = any(plain(keys[0]).startswith(("context", "receivedat", "messageid")) for keys in sample)
-    return bool(has_own_columns) or not is_segments
+def _is_segment_export(sample: Sample) -> bool:
+    """Checks for more of Segment's signs, since many other tables have an anonymous id too."""
+    names = [normalize_name(keys[0]) for keys in sample]
+    has_segment_columns = any(name.startswith(("context", "receivedat", "messageid")) for name in names)
+    has_counts = any(name in request_roles.COUNTS for name in names)
+    return has_segment_columns and not has_counts and not request_roles.has_method_or_status(sample)
 
 
-def is_known(names: Sequence[str], settings: Settings) -> bool:
+def is_known_header(names: Sequence[str], settings: Settings) -> bool:
     """Whether these could be the header of an export or of a request log."""
     columns = [(name,) for name in names]
-    return bool(vendors.recognise(columns)) or request_roles.is_complete(
-        request_roles.usual(columns, settings)
-    )
+    log_fields = request_roles.paths_by_alias(columns, settings)
+    return bool(vendors.recognise(columns)) or request_roles.is_complete(log_fields)
 
 
 def with_filters(path: object, roles: Roles, columns: Sequence[Keys], settings: Settings) -> Roles:
     """Adds a field for each column of input.where. It takes the place of a vendor's own choice of events."""
     places = dict(roles.places)
-    wanted = dict(roles.wanted)
+    filters = dict(roles.filters)
     for name, values in settings.input.where.items():
-        if not (found := request_roles.named(name, columns)):
+        paths = request_roles.find_column(name, columns)
+        if not paths:
             raise InputError(f"{path} has no column {name!r}, which input.where asks for")
-        if found[0] in places.get("event", ()):
-            wanted.pop("event", None)
-        places[f"where {name}"] = found
-        wanted[f"where {name}"] = "|".join(map(re.escape, values))
-    return replace(roles, places=places, wanted=wanted)
+        if paths[0] in places.get("event", ()):
+            filters.pop("event", None)
+        places[f"where {name}"] = paths
+        filters[f"where {name}"] = "|".join(map(re.escape, values))
+    return replace(roles, places=places, filters=filters)
 
 
 def as_requests(records: Records, roles: Roles) -> Records:
-    """Puts together what a log has in several values, and takes apart a whole request line."""
+    """Brings a log's fields into standard form: one `time`, a `method`, and a `target` with its query."""
     if roles.kind is not Kind.LOG:
         return records
     fields = dict(records.fields)
     if roles.vendor == "CloudFront":
         for name in fields.keys() & {"target", "query", "agent", "forwarded", "cookies", *stored_columns()}:
-            fields[name] = each(
-                lambda cell, name=name: cell and w3c.as_logged(name, cell, True), fields[name]
-            ).text()
+            fields[name] = each(partial(_unescape_cloudfront, name), fields[name]).text()
     if "clock" in fields:
         fields["time"] = each(
             lambda date, clock: f"{date} {clock}".strip(), fields["time"], fields["clock"]
@@ -96,8 +100,13 @@ def as_requests(records: Records, roles: Roles) -> Records:
     request = each(
         _method_and_target, records["method"], fields["target"], fields.get("query", records["query"])
     )
-    fields["method"], fields["target"] = (request.then(lambda pair, at=at: pair[at]).text() for at in (0, 1))  # type: ignore[misc]
+    fields["method"] = request.then(itemgetter(0)).text()
+    fields["target"] = request.then(itemgetter(1)).text()
     return replace(records, fields=fields)
+
+
+def _unescape_cloudfront(field_name: str, cell: str | None) -> str | None:
+    return cell and w3c.as_logged(field_name, cell, escaped_twice=True)
 
 
 def _method_and_target(method: str | None, target: str | None, query: str | None) -> tuple[str | None, str]:

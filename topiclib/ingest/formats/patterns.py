@@ -35,9 +35,9 @@ class Pattern:
     def roles(self) -> Roles:
         groups = set(self._compiled.groupindex)
         names = (groups - _TIME_PIECES - _TARGET_PIECES) | {"time", "target"}
-        return Roles(
-            Kind.LOG, dict.fromkeys(sorted(names | {"method"} if "request" in groups else names), ())
-        )
+        if "request" in groups:
+            names.add("method")
+        return Roles(Kind.LOG, dict.fromkeys(sorted(names), ()))
 
     def fits(self, line: str) -> bool:
         return bool(self._compiled.match(line))
@@ -46,20 +46,23 @@ class Pattern:
         return self._parse
 
     def _parse(self, line: str) -> Row:
-        if not (match := self._compiled.match(line)):
+        match = self._compiled.match(line)
+        if not match:
             return Reason.NOT_A_LOG_LINE
-        found = match.groupdict("")
-        if "request" in found:
-            found["method"], found["target"] = split_request(found["request"])
-        elif "target" not in found:  # nginx's $uri and Apache's %U are decoded, and must not be decoded twice
-            found["target"] = found["path"].replace("%", "%25").replace("#", "%23").replace("?", "%3F")
-        found["target"] = with_query(found["target"], found.get("query"))
-        if "time" not in found:
-            found["time"] = _time(found)
-        return [found[name] for name in self.roles.places]
+        fields = match.groupdict("")
+        if "request" in fields:
+            fields["method"], fields["target"] = split_request(fields["request"])
+        elif (
+            "target" not in fields
+        ):  # nginx's $uri and Apache's %U are decoded, and must not be decoded twice
+            fields["target"] = fields["path"].replace("%", "%25").replace("#", "%23").replace("?", "%3F")
+        fields["target"] = with_query(fields["target"], fields.get("query"))
+        if "time" not in fields:
+            fields["time"] = _assemble_time(fields)
+        return [fields[name] for name in self.roles.places]
 
 
-def _time(pieces: dict[str, str]) -> str:
+def _assemble_time(pieces: dict[str, str]) -> str:
     date = f"{pieces.get('year') or '20' + pieces['short_year']}-{pieces['month']}-{pieces['day']}"
     if "hour" not in pieces:
         return date

@@ -7,9 +7,10 @@ _PLACEHOLDERS = frozenset((*_NULLS, *_NOT_AVAILABLE, *_NOBODY))
 
 
 def is_missing(text: str | None) -> bool:
-    """R writes NA. In lower case, that could be somebody's name."""
+    """Whether the text is a placeholder. R's NA counts only in capitals, since "Na" could be a name."""
     return text is None or text == "NA" or text.strip().lower() in _PLACEHOLDERS
 
 
-def first_given(*texts: str | None) -> str | None:
+def first_present(*texts: str | None) -> str | None:
+    """The first text that is not a placeholder, or else the first of all."""
     return next((text for text in texts if not is_missing(text)), texts[0])

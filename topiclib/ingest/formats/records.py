@@ -5,19 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import numpy as np
 
+from topiclib.core.settings import Settings
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Text
 from topiclib.ingest.reasons import Reason
+from topiclib.ingest.sources.fingerprints import InputFile
+from topiclib.ingest.sources.splits import Split
 from topiclib.ingest.tallies import Examples
-
-if TYPE_CHECKING:
-    from topiclib.core.settings import Settings
-    from topiclib.ingest.sources.fingerprints import InputFile
-    from topiclib.ingest.sources.splits import Split
 
 Keys = tuple[str, ...]  # a column's name, or the keys that lead to a nested value
 Row = Sequence[str | None] | Reason  # the fields of a record, or why it has none
@@ -42,29 +40,29 @@ class Roles:
     """Which rules a file's records get, and where each of their fields comes from."""
 
     kind: Kind
-    places: Mapping[str, tuple[Keys, ...]]  # for each field. The first that has a value wins
+    places: Mapping[str, tuple[Keys, ...]]  # each field's columns. The first with a value wins
     missing: tuple[str, ...] = ()  # roles whose column in input.columns is not there
     has_periods: bool = False  # whether a time may be a year or a month
     has_urls: bool = False  # whether an event's page gets the rules of a log's target
-    wanted: Mapping[str, str] = field(default_factory=dict)  # by field, a pattern for the values to keep
+    filters: Mapping[str, str] = field(default_factory=dict)  # by field, a pattern for the values to keep
     vendor: str = ""  # whose export or dialect it is
     is_utc: bool = False  # whether a time with no offset is in UTC, and not in the workspace's zone
 
     def __str__(self) -> str:
-        shown = {"target": "page", "cookies": ""}
+        labels = {"target": "page", "cookies": ""}
         return ", ".join(
-            f"{shown.get(name, name)} from {'.'.join(places[0]).strip()!r}"
-            for name, places in self.places.items()
-            if shown.get(name, name) and name not in (*self.wanted, "event")
+            f"{labels.get(name, name)} from {'.'.join(paths[0]).strip()!r}"
+            for name, paths in self.places.items()
+            if labels.get(name, name) and name not in (*self.filters, "event")
         )
 
 
 @dataclass
 class Findings:
-    """What a reading has learned that the start of the file did not show. It may call for another."""
+    """What reading a file revealed that its start did not. It may mean that the file must be read again."""
 
-    keys: Examples = field(default_factory=Examples)  # of JSON, each with some of its values
-    needs_order: bool = False  # whether lines depend on those above them, so that it cannot be split
+    keys: Examples = field(default_factory=Examples)  # the JSON keys, each with some of its values
+    needs_order: bool = False  # whether lines depend on earlier ones, so the file cannot be split
 
     def __add__(self, other: Findings) -> Findings:
         return Findings(self.keys + other.keys, self.needs_order or other.needs_order)
@@ -72,23 +70,25 @@ class Findings:
 
 @dataclass
 class Records:
+    """A batch of parsed records, as columns."""
+
     fields: dict[str, Text]
     faults: np.ndarray  # the code of the reason why a record has no fields, or 0
-    lines: np.ndarray  # that each stands for
-    raw: np.ndarray  # each as bytes. A table may leave those empty whose fields show as much
+    lines: np.ndarray  # how many lines each record stands for
+    raw: np.ndarray  # each record's bytes. A table may leave them empty where the fields say as much
 
     @classmethod
-    def of(
+    def from_rows(
         cls, names: Sequence[str], rows: Sequence[Row], lines: Sequence[int], raw: Sequence[bytes]
     ) -> Records:
-        nothing = (None,) * len(names)
+        null_row = (None,) * len(names)
         faults = np.array([row.code if isinstance(row, Reason) else 0 for row in rows], np.int8)
-        values = zip(*(nothing if isinstance(row, Reason) else row for row in rows), strict=True)
+        values = zip(*(null_row if isinstance(row, Reason) else row for row in rows), strict=True)
         fields = dict(zip(names, map(columns.text, values), strict=True))
         return cls(fields, faults, np.array(lines, np.int64), np.array(raw, object))
 
     def __getitem__(self, name: str) -> Text:
-        """A field that the format lacks is null."""
+        """The column of a field. It is all null if the format lacks the field."""
         return self.fields[name] if name in self.fields else columns.constant(None, len(self.faults))
 
 
@@ -103,13 +103,13 @@ class Format(Protocol):
 
     @property
     def container(self) -> str:
-        """What holds its named fields, such as "CSV". A line of plain text has none."""
+        """The name of the file type, such as "CSV". It is empty for a log of plain lines."""
 
     @property
     def is_splittable(self) -> bool: ...
 
     def read(self, split: Split, findings: Findings) -> Iterator[Records]:
-        """Every line of the split is in one of the records. None of the batches is empty."""
+        """Yields batches, none of them empty, that together account for every line of the split."""
 
     def revised(self, file: InputFile, findings: Findings, settings: Settings) -> Format:
-        """An equal format, unless the file has to be read again."""
+        """Returns the format in the light of the findings. If it differs, the file must be read again."""

@@ -6,12 +6,13 @@ from topiclib.core.errors import InputError
 from topiclib.core.log_fields import ANONYMOUS
 from topiclib.core.settings import Columns, Settings
 from topiclib.ingest.formats import request_roles
-from topiclib.ingest.formats.aliases import plain
+from topiclib.ingest.formats.aliases import normalize_name
 from topiclib.ingest.formats.records import Keys, Kind, Roles
 from topiclib.ingest.formats.request_roles import Sample
 
 ROLES = ("time", "user", "page", "text", "count", "title", "label", "method", "status", "agent", "host")
-OF_REQUESTS = ROLES[-4:]  # which a table may lack, as they can be meant for a log in the same call
+# A table may lack these even if input.columns names them, as they can be meant for a log in the same call.
+_HTTP_ROLES = ("method", "status", "agent", "host")
 YEAR = "year"
 
 # In order of preference, without case or punctuation. Any other role has a column only if it is named.
@@ -28,10 +29,10 @@ _ANONYMOUS_IDS = (*ANONYMOUS.aliases.split(), "clientid")  # in a log, the last 
 _USUAL_IN_TEXT = {"time": f"{_TIMES} {YEAR}", "text": "text"}
 
 
-def roles_in(names: Sequence[str], asked: Columns) -> set[str]:
+def roles_in(names: Sequence[str], configured: Columns) -> set[str]:
     """The roles that these names could fill, in either kind of table."""
     usual = USUAL_IN_EVENTS | _USUAL_IN_TEXT
-    return {role for role in ROLES if _matches(role, names, asked, usual)}
+    return {role for role in ROLES if _matches(role, names, configured, usual)}
 
 
 def are_enough(roles: set[str]) -> bool:
@@ -39,74 +40,69 @@ def are_enough(roles: set[str]) -> bool:
 
 
 def recognise(path: object, columns: Sequence[Keys], sample: Sample, settings: Settings) -> Roles:
-    """Refuses a table that lacks a column, or has it twice."""
-    asked = settings.input.columns
+    """Assigns roles to a table's columns. Refuses a table that lacks a needed column, or has it twice."""
+    configured = settings.input.columns
     names = [".".join(keys) for keys in columns]
-    found = _positions(path, names, asked)
-    places: dict[str, tuple[Keys, ...]] = {role: (columns[at],) for role, at in found.items()}
+    positions = _positions(path, names, configured)
+    paths: dict[str, tuple[Keys, ...]] = {role: (columns[position],) for role, position in positions.items()}
+    if "text" in paths:
+        return Roles(Kind.TEXT, paths, has_periods=True)
+    missing = tuple(role for role in _HTTP_ROLES if getattr(configured, role) and role not in paths)
     # Among events, 2017 could as well be a clock time or a code.
-    has_periods = "text" in found or plain(names[found["time"]]) == YEAR
-    missing = (
-        ()
-        if "text" in found
-        else tuple(role for role in OF_REQUESTS if getattr(asked, role) and role not in found)
-    )
-    if "text" in found:
-        return Roles(Kind.TEXT, places, missing, has_periods)
-    by_name = {plain(name): keys for name, keys in zip(names, columns, strict=True)}
+    has_periods = normalize_name(names[positions["time"]]) == YEAR
+    by_name = {normalize_name(name): keys for name, keys in zip(names, columns, strict=True)}
     anonymous = [by_name[name] for name in _ANONYMOUS_IDS if name in by_name]
-    places["user"] = tuple(dict.fromkeys([*places["user"], *anonymous]))
-    of_http = request_roles.http_roles(sample)
+    paths["user"] = tuple(dict.fromkeys([*paths["user"], *anonymous]))
+    http_roles = request_roles.http_roles(sample)
+    for role, http_paths in http_roles.items():
+        paths.setdefault(role, http_paths)
     has_urls = (
-        bool(of_http) and settings.pages.content_query and request_roles.has_paths(sample, places["page"])
+        bool(http_roles) and settings.pages.content_query and request_roles.holds_urls(sample, paths["page"])
     )
-    return Roles(
-        Kind.EVENTS,
-        places | {role: own for role, own in of_http.items() if role not in places},
-        missing,
-        has_periods,
-        has_urls,
-    )
+    return Roles(Kind.EVENTS, paths, missing, has_periods, has_urls)
 
 
-def _positions(path: object, names: Sequence[str], asked: Columns) -> dict[str, int]:
-    present = roles_in(names, asked)
-    listed = ", ".join(repr(name[:40]) for name in names[:30])
-    if not (asked.page or asked.text or present & {"page", "text"}):
+def _positions(path: object, names: Sequence[str], configured: Columns) -> dict[str, int]:
+    """Maps each role that the table has to the position of its column."""
+    present = roles_in(names, configured)
+    listing = ", ".join(repr(name[:40]) for name in names[:30])
+    if not (configured.page or configured.text or present & {"page", "text"}):
         raise InputError(
             f"{path} has no page or text column of a usual name: "
-            f"set input.columns.page (for events) or input.columns.text (for documents) to one of {listed}"
+            f"set input.columns.page (for events) or input.columns.text (for documents) to one of {listing}"
         )
-    is_text = bool(asked.text) or not (asked.page or "page" in present)
-    if is_text and (asked.page or asked.title):
+    is_text = bool(configured.text) or not (configured.page or "page" in present)
+    if is_text and (configured.page or configured.title):
         raise InputError(
             f"{path} is read as text, whose words are the pages: "
-            f"leave out input.columns.{'page' if asked.page else 'title'}"
+            f"leave out input.columns.{'page' if configured.page else 'title'}"
         )
     usual = _USUAL_IN_TEXT if is_text else USUAL_IN_EVENTS
-    found = {}
+    positions = {}
     for role in ROLES:
-        matches = _matches(role, names, asked, usual)
-        name = getattr(asked, role)
+        matches = _matches(role, names, configured, usual)
+        name = getattr(configured, role)
+        is_required = (name and role not in _HTTP_ROLES) or role == "time" or (role == "user" and not is_text)
         if len(matches) == 1:
-            found[role] = matches[0]
+            positions[role] = matches[0]
         elif matches:
             raise InputError(f"{path} has more than one column {names[matches[0]]!r}: rename all but one")
-        elif (name and role not in OF_REQUESTS) or role == "time" or (role == "user" and not is_text):
+        elif is_required:
             may_be_text = "text" in present and not is_text
             hint = ". If its rows are documents, set input.columns.text" if may_be_text else ""
             raise InputError(
                 f"{path} has no {f'column {name!r}' if name else f'{role} column of a usual name'}: "
-                f"set input.columns.{role} to one of {listed}{hint}"
+                f"set input.columns.{role} to one of {listing}{hint}"
             )
-    return found
+    return positions
 
 
-def _matches(role: str, names: Sequence[str], asked: Columns, usual: dict[str, str]) -> list[int]:
-    given = getattr(asked, role)
-    if given in names:
-        return [position for position, name in enumerate(names) if name == given]
-    plains = [plain(name) for name in names]
-    candidates = [plain(given)] if given else usual.get(role, "").split()
-    wanted = next((name for name in candidates if name in plains), None)
-    return [position for position, name in enumerate(plains) if name == wanted]
+def _matches(role: str, names: Sequence[str], configured: Columns, usual: dict[str, str]) -> list[int]:
+    """The positions of the columns with the role's configured name, or else with its likeliest usual name."""
+    configured_name = getattr(configured, role)
+    if configured_name in names:
+        return [position for position, name in enumerate(names) if name == configured_name]
+    normalized = [normalize_name(name) for name in names]
+    candidates = [normalize_name(configured_name)] if configured_name else usual.get(role, "").split()
+    best_name = next((name for name in candidates if name in normalized), None)
+    return [position for position, name in enumerate(normalized) if name == best_name]

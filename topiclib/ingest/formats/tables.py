@@ -8,7 +8,8 @@ from topiclib.ingest.sources.fingerprints import InputFile
 PADDING = " \t\r\n\u00a0\ufeff"
 
 
-def title_of(container: str, roles: Roles) -> str:
+def describe_table(container: str, roles: Roles) -> str:
+    """Describes a table's format for the user."""
     if roles.kind is Kind.LOG:
         return f"access log in {container}, with {roles}"
     title = (
@@ -21,9 +22,11 @@ def title_of(container: str, roles: Roles) -> str:
     return title if "count" in roles.places else f"{title}, and one view a row"
 
 
-def with_encoding_checked(records: Records, file: InputFile) -> Records:
-    """Text that would be stored must be UTF-8. Other columns may be anything."""
-    for role in () if file.utf8 else ("user", "page", "text", "label"):
+def check_encoding(records: Records, file: InputFile) -> Records:
+    """Marks the records in which text that would be stored is not UTF-8. Other columns may be anything."""
+    if file.utf8:
+        return records
+    for role in ("user", "page", "text", "label"):
         garbled = each(lambda text: "\ufffd" in (text or ""), records[role]).numbers(bool)
         settle(records.faults, garbled, Reason.NOT_UTF8)
     return records

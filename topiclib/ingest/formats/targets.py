@@ -2,11 +2,11 @@
 
 
 def with_query(target: str, query: str | None) -> str:
-    """The target, where a log has the query apart from it."""
+    """Appends a query that the log has in a field of its own, unless the target has one already."""
     return target if query in (None, "", "-") or "?" in target else f"{target}?{str(query).lstrip('?')}"
 
 
 def split_request(request: str) -> tuple[str, str]:
-    """The method, and what follows it."""
-    method, _, rest = request.partition(" ")
-    return method, rest.lstrip(" ")
+    """Splits a request line into the method and what follows it."""
+    method, _, target = request.partition(" ")
+    return method, target.lstrip(" ")

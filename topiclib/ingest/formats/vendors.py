@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from topiclib.ingest.formats.aliases import plain
+from topiclib.ingest.formats.aliases import normalize_name
 from topiclib.ingest.formats.records import Keys, Kind, Roles
 
 
 class Vendor(NamedTuple):
-    marks: str  # columns that it always has. Names are without case or punctuation
-    places: Mapping[str, str]  # for each role, its columns in order of preference
+    signature: str  # the columns that its exports always have, without case or punctuation
+    columns: Mapping[str, str]  # for each role, its columns in order of preference
     views: str = ""  # a pattern for the `event` of a page view
     is_web: bool = True  # whether its pages are URLs, and its times in UTC
 
@@ -62,7 +62,7 @@ VENDORS = {
     ),
 }
 
-# Snowplow's enriched files have no header, and these places among their columns.
+# Snowplow's enriched files have no header, and these columns at fixed positions.
 SNOWPLOW_WIDTH = 131
 SNOWPLOW_COLUMNS = {
     3: "collector_tstamp",
@@ -79,18 +79,24 @@ _GA4_PARAMETERS = [("event_params", name, "string_value") for name in ("page_loc
 
 
 def recognise(columns: Sequence[Keys]) -> Roles | None:
+    """Returns the roles of the first vendor whose columns these are, or None."""
     if any(keys[0] == "event_params" for keys in columns):
         columns = [*columns, *_GA4_PARAMETERS]
-    known = {plain("".join(keys)): keys for keys in columns}
-    for name, vendor in VENDORS.items():
-        places = {
-            role: tuple(known[one] for one in usual.split() if one in known)
-            for role, usual in vendor.places.items()
+    by_name = {normalize_name("".join(keys)): keys for keys in columns}
+    for vendor_name, vendor in VENDORS.items():
+        candidates = {
+            role: tuple(by_name[name] for name in names.split() if name in by_name)
+            for role, names in vendor.columns.items()
         }
-        places = {role: found for role, found in places.items() if found}
-        if known.keys() >= set(vendor.marks.split()) and places.keys() >= {"time", "user", "page"}:
-            wanted = {"event": vendor.views} if "event" in places else {}
+        paths_by_role = {role: paths for role, paths in candidates.items() if paths}
+        has_signature = by_name.keys() >= set(vendor.signature.split())
+        if has_signature and paths_by_role.keys() >= {"time", "user", "page"}:
             return Roles(
-                Kind.EVENTS, places, has_urls=vendor.is_web, wanted=wanted, vendor=name, is_utc=vendor.is_web
+                Kind.EVENTS,
+                paths_by_role,
+                has_urls=vendor.is_web,
+                filters={"event": vendor.views} if "event" in paths_by_role else {},
+                vendor=vendor_name,
+                is_utc=vendor.is_web,
             )
     return None

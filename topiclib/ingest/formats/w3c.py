@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from topiclib.core.errors import InputError
 from topiclib.core.log_fields import LOG_FIELDS, QUERY, TIME
 from topiclib.core.settings import Users
-from topiclib.ingest.formats.aliases import by_field
+from topiclib.ingest.formats.aliases import names_by_field
 from topiclib.ingest.formats.records import Findings, Kind, Roles, Row
 from topiclib.ingest.formats.targets import with_query
 from topiclib.ingest.reasons import Reason
@@ -45,16 +45,20 @@ class W3c:
         def parse(line: str) -> Row:
             nonlocal names, positions
             if line.startswith("#"):
-                if (new_names := _names(line)) and new_names != names:
+                new_names = _field_names(line)
+                if new_names and new_names != names:
                     names = new_names
                     positions = self._positions(names)
                     findings.needs_order = True
                 return Reason.HEADER
             cells = line.split("\t") if escaped_twice else line.replace("\t", " ").split(" ")
-            if len(cells) != len(names) and len(cells := _CELL.findall(line)) != len(names):
-                return Reason.NOT_A_LOG_LINE
+            if len(cells) != len(names):
+                cells = _CELL.findall(line)  # some may be quoted
+                if len(cells) != len(names):
+                    return Reason.NOT_A_LOG_LINE
             values = {
-                name: as_logged(name, _unquoted(cells[at]), escaped_twice) for name, at in positions.items()
+                name: as_logged(name, _unquote(cells[position]), escaped_twice)
+                for name, position in positions.items()
             }
             time = f"{values['date']} {values['time']}Z" if "time" in values else values["date"]
             values["time"] = time if _TIME.fullmatch(time) else ""
@@ -64,20 +68,26 @@ class W3c:
         return parse
 
     def _positions(self, names: tuple[str, ...]) -> dict[str, int]:
-        positions = {name: names.index(usual[0]) for name, usual in by_field(names, self.users).items()}
-        positions |= {name.lower(): at for at, name in enumerate(names) if name.lower() in ("date", "time")}
-        for needed, what in (
+        positions = {
+            name: names.index(candidates[0]) for name, candidates in names_by_field(names, self.users).items()
+        }
+        positions |= {
+            name.lower(): position for position, name in enumerate(names) if name.lower() in ("date", "time")
+        }
+        for needed, w3c_name in (
             ({"date"}, "date"),
             ({"target"}, "cs-uri-stem"),
             ({"client", "name", "id"}, "c-ip"),
         ):
             if not needed & positions.keys():
-                raise InputError(f"{self.file} has a #Fields line without {what}: {' '.join(names)[:300]!r}")
+                raise InputError(
+                    f"{self.file} has a #Fields line without {w3c_name}: {' '.join(names)[:300]!r}"
+                )
         return positions
 
 
 def recognise(file: str, start: list[str], users: Users) -> W3c | None:
-    names = next(filter(None, map(_names, start)), None)
+    names = next(filter(None, map(_field_names, start)), None)
     return W3c(file, names, users) if names else None
 
 
@@ -96,10 +106,10 @@ def as_logged(field_name: str, cell: str, escaped_twice: bool) -> str:
     return cell.replace("\\", "\\\\") if field_name in ("name", "target", "query") else cell
 
 
-def _names(line: str) -> tuple[str, ...] | None:
+def _field_names(line: str) -> tuple[str, ...] | None:
     directive = _DIRECTIVE.match(line)
     return tuple(line[directive.end() :].split()) if directive else None
 
 
-def _unquoted(cell: str) -> str:
+def _unquote(cell: str) -> str:
     return cell.strip('"') if cell.startswith('"') else cell

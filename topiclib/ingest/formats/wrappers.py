@@ -32,31 +32,34 @@ _LENIENT = json.JSONDecoder(strict=False)  # of control characters
 DOCKER_PART_BYTES = 16 << 10
 
 
-class Inner(NamedTuple):
+class Unwrapped(NamedTuple):
+    """A line without its wrapper, and what the wrapper says about it."""
+
     line: str
-    times: str | None = None  # that syslog says it came
-    goes_on: bool = False  # in the next line, as a container runtime has split it
-    stream: str = ""  # in which it does
+    repeats: str | None = None  # the number in syslog's "message repeated N times"
+    is_partial: bool = False  # whether a container runtime has split the line, so that more follows
+    stream: str = ""  # stdout or stderr, in which the next part follows
 
 
-def unwrap(line: str) -> Inner:
+def unwrap(line: str) -> Unwrapped:
     if runtime := _RUNTIME.match(line):
-        return Inner(line[runtime.end() :], goes_on=runtime[2] == "P", stream=runtime[1])
+        return Unwrapped(line[runtime.end() :], is_partial=runtime[2] == "P", stream=runtime[1])
     envelope = _envelope(line)
-    goes_on = False
-    if key := next((key for key in _ENVELOPES if isinstance(envelope.get(key), str)), None):
+    is_partial = False
+    key = next((key for key in _ENVELOPES if isinstance(envelope.get(key), str)), None)
+    if key:
         line = json_values.as_text(envelope[key])
-        is_dockers = (
+        is_docker = (
             key == "log" and "stream" in envelope and "time" in envelope and "kubernetes" not in envelope
         )
-        goes_on = envelope.get("CONTAINER_PARTIAL_MESSAGE") == "true" or (is_dockers and _is_part(line))
+        is_partial = envelope.get("CONTAINER_PARTIAL_MESSAGE") == "true" or (is_docker and _is_part(line))
         line = line.rstrip("\r\n").replace("\n", " ")
     prefix = _PREFIX.match(line)
     assert prefix  # all of it is optional
     if repeated := _REPEATED.fullmatch(line, prefix.end()):
-        return Inner(repeated[2], repeated[1])
-    rest = line[prefix.end() :] if prefix[0].strip() else line
-    return Inner(rest, goes_on=goes_on, stream=str(envelope.get("stream", "")))
+        return Unwrapped(repeated[2], repeated[1])
+    message = line[prefix.end() :] if prefix[0].strip() else line
+    return Unwrapped(message, is_partial=is_partial, stream=str(envelope.get("stream", "")))
 
 
 def _is_part(text: str) -> bool:
@@ -78,16 +81,20 @@ def _envelope(line: str) -> dict[str, Any]:
 
 
 def is_error(line: str) -> bool:
-    """Whether it is written as a known server writes its errors."""
+    """Whether a line is written as a known server writes its errors."""
     return bool(_ERROR.search(unwrap(line).line))
 
 
 def seems_a_message(line: str) -> bool:
+    """Whether a line, which may be wrapped, is a server's message and not a request."""
     inner = unwrap(line).line
     is_json_message = {"level", "msg"} <= json_values.load(inner).keys()
-    return is_message(inner, may_be_any=inner != line or is_json_message)
+    return is_message(inner, allows_free_text=inner != line or is_json_message)
 
 
-def is_message(line: str, may_be_any: bool) -> bool:
-    """Whether a line that is not in the log's format is a message. One that looks like a request is not."""
-    return bool(_ERROR.search(line)) or (may_be_any and not _REQUEST.search(line))
+def is_message(line: str, allows_free_text: bool) -> bool:
+    """Whether a line that is not in the log's format is a server's message.
+
+    An error in a known format is one. If the log holds free text, so is any line unlike a request.
+    """
+    return bool(_ERROR.search(line)) or (allows_free_text and not _REQUEST.search(line))

@@ -1,4 +1,4 @@
-"""IP addresses: their one spelling, and the networks that they lie in."""
+"""IP addresses: their canonical spelling, and the networks that they lie in."""
 
 import re
 import socket
@@ -8,29 +8,31 @@ from contextlib import suppress
 from functools import lru_cache
 from ipaddress import IPv6Address, ip_network
 
-LONGEST = 300  # a host's name has at most 253 characters
+MAX_LENGTH = 300  # a host's name has at most 253 characters
 
 _PORT = re.compile(r"^\[(.*)\](?::\d+)?$|^([^:]+|::ffff:\d+\.[\d.]+):\d+$")
 _LIKE_ADDRESS = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}|(?=.*::|(?:[^:]*+:){7})[0-9a-f:]++", re.ASCII)
 
 
 class Networks:
+    """A set of IP networks. `address in networks` takes one look-up for each prefix length."""
+
     def __init__(self, texts: Iterable[str]) -> None:
-        self._starts: dict[tuple[int, int], set[int]] = defaultdict(set)  # by version and the bits that vary
+        self._prefixes: dict[tuple[int, int], set[int]] = defaultdict(set)  # by IP version and host bits
         for network in map(ip_network, texts):
-            free = network.max_prefixlen - network.prefixlen
-            self._starts[network.version, free].add(int(network.network_address) >> free)
+            host_bits = network.max_prefixlen - network.prefixlen
+            self._prefixes[network.version, host_bits].add(int(network.network_address) >> host_bits)
 
     def __contains__(self, address: str) -> bool:
-        version, number = _parsed(address)
-        for (own_version, free), starts in self._starts.items():
-            if own_version == version and number >> free in starts:
+        version, number = _parse(address)
+        for (network_version, host_bits), prefixes in self._prefixes.items():
+            if network_version == version and number >> host_bits in prefixes:
                 return True
         return False
 
 
 @lru_cache(16)  # an address is looked for in several networks
-def _parsed(address: str) -> tuple[int, int]:
+def _parse(address: str) -> tuple[int, int]:
     """An address's version and number, or zeros. `ipaddress` takes ten times as long."""
     version, family = (6, socket.AF_INET6) if ":" in address else (4, socket.AF_INET)
     try:
@@ -39,23 +41,24 @@ def _parsed(address: str) -> tuple[int, int]:
         return 0, 0
 
 
-# Not `ipaddress`'s own, which has the ranges for documentation too.
+# `ipaddress`'s is_private would also include the ranges that are reserved for documentation.
 PRIVATE = Networks(("10.0.0.0/8", "127.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7", "::1/128"))
 
 
 def canonical(text: str) -> str:
     """The address in lower case, with no port or zone. IPv6 follows RFC 5952, and IPv4-mapped is IPv4."""
-    text = text[:LONGEST].lower()
+    text = text[:MAX_LENGTH].lower()
     if ":" in text or "[" in text:
         text = _PORT.sub(r"\1\2", text)
-    if ":" in (text := text.partition("%")[0]):
+    text = text.partition("%")[0]
+    if ":" in text:
         with suppress(ValueError):
             address = IPv6Address(text)
             return str(address.ipv4_mapped or address)
     return text
 
 
-def listed(text: str) -> list[str]:
+def split_forwarded(text: str) -> list[str]:
     r"""The entries of a forwarded list: "unknown, 192.0.2.1", or RFC 7239's for="[2001:db8::1]";by=x."""
     text = text.replace("\\x22", '"')
     entries = re.findall(r"(?i)\bfor=([^;,]*)", text) or text.split(",")
@@ -63,13 +66,13 @@ def listed(text: str) -> list[str]:
 
 
 def is_address(canonical_text: str) -> bool:
-    """Whether it looks like an address. This is lenient, so that 010.0.0.1 gets a pseudonym too."""
+    """Whether the text looks like an address. This is lenient, so that 010.0.0.1 gets a pseudonym too."""
     return bool(_LIKE_ADDRESS.fullmatch(canonical_text))
 
 
-def is_plain(text: str) -> bool:
-    """Whether it is an IPv4 address and nothing else, as most clients are."""
-    return _parsed(text)[0] == 4
+def is_bare_ipv4(text: str) -> bool:
+    """Whether the text is an IPv4 address and nothing else, as most clients are."""
+    return _parse(text)[0] == 4
 
 
 def is_private(canonical_text: str) -> bool:

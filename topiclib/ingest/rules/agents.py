@@ -16,7 +16,7 @@ from topiclib.ingest.limits import FIELD_CHARACTERS
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.rules.pages import Patterns
 
-REMEMBERED = 100_000  # agents
+CACHED_AGENTS = 100_000
 
 # What robots that are not on the list have in common: they say so, give an address, or are a bare library.
 # Uptime monitors mostly give just their product's name.
@@ -48,6 +48,8 @@ _LISTED = "|".join(sorted(f"(?:{entry['pattern']})" for entry in _CRAWLERS))
 
 
 class Agent(NamedTuple):
+    """The verdict on a user agent."""
+
     robot: Reason | None = None
     is_allowed: bool = False  # by robots.allowed_agents, whatever it does
 
@@ -55,32 +57,32 @@ class Agent(NamedTuple):
 class AgentRules:
     def __init__(self, options: settings.Robots) -> None:
         self._options = options
-        self._known = dict[str | None, Agent]()
+        self._cache = dict[str | None, Agent]()
         self._allowed = Patterns(options.allowed_agents)
-        self._named = Patterns(options.extra_agents)
+        self._extra = Patterns(options.extra_agents)
         self._signs = Patterns(SIGNS)
         self._extinct = Patterns([EXTINCT])
 
     def judge(self, agents: Sequence[str | None]) -> list[Agent]:
         """Judges several agents at once, since the list's pattern is compiled for each call."""
-        if len(self._known) > REMEMBERED:
-            self._known.clear()
-        if new := [agent for agent in agents if agent not in self._known]:
-            texts = [(agent or "")[:FIELD_CHARACTERS] for agent in new]
+        if len(self._cache) > CACHED_AGENTS:
+            self._cache.clear()
+        new_agents = [agent for agent in agents if agent not in self._cache]
+        if new_agents:
+            texts = [(agent or "")[:FIELD_CHARACTERS] for agent in new_agents]
             software = [DEVICE.sub(r"\1", text) for text in texts]
-            listed = (
-                pc.match_substring_regex(pa.array(software), _LISTED).to_pylist()
-                if any(new)
-                else [False] * len(new)
-            )
-            self._known.update(zip(new, map(self._judged, texts, software, listed), strict=True))
-            self._known[None] = Agent()
-        return [self._known[agent] for agent in agents]
+            is_listed = [False] * len(new_agents)
+            if any(new_agents):
+                is_listed = pc.match_substring_regex(pa.array(software), _LISTED).to_pylist()
+            self._cache.update(zip(new_agents, map(self._classify, texts, software, is_listed), strict=True))
+            self._cache[None] = Agent()
+        return [self._cache[agent] for agent in agents]
 
-    def _judged(self, agent: str, software: str, is_listed: bool) -> Agent:
+    def _classify(self, agent: str, software: str, is_listed: bool) -> Agent:
+        """`software` is the agent without the name of its device."""
         if self._allowed.match(agent):
             return Agent(is_allowed=True)
-        if self._named.match(agent):
+        if self._extra.match(agent):
             return Agent(Reason.NAMED_ROBOT)
         if not self._options.by_agent:
             return Agent()

@@ -6,7 +6,7 @@ from topiclib.core import settings
 
 
 class Options(NamedTuple):
-    """All that the rules depend on. It reaches workers inside their function, so no plan shows the key."""
+    """All that the rules depend on. It reaches workers in a closure, so no Spark plan shows the key."""
 
     timezone: str
     views: settings.Views

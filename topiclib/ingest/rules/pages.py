@@ -31,15 +31,17 @@ _LONGEST_ESCAPE = 16  # characters that stand for one
 
 
 class Page(NamedTuple):
+    """What the rules made of a target."""
+
     name: str | None = None
-    refusal: Reason | None = None  # holds whoever asked for it
-    unwanted: Reason | None = None  # holds unless a robot asked for it
-    target: str = ""  # which tells pages apart, for the rules on robots
+    refusal: Reason | None = None  # why it is no page. This outranks the reasons for robots
+    exclusion: Reason | None = None  # why the page is not counted. The reasons for robots outrank this
+    target: str = ""  # tells pages apart, for the rules on robots
     unkept: tuple[str, ...] = ()  # the pairs of its query that are left out, though they could be content
 
 
 class Patterns:
-    """Some patterns from the settings. As in servers' own rules, \\w and \\d stand for ASCII alone."""
+    """Regular expressions, of which any may match. As in servers' rules, \\w and \\d are ASCII alone."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
         self._compiled = [re.compile(pattern, re.ASCII) for pattern in patterns]
@@ -53,99 +55,107 @@ class PageRules:
         self._options = options
         self._views = views
         self._assets = {extension.lower().lstrip(".") for extension in views.asset_extensions}
-        self._machines = Patterns(views.machine_pages)
+        self._machine_pages = Patterns(views.machine_pages)
         self._included = Patterns(options.include)
         self._excluded = Patterns(options.exclude)
         rules = (rule.partition(REWRITE_ARROW) for rule in options.rewrite)
-        self._rewrites = [(re.compile(pattern, re.ASCII), partial(_filled, new)) for pattern, _, new in rules]
+        self._rewrites = [(re.compile(pattern, re.ASCII), partial(_expand, new)) for pattern, _, new in rules]
 
-    def of_log(self, target: str | None, host: str | None) -> Page:
-        """The target's own host wins over the virtual one."""
+    def from_log(self, target: str | None, host: str | None) -> Page:
+        """Names the page of a log's target. A host in the target wins over the virtual host."""
         target = (target or "").partition(" HTTP/")[0].rstrip(" ")
-        written = _before_query(target)
-        if self._is_asset(written):
+        raw_path = _before_query(target)
+        if self._is_asset(raw_path):
             return Page(refusal=Reason.ASSET)
-        if len(written) > _LONGEST_ESCAPE * NAME_CHARACTERS:
+        if len(raw_path) > _LONGEST_ESCAPE * NAME_CHARACTERS:
             return Page(refusal=Reason.LONG_NAME)
-        path, host, name, query = self._parts(target, host)
+        path, host, name, query = self._split_target(target, host)
         if not path.startswith("/"):
             return Page(refusal=Reason.BAD_TARGET)
         if not name or len(name) > NAME_CHARACTERS:
             return Page(refusal=Reason.LONG_NAME if name else Reason.NO_PAGE)
-        is_machines = self._is_machines(path, query)
-        unwanted = Reason.MACHINE_PAGE if is_machines else self._unwanted(path, host, name, query)
+        is_machine_page = self._is_machine_page(path, query)
+        exclusion = Reason.MACHINE_PAGE if is_machine_page else self._exclusion(path, host, name, query)
         pairs = query.split("&") if query and "?" not in name else ()
         unkept = tuple(pair for pair in pairs if not queries.NEVER_CONTENT.fullmatch(pair.partition("=")[0]))
         return Page(
-            self._stored(name), unwanted=unwanted, target=written + name.partition("?")[2], unkept=unkept
+            self._mask_private(name),
+            exclusion=exclusion,
+            target=raw_path + name.partition("?")[2],
+            unkept=unkept,
         )
 
-    def of_table(self, page: str | None, host: str | None, as_url: bool) -> Page:
-        """A table's page is taken as given, unless it is to be read `as_url`."""
+    def from_table(self, page: str | None, host: str | None, as_url: bool) -> Page:
+        """Names the page of a table's row. The value is taken as it is, unless it is to be read `as_url`."""
         if not page or len(page) > NAME_CHARACTERS:
             return Page(refusal=Reason.LONG_NAME if page else Reason.NO_PAGE)
         if as_url:
-            path, host, name, query = self._parts(page, host)
+            path, host, name, query = self._split_target(page, host)
             if self._is_asset(_before_query(path)):
-                return Page(unwanted=Reason.ASSET)
-            if self._is_machines(path, query):
-                return Page(unwanted=Reason.MACHINE_PAGE)
+                return Page(exclusion=Reason.ASSET)
+            if self._is_machine_page(path, query):
+                return Page(exclusion=Reason.MACHINE_PAGE)
         else:
             path = page
             host = (host or "").lower()
-            name = self._rewritten(_without_session(page))
+            name = self._rewrite(_without_session(page))
             query = ""  # any that it has is part of its name
-        unwanted = self._unwanted(path, host, name, query) or (None if name else Reason.NO_PAGE)
-        return Page(self._stored(name), unwanted=unwanted)
+        exclusion = self._exclusion(path, host, name, query) or (None if name else Reason.NO_PAGE)
+        return Page(self._mask_private(name), exclusion=exclusion)
 
-    def masked(self, text: str) -> str:
+    def mask_emails(self, text: str) -> str:
         return without_emails(text) if self._options.mask_emails else text
 
-    def _stored(self, name: str) -> str:
-        return self.masked(without_codes(name) if self._options.drop_one_time_links else name)
+    def _mask_private(self, name: str) -> str:
+        """Masks what is private in a page's name."""
+        return self.mask_emails(without_codes(name) if self._options.drop_one_time_links else name)
 
     def _is_asset(self, path: str) -> bool:
         return path.partition(";")[0].rpartition(".")[2].lower() in self._assets
 
-    def _parts(self, target: str, host: str | None) -> tuple[str, str, str, str]:
-        """The path, the host, the page's name, and the query."""
+    def _split_target(self, target: str, host: str | None) -> tuple[str, str, str, str]:
+        """Returns the path, the host, the page's name, and the query."""
         options = self._options
         path = _without_session(_before_query(target))
         if absolute := _HOST.match(path):
             path = "/" + path[absolute.end() :]
             host = absolute[1] or host
-        path = self._decoded(path)
+        path = self._decode(path)
         if options.collapse_slashes and "//" in path:
             path = re.sub("//+", "/", path)
-        host = (
-            "" if host in (None, "-") else re.sub(r"\.?(?::\d++)?$", "", str(host)[:FIELD_CHARACTERS]).lower()
-        )
+        host = _canonical_host(host)
 
-        name = (host if options.keep_host else "") + self._rewritten(path)
+        name = (host if options.keep_host else "") + self._rewrite(path)
         before_fragment, _, fragment = target.partition("#")
         query = before_fragment.partition("?")[2]
-        if query and (pairs := self._kept_pairs(path, query)):
-            name += "?" + "&".join(sorted(set(map(self._decoded, pairs))))
+        pairs = self._kept_pairs(path, query) if query else ()
+        if pairs:
+            name += "?" + "&".join(sorted(set(map(self._decode, pairs))))
         if options.keep_fragment and fragment:
-            name += "#" + self._decoded(fragment)
+            name += "#" + self._decode(fragment)
         return path[: NAME_CHARACTERS + 1], host, name, query
 
     def _kept_pairs(self, path: str, query: str) -> list[str]:
-        asked = self._options.keep_query
-        pairs = (
-            [pair for pair in query.split("&") if decoded(pair.partition("=")[0]) in asked] if asked else []
-        )
-        usual = queries.content_pairs(path, query) if self._options.content_query else ()
-        return pairs + [pair for pair in usual if pair.partition("=")[0] not in asked]
+        """The name=value pairs that belong to the page's name, by pages.keep_query or as known content."""
+        configured = self._options.keep_query
+        pairs = []
+        if configured:
+            pairs += [
+                pair for pair in query.split("&") if decode_escapes(pair.partition("=")[0]) in configured
+            ]
+        if self._options.content_query:
+            content_pairs = queries.content_pairs(path, query)
+            pairs += [pair for pair in content_pairs if pair.partition("=")[0] not in configured]
+        return pairs
 
-    def _is_machines(self, path: str, query: str) -> bool:
-        return self._machines.match(path) or bool(
+    def _is_machine_page(self, path: str, query: str) -> bool:
+        return self._machine_pages.match(path) or bool(
             query and self._views.machine_pages and queries.fetches_data(query)
         )
 
-    def _unwanted(self, path: str, host: str, name: str, query: str) -> Reason | None:
+    def _exclusion(self, path: str, host: str, name: str, query: str) -> Reason | None:
         options = self._options
-        if options.hosts and not any(fnmatch.fnmatchcase(host, wanted) for wanted in options.hosts):
+        if options.hosts and not any(fnmatch.fnmatchcase(host, pattern) for pattern in options.hosts):
             return Reason.OTHER_HOST
         if (options.include and not self._included.match(path)) or self._excluded.match(path):
             return Reason.PAGE_LEFT_OUT
@@ -153,40 +163,48 @@ class PageRules:
             return Reason.ONE_TIME_LINK
         return None
 
-    def _rewritten(self, path: str) -> str:
+    def _rewrite(self, path: str) -> str:
         for pattern, replacement in self._rewrites:
             path = pattern.sub(replacement, path[: NAME_CHARACTERS + 1])  # short enough for any pattern
         return path
 
-    def _decoded(self, text: str) -> str:
-        return decoded(text) if self._options.decode else text
+    def _decode(self, text: str) -> str:
+        return decode_escapes(text) if self._options.decode else text
 
 
-def decoded(text: str) -> str:
+def decode_escapes(text: str) -> str:
     r"""Undoes %HH, and the server's \xHH, \t, \" and \\. A "+" stays, as does an escape that is not UTF-8."""
     if "\\" in text:
-        text = _SERVER_ESCAPE.sub(lambda found: _BY_LETTER[found[1]] if found[1] else f"%{found[2]}", text)
-    return _PERCENT_ESCAPES.sub(_characters, text) if "%" in text else text
+        text = _SERVER_ESCAPE.sub(lambda match: _BY_LETTER[match[1]] if match[1] else f"%{match[2]}", text)
+    return _PERCENT_ESCAPES.sub(_decode_run, text) if "%" in text else text
 
 
-def unescaped(text: str) -> str:
+def decode_server_escapes(text: str) -> str:
     """Undoes the server's escapes alone, in text that is not part of a URL."""
-    return decoded(text.replace("%", "%25")) if "\\" in text else text
+    return decode_escapes(text.replace("%", "%25")) if "\\" in text else text
 
 
-def _characters(escapes: re.Match[str]) -> str:
+def _decode_run(escapes: re.Match[str]) -> str:
+    """Decodes a run of %HH escapes, and keeps those that are not UTF-8 as they are."""
     pieces = []
-    at = 0
+    offset = 0
     for character in unquote(escapes[0], errors="surrogateescape"):
         is_stray = "\udc80" <= character <= "\udcff"
-        pieces.append(escapes[0][at : at + 3] if is_stray else character)
-        at += 3 if is_stray else 3 * len(character.encode())
+        pieces.append(escapes[0][offset : offset + 3] if is_stray else character)
+        offset += 3 if is_stray else 3 * len(character.encode())
     return "".join(pieces)
 
 
-def _filled(replacement: str, found: re.Match[str]) -> str:
-    r"""$1 and \1 name a group. Any other $ or \ is itself."""
-    return re.sub(r"[$\\](\d)", lambda group: found[int(group[1])] or "", replacement)
+def _expand(replacement: str, match: re.Match[str]) -> str:
+    """Expands a replacement, in which $1 and \\1 name a group. Any other $ or backslash is itself."""
+    return re.sub(r"[$\\](\d)", lambda group: match[int(group[1])] or "", replacement)
+
+
+def _canonical_host(host: str | None) -> str:
+    """The host in lower case, with no port or final dot."""
+    if host is None or host == "-":
+        return ""
+    return re.sub(r"\.?(?::\d++)?$", "", host[:FIELD_CHARACTERS]).lower()
 
 
 def _without_session(path: str) -> str:

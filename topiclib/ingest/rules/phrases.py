@@ -5,44 +5,49 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
-LEAST_DOCUMENTS = 200  # different ones, for any phrase to be found
-LEAST_USES = 10  # in different documents
-LEAST_ASSOCIATION = 0.45  # normalised pointwise mutual information
-ONE_WAY = 5  # times as often as the same words the other way round
-LEAST_REVERSED = 0.01  # of all pairs. Fewer mean that the words were sorted, and so are not in their order
-MOST_PHRASES = 2_000
+MIN_DOCUMENTS = 200  # different ones, for any phrase to be found
+MIN_USES = 10  # in different documents
+MIN_NPMI = 0.45  # normalised pointwise mutual information
+MIN_ORDER_RATIO = 5  # of a phrase's uses to those of the same words the other way round
+MIN_REVERSED_SHARE = 0.01  # of all pairs. Less means that the words were sorted, and lost their order
+MAX_PHRASES = 2_000
 
 Run = Sequence[str]  # words with only a space or a hyphen between them
 
 
 def learn(documents: Iterable[Sequence[Run]]) -> list[str]:
-    """The phrases of a sample, the most closely bound first."""
-    words = Counter[str]()
-    pairs = Counter[tuple[str, str]]()
-    distinct = 0
+    """Finds the collocations of a sample by normalised pointwise mutual information, highest first."""
+    word_counts = Counter[str]()
+    pair_counts = Counter[tuple[str, str]]()
+    n_documents = 0
     for runs in {tuple(map(tuple, runs)) for runs in documents}:
-        words.update({word for run in runs for word in run})
-        pairs.update({pair for run in runs for pair in pairwise(run) if pair[0] != pair[1]})
-        distinct += 1
-    reversed_too = sum(uses for pair, uses in pairs.items() if pair[::-1] in pairs)
-    if distinct < LEAST_DOCUMENTS or reversed_too < LEAST_REVERSED * pairs.total():
+        word_counts.update({word for run in runs for word in run})
+        pair_counts.update({pair for run in runs for pair in pairwise(run) if pair[0] != pair[1]})
+        n_documents += 1
+    reversed_uses = sum(uses for pair, uses in pair_counts.items() if pair[::-1] in pair_counts)
+    if n_documents < MIN_DOCUMENTS or reversed_uses < MIN_REVERSED_SHARE * pair_counts.total():
         return []
-    total = words.total()
-    association = {
-        " ".join(pair): math.log(uses * total / (words[pair[0]] * words[pair[1]])) / math.log(total / uses)
-        for pair, uses in pairs.items()
-        if uses >= max(LEAST_USES, ONE_WAY * pairs[pair[::-1]])
+    total = word_counts.total()
+    npmi = {
+        " ".join(pair): math.log(uses * total / (word_counts[pair[0]] * word_counts[pair[1]]))
+        / math.log(total / uses)
+        for pair, uses in pair_counts.items()
+        if uses >= max(MIN_USES, MIN_ORDER_RATIO * pair_counts[pair[::-1]])
     }
-    found = [phrase for phrase, value in association.items() if value >= LEAST_ASSOCIATION]
-    commonest = sorted(found, key=lambda phrase: (-pairs[phrase.partition(" ")[::2]], phrase))[:MOST_PHRASES]
-    return sorted(commonest, key=lambda phrase: (-association[phrase], phrase))
+    candidates = [phrase for phrase, value in npmi.items() if value >= MIN_NPMI]
+    commonest = sorted(candidates, key=lambda phrase: (-pair_counts[phrase.partition(" ")[::2]], phrase))[
+        :MAX_PHRASES
+    ]
+    return sorted(commonest, key=lambda phrase: (-npmi[phrase], phrase))
 
 
-def joined(run: Run, ranks: Mapping[str, int]) -> list[str]:
-    """Of two phrases that share a word, the one with the lower rank wins."""
+def join_phrases(run: Run, ranks: Mapping[str, int]) -> list[str]:
+    """Makes one token of each phrase in a run. Of two that share a word, the one with the lower rank wins."""
     tokens: list[str | None] = list(run)
-    phrases = enumerate(map(" ".join, pairwise(run)))
-    for _, at, phrase in sorted((ranks[phrase], at, phrase) for at, phrase in phrases if phrase in ranks):
-        if tokens[at] == run[at] and tokens[at + 1] == run[at + 1]:
-            tokens[at : at + 2] = phrase, None
+    bigrams = enumerate(map(" ".join, pairwise(run)))
+    occurrences = sorted((ranks[bigram], start, bigram) for start, bigram in bigrams if bigram in ranks)
+    for _, start, phrase in occurrences:
+        if tokens[start] == run[start] and tokens[start + 1] == run[start + 1]:
+            tokens[start] = phrase
+            tokens[start + 1] = None
     return [token for token in tokens if token]

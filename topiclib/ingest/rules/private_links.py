@@ -43,7 +43,7 @@ def is_one_time_link(page: str, query: str = "") -> bool:
     path, _, kept_query = page.partition("?")
     for before, action, after in _actions(path):
         expected = _expected(before, action[0])
-        tokens = _tokens_beside(before, after, expected)
+        tokens = _adjacent_tokens(before, after, expected)
         if expected is Expected.SUBJECT:
             tokens = [token for token in tokens if not could_be_model_number(token)]  # those are masked
         if tokens or _has_token(kept_query, expected):
@@ -60,7 +60,7 @@ def without_codes(page: str) -> str:
     path, mark, kept_query = page.partition("?")
     codes = set[str]()
     for before, action, after in _actions(path):
-        codes.update(_tokens_beside(before, after, _expected(before, action[0])))
+        codes.update(_adjacent_tokens(before, after, _expected(before, action[0])))
     if not codes:
         return page
     masked = (MASKED_CODE if piece in codes else piece for piece in re.split("([/#])", path))
@@ -68,13 +68,13 @@ def without_codes(page: str) -> str:
 
 
 def _actions(path: str) -> Iterator[tuple[list[str], re.Match[str], list[str]]]:
-    """Each segment that names an action, between the segments before it and those after it."""
+    """Yields each segment that names an action, as (segments before it, its match, segments after it)."""
     if "/" not in path or not _ANY_ACTION.search(path):
         return
     segments = re.split("[/#]", re.sub(r"^https?://", "", path).rstrip("/"))[1:]
-    for place, segment in enumerate(segments):
+    for position, segment in enumerate(segments):
         if action := _ACTION_SEGMENT.fullmatch(segment):
-            yield segments[:place], action, segments[place + 1 :]
+            yield segments[:position], action, segments[position + 1 :]
 
 
 def _is_about_accounts(before: list[str], action: str) -> bool:
@@ -82,6 +82,7 @@ def _is_about_accounts(before: list[str], action: str) -> bool:
 
 
 def _expected(before: list[str], action: str) -> Expected:
+    """Whether the path suggests that a code near the action is a token, an article's subject, or either."""
     if _is_about_accounts(before, action) or _INVITATION.search(action):
         return Expected.EITHER if _is_help(before) else Expected.TOKEN
     return Expected.SUBJECT if _is_help(before) else Expected.EITHER
@@ -91,7 +92,7 @@ def _is_help(before: list[str]) -> bool:
     return any(map(_HELP_SEGMENT.fullmatch, before))
 
 
-def _tokens_beside(before: list[str], after: list[str], expected: Expected) -> list[str]:
+def _adjacent_tokens(before: list[str], after: list[str], expected: Expected) -> list[str]:
     tokens = [segment for segment in after if is_token(segment, expected)]
     return [before[-1], *tokens] if _ends_with_token(before) else tokens
 
@@ -106,7 +107,7 @@ def _ends_with_token(before: list[str]) -> bool:
 
 
 def _has_token(query: str, expected: Expected) -> bool:
-    """A name with no value may be a token too. What says how a visitor came is none."""
+    """Whether a query holds a token, as a value or as a bare name. Tracking parameters do not count."""
     pairs = (pair.partition("=") for pair in re.split("[&#]", query))
     values = (value or name for name, _, value in pairs if not _TRACKING_PARAMETER.fullmatch(name))
     return any(is_token(value, expected) for value in values)

@@ -4,13 +4,15 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-LONGEST_VALUE = 200
+MAX_PAIR_LENGTH = 200
 
 
 class System(NamedTuple):
+    """How a content management system names pages in its queries."""
+
     path: str  # a pattern for the path's end
-    names: str  # that are kept. In "a|b", b is kept only where a is missing
-    needs: str = ""  # a parameter that marks the system, as name=pattern for its value
+    names: str  # the parameters to keep. In "a|b", b is kept only where a is missing
+    marker: str = ""  # a parameter that marks the system, as name=pattern for its value
 
 
 _FRONT = r"/(index\.php)?"
@@ -52,15 +54,13 @@ _FETCHES_DATA = re.compile(
     r"(?:^|&)(?:_rsc|_data|wc-ajax|rest_route|feed|doing_wp_cron)=|(?:^|&)format=(?:feed|json|raw)\b"
 )
 _COMPILED = [
-    (re.compile(f"(?:{one.path})$"), re.compile(one.needs), one.names.lower().split())
-    for one in SYSTEMS.values()
+    (re.compile(f"(?:{system.path})$"), re.compile(system.marker), system.names.lower().split())
+    for system in SYSTEMS.values()
 ]
-_NO_CONTENT = re.compile(
-    r"(?i)action=view|page=\d+|[^=]*=|[^=]*=[0-9a-f-]{24,}"
-)  # the default, paging, a token
-_NUMBERED = re.compile(
-    r"^((?:id|catid|topic|board)=\d+)(?::|%3[Aa]|\.(?:\d+|msg\d+|new)$).*"
-)  # then a slug, or an offset
+# The default action, paging, an empty value, or a token.
+_NO_CONTENT = re.compile(r"(?i)action=view|page=\d+|[^=]*=|[^=]*=[0-9a-f-]{24,}")
+# A number, followed by a slug or an offset that is no part of the name.
+_NUMBERED = re.compile(r"^((?:id|catid|topic|board)=\d+)(?::|%3[Aa]|\.(?:\d+|msg\d+|new)$).*")
 
 
 def content_pairs(path: str, query: str) -> list[str]:
@@ -69,14 +69,15 @@ def content_pairs(path: str, query: str) -> list[str]:
     pairs = {
         name: pair
         for name, pair in pairs.items()
-        if len(pair) <= LONGEST_VALUE and not _NO_CONTENT.fullmatch(pair)
+        if len(pair) <= MAX_PAIR_LENGTH and not _NO_CONTENT.fullmatch(pair)
     }
-    for ending, mark, choices in _COMPILED:
-        is_marked = not mark.pattern or any(
-            mark.fullmatch(pair.replace("%2F", "/")) for pair in pairs.values()
+    for path_pattern, marker, choices in _COMPILED:
+        is_marked = not marker.pattern or any(
+            marker.fullmatch(pair.replace("%2F", "/")) for pair in pairs.values()
         )
-        if is_marked and ending.search(path):
-            return [_NUMBERED.sub(r"\1", pair) for names in choices if (pair := _first(names, pairs))]
+        if is_marked and path_pattern.search(path):
+            chosen = (_first_pair(names, pairs) for names in choices)
+            return [_NUMBERED.sub(r"\1", pair) for pair in chosen if pair]
     return []
 
 
@@ -85,5 +86,5 @@ def fetches_data(query: str) -> bool:
     return bool(_FETCHES_DATA.search(query))
 
 
-def _first(names: str, pairs: Mapping[str, str]) -> str | None:
+def _first_pair(names: str, pairs: Mapping[str, str]) -> str | None:
     return next((pairs[name] for name in names.split("|") if name in pairs), None)

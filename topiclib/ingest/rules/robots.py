@@ -2,79 +2,89 @@
 
 import numpy as np
 
+from topiclib.core.time_units import MINUTE
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch, Groups
 from topiclib.ingest.reasons import Reason, settle
 from topiclib.ingest.requests import Sign, has_sign
-from topiclib.storage.sources import MINUTE
 
 FEW_AGENTS = 3  # up to here an address is one client, and not a shared one
 MANY_AGENTS = 8
 FEW_PAGES = 32  # with more, an address of many agents is a proxy
 GUESSES = 5  # login forms, from an address that loads no asset and next to no page
 MANY_GUESSES = 30  # from any one client
-POLLS = 24
+POLLS = 24  # views in a day, from which an address may be a monitor
 POLLED_PAGES = 3
 POLLING_MINUTES = 120
 LONGEST_PAUSE = 2.2  # times the usual one, so that a monitor may miss a turn
 
 
 def by_behaviour(rows: Batch, counted: np.ndarray) -> np.ndarray:
-    """The code of the reason why each request is a robot's, or 0. Repeated lines are not `counted`."""
-    found = np.zeros(len(rows), np.int8)
-    most_views = np.asarray(rows["most_views"])
-    if not most_views.any():
-        return found
+    """Returns the code of the reason why each request is a robot's, or 0.
+
+    A visit here is all that one address did on one day. A client is one agent within a visit.
+    `counted` is false for the lines that another file has too.
+    """
+    reasons = np.zeros(len(rows), np.int8)
+    view_limit = np.asarray(rows["most_views"])  # 0 where these rules do not apply
+    if not view_limit.any():
+        return reasons
     agent = np.asarray(rows["agent"])
     target = np.asarray(rows["target"])
+    time = np.asarray(rows["time"])
+    count = np.asarray(rows["count"])
     visits = Groups(np.asarray(rows["day"]), columns.codes(rows["address"]))
     visit = visits.numbers()
-    fetches = has_sign(rows, Sign.ROBOTS_TXT)
 
-    def in_visit(values: np.ndarray) -> np.ndarray:
-        """For each row, the sum over its address's day."""
+    def sum_in_visit(values: np.ndarray) -> np.ndarray:
+        """For each row, the sum over its visit."""
         return visits.sums(values)[visit]
 
-    def distinct(values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        own = np.flatnonzero(wanted & (values != 0))
-        firsts = own[Groups(visit[own], values[own]).rows()]
-        return np.bincount(visit[firsts], minlength=len(visits))[visit]
+    def count_distinct(values: np.ndarray, is_needed: np.ndarray) -> np.ndarray:
+        """For each row, the number of distinct non-zero values among its visit's needed rows."""
+        selected = np.flatnonzero(is_needed & (values != 0))
+        distinct = selected[Groups(visit[selected], values[selected]).rows()]
+        return np.bincount(visit[distinct], minlength=len(visits))[visit]
 
-    fetched = in_visit(fetches) > 0
-    no_assets = in_visit(has_sign(rows, Sign.ASSET)) == 0
-    is_line = counted & (np.asarray(rows["line"]) != 0)
-    logs_in = has_sign(rows, Sign.PASSWORD)
-    views = in_visit(np.asarray(rows["count"]) * (is_line & ~logs_in & ~has_sign(rows, Sign.RANGE)))
-    guesses = in_visit(np.asarray(rows["count"]) * (is_line & logs_in))
-    busy = (views > most_views) & (most_views > 0)
-    public = has_sign(rows, Sign.PUBLIC)
-    agents = distinct(agent, in_visit(busy) + guesses + (no_assets & (fetched | public)) > 0)
-    targets = distinct(
-        target, no_assets & ((agents >= MANY_AGENTS) | (guesses >= GUESSES) | (views >= POLLS))
-    )
+    is_robots_txt = has_sign(rows, Sign.ROBOTS_TXT)
+    is_login = has_sign(rows, Sign.PASSWORD)
+    is_public = has_sign(rows, Sign.PUBLIC)
+    is_counted = counted & (np.asarray(rows["line"]) != 0)
+
+    fetched_robots_txt = sum_in_visit(is_robots_txt) > 0
+    no_assets = sum_in_visit(has_sign(rows, Sign.ASSET)) == 0
+    views = sum_in_visit(count * (is_counted & ~is_login & ~has_sign(rows, Sign.RANGE)))
+    guesses = sum_in_visit(count * (is_counted & is_login))
+    is_busy = (views > view_limit) & (view_limit > 0)
+
+    # Counting distinct values is slow, so it is done only where a rule below could depend on it.
+    may_crawl = no_assets & (fetched_robots_txt | is_public)
+    agents = count_distinct(agent, (sum_in_visit(is_busy) > 0) | (guesses > 0) | may_crawl)
+    is_suspect = (agents >= MANY_AGENTS) | (guesses >= GUESSES) | (views >= POLLS)
+    targets = count_distinct(target, no_assets & is_suspect)
 
     client = columns.mixed(agent, visit)
-    same_client = fetched.copy()
-    same_client[fetched] = np.isin(client[fetched], client[fetches])
-    settle(found, same_client | (fetched & no_assets & (agents <= FEW_AGENTS)), Reason.ROBOTS_TXT)
-    changing = (agents >= np.maximum(MANY_AGENTS, 2 * targets)) & (targets <= FEW_PAGES)
-    settle(found, public & no_assets & changing, Reason.CHANGING_AGENTS)
-    settle(found, public & busy & (agents < MANY_AGENTS), Reason.TOO_MANY_VIEWS)
+    client_fetched = fetched_robots_txt.copy()
+    client_fetched[fetched_robots_txt] = np.isin(client[fetched_robots_txt], client[is_robots_txt])
+    address_crawls = fetched_robots_txt & no_assets & (agents <= FEW_AGENTS)
+    settle(reasons, client_fetched | address_crawls, Reason.ROBOTS_TXT)
+
+    changes_agents = (agents >= np.maximum(MANY_AGENTS, 2 * targets)) & (targets <= FEW_PAGES)
+    settle(reasons, is_public & no_assets & changes_agents, Reason.CHANGING_AGENTS)
+    settle(reasons, is_public & is_busy & (agents < MANY_AGENTS), Reason.TOO_MANY_VIEWS)
+
     is_narrow = no_assets & (targets <= POLLED_PAGES)
-    guessing = (is_narrow & (guesses >= GUESSES)) | (
-        public & (guesses >= MANY_GUESSES) & (agents <= FEW_AGENTS)
-    )
-    settle(found, guessing, Reason.PASSWORDS)
-    if (suspects := is_narrow & (views >= POLLS) & (np.asarray(rows["time"]) != 0) & (found == 0)).any():
-        settle(
-            found,
-            np.isin(client, _polling(client[suspects], np.asarray(rows["time"])[suspects])),
-            Reason.POLLING,
-        )
-    return found * (most_views > 0)
+    only_guesses = is_narrow & (guesses >= GUESSES)
+    guesses_often = is_public & (guesses >= MANY_GUESSES) & (agents <= FEW_AGENTS)
+    settle(reasons, only_guesses | guesses_often, Reason.PASSWORDS)
+
+    may_poll = is_narrow & (views >= POLLS) & (time != 0) & (reasons == 0)
+    if may_poll.any():
+        settle(reasons, np.isin(client, _polling_clients(client[may_poll], time[may_poll])), Reason.POLLING)
+    return reasons * (view_limit > 0)
 
 
-def _polling(clients: np.ndarray, times: np.ndarray) -> np.ndarray:
+def _polling_clients(clients: np.ndarray, times: np.ndarray) -> np.ndarray:
     """The clients that came in many minutes over hours, and never paused much longer than usual."""
     firsts = Groups(clients, times // MINUTE).rows()
     clients = clients[firsts]

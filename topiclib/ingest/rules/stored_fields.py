@@ -18,26 +18,26 @@ from topiclib.ingest.rules.options import Options
 def with_stored_fields(
     rows: Batch, positions: np.ndarray, records: Records, reasons: np.ndarray, options: Options
 ) -> Batch:
-    """The rows, in which each view has the stored log fields of its record.
+    """Fills in each view's stored log fields from its record.
 
     Args:
-        rows: Of `requests.SCHEMA`.
-        positions: Of each row's record, or -1 if it has none.
-        records: That the rows were made of.
+        rows: Requests, of `requests.SCHEMA`.
+        positions: The position of each row's record, or -1 if it has none.
+        records: The records that the rows were made of.
         reasons: The code of each record's reason, which is 0 for a view.
-        options: For the fields' rules.
+        options: Passed to the fields' rules.
     """
     for field in log_fields.stored_fields():
         if field.name in records.fields:
             rule = pkgutil.resolve_name(str(field.rule))
-            results = each(partial(_value, rule, options), only(records[field.name], reasons == 0))
+            results = each(partial(_apply_rule, rule, options), only(records[field.name], reasons == 0))
             values = pa.array(results.values, field.stored_as)
             if field.stored_as == pa.string():
                 values = values.dictionary_encode()
-            places = pa.array(results.places[positions], mask=positions < 0)
-            rows = columns.changed(rows, **{field.name: values.take(places)})
+            indices = pa.array(results.places[positions], mask=positions < 0)
+            rows = columns.changed(rows, **{field.name: values.take(indices)})
     return rows
 
 
-def _value(rule: Callable[[str, Options], object], options: Options, text: str | None) -> object:
+def _apply_rule(rule: Callable[[str, Options], object], options: Options, text: str | None) -> object:
     return None if text is None or is_missing(text) else rule(text, options)

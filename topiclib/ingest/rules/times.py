@@ -10,7 +10,6 @@ from zoneinfo import ZoneInfo
 from topiclib.ingest.limits import VALUE_CHARACTERS
 
 YEARS = range(1600, 3000)
-MICROSECONDS_PER_DAY = 86_400_000_000
 LARGEST_OFFSET = dt.timedelta(hours=18)
 
 _EPOCH = dt.datetime(1970, 1, 1)
@@ -21,7 +20,7 @@ _ORDINAL = "(?:st|nd|rd|th)"
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?(?:Z|[+-]\d\d:\d\d)?)?", re.ASCII)
 _SERIAL = re.compile(r"[2-7]\d{4}(?:[.,]\d+)?", re.ASCII)
 _SERIAL_START = dt.datetime(1899, 12, 30)
-_SINCE_1970 = re.compile(r"\d{9,19}(?:\.\d*)?|\d\.\d{7,}[eE]\+?\d\d?", re.ASCII)  # not a rounded 1.74E+09
+_UNIX_TIME = re.compile(r"\d{9,19}(?:\.\d*)?|\d\.\d{7,}[eE]\+?\d\d?", re.ASCII)  # not a rounded 1.74E+09
 _COMPACT = re.compile(  # as times since 1970, these would be after 2033 or before 1977
     r"^(20\d\d|19\d\d(?=\d{4}T))(0[1-9]|1[0-2])([0-3]\d)T?([0-2]\d)(?:([0-5]\d)(\d\d(?:\.\d+)?)?)?(?!\d)",
     re.ASCII,
@@ -52,7 +51,7 @@ def local_time(text: str, zone: ZoneInfo, order: str, is_utc: bool = False) -> i
     if len(text) > VALUE_CHARACTERS:
         return None
     try:
-        time = _parsed(text, order)
+        time = _parse_time(text, order)
     except ValueError:
         return None
     if time.year not in YEARS or abs(time.utcoffset() or dt.timedelta()) > LARGEST_OFFSET:
@@ -79,29 +78,40 @@ def from_spreadsheet(text: str) -> str:
 
 
 def orders_possible(text: str, pads_months_alone: bool = False) -> frozenset[str] | None:
-    """In which orders a date such as 13/02/2025 can be read. None if it is the same in all."""
-    if not (date := NUMERIC_DATE.match(text)) or (first := int(date[1])) == (second := int(date[2])):
+    """In which orders a date such as 13/02/2025 can be read. None if it is the same in all.
+
+    With `pads_months_alone`, as in Moodle's logs, a month has a leading zero and a day has none.
+    """
+    date = NUMERIC_DATE.match(text)
+    if not date:
         return None
-    possible = {
-        "day-first": second <= 12 and not (pads_months_alone and date[1] < "1" <= date[2][0]),
-        "month-first": first <= 12
-        and not (pads_months_alone and (date[2] < "1" <= date[1][0] or len(date[1]) == 1)),
-        # Nobody puts a year before a month unless they pad both.
-        "year-first": second <= 12
-        and len(date[1] + date[2] + date[3]) == 6
-        and 0 < int(date[3]) <= 31
-        and not pads_months_alone,
-    }
+    first, second, third = date.groups()
+    if int(first) == int(second):
+        return None
+    is_day_first = int(second) <= 12
+    is_month_first = int(first) <= 12
+    # Nobody puts a year before a month unless they pad both.
+    is_year_first = int(second) <= 12 and len(first + second + third) == 6 and 0 < int(third) <= 31
+    if pads_months_alone:
+        is_first_padded = first.startswith("0")
+        is_second_padded = second.startswith("0")
+        if is_first_padded and not is_second_padded:
+            is_day_first = False
+        if (is_second_padded and not is_first_padded) or len(first) == 1:
+            is_month_first = False
+        is_year_first = False
+    possible = {"day-first": is_day_first, "month-first": is_month_first, "year-first": is_year_first}
     return frozenset(order for order, is_possible in possible.items() if is_possible) or None
 
 
-def _parsed(text: str, order: str) -> dt.datetime:
+def _parse_time(text: str, order: str) -> dt.datetime:
+    """Parses a time in any known form, or raises ValueError."""
     if _ISO.fullmatch(text):
         with suppress(ValueError):  # a leap second, or 24:00
             return dt.datetime.fromisoformat(text)
-    text = _COMPACT.sub(lambda found: "{}-{}-{} {}:{}:{}".format(*found.groups("00")), text)
-    if _SINCE_1970.fullmatch(text):
-        return _since_1970(Decimal(text))
+    text = _COMPACT.sub(lambda match: "{}-{}-{} {}:{}:{}".format(*match.groups("00")), text)
+    if _UNIX_TIME.fullmatch(text):
+        return _from_unix_time(Decimal(text))
     parts = _DATE_AND_CLOCK.fullmatch(text)
     assert parts  # any text can be its date
     hour = int(parts["hour"] or 0)
@@ -112,7 +122,7 @@ def _parsed(text: str, order: str) -> dt.datetime:
         raise ValueError(text)
     seconds = min(float((parts["second"] or "0").replace(",", ".")), 59.999999)
     clock = dt.timedelta(hours=hour, minutes=minute, seconds=seconds)
-    midnight = _date(parts["date"], order)
+    midnight = _parse_date(parts["date"], order)
     if not parts["zone"]:
         return midnight + min(clock, dt.timedelta(1, microseconds=-1))  # 24:00 ends its own day
     offset = dt.timedelta(hours=int(parts["hours"] or 0), minutes=int(parts["minutes"] or 0))
@@ -120,32 +130,28 @@ def _parsed(text: str, order: str) -> dt.datetime:
 
 
 @lru_cache(10_000)
-def _date(text: str, order: str) -> dt.datetime:
+def _parse_date(text: str, order: str) -> dt.datetime:
+    """Parses a date as its midnight, or raises ValueError."""
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", _DECORATION.sub("", text))
-    first, second, year = re.split(r"[-/., ]+", text)
-    if first.isdigit() and (
-        len(first) == 4 or (order == "year-first" and len(year) <= 2 and second.isdigit())
-    ):
-        day = year
-        year = first
-        month = second
+    parts = re.split(r"[-/., ]+", text)
+    first, second, third = parts
+    has_short_year_first = order == "year-first" and len(third) <= 2 and second.isdigit()
+    if first.isdigit() and (len(first) == 4 or has_short_year_first):
+        year, month, day = parts
     elif first[:1].isalpha() or (second[:1].isdigit() and order == "month-first"):
-        month = first
-        day = second
+        month, day, year = parts
     else:
-        day = first
-        month = second
+        day, month, year = parts
     day = day.partition("T")[0]  # a clock that cannot be read leaves the date
     if len(year) == 2:
         year = ("20" if year < "70" else "19") + year
     if not (re.fullmatch(r"[12]\d{3}", year) and re.fullmatch(r"\d\d?", day)):
         raise ValueError(text)
-    return dt.datetime(
-        int(year), _MONTHS.index(month[:3].lower()) + 1 if len(month) > 2 else int(month), int(day)
-    )
+    month_number = _MONTHS.index(month[:3].lower()) + 1 if len(month) > 2 else int(month)
+    return dt.datetime(int(year), month_number, int(day))
 
 
-def _since_1970(number: Decimal) -> dt.datetime:
+def _from_unix_time(number: Decimal) -> dt.datetime:
     """Reads seconds, or their thousandths, millionths or billionths: whichever gives 1973 to 2128."""
     for unit in (1, 10**3, 10**6, 10**9):
         if 10**8 <= number / unit <= 5 * 10**9:

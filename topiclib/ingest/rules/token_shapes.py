@@ -54,7 +54,7 @@ _MODEL_OR_SHORT_CODE = re.compile(
 
 
 class Expected(Enum):
-    """What the path around a text leads one to expect. That decides the shapes that could be either."""
+    """What the path around a text suggests that it is. This decides the shapes that are ambiguous."""
 
     TOKEN = auto()
     EITHER = auto()
@@ -105,7 +105,7 @@ def _is_slug(text: str, parts: list[str], expected: Expected) -> bool:
 
 
 def _is_model_number(text: str, parts: list[str], expected: Expected) -> bool:
-    """Makers write short parts in one case, with a number among them, as in `WH-1000XM4`."""
+    """Whether it has short parts in one case with a number among them, as `WH-1000XM4` has."""
     if expected is Expected.TOKEN or not all(len(part) <= 5 or not part.isalpha() for part in parts):
         return False
     cased = text.removeprefix("i")  # as in i7-12700K
@@ -119,7 +119,7 @@ def _is_evenly_grouped(parts: list[str]) -> bool:
 
 
 def _is_pronounceable(text: str, expected: Expected) -> bool:
-    """Half of the pairs among random letters are rare ones. A manual's terms may have one, however short."""
+    """Whether few of its letter pairs are rare, as half of random ones are. A subject may always have one."""
     pairs = [pair for word in _LETTERS.findall(text) for pair in pairwise(word.lower())]
     rare = sum(pair not in _COMMON_PAIRS for pair in pairs)
     return rare <= max(len(pairs) // 8, 1 if expected is Expected.SUBJECT else 0)

@@ -15,6 +15,8 @@ from topiclib.ingest.rules.cdns import CDNS
 
 
 class KnownBy(StrEnum):
+    """What identifies a user."""
+
     ADDRESS = "address"
     ID = "id"  # a cookie, or users.field
     NAME = "name"  # an authenticated one
@@ -22,16 +24,18 @@ class KnownBy(StrEnum):
 
 
 class Visitor(NamedTuple):
-    user: str | None = None  # as it is stored
-    address: str | None = None  # likewise, if the request is to tell of it
+    """Whom a record belongs to."""
+
+    user: str | None = None  # as it is stored, so perhaps a pseudonym
+    address: str | None = None  # as it is stored, if the request counts towards its address's behaviour
     known_by: KnownBy | None = None
-    is_public: bool = False  # whether the address is
+    is_public: bool = False  # whether the address is a public one
     shown: str | None = None  # the name or private address, for warnings
     refusal: Reason | None = None
 
 
 class UserRules:
-    """`key` is that of the pseudonyms. Without one, nobody gets any."""
+    """Identifies users. `key` makes their pseudonyms, and without one nobody gets any."""
 
     def __init__(self, options: settings.Users, key: bytes) -> None:
         self._options = options
@@ -42,10 +46,10 @@ class UserRules:
 
     def cookie(self, cookies: str | None) -> str | None:
         """The value of users.cookie, in any text that may hold it."""
-        found = self._cookie.search(cookies or "")
-        return found[1] if found else None
+        match = self._cookie.search(cookies or "")
+        return match[1] if match else None
 
-    def of_log(
+    def from_log(
         self,
         client: str | None,
         forwarded: str | None,
@@ -55,31 +59,33 @@ class UserRules:
         anonymous: str | None,
         agent: str | None,
     ) -> Visitor:
-        """The first that a line has of users.field, users.cookie, a name, an anonymous id and an address."""
-        own_id = next((one for one in (field, cookie) if not is_missing(one)), None)
-        if max(len(one or "") for one in (client, name, own_id)) > NAME_CHARACTERS:
+        """Identifies a log's user by the first of: users.field, users.cookie, name, anonymous id, address."""
+        visitor_id = next((value for value in (field, cookie) if not is_missing(value)), None)
+        if max(len(value or "") for value in (client, name, visitor_id)) > NAME_CHARACTERS:
             return Visitor(refusal=Reason.LONG_NAME)
-        name = pages.unescaped(name or "") if self._options.use_name else None
-        if not own_id and name and not is_missing(name):
+        name = pages.decode_server_escapes(name or "") if self._options.use_name else None
+        if not visitor_id and name and not is_missing(name):
             if not addresses.is_address(name.lower()):
                 return Visitor(self.stored(name, KnownBy.NAME), known_by=KnownBy.NAME, shown=name)
-            own_id = name
-        own_id = own_id or (None if is_missing(anonymous) else anonymous)
+            visitor_id = name
+        visitor_id = visitor_id or (None if is_missing(anonymous) else anonymous)
         address = self._address(client or "", forwarded or "")
-        stored = address and self.stored(address, KnownBy.ADDRESS)
+        stored_address = address and self.stored(address, KnownBy.ADDRESS)
         is_public = not addresses.is_private(address or "")
-        if own_id:
-            return Visitor(self.stored(own_id, KnownBy.ID), stored, KnownBy.ID, is_public, own_id)
+        if visitor_id:
+            return Visitor(
+                self.stored(visitor_id, KnownBy.ID), stored_address, KnownBy.ID, is_public, visitor_id
+            )
         if not address:
             return Visitor()
-        user = stored
+        user = stored_address
         if self._options.with_agent:
             digest = md5((agent or "")[:FIELD_CHARACTERS].encode(), usedforsecurity=False).hexdigest()
             user = self.stored(f"{address} {digest[:8]}", KnownBy.ADDRESS)
-        return Visitor(user, stored, KnownBy.ADDRESS, is_public, None if is_public else address)
+        return Visitor(user, stored_address, KnownBy.ADDRESS, is_public, None if is_public else address)
 
     def of_table(self, user: str | None, is_name: bool = False) -> Visitor:
-        """A user that is an address gets the pseudonym that it would get in a log."""
+        """Identifies a table's user. An address gets the pseudonym that it would get in a log."""
         if not user or is_missing(user):
             return Visitor(refusal=Reason.NO_USER)
         if len(user) > NAME_CHARACTERS:
@@ -91,6 +97,7 @@ class UserRules:
         return Visitor(self.stored(user, KnownBy.NAME if is_name else KnownBy.TABLE), known_by=KnownBy.TABLE)
 
     def stored(self, name: str, known_by: KnownBy) -> str:
+        """The name as the workspace stores it: a pseudonym if users.pseudonymize covers it."""
         match self._options.pseudonymize:
             case "personal":
                 hidden = known_by is not KnownBy.TABLE or is_personal(name)
@@ -101,7 +108,8 @@ class UserRules:
         return pseudonym(self._key, name) if hidden and self._key else name
 
     def _address(self, client: str, forwarded: str) -> str | None:
-        if not forwarded and addresses.is_plain(client):
+        """The visitor's address: the client's, or the forwarded one if the client is a trusted proxy."""
+        if not forwarded and addresses.is_bare_ipv4(client):
             return client
         if is_missing(client) and self._options.forwarded != "never":
             client = forwarded
@@ -120,27 +128,22 @@ class UserRules:
         return None if is_missing(address) else address
 
     def _last_untrusted(self, client: str, forwarded: str) -> str:
-        """Each proxy adds its peer to the forwarded list, so only the list's end cannot be forged."""
+        """The last hop that is no trusted proxy. Proxies append hops, so earlier ones can be forged."""
         mode = self._options.forwarded
         peer = addresses.canonical(client.rpartition(",")[2].strip())
         if mode != "always" and not (addresses.is_address(peer) or addresses.is_private(peer)):
             return client  # a peer that is logged by its host's name is no trusted proxy
-        listed = [client] if mode == "never" else [forwarded, client]
-        hops = list(
-            map(
-                addresses.canonical,
-                (hop for text in listed for hop in addresses.listed(text[-FIELD_CHARACTERS:])),
-            )
-        )
-        hops = list(filter(addresses.is_address, hops))
+        texts = [client] if mode == "never" else [forwarded, client]
+        entries = (entry for text in texts for entry in addresses.split_forwarded(text[-FIELD_CHARACTERS:]))
+        hops = [hop for hop in map(addresses.canonical, entries) if addresses.is_address(hop)]
         if mode == "always":
             hops = hops[:-1] or hops
-        untrusted = [
-            hop for hop in hops if not any(hop in known for known in (self._trusted, addresses.PRIVATE, CDNS))
-        ]
-        return untrusted[-1] if untrusted else hops[0] if hops else client
+        for hop in reversed(hops):
+            if not (hop in self._trusted or hop in addresses.PRIVATE or hop in CDNS):
+                return hop
+        return hops[0] if hops else client
 
 
 def _first_address(text: str) -> str | None:
-    entries = addresses.listed(text[:FIELD_CHARACTERS]) if text else ()
+    entries = addresses.split_forwarded(text[:FIELD_CHARACTERS]) if text else ()
     return next((entry for entry in entries if addresses.is_address(addresses.canonical(entry))), None)

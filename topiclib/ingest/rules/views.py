@@ -7,14 +7,14 @@ from topiclib.core import settings
 from topiclib.ingest.limits import VALUE_CHARACTERS
 from topiclib.ingest.reasons import Reason
 
-MOST_VIEWS = 10**12  # in one row
+MAX_VIEWS = 10**12  # in one row
 
 _THOUSANDS_SPACE = re.compile(r"(?<=\d)[ '\u00a0\u202f\u2019](?=\d{3}\b)", re.ASCII)
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2}(?:[.,]\d{3})++", re.ASCII)
 
 
 def refusal(method: str | None, status: str | None, options: settings.Views) -> Reason | None:
-    """An input that has no method or no status passes that rule."""
+    """Why the method or the status makes a request no view, or None. One that the input lacks passes."""
     if method is not None and method.upper() not in options.methods:
         return Reason.METHOD
     if status is not None and status not in options.statuses and f"{status[:1]}xx" not in options.statuses:
@@ -36,8 +36,10 @@ def count(text: str | None) -> int | Reason:
         return Reason.AMBIGUOUS_COUNT
     try:
         number = Decimal(text.replace(",", ".") if len(text) <= VALUE_CHARACTERS and "_" not in text else "")
-        if 0 <= number < MOST_VIEWS and not (number := round(number, 8)) % 1:
-            return int(number) or Reason.ZERO_COUNT
+        if 0 <= number < MAX_VIEWS:
+            number = round(number, 8)
+            if number % 1 == 0:
+                return int(number) or Reason.ZERO_COUNT
     except InvalidOperation:
         pass
     return Reason.BAD_COUNT

@@ -33,41 +33,41 @@ class Tokenizer:
         self._options = options
         self._extra = set(options.extra_stop_words)
         # As a text would be split: "isn't" comes out as "isn".
-        words = (*stop_words, *map(_lowered, options.extra_stop_words))
+        words = (*stop_words, *map(_lowercase, options.extra_stop_words))
         self._stop_words = {part for word in words for part in re.split("['’]", word)} | self._extra
 
     def of(self, text: str | None, tokens: str | None) -> list[str]:
-        """The user's own `tokens`, a JSON list, where there are any, and otherwise the words of the text."""
+        """Tokenizes a document. The user's own `tokens`, a JSON list, take the place of its text."""
         separator = self._options.separator
         text = text or ""
         if tokens is not None:
-            own = json.loads(tokens)
+            user_tokens = json.loads(tokens)
+        elif separator == "space":
+            user_tokens = text.split()
         elif separator != "none":
-            own = (
-                text.split()
-                if separator == "space"
-                else [one.strip(" \t\r\n") for one in text.split(separator)]
-            )
+            user_tokens = [token.strip(" \t\r\n") for token in text.split(separator)]
         elif self._ranks:
-            return [token for run in self.runs(text) for token in phrases.joined(run, self._ranks)]
+            return [token for run in self.runs(text) for token in phrases.join_phrases(run, self._ranks)]
         else:
-            return list(filter(self._counts, _word(text.isascii()).findall(_lowered(text))))
-        return [token for token in own if token and not token.isspace() and token not in self._extra]
+            return list(
+                filter(self._is_content_word, _word_pattern(text.isascii()).findall(_lowercase(text)))
+            )
+        return [token for token in user_tokens if token and not token.isspace() and token not in self._extra]
 
     def runs(self, text: str) -> list[list[str]]:
         """The words, in runs that no punctuation, number or stop word breaks."""
-        text = _lowered(text)
+        text = _lowercase(text)
         runs = list[list[str]]()
         end = -2
-        for found in _word(text.isascii()).finditer(text):
-            if self._counts(found[0]):
-                if found.start() - end != 1 or text[end] not in " \n-":
+        for match in _word_pattern(text.isascii()).finditer(text):
+            if self._is_content_word(match[0]):
+                if match.start() - end != 1 or text[end] not in " \n-":
                     runs.append([])
-                runs[-1].append(found[0])
-                end = found.end()
+                runs[-1].append(match[0])
+                end = match.end()
         return runs
 
-    def _counts(self, word: str) -> bool:
+    def _is_content_word(self, word: str) -> bool:
         return word not in self._stop_words and any(map(str.isalpha, word))
 
 
@@ -85,17 +85,20 @@ def stop_words(language: str) -> frozenset[str]:
     raise TopiclibError("Spark's stop words are not to be found: set SPARK_HOME, or text.stop_words=none")
 
 
-def _lowered(text: str) -> str:
-    return text.replace("İ", "i").lower()  # which would become an i with a second dot
+def _lowercase(text: str) -> str:
+    return text.replace("İ", "i").lower()  # lower() would give İ a second dot
 
 
 @cache
-def _word(in_ascii: bool) -> re.Pattern[str]:
-    """Two characters or more, or a Chinese or Korean one. Persian and Indic words hold zero-width joiners."""
+def _word_pattern(in_ascii: bool) -> re.Pattern[str]:
+    """The pattern of a word: two characters or more, or one Chinese or Korean character.
+
+    Persian and Indic words hold zero-width joiners.
+    """
     if in_ascii:
         return re.compile("[a-z0-9]{2,}")
     characters = map(chr, (*range(0x300, 0x1F000), *range(0xE0100, 0xE01F0)))
-    marks = "".join(one for one in characters if unicodedata.category(one).startswith("M"))
+    marks = "".join(character for character in characters if unicodedata.category(character).startswith("M"))
     return re.compile(
         rf"[^\W_](?:[^\W_]|[\u200c\u200d]++[^\W_]|[\u200c\u200d]*+[{marks}])++|[{_HAN}{_HANGUL}]"
     )
