@@ -28,7 +28,7 @@ assert sys.modules["__main__"] is main_module
 RUNS_A_COMMAND = """
 from topiclib import cli
 
-sys.exit(cli.main(["run", "access.log", "-w", "workspace", "--set", "evaluate.in_run=false"]))
+cli.main(["run", "access.log", "-w", "workspace", "--set", "evaluate.in_run=false"])
 """
 
 

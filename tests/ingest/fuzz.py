@@ -67,14 +67,13 @@ def read_damaged(rng, folder, options):
         )
         if name.startswith("events"):  # tables are refused whole for these
             broken = broken.decode(errors="ignore").replace('"' * name.endswith(".csv"), "").encode()
-        lengths[name] = (folder / name).write_bytes(b"".join(lines[:250]) + broken) and 250 + broken.count(
-            b"\n"
-        )
+        (folder / name).write_bytes(b"".join(lines[:250]) + broken)
+        lengths[name] = 250 + broken.count(b"\n")
     _, result = read(folder, options)
-    found = Counter()
+    accounted = Counter()
     for account in result.entries:
-        found[account.source.file.rpartition("/")[2]] += account.lines
-    assert found == lengths, folder
+        accounted[account.source.file.rpartition("/")[2]] += account.lines
+    assert accounted == lengths, folder
     return Counter({reason.value: lines for reason, lines in result.lines.items()})
 
 
@@ -82,7 +81,8 @@ def main(seed, rounds):
     folder = Path(tempfile.mkdtemp(prefix="topiclib-fuzz-"))  # kept, to look at a fault
     (folder / "in").mkdir()
     for number in range(seed, seed + rounds):
-        rng, start = random.Random(number), time.perf_counter()
+        rng = random.Random(number)
+        start = time.perf_counter()
         columns = {name: name for name in ("time", "user", "page")}
         options = settings.Settings(
             input={"log_format": FORMATS, "columns": columns, "date_order": "day-first", "max_rejected": 1},

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from crawleruseragents import CRAWLER_USER_AGENTS_DATA
 
 from topiclib.core.settings import ASSET_EXTENSIONS, MACHINE_PAGES
-from topiclib.ingest.rules import agents as known
+from topiclib.ingest.rules import agents as agent_rules
 from topiclib.ingest.rules.pages import is_login
 
 LINE = re.compile(
@@ -23,11 +23,11 @@ LISTED = [re.compile(entry["pattern"]) for entry in CRAWLER_USER_AGENTS_DATA]
 @cache
 def is_robot(agent, year):
     """The patterns are data, and shared with the product."""
-    software = re.sub(known.DEVICE, r"\1", agent)
-    said = any(re.search(pattern, software) for pattern in known.SIGNS) or any(
-        one.search(software) for one in LISTED
+    software = re.sub(agent_rules.DEVICE, r"\1", agent)
+    says_so = any(re.search(pattern, software) for pattern in agent_rules.SIGNS) or any(
+        crawler.search(software) for crawler in LISTED
     )
-    return said or (year >= 2015 and bool(re.search(known.EXTINCT, agent)))
+    return says_so or (year >= 2015 and bool(re.search(agent_rules.EXTINCT, agent)))
 
 
 def page_of(target):
@@ -41,7 +41,8 @@ def page_of(target):
 def parsed(text):
     request = SimpleNamespace(**LINE.match(text).groupdict())
     request.day = dt.datetime.strptime(request.time, "%d/%b/%Y:%H:%M:%S %z").astimezone(dt.UTC).date()
-    request.sent, request.target = request.target, re.split("[?#]", request.target)[0]
+    request.sent = request.target
+    request.target = re.split("[?#]", request.sent)[0]
     answered = request.method.upper() == "GET" and (request.status[0] == "2" or request.status == "304")
     ending = request.target.partition(";")[0].rpartition(".")[2].lower()
     request.is_asset = answered and ending in ASSET_EXTENSIONS.split()
@@ -54,34 +55,43 @@ def is_content(request):
     page = page_of(request.target)
     if "?feed=" in request.sent:
         return False
-    return request.is_page and page[:1] == "/" and not any(re.search(one, page) for one in MACHINE_PAGES)
+    return (
+        request.is_page and page[:1] == "/" and not any(re.search(pattern, page) for pattern in MACHINE_PAGES)
+    )
 
 
 def people(visit):
     """Of one address's nameless requests in a day, those that its behaviour does not give away."""
-    told = [request for request in visit if request.is_page or request.target == "/robots.txt"]
-    agents, targets = {request.agent for request in told}, {request.target for request in told}
-    fetchers = {request.agent for request in told if request.target == "/robots.txt"}
+    page_requests = [request for request in visit if request.is_page or request.target == "/robots.txt"]
+    agents = {request.agent for request in page_requests}
+    targets = {request.target for request in page_requests}
+    fetchers = {request.agent for request in page_requests if request.target == "/robots.txt"}
     no_assets = not any(request.is_asset for request in visit)
     crawling = no_assets and fetchers and len(agents) <= 3
     changing = no_assets and len(agents) >= max(8, 2 * len(targets)) and len(targets) <= 32
-    tireless = len(agents) < 8 and sum(map(is_content, told)) > 1000
+    tireless = len(agents) < 8 and sum(map(is_content, page_requests)) > 1000
     guesses = sum(request.method == "POST" and is_login(request.sent) for request in visit)
     guessing = (no_assets and len(targets) <= 3 and guesses >= 5) or (guesses >= 30 and len(agents) <= 3)
     if crawling or changing or tireless or guessing:
         return []
-    return [one for one in told if one.agent not in fetchers]
+    return [request for request in page_requests if request.agent not in fetchers]
 
 
 def views(lines):
     """For a log whose addresses are public and canonical. No query is kept, and no page is masked."""
-    visits, found = defaultdict(list), []
+    visits = defaultdict(list)
+    by_people = []
     for request in map(parsed, lines):
-        (found if request.is_named else visits[request.day, request.address]).append(request)
-    found += [request for visit in visits.values() for request in people(visit)]
-    whole, in_ranges = Counter(), Counter()
-    for one in found:
-        if is_content(one) and not is_robot(one.agent, one.day.year):
-            view = str(one.day), one.name if one.is_named else one.address, page_of(one.target)
-            (in_ranges if one.status == "206" else whole)[view] += 1
-    return whole | Counter(in_ranges.keys())
+        (by_people if request.is_named else visits[request.day, request.address]).append(request)
+    by_people += [request for visit in visits.values() for request in people(visit)]
+    full_views = Counter()
+    in_ranges = Counter()
+    for request in by_people:
+        if is_content(request) and not is_robot(request.agent, request.day.year):
+            view = (
+                str(request.day),
+                request.name if request.is_named else request.address,
+                page_of(request.target),
+            )
+            (in_ranges if request.status == "206" else full_views)[view] += 1
+    return full_views | Counter(in_ranges.keys())

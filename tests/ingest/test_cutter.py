@@ -80,7 +80,8 @@ def odd_line(rng):
 
 @pytest.fixture(scope="module")
 def log(tmp_path_factory):
-    rng, path = random.Random(0), tmp_path_factory.mktemp("logs") / "a.log"
+    rng = random.Random(0)
+    path = tmp_path_factory.mktemp("logs") / "a.log"
     sound = writers.as_lines("proxied", writers.random_views(rng, 600)).splitlines(keepends=True)
     lines = [odd_line(rng) for _ in range(8000)]
     lines += [writers.damaged(rng, rng.choice(sound), 5) for _ in range(4000)]
@@ -96,10 +97,10 @@ def outcome(path, rules):
 
 @pytest.mark.parametrize("rules", [{}, OTHER_RULES], ids=["default", "other"])
 def test_cutting_changes_nothing(log, rules, monkeypatch):
-    found = outcome(log, rules)
+    with_cutter = outcome(log, rules)
     monkeypatch.setattr(cutter, "cut", lambda block: (None, block.split(b"\n")[:-1]))
-    assert found == outcome(log, rules)
-    assert found[0].total() > 1000
+    assert with_cutter == outcome(log, rules)
+    assert with_cutter[0].total() > 1000
 
 
 def test_many_odd_lines_are_regular_and_none_is_lost(log):
@@ -112,20 +113,25 @@ def test_many_odd_lines_are_regular_and_none_is_lost(log):
 def test_each_line_is_in_one_split(tmp_path, cores, monkeypatch):
     monkeypatch.setattr(splits, "BLOCK_BYTES", 7)
     monkeypatch.setattr(splits, "LEAST_TASK_BYTES", 1)
-    rng, files, contents = random.Random(cores), {}, {}
+    rng = random.Random(cores)
+    files = {}
+    contents = {}
     for source, saved in enumerate((bytes, gzip.compress, lambda text: text.replace(b"\n", b"\r\n"), bytes)):
         contents[source] = b"\n".join(b"x" * rng.randrange(12) for _ in range(30)) + b"end\n"[: 4 - source]
-        (path := tmp_path / str(source)).write_bytes(saved(contents[source]))
+        path = tmp_path / str(source)
+        path.write_bytes(saved(contents[source]))
         files[source] = fingerprint(LocalFile(path.name, path))
-    tasks, found = splits.shared_out(files, [], cores), dict.fromkeys(files, b"")
-    for split in sorted(chain(*tasks), key=lambda one: one.start):
-        found[split.source] += b"".join(split.blocks())
-    assert found == contents
+    tasks = splits.shared_out(files, [], cores)
+    reassembled = dict.fromkeys(files, b"")
+    for split in sorted(chain(*tasks), key=lambda split: split.start):
+        reassembled[split.source] += b"".join(split.blocks())
+    assert reassembled == contents
     assert len(tasks) >= min(cores, 5)
 
 
 def test_a_file_that_was_damaged_since_its_check_is_named(tmp_path):
-    (path := tmp_path / "a.gz").write_bytes(gzip.compress(line().encode() * 100))
+    path = tmp_path / "a.gz"
+    path.write_bytes(gzip.compress(line().encode() * 100))
     file = fingerprint(LocalFile("a.gz", path))
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(InputError, match=r"a\.gz is truncated or damaged"):

@@ -12,7 +12,8 @@ from tests.helpers import FIREFOX, PLAIN, accounts, done, line, views_by_file
 from tests.ingest import writers
 from tests.ingest.captured import capture
 
-A, DAY = "192.0.2.1", "2025-06-10"
+A = "192.0.2.1"
+DAY = "2025-06-10"
 TABLES = {
     "events.csv": lambda views: writers.as_csv(views, ","),
     "events.tsv": lambda views: writers.as_csv(views, "\t"),
@@ -120,7 +121,9 @@ CASES = {
 
 @pytest.fixture(scope="module")
 def read(tmp_path_factory):
-    folder, workspace, rng = tmp_path_factory.mktemp("in"), tmp_path_factory.mktemp("w"), random.Random(0)
+    folder = tmp_path_factory.mktemp("in")
+    workspace = tmp_path_factory.mktemp("w")
+    rng = random.Random(0)
     files = {name: content.encode() for name, (content, _, _) in CASES.items()}
     for name, views in VIEWS.items():
         files[name] = TABLES[name](views) if name in TABLES else writers.as_lines(name, views)

@@ -55,10 +55,10 @@ def extended(tmp_path_factory):
     package = shutil.copytree(PACKAGE, root / "topiclib", ignore=shutil.ignore_patterns("*.nb?"))
     section = (PACKAGE.parent / "docs/architecture.md").read_text().partition("## Adding a log field")[2]
     declaration, rule = re.findall(r"(?s)```python\n(.*?)```", section)[:2]
-    with (package / "log_fields.py").open("a") as file:
+    with (package / "core/log_fields.py").open("a") as file:
         file.write(declaration + ORIGIN)
     (package / "ingest/rules/sizes.py").write_text(rule + ORIGIN_RULE)
-    settings = package / "settings/__init__.py"
+    settings = package / "core/settings/__init__.py"
     start = "class Columns(Group):\n"
     settings.write_text(settings.read_text().replace(start, f"{start}    size: str | None = None\n"))
 

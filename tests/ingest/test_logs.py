@@ -289,7 +289,8 @@ DAYS = {name: dt.date(2025, 1, 1) + dt.timedelta(number) for number, name in enu
 
 @pytest.fixture(scope="module")
 def ingested(tmp_path_factory):
-    logs, workspace = tmp_path_factory.mktemp("logs"), tmp_path_factory.mktemp("workspace")
+    logs = tmp_path_factory.mktemp("logs")
+    workspace = tmp_path_factory.mktemp("workspace")
     for name, (lines, _, _) in CASES.items():
         text = "".join(lines).replace("10/Jun/2025", f"{DAYS[name]:%d/%b/%Y}")
         (logs / name).write_bytes(text.encode(errors="surrogateescape"))
@@ -299,9 +300,11 @@ def ingested(tmp_path_factory):
 
 @pytest.mark.parametrize("name", CASES)
 def test_views_and_reasons(ingested, name):
-    found, reasons, *_ = ingested
+    stored_views, reasons, *_ = ingested
     _, views, others = CASES[name]
-    assert {key[1:]: count for key, count in found.items() if key[0] == str(DAYS[name])} == Counter(views)
+    assert {key[1:]: count for key, count in stored_views.items() if key[0] == str(DAYS[name])} == Counter(
+        views
+    )
     assert reasons[name] == Counter(others + ["view"] * len(views))
 
 
@@ -310,11 +313,11 @@ def test_the_summary_counts_every_line_and_rejected_ones_are_shown(ingested):
     total = sum(len(lines) for lines, _, _ in CASES.values())
     assert f"Read {total:,} lines from {len(CASES)} files" in result.out
     assert "bait for backtracking rejected (not a log line), such as '- " in result.err
-    kept = {
+    examples = {
         (row["file"].rpartition("/")[2], row["reason"], row["line"]) for row in rows(workspace, "rejects")
     }
-    assert ("broken", "not a log line", "xxxxxxx") in kept
-    assert max(len(text) for *_, text in kept) <= 301
+    assert ("broken", "not a log line", "xxxxxxx") in examples
+    assert max(len(text) for *_, text in examples) <= 301
 
 
 def test_parquet_keeps_what_csv_makes_harmless(ingested, tmp_path):

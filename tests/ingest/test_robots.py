@@ -11,7 +11,9 @@ from tests.ingest import reference
 from topiclib.core import settings
 from topiclib.ingest.rules.agents import AgentRules
 
-A, B, DAY = "192.0.2.1", "192.0.2.2", "2025-06-10"
+A = "192.0.2.1"
+B = "192.0.2.2"
+DAY = "2025-06-10"
 
 
 def at(seconds):
@@ -21,27 +23,25 @@ def at(seconds):
 def behaving(rng):
     """Addresses on both sides of each threshold of the robot rules."""
     for number in range(150):
-        client, pages, agents = (
-            f"198.18.0.{number}",
-            rng.choice([1, 4, 5, 33]),
-            rng.choice([1, 3, 4, 8, 9, 66]),
-        )
-        for at in range(max(pages, agents)):
-            target = f"/{at % pages}" if at % pages != 2 else "/%32"
-            yield line(target, client, agent=f"{FIREFOX}.{at % agents}")
+        client = f"198.18.0.{number}"
+        pages = rng.choice([1, 4, 5, 33])
+        agents = rng.choice([1, 3, 4, 8, 9, 66])
+        for step in range(max(pages, agents)):
+            target = f"/{step % pages}" if step % pages != 2 else "/%32"
+            yield line(target, client, agent=f"{FIREFOX}.{step % agents}")
         for target in ("/robots.txt", "/a.css", "/a.js"):
             if rng.random() < 0.3:
                 yield line(target, client, status=rng.choice([200, 404]), agent=f"{FIREFOX}.0")
     for client, views in (("198.18.1.0", 1000), ("198.18.1.1", 1001)):
-        yield from (line(f"/{at}", client) for at in range(views))
+        yield from (line(f"/{step}", client) for step in range(views))
 
 
 def test_every_example_on_the_maintained_list_is_a_robot():
     agents = sorted({agent for entry in CRAWLER_USER_AGENTS_DATA for agent in entry["instances"]})
-    found = dict(zip(agents, AgentRules(settings.Robots()).judge(agents), strict=True))
-    assert len(found) > 1000
+    verdicts = dict(zip(agents, AgentRules(settings.Robots()).judge(agents), strict=True))
+    assert len(verdicts) > 1000
     # The list takes one build of Android for a robot, and with it the people who browse on it.
-    assert [agent for agent in agents if not found[agent].robot and " Build/" not in agent] == []
+    assert [agent for agent in agents if not verdicts[agent].robot and " Build/" not in agent] == []
 
 
 def test_the_thresholds_are_those_of_a_second_parser(tmp_path):
@@ -59,9 +59,9 @@ def test_a_day_is_judged_whole_across_files_and_calls(tmp_path, order):
     hours[3] += [line("/robots.txt", B, time=at(11_000))]
     for hour, lines in list(enumerate(hours))[::order]:
         (tmp_path / f"{hour}.log").write_text("".join(lines) + line("/b", "192.0.2.4", time=at(3600 * hour)))
-        said = done("ingest", tmp_path / f"{hour}.log", "-w", tmp_path / "w", settings=[PLAIN]).out
+        stdout = done("ingest", tmp_path / f"{hour}.log", "-w", tmp_path / "w", settings=[PLAIN]).out
     assert counts(tmp_path / "w") == {(DAY, "192.0.2.3", "/a"): 1, (DAY, "192.0.2.4", "/b"): 4}
-    assert "Lines of earlier files that are now filtered (robot with too many views in a day): 780." in said
+    assert "Lines of earlier files that are now filtered (robot with too many views in a day): 780." in stdout
 
 
 def test_a_later_file_can_clear_an_address(tmp_path):
@@ -74,7 +74,7 @@ def test_a_later_file_can_clear_an_address(tmp_path):
 
 def guesses(target, times):
     pairs = ((line(target, time=at(n)), line(target, time=at(n), method="POST")) for n in range(times))
-    return [one for pair in pairs for one in pair]
+    return [request for pair in pairs for request in pair]
 
 
 def irregular(count):

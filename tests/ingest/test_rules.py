@@ -10,7 +10,8 @@ import pytest
 from tests.helpers import FIREFOX, line, read
 from topiclib.core.settings.loading import configure
 
-A, DAY = "192.0.2.1", "2025-06-10"
+A = "192.0.2.1"
+DAY = "2025-06-10"
 CONF = Path(__file__).parents[2] / "conf"
 
 

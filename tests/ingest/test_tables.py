@@ -131,8 +131,8 @@ def test_binary_ids_unused_columns_and_folders_that_are_not_the_time(tmp_path):
 )
 def test_rows_that_are_easily_misread(tmp_path, text, views, others):
     (tmp_path / "t.csv").write_text(text)
-    found, result = read(tmp_path / "t.csv", Settings())
-    assert found == {("2025-03-04", *view.split()): 1 for view in views}
+    stored_views, result = read(tmp_path / "t.csv", Settings())
+    assert stored_views == {("2025-03-04", *view.split()): 1 for view in views}
     assert result.lines == {"view": len(views), **others}
 
 

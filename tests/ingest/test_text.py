@@ -68,7 +68,8 @@ def test_every_format_gives_the_same_documents(tmp_path):
         "spreadsheet.csv": "\ufeffNotes;;\r\n;;\r\n\r\n" + as_csv(";", "\r\n"),
         "lines.txt": "\ufeff" + as_jsonl(RECORDS).replace("\n", "\r\n\r\n"),
     }
-    folder, workspace = tmp_path / "in", tmp_path / "w"
+    folder = tmp_path / "in"
+    workspace = tmp_path / "w"
     folder.mkdir()
     for name, text in saved.items():
         (folder / name).write_bytes(gzip.compress(text.encode()))
@@ -85,14 +86,18 @@ def test_every_format_gives_the_same_documents(tmp_path):
 
     ids = prefixes(workspace)
     assert len(set(ids.values())) == 4
-    kept = [
+    documents_with_words = [
         (day, f"{prefix}-{number}", label.strip(), words.split())
         for prefix in ids.values()
         for number, (_, _, label, day, words) in enumerate(DOCUMENTS, 1)
         if day
     ]
-    assert counts(workspace) == Counter((day, user, word) for day, user, _, words in kept for word in words)
-    assert labels(workspace) == sorted((day, user, label) for day, user, label, _ in kept if label)
+    assert counts(workspace) == Counter(
+        (day, user, word) for day, user, _, words in documents_with_words for word in words
+    )
+    assert labels(workspace) == sorted(
+        (day, user, label) for day, user, label, _ in documents_with_words if label
+    )
     common = {"view": 7, "unreadable time": 1, "no word left": 1}
     assert accounts(workspace) == {
         "clean.csv": {**common, "header or title": 1, "empty line or line break in a field": 4},
@@ -111,7 +116,8 @@ def test_every_format_gives_the_same_documents(tmp_path):
 def test_own_tokens_and_ids_in_a_file_that_is_split(tmp_path, monkeypatch):
     monkeypatch.setattr(splits, "TASK_BYTES", 2000)
     monkeypatch.setattr(splits, "LEAST_TASK_BYTES", 1)
-    folder, workspace = tmp_path / "in", tmp_path / "w"
+    folder = tmp_path / "in"
+    workspace = tmp_path / "w"
     (folder / "year=2018").mkdir(parents=True)
     tokens = ["我", "The", "the", "42", " ", None, "New York", "的", "我"]
     records = [{"year": 2017.0, "body": tokens}] + [{"year": 2017, "body": f"n{n}"} for n in range(2, 300)]
@@ -122,10 +128,10 @@ def test_own_tokens_and_ids_in_a_file_that_is_split(tmp_path, monkeypatch):
     settings = ["input.columns.text=body", "text.separator=|", "text.extra_stop_words=的"]
     done("ingest", folder, "-w", workspace, settings=settings)
     a, b, c = (prefixes(workspace)[name] for name in ("a.jsonl", "b.parquet", "c.csv"))
-    given = {"我": 2, "The": 1, "the": 1, "42": 1, "New York": 1}
+    token_counts = {"我": 2, "The": 1, "the": 1, "42": 1, "New York": 1}
     documents = (("2017-01-01", f"{a}-1"), ("2018-01-01", f"{b}-2"), ("2019-01-01", f"{c}-1"))
     assert counts(workspace) == {
-        **{(*document, token): count for document in documents for token, count in given.items()},
+        **{(*document, token): count for document in documents for token, count in token_counts.items()},
         **{("2017-01-01", f"{a}-{n}", f"n{n}"): 1 for n in range(2, 300)},
     }
     reasons = {"view": 299, "no word left": 2, "a list or an object in place of a value": 2}
@@ -135,7 +141,9 @@ def test_own_tokens_and_ids_in_a_file_that_is_split(tmp_path, monkeypatch):
 
 
 def test_labels_follow_their_files(spark, tmp_path):
-    first, second, workspace = tmp_path / "a.jsonl", tmp_path / "b.jsonl", tmp_path / "w"
+    first = tmp_path / "a.jsonl"
+    second = tmp_path / "b.jsonl"
+    workspace = tmp_path / "w"
     third = tmp_path / "c.parquet"
     pq.write_table(pa.table({"year": [2017], "author": ["di"], "text": ["Tee"], "kind": [None]}), third)
     settings = ["input.columns.user=author", "users.pseudonymize=all", "text.stop_words=German"]

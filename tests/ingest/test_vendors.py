@@ -13,8 +13,12 @@ import pytest
 from tests.helpers import FIREFOX, read
 from topiclib.core.settings import Settings
 
-A, DAY, SITE = "192.0.2.1", "2025-06-10", "shop.example"
-TIME, LOCAL, EPOCH = f"{DAY}T12:00:00.123Z", "10/Jun/2025:12:00:00", 1_749_556_800
+A = "192.0.2.1"
+DAY = "2025-06-10"
+SITE = "shop.example"
+TIME = f"{DAY}T12:00:00.123Z"
+LOCAL = "10/Jun/2025:12:00:00"
+EPOCH = 1_749_556_800
 ROBOT = "Mozilla/5.0 (compatible; Googlebot/2.1)"
 
 
@@ -49,14 +53,16 @@ def as_jsonl(rows):
 
 
 def as_csv(rows):
-    writer = csv.DictWriter(stream := io.StringIO(), list(rows[0]))
+    stream = io.StringIO()
+    writer = csv.DictWriter(stream, list(rows[0]))
     writer.writeheader()
     writer.writerows(rows)
     return stream.getvalue().encode()
 
 
 def as_parquet(rows):
-    pq.write_table(pa.Table.from_pylist(rows), stream := io.BytesIO())
+    stream = io.BytesIO()
+    pq.write_table(pa.Table.from_pylist(rows), stream)
     return stream.getvalue()
 
 
@@ -64,53 +70,53 @@ def as_text(rows):
     return "".join(f"{row}\n" for row in rows).encode()
 
 
-def haproxy(one, client=A, captured=None):
+def haproxy(hit, client=A, captured=None):
     return (
-        f"{client}:40112 [{LOCAL}.655] https~ app/one 1/0/3/9/+13 {one.status} 2750 - - ---- 1/1/1/1/0 0/0 "
-        f'{{{captured or one.agent}}} {{text/html}} "{one.line}"'
+        f"{client}:40112 [{LOCAL}.655] https~ app/one 1/0/3/9/+13 {hit.status} 2750 - - ---- 1/1/1/1/0 0/0 "
+        f'{{{captured or hit.agent}}} {{text/html}} "{hit.line}"'
     )
 
 
-def s3(one, operation="REST", bucket="/tea-site"):
+def s3(hit, operation="REST", bucket="/tea-site"):
     return (
-        f"79a5 tea-site [{LOCAL} +0000] {A} - 3E57 {operation}.{one.method}.OBJECT {one.path[1:] or '-'} "
-        f'"{one.method} {bucket}{one.target} HTTP/1.1" {one.status} - 113 113 7 6 "-" "{one.agent}" - s9= -'
+        f"79a5 tea-site [{LOCAL} +0000] {A} - 3E57 {operation}.{hit.method}.OBJECT {hit.path[1:] or '-'} "
+        f'"{hit.method} {bucket}{hit.target} HTTP/1.1" {hit.status} - 113 113 7 6 "-" "{hit.agent}" - s9= -'
     )
 
 
-def cloudfront(one):
+def cloudfront(hit):
     return {
         "date": DAY,
         "time": "12:00:00",
         "x-edge-location": "FRA2",
         "c-ip": A,
-        "cs-method": one.method,
+        "cs-method": hit.method,
         "cs(Host)": "d1.cloudfront.example",
-        "cs-uri-stem": one.path,
-        "sc-status": str(one.status),
-        "cs(User-Agent)": one.agent.replace(" ", "%20"),
-        "cs-uri-query": one.query or "-",
+        "cs-uri-stem": hit.path,
+        "sc-status": str(hit.status),
+        "cs(User-Agent)": hit.agent.replace(" ", "%20"),
+        "cs-uri-query": hit.query or "-",
         "x-forwarded-for": "-",
     }
 
 
-def front_door(one):
-    found = {
-        "httpMethod": one.method,
-        "requestUri": f"https://{SITE}:443{one.target}",
-        "userAgent": one.agent,
+def front_door(hit):
+    fields = {
+        "httpMethod": hit.method,
+        "requestUri": f"https://{SITE}:443{hit.target}",
+        "userAgent": hit.agent,
     }
-    return found | {"clientIp": A, "socketIp": "10.0.0.1", "httpStatusCode": str(one.status)}
+    return fields | {"clientIp": A, "socketIp": "10.0.0.1", "httpStatusCode": str(hit.status)}
 
 
-def own_names(one):
+def own_names(hit):
     return {
         "Time": TIME,
         "IP": A,
-        "Method": one.method,
-        "URL": one.target,
-        "Status": one.status,
-        "UA": one.agent,
+        "Method": hit.method,
+        "URL": hit.target,
+        "Status": hit.status,
+        "UA": hit.agent,
     }
 
 
@@ -119,90 +125,90 @@ LOGS = {
     "HAProxy": (as_text, haproxy),
     "HAProxy by syslog, behind a proxy": (
         as_text,
-        lambda one: (
+        lambda hit: (
             "Jun 10 12:00:00 lb haproxy[4]: "
-            + haproxy(one, "10.0.0.1", f"{SITE}|https://x.example/1|{one.agent}|{A}")
+            + haproxy(hit, "10.0.0.1", f"{SITE}|https://x.example/1|{hit.agent}|{A}")
         ),
     ),
     "Envoy": (
         as_text,
-        lambda one: (
-            f'[{TIME}] "{one.line}" {one.status} - 0 512 9 8 "{A}" "{one.agent}" "id" "{SITE}" "10.0.2.1:80"'
+        lambda hit: (
+            f'[{TIME}] "{hit.line}" {hit.status} - 0 512 9 8 "{A}" "{hit.agent}" "id" "{SITE}" "10.0.2.1:80"'
         ),
     ),
     "Istio": (
         as_text,
-        lambda one: (
-            f'[{TIME}] "{one.line}" {one.status} - via_upstream - "-" 0 733 2 1 "-" "{one.agent}" "id" '
+        lambda hit: (
+            f'[{TIME}] "{hit.line}" {hit.status} - via_upstream - "-" 0 733 2 1 "-" "{hit.agent}" "id" '
             f'"{SITE}" "10.0.2.1:80" inbound|80|| 127.0.0.6:53361 10.0.2.1:80 {A}:47000 - default'
         ),
     ),
     "Istio in JSON": (
         as_jsonl,
-        lambda one: {
+        lambda hit: {
             "start_time": TIME,
-            "method": one.method,
-            "path": one.target,
-            "response_code": one.status,
-            "user_agent": one.agent,
+            "method": hit.method,
+            "path": hit.target,
+            "response_code": hit.status,
+            "user_agent": hit.agent,
             "x_forwarded_for": f"{A},10.0.0.2",
             "authority": SITE,
             "downstream_remote_address": "10.0.0.2:0",
         },
     ),
     "S3": (as_text, s3),
-    "S3 as a website": (as_text, lambda one: s3(one, "WEBSITE", "")),
+    "S3 as a website": (as_text, lambda hit: s3(hit, "WEBSITE", "")),
     "CloudFront in JSON": (as_jsonl, cloudfront),
     "CloudFront in Parquet": (
         as_parquet,
-        lambda one: {
+        lambda hit: {
             name.replace("-", "_").replace("(", "_").rstrip(")"): value
-            for name, value in cloudfront(one).items()
+            for name, value in cloudfront(hit).items()
         },
     ),
     "Front Door": (
         as_jsonl,
-        lambda one: {"time": TIME, "category": "FrontDoorAccessLog", "properties": front_door(one)},
+        lambda hit: {"time": TIME, "category": "FrontDoorAccessLog", "properties": front_door(hit)},
     ),
     "Front Door from Log Analytics": (
         as_csv,
-        lambda one: (
+        lambda hit: (
             {"TimeGenerated [UTC]": "6/10/2025, 12:00:00.123 PM"}
-            | {f"{name}_s": value for name, value in front_door(one).items()}
+            | {f"{name}_s": value for name, value in front_door(hit).items()}
         ),
     ),
     "Cloudflare": (
         as_jsonl,
-        lambda one: {
+        lambda hit: {
             "ClientIP": A,
             "ClientRequestHost": SITE,
-            "ClientRequestMethod": one.method,
-            "ClientRequestURI": one.target,
-            "ClientRequestUserAgent": one.agent,
-            "EdgeResponseStatus": one.status,
+            "ClientRequestMethod": hit.method,
+            "ClientRequestURI": hit.target,
+            "ClientRequestUserAgent": hit.agent,
+            "EdgeResponseStatus": hit.status,
             "EdgeStartTimestamp": EPOCH * 10**9,
         },
     ),
     "Fastly": (
         as_jsonl,
-        lambda one: {
+        lambda hit: {
             "timestamp": f"{DAY}T12:00:00+0000",
             "client_ip": A,
             "host": SITE,
-            "url": one.target,
-            "request_method": one.method,
-            "request_user_agent": one.agent,
-            "response_status": one.status,
+            "url": hit.target,
+            "request_method": hit.method,
+            "request_user_agent": hit.agent,
+            "response_status": hit.status,
         },
     ),
     "Google's load balancer": (
         as_jsonl,
-        lambda one: {
+        lambda hit: {
             "httpRequest": {
-                "requestMethod": one.method,
-                "requestUrl": f"https://{SITE}{one.target}",
-                "status": one.status,
-                "userAgent": one.agent,
+                "requestMethod": hit.method,
+                "requestUrl": f"https://{SITE}{hit.target}",
+                "status": hit.status,
+                "userAgent": hit.agent,
                 "remoteIp": A,
                 "serverIp": "10.0.0.5",
             },
@@ -212,23 +218,23 @@ LOGS = {
     ),
     "Traefik in JSON": (
         as_jsonl,
-        lambda one: {
+        lambda hit: {
             "ClientAddr": f"{A}:4711",
             "ClientHost": A,
             "ClientUsername": "-",
-            "DownstreamStatus": one.status,
-            "RequestMethod": one.method,
-            "RequestPath": one.target,
+            "DownstreamStatus": hit.status,
+            "RequestMethod": hit.method,
+            "RequestPath": hit.target,
             "StartUTC": TIME,
-            "request_User-Agent": one.agent,
+            "request_User-Agent": hit.agent,
             "level": "info",
             "msg": "",
         },
     ),
     "Traefik": (
         as_text,
-        lambda one: (
-            f'{A} - - [{LOCAL} +0000] "{one.line}" {one.status} 9 "-" "{one.agent}" 7 "web@docker" '
+        lambda hit: (
+            f'{A} - - [{LOCAL} +0000] "{hit.line}" {hit.status} 9 "-" "{hit.agent}" 7 "web@docker" '
             '"http://10.0.0.5:80" 3ms'
         ),
     ),
@@ -269,28 +275,38 @@ EVENTS = [
 ]
 
 
-def segment(one):
-    page = {"url": one.url, "title": "Tea"}
-    own = {"type": "page", "properties": page} if one.is_view else {"type": "track", "event": "Signed Up"}
+def segment(hit):
+    page = {"url": hit.url, "title": "Tea"}
+    by_type = {"type": "page", "properties": page} if hit.is_view else {"type": "track", "event": "Signed Up"}
     context = {"page": page, "ip": A, "userAgent": FIREFOX}
-    return own | {"anonymousId": one.anonymous, "userId": one.user, "timestamp": TIME, "context": context}
+    return by_type | {
+        "anonymousId": hit.anonymous,
+        "userId": hit.user,
+        "timestamp": TIME,
+        "context": context,
+    }
 
 
-def snowplow(one):
+def snowplow(hit):
     cells = dict.fromkeys(range(131), "") | {0: "web", 3: f"{DAY} 12:00:00.100", 124: f"{DAY} 12:00:00.000"}
-    cells |= {5: "page_view" if one.is_view else "page_ping", 12: one.user or "", 13: A, 15: one.anonymous}
-    return "\t".join((cells | {29: one.url, 30: '"Tea', 77: FIREFOX}).values())
+    cells |= {
+        5: "page_view" if hit.is_view else "page_ping",
+        12: hit.user or "",
+        13: A,
+        15: hit.anonymous,
+    }
+    return "\t".join((cells | {29: hit.url, 30: '"Tea', 77: FIREFOX}).values())
 
 
-def ga4(one):
-    values = {"ga_session_id": {"int_value": 7}, "page_location": {"string_value": one.url}}
+def ga4(hit):
+    values = {"ga_session_id": {"int_value": 7}, "page_location": {"string_value": hit.url}}
     return {
         "event_date": "20250610",
         "event_timestamp": EPOCH * 10**6,
-        "event_name": "page_view" if one.is_view else "scroll",
+        "event_name": "page_view" if hit.is_view else "scroll",
         "event_params": [{"key": key, "value": value} for key, value in values.items()],
-        "user_id": one.user,
-        "user_pseudo_id": one.anonymous,
+        "user_id": hit.user,
+        "user_pseudo_id": hit.anonymous,
     }
 
 

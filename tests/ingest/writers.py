@@ -47,13 +47,14 @@ def combined(view, client=None, after=""):
     return f'{client or view.user} - - [{time}] "GET {view.target} HTTP/1.1" 200 512 "-" "{FIREFOX}"{after}'
 
 
-def own(view):
+def own_format(view):
     return f'{view.time.timestamp():.3f}\t200\t"GET {view.target} HTTP/1.1"\t{FIREFOX}\t[{view.user}]'
 
 
 def iis(view):
     stem, _, query = view.target.partition("?")
-    agent, query = FIREFOX.replace(" ", "+"), query or "-"
+    agent = FIREFOX.replace(" ", "+")
+    query = query or "-"
     return f"{view.utc:%Y-%m-%d %H:%M:%S} 10.0.0.4 GET {stem} {query} 443 - {view.user} {agent} - 200 0 15"
 
 
@@ -114,7 +115,7 @@ LINES = {
     "rfc5424": ([], lambda view: '<190>1 2025-03-01T00:00:01Z web nginx 7 - [m a="]"] ' + combined(view)),
     "containerd": ([], lambda view: "2025-03-01T00:00:01.123456789Z stdout F " + combined(view)),
     "docker": ([], lambda view: json.dumps({"log": combined(view) + "\n", "stream": "stdout"})),
-    "own": ([], own),
+    "own": ([], own_format),
     "iis": (["#Software: Microsoft Internet Information Services 10.0", IIS_FIELDS], iis),
     "cloudfront": (["#Version: 1.0", CLOUDFRONT_FIELDS], cloudfront),
     "application-balancer": ([], load_balancer),
@@ -135,14 +136,16 @@ def as_lines(name, views):
 
 
 def as_csv(views, separator):
-    writer = csv.DictWriter(stream := io.StringIO(), ("time", "user", "page"), delimiter=separator)
+    stream = io.StringIO()
+    writer = csv.DictWriter(stream, ("time", "user", "page"), delimiter=separator)
     writer.writeheader()
     writer.writerows(map(_row, views))
     return stream.getvalue().encode()
 
 
 def as_parquet(views):
-    pq.write_table(pa.Table.from_pylist(list(map(_row, views))), stream := io.BytesIO())
+    stream = io.BytesIO()
+    pq.write_table(pa.Table.from_pylist(list(map(_row, views))), stream)
     return stream.getvalue()
 
 
