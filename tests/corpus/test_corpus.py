@@ -34,14 +34,15 @@ def blocks_of(corpus, window=None):
 
 
 def entries(corpus):
-    found, names = {}, corpus.page_names.to_pylist()
+    by_key = {}
+    names = corpus.page_names.to_pylist()
     for block in blocks_of(corpus):
         starts, pages, counts = block.documents
         for document, user in enumerate(block.document_users):
             day = str(np.datetime64(int(block.days[document]), "D"))
             for entry in range(starts[document], starts[document + 1]):
-                found[day, block.users[user].as_py(), names[pages[entry]]] = counts[entry]
-    return found
+                by_key[day, block.users[user].as_py(), names[pages[entry]]] = counts[entry]
+    return by_key
 
 
 def random_frame():
@@ -118,9 +119,12 @@ def test_pruning(native):
         ("d", "z", 1),
     ]
     frame = native(pd.DataFrame(rows, columns=["user", "page", "count"]).assign(day="2025-01-01"))
-    kind, checked = (
-        (local_corpus, checked_pandas) if isinstance(frame, pd.DataFrame) else (spark_corpus, checked_spark)
-    )
+    if isinstance(frame, pd.DataFrame):
+        kind = local_corpus
+        checked = checked_pandas
+    else:
+        kind = spark_corpus
+        checked = checked_spark
     corpus = kind(checked(frame), Pruning(min_users=2, max_pages=1))
     assert entries(corpus) == {
         ("2025-01-01", user, "y"): count for user, count in zip("abc", (1, 2, 1), strict=True)
@@ -138,9 +142,13 @@ def test_spark_counts_users_exactly_where_their_bits_collide(spark):
     rows = [(day, user, page, 1) for page in range(1, 70) for user in range(page) for day in (1, 2)]
     frame = pd.DataFrame(rows, columns=["day", "user", "page", "count"])
     counts = checked_spark(spark.createDataFrame(frame.assign(day=pd.to_datetime(frame["day"], unit="D"))))
-    for least in (20, 66):
-        kept = spark_corpus(counts, Pruning(min_users=least)).vocabulary
-        assert kept.pages["page"].to_pylist() == list(range(69, least - 1, -1)) == list(kept.views // 2)
+    for min_users in (20, 66):
+        vocabulary = spark_corpus(counts, Pruning(min_users=min_users)).vocabulary
+        assert (
+            vocabulary.pages["page"].to_pylist()
+            == list(range(69, min_users - 1, -1))
+            == list(vocabulary.views // 2)
+        )
 
 
 @pytest.mark.parametrize(
@@ -166,6 +174,13 @@ def test_clones_are_not_drawn_all_together():
     (block,) = corpus.blocks().blocks
     for draws in (corpus.draws(0).of_users(block), corpus.draws(0).of_documents(block)):
         assert 0.4 < (draws < 0.5).mean() < 0.6
+
+
+def test_documents_per_day_counts_days_without_any():
+    frame = pd.DataFrame({"day": ["2025-01-01", "2025-01-01", "2025-01-03"], "user": [1, 2, 1]})
+    corpus = from_frame(frame.assign(page="x", count=5), partitions=1)
+    (block,) = blocks_of(corpus)
+    assert block.documents_per_day(*corpus.day_numbers).tolist() == [2, 0, 1]
 
 
 def test_titles_follow_page_ids_that_became_floats():

@@ -39,22 +39,23 @@ def wide(mixes, column):
 
 @pytest.mark.parametrize("kind", [DriftModel, LDA])
 def test_a_profile_is_the_expected_mix_and_knows_no_later_view(kind):
-    model, day, counts = fit(kind), pd.Timestamp(FIRST_DAY + CHANGE), site(0)
-    found, earlier = model.profiles(day).set_index("user").sort_index(), counts[counts["day"] < day]
-    assert found["active_days"].to_dict() == earlier.groupby("user")["day"].nunique().to_dict()
-    assert (found["last_day"] == earlier.groupby("user")["day"].max()).all()
-    assert (found["main_topic"] == ids(model)[found.index % 4]).mean() > 0.95
+    model = fit(kind)
+    day = pd.Timestamp(FIRST_DAY + CHANGE)
+    counts = site(0)
+    profiles = model.profiles(day).set_index("user").sort_index()
+    earlier = counts[counts["day"] < day]
+    assert profiles["active_days"].to_dict() == earlier.groupby("user")["day"].nunique().to_dict()
+    assert (profiles["last_day"] == earlier.groupby("user")["day"].max()).all()
+    assert (profiles["main_topic"] == ids(model)[profiles.index % 4]).mean() > 0.95
     expected = wide(model.mixes(), "expected").xs(day, level="day")
-    np.testing.assert_allclose(found.filter(like="topic_").loc[expected.index], expected, atol=1e-6)
+    np.testing.assert_allclose(profiles.filter(like="topic_").loc[expected.index], expected, atol=1e-6)
     other_future = pd.concat([earlier, counts[counts["day"] >= day].assign(page="/cats/1")])
     again = wide(model.transform(Corpus.from_frame(other_future)), "expected").xs(day, level="day")
     np.testing.assert_allclose(again, expected, atol=1e-6)
-    now, new = (
-        model.profiles().set_index("user"),
-        [f"topic_{topic}" for topic in ids(model)[(np.array(MOVERS) + 1) % 4]],
-    )
+    now = model.profiles().set_index("user")
+    new = [f"topic_{topic}" for topic in ids(model)[(np.array(MOVERS) + 1) % 4]]
     assert (
-        np.mean([now[topic][user] - found[topic][user] for user, topic in zip(MOVERS, new, strict=True)])
+        np.mean([now[topic][user] - profiles[topic][user] for user, topic in zip(MOVERS, new, strict=True)])
         > 0.1
     )
 
@@ -64,8 +65,10 @@ def test_expected_mixes_against_plain_sums_and_across_an_update(tmp_path):
     early = counts["day"] < FIRST_DAY + 55
     LDA(4).fit(Corpus.from_frame(counts[early])).save(tmp_path)
     model = load(tmp_path).update(Corpus.from_frame(counts[~early]))
-    mixes, (weights, population) = model.mixes().query("user == 3"), model._fitted.fading
-    observed, pages = wide(mixes, "observed").to_numpy(), wide(mixes, "pages")[0].to_numpy()
+    mixes = model.mixes().query("user == 3")
+    weights, population = model._fitted.fading
+    observed = wide(mixes, "observed").to_numpy()
+    pages = wide(mixes, "pages")[0].to_numpy()
     days = (np.unique(mixes["day"]) - FIRST_DAY).astype("timedelta64[D]").astype(int)
 
     def polya(seen):
@@ -79,7 +82,8 @@ def test_expected_mixes_against_plain_sums_and_across_an_update(tmp_path):
         ]
         usual, lately = (population + weights @ parts for parts in (sums, [sums[0], *[sums[1]] * 3]))
         odds = 0.1 / 0.9 * polya(sums[1]) * polya(sums[3] - sums[1]) / polya(sums[3])
-        changes.append(change := max(odds / (1 + odds) - 0.1, 0) / 0.9)
+        change = max(odds / (1 + odds) - 0.1, 0) / 0.9
+        changes.append(change)
         plain = (1 - change) * usual / usual.sum() + change * lately / lately.sum()
         np.testing.assert_allclose(expected, plain, atol=1e-5)
     assert min(changes) == 0 < 0.2 < max(changes)
@@ -90,8 +94,8 @@ def test_a_profile_follows_a_sudden_change(monkeypatch):
 
     def right():
         main = model.profiles().set_index("user").sort_index()["main_topic"]
-        found = main == ids(model)[(main.index + main.index.isin(MOVERS)) % 4]
-        return found[list(MOVERS)].mean(), found.drop(MOVERS).mean()
+        is_right = main == ids(model)[(main.index + main.index.isin(MOVERS)) % 4]
+        return is_right[list(MOVERS)].mean(), is_right.drop(MOVERS).mean()
 
     movers, others = right()
     monkeypatch.setattr(fading, "CHANGE_PRIOR", 0)
@@ -110,15 +114,16 @@ def test_a_rising_audience_has_those_who_took_up_the_topic():
 def test_a_long_audience_is_not_padded_with_those_who_do_not_care():
     model = fit()
     first = model.labels().iloc[0]
-    found = model.audience(first["label"].upper(), n=400)
-    assert len(model.audience(str(first["topic"]))) < len(found) < 300
-    assert found["weight"].min() >= first["share"] - 1e-6
+    audience = model.audience(first["label"].upper(), n=400)
+    assert len(model.audience(str(first["topic"]))) < len(audience) < 300
+    assert audience["weight"].min() >= first["share"] - 1e-6
 
 
 def test_an_audience_has_recent_visitors_best_first():
     model = fit()
     bikes = ids(model)[1]
-    high, ever = model.audience(bikes), model.audience(bikes, active_within=None)
+    high = model.audience(bikes)
+    ever = model.audience(bikes, active_within=None)
     assert high["weight"].is_monotonic_decreasing
     assert set(ever["user"]) - set(high["user"]) == {user for user in GONE if user % 4 == 1}
     assert (high["user"][:60] % 4 == 1).mean() > 0.95
@@ -126,9 +131,9 @@ def test_an_audience_has_recent_visitors_best_first():
 
 
 def test_moves_find_those_who_changed_and_few_others():
-    found = pd.concat(LDA(4).fit(Corpus.from_frame(site(seed))).moves() for seed in range(4))
-    assert found["user"].isin(MOVERS).sum() >= 0.8 * 4 * len(MOVERS)
-    assert (~found["user"].isin(MOVERS)).sum() <= 0.03 * 4 * 340
+    moves = pd.concat(LDA(4).fit(Corpus.from_frame(site(seed))).moves() for seed in range(4))
+    assert moves["user"].isin(MOVERS).sum() >= 0.8 * 4 * len(MOVERS)
+    assert (~moves["user"].isin(MOVERS)).sum() <= 0.03 * 4 * 340
 
 
 def test_a_move_says_from_what_to_what_and_when():
@@ -144,14 +149,16 @@ def test_reports_on_data_with_no_change_seldom_claim_any():
     claims = 0
     for seed in range(20):
         counts = site(seed, movers=[], habits=Habits(reloads=0.7, whim=1 / 3), users=160)
-        found = findings.findings(ReportData(LDA(4).fit(Corpus.from_frame(counts))._fitted))
-        claims += "Now" not in found or "no more changed" not in found["Who is changing"][0]
+        sentences = findings.findings(ReportData(LDA(4).fit(Corpus.from_frame(counts))._fitted))
+        claims += "Now" not in sentences or "no more changed" not in sentences["Who is changing"][0]
     assert claims <= 1
 
 
 def test_what_is_alike_and_what_is_typical():
     model = fit()
-    pages, users, examples = model.similar_pages(n=3), model.similar_users([100, "101"], 5), model.examples(4)
+    pages = model.similar_pages(n=3)
+    users = model.similar_users([100, "101"], 5)
+    examples = model.examples(4)
     assert (len(pages), pages["rank"][:4].tolist()) == (300, [1, 2, 3, 1])
     assert (pages["page"] != pages["similar"]).all()
     assert (pages["page"].str[:4] == pages["similar"].str[:4]).all()
@@ -167,22 +174,24 @@ def test_what_is_alike_and_what_is_typical():
 
 
 def test_segments_differ_where_their_users_do():
-    model, users = fit(), np.arange(402)
+    model = fit()
+    users = np.arange(402)
     attributes = pd.DataFrame(
         {"User": users, "Likes tea": users % 4 == 2, "lot": np.random.default_rng(0).integers(25, size=402)}
     )
     with pytest.warns(UserWarning, match="4 of 804 attributes"):
-        found = model.segments(pd.concat([attributes] * 2), "likes tea").set_index(["segment", "topic"])
-    tea = found.loc[True, ids(model)[2]]
+        segments = model.segments(pd.concat([attributes] * 2), "likes tea").set_index(["segment", "topic"])
+    tea = segments.loc[True, ids(model)[2]]
     assert (tea["users"], tea["low"] > 2) == (100, True)
-    np.testing.assert_allclose(found.groupby("segment")["share"].sum(), 1)
+    np.testing.assert_allclose(segments.groupby("segment")["share"].sum(), 1)
     by_lot = model.segments(attributes[:400], "lot")
     assert 0.68 < by_lot.eval("low <= 1 <= high").mean() < 0.92
 
 
 def test_recommendations_have_titles_reasons_and_patterns():
     model = fit()
-    plain, without = model.recommend(4), model.recommend(3, exclude=["^POSTAGE$"])
+    plain = model.recommend(4)
+    without = model.recommend(3, exclude=["^POSTAGE$"])
     assert set(plain.dropna()[["page", "title"]].itertuples(index=False)) == {("/tea/0", "POSTAGE")}
     assert (
         plain["topic"]
@@ -242,7 +251,8 @@ def test_a_model_without_mixes_says_so():
 
 def test_spark_gives_the_same_answers(spark, tmp_path):
     LDA(4).fit(Corpus.from_frame(site(2, users=80))).save(tmp_path)
-    local, large = load(tmp_path), load(tmp_path, spark)
+    local = load(tmp_path)
+    large = load(tmp_path, spark)
     plans = pd.DataFrame({"user": range(80), "plan": np.arange(80) % 3})
     questions = {
         "profiles": ["2025-02-01"],
@@ -253,9 +263,10 @@ def test_spark_gives_the_same_answers(spark, tmp_path):
         "examples": [],
     }
     answers = [
-        (getattr(local, name)(*given), getattr(large, name)(*given)) for name, given in questions.items()
+        (getattr(local, name)(*arguments), getattr(large, name)(*arguments))
+        for name, arguments in questions.items()
     ]
-    for expected, found in [
+    for expected, on_spark in [
         *answers,
         (local.segments(plans, "plan"), large.segments(lifted(spark, plans), "plan")),
     ]:
@@ -263,7 +274,7 @@ def test_spark_gives_the_same_answers(spark, tmp_path):
         keys = list(expected.select_dtypes(exclude="float"))
         frames = (
             frame.astype(dict.fromkeys(keys, str)).sort_values(keys, ignore_index=True)
-            for frame in (expected, collected(found))
+            for frame in (expected, collected(on_spark))
         )
         pd.testing.assert_frame_equal(*frames)
     assert collected(large.audience(1))["weight"].is_monotonic_decreasing
@@ -273,7 +284,8 @@ def test_spark_gives_the_same_answers(spark, tmp_path):
     ("share", "pages", "before"), [(0.2, 30, 0.004), (0.2, 600, 0.025), (0, 30, 0.004), (0, 600, 0.025)]
 )
 def test_a_new_topic_of_rare_pages_makes_a_refit_due(share, pages, before):
-    counts, rng = site(3, movers=[], habits=Habits()), np.random.default_rng(0)
+    counts = site(3, movers=[], habits=Habits())
+    rng = np.random.default_rng(0)
     later = counts["day"] >= FIRST_DAY + 53
     taken = rng.random(len(counts)) < np.where(later, (counts["user"] % 5 == 0) * 5 * share, 0) + before
     counts.loc[taken, "page"] = [f"/rare/{page}" for page in rng.integers(pages, size=taken.sum())]
@@ -289,7 +301,8 @@ def test_topics_are_named_by_what_their_pages_share():
     titles = [
         f"RED {kind} {thing}" for kind in ("CHRISTMAS", "Garden") for thing in ("KIT", "BOX", "MUG", "BAG")
     ]
-    topics, pages = np.kron(np.eye(2), np.full((4, 1), 0.25)), list("abcdefgh")
+    topics = np.kron(np.eye(2), np.full((4, 1), 0.25))
+    pages = list("abcdefgh")
     labels = naming.labels(topics, np.full(2, 0.5), pa.table({"page": pages, "title": titles}))
     assert [label.split(" · ")[0] for label in labels["label"].to_pylist()] == [
         "“christmas” pages",
@@ -298,8 +311,11 @@ def test_topics_are_named_by_what_their_pages_share():
 
 
 def test_words_that_stand_together_name_a_topic_in_their_order():
-    titles = [f"{own} {kind}" for kind in ("HOT WATER BOTTLE", "KEEP CALM") for own in ("RED", "OLD", "BIG")]
-    topics, pages = np.kron(np.eye(2), np.full((3, 1), 1 / 3)), list("abcdef")
+    titles = [
+        f"{prefix} {kind}" for kind in ("HOT WATER BOTTLE", "KEEP CALM") for prefix in ("RED", "OLD", "BIG")
+    ]
+    topics = np.kron(np.eye(2), np.full((3, 1), 1 / 3))
+    pages = list("abcdef")
     labels = naming.labels(topics, np.full(2, 0.5), pa.table({"page": pages, "title": titles}))
     names = [label.split(" · ")[0] for label in labels["label"].to_pylist()]
     assert names == ["“hot water bottle” pages", "“keep calm” pages"]

@@ -80,9 +80,10 @@ def test_bounds_hold_in_whole_numbers_and_leave_ordinary_users_alone():
     keen = robot(PAST, "every page").query("user == 'bot'").assign(count=2)
     rows = pd.concat([PAST, keen, keen[:1].assign(page="/spam", count=200)])
     corpus = Corpus.from_frame(rows, partitions=3)
-    bounds, block = data_of(corpus).survey.bounds, Block.concatenate(data_of(corpus).bounded.blocks().blocks)
+    bounds = data_of(corpus).survey.bounds
+    block = Block.concatenate(data_of(corpus).bounded.blocks().blocks)
     documents = block.documents.rows
-    kept = pd.DataFrame(
+    thinned = pd.DataFrame(
         {
             "user": block.users.take(block.document_users[documents]),
             "day": block.days[documents],
@@ -90,7 +91,7 @@ def test_bounds_hold_in_whole_numbers_and_leave_ordinary_users_alone():
             "count": block.documents.counts,
         }
     )
-    assert (kept["count"] % 1 == 0).all()
+    assert (thinned["count"] % 1 == 0).all()
     for keys, bound in zip((["day", "page"], ["day"], ["page"], []), bounds, strict=True):
-        assert kept.groupby(["user", *keys])["count"].sum().max() < 1.15 * bound
-    assert kept.query("user != 'bot'")["count"].sum() == PAST["count"].sum()
+        assert thinned.groupby(["user", *keys])["count"].sum().max() < 1.15 * bound
+    assert thinned.query("user != 'bot'")["count"].sum() == PAST["count"].sum()

@@ -20,11 +20,10 @@ FRAME = simulate_site(users=150, days=10, seed=5).counts
 @pytest.fixture(scope="module")
 def case():
     """A site, its users, a later day of theirs, and weights that are nothing special."""
-    model, rng = DriftModel(6).fit(Corpus.from_frame(FRAME)), np.random.default_rng(0)
-    site, (batch,) = (
-        ForecastModel.of(model._fitted).site,
-        model._fitted.table("states").arrow().combine_chunks().to_batches(),
-    )
+    model = DriftModel(6).fit(Corpus.from_frame(FRAME))
+    rng = np.random.default_rng(0)
+    site = ForecastModel.of(model._fitted).site
+    (batch,) = model._fitted.table("states").arrow().combine_chunks().to_batches()
     n_users = len(batch)
     pages = np.sort([rng.choice(len(site.topics), 3, replace=False) for _ in range(n_users)])
     documents = Documents(
@@ -37,11 +36,12 @@ def case():
 
 def test_probabilities_match_dense_numpy_and_are_those_that_weights_are_learned_on(case):
     site, states, day, weights = case
-    n_pages, ages = len(site.topics), site.cut - 1 - states.last_days
+    n_pages = len(site.topics)
+    ages = site.cut - 1 - states.last_days
     visits = [
-        states.views.matrix(n_pages, states.visits[:, place].copy()).toarray()
+        states.views.matrix(n_pages, states.visits[:, i].copy()).toarray()
         * 0.5 ** (ages[:, None] / half_life)
-        for place, half_life in enumerate(site.scales.history)
+        for i, half_life in enumerate(site.scales.history)
     ]
     now, taste, pace = states.outlook
     expected = taste + (now - taste) * ((1 - pace) ** (day.days - states.last_days))[:, None]
@@ -51,33 +51,35 @@ def test_probabilities_match_dense_numpy_and_are_those_that_weights_are_learned_
         "topics": [taste @ site.topics.T, expected @ site.topics.T],
         "neighbours": [np.sqrt(visits[-1]) @ site.similarity.toarray()],
         "rising": [site.popularity.visits],
-        "popularity": [one / one.sum() for one in (site.popularity.views, *recent)],
+        "popularity": [counts / counts.sum() for counts in (site.popularity.views, *recent)],
     }
     scores = 0
     for name, part in weights._asdict().items():
         x = np.tensordot(part.shares, components[name], 1) * np.exp(site.features @ part.tilts)
         scores = scores + part.weight * x / (KNEES[name] + x.sum(axis=-1, keepdims=True)) ** part.saturation
-    users, pages = day.documents.rows, day.documents.pages
+    users = day.documents.rows
+    pages = day.documents.pages
     dense = (scores / scores.sum(axis=1, keepdims=True))[users, pages]
     np.testing.assert_allclose(
         Forecaster(site, weights).probabilities(states, users, day.days[users], pages), dense, rtol=1e-5
     )
     np.testing.assert_allclose(
-        Backtest(site, states, day).outcome(weights).log_probabilities, np.log(dense), atol=1e-5
+        Backtest(site, states, day).score(weights).log_probabilities, np.log(dense), atol=1e-5
     )
 
 
 def test_the_gradient_matches_finite_differences(case):
     site, states, day, weights = case
-    trial, point = Backtest(site, states, day), weights.point
+    backtest = Backtest(site, states, day)
+    point = weights.point
     totals = np.array(
         [
-            [trial.outcome(weights.at(point + sign * step)).total for sign in (1, -1)]
+            [backtest.score(weights.at(point + sign * step)).total for sign in (1, -1)]
             for step in 1e-5 * np.eye(len(point))
         ]
     )
     np.testing.assert_allclose(
-        trial.outcome(weights).gradients.sum(axis=0), totals @ [1, -1] / 2e-5, atol=1e-4
+        backtest.score(weights).gradients.sum(axis=0), totals @ [1, -1] / 2e-5, atol=1e-4
     )
 
 
@@ -95,19 +97,20 @@ def test_neighbours_match_a_dense_product_and_grow_by_a_day(monkeypatch):
     def product(x, by):
         return np.sqrt(x).T @ (np.sqrt(x) / (1 + np.sqrt(by).sum(axis=1, keepdims=True)))
 
-    def assert_closest(found, dense):
-        alone, pairs = np.diag(dense), dense - np.diag(np.diag(dense))
+    def assert_closest(actual, dense):
+        alone = np.diag(dense)
+        pairs = dense - np.diag(alone)
         cosines = pairs / np.sqrt(np.outer(alone + np.median(alone), alone + np.median(alone)))
-        kept = cosines > (1 + 1e-5) * np.sort(cosines, axis=1)[:, [-neighbours.NEIGHBOURS - 1]]
-        np.testing.assert_allclose(found.alone, alone, rtol=1e-5)
-        np.testing.assert_allclose(found.similarity().toarray(), kept * cosines**2, atol=1e-6)
+        is_top = cosines > (1 + 1e-5) * np.sort(cosines, axis=1)[:, [-neighbours.NEIGHBOURS - 1]]
+        np.testing.assert_allclose(actual.alone, alone, rtol=1e-5)
+        np.testing.assert_allclose(actual.similarity().toarray(), is_top * cosines**2, atol=1e-6)
 
     first = neighbours.Neighbours.none(120).update(Documents.empty(60), rows(earlier), 120, 1.0, 1.0)
     assert_closest(first, product(earlier, earlier))
     stored = neighbours.Neighbours.from_table(first.to_table(), 120)
-    held = first.together.toarray() + np.diag(first.alone)
+    first_sums = first.together.toarray() + np.diag(first.alone)
     added = product(later, later) - product(earlier, later)
-    assert_closest(stored.update(rows(earlier), rows(later), 120, 0.9, 2.0), 0.9 * held + 2 * added)
+    assert_closest(stored.update(rows(earlier), rows(later), 120, 0.9, 2.0), 0.9 * first_sums + 2 * added)
 
 
 def news_site(days=30, users=150):
@@ -133,7 +136,9 @@ def test_a_new_page_counts_from_its_first_day_and_only_for_the_horizon_that_it_l
 def test_pages_that_go_together_are_recommended_where_topics_cannot_tell():
     """Each of 150 pairs is read one half after the other."""
     rng = np.random.default_rng(0)
-    pair, first, day = rng.integers(150, size=3000), rng.integers(2, size=3000), rng.integers(20, size=3000)
+    pair = rng.integers(150, size=3000)
+    first = rng.integers(2, size=3000)
+    day = rng.integers(20, size=3000)
     parts = [
         {"day": day + step, "user": np.arange(3000), "page": 2 * pair + (first ^ step)} for step in (0, 1)
     ]

@@ -13,15 +13,16 @@ from topiclib.report.findings import too_many_topics
 def test_topics_that_are_only_noise_are_pulled_to_popularity(kind):
     counts = designs.short_visits(0, documents=7000, pages=300, topics=1).counts
     counts = counts.assign(page=np.unique(counts["page"], return_inverse=True)[1])
-    training, held_out = counts[counts["user"] < 5500], counts[counts["user"] >= 5500]
+    training = counts[counts["user"] < 5500]
+    held_out = counts[counts["user"] >= 5500]
     held_out = held_out[held_out["page"].isin(training["page"])]
     pages = np.unique(training["page"])
     held_out = held_out.assign(page=np.searchsorted(pages, held_out["page"]))
     model = kind(8).fit(Corpus.from_frame(training))
     topics = ours.matrix(model.topics(), len(training) / training["count"].sum()).reshape(8, -1)
     popularity = training.groupby("page")["count"].sum().to_numpy()[None] / training["count"].sum()
-    found, plain = (scores.completion_perplexity(one, held_out) for one in (topics, popularity))
-    assert found < 1.005 * plain
+    baseline = scores.completion_perplexity(popularity, held_out)
+    assert scores.completion_perplexity(topics, held_out) < 1.005 * baseline
     assert "ask for fewer" in too_many_topics(model._fitted.record)
 
 
@@ -47,9 +48,5 @@ def test_real_topics_are_left_alone():
 
 def test_topics_that_only_show_across_short_days_are_left_alone():
     counts = designs.visitors(7, designs.HABITS["none"], users=1200, days=12).counts
-    assert (
-        DriftModel(5)
-        .fit(Corpus.from_frame(counts.groupby(["user", "day"]).sample(1, random_state=0)))
-        ._fitted.record.pull
-        == 0
-    )
+    one_page_days = counts.groupby(["user", "day"]).sample(1, random_state=0)
+    assert DriftModel(5).fit(Corpus.from_frame(one_page_days))._fitted.record.pull == 0

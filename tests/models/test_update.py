@@ -38,8 +38,10 @@ MAKERS = {
     **{name: partial(KINDS[name], window="week") for name in ("dtm", "topic-tracking")},
     "paper": partial(HypergraphModel, window="week", link="paper", solver="gradient"),
 }
-CUT, END = "2025-01-10", "2025-01-15"
-NEW_PAGE, OLD_PAGE = "/garden/new", "/garden/compost"
+CUT = "2025-01-10"
+END = "2025-01-15"
+NEW_PAGE = "/garden/new"
+OLD_PAGE = "/garden/compost"
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +74,8 @@ def test_new_users_and_pages_join_and_the_past_stays(fitted, updated, frame):
     active = updated.users().set_index("user")["active_days"]
     assert active.to_dict() == seen.groupby("user")["day"].nunique().to_dict()
     assert len(active) > len(fitted.users())
-    mixes, topics = updated.mixes(), updated.topics()
+    mixes = updated.mixes()
+    topics = updated.topics()
     assert_same_tables(mixes[mixes["day"] < CUT], fitted.mixes(), 0)
     np.testing.assert_allclose(
         mixes.groupby(["day", "user"])["weight"].sum(), np.ones(active.sum()), atol=1e-6
@@ -102,11 +105,13 @@ def test_a_new_page_that_many_open_is_listed_as_rising(kind, frame):
 
 
 def test_each_day_is_forecast_before_it_is_learned_and_calls_do_not_matter(fitted, updated, frame, tmp_path):
-    model, expected = copy.copy(fitted), []
+    model = copy.copy(fitted)
+    expected = []
     for _, rows in frame[(frame["day"] >= CUT) & (frame["day"] < END)].groupby("day"):
-        chances, counts = model.forecast(rows), rows["count"].to_numpy()
-        known = chances > 0
-        perplexity = np.exp(-np.average(np.log(chances[known]), weights=counts[known]))
+        probabilities = model.forecast(rows)
+        counts = rows["count"].to_numpy()
+        known = probabilities > 0
+        perplexity = np.exp(-np.average(np.log(probabilities[known]), weights=counts[known]))
         expected.append((perplexity, counts[~known].sum() / counts.sum()))
         model.update(Corpus.from_frame(rows.sample(frac=1, random_state=0), partitions=3)).save(tmp_path)
         model = load(tmp_path)
@@ -120,8 +125,10 @@ def test_each_day_is_forecast_before_it_is_learned_and_calls_do_not_matter(fitte
 
 
 def test_it_forecasts_as_a_fit_to_all_days_does(fitted, updated, frame):
-    refit, rows = fit_any(copy.copy(fitted), days(frame, end=END)), frame[frame["day"] >= END]
-    ours, theirs = updated.forecast(rows), refit.forecast(rows)
+    refit = fit_any(copy.copy(fitted), days(frame, end=END))
+    rows = frame[frame["day"] >= END]
+    ours = updated.forecast(rows)
+    theirs = refit.forecast(rows)
     np.testing.assert_array_equal(ours > 0, theirs > 0)
     assert np.average(np.log(theirs[ours > 0] / ours[ours > 0]), weights=rows["count"][ours > 0]) < 0.04
     states = [
@@ -175,20 +182,24 @@ def test_the_fits_pruning_goes_on(make):
 
 @pytest.mark.parametrize("form", ["own-taste", "bursty"])
 def test_remembered_filters_go_on_as_one_pass_would(form):
-    rng, dates = np.random.default_rng(0), np.array([0, 1, 4, 5, 20], np.int32)
-    counts, population = padded(rng.poisson(6, (5, 3))), Population.guess(form, np.array([0.5, 0.3, 0.2]))
+    rng = np.random.default_rng(0)
+    dates = np.array([0, 1, 4, 5, 20], np.int32)
+    counts = padded(rng.poisson(6, (5, 3)))
+    population = Population.guess(form, np.array([0.5, 0.3, 0.2]))
 
     def seen(part):
-        gaps, factors = np.diff(dates, prepend=dates[0])[part], np.ones((1, counts.shape[1]), np.float32)
+        gaps = np.diff(dates, prepend=dates[0])[part]
+        factors = np.ones((1, counts.shape[1]), np.float32)
         return Observations(np.array([0, len(gaps)]), gaps, counts[part], factors, np.zeros(len(gaps), int))
 
     blank = Memory.read(population, no_memory(1))
-    whole, memory = blank.update(seen(slice(None)))[0].filters, blank
+    one_pass = blank.update(seen(slice(None)))[0].filters
+    memory = blank
     for day in range(5):
         memory = Memory.read(population, memory.update(seen(slice(day, day + 1)))[0].stored())
     stepped = memory.filters
     np.testing.assert_allclose(
-        stepped.rows[stepped.places, :-TALLIES], whole.rows[whole.places, :-TALLIES], atol=1e-5
+        stepped.rows[stepped.places, :-TALLIES], one_pass.rows[one_pass.places, :-TALLIES], atol=1e-5
     )
     if form == "own-taste":
         exact = np.array(
@@ -228,26 +239,30 @@ def test_spark_agrees(name, frame, spark, tmp_path):
 
 
 def test_ids_follow_topics_and_are_never_used_again():
-    def traits(*sections):
+    def signatures(*sections):
         """Half of each topic is the home page."""
         pages = ["home", *(f"{section}{number}" for section in sections for number in range(5))]
         topics = np.array(
-            [[0.5 if page == "home" else 0.1 * (page[0] == own) for own in sections] for page in pages]
+            [
+                [0.5 if page == "home" else 0.1 * (page[0] == section) for section in sections]
+                for page in pages
+            ]
         )
         return TopicSignatures.of(pa.array(pages), topics, np.ones(len(sections)))
 
-    ids, match = PreviousTopics(traits("a", "b", "c"), [4, 0, 2], unused=7).inherited_by(
-        traits("d", "c", "a", "e")
+    ids, match = PreviousTopics(signatures("a", "b", "c"), [4, 0, 2], next_id=7).inherited_by(
+        signatures("d", "c", "a", "e")
     )
     assert (ids, match.new, match.vanished) == ([7, 2, 4, 8], [7, 8], [0])
     assert min(match.similarities.values()) > 0.95
-    assert PreviousTopics(traits("a"), [3], 4).inherited_by(traits("a"))[0] == [3]
-    assert PreviousTopics(traits("a", "b"), [0, 1], 2).inherited_by(traits("a", "c"))[0] == [0, 2]
+    assert PreviousTopics(signatures("a"), [3], 4).inherited_by(signatures("a"))[0] == [3]
+    assert PreviousTopics(signatures("a", "b"), [0, 1], 2).inherited_by(signatures("a", "c"))[0] == [0, 2]
 
 
 @pytest.mark.parametrize("make", [DriftModel, partial(HypergraphModel, window="week"), LSI])
 def test_every_table_uses_the_inherited_ids(make, frame):
-    corpus, ids = days(frame, end=CUT), [9, 3, 12, 0, 5, 7]
+    corpus = days(frame, end=CUT)
+    ids = [9, 3, 12, 0, 5, 7]
     plain = fit_any(make(6), corpus)
     previous = training.previous_topics(plain._fitted, 20)._replace(ids=ids)
     heir = training.restored(training.fit(make(6), data_of(corpus), previous=previous))
@@ -267,12 +282,15 @@ def test_every_table_uses_the_inherited_ids(make, frame):
 
 @pytest.mark.parametrize("make", [*MAKERS.values(), LSI], ids=[*MAKERS, "lsi"])
 def test_a_fit_resumes_exactly(make, frame, tmp_path):
-    corpus, said, steps = days(frame, end=CUT), [], []
+    corpus = days(frame, end=CUT)
+    messages = []
+    steps = []
 
     def fit(callback, task="same"):
         model = make(4, max_iterations=13, tolerance=0)
-        checkpoint = StoredCheckpoint(open_folder(tmp_path), task, 0, said.append)
-        data, columns = data_of(corpus), model._side_columns
+        checkpoint = StoredCheckpoint(open_folder(tmp_path), task, 0, messages.append)
+        data = data_of(corpus)
+        columns = model._side_columns
         for table in side_table(model.kind, frame["user"][frame["day"] < CUT]):
             data, _ = side_tables.matched(data, side_tables.from_frame(table, columns), columns)
         with pytest.warns(ConvergenceWarning):
@@ -284,8 +302,9 @@ def test_a_fit_resumes_exactly(make, frame, tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         fit(crash)
-    undisturbed, resumed = fit(None, task="other"), fit(lambda iteration, _: steps.append(iteration))
-    assert said == ["Resuming from the checkpoint at iteration 10."]
+    undisturbed = fit(None, task="other")
+    resumed = fit(lambda iteration, _: steps.append(iteration))
+    assert messages == ["Resuming from the checkpoint at iteration 10."]
     assert steps == [11, 12, 13]
     np.testing.assert_allclose(resumed.objectives, undisturbed.objectives, rtol=1e-12)
     assert_same_tables(resumed.topics(), undisturbed.topics(), 1e-12)

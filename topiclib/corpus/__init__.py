@@ -1,1 +1,8 @@
-"""Counts as the models read them: a vocabulary, and blocks of sparse arrays held by an engine."""
+"""Counts as the models read them: a vocabulary, and blocks of sparse arrays held by an engine.
+
+- `public` has the `Corpus` that users make, and `data` the `CorpusData` behind it.
+- `local` and `spark` validate a frame and build a corpus from it. `layout` assigns users to blocks.
+- `blocks` has the sparse arrays. `bounds` caps each user's weight, and `sampling` draws reproducible samples.
+- `page_table` and `frame_pages` handle the columns of pages, and `side_tables` outcomes and links of users.
+- `dates` and `lookup` convert days and names to numbers.
+"""

@@ -40,17 +40,17 @@ class Documents(NamedTuple):
         return np.bincount(self.rows, self.counts, len(self.starts) - 1)
 
     def between(self, first: int, end: int) -> Documents:
-        """A run of documents, as a view of the same entries."""
+        """The documents from `first` up to `end`, as a view of the same entries."""
         lo, hi = self.starts[[first, end]]
         return Documents(self.starts[first : end + 1] - lo, self.pages[lo:hi], self.counts[lo:hi])
 
-    def where(self, kept: np.ndarray) -> Documents:
-        """The entries that a mask chooses."""
-        return Documents(np.append(0, np.cumsum(kept))[self.starts], self.pages[kept], self.counts[kept])
+    def where(self, mask: np.ndarray) -> Documents:
+        """Keeps the entries where the mask is true. Every document stays, though it may become empty."""
+        return Documents(np.append(0, np.cumsum(mask))[self.starts], self.pages[mask], self.counts[mask])
 
     def places(self, rows: np.ndarray, pages: np.ndarray) -> np.ndarray:
-        """The entry of each pair of a document and a page. Where there is none, one past the last."""
-        return _places(self.starts, self.pages, rows, pages)
+        """The entry index of each (document, page) pair, or the number of entries if it has none."""
+        return _find_entries(self.starts, self.pages, rows, pages)
 
     def at(self, rows: np.ndarray, pages: np.ndarray) -> np.ndarray:
         """The count of each pair of a document and a page."""
@@ -58,7 +58,7 @@ class Documents(NamedTuple):
 
     def plus(self, other: Documents) -> Documents:
         """Adds other documents, row by row. An entry stays even if its count is zero."""
-        return Documents(*_merged(self, other))
+        return Documents(*_merge_rows(self, other))
 
     def split(self, parts: int) -> list[Documents]:
         """Cuts the documents into at most `parts` runs, with about as many entries each."""
@@ -66,20 +66,20 @@ class Documents(NamedTuple):
         return [self.between(*pair) for pair in pairwise(np.unique([0, *inner, len(self.starts) - 1]))]
 
     def narrowed(self) -> tuple[np.ndarray, Documents]:
-        """The distinct pages, and the documents with places among those as their page ids."""
+        """Remaps page ids to 0..n-1. Returns the n original ids, and the remapped documents."""
         present = np.bincount(self.pages) > 0
-        places = np.cumsum(present, dtype=np.int32) - np.int32(1)
-        return np.flatnonzero(present).astype(np.int32), self._replace(pages=places[self.pages])
+        new_ids = np.cumsum(present, dtype=np.int32) - np.int32(1)
+        return np.flatnonzero(present).astype(np.int32), self._replace(pages=new_ids[self.pages])
 
     def matrix(self, n_pages: int, values: np.ndarray | None = None) -> csr_array:
-        """(documents, pages) the counts, or other values in their places."""
+        """(documents, pages) a SciPy matrix of the counts, or of other values for the same entries."""
         values = self.counts if values is None else values
         return csr_array((values, self.pages, self.starts), shape=(len(self.starts) - 1, n_pages))
 
 
 @dataclass(frozen=True)
 class Block:
-    """Documents in order of user, then day. One whose pages were all pruned is there, and empty."""
+    """Documents in order of user, then day. A document whose pages were all pruned stays, and is empty."""
 
     users: pa.Array  # (users,) names
     user_starts: np.ndarray  # (users + 1,) int64, into the documents
@@ -94,16 +94,18 @@ class Block:
         day = rows["day"].cast(pa.int32()).to_numpy()
         # A document's rows mostly come together, so only the first of each run is looked up.
         changes = np.array(pc.not_equal(user[1:], user[:-1])) | (day[1:] != day[:-1])
-        firsts = np.flatnonzero(np.append(True, changes))
-        coded = user.take(firsts).dictionary_encode()
-        day = day[firsts]
-        order = np.array(pc.sort_indices(coded.dictionary))
+        run_starts = np.flatnonzero(np.append(True, changes))
+        encoded = user.take(run_starts).dictionary_encode()
+        day = day[run_starts]
+        order = np.array(pc.sort_indices(encoded.dictionary))
         first_day = day.min()
         span = int(day.max()) - int(day.min()) + 1
-        run, keys = pd.factorize(np.argsort(order)[coded.indices] * span + (day - first_day), sort=True)
-        document = np.repeat(run.astype(np.int32), np.diff(firsts, append=len(rows)))
+        run_documents, keys = pd.factorize(
+            np.argsort(order)[encoded.indices] * span + (day - first_day), sort=True
+        )
+        document = np.repeat(run_documents.astype(np.int32), np.diff(run_starts, append=len(rows)))
         return cls(
-            users=coded.dictionary.take(order),
+            users=encoded.dictionary.take(order),
             user_starts=np.searchsorted(keys // span, np.arange(len(order) + 1)),
             days=(keys % span + first_day).astype(np.int32),
             documents=_compress(document, rows["page"].to_numpy(), rows["count"].to_numpy(), len(keys)),
@@ -113,7 +115,7 @@ class Block:
     def concatenate(cls, blocks: Sequence[Block]) -> Block:
         return cls(
             users=pa.concat_arrays([block.users for block in blocks]),
-            user_starts=_starts(np.concatenate([block.active_days for block in blocks])),
+            user_starts=_offsets(np.concatenate([block.active_days for block in blocks])),
             days=np.concatenate([block.days for block in blocks]),
             documents=concatenate([block.documents for block in blocks]),
             state=None if blocks[0].state is None else np.concatenate([block.state for block in blocks]),
@@ -121,7 +123,7 @@ class Block:
 
     def to_rows(self) -> Iterator[pa.RecordBatch]:
         rows = self.documents.rows
-        (_, pages, counts) = self.documents
+        _, pages, counts = self.documents
         columns = [self.days[rows], self.users.take(self.document_users[rows]), pages, counts]
         yield pa.record_batch(columns, schema=row_schema(self.users.type))
 
@@ -135,7 +137,7 @@ class Block:
 
     @property
     def gaps(self) -> np.ndarray:
-        """(documents,) days since the user's day before, and 0 on their first."""
+        """(documents,) the days since the user's previous active day, and 0 on their first."""
         gaps = np.diff(self.days, prepend=np.int32(0))
         gaps[self.user_starts[:-1]] = 0
         return gaps
@@ -144,6 +146,10 @@ class Block:
     def document_users(self) -> np.ndarray:
         """(documents,) each document's position in `users`."""
         return np.repeat(np.arange(len(self.users)), self.active_days)
+
+    def documents_per_day(self, first: int, last: int) -> np.ndarray:
+        """(days,) the number of documents on each day from `first` to `last`, which must span the block."""
+        return np.bincount(self.days - first, minlength=last - first + 1)
 
     def take_users(self, positions: np.ndarray) -> Block:
         user_starts, documents = take_ranges(self.user_starts, positions)
@@ -168,7 +174,7 @@ class Block:
         active_days = np.bincount(self.document_users[chosen], minlength=len(self.users))
         return Block(
             users=self.users.filter(active_days > 0),
-            user_starts=_starts(active_days[active_days > 0]),
+            user_starts=_offsets(active_days[active_days > 0]),
             days=self.days[chosen],
             documents=take(self.documents, np.flatnonzero(chosen)),
             state=None if self.state is None else self.state[chosen],
@@ -186,7 +192,7 @@ class Block:
     def renumbered(self, page_ids: np.ndarray) -> Block:
         """The block in another vocabulary. `page_ids` gives each page's new id, or PRUNED."""
         rows = self.documents.rows
-        (_, pages, counts) = self.documents
+        _, pages, counts = self.documents
         return Block(
             self.users, self.user_starts, self.days, _compress(rows, page_ids[pages], counts, len(self.days))
         )
@@ -203,7 +209,7 @@ def regroup(documents: Documents, groups: np.ndarray, n_groups: int) -> Document
 
 def concatenate(parts: Sequence[Documents]) -> Documents:
     return Documents(
-        _starts(np.concatenate([np.diff(part.starts) for part in parts])),
+        _offsets(np.concatenate([np.diff(part.starts) for part in parts])),
         np.concatenate([part.pages for part in parts]),
         np.concatenate([part.counts for part in parts]),
     )
@@ -215,10 +221,12 @@ def take(documents: Documents, positions: np.ndarray) -> Documents:
 
 
 def _compress(document: np.ndarray, page: np.ndarray, count: np.ndarray, n_documents: int) -> Documents:
-    if not (kept := (page != PRUNED) & (count > 0)).all():
-        document = document[kept]
-        page = page[kept]
-        count = count[kept]
+    """Builds sparse rows from coordinates. Duplicates add up, and pruned pages and zeros are dropped."""
+    is_valid = (page != PRUNED) & (count > 0)
+    if not is_valid.all():
+        document = document[is_valid]
+        page = page[is_valid]
+        count = count[is_valid]
     shape = (n_documents, int(page.max(initial=0)) + 1)
     entries = coo_array(
         (count.astype(np.float64), (document.astype(np.int32, copy=False), page)), shape=shape
@@ -232,16 +240,18 @@ def _compress(document: np.ndarray, page: np.ndarray, count: np.ndarray, n_docum
 
 
 @kernel
-def _places(starts: np.ndarray, held: np.ndarray, rows: np.ndarray, pages: np.ndarray) -> np.ndarray:
-    result = np.empty(len(rows), np.int64)
+def _find_entries(
+    starts: np.ndarray, row_pages: np.ndarray, rows: np.ndarray, pages: np.ndarray
+) -> np.ndarray:
+    entries = np.empty(len(rows), np.int64)
     for i, row in enumerate(rows):
-        place = starts[row] + np.searchsorted(held[starts[row] : starts[row + 1]], pages[i])
-        result[i] = place if place < starts[row + 1] and held[place] == pages[i] else len(held)
-    return result
+        entry = starts[row] + np.searchsorted(row_pages[starts[row] : starts[row + 1]], pages[i])
+        entries[i] = entry if entry < starts[row + 1] and row_pages[entry] == pages[i] else len(row_pages)
+    return entries
 
 
 @kernel
-def _merged(left: Documents, right: Documents) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _merge_rows(left: Documents, right: Documents) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     starts = np.zeros(len(left.starts), np.int64)
     used = 0
     pages = np.empty(len(left.pages) + len(right.pages), np.int32)
@@ -265,12 +275,12 @@ def _merged(left: Documents, right: Documents) -> tuple[np.ndarray, np.ndarray, 
     return starts, pages[:used], counts[:used]
 
 
-def _starts(lengths: np.ndarray) -> np.ndarray:
+def _offsets(lengths: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
 
 
 def take_ranges(starts: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Selects some ranges that `starts` delimits. Returns their new starts, and their members' old places."""
+    """Selects some ranges that `starts` delimits. Returns their new starts, and their members' indices."""
     lengths = starts[positions + 1] - starts[positions]
-    new_starts = _starts(lengths)
+    new_starts = _offsets(lengths)
     return new_starts, np.repeat(starts[positions] - new_starts[:-1], lengths) + np.arange(new_starts[-1])

@@ -1,9 +1,9 @@
-"""Bounds what one user counts for in all that users share: topics, popularity and the forecast's weights.
+"""Caps one user's influence on the shared parameters: topics, popularity and the forecast's weights.
 
-Nobody counts for more than twice a heavy user of the same site. Whoever is past that counts for less the
-further past they are, since they are ever less likely to be a reader: a million views count as one. Views are
-thinned at random, so counts stay whole numbers and every kind of model takes them as it takes any others. A
-user's own mixes, history and recommendations still come from all of their views.
+Each bound is twice the views of a heavy user of the same site. Past a bound, a user counts for less the
+further past they are, since they are ever less likely to be a person: a million views count as one. Views are
+thinned at random, so counts stay whole numbers and models need no special case. A user's own mixes, history
+and recommendations still come from all of their views.
 """
 
 from __future__ import annotations
@@ -18,22 +18,22 @@ from topiclib.core.numerics.jit import kernel
 from topiclib.corpus.blocks import Block, Documents
 from topiclib.engines import Blocks
 
-HEAVY_SHARE = 0.005  # of the users are heavy, and at least two, so that one cannot set their own bound
-MARGIN = 2.0
-ROBOT = 10.0  # times past any bound, a user is left out of a fit altogether
-LEAST_VIEWS = 10.0  # that anybody may have, however little the others read
+HEAVY_SHARE = 0.005  # the share of users who are heavy. At least two are, so nobody sets their own bound
+MARGIN = 2.0  # the ratio of a bound to a heavy user's views
+OUTLIER_FACTOR = 10.0  # a user who exceeds any bound by this factor is left out of a fit altogether
+LEAST_VIEWS = 10.0  # no bound is lower, however little the other users read
 
-# Where nearly all visitors come once, the few regulars are far heavier than them, and still only readers.
-# So over all days, anybody may have so many views for each of the site's user-days.
+# Where nearly all visitors come once, the few regulars are far heavier than them, and are still people.
+# So the bounds over all days are at least this many views for each of the site's user-days.
 PAGE_PER_DOCUMENT = 0.001
 TOTAL_PER_DOCUMENT = 0.005
 
-_STEPS = 8  # bins of the histograms, in each doubling
-_BINS = 80 * _STEPS
+_BINS_PER_DOUBLING = 8
+_BINS = 80 * _BINS_PER_DOUBLING
 
 
 class Bounds(NamedTuple):
-    """The most views of one user that count."""
+    """The largest numbers of one user's views that count in full."""
 
     page_in_day: float
     day: float
@@ -41,100 +41,109 @@ class Bounds(NamedTuple):
     total: float
 
     @property
-    def of_days(self) -> Bounds:
-        """The bounds on a single day alone."""
+    def daily(self) -> Bounds:
+        """The same bounds on a single day, with none over all days."""
         return self._replace(page=np.inf, total=np.inf)
 
-    def applied(self, block: Block) -> Block:
+    def thin(self, block: Block) -> Block:
         """The block with its views thinned to the bounds. All days stay, though some may be left empty."""
-        return _thinned(block, self.allowed(block), block.documents.pages)
+        return _thin(block, self.capped_counts(block), block.documents.pages)
 
-    def allowed(self, block: Block) -> np.ndarray:
-        """What each entry counts for."""
-        return _allowed(block.user_starts, block.documents, self, _by_page(block))
+    def capped_counts(self, block: Block) -> np.ndarray:
+        """(non-zeros,) each entry's count, scaled down to the bounds."""
+        return _cap_counts(block.user_starts, block.documents, self, _page_scratch(block))
 
-    def without_robots(self, block: Block) -> Block | None:
-        largest = _largest(block.user_starts, block.documents, _by_page(block))
-        readers = np.flatnonzero((largest <= ROBOT * np.array(self)).all(axis=1))
-        return block.take_users(readers) if len(readers) else None
+    def drop_outliers(self, block: Block) -> Block | None:
+        maxima = _user_maxima(block.user_starts, block.documents, _page_scratch(block))
+        inliers = np.flatnonzero((maxima <= OUTLIER_FACTOR * np.array(self)).all(axis=1))
+        return block.take_users(inliers) if len(inliers) else None
 
     def day_views(self, block: Block) -> np.ndarray:
-        """(documents,) their views, within the bounds on a day."""
-        return block.documents._replace(counts=self.of_days.allowed(block)).totals
+        """(documents,) each document's views, within the daily bounds."""
+        return block.documents._replace(counts=self.daily.capped_counts(block)).totals
 
 
 class DailyBounds(NamedTuple):
-    """The bounds on a day after those on which they were found. Over all days, they grow with the days."""
+    """The bounds for a day after the fit. The bounds over all days grow in proportion to the days."""
 
     bounds: Bounds
-    found_days: int
-    days: int  # so far, with this one
+    fitted_days: int  # the length of the period from which the bounds came
+    days: int  # the length of the period so far, including this day
 
-    def applied(self, day: Block, of_page: np.ndarray, totals: np.ndarray, page_keys: np.ndarray) -> Block:
-        """Thins a day whose users already had `of_page` views of each entry's page, and `totals` in all.
+    def thin(
+        self, day: Block, page_views: np.ndarray, total_views: np.ndarray, page_keys: np.ndarray
+    ) -> Block:
+        """Thins one day's views to what the bounds still allow.
 
-        `page_keys` is a number for each page that is the same in any corpus.
+        Args:
+            day: The day's documents, one for each user.
+            page_views: For each entry, the user's earlier views of its page.
+            total_views: For each user, their earlier views of all pages.
+            page_keys: For each page, a number that is the same in any corpus.
         """
         documents = day.documents
         rows = day.documents.rows
         bounds = self.bounds
-        counts = np.minimum(bounds.of_days.allowed(day), self._room(bounds.page, of_page))
-        room = self._room(bounds.total, totals)
-        shares = room / np.maximum(np.bincount(rows, counts, len(room)), room)
-        return _thinned(day, counts * shares[rows], page_keys[documents.pages])
+        counts = np.minimum(bounds.daily.capped_counts(day), self._remaining(bounds.page, page_views))
+        remaining = self._remaining(bounds.total, total_views)
+        shares = remaining / np.maximum(np.bincount(rows, counts, len(remaining)), remaining)
+        return _thin(day, counts * shares[rows], page_keys[documents.pages])
 
-    def _room(self, bound: float, used: np.ndarray) -> np.ndarray:
-        daily = bound / self.found_days
+    def _remaining(self, bound: float, used: np.ndarray) -> np.ndarray:
+        daily = bound / self.fitted_days
         return np.maximum(daily * self.days - used.astype(np.float64), daily)
 
 
 class UserHistogram(NamedTuple):
-    """How heavy the users of some blocks are."""
+    """Histograms of users' views on a log scale, one for each field of `Bounds`. They add up over blocks."""
 
-    users: np.ndarray  # (fields of Bounds, bins) by their largest such number of views
+    users: np.ndarray  # (fields of Bounds, bins) the number of users whose maximum falls in each bin
     documents: int
 
     @classmethod
     def of(cls, block: Block) -> UserHistogram:
-        largest = _largest(block.user_starts, block.documents, _by_page(block))
-        bins = np.ceil(_STEPS * np.log2(np.maximum(largest, 1)) - 1e-6).astype(int)
-        return cls(np.array([np.bincount(one, minlength=_BINS) for one in bins.T]), len(block.days))
+        maxima = _user_maxima(block.user_starts, block.documents, _page_scratch(block))
+        bins = np.ceil(_BINS_PER_DOUBLING * np.log2(np.maximum(maxima, 1)) - 1e-6).astype(int)
+        return cls(np.array([np.bincount(column, minlength=_BINS) for column in bins.T]), len(block.days))
 
     @property
     def bounds(self) -> Bounds:
         n_users = self.users[0].sum()
-        heavy = self._views_at(min(max(2, HEAVY_SHARE * n_users), n_users))
-        found = Bounds(*np.maximum(MARGIN * heavy, LEAST_VIEWS).tolist())
-        return found._replace(
-            page=max(found.page, PAGE_PER_DOCUMENT * self.documents),
-            total=max(found.total, TOTAL_PER_DOCUMENT * self.documents),
+        heavy = self._views_at_rank(min(max(2, HEAVY_SHARE * n_users), n_users))
+        bounds = Bounds(*np.maximum(MARGIN * heavy, LEAST_VIEWS).tolist())
+        return bounds._replace(
+            page=max(bounds.page, PAGE_PER_DOCUMENT * self.documents),
+            total=max(bounds.total, TOTAL_PER_DOCUMENT * self.documents),
         )
 
     @property
-    def has_robots(self) -> bool:
-        return bool((self._views_at(1) > ROBOT * np.array(self.bounds)).any())
+    def has_outliers(self) -> bool:
+        return bool((self._views_at_rank(1) > OUTLIER_FACTOR * np.array(self.bounds)).any())
 
-    def applied(self, blocks: Blocks[Block]) -> Blocks[Block]:
-        """The blocks thinned to the bounds, or the very same blocks if nobody is past them."""
-        return blocks.map(self.bounds.applied) if (self._views_at(1) > self.bounds).any() else blocks
+    def thin_blocks(self, blocks: Blocks[Block]) -> Blocks[Block]:
+        """Thins the blocks to the bounds. Returns the very same blocks if nobody exceeds them."""
+        return blocks.map(self.bounds.thin) if (self._views_at_rank(1) > self.bounds).any() else blocks
 
-    def _views_at(self, rank: float) -> np.ndarray:
+    def _views_at_rank(self, rank: float) -> np.ndarray:
         """The views of the user at that rank from the top, rounded up to the end of their bin."""
         at_least = np.cumsum(self.users[:, ::-1], axis=1)
-        return 2 ** (((at_least >= rank).sum(axis=1) - 1) / _STEPS)
+        return 2 ** (((at_least >= rank).sum(axis=1) - 1) / _BINS_PER_DOUBLING)
 
 
-def _by_page(block: Block) -> np.ndarray:
+def _page_scratch(block: Block) -> np.ndarray:
     return np.zeros(block.documents.pages.max(initial=0) + 1)
 
 
 @kernel
-def _largest(user_starts: np.ndarray, documents: Documents, by_page: np.ndarray) -> np.ndarray:
-    """(users, fields of Bounds)"""
+def _user_maxima(user_starts: np.ndarray, documents: Documents, by_page: np.ndarray) -> np.ndarray:
+    """(users, fields of Bounds) each user's maximum of the quantity that each bound limits."""
     starts, pages, counts = documents
-    result = np.empty((len(user_starts) - 1, 4))
-    for user in range(len(result)):
-        page_in_day = day = page = total = 0.0
+    maxima = np.empty((len(user_starts) - 1, 4))
+    for user in range(len(maxima)):
+        page_in_day = 0.0
+        day = 0.0
+        page = 0.0
+        total = 0.0
         for d in range(user_starts[user], user_starts[user + 1]):
             views = 0.0
             for i in range(starts[d], starts[d + 1]):
@@ -146,47 +155,51 @@ def _largest(user_starts: np.ndarray, documents: Documents, by_page: np.ndarray)
         for i in range(starts[user_starts[user]], starts[user_starts[user + 1]]):
             page = max(page, by_page[pages[i]])
             by_page[pages[i]] = 0
-        result[user] = page_in_day, day, page, total
-    return result
+        maxima[user] = page_in_day, day, page, total
+    return maxima
 
 
 @kernel
-def _allowed(
+def _cap_counts(
     user_starts: np.ndarray, documents: Documents, bounds: Bounds, by_page: np.ndarray
 ) -> np.ndarray:
-    """Each count times the least share that any of the bounds leaves it."""
+    """Each count times the smallest share that any of the bounds retains of it."""
     starts, pages, counts = documents
-    result = counts.astype(np.float64)
+    capped = counts.astype(np.float64)
     for user in range(len(user_starts) - 1):
         first = starts[user_starts[user]]
         end = starts[user_starts[user + 1]]
         total = 0.0
         for i in range(first, end):
-            by_page[pages[i]] += result[i]
-            total += result[i]
+            by_page[pages[i]] += capped[i]
+            total += capped[i]
         for d in range(user_starts[user], user_starts[user + 1]):
-            of_day = _share(np.sum(result[starts[d] : starts[d + 1]]), bounds.day)
+            day_share = _retained_share(np.sum(capped[starts[d] : starts[d + 1]]), bounds.day)
             for i in range(starts[d], starts[d + 1]):
-                of_page = min(_share(result[i], bounds.page_in_day), _share(by_page[pages[i]], bounds.page))
-                result[i] *= min(of_page, of_day, _share(total, bounds.total))
+                page_share = min(
+                    _retained_share(capped[i], bounds.page_in_day),
+                    _retained_share(by_page[pages[i]], bounds.page),
+                )
+                capped[i] *= min(page_share, day_share, _retained_share(total, bounds.total))
         for i in range(first, end):
             by_page[pages[i]] = 0
-    return result
+    return capped
 
 
 @kernel
-def _share(views: float, bound: float) -> float:
-    """The share of so many views that counts."""
+def _retained_share(views: float, bound: float) -> float:
+    """The share of `views` that counts under a bound."""
     return 1.0 if views <= bound else max((bound / views) ** 2, 1 / views)
 
 
-def _thinned(block: Block, allowed: np.ndarray, page_keys: np.ndarray) -> Block:
-    """Counts that were lowered are rounded up or down, by a draw that follows from their day and page."""
+def _thin(block: Block, capped: np.ndarray, page_keys: np.ndarray) -> Block:
+    """Rounds capped counts up or down at random, by a hash of their day and page."""
     documents = block.documents
-    if not len(lowered := np.flatnonzero(allowed < documents.counts)):
+    lowered = np.flatnonzero(capped < documents.counts)
+    if not len(lowered):
         return block
     days = block.days[np.searchsorted(documents.starts, lowered, side="right") - 1]
     draws = pd.util.hash_array(days.astype(np.int64) << 32 | page_keys[lowered]) / 2.0**64
     counts = documents.counts.copy()
-    counts[lowered] = np.floor(allowed[lowered].round(6) + draws)
+    counts[lowered] = np.floor(capped[lowered].round(6) + draws)
     return replace(block, documents=documents._replace(counts=counts).where(counts > 0))

@@ -26,7 +26,7 @@ R = TypeVar("R")
 COLUMNS = ("day", "user", "page", "count")
 MAX_COUNT = 2**53  # the last whole number that a float holds exactly
 
-# What a column must hold, as both kinds of corpus say it.
+# The messages for invalid columns, shared by the validation of pandas and Spark frames.
 BAD_VALUES = {
     "day": "column 'day' must hold dates, times or YYYY-MM-DD text, and none may be missing",
     "page": "column 'page' has missing values",
@@ -43,9 +43,10 @@ class Pruning:
     max_pages: int | None = None
     max_share: float = 1.0  # of the users
     exclude: Sequence[str] = ()
-    given: Vocabulary | None = None  # another corpus's, to use as it is
+    given: Vocabulary | None = None  # another corpus's vocabulary, to use in place of pruning
 
     def check_size(self, pages: int) -> None:
+        """Raises an `InputError` if pruning leaves too many pages, or none."""
         if pages > MAX_PAGES:
             raise InputError(
                 f"there are more than {MAX_PAGES:,} pages, which is the limit: leave out the rare ones"
@@ -96,9 +97,9 @@ class Size(NamedTuple):
         )
 
     def fraction(self, documents: int, non_zeros: int, least: int) -> float:
-        """The share to sample for at most so many documents and non-zeros, but `least` documents."""
-        held = self.documents - self.empty_documents
-        return max(min(documents, held * non_zeros / self.non_zeros), least) / held
+        """The sampling rate for at most `documents` and `non_zeros`, but at least `least` documents."""
+        non_empty = self.documents - self.empty_documents
+        return max(min(documents, non_empty * non_zeros / self.non_zeros), least) / non_empty
 
 
 class PageTotals(NamedTuple):
@@ -115,7 +116,7 @@ class SideTable(NamedTuple):
     """Outcomes or links, without the rows that name nobody in the corpus."""
 
     rows: Table
-    counts: dict[str, int]  # of the rows that were given, and of those that were left out, by cause
+    counts: dict[str, int]  # the number of rows given, and the numbers left out for each cause
     given_as: Callable[[str], str] = str  # from a name in `rows` to the one that was given
 
 
@@ -133,13 +134,13 @@ class CorpusData:
     pruned_views: int
     user_type: pa.DataType
     side_table: SideTable | None = None
-    _engines: dict[Window | None, Blocks[Block]] = field(default_factory=dict, init=False)
+    _cached_blocks: dict[Window | None, Blocks[Block]] = field(default_factory=dict, init=False)
 
     def blocks(self, window: Window | None = None) -> Blocks[Block]:
         """Blocks of whole users or, given a window, blocks that each lie within one."""
-        if window not in self._engines:
-            self._engines[window] = self.build(window)
-        return self._engines[window]
+        if window not in self._cached_blocks:
+            self._cached_blocks[window] = self.build(window)
+        return self._cached_blocks[window]
 
     def blocks_with(self, side_rows: Table) -> Blocks[tuple[Block, pa.Table]]:
         """Blocks of whole users, each beside the rows of a table whose column `user` names them."""
@@ -147,7 +148,10 @@ class CorpusData:
         return rows.by_user(side_rows, _block_and_rows, self.partitions)
 
     def mapped(self, change: Callable[[Block], Block | None]) -> CorpusData:
-        """The corpus with each block changed or dropped. Its `rows` stay as they are."""
+        """Applies a function lazily to each block, and drops those for which it gives None.
+
+        `rows` is not changed.
+        """
         return replace(self, build=lambda window: self.blocks(window).map(change))
 
     def with_page_values(self, rows: pa.Table) -> CorpusData:
@@ -155,10 +159,10 @@ class CorpusData:
         return replace(self, vocabulary=self.vocabulary._replace(pages=page_table.updated(self.pages, rows)))
 
     def draws(self, seed: int) -> Draws:
-        return Draws(seed, self._many_clones)
+        return Draws(seed, self._has_duplicates)
 
     def on_users(self, seed: int, fractions: tuple[float, float], task: Callable[[list[Block]], R]) -> R:
-        """Runs one task on a sample: these `fractions` of the one-day users and of the returning ones."""
+        """Runs one task on a sample, with these sampling rates for one-day users and for returning users."""
         return self.blocks().gather(partial(pick_users, draws=self.draws(seed), fractions=fractions), task)
 
     def on_documents(self, seed: int, fraction: float, task: Callable[[list[Sample]], R]) -> R:
@@ -192,46 +196,48 @@ class CorpusData:
 
     @cached_property
     def survey(self) -> UserHistogram:
+        """The distribution of users' views, from which the bounds come."""
         return self.blocks().sum(UserHistogram.of)
 
     @cached_property
     def readers(self) -> CorpusData:
-        """The corpus without the users who are far past the bounds."""
-        return self.mapped(self.survey.bounds.without_robots) if self.survey.has_robots else self
+        """The corpus without outliers: users so far past the bounds that they are taken for robots."""
+        return self.mapped(self.survey.bounds.drop_outliers) if self.survey.has_outliers else self
 
     @cached_property
     def bounded(self) -> CorpusData:
-        """The corpus in which no user counts for too much. All that users share is learned from it."""
+        """The corpus with each user's views thinned to the bounds. Shared parameters are learned from it."""
         readers = self.readers
 
         def build(window: Window | None) -> Blocks[Block]:
             blocks = readers.blocks(window)
-            return (blocks.sum(UserHistogram.of) if window else readers.survey).applied(blocks)
+            histogram = blocks.sum(UserHistogram.of) if window else readers.survey
+            return histogram.thin_blocks(blocks)
 
         return replace(self, build=build)
 
     @cached_property
     def with_readers_pages(self) -> CorpusData:
-        """The corpus with the vocabulary that it would have without its robots, so they change no fit."""
+        """The corpus with the vocabulary that it would have without outliers, so that they change no fit."""
         if self.readers is self:
             return self
         views = self.readers.page_totals.views
         by_name = np.array(pc.sort_indices(self.page_names))
-        kept = by_name[np.argsort(-views[by_name], kind="stable")][: np.count_nonzero(views)]
+        old_ids = by_name[np.argsort(-views[by_name], kind="stable")][: np.count_nonzero(views)]
         page_ids = np.full(self.n_pages, PRUNED)
-        page_ids[kept] = np.arange(len(kept))
-        renumbered = partial(Block.renumbered, page_ids=page_ids)
+        page_ids[old_ids] = np.arange(len(old_ids))
+        renumber = partial(Block.renumbered, page_ids=page_ids)
         all_views = self.vocabulary.views
-        vocabulary = self.vocabulary._replace(pages=self.pages.take(kept), views=all_views[kept])
+        vocabulary = self.vocabulary._replace(pages=self.pages.take(old_ids), views=all_views[old_ids])
 
-        result = replace(self.mapped(renumbered), vocabulary=vocabulary)
-        result.pruned_views += int(all_views[page_ids == PRUNED].sum())
-        result.readers = replace(self.readers.mapped(renumbered), vocabulary=vocabulary)
-        result.with_readers_pages = result
-        return result
+        corpus = replace(self.mapped(renumber), vocabulary=vocabulary)
+        corpus.pruned_views += int(all_views[page_ids == PRUNED].sum())
+        corpus.readers = replace(self.readers.mapped(renumber), vocabulary=vocabulary)
+        corpus.with_readers_pages = corpus
+        return corpus
 
     @cached_property
-    def _many_clones(self) -> bool:
+    def _has_duplicates(self) -> bool:
         return has_many_clones(self.blocks().sum(hash_buckets))
 
 
@@ -247,11 +253,11 @@ def plain_name(column: Any) -> str:
 def find_columns(names: Iterable[Any], columns: Iterable[str] = COLUMNS) -> dict[str, Any]:
     """The frame's own name for each of the columns, whatever its case and padding."""
     names = list(names)
-    found = {}
+    frame_names = {}
     for column in columns:
         matches = [name for name in names if plain_name(name) == column]
         if len(matches) != 1:
             problem = "more than one" if matches else "no"
             raise InputError(f"the frame has {problem} column '{column}'; its columns are {names}")
-        found[column] = matches[0]
-    return found
+        frame_names[column] = matches[0]
+    return frame_names

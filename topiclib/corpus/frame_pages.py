@@ -1,7 +1,7 @@
 """The columns of pages that a user's frame of counts has beside each row, such as `title`.
 
-Of a page's different texts or numbers, the one with the most views wins, and of those the least. A list or a
-vector is taken from any row that has one, so it should be the same in all.
+Of a page's different texts or numbers, the one with the most views wins, and the smallest breaks a tie. A
+list or a vector is taken from any row that has one, so it should be the same in all.
 """
 
 from __future__ import annotations
@@ -26,21 +26,21 @@ def columns_in(frame: Any) -> Iterator[pa.Table]:
     present = set(map(plain_name, frame.columns))
     for column in PAGE_COLUMNS.values():
         if column.name in present:
-            yield _by_page(frame, column)
+            yield _read_column(frame, column)
 
 
-def _by_page(frame: Any, column: PageColumn) -> pa.Table:
+def _read_column(frame: Any, column: PageColumn) -> pa.Table:
     names = list(find_columns(frame.columns, ("page", column.name, "count")).values())
     roles = ["page", "value", "count"]
     try:
         if isinstance(frame, pd.DataFrame):
-            rows = _chosen_in_pandas(frame[names].set_axis(roles, axis="columns"), column.type)
+            rows = _choose_in_pandas(frame[names].set_axis(roles, axis="columns"), column.type)
             pages = rows["page"]
             values = pa.array(rows["value"]).cast(column.type)
         else:
             from topiclib.engines.spark.frames import to_arrow
 
-            rows = to_arrow(_chosen_on_spark(frame.select(*names).toDF(*roles), column.type))
+            rows = to_arrow(_choose_on_spark(frame.select(*names).toDF(*roles), column.type))
             pages = rows["page"].to_pandas()
             values = rows["value"].cast(column.type)
     except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError):
@@ -48,8 +48,8 @@ def _by_page(frame: Any, column: PageColumn) -> pa.Table:
     return pa.table({"page": checked_ids(pages), column.name: values})
 
 
-def _chosen_in_pandas(rows: pd.DataFrame, value_type: pa.DataType) -> pd.DataFrame:
-    """page and value, from rows of page, value and count."""
+def _choose_in_pandas(rows: pd.DataFrame, value_type: pa.DataType) -> pd.DataFrame:
+    """Picks one value for each page, from rows of page, value and count."""
     rows = rows.dropna()
     if pa.types.is_nested(value_type):
         return rows.drop_duplicates("page")
@@ -61,8 +61,8 @@ def _chosen_in_pandas(rows: pd.DataFrame, value_type: pa.DataType) -> pd.DataFra
     return votes.sort_values("count", ascending=False, kind="stable").drop_duplicates("page")
 
 
-def _chosen_on_spark(rows: DataFrame, value_type: pa.DataType) -> DataFrame:
-    """page and value, from rows of page, value and count."""
+def _choose_on_spark(rows: DataFrame, value_type: pa.DataType) -> DataFrame:
+    """Picks one value for each page, from rows of page, value and count."""
     from pyspark.sql import functions as F
 
     rows = rows.dropna(subset=["page", "value"])
@@ -71,8 +71,8 @@ def _chosen_on_spark(rows: DataFrame, value_type: pa.DataType) -> DataFrame:
     if _is_text(value_type):
         rows = rows.withColumn("value", F.trim(F.col("value").cast("string")))
         rows = rows.where(F.col("value") != "")
-    votes = rows.groupBy("page", "value").agg((-F.sum("count")).alias("against"))
-    return votes.groupBy("page").agg(F.min(F.struct("against", "value"))["value"].alias("value"))
+    votes = rows.groupBy("page", "value").agg((-F.sum("count")).alias("minus_views"))
+    return votes.groupBy("page").agg(F.min(F.struct("minus_views", "value"))["value"].alias("value"))
 
 
 def _is_text(value_type: pa.DataType) -> bool:

@@ -1,4 +1,4 @@
-"""Which rows share a block.
+"""Assigns rows to blocks of balanced size.
 
 On Spark, users are hashed into many more buckets than there are blocks, and buckets are dealt to blocks by
 their non-zero counts. So the plan has a bounded size, however many users there are.

@@ -38,7 +38,7 @@ def local_corpus(counts: pa.Table, pruning: Pruning = KEEP_ALL, partitions: int 
     partitions = partitions or block_count(len(counts), threads_for(len(counts)))
     first_day, last_day = pc.min_max(counts["day"]).as_py().values()
     pruned = pc.sum(counts["count"]).as_py() - int(vocabulary.views.sum())
-    build = _Builder(rows, partitions)
+    build = _BlockBuilder(rows, partitions)
     users = counts["user"].type
     return CorpusData(
         vocabulary, first_day, last_day, Table.of(rows), build, partitions, pruning, pruned, users
@@ -46,33 +46,35 @@ def local_corpus(counts: pa.Table, pruning: Pruning = KEEP_ALL, partitions: int 
 
 
 @dataclass
-class _Builder:
+class _BlockBuilder:
     rows: pa.Table
     partitions: int
 
     def __call__(self, window: Window | None) -> Blocks[Block]:
-        """Cuts runs of users, in order of name. Without a window they share the memory of one block."""
-        whole = self.whole
-        parts = [whole]
-        starts = window_starts(whole.days, window)
+        """Splits users into ranges, in order of name. Without a window, the blocks share their memory."""
+        parts = [self.all_users]
         if window:
-            parts = [whole.take_days(starts == start) for start in np.unique(starts)]
-        shares = (self.partitions * _work(part)[-1] / _work(whole)[-1] for part in parts)
-        return Blocks.of([block for pair in zip(parts, shares, strict=True) for block in _cut(*pair)])
+            starts = window_starts(self.all_users.days, window)
+            parts = [self.all_users.take_days(starts == start) for start in np.unique(starts)]
+        total_work = _cumulative_work(self.all_users)[-1]
+        blocks = []
+        for part in parts:
+            blocks += _split_users(part, self.partitions * _cumulative_work(part)[-1] / total_work)
+        return Blocks.of(blocks)
 
     @cached_property
-    def whole(self) -> Block:
+    def all_users(self) -> Block:
         return Block.from_rows(self.rows)
 
 
-def _work(block: Block) -> np.ndarray:
-    """(users + 1,) the non-zeros and documents before each."""
+def _cumulative_work(block: Block) -> np.ndarray:
+    """(users + 1,) the number of non-zeros and documents that come before each user."""
     return block.documents.starts[block.user_starts] + block.user_starts
 
 
-def _cut(block: Block, share: float) -> list[Block]:
-    """A user goes to the part in which the middle of their work falls."""
-    work = _work(block)
+def _split_users(block: Block, share: float) -> list[Block]:
+    """Splits a block into about `share` parts of equal work. A user goes where their midpoint falls."""
+    work = _cumulative_work(block)
     ends = np.linspace(0, work[-1], max(round(share), 1) + 1)
     cuts = np.unique(np.searchsorted((work[:-1] + work[1:]) / 2, ends))
     return [block.between_users(*pair) for pair in pairwise(cuts)]
@@ -83,9 +85,9 @@ def _vocabulary(counts: pa.Table, pruning: Pruning) -> Vocabulary:
     if pruning.min_users > 1 or pruning.max_share < 1:
         pages = counts.group_by("page").aggregate([("count", "sum"), ("user", "count_distinct")])
         users = pc.field("user_count_distinct")
-        most = pruning.max_share * len(pc.unique(counts["user"]))
-        too_common = sorted(pages.filter(users > most)["page"].to_pylist())
-        pages = pages.filter((users >= pruning.min_users) & (users <= most))
+        max_users = pruning.max_share * len(pc.unique(counts["user"]))
+        too_common = sorted(pages.filter(users > max_users)["page"].to_pylist())
+        pages = pages.filter((users >= pruning.min_users) & (users <= max_users))
     else:
         pages = counts.group_by("page").aggregate([("count", "sum")])
     if pruning.exclude:
@@ -100,8 +102,9 @@ def checked_pandas(frame: pd.DataFrame) -> pa.Table:
     """A user's frame as day (date), user and page (whole numbers or text) and count (above 0)."""
     names = find_columns(frame.columns)
     frame = frame[list(names.values())].set_axis(list(names), axis="columns")
-    if (nobody := frame["user"].isna() | (frame["user"] == "")).any():
-        frame = frame[~nobody]
+    is_anonymous = frame["user"].isna() | (frame["user"] == "")
+    if is_anonymous.any():
+        frame = frame[~is_anonymous]
     count = pd.to_numeric(frame["count"], errors="coerce").to_numpy(np.float64, na_value=np.nan)
     if not ((count >= 0) & (count <= MAX_COUNT) & (count == np.floor(count))).all():
         raise InputError(BAD_VALUES["count"])
@@ -124,34 +127,36 @@ def checked_keys(frame: Any) -> pa.Table:
         raise InputError(f"expected a frame with the columns day, user and page, not {type(frame).__name__}")
     names = find_columns(frame.columns, ("day", "user", "page"))
     if not isinstance(frame, pd.DataFrame):
-        columns = {own: frame[own] for own in names.values()}
+        columns = {header: frame[header] for header in names.values()}
         columns[names["day"]] = frame[names["day"]].cast("string")  # in the session's zone, as in a corpus
-        frame = frame.select(*(column.alias(own) for own, column in columns.items())).toArrow().to_pandas()
+        frame = (
+            frame.select(*(column.alias(header) for header, column in columns.items())).toArrow().to_pandas()
+        )
     keys = {"day": checked_days(frame[names["day"]]) if len(frame) else pa.array([], pa.date32())}
     for name in ("user", "page"):
         values = frame[names[name]]
         present = checked_ids(values.dropna()).cast(pa.string())
-        places = pa.array(np.cumsum(values.notna().to_numpy()) - 1, mask=values.isna().to_numpy())
-        keys[name] = present.take(places).fill_null("")
+        indices = pa.array(np.cumsum(values.notna().to_numpy()) - 1, mask=values.isna().to_numpy())
+        keys[name] = present.take(indices).fill_null("")
     return pa.table(keys)
 
 
 def checked_days(values: pd.Series) -> pa.Array:
     """Each value's date as it is written, in its own zone."""
-    position, distinct = pd.factorize(values)
+    codes, distinct = pd.factorize(values)
     text = pd.Series(distinct.astype(str)).str.strip().str.extract(r"^(\d{4}-\d\d-\d\d)(?:[T ]|$)")[0]
     days = pd.to_datetime(text, format="%Y-%m-%d", errors="coerce")
-    if is_numeric_dtype(values) or (position < 0).any() or days.isna().any():
+    if is_numeric_dtype(values) or (codes < 0).any() or days.isna().any():
         raise InputError(BAD_VALUES["day"])
-    return pa.array(
-        pa.array(days.to_numpy("datetime64[D]")).view(pa.int32()).to_numpy()[position], pa.date32()
-    )
+    day_numbers = pa.array(days.to_numpy("datetime64[D]")).view(pa.int32()).to_numpy()
+    return pa.array(day_numbers[codes], pa.date32())
 
 
 def checked_ids(values: pd.Series) -> pa.Array:
     """Whole numbers stay numbers, also where a missing value has made floats of them. The rest is text."""
     values = values.astype(values.cat.categories.dtype) if values.dtype == "category" else values
-    whole = is_float_dtype(values) and ((values % 1 == 0) & (values.abs() <= MAX_COUNT)).all()
-    if whole or (is_integer_dtype(values) and (values < 2**63).all()):
+    holds_whole_floats = is_float_dtype(values) and ((values % 1 == 0) & (values.abs() <= MAX_COUNT)).all()
+    fits_int64 = is_integer_dtype(values) and (values < 2**63).all()
+    if holds_whole_floats or fits_int64:
         return pa.array(values.to_numpy(np.int64, copy=True))  # the caller may change the frame
     return pa.array(values.astype(str)).cast(pa.string())

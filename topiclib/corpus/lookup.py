@@ -6,5 +6,5 @@ import pyarrow.compute as pc
 
 
 def positions(names: pa.Array | pa.ChunkedArray, among: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """Each name's position `among` others, or −1. The number 7 and the text "7" are the same name."""
+    """The index of each name in `among`, or −1. The number 7 and the text "7" are the same name."""
     return np.array(pc.index_in(names.cast(pa.string()), among.cast(pa.string())).fill_null(-1))

@@ -18,7 +18,7 @@ def from_names(names: pa.Array | pa.ChunkedArray) -> pa.Table:
 
 
 def conformed(rows: pa.Table, columns: Sequence[str]) -> pa.Table:
-    """`page` and these columns of the rows. One that they lack is null."""
+    """Selects `page` and the named columns. A column that the rows lack is filled with nulls."""
     pages = rows.select(["page"])
     for name in columns:
         values = rows[name] if name in rows.column_names else pa.nulls(len(rows), PAGE_COLUMNS[name].type)
@@ -57,6 +57,8 @@ def updated(pages: pa.Table, rows: pa.Table) -> pa.Table:
 
 def cleared(batch: pa.RecordBatch, is_cleared: np.ndarray) -> pa.RecordBatch:
     """Rows of any table, with nulls in the columns of pages wherever the mask is true."""
-    kept = pa.array(np.arange(len(batch)), mask=is_cleared)
-    columns = [batch[name].take(kept) if name in PAGE_COLUMNS else batch[name] for name in batch.schema.names]
+    indices = pa.array(np.arange(len(batch)), mask=is_cleared)
+    columns = [
+        batch[name].take(indices) if name in PAGE_COLUMNS else batch[name] for name in batch.schema.names
+    ]
     return pa.record_batch(columns, schema=batch.schema)

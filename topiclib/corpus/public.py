@@ -1,4 +1,4 @@
-"""The `Corpus` that users make, and the way from it to its data."""
+"""The public `Corpus`, and its conversion to and from the internal `CorpusData`."""
 
 from __future__ import annotations
 

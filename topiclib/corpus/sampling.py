@@ -1,7 +1,7 @@
 """Random draws that never depend on blocks or row order.
 
-They follow from what a user did and not from their name, which differs between workspaces with other keys.
-Only where many users could have done just the same, and would be drawn all together, does the name decide.
+A draw is a hash of the seed and of what a user did. Names differ between workspaces with different keys, so a
+name is hashed too only where many users could have done just the same, and would all be drawn together.
 """
 
 from __future__ import annotations
@@ -15,35 +15,38 @@ import pyarrow as pa
 from topiclib.core.numerics.jit import kernel
 from topiclib.corpus.blocks import Block, Documents, concatenate, take
 
-DISTINCTIVE = 6  # non-zeros
+MIN_DISTINCTIVE_NON_ZEROS = 6  # a user or document with fewer is likely to have exact duplicates
 _BUCKETS = 4096
 
 
 class Draws(NamedTuple):
-    """Uniform on [0, 1)."""
+    """Reproducible random numbers, uniform on [0, 1), for each user or document of a block."""
 
     seed: int
-    by_name: bool  # for everyone, because even distinctive users have many clones
+    by_name: bool  # hash every user's name, because even distinctive users have many duplicates
 
     def of_users(self, block: Block) -> np.ndarray:
-        return self._uniform(*_user_contents(block), block.users, np.arange(len(block.users)))
+        return self._uniform(*_hash_users(block), block.users, np.arange(len(block.users)))
 
     def of_documents(self, block: Block) -> np.ndarray:
-        return self._uniform(*_document_contents(block), block.users, block.document_users)
+        return self._uniform(*_hash_documents(block), block.users, block.document_users)
 
     def _uniform(
-        self, hashes: np.ndarray, distinctive: np.ndarray, users: pa.Array, owners: np.ndarray
+        self, hashes: np.ndarray, distinctive: np.ndarray, users: pa.Array, user_indices: np.ndarray
     ) -> np.ndarray:
         named = ~distinctive | self.by_name
-        hashes[named] += hash_names(users.take(owners[named]))
+        hashes[named] += hash_names(users.take(user_indices[named]))
         salt = np.random.SeedSequence(self.seed).generate_state(1, np.uint64)
         return (pd.util.hash_array(hashes ^ salt) >> np.uint64(11)) / 2.0**53
 
 
 def hash_buckets(block: Block) -> np.ndarray:
     """(2, buckets) how the distinctive users and documents fall into hash buckets."""
-    hashes = (found[kept] for found, kept in (_user_contents(block), _document_contents(block)))
-    return np.array([np.bincount((h % _BUCKETS).astype(int), minlength=_BUCKETS) for h in hashes])
+    counts = []
+    for hashes, is_distinctive in (_hash_users(block), _hash_documents(block)):
+        buckets = (hashes[is_distinctive] % _BUCKETS).astype(int)
+        counts.append(np.bincount(buckets, minlength=_BUCKETS))
+    return np.array(counts)
 
 
 def has_many_clones(buckets: np.ndarray) -> bool:
@@ -58,6 +61,7 @@ def hash_names(names: pa.Array) -> np.ndarray:
 
 
 def document_hashes(block: Block) -> np.ndarray:
+    """(documents,) a hash of each document's day, pages and counts."""
     starts, pages, counts = block.documents
     return pd.util.hash_array(
         _entry_sums(starts, pages, counts.view(np.uint32)) + block.days.astype(np.uint64)
@@ -77,13 +81,15 @@ def _entry_sums(starts: np.ndarray, pages: np.ndarray, bits: np.ndarray) -> np.n
     return sums
 
 
-def _user_contents(block: Block) -> tuple[np.ndarray, np.ndarray]:
-    distinctive = np.diff(block.documents.starts[block.user_starts]) >= DISTINCTIVE
+def _hash_users(block: Block) -> tuple[np.ndarray, np.ndarray]:
+    """Each user's content hash, and a mask of the distinctive users."""
+    distinctive = np.diff(block.documents.starts[block.user_starts]) >= MIN_DISTINCTIVE_NON_ZEROS
     return _range_sums(document_hashes(block), block.user_starts), distinctive
 
 
-def _document_contents(block: Block) -> tuple[np.ndarray, np.ndarray]:
-    return document_hashes(block), np.diff(block.documents.starts) >= DISTINCTIVE
+def _hash_documents(block: Block) -> tuple[np.ndarray, np.ndarray]:
+    """Each document's content hash, and a mask of the distinctive documents."""
+    return document_hashes(block), np.diff(block.documents.starts) >= MIN_DISTINCTIVE_NON_ZEROS
 
 
 def _range_sums(hashes: np.ndarray, starts: np.ndarray) -> np.ndarray:
@@ -91,13 +97,13 @@ def _range_sums(hashes: np.ndarray, starts: np.ndarray) -> np.ndarray:
 
 
 def pick_users(block: Block, draws: Draws, fractions: tuple[float, float]) -> Block:
-    """`fractions` are the shares taken of one-day users and of returning ones."""
+    """Samples users. `fractions` are the sampling rates of one-day users and of returning users."""
     chosen = draws.of_users(block) < np.where(block.active_days == 1, *fractions)
     return block.take_users(np.flatnonzero(chosen))
 
 
 def in_one_order(picks: list[Block]) -> Block:
-    """Joins the blocks' picks into a sample that is the same however the users were dealt out."""
+    """Concatenates the blocks' samples, in an order of users that does not depend on the partitioning."""
     sample = Block.concatenate(picks)
     return sample.take_users(np.argsort(_range_sums(document_hashes(sample), sample.user_starts)))
 

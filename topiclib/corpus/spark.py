@@ -48,7 +48,7 @@ def spark_corpus(counts: DataFrame, pruning: Pruning = KEEP_ALL, partitions: int
     page_id = F.coalesce("id", F.lit(PRUNED)).alias("page")
     rows = counts.join(F.broadcast(ids), "page", "left").select("day", "user", page_id, "count")
     partitions = partitions or block_count(n_rows, cluster.cores)
-    build = partial(_blocks, counts, rows, partitions)
+    build = partial(_build_blocks, counts, rows, partitions)
     pruned = views - int(vocabulary.views.sum())
     users = pa.int64() if counts.schema["user"].dataType == LongType() else pa.string()
     return CorpusData(
@@ -56,7 +56,9 @@ def spark_corpus(counts: DataFrame, pruning: Pruning = KEEP_ALL, partitions: int
     )
 
 
-def _blocks(counts: DataFrame, rows: DataFrame, partitions: int, window: Window | None) -> SparkEngine[Block]:
+def _build_blocks(
+    counts: DataFrame, rows: DataFrame, partitions: int, window: Window | None
+) -> SparkEngine[Block]:
     bucket = F.pmod(F.xxhash64("user"), F.lit(partitions * BUCKETS_PER_BLOCK))
     keys = _window_number(window).alias("window"), bucket.alias("bucket")
     rows = rows.select("*", *keys)
@@ -86,7 +88,7 @@ def _vocabulary(counts: DataFrame, pruning: Pruning) -> Vocabulary:
         too_common = sorted(to_arrow(pages.where(common).limit(MAX_PAGES))["page"].to_pylist())
         pages = pages.where(~common & (F.col("users") >= pruning.min_users)).drop("users")
     elif pruning.min_users > 1:
-        pages = _with_users(counts, pruning.min_users)
+        pages = _pages_with_min_users(counts, pruning.min_users)
     else:
         pages = counts.groupBy("page").agg(views)
     if pruning.exclude:
@@ -94,14 +96,14 @@ def _vocabulary(counts: DataFrame, pruning: Pruning) -> Vocabulary:
         too_common = sorted({*too_common, *pruning.exclude})
     if pruning.max_pages:
         pages = pages.orderBy(F.desc("views"), "page").limit(pruning.max_pages)
-    kept = to_arrow(pages.limit(MAX_PAGES + 1))
-    pruning.check_size(len(kept))
-    kept = kept.sort_by([("views", "descending"), ("page", "ascending")])
-    return Vocabulary(page_table.from_names(kept["page"]), kept["views"].to_numpy(), too_common)
+    selected = to_arrow(pages.limit(MAX_PAGES + 1))
+    pruning.check_size(len(selected))
+    selected = selected.sort_by([("views", "descending"), ("page", "ascending")])
+    return Vocabulary(page_table.from_names(selected["page"]), selected["views"].to_numpy(), too_common)
 
 
-def _with_users(counts: DataFrame, least: int) -> DataFrame:
-    """page and views, of those with at least so many users.
+def _pages_with_min_users(counts: DataFrame, min_users: int) -> DataFrame:
+    """The page and views of each page that has at least `min_users` distinct users.
 
     Counting distinct users shuffles nearly every row. So each user sets one of 64 bits, and users are counted
     only for a page that has enough rows and too few bits.
@@ -109,39 +111,40 @@ def _with_users(counts: DataFrame, least: int) -> DataFrame:
     views = F.sum("count").alias("views")
     bit = F.expr("shiftleft(1L, hash(user) & 63)")
     pages = counts.groupBy("page").agg(views, F.count("*").alias("rows"), F.bit_or(bit).alias("bits"))
-    pages = pages.where(F.col("rows") >= least)
-    surely = F.bit_count("bits") >= least
-    doubtful = counts.join(pages.where(~surely).select("page"), "page", "semi")
+    pages = pages.where(F.col("rows") >= min_users)
+    has_enough_bits = F.bit_count("bits") >= min_users
+    doubtful = counts.join(pages.where(~has_enough_bits).select("page"), "page", "semi")
     counted = doubtful.groupBy("page").agg(views, F.count_distinct("user").alias("users"))
-    both = pages.where(surely), counted.where(F.col("users") >= least)
-    return both[0].select("page", "views").union(both[1].select("page", "views"))
+    passed_by_bits = pages.where(has_enough_bits).select("page", "views")
+    passed_by_count = counted.where(F.col("users") >= min_users).select("page", "views")
+    return passed_by_bits.union(passed_by_count)
 
 
 def checked_spark(frame: DataFrame) -> DataFrame:
     """A user's frame as day (date), user and page (whole numbers or text) and count (above 0)."""
-    names = {own: column for column, own in find_columns(frame.columns).items()}
-    frame = frame.toDF(*(names.get(own, f"other{i}") for i, own in enumerate(frame.columns)))
-    named = F.lit(True) if _is(frame, "user", NumericType) else F.col("user").cast("string") != ""
-    frame = frame.where(_present(frame, "user") & named)
-    day = _day(frame)
+    names = {header: column for column, header in find_columns(frame.columns).items()}
+    frame = frame.toDF(*(names.get(header, f"other{i}") for i, header in enumerate(frame.columns)))
+    has_name = F.lit(True) if _has_type(frame, "user", NumericType) else F.col("user").cast("string") != ""
+    frame = frame.where(_is_present(frame, "user") & has_name)
+    day = _parse_day(frame)
     count = F.expr("try_cast(count as double)")
-    fractional = [name for name in ("user", "page") if _is(frame, name, FractionalType)]
-    found = frame.select(
+    fractional = [name for name in ("user", "page") if _has_type(frame, name, FractionalType)]
+    checks = frame.select(
         F.count_if(day.isNull()).alias("day"),
-        F.count_if(~_present(frame, "page")).alias("page"),
+        F.count_if(~_is_present(frame, "page")).alias("page"),
         F.count_if(~(_is_whole(frame, "count") & (count >= 0))).alias("count"),
         F.count_if(count > 0).alias("rows"),
         *(F.every(_is_whole(frame, name)).alias(f"whole_{name}") for name in fractional),
     ).collect()[0]
     for column, message in BAD_VALUES.items():
-        if found[column]:
+        if checks[column]:
             raise InputError(message)
-    if not found["rows"]:
+    if not checks["rows"]:
         raise InputError(NO_VIEWS)
 
     def ids(name: str) -> Column:
-        whole = found[f"whole_{name}"] if name in fractional else _is(frame, name, IntegralType)
-        return F.col(name).cast("long" if whole else "string").alias(name)
+        is_integer = checks[f"whole_{name}"] if name in fractional else _has_type(frame, name, IntegralType)
+        return F.col(name).cast("long" if is_integer else "string").alias(name)
 
     rows = frame.where(count > 0)
     return rows.select(day.alias("day"), ids("user"), ids("page"), count.cast("long").alias("count"))
@@ -149,38 +152,40 @@ def checked_spark(frame: DataFrame) -> DataFrame:
 
 def as_text_table(frame: DataFrame, names: Mapping[str, str | None]) -> SparkTable:
     """Some of a user's columns as text, under other names. Whole numbers have no point; "" is null."""
-    wanted = {own: name for name, own in names.items()}
-    frame = frame.toDF(*(wanted.get(own, f"other{i}") for i, own in enumerate(frame.columns)))
+    new_names = {header: name for name, header in names.items()}
+    frame = frame.toDF(*(new_names.get(header, f"other{i}") for i, header in enumerate(frame.columns)))
 
     def text(name: str) -> Column:
         if names[name] is None:
             return F.lit(None).cast("string")
         value = F.col(name).cast("string")
-        if _is(frame, name, FractionalType):
+        if _has_type(frame, name, FractionalType):
             value = F.when(_is_whole(frame, name), F.col(name).cast("long").cast("string")).otherwise(value)
-        return F.when(_present(frame, name) & (value != ""), value)
+        return F.when(_is_present(frame, name) & (value != ""), value)
 
     return SparkTable(frame.select(*(text(name).alias(name) for name in names)))
 
 
-def _is(frame: DataFrame, name: str, *kinds: type) -> bool:
-    """Values go by way of text only where their type says too little, since that is many times slower."""
+def _has_type(frame: DataFrame, name: str, *kinds: type) -> bool:
+    """Tests a column's type, so that the slow cast to text is made only where it is needed."""
     return isinstance(frame.schema[name].dataType, kinds)
 
 
-def _day(frame: DataFrame) -> Column:
-    if _is(frame, "day", DateType, TimestampType, TimestampNTZType):
+def _parse_day(frame: DataFrame) -> Column:
+    if _has_type(frame, "day", DateType, TimestampType, TimestampNTZType):
         day = F.expr("try_cast(day as date)")
         return F.when(F.year(day).between(1, 9999), day)
     pattern = "^([0-9]{4}-[0-9]{2}-[0-9]{2})(?:[T ]|$)"
     return F.expr(f"try_cast(regexp_extract(trim(string(day)), '{pattern}', 1) as date)")
 
 
-def _present(frame: DataFrame, name: str) -> Column:
-    return F.col(name).isNotNull() & (~F.isnan(name) if _is(frame, name, FractionalType) else F.lit(True))
+def _is_present(frame: DataFrame, name: str) -> Column:
+    return F.col(name).isNotNull() & (
+        ~F.isnan(name) if _has_type(frame, name, FractionalType) else F.lit(True)
+    )
 
 
 def _is_whole(frame: DataFrame, name: str) -> Column:
-    value = f"`{name}`" if _is(frame, name, NumericType) else f"string(`{name}`)"
+    value = f"`{name}`" if _has_type(frame, name, NumericType) else f"string(`{name}`)"
     number = F.expr(f"try_cast({value} as double)")
     return F.coalesce((number % 1 == 0) & (F.abs(number) <= MAX_COUNT), F.lit(False))

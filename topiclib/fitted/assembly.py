@@ -28,7 +28,7 @@ class ForecastParts(NamedTuple):
 
 
 def topic_tables(factors: Factors, shares: np.ndarray, pages: pa.Table) -> TableMakers:
-    """Lazy builders of the small tables whose column `topic` has places in the model's arrays."""
+    """Lazy builders of the small tables whose column `topic` has indices into the model's arrays."""
     topics = cache(lambda: factors.inference.topics)
     return {
         "topics": lambda: tables.topics({"probability": topics()}, pages),
@@ -49,19 +49,19 @@ def assemble(
     """Every table but `mixes`. Those that users read are of the engine's kind, and have the topics' `ids`."""
     by_topic = topic_tables(factors, shares, pages)
 
-    def with_ids(make: Callable[[], pa.Table]) -> Lazy:
-        return Lazy(lambda: engine.small_table(tables.renumbered(make(), ids)))
+    def with_ids(build: Callable[[], pa.Table]) -> Lazy:
+        return Lazy(lambda: engine.small_table(tables.renumbered(build(), ids)))
 
-    def on_driver(make: Callable[[], pa.Table]) -> Lazy:
-        return Lazy(lambda: Table.of(make()))
+    def on_driver(build: Callable[[], pa.Table]) -> Lazy:
+        return Lazy(lambda: Table.of(build()))
 
-    result: dict[str, Table | Lazy] = {name: with_ids(make) for name, make in by_topic.items()}
-    result |= {
+    model_tables: dict[str, Table | Lazy] = {name: with_ids(build) for name, build in by_topic.items()}
+    model_tables |= {
         "parameters": on_driver(lambda: tables.parameters(pages, factors.matrices)),
         "users": users,
     }
     if forecast:
-        result |= {
+        model_tables |= {
             "trends": Lazy(lambda: engine.small_table(forecast.trends())),
             "states": Lazy(forecast.states),
             "pages": on_driver(lambda: pages_table(page_table.names(pages), forecast.site())),
@@ -70,4 +70,4 @@ def assemble(
             "waiting": on_driver(forecast.waiting),
             "updates": Lazy(lambda: engine.small_table(forecast.updates())),
         }
-    return result
+    return model_tables

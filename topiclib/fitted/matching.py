@@ -11,8 +11,10 @@ from scipy.optimize import linear_sum_assignment
 
 from topiclib.corpus.lookup import positions
 
-LEAST_SIMILARITY = 0.3
-ORDINARY = 0.9  # of a page's overall share, which says nothing of a topic; below 1 for a model of one topic
+MIN_SIMILARITY = 0.3
+# This multiple of a page's overall share is subtracted from each topic. It is below 1 so that a model of one
+# topic still has a signature.
+BACKGROUND = 0.9
 
 
 class TopicMatch(BaseModel):
@@ -24,31 +26,40 @@ class TopicMatch(BaseModel):
 
 
 class TopicSignatures(NamedTuple):
-    """What sets each topic apart. Without its ordinary part, a shared home page would make all alike."""
+    """What sets each topic apart. With the background left in, a shared home page would make all alike."""
 
     pages: pa.Array
-    roots: np.ndarray  # (pages, topics) of a distribution, so that a product is Bhattacharyya's coefficient
+    roots: np.ndarray  # (pages, topics) square roots, so that a dot product is Bhattacharyya's coefficient
 
     @classmethod
     def of(cls, pages: pa.Array, topics: np.ndarray, shares: np.ndarray) -> TopicSignatures:
         topics = topics**2 if (topics < 0).any() else topics  # loadings
-        excess = np.maximum(topics - ORDINARY * (topics @ shares / shares.sum())[:, None], 0)
+        excess = np.maximum(topics - BACKGROUND * (topics @ shares / shares.sum())[:, None], 0)
         return cls(pages, np.sqrt(excess / (excess.sum(axis=0) + 1e-300)))
 
 
 class PreviousTopics(NamedTuple):
-    traits: TopicSignatures
+    signatures: TopicSignatures
     ids: list[int]
-    unused: int  # the first id that no topic has ever had
+    next_id: int  # the first id that no topic has ever had
 
     def inherited_by(self, new: TopicSignatures) -> tuple[list[int], TopicMatch]:
-        places = positions(new.pages, self.traits.pages)
-        similarity = new.roots[places >= 0].T @ self.traits.roots[places[places >= 0]]
-        close = similarity >= LEAST_SIMILARITY
+        """The new topics' ids, by the best one-to-one matching, and a description of that matching."""
+        old_rows = positions(new.pages, self.signatures.pages)
+        is_shared = old_rows >= 0
+        similarity = new.roots[is_shared].T @ self.signatures.roots[old_rows[is_shared]]
+        close = similarity >= MIN_SIMILARITY
         pairs = zip(*linear_sum_assignment(similarity * close, maximize=True), strict=True)
-        heirs = {int(topic): int(old) for topic, old in pairs if close[topic, old]}
-        added = list(range(self.unused, self.unused + len(similarity) - len(heirs)))
-        spare = iter(added)
-        ids = [self.ids[heirs[topic]] if topic in heirs else next(spare) for topic in range(len(similarity))]
-        kept = {self.ids[old]: min(float(similarity[topic, old]), 1.0) for topic, old in heirs.items()}
-        return ids, TopicMatch(similarities=kept, new=added, vanished=sorted(set(self.ids) - set(ids)))
+        matches = {int(topic): int(old) for topic, old in pairs if close[topic, old]}
+        added = list(range(self.next_id, self.next_id + len(similarity) - len(matches)))
+        unused_ids = iter(added)
+        ids = [
+            self.ids[matches[topic]] if topic in matches else next(unused_ids)
+            for topic in range(len(similarity))
+        ]
+        similarities = {
+            self.ids[old]: min(float(similarity[topic, old]), 1.0) for topic, old in matches.items()
+        }
+        return ids, TopicMatch(
+            similarities=similarities, new=added, vanished=sorted(set(self.ids) - set(ids))
+        )

@@ -15,20 +15,20 @@ from topiclib.fitted.tables import distinction, largest
 SEPARATOR = " · "
 LABEL_PAGES = 3
 LABEL_CHARACTERS = 50  # for each page
-# A page matters in a topic if it has this probability, or this share of the top page's.
-LEAST_PROBABILITY = 0.005
-LEAST_OF_TOP = 0.05
-EXAMINED = 40  # of a topic's distinctive pages, for what they share
-LEAST_SHARING = 3  # pages
-PATH_SHARE = 0.6  # of those pages' weight
-WORD_SHARE = 0.2  # likewise
-LEAST_LIFT = 1.5  # over the other topics' pages
-LEADING = 5  # pages, of which one must have a word
-MOST_WORDS = 2
-GROUP = " pages"  # ends what the pages share
+# A page may name a topic if it has this probability, or this share of the top page's.
+MIN_PROBABILITY = 0.005
+MIN_SHARE_OF_TOP = 0.05
+EXAMINED = 40  # this many of a topic's most distinctive pages are examined for shared folders and words
+MIN_SHARING_PAGES = 3
+PATH_SHARE = 0.6  # the share of the examined pages' weight that a folder needs
+WORD_SHARE = 0.2  # the share of the examined pages' weight that a word needs
+MIN_LIFT = 1.5  # over the mean share in the other topics
+LEADING = 5  # a shared word must be in one of this many top pages
+MAX_WORDS = 2
+GROUP = " pages"  # follows the shared folder or words in a label
 
-_SMALL_WORDS = "the and for with from your you how what why are set html htm php aspx www com index"
-_PLAIN = frozenset(_SMALL_WORDS.split())
+_STOP_WORD_TEXT = "the and for with from your you how what why are set html htm php aspx www com index"
+_STOP_WORDS = frozenset(_STOP_WORD_TEXT.split())
 
 
 def placeholder(digits: str) -> str:
@@ -45,17 +45,17 @@ def are_erased(pages: pa.Array | pa.ChunkedArray) -> np.ndarray:
 
 def labels(topics: np.ndarray, shares: np.ndarray, pages: pa.Table) -> pa.Table:
     """The table `labels`, from (pages, topics) probabilities."""
-    matter = topics >= np.minimum(LEAST_PROBABILITY, LEAST_OF_TOP * topics.max(axis=0))
-    return ranked_labels(np.where(matter, distinction(topics, shares), -np.inf), shares, pages)
+    is_eligible = topics >= np.minimum(MIN_PROBABILITY, MIN_SHARE_OF_TOP * topics.max(axis=0))
+    return ranked_labels(np.where(is_eligible, distinction(topics, shares), -np.inf), shares, pages)
 
 
 def ranked_labels(scores: np.ndarray, shares: np.ndarray, pages: pa.Table) -> pa.Table:
     """The table `labels`. `scores` says how well each page stands for each topic, or is −∞ if it must not."""
     pages = pages.select(["page", "title"]).combine_chunks()
     is_erased = are_erased(pages["page"])
-    leading = [_leading(np.where(is_erased, -np.inf, column), pages) for column in scores.T]
-    sections = _shared(leading, _LeadingPage.sections, PATH_SHARE)
-    words = _shared(leading, lambda page: set(page.words()) - _PLAIN, WORD_SHARE)
+    leading = [_leading_pages(np.where(is_erased, -np.inf, column), pages) for column in scores.T]
+    sections = _shared_traits(leading, _LeadingPage.sections, PATH_SHARE)
+    words = _shared_traits(leading, lambda page: set(page.words()) - _STOP_WORDS, WORD_SHARE)
     names = list(map(_label, leading, sections, words))
     return pa.table({"topic": np.arange(len(names), dtype=np.int32), "label": names, "share": shares})
 
@@ -79,7 +79,7 @@ class _LeadingPage(NamedTuple):
         return _words(self.shown) if self.title is not None or "/" in self.name else []
 
 
-def _leading(scores: np.ndarray, pages: pa.Table) -> list[_LeadingPage]:
+def _leading_pages(scores: np.ndarray, pages: pa.Table) -> list[_LeadingPage]:
     """A topic's pages with the highest scores, best first."""
     top = largest(scores.round(9), EXAMINED)
     top = top[np.isfinite(scores[top])]
@@ -93,58 +93,65 @@ def _leading(scores: np.ndarray, pages: pa.Table) -> list[_LeadingPage]:
 def _label(leading: list[_LeadingPage], shared_sections: list[str], shared_words: list[str]) -> str:
     parts = [shortened(page.shown, LABEL_CHARACTERS) for page in leading[:LABEL_PAGES]]
     texts = [page.words() for page in leading]
-    unsaid = {word for text in texts[:LEADING] for word in text} - set(map(str.casefold, parts))
+    candidates = {word for text in texts[:LEADING] for word in text} - set(map(str.casefold, parts))
+    words = [word for word in shared_words if word in candidates][:MAX_WORDS]
     if shared_sections:
         parts.insert(0, shortened(max(shared_sections, key=len), LABEL_CHARACTERS) + GROUP)
-    elif words := [word for word in shared_words if word in unsaid][:MOST_WORDS]:
+    elif words:
         parts.insert(0, " and ".join(f"“{phrase}”" for phrase in _as_phrase(words, texts)) + GROUP)
     return SEPARATOR.join(dict.fromkeys(parts))
 
 
-def _shared(
-    leading: list[list[_LeadingPage]], traits: Callable[[_LeadingPage], Iterable[str]], least: float
+def _shared_traits(
+    leading: list[list[_LeadingPage]], traits: Callable[[_LeadingPage], Iterable[str]], min_share: float
 ) -> list[list[str]]:
-    """For each topic, the traits that so much of it has and the others have less of, the commonest first."""
-    shares = []
-    counts = []
-    for pages in leading:
-        shares.append(share := defaultdict[str, float](float))
-        counts.append(count := Counter[str]())
-        total = sum(page.weight for page in pages) + 1e-300
-        for page in pages:
-            for trait in set(traits(page)):
-                share[trait] += page.weight / total
-                count[trait] += 1
-    in_all = Counter[str]()
-    for share in shares:
-        in_all.update(share)
-    others = max(len(leading) - 1, 1)
-    return [
-        [
-            trait
-            for trait in sorted(share, key=lambda trait: (-round(share[trait], 6), trait))
-            if count[trait] >= LEAST_SHARING
-            and share[trait] >= max(least, LEAST_LIFT * (in_all[trait] - share[trait]) / others)
-        ]
-        for share, count in zip(shares, counts, strict=True)
-    ]
+    """For each topic, the folders or words that are common in it and rarer in the others, commonest first."""
+    tallies = [_tally_traits(pages, traits) for pages in leading]
+    total_shares = Counter[str]()
+    for shares, _ in tallies:
+        total_shares.update(shares)
+    n_others = max(len(leading) - 1, 1)
+
+    shared_by_topic = []
+    for shares, counts in tallies:
+        ranked = []
+        for trait, share in shares.items():
+            lifted = MIN_LIFT * (total_shares[trait] - share) / n_others
+            if counts[trait] >= MIN_SHARING_PAGES and share >= max(min_share, lifted):
+                ranked.append((-round(share, 6), trait))
+        shared_by_topic.append([trait for _, trait in sorted(ranked)])
+    return shared_by_topic
+
+
+def _tally_traits(
+    pages: list[_LeadingPage], traits: Callable[[_LeadingPage], Iterable[str]]
+) -> tuple[dict[str, float], Counter[str]]:
+    """For each trait, its share of the pages' weight, and the number of pages that have it."""
+    shares = defaultdict[str, float](float)
+    counts = Counter[str]()
+    total = sum(page.weight for page in pages) + 1e-300
+    for page in pages:
+        for trait in set(traits(page)):
+            shares[trait] += page.weight / total
+            counts[trait] += 1
+    return shares, counts
 
 
 def _sections(page: str) -> list[str]:
     """The folders that a path lies in, down to the first that is a number, such as a year."""
     folders = re.match(r"[^/?]*(?:/(?!\d+/)[^/?]+(?=/))*/?", page)
-    ends = [found.end() for found in re.finditer("(?<=[^/])/", folders[0] if folders else "")]
+    ends = [slash.end() for slash in re.finditer("(?<=[^/])/", folders[0] if folders else "")]
     return [page[:end] for end in ends]
 
 
 def _as_phrase(words: list[str], texts: list[list[str]]) -> list[str]:
-    """Words that usually stand together, as in "hot water bottle", are kept so."""
-    runs = Counter[str]()
+    """Joins the words into one phrase if they usually stand together, as in "hot water bottle"."""
+    phrases = Counter[str]()
     for text in texts:
-        places = [text.index(word) for word in words if word in text]
-        if len(places) == len(words) and max(places) - min(places) <= len(words):
-            runs[" ".join(text[min(places) : max(places) + 1])] += 1
-    return [run for run, count in runs.most_common(1) if count >= LEAST_SHARING] or words
+        indices = [text.index(word) for word in words if word in text]
+        if len(indices) == len(words) and max(indices) - min(indices) <= len(words):
+            phrases[" ".join(text[min(indices) : max(indices) + 1])] += 1
+    return [phrase for phrase, count in phrases.most_common(1) if count >= MIN_SHARING_PAGES] or words
 
 
 def _words(text: str) -> list[str]:

@@ -1,6 +1,7 @@
 """What an evaluation found, and its stored table."""
 
 import datetime as dt
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,8 +22,15 @@ FORECAST = "forecast"
 STILL = "forecast, mixes held still"
 
 SCORES = (
-    *("perplexity", "recall_at_10", "ndcg_at_10", "coherence", "diversity"),
-    *("completion_perplexity", "completion_recall_at_10", "accuracy", "nmi"),
+    "perplexity",
+    "recall_at_10",
+    "ndcg_at_10",
+    "coherence",
+    "diversity",
+    "completion_perplexity",
+    "completion_recall_at_10",
+    "accuracy",
+    "nmi",
 )
 SIZES = ("days", "topics", "users", "views", "completed_documents", "labelled_documents")
 
@@ -48,8 +56,8 @@ class Evaluation:
 
     def add(self, method: str, **scores: float) -> None:
         """Records a method's scores. One that is NaN has no meaning, and is left out."""
-        known = {name: float(value) for name, value in scores.items() if value == value}
-        self.scores[method] = self.scores.get(method, {}) | known
+        defined = {name: float(value) for name, value in scores.items() if not math.isnan(value)}
+        self.scores[method] = self.scores.get(method, {}) | defined
 
     @property
     def rows(self) -> list[dict[str, Any]]:
@@ -58,8 +66,8 @@ class Evaluation:
 
 def table(evaluations: Sequence[Evaluation]) -> pa.Table:
     rows = [
-        vars(found) | row | {"verdict": "\n".join(found.verdict)}
-        for found in evaluations
-        for row in found.rows
+        vars(evaluation) | row | {"verdict": "\n".join(evaluation.verdict)}
+        for evaluation in evaluations
+        for row in evaluation.rows
     ]
     return pa.Table.from_pylist(rows, EVALUATION.schema)

@@ -63,13 +63,13 @@ class ForecastModel:
     def chances(self, states: States, users: np.ndarray, days: np.ndarray, pages: np.ndarray) -> np.ndarray:
         """The probability of each triple of a position in `states`, a day and a page id."""
         horizons = horizon_of(days - self.site.cut + 1)
-        result = np.empty(len(pages))
+        probabilities = np.empty(len(pages))
         for horizon in np.unique(horizons):
             forecaster = Forecaster(self.site, self.learned[horizon].weights)
             chosen = np.flatnonzero(horizons == horizon)
             for part in np.array_split(chosen, 1 + len(chosen) // BATCH_ROWS):
-                result[part] = forecaster.probabilities(states, users[part], days[part], pages[part])
-        return result
+                probabilities[part] = forecaster.probabilities(states, users[part], days[part], pages[part])
+        return probabilities
 
 
 def pages_table(names: pa.Array, site: SiteState) -> pa.Table:
@@ -80,24 +80,29 @@ def pages_table(names: pa.Array, site: SiteState) -> pa.Table:
 
 def probabilities(fitted: Fitted, rows: pa.Table) -> np.ndarray:
     """The forecast for rows of day, user and page. Only the states of those users are fetched."""
-    pages = ForecastModel.of(fitted)
-    known = fitted.table("states")
-    newcomer = fitted.record.newcomer
+    model = ForecastModel.of(fitted)
+    states = fitted.table("states")
+    newcomer_mix = fitted.record.newcomer
     if not len(rows):
         return np.empty(0)
-    _later_day(fitted, pc.min(rows["day"]).as_py())
-    page = positions(rows["page"], pages.names)
+    _checked_forecast_day(fitted, pc.min(rows["day"]).as_py())
+    page = positions(rows["page"], model.names)
     day = np.array(rows["day"].cast(pa.int32()))
-    found = known.of_users(pc.unique(rows["user"])).combine_chunks().to_batches()
-    groups = [
-        (States.from_batch(batch), positions(rows["user"], batch["user"])) for batch in found if len(batch)
-    ]
-    unknown = np.all([user < 0 for _, user in groups] or [np.ones(len(rows), bool)], axis=0)
-    result = np.zeros(len(rows))
-    for group, user in [*groups, (States.newcomers(pa.array([""]), newcomer), np.where(unknown, 0, -1))]:
+
+    groups = []  # some users' states, and the index of each row's user in them, or −1
+    is_unknown = np.ones(len(rows), bool)
+    for batch in states.of_users(pc.unique(rows["user"])).combine_chunks().to_batches():
+        if len(batch):
+            user = positions(rows["user"], batch["user"])
+            groups.append((States.from_batch(batch), user))
+            is_unknown &= user < 0
+    groups.append((States.newcomers(pa.array([""]), newcomer_mix), np.where(is_unknown, 0, -1)))
+
+    forecast = np.zeros(len(rows))
+    for group, user in groups:
         chosen = np.flatnonzero((user >= 0) & (page >= 0))
-        result[chosen] = pages.chances(group, user[chosen], day[chosen], page[chosen])
-    return result
+        forecast[chosen] = model.chances(group, user[chosen], day[chosen], page[chosen])
+    return forecast
 
 
 def recommendations(
@@ -111,41 +116,55 @@ def recommendations(
 ) -> Table:
     """Each user's `n` likeliest pages. The users are those in `states`, or else all."""
     checked_length(n)
-    pages = ForecastModel.of(fitted)
+    model = ForecastModel.of(fitted)
     states = states or fitted.table("states")
-    number = _later_day(fitted, day)
-    named = fitted.pages(["title"]).combine_chunks()
-    allowed = _matching(named, "include", include) if include else np.ones(len(named), bool)
-    allowed &= ~_matching(named, "exclude", exclude) & ~naming.are_erased(named["page"])
+    forecast_day = _checked_forecast_day(fitted, day)
+    page_titles = fitted.pages(["title"]).combine_chunks()
+    allowed = _match_pages(page_titles, "include", include) if include else np.ones(len(page_titles), bool)
+    allowed &= ~_match_pages(page_titles, "exclude", exclude) & ~naming.are_erased(page_titles["page"])
     if not allowed.any():
         raise InputError("the patterns leave no page to recommend")
-    forecaster = pages.forecaster(number, allowed)  # what it works out for the pages serves every batch
-    columns = {"user": states.schema.field("user").type, "rank": pa.int32(), "page": pages.names.type}
+    forecaster = model.forecaster(forecast_day, allowed)  # what it works out for the pages serves every batch
+    columns = {"user": states.schema.field("user").type, "rank": pa.int32(), "page": model.names.type}
     schema = pa.schema(columns | {"probability": pa.float64(), "title": pa.string(), "topic": pa.int32()})
-    task = _Recommending(
-        forecaster, named.to_batches()[0], np.array(fitted.record.topic_ids), number, n, seen, schema
+    task = _RecommendTask(
+        forecaster,
+        page_titles.to_batches()[0],
+        np.array(fitted.record.topic_ids),
+        forecast_day,
+        n,
+        seen,
+        schema,
     )
     return states.map(task, schema)
 
 
-def _matching(named: pa.Table, argument: str, patterns: Patterns) -> np.ndarray:
-    """The pages in whose name or title any of the patterns is found, in either case."""
+def _match_pages(page_titles: pa.Table, argument: str, patterns: Patterns) -> np.ndarray:
+    """A mask of the pages whose name or title matches any pattern. `argument` names it in an error."""
+    if isinstance(patterns, str | re.Pattern):
+        patterns = [patterns]
     try:
-        given = [patterns] if isinstance(patterns, str | re.Pattern) else patterns or ()
-        compiled = [
-            one if isinstance(one, re.Pattern) else re.compile(as_pattern(one), re.IGNORECASE)
-            for one in given
-        ]
+        compiled = [_compile(pattern) for pattern in patterns or ()]
     except (ValueError, TypeError) as error:
         raise InputError(f"{argument} must be one or more regular expressions: {error}") from None
     if not compiled:
-        return np.zeros(len(named), bool)
-    texts = zip(named["page"].cast(pa.string()).to_pylist(), named["title"].to_pylist(), strict=True)
-    return np.array([any(one.search(text) for one in compiled for text in both if text) for both in texts])
+        return np.zeros(len(page_titles), bool)
+
+    def matches(text: str | None) -> bool:
+        return any(pattern.search(text) for pattern in compiled) if text else False
+
+    names = page_titles["page"].cast(pa.string()).to_pylist()
+    titles = page_titles["title"].to_pylist()
+    return np.array([matches(name) or matches(title) for name, title in zip(names, titles, strict=True)])
+
+
+def _compile(pattern: str | re.Pattern[str]) -> re.Pattern[str]:
+    """Text is matched in either case. A compiled pattern keeps its flags."""
+    return pattern if isinstance(pattern, re.Pattern) else re.compile(as_pattern(pattern), re.IGNORECASE)
 
 
 def checked_day(fitted: Fitted, day: dt.date | str | None) -> dt.date:
-    """By default, the day after the model's last."""
+    """Validates a day. None means the day after the model's last."""
     last = fitted.record.last_day
     try:
         return last + dt.timedelta(1) if day is None else checked_days(pd.Series([day]))[0].as_py()
@@ -154,20 +173,22 @@ def checked_day(fitted: Fitted, day: dt.date | str | None) -> dt.date:
 
 
 def checked_length(n: int) -> int:
-    """Of a list for each user or page."""
+    """Validates the length of a list for each user or page."""
     if whole("n", n, least=1) > MAX_RECOMMENDED:
         raise InputError(f"{n:,} rows for each user or page is past the limit of {MAX_RECOMMENDED:,}")
     return int(n)
 
 
-def _later_day(fitted: Fitted, day: dt.date | str | None) -> int:
-    if (date := checked_day(fitted, day)) <= (last := fitted.record.last_day):
+def _checked_forecast_day(fitted: Fitted, day: dt.date | str | None) -> int:
+    date = checked_day(fitted, day)
+    last = fitted.record.last_day
+    if date <= last:
         raise InputError(f"forecasts are for days after the fit's last, {last}, and not for {date}")
     return day_number(date)
 
 
 @dataclass(frozen=True)
-class _Recommending:
+class _RecommendTask:
     forecaster: Forecaster
     pages: pa.RecordBatch  # page and title
     topic_ids: np.ndarray
@@ -180,9 +201,9 @@ class _Recommending:
         step = max(BATCH_ROWS // self.n, 1)
         for start in range(0, len(batch), step):
             group = States.from_batch(batch.slice(start, step))
-            ids, chances = self.forecaster.top(group, self.day, self.n, self.seen)
-            user, place = np.nonzero(ids >= 0)
-            page, title = self.pages.take(ids[user, place]).columns
-            topic = self.topic_ids[self.forecaster.reasons(group, self.day, user, ids[user, place])]
-            columns = [group.users.take(user), place + 1, page, chances[user, place], title, topic]
+            ids, probabilities = self.forecaster.top(group, self.day, self.n, self.seen)
+            user, rank = np.nonzero(ids >= 0)
+            page, title = self.pages.take(ids[user, rank]).columns
+            topic = self.topic_ids[self.forecaster.reasons(group, self.day, user, ids[user, rank])]
+            columns = [group.users.take(user), rank + 1, page, probabilities[user, rank], title, topic]
             yield pa.record_batch(columns, schema=self.schema)

@@ -27,7 +27,7 @@ class DriftVerdict(Protocol):
 
 
 class TopicWindows(NamedTuple):
-    """The spans of time in each of which moving topics hold still."""
+    """The periods within which a model's time-varying topics are constant."""
 
     period: Window
     starts: np.ndarray  # (windows,) first days, as datetime64[D]

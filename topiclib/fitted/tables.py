@@ -52,12 +52,10 @@ def topics_by_window(starts: np.ndarray, windows: Iterable[Columns], pages: pa.T
 def largest(values: np.ndarray, n: int) -> np.ndarray:
     """The positions of the `n` largest values, falling. Of equal ones, the earlier comes first."""
     values = np.ascontiguousarray(values)
-    near = (
-        np.flatnonzero(values >= np.partition(values, -n)[-n])
-        if 0 < n < len(values)
-        else np.arange(len(values))
-    )
-    return near[np.argsort(-values[near], kind="stable")[:n]]
+    candidates = np.arange(len(values))
+    if 0 < n < len(values):
+        candidates = np.flatnonzero(values >= np.partition(values, -n)[-n])
+    return candidates[np.argsort(-values[candidates], kind="stable")[:n]]
 
 
 def by_page(pages: pa.Array, matrices: Columns) -> pa.Table:
@@ -67,7 +65,7 @@ def by_page(pages: pa.Array, matrices: Columns) -> pa.Table:
 
 
 def matrix_names(schema: pa.Schema) -> list[str]:
-    """Which of a table's columns `by_page` made of matrices. A page's own lists and vectors are none."""
+    """The columns that hold matrices, as `by_page` writes them. Lists in `PAGE_COLUMNS` are not matrices."""
     return [
         field.name for field in schema if pa.types.is_nested(field.type) and field.name not in PAGE_COLUMNS
     ]
@@ -81,7 +79,8 @@ def matrices(table: pa.Table) -> Columns:
 
 def parameters(pages: pa.Table, matrices: Columns) -> pa.Table:
     """The table `parameters`: `page`, a column for each matrix, and the other columns of the pages."""
-    if clashing := sorted(set(matrices).intersection(pages.column_names)):
+    clashing = sorted(set(matrices).intersection(pages.column_names))
+    if clashing:
         raise ValueError(f"a matrix may not have the name of a column of pages: {', '.join(clashing)}")
     table = by_page(page_table.names(pages), matrices)
     for name in pages.drop_columns("page").column_names:
@@ -95,7 +94,7 @@ def waiting(pages: pa.Array, marks: np.ndarray | int) -> pa.Table:
 
 
 def renumbered(table: pa.Table, ids: np.ndarray) -> pa.Table:
-    """Turns the topics' places in the model's arrays into their ids."""
+    """Replaces the column `topic`, of indices into the model's arrays, with the topics' ids."""
     if np.array_equal(ids, np.arange(len(ids))):
         return table
     topic = pa.array(ids, pa.int32()).take(table["topic"])
@@ -108,9 +107,9 @@ def renumbered(table: pa.Table, ids: np.ndarray) -> pa.Table:
 def distinction(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """(pages, topics) what each page adds to the topic's divergence from the site as a whole."""
     overall = np.einsum("vk,k->v", probabilities, shares)[:, None] + 1e-300
-    result = rel_entr(probabilities, overall)
-    result += 1e-6 * probabilities  # with one topic, the likeliest
-    return result
+    scores = rel_entr(probabilities, overall)
+    scores += 1e-6 * probabilities  # with a single topic all terms are 0, so the likeliest pages win
+    return scores
 
 
 def mixes(
@@ -121,7 +120,7 @@ def mixes(
     fading: Fading | None,
     page_ids: np.ndarray | None = None,
 ) -> Table:
-    """`page_ids` is for blocks with another vocabulary than the model's."""
+    """The table `mixes`. `page_ids` renumbers blocks whose vocabulary is not the model's."""
     task = partial(_mix_rows, inference=inference, ids=ids, fading=fading, page_ids=page_ids)
     return blocks.table(task, mix_schema(user_type, inference.mix_columns, bool(fading)))
 
@@ -132,6 +131,7 @@ def mix_schema(user_type: pa.DataType, columns: Sequence[str], with_days: bool =
 
 
 def day_columns(days: Days, expected: np.ndarray) -> Columns:
+    """The `DAY_COLUMNS` of `mixes`, as (documents, topics) arrays."""
     pages = np.broadcast_to(days.pages[:, None], expected.shape)
     return {
         "expected": expected.astype(np.float32),
@@ -140,7 +140,8 @@ def day_columns(days: Days, expected: np.ndarray) -> Columns:
     }
 
 
-def mix_rows(block: Block, columns: Columns, of_days: Columns, ids: np.ndarray) -> pa.RecordBatch:
+def mix_rows(block: Block, columns: Columns, day_values: Columns, ids: np.ndarray) -> pa.RecordBatch:
+    """Rows of `mixes`, one for each document and topic, from (documents, topics) arrays."""
     order = np.argsort(ids)
     document = np.repeat(np.arange(len(block.days)), len(ids))
     keys = [
@@ -148,8 +149,10 @@ def mix_rows(block: Block, columns: Columns, of_days: Columns, ids: np.ndarray) 
         block.users.take(block.document_users[document]),
         np.tile(ids[order], len(block.days)),
     ]
-    values = [matrix[:, order].ravel() for matrix in (columns | of_days).values()]
-    return pa.record_batch(keys + values, schema=mix_schema(block.users.type, list(columns), bool(of_days)))
+    values = [matrix[:, order].ravel() for matrix in (columns | day_values).values()]
+    return pa.record_batch(
+        keys + values, schema=mix_schema(block.users.type, list(columns), bool(day_values))
+    )
 
 
 def users(blocks: Blocks[Block], inference: Inference, user_type: pa.DataType) -> Table:
@@ -185,12 +188,12 @@ def topic_views(blocks: Blocks[Block], inference: Inference) -> np.ndarray:
 
 def trends_by(daily: pa.Table, period: Window) -> pa.Table:
     """Adds up daily trends by period. Each period is named by its first day."""
-    starts, place = np.unique(
+    starts, period_index = np.unique(
         window_starts(np.array(daily["day"].cast(pa.int32())), period), return_inverse=True
     )
     ids, topic = np.unique(daily["topic"], return_inverse=True)
     views = np.zeros((len(starts), len(ids)))
-    np.add.at(views, (place, topic), np.array(daily["views"]))
+    np.add.at(views, (period_index, topic), np.array(daily["views"]))
     return renumbered(trend_rows(starts, views), ids)
 
 
@@ -207,6 +210,7 @@ def _daily_views(
 
 
 def trend_rows(days: np.ndarray, views: np.ndarray) -> pa.Table:
+    """Rows of `trends`, from (days, topics) views. Days without views are left out."""
     days = days[views.any(axis=1)]
     views = views[views.any(axis=1)]
     columns = {
@@ -226,11 +230,11 @@ def _mix_rows(
     batch = block.user_starts[:-1] * n_topics // BATCH_ROWS
     for members in np.split(np.arange(len(batch)), np.flatnonzero(np.diff(batch)) + 1):
         part = block.take_users(members)
-        of_days = {}
+        day_values = {}
         if fading:
             days = Days.of(part, inference.topics)
-            of_days = day_columns(days, fading.expected(days.sums_on_eves()))
-        yield mix_rows(part, inference.mixes(part), of_days, ids)
+            day_values = day_columns(days, fading.expected(days.sums_on_eves()))
+        yield mix_rows(part, inference.mixes(part), day_values, ids)
 
 
 def _user_rows(block: Block, inference: Inference, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
@@ -244,8 +248,8 @@ def _state_rows(
     order = np.argsort(block.last_days, kind="stable")
     for start in range(0, len(order), states.BATCH_USERS):
         part = block.take_users(np.sort(order[start : start + states.BATCH_USERS]))
-        found = states.States.of_block(part, inference.outlook(part), half_lives)
+        part_states = states.States.of_block(part, inference.outlook(part), half_lives)
         sums = Days.of(part, day_topics).sums_on(part.last_days + 1)
-        yield found._replace(
-            memory=inference.memory(part), faded=states.as_lists(sums.astype(np.float32))
-        ).to_batch(inference.users(part))
+        topic_counts = states.as_lists(sums.astype(np.float32))
+        part_states = part_states._replace(memory=inference.memory(part), faded=topic_counts)
+        yield part_states.to_batch(inference.users(part))

@@ -1,8 +1,8 @@
 """The mix to expect of a user on any day, from their own earlier days alone. It is the same for every kind.
 
-Each day is first taken by itself, which gives its `observed` mix. Those are added up, fading on several time
-scales, and the scales are blended with the population's mix by weights that predict a next day best. Where a
-user's last weeks differ from their earlier days beyond chance, those weeks stand in for the slower scales.
+Each day is first taken by itself, which gives its `observed` mix. Those are summed with exponential decay on
+several time scales, and the sums are blended with the population's mix by the weights that best predict a
+next day. Where a user's last weeks differ significantly from the days before, they replace the slower scales.
 """
 
 from __future__ import annotations
@@ -22,14 +22,16 @@ from topiclib.corpus.sampling import in_one_order
 from topiclib.inference import passes
 
 HALF_LIVES = np.array([2, 10, 50, np.inf])
-LATELY = 1  # the half-life that stands for a user's last weeks
-CHANGE_PRIOR = 0.1  # that those weeks come from another mix than the earlier days
+RECENT_SCALE = 1  # the index of the half-life that stands for a user's last weeks
+CHANGE_PRIOR = 0.1  # the prior probability that those weeks come from another mix than the earlier days
 USUAL_WEIGHTS = np.array([0.5, 0.5, 0.5, 0.5])
-LEAST_LASTING = 0.1  # of the slower scales. Few users come back from so long away that it could be learned
-DAY_PAGES = 8  # the most that a day is worth, since its pages share its whim
+# The undecayed sum has at least this share of the slower scales' weight. Too few users return after a long
+# absence for it to be learned.
+MIN_LASTING_SHARE = 0.1
+DAY_PAGES = 8  # the largest effective sample size of a day, whose pages are correlated
 SAMPLE_DOCUMENTS = 5_000
 SAMPLE_NON_ZEROS = 200_000
-TREND_PRIOR = 30  # pages' worth of no trend, on each day
+TREND_PRIOR = 30  # a pseudo-count of pages on each day, which shrinks the trend towards none
 STEPS = 60
 
 
@@ -39,7 +41,7 @@ class Days(NamedTuple):
     user_starts: np.ndarray
     days: np.ndarray
     observed: np.ndarray  # (days, topics)
-    pages: np.ndarray  # (days,) different ones
+    pages: np.ndarray  # (days,) the number of distinct pages
 
     @classmethod
     def of(cls, block: Block, topics: np.ndarray) -> Days:
@@ -49,6 +51,7 @@ class Days(NamedTuple):
 
     @property
     def owners(self) -> np.ndarray:
+        """(days,) the index of each day's user."""
         return np.repeat(np.arange(len(self.user_starts) - 1), np.diff(self.user_starts))
 
     @property
@@ -57,49 +60,56 @@ class Days(NamedTuple):
 
     @property
     def worth(self) -> np.ndarray:
-        """(days,) in independent pages."""
+        """(days,) each day's effective sample size, in independent pages."""
         return self.pages / (1 + self.pages / DAY_PAGES)
 
     @property
     def evidence(self) -> np.ndarray:
+        """(days, topics) each day's effective topic counts."""
         return self.observed * self.worth[:, None]
 
     def sums_on_eves(self) -> np.ndarray:
-        """(days, half-lives, topics) of each user's earlier days, as they have faded by each day."""
-        return _running(self.user_starts, self.days, self.evidence, HALF_LIVES)
+        """(days, half-lives, topics) for each day, the decayed topic counts of the user's earlier days."""
+        return _running_sums(self.user_starts, self.days, self.evidence, HALF_LIVES)
 
     def sums_on(self, day: np.ndarray | int) -> np.ndarray:
-        """(users, half-lives, topics) of the days before `day`."""
+        """(users, half-lives, topics) the topic counts of the days before `day`, decayed to that day."""
         ages = np.broadcast_to(day, len(self.user_starts) - 1)[self.owners] - self.days
-        kept = 0.5 ** (np.maximum(ages, 0)[:, None] / HALF_LIVES) * (ages > 0)[:, None]
+        decay = 0.5 ** (np.maximum(ages, 0)[:, None] / HALF_LIVES) * (ages > 0)[:, None]
         evidence = self.evidence
-        firsts = self.user_starts[:-1]
-        return np.stack([np.add.reduceat(evidence * one[:, None], firsts) for one in kept.T], axis=1)
+        user_starts = self.user_starts[:-1]
+        return np.stack(
+            [np.add.reduceat(evidence * column[:, None], user_starts) for column in decay.T], axis=1
+        )
 
 
 class Fading(NamedTuple):
-    weights: np.ndarray  # (half-lives,) beside the population's, which is 1
+    """Predicts a user's mix from their decayed topic counts."""
+
+    weights: np.ndarray  # (half-lives,) relative to the population's weight, which is 1
     population: np.ndarray  # (topics,)
 
     def expected(self, sums: np.ndarray) -> np.ndarray:
         """(rows, topics) from (rows, half-lives, topics) sums."""
         mixes = self._blend(sums)
-        change = self._change(sums)
+        change = self._change_weight(sums)
         changed = np.flatnonzero(change)
-        lately = self._blend(sums[changed][:, np.minimum(np.arange(len(HALF_LIVES)), LATELY)])
-        mixes[changed] += change[changed, None] * (lately - mixes[changed])
+        recent = self._blend(sums[changed][:, np.minimum(np.arange(len(HALF_LIVES)), RECENT_SCALE)])
+        mixes[changed] += change[changed, None] * (recent - mixes[changed])
         return mixes
 
     def _blend(self, sums: np.ndarray) -> np.ndarray:
         return passes.normalised(np.einsum("s,nsk->nk", self.weights, sums) + self.population + 1e-12)
 
-    def _change(self, sums: np.ndarray) -> np.ndarray:
-        """How far the evidence takes the chance of a change from its prior towards 1."""
+    def _change_weight(self, sums: np.ndarray) -> np.ndarray:
+        """(rows,) how far the posterior probability of a change has moved from its prior towards 1."""
         prior = self.population + 1e-12
-        lately = sums[:, LATELY]
-        whole = sums[:, -1]
-        apart = _log_beta(prior + lately) + _log_beta(prior + np.maximum(whole - lately, 0))
-        log_bayes_factor = apart - _log_beta(prior + whole) - _log_beta(prior)
+        recent = sums[:, RECENT_SCALE]
+        all_time = sums[:, -1]
+        log_evidence_of_change = _log_beta(prior + recent) + _log_beta(
+            prior + np.maximum(all_time - recent, 0)
+        )
+        log_bayes_factor = log_evidence_of_change - _log_beta(prior + all_time) - _log_beta(prior)
         gain = CHANGE_PRIOR * np.expm1(np.clip(log_bayes_factor, 0, 50))
         return gain / (1 + gain)
 
@@ -108,13 +118,13 @@ def _log_beta(values: np.ndarray) -> np.ndarray:
     return np.asarray(gammaln(values).sum(axis=-1) - gammaln(values.sum(axis=-1)))
 
 
-def faded(sums: np.ndarray, days: np.ndarray) -> np.ndarray:
-    """(users, half-lives, topics) sums, so many days later."""
+def decay(sums: np.ndarray, days: np.ndarray) -> np.ndarray:
+    """Decays (users, half-lives, topics) sums by each user's number of `days`."""
     return sums * (0.5 ** (days[:, None] / HALF_LIVES))[:, :, None]
 
 
 def learn(corpus: CorpusData, topics: np.ndarray, population: np.ndarray) -> pa.Table:
-    """The table `fading`."""
+    """Learns the weights of the time scales on a sample of returning users, as the table `fading`."""
     size = corpus.size
     fraction = max(
         size.fraction(SAMPLE_DOCUMENTS, SAMPLE_NON_ZEROS, least=0),
@@ -132,45 +142,46 @@ def read(rows: pa.Table, population: np.ndarray) -> Fading:
 
 
 def _learn(picks: list[Block], topics: np.ndarray, population: np.ndarray) -> np.ndarray:
-    """Each step scales a part by the evidence that it explains, over what its size would let it.
+    """Multiplicative updates: each weight is scaled by the counts that it explains, over those expected.
 
-    The site's trend of each day is given. Otherwise a user's last days would count for telling of that, and
-    their lasting interests for nothing.
+    The site's trend on each day is factored in. Otherwise recent days would get weight merely for revealing
+    the trend, and lasting interests would get none.
     """
-    if not len((sample := in_one_order(picks)).days):
+    sample = in_one_order(picks)
+    if not len(sample.days):
         return USUAL_WEIGHTS
     days = Days.of(sample, topics)
-    returns = sample.gaps > 0
-    sums = days.sums_on_eves()[returns]
-    evidence = days.evidence[returns]
+    is_return = sample.gaps > 0
+    sums = days.sums_on_eves()[is_return]
+    evidence = days.evidence[is_return]
     parts = np.concatenate([sums, np.broadcast_to(population + 1e-12, sums[:, :1].shape)], axis=1)
-    day = np.unique(days.days[returns], return_inverse=True)[1]
+    day = np.unique(days.days[is_return], return_inverse=True)[1]
     totals = np.zeros_like(evidence)
     np.add.at(totals, day, evidence)
-    usual = passes.normalised(evidence.sum(axis=0) + 1e-9)
-    trend = passes.normalised(totals[day] - evidence + TREND_PRIOR * usual) / usual
+    mean_mix = passes.normalised(evidence.sum(axis=0) + 1e-9)
+    trend = passes.normalised(totals[day] - evidence + TREND_PRIOR * mean_mix) / mean_mix
     weights = np.append(USUAL_WEIGHTS, 1)
     sizes = np.einsum("nsk,nk->ns", parts, trend)
     for _ in range(STEPS):
-        credit = weights * np.einsum("nsk,nk->s", parts, evidence / np.einsum("s,nsk->nk", weights, parts))
-        due = weights * np.einsum(
+        explained = weights * np.einsum("nsk,nk->s", parts, evidence / np.einsum("s,nsk->nk", weights, parts))
+        expected = weights * np.einsum(
             "ns,n->s", sizes, evidence.sum(axis=1) / np.einsum("ns,s->n", sizes, weights)
         )
-        weights = weights * ((credit + 10) / (due + 10)) ** 1.8
+        weights = weights * ((explained + 10) / (expected + 10)) ** 1.8
     weights = weights[:-1] / weights[-1]
-    weights[-1] = max(weights[-1], LEAST_LASTING * weights[1:].sum())
+    weights[-1] = max(weights[-1], MIN_LASTING_SHARE * weights[1:].sum())
     return weights
 
 
 @kernel
-def _running(
+def _running_sums(
     starts: np.ndarray, days: np.ndarray, evidence: np.ndarray, half_lives: np.ndarray
 ) -> np.ndarray:
     sums = np.zeros((len(days), len(half_lives), evidence.shape[1]))
     for user in range(len(starts) - 1):
         for d in range(starts[user] + 1, starts[user + 1]):
             for s in range(len(half_lives)):
-                kept = 0.5 ** ((days[d] - days[d - 1]) / half_lives[s])
+                decay = 0.5 ** ((days[d] - days[d - 1]) / half_lives[s])
                 for k in range(evidence.shape[1]):
-                    sums[d, s, k] = kept * (sums[d - 1, s, k] + evidence[d - 1, k])
+                    sums[d, s, k] = decay * (sums[d - 1, s, k] + evidence[d - 1, k])
     return sums

@@ -23,7 +23,7 @@ from topiclib.inference import passes
 from topiclib.inference.states import Columns, Outlook, States, no_memory
 
 ROUNDS = 3  # passes over a new day, in which its new pages find their topics
-HALF_LIFE = 50  # updated days, in which the counts behind the topics fade by half
+HALF_LIFE = 50  # of the counts behind the topics, in updated days
 
 Result = TypeVar("Result")
 TableMakers = dict[str, Callable[[], pa.Table]]
@@ -31,7 +31,7 @@ TableMakers = dict[str, Callable[[], pa.Table]]
 
 @dataclass(frozen=True)
 class Inference:
-    """Finds the mixes of any block of users. As it stands it is LDA's; a kind overrides what differs."""
+    """Finds the mixes of any block of users. This base class is LDA's, and a kind overrides what differs."""
 
     topics: np.ndarray  # (pages, topics), averaged over time if they move
 
@@ -56,10 +56,10 @@ class Inference:
         return {}
 
     def prepared(self, blocks: Blocks[Block]) -> Blocks[Block]:
-        """The blocks, with any state on them that several tables would otherwise each compute."""
+        """Attaches to the blocks any state that several tables would otherwise each compute."""
         return blocks
 
-    # The rest serves forecasts.
+    # The methods below serve forecasts.
 
     def outlook(self, block: Block) -> Outlook:
         """The mix to expect of each user later on. With no model of time, it is that of all their views."""
@@ -118,7 +118,7 @@ class Factors(ABC):
         return self.inference.topics
 
     def pulled(self, totals: PageTotals, pull: float) -> Self:
-        """The factors with their topics so far towards popularity, from 0 to 1. See `shrinkage`."""
+        """Shrinks the topics towards popularity, by a weight from 0 to 1. See `shrinkage`."""
         return self
 
     def update(self, day: NewDay) -> Self:
@@ -132,7 +132,7 @@ class Factors(ABC):
 
     @property
     def step(self) -> Callable[[DayBlock], Step]:
-        """A task that takes users over the day just learned. By default their earlier days play no part."""
+        """A task that advances users' states over the day just learned. By default it ignores their past."""
         return partial(step_alone, inference=self.inference)
 
 
@@ -140,11 +140,12 @@ class DayBlock(NamedTuple):
     """Some users' documents of one day, in the model's page ids."""
 
     block: Block
-    before: States  # in the same order. A newcomer has no active day
+    before: States  # the users' states before the day, in the same order. A newcomer has no active day
     recalled: tuple[np.ndarray, ...] = ()  # the result of `Factors.recall`
 
     @property
     def gaps(self) -> np.ndarray:
+        """(users,) the days since each user's previous active day, and 0 for a newcomer."""
         return np.where(self.before.active_days, self.block.days - self.before.last_days, 0).astype(np.int32)
 
     def narrowed(self) -> tuple[np.ndarray, DayBlock]:
@@ -153,7 +154,7 @@ class DayBlock(NamedTuple):
 
 
 class NewDay(Protocol):
-    """One day of all users, each within the bounds. Pages past those that the model had are new."""
+    """One day of all users, thinned to the bounds. Page ids past those that the model had are new pages."""
 
     number: int
     documents: int
@@ -163,11 +164,11 @@ class NewDay(Protocol):
     def sum(self, task: Callable[[DayBlock], Result]) -> Result: ...
 
     def sum_by_page(self, task: Callable[[DayBlock, np.ndarray], Result], matrix: np.ndarray) -> Result:
-        """As `Engine.sum_by_page`."""
+        """As `Blocks.sum_by_page`."""
 
 
 class Step(NamedTuple):
-    """What a day says of its users. Without an outlook, it is found from all of each user's views."""
+    """What is inferred of a day's users. If `outlook` is None, it is found from all of each user's views."""
 
     mixes: Columns
     day_mixes: np.ndarray  # (users, topics) of the day's own views
@@ -177,31 +178,36 @@ class Step(NamedTuple):
 
 
 def step_alone(today: DayBlock, inference: Inference) -> Step:
+    """The default of `Factors.step`: each user's mix from the day's views alone."""
     mixes = inference.mixes(today.block)
     return Step(mixes, mixes["weight"], users=inference.users(today.block))
 
 
 def with_new_pages(page_counts: np.ndarray, day: NewDay) -> tuple[np.ndarray, np.ndarray]:
-    """The faded counts with zeros for the new pages, and a guess with their views spread over the topics."""
-    known = len(page_counts)
-    counts = np.pad(page_counts * 0.5 ** (1 / HALF_LIFE), ((0, len(day.views) - known), (0, 0)))
+    """Decays the counts by a day, and adds rows for the day's new pages.
+
+    Returns the counts with zeros in those rows, and an initial guess with the new pages' views spread over
+    the topics in proportion to their sizes.
+    """
+    n_known = len(page_counts)
+    counts = np.pad(page_counts * 0.5 ** (1 / HALF_LIFE), ((0, len(day.views) - n_known), (0, 0)))
     guess = counts.copy()
     sizes = counts.sum(axis=0, dtype=np.float64) + 1
-    guess[known:] = np.outer(day.views[known:], sizes / sizes.sum())
+    guess[n_known:] = np.outer(day.views[n_known:], sizes / sizes.sum())
     return counts, guess
 
 
 def day_counts(
-    day: NewDay, known: np.ndarray, topics_after: Callable[[np.ndarray], np.ndarray]
+    day: NewDay, earlier_counts: np.ndarray, topics_after: Callable[[np.ndarray], np.ndarray]
 ) -> np.ndarray:
     """(pages, topics) the day's expected views, under the topics that those same views lead to.
 
-    `known` has counts of the pages that the model had. New pages start in all topics, by their sizes.
+    `earlier_counts` has counts of the pages that the model had. New pages start in all topics.
     """
-    _, guess = with_new_pages(known, day)
-    guess[: len(known)] = 0
+    _, guess = with_new_pages(earlier_counts, day)
+    guess[: len(earlier_counts)] = 0
     counts = guess
-    task = partial(_expect, n_topics=known.shape[1])
+    task = partial(_expect, n_topics=earlier_counts.shape[1])
     for _ in range(ROUNDS):
         counts = day.sum_by_page(task, padded(topics_after(counts))).page_counts
     return counts

@@ -11,14 +11,15 @@ from topiclib.core.numerics.jit import kernel
 from topiclib.core.numerics.simd import Lanes, add_to, filled, if_less, load, store, summed
 
 ONE = np.float32(1)
-MOST_SWEEPS = 32
-GROUPS = 4  # of pages in a sweep. Those of one group do not wait for each other
+MAX_SWEEPS = 32
+GROUPS = 4  # a sweep updates its pages in this many groups, each from the counts before the group
 
 Scratch = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @kernel
 def longest(starts: np.ndarray) -> int:
+    """The number of entries in the longest document."""
     length = 0
     for i in range(len(starts) - 1):
         length = max(length, starts[i + 1] - starts[i])
@@ -33,12 +34,12 @@ def scratch_for(starts: np.ndarray, phi: np.ndarray) -> Scratch:
 
 
 @kernel
-def sweeps_for(views: float, n_pages: int, n_topics: float) -> int:
-    """How many sweeps: more for many views to a topic or to a page, since those mislead the filters."""
+def sweep_count(views: float, n_pages: int, n_topics: float) -> int:
+    """The number of CVB0 sweeps. Many views per topic or per page mislead the filters, so need more."""
     views += 0.25  # keeps rounding from deciding a tie
     depth = 1 + 2 * views / n_topics
     weight = max(views / (2 * n_pages + 1), 1)
-    return min(math.frexp(depth * weight**4)[1] - 1, MOST_SWEEPS)
+    return min(math.frexp(depth * weight**4)[1] - 1, MAX_SWEEPS)
 
 
 @kernel
@@ -48,10 +49,10 @@ def infer(
     """Finds each page's γ ∝ (α + the topic counts of the document's other views) φ. Returns Σ c γ.
 
     Those counts come from two filters, over the pages before and the pages after, so neither has seen the
-    page itself. Where views are many beside the topics, a page's echo in the others does little harm, and
-    sweeps of CVB0 let each page learn from all of them.
+    page itself. With many views per topic, a page's indirect influence on itself is small, and sweeps of CVB0
+    let each page learn from all the others.
     """
-    (gamma, later, totals) = scratch
+    gamma, later, totals = scratch
     length = hi - lo
     before = alpha
     after = filled(alpha, 0)
@@ -79,12 +80,12 @@ def infer(
         n += c * new
 
     size = 1 + length // GROUPS
-    for _ in range(sweeps_for(summed(after), length, summed(if_less(0, alpha, 1, 0)))):
+    for _ in range(sweep_count(summed(after), length, summed(if_less(0, alpha, 1, 0)))):
         for first in range(0, length, size):
-            seen = n
+            n_before_group = n
             for i in range(first, min(first + size, length)):
                 old = load(gamma, i)
-                weights = (max(seen - old, 0) + alpha) * load(phi, pages[lo + i])
+                weights = (max(n_before_group - old, 0) + alpha) * load(phi, pages[lo + i])
                 total = summed(weights)
                 new = weights * (ONE / total)
                 totals[i] = total
@@ -96,7 +97,7 @@ def infer(
 @kernel
 def log_probability(counts: np.ndarray, lo: int, hi: int, strength: float, scratch: Scratch) -> float:
     """The log probability of each view given the document's others, after `infer` with that `strength`."""
-    result = 0.0
+    log_sum = 0.0
     product = 1.0
     views = 0.0
     for i in range(hi - lo):
@@ -105,11 +106,11 @@ def log_probability(counts: np.ndarray, lo: int, hi: int, strength: float, scrat
         product = product * total
         views = views + c
         if c != ONE:
-            result += (c - ONE) * np.log(total)
+            log_sum += (c - ONE) * np.log(total)
         if not 1e-250 < product < 1e250:  # one logarithm serves many pages
-            result = result + math.log(product)
+            log_sum = log_sum + math.log(product)
             product = 1.0
-    return result + math.log(product) - views * math.log(views - 1 + strength) if views else 0.0
+    return log_sum + math.log(product) - views * math.log(views - 1 + strength) if views else 0.0
 
 
 @kernel
@@ -128,18 +129,18 @@ def expect(
     document, each only if it has rows.
     """
     scratch = scratch_for(starts, phi)
-    result = 0.0
+    objective = 0.0
     for d in range(len(starts) - 1):
         lo = starts[d]
         hi = starts[d + 1]
         alpha = load(prior, min(d, len(prior) - 1))
         n = infer(pages, counts, lo, hi, phi, alpha, scratch)
-        result += log_probability(counts, lo, hi, summed(alpha), scratch)
+        objective += log_probability(counts, lo, hi, summed(alpha), scratch)
         for i in range(lo, hi if len(page_counts) else lo):
             add_to(page_counts, pages[i], counts[i] * load(scratch[0], i - lo))
         if len(topic_counts):
             store(topic_counts, d, n)
-    return result
+    return objective
 
 
 @kernel
@@ -155,13 +156,13 @@ def expect_tilted(
     """Adds to page_counts, where each document's topics are weighed by a row of `tilts` for every view."""
     scratch = scratch_for(starts, phi)
     alpha = load(prior, 0)
-    own = np.empty(longest(starts), phi.dtype)
-    places = np.arange(longest(starts)).astype(np.int32)
+    tilted_phi = np.empty(longest(starts), phi.dtype)
+    local_ids = np.arange(longest(starts)).astype(np.int32)
     for d in range(len(starts) - 1):
         lo = starts[d]
         hi = starts[d + 1]
         for i in range(lo, hi):
-            store(own, i - lo, load(phi, pages[i]) * load(tilts, d))
-        infer(places, counts[lo:hi], 0, hi - lo, own, alpha, scratch)
+            store(tilted_phi, i - lo, load(phi, pages[i]) * load(tilts, d))
+        infer(local_ids, counts[lo:hi], 0, hi - lo, tilted_phi, alpha, scratch)
         for i in range(lo, hi):
             add_to(page_counts, pages[i], counts[i] * load(scratch[0], i - lo))

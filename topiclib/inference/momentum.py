@@ -9,11 +9,11 @@ import numpy as np
 from topiclib.core.numerics.simd import padded
 from topiclib.inference.passes import PAGE_PRIOR, topics_from
 
-MOST = 0.85
+MAX_MOMENTUM = 0.85
 
 
 class Momentum(NamedTuple):
-    """The last two passes' sums. EM's slow moves are steady growth or decay, so their ratio is carried on."""
+    """The last two passes' sums. EM's slow steps are steady growth or decay, so it extends their ratio."""
 
     page_counts: np.ndarray
     earlier: np.ndarray
@@ -24,8 +24,8 @@ class Momentum(NamedTuple):
         return cls(page_counts, page_counts)
 
     @classmethod
-    def resumed(cls, kept: dict[str, np.ndarray]) -> Momentum:
-        return cls(kept["page_counts"], kept["earlier"], int(kept["run"]))
+    def resumed(cls, checkpoint: dict[str, np.ndarray]) -> Momentum:
+        return cls(checkpoint["page_counts"], checkpoint["earlier"], int(checkpoint["run"]))
 
     def update(self, page_counts: np.ndarray, objectives: list[float]) -> Momentum:
         fell = len(objectives) > 1 and objectives[-1] < objectives[-2]
@@ -34,10 +34,11 @@ class Momentum(NamedTuple):
     @property
     def phi(self) -> np.ndarray:
         """The topics for the next pass, padded."""
-        return carried_on(self.page_counts, self.earlier, min(self.run / (self.run + 1), MOST))
+        return carried_on(self.page_counts, self.earlier, min(self.run / (self.run + 1), MAX_MOMENTUM))
 
 
 def carried_on(page_counts: np.ndarray, earlier: np.ndarray, momentum: float) -> np.ndarray:
+    """Padded topics from counts × (counts / earlier)^momentum, with the page prior added to both."""
     if not momentum:
         return padded(topics_from(page_counts))
     now, before = (np.add(counts, PAGE_PRIOR, dtype=np.float32) for counts in (page_counts, earlier))

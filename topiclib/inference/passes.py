@@ -1,4 +1,4 @@
-"""LDA's work on one block."""
+"""LDA's E-step on one block, and its priors."""
 
 from functools import partial
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from topiclib.inference import kernels
 MIX_PRIOR = 0.03  # α
 PAGE_PRIOR = 0.05  # β
 FORECAST_PRIOR = 0.3  # a prediction has to hedge more than an assignment does
-MOST_TILT = 20.0  # between a document's topics, in logs; more would underflow
+MAX_LOG_TILT = 20.0  # the largest difference between a document's topics; more would underflow
 
 Prior = float | np.ndarray  # one α for all, or (documents, topics)
 
@@ -35,6 +35,7 @@ def topics_from(page_counts: np.ndarray) -> np.ndarray:
 
 
 def expect(documents: Documents, phi: np.ndarray, n_topics: int, prior: Prior = MIX_PRIOR) -> PassSums:
+    """The E-step. `phi` is the (pages, topics) matrix, padded."""
     page_counts = zeros(phi.shape)
     alpha = prior_rows(prior, n_topics)
     log_probability = kernels.expect(*documents, *map(rows, (phi, alpha, page_counts, phi[:0])))
@@ -44,7 +45,7 @@ def expect(documents: Documents, phi: np.ndarray, n_topics: int, prior: Prior = 
 def expect_in_threads(
     documents: Documents, phi: np.ndarray, n_topics: int, prior: float = MIX_PRIOR
 ) -> PassSums:
-    """For documents that are at hand in one task."""
+    """`expect`, split over threads, for documents that one task holds."""
     parts = Blocks.of(documents.split(threads_for(len(documents.pages))) or [documents])
     return parts.sum(partial(expect, phi=phi, n_topics=n_topics, prior=prior))
 
@@ -55,7 +56,7 @@ def tilted_counts(
     """(pages, topics) expected views, given (documents, topics) log likelihoods that bear on each view."""
     page_counts = zeros(phi.shape)
     n_topics = log_tilts.shape[1]
-    tilts = padded(np.exp(np.maximum(log_tilts - log_tilts.max(axis=1, keepdims=True), -MOST_TILT)))
+    tilts = padded(np.exp(np.maximum(log_tilts - log_tilts.max(axis=1, keepdims=True), -MAX_LOG_TILT)))
     kernels.expect_tilted(*documents, *map(rows, (phi, prior_rows(prior, n_topics), tilts, page_counts)))
     return page_counts[:, :n_topics]
 

@@ -13,7 +13,7 @@ POWER_ITERATIONS = 4
 RESTARTS = 6
 SEED_CANDIDATES = 8
 LLOYD_STEPS = 15
-MOST_POINTS = 4_000  # on which the restarts run; the best then takes a few steps on all
+MAX_POINTS = 4_000  # the restarts run on this many points; the best then takes a few steps on all
 FINAL_STEPS = 4
 
 
@@ -24,9 +24,9 @@ def cluster_counts(
     # Square roots keep a page reloaded a thousand times from making a cluster of its own.
     values = np.sqrt(documents.counts)
     lengths = np.diff(documents.starts)
-    by_page = (np.bincount(documents.pages, values, n_pages) + 1).astype(np.float32) ** -0.5
+    page_weights = (np.bincount(documents.pages, values, n_pages) + 1).astype(np.float32) ** -0.5
     values *= np.repeat(np.add.reduceat(values, documents.starts[:-1]) ** -0.5, lengths)
-    values *= by_page.take(documents.pages)
+    values *= page_weights.take(documents.pages)
     labels = clusters(documents._replace(counts=values), n_pages, n_clusters, n_clusters, rng)
     cells = documents.pages * np.int64(n_clusters) + np.repeat(labels, lengths)
     return np.bincount(cells, documents.counts, n_pages * n_clusters).reshape(n_pages, n_clusters)
@@ -42,10 +42,10 @@ def clusters(
 ) -> np.ndarray:
     """(rows,) the cluster of each, by its direction among the `rank` leading singular vectors."""
     points = _unit_rows(_embed(matrix, n_pages, rank, rng))
-    some = points[: max(MOST_POINTS, 30 * n_clusters)]
-    runs = (_k_means(some, _seeds(some, n_clusters, rng), LLOYD_STEPS) for _ in range(restarts))
+    subset = points[: max(MAX_POINTS, 30 * n_clusters)]
+    runs = (_k_means(subset, _initial_centres(subset, n_clusters, rng), LLOYD_STEPS) for _ in range(restarts))
     labels, sums = max(runs, key=lambda run: np.linalg.norm(run[1], axis=1).sum())
-    return labels if len(some) == len(points) else _k_means(points, sums, FINAL_STEPS)[0]
+    return labels if len(subset) == len(points) else _k_means(points, sums, FINAL_STEPS)[0]
 
 
 def _embed(matrix: Documents, n_pages: int, rank: int, rng: np.random.Generator) -> np.ndarray:
@@ -82,7 +82,7 @@ def _multiply(
             add_to(back, pages[i], values[i] * point)
 
 
-def _seeds(points: np.ndarray, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+def _initial_centres(points: np.ndarray, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
     """Chooses the first centres, by greedy k-means++."""
     chosen = [rng.integers(len(points))]
     columns = np.ascontiguousarray(points.T)
@@ -101,9 +101,9 @@ def _k_means(points: np.ndarray, sums: np.ndarray, steps: int) -> tuple[np.ndarr
     """Spherical k-means. Returns the labels, and the sum of each cluster's points."""
     labels = np.full(len(points), -1)
     for _ in range(steps):
-        last = labels
+        previous = labels
         labels = (points @ _unit_rows(sums).T).argmax(axis=1)
-        if np.array_equal(last, labels):
+        if np.array_equal(previous, labels):
             break
         by_point = np.ones(len(points), np.float32), labels, np.arange(len(points) + 1)
         sums = csc_array(by_point, shape=(len(sums), len(points))) @ points

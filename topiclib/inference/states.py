@@ -16,14 +16,18 @@ Columns = dict[str, np.ndarray]
 
 
 class Outlook(NamedTuple):
-    """The mix expected Δ days after a user's last is a × now + (1 − a) × taste, a = (1 − mobility)^Δ."""
+    """Users' predicted mixes.
 
-    now: np.ndarray  # (users, topics)
-    taste: np.ndarray  # (users, topics)
+    Δ days after a user's last, the mix is a × now + (1 − a) × taste, where a = (1 − mobility)^Δ.
+    """
+
+    now: np.ndarray  # (users, topics) the mix on the user's last day
+    taste: np.ndarray  # (users, topics) the long-run mix
     mobility: np.ndarray  # (users,)
 
     @classmethod
     def steady(cls, mixes: np.ndarray) -> Outlook:
+        """The prediction that the mixes never change."""
         return cls(mixes, mixes, np.zeros(len(mixes)))
 
 
@@ -35,9 +39,9 @@ class States(NamedTuple):
     active_days: np.ndarray
     outlook: Outlook
     views: Documents  # a row for each user
-    visits: np.ndarray  # (entries of `views`, half-lives) as they had faded by the user's last day
+    visits: np.ndarray  # (entries of `views`, half-lives) decayed visit counts as of last_day
     memory: pa.Array  # a list of numbers for each user, which only the model's own kind reads
-    faded: pa.Array  # likewise: the sums of `fading`, on the day after the user's last. A newcomer has none
+    faded: pa.Array  # for each user, decayed topic counts as of last_day + 1. Empty for a newcomer
 
     @classmethod
     def of_block(cls, block: Block, outlook: Outlook, half_lives: Sequence[float]) -> States:
@@ -51,10 +55,10 @@ class States(NamedTuple):
     def newcomers(cls, users: pa.Array, mix: np.ndarray) -> States:
         zeros = np.zeros(len(users), np.int32)
         mixes = np.tile(mix, (len(users), 1))
-        nothing = Documents.empty(len(users))
+        no_views = Documents.empty(len(users))
         visits = np.empty((0, 1), np.float32)
         memory = no_memory(len(users))
-        return cls(users, zeros, zeros, Outlook.steady(mixes), nothing, visits, memory, memory)
+        return cls(users, zeros, zeros, Outlook.steady(mixes), no_views, visits, memory, memory)
 
     @classmethod
     def from_batch(cls, batch: pa.RecordBatch) -> States:
@@ -74,9 +78,9 @@ class States(NamedTuple):
         )
 
     def to_batch(self, columns: Columns) -> pa.RecordBatch:
-        """`columns` are the model's own in the table `users`."""
-        (now, taste, pace) = self.outlook
-        (starts, pages, views) = self.views
+        """The rows as Arrow. `columns` are those that the kind of model adds to the table `users`."""
+        now, taste, pace = self.outlook
+        starts, pages, views = self.views
         by_topic = np.arange(len(now) + 1) * now.shape[1]
         lists = [(by_topic, now.ravel()), (by_topic, taste.ravel())]
         lists += [(starts, pages), (starts, views), (starts * self.visits.shape[1], self.visits.ravel())]
@@ -98,22 +102,25 @@ class States(NamedTuple):
         )
 
     def visits_on(self, day: int, half_lives: Sequence[float]) -> np.ndarray:
-        faded = 0.5 ** ((day - self.last_days)[:, None] / np.array(half_lives))
-        return self.visits * np.repeat(faded.astype(np.float32), np.diff(self.views.starts), axis=0)
+        """(entries of `views`, half-lives) the visit counts, decayed to `day`."""
+        decay = 0.5 ** ((day - self.last_days)[:, None] / np.array(half_lives))
+        return self.visits * np.repeat(decay.astype(np.float32), np.diff(self.views.starts), axis=0)
 
     def expected(self, users: np.ndarray, days: np.ndarray | int) -> np.ndarray:
         """(2, users, topics) those users' tastes, and the mixes expected of them on those days."""
         now, taste, mobility = (values[users] for values in self.outlook)
-        carried = (1 - mobility) ** (days - self.last_days[users])
-        return np.array([taste, taste + carried[:, None] * (now - taste)])
+        persistence = (1 - mobility) ** (days - self.last_days[users])
+        return np.array([taste, taste + persistence[:, None] * (now - taste)])
 
 
 def visits_of(block: Block, views: Documents, ages: np.ndarray, half_lives: Sequence[float]) -> np.ndarray:
-    """(entries of the users' pooled `views`, half-lives) their visits, faded by each document's age."""
+    """(entries of the users' pooled `views`, half-lives) visit counts, decayed by each document's age."""
     rows = block.documents.rows
     entries = views.places(block.document_users[rows], block.documents.pages)
-    faded = [np.bincount(entries, (0.5 ** (ages / one))[rows], len(views.pages)) for one in half_lives]
-    return np.column_stack(faded).astype(np.float32)
+    decayed = [
+        np.bincount(entries, (0.5 ** (ages / half_life))[rows], len(views.pages)) for half_life in half_lives
+    ]
+    return np.column_stack(decayed).astype(np.float32)
 
 
 def schema(user_type: pa.DataType, user_columns: Sequence[str]) -> pa.Schema:
@@ -133,7 +140,7 @@ def no_memory(n_users: int) -> pa.Array:
 
 
 def as_lists(matrix: np.ndarray) -> pa.Array:
-    """A list for each row, with all that it holds."""
+    """Flattens each row of an array into an Arrow list."""
     width = int(np.prod(matrix.shape[1:]))
     return pa.ListArray.from_arrays(np.arange(len(matrix) + 1) * width, matrix.ravel())
 

@@ -13,8 +13,8 @@ from topiclib.inference.passes import FORECAST_PRIOR, mixes, topics_from
 from topiclib.inference.start import fit_sample, runs
 
 CANDIDATES = (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 32, 40, 50, 64, 80, 100, 128, 160, 200)
-MANY = 50  # past so many, each candidate is dear, and must clearly do better for the search to go on
-TWINS = 0.9  # of their probability in common
+MANY = 50  # from here on candidates are expensive, and each must clearly do better for the search to go on
+DUPLICATE_OVERLAP = 0.9  # two topics with this much probability in common are duplicates
 SAMPLE_NON_ZEROS = 300_000
 WORK = 4_000_000  # non-zeros × passes, for each candidate
 HELD_OUT = 0.25
@@ -27,19 +27,20 @@ class Choice(NamedTuple):
     perplexities: dict[int, float]  # of each candidate that was tried
 
 
-def choose(corpus: CorpusData, seed: int, most: int, pool_days: bool) -> Choice:
+def choose(corpus: CorpusData, seed: int, max_topics: int, pool_days: bool) -> Choice:
+    """Chooses at most `max_topics` topics. With `pool_days`, a document is a run of one user's days."""
     fraction = max(SAMPLE_NON_ZEROS / corpus.size.non_zeros, 100 / corpus.size.users)
     return corpus.on_users(
         seed,
         (fraction, fraction),
-        partial(_choose, n_pages=corpus.n_pages, seed=seed, most=most, pool_days=pool_days),
+        partial(_choose, n_pages=corpus.n_pages, seed=seed, max_topics=max_topics, pool_days=pool_days),
     )
 
 
-def _choose(picks: list[Block], n_pages: int, seed: int, most: int, pool_days: bool) -> Choice:
+def _choose(picks: list[Block], n_pages: int, seed: int, max_topics: int, pool_days: bool) -> Choice:
     training, held_out = _split(in_one_order(picks), pool_days, np.random.default_rng(seed))
-    known = np.bincount(training.pages, minlength=n_pages)[held_out.pages] > 0
-    scored = known & (training.totals[held_out.rows] > 0)
+    is_trained_page = np.bincount(training.pages, minlength=n_pages)[held_out.pages] > 0
+    scored = is_trained_page & (training.totals[held_out.rows] > 0)
     rows = held_out.rows[scored]
     pages = held_out.pages[scored]
     counts = held_out.counts[scored]
@@ -49,47 +50,52 @@ def _choose(picks: list[Block], n_pages: int, seed: int, most: int, pool_days: b
         predicted = np.einsum("nk,nk->n", mixes(training, topics, FORECAST_PRIOR)[rows], topics[pages])
         return np.bincount(rows, counts * np.log(predicted)) / counts.sum()
 
-    return fewest(score if scored.any() else None, most)
+    return fewest(score if scored.any() else None, max_topics)
 
 
-def fewest(score: Callable[[int], np.ndarray] | None, most: int) -> Choice:
+def fewest(score: Callable[[int], np.ndarray] | None, max_topics: int) -> Choice:
     """The fewest topics that predict within a standard error, or a negligible margin, of the best.
 
     `score` gives independent parts of the log probability per held-out view. It is None if there are none.
     """
-    if most < 2 or score is None:
-        return Choice(min(most, CANDIDATES[0]), {})
+    if max_topics < 2 or score is None:
+        return Choice(min(max_topics, CANDIDATES[0]), {})
     scores: dict[int, np.ndarray] = {}
-    for n_topics in (candidate for candidate in CANDIDATES if candidate <= most):
+    for n_topics in (candidate for candidate in CANDIDATES if candidate <= max_topics):
         scores[n_topics] = score(n_topics)
         best = max(scores, key=lambda candidate: scores[candidate].sum())
         if sum(candidate > best for candidate in scores) == PATIENCE:
             break
-        if (
-            n_topics >= MANY
-            and scores[n_topics].sum() < max(found.sum() for found in list(scores.values())[:-1]) + NEGLIGIBLE
-        ):
-            break
+        if n_topics >= MANY:
+            best_before = max(terms.sum() for terms in list(scores.values())[:-1])
+            if scores[n_topics].sum() < best_before + NEGLIGIBLE:
+                break
 
-    def close(n_topics: int) -> bool:
+    def is_near_best(n_topics: int) -> bool:
         losses = scores[best] - scores[n_topics]
         return losses.sum() <= max(losses.std() * np.sqrt(len(losses)), NEGLIGIBLE)
 
-    return Choice(
-        next(filter(close, scores)), {n: float(np.exp(-found.sum())) for n, found in scores.items()}
-    )
+    perplexities = {n_topics: float(np.exp(-terms.sum())) for n_topics, terms in scores.items()}
+    return Choice(next(filter(is_near_best, scores)), perplexities)
 
 
 def distinct(topics: np.ndarray) -> int:
-    """How many of the (pages, topics) are left, if each that is the twin of an earlier one goes."""
+    """The number of columns of a (pages, topics) matrix that do not duplicate an earlier one."""
     roots = np.sqrt(topics)
-    close = np.argwhere(np.tril(roots.T @ roots >= TWINS, -1))  # never less than what two have in common
-    twins = {later for later, earlier in close if topics[:, [later, earlier]].min(axis=1).sum() >= TWINS}
-    return topics.shape[1] - len(twins)
+    close = np.argwhere(np.tril(roots.T @ roots >= DUPLICATE_OVERLAP, -1))  # an upper bound on the overlap
+    duplicates = {
+        later
+        for later, earlier in close
+        if topics[:, [later, earlier]].min(axis=1).sum() >= DUPLICATE_OVERLAP
+    }
+    return topics.shape[1] - len(duplicates)
 
 
 def _split(sample: Block, pool_days: bool, rng: np.random.Generator) -> tuple[Documents, Documents]:
-    """Holds out whole days of a pooled run, or else whole pages of a day: a reload is no prediction."""
+    """Splits into training and held-out views: whole days of a pooled run, or else whole pages of a day.
+
+    A page's reloads stay on one side, since predicting them is trivial.
+    """
     run = runs(sample, least=100) if pool_days else np.arange(len(sample.days))
     documents = sample.documents
     rows = sample.documents.rows

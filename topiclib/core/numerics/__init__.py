@@ -1,1 +1,6 @@
-"""Compiled kernels and the small numerical tools that all models share."""
+"""Numerical tools that all models share.
+
+`jit` compiles kernels, and `simd` gives them vector registers. `convergence` stops and resumes fit loops, and
+`blas` keeps results independent of the thread count. `intervals` has Beta quantiles, and `chance` controls
+the false discovery rate.
+"""

@@ -10,5 +10,5 @@ _controller = cache(ThreadpoolController)  # finding the libraries takes as long
 
 
 def one_blas_thread() -> AbstractContextManager[object]:
-    """BLAS rounds differently with each number of threads."""
+    """A context in which BLAS uses one thread. It rounds differently with each number of threads."""
     return _controller().limit(limits=1)

@@ -1,12 +1,12 @@
-"""What stands out from chance, among many things that were looked at."""
+"""Multiple testing: control of the false discovery rate."""
 
 import numpy as np
 
-FALSE_SHARE = 0.02  # of the findings. Where there is nothing to find, this is the chance of any
+FALSE_DISCOVERY_RATE = 0.02  # where every null hypothesis holds, this is the probability of any discovery
 
 
 def discoveries(p_values: np.ndarray) -> float:
-    """The largest p-value that counts as a finding, by Benjamini and Hochberg's rule, or else −1."""
+    """The largest significant p-value by the Benjamini–Hochberg procedure, or −1 if there is none."""
     ranked = np.sort(p_values)
-    passing = ranked <= FALSE_SHARE * np.arange(1, len(ranked) + 1) / max(len(ranked), 1)
+    passing = ranked <= FALSE_DISCOVERY_RATE * np.arange(1, len(ranked) + 1) / max(len(ranked), 1)
     return float(ranked[passing].max(initial=-1))

@@ -1,4 +1,4 @@
-"""When a fit loop stops, and where it goes on after a crash."""
+"""The stopping rule of a fit loop, and the checkpoints from which it resumes after a crash."""
 
 import math
 from collections.abc import Callable
@@ -15,18 +15,18 @@ NOISE_WEIGHT = 100
 
 
 def noise_of(page_views: np.ndarray, n_topics: int) -> float:
-    """The topics' free parameters per view: about twice what fitting chance alone adds to the objective."""
+    """The topics' free parameters per view: about twice what overfitting alone adds to the objective."""
     return float(np.minimum(page_views, n_topics).sum() / page_views.sum())
 
 
 class Checkpoint(Protocol):
-    """Keeps the arrays of one fit to one corpus."""
+    """Stores the state of one fit to one corpus."""
 
     def load(self) -> dict[str, np.ndarray]:
-        """The last that were saved, or none."""
+        """Returns the arrays that were saved last, or an empty dict."""
 
     def offer(self, arrays: dict[str, Any]) -> None:
-        """Saves them if it is time to."""
+        """Saves the arrays if a checkpoint is due."""
 
 
 @dataclass
@@ -45,19 +45,21 @@ class Monitor:
         return len(self.objectives)
 
     def resume(self) -> dict[str, np.ndarray]:
-        """What an earlier try gave to `keep`, or nothing. From it, the loop goes on exactly."""
+        """Returns the arrays of the last checkpoint, from which the loop continues exactly, or {}."""
         arrays = self.checkpoint.load() if self.checkpoint else {}
         self.objectives = list(map(float, arrays.pop("objectives", ())))
         return arrays
 
     def keep(self, **arrays: Any) -> None:
+        """Offers the loop's state to the checkpoint, if there is one."""
         if self.checkpoint:
             self.checkpoint.offer({"objectives": self.objectives, **arrays})
 
     def done(self, objective: float, span: int = 2, noise: float = 0) -> bool:
-        """True at the cap, or once the last `span` steps each moved the objective by under a threshold.
+        """Records an iteration's objective, and returns whether to stop.
 
-        That is tolerance × (1 + 100 × noise), since steps far below the noise do nothing for unseen views.
+        A loop stops at `max_iterations`, or once the last `span` steps moved the objective by less than
+        tolerance × (1 + 100 × noise) on average. Steps far below the noise do nothing for held-out views.
         """
         if not math.isfinite(objective):
             raise TopiclibError(f"the objective became {objective} at iteration {self.iterations + 1}")

@@ -1,4 +1,4 @@
-"""80% intervals of Beta distributions, by the million."""
+"""Fast 80% intervals of many Beta distributions at once."""
 
 from functools import cache
 
@@ -17,15 +17,18 @@ def beta(mean: np.ndarray, strength: np.ndarray) -> tuple[np.ndarray, np.ndarray
     """
     mean = np.clip(mean, 0, 1)
     shapes = np.maximum([mean * strength, (1 - mean) * strength], 1e-30)
-    places = (np.log(shapes) - _LOG_SHAPES[0]) / (_LOG_SHAPES[1] - _LOG_SHAPES[0])
+    coordinates = (np.log(shapes) - _LOG_SHAPES[0]) / (_LOG_SHAPES[1] - _LOG_SHAPES[0])
     deviation = np.sqrt(mean * (1 - mean) / (strength + 1))
-    low, high = (mean + deviation * map_coordinates(z, places, order=1, mode="nearest") for z in _standard())
+    low, high = (
+        mean + deviation * map_coordinates(z, coordinates, order=1, mode="nearest")
+        for z in _standardised_quantiles()
+    )
     return np.clip(low, 0, mean), np.clip(high, mean, 1)
 
 
 @cache
-def _standard() -> list[np.ndarray]:
-    """Each quantile's distance from the mean, in standard deviations."""
+def _standardised_quantiles() -> list[np.ndarray]:
+    """For each level, a table over both shapes of the quantile's z-score."""
     a, b = np.meshgrid(np.exp(_LOG_SHAPES), np.exp(_LOG_SHAPES), indexing="ij")
     mean = a / (a + b)
     return [(betaincinv(a, b, level) - mean) / np.sqrt(mean * (1 - mean) / (a + b + 1)) for level in LEVELS]

@@ -15,7 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function) -> Function:
     """Compiles on first use, without the interpreter lock, and caches the machine code where it can."""
-    # numba notices a change to a kernel's own file, but not to what it calls. Its cache goes by this name.
+    # numba notices a change to a kernel's own file, but not to what it calls. The name is its cache key.
     function.__qualname__ += f"_{_digest(function.__module__)}"
     options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
     try:
@@ -33,6 +33,6 @@ def _digest(name: str) -> str:
     imported = set()
     if re.search(r"(?m)^@kernel", source):
         imported = set(re.findall(rf"(?m)^from ({package}\.\S+) import", source))
-        imported |= {one.__name__ for one in vars(module).values() if inspect.ismodule(one)}
-    digests = [_digest(one) for one in sorted(imported) if one.startswith(f"{package}.")]
+        imported |= {value.__name__ for value in vars(module).values() if inspect.ismodule(value)}
+    digests = [_digest(dependency) for dependency in sorted(imported) if dependency.startswith(f"{package}.")]
     return hashlib.sha256("".join([source, *digests]).encode()).hexdigest()[:12]

@@ -22,8 +22,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 Lanes = Any  # exists only in compiled code
 
 STEP = 8  # float32 values in a 256-bit register
-_LINE = 64  # bytes of a cache line; a load across two of them costs double
-_LONGEST = 16  # of a vector. LLVM cuts it to fit the processor, but scatters a length that is no power of two
+_CACHE_LINE = 64  # bytes of a cache line; a load across two of them costs double
+_MAX_LANES = 16  # in a vector. LLVM splits it to fit the processor, but only a power of two efficiently
 _CONTRACT = ("contract",)  # a product and a sum may become one instruction
 _INDEX = ir.IntType(32)
 
@@ -31,16 +31,16 @@ _INDEX = ir.IntType(32)
 def padded(values: np.ndarray) -> np.ndarray:
     """A float32 copy whose last axis, the topics, is filled with zeros up to whole registers."""
     n_topics = values.shape[-1]
-    result = zeros((*values.shape[:-1], -(-n_topics // STEP) * STEP), np.float32)
-    result[..., :n_topics] = values
-    return result
+    copy = zeros((*values.shape[:-1], -(-n_topics // STEP) * STEP), np.float32)
+    copy[..., :n_topics] = values
+    return copy
 
 
 def zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
     """An array of zeros that starts on a cache line."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + _LINE, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _LINE)
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
 
 
 @cache
@@ -66,7 +66,9 @@ class _Lanes(types.Type):
 
     @property
     def vectors(self) -> list[Any]:
-        sizes = [_LONGEST] * (self.length // _LONGEST) + [size for size in (8, 4, 2, 1) if self.length & size]
+        sizes = [_MAX_LANES] * (self.length // _MAX_LANES) + [
+            size for size in (8, 4, 2, 1) if self.length & size
+        ]
         element = ir.FloatType() if self.dtype == types.float32 else ir.DoubleType()
         return [ir.VectorType(element, size) for size in sizes]
 
@@ -77,37 +79,40 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.LiteralStructType(kind.vectors))
 
 
-def _common(*kinds: Any) -> _Lanes | None:
-    found = {kind for kind in kinds if isinstance(kind, _Lanes)}
-    return found.pop() if len(found) == 1 else None
+def _common_type(*kinds: Any) -> _Lanes | None:
+    """The one type of lanes among the operands' types, or None if there is none or they differ."""
+    lane_types = {kind for kind in kinds if isinstance(kind, _Lanes)}
+    return lane_types.pop() if len(lane_types) == 1 else None
 
 
-def _picked(builder: Any, vector: Any, places: Sequence[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_INDEX, len(places))(list(places)))
+def _shuffle(builder: Any, vector: Any, lanes: Sequence[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INDEX, len(lanes))(list(lanes)))
 
 
-def _vectors(context: Any, builder: Any, value: Any, own: Any, kind: _Lanes) -> list[Any]:
-    """A value of the type `own` as the vectors of `kind`."""
-    if not isinstance(own, _Lanes):
-        number = context.cast(builder, value, own, kind.dtype)
+def _unpack(context: Any, builder: Any, value: Any, value_type: Any, kind: _Lanes) -> list[Any]:
+    """Converts a number, or lanes of any precision, to the LLVM vectors of `kind`."""
+    if not isinstance(value_type, _Lanes):
+        number = context.cast(builder, value, value_type, kind.dtype)
         single = kind.vectors[0](None)
         single = builder.insert_element(single, number, _INDEX(0))
-        return [_picked(builder, single, [0] * vector.count) for vector in kind.vectors]
-    if own.length != kind.length:
-        raise TypeError(f"{own} does not fit {kind}")
+        return [_shuffle(builder, single, [0] * vector.count) for vector in kind.vectors]
+    if value_type.length != kind.length:
+        raise TypeError(f"{value_type} does not fit {kind}")
     convert = builder.fptrunc if kind.dtype == types.float32 else builder.fpext
-    return [convert(builder.extract_value(value, at), vector) for at, vector in enumerate(kind.vectors)]
+    return [convert(builder.extract_value(value, i), vector) for i, vector in enumerate(kind.vectors)]
 
 
-def _joined(builder: Any, vectors: Iterable[Any]) -> Any:
+def _pack(builder: Any, vectors: Iterable[Any]) -> Any:
     return cgutils.make_anonymous_struct(builder, list(vectors))
 
 
 def _lanewise(build: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes a numba code generator that applies `build` to each vector of the operands."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pairs = zip(arguments, signature.args, strict=True)
-        operands = [_vectors(context, builder, *pair, signature.return_type) for pair in pairs]
-        return _joined(builder, (build(builder, *vectors) for vectors in zip(*operands, strict=True)))
+        operands = [_unpack(context, builder, *pair, signature.return_type) for pair in pairs]
+        return _pack(builder, (build(builder, *vectors) for vectors in zip(*operands, strict=True)))
 
     return generate
 
@@ -118,11 +123,11 @@ def _addresses(context: Any, builder: Any, signature: Any, arguments: Any) -> li
     index = context.cast(builder, arguments[1], signature.args[1], types.intp)
     view = context.make_array(array)(context, builder, arguments[0])
     address = cgutils.get_item_pointer(context, builder, array, view, [index])
-    found = []
+    addresses = []
     for vector in _Lanes.of(array).vectors:
-        found.append(builder.bitcast(address, vector.as_pointer()))
-        address = builder.gep(found[-1], [_INDEX(1)])
-    return found
+        addresses.append(builder.bitcast(address, vector.as_pointer()))
+        address = builder.gep(addresses[-1], [_INDEX(1)])
+    return addresses
 
 
 @intrinsic
@@ -130,14 +135,18 @@ def load(typing: Any, array: Any, index: Any) -> Any:
     """Loads one of `rows`. As everywhere in kernels, nothing checks the index."""
 
     def generate(context: Any, builder: Any, *call: Any) -> Any:
-        return _joined(builder, (builder.load(at, align=4) for at in _addresses(context, builder, *call)))
+        return _pack(
+            builder, (builder.load(address, align=4) for address in _addresses(context, builder, *call))
+        )
 
     return _Lanes.of(array)(array, index), generate
 
 
 def _writer(combine: Callable[[Any, Any, Any], Any]) -> Callable[..., None]:
+    """Makes a numba code generator that stores `combine(builder, address, vector)` in array[index]."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        vectors = _vectors(context, builder, arguments[2], signature.args[2], _Lanes.of(signature.args[0]))
+        vectors = _unpack(context, builder, arguments[2], signature.args[2], _Lanes.of(signature.args[0]))
         for address, vector in zip(_addresses(context, builder, signature, arguments), vectors, strict=True):
             builder.store(combine(builder, address, vector), address, align=4)
 
@@ -162,21 +171,26 @@ def filled(typing: Any, like: Any, number: Any) -> Any:
     kind = like if isinstance(like, _Lanes) else _Lanes.of(like)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _joined(builder, _vectors(context, builder, arguments[1], number, kind))
+        return _pack(builder, _unpack(context, builder, arguments[1], number, kind))
 
     return kind(like, number), generate
 
 
 @intrinsic
 def summed(typing: Any, values: Any) -> Any:
+    """The sum of all lanes, by pairwise addition."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pending = _vectors(context, builder, arguments[0], values, values)  # the longest first
-        while (size := pending[0].type.count) > 1 or len(pending) > 1:
+        pending = _unpack(context, builder, arguments[0], values, values)  # the longest first
+        while pending[0].type.count > 1 or len(pending) > 1:
+            size = pending[0].type.count
             first = pending.pop(0)
             if pending and pending[0].type.count == size:
                 halves = [first, pending.pop(0)]
             else:
-                halves = [_picked(builder, first, range(at, at + size // 2)) for at in (0, size // 2)]
+                halves = [
+                    _shuffle(builder, first, range(start, start + size // 2)) for start in (0, size // 2)
+                ]
             pending = sorted([*pending, builder.fadd(*halves)], key=lambda vector: -vector.type.count)
         return builder.extract_element(pending[0], _INDEX(0))
 
@@ -185,9 +199,11 @@ def summed(typing: Any, values: Any) -> Any:
 
 @intrinsic
 def if_less(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where left < right, and `otherwise` in the others."""
     kinds = left, right, then, otherwise
     build = _lanewise(lambda builder, a, b, c, d: builder.select(builder.fcmp_ordered("<", a, b), c, d))
-    return (kind(*kinds), build) if (kind := _common(*kinds)) else None
+    kind = _common_type(*kinds)
+    return (kind(*kinds), build) if kind else None
 
 
 @intrinsic
@@ -215,16 +231,16 @@ def log(typing: Any, values: Any) -> Any:
     return (values(values), _lanewise(build)) if values.dtype == types.float64 else None
 
 
-def _define(functions: tuple[Any, ...], build: Callable[[Any, Any, Any], Any]) -> None:
-    """Gives Python's functions of two values a meaning where either is lanes."""
+def _overload(functions: tuple[Any, ...], build: Callable[[Any, Any, Any], Any]) -> None:
+    """Overloads binary Python functions for the case in which either operand is lanes."""
     for function in functions:
-        type_callable(function)(lambda context: lambda left, right: _common(left, right))
+        type_callable(function)(lambda context: lambda left, right: _common_type(left, right))
         for kinds in ((_Lanes, _Lanes), (_Lanes, types.Number), (types.Number, _Lanes)):
             lower_builtin(function, *kinds)(_lanewise(build))
 
 
-_define((operator.add, operator.iadd), lambda builder, a, b: builder.fadd(a, b, flags=_CONTRACT))
-_define((operator.sub, operator.isub), lambda builder, a, b: builder.fsub(a, b, flags=_CONTRACT))
-_define((operator.mul, operator.imul), lambda builder, a, b: builder.fmul(a, b, flags=_CONTRACT))
-_define((operator.truediv,), lambda builder, a, b: builder.fdiv(a, b))
-_define((max,), lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+_overload((operator.add, operator.iadd), lambda builder, a, b: builder.fadd(a, b, flags=_CONTRACT))
+_overload((operator.sub, operator.isub), lambda builder, a, b: builder.fsub(a, b, flags=_CONTRACT))
+_overload((operator.mul, operator.imul), lambda builder, a, b: builder.fmul(a, b, flags=_CONTRACT))
+_overload((operator.truediv,), lambda builder, a, b: builder.fdiv(a, b))
+_overload((max,), lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))

@@ -1,7 +1,7 @@
-"""Lasting changes of a user's interests, beyond chance.
+"""Finds significant, lasting changes in a user's interests.
 
-What the site's trend explains is taken out of each day. A user's days are then cut in two where the parts
-differ most, and the cut is tested against the same days in random orders. Whims and reloads are in those too,
+The site's trend is removed from each day. A user's days are then split at the change point where the two
+parts differ most, which must pass a permutation test. One-off visits and reloads are in the permutations too,
 so they need no model.
 """
 
@@ -26,15 +26,17 @@ from topiclib.inference.fading import Days
 from topiclib.inference.passes import normalised
 
 SHUFFLES = 199
-MOST_AS_LARGE = 2  # shuffles that may explain as much as the true order does
-CHANCE = (MOST_AS_LARGE + 1) / (SHUFFLES + 1)  # that a user who holds still passes the test
-LEAST_DAYS = 3  # on each side of a cut
-EARLIER_DAYS = 60  # active ones, before the span that is asked for
-LEAST_SIZE = 0.15
-HOLDS = 0.5  # of a change, in its later days
-SEEN = 0.33  # of it, with the trend left in: to stay put while others move is no move
+MAX_EXCEEDANCES = 2  # the number of permutations that may explain as much as the true order does
+CHANCE = (MAX_EXCEEDANCES + 1) / (SHUFFLES + 1)  # the test's false positive rate
+LEAST_DAYS = 3  # active days on each side of a change point
+EARLIER_DAYS = 60  # active days before the requested period that are taken into account
+MIN_SIZE = 0.15  # in total variation
+MIN_LASTING_SHARE = 0.5  # the share of a change that must remain in the latest days
+MIN_OBSERVED_SHARE = (
+    0.33  # the share of it that must show before detrending: to stay put while others move is no move
+)
 TREND_ROUNDS = 4
-TREND_PRIOR = 2.0  # pages' worth of no trend, on each day and in each topic
+TREND_PRIOR = 2.0  # a pseudo-count of pages for each day and topic, which shrinks the trend towards none
 
 
 class _DayFactors(NamedTuple):
@@ -44,32 +46,36 @@ class _DayFactors(NamedTuple):
     factors: np.ndarray  # (days, topics)
 
     def expected(self, days: Days) -> np.ndarray:
-        """(days, topics) each user's one mix, under each day's factors."""
+        """(days, topics) each user's constant mix, scaled by each day's factors."""
         factors = self.factors[np.searchsorted(self.days, days.days)]
-        firsts = days.user_starts[:-1]
-        owners = days.owners
-        seen = np.add.reduceat(days.evidence, firsts) + 1e-9
-        mixes = normalised(seen)
+        user_starts = days.user_starts[:-1]
+        day_users = days.owners
+        observed = np.add.reduceat(days.evidence, user_starts) + 1e-9
+        mixes = normalised(observed)
         for _ in range(2):
-            due = np.add.reduceat(normalised(mixes[owners] * factors) * days.worth[:, None], firsts) + 1e-9
-            mixes = normalised(mixes * seen / due)
-        return normalised(mixes[owners] * factors)
+            predicted = (
+                np.add.reduceat(normalised(mixes[day_users] * factors) * days.worth[:, None], user_starts)
+                + 1e-9
+            )
+            mixes = normalised(mixes * observed / predicted)
+        return normalised(mixes[day_users] * factors)
 
 
 def moves(fitted: Fitted, days: int) -> Table:
+    """The users whose interests changed in the model's last `days` days, with the largest change first."""
     days = whole("days", days, least=1)
     return of_blocks(user_days.blocks(fitted), fitted, days)
 
 
 def of_blocks(blocks: Blocks[UserDays], fitted: Fitted, days: int) -> Table:
     ids = user_days.topic_ids(fitted)
-    stored = fitted.table("trends").arrow()["day"].cast(pa.int32())
-    known = np.union1d(stored, [day_number(fitted.record.last_day)])
-    trend = _DayFactors(known, np.ones((len(known), len(ids))))
+    trend_days = fitted.table("trends").arrow()["day"].cast(pa.int32())
+    all_days = np.union1d(trend_days, [day_number(fitted.record.last_day)])
+    trend = _DayFactors(all_days, np.ones((len(all_days), len(ids))))
     for _ in range(TREND_ROUNDS):
-        seen, due = blocks.sum(partial(_totals, trend=trend))
+        observed, predicted = blocks.sum(partial(_daily_totals, trend=trend))
         trend = trend._replace(
-            factors=trend.factors * (seen + TREND_PRIOR) / (due + TREND_PRIOR * trend.factors)
+            factors=trend.factors * (observed + TREND_PRIOR) / (predicted + TREND_PRIOR * trend.factors)
         )
     columns = {
         "user": user_days.user_type(fitted),
@@ -79,90 +85,94 @@ def of_blocks(blocks: Blocks[UserDays], fitted: Fitted, days: int) -> Table:
     }
     schema = pa.schema(columns | {"size": pa.float64()})
     since = day_number(fitted.record.last_day) + 1 - days
-    rows = blocks.table(partial(_rows, trend=trend, since=since, ids=ids, schema=schema), schema)
+    rows = blocks.table(partial(_move_rows, trend=trend, since=since, ids=ids, schema=schema), schema)
     return rows.ordered([("size", True), ("user", False)])
 
 
-def _totals(block: UserDays, trend: _DayFactors) -> np.ndarray:
+def _daily_totals(block: UserDays, trend: _DayFactors) -> np.ndarray:
     """(2, days, topics) what returning users read, and what the trend expects of them."""
     days = block.days
-    worth = days.worth * (np.diff(days.user_starts) > 1)[days.owners]
-    places = np.arange(len(worth))
+    weights = days.worth * (np.diff(days.user_starts) > 1)[days.owners]
+    columns = np.arange(len(weights))
     by_day = csr_array(
-        (worth, (np.searchsorted(trend.days, days.days), places)), (len(trend.days), len(places))
+        (weights, (np.searchsorted(trend.days, days.days), columns)), (len(trend.days), len(columns))
     )
     return np.array([by_day @ days.observed, by_day @ trend.expected(days)])
 
 
-def _rows(
+def _move_rows(
     block: UserDays, trend: _DayFactors, since: int, ids: np.ndarray, schema: pa.Schema
 ) -> Iterator[pa.RecordBatch]:
     users, days = block
     residuals = days.observed - trend.expected(days)
-    cuts, shifts = _changes(days.user_starts, days.days, days.observed, residuals, days.worth, since)
+    cuts, shifts = _find_changes(days.user_starts, days.days, days.observed, residuals, days.worth, since)
     sizes = np.minimum(np.abs(shifts).sum(axis=1) / 2, 1)
     columns = [users, days.days[cuts], ids[shifts.argmin(axis=1)], ids[shifts.argmax(axis=1)], sizes]
-    yield pa.record_batch(columns, schema=schema).filter(sizes >= LEAST_SIZE)
+    yield pa.record_batch(columns, schema=schema).filter(sizes >= MIN_SIZE)
 
 
 @kernel
-def _best_cut(residuals: np.ndarray, worth: np.ndarray, order: np.ndarray) -> tuple[int, float]:
-    """The cut that explains most of the days' scatter, if they came in this order, and how much."""
+def _best_cut(residuals: np.ndarray, weights: np.ndarray, order: np.ndarray) -> tuple[int, float]:
+    """The change point that explains most variance if the days came in this order, and that variance."""
     total = np.zeros(residuals.shape[1])
-    whole_worth = 0.0
+    total_weight = 0.0
     for d in order:
-        whole_worth += worth[d]
+        total_weight += weights[d]
         for k in range(len(total)):
-            total[k] += worth[d] * residuals[d, k]
+            total[k] += weights[d] * residuals[d, k]
     before = np.zeros(len(total))
-    so_far = 0.0
+    weight_before = 0.0
     best_cut = 0
-    most_explained = 0.0
-    for at in range(len(order) - LEAST_DAYS):
-        so_far += worth[order[at]]
+    best_explained = 0.0
+    for i in range(len(order) - LEAST_DAYS):
+        weight_before += weights[order[i]]
         squares = 0.0
         for k in range(len(total)):
-            before[k] += worth[order[at]] * residuals[order[at], k]
-            squares += (before[k] - total[k] * so_far / whole_worth) ** 2
-        explained = squares / (so_far * (whole_worth - so_far))
-        if at + 1 >= LEAST_DAYS and explained > most_explained:
-            best_cut = at + 1
-            most_explained = explained
-    return best_cut, most_explained
+            before[k] += weights[order[i]] * residuals[order[i], k]
+            squares += (before[k] - total[k] * weight_before / total_weight) ** 2
+        explained = squares / (weight_before * (total_weight - weight_before))
+        if i + 1 >= LEAST_DAYS and explained > best_explained:
+            best_cut = i + 1
+            best_explained = explained
+    return best_cut, best_explained
 
 
 @kernel
-def _beats_chance(residuals: np.ndarray, worth: np.ndarray, days: np.ndarray, explained: float) -> bool:
-    """The shuffles are the same for every user, so no result depends on the blocks."""
+def _passes_permutation_test(
+    residuals: np.ndarray, weights: np.ndarray, days: np.ndarray, explained: float
+) -> bool:
+    """Tests a change point. Every user gets the same permutations, so no result depends on the blocks."""
     order = days.copy()
     state = 1  # of a Lehmer random number generator
-    as_large = 0
+    exceedances = 0
     for _ in range(SHUFFLES):
-        for at in range(len(order) - 1, 0, -1):
+        for i in range(len(order) - 1, 0, -1):
             state = state * 48_271 % 2_147_483_647
-            other = state % (at + 1)
-            order[at], order[other] = order[other], order[at]
-        as_large += _best_cut(residuals, worth, order)[1] >= explained * (1 - 1e-9)
-        if as_large > MOST_AS_LARGE:
+            j = state % (i + 1)
+            swapped = order[i]
+            order[i] = order[j]
+            order[j] = swapped
+        exceedances += _best_cut(residuals, weights, order)[1] >= explained * (1 - 1e-9)
+        if exceedances > MAX_EXCEEDANCES:
             return False
     return True
 
 
 @kernel
-def _mean(residuals: np.ndarray, worth: np.ndarray, days: np.ndarray) -> np.ndarray:
+def _weighted_mean(residuals: np.ndarray, weights: np.ndarray, days: np.ndarray) -> np.ndarray:
     total = np.zeros(residuals.shape[1])
     for d in days:
-        total += worth[d] * residuals[d]
-    return total / worth[days].sum()
+        total += weights[d] * residuals[d]
+    return total / weights[days].sum()
 
 
 @kernel
-def _changes(
+def _find_changes(
     starts: np.ndarray,
     days: np.ndarray,
     observed: np.ndarray,
     residuals: np.ndarray,
-    worth: np.ndarray,
+    weights: np.ndarray,
     since: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each user, the first day after a change, and the shift of their mix: zero if there is none."""
@@ -170,22 +180,26 @@ def _changes(
     shifts = np.zeros((len(starts) - 1, residuals.shape[1]))
     for user in range(len(cuts)):
         rows = np.arange(starts[user], starts[user + 1])
-        rows = rows[worth[rows] > 0]
+        rows = rows[weights[rows] > 0]
         rows = rows[max((days[rows] < since).sum() - EARLIER_DAYS, 0) :]
         while len(rows) >= 2 * LEAST_DAYS and days[rows[-LEAST_DAYS]] >= since:
-            cut, explained = _best_cut(residuals, worth, rows)
-            if not (cut and _beats_chance(residuals, worth, rows, explained)):
+            cut, explained = _best_cut(residuals, weights, rows)
+            if not (cut and _passes_permutation_test(residuals, weights, rows, explained)):
                 break
             if days[rows[cut]] < since:  # an older change, which may hide a later one
                 rows = rows[cut:]
                 continue
-            before = _mean(residuals, worth, rows[:cut])
-            after = _mean(residuals, worth, rows[cut:])
-            lately = _mean(residuals, worth, rows[-max((len(rows) - cut) // 2, LEAST_DAYS) :])
-            seen = _mean(observed, worth, rows[cut:]) - _mean(observed, worth, rows[:cut])
+            before = _weighted_mean(residuals, weights, rows[:cut])
+            after = _weighted_mean(residuals, weights, rows[cut:])
+            recent = _weighted_mean(residuals, weights, rows[-max((len(rows) - cut) // 2, LEAST_DAYS) :])
+            observed_shift = _weighted_mean(observed, weights, rows[cut:]) - _weighted_mean(
+                observed, weights, rows[:cut]
+            )
             shift = after - before
             square = (shift**2).sum()
-            if ((lately - before) * shift).sum() >= HOLDS * square and (seen * shift).sum() >= SEEN * square:
+            lasts = ((recent - before) * shift).sum() >= MIN_LASTING_SHARE * square
+            is_observed = (observed_shift * shift).sum() >= MIN_OBSERVED_SHARE * square
+            if lasts and is_observed:
                 cuts[user] = rows[cut]
                 shifts[user] = shift
             break

@@ -1,4 +1,4 @@
-"""What each user cares about on a day, and who cares about a topic. Neither knows that day or any later."""
+"""Each user's interests on a day, and the users who are interested in a topic. Both use earlier days only."""
 
 import datetime as dt
 from collections.abc import Iterator
@@ -18,14 +18,15 @@ from topiclib.fitted.saved import Fitted
 from topiclib.fitted.serving import checked_day
 from topiclib.inference.fading import Fading
 
-HIGH_LIFT = 2  # an interest is high at so many times the site's
-HIGH_POINTS = 0.05  # and at least so far above it
+HIGH_LIFT = 2  # an interest is high if it is this multiple of the site's share
+HIGH_POINTS = 0.05  # and at least this far above it
 CLEAR_RISE = 0.1
-LEAST_RISE = 0.01
+MIN_RISE = 0.01
 RISE_DAYS = 30
 
 
 def profiles(fitted: Fitted, day: dt.date | str | None) -> Table:
+    """Each user's expected mix on the day, which by default is the day after the model's last."""
     ids = user_days.topic_ids(fitted)
     date = checked_day(fitted, day)
     record = fitted.record
@@ -41,7 +42,7 @@ def profiles(fitted: Fitted, day: dt.date | str | None) -> Table:
     }
     schema = pa.schema(columns | {f"topic_{topic}": pa.float64() for topic in ids})
     task = partial(
-        _profiles, fading=user_days.fading_of(fitted), day=day_number(date), ids=ids, schema=schema
+        _profile_rows, fading=user_days.fading_of(fitted), day=day_number(date), ids=ids, schema=schema
     )
     return user_days.blocks(fitted).table(task, schema)
 
@@ -49,19 +50,22 @@ def profiles(fitted: Fitted, day: dt.date | str | None) -> Table:
 def audience(
     fitted: Fitted, topic: int | str, rising: bool, active_within: int | None, n: int | None
 ) -> Table:
-    """With `n`, the list goes on to weaker interests, but never to those below the site's."""
+    """The users with a high or rising interest in a topic.
+
+    With `n`, the list goes on to weaker interests, but never to those below the site's.
+    """
     ids = user_days.topic_ids(fitted).tolist()
     fading = user_days.fading_of(fitted)
-    place = ids.index(_topic_id(fitted, topic))
+    topic_index = ids.index(_topic_id(fitted, topic))
     day = day_number(fitted.record.last_day) + 1
     within = np.inf if active_within is None else whole("active_within", active_within, least=1)
-    usual = fading.population[place] - 1e-9
-    high = min(max(HIGH_LIFT * usual, usual + HIGH_POINTS), (1 + usual) / 2)
+    site_share = fading.population[topic_index] - 1e-9
+    high = min(max(HIGH_LIFT * site_share, site_share + HIGH_POINTS), (1 + site_share) / 2)
     if n is None:
-        least = CLEAR_RISE if rising else high
+        threshold = CLEAR_RISE if rising else high
     else:
         n = whole("n", n, least=1)
-        least = LEAST_RISE if rising else usual
+        threshold = MIN_RISE if rising else site_share
     schema = pa.schema(
         {
             "user": user_days.user_type(fitted),
@@ -71,7 +75,7 @@ def audience(
         }
     )
     rows = user_days.blocks(fitted).table(
-        _Audience(fading, place, day, day - within, rising, least, schema).rows, schema
+        _Audience(fading, topic_index, day, day - within, rising, threshold, schema).rows, schema
     )
     return rows.ordered([("change" if rising else "weight", True), ("user", False)], n)
 
@@ -87,7 +91,7 @@ def _topic_id(fitted: Fitted, topic: int | str) -> int:
     raise InputError(f"the model has no single topic {topic!r}; its topics are {ids}")
 
 
-def _profiles(
+def _profile_rows(
     block: UserDays, fading: Fading, day: int, ids: np.ndarray, schema: pa.Schema
 ) -> Iterator[pa.RecordBatch]:
     users, days = block
@@ -100,22 +104,23 @@ def _profiles(
 
 class _Audience(NamedTuple):
     fading: Fading
-    place: int
+    topic_index: int
     day: int
     since: float
     rising: bool
-    least: float
+    threshold: float
     schema: pa.Schema
 
     def rows(self, block: UserDays) -> Iterator[pa.RecordBatch]:
         """The change is since 30 days ago or, for a user who came later, since the middle of their days."""
         users, days = block
         starts = days.user_starts
-        then = self.day - RISE_DAYS
+        reference_day = self.day - RISE_DAYS
         middles = days.days[(starts[:-1] + starts[1:] - 1) // 2] + 1
-        earlier = np.where(days.days[starts[:-1]] < then, then, middles)
-        weight = self.fading.expected(days.sums_on(self.day))[:, self.place]
-        before = self.fading.expected(days.sums_on(earlier))[:, self.place]
+        earlier = np.where(days.days[starts[:-1]] < reference_day, reference_day, middles)
+        weight = self.fading.expected(days.sums_on(self.day))[:, self.topic_index]
+        before = self.fading.expected(days.sums_on(earlier))[:, self.topic_index]
         change = np.where(days.last_days >= earlier, weight - before, 0)
-        chosen = (days.last_days >= self.since) & ((change if self.rising else weight) >= self.least)
+        score = change if self.rising else weight
+        chosen = (days.last_days >= self.since) & (score >= self.threshold)
         yield pa.record_batch([users, weight, change, days.last_days], schema=self.schema).filter(chosen)

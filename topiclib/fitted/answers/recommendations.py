@@ -13,34 +13,35 @@ from topiclib.fitted.answers.user_names import UserNames
 from topiclib.fitted.saved import Fitted
 from topiclib.inference import states
 
-MOST_WARNINGS = 10  # that name a user. Each seeks a near match among all users
+MAX_WARNINGS = 10  # warnings that name a user. Each searches all users for a near match
 
 
 def states_of(fitted: Fitted, users: Any, names: UserNames) -> Table:
     """A state for each user, in the order given. An unknown user gets a newcomer's, and a warning."""
     all_states = fitted.table("states")
     all_users = fitted.table("users")
-    wanted = pa.array(names.stored(user_names.listed(users, "user"), all_users), pa.string()).unique()
+    requested = pa.array(names.stored(user_names.listed(users, "user"), all_users), pa.string()).unique()
     schema = states.schema(pa.string(), ())
-    rows = all_states.of_users(wanted).select(schema.names).cast(schema)
-    unknown = wanted.filter(pc.invert(pc.is_in(wanted, rows["user"].combine_chunks())))
+    rows = all_states.of_users(requested).select(schema.names).cast(schema)
+    unknown = requested.filter(pc.invert(pc.is_in(requested, rows["user"].combine_chunks())))
     if len(unknown):
-        _warn_of(unknown.to_pylist(), names, all_users)
+        _warn_of_unknown(unknown.to_pylist(), names, all_users)
         newcomers = states.States.newcomers(unknown, fitted.record.newcomer).to_batch({})
         rows = pa.concat_tables([rows, pa.table(newcomers)])
-    rows = rows.take(pc.index_in(wanted, rows["user"].combine_chunks()))
-    rows = rows.set_column(0, "user", _typed(wanted, all_states.schema.field("user").type))
+    rows = rows.take(pc.index_in(requested, rows["user"].combine_chunks()))
+    rows = rows.set_column(0, "user", _cast_if_lossless(requested, all_states.schema.field("user").type))
     return all_states.adopt(Table.of(rows.combine_chunks()))
 
 
-def _warn_of(unknown: list[str], names: UserNames, users: Table) -> None:
-    for name in unknown[:MOST_WARNINGS]:
+def _warn_of_unknown(unknown: list[str], names: UserNames, users: Table) -> None:
+    for name in unknown[:MAX_WARNINGS]:
         user_names.warn(f"{names.unknown(name, users)}, who gets the population's forecast")
-    if others := unknown[MOST_WARNINGS:]:
+    others = unknown[MAX_WARNINGS:]
+    if others:
         user_names.warn(f"the same holds for {counted(len(others), 'other user')}")
 
 
-def _typed(names: pa.Array, user_type: pa.DataType) -> pa.Array:
+def _cast_if_lossless(names: pa.Array, user_type: pa.DataType) -> pa.Array:
     """The names in the type of the model's users, unless that would change any of them."""
     with suppress(pa.ArrowInvalid):
         typed = names.cast(user_type)

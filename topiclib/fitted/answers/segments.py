@@ -23,8 +23,8 @@ from topiclib.inference.passes import normalised
 from topiclib.inference.states import as_lists, as_matrix
 
 COLUMNS = SideColumns("attributes", users=("user",), values=("segment",))
-MOST_SEGMENTS = 1_000
-PRIOR_USERS = 2  # who scatter as everybody does, in each segment's variance
+MAX_SEGMENTS = 1_000
+PRIOR_USERS = 2  # a pseudo-count of users, which shrinks each segment's variance towards the overall one
 
 _MIXES = pa.schema({"user": pa.string(), "mix": pa.list_(pa.float64())})
 _EVERYBODY = ""  # no segment has that name
@@ -39,44 +39,46 @@ def segments(fitted: Fitted, attributes: Any, by: str, names: UserNames) -> Tabl
     return users.from_arrow(rows)
 
 
-def _segment_rows(fitted: Fitted, given: GivenRows) -> pa.Table:
+def _segment_rows(fitted: Fitted, side_rows: GivenRows) -> pa.Table:
     ids = user_days.topic_ids(fitted)
     blocks = user_days.blocks(fitted)
-    attributes, warning = side_tables.among(fitted.table("users"), given, COLUMNS, blocks.cores)
-    joined = attributes.rows.by_user(
-        blocks.table(_mixes, _MIXES), partial(_sums, n_topics=len(ids)), blocks.cores
+    attributes, warning = side_tables.among(fitted.table("users"), side_rows, COLUMNS, blocks.cores)
+    block_sums = attributes.rows.by_user(
+        blocks.table(_user_mixes, _MIXES), partial(_segment_sums, n_topics=len(ids)), blocks.cores
     )
-    sums = joined.gather(_first_segments, _added)
-    for engine in (joined, blocks):
+    sums = block_sums.gather(_first_segments, _add_sums)
+    for engine in (block_sums, blocks):
         engine.release()
-    if len(sums) > MOST_SEGMENTS + 1:
+    if len(sums) > MAX_SEGMENTS + 1:
         raise InputError(
-            f"there are more than {MOST_SEGMENTS:,} segments, which is the limit: group the values"
+            f"there are more than {MAX_SEGMENTS:,} segments, which is the limit: group the values"
         )
     if len(sums) < 2:
         raise InputError("no user with such an attribute has opened any page of the model")
     if warning:
         user_names.warn(warning)
     numbers = pd.to_numeric(sums.index, errors="coerce").fillna(-np.inf)
-    return _compared(sums.iloc[np.argsort(numbers, kind="stable")], ids)
+    return _compare_segments(sums.iloc[np.argsort(numbers, kind="stable")], ids)
 
 
-def _compared(sums: pd.DataFrame, ids: np.ndarray) -> pa.Table:
-    """The interval is that of the lift, by the delta method. A segment is itself a part of everybody."""
+def _compare_segments(sums: pd.DataFrame, ids: np.ndarray) -> pa.Table:
+    """Each segment's share and lift of each topic, with the lift's interval by the delta method.
+
+    The interval allows for a segment being a part of everybody.
+    """
     values = sums.to_numpy()
     users = values[:, :1]
     totals, squares = np.split(values[:, 1:], 2, axis=1)
     means = totals / users
     scatter = np.maximum(squares - totals**2 / users, 0)
     overall = means[0]
-    spread = scatter[0] / max(users[0, 0] - 1, 1)
-    part = users[1:] / users[0]
-    variances = (scatter[1:] + PRIOR_USERS * spread) / (users[1:] - 1 + PRIOR_USERS)
+    overall_variance = scatter[0] / max(users[0, 0] - 1, 1)
+    user_shares = users[1:] / users[0]
+    variances = (scatter[1:] + PRIOR_USERS * overall_variance) / (users[1:] - 1 + PRIOR_USERS)
     lifts = means[1:] / overall
-    errors = (
-        np.sqrt((1 - lifts * part) ** 2 * variances / users[1:] + lifts**2 * (1 - part) * spread / users[0])
-        / overall
-    )
+    segment_terms = (1 - lifts * user_shares) ** 2 * variances / users[1:]
+    remainder_terms = lifts**2 * (1 - user_shares) * overall_variance / users[0]
+    errors = np.sqrt(segment_terms + remainder_terms) / overall
     low, high = (np.maximum(lifts + errors * ndtri(level), 0).ravel() for level in LEVELS)
     keys = {
         "segment": pa.array(np.repeat(list(sums.index[1:]), len(ids)), pa.string()),
@@ -86,18 +88,18 @@ def _compared(sums: pd.DataFrame, ids: np.ndarray) -> pa.Table:
     return pa.table(keys | numbers | {"users": np.repeat(users[1:, 0], len(ids)).astype(np.int64)})
 
 
-def _mixes(block: UserDays) -> Iterator[pa.RecordBatch]:
+def _user_mixes(block: UserDays) -> Iterator[pa.RecordBatch]:
     sums = np.add.reduceat(block.days.evidence, block.days.user_starts[:-1])
     rows = pa.record_batch([block.users.cast(pa.string()), as_lists(normalised(sums + 1e-12))], schema=_MIXES)
     yield rows.filter(sums.any(axis=1))
 
 
-def _sums(attributes: pa.Table, mixes: pa.Table, n_topics: int) -> pd.DataFrame:
+def _segment_sums(attributes: pa.Table, mixes: pa.Table, n_topics: int) -> pd.DataFrame:
     """For each segment and for everybody: its users, and the sums of their mixes and of the squares."""
-    places = positions(attributes["user"], mixes["user"].combine_chunks())
-    pairs = pd.DataFrame({"place": places, "segment": attributes["segment"].to_pylist()})[places >= 0]
+    user_rows = positions(attributes["user"], mixes["user"].combine_chunks())
+    pairs = pd.DataFrame({"row": user_rows, "segment": attributes["segment"].to_pylist()})[user_rows >= 0]
     pairs = pd.concat([pairs, pairs.assign(segment=_EVERYBODY)]).drop_duplicates()
-    user_mixes = as_matrix(mixes["mix"], n_topics)[pairs["place"].to_numpy(np.int64)]
+    user_mixes = as_matrix(mixes["mix"], n_topics)[pairs["row"].to_numpy(np.int64)]
     return (
         pd.DataFrame(np.column_stack([np.ones(len(user_mixes)), user_mixes, user_mixes**2]))
         .groupby(pairs["segment"].to_numpy())
@@ -106,9 +108,9 @@ def _sums(attributes: pa.Table, mixes: pa.Table, n_topics: int) -> pd.DataFrame:
 
 
 def _first_segments(sums: pd.DataFrame) -> pd.DataFrame:
-    """Enough to tell that there are too many."""
-    return sums.head(MOST_SEGMENTS + 2)
+    """Truncates the sums to just enough segments to tell that there are too many."""
+    return sums.head(MAX_SEGMENTS + 2)
 
 
-def _added(parts: list[pd.DataFrame]) -> pd.DataFrame:
+def _add_sums(parts: list[pd.DataFrame]) -> pd.DataFrame:
     return _first_segments(pd.concat(parts).groupby(level=0).sum())

@@ -28,8 +28,8 @@ from topiclib.inference.fading import Fading
 from topiclib.inference.passes import normalised
 
 CANDIDATES = 20_000  # the most visited pages, among which similar ones are sought
-PRIOR_VISITS = 3  # a page with so many is half trusted to belong where its topics put it
-MOST_USERS = 10_000  # that are asked about at once
+PRIOR_VISITS = 3  # a page with this many visits has a reliability of one half
+MAX_USERS = 10_000  # in one call
 
 
 def similar_pages(fitted: Fitted, pages: Any, n: int) -> Table:
@@ -39,71 +39,80 @@ def similar_pages(fitted: Fitted, pages: Any, n: int) -> Table:
     model = ForecastModel.of(fitted)
     names = model.names
     site = model.site
-    asked = (
-        np.arange(len(names))
-        if pages is None
-        else _page_ids(fitted, pa.array(user_names.listed(pages, "page")))
-    )
+    if pages is None:
+        page_ids = np.arange(len(names))
+    else:
+        page_ids = _page_ids(fitted, pa.array(user_names.listed(pages, "page")))
     visits = site.popularity.visits
     roots = np.sqrt(normalised(site.topics * fitted.record.topic_shares + 1e-300))
-    trust = visits / (visits + PRIOR_VISITS)
+    reliability = visits / (visits + PRIOR_VISITS)
     candidates = np.sort(tables.largest(visits, CANDIDATES))
     candidates = candidates[~naming.are_erased(names.take(candidates))]
-    task = _SimilarPages(names, roots, trust, candidates, site.similarity[:, candidates].sqrt(), n)
-    return fitted.table("users").adopt(Table.of(pa.table({"id": asked}))).map(task.rows, task.schema)
+    task = _SimilarPages(names, roots, reliability, candidates, site.similarity[:, candidates].sqrt(), n)
+    return fitted.table("users").adopt(Table.of(pa.table({"id": page_ids}))).map(task.rows, task.schema)
 
 
 def similar_users(fitted: Fitted, users: Any, n: int, names: UserNames) -> Table:
     """For each of the users, the `n` others whose profiles are most like theirs."""
     topic_ids = user_days.topic_ids(fitted)
     n = checked_length(n)
-    given = user_names.listed(users, "user")
-    if len(given) > MOST_USERS:
-        raise InputError(f"{len(given):,} users at once are past the limit of {MOST_USERS:,}")
-    stored = pa.array(names.known(given, fitted.table("users"))).unique()
-    asked = UserDays.of(fitted.table("mixes").select(user_days.COLUMNS).of_users(stored), topic_ids)
+    requested = user_names.listed(users, "user")
+    if len(requested) > MAX_USERS:
+        raise InputError(f"{len(requested):,} users at once are past the limit of {MAX_USERS:,}")
+    stored = pa.array(names.known(requested, fitted.table("users"))).unique()
+    queries = UserDays.of(fitted.table("mixes").select(user_days.COLUMNS).of_users(stored), topic_ids)
     fading = user_days.fading_of(fitted)
     day = day_number(fitted.record.last_day) + 1
     task = partial(
-        _nearest_users, users=asked.users, roots=_roots(asked, fading, day), fading=fading, day=day, n=n
+        _nearest_users,
+        users=queries.users,
+        roots=_profile_roots(queries, fading, day),
+        fading=fading,
+        day=day,
+        n=n,
     )
     blocks = user_days.blocks(fitted)
-    best = blocks.gather(task, partial(_best, by="user", score="score", tie="similar", n=n))
+    best = blocks.gather(task, partial(_top_per_group, by="user", score="score", tie="similar", n=n))
     blocks.release()
     return blocks.small_table(best.select(["user", "rank", "similar", "score"]))
 
 
 def examples(fitted: Fitted, n: int) -> Table:
-    """A document with few pages is pure by chance, so those of at least the usual length come first."""
+    """Each topic's `n` most typical user-days.
+
+    A document with few pages is pure by chance, so those of at least the mean length come first.
+    """
     user_days.require_mixes(fitted)
     n = checked_length(n)
     size = fitted.record.corpus
-    usual = size["non_zeros"] // max(size["documents"], 1)
+    mean_pages = size["non_zeros"] // max(size["documents"], 1)
     pieces = fitted.table("mixes").select([*user_days.COLUMNS, "weight"]).pieces()
     best = pieces.gather(
-        partial(_typical, usual=usual, n=n), partial(_best, by="topic", score="score", tie="user", n=n)
+        partial(_typical_days, mean_pages=mean_pages, n=n),
+        partial(_top_per_group, by="topic", score="score", tie="user", n=n),
     )
     pieces.release()
     return pieces.small_table(best.select(["topic", "rank", "day", "user", "weight"]))
 
 
-def _page_ids(fitted: Fitted, wanted: pa.Array) -> np.ndarray:
-    """By name, or else by title."""
-    known = fitted.pages(["title"])
-    by_name, by_title = (positions(wanted, column.combine_chunks()) for column in known.columns)
-    if ((ids := np.where(by_name >= 0, by_name, by_title)) < 0).any():
-        texts = pa.concat_arrays([column.combine_chunks().cast(pa.string()) for column in known.columns])
+def _page_ids(fitted: Fitted, requested: pa.Array) -> np.ndarray:
+    """Looks pages up by name, or else by title. An unknown page is an error."""
+    pages = fitted.pages(["title"])
+    by_name, by_title = (positions(requested, column.combine_chunks()) for column in pages.columns)
+    ids = np.where(by_name >= 0, by_name, by_title)
+    if (ids < 0).any():
+        texts = pa.concat_arrays([column.combine_chunks().cast(pa.string()) for column in pages.columns])
         names = Table.of(pa.table({"user": texts.drop_null()}))
-        raise InputError(spelling.unknown("page", wanted[ids.argmin()].as_py(), names))
+        raise InputError(spelling.unknown("page", requested[ids.argmin()].as_py(), names))
     return pd.unique(ids)
 
 
 class _SimilarPages(NamedTuple):
     names: pa.Array
-    roots: np.ndarray  # (pages, topics) of each page's topics
-    trust: np.ndarray
+    roots: np.ndarray  # (pages, topics) the square roots of each page's distribution over topics
+    reliability: np.ndarray
     candidates: np.ndarray
-    together: csr_array  # (pages, candidates) the cosine of their readers
+    cosines: csr_array  # (pages, candidates) the cosine similarity of their readers
     n: int
 
     @property
@@ -112,12 +121,12 @@ class _SimilarPages(NamedTuple):
             {"page": self.names.type, "rank": pa.int32(), "similar": self.names.type, "score": pa.float64()}
         )
 
-    def rows(self, asked: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-        others = (self.roots * self.trust[:, None])[self.candidates]
+    def rows(self, queries: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+        candidate_roots = (self.roots * self.reliability[:, None])[self.candidates]
         step = nearest.SCORES_AT_ONCE // max(len(self.candidates), 1)
-        for start in range(0, len(asked), step):
-            ids = np.array(asked["id"][start : start + step])
-            scores = (self.roots[ids] @ others.T + self.together[ids].toarray()) / 2
+        for start in range(0, len(queries), step):
+            ids = np.array(queries["id"][start : start + step])
+            scores = (self.roots[ids] @ candidate_roots.T + self.cosines[ids].toarray()) / 2
             scores[ids[:, None] == self.candidates] = -np.inf
             row, rank, column = nearest.top(scores, self.n)
             columns = [
@@ -129,7 +138,7 @@ class _SimilarPages(NamedTuple):
             yield pa.record_batch(columns, schema=self.schema)
 
 
-def _roots(block: UserDays, fading: Fading, day: int) -> np.ndarray:
+def _profile_roots(block: UserDays, fading: Fading, day: int) -> np.ndarray:
     return np.sqrt(fading.expected(block.days.sums_on(day)))
 
 
@@ -139,22 +148,25 @@ def _nearest_users(
     themselves = np.arange(len(users)), positions(users, block.users)
     parts = [
         pa.table(
-            {"user": users.take(asked), "similar": block.users.take(other), "score": np.minimum(score, 1)}
+            {"user": users.take(query), "similar": block.users.take(neighbour), "score": np.minimum(score, 1)}
         )
-        for asked, _, other, score in nearest.best_others(roots, _roots(block, fading, day), n, themselves)
+        for query, _, neighbour, score in nearest.best_others(
+            roots, _profile_roots(block, fading, day), n, themselves
+        )
     ]
     return pa.concat_tables(parts)
 
 
-def _typical(rows: pa.Table, usual: int, n: int) -> pa.Table:
-    """A day that was not itself about the topic is no example, whatever its user's lasting mix."""
+def _typical_days(rows: pa.Table, mean_pages: int, n: int) -> pa.Table:
+    """Each topic's best examples. Days that were themselves about it rank above their user's other days."""
     weight, observed, pages = (np.array(rows[name]) for name in ("weight", "observed", "pages"))
-    about = observed >= weight / 2
-    rows = rows.append_column("score", [weight + about + (about & (pages >= usual) & (observed >= 0.5))])
-    return _best([rows.filter(pages > 0)], "topic", "score", "user", n).drop_columns("rank")
+    is_on_topic = observed >= weight / 2
+    is_clear = is_on_topic & (pages >= mean_pages) & (observed >= 0.5)
+    rows = rows.append_column("score", [weight + is_on_topic + is_clear])
+    return _top_per_group([rows.filter(pages > 0)], "topic", "score", "user", n).drop_columns("rank")
 
 
-def _best(parts: list[pa.Table], by: str, score: str, tie: str, n: int) -> pa.Table:
+def _top_per_group(parts: list[pa.Table], by: str, score: str, tie: str, n: int) -> pa.Table:
     """The `n` best rows in each group, with their `rank`. Each value of `tie` comes once in a group."""
     rows = pa.concat_tables(parts)
     keys = [

@@ -22,7 +22,7 @@ COLUMNS = ("day", "user", "topic", "observed", "pages")
 
 
 class UserDays(NamedTuple):
-    """Topics are in order of id."""
+    """A block of users and their days, with topics in order of id."""
 
     users: pa.Array
     days: Days
@@ -58,7 +58,7 @@ def require_mixes(fitted: Fitted) -> None:
 
 
 def fading_of(fitted: Fitted) -> Fading:
-    """With the topics in order of id."""
+    """The model's predictor of mixes, with its topics in order of id."""
     weights, population = fitted.fading
     return Fading(weights, population[np.argsort(fitted.record.topic_ids)])
 
@@ -71,20 +71,22 @@ def blocks(fitted: Fitted) -> Blocks[UserDays]:
     ids = topic_ids(fitted)
     pieces = fitted.table("mixes").select(COLUMNS).pieces()
     n_blocks = max(pieces.cores, -(-fitted.record.corpus["documents"] * len(ids) // BLOCK_ROWS))
-    user_blocks = pieces.regrouped(partial(_by_user, n_blocks=n_blocks), partial(_joined, ids=ids), n_blocks)
+    user_blocks = pieces.regrouped(
+        partial(_split_by_user, n_blocks=n_blocks), partial(_build_block, ids=ids), n_blocks
+    )
     pieces.release()
     return user_blocks
 
 
-def _by_user(rows: pa.Table, n_blocks: int) -> Iterator[tuple[int, pa.Table]]:
-    coded = rows["user"].combine_chunks().dictionary_encode()
-    places = (hash_names(coded.dictionary) % np.uint64(n_blocks)).astype(np.int32)[coded.indices]
-    order = np.argsort(places, kind="stable")
-    sizes = np.bincount(places)
-    for place, chosen in enumerate(np.split(order, np.cumsum(sizes)[:-1])):
+def _split_by_user(rows: pa.Table, n_blocks: int) -> Iterator[tuple[int, pa.Table]]:
+    encoded = rows["user"].combine_chunks().dictionary_encode()
+    partitions = (hash_names(encoded.dictionary) % np.uint64(n_blocks)).astype(np.int32)[encoded.indices]
+    order = np.argsort(partitions, kind="stable")
+    sizes = np.bincount(partitions)
+    for partition, chosen in enumerate(np.split(order, np.cumsum(sizes)[:-1])):
         if len(chosen):
-            yield place, rows.take(chosen)
+            yield partition, rows.take(chosen)
 
 
-def _joined(pieces: list[pa.Table], ids: np.ndarray) -> UserDays:
+def _build_block(pieces: list[pa.Table], ids: np.ndarray) -> UserDays:
     return UserDays.of(pa.concat_tables(pieces), ids)

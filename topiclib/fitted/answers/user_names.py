@@ -79,9 +79,9 @@ def warn(message: str) -> None:
     warnings.warn(message, UnknownUserWarning, stacklevel=depth + 1)
 
 
-def listed(given: Any, noun: str) -> list[str]:
-    """One name or several, each once and as text."""
-    values = given if pd.api.types.is_list_like(given) else [given]
+def listed(name_or_names: Any, noun: str) -> list[str]:
+    """Converts one name or several to a list of distinct strings."""
+    values = name_or_names if pd.api.types.is_list_like(name_or_names) else [name_or_names]
     names = side_tables.as_text(pd.Series(list(values), dtype=object)).drop_null().unique()
     if not len(names):
         raise InputError(f"name at least one {noun}")

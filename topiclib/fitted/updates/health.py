@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 RECENT_DAYS = 7
-MOST_UNFITTED = 0.2  # of recent views, on pages that the fit did not have
-MOST_SURGED = 0.1  # of recent visits, on pages that were far rarer in the fit
+MAX_UNFITTED_SHARE = 0.2  # of recent views, on pages that the fit did not have
+MAX_SURGE_SHARE = 0.1  # of recent visits, on pages that were far rarer in the fit
 SURGE_DAYS = 3  # in a row, since one day's news makes no topic
 
 
-def with_day(
+def append_day(
     rows: list[dict[str, Any]], day: dt.date, fitted_views: int, **values: Any
 ) -> list[dict[str, Any]]:
+    """The rows, and one more for the day: its `values`, and whether and why a refit is due."""
     reason = _refit_reason([*rows, values], fitted_views)
     return [*rows, {"day": day, **values, "refit_due": bool(reason), "refit_reason": reason}]
 
@@ -23,10 +24,10 @@ def _refit_reason(rows: list[dict[str, Any]], fitted_views: int) -> str | None:
     unfitted = np.average(
         [row["unfitted_share"] for row in recent], weights=[row["counted_views"] + 1e-9 for row in recent]
     )
-    if unfitted > MOST_UNFITTED:
+    if unfitted > MAX_UNFITTED_SHARE:
         return f"{unfitted:.0%} of recent views are of pages that the fit did not have"
     surged = [row["surge_share"] or 0 for row in rows[-SURGE_DAYS:]]
-    if len(surged) == SURGE_DAYS and min(surged) > MOST_SURGED:
+    if len(surged) == SURGE_DAYS and min(surged) > MAX_SURGE_SHARE:
         return (
             f"{surged[-1]:.0%} of recent visits are to pages that were rare in the fit: perhaps a new topic"
         )

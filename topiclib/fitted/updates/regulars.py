@@ -15,7 +15,7 @@ from topiclib.corpus.data import CorpusData
 from topiclib.engines import Blocks
 from topiclib.fitted.saved import Fitted
 
-LEAST_DAYS = 2
+MIN_ACTIVE_DAYS = 2
 
 
 class Traffic(NamedTuple):
@@ -30,41 +30,45 @@ class _RegularRows(NamedTuple):
 
 def traffic(model: Fitted, corpus: CorpusData, most_views: float) -> Traffic:
     """Sums the corpus's traffic. No user's day counts for more than `most_views`."""
-    work = _blocks(model, corpus)
+    blocks = _blocks(model, corpus)
     n_pages = corpus.n_pages
     bounds = model.record.origin.bounds
-    found = work.sum(
-        partial(_traffic, days=corpus.day_numbers, n_pages=n_pages, most_views=most_views, bounds=bounds)
+    totals = blocks.sum(
+        partial(
+            _block_traffic, days=corpus.day_numbers, n_pages=n_pages, most_views=most_views, bounds=bounds
+        )
     )
-    work.release()
-    return found
+    blocks.release()
+    return totals
 
 
 def only(model: Fitted, corpus: CorpusData) -> CorpusData:
     """The corpus with the rows of the regular users alone."""
     schema = pa.schema([field.with_nullable(True) for field in corpus.rows.schema])
-    return replace(corpus, rows=_blocks(model, corpus).table(partial(_of_regulars, schema=schema), schema))
+    return replace(corpus, rows=_blocks(model, corpus).table(partial(_regular_rows, schema=schema), schema))
 
 
 def _blocks(model: Fitted, corpus: CorpusData) -> Blocks[_RegularRows]:
-    known = model.table("users").select(["user", "active_days"])
-    return corpus.rows.by_user(known, _with_regulars, corpus.partitions)
+    users = model.table("users").select(["user", "active_days"])
+    return corpus.rows.by_user(users, _with_regulars, corpus.partitions)
 
 
-def _with_regulars(rows: pa.Table, known: pa.Table) -> _RegularRows:
-    return _RegularRows(rows, known.filter(pc.field("active_days") >= LEAST_DAYS)["user"].combine_chunks())
+def _with_regulars(rows: pa.Table, users: pa.Table) -> _RegularRows:
+    return _RegularRows(
+        rows, users.filter(pc.field("active_days") >= MIN_ACTIVE_DAYS)["user"].combine_chunks()
+    )
 
 
-def _of_regulars(block: _RegularRows, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+def _regular_rows(block: _RegularRows, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     rows = block.rows.filter(pc.is_in(block.rows["user"], block.regulars))
     return iter(rows.select(schema.names).cast(schema).to_batches())
 
 
-def _traffic(
+def _block_traffic(
     rows: _RegularRows, days: tuple[int, int], n_pages: int, most_views: float, bounds: Bounds
 ) -> Traffic:
     block = Block.from_rows(rows.rows)
-    (first, last) = days
+    first, last = days
     views = np.bincount(block.days - first, np.minimum(block.documents.totals, most_views), last - first + 1)
     regular = block.take_users(np.flatnonzero(pc.is_in(block.users, rows.regulars)))
-    return Traffic(views, np.bincount(bounds.of_days.applied(regular).documents.pages, minlength=n_pages))
+    return Traffic(views, np.bincount(bounds.daily.thin(regular).documents.pages, minlength=n_pages))

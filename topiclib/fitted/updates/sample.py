@@ -23,41 +23,42 @@ Pick = tuple[Block, pa.RecordBatch] | None
 
 
 def fraction(arrivals: Arrivals) -> float:
+    """The sampling rate that keeps the day's sample within both limits."""
     non_zeros = arrivals.history + arrivals.visits.sum()
     return float(min(SAMPLE_USERS / arrivals.documents, SAMPLE_NON_ZEROS / max(non_zeros, 1), 1))
 
 
-def joined(picks: list[Pick]) -> tuple[Block, States] | None:
-    """Joins the picks in one order, however the users were dealt out."""
+def concatenate(picks: list[Pick]) -> tuple[Block, States] | None:
+    """Joins the blocks' samples in an order independent of the partitioning. None if all are empty."""
     blocks, batches = zip(*filter(None, picks), strict=True)
     day = Block.concatenate(blocks)
     rows = pa.concat_batches(batches)
     if not len(rows):
         return None
     order = np.lexsort((np.array(rows["page_ids"].value_lengths()), document_hashes(day)))
-    return day.take_users(order), States.from_batch(
-        rows.take(order).append_column("memory", no_memory(len(rows)))
-    )
+    states = States.from_batch(rows.take(order).append_column("memory", no_memory(len(rows))))
+    return day.take_users(order), states
 
 
-def reweighed(
+def update_weights(
     learned: Sequence[LearnedWeights], space: WeightSpace, site: SiteState, day: Block, before: States
 ) -> list[LearnedWeights]:
-    """The weights for the horizon at which the day was forecast take a step."""
-    result = list(learned)
+    """Takes a Newton step in the weights of the horizon at which the day was forecast."""
+    updated = list(learned)
     horizon = int(horizon_of(day.days[0] - site.cut + 1))
     with one_blas_thread():
-        result[horizon] = optimising.stepped(learned[horizon], space, Backtest(site, before, day))
-    return result
+        updated[horizon] = optimising.newton_step(learned[horizon], space, Backtest(site, before, day))
+    return updated
 
 
 def learn(
     picks: list[Pick], site: SiteState, learned: Sequence[LearnedWeights], n_pages: int, fraction: float
 ) -> tuple[Sequence[LearnedWeights], Neighbours]:
     """The weights and the neighbours after the day, which may have brought pages up to `n_pages`."""
-    if not (sample := joined(picks)):
+    sample = concatenate(picks)
+    if not sample:
         nobody = Documents.empty(0)
         return learned, site.neighbours.update(nobody, nobody, n_pages, 1.0, 1.0)
-    return reweighed(learned, WeightSpace.of(site.scales), site, *sample), site.neighbours_after(
-        *sample, n_pages, 1 / fraction
-    )
+    day, before = sample
+    updated = update_weights(learned, WeightSpace.of(site.scales), site, day, before)
+    return updated, site.neighbours_after(day, before, n_pages, 1 / fraction)

@@ -5,35 +5,37 @@ import pyarrow as pa
 
 from topiclib.inference.forecast.site import SiteState
 
-HALF_LIFE = 3  # days, in which a visit since the fit fades
-FACTOR = 5  # by which a page's share must have grown
-LEAST_PAGE_VISITS = 2.5
-LEAST_VISITS = 100
+HALF_LIFE = 3  # of the visits since the fit, in days
+FACTOR = 5  # a page surges when its share has grown by this factor
+MIN_PAGE_VISITS = 2.5
+MIN_VISITS = 100
 
 
 def table(site: SiteState) -> pa.Table:
     """The table `fitted_visits`, in order of page id."""
-    return pa.table({"visits": site.popularity.visits, "recent": _recent(site)})
+    return pa.table({"visits": site.popularity.visits, "recent": _recent_visits(site)})
 
 
-def share(fitted: pa.Table, site: SiteState, days: int) -> float:
-    """So many days after the fit."""
-    visits = np.array(fitted["visits"]) + 0.5
-    recent = _recent(site)
-    since = recent[: len(visits)] - np.array(fitted["recent"]) * 0.5 ** (days / HALF_LIFE)
-    if (total := since.sum() + recent[len(visits) :].sum()) < LEAST_VISITS:
+def share(fitted_visits: pa.Table, site: SiteState, days: int) -> float:
+    """The share of recent visits that went to surging pages, `days` after the fit."""
+    visits = np.array(fitted_visits["visits"]) + 0.5
+    recent = _recent_visits(site)
+    observed = recent[: len(visits)] - np.array(fitted_visits["recent"]) * 0.5 ** (days / HALF_LIFE)
+    total = observed.sum() + recent[len(visits) :].sum()
+    if total < MIN_VISITS:
         return 0.0
-    due = total * visits / visits.sum()
-    one_by_one = since[since >= np.maximum(FACTOR * due, LEAST_PAGE_VISITS)].sum()
-    return float(max(one_by_one, _of_rarest(since, due)) / total)
+    expected = total * visits / visits.sum()
+    single_surges = observed[observed >= np.maximum(FACTOR * expected, MIN_PAGE_VISITS)].sum()
+    return float(max(single_surges, _joint_surge(observed, expected)) / total)
 
 
-def _of_rarest(since: np.ndarray, due: np.ndarray) -> float:
-    """The visits of the most pages, from the rarest up, that surged together. Each alone may have too few."""
-    _, level = np.unique(due, return_inverse=True)
-    seen, expected = (np.bincount(level, values).cumsum() for values in (since, due))
-    return float(seen[seen >= FACTOR * expected].max(initial=0))
+def _joint_surge(observed: np.ndarray, expected: np.ndarray) -> float:
+    """The visits to the largest set of rarest pages that surged together, though each may have too few."""
+    _, level = np.unique(expected, return_inverse=True)
+    observed_sums = np.bincount(level, observed).cumsum()
+    expected_sums = np.bincount(level, expected).cumsum()
+    return float(observed_sums[observed_sums >= FACTOR * expected_sums].max(initial=0))
 
 
-def _recent(site: SiteState) -> np.ndarray:
+def _recent_visits(site: SiteState) -> np.ndarray:
     return site.popularity.recent_visits[site.scales.popularity.index(HALF_LIFE)]

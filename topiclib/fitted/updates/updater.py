@@ -33,7 +33,7 @@ from topiclib.inference.interface import DayBlock, Factors
 
 Sums = TypeVar("Sums")
 TOPICS_PER_BLOCK = 50  # a state grows with the topics, so more of them need smaller blocks
-TRACE = 1e-6  # of a view, for a new page whose views were all thinned away
+MIN_NEW_PAGE_VIEWS = 1e-6  # given to a new page whose views were all thinned away
 
 Progress = Callable[[dt.date], None]
 Result = TypeVar("Result")
@@ -41,13 +41,13 @@ Result = TypeVar("Result")
 
 def score_forecast(fitted: Fitted, later: CorpusData) -> ForecastScore:
     """Scores the model's forecast of all the corpus's days, with nothing learned from any."""
-    pages = ForecastModel.of(fitted)
-    work = _cohorts(fitted, later)
-    page_ids = positions(later.page_names, pages.names)
+    model = ForecastModel.of(fitted)
+    blocks = _build_cohorts(fitted, later)
+    page_ids = positions(later.page_names, model.names)
     bounds = fitted.record.origin.bounds
-    found = work.sum(partial(cohorts.score_forecast, pages=pages, page_ids=page_ids, bounds=bounds))
-    work.release()
-    return found
+    score = blocks.sum(partial(cohorts.score_forecast, model=model, page_ids=page_ids, bounds=bounds))
+    blocks.release()
+    return score
 
 
 def advance(
@@ -55,12 +55,12 @@ def advance(
 ) -> Fitted:
     """The model after the corpus's days. `fitted` is left as it is, so a failure loses nothing."""
     fitted.record.require("updates")
-    run = OnlineUpdater(fitted, factors, later)
-    for day in run.days:
+    updater = OnlineUpdater(fitted, factors, later)
+    for day in updater.days:
         progress(day_of(day))
-        run.open(day)
-        run.learn(day)
-    return run.result()
+        updater.open(day)
+        updater.learn(day)
+    return updater.result()
 
 
 @dataclass
@@ -73,31 +73,33 @@ class OpenDay:
     documents: int
     views: np.ndarray
     visits: np.ndarray
-    sampled: float  # the share of its users that `gather` takes
+    sampling_rate: float  # the share of its users that `gather` takes
 
     def sum(self, task: Callable[[DayBlock], Sums]) -> Sums:
-        return self.work.sum(partial(cohorts.on_day, task=task, page_ids=self.page_ids))
+        return self.work.sum(partial(cohorts.run_on_day, task=task, page_ids=self.page_ids))
 
     def sum_by_page(self, task: Callable[[DayBlock, np.ndarray], Sums], matrix: np.ndarray) -> Sums:
-        return self.work.sum_by_page(task, matrix, partial(cohorts.today, page_ids=self.page_ids))
+        return self.work.sum_by_page(task, matrix, partial(cohorts.day_block, page_ids=self.page_ids))
 
     def gather(self, finish: Callable[[list[sample.Pick]], Result]) -> Result:
-        return self.work.gather(partial(cohorts.pick, page_ids=self.page_ids, fraction=self.sampled), finish)
+        return self.work.gather(
+            partial(cohorts.pick, page_ids=self.page_ids, fraction=self.sampling_rate), finish
+        )
 
 
 class OnlineUpdater:
-    """A model on its way over a corpus's days. Each is first opened, and then learned."""
+    """Advances a model over a corpus's days. Call `open` and `learn` for each of `days`, then `result`."""
 
     def __init__(self, fitted: Fitted, factors: Factors, later: CorpusData) -> None:
         record = fitted.record
         self.start = fitted
         self.factors = factors
         self.later = later
-        self.pages = ForecastModel.of(fitted)
-        self.work = _cohorts(fitted, later)
-        self.offered = _as_type(later.page_names, self.pages.names.type, "pages")
-        self.page_ids = positions(self.offered, self.pages.names)
-        self.page_keys = (hash_names(self.offered) >> np.uint64(32)).astype(np.int64)
+        self.forecast = ForecastModel.of(fitted)
+        self.work = _build_cohorts(fitted, later)
+        self.corpus_pages = _cast_names(later.page_names, self.forecast.names.type, "pages")
+        self.page_ids = positions(self.corpus_pages, self.forecast.names)
+        self.page_keys = (hash_names(self.corpus_pages) >> np.uint64(32)).astype(np.int64)
         self.admission = Admission(record.min_users, record.max_pages, fitted.table("waiting").arrow())
         self.size = np.array([record.corpus[name] for name in Size._fields])
         self.topic_views = np.array(record.topic_shares) * record.corpus["views"]
@@ -113,35 +115,41 @@ class OnlineUpdater:
         first, last = self.later.day_numbers
         if first == last:
             return [first]
-        documents = self.work.sum(partial(cohorts.days, first=first, last=last))
+        documents = self.work.sum(partial(cohorts.documents_per_day, first=first, last=last))
         return (first + np.flatnonzero(documents)).tolist()
 
     def open(self, number: int) -> None:
+        """Prepares the day's visitors on every block, so that the day can be scored and learned."""
         record = self.start.record
-        before = day_number(record.first_day) - 1
-        allowance = DailyBounds(
-            record.origin.bounds, day_number(record.origin.last_day) - before, number - before
-        )
-        self._map(cohorts.Opening(number, self.page_ids, self.page_keys, allowance, self.factors.recall))
+        day_zero = day_number(record.first_day) - 1
+        fitted_days = day_number(record.origin.last_day) - day_zero
+        bounds = DailyBounds(record.origin.bounds, fitted_days, number - day_zero)
+        self._map(cohorts.PrepareDay(number, self.page_ids, self.page_keys, bounds, self.factors.recall))
 
-    def learn(self, number: int, beside: Callable[[OpenDay], None] = lambda _: None) -> None:
-        """`beside` may learn more from the day, while the model is still as it was on its eve."""
-        pages = self.pages
-        site = self.pages.site
+    def learn(self, number: int, before_learning: Callable[[OpenDay], None] = lambda _: None) -> None:
+        """Scores and learns the open day. `before_learning` gets it while the model is still unchanged."""
+        forecast = self.forecast
+        site = forecast.site
         record = self.start.record
-        scored = self.work.sum(partial(cohorts.score_day, pages=pages, page_ids=self.page_ids))
-        arrived = self.work.sum(partial(cohorts.arrivals, n_pages=len(self.offered)))
-        day, joining = self._admit(number, arrived)
-        beside(day)
-        names = pa.concat_arrays([pages.names, self.offered.take(joining)])
+        score = self.work.sum(partial(cohorts.score_day, model=forecast, page_ids=self.page_ids))
+        arrivals = self.work.sum(partial(cohorts.arrivals, n_pages=len(self.corpus_pages)))
+        day, joining = self._admit(number, arrivals)
+        before_learning(day)
+        names = pa.concat_arrays([forecast.names, self.corpus_pages.take(joining)])
         learned, neighbours = day.gather(
-            partial(sample.learn, site=site, learned=pages.learned, n_pages=len(names), fraction=day.sampled)
+            partial(
+                sample.learn,
+                site=site,
+                learned=forecast.learned,
+                n_pages=len(names),
+                fraction=day.sampling_rate,
+            )
         )
         self.factors = self.factors.update(day)
         inference = self.factors.forecast_inference
         ids = np.array(record.topic_ids)
         self._map(
-            cohorts.Stepping(
+            cohorts.AdvanceUsers(
                 self.page_ids,
                 self.factors.step,
                 inference,
@@ -154,100 +162,113 @@ class OnlineUpdater:
         self.trends[number], size = self.work.sum(cohorts.growth)
         self.topic_views = self.topic_views + self.trends[number]
         self.size = self.size + size
-        self.pruned_views += round(arrived.all_views[self.page_ids == PRUNED].sum())
+        self.pruned_views += round(arrivals.all_views[self.page_ids == PRUNED].sum())
         popularity = site.popularity.update(number + 1 - site.cut, day.views, day.visits, site.scales)
-        self.pages = ForecastModel(
+        self.forecast = ForecastModel(
             names, SiteState(inference.topics, popularity, neighbours, site.scales, number + 1), learned
         )
-        views = max(scored.views, 1)
-        known = scored.known_views
-        self.health = health.with_day(
+        self._record_health(day, score, arrivals, new_users=int(size[0]), new_pages=len(joining))
+
+    def _record_health(
+        self, day: OpenDay, score: ForecastScore, arrivals: cohorts.Arrivals, new_users: int, new_pages: int
+    ) -> None:
+        """Appends the day's row of the table `updates`."""
+        origin = self.start.record.origin
+        views = max(score.views, 1)
+        known_views = score.known_views
+        days_since_fit = day.number - day_number(origin.last_day)
+        self.health = health.append_day(
             self.health,
-            day_of(number),
-            record.origin.views,
-            views=round(arrived.all_views.sum()),
-            counted_views=round(scored.views),
-            new_users=int(size[0]),
-            new_pages=len(joining),
-            perplexity=float(np.exp(-scored.log_probability / known)) if known else None,
-            popularity_perplexity=float(np.exp(-scored.by_popularity / known)) if known else None,
-            unknown_share=float((scored.views - known) / views),
-            surge_share=surges.share(
-                self.fitted_visits, self.pages.site, number - day_number(record.origin.last_day)
-            ),
-            unfitted_share=float((scored.views - day.views[: record.origin.pages].sum()) / views),
+            day_of(day.number),
+            origin.views,
+            views=round(arrivals.all_views.sum()),
+            counted_views=round(score.views),
+            new_users=new_users,
+            new_pages=new_pages,
+            perplexity=float(np.exp(-score.log_probability / known_views)) if known_views else None,
+            popularity_perplexity=float(np.exp(-score.by_popularity / known_views)) if known_views else None,
+            unknown_share=float((score.views - known_views) / views),
+            surge_share=surges.share(self.fitted_visits, self.forecast.site, days_since_fit),
+            unfitted_share=float((score.views - day.views[: origin.pages].sum()) / views),
         )
 
     def _map(self, task: Callable[[Cohort], Cohort]) -> None:
-        done = self.work
-        self.work = done.map(task)
-        done.release()
+        previous = self.work
+        self.work = previous.map(task)
+        previous.release()
 
-    def _admit(self, number: int, arrived: cohorts.Arrivals) -> tuple[OpenDay, np.ndarray]:
-        """The day, and the positions of its new pages among those offered."""
-        held = len(self.pages.names)
-        unknown = np.flatnonzero((self.page_ids == PRUNED) & (arrived.all_visits > 0))
-        users = arrived.all_visits[unknown]
+    def _admit(self, number: int, arrivals: cohorts.Arrivals) -> tuple[OpenDay, np.ndarray]:
+        """Admits the day's new pages. Returns the day, and those pages' ids in the corpus."""
+        n_model_pages = len(self.forecast.names)
+        unknown = np.flatnonzero((self.page_ids == PRUNED) & (arrivals.all_visits > 0))
+        users = arrivals.all_visits[unknown]
         readers = self._readers(unknown[users < self.admission.min_users])
-        chosen, self.admission = self.admission.of_day(self.offered.take(unknown), users, readers, held)
+        chosen, self.admission = self.admission.admit(
+            self.corpus_pages.take(unknown), users, readers, n_model_pages
+        )
         self.page_ids = self.page_ids.copy()  # a task that may be run again still holds the old ones
-        self.page_ids[unknown[chosen]] = held + np.arange(len(chosen))
-        known = self.page_ids != PRUNED
+        self.page_ids[unknown[chosen]] = n_model_pages + np.arange(len(chosen))
+        in_model = self.page_ids != PRUNED
         views, visits = (
-            np.bincount(self.page_ids[known], values[known], held + len(chosen)).astype(np.float64)
-            for values in (arrived.views, arrived.visits)
+            np.bincount(self.page_ids[in_model], values[in_model], n_model_pages + len(chosen)).astype(
+                np.float64
+            )
+            for values in (arrivals.views, arrivals.visits)
         )
         for values in (views, visits):
-            values[held:] = np.maximum(values[held:], TRACE)
+            values[n_model_pages:] = np.maximum(values[n_model_pages:], MIN_NEW_PAGE_VIEWS)
         day = OpenDay(
-            self.work, self.page_ids, number, arrived.documents, views, visits, sample.fraction(arrived)
+            self.work, self.page_ids, number, arrivals.documents, views, visits, sample.fraction(arrivals)
         )
         return day, unknown[chosen]
 
     def _readers(self, pages: np.ndarray) -> pa.Table:
         """The marks of the day's users of some pages, each of which has only a few."""
-        found = np.empty((2, 0), np.int64)
+        visits = np.empty((2, 0), np.int64)
         if len(pages):
-            found = self.work.gather(partial(cohorts.readers, pages=pages), np.hstack)
-        return tables.waiting(self.offered.take(found[0]), found[1])
+            visits = self.work.gather(partial(cohorts.readers, pages=pages), np.hstack)
+        return tables.waiting(self.corpus_pages.take(visits[0]), visits[1])
 
     def _page_table(self) -> pa.Table:
         """The model's pages and those that have joined. What the later days say of a page wins."""
         earlier = self.start.pages()
-        pages = page_table.appended(earlier, self.pages.names[len(earlier) :])
+        pages = page_table.appended(earlier, self.forecast.names[len(earlier) :])
         return page_table.updated(pages, self.later.pages)
 
     def result(self) -> Fitted:
+        """The model after the days that have been learned."""
         start = self.start
         work = self.work
         factors = self.factors
-        names = self.pages.names
+        names = self.forecast.names
         ids = np.array(start.record.topic_ids)
         shares = self.topic_views / self.topic_views.sum()
         inference = factors.inference
-        old = start.table("states")
-        user_type = old.schema.field("user").type
-        new = work.table(cohorts.state_rows, states.schema(user_type, inference.user_columns))
-        all_states = new.upsert_into(old)
+        old_states = start.table("states")
+        user_type = old_states.schema.field("user").type
+        new_states = work.table(cohorts.state_rows, states.schema(user_type, inference.user_columns))
+        all_states = new_states.upsert_into(old_states)
         user_columns = ["user", "active_days", *inference.user_columns]
-        days = tables.trend_rows(np.array(list(self.trends)), np.array(list(self.trends.values())))
+        new_trends = tables.trend_rows(np.array(list(self.trends)), np.array(list(self.trends.values())))
         trends = pa.concat_tables(
-            [start.table("trends").arrow().cast(days.schema), tables.renumbered(days, ids)]
+            [start.table("trends").arrow().cast(new_trends.schema), tables.renumbered(new_trends, ids)]
         )
-        # The makers must not hold `self`, or each update would keep all models before it alive.
-        pages = self.pages
+        # The lazy builders must not hold `self`, or each update would keep all models before it alive.
+        model = self.forecast
         waiting = self.admission.waiting
-        rows = pa.Table.from_pylist(self.health, UPDATES.schema)
+        health_rows = pa.Table.from_pylist(self.health, UPDATES.schema)
         forecast = ForecastParts(
             lambda: trends,
             lambda: all_states,
-            lambda: pages.site,
-            lambda: pages.learned,
+            lambda: model.site,
+            lambda: model.learned,
             lambda: waiting,
-            lambda: rows,
+            lambda: health_rows,
         )
         users = all_states.select(user_columns)
-        made = start.tables | assemble(factors, shares, self._page_table(), ids, work, users, forecast)
+        model_tables = start.tables | assemble(
+            factors, shares, self._page_table(), ids, work, users, forecast
+        )
         size = dict(zip(Size._fields, self.size.tolist(), strict=True))
         changes = {
             "corpus": {"pages": len(names), "pruned_views": self.pruned_views, **size},
@@ -257,25 +278,25 @@ class OnlineUpdater:
         }
         mixes = work.table(cohorts.mix_rows, tables.mix_schema(user_type, inference.mix_columns))
         record = start.record.model_copy(update=changes)
-        changed = ChangedStates(new, work.sum(cohorts.user_count))
-        return Fitted(record, made, (*start.mixes, mixes), start.lazily_from, changed)
+        changed = ChangedStates(new_states, work.sum(cohorts.user_count))
+        return Fitted(record, model_tables, (*start.mixes, mixes), start.lazily_from, changed)
 
 
-def _cohorts(fitted: Fitted, later: CorpusData) -> Blocks[Cohort]:
-    known = fitted.table("states")
+def _build_cohorts(fitted: Fitted, later: CorpusData) -> Blocks[Cohort]:
+    known_states = fitted.table("states")
     record = fitted.record
     if later.first_day <= record.last_day:
         raise InputError(
             f"the model has seen the days up to {record.last_day}, and this corpus starts on "
             f"{later.first_day}: give it later days alone, or fit again"
         )
-    _as_type(pa.array([], later.user_type), known.schema.field("user").type, "users")
+    _cast_names(pa.array([], later.user_type), known_states.schema.field("user").type, "users")
     n_blocks = later.partitions * math.ceil(len(record.topic_ids) / TOPICS_PER_BLOCK)
-    return later.rows.by_user(known, partial(Cohort.of, newcomer=record.newcomer), n_blocks)
+    return later.rows.by_user(known_states, partial(Cohort.of, newcomer=record.newcomer), n_blocks)
 
 
-def _as_type(names: pa.Array, kind: pa.DataType, what: str) -> pa.Array:
-    """Text holds any number, but a number would lose the zeros of "007"."""
-    if pa.types.is_integer(kind) and not pa.types.is_integer(names.type):
-        raise InputError(f"the model's {what} are whole numbers, and this corpus's are text")
-    return names.cast(kind)
+def _cast_names(names: pa.Array, model_type: pa.DataType, noun: str) -> pa.Array:
+    """Casts names to the model's type. Text is refused for numbers, which would lose the zeros of "007"."""
+    if pa.types.is_integer(model_type) and not pa.types.is_integer(names.type):
+        raise InputError(f"the model's {noun} are whole numbers, and this corpus's are text")
+    return names.cast(model_type)

@@ -1,4 +1,4 @@
-"""One set of weights, applied to a site: probabilities and rankings for any users."""
+"""Applies one set of weights to a site's state, to give probabilities and rankings for any users."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -13,8 +13,8 @@ from topiclib.inference.forecast.weights import KNEES, Weights
 from topiclib.inference.states import States
 
 
-class _Personal(NamedTuple):
-    """The parts that hold for a user on any day."""
+class _UserParts(NamedTuple):
+    """The history and neighbour parts of users' scores, which do not depend on the day."""
 
     history: Documents
     seeds: Documents
@@ -34,23 +34,23 @@ class Forecaster:
 
     @cached_property
     def topics(self) -> np.ndarray:
-        """(pages, topics) tilted."""
+        """(pages, topics) φ, with each page's row multiplied by its lift."""
         return self.site.topics * self.weights.topics.lifts(self.site.features)[:, None]
 
     @cached_property
     def similarity(self) -> Documents:
-        """A row for each page, tilted."""
+        """The similarities, a row for each page, each multiplied by the lift of the page that it leads to."""
         if not self.weights.neighbours.weight:
             return Documents.empty(len(self.site.topics))
         part = self.weights.neighbours
-        plain = rows_of(self.site.similarity, len(self.site.topics))
+        untilted = rows_of(self.site.similarity, len(self.site.topics))
         lifts = part.shares[0] * part.lifts(self.site.features)
-        return plain._replace(counts=(plain.counts * lifts[plain.pages]).astype(np.float32))
+        return untilted._replace(counts=(untilted.counts * lifts[untilted.pages]).astype(np.float32))
 
     @cached_property
     def base(self) -> np.ndarray:
         """(pages,) the parts that are the same for everybody."""
-        result = np.zeros(len(self.site.topics))
+        scores = np.zeros(len(self.site.topics))
         popularity = self.site.popularity
         for name, components in (
             ("rising", popularity.visits[:, None]),
@@ -58,8 +58,8 @@ class Forecaster:
         ):
             part = getattr(self.weights, name)
             values = np.einsum("vc,c->v", components, part.shares) * part.lifts(self.site.features)
-            result += values * part.gates(values.sum(), KNEES[name])
-        return result
+            scores += values * part.gates(values.sum(), KNEES[name])
+        return scores
 
     def probabilities(
         self, states: States, users: np.ndarray, days: np.ndarray, pages: np.ndarray
@@ -69,15 +69,17 @@ class Forecaster:
         users = users[order]
         days = days[order]
         pages = pages[order]
-        first = np.append(True, (np.diff(users) != 0) | (np.diff(days) != 0))[: len(users)]
-        own = self._personal(states)
-        user_day = np.cumsum(first) - 1
-        mixes, topic_totals = self._mixes(states, users[first], days[first])
-        scores = own.history.at(users, pages) + np.einsum("nk,nk->n", mixes[user_day], self.topics[pages])
-        scores += spread_to(own.seeds, self.similarity, users, pages) + self.base[pages]
-        result = np.empty(len(order))
-        result[order] = scores / (own.totals[users] + topic_totals[user_day] + self.base.sum())
-        return result
+        starts_user_day = np.append(True, (np.diff(users) != 0) | (np.diff(days) != 0))[: len(users)]
+        user_parts = self._user_parts(states)
+        user_day = np.cumsum(starts_user_day) - 1
+        mixes, topic_totals = self._mixes(states, users[starts_user_day], days[starts_user_day])
+        scores = user_parts.history.at(users, pages) + np.einsum(
+            "nk,nk->n", mixes[user_day], self.topics[pages]
+        )
+        scores += spread_to(user_parts.seeds, self.similarity, users, pages) + self.base[pages]
+        probabilities = np.empty(len(order))
+        probabilities[order] = scores / (user_parts.totals[users] + topic_totals[user_day] + self.base.sum())
+        return probabilities
 
     def top(self, states: States, day: int, n: int, seen: bool) -> tuple[np.ndarray, np.ndarray]:
         """(users, n) the likeliest page ids and their probabilities. Where pages run out, ids are −1."""
@@ -95,12 +97,12 @@ class Forecaster:
         return self._scores(states, day)[0].best(n, seen)[0]
 
     def _scores(self, states: States, day: int) -> tuple[Scores, np.ndarray]:
-        own = self._personal(states)
+        user_parts = self._user_parts(states)
         mixes, topic_totals = self._mixes(states, np.arange(len(states.users)), day)
-        scores = Scores(own.history, mixes, own.seeds, self.similarity, self._index)
-        return scores, own.totals + topic_totals + self.base.sum()
+        scores = Scores(user_parts.history, mixes, user_parts.seeds, self.similarity, self._index)
+        return scores, user_parts.totals + topic_totals + self.base.sum()
 
-    def _personal(self, states: States) -> _Personal:
+    def _user_parts(self, states: States) -> _UserParts:
         components = self.site.history(states)
         rows = states.views.rows
         pages = states.views.pages
@@ -108,13 +110,13 @@ class Forecaster:
         totals = np.bincount(rows, history, len(states.users))
         gates = self.weights.history.gates(totals, KNEES["history"])
 
-        near = seeds(states, components).counts
-        near_totals = np.bincount(rows, near * self._reach[pages], len(states.users))
-        near_gates = self.weights.neighbours.gates(near_totals, KNEES["neighbours"])
-        return _Personal(
+        seed_weights = seeds(states, components).counts
+        neighbour_totals = np.bincount(rows, seed_weights * self._similarity_sums[pages], len(states.users))
+        neighbour_gates = self.weights.neighbours.gates(neighbour_totals, KNEES["neighbours"])
+        return _UserParts(
             history=states.views._replace(counts=history * gates[rows]),
-            seeds=states.views._replace(counts=(near * near_gates[rows]).astype(np.float32)),
-            totals=totals * gates + near_totals * near_gates,
+            seeds=states.views._replace(counts=(seed_weights * neighbour_gates[rows]).astype(np.float32)),
+            totals=totals * gates + neighbour_totals * neighbour_gates,
         )
 
     @cached_property
@@ -126,13 +128,13 @@ class Forecaster:
         return self.topics.sum(axis=0)
 
     @cached_property
-    def _reach(self) -> np.ndarray:
+    def _similarity_sums(self) -> np.ndarray:
         return self.similarity.totals
 
     def _mixes(
         self, states: States, users: np.ndarray, days: np.ndarray | int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """(users, topics) the mixes at their weight, and (users,) what they give over all pages."""
+        """(users, topics) the weighted mixes, and (users,) the sum of their scores over all pages."""
         part = self.weights.topics
         mixes = np.einsum("c,cnk->nk", part.shares, states.expected(users, days))
         totals = np.einsum("nk,k->n", mixes, self._topic_sums)

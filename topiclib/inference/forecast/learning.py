@@ -1,6 +1,6 @@
-"""Learns a forecast's weights by rehearsing the last days of a corpus: each is forecast, and then learned.
+"""Learns a forecast's weights by replaying the last days of a corpus: each is forecast, and then learned.
 
-Topics, popularity and neighbours are first summed without those days, or they would look too good.
+Topics, popularity and neighbours are first summed without those days, so that the days are held out.
 """
 
 from collections.abc import Iterator, Sequence
@@ -25,30 +25,31 @@ from topiclib.inference.interface import Inference
 from topiclib.inference.passes import topics_from
 from topiclib.inference.states import States, visits_of
 
-MOST_DAYS = 14  # with views are rehearsed, and at most a third of all
-MOST_NUMBERS = 100_000_000  # days × pages × numbers for each page, which one task holds
-LEAST_DAYS = 5  # that it must have room for. Otherwise only the most read pages are rehearsed
+MAX_DAYS = 14  # the most days with views to replay. At most a third of all days are replayed
+MOST_NUMBERS = 100_000_000  # the memory of the one task, in days × pages × numbers for each page
+LEAST_DAYS = 5  # if that memory holds fewer days, only the most viewed pages are replayed
 SAMPLE_DAYS = 3_000  # user-days that are forecast
-SAMPLE_HISTORY = 600_000  # the non-zeros before each of those, in all
+SAMPLE_HISTORY = 600_000  # the total non-zeros in the histories of those user-days
 NEIGHBOUR_NON_ZEROS = 1_000_000
 
 
-class _RehearsalSums(NamedTuple):
-    page_counts: np.ndarray  # (pages, topics) before the rehearsed days
-    views: np.ndarray  # (rehearsed days, pages)
-    visits: np.ndarray  # likewise
-    returns: int  # user-days on them, of users who had been there before
-    history: int  # the non-zeros before each of those
+class _ReplaySums(NamedTuple):
+    page_counts: np.ndarray  # (pages, topics) before the replayed days
+    views: np.ndarray  # (replayed days, pages)
+    visits: np.ndarray  # (replayed days, pages)
+    returns: int  # user-days on the replayed days, of users who had been there before
+    history: int  # the total non-zeros in the histories of those user-days
 
 
-class _Rehearsal(NamedTuple):
+class _Replay(NamedTuple):
     site: SiteState  # before the first of the days
     days: np.ndarray
-    sums: _RehearsalSums
+    sums: _ReplaySums
     weight: float  # the users that each one in the sample stands for
 
 
 def site_before(corpus: CorpusData, topics: np.ndarray, cut: int, scales: Scales) -> SiteState:
+    """The site's state from the days before `cut`."""
     blocks = corpus.bounded.blocks()
     n_pages = len(topics)
     size = corpus.bounded.size
@@ -56,7 +57,7 @@ def site_before(corpus: CorpusData, topics: np.ndarray, cut: int, scales: Scales
     fraction = min(NEIGHBOUR_NON_ZEROS / min(max(size.non_zeros, 1), USER_PAGES * size.users), 1.0)
     neighbours = blocks.gather(
         partial(_pick_before, cut=cut, draws=corpus.draws(0), fraction=fraction),
-        partial(_neighbours, n_pages=n_pages, cut=cut, scales=scales, weight=1 / fraction),
+        partial(_learn_neighbours, n_pages=n_pages, cut=cut, scales=scales, weight=1 / fraction),
     )
     return SiteState(topics, popularity, neighbours, scales, cut)
 
@@ -69,28 +70,29 @@ def learn_weights(
     spaces: Sequence[WeightSpace],
     horizons: int = len(HORIZONS),
 ) -> list[list[LearnedWeights]]:
-    """For each space, the weights of each horizon. Those past the first so many are the same as the last.
+    """For each space, the weights of each horizon. Only the first `horizons` are learned; the last repeats.
 
     `blocks` are the corpus's, perhaps with the inference's state on them.
     """
-    if (most := _page_days(inference) // LEAST_DAYS) < len(inference.topics):
-        keep = partial(_first_pages, n_pages=most)
-        topics = inference.topics[:most]
-        corpus = corpus.mapped(keep)
-        blocks = blocks.map(keep)
+    max_pages = _max_page_days(inference) // LEAST_DAYS
+    if max_pages < len(inference.topics):
+        truncate = partial(_first_pages, n_pages=max_pages)
+        topics = inference.topics[:max_pages]
+        corpus = corpus.mapped(truncate)
+        blocks = blocks.map(truncate)
         inference = inference.with_topics(topics / np.abs(topics).sum(axis=0, dtype=np.float64))
-    days = _rehearsed_days(corpus, inference)
+    days = _replayed_days(corpus, inference)
     bounded = corpus.bounded.blocks()
-    sums = bounded.sum(partial(_sums, inference=inference, days=days)) if len(days) else None
+    sums = bounded.sum(partial(_replay_sums, inference=inference, days=days)) if len(days) else None
     if not sums or not sums.returns:
-        return [[optimising.best([], space, space.guess)] * len(HORIZONS) for space in spaces]
+        return [[optimising.fit_weights([], space, space.guess)] * len(HORIZONS) for space in spaces]
     fraction = min(SAMPLE_DAYS / sums.returns, SAMPLE_HISTORY / max(sums.history, 1), 1.0)
     site = site_before(corpus, topics_from(sums.page_counts), int(days[0]), scales)
     return blocks.gather(
         partial(_pick_returning, cut=site.cut, draws=corpus.draws(0), fraction=fraction),
         partial(
             _learn,
-            rehearsal=_Rehearsal(site, days, sums, 1 / fraction),
+            replay=_Replay(site, days, sums, 1 / fraction),
             inference=inference,
             spaces=spaces,
             horizons=horizons,
@@ -98,15 +100,15 @@ def learn_weights(
     )
 
 
-def _rehearsed_days(corpus: CorpusData, inference: Inference) -> np.ndarray:
+def _replayed_days(corpus: CorpusData, inference: Inference) -> np.ndarray:
     first, last = corpus.day_numbers
-    documents = corpus.blocks().sum(partial(_days, first=first, last=last))
+    documents = corpus.blocks().sum(partial(Block.documents_per_day, first=first, last=last))
     days = first + np.flatnonzero(documents)
-    n_days = max(min(MOST_DAYS, len(days) // 3, _page_days(inference) // len(inference.topics)), 1)
+    n_days = max(min(MAX_DAYS, len(days) // 3, _max_page_days(inference) // len(inference.topics)), 1)
     return days[1:][-n_days:]
 
 
-def _page_days(inference: Inference) -> int:
+def _max_page_days(inference: Inference) -> int:
     return MOST_NUMBERS // (inference.topics.shape[1] + 30)
 
 
@@ -114,11 +116,7 @@ def _first_pages(block: Block, n_pages: int) -> Block:
     return replace(block, documents=block.documents.where(block.documents.pages < n_pages))
 
 
-def _days(block: Block, first: int, last: int) -> np.ndarray:
-    return np.bincount(block.days - first, minlength=last - first + 1)
-
-
-def _sums(block: Block, inference: Inference, days: np.ndarray) -> _RehearsalSums:
+def _replay_sums(block: Block, inference: Inference, days: np.ndarray) -> _ReplaySums:
     n_pages = len(inference.topics)
     later = block.take_days(block.days >= days[0])
     cells = np.searchsorted(days, later.days)[later.documents.rows] * n_pages + later.documents.pages
@@ -126,11 +124,11 @@ def _sums(block: Block, inference: Inference, days: np.ndarray) -> _RehearsalSum
         np.bincount(cells, values, len(days) * n_pages).reshape(len(days), n_pages).astype(np.float64)
         for values in (later.documents.counts, None)
     )
-    returns = (block.days >= days[0]) & (block.gaps > 0)
+    is_return = (block.days >= days[0]) & (block.gaps > 0)
     starts = block.documents.starts
     history = starts[:-1] - starts[block.user_starts[block.document_users]]
     page_counts = inference.page_counts(block.take_days(block.days < days[0]))
-    return _RehearsalSums(page_counts, views, visits, int(returns.sum()), int(history[returns].sum()))
+    return _ReplaySums(page_counts, views, visits, int(is_return.sum()), int(history[is_return].sum()))
 
 
 def _pick_before(block: Block, cut: int, draws: Draws, fraction: float) -> Block:
@@ -138,12 +136,14 @@ def _pick_before(block: Block, cut: int, draws: Draws, fraction: float) -> Block
     return block.take_days(block.days < cut)
 
 
-def _neighbours(picks: list[Block], n_pages: int, cut: int, scales: Scales, weight: float) -> Neighbours:
+def _learn_neighbours(
+    picks: list[Block], n_pages: int, cut: int, scales: Scales, weight: float
+) -> Neighbours:
     sample = in_one_order(picks)
     views = sample.pooled().documents
     visits = visits_of(sample, views, cut - 1 - sample.days, scales.history[-1:])[:, 0]
-    nothing = Documents.empty(len(sample.users))
-    return Neighbours.none(n_pages).update(nothing, views._replace(counts=visits), n_pages, 1.0, weight)
+    no_visits = Documents.empty(len(sample.users))
+    return Neighbours.none(n_pages).update(no_visits, views._replace(counts=visits), n_pages, 1.0, weight)
 
 
 def _pick_returning(block: Block, cut: int, draws: Draws, fraction: float) -> Block:
@@ -153,54 +153,60 @@ def _pick_returning(block: Block, cut: int, draws: Draws, fraction: float) -> Bl
 
 def _learn(
     picks: list[Block],
-    rehearsal: _Rehearsal,
+    replay: _Replay,
     inference: Inference,
     spaces: Sequence[WeightSpace],
     horizons: int,
 ) -> list[list[LearnedWeights]]:
-    """Learns the weights on a sample. Each horizon starts from the one before it."""
+    """Learns the weights of each space and horizon on a sample of users."""
     with one_blas_thread():
         backtests: list[list[Backtest]] = [[] for _ in HORIZONS]
-        for days_ahead, backtest in _backtests(in_one_order(picks), rehearsal, inference, horizons):
+        for days_ahead, backtest in _backtests(in_one_order(picks), replay, inference, horizons):
             if horizon_of(days_ahead) < horizons:
                 backtests[horizon_of(days_ahead)].append(backtest)
-        result = []
-        for space in spaces:
-            found = [optimising.best(backtests[0], space, space.guess)]
-            for further in backtests[1:]:
-                found.append(optimising.best(further, space, found[-1].weights))
-            result.append(found)
-    return result
+        return [_fit_horizons(backtests, space) for space in spaces]
+
+
+def _fit_horizons(backtests: list[list[Backtest]], space: WeightSpace) -> list[LearnedWeights]:
+    """The weights of each horizon, under a prior centred on those of the horizon before it."""
+    learned = []
+    centre = space.guess
+    for horizon_backtests in backtests:
+        learned.append(optimising.fit_weights(horizon_backtests, space, centre))
+        centre = learned[-1].weights
+    return learned
 
 
 def _backtests(
-    sample: Block, rehearsal: _Rehearsal, inference: Inference, horizons: int
+    sample: Block, replay: _Replay, inference: Inference, horizons: int
 ) -> Iterator[tuple[int, Backtest]]:
-    """Each day is forecast from its eve, and from one earlier day, which takes turns among the horizons."""
-    sites = [rehearsal.site]
-    page_counts = rehearsal.sums.page_counts
-    for place, day in enumerate(rehearsal.days.tolist()):
+    """Yields days ahead and a backtest. Each day is forecast from the day before, and from one earlier day.
+
+    The earlier day's horizon rotates from day to day.
+    """
+    sites = [replay.site]
+    page_counts = replay.sums.page_counts
+    for index, day in enumerate(replay.days.tolist()):
         site = sites[-1]
         today, before = _day_and_states(sample, day, site, inference)
         if before:
             yield day - site.cut + 1, Backtest(site, before, today)
-        wanted = 1 + place % (len(HORIZONS) - 1)
-        further = [one for one in sites[:-1] if horizon_of(day - one.cut + 1) == wanted]
-        if further and wanted < horizons:
-            earlier = further[place // 2 % len(further)]
+        horizon = 1 + index % (len(HORIZONS) - 1)
+        candidates = [past_site for past_site in sites[:-1] if horizon_of(day - past_site.cut + 1) == horizon]
+        if candidates and horizon < horizons:
+            earlier = candidates[index // 2 % len(candidates)]
             returned, states = _day_and_states(sample, day, earlier, inference)
             if states:
                 yield day - earlier.cut + 1, Backtest(earlier, states, returned)
 
-        views = rehearsal.sums.views[place]
-        visits = rehearsal.sums.visits[place]
+        views = replay.sums.views[index]
+        visits = replay.sums.visits[index]
         per_visit = (page_counts.sum() + 1) / (site.popularity.visits.sum() + 1)
-        page_counts = page_counts + per_visit * visits[:, None] * _topics_of_pages(
-            site, page_counts, before, today
-        )
-        neighbours = (
-            site.neighbours_after(today, before, len(views), rehearsal.weight) if before else site.neighbours
-        )
+        topic_shares = _topics_of_pages(site, page_counts, before, today)
+        page_counts = page_counts + per_visit * visits[:, None] * topic_shares
+        neighbours = site.neighbours
+        if before:
+            neighbours = site.neighbours_after(today, before, len(views), replay.weight)
         popularity = site.popularity.update(day + 1 - site.cut, views, visits, site.scales)
         sites.append(
             replace(
@@ -216,12 +222,12 @@ def _backtests(
 def _day_and_states(
     sample: Block, day: int, site: SiteState, inference: Inference
 ) -> tuple[Block, States | None]:
-    """The day and the earlier states of the known users who come on it."""
-    owners = sample.document_users
-    known = sample.days[sample.user_starts[:-1]] < site.cut
+    """The day's documents of the users who were known before `site.cut`, and their states at that cut."""
+    document_users = sample.document_users
+    came_before_cut = sample.days[sample.user_starts[:-1]] < site.cut
     chosen = np.zeros(len(sample.users), bool)
-    chosen[owners[sample.days == day]] = True
-    chosen = (chosen & known)[owners]
+    chosen[document_users[sample.days == day]] = True
+    chosen = (chosen & came_before_cut)[document_users]
     today = sample.take_days(chosen & (sample.days == day))
     past = sample.take_days(chosen & (sample.days < site.cut))
     if not len(today.users):
@@ -232,13 +238,13 @@ def _day_and_states(
 def _topics_of_pages(
     site: SiteState, page_counts: np.ndarray, before: States | None, today: Block
 ) -> np.ndarray:
-    """(pages, topics) how a day's visits are shared out, as far as the sample and the earlier days tell."""
+    """(pages, topics) each page's posterior over topics on a day, from the sample and the earlier days."""
     sizes = page_counts.sum(axis=0) + 1
     shares = site.topics * sizes
     shares /= shares.sum(axis=1, keepdims=True)
     if before:
         rows = today.documents.rows
         pages = today.documents.pages
-        found = before.outlook.now[rows] * site.topics[pages]
-        np.add.at(shares, pages, 3 * found / found.sum(axis=1, keepdims=True))
+        posterior = before.outlook.now[rows] * site.topics[pages]
+        np.add.at(shares, pages, 3 * posterior / posterior.sum(axis=1, keepdims=True))
     return shares / shares.sum(axis=1, keepdims=True)

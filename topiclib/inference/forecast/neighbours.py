@@ -1,4 +1,4 @@
-"""Pages that go together: for each page, the few that its readers most often open too.
+"""Item-to-item similarity by co-visits: for each page, the few that its readers most often open too.
 
 The table grows with pages and not with users. It is made from a bounded sample of them, and a day's update
 adds only what that day's users brought.
@@ -17,13 +17,13 @@ from topiclib.core.numerics.jit import kernel
 from topiclib.corpus.blocks import Documents
 
 NEIGHBOURS = 50  # for each page
-MOST_PAGES = 100_000  # that have any: the most read
-USER_PAGES = 100  # that count of each user: the latest and most visited
+MAX_PAGES = 100_000  # only the most visited pages have neighbours
+USER_PAGES = 100  # only each user's latest and most visited pages count
 POWER = 2  # of the cosine, which leaves the closest pages most of the weight
 
 
 class Neighbours(NamedTuple):
-    """Σ x_v x_w / (1 + Σ x) over users, where x is the root of their faded visits."""
+    """Co-visit sums: Σ x_v x_w / (1 + Σ x) over users, where x is the root of their decayed visit counts."""
 
     together: csr_array  # (pages, pages) for each page's neighbours
     alone: np.ndarray  # (pages,) the same sum for a page with itself
@@ -34,27 +34,30 @@ class Neighbours(NamedTuple):
 
     @classmethod
     def from_table(cls, table: pa.Table, n_pages: int) -> Neighbours:
-        page, other, values = (np.array(table[name]) for name in catalogue.NEIGHBOURS.schema.names)
-        pair = page != other
+        page, neighbour, values = (np.array(table[name]) for name in catalogue.NEIGHBOURS.schema.names)
+        off_diagonal = page != neighbour
         alone = np.zeros(n_pages, np.float32)
-        alone[page[~pair]] = values[~pair]
-        starts = np.searchsorted(page[pair], np.arange(n_pages + 1))
-        return cls(csr_array((values[pair], other[pair], starts), shape=(n_pages, n_pages)), alone)
+        alone[page[~off_diagonal]] = values[~off_diagonal]
+        starts = np.searchsorted(page[off_diagonal], np.arange(n_pages + 1))
+        return cls(
+            csr_array((values[off_diagonal], neighbour[off_diagonal], starts), shape=(n_pages, n_pages)),
+            alone,
+        )
 
     def to_table(self) -> pa.Table:
         pairs = self.together.tocoo()
-        held = np.flatnonzero(self.alone)
-        columns = (pairs.row, held), (pairs.col, held), (pairs.data, self.alone[held])
-        return pa.table([np.concatenate(both) for both in columns], schema=catalogue.NEIGHBOURS.schema)
+        visited = np.flatnonzero(self.alone)
+        columns = (pairs.row, visited), (pairs.col, visited), (pairs.data, self.alone[visited])
+        return pa.table([np.concatenate(parts) for parts in columns], schema=catalogue.NEIGHBOURS.schema)
 
     def update(
-        self, earlier: Documents, later: Documents, n_pages: int, faded: float, weight: float
+        self, earlier: Documents, later: Documents, n_pages: int, decay: float, weight: float
     ) -> Neighbours:
-        """The neighbours once some users' faded visits, a row each, have grown from `earlier` to `later`.
+        """The neighbours once some users' decayed visits, a row each, have grown from `earlier` to `later`.
 
-        What was there is multiplied by `faded`, and each of these users stands for `weight` users.
+        The old sums are multiplied by `decay`, and each of these users stands for `weight` users.
         """
-        later = later.where(_strongest(later, USER_PAGES))
+        later = later.where(_largest_entries(later, USER_PAGES))
         rows = later.rows
         after = np.sqrt(later.counts)
         before = np.minimum(np.sqrt(earlier.at(rows, later.pages)), after)
@@ -67,19 +70,22 @@ class Neighbours(NamedTuple):
         # after ⊗ after − before ⊗ before = added ⊗ after + before ⊗ added
         left = vstack([matrix(added * scale), matrix(before * scale)], "csr").T.tocsr()
         right = vstack([matrix(after), matrix(added)], "csr")
-        alone = np.pad(self.alone, (0, n_pages - len(self.alone))) * faded
-        alone = (alone + np.bincount(later.pages, scale * added * (after + before), n_pages)).astype(
-            np.float32
+        diagonal = np.pad(self.alone, (0, n_pages - len(self.alone))) * decay
+        increments = np.bincount(later.pages, scale * added * (after + before), n_pages)
+        diagonal = (diagonal + increments).astype(np.float32)
+        old = rows_of(self.together * decay, n_pages)
+        top_pages = np.sort(
+            np.argsort(-diagonal, kind="stable")[: min(MAX_PAGES, np.count_nonzero(diagonal))]
         )
-        old = rows_of(self.together * faded, n_pages)
-        held = np.sort(np.argsort(-alone, kind="stable")[: min(MOST_PAGES, np.count_nonzero(alone))])
-        kept = _closest(held, old, rows_of(left, n_pages), rows_of(right, right.shape[0]), _norms(alone))
-        return Neighbours(Documents(*kept).matrix(n_pages), alone)
+        pruned = _top_neighbours(
+            top_pages, old, rows_of(left, n_pages), rows_of(right, right.shape[0]), _inverse_norms(diagonal)
+        )
+        return Neighbours(Documents(*pruned).matrix(n_pages), diagonal)
 
     def similarity(self) -> csr_array:
         """(pages, pages) from a page that a user has opened, to one that they may."""
         pairs = self.together
-        norms = _norms(self.alone)
+        norms = _inverse_norms(self.alone)
         cosines = pairs.data * np.repeat(norms, np.diff(pairs.indptr)) * norms[pairs.indices]
         return csr_array(
             (cosines.astype(np.float64) ** POWER, pairs.indices, pairs.indptr), shape=pairs.shape
@@ -94,35 +100,37 @@ def rows_of(matrix: csr_array, n_rows: int) -> Documents:
     )
 
 
-def _norms(alone: np.ndarray) -> np.ndarray:
+def _inverse_norms(diagonal: np.ndarray) -> np.ndarray:
     """One over each page's length. The median is added, so that rare pages are not close by chance."""
-    return (alone + (np.median(alone[alone > 0]) if alone.any() else 1)).astype(np.float32) ** -0.5
+    return (diagonal + (np.median(diagonal[diagonal > 0]) if diagonal.any() else 1)).astype(
+        np.float32
+    ) ** -0.5
 
 
 @kernel
-def _strongest(documents: Documents, most: int) -> np.ndarray:
-    """A mask of each row's largest entries."""
+def _largest_entries(documents: Documents, n: int) -> np.ndarray:
+    """A mask of each row's `n` largest entries."""
     starts, _, counts = documents
-    kept = np.ones(len(counts), np.bool_)
+    mask = np.ones(len(counts), np.bool_)
     for row in range(len(starts) - 1):
-        if starts[row + 1] - starts[row] > most:
+        if starts[row + 1] - starts[row] > n:
             order = np.argsort(-counts[starts[row] : starts[row + 1]], kind="mergesort")
-            kept[starts[row] + order[most:]] = False
-    return kept
+            mask[starts[row] + order[n:]] = False
+    return mask
 
 
 @kernel
-def _closest(
-    held: np.ndarray, old: Documents, left: Documents, right: Documents, norms: np.ndarray
+def _top_neighbours(
+    row_pages: np.ndarray, old: Documents, left: Documents, right: Documents, norms: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The `held` rows of old + left @ right, each with only its entries of the largest cosines."""
+    """The rows `row_pages` of old + left @ right, each pruned to the entries with the largest cosines."""
     starts = np.zeros(len(norms) + 1, np.int64)
     used = 0
-    pages = np.empty(len(held) * NEIGHBOURS, np.int32)
-    values = np.empty(len(held) * NEIGHBOURS, np.float32)
+    pages = np.empty(len(row_pages) * NEIGHBOURS, np.int32)
+    values = np.empty(len(row_pages) * NEIGHBOURS, np.float32)
     sums = np.zeros(len(norms))
     touched = np.empty(len(norms) + 1, np.int32)
-    for page in held:
+    for page in row_pages:
         n_touched = 0
         for i in range(old.starts[page], old.starts[page + 1]):
             touched[n_touched] = old.pages[i]
@@ -132,23 +140,21 @@ def _closest(
             user = left.pages[i]
             weight = np.float64(left.counts[i])
             for j in range(right.starts[user], right.starts[user + 1]):
-                other = right.pages[j]
-                touched[n_touched] = other
-                n_touched += sums[other] == 0
-                sums[other] += weight * right.counts[j] + 1e-30
+                neighbour = right.pages[j]
+                touched[n_touched] = neighbour
+                n_touched += sums[neighbour] == 0
+                sums[neighbour] += weight * right.counts[j] + 1e-30
         sums[page] = 0
         candidates = touched[:n_touched]
         cosines = sums[candidates] * norms[candidates]
-        least = (
-            np.partition(cosines, n_touched - NEIGHBOURS - 1)[-NEIGHBOURS - 1]
-            if n_touched > NEIGHBOURS
-            else 0.0
-        )
-        for i, other in enumerate(candidates):
-            if cosines[i] > least * (1 + 1e-5):  # pages that tie for the last place are all left out
-                pages[used] = other
-                values[used] = sums[other]
-                used = used + 1
-                starts[page + 1] = starts[page + 1] + 1
-            sums[other] = 0
+        cutoff = 0.0
+        if n_touched > NEIGHBOURS:
+            cutoff = np.partition(cosines, n_touched - NEIGHBOURS - 1)[-NEIGHBOURS - 1]
+        for i, neighbour in enumerate(candidates):
+            if cosines[i] > cutoff * (1 + 1e-5):  # pages that tie for the last place are all left out
+                pages[used] = neighbour
+                values[used] = sums[neighbour]
+                used += 1
+                starts[page + 1] += 1
+            sums[neighbour] = 0
     return np.cumsum(starts), pages[:used], values[:used]

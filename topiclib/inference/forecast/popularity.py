@@ -11,11 +11,11 @@ from topiclib.corpus.blocks import Block
 
 
 class Scales(BaseModel, frozen=True):
-    """A model keeps those that its sums were made with. Half-lives are in days, and rise."""
+    """The time scales of a model's decayed sums, which it stores. Half-lives are in days, in rising order."""
 
     popularity: tuple[float, ...] = (0.3, 1, 3, 9, 27)  # half-lives of everybody's visits
-    history: tuple[float, ...] = (2, 12, 72)  # and of a user's own
-    prior_visits: float = 0.5  # that a page is assumed to have had at its usual rate
+    history: tuple[float, ...] = (2, 12, 72)  # half-lives of a user's own visits
+    prior_visits: float = 0.5  # the pseudo-count in a page's ratio of recent to expected visits
 
 
 class Popularity(NamedTuple):
@@ -29,25 +29,27 @@ class Popularity(NamedTuple):
     def of(cls, block: Block, n_pages: int, cut: int, scales: Scales) -> Popularity:
         """A block's sums over the days before `cut`."""
         block = block.take_days(block.days < cut)
-        (_, pages, counts) = block.documents
+        _, pages, counts = block.documents
         rows = block.documents.rows
         ages = cut - 1 - block.days
-        recent = [np.bincount(pages, (0.5 ** (ages / one))[rows], n_pages) for one in scales.popularity]
+        recent = [
+            np.bincount(pages, (0.5 ** (ages / half_life))[rows], n_pages) for half_life in scales.popularity
+        ]
         visits = np.bincount(pages, minlength=n_pages).astype(np.float64)
         return cls(np.bincount(pages, counts, n_pages).astype(np.float64), visits, np.array(recent))
 
     def update(self, days: int, views: np.ndarray, visits: np.ndarray, scales: Scales) -> Popularity:
-        """The sums so many days on. The last of them had these views and visits, perhaps of more pages."""
-        more = (0, len(views) - len(self.views))
-        faded = 0.5 ** (days / np.array(scales.popularity))
-        recent = np.pad(self.recent_visits, ((0, 0), more)) * faded[:, None]
+        """The sums `days` later. The last day had these views and visits, which may include new pages."""
+        padding = (0, len(views) - len(self.views))
+        decay = 0.5 ** (days / np.array(scales.popularity))
+        recent = np.pad(self.recent_visits, ((0, 0), padding)) * decay[:, None]
         return Popularity(
-            np.pad(self.views, more) + views, np.pad(self.visits, more) + visits, recent + visits
+            np.pad(self.views, padding) + views, np.pad(self.visits, padding) + visits, recent + visits
         )
 
     @property
     def shares(self) -> np.ndarray:
-        """(pages,) of all views. No page has none, even if its few views were thinned away."""
+        """(pages,) each page's share of all views. It is positive even if its views were thinned away."""
         views = np.maximum(self.views, 0.5)
         return views / views.sum()
 
@@ -57,14 +59,14 @@ class Popularity(NamedTuple):
         return np.column_stack([self.shares, (self.recent_visits / totals).T])
 
     def features(self, scales: Scales) -> np.ndarray:
-        """(pages, half-lives + 2) what a forecast may tilt by, as logs.
+        """(pages, half-lives + 2) the log features by which a forecast may tilt each page's score.
 
         They are a page's recent share of visits over its overall share, on each time scale; its visits; and
         its views for each visit.
         """
         shares = self.visits / max(self.visits.sum(), 1)
-        usual = self.recent_visits.sum(axis=1, keepdims=True) * shares
-        rising = np.log((self.recent_visits + scales.prior_visits) / (usual + scales.prior_visits))
+        expected = self.recent_visits.sum(axis=1, keepdims=True) * shares
+        rising = np.log((self.recent_visits + scales.prior_visits) / (expected + scales.prior_visits))
         size = np.log(self.visits + 1)
         per_visit = (self.views.sum() + 1) / (self.visits.sum() + 1)
         repeats = np.log((self.views / per_visit + 5) / (self.visits + 5))

@@ -1,4 +1,4 @@
-"""All that a forecast knows of the pages, on the eve of some day."""
+"""All that a forecast knows of the pages, at the start of some day."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class SiteState:
     cut: int  # the first day that it has not seen
 
     def __getstate__(self) -> dict[str, Any]:
-        """What is cached is quicker to make again than to send."""
+        """Leaves the cached properties out of a pickle, since they are quicker to compute than to send."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @cached_property
@@ -37,12 +37,12 @@ class SiteState:
 
     def with_topics(self, topics: np.ndarray) -> SiteState:
         """The state with other topics. It shares what has been cached."""
-        result = replace(self, topics=topics)
-        vars(result).update(features=self.features, similarity=self.similarity)
-        return result
+        site = replace(self, topics=topics)
+        vars(site).update(features=self.features, similarity=self.similarity)
+        return site
 
     def history(self, states: States) -> np.ndarray:
-        """(entries, 1 + half-lives) each user's views of each page, and their visits as they have faded."""
+        """(entries, 1 + half-lives) each user's views of each page, and their decayed visit counts."""
         return np.column_stack([states.views.counts, states.visits_on(self.cut - 1, self.scales.history)])
 
     def neighbours_after(self, today: Block, before: States, n_pages: int, weight: float) -> Neighbours:
@@ -51,10 +51,10 @@ class SiteState:
         half_life = self.scales.history[-1]
         earlier = before.views._replace(counts=before.visits_on(day, self.scales.history)[:, -1])
         later = earlier.plus(today.documents._replace(counts=np.ones_like(today.documents.counts)))
-        faded = 0.5 ** ((day + 1 - self.cut) / half_life)
-        return self.neighbours.update(earlier, later, n_pages, faded, weight)
+        decay = 0.5 ** ((day + 1 - self.cut) / half_life)
+        return self.neighbours.update(earlier, later, n_pages, decay, weight)
 
 
 def seeds(states: States, history: np.ndarray) -> Documents:
-    """The weight with which each of a user's pages speaks for its neighbours."""
+    """The weight that each of a user's pages passes on to its neighbours: the root of its decayed visits."""
     return states.views._replace(counts=np.sqrt(history[:, -1]).astype(np.float32))

@@ -24,14 +24,14 @@ import pyarrow as pa
 
 from topiclib.inference.forecast.popularity import Scales
 
-HORIZONS = (1, 2, 5)  # days ahead, from which each set of weights serves
+HORIZONS = (1, 2, 5)  # each set of weights serves from this many days ahead
 
-# Of the weak priors on what is learned.
+# The precisions of the weak Gaussian priors on the parameters.
 LOG_PRECISION = 0.3  # of a weight or a share
 POWER_PRECISION = 8.0  # of a tilt or a saturation
 
-_LEAST = 1e-30  # stands for zero where logs are taken
-_MOST_LOG = 30.0
+_TINY = 1e-30  # stands for zero where logs are taken
+_MAX_LOG = 30.0
 
 
 class Part(NamedTuple):
@@ -42,20 +42,21 @@ class Part(NamedTuple):
 
     @property
     def point(self) -> np.ndarray:
-        """Its numbers, as they are learned: weight and shares by their logs."""
-        logs = np.log(np.maximum([self.weight, *self.shares], _LEAST))
+        """The parameters as one vector for the optimiser, with the weight and shares as logs."""
+        logs = np.log(np.maximum([self.weight, *self.shares], _TINY))
         return np.concatenate([logs[:1], [self.saturation], logs[1:], self.tilts])
 
     def at(self, point: np.ndarray) -> Part:
+        """The inverse of `point`: a part of this shape with the vector's parameters."""
         (weight, saturation), shares, tilts = np.split(point, [2, 2 + len(self.shares)])
         return Part(float(bounded_exp(weight)), float(np.clip(saturation, -1, 2)), bounded_exp(shares), tilts)
 
     def lifts(self, features: np.ndarray) -> np.ndarray:
-        """(pages,)"""
+        """(pages,) exp(tilts · features)."""
         return bounded_exp(np.einsum("vf,f->v", features, self.tilts))
 
     def gates(self, totals: np.ndarray, knee: float) -> np.ndarray:
-        """What x is multiplied by, for users with these sums of it."""
+        """(users,) weight / (knee + Σ x)^saturation, where `totals` is each user's Σ x."""
         return self.weight * (knee + totals) ** -self.saturation
 
 
@@ -72,7 +73,7 @@ class Weights(NamedTuple):
 
     @classmethod
     def guess(cls, scales: Scales) -> Weights:
-        """Where learning starts, and what stands if no user returns."""
+        """The initial weights, which stay if no user returns."""
         n_recent = len(scales.popularity)
         tilts = np.append(np.full(n_recent, 0.1), [0, 0])
         return cls(
@@ -85,14 +86,17 @@ class Weights(NamedTuple):
 
     @classmethod
     def nothing(cls, scales: Scales) -> Weights:
-        """A start for simple forecasts, which then set a part or two."""
+        """All weights zero. A baseline then sets a part or two."""
         return cls(*(Part(0.0, 0.0, 0 * part.shares, 0 * part.tilts) for part in cls.guess(scales)))
 
     @classmethod
     def from_row(cls, row: dict[str, Any]) -> Weights:
         parts = (row[name] for name in cls._fields)
         return cls(
-            *(Part(p["weight"], p["saturation"], np.array(p["shares"]), np.array(p["tilts"])) for p in parts)
+            *(
+                Part(part["weight"], part["saturation"], np.array(part["shares"]), np.array(part["tilts"]))
+                for part in parts
+            )
         )
 
     def to_row(self) -> dict[str, Any]:
@@ -107,11 +111,13 @@ class Weights(NamedTuple):
 
     def at(self, point: np.ndarray) -> Weights:
         ends = np.cumsum([2 + len(part.shares) + len(part.tilts) for part in self])
-        return Weights(*(part.at(own) for part, own in zip(self, np.split(point, ends[:-1]), strict=True)))
+        return Weights(
+            *(part.at(part_point) for part, part_point in zip(self, np.split(point, ends[:-1]), strict=True))
+        )
 
 
 class WeightSpace(NamedTuple):
-    """Which weights are learned, and how firmly each is held at its guess."""
+    """The parameters that are learned, and the precision of the prior around the guess of each."""
 
     guess: Weights
     free: np.ndarray  # a mask over the point
@@ -126,7 +132,10 @@ class WeightSpace(NamedTuple):
         untilted: Collection[str] = (),
         unfaded: bool = False,
     ) -> WeightSpace:
-        """The named parts are left out, or have no tilts. `unfaded` leaves out all that is recent."""
+        """The space without the `absent` parts, and without tilts in the `untilted` ones.
+
+        `unfaded` leaves out all decayed components and all tilts.
+        """
         parts = {}
         precisions = []
         for name, part in Weights.guess(scales)._asdict().items():
@@ -140,8 +149,10 @@ class WeightSpace(NamedTuple):
             personal = name not in ("rising", "popularity")  # the others have nothing to saturate
             shares = used * (LOG_PRECISION if len(used) > 1 else 0)
             tilts = np.full(len(part.tilts), POWER_PRECISION if tilted else 0)
-            own = np.concatenate([[LOG_PRECISION, POWER_PRECISION if personal else 0], shares, tilts])
-            precisions.append(np.zeros_like(own) if name in absent else own)
+            part_precision = np.concatenate(
+                [[LOG_PRECISION, POWER_PRECISION if personal else 0], shares, tilts]
+            )
+            precisions.append(np.zeros_like(part_precision) if name in absent else part_precision)
         precision = np.concatenate(precisions)
         return cls(Weights(**parts), precision > 0, precision[precision > 0], absent)
 
@@ -149,16 +160,16 @@ class WeightSpace(NamedTuple):
         return weights.point[self.free]
 
     def weights(self, point: np.ndarray) -> Weights:
-        whole = self.guess.point
-        whole[self.free] = point
-        return self.guess.at(whole)._replace(**{name: getattr(self.guess, name) for name in self.absent})
+        full_point = self.guess.point
+        full_point[self.free] = point
+        return self.guess.at(full_point)._replace(**{name: getattr(self.guess, name) for name in self.absent})
 
 
 class LearnedWeights(NamedTuple):
     """The weights for one of `HORIZONS`."""
 
     weights: Weights
-    curvature: np.ndarray  # of the log probability in the free weights, over the days that are remembered
+    curvature: np.ndarray  # the approximate negative Hessian in the free parameters, over recent days
 
 
 def read_learned(table: pa.Table) -> list[LearnedWeights]:
@@ -169,16 +180,16 @@ def read_learned(table: pa.Table) -> list[LearnedWeights]:
 def learned_table(learned: Sequence[LearnedWeights]) -> pa.Table:
     """The table `weights`."""
     rows = [
-        {"horizon": horizon, **one.weights.to_row(), "curvature": one.curvature.tolist()}
-        for horizon, one in zip(HORIZONS, learned, strict=True)
+        {"horizon": horizon, **entry.weights.to_row(), "curvature": entry.curvature.tolist()}
+        for horizon, entry in zip(HORIZONS, learned, strict=True)
     ]
     return pa.Table.from_pylist(rows)
 
 
 def horizon_of(days_ahead: np.ndarray | int) -> np.ndarray:
-    """The place in `HORIZONS`."""
+    """The index in `HORIZONS` of the weights that serve this many days ahead."""
     return np.searchsorted(HORIZONS[1:], days_ahead, side="right")
 
 
 def bounded_exp(logs: np.ndarray) -> np.ndarray:
-    return np.exp(np.clip(logs, -_MOST_LOG, _MOST_LOG))
+    return np.exp(np.clip(logs, -_MAX_LOG, _MAX_LOG))

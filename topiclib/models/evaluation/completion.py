@@ -18,7 +18,7 @@ from topiclib.inference.forecast.ranking import Scores
 from topiclib.inference.interface import Inference
 from topiclib.models.evaluation.heldout import TOP, ranking_scores
 
-MOST_DOCUMENTS = 20_000
+MAX_DOCUMENTS = 20_000
 
 
 class CompletionSums(NamedTuple):
@@ -38,7 +38,7 @@ def score(
 ) -> CompletionSums:
     """Scores each of the `topics` by LDA's inference, and last a kind that can only give a `ranking`."""
     inferences = [*map(Inference, topics), *filter(None, [ranking])]
-    fraction = MOST_DOCUMENTS / max(count(corpus, cut), 1)
+    fraction = MAX_DOCUMENTS / max(count(corpus, cut), 1)
     task = partial(
         _score, cut=cut, draws=corpus.draws(0), fraction=fraction, inferences=inferences, n_scored=len(topics)
     )
@@ -75,20 +75,26 @@ def _score(
     log_probability, recall = np.zeros((2, len(inferences)))
     if not len(chosen):
         return CompletionSums(0, 0.0, log_probability, recall)
-    (shown, hidden) = halves(block, chosen)
+    shown, hidden = halves(block, chosen)
     numbers = np.arange(len(chosen))
-    alone = Block(pa.array(numbers), np.arange(len(chosen) + 1), block.days[chosen], shown)
-    for place, inference in enumerate(inferences):
-        outlook = inference.outlook(alone)
+    shown_block = Block(pa.array(numbers), np.arange(len(chosen) + 1), block.days[chosen], shown)
+    for i, inference in enumerate(inferences):
+        outlook = inference.outlook(shown_block)
         topics = inference.topics
         top, _ = Scores.by_topics(shown, outlook.now, topics).best(TOP, seen=False)
-        recall[place], _ = ranking_scores(top, hidden)
-        if place < n_scored:
-            taken, found = (
-                np.einsum("nk,nk->n", outlook.now[d.rows], topics[d.pages]) for d in (shown, hidden)
-            )
-            left = np.maximum(1 - np.bincount(shown.rows, taken)[hidden.rows], found)
-            log_probability[place] = (hidden.counts * np.log(found / left)).sum()
+        recall[i], _ = ranking_scores(top, hidden)
+        if i < n_scored:
+            shown_probabilities = _entry_probabilities(shown, outlook.now, topics)
+            hidden_probabilities = _entry_probabilities(hidden, outlook.now, topics)
+            # A hidden page is never a shown one, so renormalise over the pages that were not shown.
+            shown_mass = np.bincount(shown.rows, shown_probabilities)[hidden.rows]
+            remaining_mass = np.maximum(1 - shown_mass, hidden_probabilities)
+            log_probability[i] = (hidden.counts * np.log(hidden_probabilities / remaining_mass)).sum()
         else:
-            log_probability[place] = np.nan
+            log_probability[i] = np.nan
     return CompletionSums(len(chosen), hidden.totals.sum(), log_probability, recall)
+
+
+def _entry_probabilities(documents: Documents, mixes: np.ndarray, topics: np.ndarray) -> np.ndarray:
+    """(non-zeros,) the probability of each entry's page under its document's mix."""
+    return np.einsum("nk,nk->n", mixes[documents.rows], topics[documents.pages])

@@ -20,15 +20,17 @@ GROUPS = 512  # of users, which are the independent units of a standard error
 
 
 class ForecastSums(NamedTuple):
-    all_views: float  # no user counts for too much in any of the views
+    """Sums over the held-out views, with each user's views thinned to the bounds."""
+
+    all_views: float
     uncovered_views: float  # of pages that the model did not have
     users: int  # who were scored
     views: np.ndarray  # (groups,) that were scored
     log_probability: np.ndarray  # (methods, groups) NaN for one that has no probabilities
-    lists: int  # of the top pages, that were scored
+    lists: int  # the number of top-ten lists that were scored
     recall: np.ndarray  # (methods,) summed over the lists
     ndcg: np.ndarray  # (methods,)
-    new_lists: int  # of pages new to a user who opened any such
+    new_lists: int  # the number of lists of unseen pages that were scored: their user opened such a page
     new_recall: np.ndarray  # (methods,)
 
     @property
@@ -43,7 +45,7 @@ class ForecastSums(NamedTuple):
         return float(np.sqrt(residuals @ residuals) / self.views.sum())
 
 
-class Together(NamedTuple):
+class CoOccurrence(NamedTuple):
     users: int
     pairs: np.ndarray  # (topics, TOP, TOP) users who saw both of two top pages
 
@@ -52,63 +54,64 @@ class Together(NamedTuple):
 class Scoring:
     """Scores views of known pages by known users."""
 
-    pages: ForecastModel
+    forecast: ForecastModel
     page_ids: np.ndarray
     methods: Sequence[Method]
     bounds: Bounds
     cut: int  # the first day of the evaluation
-    ranked: float  # the share of the users whose top pages are found
+    ranked_share: float  # the share of the users whose top pages are found
 
-    def open_day(self, cohort: Cohort) -> ForecastSums | None:
+    def score_open_day(self, cohort: Cohort) -> ForecastSums | None:
         day = cohort.visitors
         return self._score(day.bounded, day.before, int(day.block.days[0])) if day else None
 
-    def all_days(self, cohort: Cohort) -> ForecastSums:
-        return self._score(
-            self.bounds.of_days.applied(cohort.later), States.from_batch(cohort.states), self.cut
-        )
+    def score_all_days(self, cohort: Cohort) -> ForecastSums:
+        return self._score(self.bounds.daily.thin(cohort.later), States.from_batch(cohort.states), self.cut)
 
     def _score(self, later: Block, states: States, day: int) -> ForecastSums:
-        """The top pages are those for `day`."""
-        known = later.renumbered(self.page_ids)
-        owners = later.document_users
+        """Scores the views in `later`, and the top pages forecast for `day`."""
+        in_vocabulary = later.renumbered(self.page_ids)
+        document_users = later.document_users
         seen_before = np.diff(states.views.starts) > 0
-        scored = known.documents.where(seen_before[owners][known.documents.rows])
-        users = owners[scored.rows]
+        scored = in_vocabulary.documents.where(seen_before[document_users][in_vocabulary.documents.rows])
+        users = document_users[scored.rows]
         days = later.days[scored.rows]
         groups = (hash_names(later.users) % np.uint64(GROUPS)).astype(np.int64)[users]
 
-        wanted = Block(later.users, later.user_starts, later.days, scored).pooled().documents
-        anything = np.diff(wanted.starts) > 0
-        ranked = np.flatnonzero(anything & (Draws(0, by_name=False).of_users(known) < self.ranked))
-        wanted = take(wanted, ranked)
-        new = wanted.where(states.views.at(ranked[wanted.rows], wanted.pages) == 0)
+        relevant = Block(later.users, later.user_starts, later.days, scored).pooled().documents
+        has_views = np.diff(relevant.starts) > 0
+        is_sampled = Draws(0, by_name=False).of_users(in_vocabulary) < self.ranked_share
+        ranked = np.flatnonzero(has_views & is_sampled)
+        relevant = take(relevant, ranked)
+        relevant_new = relevant.where(states.views.at(ranked[relevant.rows], relevant.pages) == 0)
 
         log_probability = np.full((len(self.methods), GROUPS), np.nan)
         recall, ndcg, new_recall = np.zeros((3, len(self.methods)))
-        for place, method in enumerate(self.methods):
-            pages = ForecastModel(self.pages.names, method.site(self.pages.site), method.learned)
-            own = method.states(states)
+        for i, method in enumerate(self.methods):
+            model = ForecastModel(self.forecast.names, method.site(self.forecast.site), method.learned)
+            method_states = method.states(states)
             if method.has_probabilities:
-                logs = scored.counts * np.log(pages.chances(own, users, days, scored.pages))
-                log_probability[place] = np.bincount(groups, logs, GROUPS)
-            forecaster = pages.forecaster(day)
-            own = own.take(ranked)
-            recall[place], ndcg[place] = ranking_scores(forecaster.best(own, day, TOP, seen=True), wanted)
-            new_recall[place], _ = ranking_scores(forecaster.best(own, day, TOP, seen=False), new)
+                logs = scored.counts * np.log(model.chances(method_states, users, days, scored.pages))
+                log_probability[i] = np.bincount(groups, logs, GROUPS)
+            forecaster = model.forecaster(day)
+            method_states = method_states.take(ranked)
+            recall[i], ndcg[i] = ranking_scores(forecaster.best(method_states, day, TOP, seen=True), relevant)
+            new_recall[i], _ = ranking_scores(
+                forecaster.best(method_states, day, TOP, seen=False), relevant_new
+            )
 
         first_time = (states.last_days < self.cut) | (states.active_days == 1)
         all_views = later.documents.counts.sum(dtype=np.float64)
         return ForecastSums(
             all_views=all_views,
-            uncovered_views=all_views - known.documents.counts.sum(dtype=np.float64),
-            users=int((anything & first_time).sum()),
+            uncovered_views=all_views - in_vocabulary.documents.counts.sum(dtype=np.float64),
+            users=int((has_views & first_time).sum()),
             views=np.bincount(groups, scored.counts, GROUPS),
             log_probability=log_probability,
             lists=len(ranked),
             recall=recall,
             ndcg=ndcg,
-            new_lists=int(np.count_nonzero(np.diff(new.starts))),
+            new_lists=int(np.count_nonzero(np.diff(relevant_new.starts))),
             new_recall=new_recall,
         )
 
@@ -123,42 +126,42 @@ class Returns(NamedTuple):
 def returns(block: Block, cut: int, rolling: bool) -> Returns:
     """Counts the days on which known users return. At a fixed cut, they must have come before it."""
     block = block.take_days(np.diff(block.documents.starts) > 0)
-    again = block.gaps > 0
+    is_return = block.gaps > 0
     later = block.days >= cut
-    known = again if rolling else (block.days[block.user_starts[:-1]] < cut)[block.document_users]
-    return Returns(int((again & ~later).sum()), int((known & later).sum()))
+    is_known_user = is_return if rolling else (block.days[block.user_starts[:-1]] < cut)[block.document_users]
+    return Returns(int((is_return & ~later).sum()), int((is_known_user & later).sum()))
 
 
-def ranking_scores(top: np.ndarray, wanted: Documents) -> tuple[float, float]:
-    """Recall and NDCG of (users, n) lists, summed over the users who wanted any page."""
-    relevant = np.diff(wanted.starts)
+def ranking_scores(top: np.ndarray, relevant: Documents) -> tuple[float, float]:
+    """Recall and NDCG of (users, n) lists, summed over the users who have any relevant page."""
+    n_relevant = np.diff(relevant.starts)
     discounts = 1 / np.log2(np.arange(TOP) + 2)
     users = np.repeat(np.arange(len(top)), top.shape[1])
-    hits = (wanted.places(users, top.ravel()) < len(wanted.pages)).reshape(top.shape)[relevant > 0]
-    relevant = relevant[relevant > 0]
-    best = np.cumsum(discounts)[np.minimum(relevant, TOP) - 1]
-    return (hits.sum(axis=1) / relevant).sum(), (hits @ discounts[: top.shape[1]] / best).sum()
+    hits = (relevant.places(users, top.ravel()) < len(relevant.pages)).reshape(top.shape)[n_relevant > 0]
+    n_relevant = n_relevant[n_relevant > 0]
+    ideal = np.cumsum(discounts)[np.minimum(n_relevant, TOP) - 1]
+    return (hits.sum(axis=1) / n_relevant).sum(), (hits @ discounts[: top.shape[1]] / ideal).sum()
 
 
 def top_pages(topics: np.ndarray) -> np.ndarray:
     return np.argsort(-topics.T, axis=1, kind="stable")[:, :TOP]
 
 
-def together(block: Block, top: np.ndarray, n_pages: int) -> Together:
+def co_occurrence(block: Block, top: np.ndarray, n_pages: int) -> CoOccurrence:
     starts, pages, _ = block.pooled().documents
     seen = csr_array((np.ones(len(pages)), pages, starts), shape=(len(block.users), n_pages)).tocsc()
     pairs = [(seen[:, ids].T @ seen[:, ids]).toarray() for ids in top]
-    return Together(int((np.diff(starts) > 0).sum()), np.array(pairs))
+    return CoOccurrence(int((np.diff(starts) > 0).sum()), np.array(pairs))
 
 
-def coherence(found: Together) -> float:
+def coherence(counts: CoOccurrence) -> float:
     """The mean normalised pointwise mutual information of pairs of a topic's top pages, from −1 to 1."""
-    first, second = np.triu_indices(found.pairs.shape[1], 1)
-    shares = found.pairs / found.users
-    both = shares[:, first, second]
-    apart = shares[:, first, first] * shares[:, second, second]
+    first, second = np.triu_indices(counts.pairs.shape[1], 1)
+    shares = counts.pairs / counts.users
+    joint = shares[:, first, second]
+    independent = shares[:, first, first] * shares[:, second, second]
     with np.errstate(all="ignore"):
-        values = np.select([both == 0, both == 1], [-1, 0], np.log(both / apart) / -np.log(both))
+        values = np.select([joint == 0, joint == 1], [-1, 0], np.log(joint / independent) / -np.log(joint))
     return float(values.mean()) if values.size else 0.0
 
 

@@ -26,22 +26,23 @@ class Agreement(NamedTuple):
     def of(cls, counts: np.ndarray) -> Agreement:
         """Scores a (labels, topics) table of numbers of documents."""
         shares = counts / counts.sum()
-        apart = entr(shares.sum(axis=0)).sum() + entr(shares.sum(axis=1)).sum()  # the two entropies
-        nmi = max(2 * (1 - entr(shares).sum() / apart), 0) if counts.size > 1 else 1
+        entropies = entr(shares.sum(axis=0)).sum() + entr(shares.sum(axis=1)).sum()
+        nmi = max(2 * (1 - entr(shares).sum() / entropies), 0) if counts.size > 1 else 1
         matched = counts[linear_sum_assignment(counts, maximize=True)].sum()
         return cls(int(counts.sum()), len(counts), float(matched / counts.sum()), float(nmi))
 
 
 def check(labels: Table) -> None:
+    """Raises an `InputError` if there are too many different labels."""
     frame = labels.frame()
-    found = (
+    n_labels = (
         frame["label"].nunique()
         if isinstance(labels, LocalTable)
         else frame.select("label").distinct().count()
     )
-    if found > MAX_LABELS:
+    if n_labels > MAX_LABELS:
         raise InputError(
-            f"{found:,} different labels are past the limit of {MAX_LABELS:,}: ingest again, with "
+            f"{n_labels:,} different labels are past the limit of {MAX_LABELS:,}: ingest again, with "
             "input.columns.label naming a column of classes"
         )
 

@@ -19,24 +19,28 @@ from topiclib.inference.states import States
 from topiclib.models.drift.inference import DriftInference
 from topiclib.models.drift.still import StillInference
 
+TOPICS_AND_HISTORY = "topics + history"
+WITHOUT_TOPICS = "forecast, no topics"
+STILL_TOPICS = "topics, mixes held still"
+
 
 class Method(NamedTuple):
     name: str
     learned: Sequence[LearnedWeights]  # for each horizon
-    space: WeightSpace | None = None  # in which the weights go on learning, if they do
-    inference: Inference | None = (
-        None  # of the users' pooled views, in place of the model's own topics and mixes
-    )
+    space: WeightSpace | None = None  # the space in which the weights go on learning, if they do
+    # If set, it replaces the model's topics, and finds each user's mix from their pooled views.
+    inference: Inference | None = None
     has_probabilities: bool = True
 
     def site(self, site: SiteState) -> SiteState:
-        """An inference that cannot be updated gives new pages nothing."""
+        """The site with this method's topics. Pages that those do not have get zeros."""
         if not self.inference:
             return site
         topics = self.inference.topics
         return site.with_topics(np.pad(topics, ((0, len(site.topics) - len(topics)), (0, 0))))
 
     def states(self, states: States) -> States:
+        """The states with this method's mixes."""
         if not self.inference:
             return states
         views = states.views.where(states.views.pages < len(self.inference.topics))
@@ -44,71 +48,97 @@ class Method(NamedTuple):
         return states._replace(outlook=self.inference.outlook(pooled))
 
 
-def methods_for(
+def build_methods(
     training: CorpusData,
     model: Fitted,
     pooled: Inference,
-    own: Sequence[LearnedWeights],
+    model_weights: Sequence[LearnedWeights],
     scales: Scales,
     horizons: int,
 ) -> list[Method]:
-    """`own` are the model's weights. The others are learned likewise, for the first so many horizons."""
+    """The methods to score. Those without `model_weights` learn theirs, for the first `horizons` horizons."""
     inference = model.factors().forecast_inference
     has_probabilities = model.record.has_probabilities
-    nothing = Weights.nothing(scales)
+    zero = Weights.nothing(scales)
     not_topics = ("topics", "rising")
-    by_views = np.eye(len(nothing.popularity.shares))[0]
-    popularity = nothing._replace(popularity=nothing.popularity._replace(weight=1, shares=by_views))
-    by_topics = nothing._replace(topics=nothing.topics._replace(weight=1, shares=np.array([0.0, 1.0])))
+    by_views = np.eye(len(zero.popularity.shares))[0]
+    popularity = zero._replace(popularity=zero.popularity._replace(weight=1, shares=by_views))
+    by_topics = zero._replace(topics=zero.topics._replace(weight=1, shares=np.array([0.0, 1.0])))
     spaces = {
         HISTORY: WeightSpace.of(scales, absent=(*not_topics, "neighbours"), unfaded=True),
         FADED: WeightSpace.of(scales, absent=(*not_topics, "neighbours"), untilted=("history",)),
         CO_VISITS: WeightSpace.of(scales, absent=not_topics, untilted=("history",)),
     }
     if has_probabilities:
-        spaces["topics + history"] = WeightSpace.of(scales, absent=("neighbours", "rising"), unfaded=True)
-        spaces["forecast, no topics"] = WeightSpace.of(scales, absent=("topics",))
+        spaces[TOPICS_AND_HISTORY] = WeightSpace.of(scales, absent=("neighbours", "rising"), unfaded=True)
+        spaces[WITHOUT_TOPICS] = WeightSpace.of(scales, absent=("topics",))
 
     def fixed(name: str, weights: Weights, inference: Inference | None = None) -> Method:
         return Method(name, [LearnedWeights(weights, np.zeros((1, 1)))] * len(HORIZONS), inference=inference)
 
     blended = inference if has_probabilities else pooled
     blocks = blended.prepared(training.blocks())
-    found = learn_weights(training, blocks, blended, scales, list(spaces.values()), horizons)
-    learning = [Method(name, one, space) for (name, space), one in zip(spaces.items(), found, strict=True)]
-    result = [fixed(POPULARITY, popularity), *learning[:3], fixed(POOLED, by_topics, pooled)]
+    weights_by_space = learn_weights(training, blocks, blended, scales, list(spaces.values()), horizons)
+    adaptive = {
+        name: Method(name, learned, space)
+        for (name, space), learned in zip(spaces.items(), weights_by_space, strict=True)
+    }
+    baselines = [
+        fixed(POPULARITY, popularity),
+        adaptive[HISTORY],
+        adaptive[FADED],
+        adaptive[CO_VISITS],
+        fixed(POOLED, by_topics, pooled),
+    ]
     if not has_probabilities:
-        return [*result, fixed(TOPICS, by_topics, inference)._replace(has_probabilities=False)]
-    result += [fixed(TOPICS, by_topics), learning[3], Method(FORECAST, own), learning[4]]
-    if isinstance(inference, DriftInference):
-        blocks.release()
-        still = StillInference.of(inference, training)
-        space = WeightSpace.of(scales)
-        (learned,) = learn_weights(training, training.blocks(), still, scales, [space], horizons)
-        result.insert(5, fixed("topics, mixes held still", by_topics, still))
-        result.append(Method(STILL, learned, space, still))
-    return result
+        return [*baselines, fixed(TOPICS, by_topics, inference)._replace(has_probabilities=False)]
 
+    variants = [
+        fixed(TOPICS, by_topics),
+        adaptive[TOPICS_AND_HISTORY],
+        Method(FORECAST, model_weights),
+        adaptive[WITHOUT_TOPICS],
+    ]
+    if not isinstance(inference, DriftInference):
+        return baselines + variants
 
-def reweighed(
-    picks: list[sample.Pick], methods: Sequence[Method], site: SiteState
-) -> list[Sequence[LearnedWeights]]:
-    """Each method's weights after a day, by the step that an update takes."""
-    if not (found := sample.joined(picks)):
-        return [method.learned for method in methods]
-    day, before = found
+    blocks.release()
+    still = StillInference.of(inference, training)
+    space = WeightSpace.of(scales)
+    (learned,) = learn_weights(training, training.blocks(), still, scales, [space], horizons)
     return [
-        sample.reweighed(one.learned, one.space, one.site(site), day, one.states(before))
-        if one.space
-        else one.learned
-        for one in methods
+        *baselines,
+        fixed(STILL_TOPICS, by_topics, still),
+        *variants,
+        Method(STILL, learned, space, still),
     ]
 
 
-def current(method: Method, own: Sequence[LearnedWeights], topics: np.ndarray, pooled: Inference) -> Method:
+def update_weights(
+    picks: list[sample.Pick], methods: Sequence[Method], site: SiteState
+) -> list[Sequence[LearnedWeights]]:
+    """Each method's weights after a day, by the step that an update takes."""
+    day_sample = sample.concatenate(picks)
+    if not day_sample:
+        return [method.learned for method in methods]
+    day, before = day_sample
+
+    def update(method: Method) -> Sequence[LearnedWeights]:
+        if not method.space:
+            return method.learned
+        return sample.update_weights(
+            method.learned, method.space, method.site(site), day, method.states(before)
+        )
+
+    return [update(method) for method in methods]
+
+
+def refresh(
+    method: Method, model_weights: Sequence[LearnedWeights], topics: np.ndarray, pooled: Inference
+) -> Method:
     """The method with its weights, topics or pooled baseline as the last day has left them."""
     if method.name == FORECAST:
-        return method._replace(learned=own)
+        return method._replace(learned=model_weights)
     if method.name == POOLED:
         return method._replace(inference=pooled)
     if isinstance(method.inference, StillInference):

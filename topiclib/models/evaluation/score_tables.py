@@ -14,59 +14,69 @@ _TOPICS = ("completion_perplexity", "completion_recall_at_10", "coherence", "div
 _LABELS = ("accuracy", "nmi")
 
 
-def evaluated(result: Evaluation) -> str:
-    return _sheet(result, result.scores, result.scores, result.verdict)
+def evaluated(evaluation: Evaluation) -> str:
+    return _format_scores(evaluation, evaluation.scores, evaluation.scores, evaluation.verdict)
 
 
-def compared(results: Sequence[Evaluation]) -> str:
+def compared(evaluations: Sequence[Evaluation]) -> str:
     """A row for each kind: its whole forecast, if it has one, and its topics."""
-    baselines = {name: scores for name, scores in results[0].scores.items() if name in BASELINES}
-    topics = {found.kind: found.scores.get(TOPICS, {}) for found in results}
-    forecasts = {found.kind: found.scores.get(FORECAST, topics[found.kind]) for found in results}
+    baselines = {name: scores for name, scores in evaluations[0].scores.items() if name in BASELINES}
+    topics = {evaluation.kind: evaluation.scores.get(TOPICS, {}) for evaluation in evaluations}
+    forecasts = {
+        evaluation.kind: evaluation.scores.get(FORECAST, topics[evaluation.kind])
+        for evaluation in evaluations
+    }
     kinds = defaultdict(list)
-    for found in results:
-        for line in found.verdict:
-            kinds[line].append(found.kind)
-    alike = sum(map(has_probabilities, topics))  # the others speak for themselves
-    most = max(alike, min(len(results), 2))
-    verdict = [line if len(of) >= most else f"{', '.join(of)}: {line}" for line, of in kinds.items()]
-    sizes = max(results, key=lambda found: found.labelled_documents)
-    return _sheet(sizes, baselines | forecasts, baselines | topics, verdict)
+    for evaluation in evaluations:
+        for line in evaluation.verdict:
+            kinds[line].append(evaluation.kind)
+    # A line that holds for every kind with probabilities is printed without the kinds' names.
+    n_probabilistic = sum(map(has_probabilities, topics))
+    min_kinds = max(n_probabilistic, min(len(evaluations), 2))
+    verdict = [
+        line if len(names) >= min_kinds else f"{', '.join(names)}: {line}" for line, names in kinds.items()
+    ]
+    sizes = max(evaluations, key=lambda evaluation: evaluation.labelled_documents)
+    return _format_scores(sizes, baselines | forecasts, baselines | topics, verdict)
 
 
-def _sheet(about: Evaluation, forecasts: Scores, topics: Scores, verdict: list[str]) -> str:
+def _format_scores(evaluation: Evaluation, forecasts: Scores, topics: Scores, verdict: list[str]) -> str:
     lines = []
-    if about.views or about.completed_documents:
-        lines += [f"Fitted with {counted(about.topics, 'topic')} to the days before {about.cut}."]
-    if about.views:
-        scored = f"{counted(about.views, 'view')} by {counted(about.users, 'known user')}"
-        how = "each from the day before" if about.mode == "rolling" else "all from the cut"
-        title = f"Forecasts for the next {counted(about.days, 'day')}, {how}: {scored}."
-        lines += _section(title, forecasts, _FORECASTS)
+    if evaluation.views or evaluation.completed_documents:
+        lines += [f"Fitted with {counted(evaluation.topics, 'topic')} to the days before {evaluation.cut}."]
+    if evaluation.views:
+        scored = f"{counted(evaluation.views, 'view')} by {counted(evaluation.users, 'known user')}"
+        how = "each from the day before" if evaluation.mode == "rolling" else "all from the cut"
+        title = f"Forecasts for the next {counted(evaluation.days, 'day')}, {how}: {scored}."
+        lines += _format_table(title, forecasts, _FORECASTS)
         lines.append(
-            f"Not scored: {about.uncovered_share:.1%} of views were of pages that no forecast could cover, "
-            f"and {about.new_user_share:.1%} were by new users."
+            f"Not scored: {evaluation.uncovered_share:.1%} of views were of pages that no forecast could "
+            f"cover, and {evaluation.new_user_share:.1%} were by new users."
         )
-    if about.completed_documents:
-        scored = counted(about.completed_documents, "later document")
+    if evaluation.completed_documents:
+        scored = counted(evaluation.completed_documents, "later document")
         title = f"Topics alone, predicting the hidden half of {scored}."
-        lines += _section(title, topics, _TOPICS)
-    if about.labelled_documents:
-        scored = counted(about.labelled_documents, "document")
+        lines += _format_table(title, topics, _TOPICS)
+    if evaluation.labelled_documents:
+        scored = counted(evaluation.labelled_documents, "document")
         title = f"Largest topics, from a fit to all days, against the labels of {scored}."
-        lines += _section(title, topics, _LABELS)
+        lines += _format_table(title, topics, _LABELS)
     return "\n".join([*lines, "", *verdict]).strip("\n").lstrip()
 
 
-def _section(title: str, scores: Scores, names: Sequence[str]) -> list[str]:
+def _format_table(title: str, scores: Scores, names: Sequence[str]) -> list[str]:
     heads = (
         name.removeprefix("completion_").replace("_at_", "@").replace("new_recall", "new") for name in names
     )
     lines = ["", title, " " * 28 + "".join(f"{head:>12}" for head in heads)]
-    for method, found in scores.items():
-        if found.keys() & names:
-            cells = (
-                format(found[n], ",.2f" if "perplexity" in n else ".3f") if n in found else "-" for n in names
-            )
-            lines.append(f"  {method:26}{''.join(f'{cell:>12}' for cell in cells)}")
+    for method, method_scores in scores.items():
+        if method_scores.keys() & names:
+            cells = "".join(f"{_format_score(method_scores, name):>12}" for name in names)
+            lines.append(f"  {method:26}{cells}")
     return lines
+
+
+def _format_score(scores: Mapping[str, float], name: str) -> str:
+    if name not in scores:
+        return "-"
+    return format(scores[name], ",.2f" if "perplexity" in name else ".3f")
