@@ -158,7 +158,7 @@ def test_completion_matches_dense_numpy():
     cut = day_number(CUT)
     ranker = LDA(6).fit(corpus)._fitted.factors().inference
     (block,) = data_of(corpus).blocks().blocks
-    chosen = np.flatnonzero((block.days >= cut) & (np.diff(block.documents.starts) > 1))
+    chosen = np.flatnonzero((block.days >= cut) & (block.documents.lengths > 1))
     halves = completion.halves(block, chosen)
     shown, hidden = (half.matrix(len(ranker.topics)).toarray() for half in halves)
     assert (shown + hidden == block.documents.matrix(len(ranker.topics)).toarray()[chosen]).all()

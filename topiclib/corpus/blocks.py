@@ -30,9 +30,14 @@ class Documents(NamedTuple):
         return cls(np.zeros(n_documents + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
 
     @property
+    def lengths(self) -> np.ndarray:
+        """(documents,) the number of entries in each."""
+        return np.diff(self.starts)
+
+    @property
     def rows(self) -> np.ndarray:
         """(non-zeros,) the document of each entry."""
-        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+        return np.repeat(np.arange(len(self.starts) - 1), self.lengths)
 
     @property
     def totals(self) -> np.ndarray:
@@ -48,13 +53,13 @@ class Documents(NamedTuple):
         """Keeps the entries where the mask is true. Every document stays, though it may become empty."""
         return Documents(np.append(0, np.cumsum(mask))[self.starts], self.pages[mask], self.counts[mask])
 
-    def places(self, rows: np.ndarray, pages: np.ndarray) -> np.ndarray:
+    def entry_indices(self, rows: np.ndarray, pages: np.ndarray) -> np.ndarray:
         """The entry index of each (document, page) pair, or the number of entries if it has none."""
         return _find_entries(self.starts, self.pages, rows, pages)
 
     def at(self, rows: np.ndarray, pages: np.ndarray) -> np.ndarray:
         """The count of each pair of a document and a page."""
-        return np.append(self.counts, np.float32(0))[self.places(rows, pages)]
+        return np.append(self.counts, np.float32(0))[self.entry_indices(rows, pages)]
 
     def plus(self, other: Documents) -> Documents:
         """Adds other documents, row by row. An entry stays even if its count is zero."""
@@ -90,26 +95,10 @@ class Block:
     @classmethod
     def from_rows(cls, rows: pa.Table) -> Block:
         """Builds a block from rows of user, day, page id and count, in any order. Repeated keys add up."""
-        user = rows["user"].combine_chunks()
-        day = rows["day"].cast(pa.int32()).to_numpy()
-        # A document's rows mostly come together, so only the first of each run is looked up.
-        changes = np.array(pc.not_equal(user[1:], user[:-1])) | (day[1:] != day[:-1])
-        run_starts = np.flatnonzero(np.append(True, changes))
-        encoded = user.take(run_starts).dictionary_encode()
-        day = day[run_starts]
-        order = np.array(pc.sort_indices(encoded.dictionary))
-        first_day = day.min()
-        span = int(day.max()) - int(day.min()) + 1
-        run_documents, keys = pd.factorize(
-            np.argsort(order)[encoded.indices] * span + (day - first_day), sort=True
-        )
-        document = np.repeat(run_documents.astype(np.int32), np.diff(run_starts, append=len(rows)))
-        return cls(
-            users=encoded.dictionary.take(order),
-            user_starts=np.searchsorted(keys // span, np.arange(len(order) + 1)),
-            days=(keys % span + first_day).astype(np.int32),
-            documents=_compress(document, rows["page"].to_numpy(), rows["count"].to_numpy(), len(keys)),
-        )
+        index = index_documents(rows)
+        pages = rows["page"].to_numpy()
+        documents = _compress(index.row_documents, pages, rows["count"].to_numpy(), len(index.days))
+        return cls(index.users, index.user_starts, index.days, documents)
 
     @classmethod
     def concatenate(cls, blocks: Sequence[Block]) -> Block:
@@ -198,6 +187,37 @@ class Block:
         )
 
 
+class DocumentIndex(NamedTuple):
+    """The distinct pairs of a user and a day in some rows, sorted by user name and then by day."""
+
+    users: pa.Array  # (users,) names
+    user_starts: np.ndarray  # (users + 1,) into the documents
+    days: np.ndarray  # (documents,)
+    row_documents: np.ndarray  # (rows,) the document of each row
+
+
+def index_documents(rows: pa.Table) -> DocumentIndex:
+    """Groups rows, in any order, by their columns `user` and `day`."""
+    user = rows["user"].combine_chunks()
+    day = rows["day"].cast(pa.int32()).to_numpy()
+    # A document's rows mostly come together, so only the first of each run is looked up.
+    changes = np.array(pc.not_equal(user[1:], user[:-1])) | (day[1:] != day[:-1])
+    run_starts = np.flatnonzero(np.append(True, changes))
+    encoded = user.take(run_starts).dictionary_encode()
+    day = day[run_starts]
+    order = np.array(pc.sort_indices(encoded.dictionary))
+    first_day = day.min()
+    span = int(day.max()) - int(first_day) + 1
+    run_keys = np.argsort(order)[encoded.indices] * span + (day - first_day)
+    run_documents, keys = pd.factorize(run_keys, sort=True)
+    return DocumentIndex(
+        users=encoded.dictionary.take(order),
+        user_starts=np.searchsorted(keys // span, np.arange(len(order) + 1)),
+        days=(keys % span + first_day).astype(np.int32),
+        row_documents=np.repeat(run_documents.astype(np.int32), np.diff(run_starts, append=len(rows))),
+    )
+
+
 def row_schema(user_type: pa.DataType) -> pa.Schema:
     return pa.schema({"day": pa.date32(), "user": user_type, "page": pa.int32(), "count": pa.float32()})
 
@@ -209,7 +229,7 @@ def regroup(documents: Documents, groups: np.ndarray, n_groups: int) -> Document
 
 def concatenate(parts: Sequence[Documents]) -> Documents:
     return Documents(
-        _offsets(np.concatenate([np.diff(part.starts) for part in parts])),
+        _offsets(np.concatenate([part.lengths for part in parts])),
         np.concatenate([part.pages for part in parts]),
         np.concatenate([part.counts for part in parts]),
     )

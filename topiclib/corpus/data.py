@@ -91,7 +91,7 @@ class Size(NamedTuple):
             users=len(block.users),
             one_day_users=int((block.active_days == 1).sum()),
             documents=len(block.days),
-            empty_documents=int((np.diff(block.documents.starts) == 0).sum()),
+            empty_documents=int((block.documents.lengths == 0).sum()),
             non_zeros=len(block.documents.pages),
             views=int(block.documents.counts.sum(dtype=np.float64)),
         )

@@ -25,10 +25,10 @@ class Draws(NamedTuple):
     seed: int
     by_name: bool  # hash every user's name, because even distinctive users have many duplicates
 
-    def of_users(self, block: Block) -> np.ndarray:
+    def for_users(self, block: Block) -> np.ndarray:
         return self._uniform(*_hash_users(block), block.users, np.arange(len(block.users)))
 
-    def of_documents(self, block: Block) -> np.ndarray:
+    def for_documents(self, block: Block) -> np.ndarray:
         return self._uniform(*_hash_documents(block), block.users, block.document_users)
 
     def _uniform(
@@ -89,7 +89,7 @@ def _hash_users(block: Block) -> tuple[np.ndarray, np.ndarray]:
 
 def _hash_documents(block: Block) -> tuple[np.ndarray, np.ndarray]:
     """Each document's content hash, and a mask of the distinctive documents."""
-    return document_hashes(block), np.diff(block.documents.starts) >= MIN_DISTINCTIVE_NON_ZEROS
+    return document_hashes(block), block.documents.lengths >= MIN_DISTINCTIVE_NON_ZEROS
 
 
 def _range_sums(hashes: np.ndarray, starts: np.ndarray) -> np.ndarray:
@@ -98,7 +98,7 @@ def _range_sums(hashes: np.ndarray, starts: np.ndarray) -> np.ndarray:
 
 def pick_users(block: Block, draws: Draws, fractions: tuple[float, float]) -> Block:
     """Samples users. `fractions` are the sampling rates of one-day users and of returning users."""
-    chosen = draws.of_users(block) < np.where(block.active_days == 1, *fractions)
+    chosen = draws.for_users(block) < np.where(block.active_days == 1, *fractions)
     return block.take_users(np.flatnonzero(chosen))
 
 
@@ -117,7 +117,7 @@ class Sample(NamedTuple):
 
     @classmethod
     def pick(cls, block: Block, draws: Draws, fraction: float) -> Sample:
-        chosen = (draws.of_documents(block) < fraction) & (np.diff(block.documents.starts) > 0)
+        chosen = (draws.for_documents(block) < fraction) & (block.documents.lengths > 0)
         return cls(document_hashes(block), block.days, block.documents).take(np.flatnonzero(chosen))
 
     @classmethod

@@ -47,7 +47,7 @@ class Days(NamedTuple):
     def of(cls, block: Block, topics: np.ndarray) -> Days:
         pages, documents = block.documents.narrowed()
         observed = passes.mixes(documents, topics[pages] + 1e-12)
-        return cls(block.user_starts, block.days, observed, np.diff(documents.starts))
+        return cls(block.user_starts, block.days, observed, documents.lengths)
 
     @property
     def owners(self) -> np.ndarray:

@@ -13,7 +13,7 @@ MAX_MOMENTUM = 0.85
 
 
 class Momentum(NamedTuple):
-    """The last two passes' sums. EM's slow steps are steady growth or decay, so it extends their ratio."""
+    """The last two passes' sums. Their ratio is extrapolated, as slow EM steps are near geometric."""
 
     page_counts: np.ndarray
     earlier: np.ndarray

@@ -81,14 +81,14 @@ def counts_towards(counts: np.ndarray, rates: np.ndarray, pull: float) -> np.nda
 
 
 def _drop_held_out(block: Block, draws: Draws, fraction: float) -> Block | None:
-    remaining = np.flatnonzero(draws.of_users(block) >= fraction)
+    remaining = np.flatnonzero(draws.for_users(block) >= fraction)
     return block.take_users(remaining) if len(remaining) else None
 
 
 def _gains(
     picks: list[Block], topics: np.ndarray, views: np.ndarray, strengths: Sequence[float]
 ) -> np.ndarray:
-    """(strengths, tests) gains over popularity. Good topics can fail one test, by its prior or by short days."""
+    """(strengths, tests) gains over popularity. Short days or a prior can make good topics fail a test."""
     sample = in_one_order(picks)
     units = [sample, sample.pooled()] if (sample.active_days > 1).any() else [sample]
     return np.hstack([_completion_gains(unit.documents, topics, views, strengths) for unit in units])

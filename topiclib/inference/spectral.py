@@ -23,7 +23,7 @@ def cluster_counts(
     """(pages, clusters) the summed counts of each cluster. Documents are in random order, and none empty."""
     # Square roots keep a page reloaded a thousand times from making a cluster of its own.
     values = np.sqrt(documents.counts)
-    lengths = np.diff(documents.starts)
+    lengths = documents.lengths
     page_weights = (np.bincount(documents.pages, values, n_pages) + 1).astype(np.float32) ** -0.5
     values *= np.repeat(np.add.reduceat(values, documents.starts[:-1]) ** -0.5, lengths)
     values *= page_weights.take(documents.pages)

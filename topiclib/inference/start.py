@@ -75,7 +75,7 @@ def fit_sample(
     Where no document keeps to one topic, the data fit any simplex of topics that is wide enough. A prior that
     grows with the documents' length pushes it outwards, slowly, until pages' probabilities reach zero.
     """
-    lengths = np.diff(sample.starts)
+    lengths = sample.lengths
     if not lengths.all():
         sample = take(sample, np.flatnonzero(lengths))
     # Clusters can be empty or alike. A little noise breaks the symmetry.

@@ -104,7 +104,7 @@ class States(NamedTuple):
     def visits_on(self, day: int, half_lives: Sequence[float]) -> np.ndarray:
         """(entries of `views`, half-lives) the visit counts, decayed to `day`."""
         decay = 0.5 ** ((day - self.last_days)[:, None] / np.array(half_lives))
-        return self.visits * np.repeat(decay.astype(np.float32), np.diff(self.views.starts), axis=0)
+        return self.visits * np.repeat(decay.astype(np.float32), self.views.lengths, axis=0)
 
     def expected(self, users: np.ndarray, days: np.ndarray | int) -> np.ndarray:
         """(2, users, topics) those users' tastes, and the mixes expected of them on those days."""
@@ -116,7 +116,7 @@ class States(NamedTuple):
 def visits_of(block: Block, views: Documents, ages: np.ndarray, half_lives: Sequence[float]) -> np.ndarray:
     """(entries of the users' pooled `views`, half-lives) visit counts, decayed by each document's age."""
     rows = block.documents.rows
-    entries = views.places(block.document_users[rows], block.documents.pages)
+    entries = views.entry_indices(block.document_users[rows], block.documents.pages)
     decayed = [
         np.bincount(entries, (0.5 ** (ages / half_life))[rows], len(views.pages)) for half_life in half_lives
     ]

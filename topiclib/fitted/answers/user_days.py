@@ -7,11 +7,10 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from topiclib.core.errors import InputError
+from topiclib.corpus.blocks import index_documents
 from topiclib.corpus.sampling import hash_names
 from topiclib.engines import Blocks
 from topiclib.fitted.saved import Fitted
@@ -30,19 +29,12 @@ class UserDays(NamedTuple):
     @classmethod
     def of(cls, rows: pa.Table, ids: np.ndarray) -> UserDays:
         """From rows of `mixes` with the `COLUMNS`. Users are sorted by name, and their days by date."""
-        users = rows["user"].combine_chunks().dictionary_encode()
-        day = np.array(rows["day"].cast(pa.int32()), np.int64)
-        order = np.array(pc.sort_indices(users.dictionary))
-        first_day = day.min()
-        span = day.max() - first_day + 1
-        document, keys = pd.factorize(np.argsort(order)[users.indices] * span + (day - first_day), sort=True)
-        observed = np.empty((len(keys), len(ids)))
-        observed[document, np.searchsorted(ids, rows["topic"])] = rows["observed"]
-        pages = np.empty(len(keys))
-        pages[document] = rows["pages"]
-        starts = np.searchsorted(keys // span, np.arange(len(order) + 1))
-        days = Days(starts, (keys % span + first_day).astype(np.int32), observed, pages)
-        return cls(users.dictionary.take(order), days)
+        index = index_documents(rows)
+        observed = np.empty((len(index.days), len(ids)))
+        observed[index.row_documents, np.searchsorted(ids, rows["topic"])] = rows["observed"]
+        pages = np.empty(len(index.days))
+        pages[index.row_documents] = rows["pages"]
+        return cls(index.users, Days(index.user_starts, index.days, observed, pages))
 
 
 def topic_ids(fitted: Fitted) -> np.ndarray:

@@ -188,7 +188,7 @@ def pick(cohort: Cohort, page_ids: np.ndarray, fraction: float) -> tuple[Block, 
     if not day:
         return None
     block = day.bounded.renumbered(page_ids)
-    chosen = np.flatnonzero(Draws(0, by_name=False).of_users(block) < fraction)
+    chosen = np.flatnonzero(Draws(0, by_name=False).for_users(block) < fraction)
     states = cohort.states.select([name for name in cohort.states.schema.names if name != "memory"])
     return block.take_users(chosen), states.take(day.user_indices[chosen])
 
@@ -241,9 +241,9 @@ class AdvanceUsers:
         before = today.before
         documents = today.block.documents
         visits = np.zeros((len(views.pages), len(self.half_lives)), np.float32)
-        earlier_entries = views.places(before.views.rows, before.views.pages)
+        earlier_entries = views.entry_indices(before.views.rows, before.views.pages)
         visits[earlier_entries] = before.visits_on(today.block.days[0], self.half_lives)
-        visits[views.places(documents.rows, documents.pages)] += 1
+        visits[views.entry_indices(documents.rows, documents.pages)] += 1
         return visits
 
     def _advance_topic_counts(self, today: DayBlock) -> tuple[Columns, pa.Array]:

@@ -38,7 +38,7 @@ class Backtest:
         n_users = len(day.users)
         n_pages = len(site.topics)
         is_known_page = np.append(site.popularity.visits > 0, False)[np.minimum(documents.pages, n_pages)]
-        viewed = documents.where(is_known_page & (np.diff(before.views.starts) > 0)[documents.rows])
+        viewed = documents.where(is_known_page & (before.views.lengths > 0)[documents.rows])
         users = viewed.rows
         pages = viewed.pages
         self._users = users
@@ -62,7 +62,7 @@ class Backtest:
 
         self._parts = {
             "history": _Components(
-                np.pad(history, ((0, 1), (0, 0)))[before.views.places(users, pages)],
+                np.pad(history, ((0, 1), (0, 0)))[before.views.entry_indices(users, pages)],
                 lambda x: np.stack([matrix @ x for matrix in by_component], axis=1),
             ),
             "topics": _Components(

@@ -132,7 +132,7 @@ def _replay_sums(block: Block, inference: Inference, days: np.ndarray) -> _Repla
 
 
 def _pick_before(block: Block, cut: int, draws: Draws, fraction: float) -> Block:
-    block = block.take_users(np.flatnonzero(draws.of_users(block) < fraction))
+    block = block.take_users(np.flatnonzero(draws.for_users(block) < fraction))
     return block.take_days(block.days < cut)
 
 
@@ -148,7 +148,7 @@ def _learn_neighbours(
 
 def _pick_returning(block: Block, cut: int, draws: Draws, fraction: float) -> Block:
     returning = (block.last_days >= cut) & (block.active_days > 1)
-    return block.take_users(np.flatnonzero(returning & (draws.of_users(block) < fraction)))
+    return block.take_users(np.flatnonzero(returning & (draws.for_users(block) < fraction)))
 
 
 def _learn(

@@ -61,7 +61,7 @@ def halves(block: Block, chosen: np.ndarray) -> tuple[Documents, Documents]:
 
 
 def _eligible(block: Block, cut: int) -> np.ndarray:
-    return (block.days >= cut) & (np.diff(block.documents.starts) > 1)
+    return (block.days >= cut) & (block.documents.lengths > 1)
 
 
 def _count(block: Block, cut: int) -> int:
@@ -71,7 +71,7 @@ def _count(block: Block, cut: int) -> int:
 def _score(
     block: Block, cut: int, draws: Draws, fraction: float, inferences: Sequence[Inference], n_scored: int
 ) -> CompletionSums:
-    chosen = np.flatnonzero(_eligible(block, cut) & (draws.of_documents(block) < fraction))
+    chosen = np.flatnonzero(_eligible(block, cut) & (draws.for_documents(block) < fraction))
     log_probability, recall = np.zeros((2, len(inferences)))
     if not len(chosen):
         return CompletionSums(0, 0.0, log_probability, recall)

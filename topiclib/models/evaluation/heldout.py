@@ -72,15 +72,15 @@ class Scoring:
         """Scores the views in `later`, and the top pages forecast for `day`."""
         in_vocabulary = later.renumbered(self.page_ids)
         document_users = later.document_users
-        seen_before = np.diff(states.views.starts) > 0
+        seen_before = states.views.lengths > 0
         scored = in_vocabulary.documents.where(seen_before[document_users][in_vocabulary.documents.rows])
         users = document_users[scored.rows]
         days = later.days[scored.rows]
         groups = (hash_names(later.users) % np.uint64(GROUPS)).astype(np.int64)[users]
 
         relevant = Block(later.users, later.user_starts, later.days, scored).pooled().documents
-        has_views = np.diff(relevant.starts) > 0
-        is_sampled = Draws(0, by_name=False).of_users(in_vocabulary) < self.ranked_share
+        has_views = relevant.lengths > 0
+        is_sampled = Draws(0, by_name=False).for_users(in_vocabulary) < self.ranked_share
         ranked = np.flatnonzero(has_views & is_sampled)
         relevant = take(relevant, ranked)
         relevant_new = relevant.where(states.views.at(ranked[relevant.rows], relevant.pages) == 0)
@@ -111,7 +111,7 @@ class Scoring:
             lists=len(ranked),
             recall=recall,
             ndcg=ndcg,
-            new_lists=int(np.count_nonzero(np.diff(relevant_new.starts))),
+            new_lists=int(np.count_nonzero(relevant_new.lengths)),
             new_recall=new_recall,
         )
 
@@ -125,7 +125,7 @@ class Returns(NamedTuple):
 
 def returns(block: Block, cut: int, rolling: bool) -> Returns:
     """Counts the days on which known users return. At a fixed cut, they must have come before it."""
-    block = block.take_days(np.diff(block.documents.starts) > 0)
+    block = block.take_days(block.documents.lengths > 0)
     is_return = block.gaps > 0
     later = block.days >= cut
     is_known_user = is_return if rolling else (block.days[block.user_starts[:-1]] < cut)[block.document_users]
@@ -134,10 +134,12 @@ def returns(block: Block, cut: int, rolling: bool) -> Returns:
 
 def ranking_scores(top: np.ndarray, relevant: Documents) -> tuple[float, float]:
     """Recall and NDCG of (users, n) lists, summed over the users who have any relevant page."""
-    n_relevant = np.diff(relevant.starts)
+    n_relevant = relevant.lengths
     discounts = 1 / np.log2(np.arange(TOP) + 2)
     users = np.repeat(np.arange(len(top)), top.shape[1])
-    hits = (relevant.places(users, top.ravel()) < len(relevant.pages)).reshape(top.shape)[n_relevant > 0]
+    hits = (relevant.entry_indices(users, top.ravel()) < len(relevant.pages)).reshape(top.shape)[
+        n_relevant > 0
+    ]
     n_relevant = n_relevant[n_relevant > 0]
     ideal = np.cumsum(discounts)[np.minimum(n_relevant, TOP) - 1]
     return (hits.sum(axis=1) / n_relevant).sum(), (hits @ discounts[: top.shape[1]] / ideal).sum()
