@@ -16,10 +16,12 @@ import pytest
 from tests.helpers import PLAIN, accounts, command, contents, counts, done, line, refused, rows, views_by_file
 from topiclib.ingest.engines import local
 from topiclib.ingest.sources import fingerprints
-from topiclib.ingest.sources.locations import LocalFile
+from topiclib.ingest.sources.locations import Location
 from topiclib.pipeline import ingesting
 
-A, DAY, NEXT_DAY = "192.0.2.1", "2025-06-10", "2025-06-11"
+A = "192.0.2.1"
+DAY = "2025-06-10"
+NEXT_DAY = "2025-06-11"
 LATER = "11/Jun/2025:12:00:00 +0000"
 CUT = {"not a log line": 1}
 
@@ -46,7 +48,8 @@ def test_no_name_folder_or_compression_hides_a_file(spark, tmp_path):
     (logs / "deep/loop").symlink_to(logs)
     (logs / "zz-copy.gz").write_bytes(gzip.compress(line("/0").encode()))
     (logs / "backup.zip").write_bytes(b"PK\x03\x04")
-    workspace, settings = logs / "work space [2] 100%", [PLAIN, "input.exclude=*.zip"]
+    workspace = logs / "work space [2] 100%"
+    settings = [PLAIN, "input.exclude=*.zip"]
 
     done("ingest", logs, "-w", workspace, settings=settings)
     assert counts(workspace) == {(DAY, A, f"/{number}"): 1 for number in range(len(files))}
@@ -208,19 +211,21 @@ def test_files_behind_a_uri(spark, tmp_path):
 
 
 def test_a_known_file_is_not_read(tmp_path, monkeypatch):
-    def opened(path, real=LocalFile.open):
-        names.add(path.path.name)
+    def opened(path, real=Location.open):
+        names.add(path.pure.name)
         return real(path)
 
-    (logs := tmp_path / "logs").mkdir()
+    logs = tmp_path / "logs"
+    logs.mkdir()
     for name in ("a", "b", "c"):
         (logs / name).write_text(line(f"/{name}"))
     done("ingest", logs, "-w", tmp_path / "w", settings=[PLAIN])
     (logs / "d").write_text(line("/d"))
-    before, names = (logs / "b").stat(), set()
+    before = (logs / "b").stat()
+    names = set()
     (logs / "b").write_text(line("/B"))
     os.utime(logs / "b", ns=(before.st_atime_ns, before.st_mtime_ns))  # the same size and time
-    monkeypatch.setattr(LocalFile, "open", opened)
+    monkeypatch.setattr(Location, "open", opened)
     done("ingest", logs, "-w", tmp_path / "w")
     assert names == {"b", "d"}
     (logs / "a").rename(logs / "a.1")
@@ -244,8 +249,8 @@ def test_a_huge_gzip_file_is_announced(tmp_path, monkeypatch):
     text = (line() * 20_000).encode()
     for name, content in (("big.gz", gzip.compress(text)), ("big", text)):
         (tmp_path / name).write_bytes(content)
-        said = command("ingest", tmp_path / name, "-w", tmp_path / "w" / name).err
-        assert ("big.gz is 2 MiB once unpacked" in said) == (name == "big.gz")
+        stderr = command("ingest", tmp_path / name, "-w", tmp_path / "w" / name).err
+        assert ("big.gz is 2 MiB once unpacked" in stderr) == (name == "big.gz")
 
 
 def test_an_unreadable_file_is_named(tmp_path):

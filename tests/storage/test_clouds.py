@@ -21,7 +21,7 @@ from topiclib.storage.workspace import transaction
 @pytest.fixture
 def fresh_clients():
     """obstore reads these clouds' variables when a client is made."""
-    buckets._connected.cache_clear()
+    buckets._obstore_client.cache_clear()
 
 
 @pytest.fixture
@@ -109,11 +109,11 @@ def test_on_azure_a_table_is_published_removed_and_published_again(azure):
         assert (azure.files, azure.directories) == ({}, {"tables"})
 
 
-@pytest.mark.parametrize("given", ["logs", "logs/a.log.gz", "logs/*"])
-def test_on_google_a_gzip_encoded_log_is_read(google, tmp_path, given):
+@pytest.mark.parametrize("pattern", ["logs", "logs/a.log.gz", "logs/*"])
+def test_on_google_a_gzip_encoded_log_is_read(google, tmp_path, pattern):
     google.files["logs/a.log.gz"] = gzip.compress((line("/a") + line("/b")).encode())
     google.gzip_encoded.add("logs/a.log.gz")
-    done("ingest", f"gs://site/{given}", "-w", tmp_path)
+    done("ingest", f"gs://site/{pattern}", "-w", tmp_path)
     assert pages(tmp_path) == ["/a", "/b"]
 
 
@@ -131,18 +131,18 @@ def test_on_google_markers_are_no_files_and_do_not_cut_a_deletion_short(google, 
 
 def test_on_google_a_key_that_cannot_be_read_is_named_and_can_be_left_out(google, tmp_path):
     google.files |= {"logs/new/a.log": line("/a").encode(), "logs/old//b.log": line("/b").encode()}
-    said = refused("ingest", "gs://site/logs", "-w", tmp_path)
-    assert "logs/old//b.log" in said
-    assert "Rename that object" in said
+    message = refused("ingest", "gs://site/logs", "-w", tmp_path)
+    assert "logs/old//b.log" in message
+    assert "Rename that object" in message
     done("ingest", "gs://site/logs/n*", "-w", tmp_path)
     assert pages(tmp_path) == ["/a"]
 
 
 def test_on_google_bad_credentials_take_one_line(google, tmp_path, monkeypatch):
     google.refuses_tokens = True
-    said = refused("ingest", "gs://site/logs", "-w", tmp_path)
-    assert "invalid_grant" in said
-    assert said.count("\n") == 1
+    message = refused("ingest", "gs://site/logs", "-w", tmp_path)
+    assert "invalid_grant" in message
+    assert message.count("\n") == 1
     monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "absent.json"))
     assert "cannot sign in to Google Cloud" in refused("ingest", "gs://site/logs", "-w", tmp_path)
 

@@ -28,8 +28,8 @@ SETTINGS = [PLAIN, "model.topics=3", "model.kind=lda", "mlflow.register_model=fa
 
 @pytest.fixture(scope="module")
 def endpoint():
-    given = os.environ.get("TOPICLIB_S3")
-    with nullcontext(given) if given else s3_server() as url:
+    external_url = os.environ.get("TOPICLIB_S3")
+    with nullcontext(external_url) if external_url else s3_server() as url:
         yield url
 
 
@@ -58,21 +58,22 @@ def upload(files, uri):
         open_folder(uri).write(file.name, file.read_bytes())
 
 
-def nights(first, later, workspace, settings):
+def run_two_nights(first, later, workspace, settings):
     def night(*arguments):
         return done(*arguments, "-w", workspace, settings=[*SETTINGS, *settings])
 
     night("ingest", *first)
     night("fit")
-    said = night("ingest", *later).err + night("update").err
+    stderr = night("ingest", *later).err + night("update").err
     night("forget", "--in-mlflow", min(row["user"] for row in rows(workspace, "users")))
     assert "Nothing new" in night("ingest", *later).out
-    return said
+    return stderr
 
 
 @pytest.fixture(scope="module")
 def expected(logs, tmp_path_factory):
-    nights(logs[:3], logs, workspace := tmp_path_factory.mktemp("local"), [])
+    workspace = tmp_path_factory.mktemp("local")
+    run_two_nights(logs[:3], logs, workspace, [])
     return faults.state(workspace)
 
 
@@ -80,7 +81,9 @@ def test_the_whole_night_in_process(bucket, logs, expected, tmp_path):
     upload(logs, f"{bucket}/logs")
     workspace = f"{bucket}/logs/my topics"  # within the input, which must not take in its files
     tracking = [f"mlflow.tracking_uri=sqlite:///{tmp_path}/db", f"mlflow.artifact_location={tmp_path}/files"]
-    assert "Spark" not in nights([f"{bucket}/logs/*-0[1-3].log*"], [f"{bucket}/logs"], workspace, tracking)
+    assert "Spark" not in run_two_nights(
+        [f"{bucket}/logs/*-0[1-3].log*"], [f"{bucket}/logs"], workspace, tracking
+    )
     faults.assert_same_state(faults.state(workspace), expected)
     assert len(list(tmp_path.glob("files/*/artifacts/factors/mixes"))) == 2
     done("report", "-w", workspace, settings=tracking)
@@ -106,8 +109,9 @@ def test_the_whole_night_on_spark_with_no_connector(spark, bucket, logs, expecte
         "topiclib.engines.spark.classic.ClassicCluster.is_this_machine", False
     )  # so paths are copied
     upload(logs[:3], f"{bucket}/logs")
-    workspace, first = f"{bucket}/topics", [f"{bucket}/logs"]
-    assert nights(first, [*first, logs[3]], workspace, ["engine=spark"]).count("on Spark") == 2
+    workspace = f"{bucket}/topics"
+    first = [f"{bucket}/logs"]
+    assert run_two_nights(first, [*first, logs[3]], workspace, ["engine=spark"]).count("on Spark") == 2
     faults.assert_same_state(faults.state(workspace), expected, faults.TOLERANCE)
     done("recommend", "--top=2", "-w", workspace, "-o", tmp_path / "next.parquet", settings=["engine=spark"])
     assert len(pd.read_parquet(tmp_path / "next.parquet")) == 2 * len(expected["users"])
@@ -125,7 +129,8 @@ def test_tables_are_published_to_a_bucket_and_forget_reaches_them(bucket, logs, 
 
 
 def test_a_listing_of_several_pages(bucket):
-    folder, names = open_folder(f"{bucket}/many"), [f"{number:04d}/a.log" for number in range(1050)]
+    folder = open_folder(f"{bucket}/many")
+    names = [f"{number:04d}/a.log" for number in range(1050)]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda name: folder.write(name, line(f"/{name[:4]}").encode()), names))
     assert (folder.list(), len(folder.children())) == (names, len(names))
@@ -165,7 +170,8 @@ def test_an_object_that_is_replaced_within_a_second_is_read_again(bucket, tmp_pa
 
 
 def test_a_second_writer_is_refused_and_a_killed_one_is_cleared_up_after(bucket, logs, monkeypatch):
-    workspace, folder = f"{bucket}/w", open_folder(f"{bucket}/w")
+    workspace = f"{bucket}/w"
+    folder = open_folder(workspace)
     done("ingest", *logs[:3], "-w", workspace, settings=SETTINGS)
     before = counts(workspace)
     script = """

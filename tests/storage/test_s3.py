@@ -174,7 +174,7 @@ def test_a_write_whose_answer_is_lost_is_no_conflict(link, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("given", "expected"),
+    ("pattern", "expected"),
     [
         ("", "01234"),
         ("logs", "0123"),
@@ -189,12 +189,12 @@ def test_a_write_whose_answer_is_lost_is_no_conflict(link, tmp_path):
         ("/root.log", "4"),
     ],
 )
-def test_keys_that_are_no_paths_are_read(link, tmp_path, given, expected):
+def test_keys_that_are_no_paths_are_read(link, tmp_path, pattern, expected):
     keys = ["logs/a.log", "logs//AWSLogs/b.log", "logs/web1//c.log", "logs/web1/./c.log", "/root.log"]
     for number, key in enumerate(keys):
         link.admin.put_object(Bucket=link.name, Key=key, Body=line(f"/{number}").encode())
     link.admin.put_object(Bucket=link.name, Key="logs//", Body=b"")
-    done("ingest", f"{link.uri}/{given}", "-w", tmp_path)
+    done("ingest", f"{link.uri}/{pattern}", "-w", tmp_path)
     assert pages(tmp_path) == expected
 
 
@@ -264,7 +264,7 @@ def profiles(link, monkeypatch, tmp_path_factory):
     return home
 
 
-def keys_last(home, minutes):
+def expire_keys_in(home, minutes):
     end = dt.datetime.now(dt.UTC) + dt.timedelta(minutes=minutes)
     (home / "end").write_text(json.dumps({"Version": 1, "Expiration": end.isoformat()}))
 
@@ -292,7 +292,7 @@ def test_variables_come_before_a_profile(link, profiles, monkeypatch):
 
 def test_keys_that_expire_are_renewed_wherever_the_profile_is(link, profiles, monkeypatch):
     monkeypatch.setenv("AWS_PROFILE", "sso")
-    keys_last(profiles, minutes=2)
+    expire_keys_in(profiles, minutes=2)
     folder = open_folder(link.uri)
     folder.write("a", b"x")
     expiring = link.signers()
@@ -300,7 +300,7 @@ def test_keys_that_expire_are_renewed_wherever_the_profile_is(link, profiles, mo
     on_an_executor(folder, link, "folder.read('a')")  # it cannot renew them, and uses what it has
     expiring |= link.signers()
 
-    keys_last(profiles, minutes=60)
+    expire_keys_in(profiles, minutes=60)
     folder.read("a")
     renewed = link.signers()
     assert len(renewed) == 1
@@ -325,10 +325,10 @@ def test_a_profile_without_keys_leaves_each_node_its_role(link, profiles):
 )
 def test_a_profile_that_fails_takes_one_line(link, profiles, monkeypatch, name, cause):
     monkeypatch.setenv("AWS_PROFILE", name)
-    said = refused("status", "-w", f"{link.uri}/w")
-    assert "cannot sign in to AWS" in said
-    assert cause in said
-    assert said.count("\n") == 1
+    message = refused("status", "-w", f"{link.uri}/w")
+    assert "cannot sign in to AWS" in message
+    assert cause in message
+    assert message.count("\n") == 1
 
 
 # Deleted copies

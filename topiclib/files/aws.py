@@ -34,7 +34,7 @@ _SHARED_VARIABLES = (
     "AWS_S3_EXPRESS",
     "AWS_DISABLE_BULK_DELETE",
 )
-_BEFORE_A_PROFILE = ("AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_SKIP_SIGNATURE")
+_VARIABLES_OVER_PROFILE = ("AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_SKIP_SIGNATURE")
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class AccessKeys:
     token: str | None = field(repr=False)
     expires_at: dt.datetime | None
 
-    def expire_soon(self) -> bool:
+    def expires_soon(self) -> bool:
         return self.expires_at is not None and self.expires_at - dt.datetime.now(dt.UTC) < RENEWAL_MARGIN
 
 
@@ -54,7 +54,7 @@ class AwsProfile:
 
     name: str
     variables: Pairs = field(repr=False)  # those that say where the profiles lie, to key the caches
-    carried: AccessKeys | None = None
+    driver_keys: AccessKeys | None = None  # set by pickling
 
     def __call__(self) -> dict[str, Any]:
         return dict(vars(self.keys()))
@@ -63,14 +63,14 @@ class AwsProfile:
         return AwsProfile, (self.name, self.variables, self.keys())
 
     def keys(self) -> AccessKeys:
-        """Carried keys serve until they expire soon. Only a machine that has the profile can renew them."""
-        if self.carried and not self.carried.expire_soon():
-            return self.carried
-        with _signing_in():
+        """The driver's keys serve until shortly before they expire. Renewing them takes the profile."""
+        if self.driver_keys and not self.driver_keys.expires_soon():
+            return self.driver_keys
+        with _sign_in_errors():
             credentials = _credentials(self.name, self.variables)
             if credentials is None:
-                assert self.carried
-                return self.carried
+                assert self.driver_keys
+                return self.driver_keys
             frozen = credentials.get_frozen_credentials()
         expires_at = getattr(credentials, "_expiry_time", None)  # botocore has no public name for it
         return AccessKeys(
@@ -82,30 +82,30 @@ class AwsProfile:
 
 
 def settings() -> Pairs:
-    """obstore's configuration. Variables come before the profile."""
+    """obstore's configuration. Environment variables take precedence over the profile."""
     session = Session()
-    with _signing_in():
+    with _sign_in_errors():
         profile = session.get_scoped_config()
     services = session.full_config.get("services", {}).get(profile.get("services"), {})
     endpoint = (
-        _first_set("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
+        _first_variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
         or services.get("s3", {}).get("endpoint_url")
         or profile.get("endpoint_url")
     )
     values = {name.lower(): os.environ.get(name) for name in _SHARED_VARIABLES}
     values["aws_endpoint_url"] = endpoint
-    values["aws_region"] = _first_set("AWS_REGION", "AWS_DEFAULT_REGION") or profile.get("region")
+    values["aws_region"] = _first_variable("AWS_REGION", "AWS_DEFAULT_REGION") or profile.get("region")
     return tuple((name, value) for name, value in values.items() if value)
 
 
 def active_profile() -> AwsProfile | None:
     """The profile to sign in with. None where the variables or the machine's role do that."""
-    if _first_set(*_BEFORE_A_PROFILE):
+    if _first_variable(*_VARIABLES_OVER_PROFILE):
         return None
     name = Session().profile or "default"
     paths = ("HOME", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE")
     variables = tuple((variable, os.environ.get(variable, "")) for variable in paths)
-    with _signing_in():
+    with _sign_in_errors():
         return AwsProfile(name, variables) if _credentials(name, variables) else None
 
 
@@ -120,12 +120,14 @@ def _credentials(name: str, variables: Pairs) -> Any:
     return session.get_credentials()
 
 
-def _first_set(*variables: str) -> str | None:
+def _first_variable(*variables: str) -> str | None:
+    """The value of the first of these environment variables that is set and not empty."""
     return next(filter(None, map(os.environ.get, variables)), None)
 
 
 @contextmanager
-def _signing_in() -> Iterator[None]:
+def _sign_in_errors() -> Iterator[None]:
+    """Turns botocore's failures into OSErrors of one line."""
     try:
         yield
     except (BotoCoreError, ClientError, RuntimeError, ValueError) as error:

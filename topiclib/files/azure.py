@@ -7,7 +7,7 @@ from topiclib.files.folder import DeletedCopies
 class AzureBucket(Bucket):
     def delete(self, key: str) -> None:
         """With a hierarchical namespace, directories outlast their files, and only empty ones can go."""
-        self._delete_objects([listed["path"] for listed in self.objects(as_prefix(key))])
+        self._delete_objects([meta["path"] for meta in self.objects(as_prefix(key))])
         self._delete_directories(key)
 
     def deleted_copies(self, prefix: str) -> DeletedCopies:

@@ -25,7 +25,7 @@ ONE_REQUEST_BYTES = 64 << 20  # also bounds the parts of a larger upload that ar
 SILENCE_SECONDS = 30.0  # after which a server counts as dead
 SLOWEST_BYTES_PER_SECOND = 1 << 17  # of an upload: about 1 Mbit/s
 
-_WAY_OUT = "Rename that object, or give a path that leaves it out"
+_RENAME_ADVICE = "Rename that object, or give a path that leaves it out"
 
 Pairs = tuple[tuple[str, str], ...]
 
@@ -43,16 +43,20 @@ class UnaddressableKeyError(OSError):
 
 @dataclass(frozen=True)
 class Bucket(ABC):
-    """It is pickled for the executors. A prefix is empty or ends with "/". Failures are OSErrors."""
+    """A bucket, which is pickled for the executors. Its failures are OSErrors.
+
+    A prefix is empty or ends with "/".
+    """
 
     url: str
     settings: Pairs = field(default=(), repr=False)  # obstore's configuration, which may hold keys
 
     @abstractmethod
     def deleted_copies(self, prefix: str) -> DeletedCopies | None:
-        """As `Folder.deleted_copies`."""
+        """Whether the store keeps what was deleted below the prefix. None if it is known not to."""
 
     def can_address(self, key: str) -> bool:
+        """Whether a request can name this key."""
         return is_plain(key)
 
     def objects(self, prefix: str) -> list[ObjectMeta]:
@@ -62,19 +66,19 @@ class Bucket(ABC):
 
     def listing(self, prefix: str) -> Listing:
         with self._client(prefix) as client:
-            found = client.list_with_delimiter(prefix or None)
-        return Listing([f"{path}/" for path in found["common_prefixes"]], found["objects"])
+            response = client.list_with_delimiter(prefix or None)
+        return Listing([f"{path}/" for path in response["common_prefixes"]], response["objects"])
 
     def head(self, key: str) -> ObjectMeta:
         with self._client(key, self._download_headers()) as client:
             return client.head(key)
 
-    def is_file(self, listed: ObjectMeta) -> bool:
+    def is_file(self, meta: ObjectMeta) -> bool:
         """Tells a file from a folder's marker, which obstore lists without its last "/"."""
-        if listed["size"]:
+        if meta["size"]:
             return True
-        with suppress(FileNotFoundError), self._client(listed["path"]) as client:
-            attributes = client.get(listed["path"], options={"head": True}).attributes
+        with suppress(FileNotFoundError), self._client(meta["path"]) as client:
+            attributes = client.get(meta["path"], options={"head": True}).attributes
             return attributes.get("hdi_isfolder") != "true"  # Azure's tools mark a folder so
         return False
 
@@ -96,11 +100,11 @@ class Bucket(ABC):
 
     def delete(self, key: str) -> None:
         """Deletes all below the key, or else the object of that name."""
-        self._delete_objects([listed["path"] for listed in self.objects(as_prefix(key))] or [key])
+        self._delete_objects([meta["path"] for meta in self.objects(as_prefix(key))] or [key])
 
     def delta_options(self) -> dict[str, str]:
         """The `storage_options` for deltalake, whose client can only limit a request as a whole."""
-        return dict(self.settings) | {"allow_http": "true", "timeout": _time_allowed(ONE_REQUEST_BYTES)}
+        return dict(self.settings) | {"allow_http": "true", "timeout": _timeout(ONE_REQUEST_BYTES)}
 
     def _delete_objects(self, keys: Sequence[str]) -> None:
         keys = [key for key in keys if key]  # the bucket itself is no object
@@ -109,8 +113,9 @@ class Bucket(ABC):
         try:
             with self._client(keys[0]) as client:
                 client.delete(keys)
-        except FileNotFoundError:  # Google and Azure report a missing key, and obstore then drops the rest
-            if half := len(keys) // 2:
+        except FileNotFoundError:  # Google and Azure report a missing key, and obstore skips the others
+            if len(keys) > 1:
+                half = len(keys) // 2
                 self._delete_objects(keys[:half])
                 self._delete_objects(keys[half:])
 
@@ -126,16 +131,16 @@ class Bucket(ABC):
         """obstore's client for a request about the key, with its failures as OSErrors of one line."""
         where = self.uri(key)
         if not is_plain(key):
-            raise UnaddressableKeyError(f"cannot reach {where}: its key is no plain path. {_WAY_OUT}")
+            raise UnaddressableKeyError(f"cannot reach {where}: its key is no plain path. {_RENAME_ADVICE}")
         provider = self._credential_provider()
         try:
-            yield _connected(self.url, self.settings, provider, headers, _time_allowed(upload_bytes))
+            yield _obstore_client(self.url, self.settings, provider, headers, _timeout(upload_bytes))
         except FileNotFoundError:
             raise FileNotFoundError(f"{where} does not exist") from None
         except (exceptions.AlreadyExistsError, exceptions.PreconditionError):
             raise FileExistsError(f"{where} exists") from None
         except exceptions.InvalidPathError as error:
-            raise UnaddressableKeyError(f"cannot list {where}: {cause(error)}. {_WAY_OUT}") from None
+            raise UnaddressableKeyError(f"cannot list {where}: {cause(error)}. {_RENAME_ADVICE}") from None
         except (exceptions.BaseError, NotImplementedError, ValueError) as error:
             raise OSError(f"cannot reach {where}: {cause(error)}") from None
 
@@ -153,16 +158,17 @@ def is_plain(key: str) -> bool:
 
 
 def cause(error: Exception) -> str:
-    """The store's own words if it has any, since the rest of its answer may repeat the request's key."""
-    if said := re.search(r"<Message>(.*?)</Message>", str(error)):
-        return html.unescape(said[1])
+    """One line about an error: the store's message alone, since its full response may repeat credentials."""
+    message = re.search(r"<Message>(.*?)</Message>", str(error))
+    if message:
+        return html.unescape(message[1])
     return without_password(str(error).partition("\n")[0])[:300]
 
 
-def _time_allowed(upload_bytes: int) -> str:
-    """How long to wait for an answer. obstore counts the upload into that, since it sees no progress there.
+def _timeout(upload_bytes: int) -> str:
+    """How long to wait for a response. obstore counts the upload into that, since it sees no progress there.
 
-    Its time is rounded up to a power of two, so that few clients are needed.
+    The upload's time is rounded up to a power of two, so that few clients are needed.
     """
     upload_seconds = upload_bytes // SLOWEST_BYTES_PER_SECOND
     if upload_seconds:
@@ -171,7 +177,7 @@ def _time_allowed(upload_bytes: int) -> str:
 
 
 @lru_cache(maxsize=64)
-def _connected(
+def _obstore_client(
     url: str, settings: Pairs, provider: Callable[[], Any] | None, headers: Pairs, read_timeout: str
 ) -> Any:
     client_options = {

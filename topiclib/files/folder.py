@@ -1,4 +1,4 @@
-"""The filesystem interface behind workspaces and saved models.
+"""The filesystem interface behind workspaces, saved models and input files, and its back end for a disk.
 
 It asks only for what an object store can do: whole-file writes, create-if-absent, listing and deletion.
 Nothing renames a folder. Names are relative to a root and separated by "/".
@@ -7,6 +7,7 @@ Nothing renames a folder. Names are relative to a root and separated by "/".
 from __future__ import annotations
 
 import errno
+import glob
 import os
 import re
 import secrets
@@ -16,19 +17,35 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, ClassVar, NamedTuple
 
 from topiclib.core.errors import InputError, TopiclibError
 from topiclib.core.privacy import without_password
 
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
 _URI = r"(?!file:)[A-Za-z][\w+.-]*://|(?:hdfs|viewfs|dbfs):/"
 
-# What visitors did is nobody else's business on the machine. The umask decides what the group may do.
+# Logs are private, so other accounts get no access. The umask decides what the group may do.
 FILE_MODE = 0o660
 FOLDER_MODE = 0o770
-OTHERS = 0o007
-SYNCS_AT_ONCE = 8
+OTHERS = 0o007  # the permission bits of other accounts
+SYNC_THREADS = 8
+
+GetSession = Callable[[], "SparkSession | None"]  # starts Spark if need be
+SkipRule = Callable[[Path | str], bool]  # whether a search leaves out a local path, or a URI
+
+
+class Stamp(NamedTuple):
+    """A file's metadata, as from `stat`. While it stays the same, so does the content."""
+
+    size: int
+    modified: int  # in nanoseconds
+    inode: int = 0
+    changed: int = 0  # ctime, which no program can set back. For an object, a hash of its ETag
 
 
 class DeletedCopies(NamedTuple):
@@ -39,10 +56,23 @@ class DeletedCopies(NamedTuple):
 
 
 class Folder(ABC):
-    """A root and the files below it."""
+    """A root and the files below it. The root may itself be a file, which then has the empty name."""
 
     needs_jvm: ClassVar[bool] = False  # whether Python reaches it only through Spark's driver
     has_connector: ClassVar[bool] = True  # whether Spark itself can read and write there
+
+    @classmethod
+    @abstractmethod
+    def at(cls, location: str, spark: GetSession | None = None) -> Folder:
+        """The folder at a path or a URI of this back end. It need not exist."""
+
+    @classmethod
+    @abstractmethod
+    def find(cls, pattern: str, skip: SkipRule, spark: GetSession | None) -> dict[Folder, Stamp | None]:
+        """Expands a file, a folder or a glob into files, in order. Raises InputError if there are none.
+
+        Each file is the root of its `Folder`, and comes with its stamp if the listing has told that.
+        """
 
     @abstractmethod
     def __truediv__(self, name: str) -> Folder: ...
@@ -64,8 +94,12 @@ class Folder(ABC):
         """A seekable stream to read from."""
 
     @abstractmethod
-    def size(self, name: str) -> int:
-        """A file's size in bytes."""
+    def open_input(self, stamp: Stamp | None) -> BinaryIO:
+        """Opens the root itself, as a file from `find`. Its stamp saves a request for the size."""
+
+    @abstractmethod
+    def stamp(self, name: str = "") -> Stamp:
+        """A file's metadata, without reading it."""
 
     @abstractmethod
     def create(self, name: str, private: bool = False) -> AbstractContextManager[BinaryIO]:
@@ -85,7 +119,7 @@ class Folder(ABC):
 
     @abstractmethod
     def sync(self, name: str) -> None:
-        """Makes a file or a folder's files outlast a loss of power, whoever wrote them."""
+        """Makes a file or a folder's files durable, as fsync does, whoever wrote them."""
 
     @abstractmethod
     def restrict(self, name: str) -> None:
@@ -93,19 +127,23 @@ class Folder(ABC):
 
     @abstractmethod
     def lock(self) -> AbstractContextManager[Callable[[], None]]:
-        """Excludes other writers, and ends with the process. Raises TopiclibError if one is at work.
+        """An exclusive lock for writers, which ends with the process. Raises TopiclibError if it is taken.
 
         It yields a function that raises if the lock has been lost.
         """
+
+    def size(self, name: str) -> int:
+        """A file's size in bytes."""
+        return self.stamp(name).size
 
     def read(self, name: str) -> bytes:
         with self.open(name) as stream:
             return stream.read()
 
     def write(self, name: str, content: bytes, private: bool = False) -> None:
-        """Unlike `create`, it needs no `sync`, and no loss of power can leave the file half written.
+        """Creates a file atomically and durably. Unlike `create`, it needs no `sync`.
 
-        A file that holds this very content is no conflict: a write can succeed, lose its answer, and be
+        A file that holds this very content is no conflict: a write can succeed, lose its response, and be
         retried. So writers that compete for a name must write different contents.
         """
         try:
@@ -144,11 +182,32 @@ class Folder(ABC):
         )
 
 
+@dataclass(frozen=True)
 class LocalFolder(Folder):
     """A folder on a local or mounted disk."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    path: Path
+
+    @classmethod
+    def at(cls, location: str, spark: GetSession | None = None) -> LocalFolder:
+        path = local_path(location)
+        if path.is_file():
+            raise InputError(f"{path} is a file, where a folder is needed")
+        return cls(path)
+
+    @classmethod
+    def find(cls, pattern: str, skip: SkipRule, spark: GetSession | None) -> dict[Folder, Stamp | None]:
+        path = local_path(pattern)
+        if os.path.lexists(path):
+            matches = [str(path)]
+        else:
+            # A relative glob stays relative, since the name of the working directory may have wildcards.
+            is_absolute = pattern.startswith(("~", "/", "file:"))
+            matches = sorted(glob.glob(str(path) if is_absolute else pattern, recursive=True))  # noqa: PTH207
+        files = [file for match in matches for file in _walk(local_path(match), skip)]
+        if not files:
+            raise no_files_error(pattern, has_matches=bool(matches))
+        return {cls(file): None for file in files}
 
     def __str__(self) -> str:
         return str(self.path)
@@ -170,8 +229,14 @@ class LocalFolder(Folder):
     def open(self, name: str) -> BinaryIO:
         return (self.path / name).open("rb")
 
-    def size(self, name: str) -> int:
-        return (self.path / name).stat().st_size
+    def open_input(self, stamp: Stamp | None) -> BinaryIO:
+        if self.path.exists() and not self.path.is_file():
+            raise InputError(f"cannot read {self}: it is a pipe or a device, and has to be read twice")
+        return self.path.open("rb")
+
+    def stamp(self, name: str = "") -> Stamp:
+        status = (self.path / name).stat()
+        return Stamp(status.st_size, status.st_mtime_ns, status.st_ino % 2**63, status.st_ctime_ns)
 
     @contextmanager
     def create(self, name: str, private: bool = False) -> Iterator[BinaryIO]:
@@ -194,27 +259,29 @@ class LocalFolder(Folder):
         self.sync(name)
 
     def deleted_copies(self) -> None:
-        """A disk keeps none."""
+        """A disk keeps no copies of deleted files."""
 
     def check_exclusive(self) -> None:
-        """A hard link fails if its name is taken, on any disk."""
+        """Does nothing, since on any disk a hard link fails if its name is taken."""
 
     def sync(self, name: str) -> None:
-        paths = [*self._with_parents(name), self.path, self.path.parent]
-        with ThreadPoolExecutor(SYNCS_AT_ONCE) as pool:  # a disk joins those that come together
+        paths = [*self._tree_and_parents(name), self.path, self.path.parent]
+        with ThreadPoolExecutor(SYNC_THREADS) as pool:  # a filesystem batches concurrent syncs
             list(pool.map(_sync, paths))
 
     def restrict(self, name: str) -> None:
         umask = os.umask(0o077)
         os.umask(umask)
-        for path in self._with_parents(name):
+        for path in self._tree_and_parents(name):
             mode = path.lstat().st_mode
-            wanted = (FOLDER_MODE if stat.S_ISDIR(mode) else FILE_MODE) & ~umask
-            if (mode & OTHERS or wanted & ~mode) and not stat.S_ISLNK(mode):
-                with suppress(PermissionError):  # an executor's own account wrote it; its folder is closed
-                    path.chmod(wanted | mode & stat.S_ISGID)
+            target_mode = (FOLDER_MODE if stat.S_ISDIR(mode) else FILE_MODE) & ~umask
+            is_too_open = mode & OTHERS
+            is_too_strict = target_mode & ~mode
+            if (is_too_open or is_too_strict) and not stat.S_ISLNK(mode):
+                with suppress(PermissionError):  # an executor's account owns it, but its folder is restricted
+                    path.chmod(target_mode | mode & stat.S_ISGID)
 
-    def _with_parents(self, name: str) -> Sequence[Path]:
+    def _tree_and_parents(self, name: str) -> Sequence[Path]:
         """All that lies under the name, and then the folders from there up to the root, without the root."""
         target = self.path / name
         parents = [self.path / parent for parent in Path(name).parents[:-1]]
@@ -234,14 +301,14 @@ class LocalFolder(Folder):
     def lock(self) -> Iterator[Callable[[], None]]:
         from filelock import FileLock, Timeout
 
-        made = [path for path in (self.path, *self.path.parents) if not path.exists()]
+        new_folders = [path for path in (self.path, *self.path.parents) if not path.exists()]
         lock = FileLock(self.path / ".lock", blocking=False)
         try:
             make_folder(self.path)
             (self.path / ".lock").touch(FILE_MODE)
             lock.acquire()
         except Timeout:
-            raise busy(self) from None
+            raise busy_error(self) from None
         except OSError as error:
             raise InputError(f"cannot write to {self}: {error.strerror}") from None
         try:
@@ -250,7 +317,7 @@ class LocalFolder(Folder):
             if self.children() == {".lock"}:  # a first write that stored nothing leaves nothing behind
                 self.delete(".lock")
                 with suppress(OSError):
-                    for path in made:
+                    for path in new_folders:
                         path.rmdir()
             lock.release()
 
@@ -276,18 +343,32 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def busy(folder: Folder) -> TopiclibError:
+def _walk(path: Path, skip: SkipRule, ancestors: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """The files at or below a path. It follows links, except those that loop back to an ancestor."""
+    if skip(path):
+        return
+    if not path.is_dir():
+        yield path
+    elif path.resolve() not in ancestors:
+        try:
+            children = sorted(path.iterdir())
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from None
+        for child in children:
+            yield from _walk(child, skip, (*ancestors, path.resolve()))
+
+
+def no_files_error(pattern: str, has_matches: bool) -> InputError:
+    return InputError(f"{pattern} holds no input file" if has_matches else f"no file matches {pattern}")
+
+
+def busy_error(folder: Folder) -> TopiclibError:
     return TopiclibError(f"another command is writing to {folder}; try again when it ends")
 
 
 def is_uri(location: str) -> bool:
-    """Whether it is anything but a path or a file: URI."""
+    """Whether a location is remote: anything but a path or a file: URI."""
     return bool(re.match(_URI, location))
-
-
-def is_object_uri(location: str) -> bool:
-    """Whether Python reaches it by itself. Other URIs are Hadoop's."""
-    return location.lower().startswith(("s3://", "gs://", "az://"))
 
 
 def local_path(location: str | os.PathLike[str]) -> Path:

@@ -34,14 +34,14 @@ class GoogleBucket(Bucket):
         )
 
     def _download_headers(self) -> Pairs:
-        """Otherwise Google unpacks an object with `Content-Encoding: gzip`, and ignores the range.
+        """Accepts gzip, or else Google unpacks an object with `Content-Encoding: gzip`, and ignores ranges.
 
         See https://cloud.google.com/storage/docs/transcoding
         """
         return (("Accept-Encoding", "gzip"),)
 
     def _credential_provider(self) -> Callable[[], Any] | None:
-        """obstore would send that header when it asks for a token too, and cannot unpack the answer."""
+        """google-auth fetches the tokens. obstore would accept gzip there too, and fail to unpack them."""
         if any(map(os.environ.get, _OBSTORE_SIGN_IN)):
             return None
         return _default_credentials(os.environ.get("GOOGLE_APPLICATION_CREDENTIALS"))

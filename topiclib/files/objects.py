@@ -10,13 +10,19 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import BinaryIO, cast
+from typing import TYPE_CHECKING, BinaryIO, cast
+
+from xxhash import xxh3_64_intdigest
 
 from topiclib.core.errors import InputError
 from topiclib.core.privacy import without_password
-from topiclib.files import lease, streams
+from topiclib.files import lease, object_globs
 from topiclib.files.buckets import ONE_REQUEST_BYTES, Bucket, as_prefix
-from topiclib.files.folder import DeletedCopies, Folder
+from topiclib.files.folder import DeletedCopies, Folder, GetSession, SkipRule, Stamp, no_files_error
+from topiclib.files.streams import ranged_stream
+
+if TYPE_CHECKING:
+    from obstore import ObjectMeta
 
 
 @dataclass(frozen=True)
@@ -27,17 +33,37 @@ class ObjectFolder(Folder):
     has_connector = False
 
     @classmethod
-    def at(cls, uri: str) -> ObjectFolder:
-        scheme, _, rest = uri.partition("://")
-        name, _, key = rest.partition("/")
-        if not re.fullmatch(r"[\w.-]+", name):
+    def at(cls, location: str, spark: GetSession | None = None) -> ObjectFolder:
+        scheme, bucket_name, key = _split_uri(location)
+        if not re.fullmatch(r"[\w.-]+", bucket_name):
             raise InputError(
-                f"{without_password(uri)} does not start with a bucket's name. Keys belong in the environment"
+                f"{without_password(location)} does not start with a bucket's name. "
+                "Keys belong in the environment"
             )
         try:
-            return cls(_open_bucket(f"{scheme.lower()}://{name}"), "") / key
+            return cls(_open_bucket(f"{scheme.lower()}://{bucket_name}"), "") / key
         except OSError as error:
             raise InputError(str(error)) from None
+
+    @classmethod
+    def find(cls, pattern: str, skip: SkipRule, spark: GetSession | None) -> dict[Folder, Stamp | None]:
+        """A "//" may be part of the keys. If nothing matches that way, it means "/", as on a disk."""
+        folder = cls.at(pattern)
+        bucket = folder.bucket
+        literal_key = _split_uri(pattern)[2].rstrip("/")
+        matches = []
+        try:
+            if literal_key != folder.key and bucket.can_address(literal_key):
+                matches = object_globs.expand(bucket, literal_key)
+            if not matches:
+                matches = object_globs.expand(bucket, folder.key)
+        except OSError as error:
+            raise InputError(str(error)) from None
+        # Folders' markers are empty objects, and an empty file has nothing to count.
+        stamps = {cls(bucket, meta["path"]): _stamp_of(meta) for meta in matches if meta["size"]}
+        if not stamps:
+            raise no_files_error(pattern, has_matches=bool(matches))
+        return {file: stamps[file] for file in sorted(stamps, key=str) if not skip(str(file))}
 
     @property
     def config(self) -> dict[str, str]:
@@ -61,21 +87,21 @@ class ObjectFolder(Folder):
     def children(self) -> set[str]:
         prefix = as_prefix(self.key)
         listing = self.bucket.listing(prefix)
-        paths = {*listing.prefixes, *(listed["path"] for listed in listing.objects)} - {self.key}
+        paths = {*listing.prefixes, *(meta["path"] for meta in listing.objects)} - {self.key}
         names = {path.removeprefix(prefix).removesuffix("/") for path in paths}
         return names - {"", ".", ".."}  # a key may have such parts, but they would name another folder
 
     def open(self, name: str) -> BinaryIO:
-        return self.stream(name, self.size(name))
+        return self._open(name, self.size(name))
 
-    def stream(self, name: str, size: int) -> BinaryIO:
-        return streams.in_ranges(partial(self.bucket.read_range, self._key(name)), size)
+    def open_input(self, stamp: Stamp | None) -> BinaryIO:
+        return self._open("", (stamp or self.stamp()).size)
 
     def read(self, name: str) -> bytes:
         return self.bucket.read(self._key(name))
 
-    def size(self, name: str) -> int:
-        return self.bucket.head(self._key(name))["size"]
+    def stamp(self, name: str = "") -> Stamp:
+        return _stamp_of(self.bucket.head(self._key(name)))
 
     @contextmanager
     def create(self, name: str, private: bool = False) -> Iterator[BinaryIO]:
@@ -101,7 +127,7 @@ class ObjectFolder(Folder):
         return self.bucket.deleted_copies(as_prefix(self.key))
 
     def sync(self, name: str) -> None:
-        """Does nothing, since the store keeps what it has accepted."""
+        """Does nothing, since an upload that the store has accepted is durable."""
 
     def restrict(self, name: str) -> None:
         """Does nothing, since a bucket has its own policies."""
@@ -109,9 +135,28 @@ class ObjectFolder(Folder):
     def lock(self) -> AbstractContextManager[Callable[[], None]]:
         return lease.held(self)
 
+    def _open(self, name: str, size: int) -> BinaryIO:
+        return ranged_stream(partial(self.bucket.read_range, self._key(name)), size)
+
     def _key(self, name: str) -> str:
-        """The folder's own key stays exact, since an input's may have "//"."""
+        """The key of a name. The root's own key is not normalised, since an input's may have "//"."""
         return posixpath.normpath(f"/{self.key}/{name}").strip("/") if name else self.key
+
+
+def _split_uri(uri: str) -> tuple[str, str, str]:
+    """The scheme, the bucket's name, and the key as it was typed."""
+    scheme, _, path = uri.partition("://")
+    bucket_name, _, key = path.partition("/")
+    return scheme, bucket_name, key
+
+
+def _stamp_of(meta: ObjectMeta) -> Stamp:
+    """A store's times are in whole seconds, so a hash of the ETag stands in for ctime."""
+    return Stamp(
+        size=meta["size"],
+        modified=int(meta["last_modified"].timestamp()) * 10**9,
+        changed=xxh3_64_intdigest(str(meta["e_tag"]).encode()) % 2**63,
+    )
 
 
 def _open_bucket(url: str) -> Bucket:

@@ -1,33 +1,26 @@
-"""Opens the right kind of folder for a path or a URI."""
-
-from __future__ import annotations
+"""Chooses the back end for a path or a URI."""
 
 import os
-from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from topiclib.core.errors import InputError
-from topiclib.files.folder import Folder, LocalFolder, is_object_uri, is_uri, local_path
+from topiclib.files.folder import Folder, GetSession, LocalFolder, is_uri
 
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
+_OBJECT_STORE_SCHEMES = ("s3://", "gs://", "az://")
 
 
-def open_folder(
-    location: str | os.PathLike[str], spark: Callable[[], SparkSession | None] | None = None
-) -> Folder:
-    """A URI of Hadoop's is reached through the session that `spark` gives."""
-    if is_object_uri(uri := os.fspath(location)):
+def back_end_for(location: str) -> type[Folder]:
+    """A remote back end, with its libraries, is imported only when it is needed."""
+    if location.lower().startswith(_OBJECT_STORE_SCHEMES):
         from topiclib.files.objects import ObjectFolder
 
-        return ObjectFolder.at(uri)
-    if is_uri(uri):
+        return ObjectFolder
+    if is_uri(location):
         from topiclib.files.hadoop import HadoopFolder
 
-        if not (session := spark and spark()):
-            raise InputError("such a URI is reached through Spark: start a session first")
-        return HadoopFolder.at(uri, session)
-    path = local_path(location)
-    if path.is_file():
-        raise InputError(f"{path} is a file, where a folder is needed")
-    return LocalFolder(path)
+        return HadoopFolder
+    return LocalFolder
+
+
+def open_folder(location: str | os.PathLike[str], spark: GetSession | None = None) -> Folder:
+    """The folder at a path or a URI, which need not exist. `spark` is called only for a Hadoop URI."""
+    location = os.fspath(location)
+    return back_end_for(location).at(location, spark)

@@ -28,28 +28,30 @@ def batches(folder: Folder, columns: Sequence[str] | None = None) -> Iterator[pa
 
 
 def file_batches(folder: Folder, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
-    with _opened(folder, name) as file:
+    """The batches of one file. A file without rows gives one empty batch, which carries the schema."""
+    with _open_file(folder, name) as file:
         if file.metadata.num_rows:
-            found = file.iter_batches(_rows(file.metadata, columns), columns=columns)
+            for batch in file.iter_batches(_batch_rows(file.metadata, columns), columns=columns):
+                yield batch.replace_schema_metadata()
         else:
-            found = [
-                pa.RecordBatch.from_pylist([], file.schema_arrow).select(columns or file.schema_arrow.names)
-            ]
-        yield from (batch.replace_schema_metadata() for batch in found)
+            empty = pa.RecordBatch.from_pylist([], file.schema_arrow)
+            yield empty.select(columns or empty.schema.names).replace_schema_metadata()
 
 
 def matching(folder: Folder, key: str, values: pa.Array, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
     """The rows whose `key`, as text, is among the values. Row groups that have none are not read."""
     for name in parts(folder):
-        with _opened(folder, name) as file:
-            wanted = np.array(pc.is_in(file.read([key])[key].cast(pa.string()), values))
+        with _open_file(folder, name) as file:
+            is_match = np.array(pc.is_in(file.read([key])[key].cast(pa.string()), values))
+            if not is_match.any():
+                continue
+            batch_rows = _batch_rows(file.metadata, columns)
             start = 0
-            step = _rows(file.metadata, columns) if wanted.any() else 0
             for group in range(file.num_row_groups):
                 end = start + file.metadata.row_group(group).num_rows
-                if wanted[start:end].any():
-                    for batch in file.iter_batches(step, [group], columns):
-                        yield batch.filter(wanted[start : start + len(batch)]).replace_schema_metadata()
+                if is_match[start:end].any():
+                    for batch in file.iter_batches(batch_rows, [group], columns):
+                        yield batch.filter(is_match[start : start + len(batch)]).replace_schema_metadata()
                         start += len(batch)
                 start = end
 
@@ -64,7 +66,7 @@ def with_day(batch: pa.RecordBatch, day: dt.date) -> pa.RecordBatch:
 
 
 def conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    """The batch with just these columns. One that was declared after the batch was written is empty."""
+    """The batch with just these columns. One declared after the batch was written is all null."""
     columns = [
         batch[field.name].cast(field.type)
         if field.name in batch.schema.names
@@ -75,25 +77,25 @@ def conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
 
 
 def schema(folder: Folder) -> pa.Schema:
-    with _opened(folder, parts(folder)[0]) as file:
+    with _open_file(folder, parts(folder)[0]) as file:
         return pa.schema([field.with_nullable(True) for field in file.schema_arrow])
 
 
 def row_count(folder: Folder) -> int:
     total = 0
     for name in parts(folder):
-        with _opened(folder, name) as file:
+        with _open_file(folder, name) as file:
             total += file.metadata.num_rows
     return total
 
 
 def size(folder: Folder) -> int:
-    """In bytes, as it is stored."""
+    """The table's stored size in bytes."""
     return sum(map(folder.size, parts(folder)))
 
 
 @contextmanager
-def _opened(folder: Folder, name: str) -> Iterator[pq.ParquetFile]:
+def _open_file(folder: Folder, name: str) -> Iterator[pq.ParquetFile]:
     with folder.open(name) as stream:
         try:
             yield pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
@@ -101,12 +103,13 @@ def _opened(folder: Folder, name: str) -> Iterator[pq.ParquetFile]:
             raise InputError(f"{folder}/{name} is damaged: {error}") from None
 
 
-def _rows(metadata: pq.FileMetaData, columns: Sequence[str] | None) -> int:
+def _batch_rows(metadata: pq.FileMetaData, columns: Sequence[str] | None) -> int:
     """How many rows to read at a time. A row can hold long lists, such as all the pages of a user."""
     groups = map(metadata.row_group, range(metadata.num_row_groups))
-    chunks = (group.column(at) for group in groups for at in range(group.num_columns))
-    wanted = (one for one in chunks if not columns or one.path_in_schema.partition(".")[0] in columns)
-    return int(BATCH_VALUES * metadata.num_rows // sum(one.num_values for one in wanted) + 1)
+    chunks = (group.column(index) for group in groups for index in range(group.num_columns))
+    selected = (chunk for chunk in chunks if not columns or chunk.path_in_schema.partition(".")[0] in columns)
+    n_values = sum(chunk.num_values for chunk in selected)
+    return int(BATCH_VALUES * metadata.num_rows // n_values + 1)
 
 
 def read(folder: Folder) -> pa.Table:

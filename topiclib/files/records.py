@@ -19,25 +19,26 @@ WRITER = f"topiclib {__version__}"
 
 
 def name(number: int, prefix: str = "") -> str:
+    """The file name of the record with this number."""
     return f"{prefix}{number:08d}.json"
 
 
 def numbers(folder: Folder, prefix: str = "") -> list[int]:
     """The numbers of the records in a folder, oldest first."""
-    matches = (re.fullmatch(rf"{prefix}(\d{{8}})\.json", found) for found in sorted(folder.children()))
+    matches = (re.fullmatch(rf"{prefix}(\d{{8}})\.json", file) for file in sorted(folder.children()))
     return [int(match[1]) for match in matches if match]
 
 
 def read(folder: Folder, file: str, kind: type[Model], upgrade: Upgrade | None = None) -> Model:
     """Refuses a format newer than the default of `kind.format_version`, and upgrades an older one."""
-    known = kind.model_fields["format_version"].default
+    current_version = kind.model_fields["format_version"].default
     writer = None
     try:
         content = json.loads(folder.read(file))
-        if content["format_version"] <= known:
+        if content["format_version"] <= current_version:
             writer = content.get("written_by")
-            older = content["format_version"] < known
-            return kind.model_validate(upgrade(content) if upgrade and older else content)
+            is_older = content["format_version"] < current_version
+            return kind.model_validate(upgrade(content) if upgrade and is_older else content)
     except (ValueError, KeyError, TypeError):
         if writer and writer != WRITER:  # it may have a kind of model, or a setting, that came later
             raise InputError(
@@ -47,7 +48,7 @@ def read(folder: Folder, file: str, kind: type[Model], upgrade: Upgrade | None =
         raise InputError(f"{folder}/{file} is damaged: restore it from a backup") from None
     raise InputError(
         f"{folder}/{file} has format version {content['format_version']}, and this topiclib reads up to "
-        f"{known}: upgrade topiclib"
+        f"{current_version}: upgrade topiclib"
     )
 
 

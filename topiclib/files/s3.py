@@ -37,58 +37,62 @@ class S3Bucket(Bucket):
         return True
 
     def objects(self, prefix: str) -> list[ObjectMeta]:
-        drops_a_slash = not prefix and "/" in self.listing("").prefixes  # obstore would list "/a" as "a"
-        if not drops_a_slash:
+        has_leading_slash = not prefix and "/" in self.listing("").prefixes  # obstore would list "/a" as "a"
+        if not has_leading_slash:
             with suppress(UnaddressableKeyError):
                 return super().objects(prefix)
-        return self._exact_listing(prefix).objects
+        return self._botocore_listing(prefix).objects
 
     def listing(self, prefix: str) -> Listing:
         with suppress(UnaddressableKeyError):
             return super().listing(prefix)
-        return self._exact_listing(prefix, Delimiter="/")
+        return self._botocore_listing(prefix, Delimiter="/")
 
     def head(self, key: str) -> ObjectMeta:
         if is_plain(key):
             return super().head(key)
         with self._botocore(key) as client:
-            answer = client.head_object(Key=key, **self._arguments())
-        return _object_meta(answer | {"Key": key, "Size": answer["ContentLength"]})
+            response = client.head_object(Key=key, **self._bucket_arguments())
+        return _object_meta(response | {"Key": key, "Size": response["ContentLength"]})
 
-    def is_file(self, listed: ObjectMeta) -> bool:
-        return not is_plain(listed["path"]) or super().is_file(listed)
+    def is_file(self, meta: ObjectMeta) -> bool:
+        return not is_plain(meta["path"]) or super().is_file(meta)
 
     def read_range(self, key: str, start: int, length: int) -> memoryview:
         if is_plain(key):
             return super().read_range(key, start, length)
         with self._botocore(key) as client:
-            answer = client.get_object(
-                Key=key, Range=f"bytes={start}-{start + length - 1}", **self._arguments()
+            response = client.get_object(
+                Key=key, Range=f"bytes={start}-{start + length - 1}", **self._bucket_arguments()
             )
-            return memoryview(answer["Body"].read())
+            return memoryview(response["Body"].read())
 
     def delta_options(self) -> dict[str, str]:
         return super().delta_options() | dict(self._profile_keys())
 
     def deleted_copies(self, prefix: str) -> DeletedCopies | None:
         where = self.uri(prefix)
-        purge = "Delete them by their version ids, or let a lifecycle rule expire noncurrent versions there."
+        how_to_purge = (
+            "Delete them by their version ids, or let a lifecycle rule expire noncurrent versions there."
+        )
         try:
             with self._botocore(prefix) as client:
                 pages = client.get_paginator("list_object_versions").paginate(
-                    Prefix=prefix, **self._arguments()
+                    Prefix=prefix, **self._bucket_arguments()
                 )
-                has_copies = any(_is_deleted_data(one) for page in pages for one in page.get("Versions", ()))
+                versions = (version for page in pages for version in page.get("Versions", ()))
+                has_copies = any(map(_is_deleted_data, versions))
         except OSError:
             return DeletedCopies(
                 certain=False,
                 advice=f"If versioning is or was on, S3 keeps deleted files under {where} as noncurrent "
-                f"versions, which could not be listed (that takes s3:ListBucketVersions). {purge}",
+                f"versions, which could not be listed (that takes s3:ListBucketVersions). {how_to_purge}",
             )
         if not has_copies:
             return None
         return DeletedCopies(
-            certain=True, advice=f"S3 still holds deleted files under {where} as noncurrent versions. {purge}"
+            certain=True,
+            advice=f"S3 still holds deleted files under {where} as noncurrent versions. {how_to_purge}",
         )
 
     def _delete_objects(self, keys: Sequence[str]) -> None:
@@ -96,27 +100,27 @@ class S3Bucket(Bucket):
         for key in keys:
             if not is_plain(key):
                 with self._botocore(key) as client:
-                    client.delete_object(Key=key, **self._arguments())
+                    client.delete_object(Key=key, **self._bucket_arguments())
 
     def _credential_provider(self) -> aws.AwsProfile | None:
         if self.profile:
-            self.profile.keys()  # so that a failure to sign in is told in its own words, and not obstore's
+            self.profile.keys()  # fails here with a clear message, which obstore would bury
         return self.profile
 
-    def _exact_listing(self, prefix: str, **arguments: str) -> Listing:
+    def _botocore_listing(self, prefix: str, **arguments: str) -> Listing:
         listing = Listing([], [])
         with self._botocore(prefix) as client:
             paginator = client.get_paginator("list_objects_v2")
-            for page in paginator.paginate(Prefix=prefix, **arguments, **self._arguments()):
+            for page in paginator.paginate(Prefix=prefix, **arguments, **self._bucket_arguments()):
                 listing.prefixes.extend(common["Prefix"] for common in page.get("CommonPrefixes", ()))
-                for listed in page.get("Contents", ()):
-                    is_marker = listed["Key"].endswith("/") and not listed["Size"]
+                for entry in page.get("Contents", ()):
+                    is_marker = entry["Key"].endswith("/") and not entry["Size"]
                     if not is_marker:
-                        listing.objects.append(_object_meta(listed))
+                        listing.objects.append(_object_meta(entry))
         return listing
 
-    def _arguments(self) -> dict[str, str]:
-        """What each of botocore's calls is given."""
+    def _bucket_arguments(self) -> dict[str, str]:
+        """The arguments that every botocore call needs."""
         arguments = {"Bucket": self.url.removeprefix("s3://")}
         if _is_on(self.settings, "aws_request_payer"):
             arguments["RequestPayer"] = "requester"
@@ -165,15 +169,15 @@ def _is_on(settings: Pairs, name: str) -> bool:
 
 def _is_deleted_data(version: dict[str, Any]) -> bool:
     """Every command that writes leaves versions of its lease and of empty markers. Those hold no data."""
-    is_of_a_lease = version["Key"].split("/")[-2:-1] == [lease.FOLDER]
-    return not version["IsLatest"] and version["Size"] > 0 and not is_of_a_lease
+    is_lease = version["Key"].split("/")[-2:-1] == [lease.FOLDER]
+    return not version["IsLatest"] and version["Size"] > 0 and not is_lease
 
 
-def _object_meta(listed: dict[str, Any]) -> ObjectMeta:
+def _object_meta(entry: dict[str, Any]) -> ObjectMeta:
     return {
-        "path": listed["Key"],
-        "size": listed["Size"],
-        "last_modified": listed["LastModified"],
-        "e_tag": listed["ETag"],
+        "path": entry["Key"],
+        "size": entry["Size"],
+        "last_modified": entry["LastModified"],
+        "e_tag": entry["ETag"],
         "version": None,
     }

@@ -1,129 +1,87 @@
-"""Finds the files that paths, folders, globs and URIs name."""
+"""Finds the input files that paths, folders, globs and URIs name."""
 
 from __future__ import annotations
 
-import glob
+import io
 import os
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, BinaryIO, ClassVar, NamedTuple
+from typing import BinaryIO
 
 from topiclib.core.errors import InputError
 from topiclib.core.privacy import without_password
-from topiclib.files.folder import is_object_uri, is_uri, local_path
-
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
-
-
-class Stamp(NamedTuple):
-    """What the filesystem says of a file. While that stays the same, so does its content."""
-
-    size: int
-    modified: int  # in nanoseconds
-    inode: int = 0
-    changed: int = 0  # when it was last written or renamed, which no program can set back
+from topiclib.files.folder import Folder, GetSession, LocalFolder, SkipRule, Stamp, is_uri
+from topiclib.files.opening import back_end_for
 
 
 @dataclass(frozen=True)
-class Location(ABC):
-    name: str  # as it is shown and stored
+class Location:
+    """An input file on any back end. It is pickled for the workers."""
 
-    needs_jvm: ClassVar[bool] = False  # whether only Spark's driver can open it
+    name: str  # the path or URI, as it is shown and stored
+    place: Folder  # whose root is the file itself
+    listed_stamp: Stamp | None = field(default=None, compare=False)  # from a listing, which saves a request
+    content: bytes | None = field(default=None, compare=False, repr=False)  # if Spark has read it whole
 
     def __str__(self) -> str:
         return self.name
 
     @property
     def pure(self) -> PurePosixPath:
+        """The name as a path, for its suffix and its folders."""
         return PurePosixPath(self.name)
 
-    @abstractmethod
-    def open(self) -> BinaryIO:
-        """A seekable stream."""
+    @property
+    def needs_jvm(self) -> bool:
+        """Whether only Spark's driver can open the file."""
+        return self.place.needs_jvm
 
-    @abstractmethod
+    def open(self) -> BinaryIO:
+        """A seekable stream to read from."""
+        if self.content is not None:
+            return io.BytesIO(self.content)
+        with self._as_input_errors():
+            return self.place.open_input(self.listed_stamp)
+
     def stamp(self) -> Stamp:
-        """What the filesystem says of the file, without reading it."""
+        with self._as_input_errors():
+            return self.listed_stamp or self.place.stamp()
 
     def matches(self, pattern: str) -> bool:
         """Matches a glob from the right, as in old/*.gz. One that ends in "/" names a folder."""
-        return any(path.match(pattern) for path in (self.pure.parents if pattern[-1] == "/" else [self.pure]))
+        if pattern.endswith("/"):
+            return any(folder.match(pattern) for folder in self.pure.parents)
+        return self.pure.match(pattern)
 
-
-@dataclass(frozen=True)
-class LocalFile(Location):
-    path: Path
-
-    def open(self) -> BinaryIO:
+    @contextmanager
+    def _as_input_errors(self) -> Iterator[None]:
         try:
-            if self.path.exists() and not self.path.is_file():
-                raise InputError(f"cannot read {self}: it is a pipe or a device, and has to be read twice")
-            return self.path.open("rb")
+            yield
         except OSError as error:
-            raise InputError(f"cannot read {self}: {error.strerror}") from None
-
-    def stamp(self) -> Stamp:
-        try:
-            found = self.path.stat()
-        except OSError as error:
-            raise InputError(f"cannot read {self}: {error.strerror}") from None
-        return Stamp(found.st_size, found.st_mtime_ns, found.st_ino % 2**63, found.st_ctime_ns)
+            raise InputError(f"cannot read {self}: {error.strerror or error}") from None
 
 
-def find(
-    inputs: Sequence[str], is_own: Callable[[Path | str], bool], spark: Callable[[], SparkSession]
-) -> list[Location]:
-    """The files that the inputs name, each once, without the workspace's own. Only Hadoop's need Spark."""
-    found: list[Location] = []
-    for given in inputs:
-        if not given:
+def find(inputs: Sequence[str], skip: SkipRule, spark: GetSession | None) -> list[Location]:
+    """The files that the inputs name, each once. `skip` leaves some out, such as the workspace's own."""
+    locations: list[Location] = []
+    for pattern in inputs:
+        if not pattern:
             raise InputError("an input's name is empty")
-        if is_object_uri(given):
-            from topiclib.ingest.sources import objects
-
-            found += [file for file in objects.find(given) if not is_own(file.name)]
-        elif is_uri(given):
-            from topiclib.ingest.sources import hadoop
-
-            found += [file for file in hadoop.find(given, spark) if not is_own(file.name)]
-        else:
-            found += [LocalFile(str(path), path) for path in _local(given, is_own)]
-    if not found:
+        files = back_end_for(pattern).find(pattern, skip, spark)
+        locations += [Location(str(file), file, stamp) for file, stamp in files.items()]
+    if not locations:
         raise InputError(f"{without_password(inputs[0])} holds no input file")
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(locations))
 
 
-def at(name: str, spark: Callable[[], SparkSession]) -> Location | None:
+def at(name: str, spark: GetSession | None) -> Location | None:
     """The file with exactly this path or URI, if there is one."""
     if not is_uri(name):
-        return LocalFile(name, Path(name)) if os.path.isfile(name) else None  # noqa: PTH113
+        return Location(name, LocalFolder(Path(name))) if os.path.isfile(name) else None  # noqa: PTH113
     try:
-        return next((file for file in find([name], lambda _: False, spark) if file.name == name), None)
+        matches = find([name], lambda _: False, spark)
     except InputError:
         return None
-
-
-def _local(given: str, is_own: Callable[[Path], bool]) -> list[Path]:
-    path = local_path(given)
-    pattern = given if given[0] not in "~/" and not given.startswith("file:") else str(path)
-    matches = [str(path)] if os.path.lexists(path) else glob.glob(pattern, recursive=True)  # noqa: PTH207
-    if files := [file for match in sorted(matches) for file in _walk(local_path(match), is_own, ())]:
-        return files
-    raise InputError(f"{given} holds no input file" if matches else f"no file matches {given}")
-
-
-def _walk(path: Path, is_own: Callable[[Path], bool], above: tuple[Path, ...]) -> Iterator[Path]:
-    if is_own(path):
-        return
-    if not path.is_dir():
-        yield path
-    elif path.resolve() not in above:  # links can loop
-        try:
-            children = sorted(path.iterdir())
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}") from None
-        for child in children:
-            yield from _walk(child, is_own, (*above, path.resolve()))
+    return next((location for location in matches if location.name == name), None)
