@@ -17,6 +17,7 @@ from topiclib.ingest.sources.locations import Location
 CHUNK_BYTES = 1 << 20
 SAMPLE_BYTES = 1 << 16
 HEAD_BYTES = 1024
+PARQUET_MAGIC = b"PAR1"
 
 LEAVE_OUT = ". To leave it out, name it in input.exclude"
 
@@ -40,12 +41,12 @@ _UNREADABLE = {
     b"|".join(_COMPRESSIONS): "compressed twice: unpack it",
     rb"\xff\xfe|\xfe\xff|(?:[\t-~]\0){8}": "UTF-16 text: save it as UTF-8",
 }
-_WITHOUT_MARK = (".br", ".snappy", ".lz4", ".deflate")  # only their names give these away
+_SUFFIXES_WITHOUT_MAGIC = (".br", ".snappy", ".lz4", ".deflate")  # compressions that no magic number shows
 
 
 @dataclass(frozen=True)
 class InputFile:
-    """Everything but the path and the compression describes the content once unpacked."""
+    """A fingerprinted file. All but the path and the compression describes the unpacked content."""
 
     path: Location
     compression: str | None
@@ -53,85 +54,142 @@ class InputFile:
     size: int
     lines: int
     newline: str
-    utf8: bool
+    utf8: bool  # whether it is valid UTF-8
     quoted: bool  # whether it has any double quote
     sample: bytes  # how it starts
     unfinished_line: bytes  # what follows the last newline
-    beginnings: frozenset[str] = frozenset()  # the digests of its start, at the sizes of known files
+    prefix_digests: frozenset[str] = frozenset()  # of its prefixes, at the sizes of known files
 
     def text_lines(self) -> Iterator[str]:
         with self.path.open() as raw, pa.input_stream(raw, compression=self.compression) as stream:
             yield from io.TextIOWrapper(stream, "utf-8-sig", errors="replace", newline=self.newline)
 
 
-def unread(path: Location) -> InputFile:
+def placeholder(path: Location) -> InputFile:
     """Stands for a file that the settings leave out."""
     return InputFile(path, None, "", 0, 0, "\n", utf8=True, quoted=False, sample=b"", unfinished_line=b"")
 
 
-def head_of(start: bytes) -> str:
+def head_digest(start: bytes) -> str:
+    """The digest of a file's first bytes, which stays the same as the file grows."""
     return hashlib.sha256(start[:HEAD_BYTES]).hexdigest()
 
 
-def fingerprint(path: Location, earlier: Mapping[str, Collection[int]] | None = None) -> InputFile:
+def fingerprint(path: Location, sizes_by_head: Mapping[str, Collection[int]] | None = None) -> InputFile:
     """Reads the whole file once, so that a damaged one is refused before any work.
 
-    `earlier` has the sizes of known files by their heads, to find those that this one starts with.
+    `sizes_by_head` has the sizes of known files by their `head_digest`, to find those that it starts with.
     """
-    compression = compression_of(path)
-    digest = hashlib.sha256()
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    size = feeds = returns = line_bytes = 0
+    compression = detect_compression(path)
+    hasher = _Hasher(sizes_by_head or {})
+    lines = _LineCounter()
+    utf8 = _Utf8Validator()
+    is_quoted = False
     sample = b""
     chunk = b""
-    utf8 = True
-    quoted = False
-    ends = set[int]()
-    beginnings = set[str]()
-    for chunk in chunks(path, compression):
-        if not size and earlier:
-            heads = (head_of(chunk[:end]) for end in range(1, min(len(chunk), HEAD_BYTES) + 1))
-            ends = {end for head in heads for end in earlier.get(head, ())}
-        for end in ends:
-            if size < end <= size + len(chunk):
-                (so_far := digest.copy()).update(chunk[: end - size])
-                beginnings.add(so_far.hexdigest())
-        digest.update(chunk)
-        size += len(chunk)
-        newline = b"\n" if feeds or b"\n" in chunk else b"\r"
-        line_bytes += len(chunk) if newline not in chunk else chunk.index(newline)
-        if line_bytes > LINE_BYTES and not sample.startswith(b"PAR1"):
-            raise InputError(_too_long(path, feeds + 1, sample, chunk))
-        line_bytes = line_bytes if newline not in chunk else len(chunk) - chunk.rindex(newline) - 1
-        feeds += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
-        returns += 0 if feeds else chunk.count(b"\r")
-        quoted = quoted or b'"' in chunk
+    for chunk in read_chunks(path, compression):
+        if lines.open_line_bytes(chunk) > LINE_BYTES and not sample.startswith(PARQUET_MAGIC):
+            raise InputError(_long_line_message(path, lines.line_feeds + 1, sample, chunk))
+        hasher.update(chunk)
+        lines.update(chunk)
+        utf8.update(chunk)
+        is_quoted = is_quoted or b'"' in chunk
         sample = sample or chunk[:SAMPLE_BYTES]
-        try:
-            utf8 = utf8 and (
-                (chunk.isascii() and not decoder.getstate()[0]) or decoder.decode(chunk) is not None
-            )
-        except UnicodeDecodeError:
-            utf8 = False
-    newline = b"\r" if returns and not feeds else b"\n"
-    rest = chunk[-SAMPLE_BYTES:].rpartition(newline)[2]
-    lines = (feeds or returns) + bool(rest)
+    unfinished_line = chunk[-SAMPLE_BYTES:].rpartition(lines.newline)[2]
     return InputFile(
-        path,
-        compression,
-        digest.hexdigest(),
-        size,
-        lines,
-        newline.decode(),
-        utf8,
-        quoted,
-        sample,
-        rest,
-        frozenset(beginnings),
+        path=path,
+        compression=compression,
+        digest=hasher.hexdigest(),
+        size=hasher.size,
+        lines=lines.count + bool(unfinished_line),
+        newline=lines.newline.decode(),
+        utf8=utf8.is_valid,
+        quoted=is_quoted,
+        sample=sample,
+        unfinished_line=unfinished_line,
+        prefix_digests=frozenset(hasher.prefix_digests),
     )
 
 
-def _too_long(path: Location, line: int, sample: bytes, chunk: bytes) -> str:
+class _Hasher:
+    """SHA-256 of a stream, and of each prefix that is as long as a known file with the same head."""
+
+    def __init__(self, sizes_by_head: Mapping[str, Collection[int]]) -> None:
+        self._sizes_by_head = sizes_by_head
+        self._prefix_sizes = set[int]()
+        self._hash = hashlib.sha256()
+        self.size = 0
+        self.prefix_digests = set[str]()
+
+    def update(self, chunk: bytes) -> None:
+        if self._sizes_by_head and not self.size:
+            # A known file may be shorter than a full head, so every length is tried.
+            heads = (head_digest(chunk[:end]) for end in range(1, min(len(chunk), HEAD_BYTES) + 1))
+            self._prefix_sizes = {size for head in heads for size in self._sizes_by_head.get(head, ())}
+        for prefix_size in self._prefix_sizes:
+            if self.size < prefix_size <= self.size + len(chunk):
+                prefix_hash = self._hash.copy()
+                prefix_hash.update(chunk[: prefix_size - self.size])
+                self.prefix_digests.add(prefix_hash.hexdigest())
+        self._hash.update(chunk)
+        self.size += len(chunk)
+
+    def hexdigest(self) -> str:
+        return self._hash.hexdigest()
+
+
+class _LineCounter:
+    """Counts the ends of lines. Carriage returns end lines only in a file that has no line feed."""
+
+    def __init__(self) -> None:
+        self.line_feeds = 0
+        self._carriage_returns = 0
+        self._bytes_since_newline = 0
+
+    @property
+    def count(self) -> int:
+        return self.line_feeds or self._carriage_returns
+
+    @property
+    def newline(self) -> bytes:
+        return b"\r" if self._carriage_returns and not self.line_feeds else b"\n"
+
+    def open_line_bytes(self, chunk: bytes) -> int:
+        """How long the line that is still open becomes with the next chunk."""
+        end = chunk.find(self._newline_in(chunk))
+        return self._bytes_since_newline + (len(chunk) if end < 0 else end)
+
+    def update(self, chunk: bytes) -> None:
+        last_newline = chunk.rfind(self._newline_in(chunk))
+        if last_newline < 0:
+            self._bytes_since_newline += len(chunk)
+        else:
+            self._bytes_since_newline = len(chunk) - last_newline - 1
+        self.line_feeds += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
+        if not self.line_feeds:
+            self._carriage_returns += chunk.count(b"\r")
+
+    def _newline_in(self, chunk: bytes) -> bytes:
+        return b"\n" if self.line_feeds or b"\n" in chunk else b"\r"
+
+
+class _Utf8Validator:
+    def __init__(self) -> None:
+        self._decoder = codecs.getincrementaldecoder("utf-8")()
+        self.is_valid = True
+
+    def update(self, chunk: bytes) -> None:
+        if not self.is_valid:
+            return
+        pending_bytes, _ = self._decoder.getstate()  # of a character that the last chunk cut in two
+        if pending_bytes or not chunk.isascii():
+            try:
+                self._decoder.decode(chunk)
+            except UnicodeDecodeError:
+                self.is_valid = False
+
+
+def _long_line_message(path: Location, line: int, sample: bytes, chunk: bytes) -> str:
     message = f"line {line:,} of {path} is past the limit of {LINE_BYTES >> 20} MiB"
     if chunk.startswith(b"\0" * 64):
         return f"{message}. It is full of NUL bytes, as rotation can leave them: `tr -d '\\0'` takes them out"
@@ -140,18 +198,18 @@ def _too_long(path: Location, line: int, sample: bytes, chunk: bytes) -> str:
     return f"{message}. If the file is no input, name it in input.exclude"
 
 
-def compression_of(path: Location) -> str | None:
+def detect_compression(path: Location) -> str | None:
     with path.open() as stream:
         start = stream.read(10)
     return next((name for magic, name in _COMPRESSIONS.items() if re.match(magic, start)), None)
 
 
-def chunks(path: Location, compression: str | None, size: int = CHUNK_BYTES) -> Iterator[bytes]:
-    """The content, unpacked."""
+def read_chunks(path: Location, compression: str | None, size: int = CHUNK_BYTES) -> Iterator[bytes]:
+    """Yields the unpacked content. Refuses a file that is damaged, unreadable or a decompression bomb."""
     try:
         with path.open() as raw, pa.input_stream(raw, compression=compression) as stream:
             chunk = stream.read(size)
-            _check_start(path, chunk)
+            _check_readable(path, chunk)
             unpacked = 0
             while chunk:
                 unpacked += len(chunk)
@@ -170,13 +228,13 @@ def check_expansion(path: Location, unpacked: int, packed: int) -> None:
         )
 
 
-def _check_start(path: Location, start: bytes) -> None:
-    what = next((what for magic, what in _UNREADABLE.items() if re.match(magic, start)), None)
-    if (
-        path.pure.suffix in _WITHOUT_MARK
-        and re.search(rb"[\x01-\x08]", start)
-        and not start.startswith(b"PAR1")
-    ):
-        what = what or f"compressed as {path.pure.suffix}: {_REPACK}"
-    if what:
-        raise InputError(f"{path} is {what}{LEAVE_OUT}")
+def _check_readable(path: Location, start: bytes) -> None:
+    """Refuses archives, workbooks, and the compressions and encodings that cannot be read."""
+    for magic, description in _UNREADABLE.items():
+        if re.match(magic, start):
+            raise InputError(f"{path} is {description}{LEAVE_OUT}")
+    suffix = path.pure.suffix
+    if suffix in _SUFFIXES_WITHOUT_MAGIC and not start.startswith(PARQUET_MAGIC):
+        is_binary = re.search(rb"[\x01-\x08]", start)
+        if is_binary:
+            raise InputError(f"{path} is compressed as {suffix}: {_REPACK}{LEAVE_OUT}")

@@ -1,7 +1,10 @@
-"""Shares files out among tasks, and reads a task's share as blocks of whole lines."""
+"""Divides files into splits for tasks, and reads a split as blocks of whole lines."""
 
 import io
+import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -17,7 +20,7 @@ BLOCK_BYTES = 8 << 20
 class Split(NamedTuple):
     """The lines of a file that start from `start` up to `end`."""
 
-    source: int
+    source: int  # the file's position among the plan's sources
     file: InputFile
     start: int
     end: int
@@ -34,46 +37,53 @@ class Split(NamedTuple):
     def _read(self) -> Iterator[bytes]:
         """Reads up to where the file ended when it was fingerprinted, since a live log grows."""
         file = self.file
-        rest = b""
-        newline = self.file.newline.encode()
+        newline = file.newline.encode()
+        carried = b""  # the start of a line that ends in \r, in a later block
         try:
             with file.path.open() as raw:
-                if self.start:
+                if self.start:  # skip the line that started in the previous split
                     raw.seek(self.start - 1)
                     raw.readline()
-                at = raw.tell()
+                position = raw.tell()
                 stream = (
                     io.BufferedReader(pa.input_stream(raw, file.compression)) if file.compression else raw
                 )
-                while at < self.end:
-                    if not (block := stream.read(min(self.end - at, BLOCK_BYTES))):
+                while position < self.end:
+                    block = stream.read(min(self.end - position, BLOCK_BYTES))
+                    if not block:
                         raise TopiclibError(f"{file.path} lost lines while it was being read: try again")
-                    at += len(block)
-                    if newline == b"\n" and not block.endswith(newline):
-                        block += (end := stream.readline(file.size - at))
-                        at += len(end)
-                    elif newline == b"\r":
-                        whole, mark, rest = (rest + block).rpartition(newline)
-                        block = whole + mark
+                    position += len(block)
+                    if newline == b"\r":
+                        lines, separator, carried = (carried + block).rpartition(newline)
+                        block = lines + separator
+                    elif not block.endswith(newline):
+                        line_end = stream.readline(file.size - position)
+                        block += line_end
+                        position += len(line_end)
                     yield block
-                yield rest
+                yield carried
         except OSError as error:
             raise InputError(f"{file.path} is truncated or damaged: {error}") from None
 
 
-def shared_out(files: Mapping[int, InputFile], whole: Iterable[int], cores: int) -> list[list[Split]]:
-    """Tasks of about equal size, in a whole number of rounds, the largest first. `whole` may not be split."""
-    total = sum(file.size for file in files.values())
-    uncut = set(whole)
-    rounds = -(-total // (cores * TASK_BYTES))
-    share = max(-(-total // (cores * rounds)), LEAST_TASK_BYTES)
-    tasks: dict[int, list[Split]] = {}
-    before = 0
+def shared_out(files: Mapping[int, InputFile], unsplittable: Iterable[int], cores: int) -> list[list[Split]]:
+    """Divides files into tasks of about equal size, in a whole number of rounds over the cores.
+
+    The files are laid end to end, and cut at multiples of the task size. The largest task comes first.
+    """
+    unsplittable = set(unsplittable)
+    total_bytes = sum(file.size for file in files.values())
+    rounds = math.ceil(total_bytes / (cores * TASK_BYTES))
+    task_bytes = max(math.ceil(total_bytes / (cores * rounds)), LEAST_TASK_BYTES)
+    tasks: dict[int, list[Split]] = defaultdict(list)
+    offset = 0  # of the file, among all files
     for source, file in files.items():
-        can_cut = not file.compression and file.newline == "\n" and source not in uncut
-        cuts = range(share - before % share, file.size, share) if can_cut else ()
-        for start, end in zip((0, *cuts), (*cuts, file.size), strict=True):
-            split = Split(source, file, start, end)
-            tasks.setdefault((before + (start + end) // 2) // share, []).append(split)
-        before += file.size
-    return sorted(tasks.values(), key=lambda task: sum(one.start - one.end for one in task))
+        can_split = not file.compression and file.newline == "\n" and source not in unsplittable
+        cuts = range(task_bytes - offset % task_bytes, file.size, task_bytes) if can_split else ()
+        for start, end in pairwise((0, *cuts, file.size)):
+            midpoint = offset + (start + end) // 2
+            tasks[midpoint // task_bytes].append(Split(source, file, start, end))
+        offset += file.size
+    return sorted(
+        tasks.values(), key=lambda task: sum(split.end - split.start for split in task), reverse=True
+    )
