@@ -27,8 +27,8 @@ from topiclib.engines.spark.frames import to_arrow
 from topiclib.files.opening import open_folder
 from topiclib.ingest import job
 from topiclib.ingest.engines.local import LocalIngestEngine
+from topiclib.ingest.planning.planner import Planner
 from topiclib.ingest.sources import locations
-from topiclib.ingest.sources.plan import Planner
 from topiclib.storage.workspace import Snapshot, transaction
 
 FIREFOX = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"
@@ -164,7 +164,9 @@ def read(path, settings):
     )
     with tempfile.TemporaryDirectory() as scratch, closing(LocalIngestEngine(None)) as engine:
         with transaction(open_folder(scratch)) as write:
-            plan = Planner(locations.find([str(path)], lambda _: False, None), [], settings).plan(engine)
+            plan = Planner(locations.find([str(path)], lambda _: False, None), [], settings).plan(
+                engine.examine
+            )
             result = job.ingest(engine, write, plan, settings)
         return sum(views_by_file(scratch).values(), Counter()), result
 

@@ -15,9 +15,10 @@ from tests.ingest import writers
 from tests.ingest.captured import capture
 from topiclib.core import settings
 from topiclib.core.errors import InputError
+from topiclib.files.folder import LocalFolder
 from topiclib.ingest.formats.recognition import recognise
 from topiclib.ingest.sources.fingerprints import fingerprint
-from topiclib.ingest.sources.locations import LocalFile
+from topiclib.ingest.sources.locations import Location
 
 FORMATS = (writers.OWN_FORMAT, capture.NGINX["nginx-own.log"], capture.APACHE["apache-own.log"])
 RULES = (
@@ -47,7 +48,7 @@ def recognise_damaged(rng, folder, options):
             (folder / name).write_bytes(b"".join(lines))
             start = time.perf_counter()
             try:
-                recognise(fingerprint(LocalFile(name, folder / name)), options)
+                recognise(fingerprint(Location(name, LocalFolder(folder / name))), options)
                 outcomes["recognised"] += 1
             except InputError:
                 outcomes["refused"] += 1

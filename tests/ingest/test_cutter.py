@@ -11,10 +11,11 @@ from tests.helpers import FIREFOX, line, read
 from tests.ingest import writers
 from topiclib.core.errors import InputError
 from topiclib.core.settings import Settings
+from topiclib.files.folder import LocalFolder
 from topiclib.ingest.formats import cutter
 from topiclib.ingest.sources import splits
 from topiclib.ingest.sources.fingerprints import fingerprint
-from topiclib.ingest.sources.locations import LocalFile
+from topiclib.ingest.sources.locations import Location
 
 HEADS = (
     *(
@@ -120,7 +121,7 @@ def test_each_line_is_in_one_split(tmp_path, cores, monkeypatch):
         contents[source] = b"\n".join(b"x" * rng.randrange(12) for _ in range(30)) + b"end\n"[: 4 - source]
         path = tmp_path / str(source)
         path.write_bytes(saved(contents[source]))
-        files[source] = fingerprint(LocalFile(path.name, path))
+        files[source] = fingerprint(Location(path.name, LocalFolder(path)))
     tasks = splits.shared_out(files, [], cores)
     reassembled = dict.fromkeys(files, b"")
     for split in sorted(chain(*tasks), key=lambda split: split.start):
@@ -132,7 +133,7 @@ def test_each_line_is_in_one_split(tmp_path, cores, monkeypatch):
 def test_a_file_that_was_damaged_since_its_check_is_named(tmp_path):
     path = tmp_path / "a.gz"
     path.write_bytes(gzip.compress(line().encode() * 100))
-    file = fingerprint(LocalFile("a.gz", path))
+    file = fingerprint(Location("a.gz", LocalFolder(path)))
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(InputError, match=r"a\.gz is truncated or damaged"):
         list(splits.Split(0, file, 0, file.size).blocks())

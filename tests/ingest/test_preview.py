@@ -4,8 +4,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tests.helpers import contents, done, line
+from topiclib.files.folder import LocalFolder
 from topiclib.ingest.sources import samples
-from topiclib.ingest.sources.locations import LocalFile
+from topiclib.ingest.sources.locations import Location
 
 
 def test_a_dry_run_shows_all_and_writes_nothing(tmp_path):
@@ -35,8 +36,8 @@ def test_a_sample_ends_between_rows(tmp_path):
     row = b'2025-06-10,"three\nlines\nlong"\n'
     (tmp_path / "t.gz").write_bytes(gzip.compress(row * samples.LINES))
     pq.write_table(pa.table({"n": range(samples.LINES)}), tmp_path / "t.parquet")
-    files = [LocalFile(name, tmp_path / name) for name in ("t.gz", "t.parquet")]
+    files = [Location(name, LocalFolder(tmp_path / name)) for name in ("t.gz", "t.parquet")]
     (text, table), whole = samples.take(files, tmp_path)
     assert (str(text), whole) == ("t.gz", False)
-    assert text.path.read_bytes() == row * (samples.LINES // 2 // 3)
-    assert pq.read_table(table.path)["n"].to_pylist() == list(range(samples.LINES // 2))
+    assert text.place.path.read_bytes() == row * (samples.LINES // 2 // 3)
+    assert pq.read_table(table.place.path)["n"].to_pylist() == list(range(samples.LINES // 2))

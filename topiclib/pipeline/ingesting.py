@@ -10,8 +10,9 @@ from topiclib.ingest import job, text_sample
 from topiclib.ingest.accounting import line_counts, summary
 from topiclib.ingest.engines.base import IngestEngine
 from topiclib.ingest.engines.local import LocalIngestEngine
+from topiclib.ingest.planning.planner import Planner
 from topiclib.ingest.sources import locations
-from topiclib.ingest.sources.plan import Plan, Planner
+from topiclib.ingest.sources.plan import Plan
 from topiclib.pipeline.context import Context
 from topiclib.storage import retention
 from topiclib.storage.workspace import Snapshot, Transaction, transaction
@@ -54,7 +55,7 @@ def ingest_into(context: Context, write: Transaction, inputs: Sequence[str], aga
     )
     with closing(engine(context, write, bool(on_spark), needs_jvm)) as workers:
         with stages.stage("check", "Checking the input"):
-            plan = planner.plan(workers)
+            plan = planner.plan(workers.examine)
         if not plan.to_read:
             if plan.sources != held:
                 line_counts.store(write, plan.sources, line_counts.unread(plan), {}, [])

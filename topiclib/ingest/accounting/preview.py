@@ -15,11 +15,12 @@ from topiclib.ingest.accounting.line_counts import Ingested
 from topiclib.ingest.counting.overlaps import DoubtfulOverlap
 from topiclib.ingest.counting.tables import CountTally
 from topiclib.ingest.engines.local import LocalIngestEngine
+from topiclib.ingest.planning.planner import Planner, is_left_out
 from topiclib.ingest.reading import AmbiguousDates
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.sources import samples
 from topiclib.ingest.sources.locations import Location
-from topiclib.ingest.sources.plan import Plan, Planner, is_left_out
+from topiclib.ingest.sources.plan import Plan
 
 TOP = 10
 SHOWN_EXAMPLES = 3
@@ -35,7 +36,7 @@ def preview(paths: Sequence[Location], settings: Settings) -> str:
         closing(LocalIngestEngine(None, alone=True)) as engine,
     ):
         copies, whole = samples.take([path for path in paths if path not in left_out], Path(scratch))
-        plan = Planner([*copies, *left_out], [], settings).plan(engine)
+        plan = Planner([*copies, *left_out], [], settings).plan(engine.examine)
         sections = _sections(engine, plan, settings) if whole else _sections_of_part(engine, plan, settings)
     lines = counted(
         sum(entry.file.lines for entry in plan.to_read.values()) + sum(one[2] for one in plan.to_note), "line"

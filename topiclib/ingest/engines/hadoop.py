@@ -16,7 +16,6 @@ from topiclib.engines.spark.datasets import Cluster, Dataset
 from topiclib.engines.spark.parquet import strict_reader
 from topiclib.files.folder import Folder, escape_glob
 from topiclib.ingest.sources.fingerprints import InputFile
-from topiclib.ingest.sources.hadoop import HadoopFile
 from topiclib.ingest.sources.splits import Split
 
 _SUFFIXES = {None: "", "gzip": ".gz", "bz2": ".bz2", "zstd": ".zst"}
@@ -46,8 +45,8 @@ def _readable(file: InputFile, scratch: Folder) -> str:
     name = file.path.pure.name
     suffix = file.path.pure.suffix
     is_honest = suffix == _SUFFIXES[file.compression] if file.compression else suffix.lower() not in _CODECS
-    if isinstance(file.path, HadoopFile) and is_honest and not re.search(r"^[_.]|:|\._COPYING_$", name):
-        return file.path.path
+    if file.path.needs_jvm and is_honest and not re.search(r"^[_.]|:|\._COPYING_$", name):
+        return file.path.place.spark_path()
     return scratch.spark_path(copied(file, scratch))
 
 
@@ -77,5 +76,5 @@ def _with_blocks(split: Split, batches: Iterator[pa.RecordBatch]) -> Iterator[Sp
 
 
 def _with_content(split: Split, batch: pa.RecordBatch) -> Split:
-    path = HadoopFile(str(split.file.path), "", split.file.size, 0, None, batch["content"][0].as_py())
+    path = replace(split.file.path, content=batch["content"][0].as_py())
     return split._replace(file=replace(split.file, path=path))

@@ -28,8 +28,7 @@ from topiclib.ingest.engines import hadoop
 from topiclib.ingest.engines.base import IngestEngine, Maker, Reader, Result, Rows, Step, Target, by_bucket
 from topiclib.ingest.sources import splits
 from topiclib.ingest.sources.fingerprints import InputFile
-from topiclib.ingest.sources.locations import LocalFile, Location, Stamp
-from topiclib.ingest.sources.objects import ObjectFile
+from topiclib.ingest.sources.locations import Location
 from topiclib.ingest.sources.splits import Split
 from topiclib.storage.workspace import Snapshot
 
@@ -98,7 +97,7 @@ class SparkIngestEngine(IngestEngine):
 
     def _is_in_reach(self, path: Location) -> bool:
         """Whether Python on an executor can open it. It finds a path if it finds the workspace on a disk."""
-        if isinstance(path, LocalFile):
+        if isinstance(path.place, LocalFolder):
             return self._cluster.is_this_machine or isinstance(self._scratch, LocalFolder)
         return not path.needs_jvm
 
@@ -106,9 +105,9 @@ class SparkIngestEngine(IngestEngine):
         """The file or a copy of it that Python on an executor can open, unless Spark is to read it."""
         if self._is_in_reach(file.path):
             return file
-        if isinstance(file.path, LocalFile) and isinstance(self._scratch, ObjectFolder):
+        if isinstance(file.path.place, LocalFolder) and isinstance(self._scratch, ObjectFolder):
             copy = self._scratch / hadoop.copied(file, self._scratch)
-            return replace(file, path=ObjectFile(file.path.name, copy, Stamp(copy.size(""), 0)))
+            return replace(file, path=Location(file.path.name, copy, copy.stamp()))
         return None
 
 
