@@ -1,10 +1,11 @@
-"""The kinds of model. A line in `HOMES` gives one to the settings, the commands and the package."""
+"""The registry of model kinds. One entry makes a kind known to the settings, commands and package."""
 
 from pkgutil import resolve_name
 from typing import Any
 
 from topiclib.core.errors import InputError
 
+# Each kind's estimator as "module:class". It is imported on first use, so that commands start quickly.
 HOMES = {
     "drift": "topiclib.models.drift.estimator:DriftModel",
     "hypergraph": "topiclib.models.hypergraph.estimator:HypergraphModel",
@@ -28,5 +29,5 @@ def estimator_class(kind: str) -> Any:
 
 
 def has_probabilities(kind: str) -> bool:
-    """Whether its topics and mixes are distributions. Only then has it trends, forecasts and updates."""
+    """Whether a kind's topics and mixes are distributions, as trends, forecasts and updates require."""
     return estimator_class(kind)._has_probabilities  # noqa: SLF001

@@ -39,9 +39,9 @@ def table_of(model: Answers, name: str, arguments: Mapping[str, Any]) -> Table:
 
 
 class Answers(ABC):
-    """Each answer is the corpus's kind of frame. On Spark, the executors work it out."""
+    """The answer methods. Each returns the corpus's kind of frame, computed by the executors on Spark."""
 
-    _names = UserNames()  # every user whom a caller names is looked up through it
+    _names = UserNames()  # maps the user names that callers give to stored pseudonyms
 
     @property
     @abstractmethod
@@ -72,9 +72,9 @@ class Answers(ABC):
         Args:
             topic: Its id or its label.
             rising: Whether to go by the change over the last 30 days, and not by the weight.
-            active_within: Leaves out those who have not come in so many of the model's last days.
-            n: The most to take, even if they do not stand out. By default, all whose weight is twice the
-                site's and 0.05 above it, or who have risen by 0.1.
+            active_within: Leaves out users with no view in this number of the model's last days.
+            n: How many users to list, even if they do not stand out. By default, all whose weight is twice
+                the site's and 0.05 above it, or who have risen by 0.1.
 
         Example:
             >>> len(model.audience(0, n=1))
@@ -100,7 +100,7 @@ class Answers(ABC):
 
     @answer
     def similar_pages(self, pages: Any = None, n: int = 10) -> Table:
-        """Returns page, rank, similar and score: pages with like topics and the same readers.
+        """Returns page, rank, similar and score: pages with similar topics and the same readers.
 
         Args:
             pages: One or several. By default, all.
@@ -128,7 +128,7 @@ class Answers(ABC):
 
     @answer
     def examples(self, n: int = 5) -> Table:
-        """Returns topic, rank, day, user and weight: each topic's most typical documents, one for a user.
+        """Returns topic, rank, day, user and weight: each topic's most typical documents, one per user.
 
         Args:
             n: How many for each topic, up to 1,000.
@@ -177,8 +177,8 @@ class Answers(ABC):
             seen: Whether to include pages that the user has already opened.
             day: The day to forecast. By default it is the one after the model's last.
             include: Regular expressions, of which one must be found in a page's name or title.
-            exclude: Likewise, for pages to leave out.
-            users: One or several. By default, all. One who is unknown gets the population's forecast, and a
+            exclude: Regular expressions. A page is left out if one is found in its name or title.
+            users: One or several. By default, all. An unknown user gets the population's forecast, and a
                 warning.
 
         Example:

@@ -1,40 +1,33 @@
-"""The public face of every estimator, and the hooks that each kind fills in."""
+"""`TopicModel`, the base of every estimator, with the methods that users call."""
 
 from __future__ import annotations
 
 import os
-from abc import abstractmethod
-from numbers import Real
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from topiclib.core.errors import InputError, TopiclibError
-from topiclib.core.numerics.convergence import Callback, Monitor
-from topiclib.core.settings.values import whole
+from topiclib.core.numerics.convergence import Callback
 from topiclib.core.settings.windows import Window, checked_window
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.local import checked_keys
 from topiclib.corpus.lookup import positions
 from topiclib.corpus.public import Corpus, data_of
-from topiclib.corpus.side_tables import SideColumns
 from topiclib.engines.spark import session
 from topiclib.files.opening import open_folder
 from topiclib.fitted import saved, serving, tables
-from topiclib.fitted.saved import Fitted, Record
-from topiclib.fitted.summary import Summary
+from topiclib.fitted.saved import Fitted
 from topiclib.fitted.updates import updater
-from topiclib.inference import topic_count
-from topiclib.inference.interface import Factors
-from topiclib.inference.states import Columns
 from topiclib.models import training
 from topiclib.models.answers import Answers
+from topiclib.models.base_estimator import BaseEstimator
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class TopicModel(Answers):
+class TopicModel(BaseEstimator, Answers):
     """The base of all estimators. Tables come as the corpus's kind of frame, and plots as matplotlib figures.
 
     The arguments decide the model. The engine, the cores and the order of rows do not.
@@ -42,41 +35,21 @@ class TopicModel(Answers):
     Args:
         n_topics: The number of topics, or "auto" to choose it by held-out prediction.
         seed: Seeds every random choice.
-        max_iterations: A fit that is still moving after so many stops with a `ConvergenceWarning`.
+        max_iterations: A fit that has not converged by then stops with a `ConvergenceWarning`.
         tolerance: A fit has converged when its objective, a log probability per view, moves by less than
             tolerance × (1 + 100 r) in an iteration. r is the topics' free parameters per view, from 0 to 1,
             so on sparse data the threshold is up to 101 times wider. The classical baselines take r = 0.
     """
 
-    kind: ClassVar[str]
-    _has_probabilities: ClassVar[bool] = True
-    _sums: ClassVar[int] = 1  # the most (pages, topics) matrices that a pass returns
-    _sums_by_page: ClassVar[bool] = False  # whether all its passes use `Engine.sum_by_page`
-    _side_columns: ClassVar[SideColumns | None] = None  # of the table about users that a fit needs
-    _summary: ClassVar[type[Summary]] = Summary  # what commands and the report say of a fit
-
-    def __init__(
-        self,
-        n_topics: int | Literal["auto"] = "auto",
-        seed: int = 0,
-        *,
-        max_iterations: int = 200,
-        tolerance: float = 1e-4,
-    ) -> None:
-        self.n_topics = n_topics if n_topics == "auto" else whole("n_topics", n_topics, least=1)
-        self.seed = whole("seed", seed, least=0)
-        self.max_iterations = whole("max_iterations", max_iterations, least=1)
-        if not (isinstance(tolerance, Real) and tolerance >= 0):
-            raise InputError(f"tolerance must be a number of 0 or more, not {tolerance!r}")
-        self.tolerance: float = float(tolerance)
-        self._result: Fitted | None = None
-
     def fit(self, corpus: Corpus, *, callback: Callback | None = None) -> Self:
-        """Fits the model from scratch, and returns it.
+        """Fits the model from scratch.
 
         Args:
             corpus: The counts to fit.
             callback: Called as `callback(iteration, objective)` after each iteration.
+
+        Returns:
+            The estimator itself.
 
         Example:
             >>> DriftModel(n_topics=2).fit(corpus).converged
@@ -86,10 +59,13 @@ class TopicModel(Answers):
         return self
 
     def update(self, corpus: Corpus) -> Self:
-        """Advances the model over later days, and returns it. If that fails, the model is as it was.
+        """Advances the model over later days. If that fails, the model is as it was.
 
         Args:
             corpus: Counts of days after the model's last. New users and pages join. Topics keep their ids.
+
+        Returns:
+            The estimator itself.
 
         Example:
             >>> model.update(later).updates()["new_users"].tolist()
@@ -110,7 +86,7 @@ class TopicModel(Answers):
         """Returns day, user, topic and weight, for each day on which the user was active.
 
         The weight may use the user's later days too. `expected` uses only the earlier ones, and `observed`
-        only that day, on which they opened so many different `pages`.
+        only that day, and `pages` is the number of different pages opened on it.
         """
         return self._fitted.table("mixes").frame()
 
@@ -149,9 +125,9 @@ class TopicModel(Answers):
         data = data_of(corpus)
         page_ids = self._page_ids(data)
         inference = self._fitted.factors().inference
-        ids = np.array(self._fitted.record.topic_ids)
+        topic_ids = np.array(self._fitted.record.topic_ids)
         fading = self._fitted.fading if self._has_probabilities else None
-        return tables.mixes(data.blocks(), inference, data.user_type, ids, fading, page_ids).frame()
+        return tables.mixes(data.blocks(), inference, data.user_type, topic_ids, fading, page_ids).frame()
 
     def forecast(self, rows: Any) -> np.ndarray:
         """Returns P(page | user, day) for each row, as an array.
@@ -217,27 +193,29 @@ class TopicModel(Answers):
 
     def __repr__(self) -> str:
         defaults = vars(type(self)())
-        always = ("n_topics", "seed")
+        always_shown = ("n_topics", "seed")
         arguments = training.arguments_of(self).items()
-        shown = (
-            f"{name}={value!r}" for name, value in arguments if name in always or value != defaults[name]
-        )
+        shown = [
+            f"{name}={value!r}"
+            for name, value in arguments
+            if name in always_shown or value != defaults[name]
+        ]
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def _repr_html_(self) -> str | None:
-        from topiclib.report.notebook import summary
+        from topiclib.report.notebook import summary  # lazy only for start-up speed: it loads matplotlib
 
         return summary(self._result) if self._result else None
 
     def _page_ids(self, corpus: CorpusData) -> np.ndarray:
-        """The model's id of each of another corpus's pages, or −1."""
+        """Maps another corpus's page ids to the model's, with −1 for a page that the model lacks."""
         page_ids = positions(corpus.page_names, self._fitted.page_names)
         if (page_ids < 0).all():
             raise InputError("the corpus has none of the model's pages")
         return page_ids
 
     def _plot(self, name: str, *arguments: Any) -> Figure:
-        from topiclib.report.notebook import plot
+        from topiclib.report.notebook import plot  # lazy only for start-up speed: it loads matplotlib
 
         return plot(self._fitted, name, *arguments)
 
@@ -246,22 +224,3 @@ class TopicModel(Answers):
         if self._result is None:
             raise TopiclibError(f"{self!r} is not fitted yet: call fit(corpus) first")
         return self._result
-
-    # The hooks of a kind of model, which `training` calls.
-
-    @abstractmethod
-    def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:
-        """Runs the fit loop. Returns the factors and each topic's share of the views, largest first."""
-
-    @abstractmethod
-    def _restore(self, matrices: Columns, learned: dict[str, Any]) -> Factors:
-        """Rebuilds the factors from their saved `matrices` and `learned` values."""
-
-    @staticmethod
-    def _newcomer_mix(record: Record) -> np.ndarray:
-        """The mix to expect of an unknown user. By default it is the topics' shares at the fit."""
-        return np.array(record.origin.shares)
-
-    def _choose(self, corpus: CorpusData, most: int) -> topic_count.Choice:
-        """Chooses the number of topics, up to `most`."""
-        return topic_count.choose(corpus.bounded, self.seed, most, pool_days=False)

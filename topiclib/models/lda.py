@@ -35,10 +35,11 @@ class LDA(TopicModel):
     def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:
         corpus = corpus.bounded
         blocks = corpus.blocks()
-        kept = monitor.resume()
-        momentum = (
-            Momentum.resumed(kept) if kept else Momentum.starting(first_counts(corpus, n_topics, self.seed))
-        )
+        checkpoint = monitor.resume()
+        if checkpoint:
+            momentum = Momentum.resumed(checkpoint)
+        else:
+            momentum = Momentum.starting(first_counts(corpus, n_topics, self.seed))
         noise = noise_of(corpus.page_totals.views, n_topics)
         while True:
             sums = blocks.sum_by_page(partial(passes.expect_block, n_topics=n_topics), momentum.phi)
@@ -69,7 +70,7 @@ class LdaFactors(Factors):
         return replace(self, counts=counts_towards(self.counts, totals.views, pull))
 
     def update(self, day: NewDay) -> Self:
-        """Adds the day's expected counts to the faded ones of all days before."""
+        """Adds the day's expected counts to the decayed counts of all earlier days."""
         earlier, _ = with_new_pages(self.counts, day)
         added = day_counts(day, self.counts, lambda new: passes.topics_from(earlier + new))
         return replace(self, counts=earlier + added)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import warnings
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -31,14 +31,12 @@ from topiclib.inference.forecast.popularity import Scales
 from topiclib.inference.forecast.weights import WeightSpace
 from topiclib.inference.interface import Factors
 from topiclib.inference.topic_count import Choice
-from topiclib.models.checks import capacity, check_capacity, check_limits, most_entries
-
-if TYPE_CHECKING:
-    from topiclib.models.base import TopicModel
+from topiclib.models.base_estimator import BaseEstimator
+from topiclib.models.checks import capacity, check_capacity, check_limits, max_entries
 
 
 def fit(
-    model: TopicModel,
+    model: BaseEstimator,
     corpus: CorpusData,
     callback: Callback | None = None,
     checkpoint: Checkpoint | None = None,
@@ -46,7 +44,8 @@ def fit(
 ) -> Fitted:
     """Fits with the estimator's arguments, and leaves the estimator itself as it is.
 
-    A fit goes on from what its `checkpoint` holds. Topics that match `previous` ones take their ids.
+    A fit resumes from its `checkpoint`, if that holds a state. Topics that match `previous` ones take
+    their ids.
     """
     if isinstance(model.n_topics, int):
         check_limits(corpus, model.n_topics, model._sums_by_page)
@@ -55,24 +54,24 @@ def fit(
     check_capacity(corpus, n_topics, model._sums, model._sums_by_page)
     monitor = Monitor(model.max_iterations, model.tolerance, callback, checkpoint)
     factors, shares = model._fit(corpus, n_topics, monitor)
-    while (
-        curve
-        and model._has_probabilities
-        and (distinct := topic_count.distinct(factors.view_topics)) < n_topics
-    ):
-        n_topics = distinct
+    while curve and model._has_probabilities:  # an automatic choice is lowered until no topics are twins
+        n_distinct = topic_count.distinct(factors.view_topics)
+        if n_distinct >= n_topics:
+            break
+        n_topics = n_distinct
         monitor = Monitor(model.max_iterations, model.tolerance, callback)
         factors, shares = model._fit(corpus, n_topics, monitor)
     pull = 0.0
     if model._has_probabilities:
-        factors, pull = shrinkage.guarded(corpus, factors, model.seed, partial(_fit_again, model, n_topics))
-    ids = list(range(n_topics))
+        factors, pull = shrinkage.guarded(corpus, factors, model.seed, partial(_refit, model, n_topics))
+    topic_ids = list(range(n_topics))
     match = None
     if previous:
-        ids, match = previous.inherited_by(
-            TopicSignatures.of(corpus.page_names, factors.inference.topics, shares)
-        )
-    made, mixes = _tables(factors, shares, corpus, np.array(ids), has_probabilities(model.kind))
+        signatures = TopicSignatures.of(corpus.page_names, factors.inference.topics, shares)
+        topic_ids, match = previous.inherited_by(signatures)
+    model_tables, mixes = _lazy_tables(
+        factors, shares, corpus, np.array(topic_ids), has_probabilities(model.kind)
+    )
     record = Record(
         kind=model.kind,
         arguments=arguments_of(model),
@@ -81,7 +80,7 @@ def fit(
         last_day=corpus.last_day,
         objectives=monitor.objectives,
         converged=monitor.converged,
-        topic_ids=ids,
+        topic_ids=topic_ids,
         topic_shares=shares.tolist(),
         topic_curve=curve,
         learned=factors.learned,
@@ -96,47 +95,49 @@ def fit(
             bounds=corpus.readers.survey.bounds,
         ),
         min_users=corpus.pruning.min_users,
-        max_pages=min(corpus.pruning.max_pages or MAX_PAGES, most_entries(model._sums_by_page) // n_topics),
-        tables=[*made, "mixes"],
+        max_pages=min(corpus.pruning.max_pages or MAX_PAGES, max_entries(model._sums_by_page) // n_topics),
+        tables=[*model_tables, "mixes"],
     )
     if not monitor.converged:
         message = f"the fit stopped at its cap of {model.max_iterations} iterations before it converged"
         warnings.warn(f"{message}; raise max_iterations", ConvergenceWarning, stacklevel=3)
-    return Fitted(record, made, (mixes,))
+    return Fitted(record, model_tables, (mixes,))
 
 
-def fit_beside(model: TopicModel, corpus: CorpusData, frame: Any, callback: Callback | None) -> Fitted:
-    """Fits a kind that needs outcomes or links."""
+def fit_beside(model: BaseEstimator, corpus: CorpusData, frame: Any, callback: Callback | None) -> Fitted:
+    """Fits a kind that needs a side table: the `frame` of outcomes or links."""
     assert model._side_columns
-    corpus, warning = side_tables.matched(
-        corpus, side_tables.from_frame(frame, model._side_columns), model._side_columns
-    )
+    side_table = side_tables.from_frame(frame, model._side_columns)
+    corpus, warning = side_tables.matched(corpus, side_table, model._side_columns)
     if warning:
         warnings.warn(warning, stacklevel=3)
     return fit(model, corpus, callback)
 
 
 def side_columns(kind: str) -> SideColumns | None:
+    """The columns of the outcomes or links that a kind needs, or None if it needs neither."""
     return estimator_class(kind)._side_columns
 
 
-def _fit_again(model: TopicModel, n_topics: int, corpus: CorpusData) -> Factors:
+def _refit(model: BaseEstimator, n_topics: int, corpus: CorpusData) -> Factors:
     return model._fit(corpus, n_topics, Monitor(model.max_iterations, model.tolerance))[0]
 
 
-def choose_topics(model: TopicModel, corpus: CorpusData) -> Choice:
+def choose_topics(model: BaseEstimator, corpus: CorpusData) -> Choice:
     """The number of topics that the estimator was given, or else the one that predicts best."""
     if isinstance(model.n_topics, int):
         return Choice(model.n_topics, {})
-    return model._choose(corpus, min(capacity(corpus), most_entries(model._sums_by_page) // corpus.n_pages))
+    max_topics = min(capacity(corpus), max_entries(model._sums_by_page) // corpus.n_pages)
+    return model._choose(corpus, max_topics)
 
 
-def arguments_of(model: TopicModel) -> dict[str, Any]:
+def arguments_of(model: BaseEstimator) -> dict[str, Any]:
+    """The estimator's constructor arguments, by name."""
     return {name: getattr(model, name) for name in inspect.signature(type(model)).parameters}
 
 
-def restored(fitted: Fitted, names: UserNames | None = None) -> TopicModel:
-    """An estimator that holds the fitted model. `names` finds its users, if they have pseudonyms."""
+def restored(fitted: Fitted, names: UserNames | None = None) -> Any:
+    """Returns the kind's `TopicModel`, holding the fitted model. `names` resolves users' pseudonyms."""
     model = estimator_class(fitted.record.kind)(**fitted.record.arguments)
     model._result = fitted
     model._names = names or UserNames()
@@ -147,43 +148,52 @@ def previous_topics(fitted: Fitted, unused_id: int) -> PreviousTopics:
     """A model's topics, for the next fit to match. `unused_id` is the first that no topic has ever had."""
     record = fitted.record
     topics = fitted.factors().inference.topics
-    traits = TopicSignatures.of(fitted.page_names, topics, np.array(record.topic_shares))
-    return PreviousTopics(traits, record.topic_ids, unused_id)
+    signatures = TopicSignatures.of(fitted.page_names, topics, np.array(record.topic_shares))
+    return PreviousTopics(signatures, record.topic_ids, unused_id)
 
 
-def _tables(
-    factors: Factors, shares: np.ndarray, corpus: CorpusData, ids: np.ndarray, forecasts: bool
+def _lazy_tables(
+    factors: Factors, shares: np.ndarray, corpus: CorpusData, topic_ids: np.ndarray, has_forecasts: bool
 ) -> tuple[dict[str, Table | Lazy], Lazy]:
-    """A fit's tables, and apart from them its mixes. None is computed until it is asked for."""
+    """Returns a fit's tables by name, and its mixes. None is computed until it is asked for."""
     inference = factors.inference
-    forecasting = factors.forecast_inference
+    forecast_inference = factors.forecast_inference
     scales = Scales()
     blocks = cache(lambda: inference.prepared(corpus.blocks()))
-    first, last = corpus.day_numbers
+    first_day, last_day = corpus.day_numbers
     too_common = pa.array(corpus.vocabulary.too_common, corpus.pages["page"].type)
     forecast = ForecastParts(
         trends=lambda: tables.renumbered(
-            tables.trends(blocks(), inference, corpus.readers.survey.bounds, first, last), ids
+            tables.trends(blocks(), inference, corpus.readers.survey.bounds, first_day, last_day), topic_ids
         ),
         states=lambda: tables.user_states(
-            blocks(), forecasting, inference.topics, scales.history, corpus.user_type
+            blocks(), forecast_inference, inference.topics, scales.history, corpus.user_type
         ),
-        site=cache(lambda: site_before(corpus, forecasting.topics, last + 1, scales)),
-        weights=lambda: learn_weights(corpus, blocks(), forecasting, scales, [WeightSpace.of(scales)])[0],
+        site=cache(lambda: site_before(corpus, forecast_inference.topics, last_day + 1, scales)),
+        weights=lambda: learn_weights(corpus, blocks(), forecast_inference, scales, [WeightSpace.of(scales)])[
+            0
+        ],
         waiting=lambda: tables.waiting(too_common, tables.BARRED),
         updates=UPDATES.schema.empty_table,
     )
     users = Lazy(lambda: tables.users(blocks(), inference, corpus.user_type))
-    made = assemble(
-        factors, shares, corpus.pages, ids, corpus.blocks(), users, forecast if forecasts else None
+    model_tables = assemble(
+        factors, shares, corpus.pages, topic_ids, corpus.blocks(), users, forecast if has_forecasts else None
     )
-    made |= factors.user_tables
-    if not forecasts:
-        return made, Lazy(lambda: tables.mixes(blocks(), inference, corpus.user_type, ids, None))
-    weights = made["fading"] = Lazy(lambda: Table.of(fading.learn(corpus.readers, inference.topics, shares)))
-    made["fitted_visits"] = Lazy(lambda: Table.of(surges.table(forecast.site())))
-    return made, Lazy(
+    model_tables |= factors.user_tables
+    if not has_forecasts:
+        return model_tables, Lazy(
+            lambda: tables.mixes(blocks(), inference, corpus.user_type, topic_ids, None)
+        )
+    fading_weights = Lazy(lambda: Table.of(fading.learn(corpus.readers, inference.topics, shares)))
+    model_tables["fading"] = fading_weights
+    model_tables["fitted_visits"] = Lazy(lambda: Table.of(surges.table(forecast.site())))
+    return model_tables, Lazy(
         lambda: tables.mixes(
-            blocks(), inference, corpus.user_type, ids, fading.read(weights.made().arrow(), shares)
+            blocks(),
+            inference,
+            corpus.user_type,
+            topic_ids,
+            fading.read(fading_weights.made().arrow(), shares),
         )
     )
