@@ -21,11 +21,12 @@ def fitted(counts, **options):
     ("name", "form"), [*((name, "own-taste") for name in designs.HABITS), ("all three", "shared")]
 )
 def test_mobility_is_found_under_each_habit_and_so_is_the_habit(name, form):
-    model, true = DriftModel(5, form=form), designs.HABITS[name]
-    found = habits.recovery(designs.visitors(7, true), model)
-    assert 0.7 < found["median over truth"] < 1.4
-    assert found["rank correlation"] > (0.8 if name == "all three" else 0.85)
-    assert 0.7 < found["coverage"] < 0.9
+    model = DriftModel(5, form=form)
+    true = designs.HABITS[name]
+    recovery = habits.recovery(designs.visitors(7, true), model)
+    assert 0.7 < recovery["median over truth"] < 1.4
+    assert recovery["rank correlation"] > (0.8 if name == "all three" else 0.85)
+    assert 0.7 < recovery["coverage"] < 0.9
     assert habits.finds_drift(model)
     learned = model._fitted.record.learned
     assert learned["whim"] == pytest.approx(true.whim, rel=0.35, abs=0.01)
@@ -41,7 +42,8 @@ def test_users_who_hold_still_are_said_to(name):
 
 
 def test_a_steady_rise_of_the_whole_site_is_no_drift():
-    truth, rng = designs.visitors(7, Habits(), users=150, drift=False), np.random.default_rng(0)
+    truth = designs.visitors(7, Habits(), users=150, drift=False)
+    rng = np.random.default_rng(0)
     day_mixes = Habits().day_mixes(rng, truth.mixes, np.outer(np.linspace(-1.5, 1.5, 60), np.eye(5)[0]))
     counts = designs.draw_counts(rng, truth.topics, day_mixes, rng.poisson(6, (150, 60)))
     assert not habits.finds_drift(fitted(counts))
@@ -67,9 +69,9 @@ def test_mixes_are_the_lasting_ones_and_trends_are_each_days():
         truth.day_mixes[days["user"], (days["day"] - days["day"].min()).dt.days] * days[["count"]].to_numpy()
     )
     true = pd.DataFrame(views).groupby(days["day"]).sum()
-    found = model.trends().pivot(index="day", columns="topic", values="views")
-    np.testing.assert_allclose(found.sum(axis=1), true.sum(axis=1), rtol=1e-6)
-    assert (np.corrcoef(found.T, true.T)[:5, 5:].max(axis=0) > 0.95).all()
+    trends = model.trends().pivot(index="day", columns="topic", values="views")
+    np.testing.assert_allclose(trends.sum(axis=1), true.sum(axis=1), rtol=1e-6)
+    assert (np.corrcoef(trends.T, true.T)[:5, 5:].max(axis=0) > 0.95).all()
 
 
 def test_reloads_change_nothing():

@@ -44,7 +44,10 @@ def documents(block):
 @pytest.mark.parametrize("n_topics", [1, 3, 8, 11, 20])
 def test_lda_matches_its_twin(n_topics):
     block, phi, _ = random_case(n_topics, n_topics)
-    alpha, page_counts, mixes, score = np.full(n_topics, lda.MIX_PRIOR), np.zeros(phi.shape), [], 0
+    alpha = np.full(n_topics, lda.MIX_PRIOR)
+    page_counts = np.zeros(phi.shape)
+    mixes = []
+    score = 0
     for pages, counts in documents(block):
         gamma, n, log_probability = twins.infer(pages, counts, phi, alpha)
         page_counts[pages] += counts[:, None] * gamma
@@ -58,13 +61,15 @@ def test_lda_matches_its_twin(n_topics):
 
 def test_leave_one_out_inference_is_close_to_the_exact_posterior():
     rng = np.random.default_rng(0)
-    phi, alpha, views = rng.dirichlet(np.ones(6), 3).T, np.ones(3), np.array([0, 0, 2, 3, 3, 5])
+    phi = rng.dirichlet(np.ones(6), 3).T
+    alpha = np.ones(3)
+    views = np.array([0, 0, 2, 3, 3, 5])
     assignments = np.array(list(itertools.product(range(3), repeat=len(views))))
     totals = (assignments[:, :, None] == np.arange(3)).sum(axis=1)
     weights = phi[views, assignments].prod(axis=1) * np.exp(gammaln(alpha + totals).sum(axis=1))
     pages, counts = np.unique(views, return_counts=True)
-    one = Documents(np.array([0, len(pages)]), pages.astype(np.int32), counts.astype(np.float32))
-    n = lda.expect(one, padded(phi), 3, prior=1).page_counts.sum(axis=0)
+    document = Documents(np.array([0, len(pages)]), pages.astype(np.int32), counts.astype(np.float32))
+    n = lda.expect(document, padded(phi), 3, prior=1).page_counts.sum(axis=0)
     np.testing.assert_allclose(n, weights @ totals / weights.sum(), atol=0.1)
 
 
@@ -76,7 +81,7 @@ def random_trend(rng, days, n_topics, swing):
 
 def observations(block, counts, trend=None):
     trend = trend or Trend.none(counts.shape[1])
-    return Observations(block.user_starts, block.gaps, padded(counts), *trend.of_block(block))
+    return Observations(block.user_starts, block.gaps, padded(counts), *trend.block_factors(block))
 
 
 @pytest.mark.parametrize(
@@ -87,8 +92,14 @@ def test_drift_matches_a_joint_gaussian_over_all_days(form, n_topics, worth, whi
     block, phi, rng = random_case(n_topics, n_topics)
     population = Population.guess(form, rng.dirichlet(np.full(n_topics, 5)))
     population = population._replace(worth=worth, variances=LogVariances(whim=whim))
-    places, trend = np.arange(len(block.users)), random_trend(rng, block.days, n_topics, swing)
-    block = replace(block, state=steady.state_of(block, rng.normal(0, 5, (len(places), len(GRID))), places))
+    posterior_rows = np.arange(len(block.users))
+    trend = random_trend(rng, block.days, n_topics, swing)
+    block = replace(
+        block,
+        state=steady.day_state_from_posterior(
+            block, rng.normal(0, 5, (len(posterior_rows), len(GRID))), posterior_rows
+        ),
+    )
     factors = np.exp(trend.log_factors[np.searchsorted(trend.days, block.days)])
     users = [
         twins.drift_user(
@@ -104,9 +115,9 @@ def test_drift_matches_a_joint_gaussian_over_all_days(form, n_topics, worth, whi
         for a, b in itertools.pairwise(block.user_starts)
     ]
     mixes, page_counts, scores = zip(*users, strict=True)
-    mixer = DriftInference(phi, population, trend)
-    sums = drift.expect(block, mixer.parameters)
-    np.testing.assert_allclose(mixer.mixes(block)["weight"], np.concatenate(mixes), atol=1e-5)
+    inference = DriftInference(phi, population, trend)
+    sums = drift.expect(block, inference.parameters)
+    np.testing.assert_allclose(inference.mixes(block)["weight"], np.concatenate(mixes), atol=1e-5)
     np.testing.assert_allclose(sums.page_counts, sum(page_counts), atol=2e-4)
     assert sums.log_probability == pytest.approx(sum(scores), rel=1e-5)
 
@@ -114,25 +125,29 @@ def test_drift_matches_a_joint_gaussian_over_all_days(form, n_topics, worth, whi
 @pytest.mark.parametrize(("whim", "swing"), [(0.0, 0), (0.3, 0.7)])
 def test_the_evidence_for_mobility_matches_its_twin(whim, swing):
     block, _, rng = random_case(0, 4)
-    mean, spread = np.array([0.4, 0.3, 0.2, 0.1]), Spread(Covariance(1.0, 0.3, 0.6), 0.5, whim)
-    counts, trend = rng.gamma(1, 5, (len(block.days), 4)), random_trend(rng, block.days, 4, swing)
+    mean = np.array([0.4, 0.3, 0.2, 0.1])
+    spread = Spread(Covariance(1.0, 0.3, 0.6), 0.5, whim)
+    counts = rng.gamma(1, 5, (len(block.days), 4))
+    trend = random_trend(rng, block.days, 4, swing)
     factors = np.exp(trend.log_factors[np.searchsorted(trend.days, block.days)])
     expected = [
         [twins.evidence(block.days[a:b], counts[a:b], mean, spread, value, factors[a:b]) for value in GRID]
         for a, b in itertools.pairwise(block.user_starts)
     ]
-    found = steady.grid_evidence(
+    evidence = steady.grid_evidence(
         observations(block, counts, trend), mean, spread, np.arange(len(block.users))
     )
-    np.testing.assert_allclose(found, expected, atol=1e-3)
+    np.testing.assert_allclose(evidence, expected, atol=1e-3)
 
 
 def test_the_trend_is_smoothed_as_by_a_joint_gaussian():
-    rng, days = np.random.default_rng(0), np.array([0, 1, 2, 7, 8, 30])
-    targets, precisions = rng.normal(size=(6, 1)), rng.gamma(1, 5, (6, 1))
+    rng = np.random.default_rng(0)
+    days = np.array([0, 1, 2, 7, 8, 30])
+    targets = rng.normal(size=(6, 1))
+    precisions = rng.gamma(1, 5, (6, 1))
     prior = 0.7**2 * np.exp(-np.abs(days[:, None] - days) / 5)
     posterior = np.linalg.inv(np.linalg.inv(prior) + np.diag(precisions[:, 0]))
-    means, variances = trends._smoothed(
+    means, variances = trends._kalman_smooth(
         targets, precisions, np.diff(days, prepend=-1e6), np.array([0.7]), np.array([5.0])
     )
     np.testing.assert_allclose(means, posterior @ (precisions * targets))
@@ -151,7 +166,10 @@ def one_user(counts):
 @pytest.mark.parametrize(("whim", "swing", "tolerance"), [(NO_WHIM, 0, 0.05), (-2, 0.5, 0.09)])
 def test_the_shared_form_is_close_to_its_exact_posterior(counts, whim, swing, tolerance):
     """Brute force: paths drawn from the model itself, weighed by the likelihood of the views."""
-    rng, counts, mean, draws = np.random.default_rng(0), np.array(counts), np.array([0.5, 0.3, 0.2]), 600_000
+    rng = np.random.default_rng(0)
+    counts = np.array(counts)
+    mean = np.array([0.5, 0.3, 0.2])
+    draws = 600_000
     variances = LogVariances(first=-np.log(3), direction=-np.log(3), whim=whim)
     population = Population("shared", mean, variances, steady.Steady(0.5, 0), worth=1.0)
     mobility = rng.choice(GRID, draws, p=np.exp(population.mobility.log_prior))
@@ -166,26 +184,29 @@ def test_the_shared_form_is_close_to_its_exact_posterior(counts, whim, swing, to
     exact = np.average(paths, axis=1, weights=weights)
     deviation = np.sqrt(np.average((paths - exact[:, None]) ** 2, axis=1, weights=weights))
 
-    mixer, block = DriftInference(np.eye(3), population, trend), one_user(counts)
-    mixes = mixer.mixes(block)
+    inference = DriftInference(np.eye(3), population, trend)
+    block = one_user(counts)
+    mixes = inference.mixes(block)
     np.testing.assert_allclose(mixes["weight"], exact, atol=tolerance)
     np.testing.assert_allclose(
         (mixes["high"] - mixes["low"]) / 2.56, deviation, rtol=0.3 if whim == NO_WHIM else 0.5
     )
     expected = np.exp(np.average(np.log(mobility), weights=weights))
-    assert mixer.users(block)["mobility"][0] == pytest.approx(expected, abs=0.07)
+    assert inference.users(block)["mobility"][0] == pytest.approx(expected, abs=0.07)
 
 
 def test_collapsing_bursts_is_close_to_summing_over_every_sequence_of_them():
     counts = np.array([[30.0, 6, 4], [28, 7, 5], [6, 8, 26], [5, 9, 26]])
-    mean, spread, prior = np.full(3, 1 / 3), Spread(Covariance(0.3, 0.05, 0.2), 0.3, 0.0), bursty.Bursty()
+    mean = np.full(3, 1 / 3)
+    spread = Spread(Covariance(0.3, 0.05, 0.2), 0.3, 0.0)
+    prior = bursty.Bursty()
     cells = np.array(list(itertools.product(range(len(prior.cdf)), repeat=3)))
     joint = np.diff(prior.cdf, prepend=0)[cells].prod(axis=1) * np.exp(
         [twins.evidence(np.arange(4), counts, mean, spread, bursty.GRID[[0, *path]]) for path in cells]
     )
     block = one_user(counts)
-    found = prior.posterior_state(block, observations(block, counts), mean, spread)["jump"]
-    np.testing.assert_allclose(found[1:], joint @ bursty.JUMPS[cells] / joint.sum(), atol=0.05)
+    jumps = prior.posterior_state(block, observations(block, counts), mean, spread)["jump"]
+    np.testing.assert_allclose(jumps[1:], joint @ bursty.JUMPS[cells] / joint.sum(), atol=0.05)
     evidence = prior.evidence(observations(block, counts), mean, spread, {})
     assert evidence[0] == pytest.approx(np.log(joint.sum()), abs=0.3)
 
@@ -197,20 +218,23 @@ def test_log_rising_matches_gammaln():
 
     x = np.geomspace(1e-6, 1e5, len(GRID))
     for n in [0.0, 0.2, 1.0, 2.5, 3.0, 4.5, 1e4]:
-        apply(simd.rows(found := x.copy()), n)
-        np.testing.assert_allclose(found, twins.rising(x, n), atol=1e-6, rtol=0)
+        logs = x.copy()
+        apply(simd.rows(logs), n)
+        np.testing.assert_allclose(logs, twins.rising(x, n), atol=1e-6, rtol=0)
 
 
 @pytest.mark.parametrize(("length", "dtype"), [(1, np.float32), (10, np.float64), (63, np.float32)])
 def test_lanes_compute_as_numpy_does(length, dtype):
     @numba.njit
     def apply(values, wide):
-        x, y = simd.load(values, 0), simd.load(values, 1)
+        x = simd.load(values, 0)
+        y = simd.load(values, 1)
         simd.store(values, 1, simd.if_less(x, y, max(x - 1, 0) / y, 2 * x + y))
         simd.add_to(wide, 0, x * simd.summed(y))
 
     values = np.random.default_rng(length).uniform(0.1, 3, (3, length)).astype(dtype)
-    (x, y, z), wide = values.copy(), np.ones(length)
+    x, y, z = values.copy()
+    wide = np.ones(length)
     apply(simd.rows(values), simd.rows(wide))
     np.testing.assert_allclose(
         values, [x, np.where(x < y, np.maximum(x - 1, 0) / y, 2 * x + y), z], rtol=1e-6
@@ -229,5 +253,5 @@ def test_the_interval_of_mobility_matches_a_known_distribution():
 
 def test_beta_intervals_match_scipy():
     a, b = np.exp(np.random.default_rng(0).uniform(-1, 11, (2, 500)))
-    for level, found in zip((0.1, 0.9), intervals.beta(a / (a + b), a + b), strict=True):
-        assert (np.abs(found - beta.ppf(level, a, b)) < 0.02 * beta.std(a, b)).all()
+    for level, quantiles in zip((0.1, 0.9), intervals.beta(a / (a + b), a + b), strict=True):
+        assert (np.abs(quantiles - beta.ppf(level, a, b)) < 0.02 * beta.std(a, b)).all()

@@ -21,18 +21,18 @@ def test_drift_recovers_mixes_and_mobility():
     truth = designs.drifting(seed=11, mobility=np.geomspace(0.01, 0.8, 60), pages=200)
     model = DriftModel(n_topics=5).fit(Corpus.from_frame(truth.counts))
     users = model.users()
-    found = scores.recovery(truth, model.topics(), model.mixes(), users)
-    assert found.mix_distance < 0.07
-    assert found.mobility_correlation > 0.9
+    recovery = scores.recovery(truth, model.topics(), model.mixes(), users)
+    assert recovery.mix_distance < 0.07
+    assert recovery.mobility_correlation > 0.9
     assert users.eval("0 < mobility_low <= mobility <= mobility_high <= 1").all()
-    assert 0.65 < found.mix_coverage < 0.9
-    assert 0.6 < found.mobility_coverage < 0.95
-    assert 0.65 < found.topic_coverage < 0.9
+    assert 0.65 < recovery.mix_coverage < 0.9
+    assert 0.6 < recovery.mobility_coverage < 0.95
+    assert 0.65 < recovery.topic_coverage < 0.9
 
 
 def test_barely_identified_topics_are_found():
-    found = [recovered(designs.classic(seed), DriftModel(5)) for seed in (20, 21, 22)]
-    assert np.mean([one.mix_distance for one in found]) < 0.07
+    recoveries = [recovered(designs.classic(seed), DriftModel(5)) for seed in (20, 21, 22)]
+    assert np.mean([recovery.mix_distance for recovery in recoveries]) < 0.07
 
 
 def test_the_bursty_form_finds_jumps():
@@ -59,7 +59,7 @@ def recovered(truth, model):
 
 def test_bursty_mobility_counts_idle_days():
     truth = designs.bursty(seed=11, users=60)
-    kept = truth.counts[(truth.counts["user"] < 30) | (truth.counts["day"].dt.day % 10 == 1)]
-    users = DriftModel(5, form="bursty").fit(Corpus.from_frame(kept)).users()
+    thinned = truth.counts[(truth.counts["user"] < 30) | (truth.counts["day"].dt.day % 10 == 1)]
+    users = DriftModel(5, form="bursty").fit(Corpus.from_frame(thinned)).users()
     daily, seldom = users.groupby(users["user"] >= 30)["mobility"].mean()
     assert 0.75 < seldom / daily < 1.3

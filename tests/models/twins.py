@@ -18,10 +18,12 @@ def infer(pages, counts, phi, alpha):
 
     def assign(i, others):
         weights = (others + alpha) * phi[pages[i]]
-        gamma[i], predicted[i] = weights / weights.sum(), weights.sum() / (counts.sum() - 1 + alpha.sum())
+        gamma[i] = weights / weights.sum()
+        predicted[i] = weights.sum() / (counts.sum() - 1 + alpha.sum())
 
     length = len(pages)
-    gamma, predicted = np.empty((length, len(alpha))), np.empty(length)
+    gamma = np.empty((length, len(alpha)))
+    predicted = np.empty(length)
     for i in range(length):
         others = filtered(range(i)) + filtered(range(length - 1, i, -1))
         assign(i, others)
@@ -41,10 +43,11 @@ def state_covariance(days, mobility, spread):
 
     `mobility` is one number, or one for each calendar day.
     """
-    (first, both, taste), direction, _ = spread
+    (first, cross, taste), direction, _ = spread
     n_days = days[-1] - days[0] + 1
     sources = np.diag([first, taste, *[direction] * n_days])  # θ_1, μ, and each day's π − μ
-    sources[0, 1] = sources[1, 0] = both
+    sources[0, 1] = cross
+    sources[1, 0] = cross
     unit = np.eye(n_days + 2)
     loadings = [unit[0]]
     for day, step in list(enumerate(np.broadcast_to(mobility, n_days)))[1:]:
@@ -53,31 +56,41 @@ def state_covariance(days, mobility, spread):
     return loadings @ sources @ loadings.T
 
 
-def belief(day, given, covariance, mean, seen):
-    """The Dirichlet prior for one day, by conditioning the joint Gaussian on the `given` days.
+def conditional_prior(day, known_days, covariance, mean, observations):
+    """The Dirichlet prior for one day, by conditioning the joint Gaussian on the `known_days` days.
 
-    `seen` has each day's counts, and the views that they are worth.
+    `observations` has each day's counts, and the views that they are worth.
     """
-    given = [other for other in given if seen[other][1] > 0]
-    views = np.array([seen[other][1] for other in given])
-    counts = np.reshape([seen[other][0] for other in given], (len(given), len(mean)))
-    gain = np.linalg.solve(covariance[np.ix_(given, given)] + np.diag(1 / views), covariance[given, day])
+    known_days = [known_day for known_day in known_days if observations[known_day][1] > 0]
+    views = np.array([observations[known_day][1] for known_day in known_days])
+    counts = np.reshape(
+        [observations[known_day][0] for known_day in known_days], (len(known_days), len(mean))
+    )
+    gain = np.linalg.solve(
+        covariance[np.ix_(known_days, known_days)] + np.diag(1 / views), covariance[known_days, day]
+    )
     centre = np.maximum(mean + gain @ (counts / views[:, None] - mean), FLOOR)
-    return centre / centre.sum() / (covariance[day, day] - gain @ covariance[given, day])
+    return centre / centre.sum() / (covariance[day, day] - gain @ covariance[known_days, day])
 
 
 def rising(x, n):
-    whole, part = np.divmod(n, 1)
-    return (1 - part) * gammaln(x + whole) + part * gammaln(x + whole + 1) - gammaln(x)
+    n_floor, fraction = np.divmod(n, 1)
+    return (1 - fraction) * gammaln(x + n_floor) + fraction * gammaln(x + n_floor + 1) - gammaln(x)
 
 
-def of_the_day(lasting, factors, whim):
+def day_prior(lasting, factors, whim):
     """The Dirichlet on a day's mix, with the variance of a draw around a draw."""
-    spread, around = 1 / (1 + lasting.sum()), whim / (1 + whim)
-    return lasting * factors / (lasting @ factors) * (1 / (spread + around - spread * around) - 1)
+    lasting_spread = 1 / (1 + lasting.sum())
+    whim_spread = whim / (1 + whim)
+    return (
+        lasting
+        * factors
+        / (lasting @ factors)
+        * (1 / (lasting_spread + whim_spread - lasting_spread * whim_spread) - 1)
+    )
 
 
-def for_the_lasting_mix(n, lasting, factors, whim):
+def lasting_counts(n, lasting, factors, whim):
     """The counts that give the posterior of independent gamma rates, under the day's exposures."""
     views = n.sum()
     if not views:
@@ -89,30 +102,36 @@ def for_the_lasting_mix(n, lasting, factors, whim):
 
 
 def evidence(days, topic_counts, mean, spread, mobility, factors=None):
-    covariance, total = state_covariance(days, mobility, spread), 0
-    factors, seen = np.ones(topic_counts.shape) if factors is None else factors, []
+    covariance = state_covariance(days, mobility, spread)
+    total = 0
+    factors = np.ones(topic_counts.shape) if factors is None else factors
+    observations = []
     for day, n in enumerate(topic_counts):
-        lasting = belief(day, range(day), covariance, mean, seen)
-        alpha, above = of_the_day(lasting, factors[day], spread.whim), np.maximum(n - TRACE, 0)
+        lasting = conditional_prior(day, range(day), covariance, mean, observations)
+        alpha = day_prior(lasting, factors[day], spread.whim)
+        above = np.maximum(n - TRACE, 0)
         total += rising(alpha, above * n.sum() / above.sum()).sum() - rising(alpha.sum(), n.sum())
-        seen.append(for_the_lasting_mix(n, lasting, factors[day], spread.whim))
+        observations.append(lasting_counts(n, lasting, factors[day], spread.whim))
     return total
 
 
 def drift_user(days, documents, phi, mean, spread, worth, mobility, factors):
     """Returns one user's lasting mixes, expected page counts and log probability."""
-    covariance, seen = state_covariance(days, mobility, spread), []
+    covariance = state_covariance(days, mobility, spread)
+    observations = []
 
-    def assigned(day, given):
-        lasting = belief(day, given, covariance, mean, seen)
-        alpha = of_the_day(lasting, factors[day], spread.whim)
+    def assigned(day, known_days):
+        lasting = conditional_prior(day, known_days, covariance, mean, observations)
+        alpha = day_prior(lasting, factors[day], spread.whim)
         gamma, n, score = infer(*documents[day], phi, alpha)
         n = n - (1 - worth) * n.sum() * (alpha + n) / (alpha + n).sum()
-        return lasting, for_the_lasting_mix(n, lasting, factors[day], spread.whim), gamma, score
+        return lasting, lasting_counts(n, lasting, factors[day], spread.whim), gamma, score
 
     for day in range(len(days)):
-        seen.append(assigned(day, range(day))[1])
-    mixes, page_counts, log_probability = [], np.zeros(phi.shape), 0
+        observations.append(assigned(day, range(day))[1])
+    mixes = []
+    page_counts = np.zeros(phi.shape)
+    log_probability = 0
     for day, (pages, counts) in enumerate(documents):
         lasting, (n, _), gamma, score = assigned(day, set(range(len(days))) - {day})
         mix = np.maximum(lasting + n, FLOOR * lasting)

@@ -22,7 +22,7 @@ from topiclib.models.drift.summary import DriftSummary
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-ROUGH_TOPICS = 10  # with which repeats are measured, before the number of topics is chosen
+ROUGH_TOPICS = 10  # topics used to measure the worth of repeats, before their number is chosen
 
 
 class DriftModel(TopicModel):
@@ -64,9 +64,9 @@ class DriftModel(TopicModel):
     def _newcomer_mix(record: Record) -> np.ndarray:
         return np.array(record.learned["mean"])
 
-    def _choose(self, corpus: CorpusData, most: int) -> topic_count.Choice:
-        training = fitting.Training.of(corpus, min(ROUGH_TOPICS, most), self.seed)
-        return topic_count.choose(training.corpus, self.seed, most, pool_days=True)
+    def _choose(self, corpus: CorpusData, max_topics: int) -> topic_count.Choice:
+        training = fitting.TrainingCorpus.from_corpus(corpus, min(ROUGH_TOPICS, max_topics), self.seed)
+        return topic_count.choose(training.corpus, self.seed, max_topics, pool_days=True)
 
     def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:
         return fitting.fit(corpus, n_topics, self.form, self.seed, monitor)

@@ -1,4 +1,4 @@
-"""The drift model over one more day: each user's filter takes a step, and the topics take in the views."""
+"""The drift model's fitted parameters, and their update by one day."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from topiclib.models.drift.mobility import MOBILITY_COLUMNS
 from topiclib.models.drift.passes import Parameters
 from topiclib.models.drift.population import Population
 from topiclib.models.drift.shuffle import ShuffleTest
-from topiclib.models.drift.trend import Totals, Trend, totals_of_day
+from topiclib.models.drift.trend import Totals, Trend, day_totals
 
 
 class _DaySums(NamedTuple):
@@ -35,20 +35,20 @@ class _DaySums(NamedTuple):
     trend_totals: np.ndarray  # the fields of `Totals`, stacked
 
 
-class _Assigned(NamedTuple):
-    seen: Observations
+class _Assignment(NamedTuple):
+    observations: Observations
     priors: np.ndarray  # (users, topics) the Dirichlets on the day's mixes, from the days before
 
 
 @dataclass(frozen=True)
 class DriftFactors(Factors):
-    """The population, and the verdict on whether there is drift, stay as the fit found them."""
+    """Updates move the topics and the trend. The population and the shuffle test stay those of the fit."""
 
     counts: np.ndarray  # (pages, topics) Σ c γ over all days
     squares: np.ndarray  # Σ c γ²
     population: Population
     trend: Trend
-    verdict: ShuffleTest | None
+    shuffle_test: ShuffleTest | None
 
     @classmethod
     def read(cls, parameters: Columns, learned: dict[str, Any]) -> DriftFactors:
@@ -66,19 +66,20 @@ class DriftFactors(Factors):
 
     @property
     def recall(self) -> Callable[[DayBlock], tuple[np.ndarray, ...]]:
-        return partial(_recall, population=self.population)
+        return partial(_predict_mixes, population=self.population)
 
     def pulled(self, totals: PageTotals, pull: float) -> DriftFactors:
         return replace(self, counts=counts_towards(self.counts, totals.views, pull))
 
     def update(self, day: NewDay) -> DriftFactors:
         earlier, counts = with_new_pages(self.counts, day)
-        trend = predicted = self.trend.opened(day.number)
+        predicted = self.trend.predict_day(day.number)
+        trend = predicted
         for _ in range(ROUNDS):
             task = partial(_expect, population=self.population, trend=trend)
             sums = day.sum_by_page(task, padded(topics_from(counts)))
             counts = earlier + sums.page_counts
-            trend = trend.corrected(predicted, Totals(*sums.trend_totals))
+            trend = trend.correct_last_day(predicted, Totals(*sums.trend_totals))
         squares = with_new_pages(self.squares, day)[0] + sums.page_squares
         return replace(self, counts=counts, squares=squares, trend=trend)
 
@@ -92,14 +93,17 @@ class DriftFactors(Factors):
 
     @property
     def learned(self) -> dict[str, Any]:
-        verdict = self.verdict.to_json() if self.verdict else {}
-        return self.population.to_json() | {"trend": self.trend.to_json()} | verdict
+        shuffle_test = self.shuffle_test.to_json() if self.shuffle_test else {}
+        return self.population.to_json() | {"trend": self.trend.to_json()} | shuffle_test
 
     def tables(self, pages: pa.Table, shares: np.ndarray) -> TableMakers:
         return {"topics": partial(self._topics, pages)}
 
     def _topics(self, pages: pa.Table) -> pa.Table:
-        """The information on φ_vk is Σ c γ² / φ², so a view that several topics could explain counts less."""
+        """The table `topics`, with intervals from the information on φ_vk, Σ c γ² / φ².
+
+        So a view that several topics could explain counts less.
+        """
         rows = tables.topics({"probability": self.inference.topics, "squares": self.squares}, pages)
         topics = np.array(rows["probability"])
         squares = np.array(rows["squares"])
@@ -107,55 +111,60 @@ class DriftFactors(Factors):
         return rows.drop_columns("squares").append_column("low", [low]).append_column("high", [high])
 
 
-def _recall(today: DayBlock, population: Population) -> tuple[np.ndarray, ...]:
+def _predict_mixes(today: DayBlock, population: Population) -> tuple[np.ndarray, ...]:
+    """The predicted mean and variance of each user's lasting mix on this day."""
     return Memory.read(population, today.before.memory).prior(today.gaps)
 
 
 def _assign(
     today: DayBlock, parameters: Parameters, page_counts: np.ndarray, page_squares: np.ndarray
-) -> _Assigned:
-    """The day's topic counts, under the priors that the earlier days give."""
+) -> _Assignment:
+    """Assigns the day's views to topics, under the priors that the earlier days give.
+
+    Adds c γ and c γ² to `page_counts` and `page_squares`, unless they have no rows.
+    """
     phi, population, trend = parameters
-    (mean, variance) = today.recalled
+    mean, variance = today.recalled
     whim = population.spread.whim
-    factors, factor_rows = trend.of_block(today.block)
+    factors, factor_rows = trend.block_factors(today.block)
     priors = mean * factors[0, : mean.shape[1]]
     priors *= (day_strength(variance, whim) / priors.sum(axis=1))[:, None]
     topic_counts = np.empty((len(priors), phi.shape[1]), np.float32)
     kernels.expect_day(
-        *repeats.discounted(today.block, population.repeat_worth).documents,
+        *repeats.discount_repeats(today.block, population.repeat_worth).documents,
         population.worth,
         *map(rows, (phi, padded(priors), page_counts, page_squares, topic_counts)),
     )
-    seen = Observations(today.block.user_starts, today.gaps, topic_counts, factors, factor_rows)
-    return _Assigned(seen, priors)
+    observations = Observations(today.block.user_starts, today.gaps, topic_counts, factors, factor_rows)
+    return _Assignment(observations, priors)
 
 
 def _expect(today: DayBlock, phi: np.ndarray, population: Population, trend: Trend) -> _DaySums:
-    """A day's sums. As in a fit, those for the topics are found without the trend."""
+    """A day's sufficient statistics. As in a fit, those of the topics are found without the trend."""
     parameters = Parameters(phi, population, trend)
     n_topics = len(population.mean)
     counts, squares = np.zeros((2, *phi.shape))
     _assign(today, parameters._replace(trend=Trend.none(n_topics)), counts, squares)
-    seen, priors = _assign(today, parameters, counts[:0], squares[:0])
+    observations, priors = _assign(today, parameters, counts[:0], squares[:0])
     returning = today.gaps > 0
     strengths = priors[returning].sum(axis=1)
-    totals = totals_of_day(
-        seen.counts[returning, :n_topics], priors[returning] / strengths[:, None], 1 / strengths
+    totals = day_totals(
+        observations.counts[returning, :n_topics], priors[returning] / strengths[:, None], 1 / strengths
     )
     return _DaySums(counts[:, :n_topics], squares[:, :n_topics], np.array(totals))
 
 
 def _step(today: DayBlock, parameters: Parameters) -> Step:
+    """Advances each user's filters over the day."""
     memory = Memory.read(parameters.population, today.before.memory)
     no_sums = np.empty((0, parameters.phi.shape[1]))
-    seen, priors = _assign(today, parameters, no_sums, no_sums)
-    memory, own_columns = memory.update(seen)
-    outlook, variance, mobility = memory.belief()
+    observations, priors = _assign(today, parameters, no_sums, no_sums)
+    memory, mobility_columns = memory.update(observations)
+    outlook, variance, mobility = memory.posterior()
     low, high = intervals.beta(outlook.now, 1 / variance[:, None])
     mixes = {"weight": outlook.now, "low": low, "high": high}
-    mixes |= {name: np.broadcast_to(values[:, None], low.shape) for name, values in own_columns.items()}
-    day_mixes = np.maximum(priors + seen.counts[:, : priors.shape[1]], 0)
+    mixes |= {name: np.broadcast_to(values[:, None], low.shape) for name, values in mobility_columns.items()}
+    day_mixes = np.maximum(priors + observations.counts[:, : priors.shape[1]], 0)
     return Step(
         mixes=mixes,
         day_mixes=day_mixes / day_mixes.sum(axis=1, keepdims=True),

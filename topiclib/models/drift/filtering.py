@@ -16,11 +16,11 @@ import numpy as np
 from topiclib.core.numerics.jit import kernel
 from topiclib.core.numerics.simd import Lanes, filled, if_less, load, store, summed
 
-FLOOR = 1e-4  # the filter is linear, so a mean can dip below zero; no topic's share of a prior is less
+FLOOR = 1e-4  # the smallest share of a topic in a prior: the filter is linear, so a mean can dip below 0
 
 
 class Covariance(NamedTuple):
-    """Numbers where the lanes are topics. Where the lanes are values of λ (see `grids`), lanes."""
+    """The 2 × 2 covariance of (θ, μ). Its fields are scalars, or in `grids` have a lane for each λ."""
 
     mix: Lanes
     cross: Lanes
@@ -45,65 +45,67 @@ class Observations(NamedTuple):
     factor_rows: np.ndarray  # (documents,)
 
 
-# What the filter leaves of each day for the smoother.
-FILTERED = np.dtype([(name, np.float64) for name in ("variance", "cross", "views", "keep")])
+# What the filter records of each day for the smoother.
+FILTERED = np.dtype([(name, np.float64) for name in ("variance", "cross", "views", "decay")])
 
 
 @kernel
-def advanced(cov: Covariance, keep: Lanes, noise: Lanes) -> Covariance:
-    """The covariance after θ ← keep θ + (1 − keep) μ, plus noise of that variance."""
-    pull = 1 - keep
-    mix = keep * keep * cov.mix + 2 * keep * pull * cov.cross + pull * pull * cov.taste + noise
-    return Covariance(mix, keep * cov.cross + pull * cov.taste, cov.taste)
+def predict_covariance(cov: Covariance, decay: Lanes, noise: Lanes) -> Covariance:
+    """The Kalman prediction of the covariance, for θ ← decay θ + (1 − decay) μ + N(0, noise)."""
+    renewal = 1 - decay
+    mix = decay * decay * cov.mix + 2 * decay * renewal * cov.cross + renewal * renewal * cov.taste + noise
+    return Covariance(mix, decay * cov.cross + renewal * cov.taste, cov.taste)
 
 
 @kernel
-def observed(cov: Covariance, views: float) -> Covariance:
-    """The covariance after a day's topic counts. `mix` and `cross` are also the gains on n − N θ."""
-    left = 1 / (1 + views * cov.mix)
-    return Covariance(cov.mix * left, cov.cross * left, cov.taste - views * left * cov.cross * cov.cross)
+def update_covariance(cov: Covariance, views: float) -> Covariance:
+    """The Kalman update of the covariance by N views. Its `mix` and `cross` are the gains on n − N θ."""
+    shrink = 1 / (1 + views * cov.mix)
+    return Covariance(
+        cov.mix * shrink, cov.cross * shrink, cov.taste - views * shrink * cov.cross * cov.cross
+    )
 
 
 @kernel
-def as_prior(mean: Lanes, floor: Lanes, strength: float) -> Lanes:
-    """The Dirichlet prior of that mean and total."""
+def dirichlet(mean: Lanes, floor: Lanes, strength: float) -> Lanes:
+    """The parameters of the Dirichlet with this mean, floored, and this total."""
     mean = max(mean, floor)
     return mean * (strength / summed(mean))
 
 
 @kernel
-def floor_for(mean: Lanes) -> Lanes:
-    """The least weight of each topic. It is zero in the padding, as the population's mean is."""
+def topic_floors(mean: Lanes) -> Lanes:
+    """Each topic's floor. It is zero in the padding, as the population's mean is."""
     return if_less(0, mean, FLOOR, 0)
 
 
 @kernel
 def day_strength(variance: Lanes, whim: float) -> Lanes:
-    """The total of the Dirichlet on a day's mix, given the variance of the lasting one."""
+    """The total of the Dirichlet on a day's mix: 1 / (v + r + v r), for θ's variance v and the whim r."""
     return 1 / (variance + whim + variance * whim)
 
 
 @kernel
 def view_worth(views: float, whim: float) -> float:
-    """What each of a day's views is worth for the lasting mix, since they all share one whim."""
+    """What each of a day's N views is worth for θ, as they share one whim r: (1 + r) / (1 + N r)."""
     return (1 + whim) / (1 + max(views, 1.0) * whim)
 
 
 @kernel
 def day_prior(mean: Lanes, variance: float, factors: Lanes, whim: float) -> Lanes:
-    """The Dirichlet on a day's mix, from the belief about the lasting one."""
+    """The Dirichlet on a day's mix, with a mean in proportion to θ ∘ g for the trend's factors g."""
     tilted = mean * factors
     return tilted * (day_strength(variance, whim) / summed(tilted))
 
 
 @kernel
-def untilted(count: Lanes, views: float, mean: Lanes, variance: Lanes, lift: Lanes) -> Lanes:
-    """The count that would move the belief as far, had the trend not lifted its topic by that factor.
+def remove_trend(count: Lanes, views: float, mean: Lanes, variance: Lanes, lift: Lanes) -> Lanes:
+    """Removes the trend from a count: the result moves θ as far as the count would under that `lift`.
 
     A topic that the trend holds down has few views, and so the day tells little about it.
     """
-    doubt = variance * views
-    return views * mean + (count - views * mean * lift) * ((1 + doubt) / (1 + doubt * lift))
+    variance_ratio = variance * views
+    return views * mean + (count - views * mean * lift) * ((1 + variance_ratio) / (1 + variance_ratio * lift))
 
 
 @kernel
@@ -114,44 +116,52 @@ def lasting_counts(
     views = np.float64(summed(n))
     worth = view_worth(views, whim)
     lift = factors * (1 / summed(mean * factors))
-    return untilted(n * worth, views * worth, mean, variance, lift), views * worth
+    return remove_trend(n * worth, views * worth, mean, variance, lift), views * worth
 
 
 @kernel
 def smooth(
     predicted: np.ndarray, days: np.ndarray, n: np.ndarray, floor: Lanes, priors: np.ndarray, length: int
 ) -> None:
-    """Fills priors, a row for each day, with what all of a user's *other* days say of the lasting mix then.
+    """Fills `priors` with each day's leave-one-out Dirichlet on θ, given all of the user's other days.
 
     It takes each day's predicted θ, its `FILTERED` numbers and its lasting counts n. This is the backward
     recursion of de Jong's smoother, which inverts no matrix; dividing the day's own counts out of the
     smoothed belief leaves the prior.
     """
-    pull_mix = pull_taste = filled(floor, 0)
-    later = Covariance(0.0, 0.0, 0.0)  # the information that later days hold about the state
+    score_mix = filled(floor, 0)  # de Jong's r: the gradient in (θ, μ) of later days' log likelihood
+    score_taste = filled(floor, 0)
+    information = Covariance(0.0, 0.0, 0.0)  # de Jong's N: what later days tell of the state
     for t in range(length - 1, -1, -1):
         variance = days[t].variance
         cross = days[t].cross
         views = days[t].views
-        keep = days[t].keep
-        left = 1 / (1 + views * variance)
-        gain = views * left * cross
-        later = Covariance(
-            views * left + left**2 * later.mix - 2 * left * gain * later.cross + gain**2 * later.taste,
-            left * later.cross - gain * later.taste,
-            later.taste,
+        decay = days[t].decay
+        shrink = 1 / (1 + views * variance)
+        gain = views * shrink * cross
+        information = Covariance(
+            views * shrink
+            + shrink**2 * information.mix
+            - 2 * shrink * gain * information.cross
+            + gain**2 * information.taste,
+            shrink * information.cross - gain * information.taste,
+            information.taste,
         )
-        explained = variance**2 * later.mix + 2 * variance * cross * later.cross + cross**2 * later.taste
+        explained = (
+            variance**2 * information.mix
+            + 2 * variance * cross * information.cross
+            + cross**2 * information.taste
+        )
         strength = max(1 / max(variance - explained, 1e-12) - views, 1 / variance)
-        pull_mix = left * (load(n, t) - views * load(predicted, t) + pull_mix) - gain * pull_taste
-        smoothed = load(predicted, t) + variance * pull_mix + cross * pull_taste
-        others = (smoothed * (strength + views) - load(n, t)) * (1 / strength)
-        store(priors, t, as_prior(others, floor, strength))
+        score_mix = shrink * (load(n, t) - views * load(predicted, t) + score_mix) - gain * score_taste
+        smoothed = load(predicted, t) + variance * score_mix + cross * score_taste
+        leave_one_out = (smoothed * (strength + views) - load(n, t)) * (1 / strength)
+        store(priors, t, dirichlet(leave_one_out, floor, strength))
 
-        pull_taste = pull_taste + (1 - keep) * pull_mix
-        pull_mix = keep * pull_mix
-        later = Covariance(
-            keep * keep * later.mix,
-            keep * ((1 - keep) * later.mix + later.cross),
-            (1 - keep) ** 2 * later.mix + 2 * (1 - keep) * later.cross + later.taste,
+        score_taste = score_taste + (1 - decay) * score_mix
+        score_mix = decay * score_mix
+        information = Covariance(
+            decay * decay * information.mix,
+            decay * ((1 - decay) * information.mix + information.cross),
+            (1 - decay) ** 2 * information.mix + 2 * (1 - decay) * information.cross + information.taste,
         )

@@ -27,17 +27,17 @@ from topiclib.models.drift.passes import DriftSums, Parameters
 from topiclib.models.drift.population import Form, Population
 from topiclib.models.drift.trend import Trend, returning_days
 
-FIRST_ROUNDS = 2  # of learning the population, from its first guess
+FIRST_ROUNDS = 2  # rounds in which the population is learned from its first guess
 TREND_PASSES = 4
-PILOT_DAYS = 2_000  # of the final sample bring the population near its optimum, before all of it is used
+PILOT_DAYS = 2_000  # user-days that bring the population near its optimum, before the full sample is used
 
 
 class SampleSize(NamedTuple):
-    days: int  # of returning users, and at most as many of one-day users
-    users: int  # but no fewer returning users than this
+    days: int  # user-days of returning users, and at most as many of one-day users
+    users: int  # the fewest returning users
 
     def fractions(self, corpus: CorpusData) -> tuple[float, float]:
-        """The shares to sample of one-day users and of returning ones, who must not be crowded out."""
+        """The shares to sample of one-day users and of returning users."""
         size = corpus.size
         users = size.users - size.one_day_users
         days = size.documents - size.one_day_users
@@ -46,14 +46,15 @@ class SampleSize(NamedTuple):
 
 
 ONE_DAY_USERS = 1_500
-ROUGH = SampleSize(days=1_200, users=40)  # enough for the topics' sake
+ROUGH = SampleSize(days=1_200, users=40)  # for the rough population under which the topics are fitted
 FINAL = SampleSize(days=10_000, users=100)
 
 
-class Training(NamedTuple):
-    """A corpus as the fit reads it: with repeats at their worth, and no user counting for too much.
+class TrainingCorpus(NamedTuple):
+    """A corpus as the fit reads it, with repeats discounted and each user's views bounded.
 
-    Its pages are in order of their visits. So where repeats are worth nothing, they change nothing at all.
+    Its pages are renumbered by falling visits, so that repeats which are worth nothing have no effect at
+    all.
     """
 
     corpus: CorpusData
@@ -61,44 +62,46 @@ class Training(NamedTuple):
     repeat_worth: float
 
     @classmethod
-    def of(cls, corpus: CorpusData, n_topics: int, seed: int) -> Training:
+    def from_corpus(cls, corpus: CorpusData, n_topics: int, seed: int) -> TrainingCorpus:
         worth = repeats.learn_worth(corpus.bounded, n_topics, seed)
         corpus = corpus.readers
         by_name = np.array(pc.sort_indices(corpus.page_names))
         page_ids = np.argsort(by_name[np.argsort(-corpus.page_totals.visits[by_name], kind="stable")])
-        return cls(corpus.mapped(partial(_as_read, page_ids=page_ids, worth=worth)).bounded, page_ids, worth)
+        return cls(
+            corpus.mapped(partial(_training_block, page_ids=page_ids, worth=worth)).bounded, page_ids, worth
+        )
 
 
 def fit(
     corpus: CorpusData, n_topics: int, form: Form, seed: int, monitor: Monitor
 ) -> tuple[DriftFactors, np.ndarray]:
-    """The model, and its topics' shares of the views."""
-    training = Training.of(corpus, n_topics, seed)
+    """Returns the fitted factors, and each topic's share of the views."""
+    training = TrainingCorpus.from_corpus(corpus, n_topics, seed)
     page_counts, population, blocks = _fit_topics(training, n_topics, form, seed, monitor)
     order, shares = largest_first(page_counts.sum(axis=0, dtype=np.float64))
     page_counts = page_counts[:, order]
     population = population._replace(mean=population.mean[order])
 
     parameters = Parameters(padded(topics_from(page_counts)), population, Trend.none(n_topics))
-    squares = _pass(blocks, passes.expect_squares, parameters).page_squares
+    squares = _run_pass(blocks, passes.expect_squares, parameters).page_squares
     parameters = _fit_trend(training.corpus, blocks, parameters)
     blocks.release()
     fractions = FINAL.fractions(training.corpus)
-    population, trend, verdict = training.corpus.on_users(
-        seed, fractions, partial(_conclude, parameters=parameters, fractions=fractions, seed=seed)
+    population, trend, shuffle_test = training.corpus.on_users(
+        seed, fractions, partial(_fit_population, parameters=parameters, fractions=fractions, seed=seed)
     )
-    given = training.page_ids
-    return DriftFactors(page_counts[given], squares[given], population, trend, verdict), shares
+    page_ids = training.page_ids
+    return DriftFactors(page_counts[page_ids], squares[page_ids], population, trend, shuffle_test), shares
 
 
-def _pass(
+def _run_pass(
     blocks: Blocks[Block], task: Callable[[Block, Parameters], DriftSums], parameters: Parameters
 ) -> DriftSums:
     phi, population, trend = parameters
-    return blocks.sum_by_page(partial(_on_block, task, population, trend), phi)
+    return blocks.sum_by_page(partial(_run_on_block, task, population, trend), phi)
 
 
-def _on_block(
+def _run_on_block(
     task: Callable[[Block, Parameters], DriftSums],
     population: Population,
     trend: Trend,
@@ -108,36 +111,37 @@ def _on_block(
     return task(block, Parameters(phi, population, trend))
 
 
-def _as_read(block: Block, page_ids: np.ndarray, worth: float) -> Block:
-    return repeats.discounted(block.renumbered(page_ids), worth)
+def _training_block(block: Block, page_ids: np.ndarray, worth: float) -> Block:
+    return repeats.discount_repeats(block.renumbered(page_ids), worth)
 
 
 def _fit_topics(
-    training: Training, n_topics: int, form: Form, seed: int, monitor: Monitor
+    training: TrainingCorpus, n_topics: int, form: Form, seed: int, monitor: Monitor
 ) -> tuple[np.ndarray, Population, Blocks[Block]]:
-    """The expected page counts, a rough population, and the blocks with its mobility as everybody's."""
+    """Returns the expected page counts, a rough population, and blocks that hold its prior mobility."""
     corpus = training.corpus
     no_trend = Trend.none(n_topics)
-    if kept := monitor.resume():
-        momentum = Momentum.resumed(kept)
-        population = Population.guess(form, kept["mean"]).at(kept["point"])
-        population = population._replace(worth=float(kept["worth"]))
+    checkpoint = monitor.resume()
+    if checkpoint:
+        momentum = Momentum.resumed(checkpoint)
+        population = Population.guess(form, checkpoint["mean"]).with_point(checkpoint["point"])
+        population = population._replace(worth=float(checkpoint["worth"]))
     else:
         momentum = Momentum.starting(first_counts_pooled(corpus, n_topics, seed))
         topic_views = momentum.page_counts.sum(axis=0, dtype=np.float64) + 1
         fractions = ROUGH.fractions(corpus)
-        first = Parameters(momentum.phi, Population.guess(form, topic_views / topic_views.sum()), no_trend)
+        initial = Parameters(momentum.phi, Population.guess(form, topic_views / topic_views.sum()), no_trend)
         population = corpus.on_users(
             seed,
             fractions,
-            partial(sample.learn_population, parameters=first, fractions=fractions, rounds=FIRST_ROUNDS),
+            partial(sample.learn_population, parameters=initial, fractions=fractions, rounds=FIRST_ROUNDS),
         )
     population = population._replace(repeat_worth=training.repeat_worth)
     blocks = corpus.blocks().map(partial(passes.with_prior_mobility, population=population))
     noise = noise_of(corpus.page_totals.views, n_topics)
     while True:
-        sums = _pass(blocks, passes.expect, Parameters(momentum.phi, population, no_trend))
-        population = sums.applied_to(population)
+        sums = _run_pass(blocks, passes.expect, Parameters(momentum.phi, population, no_trend))
+        population = sums.update_population(population)
         if monitor.done(sums.log_probability / sums.views, noise=noise):
             return sums.page_counts, population, blocks
         momentum = momentum.update(sums.page_counts, monitor.objectives)
@@ -147,31 +151,38 @@ def _fit_topics(
 
 
 def _fit_trend(corpus: CorpusData, blocks: Blocks[Block], parameters: Parameters) -> Parameters:
-    first, last = corpus.day_numbers
-    returning = blocks.sum(partial(returning_days, first=first, last=last))
-    days = (first + np.flatnonzero(returning)).astype(np.int32)
+    """Adds the site's trend, on the days that have returning users."""
+    first_day, last_day = corpus.day_numbers
+    returning = blocks.sum(partial(returning_days, first=first_day, last=last_day))
+    days = (first_day + np.flatnonzero(returning)).astype(np.int32)
     parameters = parameters._replace(trend=Trend.flat(days, len(parameters.population.mean)))
     for _ in range(TREND_PASSES if len(days) else 0):
-        sums = _pass(blocks, passes.expect_trend, parameters)
+        sums = _run_pass(blocks, passes.expect_trend, parameters)
         parameters = parameters._replace(
-            population=sums.applied_to(parameters.population), trend=parameters.trend.refitted(sums.totals)
+            population=sums.update_population(parameters.population),
+            trend=parameters.trend.refit(sums.totals),
         )
     return parameters
 
 
-def _conclude(
-    picks: list[Block], parameters: Parameters, fractions: tuple[float, float], seed: int
+def _fit_population(
+    pieces: list[Block], parameters: Parameters, fractions: tuple[float, float], seed: int
 ) -> tuple[Population, Trend, shuffle.ShuffleTest]:
-    """The trend is kept if it predicts the sample's days better than its users' own moves do without it."""
-    users = sample.UserSample.of(picks, fractions)
-    some, share = users.first(PILOT_DAYS)
-    both = parameters, parameters._replace(trend=Trend.none(len(parameters.population.mean)))
-    with_trend, without = (one._replace(population=some.learned(one, rounds=1)) for one in both)
-    gain = some.evidence(with_trend) - some.evidence(without)
-    parameters = with_trend if gain > with_trend.trend.freedom * fractions[1] * share else without
-    verdict = users.shuffled(with_trend, seed)
-    if verdict.absent:  # a mix that is renewed daily, from a taste that holds still, would fit them too
+    """Learns the final population on a sample, and tests for drift.
+
+    The trend is kept if it raises the sample's evidence by more than its degrees of freedom.
+    """
+    user_sample = sample.UserSample.from_pieces(pieces, fractions)
+    pilot, pilot_share = user_sample.head(PILOT_DAYS)
+    no_trend = parameters._replace(trend=Trend.none(len(parameters.population.mean)))
+    with_trend = parameters._replace(population=pilot.fit_population(parameters, rounds=1))
+    without_trend = no_trend._replace(population=pilot.fit_population(no_trend, rounds=1))
+    gain = pilot.evidence(with_trend) - pilot.evidence(without_trend)
+    cost = with_trend.trend.degrees_of_freedom * fractions[1] * pilot_share
+    parameters = with_trend if gain > cost else without_trend
+    shuffle_test = user_sample.test_drift(with_trend, seed)
+    if shuffle_test.absent:  # restart from low mobility, as daily renewal would fit such users as well
         parameters = parameters._replace(population=parameters.population.still())
-    for part in (some, users):
-        parameters = parameters._replace(population=part.learned(parameters, rounds=1))
-    return parameters.population, parameters.trend, verdict
+    for part in (pilot, user_sample):
+        parameters = parameters._replace(population=part.fit_population(parameters, rounds=1))
+    return parameters.population, parameters.trend, shuffle_test

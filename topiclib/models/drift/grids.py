@@ -1,4 +1,4 @@
-"""One user's filter under every λ of a grid at once: a lane for each value.
+"""One user's Kalman filter under every λ of a grid at once, with a SIMD lane for each value.
 
 A state has a row of lanes for each topic's θ, then for each topic's μ, and then for each field of
 `Covariance`. A stored filter (see `memory`) starts with the same numbers in the same order.
@@ -12,29 +12,29 @@ from topiclib.models.drift.filtering import (
     FLOOR,
     Covariance,
     Spread,
-    advanced,
     day_strength,
-    observed,
-    untilted,
+    predict_covariance,
+    remove_trend,
+    update_covariance,
     view_worth,
 )
 
 COVARIANCE_ROWS = len(Covariance._fields)
-TRACE = 0.005  # of a view
+TRACE = 0.005  # an expected topic count below this is taken as zero
 
 
-def newcomer(mean: np.ndarray, spread: Spread) -> np.ndarray:
+def initial_state(mean: np.ndarray, spread: Spread) -> np.ndarray:
     """The state before a user's first day, as one number for each row."""
     return np.concatenate([mean, mean, spread.first])
 
 
 @kernel
-def topics_in(state: np.ndarray) -> int:
+def count_topics(state: np.ndarray) -> int:
     return (len(state) - COVARIANCE_ROWS) // 2
 
 
 @kernel
-def recall(state: np.ndarray, values: np.ndarray) -> None:
+def fill_state(state: np.ndarray, values: np.ndarray) -> None:
     """Gives every lane the same state."""
     for row in range(len(state)):
         store(state, row, values[row])
@@ -55,18 +55,20 @@ def _set_covariance(state: np.ndarray, cov: Covariance) -> None:
 
 
 @kernel
-def advance(state: np.ndarray, keep: Lanes, noise: Lanes) -> None:
-    n_topics = topics_in(state)
+def advance(state: np.ndarray, decay: Lanes, noise: Lanes) -> None:
+    """The Kalman prediction: θ ← decay θ + (1 − decay) μ."""
+    n_topics = count_topics(state)
     for k in range(n_topics):
-        store(state, k, keep * load(state, k) + (1 - keep) * load(state, n_topics + k))
-    _set_covariance(state, advanced(_covariance(state), keep, noise))
+        store(state, k, decay * load(state, k) + (1 - decay) * load(state, n_topics + k))
+    _set_covariance(state, predict_covariance(_covariance(state), decay, noise))
 
 
 @kernel
-def _masses(state: np.ndarray, factors: np.ndarray) -> tuple[Lanes, Lanes]:
+def _mix_totals(state: np.ndarray, factors: np.ndarray) -> tuple[Lanes, Lanes]:
     """The sum of θ, floored, without the trend's factors and with them."""
-    plain = tilted = filled(state, 0)
-    for k in range(topics_in(state)):
+    plain = filled(state, 0)
+    tilted = filled(state, 0)
+    for k in range(count_topics(state)):
         share = max(load(state, k), FLOOR)
         plain = plain + share
         tilted = tilted + share * factors[k]
@@ -75,39 +77,41 @@ def _masses(state: np.ndarray, factors: np.ndarray) -> tuple[Lanes, Lanes]:
 
 @kernel
 def observe(state: np.ndarray, n: np.ndarray, factors: np.ndarray, whim: float) -> None:
-    """Updates the state by a day's topic counts."""
-    n_topics = topics_in(state)
+    """The Kalman update by a day's topic counts n."""
+    n_topics = count_topics(state)
     before = _covariance(state)
-    (plain, tilted) = _masses(state, factors)
-    total, _ = _sums(n)
+    plain, tilted = _mix_totals(state, factors)
+    total, _ = _count_totals(n)
     worth = view_worth(total, whim)
     views = total * worth
     scale = 1 / plain
     lift = plain / tilted
-    cov = observed(before, views)
+    cov = update_covariance(before, views)
     for k in range(n_topics):
         mix = load(state, k)
-        count = untilted(n[k] * worth, views, max(mix, FLOOR) * scale, before.mix, lift * factors[k])
-        surprise = count - views * mix
-        store(state, k, mix + cov.mix * surprise)
-        store(state, n_topics + k, load(state, n_topics + k) + cov.cross * surprise)
+        count = remove_trend(n[k] * worth, views, max(mix, FLOOR) * scale, before.mix, lift * factors[k])
+        innovation = count - views * mix
+        store(state, k, mix + cov.mix * innovation)
+        store(state, n_topics + k, load(state, n_topics + k) + cov.cross * innovation)
     _set_covariance(state, cov)
 
 
 @kernel
 def log_predictive(state: np.ndarray, n: np.ndarray, factors: np.ndarray, whim: float) -> Lanes:
-    """Dirichlet-multinomial, without its coefficient, for expected counts.
+    """The Dirichlet-multinomial log probability of expected counts n, without its coefficient.
+
+        Σ_k log (α_k)^(n_k) − log (Σ α)^(N),  where x^(n) is the rising factorial
 
     A count of 2.3 is taken as 3 with probability 0.3, and otherwise 2. The gamma function would instead
     charge a trace of a topic nearly as much as a whole view. Discounted counts can dip below zero, and
     most topics have only a trace: those are left out, and the others keep the total.
     """
-    (views, clipped) = _sums(n)
-    (_, tilted) = _masses(state, factors)
+    views, clipped = _count_totals(n)
+    _, tilted = _mix_totals(state, factors)
     strength = day_strength(_covariance(state).mix, whim)
     scale = strength / tilted
     score = 0 - log_rising(strength, views)
-    for k in range(topics_in(state)):
+    for k in range(count_topics(state)):
         if n[k] > TRACE:
             count = (n[k] - TRACE) * views / clipped
             score += log_rising(max(load(state, k), FLOOR) * scale * factors[k], count)
@@ -115,9 +119,10 @@ def log_predictive(state: np.ndarray, n: np.ndarray, factors: np.ndarray, whim: 
 
 
 @kernel
-def _sums(n: np.ndarray) -> tuple[float, float]:
+def _count_totals(n: np.ndarray) -> tuple[float, float]:
     """The sum of all the counts, and the sum of what they have above a trace."""
-    views = clipped = 0.0
+    views = 0.0
+    clipped = 0.0
     for k in range(len(n)):
         views = views + n[k]
         clipped = clipped + max(n[k] - TRACE, 0.0)
@@ -127,18 +132,25 @@ def _sums(n: np.ndarray) -> tuple[float, float]:
 @kernel
 def log_rising(x: Lanes, n: float) -> Lanes:
     """log Γ(x + n) − log Γ(x) to 1e-6 for whole n, and a straight line between whole n. For x > 0."""
-    whole = int(n)
-    y = x + whole
+    n_floor = int(n)
+    y = x + n_floor
     log_y = log(y)
-    if whole == 0:
+    if n_floor == 0:
         return n * log_y
-    first = x if whole == 1 else x * (x + 1) if whole == 2 else x * (x + 1) * (x + 2)
-    result = (n - whole) * log_y + log(first)
-    return result if whole <= 3 else result + _stirling(y, log_y) - _stirling(x + 3, log(x + 3))
+    if n_floor == 1:
+        product = x
+    elif n_floor == 2:
+        product = x * (x + 1)
+    else:
+        product = x * (x + 1) * (x + 2)
+    head = (n - n_floor) * log_y + log(product)
+    if n_floor <= 3:
+        return head
+    return head + _stirling(y, log_y) - _stirling(x + 3, log(x + 3))
 
 
 @kernel
 def _stirling(z: Lanes, log_z: Lanes) -> Lanes:
-    """log Γ(z), less a constant."""
+    """Stirling's series for log Γ(z), less a constant."""
     r = 1 / z
     return (z - 0.5) * log_z - z + r * (1 / 12 - r * r * (1 / 360 - r * r * (1 / 1260)))

@@ -1,4 +1,4 @@
-"""What a fitted drift model can say of any block of users."""
+"""Infers mixes and mobility for any block of users, under a fitted drift model."""
 
 from dataclasses import dataclass, replace
 
@@ -17,7 +17,7 @@ from topiclib.models.drift.mobility import MOBILITY_COLUMNS
 from topiclib.models.drift.population import Population
 from topiclib.models.drift.trend import Trend
 
-SETTLING_ROUNDS = 2
+MOBILITY_ROUNDS = 2  # alternations between a user's topic counts and their mobility
 
 
 @dataclass(frozen=True)
@@ -36,69 +36,69 @@ class DriftInference(Inference):
         return passes.Parameters(padded(self.topics), self.population, self.trend)
 
     def prepared(self, blocks: Blocks[Block]) -> Blocks[Block]:
-        return blocks.map(self.settled)
+        return blocks.map(self.with_mobility)
 
-    def settled(self, block: Block) -> Block:
+    def with_mobility(self, block: Block) -> Block:
         """The block with its users' mobility as its state, so that other methods need not find it again."""
         if block.state is not None:
             return block
-        found, parameters = self._narrowed(block)
-        for _ in range(SETTLING_ROUNDS):
-            found = passes.refresh_mobility(found, parameters)
-        return replace(block, state=found.state)
+        narrowed, parameters = self._narrow(block)
+        for _ in range(MOBILITY_ROUNDS):
+            narrowed = passes.refresh_mobility(narrowed, parameters)
+        return replace(block, state=narrowed.state)
 
     def page_counts(self, block: Block) -> np.ndarray:
-        return passes.run(self._discounted(block), self.parameters, "page_counts").sums.page_counts
+        return passes.run(self._discount_repeats(block), self.parameters, "page_counts").sums.page_counts
 
     def weights(self, block: Block) -> np.ndarray:
         """The mix of each day's own views, with its whim and the site's trend."""
-        return _shares(self._run(self.settled(block), "day_mixes").outputs.day_mixes)
+        return _normalise(self._run(self.with_mobility(block), "day_mixes").outputs.day_mixes)
 
     def mixes(self, block: Block) -> Columns:
         """The lasting mixes, with their intervals."""
-        block = self.settled(block)
+        block = self.with_mobility(block)
         beliefs = self._run(block, "beliefs").outputs.beliefs
-        weight = _shares(beliefs)
+        weight = _normalise(beliefs)
         low, high = intervals.beta(weight, beliefs.sum(axis=1, keepdims=True, dtype=np.float64))
         columns = {"weight": weight, "low": low, "high": high}
         for name in self.population.mobility.mix_columns:
-            columns[name] = np.broadcast_to(_state(block)[name][:, None], weight.shape)
+            columns[name] = np.broadcast_to(_day_state(block)[name][:, None], weight.shape)
         return columns
 
     def users(self, block: Block) -> Columns:
-        firsts = _state(self.settled(block))[block.user_starts[:-1]]
-        return {name: np.ascontiguousarray(firsts[name]) for name in self.user_columns}
+        first_days = _day_state(self.with_mobility(block))[block.user_starts[:-1]]
+        return {name: np.ascontiguousarray(first_days[name]) for name in self.user_columns}
 
     def outlook(self, block: Block) -> Outlook:
-        block = self.settled(block)
-        found = self._run(block, "last_mixes", "tastes").outputs
-        pace = self.population.mobility.pace(self.users(block)["mobility"])
-        return Outlook(_shares(found.last_mixes), _shares(found.tastes), pace)
+        block = self.with_mobility(block)
+        outputs = self._run(block, "last_mixes", "tastes").outputs
+        mobility = self.population.mobility.future_mobility(self.users(block)["mobility"])
+        return Outlook(_normalise(outputs.last_mixes), _normalise(outputs.tastes), mobility)
 
     def memory(self, block: Block) -> pa.Array:
-        seen = self._run(self.settled(block), "topic_counts").seen
-        memory, _ = Memory.read(self.population, no_memory(len(block.users))).update(seen)
+        observations = self._run(self.with_mobility(block), "topic_counts").observations
+        memory, _ = Memory.read(self.population, no_memory(len(block.users))).update(observations)
         return memory.stored()
 
-    def _discounted(self, block: Block) -> Block:
-        return repeats.discounted(block, self.population.repeat_worth)
+    def _discount_repeats(self, block: Block) -> Block:
+        return repeats.discount_repeats(block, self.population.repeat_worth)
 
-    def _narrowed(self, block: Block) -> tuple[Block, passes.Parameters]:
-        """The discounted block and its parameters. If it is small, they have only its own pages."""
-        block = self._discounted(block)
+    def _narrow(self, block: Block) -> tuple[Block, passes.Parameters]:
+        """The discounted block and its parameters, cut down to the block's own pages if it is small."""
+        block = self._discount_repeats(block)
         if len(self.topics) <= len(block.documents.pages):
             return block, self.parameters
         pages, block = block.narrowed()
         return block, self.with_topics(self.topics[pages]).parameters
 
-    def _run(self, block: Block, *wanted: str) -> passes.Pass:
-        return passes.run(*self._narrowed(block), *wanted)
+    def _run(self, block: Block, *outputs: str) -> passes.PassResult:
+        return passes.run(*self._narrow(block), *outputs)
 
 
-def _state(block: Block) -> np.ndarray:
+def _day_state(block: Block) -> np.ndarray:
     assert block.state is not None
     return block.state
 
 
-def _shares(values: np.ndarray) -> np.ndarray:
+def _normalise(values: np.ndarray) -> np.ndarray:
     return values / values.sum(axis=1, keepdims=True, dtype=np.float64)

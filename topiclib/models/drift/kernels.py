@@ -1,4 +1,4 @@
-"""The drift model's pass over users: views to topics, under the priors that the other days give."""
+"""The drift model's E-step: assigns each day's views to topics, given the user's other days."""
 
 from typing import NamedTuple
 
@@ -12,31 +12,31 @@ from topiclib.models.drift.filtering import (
     FILTERED,
     FLOOR,
     Spread,
-    advanced,
-    as_prior,
     day_prior,
-    floor_for,
+    dirichlet,
     lasting_counts,
-    observed,
+    predict_covariance,
     smooth,
+    topic_floors,
+    update_covariance,
 )
 
 
-class Given(NamedTuple):
+class Inputs(NamedTuple):
     """What a pass holds fixed. Its arrays of topics are `rows`."""
 
     phi: np.ndarray
     mean: np.ndarray  # one row: the mix expected of a newcomer
     spread: Spread
-    worth: float  # of a view, in topic counts
+    worth: float  # what one view is worth, in topic counts
     factors: np.ndarray  # the site's trend, on each distinct day
     factor_rows: np.ndarray  # (documents,)
-    keep: np.ndarray  # (documents,) of the step into that day
-    noise: np.ndarray  # (documents,) likewise
+    decay: np.ndarray  # (documents,) the share of θ that is left after the gap before that day
+    noise: np.ndarray  # (documents,) the variance that the gap adds, over a direction's variance
 
 
 class Outputs(NamedTuple):
-    """`rows` of topics. One that has no rows is not written."""
+    """The arrays that a pass fills, as `rows` of topics. An array with no rows is skipped."""
 
     page_counts: np.ndarray  # Σ c γ, by page
     page_squares: np.ndarray  # Σ c γ², by page
@@ -45,12 +45,12 @@ class Outputs(NamedTuple):
     day_mixes: np.ndarray  # by document: the mix of that day's views
     beliefs: np.ndarray  # by document: the smoothed Dirichlet of the lasting mix
     last_mixes: np.ndarray  # by user: the filtered θ after their last day
-    tastes: np.ndarray  # by user: and μ
+    tastes: np.ndarray  # by user: the filtered μ after their last day
 
 
 @kernel
-def discounted(n: Lanes, alpha: Lanes, worth: float) -> Lanes:
-    """Turns expected topic counts n, inferred under the prior alpha, into what the day itself says.
+def discount_overlap(n: Lanes, alpha: Lanes, worth: float) -> Lanes:
+    """Removes the prior's echo from expected topic counts n, which were inferred under the prior alpha.
 
     Where topics overlap, part of n only echoes the prior, and a view is worth less than one count. Taking
     (1 − worth) N θ away leaves `worth` N counts that give the same posterior mean θ.
@@ -87,26 +87,28 @@ def accumulate(
 
 @kernel
 def expect(
-    users: np.ndarray, user_starts: np.ndarray, documents: Documents, given: Given, out: Outputs
+    users: np.ndarray, user_starts: np.ndarray, documents: Documents, inputs: Inputs, out: Outputs
 ) -> tuple[float, float, float]:
-    """Forwards, each day's views are assigned to topics under the prior from earlier days; then again, under
-    the prior from all other days.
+    """Assigns each day's views to topics twice: given the earlier days, and then given all other days.
+
 
     Returns three sums: the log probability of each view given all its user's others, the variance of topic
     counts given the pages, and their variance given only the mix.
     """
-    (starts, pages, counts) = documents
-    phi = given.phi
-    spread = given.spread
-    most_days = longest(user_starts)
+    starts, pages, counts = documents
+    phi = inputs.phi
+    spread = inputs.spread
+    max_days = longest(user_starts)
     scratch = scratch_for(starts, phi)
-    mean = load(given.mean, 0)
-    priors = np.empty(most_days, phi.dtype)
-    predicted = np.empty(most_days, phi.dtype)
-    evidence = np.empty(most_days, phi.dtype)
-    days = np.empty(most_days, FILTERED)
-    floor = floor_for(mean)
-    score = given_pages = given_mix = 0.0
+    mean = load(inputs.mean, 0)
+    priors = np.empty(max_days, phi.dtype)
+    predicted = np.empty(max_days, phi.dtype)
+    evidence = np.empty(max_days, phi.dtype)
+    days = np.empty(max_days, FILTERED)
+    floor = topic_floors(mean)
+    score = 0.0
+    variance_given_pages = 0.0
+    variance_given_mix = 0.0
     for user in users:
         first = user_starts[user]
         length = user_starts[user + 1] - user_starts[user]
@@ -114,40 +116,40 @@ def expect(
         mu = mean
         cov = spread.first
         if length == 1 and not len(out.tastes):
-            store(priors, 0, as_prior(mean, floor, 1 / cov.mix))
+            store(priors, 0, dirichlet(mean, floor, 1 / cov.mix))
         else:
             for t in range(length):
                 d = first + t
-                keep = given.keep[first + t]
+                decay = inputs.decay[first + t]
                 if t > 0:
-                    theta = keep * theta + (1 - keep) * mu
-                    cov = advanced(cov, keep, given.noise[d] * spread.direction)
-                lasting = as_prior(theta, floor, 1.0)
-                factors = load(given.factors, given.factor_rows[d])
+                    theta = decay * theta + (1 - decay) * mu
+                    cov = predict_covariance(cov, decay, inputs.noise[d] * spread.direction)
+                lasting = dirichlet(theta, floor, 1.0)
+                factors = load(inputs.factors, inputs.factor_rows[d])
                 alpha = day_prior(lasting, cov.mix, factors, spread.whim)
                 n = infer(pages, counts, starts[d], starts[d + 1], phi, alpha, scratch)
                 n, views = lasting_counts(
-                    discounted(n, alpha, given.worth), lasting, cov.mix, factors, spread.whim
+                    discount_overlap(n, alpha, inputs.worth), lasting, cov.mix, factors, spread.whim
                 )
                 day = days[t]
                 day.variance = cov.mix
                 day.cross = cov.cross
                 day.views = views
-                day.keep = keep
+                day.decay = decay
                 store(predicted, t, theta)
                 store(evidence, t, n)
-                cov = observed(cov, views)
-                surprise = n - views * theta
-                theta = theta + cov.mix * surprise
-                mu = mu + cov.cross * surprise
+                cov = update_covariance(cov, views)
+                innovation = n - views * theta
+                theta = theta + cov.mix * innovation
+                mu = mu + cov.cross * innovation
             smooth(predicted, days, evidence, floor, priors, length)
         if len(out.tastes):
-            store(out.last_mixes, user, as_prior(theta, floor, 1.0))
-            store(out.tastes, user, as_prior(mu, floor, 1.0))
+            store(out.last_mixes, user, dirichlet(theta, floor, 1.0))
+            store(out.tastes, user, dirichlet(mu, floor, 1.0))
 
         for d in range(first, first + length):
             prior = load(priors, d - first)
-            factors = load(given.factors, given.factor_rows[d])
+            factors = load(inputs.factors, inputs.factor_rows[d])
             variance = 1 / np.float64(summed(prior))
             lo = starts[d]
             hi = starts[d + 1]
@@ -157,13 +159,15 @@ def expect(
             strength = np.float64(summed(alpha))
             day_mix = (alpha + n) * (1 / (strength + views))
             score += log_probability(counts, lo, hi, strength, scratch)
-            given_pages += accumulate(pages, counts, lo, hi, scratch[0], out.page_counts, out.page_squares)
-            given_mix += views * summed(day_mix * (1 - day_mix))
+            variance_given_pages += accumulate(
+                pages, counts, lo, hi, scratch[0], out.page_counts, out.page_squares
+            )
+            variance_given_mix += views * summed(day_mix * (1 - day_mix))
 
-            n = discounted(n, alpha, given.worth)
-            added, worth_views = lasting_counts(n, prior * variance, variance, factors, spread.whim)
+            n = discount_overlap(n, alpha, inputs.worth)
+            lasting_n, worth_views = lasting_counts(n, prior * variance, variance, factors, spread.whim)
             total = 1 / variance + worth_views
-            lasting = as_prior(prior + added, prior * FLOOR, 1.0)
+            lasting = dirichlet(prior + lasting_n, prior * FLOOR, 1.0)
             add_to(out.user_mixes, 0, lasting * (1 / length))
             if len(out.topic_counts):
                 store(out.topic_counts, d, n)
@@ -171,7 +175,7 @@ def expect(
                 store(out.day_mixes, d, day_mix)
             if len(out.beliefs):
                 store(out.beliefs, d, lasting * total)
-    return score, given_pages, given_mix
+    return score, variance_given_pages, variance_given_mix
 
 
 @kernel
@@ -191,4 +195,4 @@ def expect_day(
     for d in range(len(priors)):
         n = infer(pages, counts, starts[d], starts[d + 1], phi, load(priors, d), scratch)
         accumulate(pages, counts, starts[d], starts[d + 1], scratch[0], page_counts, page_squares)
-        store(topic_counts, d, discounted(n, load(priors, d), worth))
+        store(topic_counts, d, discount_overlap(n, load(priors, d), worth))

@@ -14,7 +14,7 @@ from topiclib.core.numerics.jit import kernel
 from topiclib.inference.states import Columns, Outlook
 from topiclib.models.drift import grids
 from topiclib.models.drift.filtering import FLOOR, Covariance, Observations
-from topiclib.models.drift.mobility import TALLIES, Filters, places_of
+from topiclib.models.drift.mobility import TALLIES, Filters, filter_rows
 from topiclib.models.drift.population import Population
 
 
@@ -31,36 +31,44 @@ class Memory(NamedTuple):
     @classmethod
     def read(cls, population: Population, stored: pa.Array) -> Memory:
         """Reads users' stored memories. An empty list stands for a newcomer."""
-        newcomer = np.append(grids.newcomer(population.mean, population.spread), np.zeros(TALLIES))
-        rows = np.concatenate([stored.flatten(), newcomer], dtype=np.float32).reshape(-1, len(newcomer))
-        counts = np.array(stored.value_lengths()) // len(newcomer)
-        return cls(population, Filters(rows, places_of(counts, population.mobility.n_filters)))
+        initial_state = np.append(grids.initial_state(population.mean, population.spread), np.zeros(TALLIES))
+        rows = np.concatenate([stored.flatten(), initial_state], dtype=np.float32).reshape(
+            -1, len(initial_state)
+        )
+        counts = np.array(stored.value_lengths()) // len(initial_state)
+        return cls(population, Filters(rows, filter_rows(counts, population.mobility.n_filters)))
 
     def stored(self) -> pa.Array:
+        """The filters as one list of numbers for each user, as `read` takes them."""
         rows, places = self.filters
         return pa.ListArray.from_arrays(np.append(0, places[:, -1] + 1) * rows.shape[1], rows.ravel())
 
     def prior(self, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and the variance of the lasting mix, so many days after each user's last."""
-        keep, noise = self.population.mobility.steps(gaps)
+        """The predicted mean and variance of the lasting mix, `gaps` days after each user's last."""
+        decay, noise = self.population.mobility.transitions(gaps)
         weights = self._weights
         cov = self._covariance
-        pull = 1 - keep
-        variances = keep * keep * cov.mix + 2 * keep * pull * cov.cross + pull * pull * cov.taste
+        renewal = 1 - decay
+        variances = decay * decay * cov.mix + 2 * decay * renewal * cov.cross + renewal * renewal * cov.taste
         variances += noise * self.population.spread.direction
-        mean = self._average(weights * keep, self._mixes) + self._average(weights * pull, self._tastes)
-        return _on_simplex(mean), (weights * variances).sum(axis=1)
+        mean = self._average(weights * decay, self._mixes) + self._average(weights * renewal, self._tastes)
+        return _floor_and_normalise(mean), (weights * variances).sum(axis=1)
 
-    def update(self, seen: Observations) -> tuple[Memory, Columns]:
+    def update(self, observations: Observations) -> tuple[Memory, Columns]:
         """The memory after further days, and the columns that the kind of mobility adds to `mixes`."""
-        filters, columns = self.population.mobility.filtered(self.filters, seen, self.population.spread)
+        filters, columns = self.population.mobility.update_filters(
+            self.filters, observations, self.population.spread
+        )
         return Memory(self.population, filters), columns
 
-    def belief(self) -> Posterior:
+    def posterior(self) -> Posterior:
+        """The posterior after each user's last day, averaged over their filters."""
         weights = self._weights
         mobility = self.population.mobility.summary(self.filters)
-        now, taste = (_on_simplex(self._average(weights, part)) for part in (self._mixes, self._tastes))
-        outlook = Outlook(now, taste, self.population.mobility.pace(mobility[:, 0]))
+        now, taste = (
+            _floor_and_normalise(self._average(weights, part)) for part in (self._mixes, self._tastes)
+        )
+        outlook = Outlook(now, taste, self.population.mobility.future_mobility(mobility[:, 0]))
         return Posterior(outlook, (weights * self._covariance.mix).sum(axis=1), mobility)
 
     @property
@@ -80,26 +88,26 @@ class Memory(NamedTuple):
     def _covariance(self) -> Covariance:
         """The filters' covariances. Each field is (users, filters)."""
         first = 2 * len(self.population.mean)
-        (rows, places) = self.filters
+        rows, places = self.filters
         return Covariance(*(rows[places, first + field] for field in range(grids.COVARIANCE_ROWS)))
 
     def _average(self, weights: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """(users, topics) of some columns of the rows, under (users, filters) weights."""
-        return _weighted(weights, self.filters.places, values)
+        """(users, topics) the mean of the filters' `values`, under (users, filters) weights."""
+        return _weighted_sums(weights, self.filters.places, values)
 
 
 @kernel
-def _weighted(weights: np.ndarray, places: np.ndarray, values: np.ndarray) -> np.ndarray:
-    result = np.zeros((len(places), values.shape[1]))
+def _weighted_sums(weights: np.ndarray, places: np.ndarray, values: np.ndarray) -> np.ndarray:
+    sums = np.zeros((len(places), values.shape[1]))
     for user in range(len(places)):
-        for place in range(places.shape[1]):
-            weight = weights[user, place]
-            row = values[places[user, place]]
+        for column in range(places.shape[1]):
+            weight = weights[user, column]
+            row = values[places[user, column]]
             for k in range(len(row)):
-                result[user, k] += weight * row[k]
-    return result
+                sums[user, k] += weight * row[k]
+    return sums
 
 
-def _on_simplex(means: np.ndarray) -> np.ndarray:
+def _floor_and_normalise(means: np.ndarray) -> np.ndarray:
     means = np.maximum(means, FLOOR)
     return means / means.sum(axis=1, keepdims=True)

@@ -1,4 +1,4 @@
-"""What the drift model asks of each kind of mobility: `steady` or `bursty`."""
+"""The interface of a prior on the mobility λ, which `steady` and `bursty` implement."""
 
 from __future__ import annotations
 
@@ -9,19 +9,21 @@ import numpy as np
 from topiclib.corpus.blocks import Block
 from topiclib.models.drift.filtering import Observations, Spread
 
-# A block's state, for each document: the step into that day, its user's mobility with an 80% interval, and
-# the probability of a jump. The step is θ ← keep θ + (1 − keep) μ, with `noise` times a direction's variance.
+# A block's state has, for each document: the transition into that day, its user's mobility with an 80%
+# interval, and the probability of a jump. The transition is θ ← decay θ + (1 − decay) μ, and it adds `noise`
+# times a direction's variance.
 MOBILITY_COLUMNS = ("mobility", "mobility_low", "mobility_high")
-DAY_STATE = np.dtype([(name, np.float64) for name in ("keep", "noise", *MOBILITY_COLUMNS, "jump")])
+DAY_STATE = np.dtype([(name, np.float64) for name in ("decay", "noise", *MOBILITY_COLUMNS, "jump")])
 
-Memo = dict[Spread, tuple[np.ndarray, np.ndarray]]
+# For one sample and each set of variances: users' largest log evidence on the grid, and the ratios to it.
+EvidenceCache = dict[Spread, tuple[np.ndarray, np.ndarray]]
 
 
-class Range(NamedTuple):
-    """The prior and the limits of a number that is learned."""
+class ParameterPrior(NamedTuple):
+    """The Gaussian prior and the bounds of a learned parameter."""
 
-    guess: float
-    precision: float  # with which it is held at the guess, where the data say nothing
+    guess: float  # the prior's mean
+    precision: float  # the prior's
     lowest: float
     highest: float
 
@@ -30,18 +32,18 @@ class Filters(NamedTuple):
     """Some users' stored filters. A row is a state (see `grids`), and then its kind of mobility's tallies."""
 
     rows: np.ndarray  # (any, 2 × topics + 6) float32
-    places: np.ndarray  # (users, filters) into the rows
+    places: np.ndarray  # (users, filters) the index of each filter's row
 
     @property
     def tallies(self) -> np.ndarray:
         return self.rows[:, -TALLIES:]
 
 
-TALLIES = 3
+TALLIES = 3  # the running sums about λ that end a stored filter
 
 
 class Mobility(Protocol):
-    """A named tuple of the numbers that describe the prior of λ."""
+    """A prior on λ. An implementation is a named tuple of its parameters."""
 
     @property
     def _fields(self) -> tuple[str, ...]: ...
@@ -49,7 +51,8 @@ class Mobility(Protocol):
     def _asdict(self) -> dict[str, Any]: ...
 
     @property
-    def ranges(self) -> dict[str, Range]: ...
+    def priors(self) -> dict[str, ParameterPrior]:
+        """The prior and the bounds of each parameter."""
 
     @property
     def mix_columns(self) -> tuple[str, ...]:
@@ -57,7 +60,7 @@ class Mobility(Protocol):
 
     @property
     def n_filters(self) -> int:
-        """The most that are stored for one user."""
+        """The largest number of filters that are stored for one user."""
 
     def still(self) -> Mobility:
         """A prior under which users hardly move."""
@@ -66,18 +69,20 @@ class Mobility(Protocol):
         """`DAY_STATE` before any view is seen."""
 
     def posterior_state(
-        self, block: Block, seen: Observations, mean: np.ndarray, spread: Spread
+        self, block: Block, observations: Observations, mean: np.ndarray, spread: Spread
     ) -> np.ndarray:
         """`DAY_STATE` given all of each user's days."""
 
-    def evidence(self, seen: Observations, mean: np.ndarray, spread: Spread, memo: Memo) -> np.ndarray:
-        """(users,) log probability of the topic counts, with λ summed out. A memo serves one `seen`."""
+    def evidence(
+        self, observations: Observations, mean: np.ndarray, spread: Spread, cache: EvidenceCache
+    ) -> np.ndarray:
+        """(users,) log probability of the topic counts, with λ summed out. A cache serves one sample."""
 
-    def pace(self, mobility: np.ndarray) -> np.ndarray:
+    def future_mobility(self, mobility: np.ndarray) -> np.ndarray:
         """(users,) the λ expected on the days to come, given each user's mobility so far."""
 
-    def steps(self, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(users, filters) `keep` and `noise`, over so many days that have not been seen."""
+    def transitions(self, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(users, filters) the decay and the noise of the transition over `gaps` unobserved days."""
 
     def weights(self, filters: Filters) -> np.ndarray:
         """(users, filters) the posterior of each filter."""
@@ -85,17 +90,18 @@ class Mobility(Protocol):
     def summary(self, filters: Filters) -> np.ndarray:
         """(users, 3) `MOBILITY_COLUMNS`."""
 
-    def filtered(
-        self, filters: Filters, seen: Observations, spread: Spread
+    def update_filters(
+        self, filters: Filters, observations: Observations, spread: Spread
     ) -> tuple[Filters, dict[str, np.ndarray]]:
         """The filters after further days, and the `mix_columns` of each of those days."""
 
 
 def day_state(
-    keep: np.ndarray, noise: np.ndarray, summary: np.ndarray, jump: np.ndarray | float
+    decay: np.ndarray, noise: np.ndarray, summary: np.ndarray, jump: np.ndarray | float
 ) -> np.ndarray:
-    state = np.empty(len(keep), DAY_STATE)
-    state["keep"] = keep
+    """Packs the (documents,) arrays and the (documents, 3) `MOBILITY_COLUMNS` as `DAY_STATE`."""
+    state = np.empty(len(decay), DAY_STATE)
+    state["decay"] = decay
     state["noise"] = noise
     state["jump"] = jump
     for name, values in zip(MOBILITY_COLUMNS, summary.T, strict=True):
@@ -103,7 +109,10 @@ def day_state(
     return state
 
 
-def places_of(counts: np.ndarray, n_filters: int) -> np.ndarray:
-    """The row of each filter, for users with so many rows each. One with none gets the row after all."""
-    own = (np.cumsum(counts) - counts)[:, None] + np.minimum(np.arange(n_filters), counts[:, None] - 1)
-    return np.where(counts[:, None], own, counts.sum()).astype(np.int64)
+def filter_rows(counts: np.ndarray, n_filters: int) -> np.ndarray:
+    """(users, filters) row indices, for users with `counts` rows each.
+
+    A user with too few rows repeats their last. A user with none gets the row after all the others.
+    """
+    indices = (np.cumsum(counts) - counts)[:, None] + np.minimum(np.arange(n_filters), counts[:, None] - 1)
+    return np.where(counts[:, None], indices, counts.sum()).astype(np.int64)

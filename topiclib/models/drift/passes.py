@@ -13,9 +13,9 @@ from topiclib.corpus.blocks import Block
 from topiclib.models.drift import kernels
 from topiclib.models.drift.filtering import Observations
 from topiclib.models.drift.population import Population
-from topiclib.models.drift.trend import Totals, Trend, totals_of
+from topiclib.models.drift.trend import Totals, Trend, block_totals
 
-LEAST_WORTH = 0.05
+MIN_WORTH = 0.05
 
 
 class Parameters(NamedTuple):
@@ -34,42 +34,45 @@ class DriftSums(NamedTuple):
     variance_given_mix: float
     trend_totals: np.ndarray  # the fields of `Totals`, stacked, if asked for
 
-    def applied_to(self, population: Population) -> Population:
-        """A view's worth is the share of the doubt about its topic that seeing its page removes."""
+    def update_population(self, population: Population) -> Population:
+        """The population with its mean and the worth of a view estimated from these sums.
+
+        worth = 1 − Var(topic counts | pages) / Var(topic counts | mix)
+        """
         certain = self.variance_given_mix < 1e-5 * self.views  # as with one topic
         worth = 1.0 if certain else 1 - self.variance_given_pages / self.variance_given_mix
         mean = self.user_mixes / self.user_mixes.sum()
-        return population._replace(mean=mean, worth=min(max(worth, LEAST_WORTH), 1.0))
+        return population._replace(mean=mean, worth=min(max(worth, MIN_WORTH), 1.0))
 
     @property
     def totals(self) -> Totals:
         return Totals(*self.trend_totals)
 
 
-class Pass(NamedTuple):
+class PassResult(NamedTuple):
     outputs: kernels.Outputs  # as (any, topics) matrices
-    seen: Observations
+    observations: Observations
     sums: DriftSums
 
 
-def run(block: Block, parameters: Parameters, *wanted: str, users: np.ndarray | None = None) -> Pass:
-    """Runs one pass. Of the outputs that grow with pages or users, only the `wanted` ones have rows."""
+def run(block: Block, parameters: Parameters, *requested: str, users: np.ndarray | None = None) -> PassResult:
+    """Runs one pass. Of the outputs that grow with pages or users, only the `requested` ones have rows."""
     phi, population, trend = parameters
     state = population.mobility.prior_state(block) if block.state is None else block.state
-    factors, factor_rows = trend.of_block(block)
-    given = kernels.Given(
+    factors, factor_rows = trend.block_factors(block)
+    inputs = kernels.Inputs(
         phi=rows(phi),
         mean=rows(padded(population.mean)),
         spread=population.spread,
         worth=population.worth,
         factors=rows(factors),
         factor_rows=factor_rows,
-        keep=np.ascontiguousarray(state["keep"]),
+        decay=np.ascontiguousarray(state["decay"]),
         noise=np.ascontiguousarray(state["noise"]),
     )
 
     def output(name: str, length: int, dtype: type = np.float32) -> np.ndarray:
-        return zeros((length if name in wanted else 0, phi.shape[1]), dtype)
+        return zeros((length if name in requested else 0, phi.shape[1]), dtype)
 
     out = kernels.Outputs(
         page_counts=output("page_counts", len(phi), np.float64),
@@ -82,16 +85,23 @@ def run(block: Block, parameters: Parameters, *wanted: str, users: np.ndarray | 
         tastes=output("tastes", len(block.users)),
     )
     users = np.arange(len(block.users)) if users is None else users
-    score, given_pages, given_mix = kernels.expect(
-        users, block.user_starts, block.documents, given, kernels.Outputs(*map(rows, out))
+    score, variance_given_pages, variance_given_mix = kernels.expect(
+        users, block.user_starts, block.documents, inputs, kernels.Outputs(*map(rows, out))
     )
-    seen = Observations(block.user_starts, block.gaps, out.topic_counts, factors, factor_rows)
+    observations = Observations(block.user_starts, block.gaps, out.topic_counts, factors, factor_rows)
     out = kernels.Outputs(*(values[..., : len(population.mean)] for values in out))
     views = block.documents.counts.sum(dtype=np.float64)
     sums = DriftSums(
-        out.page_counts, out.page_squares, out.user_mixes, score, views, given_pages, given_mix, np.zeros(0)
+        out.page_counts,
+        out.page_squares,
+        out.user_mixes,
+        score,
+        views,
+        variance_given_pages,
+        variance_given_mix,
+        np.zeros(0),
     )
-    return Pass(out, seen, sums)
+    return PassResult(out, observations, sums)
 
 
 def expect(block: Block, parameters: Parameters) -> DriftSums:
@@ -100,13 +110,15 @@ def expect(block: Block, parameters: Parameters) -> DriftSums:
 
 
 def expect_squares(block: Block, parameters: Parameters) -> DriftSums:
+    """The sums with Σ c γ², from which the topics' intervals come."""
     return run(block, parameters, "page_squares").sums
 
 
 def expect_trend(block: Block, parameters: Parameters) -> DriftSums:
+    """The sums with the totals to which the trend is fitted."""
     _, population, trend = parameters
-    _, seen, sums = run(block, parameters, "topic_counts")
-    totals = totals_of(block, seen, trend, population.mean, population.spread.whim)
+    _, observations, sums = run(block, parameters, "topic_counts")
+    totals = block_totals(block, observations, trend, population.mean, population.spread.whim)
     return sums._replace(trend_totals=np.array(totals))
 
 
@@ -115,11 +127,14 @@ def with_prior_mobility(block: Block, population: Population) -> Block:
 
 
 def refresh_mobility(block: Block, parameters: Parameters) -> Block:
-    """A single day says nothing of mobility, so those users' counts are not even found."""
-    seen = run(block, parameters, "topic_counts", users=np.flatnonzero(block.active_days > 1)).seen
-    return with_mobility(block, seen, parameters.population)
+    """The block with its users' mobility inferred anew. One-day users are skipped: they keep the prior."""
+    observations = run(
+        block, parameters, "topic_counts", users=np.flatnonzero(block.active_days > 1)
+    ).observations
+    return with_mobility(block, observations, parameters.population)
 
 
-def with_mobility(block: Block, seen: Observations, population: Population) -> Block:
-    state = population.mobility.posterior_state(block, seen, population.mean, population.spread)
+def with_mobility(block: Block, observations: Observations, population: Population) -> Block:
+    """The block with the posterior of its users' mobility as its state."""
+    state = population.mobility.posterior_state(block, observations, population.mean, population.spread)
     return replace(block, state=state)

@@ -1,4 +1,4 @@
-"""What a page's further views on one day are worth, beside its first.
+"""The worth w of a repeat: c views of a page on one day count as 1 + w (c − 1).
 
 Where every view is a fresh draw from the day's mix, a repeat is as good as a first view. Where people reload
 a page, or come back to it between others, counts scatter far more than draws would, or do not follow the mix.
@@ -16,17 +16,17 @@ from topiclib.inference.passes import mixes, topics_from
 from topiclib.inference.start import fit_sample, runs
 
 SAMPLE_NON_ZEROS = 25_000
-SAMPLE_USERS = 50  # but no fewer than these
+SAMPLE_USERS = 50  # the fewest in the sample
 WORK = 150_000  # non-zeros × passes, for the rough topics
-PAGES_PER_TOPIC = 2  # in a day. More rough topics than that could explain any burst as a mix
+PAGES_PER_TOPIC = 2  # a day's pages per rough topic. More topics could explain any burst as a mix
 
-# Two measures are 1 for draws, but for the rough topics' own errors. Over these ranges the worth rises to 1.
-SCATTER = (0.15, 0.4)  # that draws would have, over that which is found
-SLOPE = (0.5, 0.8)  # of the repeats that are found, on those that draws would give
+# Both measures are about 1 if views are independent draws. Over these ranges the worth rises from 0 to 1.
+SCATTER = (0.15, 0.4)  # the variance of independent draws, over the observed variance
+SLOPE = (0.5, 0.8)  # of the regression of observed on expected repeats
 
-# Where the same pages are opened day after day, which ones says too little, so the worth stays above 0.
-USUAL_PAGES = 4  # that any two days have in common
-USUAL_SHARE = 0.8  # or of a day's pages, that its user also opened on their day before
+# In a dense corpus the same pages are opened daily. Only their counts tell topics, so w stays above 0.
+DENSE_COMMON_PAGES = 4  # it is dense if two random days have more pages than this in common
+DENSE_REPEATED_SHARE = 0.8  # or if more than this share of a day's pages were opened on the user's day before
 
 
 def learn_worth(corpus: CorpusData, n_topics: int, seed: int) -> float:
@@ -34,20 +34,21 @@ def learn_worth(corpus: CorpusData, n_topics: int, seed: int) -> float:
     if size.views == size.non_zeros:
         return 0.0
     fraction = max(SAMPLE_NON_ZEROS / size.non_zeros, SAMPLE_USERS / size.users)
-    return corpus.on_users(seed, (fraction, fraction), partial(_worth, n_topics=n_topics, seed=seed))
+    return corpus.on_users(seed, (fraction, fraction), partial(_estimate_worth, n_topics=n_topics, seed=seed))
 
 
-def discounted(block: Block, worth: float) -> Block:
+def discount_repeats(block: Block, worth: float) -> Block:
+    """The block with each count c replaced by 1 + worth × (c − 1)."""
     if worth == 1:
         return block
     counts = 1 + np.float32(worth) * (block.documents.counts - 1)
     return replace(block, documents=block.documents._replace(counts=counts))
 
 
-def _worth(picks: list[Block], n_topics: int, seed: int) -> float:
-    """Rough topics come from every other day, so that they have not learned the repeats that are measured."""
-    sample = in_one_order(picks)
-    held, pages = np.unique(sample.documents.pages, return_inverse=True)
+def _estimate_worth(pieces: list[Block], n_topics: int, seed: int) -> float:
+    """Estimates w on the odd days of a sample, under rough topics that are fitted to the even days."""
+    sample = in_one_order(pieces)
+    page_ids, pages = np.unique(sample.documents.pages, return_inverse=True)
     sample = replace(sample, documents=sample.documents._replace(pages=pages.astype(np.int32)))
     measured = np.arange(len(sample.days)) % 2 == 1
     training = sample.take_days(~measured)
@@ -57,17 +58,17 @@ def _worth(picks: list[Block], n_topics: int, seed: int) -> float:
     run = runs(training, least=10 * n_topics)
     pooled = regroup(training.documents, run, run.max() + 1)
     dense = _is_dense(sample)
-    distinct = len(pages) // int((np.diff(sample.documents.starts) > 0).sum())
-    n_topics = min(n_topics, len(held) if dense else max(distinct // PAGES_PER_TOPIC, 1))
-    topics = topics_from(fit_sample(pooled, len(held), n_topics, seed, WORK))
-    chances = np.einsum("nk,nk->n", mixes(documents, topics)[documents.rows], topics[documents.pages])
+    pages_per_day = len(pages) // int((np.diff(sample.documents.starts) > 0).sum())
+    n_topics = min(n_topics, len(page_ids) if dense else max(pages_per_day // PAGES_PER_TOPIC, 1))
+    topics = topics_from(fit_sample(pooled, len(page_ids), n_topics, seed, WORK))
+    probabilities = np.einsum("nk,nk->n", mixes(documents, topics)[documents.rows], topics[documents.pages])
 
-    # A binomial count, given that it is not zero.
+    # The mean and the variance of a zero-truncated binomial count.
     views = documents.totals[documents.rows]
-    chances = np.clip(chances, 1e-9, 1 - 1e-9)
-    present = -np.expm1(views * np.log1p(-chances))
-    mean = views * chances / present
-    variance = mean * (1 - chances + views * chances - mean)
+    probabilities = np.clip(probabilities, 1e-9, 1 - 1e-9)
+    present = -np.expm1(views * np.log1p(-probabilities))
+    mean = views * probabilities / present
+    variance = mean * (1 - probabilities + views * probabilities - mean)
     explained = (variance.sum() + 1) / (((documents.counts - mean) ** 2).sum() + 1)
     if dense:
         return float(min(explained / SCATTER[1], 1) ** 0.5)
@@ -78,7 +79,9 @@ def _worth(picks: list[Block], n_topics: int, seed: int) -> float:
 def _is_dense(sample: Block) -> bool:
     rows = sample.documents.rows
     pages = sample.documents.pages
-    later = sample.gaps[rows] > 0
-    again = sample.documents.at(rows[later] - 1, pages[later]) > 0
+    has_day_before = sample.gaps[rows] > 0
+    opened_before = sample.documents.at(rows[has_day_before] - 1, pages[has_day_before]) > 0
     in_common = ((np.bincount(pages) / len(sample.days)) ** 2).sum()
-    return bool(in_common > USUAL_PAGES or again.sum() > USUAL_SHARE * len(again))
+    return bool(
+        in_common > DENSE_COMMON_PAGES or opened_before.sum() > DENSE_REPEATED_SHARE * len(opened_before)
+    )

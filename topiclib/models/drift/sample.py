@@ -21,51 +21,59 @@ class UserSample(NamedTuple):
     weights: np.ndarray  # (users,) how many users each stands for, scaled to a mean of one
 
     @classmethod
-    def of(cls, picks: list[Block], fractions: tuple[float, float]) -> UserSample:
-        block = in_one_order(picks)
+    def from_pieces(cls, pieces: list[Block], fractions: tuple[float, float]) -> UserSample:
+        block = in_one_order(pieces)
         weights = 1 / np.where(block.active_days == 1, *fractions)
         return cls(block, weights * len(weights) / max(weights.sum(), 1))
 
-    def first(self, days: int) -> tuple[UserSample, float]:
-        """A random part of the sample with about so many days, and its share of all the days."""
+    def head(self, days: int) -> tuple[UserSample, float]:
+        """The sample's first users, with about `days` user-days, and their share of all its days.
+
+        Users are in random order, so this is a random subsample.
+        """
         n_users = min(int(np.searchsorted(self.block.user_starts, days)), len(self.weights))
         part = self.block.between_users(0, n_users)
         return UserSample(part, self.weights[:n_users]), len(part.days) / max(len(self.block.days), 1)
 
     def evidence(self, parameters: Parameters) -> float:
-        """The log probability of its topic counts, each day's given the days before."""
-        seen = passes.run(self.block, parameters, "topic_counts").seen
-        return float(parameters.population.evidence(seen, {}).sum())
+        """The log probability of the sample's topic counts, each day's given the days before."""
+        observations = passes.run(self.block, parameters, "topic_counts").observations
+        return float(parameters.population.evidence(observations, {}).sum())
 
-    def learned(self, parameters: Parameters, rounds: int) -> Population:
-        """Topic counts and the population depend on each other, so a first guess needs several rounds."""
+    def fit_population(self, parameters: Parameters, rounds: int) -> Population:
+        """Fits the population, in `rounds` that alternate with inferring the topic counts."""
         block = self.block
         population = parameters.population
         if not len(block.users):
             return population
-        if rounds == 1:  # the population is no mere guess, so it can tell each user's mobility
+        if rounds == 1:  # the population is already near its optimum, so users' mobility can be inferred
             block = passes.refresh_mobility(block, parameters)
-        for done in range(rounds):
-            _, seen, sums = passes.run(block, parameters._replace(population=population), "topic_counts")
+        for iteration in range(rounds):
+            _, observations, sums = passes.run(
+                block, parameters._replace(population=population), "topic_counts"
+            )
             with one_blas_thread():
-                if rounds > 1 and not done and (block.active_days > 1).any():
-                    population = with_rough_whim(population, seen, self.weights)
-                population = learn(population, seen, self.weights, NEWTON_STEPS)
-            if done < rounds - 1:
-                population = population._replace(worth=sums.applied_to(population).worth)
-                block = passes.with_mobility(block, seen, population)
+                if rounds > 1 and iteration == 0 and (block.active_days > 1).any():
+                    population = with_rough_whim(population, observations, self.weights)
+                population = learn(population, observations, self.weights, NEWTON_STEPS)
+            if iteration < rounds - 1:
+                population = population._replace(worth=sums.update_population(population).worth)
+                block = passes.with_mobility(block, observations, population)
         return population
 
-    def shuffled(self, parameters: Parameters, seed: int) -> shuffle.ShuffleTest:
+    def test_drift(self, parameters: Parameters, seed: int) -> shuffle.ShuffleTest:
+        """Runs the permutation test for drift, on topic counts that are inferred from each day alone."""
         block = self.block
         population = parameters.population
         owners = block.users.take(block.document_users)
         days_alone = Block(owners, np.arange(len(block.days) + 1), block.days, block.documents)
-        seen = passes.run(days_alone, parameters, "topic_counts").seen
-        return shuffle.tested(block, seen, len(population.mean), population.spread.whim, seed)
+        observations = passes.run(days_alone, parameters, "topic_counts").observations
+        return shuffle.permutation_test(
+            block, observations, len(population.mean), population.spread.whim, seed
+        )
 
 
 def learn_population(
-    picks: list[Block], parameters: Parameters, fractions: tuple[float, float], rounds: int
+    pieces: list[Block], parameters: Parameters, fractions: tuple[float, float], rounds: int
 ) -> Population:
-    return UserSample.of(picks, fractions).learned(parameters, rounds)
+    return UserSample.from_pieces(pieces, fractions).fit_population(parameters, rounds)

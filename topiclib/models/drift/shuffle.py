@@ -17,13 +17,13 @@ from topiclib.corpus.blocks import Block
 from topiclib.models.drift.filtering import Observations
 
 SHUFFLES = 99
-LEVEL = 0.01
-LEAST_EXCESS = 0.01  # errors in the fitted trend alone can give half of this
+SIGNIFICANCE = 0.01
+MIN_EXCESS = 0.01  # errors in the fitted trend alone can give half of this
 LIFETIMES = (3.0, 15.0)  # days, over which closeness fades by 1 / e
 ROUNDS = 4
-DAY_PRIOR = 20.0  # views, which hold the trend where a day has few users
-LEAST_USERS = 10
-LEAST_DAYS = 3  # two days are as close in either order
+DAY_PRIOR = 20.0  # pseudo-counts that keep the trend in place where a day has few users
+MIN_USERS = 10
+MIN_DAYS = 3  # two days are as close in either order
 
 
 class ShuffleTest(NamedTuple):
@@ -43,15 +43,17 @@ class ShuffleTest(NamedTuple):
 
     @property
     def found(self) -> bool:
-        return self.users >= LEAST_USERS and self.p_value <= LEVEL and self.excess >= LEAST_EXCESS
+        """Whether the test shows drift."""
+        return self.users >= MIN_USERS and self.p_value <= SIGNIFICANCE and self.excess >= MIN_EXCESS
 
     @property
     def absent(self) -> bool:
-        return self.users >= LEAST_USERS and not self.found
+        """Whether there were enough users to test, and they show no drift."""
+        return self.users >= MIN_USERS and not self.found
 
     def __str__(self) -> str:
-        if self.users < LEAST_USERS:
-            return f"Too few users came on {LEAST_DAYS} days or more to tell whether interests drift."
+        if self.users < MIN_USERS:
+            return f"Too few users came on {MIN_DAYS} days or more to tell whether interests drift."
         if self.found:
             return "Interests drift: a user's close days are more alike than when their days are shuffled."
         return (
@@ -60,32 +62,39 @@ class ShuffleTest(NamedTuple):
         )
 
 
-def tested(sample: Block, seen: Observations, n_topics: int, whim: float, seed: int) -> ShuffleTest:
-    """The counts must have been inferred from each day alone, or close days would echo each other."""
-    users = np.flatnonzero(sample.active_days >= LEAST_DAYS)
+def permutation_test(
+    sample: Block, observations: Observations, n_topics: int, whim: float, seed: int
+) -> ShuffleTest:
+    """Runs the test. The counts must come from each day alone, or close days would echo each other."""
+    users = np.flatnonzero(sample.active_days >= MIN_DAYS)
     if not len(users):
         return ShuffleTest(1.0, 0.0, 0)
-    residuals = _residuals(sample, seen, n_topics, whim)
-    kept = np.exp(-sample.gaps[:, None] / np.array(LIFETIMES))
+    residuals = _residuals(sample, observations, n_topics, whim)
+    decays = np.exp(-sample.gaps[:, None] / np.array(LIFETIMES))
     rng = np.random.default_rng(seed)
-    real, *shuffled = _likeness(users, sample.user_starts, kept, rows(padded(residuals)), rng, SHUFFLES)
+    real, *shuffled = _autocovariances(
+        users, sample.user_starts, decays, rows(padded(residuals)), rng, SHUFFLES
+    )
     p_value = (1 + np.sum(np.array(shuffled) >= real - 1e-9 * abs(real))) / (1 + SHUFFLES)
     lengths = np.linalg.norm(residuals, axis=1, keepdims=True)
-    most, *_ = _likeness(users, sample.user_starts, kept, rows(padded(lengths * np.eye(n_topics)[0])), rng, 0)
-    return ShuffleTest(float(p_value), float((real - np.mean(shuffled)) / (most + 1e-12)), len(users))
+    # The statistic if all residuals were parallel, which turns the excess into a correlation.
+    upper_bound, *_ = _autocovariances(
+        users, sample.user_starts, decays, rows(padded(lengths * np.eye(n_topics)[0])), rng, 0
+    )
+    return ShuffleTest(float(p_value), float((real - np.mean(shuffled)) / (upper_bound + 1e-12)), len(users))
 
 
-def _residuals(sample: Block, seen: Observations, n_topics: int, whim: float) -> np.ndarray:
+def _residuals(sample: Block, observations: Observations, n_topics: int, whim: float) -> np.ndarray:
     """(documents, topics) how each day differs from its user's average, under that day's trend.
 
     The trend is adjusted to these very counts, so that nothing is left which all of a day's users share.
     """
-    counts = seen.counts[:, :n_topics].astype(np.float64)
-    factors = seen.factors[:, :n_topics].astype(np.float64)
+    counts = observations.counts[:, :n_topics].astype(np.float64)
+    factors = observations.factors[:, :n_topics].astype(np.float64)
     counts *= (1 + whim) / (1 + whim * np.maximum(counts.sum(axis=1, keepdims=True), 1))
     views = counts.sum(axis=1, keepdims=True)
     owners = sample.document_users
-    days = seen.factor_rows
+    days = observations.factor_rows
     by_user, by_day = (
         csr_array((np.ones(len(keys)), (keys, np.arange(len(keys))))) for keys in (owners, days)
     )
@@ -104,10 +113,10 @@ def _residuals(sample: Block, seen: Observations, n_topics: int, whim: float) ->
 
 
 @kernel
-def _likeness(
+def _autocovariances(
     users: np.ndarray,
     user_starts: np.ndarray,
-    kept: np.ndarray,
+    decays: np.ndarray,
     residuals: np.ndarray,
     rng: np.random.Generator,
     shuffles: int,
@@ -116,21 +125,23 @@ def _likeness(
 
     The first sum is for the real order of the days, and the others are for shuffles.
     """
-    result = np.zeros(1 + shuffles)
+    statistics = np.zeros(1 + shuffles)
     for user in users:
         first = user_starts[user]
         order = np.arange(first, user_starts[user + 1])
-        for shuffle in range(len(result)):
-            near = far = products = filled(residuals, 0)
+        for shuffle in range(len(statistics)):
+            near = filled(residuals, 0)  # decayed sums of the earlier residuals, one for each lifetime
+            far = filled(residuals, 0)
+            products = filled(residuals, 0)
             for t in range(len(order)):
-                if shuffle:
-                    other = t + int(rng.random() * (len(order) - t))
-                    order[t], order[other] = order[other], order[t]
+                if shuffle:  # a step of the Fisher-Yates shuffle
+                    swap = t + int(rng.random() * (len(order) - t))
+                    order[t], order[swap] = order[swap], order[t]
                 day = load(residuals, order[t])
-                near = near * kept[first + t, 0]
-                far = far * kept[first + t, 1]
+                near = near * decays[first + t, 0]
+                far = far * decays[first + t, 1]
                 products += day * (near + far)
                 near = near + day
                 far = far + day
-            result[shuffle] += summed(products)
-    return result
+            statistics[shuffle] += summed(products)
+    return statistics

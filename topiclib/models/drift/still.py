@@ -24,20 +24,19 @@ class StillInference(Inference):
     """The drift model's inference with a user's views as one day, under a prior learned for that."""
 
     population: Population
-    view_worths: (
-        np.ndarray
-    )  # (pages,) pooled views do not say which were repeats, so each page's share is used
+    # (pages,) the average worth of a view of each page, since pooled views do not say which were repeats
+    view_worths: np.ndarray
 
     @classmethod
     def of(cls, inference: DriftInference, corpus: CorpusData) -> StillInference:
-        (views, visits) = corpus.bounded.page_totals
+        views, visits = corpus.bounded.page_totals
         drifting = inference.population
         worths = (visits + 1 + drifting.repeat_worth * (views - visits)) / (views + 1)
         population = drifting._replace(repeat_worth=1.0, variances=drifting.variances._replace(whim=NO_WHIM))
-        first = cls(inference.topics, population, worths)
+        initial = cls(inference.topics, population, worths)
         fraction = min(SAMPLE_USERS / corpus.size.users, 1.0)
-        learned = corpus.bounded.on_users(0, (fraction, fraction), first.learned_from)
-        return replace(first, population=learned._replace(worth=drifting.worth))
+        learned = corpus.bounded.on_users(0, (fraction, fraction), initial.fit_population)
+        return replace(initial, population=learned._replace(worth=drifting.worth))
 
     @property
     def pooled(self) -> DriftInference:
@@ -56,5 +55,6 @@ class StillInference(Inference):
         counts = np.maximum(counts * worths, 1).astype(np.float32)
         return replace(block, documents=block.documents._replace(counts=counts))
 
-    def learned_from(self, picks: list[Block]) -> Population:
-        return learn_population(list(map(self._as_one_day, picks)), self.pooled.parameters, (1, 1), ROUNDS)
+    def fit_population(self, pieces: list[Block]) -> Population:
+        """Fits the population to a sample of users, each pooled into one day."""
+        return learn_population(list(map(self._as_one_day, pieces)), self.pooled.parameters, (1, 1), ROUNDS)

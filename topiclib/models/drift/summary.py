@@ -19,7 +19,7 @@ class DriftSummary(Summary):
         return [f"As of the fit: {self.drift}"] if self.drift and self.drift.absent else []
 
     def _habits(self) -> str:
-        """What the fit found beside drift."""
+        """A sentence on the whim, the site's trend and the worth of repeats."""
         whim = self.learned["whim"]
         trend = self.learned["trend"]
         site_trend = "no site trend"
