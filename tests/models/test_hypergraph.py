@@ -36,7 +36,8 @@ def sections():
 
 def test_overlapping_topics_are_told_apart_by_their_repeats():
     truth = designs.overlap(0, 0.35)
-    corpus, model = Corpus.from_frame(truth.counts), fitted(truth.counts)
+    corpus = Corpus.from_frame(truth.counts)
+    model = fitted(truth.counts)
     assert model.converged
     assert error(truth, model) < 0.6 * min(
         error(truth, kind(4).fit(corpus)) for kind in (LDA, PLSA, TopicSCORE, SPOC)
@@ -88,10 +89,10 @@ def test_topics_appear_and_vanish_and_keep_their_ids(sections):
 def test_untied_windows_keep_the_ids_of_their_topics(sections):
     truth, _ = sections
     mixes = scores.mix_matrix(fitted(truth.counts, 3, time_penalty=0).mixes())
-    found = pd.DataFrame(
+    assignments = pd.DataFrame(
         {"window": np.arange(1200) // 300, "true": truth.mixes.argmax(axis=1), "id": mixes.argmax(axis=1)}
     )
-    ids = found.groupby(["true", "window"])["id"].agg(lambda of: of.mode()[0])
+    ids = assignments.groupby(["true", "window"])["id"].agg(lambda of: of.mode()[0])
     assert ids.groupby("true").nunique().tolist() == [1, 1, 1]
 
 
@@ -114,7 +115,8 @@ def test_rising_and_falling_pages(sections):
 
 def test_occurrence_and_repetition_are_kept_apart(sections):
     truth, model = sections
-    topics, size = model.topics(), truth.counts.groupby("user").size().median()
+    topics = model.topics()
+    size = truth.counts.groupby("user").size().median()
     np.testing.assert_allclose(topics.groupby(["window", "topic"])["occurrence"].sum(), size)
     np.testing.assert_allclose(topics.groupby(["window", "topic"])["repetition"].mean(), 1)
     pages = topics.query("topic == 0").groupby("page")[["occurrence", "repetition"]].mean()
@@ -126,9 +128,9 @@ def test_empty_windows_are_left_out(sections, tmp_path):
     model = fitted(counts[counts["day"] != "2027-01-01"], 3)
     assert model.topics()["window"].dt.year.unique().tolist() == [2025, 2026, 2028]
     assert model.changes().query("window >= '2028-01-01'")["previous_window"].dt.year.unique() == [2026]
-    one = counts[counts["user"] == 0]
+    first_user = counts[counts["user"] == 0]
     mixes = [
-        model.transform(Corpus.from_frame(one.assign(day=day)))["weight"]
+        model.transform(Corpus.from_frame(first_user.assign(day=day)))["weight"]
         for day in ("2026-01-01", "2027-06-01")
     ]
     pd.testing.assert_series_equal(*mixes)
@@ -149,9 +151,11 @@ def test_topics_that_overlap_much_are_counted_right(seed):
 
 def test_exposure_keeps_size_out_of_the_mixes():
     rng = np.random.default_rng(0)
-    topics, sizes = rng.dirichlet(np.full(200, 0.3), 2), rng.lognormal(2.5, 1, (600, 1)).round() + 1
+    topics = rng.dirichlet(np.full(200, 0.3), 2)
+    sizes = rng.lognormal(2.5, 1, (600, 1)).round() + 1
     counts = designs.draw_counts(rng, topics, rng.dirichlet([0.3, 0.3], (600, 1)), sizes)
-    log_size, explained = np.log(counts.groupby("user").size()), {}
+    log_size = np.log(counts.groupby("user").size())
+    explained = {}
     for link in ("exposure", "paper"):
         mixes = scores.mix_matrix(fitted(counts, 3, link=link).mixes())
         explained[link] = np.linalg.lstsq(mixes, log_size)[1][0] / len(log_size) / log_size.var()

@@ -19,8 +19,10 @@ from topiclib.models.hypergraph.objective import MatrixPrior, Objective, TopicSt
 from topiclib.models.hypergraph.passes import Likelihood, weights
 from topiclib.models.hypergraph.penalty import Penalty
 
-CHANCES, RATES = np.array([0.2, 0.7, 0.5]), np.array([2.0, 0.3, 0.7])
-PAGES, TOPICS = 7, 3
+CHANCES = np.array([0.2, 0.7, 0.5])
+RATES = np.array([2.0, 0.3, 0.7])
+PAGES = 7
+TOPICS = 3
 
 
 def outcomes(repeats):
@@ -39,33 +41,36 @@ def documents(counts):
 def case(link, seed):
     """Counts, P, A and mixes, which hold the exposure under that link. Every page is common."""
     rng = np.random.default_rng(seed)
-    p, a = rng.uniform(0.1, 0.8, (PAGES, TOPICS)), rng.lognormal(0, 1, (PAGES, TOPICS))
-    counts, mixes = rng.poisson(1.0, (6, PAGES)), rng.dirichlet(np.ones(TOPICS), 6)
-    counts[:, 0], counts[:, 1], counts[0, 2:] = counts[:, 0] + 1, 0, 0
+    p = rng.uniform(0.1, 0.8, (PAGES, TOPICS))
+    a = rng.lognormal(0, 1, (PAGES, TOPICS))
+    counts = rng.poisson(1.0, (6, PAGES))
+    mixes = rng.dirichlet(np.ones(TOPICS), 6)
+    counts[:, 0] = counts[:, 0] + 1
+    counts[:, 1] = 0
+    counts[0, 2:] = 0
     if link == "exposure":
-        p, mixes = p / p.sum(axis=0), mixes * rng.uniform(1, 12, (6, 1))
+        p = p / p.sum(axis=0)
+        mixes = mixes * rng.uniform(1, 12, (6, 1))
     return counts, p, a, mixes
 
 
 def dense(link, counts, p, a, mixes):
     """Without the multinomial coefficient, which no parameter changes, and with the prior on the mixes."""
-    chances, repeats = (
-        -np.expm1(-mixes @ p.T) if link == "exposure" else mixes @ p.T,
-        np.maximum(counts - 1, 0),
-    )
+    chances = -np.expm1(-mixes @ p.T) if link == "exposure" else mixes @ p.T
+    repeats = np.maximum(counts - 1, 0)
     orders = gammaln(repeats.sum(axis=-1) + 1).sum() - gammaln(repeats + 1).sum()
     prior = float(kernels.MIX_PRIOR) * np.log(p.shape[1] * mixes / mixes.sum(axis=-1, keepdims=True)).sum()
     return distribution.log_probability(counts, chances, mixes @ a.T).sum() - orders + prior
 
 
 def sparse(link, counts, p, a, mixes):
-    return Likelihood(links.LINKS[link], p.shape[1], 1.0).at(
+    return Likelihood(links.LINKS[link], p.shape[1], 1.0).evaluate(
         documents(counts), padded(p), padded(a), padded(mixes)
     )
 
 
-def slopes(function, at):
-    return approx_fprime(at.ravel(), lambda flat: function(flat.reshape(at.shape))).reshape(at.shape)
+def slopes(function, point):
+    return approx_fprime(point.ravel(), lambda flat: function(flat.reshape(point.shape))).reshape(point.shape)
 
 
 @pytest.mark.parametrize("repeats", [0, 1, 4])
@@ -74,11 +79,15 @@ def test_probabilities_sum_to_one(repeats):
 
 
 def test_the_sampler_draws_those_probabilities():
-    n, possible = 40_000, outcomes(2)
+    n = 40_000
+    possible = outcomes(2)
     drawn = distribution.sample(np.random.default_rng(0), np.tile(CHANCES, (n, 1)), RATES, np.full(n, 2))
-    found = (drawn[:, None] == possible).all(axis=2).sum(axis=0)
-    assert found.sum() == n
-    assert chisquare(found, n * np.exp(distribution.log_probability(possible, CHANCES, RATES))).pvalue > 0.01
+    frequencies = (drawn[:, None] == possible).all(axis=2).sum(axis=0)
+    assert frequencies.sum() == n
+    assert (
+        chisquare(frequencies, n * np.exp(distribution.log_probability(possible, CHANCES, RATES))).pvalue
+        > 0.01
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -95,9 +104,9 @@ class TestLinks:
 
     def test_mixes_are_where_a_general_optimiser_stays(self, link, seed):
         counts, p, a, _ = case(link, seed)
-        found = Likelihood(links.LINKS[link], TOPICS, 1.0).mixes(documents(counts), padded(p), padded(a))
-        np.testing.assert_allclose(weights(found, TOPICS).sum(axis=1), 1, atol=1e-6)
-        for row, mix in zip(counts, found[:, :TOPICS].astype(float), strict=True):
+        mixes = Likelihood(links.LINKS[link], TOPICS, 1.0).mixes(documents(counts), padded(p), padded(a))
+        np.testing.assert_allclose(weights(mixes, TOPICS).sum(axis=1), 1, atol=1e-6)
+        for row, mix in zip(counts, mixes[:, :TOPICS].astype(float), strict=True):
 
             def loss(logs, row=row):
                 return -dense(link, row, p, a, np.exp(logs) if link == "exposure" else softmax(logs))
@@ -108,9 +117,11 @@ class TestLinks:
 @pytest.mark.parametrize("seed", range(3))
 def test_the_series_for_rare_pages_keeps_within_its_bound(seed):
     rng = np.random.default_rng(seed)
-    p, mixes = rng.uniform(0.001, kernels.COMMON, (300, TOPICS)), rng.dirichlet(np.ones(TOPICS), 20)
+    p = rng.uniform(0.001, kernels.COMMON, (300, TOPICS))
+    mixes = rng.dirichlet(np.ones(TOPICS), 20)
     p[:5] = rng.uniform(0.3, 0.9, (5, TOPICS))
-    chances, a = mixes @ p.T, np.ones(p.shape)
+    chances = mixes @ p.T
+    a = np.ones(p.shape)
     counts = (rng.random(chances.shape) < chances).astype(int)
     excess = sparse("paper", counts, p, a, mixes).occurring - dense("paper", counts, p, a, mixes)
     bound = (chances**3 / (3 * (1 - chances)))[:, 5:][counts[:, 5:] == 0].sum()
@@ -119,19 +130,22 @@ def test_the_series_for_rare_pages_keeps_within_its_bound(seed):
 
 @pytest.mark.parametrize("link", links.LINKS)
 def test_a_pass_holds_no_documents_by_pages_matrix(link):
-    rng, size = np.random.default_rng(0), 20_000
-    found = documents(random_array((size, size), density=2e-4, random_state=rng).ceil())
-    p, likelihood = padded(np.full((size, 2), 1 / size)), Likelihood(links.LINKS[link], 2, 1.0)
-    likelihood.expect(found, p, p)  # compiles
+    rng = np.random.default_rng(0)
+    size = 20_000
+    sample = documents(random_array((size, size), density=2e-4, random_state=rng).ceil())
+    p = padded(np.full((size, 2), 1 / size))
+    likelihood = Likelihood(links.LINKS[link], 2, 1.0)
+    likelihood.expect(sample, p, p)  # compiles
     tracemalloc.start()
-    likelihood.expect(found, p, p)
+    likelihood.expect(sample, p, p)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < size * size / 20
 
 
 def penalty(rng, time_weight=3.0):
-    usual, counts = rng.uniform(0.5, 2, (PAGES, 1)), rng.uniform(1, 50, (PAGES, 1))
+    usual = rng.uniform(0.5, 2, (PAGES, 1))
+    counts = rng.uniform(1, 50, (PAGES, 1))
     return Penalty(
         usual,
         counts,
@@ -145,24 +159,28 @@ def penalty(rng, time_weight=3.0):
 
 def test_the_penalty_is_as_documented_and_has_its_gradient():
     rng = np.random.default_rng(0)
-    tied, stack = penalty(rng), rng.uniform(0.2, 3, (4, PAGES, TOPICS))
-    squares, free = (
-        (((stack - stack.mean(axis=0)) / tied.usual / tied.scale) ** 2).sum(axis=0),
-        tied._replace(time_weight=0),
+    tied = penalty(rng)
+    stack = rng.uniform(0.2, 3, (4, PAGES, TOPICS))
+    squares = (((stack - stack.mean(axis=0)) / tied.usual / tied.scale) ** 2).sum(axis=0)
+    free = tied._replace(time_weight=0)
+    assert tied.evaluate(stack).value - free.evaluate(stack).value == pytest.approx(
+        2 * np.log1p(3 * squares / 2).sum()
     )
-    assert tied.at(stack).value - free.at(stack).value == pytest.approx(2 * np.log1p(3 * squares / 2).sum())
-    slight = tied._replace(time_weight=1e-6).at(stack).value - free.at(stack).value
+    slight = tied._replace(time_weight=1e-6).evaluate(stack).value - free.evaluate(stack).value
     assert slight == pytest.approx(1e-6 * squares.sum(), rel=1e-3)
-    assert free.at(np.stack([rng.permutation(one, axis=1) for one in stack])).value == pytest.approx(
-        free.at(stack).value
+    assert free.evaluate(
+        np.stack([rng.permutation(matrix, axis=1) for matrix in stack])
+    ).value == pytest.approx(free.evaluate(stack).value)
+    np.testing.assert_allclose(
+        tied.evaluate(stack).gradient, slopes(lambda x: tied.evaluate(x).value, stack), atol=1e-4
     )
-    np.testing.assert_allclose(tied.at(stack).gradient, slopes(lambda x: tied.at(x).value, stack), atol=1e-4)
 
 
 @pytest.mark.parametrize("keep_sums", [False, True])
 def test_the_step_solves_the_dense_newton_system(keep_sums):
     rng = np.random.default_rng(1)
-    tie, curvature = rng.uniform(1, 9, (PAGES, 1)), rng.uniform(0.1, 2, (4, PAGES, 1))
+    tie = rng.uniform(1, 9, (PAGES, 1))
+    curvature = rng.uniform(0.1, 2, (4, PAGES, 1))
     gradient = rng.normal(size=(4, PAGES, 1))
     hessian = np.diag(curvature.ravel()) + np.kron(np.eye(4) - 1 / 4, np.diag(tie[:, 0]))
     sums = np.kron(np.eye(4), np.ones(PAGES))[: 4 * keep_sums]
@@ -173,21 +191,19 @@ def test_the_step_solves_the_dense_newton_system(keep_sums):
 
 def test_the_projection_is_the_nearest_feasible_point():
     rng = np.random.default_rng(2)
-    factor, point, metric = (
-        MatrixPrior(penalty(rng), total=1),
-        rng.normal(size=PAGES),
-        rng.uniform(0.2, 5, PAGES),
-    )
+    prior = MatrixPrior(penalty(rng), total=1)
+    point = rng.normal(size=PAGES)
+    metric = rng.uniform(0.2, 5, PAGES)
     nearest = minimize(
         lambda x: metric @ (x - point) ** 2,
         np.full(PAGES, 1 / PAGES),
-        bounds=[(1 / PAGES / solvers.MOST_FACTOR, None)] * PAGES,
+        bounds=[(1 / PAGES / solvers.MAX_FACTOR, None)] * PAGES,
         constraints={"type": "eq", "fun": lambda x: x.sum() - 1},
     )
-    found = solvers.project(
-        factor, point[None, :, None], metric[None, :, None], np.full((1, PAGES, 1), 1 / PAGES)
+    projected = solvers.project(
+        prior, point[None, :, None], metric[None, :, None], np.full((1, PAGES, 1), 1 / PAGES)
     )
-    np.testing.assert_allclose(found.ravel(), nearest.x, atol=1e-3)
+    np.testing.assert_allclose(projected.ravel(), nearest.x, atol=1e-3)
 
 
 @pytest.mark.parametrize("time_weight", [0, 3])
@@ -196,10 +212,8 @@ def test_alignment_undoes_a_window_s_shuffle(time_weight):
     true = TopicStacks(
         *rng.lognormal(0, 1, (2, 1, PAGES, TOPICS)) * rng.lognormal(0, 0.1, (2, 4, PAGES, TOPICS))
     )
-    shuffled, objective = (
-        TopicStacks(*np.array(true)),
-        Objective(None, (MatrixPrior(penalty(rng, time_weight), 1),) * 2),
-    )
+    shuffled = TopicStacks(*np.array(true))
+    objective = Objective(None, (MatrixPrior(penalty(rng, time_weight), 1),) * 2)
     for stack in shuffled:
         stack[2] = stack[2][:, [1, 2, 0]]
     assert objective.aligned(true) is None

@@ -38,8 +38,8 @@ MOVING = [DynamicTopicModel, TopicTrackingModel]
     ],
 )
 def test_where_a_window_starts(window, start):
-    (found,) = window_starts(np.array([day_number(dt.date(1789, 8, 20))]), window)
-    assert str(day_of(int(found))) == start
+    (first_day,) = window_starts(np.array([day_number(dt.date(1789, 8, 20))]), window)
+    assert str(day_of(int(first_day))) == start
 
 
 @pytest.mark.parametrize("window", ["0 days", "fortnight", "1.5 years", 3, None])
@@ -52,7 +52,7 @@ def test_auto_always_finds_windows_that_fit():
     years = np.arange(20_000) % 237 + 1790
     rows = {"day": [f"{year}-03-01" for year in years], "user": years, "page": range(20_000), "count": 1}
     corpus = data_of(Corpus.from_frame(pd.DataFrame(rows)))
-    periods = [Windows.of(corpus, "auto", n_topics).period for n_topics in (10, 40, 200, 1000)]
+    periods = [Windows.from_corpus(corpus, "auto", n_topics).period for n_topics in (10, 40, 200, 1000)]
     assert periods == ["decade", "20 years", "50 years", "10000 years"]
 
 
@@ -64,12 +64,15 @@ def test_spark_cuts_the_same_windows(spark):
         )
     )
     for window in ("9 days", "2 months"):
-        found = corpus.blocks(window).gather(attrgetter("days"), list)
-        assert [len(set(window_starts(own, window))) for own in found] == [1] * len(found)
+        block_days = corpus.blocks(window).gather(attrgetter("days"), list)
+        assert [len(set(window_starts(days_of_block, window))) for days_of_block in block_days] == [1] * len(
+            block_days
+        )
 
 
 def test_the_walk_reaches_the_optimum_that_a_general_solver_finds():
-    rng, variances = np.random.default_rng(0), np.array([0.1, 0.4, 0.1])
+    rng = np.random.default_rng(0)
+    variances = np.array([0.1, 0.4, 0.1])
     counts = rng.poisson(rng.gamma(0.5, 30, (4, 6, 1))).astype(float)
     seen = (counts + PAGE_PRIOR * counts.sum(axis=1, keepdims=True) / counts.sum())[..., 0]
 
@@ -90,43 +93,52 @@ def test_the_walk_reaches_the_optimum_that_a_general_solver_finds():
 @pytest.mark.parametrize("power", [0, 0.5])
 def test_the_topics_filter_against_plain_loops(power):
     rng = np.random.default_rng(0)
-    counts, weights = rng.poisson(4, (5, 7, 3)).astype(float), rng.gamma(2, 5, (kernels.SCALES + 1, 3))
+    counts = rng.poisson(4, (5, 7, 3)).astype(float)
+    weights = rng.gamma(2, 5, (kernels.SCALES + 1, 3))
     pooled = topics_from(counts.sum(axis=0))
     firmness = (np.prod(pooled**pooled, axis=0) / pooled) ** power
-    scales, found = [pooled] * kernels.SCALES, []
+    scales = [pooled] * kernels.SCALES
+    estimates = []
     for order in (range(4, -1, -1), range(5)):
-        found.append(np.empty_like(counts))
+        estimates.append(np.empty_like(counts))
         for t in order:
             past = sum(w * scale for w, scale in zip(weights[1:], scales, strict=True))
-            whole = counts[t].sum(axis=0) + weights[0] + firmness * weights[1:].sum(axis=0)
-            found[-1][t] = (counts[t] + weights[0] / 7 + firmness * past) / whole
+            denominator = counts[t].sum(axis=0) + weights[0] + firmness * weights[1:].sum(axis=0)
+            estimates[-1][t] = (counts[t] + weights[0] / 7 + firmness * past) / denominator
             if t != order[-1]:
-                scales = [scale + (found[-1][t] - scale) / 2**s for s, scale in enumerate(scales)]
-    found[1][1:-1] += found[0][1:-1]
+                scales = [scale + (estimates[-1][t] - scale) / 2**s for s, scale in enumerate(scales)]
+    estimates[1][1:-1] += estimates[0][1:-1]
     tracked = topics.track(padded(counts), topics.TopicMemory(weights, power))
-    np.testing.assert_allclose(tracked.phi[..., :3], found[1] / found[1].sum(axis=1)[:, None], rtol=1e-4)
+    np.testing.assert_allclose(
+        tracked.phi[..., :3], estimates[1] / estimates[1].sum(axis=1)[:, None], rtol=1e-4
+    )
 
 
 def test_a_page_that_surges_in_an_update_is_not_held_back_as_rare():
-    average, counts = np.array([[0.6], [0.4 - 1e-6], [1e-6]]), np.array([[450.0], [300], [250]])
+    average = np.array([[0.6], [0.4 - 1e-6], [1e-6]])
+    counts = np.array([[450.0], [300], [250]])
     memory = topics.TopicMemory(np.array([[0.0], [1000], [0], [0], [0], [0]]), power=1)
     scales = np.repeat(average[:, None], kernels.SCALES, axis=1)
     assert memory.estimate(counts, scales, average, np.array([1000.0]))[2, 0] > 0.1
 
 
 def test_a_new_page_enters_a_persistent_topic_as_it_does_a_fickle_one():
-    average, counts = np.tile([[0.6], [0.4], [0]], 2), np.tile([[540.0], [360], [100]], 2)
+    average = np.tile([[0.6], [0.4], [0]], 2)
+    counts = np.tile([[540.0], [360], [100]], 2)
     weights = np.zeros((kernels.SCALES + 1, 2))
     weights[1] = 100, 1e6
     scales = np.repeat(average[:, None], kernels.SCALES, axis=1)
-    found = topics.TopicMemory(weights, power=1).estimate(counts, scales, average, np.full(2, 1000.0))
-    np.testing.assert_allclose(found[2], 0.066, atol=0.004)
-    np.testing.assert_allclose(topics.closed(scales, found)[2], np.tile(found[2], (kernels.SCALES, 1)))
+    estimate = topics.TopicMemory(weights, power=1).estimate(counts, scales, average, np.full(2, 1000.0))
+    np.testing.assert_allclose(estimate[2], 0.066, atol=0.004)
+    np.testing.assert_allclose(
+        topics.close_window(scales, estimate)[2], np.tile(estimate[2], (kernels.SCALES, 1))
+    )
 
 
 def test_the_slope_in_persistence_is_that_of_the_dirichlet_multinomial():
-    counts, shares = np.array([[5.0, 0, 2], [1, 6, 3]]), Persistence.guess().shares
-    _, priors, evidence = UserPast.none(np.log([7.0]), 3).upsert_into(np.array([0, 2]), counts, shares)
+    counts = np.array([[5.0, 0, 2], [1, 6, 3]])
+    shares = Persistence.guess().shares
+    _, priors, evidence = UserPast.none(np.log([7.0]), 3).advance(np.array([0, 2]), counts, shares)
 
     def log_evidence(factor):
         prior = factor * priors[1]
@@ -138,7 +150,7 @@ def test_the_slope_in_persistence_is_that_of_the_dirichlet_multinomial():
 
     assert priors[1].sum() == pytest.approx(7)
     assert evidence[0, 0] == pytest.approx((log_evidence(1.0001) - log_evidence(0.9999)) / 2e-4, abs=0.01)
-    assert kernels.draws(9.0, 0.2) == pytest.approx(0.2 * (digamma(9.2) - digamma(0.2)), abs=0.002)
+    assert kernels.expected_draws(9.0, 0.2) == pytest.approx(0.2 * (digamma(9.2) - digamma(0.2)), abs=0.002)
 
 
 @cache
@@ -155,18 +167,19 @@ def test_walking_topics_are_followed(kind):
     error, match = scores.window_distances(truth.topics, model.topics())
     assert error < 0.6 * still
     changes = model.changes()
-    window, topic = (changes["window"] - designs.FIRST_DAY).dt.days, np.argsort(match)[changes["topic"]]
+    window = (changes["window"] - designs.FIRST_DAY).dt.days
+    topic = np.argsort(match)[changes["topic"]]
     rose = truth.topics[window, topic, changes["page"]] > truth.topics[window - 1, topic, changes["page"]]
     assert len(changes) > 50
     assert (rose == (changes["direction"] == "rising")).mean() > 0.97
 
 
 def test_the_size_of_a_step_is_learned():
-    found = [
+    steps = [
         DynamicTopicModel(5).fit(walking(step)[1])._fitted.record.learned["walk_step"] for step in (0, 0.4)
     ]
-    assert found[0] < 0.05
-    assert 0.25 < found[1] < 0.6
+    assert steps[0] < 0.05
+    assert 0.25 < steps[1] < 0.6
 
 
 @pytest.mark.parametrize("kind", MOVING)
@@ -179,7 +192,8 @@ def test_topics_that_hold_still_lose_little_and_have_no_changes(kind):
 
 @pytest.mark.parametrize("make", [DynamicTopicModel, lambda n: HypergraphModel(n, time_penalty=0)])
 def test_bursts_and_rare_pages_are_no_changes(make):
-    counts, rng = designs.walking(3, 0, documents=100).counts, np.random.default_rng(0)
+    counts = designs.walking(3, 0, documents=100).counts
+    rng = np.random.default_rng(0)
     counts = counts.assign(count=counts["count"] * np.where(rng.random(len(counts)) < 0.02, 15, 1))
     rare = pd.DataFrame(
         {"day": counts["day"].max(), "user": counts["user"].max() - np.arange(6), "page": 999, "count": 1}
@@ -190,10 +204,11 @@ def test_bursts_and_rare_pages_are_no_changes(make):
 def test_persistences_are_recovered_by_a_fit_and_by_updates():
     truth = designs.tracking(5, users=200)
     early = truth.counts["day"] < designs.FIRST_DAY + 6
-    whole = TopicTrackingModel(6).fit(Corpus.from_frame(truth.counts))
+    fitted_at_once = TopicTrackingModel(6).fit(Corpus.from_frame(truth.counts))
     updated = TopicTrackingModel(6).fit(Corpus.from_frame(truth.counts[early]))
     updated.update(Corpus.from_frame(truth.counts[~early]))
-    for model in (whole, updated):
-        users, (_, match) = model.users(), scores.window_distances(truth.topics, model.topics())
+    for model in (fitted_at_once, updated):
+        users = model.users()
+        _, match = scores.window_distances(truth.topics, model.topics())
         assert spearmanr(users["persistence"], truth.user_persistence[users["user"]])[0] > 0.8
         assert spearmanr(model.labels()["persistence"][match], truth.topic_persistence)[0] > 0.7

@@ -20,8 +20,8 @@ from topiclib.models.dtm.walk import Walk
 from topiclib.models.moving import trial
 from topiclib.models.moving.estimator import MovingTopicsModel
 from topiclib.models.moving.factors import TopicHistory
-from topiclib.models.moving.timeline import DatedDocuments, tall
-from topiclib.models.moving.windows import timeline_of
+from topiclib.models.moving.timeline import DatedDocuments, to_tall
+from topiclib.models.moving.windows import choose_timeline
 
 
 class DynamicTopicModel(MovingTopicsModel):
@@ -38,11 +38,12 @@ class DynamicTopicModel(MovingTopicsModel):
 
     def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:
         corpus = corpus.bounded
-        timeline = timeline_of(corpus, self.window, n_topics)
-        if kept := monitor.resume():
-            momentum = Momentum.resumed(kept)
-            step = float(kept["step"])
-            walk = Walk(*(kept[name] for name in Walk._fields))
+        timeline = choose_timeline(corpus, self.window, n_topics)
+        checkpoint = monitor.resume()
+        if checkpoint:
+            momentum = Momentum.resumed(checkpoint)
+            step = float(checkpoint["step"])
+            walk = Walk(*(checkpoint[name] for name in Walk._fields))
         else:
             counts, walk, step = trial.run(corpus, timeline, n_topics, self.seed, walks.start)
             momentum = Momentum.starting(counts)
@@ -52,7 +53,7 @@ class DynamicTopicModel(MovingTopicsModel):
         while True:
             phi = walk.topics(momentum.phi)
             priors = walks.mix_priors(walk.sizes[:, :n_topics] / mean_length, timeline.gaps)
-            sums = corpus.blocks().sum_by_page(partial(_expect, priors=priors), tall(phi), select)
+            sums = corpus.blocks().sum_by_page(partial(_expect, priors=priors), to_tall(phi), select)
             counts = padded(sums.page_counts).reshape(phi.shape)
             walk = walk.update(counts, phi, step**2 * timeline.gaps)
             totals = counts.sum(axis=0, dtype=np.float64)[:, :n_topics]
@@ -62,10 +63,9 @@ class DynamicTopicModel(MovingTopicsModel):
             monitor.keep(**momentum._asdict(), **walk._asdict(), step=step)
         order, shares = passes.largest_first(totals.sum(axis=0))
         stack = walk.topics(padded(passes.topics_from(totals)))[..., order]
-        history = TopicHistory.of(corpus, timeline, stack)
-        return DtmFactors(
-            history, walk.precision[:, order], priors[:, order].astype(np.float64), step
-        ), shares
+        history = TopicHistory.from_corpus(corpus, timeline, stack)
+        factors = DtmFactors(history, walk.precision[:, order], priors[:, order].astype(np.float64), step)
+        return factors, shares
 
     def _restore(self, matrices: Columns, learned: dict[str, Any]) -> Factors:
         return DtmFactors.read(matrices, learned)

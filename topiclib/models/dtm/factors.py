@@ -1,7 +1,7 @@
 """A fitted dynamic topic model, and how it takes in one more day.
 
-Each entry of the last window is a Gamma belief, whose shape is the precision of its logarithm. A day adds its
-expected counts to that. A new window first loses as much precision as a step of the walk takes.
+Each entry of the last window has a Gamma posterior, whose shape is the precision of its logarithm. A day adds
+its expected counts to that. A new window first adds the variance of a step of the walk.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from topiclib.inference import passes
 from topiclib.inference.interface import DayBlock, Inference, NewDay, Step, day_counts, step_alone
 from topiclib.inference.states import Columns
 from topiclib.models.moving.factors import MovingFactors, TopicHistory
-from topiclib.models.moving.timeline import Timeline, tall
+from topiclib.models.moving.timeline import Timeline, to_tall
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,13 @@ class DtmInference(Inference):
 
     def weights(self, block: Block) -> np.ndarray:
         dated = self.timeline.by_day(block, len(self.topics))
-        return passes.mixes(dated.documents, tall(self.stack), self.priors[dated.windows])
+        return passes.mixes(dated.documents, to_tall(self.stack), self.priors[dated.windows])
 
 
 @dataclass(frozen=True)
 class DtmFactors(MovingFactors):
     precision: np.ndarray  # (pages, topics)
-    priors: np.ndarray
+    priors: np.ndarray  # (windows, topics) of the mixes
     walk_step: float  # σ
 
     @classmethod
@@ -68,15 +68,15 @@ class DtmFactors(MovingFactors):
         )
 
     def update(self, day: NewDay) -> DtmFactors:
-        timeline = self.history.timeline.reaching(day.number)
+        timeline = self.history.timeline.extended_to(day.number)
         precision = self.precision
         priors = self.priors
         if len(timeline.starts) > len(priors):
             precision = 1 / (1 / precision + self.walk_step**2 * timeline.gaps[-1])
             priors = np.vstack([priors, priors[-1]])
-        added = (0, len(day.views) - len(precision)), (0, 0)
-        exposure = np.pad(precision / self.history.last, added, "minimum")
-        precision = np.pad(precision, added, constant_values=passes.PAGE_PRIOR)
+        padding = [(0, len(day.views) - len(precision)), (0, 0)]
+        exposure = np.pad(precision / self.history.last, padding, "minimum")
+        precision = np.pad(precision, padding, constant_values=passes.PAGE_PRIOR)
 
         def topics_after(counts: np.ndarray) -> np.ndarray:
             rates = (precision + counts) / (exposure + counts.sum(axis=0))

@@ -26,26 +26,32 @@ def smooth(
     """
     n_windows = len(sizes)
     n_pages = len(precision)
-    weights = np.empty(n_windows, phi.dtype)
-    pulls = np.empty(n_windows, phi.dtype)
+    precisions = np.empty(n_windows, phi.dtype)
+    informations = np.empty(n_windows, phi.dtype)
     for v in range(n_pages):
-        weight = pull = total = filled(phi, 0)
+        filtered_precision = filled(
+            phi, 0
+        )  # the filter's state in information form: a precision, and that × the mean
+        information = filled(phi, 0)
+        total = filled(phi, 0)
         for t in range(n_windows):
-            at = t * n_pages + v
-            seen = load(counts, at) + load(floors, t)
-            expected = load(sizes, t) * load(phi, at)
-            curvature = 0.5 * (expected + max(expected, seen)) + TINY  # with μ alone, a surge would overshoot
-            kept = ties[t] / (ties[t] + weight)
-            weight = kept * weight + curvature
-            pull = kept * pull + curvature * load(shape, at) + (seen - expected)
-            store(weights, t, weight)
-            store(pulls, t, pull)
-        store(precision, v, weight)
-        x = pull / weight
+            row = t * n_pages + v
+            observed = load(counts, row) + load(floors, t)
+            expected = load(sizes, t) * load(phi, row)
+            curvature = (
+                0.5 * (expected + max(expected, observed)) + TINY
+            )  # with μ alone, a surge would overshoot
+            carried = ties[t] / (ties[t] + filtered_precision)
+            filtered_precision = carried * filtered_precision + curvature
+            information = carried * information + curvature * load(shape, row) + (observed - expected)
+            store(precisions, t, filtered_precision)
+            store(informations, t, information)
+        store(precision, v, filtered_precision)
+        x = information / filtered_precision
         for t in range(n_windows - 1, -1, -1):
             if t < n_windows - 1:
-                x = (load(pulls, t) + ties[t + 1] * x) / (load(weights, t) + ties[t + 1])
-            store(pulls, t, x)
+                x = (load(informations, t) + ties[t + 1] * x) / (load(precisions, t) + ties[t + 1])
+            store(informations, t, x)
             total += x
         for t in range(n_windows):
-            store(shape, t * n_pages + v, load(pulls, t) - total / n_windows)
+            store(shape, t * n_pages + v, load(informations, t) - total / n_windows)

@@ -12,12 +12,12 @@ from topiclib.models.hypergraph.objective import MatrixPrior, TopicStacks
 from topiclib.models.hypergraph.passes import Likelihood
 from topiclib.models.hypergraph.penalty import Penalty
 
-INDEPENDENT_PAGES = 10  # a document of n pages is trusted as far as √(n / this) times fewer
-AFFORDABLE = 0.8  # the most of what a typical page would gain by keeping to one topic that the prior may take
-MANY_TOPICS = 10  # beyond which the threshold falls, or the smaller topics would lose all pages of their own
-STIFFEST = 1e9  # a time weight beyond this changes nothing but rounding
-OFFSET = 0.5  # of the usual rate, so that a page can enter a topic that has none of it
-REPETITION_THRESHOLD = 0.25  # over that of occurrence
+INDEPENDENT_PAGES = 10  # with documents of n pages, the lasso's threshold is √(n / this)
+MAX_GAIN_SHARE = 0.8  # the lasso takes at most this share of a typical page's gain from keeping to one topic
+MANY_TOPICS = 10  # past this many the threshold falls, or small topics would have no pages of their own
+MAX_TIME_WEIGHT = 1e9  # a time weight beyond this changes nothing but rounding
+OFFSET = 0.5  # in usual rates, so that a page can enter a topic that has none of it
+REPETITION_THRESHOLD = 0.25  # the lasso's threshold for A, over that for P
 # The likelihood ignores the scale of A. Unanchored, a rare page takes each column's sum, and so frees all the
 # others from their penalties.
 ANCHOR = 1.0
@@ -28,7 +28,7 @@ class BaseRates(NamedTuple):
 
     visits: np.ndarray  # (pages,)
     repeats: np.ndarray  # (pages,) in documents of several pages
-    even_repeats: np.ndarray  # (pages,) what those would be, were each document's spread evenly
+    even_repeats: np.ndarray  # (pages,) the repeats expected if each document spread its own evenly
     sizes: np.ndarray  # (pages + 1,) documents by their number of pages
 
     @classmethod
@@ -37,8 +37,12 @@ class BaseRates(NamedTuple):
         sizes = np.diff(documents.starts)
         repeats = (documents.counts - 1.0) * (sizes > 1)[rows]
         even = np.bincount(rows, repeats, len(sizes))[rows] / sizes[rows]
-        by_page = [np.bincount(documents.pages, values, n_pages) for values in (None, repeats, even)]
-        return cls(by_page[0], by_page[1], by_page[2], np.bincount(sizes[sizes > 0], minlength=n_pages + 1))
+        return cls(
+            visits=np.bincount(documents.pages, minlength=n_pages),
+            repeats=np.bincount(documents.pages, repeats, n_pages),
+            even_repeats=np.bincount(documents.pages, even, n_pages),
+            sizes=np.bincount(sizes[sizes > 0], minlength=n_pages + 1),
+        )
 
     @classmethod
     def of_block(cls, block: Block, n_pages: int) -> BaseRates:
@@ -53,19 +57,18 @@ class BaseRates(NamedTuple):
         return int(np.searchsorted(np.cumsum(self.sizes), self.sizes.sum() / 2))
 
     def threshold(self, n_topics: int) -> float:
-        """How many standard errors apart a page's rates must be, before topics may differ on it.
+        """The group lasso's threshold: the standard errors by which a page must differ between topics.
 
         The pages of a long document depend on each other through more than its topics, so they overstate
         their evidence. In a small corpus, the threshold gives way before it would make all topics alike.
         """
         visits = np.sort(self.visits)
         typical = visits[np.searchsorted(np.cumsum(visits), visits.sum() / 2)]
-        affordable = AFFORDABLE * np.sqrt(typical) * np.log(n_topics) / max(n_topics - 1, 1)
-        return float(min(np.sqrt(self.mean_size / INDEPENDENT_PAGES), affordable)) * min(
-            MANY_TOPICS / n_topics, 1
-        )
+        cap = MAX_GAIN_SHARE * np.sqrt(typical) * np.log(n_topics) / max(n_topics - 1, 1)
+        threshold = float(min(np.sqrt(self.mean_size / INDEPENDENT_PAGES), cap))
+        return threshold * min(MANY_TOPICS / n_topics, 1)
 
-    def factors(self, likelihood: Likelihood, window_visits: np.ndarray) -> tuple[MatrixPrior, MatrixPrior]:
+    def priors(self, likelihood: Likelihood, window_visits: np.ndarray) -> tuple[MatrixPrior, MatrixPrior]:
         """Priors for the occurrence and repetition matrices."""
         visits = self.visits[:, None] + 0.5
         ceiling = likelihood.link.ceiling
@@ -81,26 +84,28 @@ class BaseRates(NamedTuple):
         return MatrixPrior(occurrence, None if ceiling else 1, ceiling), MatrixPrior(repetition, len(visits))
 
 
-def tied(
-    factors: tuple[MatrixPrior, MatrixPrior], time_weights: Sequence[float], still: TopicStacks
+def with_time_penalty(
+    priors: tuple[MatrixPrior, MatrixPrior], time_weights: Sequence[float], static_ratios: TopicStacks
 ) -> tuple[MatrixPrior, MatrixPrior]:
     """The priors with time penalties, which measure a move against the page's rate in a static fit."""
-    scales = ((ratios[0] + OFFSET) / (1 + OFFSET) for ratios in still)
-    first, second = (
-        factor._replace(penalty=factor.penalty._replace(time_weight=min(weight, STIFFEST), scale=scale))
-        for factor, weight, scale in zip(factors, time_weights, scales, strict=True)
+    scales = ((ratios[0] + OFFSET) / (1 + OFFSET) for ratios in static_ratios)
+    occurrence, repetition = (
+        prior._replace(penalty=prior.penalty._replace(time_weight=min(weight, MAX_TIME_WEIGHT), scale=scale))
+        for prior, weight, scale in zip(priors, time_weights, scales, strict=True)
     )
-    return first, second
+    return occurrence, repetition
 
 
-def ratios_of(topics: TopicStacks, factors: tuple[MatrixPrior, MatrixPrior]) -> TopicStacks:
+def to_ratios(topics: TopicStacks, priors: tuple[MatrixPrior, MatrixPrior]) -> TopicStacks:
     """The topics in units of each page's base rate, in which they carry over from a sample to the whole."""
-    return TopicStacks(*(stack / factor.penalty.usual for stack, factor in zip(topics, factors, strict=True)))
+    return TopicStacks(*(stack / prior.penalty.usual for stack, prior in zip(topics, priors, strict=True)))
 
 
-def topics_from(ratios: TopicStacks, factors: tuple[MatrixPrior, MatrixPrior]) -> TopicStacks:
-    """Topics for every window, from the ratios of one."""
-    every = np.ones(factors[0].penalty.windows.shape)
-    return TopicStacks(
-        *(f.feasible(every * stack * f.penalty.usual) for stack, f in zip(ratios, factors, strict=True))
+def from_ratios(ratios: TopicStacks, priors: tuple[MatrixPrior, MatrixPrior]) -> TopicStacks:
+    """Feasible topics for every window, from one window's ratios to the base rates."""
+    every_window = np.ones(priors[0].penalty.windows.shape)
+    stacks = (
+        prior.feasible(every_window * stack * prior.penalty.usual)
+        for stack, prior in zip(ratios, priors, strict=True)
     )
+    return TopicStacks(*stacks)

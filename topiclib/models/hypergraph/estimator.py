@@ -21,7 +21,7 @@ from topiclib.inference.passes import largest_first
 from topiclib.inference.states import Columns
 from topiclib.inference.topic_count import Choice
 from topiclib.models.hypergraph import tuning
-from topiclib.models.hypergraph.base_rates import BaseRates, tied, topics_from
+from topiclib.models.hypergraph.base_rates import BaseRates, from_ratios, with_time_penalty
 from topiclib.models.hypergraph.factors import DocumentStatistics, HypergraphFactors
 from topiclib.models.hypergraph.inference import WindowedTopics
 from topiclib.models.hypergraph.links import LINKS, LinkName
@@ -76,9 +76,8 @@ class HypergraphModel(MovingTopicsModel):
         super().__init__(n_topics, seed, window, max_iterations=max_iterations, tolerance=tolerance)
         self.link = one_of("link", link, list(LINKS))
         self.solver = one_of("solver", solver, list(SOLVERS))
-        if time_penalty != "auto" and not (
-            isinstance(time_penalty, Real) and 0 <= float(time_penalty) < math.inf
-        ):
+        is_weight = isinstance(time_penalty, Real) and 0 <= float(time_penalty) < math.inf
+        if time_penalty != "auto" and not is_weight:
             raise InputError(f"time_penalty must be 'auto' or a number of 0 or more, not {time_penalty!r}")
         self.time_penalty = time_penalty if time_penalty == "auto" else float(time_penalty)
 
@@ -86,50 +85,54 @@ class HypergraphModel(MovingTopicsModel):
         """Draws occurrence against repetition for each topic's pages, with tails from the first window."""
         return self._plot("repetition")
 
-    def _choose(self, corpus: CorpusData, most: int) -> Choice:
-        return tuning.choose_topics(corpus.bounded, self.seed, self._most_topics(corpus, most))
+    def _choose(self, corpus: CorpusData, max_topics: int) -> Choice:
+        return tuning.choose_topics(corpus.bounded, self.seed, self._topic_limit(corpus, max_topics))
 
     def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:
         corpus = corpus.bounded
-        windows = Windows.of(corpus, self.window, n_topics, AUTO_ENTRIES)
-        given = self.time_penalty if isinstance(self.time_penalty, float) else None
+        windows = Windows.from_corpus(corpus, self.window, n_topics, AUTO_ENTRIES)
+        time_weight = self.time_penalty if isinstance(self.time_penalty, float) else None
         (likelihood, ratios), time_weights = tuning.start(
-            corpus, n_topics, LINKS[self.link], windows.period, given, self.seed
+            corpus, n_topics, LINKS[self.link], windows.period, time_weight, self.seed
         )
-        usual = corpus.blocks().sum(partial(BaseRates.of_block, n_pages=corpus.n_pages))
-        factors = tied(usual.factors(likelihood, windows.visits), time_weights, ratios)
+        base_rates = corpus.blocks().sum(partial(BaseRates.of_block, n_pages=corpus.n_pages))
+        priors = with_time_penalty(base_rates.priors(likelihood, windows.visits), time_weights, ratios)
         groups = corpus.blocks(windows.period).groups(partial(_window_of, period=windows.period))
         starts = windows.starts.tolist()
 
         def each_window(task: Any, topics: TopicStacks) -> list[Any]:
+            """Sums a task over each window's blocks, under that window's P and A."""
             tasks = {
                 start: partial(task, p=p, a=a) for start, (p, a) in zip(starts, topics.windows(), strict=True)
             }
             sums = groups.sum(tasks)
             return [sums[start] for start in starts]
 
-        objective = Objective(partial(each_window, likelihood.expect_block), factors)
-        counted = corpus.size.non_zeros + likelihood.worth * usual.repeats.sum()
-        noise = noise_of(usual.visits, n_topics)
-        point = solve(objective, topics_from(ratios, factors), SOLVERS[self.solver], monitor, counted, noise)
-
-        order, shares = largest_first(
-            np.sum(each_window(partial(_views, likelihood=likelihood), point.topics), axis=0)
+        objective = Objective(partial(each_window, likelihood.expect_block), priors)
+        n_observations = corpus.size.non_zeros + likelihood.worth * base_rates.repeats.sum()
+        noise = noise_of(base_rates.visits, n_topics)
+        point = solve(
+            objective, from_ratios(ratios, priors), SOLVERS[self.solver], monitor, n_observations, noise
         )
+
+        window_views = each_window(partial(_topic_views, likelihood=likelihood), point.topics)
+        order, shares = largest_first(np.sum(window_views, axis=0))
         stacks = TopicStacks(*(stack[..., order].astype(np.float32) for stack in point.topics))
         windowed = WindowedTopics(
             likelihood, Timeline(windows.period, windows.starts.astype(np.int32)), stacks
         )
-        result = HypergraphFactors(
+        fitted = HypergraphFactors(
             windowed,
             HypergraphFactors.posteriors_at(point, order),
-            TopicViews.of(corpus, windowed.timeline, windowed.inference.topics),
+            TopicViews.from_corpus(corpus, windowed.timeline, windowed.inference.topics),
             DocumentStatistics(
-                usual.mean_size, usual.median_size, float(usual.visits.sum() / corpus.size.views)
+                base_rates.mean_size,
+                base_rates.median_size,
+                float(base_rates.visits.sum() / corpus.size.views),
             ),
             time_weights,
         )
-        return result, shares
+        return fitted, shares
 
     def _restore(self, matrices: Columns, learned: dict[str, Any]) -> Factors:
         return HypergraphFactors.read(LINKS[self.link], matrices, learned)
@@ -139,6 +142,7 @@ def _window_of(block: Block, period: Window) -> int:
     return int(window_starts(block.days[:1], period)[0])
 
 
-def _views(block: Block, p: np.ndarray, a: np.ndarray, likelihood: Likelihood) -> np.ndarray:
+def _topic_views(block: Block, p: np.ndarray, a: np.ndarray, likelihood: Likelihood) -> np.ndarray:
+    """(topics,) the block's views, shared out by each document's mix."""
     mixes = weights(likelihood.mixes(block.documents, p, a), likelihood.n_topics)
     return np.einsum("d,dk->k", block.documents.totals, mixes)

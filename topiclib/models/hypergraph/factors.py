@@ -1,8 +1,8 @@
-"""The hypergraph model over one more day. Earlier windows are closed, and the last one takes in the day.
+"""The hypergraph model's fitted parameters, and their update by a day. Only the last window changes.
 
-Each entry of the open window's P and A is the mean of a Gamma belief: counts over an exposure. A day adds
-its expected counts and its exposure. A new window starts from the last, with only as much of its exposure
-as the time penalty lets through.
+Each entry of the last window's P and A is the mean of a Gamma posterior: counts over an exposure. A day
+adds its expected counts and its exposure. A new window starts from the last, with only as much of its
+exposure as the time penalty lets through.
 """
 
 from __future__ import annotations
@@ -38,18 +38,20 @@ from topiclib.models.hypergraph.penalty import FLOOR
 from topiclib.models.moving import changes, windows
 from topiclib.models.moving.changes import TopicViews
 from topiclib.models.moving.factors import average
-from topiclib.models.moving.timeline import Timeline, stacked, wide
+from topiclib.models.moving.timeline import Timeline, from_wide, to_wide
 
-CARRIED = 0.05  # of a window's exposure goes on even with no time penalty, so that topics stay themselves
-ABSENT = 1e-6  # of its first rate: a new page in the windows before it
+MIN_CARRIED = (
+    0.05  # the least share of a window's exposure that the next keeps, so that topics keep their ids
+)
+ABSENT = 1e-6  # a new page's rate in the windows before it, over its first rate
 
 
 class DocumentStatistics(NamedTuple):
-    """What the fit's documents were like."""
+    """The sizes of the fit's documents, in different pages, and how much of their views repeats."""
 
     mean_size: float
     median_size: int
-    first_share: float  # of the views, which are no repeats
+    first_share: float  # the share of the views that are not repeats
 
 
 class GammaPosterior(NamedTuple):
@@ -59,13 +61,15 @@ class GammaPosterior(NamedTuple):
     tie: np.ndarray  # the most exposure that the time penalty passes from one window to the next
 
     @classmethod
-    def at_end(cls, stack: np.ndarray, curvature: np.ndarray, tie: np.ndarray) -> GammaPosterior:
+    def of_last_window(cls, stack: np.ndarray, curvature: np.ndarray, tie: np.ndarray) -> GammaPosterior:
+        """The last window's own exposure, plus what the time penalty passes on from the others."""
         exposures = curvature * stack
         tie = tie * stack[-1]
-        return cls(exposures[-1] + _in_series(tie, exposures[:-1].sum(axis=0)), tie)
+        return cls(exposures[-1] + _combined_precision(tie, exposures[:-1].sum(axis=0)), tie)
 
-    def carried(self) -> GammaPosterior:
-        return self._replace(exposure=np.maximum(_in_series(*self), CARRIED * self.exposure))
+    def next_window(self) -> GammaPosterior:
+        """The prior of the next window."""
+        return self._replace(exposure=np.maximum(_combined_precision(*self), MIN_CARRIED * self.exposure))
 
 
 @dataclass(frozen=True)
@@ -78,14 +82,17 @@ class HypergraphFactors(Factors):
 
     @staticmethod
     def posteriors_at(point: Point, order: np.ndarray) -> tuple[GammaPosterior, ...]:
+        """The last window's posteriors of P and A at the optimum, with the topics in `order`."""
         parts = zip(point.topics, point.curvatures, point.ties, strict=True)
-        return tuple(GammaPosterior.at_end(*(matrix[..., order] for matrix in part)) for part in parts)
+        return tuple(
+            GammaPosterior.of_last_window(*(matrix[..., order] for matrix in part)) for part in parts
+        )
 
     @classmethod
     def read(cls, link: Link, parameters: Columns, learned: dict[str, Any]) -> HypergraphFactors:
         timeline = Timeline.read(learned)
         stacks = TopicStacks(
-            *(stacked(parameters[name], len(timeline.starts)) for name in TopicStacks._fields)
+            *(from_wide(parameters[name], len(timeline.starts)) for name in TopicStacks._fields)
         )
         likelihood = Likelihood(link, stacks.occurrence.shape[2], learned["repeat_worth"])
         return cls(
@@ -101,7 +108,7 @@ class HypergraphFactors(Factors):
 
     @property
     def matrices(self) -> Columns:
-        stacks = {name: wide(stack) for name, stack in self.windowed.stacks._asdict().items()}
+        stacks = {name: to_wide(stack) for name, stack in self.windowed.stacks._asdict().items()}
         posteriors = {
             f"{name}_{part}": matrix
             for name, posterior in zip(TopicStacks._fields, self.posteriors, strict=True)
@@ -123,7 +130,7 @@ class HypergraphFactors(Factors):
         starts = self.windowed.timeline.starts
         stacks = self.windowed.stacks
         return {
-            "topics": partial(tables.topics_by_window, starts, map(self._columns, *stacks), pages),
+            "topics": partial(tables.topics_by_window, starts, map(self._topic_columns, *stacks), pages),
             "changes": partial(changes.table, stacks.occurrence, self.views, starts, pages),
         }
 
@@ -133,23 +140,23 @@ class HypergraphFactors(Factors):
 
     @property
     def forecast_inference(self) -> Inference:
-        return Inference(self._views_in(-1))
+        return Inference(self._view_shares(-1))
 
     @property
     def view_topics(self) -> np.ndarray:
         n_windows = len(self.windowed.timeline.starts)
-        return np.mean([self._views_in(window) for window in range(n_windows)], axis=0)
+        return np.mean([self._view_shares(window) for window in range(n_windows)], axis=0)
 
     def pulled(self, totals: PageTotals, pull: float) -> HypergraphFactors:
         visits = totals.visits + 0.5
         rates = visits, (totals.views - totals.visits + 0.5) / visits
-        stacks = (towards(stack, own, pull) for stack, own in zip(self.windowed.stacks, rates, strict=True))
+        stacks = (towards(stack, rate, pull) for stack, rate in zip(self.windowed.stacks, rates, strict=True))
         return replace(self, windowed=replace(self.windowed, stacks=TopicStacks(*stacks)))
 
     def update(self, day: NewDay) -> HypergraphFactors:
-        result = self.with_window(day).with_pages(day).with_views(day)
-        stack = result.windowed.stacks.occurrence
-        return replace(result, views=self.views.update(day, len(stack), average(stack)))
+        updated = self.with_window(day).with_pages(day).with_views(day)
+        stack = updated.windowed.stacks.occurrence
+        return replace(updated, views=self.views.update(day, len(stack), average(stack)))
 
     @property
     def step(self) -> Callable[[DayBlock], Step]:
@@ -158,8 +165,9 @@ class HypergraphFactors(Factors):
         return partial(step_alone, inference=replace(self.windowed, timeline=timeline, stacks=last).inference)
 
     def with_window(self, day: NewDay) -> HypergraphFactors:
+        """The factors with a new last window, if the day starts one."""
         windowed = self.windowed
-        timeline = self.windowed.timeline.reaching(day.number)
+        timeline = self.windowed.timeline.extended_to(day.number)
         if len(timeline.starts) == len(windowed.timeline.starts):
             return self
         windows.check_size(len(timeline.starts), len(day.views), windowed.likelihood.n_topics)
@@ -167,19 +175,19 @@ class HypergraphFactors(Factors):
         return replace(
             self,
             windowed=replace(windowed, timeline=timeline, stacks=stacks),
-            posteriors=tuple(posterior.carried() for posterior in self.posteriors),
+            posteriors=tuple(posterior.next_window() for posterior in self.posteriors),
         )
 
     def with_pages(self, day: NewDay) -> HypergraphFactors:
-        """A new page was absent from the open window so far, whose least exposure is that of its data."""
-        n_windows, known, n_topics = self.windowed.stacks.occurrence.shape
-        occurring, repeating = self.posteriors
-        if known == len(day.visits):
+        """The factors with rows for the day's new pages, which count as unseen in the last window so far."""
+        n_windows, n_old_pages, n_topics = self.windowed.stacks.occurrence.shape
+        p_posterior, a_posterior = self.posteriors
+        if n_old_pages == len(day.visits):
             return self
-        whole = day.documents + 1 if self.windowed.likelihood.link.ceiling else day.visits.sum()
-        rates = day.visits[known:, None] / whole
-        ones = np.ones((len(day.visits) - known, n_topics))
-        exposure = occurring.exposure.min(axis=0) + FLOOR / n_topics / rates
+        total = day.documents + 1 if self.windowed.likelihood.link.ceiling else day.visits.sum()
+        rates = day.visits[n_old_pages:, None] / total
+        ones = np.ones((len(day.visits) - n_old_pages, n_topics))
+        exposure = p_posterior.exposure.min(axis=0) + FLOOR / n_topics / rates
         p = np.tile(ABSENT * rates * ones, (n_windows, 1, 1))
         p[-1] = FLOOR / n_topics / exposure
         added = (
@@ -191,30 +199,29 @@ class HypergraphFactors(Factors):
             self,
             windowed=replace(
                 self.windowed,
-                stacks=TopicStacks(*(np.concatenate(both, 1, dtype=np.float32) for both in stacks)),
+                stacks=TopicStacks(*(np.concatenate(pair, 1, dtype=np.float32) for pair in stacks)),
             ),
             posteriors=tuple(
                 GammaPosterior(*map(np.vstack, zip(old, new, strict=True)))
-                for old, new in zip((occurring, repeating), added, strict=True)
+                for old, new in zip((p_posterior, a_posterior), added, strict=True)
             ),
         )
 
     def with_views(self, day: NewDay) -> HypergraphFactors:
+        """The factors with the day's expected counts and exposures added to the last window."""
         likelihood = self.windowed.likelihood
         ceiling = self.windowed.likelihood.link.ceiling
-        p, a = before = [stack[-1].astype(np.float64) for stack in self.windowed.stacks]
-        counts = [
-            matrix * posterior.exposure for matrix, posterior in zip(before, self.posteriors, strict=True)
-        ]
+        p, a = (stack[-1].astype(np.float64) for stack in self.windowed.stacks)
+        p_posterior, a_posterior = self.posteriors
+        p_counts = p * p_posterior.exposure
+        a_counts = a * a_posterior.exposure
         for _ in range(ROUNDS):
             sums = day.sum(partial(_expect, likelihood=likelihood, p=padded(p), a=padded(a)))
             present = p * sums.occurrence_up / (1 - p if ceiling else 1)
-            exposures = (
-                self.posteriors[0].exposure + sums.occurrence_down + (present if ceiling else 0),
-                self.posteriors[1].exposure + sums.repetition_down,
-            )
-            p = (counts[0] + present) / exposures[0]
-            a = (counts[1] + a * sums.repetition_up) / exposures[1]
+            p_exposure = p_posterior.exposure + sums.occurrence_down + (present if ceiling else 0)
+            a_exposure = a_posterior.exposure + sums.repetition_down
+            p = (p_counts + present) / p_exposure
+            a = (a_counts + a * sums.repetition_up) / a_exposure
             p = np.minimum(p, ceiling) if ceiling else p / p.sum(axis=0)
             a = a / a.mean(axis=0)
         stacks = (
@@ -224,13 +231,10 @@ class HypergraphFactors(Factors):
         return replace(
             self,
             windowed=replace(self.windowed, stacks=TopicStacks(*stacks)),
-            posteriors=tuple(
-                GammaPosterior(e, posterior.tie)
-                for e, posterior in zip(exposures, self.posteriors, strict=True)
-            ),
+            posteriors=(p_posterior._replace(exposure=p_exposure), a_posterior._replace(exposure=a_exposure)),
         )
 
-    def _columns(self, p: np.ndarray, a: np.ndarray) -> Columns:
+    def _topic_columns(self, p: np.ndarray, a: np.ndarray) -> Columns:
         """One window's numbers in the table `topics`."""
         return {
             "probability": average(p[None]),
@@ -240,15 +244,18 @@ class HypergraphFactors(Factors):
             "repetition": len(a) * average(a[None]),
         }
 
-    def _views_in(self, window: int) -> np.ndarray:
+    def _view_shares(self, window: int) -> np.ndarray:
         """(pages, topics) the shares of a pure document's views, repeats included, in a window."""
         p, a = (stack[window].astype(np.float64) for stack in self.windowed.stacks)
         chances = self.windowed.likelihood.link.chances(p, self.documents.mean_size)
-        first = self.documents.first_share
-        return first * chances / chances.sum(axis=0) + (1 - first) * chances * a / (chances * a).sum(axis=0)
+        first_share = self.documents.first_share
+        first_views = first_share * chances / chances.sum(axis=0)
+        repeats = (1 - first_share) * chances * a / (chances * a).sum(axis=0)
+        return first_views + repeats
 
 
-def _in_series(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _combined_precision(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The precision of a sum of two independent errors, which have these precisions."""
     return first * second / (first + second + 1e-300)
 
 

@@ -1,4 +1,4 @@
-"""What a fitted hypergraph model can say of any documents."""
+"""Infers the mixes of any documents, under a fitted hypergraph model."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ from topiclib.models.moving.timeline import Timeline
 
 @dataclass(frozen=True)
 class WindowedTopics:
+    """P and A for each window, with the likelihood under which they were fitted."""
+
     likelihood: Likelihood
     timeline: Timeline
     stacks: TopicStacks
@@ -27,13 +29,13 @@ class WindowedTopics:
 
     def weights(self, block: Block) -> np.ndarray:
         n_topics = self.likelihood.n_topics
-        windows = self.timeline.windows_of(block.days)
-        result = np.empty((len(windows), n_topics))
+        windows = self.timeline.window_indices(block.days)
+        mixes = np.empty((len(windows), n_topics))
         for window in np.unique(windows):
             members = np.flatnonzero(windows == window)
             p, a = (padded(stack[window]) for stack in self.stacks)
-            result[members] = weights(self.likelihood.mixes(take(block.documents, members), p, a), n_topics)
-        return result
+            mixes[members] = weights(self.likelihood.mixes(take(block.documents, members), p, a), n_topics)
+        return mixes
 
 
 @dataclass(frozen=True)

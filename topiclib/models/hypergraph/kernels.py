@@ -18,15 +18,15 @@ HALF = np.float32(0.5)
 ONE = np.float32(1)
 MIX_PRIOR = np.float32(0.03)  # α, in α Σ log w
 COMMON = 0.05  # below this q, log(1 − q) is taken as −q − q²/2, which is off by under q³ / (3 (1 − q))
-# Times fewer sweeps serve a mix that was the likeliest under the topics of the step before. With fewer still,
-# mixes lag behind the topics, and topics that overlap much do not part.
-WARM = 3
+# A warm start, from the mixes of the step before, takes this many times fewer sweeps. With fewer still, mixes
+# lag behind the topics, and topics that overlap much do not separate.
+WARM_SPEEDUP = 3
 _EIGHT = row_type(8, np.float32)
 
 
 @kernel
 def _slope(x: np.float32) -> np.float32:
-    """The slope of log(eˣ − 1). Below 1, its series is exact to 3e-5."""
+    """The derivative of log(eˣ − 1), which is 1 / (1 − e⁻ˣ). Below 1, its series is exact to 3e-5."""
     if x < ONE:
         return ONE / x + HALF + x * (np.float32(1 / 12) - x * x * np.float32(1 / 720))
     return ONE / (ONE - np.exp(-x))
@@ -34,7 +34,7 @@ def _slope(x: np.float32) -> np.float32:
 
 @kernel
 def _slopes(x: Lanes) -> Lanes:
-    """The slopes of log(eˣ − 1) without a branch, by the series of eˣ − 1, to 1e-4."""
+    """`_slope` for a row of lanes and without a branch, by the series of eˣ − 1, to 1e-4."""
     series = filled(x, 1)
     for term in range(10, 1, -1):
         series = 1 + series * (x * (1 / term))
@@ -44,47 +44,47 @@ def _slopes(x: Lanes) -> Lanes:
 @kernel
 def _sweep_count(n_pages: int, warm: bool) -> int:
     sweeps = min(6 + int(4 * math.log2(n_pages)), 32) if n_pages else 0
-    return -(-sweeps // WARM) if warm else sweeps
+    return -(-sweeps // WARM_SPEEDUP) if warm else sweeps
 
 
 @kernel
-def _repeats(
+def _repeat_totals(
     pages: np.ndarray, counts: np.ndarray, lo: int, hi: int, a: np.ndarray
 ) -> tuple[np.float32, Lanes]:
     """R = Σ r, and the sum of A over the document's pages. R is 0 if there is only one page to repeat."""
     repeats = ZERO
-    own = filled(a, 0)
+    a_sum = filled(a, 0)
     for i in range(lo, hi):
         repeats = repeats + (counts[i] - ONE)
-        own = own + load(a, pages[i])
-    return repeats if hi - lo > 1 else ZERO, own
+        a_sum = a_sum + load(a, pages[i])
+    return repeats if hi - lo > 1 else ZERO, a_sum
 
 
 @kernel
-def _repeated(counts: np.ndarray, lo: int, hi: int, entries: np.ndarray) -> int:
-    """Lists the entries that have repeats, and returns their number."""
-    found = 0
+def _list_repeated(counts: np.ndarray, lo: int, hi: int, entries: np.ndarray) -> int:
+    """Fills `entries` with the document's entries that have repeats, and returns their number."""
+    n_repeated = 0
     for i in range(lo, hi if hi - lo > 1 else lo):
-        entries[found] = i
-        found += counts[i] > ONE
-    return found
+        entries[n_repeated] = i
+        n_repeated += counts[i] > ONE
+    return n_repeated
 
 
 @kernel
 def _repetition_up(
-    pages: np.ndarray, counts: np.ndarray, entries: np.ndarray, found: int, a: np.ndarray, mix: Lanes
+    pages: np.ndarray, counts: np.ndarray, entries: np.ndarray, n_repeated: int, a: np.ndarray, mix: Lanes
 ) -> Lanes:
     """The gradient in the mix of Σ r log λ."""
     up = filled(mix, 0)
-    for place in range(found):
-        rates = load(a, pages[entries[place]])
-        up += rates * ((counts[entries[place]] - ONE) / summed(rates * mix))
+    for j in range(n_repeated):
+        rates = load(a, pages[entries[j]])
+        up += rates * ((counts[entries[j]] - ONE) / summed(rates * mix))
     return up
 
 
 @kernel
-def _beyond(new: Lanes, old: Lanes, sweep: int) -> Lanes:
-    """Where momentum takes the next trial."""
+def _extrapolate(new: Lanes, old: Lanes, sweep: int) -> Lanes:
+    """Nesterov's extrapolation for the next trial, kept above zero."""
     return max(new + sweep / (sweep + 3) * (new - old), 0.3 * new)
 
 
@@ -99,19 +99,20 @@ def exposure_mixes(
     a: np.ndarray,
     mixes: np.ndarray,
 ) -> None:
-    """Moves each row of `mixes` to the likeliest, by multiplicative updates with momentum."""
+    """Moves each row of `mixes` to its optimum, by multiplicative updates with momentum."""
     entries = np.empty(longest(starts), np.int64)
     slopes = np.ones(len(entries) // 8 * 8 + 8, np.float32)
     by_eight = slopes.view(_EIGHT)
     for d in range(len(starts) - 1):
         lo = starts[d]
         hi = starts[d + 1]
-        mix = trial = load(mixes, d)
-        (repeats, own) = _repeats(pages, counts, lo, hi, a)
-        found = _repeated(counts, lo, hi, entries)
+        mix = load(mixes, d)
+        trial = mix
+        repeats, a_sum = _repeat_totals(pages, counts, lo, hi, a)
+        n_repeated = _list_repeated(counts, lo, hi, entries)
         prior = if_less(0, mix, MIX_PRIOR, 0)
         for sweep in range(_sweep_count(hi - lo, warm)):
-            up = worth * _repetition_up(pages, counts, entries, found, a, trial)
+            up = worth * _repetition_up(pages, counts, entries, n_repeated, a, trial)
             # As one loop, each page would wait for a long chain of scalar steps.
             for i in range(lo, hi):
                 slopes[np.uintp(i - lo)] = summed(load(p, pages[np.uintp(i)]) * trial)
@@ -119,10 +120,10 @@ def exposure_mixes(
                 store(by_eight, group, _slopes(load(by_eight, group)))
             for i in range(lo, hi):
                 up += load(p, pages[np.uintp(i)]) * slopes[np.uintp(i - lo)]
-            down = own * (worth * repeats / summed(own * trial)) + (ONE + summed(prior) / summed(trial))
+            down = a_sum * (worth * repeats / summed(a_sum * trial)) + (ONE + summed(prior) / summed(trial))
             old = mix
             mix = (trial * up + prior) / down
-            trial = _beyond(mix, old, sweep)
+            trial = _extrapolate(mix, old, sweep)
         store(mixes, d, mix)
 
 
@@ -136,14 +137,14 @@ def exposure_sums(
     rates = np.empty(longest(starts), np.float32)
     for d in range(len(starts) - 1):
         mix = load(mixes, d)
-        own = pages[starts[d] : starts[d + 1]]
-        for i in range(len(own)):
-            rates[i] = summed(load(p, own[i]) * mix)
-        for i in range(len(own)):
+        document_pages = pages[starts[d] : starts[d + 1]]
+        for i in range(len(document_pages)):
+            rates[i] = summed(load(p, document_pages[i]) * mix)
+        for i in range(len(document_pages)):
             slope = _slope(rates[i])
             total = total + rates[i]
             product = product * float(slope)
-            add_to(up, own[i], slope * mix)
+            add_to(up, document_pages[i], slope * mix)
             if product > 1e250:  # one logarithm serves many pages
                 total = total - math.log(product)
                 product = 1.0
@@ -168,7 +169,7 @@ def paper_mixes(
     Σ_v P_vk (1 + q_v) is Σ_j w_j gram_jk, since w sums to one.
     """
     entries = np.empty(longest(starts), np.int64)
-    last_in = np.full(len(p), -1)
+    last_document = np.full(len(p), -1)  # for each page, the last document that had it
     likely = np.empty_like(common)
     n_likely = 0
     shares = np.empty(len(gram), np.float32)
@@ -176,16 +177,16 @@ def paper_mixes(
     for d in range(len(starts) - 1):
         lo = starts[d]
         hi = starts[d + 1]
-        mix = trial = load(mixes, d)
-        (repeats, own) = _repeats(pages, counts, lo, hi, a)
-        found = _repeated(counts, lo, hi, entries)
+        mix = load(mixes, d)
+        trial = mix
+        repeats, a_sum = _repeat_totals(pages, counts, lo, hi, a)
+        n_repeated = _list_repeated(counts, lo, hi, entries)
         for i in range(lo, hi):
-            last_in[pages[i]] = d
+            last_document[pages[i]] = d
         for sweep in range(2 * _sweep_count(hi - lo, warm)):
-            up = if_less(0, trial, MIX_PRIOR / trial, 0) + worth * _repetition_up(
-                pages, counts, entries, found, a, trial
-            )
-            down = own * (worth * repeats / summed(own * trial))
+            prior_up = if_less(0, trial, MIX_PRIOR / trial, 0)
+            up = prior_up + worth * _repetition_up(pages, counts, entries, n_repeated, a, trial)
+            down = a_sum * (worth * repeats / summed(a_sum * trial))
             store(shares_row, 0, trial)
             for k in range(len(gram)):
                 down += shares[k] * load(gram, k)
@@ -194,13 +195,13 @@ def paper_mixes(
                 q = summed(chances * trial)
                 up = up + chances * (ONE / q)
                 down = down - chances * (ONE + q)
-            if sweep & (sweep - 1) == 0:  # ever more seldom, as the mix settles
+            if sweep & (sweep - 1) == 0:  # on sweeps 0, 1, 2, 4, 8, ..., as the mix converges
                 n_likely = 0
                 for v in common:
                     likely[n_likely] = v
-                    n_likely += last_in[v] != d and summed(load(p, v) * trial) > COMMON
-            for place in range(n_likely):
-                chances = load(p, likely[place])
+                    n_likely += last_document[v] != d and summed(load(p, v) * trial) > COMMON
+            for j in range(n_likely):
+                chances = load(p, likely[j])
                 q = summed(chances * trial)
                 down += chances * (q * q / (ONE - q))
             # On the simplex, up − down is the same for all topics at the optimum, and not zero.
@@ -208,7 +209,7 @@ def paper_mixes(
             new = trial * (up + summed(trial * down)) / (down + summed(trial * up))
             old = mix
             mix = new * (ONE / summed(new))
-            trial = _beyond(mix, old, sweep)
+            trial = _extrapolate(mix, old, sweep)
             trial *= ONE / summed(trial)
         store(mixes, d, mix)
 
@@ -223,20 +224,20 @@ def paper_sums(
     up: np.ndarray,
     down: np.ndarray,
 ) -> float:
-    """What the log likelihood, and its gradient, lack if every page is given −q − q²/2."""
+    """Returns the correction to a log likelihood that gives every page −q − q²/2, and adds its gradient."""
     total = 0.0
-    last_in = np.full(len(p), -1)
+    last_document = np.full(len(p), -1)
     for d in range(len(starts) - 1):
         mix = load(mixes, d)
         for i in range(starts[d], starts[d + 1]):
             v = pages[i]
             q = np.float64(summed(load(p, v) * mix))
-            last_in[v] = d
+            last_document[v] = d
             total += math.log(q) + q + q * q / 2
             add_to(up, v, mix * (1 / q))
             add_to(down, v, mix * (-1 - q))
         for v in common:
-            if last_in[v] != d:
+            if last_document[v] != d:
                 q = np.float64(summed(load(p, v) * mix))
                 total += math.log1p(-q) + q + q * q / 2
                 add_to(down, v, mix * (q * q / (1 - q)))
@@ -257,11 +258,13 @@ def repetition_sums(
 
     Returns that sum, the repeats' squared error, and what the multinomial expects that error to be.
     """
-    total = error = variance = 0.0
+    total = 0.0
+    error = 0.0
+    variance = 0.0
     for d in range(len(starts) - 1):
         mix = load(mixes, d)
-        (repeats, own) = _repeats(pages, counts, starts[d], starts[d + 1], a)
-        normaliser = summed(own * mix)
+        repeats, a_sum = _repeat_totals(pages, counts, starts[d], starts[d + 1], a)
+        normaliser = summed(a_sum * mix)
         for i in range(starts[d], starts[d + 1] if repeats else 0):
             rate = summed(load(a, pages[i]) * mix)
             r = counts[i] - ONE

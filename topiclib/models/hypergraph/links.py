@@ -1,4 +1,4 @@
-"""The two ways from a mix to the chance q that a page occurs, and all that depends on which is used."""
+"""The two link functions from a mix to the chance q that a page occurs."""
 
 from typing import Literal, Protocol
 
@@ -10,23 +10,23 @@ from topiclib.models.hypergraph import kernels
 
 LinkName = Literal["exposure", "paper"]
 
-CERTAIN = 0.999  # the paper's P stays below this
+MAX_CHANCE = 0.999  # the paper's P stays below this
 
 
 class Link(Protocol):
-    """`p` and `a` are padded (pages, topics) matrices, and so are the mixes that pass between the methods."""
+    """A link function. Its arguments `p`, `a` and `mixes` are padded, with a column for each topic."""
 
     @property
     def ceiling(self) -> float | None:
         """The most that an entry of P may be, or None where its columns sum to one instead."""
 
-    def even(self, documents: Documents, n_topics: int) -> np.ndarray:
+    def uniform_mixes(self, documents: Documents, n_topics: int) -> np.ndarray:
         """Even mixes, each times its document's exposure if the link has one."""
 
-    def settle(
+    def optimise_mixes(
         self, documents: Documents, p: np.ndarray, a: np.ndarray, worth: float, mixes: np.ndarray, warm: bool
     ) -> None:
-        """Moves the mixes to the likeliest. They are `warm` if they were that under similar topics."""
+        """Optimises the mixes in place. They are `warm` if they were optimal under similar topics."""
 
     def sums(
         self, documents: Documents, p: np.ndarray, mixes: np.ndarray
@@ -42,11 +42,11 @@ class Exposure:
 
     ceiling = None
 
-    def even(self, documents: Documents, n_topics: int) -> np.ndarray:
+    def uniform_mixes(self, documents: Documents, n_topics: int) -> np.ndarray:
         sizes = np.maximum(np.diff(documents.starts), 1)
         return padded(np.repeat(sizes[:, None] / n_topics, n_topics, axis=1))
 
-    def settle(
+    def optimise_mixes(
         self, documents: Documents, p: np.ndarray, a: np.ndarray, worth: float, mixes: np.ndarray, warm: bool
     ) -> None:
         kernels.exposure_mixes(*documents, np.float32(worth), warm, *map(rows, (p, a, mixes)))
@@ -60,7 +60,7 @@ class Exposure:
         return present - float(down[0] @ np.einsum("vk->k", p, dtype=np.float64)), up, down
 
     def chances(self, occurrence: np.ndarray, size: float) -> np.ndarray:
-        size = min(size, CERTAIN * occurrence.shape[-2])
+        size = min(size, MAX_CHANCE * occurrence.shape[-2])
         exposure = np.full_like(occurrence[..., :1, :], size)
         for _ in range(20):  # Newton's method on Σ q = size, which from below never overshoots
             absent = np.exp(-exposure * occurrence)
@@ -74,30 +74,32 @@ class Exposure:
 class Paper:
     """q = P w. Absent pages are summed by a topics × topics Gram matrix, and the common ones exactly."""
 
-    ceiling = CERTAIN
+    ceiling = MAX_CHANCE
 
-    def even(self, documents: Documents, n_topics: int) -> np.ndarray:
+    def uniform_mixes(self, documents: Documents, n_topics: int) -> np.ndarray:
         return padded(np.full((len(documents.starts) - 1, n_topics), 1 / n_topics))
 
-    def settle(
+    def optimise_mixes(
         self, documents: Documents, p: np.ndarray, a: np.ndarray, worth: float, mixes: np.ndarray, warm: bool
     ) -> None:
-        exact = p.astype(float)
-        gram = (np.einsum("vk,vj->kj", exact, exact) + exact.sum(axis=0)).astype(np.float32)
-        kernels.paper_mixes(*documents, np.float32(worth), warm, _common(p), *map(rows, (p, a, mixes, gram)))
+        doubles = p.astype(float)
+        gram = (np.einsum("vk,vj->kj", doubles, doubles) + doubles.sum(axis=0)).astype(np.float32)
+        kernels.paper_mixes(
+            *documents, np.float32(worth), warm, _common_pages(p), *map(rows, (p, a, mixes, gram))
+        )
 
     def sums(
         self, documents: Documents, p: np.ndarray, mixes: np.ndarray
     ) -> tuple[float, np.ndarray, np.ndarray]:
-        exact = mixes.astype(float)
-        first = exact.sum(axis=0)
-        second = np.einsum("vk,kj->vj", p, np.einsum("dk,dj->kj", exact, exact))
+        doubles = mixes.astype(float)
+        linear = doubles.sum(axis=0)
+        quadratic = np.einsum("vk,kj->vj", p, np.einsum("dk,dj->kj", doubles, doubles))
         up = np.zeros(p.shape)
-        down = first + second
-        rest = kernels.paper_sums(
-            documents.starts, documents.pages, _common(p), *map(rows, (p, mixes, up, down))
+        down = linear + quadratic
+        correction = kernels.paper_sums(
+            documents.starts, documents.pages, _common_pages(p), *map(rows, (p, mixes, up, down))
         )
-        return rest - float((p * (first + second / 2)).sum()), up, np.maximum(down, 0)
+        return correction - float((p * (linear + quadratic / 2)).sum()), up, np.maximum(down, 0)
 
     def chances(self, occurrence: np.ndarray, size: float) -> np.ndarray:
         return occurrence
@@ -106,5 +108,6 @@ class Paper:
 LINKS: dict[LinkName, Link] = {"exposure": Exposure(), "paper": Paper()}
 
 
-def _common(p: np.ndarray) -> np.ndarray:
+def _common_pages(p: np.ndarray) -> np.ndarray:
+    """The pages whose q can exceed `kernels.COMMON`, where the series for log(1 − q) is too rough."""
     return np.flatnonzero(p.max(axis=1) > kernels.COMMON)

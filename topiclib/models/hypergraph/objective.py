@@ -25,13 +25,14 @@ class TopicStacks(NamedTuple):
 
 
 class MatrixPrior(NamedTuple):
-    """Where P or A may lie, and its penalty. Its columns have a fixed sum, or its entries a ceiling."""
+    """The constraint and the penalty of P or A. Its columns have a fixed sum, or its entries a ceiling."""
 
     penalty: Penalty
     total: float | None
     ceiling: float | None = None
 
     def feasible(self, stack: np.ndarray) -> np.ndarray:
+        """The stack, clipped and rescaled to meet the constraint."""
         stack = np.clip(stack, self.floor, self.ceiling)
         if self.total:
             stack *= self.total / np.einsum("tvk->tk", stack)[:, None]
@@ -40,9 +41,10 @@ class MatrixPrior(NamedTuple):
     def terms(
         self, stack: np.ndarray, ups: Sequence[np.ndarray], downs: Sequence[np.ndarray]
     ) -> PenaltyTerms:
-        """The penalty's, with each window's sides of the likelihood's gradient added to all but the value."""
-        terms = self.penalty.at(stack)
-        for matrix, gradient, curvature, up, down in zip(stack, *terms[1:3], ups, downs, strict=True):
+        """The penalty's terms, with the likelihood's gradient and curvature added in each window."""
+        terms = self.penalty.evaluate(stack)
+        windows = zip(stack, terms.gradient, terms.curvature, ups, downs, strict=True)
+        for matrix, gradient, curvature, up, down in windows:
             gradient += down - up
             curvature += down / matrix + up / (1 - matrix) if self.ceiling else down / matrix
         return terms
@@ -52,15 +54,22 @@ class MatrixPrior(NamedTuple):
         return 1e-6 * self.penalty.usual
 
 
-def for_both(
-    work: Callable[..., Any], factors: Sequence[MatrixPrior], stacks: TopicStacks, *more: Iterable[Any]
+def map_matrices(
+    function: Callable[..., Any],
+    priors: Sequence[MatrixPrior],
+    stacks: TopicStacks,
+    *extra_arguments: Iterable[Any],
 ) -> list[Any]:
     """Applies a function to P and to A, on two threads if they are large."""
-    calls = [partial(work, *arguments) for arguments in zip(factors, stacks, *more, strict=True)]
+    calls = [
+        partial(function, *arguments) for arguments in zip(priors, stacks, *extra_arguments, strict=True)
+    ]
     return side_by_side(calls, stacks.occurrence.size)
 
 
 class Point(NamedTuple):
+    """The objective and its derivatives at some topics."""
+
     topics: TopicStacks
     loss: float
     gradients: list[np.ndarray]  # for P and A
@@ -71,33 +80,35 @@ class Point(NamedTuple):
 
 class Objective(NamedTuple):
     expect: Callable[[TopicStacks], Sequence[HypergraphSums]]  # a pass, with sums for each window
-    factors: tuple[MatrixPrior, MatrixPrior]
+    priors: tuple[MatrixPrior, MatrixPrior]
 
-    def at(self, topics: TopicStacks) -> Point:
+    def evaluate(self, topics: TopicStacks) -> Point:
         sums = HypergraphSums(*zip(*self.expect(topics), strict=True))
         ups = (sums.occurrence_up, sums.repetition_up)
         downs = (sums.occurrence_down, sums.repetition_down)
-        terms = for_both(MatrixPrior.terms, self.factors, topics, ups, downs)
+        terms = map_matrices(MatrixPrior.terms, self.priors, topics, ups, downs)
         values, gradients, curvatures, ties = map(list, zip(*terms, strict=True))
         loss = np.sum(values) - np.sum(sums.occurring) - np.sum(sums.repeating)
         dispersion = (np.sum(sums.repeat_error) + 1) / (np.sum(sums.repeat_variance) + 1)
         return Point(topics, float(loss), gradients, curvatures, ties, float(dispersion))
 
     def aligned(self, topics: TopicStacks) -> TopicStacks | None:
-        """Each window's topics in the order nearest to the other windows', or None if that is how they are.
+        """Matches each window's topics to the other windows'. Returns None if no order changes.
 
         Of the whole objective, only the time penalty depends on that order.
         """
+        if len(topics.occurrence) == 1:
+            return None
         topics = TopicStacks(*(stack.copy() for stack in topics))
         changed = False
         totals = [np.sqrt(stack).sum(axis=0) for stack in topics]
-        for window in range(len(topics.occurrence) if len(topics.occurrence) > 1 else 0):
-            nearness = np.zeros((topics.occurrence.shape[2],) * 2)
-            for (penalty, *_), stack, others in zip(self.factors, topics, totals, strict=True):
+        for window in range(len(topics.occurrence)):
+            similarity = np.zeros((topics.occurrence.shape[2],) * 2)
+            for (penalty, *_), stack, others in zip(self.priors, topics, totals, strict=True):
                 others -= np.sqrt(stack[window])
-                nearness += (others * penalty.counts / penalty.usual).T @ np.sqrt(stack[window])
-            ids, order = linear_sum_assignment(nearness, maximize=True)
-            better = nearness[ids, order].sum() > (1 + 1e-6) * nearness.trace()
+                similarity += (others * penalty.counts / penalty.usual).T @ np.sqrt(stack[window])
+            ids, order = linear_sum_assignment(similarity, maximize=True)
+            better = similarity[ids, order].sum() > (1 + 1e-6) * similarity.trace()
             for stack, others in zip(topics, totals, strict=True):
                 stack[window] = stack[window][:, order if better else ids]
                 others += np.sqrt(stack[window])

@@ -11,15 +11,15 @@ from topiclib.models.hypergraph.links import Link
 
 
 class HypergraphSums(NamedTuple):
-    """A gradient is up − down. Matrices are (pages, topics), or broadcast to that."""
+    """A pass's sums. A gradient is up − down. Matrices are (pages, topics), or broadcast to that."""
 
     occurring: float  # the log probability of which pages occur, and of the mixes
-    repeating: float  # and of the repeats, at their worth
+    repeating: float  # the log probability of the repeats, times their worth
     occurrence_up: np.ndarray
     occurrence_down: np.ndarray
     repetition_up: np.ndarray
     repetition_down: np.ndarray
-    repeat_error: float  # squared
+    repeat_error: float  # the squared error of the repeats
     repeat_variance: float  # what the model expects that error to be
 
 
@@ -29,12 +29,14 @@ class Likelihood(NamedTuple):
     worth: float  # of a repeat: below 1 where repeats come in larger bursts than a multinomial's
 
     def mixes(self, documents: Documents, p: np.ndarray, a: np.ndarray) -> np.ndarray:
-        """The likeliest. All three matrices are padded."""
-        mixes = self.link.even(documents, self.n_topics)
-        self.link.settle(documents, p, a, self.worth, mixes, warm=False)
+        """The documents' optimal mixes. They are padded, as `p` and `a` must be."""
+        mixes = self.link.uniform_mixes(documents, self.n_topics)
+        self.link.optimise_mixes(documents, p, a, self.worth, mixes, warm=False)
         return mixes
 
-    def at(self, documents: Documents, p: np.ndarray, a: np.ndarray, mixes: np.ndarray) -> HypergraphSums:
+    def evaluate(
+        self, documents: Documents, p: np.ndarray, a: np.ndarray, mixes: np.ndarray
+    ) -> HypergraphSums:
         """The likelihood's sums at given mixes, over documents that are not empty."""
         occurring, p_up, p_down = self.link.sums(documents, p, mixes)
         a_up = zeros(a.shape)
@@ -49,15 +51,16 @@ class Likelihood(NamedTuple):
         )
 
     def expect(self, documents: Documents, p: np.ndarray, a: np.ndarray) -> HypergraphSums:
-        """Finds the mixes anew, so that a pass keeps no state."""
-        if not (sizes := np.diff(documents.starts)).all():
+        """The sums at the optimal mixes, which are found anew so that a pass keeps no state."""
+        sizes = np.diff(documents.starts)
+        if not sizes.all():
             documents = take(documents, np.flatnonzero(sizes))
-        return self.at(documents, p, a, self.mixes(documents, p, a))
+        return self.evaluate(documents, p, a, self.mixes(documents, p, a))
 
     def expect_block(self, block: Block, p: np.ndarray, a: np.ndarray) -> HypergraphSums:
         return self.expect(block.documents, p, a)
 
 
 def weights(mixes: np.ndarray, n_topics: int) -> np.ndarray:
-    """(documents, topics) rows that sum to one."""
+    """(documents, topics) the mixes without padding or exposure, so that rows sum to one."""
     return mixes[:, :n_topics] / mixes.sum(axis=1, keepdims=True, dtype=np.float64)

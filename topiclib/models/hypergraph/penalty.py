@@ -1,4 +1,4 @@
-"""What is believed of a (windows, pages, topics) stack of matrices, P or A, before the data are seen."""
+"""The penalty on a (windows, pages, topics) stack of matrices, P or A, with its derivatives."""
 
 import math
 from typing import NamedTuple
@@ -7,9 +7,9 @@ import numpy as np
 
 from topiclib.core.numerics.jit import kernel
 
-ROUNDING = 0.5  # of the corner of |χ| at 0, in standard errors
-FLOOR = 0.5  # counts at its usual rate that each page is granted, spread over windows and topics
-TAIL = 0.5  # for each window: about where the time penalty of a page in a topic turns from square to log
+ROUNDING = 0.5  # smooths |χ| at 0, as √(this² + χ²)
+FLOOR = 0.5  # each page's pseudo-counts at its usual rate, spread over windows and topics
+TAIL = 0.5  # c over the number of windows. Near c, the time penalty turns from a square into a log
 _PAGES = 24  # in a piece. Their ratios, which lie within 1e-12 and 1e12, share one logarithm
 
 
@@ -17,7 +17,7 @@ class PenaltyTerms(NamedTuple):
     value: float
     gradient: np.ndarray
     curvature: np.ndarray  # a diagonal bound on that of the priors on pages, without the time penalty's
-    tie: np.ndarray  # (pages, topics) the time penalty's, for a move away from the windows' average
+    tie: np.ndarray  # (pages, topics) the time penalty's curvature, for a move away from the average
 
 
 class Penalty(NamedTuple):
@@ -41,19 +41,25 @@ class Penalty(NamedTuple):
     scale: np.ndarray | float = 1.0  # (pages, topics)
     anchor: float = 0.0
 
-    def at(self, stack: np.ndarray) -> PenaltyTerms:
-        tight = np.full(stack.shape[1:], self.time_weight) / np.square(self.scale)
+    def evaluate(self, stack: np.ndarray) -> PenaltyTerms:
+        time_weights = np.full(stack.shape[1:], self.time_weight) / np.square(self.scale)
         gradient = np.empty(stack.shape)
         curvature = np.empty(stack.shape)
         tie = np.empty(stack.shape[1:])
-        by_window = len(stack), -1
-        flat = (
+        by_window = (len(stack), -1)
+        value = _terms(
+            self.usual.ravel(),
+            self.counts.ravel(),
+            self.windows.ravel(),
+            self.threshold,
+            self.anchor,
+            time_weights.ravel(),
             np.ascontiguousarray(stack).reshape(by_window),
             gradient.reshape(by_window),
             curvature.reshape(by_window),
+            tie.ravel(),
         )
-        given = self.usual.ravel(), self.counts.ravel(), self.windows.ravel(), self.threshold, self.anchor
-        return PenaltyTerms(_terms(*given, tight.ravel(), *flat, tie.ravel()), gradient, curvature, tie)
+        return PenaltyTerms(value, gradient, curvature, tie)
 
 
 @kernel
@@ -63,15 +69,16 @@ def _terms(
     windows: np.ndarray,
     threshold: float,
     anchor: float,
-    tight: np.ndarray,
+    time_weights: np.ndarray,
     stack: np.ndarray,
     gradient: np.ndarray,
     curvature: np.ndarray,
     tie: np.ndarray,
 ) -> float:
-    """Returns the value, and fills the last three. It goes by pieces, so the stack is read from memory once.
+    """Returns the value of `Penalty`, and fills `gradient`, `curvature` and `tie`.
 
-    Pages and topics share one axis, and what belongs to a page is repeated along it, so that loops are long.
+    It goes by pieces, so the stack is read from memory once. Pages and topics share one axis, and what
+    belongs to a page is repeated along it, so that loops are long.
     """
     n_windows = len(windows)
     n_topics = len(tie) // len(usual)
@@ -79,7 +86,7 @@ def _terms(
     floor = FLOOR / n_topics
     value = 0.0
     ratios = np.empty((n_windows, _PAGES * n_topics))
-    means = np.empty((n_windows, _PAGES * n_topics))
+    page_means = np.empty((n_windows, _PAGES * n_topics))
     for first in range(0, len(usual), _PAGES):
         n_pages = min(_PAGES, len(usual) - first)
         lo = first * n_topics
@@ -87,50 +94,50 @@ def _terms(
         size = n_pages * n_topics
         unit = np.repeat(1 / usual[first : first + n_pages], n_topics)
         ties = tie[lo:hi]
-        of_topic = np.zeros(size)
-        moved = np.zeros(size)
-        squares = np.zeros(size)
-        excess = np.full(size, -1.0)
+        time_means = np.zeros(size)  # B̄
+        time_squares = np.zeros(size)  # Σ_t (B_t − B̄)²
+        topic_squares = np.zeros(size)  # of B around its page's mean over topics
+        excess = np.full(size, -1.0)  # m_v − 1
         for t in range(n_windows):
-            own = stack[t, lo:hi]
+            entries = stack[t, lo:hi]
             for i in range(size):
-                ratios[t, i] = own[i] * unit[i]
-                of_topic[i] += ratios[t, i] / n_windows
-            value -= floor * windows[t] * _by_page(ratios[t, :size], n_topics, means[t])
+                ratios[t, i] = entries[i] * unit[i]
+                time_means[i] += ratios[t, i] / n_windows
+            value -= floor * windows[t] * _fill_page_means(ratios[t, :size], n_topics, page_means[t])
         for t in range(n_windows):
             for i in range(size):
-                moved[i] += (ratios[t, i] - of_topic[i]) ** 2
-                squares[i] += windows[t] * (ratios[t, i] - means[t, i]) ** 2
-                excess[i] += windows[t] * means[t, i]
+                time_squares[i] += (ratios[t, i] - time_means[i]) ** 2
+                topic_squares[i] += windows[t] * (ratios[t, i] - page_means[t, i]) ** 2
+                excess[i] += windows[t] * page_means[t, i]
 
         for i in range(size):
-            share = tight[lo + i] * moved[i] / tail
-            ties[i] = 2 * tight[lo + i] / (1 + share) * unit[i] ** 2
+            share = time_weights[lo + i] * time_squares[i] / tail
+            ties[i] = 2 * time_weights[lo + i] / (1 + share) * unit[i] ** 2
             value += floor * excess[i] + anchor * excess[i] ** 2 + (tail * math.log1p(share) if share else 0)
         stiffness = np.empty(size)
         information = counts[first : first + n_pages] / n_topics
         for v in range(n_pages):
-            spread = squares[v * n_topics : (v + 1) * n_topics].sum() / max(n_topics - 1, 1)
+            spread = topic_squares[v * n_topics : (v + 1) * n_topics].sum() / max(n_topics - 1, 1)
             chi = math.sqrt(ROUNDING**2 + information[v] * spread)
             stiffness[v * n_topics : (v + 1) * n_topics] = threshold * information[v] / chi
             value += threshold * (n_topics - 1) * (chi - ROUNDING)
 
         for t in range(n_windows):
-            slopes = gradient[t, lo:hi]
-            bends = curvature[t, lo:hi]
+            gradients = gradient[t, lo:hi]
+            curvatures = curvature[t, lo:hi]
             for i in range(size):
                 ratio = ratios[t, i]
                 weight = windows[t] * unit[i]
-                pull = floor / ratios[t, i]
-                priors = stiffness[i] * (ratio - means[t, i]) + floor - pull + 2 * anchor * excess[i]
-                slopes[i] = ties[i] / unit[i] * (ratio - of_topic[i]) + weight * priors
-                bends[i] = weight * unit[i] * (stiffness[i] + pull + 2 * anchor)
+                barrier = floor / ratios[t, i]
+                priors = stiffness[i] * (ratio - page_means[t, i]) + floor - barrier + 2 * anchor * excess[i]
+                gradients[i] = ties[i] / unit[i] * (ratio - time_means[i]) + weight * priors
+                curvatures[i] = weight * unit[i] * (stiffness[i] + barrier + 2 * anchor)
     return value
 
 
 @kernel
-def _by_page(ratios: np.ndarray, n_topics: int, means: np.ndarray) -> float:
-    """Gives each entry the mean of its page. Returns the sum of their logarithms."""
+def _fill_page_means(ratios: np.ndarray, n_topics: int, page_means: np.ndarray) -> float:
+    """Fills `page_means` with each entry's mean over its page's topics. Returns Σ log ratios."""
     products = np.ones(n_topics)
     for first in range(0, len(ratios), n_topics):
         total = 0.0
@@ -138,5 +145,5 @@ def _by_page(ratios: np.ndarray, n_topics: int, means: np.ndarray) -> float:
             total += ratios[np.uintp(first + k)]
             products[k] *= ratios[np.uintp(first + k)]
         for k in range(n_topics):
-            means[np.uintp(first + k)] = total / n_topics
+            page_means[np.uintp(first + k)] = total / n_topics
     return float(np.log(products).sum())

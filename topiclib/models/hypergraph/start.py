@@ -1,4 +1,4 @@
-"""Fits to documents that are at hand in one task: topics that hold still, from the better of two starts."""
+"""The hypergraph model's start: topics that hold still, fitted to a sample in one task."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ from topiclib.inference import passes
 from topiclib.inference.spectral import clusters
 from topiclib.inference.start import fit_sample
 from topiclib.models.hypergraph import kernels
-from topiclib.models.hypergraph.base_rates import BaseRates, ratios_of, topics_from
+from topiclib.models.hypergraph.base_rates import BaseRates, from_ratios, to_ratios
 from topiclib.models.hypergraph.links import LINKS, Link
 from topiclib.models.hypergraph.objective import MatrixPrior, Objective, Point, TopicStacks
 from topiclib.models.hypergraph.passes import HypergraphSums, Likelihood, weights
@@ -25,10 +25,10 @@ from topiclib.models.hypergraph.solvers import multiplicative
 
 EXTRA_RANK = 6  # singular vectors beyond one for each topic, so that one large theme cannot take them all
 RESTARTS = 10
-CLUSTERS_HEAD_START = 0.03  # of log probability per document; where the two are level, clusters sort better
-FIRST_ROUND = 15
+CLUSTERS_HEAD_START = 0.03  # log probability per document. If the starts tie, clusters sort documents better
+FIRST_ROUND = 15  # iterations from each start, before the better one goes on
 ROUNDS = (10, 20)  # the most iterations between estimates of a repeat's worth
-SETTLED = 1e-4  # of log probability per visit, in an iteration
+TOLERANCE = 1e-4  # on the change in log probability per visit
 
 
 class StaticFit(NamedTuple):
@@ -36,32 +36,35 @@ class StaticFit(NamedTuple):
     ratios: TopicStacks  # of one window
 
 
-def fit_still(sample: Documents, n_pages: int, n_topics: int, link: Link, seed: int) -> StaticFit:
+def fit_static(sample: Documents, n_pages: int, n_topics: int, link: Link, seed: int) -> StaticFit:
     """Fits topics that hold still. No document may be empty.
 
     Clusters part small themes well, but cut a large one into even pieces. LDA's topics do the reverse. So
     both are tried, and judged by a document's log probability under a prior that has the topics' own sizes.
     """
-    usual = BaseRates.of(sample, n_pages)
+    base_rates = BaseRates.of(sample, n_pages)
     likelihood = Likelihood(LINKS["exposure"], n_topics, worth=1.0)
     rng = np.random.default_rng(seed)
-    first_mixes = [_from_clusters(sample, usual, n_topics, rng), _from_lda(sample, n_pages, n_topics, seed)]
-    starts = [_ratios(sample, usual, likelihood, mixes) for mixes in first_mixes]
+    first_mixes = [
+        _cluster_mixes(sample, base_rates, n_topics, rng),
+        _lda_mixes(sample, n_pages, n_topics, seed),
+    ]
+    starts = [_initial_ratios(sample, base_rates, likelihood, mixes) for mixes in first_mixes]
     likelihood = likelihood._replace(worth=1 / max(starts[0][1], 1))
-    factors = usual.factors(likelihood, np.ones(1))
-    tried = []
+    priors = base_rates.priors(likelihood, np.ones(1))
+    candidates = []
     for (ratios, _), head_start in zip(starts, (CLUSTERS_HEAD_START, 0), strict=True):
         descent = Descent([sample])
-        point = descent.run(likelihood, factors, topics_from(ratios, factors), FIRST_ROUND)
+        point = descent.run(likelihood, priors, from_ratios(ratios, priors), FIRST_ROUND)
         score = head_start - point.loss / (len(sample.starts) - 1) - entr(descent.shares(n_topics)).sum()
-        tried.append((score, descent, point))
-    _, descent, point = max(tried, key=lambda one: one[0])
+        candidates.append((score, descent, point))
+    _, descent, point = max(candidates, key=lambda candidate: candidate[0])
     for iterations in ROUNDS:
-        ratios = ratios_of(point.topics, factors)
+        ratios = to_ratios(point.topics, priors)
         likelihood = Likelihood(link, n_topics, 1 / max(point.dispersion, 1))
-        factors = usual.factors(likelihood, np.ones(1))
-        point = descent.run(likelihood, factors, topics_from(ratios, factors), iterations)
-    return StaticFit(likelihood, ratios_of(point.topics, factors))
+        priors = base_rates.priors(likelihood, np.ones(1))
+        point = descent.run(likelihood, priors, from_ratios(ratios, priors), iterations)
+    return StaticFit(likelihood, to_ratios(point.topics, priors))
 
 
 class Descent:
@@ -71,35 +74,39 @@ class Descent:
         self._visits = sum(len(documents.pages) for documents in windows)
         pieces = -(-threads_for(self._visits) // len(windows))
         parts = [
-            _WindowPart(window, part) for window, whole in enumerate(windows) for part in whole.split(pieces)
+            _WindowPart(window, part)
+            for window, documents in enumerate(windows)
+            for part in documents.split(pieces)
         ]
-        self._all = parts
-        self._parts = Blocks.of(parts).groups(lambda part: part.window)
+        self._parts = parts
+        self._by_window = Blocks.of(parts).groups(lambda part: part.window)
 
     def shares(self, n_topics: int) -> np.ndarray:
         """(topics,) the mean mix after the last run."""
-        return np.vstack([weights(part.mixes, n_topics) for part in self._all]).mean(axis=0)
+        return np.vstack([weights(part.mixes, n_topics) for part in self._parts]).mean(axis=0)
 
     def run(
         self,
         likelihood: Likelihood,
-        factors: tuple[MatrixPrior, MatrixPrior],
+        priors: tuple[MatrixPrior, MatrixPrior],
         topics: TopicStacks,
         iterations: int,
-        tolerance: float = SETTLED,
+        tolerance: float = TOLERANCE,
     ) -> Point:
         def expect(now: TopicStacks) -> list[HypergraphSums]:
             tasks = [partial(_WindowPart.expect, likelihood=likelihood, p=p, a=a) for p, a in now.windows()]
-            return list(self._parts.sum(dict(enumerate(tasks))).values())
+            return list(self._by_window.sum(dict(enumerate(tasks))).values())
 
-        objective = Objective(expect, factors)
+        objective = Objective(expect, priors)
         monitor = Monitor(iterations, tolerance)
-        points = multiplicative(objective, objective.at(topics), {})
+        points = multiplicative(objective, objective.evaluate(topics), {})
         return next(point for point in points if monitor.done(-point.loss / self._visits))
 
 
 @dataclass
 class _WindowPart:
+    """One thread's documents of a window, with their latest mixes."""
+
     window: int
     documents: Documents
     link: Link | None = None  # under which the mixes were found
@@ -107,24 +114,24 @@ class _WindowPart:
 
     def expect(self, likelihood: Likelihood, p: np.ndarray, a: np.ndarray) -> HypergraphSums:
         if isinstance(self.link, type(likelihood.link)):  # a link that came from the driver is a copy
-            self.link.settle(self.documents, p, a, likelihood.worth, self.mixes, warm=True)
+            self.link.optimise_mixes(self.documents, p, a, likelihood.worth, self.mixes, warm=True)
         else:
             self.link = likelihood.link
             self.mixes = likelihood.mixes(self.documents, p, a)
-        return likelihood.at(self.documents, p, a, self.mixes)
+        return likelihood.evaluate(self.documents, p, a, self.mixes)
 
 
-def _from_lda(sample: Documents, n_pages: int, n_topics: int, seed: int) -> np.ndarray:
+def _lda_mixes(sample: Documents, n_pages: int, n_topics: int, seed: int) -> np.ndarray:
     return passes.mixes(sample, passes.topics_from(fit_sample(sample, n_pages, n_topics, seed)))
 
 
-def _from_clusters(
-    sample: Documents, usual: BaseRates, n_topics: int, rng: np.random.Generator
+def _cluster_mixes(
+    sample: Documents, base_rates: BaseRates, n_topics: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Mixes from clusters of TF-IDF rows."""
     n_documents = len(sample.starts) - 1
-    n_pages = len(usual.visits)
-    values = np.sqrt(sample.counts) * (1 + np.log((1 + n_documents) / (1 + usual.visits)))[sample.pages]
+    n_pages = len(base_rates.visits)
+    values = np.sqrt(sample.counts) * (1 + np.log((1 + n_documents) / (1 + base_rates.visits)))[sample.pages]
     values /= np.sqrt(np.bincount(sample.rows, values**2))[sample.rows]
     labels = clusters(
         sample._replace(counts=values.astype(np.float32)),
@@ -138,20 +145,20 @@ def _from_clusters(
     return 0.9 * np.eye(n_topics)[labels] + 0.1 * rng.dirichlet(np.full(n_topics, 10), n_documents)
 
 
-def _ratios(
-    sample: Documents, usual: BaseRates, likelihood: Likelihood, mixes: np.ndarray
+def _initial_ratios(
+    sample: Documents, base_rates: BaseRates, likelihood: Likelihood, mixes: np.ndarray
 ) -> tuple[TopicStacks, float]:
-    """The ratios that these mixes give, and the dispersion of repeats around them."""
-    n_pages = len(usual.visits)
+    """The ratios to the base rates that these mixes give, and the dispersion of repeats around them."""
+    n_pages = len(base_rates.visits)
     n_topics = likelihood.n_topics
-    factors = usual.factors(likelihood, np.ones(1))
+    priors = base_rates.priors(likelihood, np.ones(1))
     p = sample.matrix(n_pages, np.ones(len(sample.pages))).T @ mixes
-    p += (0.3 * usual.visits[:, None] + 0.5) / n_topics
-    rates = padded(np.repeat(factors[1].penalty.usual, n_topics, axis=1))
+    p += (0.3 * base_rates.visits[:, None] + 0.5) / n_topics
+    rates = padded(np.repeat(priors[1].penalty.usual, n_topics, axis=1))
     up = np.zeros(rates.shape)
     down = np.zeros(rates.shape)
     _, error, variance = kernels.repetition_sums(*sample, *map(rows, (rates, padded(mixes), up, down)))
     repetition = ((rates * up + 10) / (rates * down + 10))[None, :, :n_topics]
-    return TopicStacks(p[None] / p.sum(axis=0) / factors[0].penalty.usual, repetition), (error + 1) / (
-        variance + 1
-    )
+    occurrence = p[None] / p.sum(axis=0) / priors[0].penalty.usual
+    dispersion = (error + 1) / (variance + 1)
+    return TopicStacks(occurrence, repetition), dispersion

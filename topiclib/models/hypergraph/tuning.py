@@ -18,144 +18,149 @@ from topiclib.corpus.dates import window_starts
 from topiclib.corpus.sampling import Sample
 from topiclib.inference import topic_count
 from topiclib.models.hypergraph import kernels
-from topiclib.models.hypergraph.base_rates import BaseRates, ratios_of, tied, topics_from
+from topiclib.models.hypergraph.base_rates import BaseRates, from_ratios, to_ratios, with_time_penalty
 from topiclib.models.hypergraph.links import LINKS, Link
 from topiclib.models.hypergraph.passes import Likelihood, weights
-from topiclib.models.hypergraph.start import Descent, StaticFit, fit_still
+from topiclib.models.hypergraph.start import Descent, StaticFit, fit_static
 
 SAMPLE_DOCUMENTS = 30_000
 SAMPLE_NON_ZEROS = 1_000_000
 CHOICE_NON_ZEROS = 200_000
 # τ = 1 / (2σ²), where a page's rate moves between windows by a share σ of itself.
 TIME_WEIGHTS = 1 / (2 * np.array([0.01, 0.1, 0.15, 0.22, 0.33, 0.5, 0.75, 1.2, 2, 4]) ** 2)
-PATH_ITERATIONS = 3  # for each, from the topics of the one before
-FORGETTING = 20  # the most iterations on the training documents, before the first weight
-ALWAYS_TRIED = 4  # steps; the first are so short that their gain can be lost in noise
+PATH_ITERATIONS = 3  # for each time weight, from the topics of the one before
+FORGETTING_ITERATIONS = 20  # the most iterations on the training documents, before the first weight
+ALWAYS_TRIED = 4  # time weights. The first are so tight that their gain can be lost in noise
 PATIENCE = 2  # weights in a row that do no better
 HELD_OUT = 0.25
-HEDGE = 1.0  # visits' worth of the average mix, in a prediction
+MIX_SMOOTHING = 1.0  # the weight of the average mix in a predicted one, in visits
 FOLDS = 30
 
 
 class Start(NamedTuple):
-    still: StaticFit
+    static: StaticFit
     time_weights: tuple[float, float]  # τ for P and for A
 
 
 def start(
     corpus: CorpusData, n_topics: int, link: Link, window: Window, time_weight: float | None, seed: int
 ) -> Start:
-    """The time weights are chosen, unless one is given for both."""
+    """Fits static topics to a sample, and chooses the time weights unless one is given for both."""
     fraction = corpus.size.fraction(SAMPLE_DOCUMENTS, SAMPLE_NON_ZEROS, least=50 * n_topics)
     n_pages = corpus.n_pages
     return corpus.on_documents(
         seed,
         fraction,
         partial(
-            _start, n_pages=n_pages, n_topics=n_topics, link=link, window=window, given=time_weight, seed=seed
+            _start,
+            n_pages=n_pages,
+            n_topics=n_topics,
+            link=link,
+            window=window,
+            time_weight=time_weight,
+            seed=seed,
         ),
     )
 
 
-def choose_topics(corpus: CorpusData, seed: int, most: int) -> topic_count.Choice:
+def choose_topics(corpus: CorpusData, seed: int, max_topics: int) -> topic_count.Choice:
     fraction = corpus.size.fraction(SAMPLE_DOCUMENTS, CHOICE_NON_ZEROS, least=200)
     return corpus.on_documents(
-        seed, fraction, partial(_choose_topics, n_pages=corpus.n_pages, seed=seed, most=most)
+        seed, fraction, partial(_choose_topics, n_pages=corpus.n_pages, seed=seed, max_topics=max_topics)
     )
 
 
 def _start(
-    picks: list[Sample],
+    pieces: list[Sample],
     n_pages: int,
     n_topics: int,
     link: Link,
     window: Window,
-    given: float | None,
+    time_weight: float | None,
     seed: int,
 ) -> Start:
-    sample = Sample.join(picks)
+    sample = Sample.join(pieces)
     with one_blas_thread():
-        still = fit_still(sample.documents, n_pages, n_topics, link, seed)
-        if given is not None:
-            return Start(still, (given, given))
-        return Start(still, _time_weights(sample, window, still, np.random.default_rng([seed, 1])))
+        static = fit_static(sample.documents, n_pages, n_topics, link, seed)
+        if time_weight is not None:
+            return Start(static, (time_weight, time_weight))
+        return Start(static, _choose_time_weights(sample, window, static, np.random.default_rng([seed, 1])))
 
 
-def _time_weights(
-    sample: Sample, window: Window, still: StaticFit, rng: np.random.Generator
+def _choose_time_weights(
+    sample: Sample, window: Window, static: StaticFit, rng: np.random.Generator
 ) -> tuple[float, float]:
     """Loosens both weights step by step. Each stops where its part of held-out documents is likeliest."""
     starts = window_starts(sample.days, window)
     hidden = rng.random(len(sample.days)) < HELD_OUT
-    training, held_out = (
-        [
-            take(sample.documents, np.flatnonzero(side & (starts == start)))
-            for start in np.unique(starts[~hidden])
-        ]
-        for side in (~hidden, hidden)
-    )
+    windows = [starts == start for start in np.unique(starts[~hidden])]
+    training = [take(sample.documents, np.flatnonzero(~hidden & in_window)) for in_window in windows]
+    held_out = [take(sample.documents, np.flatnonzero(hidden & in_window)) for in_window in windows]
     if len(training) < 2:
         return TIME_WEIGHTS[0], TIME_WEIGHTS[0]
-    usual = BaseRates.of(sample.documents, still.ratios.occurrence.shape[1])
-    likelihood = still.likelihood
+    base_rates = BaseRates.of(sample.documents, static.ratios.occurrence.shape[1])
+    likelihood = static.likelihood
     visits = np.array([len(part.pages) for part in training])
     # The start has seen the held-out documents. It must forget them first, or every step would look worse.
-    pooled = usual.factors(likelihood, np.ones(1))
+    static_priors = base_rates.priors(likelihood, np.ones(1))
     descent = Descent([concatenate(training)])
-    base = descent.run(likelihood, pooled, topics_from(still.ratios, pooled), FORGETTING, 1e-5)
-    ratios = ratios_of(base.topics, pooled)
-    free = usual.factors(likelihood, visits)
-    topics = topics_from(ratios, free)
+    static_point = descent.run(
+        likelihood, static_priors, from_ratios(static.ratios, static_priors), FORGETTING_ITERATIONS, 1e-5
+    )
+    ratios = to_ratios(static_point.topics, static_priors)
+    untied = base_rates.priors(likelihood, visits)
+    topics = from_ratios(ratios, untied)
     scores = []
-    halves = [_split(part, rng.random(len(part.pages)) < 0.5) for part in held_out]
+    halves = [_split_pages(part, rng.random(len(part.pages)) < 0.5) for part in held_out]
     best = np.zeros(2, int)
     descent = Descent(training)
     for step in range(len(TIME_WEIGHTS)):
-        settled = step > np.maximum(best + PATIENCE, ALWAYS_TRIED)
-        if settled.all():
+        stopped = step > np.maximum(best + PATIENCE, ALWAYS_TRIED)
+        if stopped.all():
             break
-        factors = tied(free, TIME_WEIGHTS[np.where(settled, best, step)].tolist(), ratios)
-        topics = descent.run(likelihood, factors, topics, PATH_ITERATIONS).topics
+        priors = with_time_penalty(untied, TIME_WEIGHTS[np.where(stopped, best, step)].tolist(), ratios)
+        topics = descent.run(likelihood, priors, topics, PATH_ITERATIONS).topics
         # Mixes are found anew as topics move, and from other pages than those scored, or noise would win.
         parts = [
-            _completion(shown, hidden, p, a, likelihood).sum(axis=1)
+            _completion_scores(shown, hidden, p, a, likelihood).sum(axis=1)
             for pair, (p, a) in zip(halves, topics.windows(), strict=True)
             for shown, hidden in (pair, pair[::-1])
         ]
-        scores.append(np.where(settled, -np.inf, np.sum(parts, axis=0)))
+        scores.append(np.where(stopped, -np.inf, np.sum(parts, axis=0)))
         best = np.argmax(scores, axis=0)
     return float(TIME_WEIGHTS[best[0]]), float(TIME_WEIGHTS[best[1]])
 
 
-def _choose_topics(picks: list[Sample], n_pages: int, seed: int, most: int) -> topic_count.Choice:
+def _choose_topics(pieces: list[Sample], n_pages: int, seed: int, max_topics: int) -> topic_count.Choice:
     """Hides some pages of each document, and scores which they are and how their repeats fall."""
-    sample = Sample.join(picks).documents
-    shown, held_out = _split(sample, np.random.default_rng(seed).random(len(sample.pages)) < HELD_OUT)
+    sample = Sample.join(pieces).documents
+    shown, held_out = _split_pages(sample, np.random.default_rng(seed).random(len(sample.pages)) < HELD_OUT)
     shown, held_out = (take(side, np.flatnonzero(shown.totals)) for side in (shown, held_out))
     worths: list[float] = []
 
     def score(n_topics: int) -> np.ndarray:
-        likelihood, ratios = fit_still(shown, n_pages, n_topics, LINKS["exposure"], seed)
+        likelihood, ratios = fit_static(shown, n_pages, n_topics, LINKS["exposure"], seed)
         worths.append(likelihood.worth)
-        topics = topics_from(ratios, BaseRates.of(shown, n_pages).factors(likelihood, np.ones(1)))
-        occurring, repeating = _completion(shown, held_out, *next(topics.windows()), likelihood, FOLDS)
+        topics = from_ratios(ratios, BaseRates.of(shown, n_pages).priors(likelihood, np.ones(1)))
+        occurring, repeating = _completion_scores(shown, held_out, *next(topics.windows()), likelihood, FOLDS)
         return (occurring + worths[0] * repeating) / len(held_out.pages)
 
     with one_blas_thread():
-        return topic_count.fewest(score if len(held_out.pages) else None, most)
+        return topic_count.fewest(score if len(held_out.pages) else None, max_topics)
 
 
-def _split(documents: Documents, hidden: np.ndarray) -> tuple[Documents, Documents]:
+def _split_pages(documents: Documents, hidden: np.ndarray) -> tuple[Documents, Documents]:
     """The shown and the hidden pages of each document."""
     n_documents = len(documents.starts) - 1
-    first, second = (
-        regroup(documents._replace(counts=documents.counts * side), np.arange(n_documents), n_documents)
-        for side in (~hidden, hidden)
-    )
-    return first, second
+
+    def select(entries: np.ndarray) -> Documents:
+        masked = documents._replace(counts=documents.counts * entries)
+        return regroup(masked, np.arange(n_documents), n_documents)
+
+    return select(~hidden), select(hidden)
 
 
-def _completion(
+def _completion_scores(
     shown: Documents, hidden: Documents, p: np.ndarray, a: np.ndarray, likelihood: Likelihood, folds: int = 1
 ) -> np.ndarray:
     """(2, folds) log probabilities of which pages are hidden, and of their repeats.
@@ -169,7 +174,7 @@ def _completion(
     p = padded(p[:, :n_topics] / p[:, :n_topics].sum(axis=0))
     sizes = np.diff(shown.starts)[:, None]
     mixes = weights(likelihood._replace(link=LINKS["exposure"]).mixes(shown, p, a), n_topics)
-    mixes = padded((sizes * mixes + HEDGE * mixes.mean(axis=0)) / (sizes + HEDGE))
+    mixes = padded((sizes * mixes + MIX_SMOOTHING * mixes.mean(axis=0)) / (sizes + MIX_SMOOTHING))
     rows = hidden.rows
     unused = np.zeros(a.shape)
     scores[0] = np.bincount(rows % folds, np.log(np.einsum("nk,nk->n", mixes[rows], p[hidden.pages])), folds)

@@ -1,7 +1,7 @@
-"""The pages that rose and fell in a topic, by more than chance would have moved them.
+"""The table `changes`: the pages that rose and fell in a topic by more than chance.
 
-The model's own topics say how far a page moved. Whether it did is tested on plain counts, which are shared
-out among topics that hold still, so that nothing which the model believes about time can prove itself.
+The model's own topics say how far a page moved. Whether it moved is tested on counts under time-averaged
+topics, to avoid circularity.
 """
 
 from __future__ import annotations
@@ -23,12 +23,12 @@ from topiclib.corpus.data import CorpusData
 from topiclib.inference import passes
 from topiclib.inference.interface import DayBlock, NewDay
 from topiclib.inference.states import Columns
-from topiclib.models.moving.timeline import DatedDocuments, Timeline, grown, stacked, wide
+from topiclib.models.moving.timeline import DatedDocuments, Timeline, from_wide, pad_stack, to_wide
 
 CHANGED_PAGES = 10  # in each direction
-LEAST_CHANGE = 1.1  # the ratio of two probabilities, below which a page holds still
-LEAST_VIEWS = 10  # independent ones, in the window that has more
-LEAST_SHARE = 0.05  # of an even share of a window's views; a topic that has less is absent
+MIN_CHANGE = 1.1  # the ratio of two probabilities, below which a page holds still
+MIN_VIEWS = 10  # a page's independent views, in the window that has more of them
+MIN_SHARE = 0.05  # of an even share of a window's views; a topic that has less is absent
 
 _COLUMNS = {
     "window": pa.date32(),
@@ -45,17 +45,19 @@ _COLUMNS = {
 
 
 class TopicViews(NamedTuple):
+    """Each window's views, assigned to the time-averaged topics."""
+
     views: np.ndarray  # (windows, pages, topics)
-    dispersion: np.ndarray  # (pages,) how many views are worth one that is independent of the others
+    dispersion: np.ndarray  # (pages,) the overdispersion: how many views are worth one independent view
 
     @classmethod
-    def of(cls, corpus: CorpusData, timeline: Timeline, topics: np.ndarray) -> TopicViews:
-        """`topics` are the average over the windows."""
-        (n_pages, n_topics) = topics.shape
+    def from_corpus(cls, corpus: CorpusData, timeline: Timeline, topics: np.ndarray) -> TopicViews:
+        """Counts the corpus's views, under `topics` that are the average over the windows."""
+        n_pages, n_topics = topics.shape
         n_windows = len(timeline.starts)
         blocks = corpus.blocks()
         sums = blocks.sum_by_page(
-            partial(_of_dated, n_topics=n_topics),
+            partial(_expect_dated, n_topics=n_topics),
             np.tile(padded(topics), (n_windows, 1)),
             partial(timeline.by_day, n_pages=n_pages),
         )
@@ -65,24 +67,26 @@ class TopicViews(NamedTuple):
 
     @classmethod
     def read(cls, matrices: Columns, n_windows: int) -> TopicViews:
-        return cls(stacked(matrices["views"], n_windows), matrices["dispersion"][:, 0])
+        return cls(from_wide(matrices["views"], n_windows), matrices["dispersion"][:, 0])
 
     @property
     def matrices(self) -> Columns:
-        return {"views": wide(self.views), "dispersion": self.dispersion[:, None]}
+        return {"views": to_wide(self.views), "dispersion": self.dispersion[:, None]}
 
     def update(self, day: NewDay, n_windows: int, topics: np.ndarray) -> TopicViews:
-        """The day is in the last window. A page scatters at least as much as the day's bursts show."""
-        views = grown(self.views, n_windows, len(topics))
-        views[-1] += day.sum_by_page(partial(_of_day, n_topics=topics.shape[1]), padded(topics)).page_counts
+        """Adds a day to the last window. A page's dispersion rises if the day's repeats show more."""
+        views = pad_stack(self.views, n_windows, len(topics))
+        views[-1] += day.sum_by_page(
+            partial(_expect_day, n_topics=topics.shape[1]), padded(topics)
+        ).page_counts
         dispersion = np.pad(self.dispersion, (0, len(topics) - len(self.dispersion)), "mean")
-        in_all = views.sum(axis=(0, 2))
+        total_views = views.sum(axis=(0, 2))
         bursts = day.views**2 / np.maximum(day.visits, 1)
-        return TopicViews(views, np.maximum(dispersion, bursts / np.maximum(in_all, 1)))
+        return TopicViews(views, np.maximum(dispersion, bursts / np.maximum(total_views, 1)))
 
 
-class _PageMove(NamedTuple):
-    """The pages that can be tested between two windows of a topic."""
+class _ChangeTest(NamedTuple):
+    """The p-values of the pages that can be tested between two windows of a topic."""
 
     topic: int
     earlier: int
@@ -91,30 +95,32 @@ class _PageMove(NamedTuple):
     p_values: np.ndarray
 
 
-def table(stack: np.ndarray, found: TopicViews, starts: np.ndarray, pages: pa.Table) -> pa.Table:
-    """The table `changes`: between each window that has a topic, and the last before it that has."""
-    sizes = found.views.sum(axis=1, dtype=np.float64)
-    present = sizes > LEAST_SHARE * sizes.mean(axis=1, keepdims=True)
-    moves = [
-        _tested(found, sizes, topic, *pair)
-        for topic, has in enumerate(present.T)
-        for pair in pairwise(np.flatnonzero(has).tolist())
+def table(stack: np.ndarray, topic_views: TopicViews, starts: np.ndarray, pages: pa.Table) -> pa.Table:
+    """The table `changes`. It compares a topic in each window with the last earlier one that has it."""
+    sizes = topic_views.views.sum(axis=1, dtype=np.float64)
+    present = sizes > MIN_SHARE * sizes.mean(axis=1, keepdims=True)
+    tests = [
+        _binomial_test(topic_views, sizes, topic, *pair)
+        for topic, has_topic in enumerate(present.T)
+        for pair in pairwise(np.flatnonzero(has_topic).tolist())
     ]
-    most = discoveries(np.concatenate([[], *(move.p_values for move in moves)]))
+    p_cutoff = discoveries(np.concatenate([[], *(test.p_values for test in tests)]))
     names = page_table.names(pages)
-    rows = [
-        dict(zip(_COLUMNS, row, strict=True))
-        for move in moves
-        for row in _rows(stack, found.views, sizes, move, move.pages[move.p_values <= most], starts, names)
-    ]
-    result = pa.Table.from_pylist(rows, pa.schema(_COLUMNS | {"page": names.type}))
-    return result.sort_by([("window", "ascending"), ("topic", "ascending")])
+    rows = []
+    for test in tests:
+        significant = test.pages[test.p_values <= p_cutoff]
+        for row in _rows(stack, topic_views.views, sizes, test, significant, starts, names):
+            rows.append(dict(zip(_COLUMNS, row, strict=True)))
+    changes = pa.Table.from_pylist(rows, pa.schema(_COLUMNS | {"page": names.type}))
+    return changes.sort_by([("window", "ascending"), ("topic", "ascending")])
 
 
-def _tested(found: TopicViews, sizes: np.ndarray, topic: int, earlier: int, later: int) -> _PageMove:
-    """If a page held still, its views would fall into the two windows as the whole topic's do."""
-    before, after = found.views[[earlier, later], :, topic] / found.dispersion
-    pages = np.flatnonzero(before + after >= LEAST_VIEWS)
+def _binomial_test(
+    topic_views: TopicViews, sizes: np.ndarray, topic: int, earlier: int, later: int
+) -> _ChangeTest:
+    """A two-sided binomial test of whether each page's views split between the windows as the topic's do."""
+    before, after = topic_views.views[[earlier, later], :, topic] / topic_views.dispersion
+    pages = np.flatnonzero(before + after >= MIN_VIEWS)
     before = before[pages]
     after = after[pages]
     share = sizes[later, topic] / sizes[[earlier, later], topic].sum()
@@ -122,33 +128,36 @@ def _tested(found: TopicViews, sizes: np.ndarray, topic: int, earlier: int, late
     more = np.where(rose, after, before)
     less = np.where(rose, before, after)
     tail = betainc(more, less + 1, np.where(rose, share, 1 - share))
-    return _PageMove(topic, earlier, later, pages, np.where(more >= LEAST_VIEWS, 2 * tail, 1))
+    return _ChangeTest(topic, earlier, later, pages, np.where(more >= MIN_VIEWS, 2 * tail, 1))
 
 
 def _rows(
     stack: np.ndarray,
     views: np.ndarray,
     sizes: np.ndarray,
-    move: _PageMove,
-    clear: np.ndarray,
+    test: _ChangeTest,
+    significant: np.ndarray,
     starts: np.ndarray,
     names: pa.Array,
 ) -> Iterator[tuple[object, ...]]:
-    """Pages rank by their part in the divergence between two windows: change × log of the ratio."""
-    both = [move.earlier, move.later]
-    topic = move.topic
-    before, after = passes.normalised(stack[both, :, topic].astype(np.float64))[:, clear]
-    counts = views[both, :, topic][:, clear]
+    """Rows for the significant pages that moved most, by change in probability × log of its ratio."""
+    pair = [test.earlier, test.later]
+    topic = test.topic
+    before, after = passes.normalised(stack[pair, :, topic].astype(np.float64))[:, significant]
+    counts = views[pair, :, topic][:, significant]
     logs = np.log(after / before)
-    rose = counts[1] / sizes[move.later, topic] > counts[0] / sizes[move.earlier, topic]
-    gains = np.abs(after - before) * logs * (np.abs(logs) >= np.log(LEAST_CHANGE)) * (rose == (logs > 0))
-    gains *= (
-        np.maximum(before * sizes[move.earlier, topic], after * sizes[move.later, topic]) >= LEAST_VIEWS / 2
-    )
-    previous, window = starts[both].tolist()
-    for direction, amounts in (("rising", gains), ("falling", -gains)):
+    rose = counts[1] / sizes[test.later, topic] > counts[0] / sizes[test.earlier, topic]
+    is_large = np.abs(logs) >= np.log(MIN_CHANGE)
+    counts_agree = rose == (logs > 0)
+    expected_views = np.maximum(before * sizes[test.earlier, topic], after * sizes[test.later, topic])
+    has_enough_views = expected_views >= MIN_VIEWS / 2
+    signed_divergence = np.abs(after - before) * logs * (is_large & counts_agree & has_enough_views)
+    previous, window = starts[pair].tolist()
+    for direction, amounts in (("rising", signed_divergence), ("falling", -signed_divergence)):
         top = np.argsort(-amounts, kind="stable")[: min(CHANGED_PAGES, (amounts > 0).sum())]
-        for rank, (at, name) in enumerate(zip(top, names.take(clear[top]).to_pylist(), strict=True), 1):
+        for rank, (index, name) in enumerate(
+            zip(top, names.take(significant[top]).to_pylist(), strict=True), 1
+        ):
             yield (
                 window,
                 topic,
@@ -156,17 +165,17 @@ def _rows(
                 rank,
                 name,
                 previous,
-                before[at],
-                after[at],
-                *counts[:, at].tolist(),
+                before[index],
+                after[index],
+                *counts[:, index].tolist(),
             )
 
 
-def _of_dated(dated: DatedDocuments, phi: np.ndarray, n_topics: int) -> passes.PassSums:
+def _expect_dated(dated: DatedDocuments, phi: np.ndarray, n_topics: int) -> passes.PassSums:
     return passes.expect(dated.documents, phi, n_topics)
 
 
-def _of_day(today: DayBlock, phi: np.ndarray, n_topics: int) -> passes.PassSums:
+def _expect_day(today: DayBlock, phi: np.ndarray, n_topics: int) -> passes.PassSums:
     return passes.expect_block(today.block, phi, n_topics)
 
 

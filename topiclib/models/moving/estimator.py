@@ -13,7 +13,7 @@ from topiclib.models.moving.windows import MAX_ENTRIES, Windows
 
 
 class MovingTopicsModel(TopicModel):
-    """Its `topics` have a `window`.
+    """The base of the estimators with one set of topics for each window of time.
 
     Args:
         window: The span in which topics hold still: "day", "week", "month", "quarter", "year", "decade", or
@@ -38,9 +38,12 @@ class MovingTopicsModel(TopicModel):
         """Returns the pages that rose and fell most in each topic, beyond chance, from window to window."""
         return self._fitted.table("changes").frame()
 
-    def _choose(self, corpus: CorpusData, most: int) -> Choice:
-        return super()._choose(corpus, self._most_topics(corpus, most))
+    def _choose(self, corpus: CorpusData, max_topics: int) -> Choice:
+        return super()._choose(corpus, self._topic_limit(corpus, max_topics))
 
-    def _most_topics(self, corpus: CorpusData, most: int) -> int:
-        n_windows = 1 if self.window == "auto" else len(Windows.of(corpus, self.window, n_topics=1).starts)
-        return min(most, MAX_ENTRIES // (n_windows * corpus.n_pages))
+    def _topic_limit(self, corpus: CorpusData, max_topics: int) -> int:
+        """`max_topics`, lowered until windows × pages × topics is within the limit."""
+        n_windows = (
+            1 if self.window == "auto" else len(Windows.from_corpus(corpus, self.window, n_topics=1).starts)
+        )
+        return min(max_topics, MAX_ENTRIES // (n_windows * corpus.n_pages))

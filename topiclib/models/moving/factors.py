@@ -16,36 +16,39 @@ from topiclib.inference.shrinkage import towards
 from topiclib.inference.states import Columns
 from topiclib.models.moving import changes, windows
 from topiclib.models.moving.changes import TopicViews
-from topiclib.models.moving.timeline import Timeline, grown, stacked, wide
+from topiclib.models.moving.timeline import Timeline, from_wide, pad_stack, to_wide
 
 ABSENT = 1e-12  # the probability of a new page in the windows before it
 
 
 class TopicHistory(NamedTuple):
+    """The topics of every window, and the counts on which their changes are tested."""
+
     timeline: Timeline
     stack: np.ndarray  # (windows, pages, topics) float32 probabilities
     views: TopicViews
 
     @classmethod
-    def of(cls, corpus: CorpusData, timeline: Timeline, stack: np.ndarray) -> TopicHistory:
+    def from_corpus(cls, corpus: CorpusData, timeline: Timeline, stack: np.ndarray) -> TopicHistory:
         stack = np.ascontiguousarray(stack, np.float32)
-        return cls(timeline, stack, TopicViews.of(corpus, timeline, average(stack)))
+        return cls(timeline, stack, TopicViews.from_corpus(corpus, timeline, average(stack)))
 
     @classmethod
     def read(cls, matrices: Columns, learned: dict[str, Any]) -> TopicHistory:
         timeline = Timeline.read(learned)
         n_windows = len(timeline.starts)
-        return cls(timeline, stacked(matrices["topics"], n_windows), TopicViews.read(matrices, n_windows))
+        return cls(timeline, from_wide(matrices["topics"], n_windows), TopicViews.read(matrices, n_windows))
 
     @property
     def last(self) -> np.ndarray:
+        """(pages, topics) the last window's topics."""
         return average(self.stack[-1:])
 
     def update(self, day: NewDay, last: np.ndarray) -> TopicHistory:
-        """With the day, and the topics that its window now has. Earlier windows stay as they were."""
-        timeline = self.timeline.reaching(day.number)
+        """The history with the day added, and `last` as its window's topics. Earlier windows are kept."""
+        timeline = self.timeline.extended_to(day.number)
         windows.check_size(len(timeline.starts), *last.shape)
-        stack = grown(self.stack, len(timeline.starts), len(last), ABSENT)
+        stack = pad_stack(self.stack, len(timeline.starts), len(last), ABSENT)
         stack[-1] = last
         return TopicHistory(timeline, stack, self.views.update(day, len(stack), average(stack)))
 
@@ -56,7 +59,7 @@ class MovingFactors(Factors):
 
     @property
     def matrices(self) -> Columns:
-        return {"topics": wide(self.history.stack), **self.history.views.matrices}
+        return {"topics": to_wide(self.history.stack), **self.history.views.matrices}
 
     @property
     def learned(self) -> dict[str, Any]:
@@ -81,6 +84,6 @@ class MovingFactors(Factors):
 
 
 def average(stack: np.ndarray) -> np.ndarray:
-    """(pages, topics) over the windows. Columns sum to one."""
+    """(pages, topics) the mean over the windows, with columns that sum to one."""
     total = stack.sum(axis=0, dtype=np.float64)
     return total / total.sum(axis=0)

@@ -15,7 +15,7 @@ from topiclib.corpus.dates import window_starts
 
 
 class Timeline(NamedTuple):
-    """A day belongs to the last window that starts by then, or else to the first."""
+    """A model's windows. A day belongs to the last that starts by then, or else to the first."""
 
     period: Window
     starts: np.ndarray  # (windows,) first days, rising
@@ -33,19 +33,20 @@ class Timeline(NamedTuple):
 
     @property
     def gaps(self) -> np.ndarray:
-        """(windows − 1,) the periods from each to the next."""
+        """(windows − 1,) the number of periods from each window to the next."""
         return np.maximum(np.round(np.diff(self.starts) / Span.of(self.period).days), 1)
 
-    def reaching(self, day: int) -> Timeline:
-        """The timeline with the window of a later day."""
+    def extended_to(self, day: int) -> Timeline:
+        """The timeline, extended by the window of a later day if that is new."""
         start = window_starts(np.array([day], np.int32), self.period)
         return self._replace(starts=np.union1d(self.starts, start))
 
-    def windows_of(self, days: np.ndarray) -> np.ndarray:
+    def window_indices(self, days: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.starts[1:], days, side="right")
 
     def dated(self, days: np.ndarray, documents: Documents, n_pages: int) -> DatedDocuments:
-        windows = self.windows_of(days)
+        """The documents, with their page ids replaced by those of dated pages."""
+        windows = self.window_indices(days)
         offsets = np.repeat((windows * n_pages).astype(np.int32), np.diff(documents.starts))
         return DatedDocuments(documents._replace(pages=documents.pages + offsets), windows)
 
@@ -53,7 +54,7 @@ class Timeline(NamedTuple):
         return self.dated(block.days, block.documents, n_pages)
 
     def pooled(self, block: Block) -> tuple[Block, np.ndarray]:
-        """A document for each user and window, dated by its start, and the one that each day went into."""
+        """Pools days into one document for each user and window. Also returns each day's new document."""
         starts = window_starts(block.days, self.period)
         is_first = (block.gaps == 0) | (np.diff(starts, prepend=0) != 0)
         members = np.cumsum(is_first) - 1
@@ -72,22 +73,22 @@ class DatedDocuments(NamedTuple):
         return pages, self._replace(documents=documents)
 
 
-def tall(stack: np.ndarray) -> np.ndarray:
-    """(dated pages, topics) of a (windows, pages, topics) stack."""
+def to_tall(stack: np.ndarray) -> np.ndarray:
+    """Reshapes a (windows, pages, topics) stack to (dated pages, topics)."""
     return stack.reshape(-1, stack.shape[-1])
 
 
-def wide(stack: np.ndarray) -> np.ndarray:
-    """(pages, windows × topics) as a stack is saved."""
+def to_wide(stack: np.ndarray) -> np.ndarray:
+    """Reshapes a stack to (pages, windows × topics), the form in which it is saved."""
     return np.hstack(list(stack))
 
 
-def stacked(matrix: np.ndarray, n_windows: int) -> np.ndarray:
-    """Undoes `wide`."""
+def from_wide(matrix: np.ndarray, n_windows: int) -> np.ndarray:
+    """Undoes `to_wide`."""
     return np.ascontiguousarray(matrix.reshape(len(matrix), n_windows, -1).swapaxes(0, 1))
 
 
-def grown(stack: np.ndarray, n_windows: int, n_pages: int, absent: float = 0) -> np.ndarray:
-    """A copy with `absent` for later windows and new pages."""
-    added = (0, n_windows - len(stack)), (0, n_pages - stack.shape[1]), (0, 0)
-    return np.pad(stack, added, constant_values=absent)
+def pad_stack(stack: np.ndarray, n_windows: int, n_pages: int, absent: float = 0) -> np.ndarray:
+    """A copy that is padded with `absent` for later windows and new pages."""
+    padding = [(0, n_windows - len(stack)), (0, n_pages - stack.shape[1]), (0, 0)]
+    return np.pad(stack, padding, constant_values=absent)

@@ -18,7 +18,7 @@ MAX_ENTRIES = 25_000_000  # windows × pages × topics
 MAX_WINDOWS = 2_000  # the hypergraph model's step solves a windows × windows system for each topic
 AUTO_WINDOWS = 24
 AUTO_ENTRIES = 12_000_000
-FEWEST_WINDOWS = 6  # which `auto` keeps even if they have more entries
+FEWEST_WINDOWS = 6  # `auto` allows this many windows even past its usual number of entries
 
 
 class Windows(NamedTuple):
@@ -27,40 +27,45 @@ class Windows(NamedTuple):
     period: Window
     starts: np.ndarray  # (windows,) first days
     visits: np.ndarray  # (windows,)
-    entries: int
+    entries: int  # windows × pages × topics
 
     @classmethod
-    def of(
+    def from_corpus(
         cls, corpus: CorpusData, period: Window, n_topics: int, usual_entries: int = AUTO_ENTRIES
     ) -> Windows:
-        """`auto` is the shortest period that makes few enough windows."""
-        first, last = corpus.day_numbers
-        daily = corpus.blocks().sum(partial(_daily, first=first, last=last))
+        """The corpus's windows of a period. "auto" is the shortest period that makes few enough."""
+        first_day, last_day = corpus.day_numbers
+        daily = corpus.blocks().sum(partial(_daily_visits, first_day=first_day, last_day=last_day))
         days = np.flatnonzero(daily)
         n_pages = corpus.n_pages
         options = []
-        for tried in USUAL_WINDOWS if period == "auto" else (period,):
-            starts, place = np.unique(window_starts(first + days, tried), return_inverse=True)
+        for candidate in USUAL_WINDOWS if period == "auto" else (period,):
+            starts, day_windows = np.unique(window_starts(first_day + days, candidate), return_inverse=True)
             options.append(
-                cls(tried, starts, np.bincount(place, daily[days]), len(starts) * n_pages * n_topics)
+                cls(
+                    candidate, starts, np.bincount(day_windows, daily[days]), len(starts) * n_pages * n_topics
+                )
             )
-        starts = next((one for one in options if one.are_few(usual_entries)), options[-1]).starts
-        alike = [one for one in options if np.array_equal(one.starts, starts)]
-        # Bare years are years, and not days.
-        found = [alike[0], *(one for one in alike if one.period in ("month", "year"))][-1]
-        check_size(len(found.starts), n_pages, n_topics)
-        return found
+        shortest = next((option for option in options if option.are_few(usual_entries)), options[-1])
+        # Several periods can give the same windows. Bare years are then called years, and not days.
+        alike = [option for option in options if np.array_equal(option.starts, shortest.starts)]
+        by_calendar = [option for option in alike if option.period in ("month", "year")]
+        chosen = by_calendar[-1] if by_calendar else alike[0]
+        check_size(len(chosen.starts), n_pages, n_topics)
+        return chosen
 
     def are_few(self, usual_entries: int) -> bool:
-        most_entries = MAX_ENTRIES if len(self.starts) <= FEWEST_WINDOWS else usual_entries
-        return len(self.starts) <= AUTO_WINDOWS and self.entries <= most_entries
+        max_entries = MAX_ENTRIES if len(self.starts) <= FEWEST_WINDOWS else usual_entries
+        return len(self.starts) <= AUTO_WINDOWS and self.entries <= max_entries
 
 
-def timeline_of(corpus: CorpusData, period: Window, n_topics: int) -> Timeline:
-    """The windows of a model that passes over dated pages, once it is known that the engine has room."""
-    found = Windows.of(corpus, period, n_topics)
-    corpus.blocks().check_room(found.entries, 1, True, _size(len(found.starts), corpus.n_pages, n_topics))
-    return Timeline(found.period, found.starts.astype(np.int32))
+def choose_timeline(corpus: CorpusData, period: Window, n_topics: int) -> Timeline:
+    """Chooses the windows, and checks that the engine has memory for passes over their dated pages."""
+    windows = Windows.from_corpus(corpus, period, n_topics)
+    corpus.blocks().check_room(
+        windows.entries, 1, True, _describe_size(len(windows.starts), corpus.n_pages, n_topics)
+    )
+    return Timeline(windows.period, windows.starts.astype(np.int32))
 
 
 def check_size(n_windows: int, n_pages: int, n_topics: int) -> None:
@@ -70,14 +75,14 @@ def check_size(n_windows: int, n_pages: int, n_topics: int) -> None:
         )
     if n_windows * n_pages * n_topics > MAX_ENTRIES:
         raise InputError(
-            f"{_size(n_windows, n_pages, n_topics)} is past the limit "
+            f"{_describe_size(n_windows, n_pages, n_topics)} is past the limit "
             f"of {MAX_ENTRIES:,}: fit with a longer window or fewer topics, or prune the vocabulary"
         )
 
 
-def _size(n_windows: int, n_pages: int, n_topics: int) -> str:
+def _describe_size(n_windows: int, n_pages: int, n_topics: int) -> str:
     return f"{n_windows:,} windows × {n_pages:,} pages × {n_topics:,} topics"
 
 
-def _daily(block: Block, first: int, last: int) -> np.ndarray:
-    return np.bincount(block.days - first, np.diff(block.documents.starts), last - first + 1)
+def _daily_visits(block: Block, first_day: int, last_day: int) -> np.ndarray:
+    return np.bincount(block.days - first_day, np.diff(block.documents.starts), last_day - first_day + 1)

@@ -22,8 +22,8 @@ from topiclib.inference.states import Columns
 from topiclib.models.moving import trial
 from topiclib.models.moving.estimator import MovingTopicsModel
 from topiclib.models.moving.factors import TopicHistory
-from topiclib.models.moving.timeline import DatedDocuments, Timeline, tall
-from topiclib.models.moving.windows import timeline_of
+from topiclib.models.moving.timeline import DatedDocuments, Timeline, to_tall
+from topiclib.models.moving.windows import choose_timeline
 from topiclib.models.topic_tracking import topics
 from topiclib.models.topic_tracking.factors import TrackingFactors
 from topiclib.models.topic_tracking.inference import by_window
@@ -47,53 +47,55 @@ class TopicTrackingModel(MovingTopicsModel):
 
     def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:
         corpus = corpus.bounded
-        timeline = timeline_of(corpus, self.window, n_topics)
-        if kept := monitor.resume():
-            phi = kept["phi"]
-            memory = topics.TopicMemory(kept["weights"], float(kept["power"]))
-            users = Persistence(float(kept["typical"]), kept["shares"])
+        timeline = choose_timeline(corpus, self.window, n_topics)
+        checkpoint = monitor.resume()
+        if checkpoint:
+            phi = checkpoint["phi"]
+            memory = topics.TopicMemory(checkpoint["weights"], float(checkpoint["power"]))
+            persistence = Persistence(float(checkpoint["typical"]), checkpoint["shares"])
         else:
             phi, memory = trial.run(corpus, timeline, n_topics, self.seed, topics.start)
-            users = self._persistence(corpus, timeline, phi, n_topics)
+            persistence = self._learn_persistence(corpus, timeline, phi, n_topics)
         noise = noise_of(corpus.page_totals.views, n_topics)
         select = partial(by_window, timeline=timeline, n_pages=corpus.n_pages)
-        task = partial(_expect, n_topics=n_topics, users=users)
+        task = partial(_expect, n_topics=n_topics, persistence=persistence)
         while True:
-            sums = corpus.blocks().sum_by_page(task, tall(phi), select)
+            sums = corpus.blocks().sum_by_page(task, to_tall(phi), select)
             counts = padded(sums.page_counts).reshape(phi.shape)
             phi, scales, _ = topics.track(counts, memory)
             if monitor.done(sums.log_probability / sums.views, noise=noise):
                 break
-            monitor.keep(phi=phi, **memory._asdict(), **users._asdict())
+            monitor.keep(phi=phi, **memory._asdict(), **persistence._asdict())
         order, shares = passes.largest_first(sums.page_counts.sum(axis=0, dtype=np.float64))
-        history = TopicHistory.of(corpus, timeline, phi[..., order])
+        history = TopicHistory.from_corpus(corpus, timeline, phi[..., order])
         memory = memory._replace(weights=memory.weights[:, order])
-        return TrackingFactors(history, counts[-1][:, order], scales[..., order], memory, users), shares
+        return TrackingFactors(history, counts[-1][:, order], scales[..., order], memory, persistence), shares
 
-    def _persistence(
+    def _learn_persistence(
         self, corpus: CorpusData, timeline: Timeline, phi: np.ndarray, n_topics: int
     ) -> Persistence:
         fraction = max(
             corpus.size.fraction(SAMPLE_DOCUMENTS, SAMPLE_NON_ZEROS, least=0), 200 / corpus.size.users
         )
         return corpus.on_users(
-            self.seed, (0, fraction), partial(_learn, timeline=timeline, phi=phi, n_topics=n_topics)
+            self.seed, (0, fraction), partial(_learn_on_sample, timeline=timeline, phi=phi, n_topics=n_topics)
         )
 
     def _restore(self, matrices: Columns, learned: dict[str, Any]) -> Factors:
         return TrackingFactors.read(matrices, learned)
 
 
-def _learn(picks: list[Block], timeline: Timeline, phi: np.ndarray, n_topics: int) -> Persistence:
-    documents, _, starts = by_window(in_one_order(picks), timeline, phi.shape[1])
+def _learn_on_sample(pieces: list[Block], timeline: Timeline, phi: np.ndarray, n_topics: int) -> Persistence:
+    documents, _, starts = by_window(in_one_order(pieces), timeline, phi.shape[1])
     assert starts is not None
-    return Persistence.learn(starts, passes.topic_counts(documents, tall(phi), n_topics))
+    return Persistence.learn(starts, passes.topic_counts(documents, to_tall(phi), n_topics))
 
 
-def _expect(dated: DatedDocuments, phi: np.ndarray, n_topics: int, users: Persistence) -> passes.PassSums:
-    """Everybody has the typical persistence here."""
+def _expect(
+    dated: DatedDocuments, phi: np.ndarray, n_topics: int, persistence: Persistence
+) -> passes.PassSums:
+    """LDA's pass under each user's prior from their past. All users have the typical persistence here."""
     assert dated.user_starts is not None
     counts = passes.topic_counts(dated.documents, phi, n_topics)
-    return passes.expect(
-        dated.documents, phi, n_topics, users.followed(dated.user_starts, counts, rounds=0).priors
-    )
+    priors = persistence.filter_users(dated.user_starts, counts, rounds=0).priors
+    return passes.expect(dated.documents, phi, n_topics, priors)

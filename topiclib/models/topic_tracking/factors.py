@@ -25,7 +25,7 @@ from topiclib.models.topic_tracking.users import Persistence
 @dataclass(frozen=True)
 class TrackingFactors(MovingFactors):
     counts: np.ndarray  # (pages, topics) of the last window
-    scales: np.ndarray  # (pages, SCALES, topics) on its eve
+    scales: np.ndarray  # (pages, SCALES, topics) the averages of the windows before the last
     memory: topics.TopicMemory
     persistence: Persistence  # of the users
 
@@ -83,17 +83,17 @@ class TrackingFactors(MovingFactors):
         timeline = self.history.timeline
         earlier = self.counts
         scales = self.scales
-        if len(timeline.reaching(day.number).starts) > len(timeline.starts):
+        if len(timeline.extended_to(day.number).starts) > len(timeline.starts):
             earlier = np.zeros_like(earlier)
-            scales = topics.closed(scales, self.history.last)
-        added = 0, len(day.views) - len(earlier)
-        earlier = np.pad(earlier, (added, (0, 0)))
-        scales = np.pad(scales, (added, (0, 0), (0, 0)))
-        average = np.pad(self.average, (added, (0, 0)))
-        usual = self.history.views.views.sum(axis=1).mean(axis=0)
+            scales = topics.close_window(scales, self.history.last)
+        new_pages = (0, len(day.views) - len(earlier))
+        earlier = np.pad(earlier, (new_pages, (0, 0)))
+        scales = np.pad(scales, (new_pages, (0, 0), (0, 0)))
+        average = np.pad(self.average, (new_pages, (0, 0)))
+        window_views = self.history.views.views.sum(axis=1).mean(axis=0)
 
         def topics_after(counts: np.ndarray) -> np.ndarray:
-            return self.memory.estimate(earlier + counts, scales, average, usual)
+            return self.memory.estimate(earlier + counts, scales, average, window_views)
 
         counts = day_counts(day, self.counts, topics_after)
         history = self.history.update(day, topics_after(counts))

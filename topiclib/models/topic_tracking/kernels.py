@@ -17,46 +17,47 @@ def track_topics(
     order: np.ndarray,
     sizes: np.ndarray,
     weights: np.ndarray,
-    firmness: np.ndarray,
+    past_factor: np.ndarray,
     scales: np.ndarray,
     phi: np.ndarray,
-    credit: np.ndarray,
-    due: np.ndarray,
+    explained: np.ndarray,
+    expected: np.ndarray,
 ) -> None:
     """φ_t = (n_t + Σ_s weight_s scale_s) / (size_t + Σ_s weight_s), window by window in this `order`.
 
-    Arrays are `rows`. A page's `firmness` multiplies the weights of its past. `scales` is (pages, SCALES),
-    and ends as the last window found it. If `held_out` has rows, its counts are shared out among the scales,
-    and last the window itself: in `credit` by their parts of φ's numerator, and in `due` of its denominator.
+    Arrays are `rows`. A page's `past_factor` multiplies the weights of its past. `scales` is (pages, SCALES),
+    and ends as it was before the last window. If `held_out` has rows, it adds the two sides of Minka's fixed
+    point for each scale, and last for the window itself: the held-out counts are shared out by the parts of
+    φ's numerator in `explained`, and by the parts of its denominator in `expected`.
     """
-    n_pages = len(firmness)
+    n_pages = len(past_factor)
     uniform = load(weights, 0)
     past_weight = load(weights, 1)
     for s in range(1, SCALES):
         past_weight += load(weights, s + 1)
     for v in range(n_pages):
-        firm = load(firmness, v)
+        factor = load(past_factor, v)
         for t in order:
-            at = t * n_pages + v
+            row = t * n_pages + v
             past = load(weights, 1) * load(scales, v * SCALES)
             for s in range(1, SCALES):
                 past += load(weights, s + 1) * load(scales, v * SCALES + s)
-            own = load(counts, at)
-            numerator = own + uniform * (1 / n_pages) + firm * past
-            denominator = load(sizes, t) + uniform + firm * past_weight
+            window_counts = load(counts, row)
+            numerator = window_counts + uniform * (1 / n_pages) + factor * past
+            denominator = load(sizes, t) + uniform + factor * past_weight
             estimate = numerator / denominator
-            store(phi, at, estimate)
+            store(phi, row, estimate)
             if len(held_out):
-                share = load(held_out, at) / numerator
-                rate = load(held_out, at) / denominator
-                add_to(credit, 0, share * uniform * (1 / n_pages))
-                add_to(due, 0, rate * uniform)
+                share = load(held_out, row) / numerator
+                rate = load(held_out, row) / denominator
+                add_to(explained, 0, share * uniform * (1 / n_pages))
+                add_to(expected, 0, rate * uniform)
                 for s in range(SCALES):
-                    weight = firm * load(weights, s + 1)
-                    add_to(credit, s + 1, share * weight * load(scales, v * SCALES + s))
-                    add_to(due, s + 1, rate * weight)
-                add_to(credit, SCALES + 1, share * own)
-                add_to(due, SCALES + 1, rate * load(sizes, t))
+                    weight = factor * load(weights, s + 1)
+                    add_to(explained, s + 1, share * weight * load(scales, v * SCALES + s))
+                    add_to(expected, s + 1, rate * weight)
+                add_to(explained, SCALES + 1, share * window_counts)
+                add_to(expected, SCALES + 1, rate * load(sizes, t))
             for s in range(SCALES if t != order[-1] else 0):
                 scale = load(scales, v * SCALES + s)
                 store(scales, v * SCALES + s, scale + (estimate - scale) * (0.5**s))
@@ -64,13 +65,16 @@ def track_topics(
 
 @kernel
 def _digamma(x: float) -> float:
-    """Within 0.002, from 1 on."""
+    """Ψ(x), within 0.002 for x ≥ 1."""
     return math.log(x + 0.5) + 1 / (24 * (x + 0.5) ** 2) - 1 / x
 
 
 @kernel
-def draws(n: float, prior: float) -> float:
-    """a (Ψ(n + a) − Ψ(a)): how many of n views were fresh draws from the prior. A part of a view is one."""
+def expected_draws(n: float, prior: float) -> float:
+    """The expected number of fresh draws among n views under a prior a: a (Ψ(n + a) − Ψ(a)).
+
+    It is the number of tables in a Chinese restaurant process. Up to one view, it is n.
+    """
     return n if n <= 1 else 1 + prior * (_digamma(n + prior) - _digamma(1 + prior))
 
 
@@ -82,43 +86,46 @@ def track_users(
     persistence: np.ndarray,
     floor: float,
     close_last: bool,
-    seen: np.ndarray,
+    n_closed: np.ndarray,
     scales: np.ndarray,
     priors: np.ndarray,
     evidence: np.ndarray,
-    credit: np.ndarray,
+    scale_draws: np.ndarray,
 ) -> None:
-    """Takes each user over their windows' topic counts, and fills the `priors` that they had.
+    """Filters each user over their windows' topic counts, and fills the `priors` that they had.
 
-    `seen` and `scales` go on from a user's earlier windows, and take in the last only with `close_last`.
-    `evidence` gets the slope and the curvature of the log likelihood in log persistence. `credit` gets the
-    draws from each scale, which are the numerators of Minka's fixed point.
+    `n_closed` and `scales` continue from a user's earlier windows, and take in the last only with
+    `close_last`. `evidence` gets the slope and the curvature of the log likelihood in log persistence.
+    `scale_draws` gets the draws from each scale, which are the numerators of Minka's fixed point.
     """
     n_topics = counts.shape[1]
     for u in range(len(starts) - 1):
         for d in range(starts[u], starts[u + 1]):
-            views = strength = fresh = topics = 0.0
+            views = 0.0
+            strength = 0.0
+            total_draws = 0.0
+            topics_used = 0.0
             for k in range(n_topics):
                 mean = shares[0] / n_topics
                 for s in range(SCALES):
                     mean += shares[s + 1] * scales[u, s, k]
-                priors[d, k] = persistence[u] * mean if seen[u] else floor
+                priors[d, k] = persistence[u] * mean if n_closed[u] else floor
                 views = views + counts[d, k]
                 strength = strength + priors[d, k]
-                own = draws(counts[d, k], priors[d, k])
-                fresh = fresh + own
-                topics = topics + min(counts[d, k], 1)
-                if seen[u] and len(credit):
-                    credit[0] += own * shares[0] / n_topics / mean
+                topic_draws = expected_draws(counts[d, k], priors[d, k])
+                total_draws = total_draws + topic_draws
+                topics_used = topics_used + min(counts[d, k], 1)
+                if n_closed[u] and len(scale_draws):
+                    scale_draws[0] += topic_draws * shares[0] / n_topics / mean
                     for s in range(SCALES):
-                        credit[s + 1] += own * shares[s + 1] * scales[u, s, k] / mean
-            if seen[u] and views > 1:
-                evidence[u, 0] += fresh - draws(views, strength)
-                evidence[u, 1] += 0.7 * max(topics - 1, 0.5) * (views - 1) / (views + strength)
+                        scale_draws[s + 1] += topic_draws * shares[s + 1] * scales[u, s, k] / mean
+            if n_closed[u] and views > 1:
+                evidence[u, 0] += total_draws - expected_draws(views, strength)
+                evidence[u, 1] += 0.7 * max(topics_used - 1, 0.5) * (views - 1) / (views + strength)
             if views > 0 and (close_last or d < starts[u + 1] - 1):
-                seen[u] += 1
+                n_closed[u] += 1
                 for s in range(SCALES):
-                    rate = 1 / min(seen[u], 2.0**s)
+                    rate = 1 / min(n_closed[u], 2.0**s)
                     for k in range(n_topics):
                         estimate = (counts[d, k] + priors[d, k]) / (views + strength)
                         scales[u, s, k] += rate * (estimate - scales[u, s, k])
