@@ -26,13 +26,12 @@ def test_the_examples_in_public_docstrings(name, tmp_path, monkeypatch):
     }
     frame = pd.DataFrame({"day": ["2025-03-01"] * 2 + ["2025-03-02"] * 3, **rows})
     corpus, later = map(topiclib.Corpus.from_frame, (frame, frame.assign(day="2025-03-03", user="c")))
-    own, runner = getattr(topiclib, name), doctest.DocTestRunner()
-    found = [
-        test
-        for one in (own, *[TopicModel, Answers] * (name == "DriftModel"))
-        for test in doctest.DocTestFinder().find(one)
-    ]
-    for test in (test for test in found if test.examples):
+    documented = [getattr(topiclib, name)]
+    if name == "DriftModel":
+        documented += [TopicModel, Answers]
+    runner = doctest.DocTestRunner()
+    tests = [test for target in documented for test in doctest.DocTestFinder().find(target)]
+    for test in (test for test in tests if test.examples):
         test.globs |= {name: getattr(topiclib, name) for name in topiclib.__all__}
         test.globs |= {
             "pd": pd,
@@ -45,16 +44,17 @@ def test_the_examples_in_public_docstrings(name, tmp_path, monkeypatch):
 
 
 def test_a_kernel_is_compiled_again_when_one_that_it_calls_changes(tmp_path):
-    (package := tmp_path / "toy").mkdir()
+    package = tmp_path / "toy"
+    package.mkdir()
     header = "from topiclib.core.numerics.jit import kernel\n"
     (package / "outer.py").write_text(
         f"{header}from toy.inner import one\n@kernel\ndef two(): return 2 * one()\n"
     )
     call = "from toy.outer import two; print(two(), sum(two.stats.cache_hits.values()))"
 
-    def result(value):
+    def run_with(value):
         (package / "inner.py").write_text(f"{header}@kernel\ndef one(): return {value}\n")
         environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
         return subprocess.check_output([sys.executable, "-c", call], cwd=tmp_path, env=environment, text=True)
 
-    assert [result(value).split() for value in (1, 1, 5)] == [["2", "0"], ["2", "1"], ["10", "0"]]
+    assert [run_with(value).split() for value in (1, 1, 5)] == [["2", "0"], ["2", "1"], ["10", "0"]]

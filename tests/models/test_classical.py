@@ -37,7 +37,8 @@ def test_lsi_is_the_svd_of_tf_idf():
 
 def test_plsa_is_a_fixed_point_of_dense_em():
     model = PLSA(3, tolerance=1e-7).fit(Corpus.from_frame(COUNTS))
-    topics, mixes = scores.topic_matrix(model.topics(), DENSE.shape[1]), np.full((300, 3), 1 / 3)
+    topics = scores.topic_matrix(model.topics(), DENSE.shape[1])
+    mixes = np.full((300, 3), 1 / 3)
     for _ in range(plsa.SWEEPS):
         mixes *= DENSE / (mixes @ topics + 1e-300) @ topics.T / DENSE.sum(axis=1, keepdims=True)
     np.testing.assert_allclose(scores.mix_matrix(model.mixes()), mixes, atol=1e-4)
@@ -52,7 +53,8 @@ def test_plsa_is_a_fixed_point_of_dense_em():
 def test_anchors_and_pure_documents_give_the_truth(kind, islands):
     """With islands, no page or document joins two topics, so the page graph is disconnected."""
     rng = np.random.default_rng(1)
-    topics, mixes = rng.gamma(2, size=(3, 90)), rng.dirichlet(np.ones(3), 60)
+    topics = rng.gamma(2, size=(3, 90))
+    mixes = rng.dirichlet(np.ones(3), 60)
     anchors, pure = (90, 60) if islands else (45, 3)
     topics[:, :anchors] *= np.tile(np.eye(3), anchors // 3)
     mixes[:pure] = np.tile(np.eye(3), pure // 3).T
@@ -80,10 +82,12 @@ def test_spoc_passes_over_short_documents():
 @pytest.mark.parametrize("seed", range(4))
 def test_the_simplex_against_a_general_optimiser(seed):
     rng = np.random.default_rng(seed)
-    basis, target, point = rng.random((9, 5)), rng.random(9), rng.normal(size=5)
-    found = simplex.least_squares(basis.T @ basis, (target @ basis)[None])[0]
+    basis = rng.random((9, 5))
+    target = rng.random(9)
+    point = rng.normal(size=5)
+    weights = simplex.least_squares(basis.T @ basis, (target @ basis)[None])[0]
     np.testing.assert_allclose(
-        found, on_the_simplex(lambda w: ((basis @ w - target) ** 2).sum(), 5), atol=1e-5
+        weights, on_the_simplex(lambda w: ((basis @ w - target) ** 2).sum(), 5), atol=1e-5
     )
     nearest = on_the_simplex(lambda w: ((w - point) ** 2).sum(), 5)
     np.testing.assert_allclose(simplex.project(point[None])[0], nearest, atol=1e-5)

@@ -53,7 +53,9 @@ def every_page(frame, users, day="2025-01-12"):
 
 
 def test_tables(model, frame):
-    topics, mixes, users = model.topics(), model.mixes(), model.users()
+    topics = model.topics()
+    mixes = model.mixes()
+    users = model.users()
     views = frame.groupby(["day", "user"])["count"].sum()
     assert model.converged
     assert set(topics["page"]) == set(frame["page"])
@@ -81,9 +83,9 @@ def test_tables(model, frame):
 
 def test_rows_and_partitions_do_not_matter(make, model, frame):
     corpus = Corpus.from_frame(frame.sample(frac=1, random_state=0), partitions=5)
-    other = fit_any(make(), corpus)
+    other_model = fit_any(make(), corpus)
     for table in tables_of(model):
-        assert_same_tables(getattr(model, table)(), getattr(other, table)(), TOLERANCE)
+        assert_same_tables(getattr(model, table)(), getattr(other_model, table)(), TOLERANCE)
 
 
 @pytest.fixture(scope="module")
@@ -98,14 +100,14 @@ def spark_model(make, spark_rows):
     return fit_any(make(), Corpus.from_frame(spark_rows, partitions=3))
 
 
-def assert_same_forecasts(model, others, frame, tolerance):
+def assert_same_forecasts(model, other_models, frame, tolerance):
     asked = every_page(frame, ["u1", "u2", "nobody"])
-    for other in others:
+    for other_model in other_models:
         if model._has_probabilities:
-            np.testing.assert_allclose(other.forecast(asked), model.forecast(asked), rtol=tolerance)
+            np.testing.assert_allclose(other_model.forecast(asked), model.forecast(asked), rtol=tolerance)
         else:
             with pytest.raises(InputError, match="no probabilities"):
-                other.forecast(asked)
+                other_model.forecast(asked)
 
 
 def test_spark_loads_and_forecasts(model, frame, spark, tmp_path):
@@ -186,24 +188,28 @@ def test_a_forecast_is_a_distribution_and_recommend_is_its_top(model, frame):
     nobody = asked[-1:].assign(user=pd.array([None], "Int64"))
     assert model.forecast(nobody) == asked["probability"].iloc[-1]
 
-    own, opened = asked.query("user == 'u7'"), frame.query("user == 'u7'")["page"]
-    for seen, candidates in ((True, own), (False, own[~own["page"].isin(opened)])):
-        found = model.recommend(5, seen=seen, day="2025-01-12").query("user == 'u7'")
+    user_rows = asked.query("user == 'u7'")
+    opened = frame.query("user == 'u7'")["page"]
+    for seen, candidates in ((True, user_rows), (False, user_rows[~user_rows["page"].isin(opened)])):
+        recommended = model.recommend(5, seen=seen, day="2025-01-12").query("user == 'u7'")
         best = candidates.nlargest(5, "probability")
-        assert (found["rank"].tolist(), found["page"].tolist()) == ([1, 2, 3, 4, 5], best["page"].tolist())
-        np.testing.assert_allclose(found["probability"], best["probability"], rtol=1e-6)
-    assert len(model.recommend(1000, seen=False).query("user == 'u7'")) == len(own) - opened.nunique()
+        assert (recommended["rank"].tolist(), recommended["page"].tolist()) == (
+            [1, 2, 3, 4, 5],
+            best["page"].tolist(),
+        )
+        np.testing.assert_allclose(recommended["probability"], best["probability"], rtol=1e-6)
+    assert len(model.recommend(1000, seen=False).query("user == 'u7'")) == len(user_rows) - opened.nunique()
     with pytest.raises(InputError, match="days after the fit"):
         model.forecast(asked.assign(day="2025-01-08"))
 
 
 def test_transform_gives_new_users_the_mixes_of_their_twins(model, frame):
     twins = frame[frame["user"].str.len() == 2].assign(user=lambda rows: "new " + rows["user"])
-    found = model.transform(Corpus.from_frame(pd.concat([twins, twins[:1].assign(page="/unknown")])))
+    transformed = model.transform(Corpus.from_frame(pd.concat([twins, twins[:1].assign(page="/unknown")])))
     expected = model.mixes()[model.mixes()["user"].str.len() == 2].assign(
         user=lambda rows: "new " + rows["user"]
     )
-    assert_same_tables(found.iloc[:, :4], expected.iloc[:, :4], 0.05)
+    assert_same_tables(transformed.iloc[:, :4], expected.iloc[:, :4], 0.05)
 
 
 def test_trends_weigh_mixes_by_views(model, frame):
@@ -228,7 +234,8 @@ def test_labels_name_distinctive_pages_by_title(make, frame):
 
 def test_saving_destroys_nothing(model, tmp_path):
     for name in ("20250301/topics/a.parquet", "00000001/photos/a.jpg", "notes.txt"):
-        open_folder(folder := tmp_path / name[:3]).write(name, b"")
+        folder = tmp_path / name[:3]
+        open_folder(folder).write(name, b"")
         with pytest.raises(InputError, match="other files"):
             model.save(folder)
     with pytest.raises(InputError, match="no saved model"):
@@ -282,7 +289,8 @@ class TestEdges:
 
     def test_each_argument_is_a_setting_and_no_other_attribute_is_one(self, kind):
         assert set(inspect.signature(kind).parameters) - set(Model.model_fields) == {"n_topics"}
-        (model := kind(2)).note = "mine"
+        model = kind(2)
+        model.note = "mine"
         assert repr(model) == f"{kind.__name__}(n_topics=2, seed=0)"
 
     def test_misuse(self, kind, frame):

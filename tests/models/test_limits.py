@@ -42,7 +42,8 @@ def test_sums_that_the_driver_cannot_take_are_refused(spark, kind, pages, remedy
 @pytest.mark.classic
 def test_the_number_of_results_is_that_of_spark(spark, partitions):
     context = spark.sparkContext
-    context.setJobGroup(group := f"results of {partitions}", "")
+    group = f"results of {partitions}"
+    context.setJobGroup(group, "")
     context.parallelize(range(partitions), partitions).treeReduce(max)
     context.setLocalProperty("spark.jobGroup.id", None)
     tracker = context.statusTracker()

@@ -28,38 +28,43 @@ def test_tilting_a_document_is_tilting_its_topics():
     documents = Documents(
         np.array([0, 4]), np.array([0, 2, 3, 5], np.int32), np.array([1, 3, 1, 2], np.float32)
     )
-    phi, tilts = rng.dirichlet(np.ones(6), 3).T, rng.normal(size=(1, 3))
+    phi = rng.dirichlet(np.ones(6), 3).T
+    tilts = rng.normal(size=(1, 3))
     expected = passes.expect(documents, padded(phi * np.exp(tilts)), 3).page_counts
     np.testing.assert_allclose(passes.tilted_counts(documents, padded(phi), tilts), expected, atol=1e-5)
 
 
 def test_the_logistic_regression_against_a_general_solver():
-    rng, outcome = np.random.default_rng(0), regression.Outcome(True, 200, 0.5, 0.5)
+    rng = np.random.default_rng(0)
+    outcome = regression.Outcome(True, 200, 0.5, 0.5)
     x = np.column_stack([rng.normal(size=(200, 3)), np.ones(200)])
-    y, spreads = 1.0 * (x @ [3, -1, 0, 1] > rng.logistic(size=200)), np.array([4, 4, 4, 100])
+    y = 1.0 * (x @ [3, -1, 0, 1] > rng.logistic(size=200))
+    spreads = np.array([4, 4, 4, 100])
     best = minimize(
         lambda w: (np.logaddexp(0, x @ w) - y * (x @ w)).sum() + ((w / spreads) ** 2).sum() / 2, np.zeros(4)
     )
-    np.testing.assert_allclose(regression.fitted(x, y, outcome)[0], best.x, atol=1e-3)
+    np.testing.assert_allclose(regression.fit(x, y, outcome)[0], best.x, atol=1e-3)
 
 
 @pytest.mark.parametrize("binary", [True, False])
 @pytest.mark.parametrize("scale", [2, 0])
 def test_the_intervals_of_effects_cover(binary, scale):
-    held, errors = [], []
+    covered = []
+    errors = []
     for seed in range(200, 210):
         truth = designs.with_outcomes(seed, binary, users=500, scale=scale)
         model = SupervisedLDA(5).fit(Corpus.from_frame(truth.counts), truth.side_table)
         effects = model.effects().iloc[scores.window_distances(truth.topics, model.topics())[1]]
-        held.append((effects["low"] <= truth.effects) & (truth.effects <= effects["high"]))
+        covered.append((effects["low"] <= truth.effects) & (truth.effects <= effects["high"]))
         errors.append(effects["effect"] - truth.effects)
-    assert 0.65 <= np.mean(held) <= 0.95
+    assert 0.65 <= np.mean(covered) <= 0.95
     assert np.abs(np.mean(errors, axis=0)).max() < 0.35
 
 
 def test_outcomes_bring_out_pages_that_lda_passes_over():
     """A few pages tell the outcome. They go with no topic, and are too few to make one."""
-    truth, rng = designs.with_outcomes(0, True, users=1200, scale=0), np.random.default_rng(0)
+    truth = designs.with_outcomes(0, True, users=1200, scale=0)
+    rng = np.random.default_rng(0)
     y = truth.side_table["outcome"].to_numpy()
     user = np.repeat(np.arange(1200), 3)
     page = 1000 + rng.integers(20, size=len(user)) + 20 * (y[user] ^ (rng.random(len(user)) < 0.15))
@@ -70,10 +75,10 @@ def test_outcomes_bring_out_pages_that_lda_passes_over():
         Corpus.from_frame(counts[side]) for side in (counts["user"] < 900, counts["user"] >= 900)
     )
     model = SupervisedLDA(8).fit(training, truth.side_table[:900])
-    found = model.predict(test).set_index("user")["prediction"].sort_index().to_numpy()
+    predictions = model.predict(test).set_index("user")["prediction"].sort_index().to_numpy()
     assert model._fitted.record.learned["outcome_weight"] > 0
-    assert auc(found[y[900:]], found[~y[900:]]) > 0.75
-    assert abs(found.mean() - y[900:].mean()) < 0.08
+    assert auc(predictions[y[900:]], predictions[~y[900:]]) > 0.75
+    assert abs(predictions.mean() - y[900:].mean()) < 0.08
 
 
 @pytest.mark.parametrize("engine", ["local", "spark"])
@@ -147,10 +152,10 @@ def test_rows_that_match_nobody_are_counted(engine, request):
         {"rows": 6, "incomplete": 1, "unmatched": 2},
         1,
     )
-    found = model.suggest_links(5)
-    found = collected(found) if engine == "spark" else found
-    assert found.groupby("source").size().to_dict() == {"007": 2, "1.0": 3, "2.0": 3, "Ann": 2}
-    np.testing.assert_allclose(model.link_scores(found), found["score"])
+    suggestions = model.suggest_links(5)
+    suggestions = collected(suggestions) if engine == "spark" else suggestions
+    assert suggestions.groupby("source").size().to_dict() == {"007": 2, "1.0": 3, "2.0": 3, "Ann": 2}
+    np.testing.assert_allclose(model.link_scores(suggestions), suggestions["score"])
 
 
 def test_pairs_and_links_that_cannot_be_used():
@@ -167,19 +172,20 @@ def test_pairs_and_links_that_cannot_be_used():
 @pytest.mark.parametrize("affinity", [5, 0])
 def test_hidden_links_are_found_if_topics_say_anything_of_them(affinity):
     truth = designs.with_links(0, affinity=affinity)
-    corpus, (hidden, known) = (
-        Corpus.from_frame(truth.counts),
-        (truth.side_table[:400], truth.side_table[400:]),
-    )
-    model = RelationalLDA(5).fit(corpus, known)
+    corpus = Corpus.from_frame(truth.counts)
+    hidden = truth.side_table[:400]
+    shown = truth.side_table[400:]
+    model = RelationalLDA(5).fit(corpus, shown)
     others = model.link_scores(
-        pd.DataFrame(np.random.default_rng(0).integers(600, size=(4000, 2)), columns=list(known))
+        pd.DataFrame(np.random.default_rng(0).integers(600, size=(4000, 2)), columns=list(shown))
     )
     assert auc(model.link_scores(hidden), others) == pytest.approx(0.68 if affinity else 0.5, abs=0.04)
     links = model._fitted.record.learned["links"]
     assert (links["likeness"] > links["usual_likeness"] + 0.03) == bool(affinity)
-    assert others.mean() == pytest.approx(len(known) / (600 * 599 / 2), rel=0.3)
-    errors = [scores.window_distances(truth.topics, one.topics())[0] for one in (model, LDA(5).fit(corpus))]
+    assert others.mean() == pytest.approx(len(shown) / (600 * 599 / 2), rel=0.3)
+    errors = [
+        scores.window_distances(truth.topics, fitted.topics())[0] for fitted in (model, LDA(5).fit(corpus))
+    ]
     assert errors[0] < errors[1] + 0.015
 
 
@@ -200,7 +206,7 @@ def test_suggestions_are_the_best_of_the_links_that_are_lacking(group_users, mon
         .groupby("source")
         .head(3)
     )
-    found = model.suggest_links(3)
-    assert len(found) == 303
-    assert linked.isdisjoint(zip(found["source"], found["target"], strict=True))
-    assert len(found.merge(best, on=["source", "target"])) >= (303 if group_users > 101 else 200)
+    suggestions = model.suggest_links(3)
+    assert len(suggestions) == 303
+    assert linked.isdisjoint(zip(suggestions["source"], suggestions["target"], strict=True))
+    assert len(suggestions.merge(best, on=["source", "target"])) >= (303 if group_users > 101 else 200)

@@ -1,1 +1,5 @@
-"""The classical baselines: PLSA, and LSI, Topic-SCORE and SPOC on a randomized SVD. None knows time."""
+"""The classical baselines, which ignore time: `plsa`, `lsi`, `topic_score` and `spoc`.
+
+The last three rest on the randomized `svd`, and the last two on the geometry of the `simplex`. `common`
+has the estimator and the factors of those with probabilities.
+"""

@@ -21,31 +21,35 @@ from topiclib.models.lda import LdaFactors
 
 
 class ClassicalModel(TopicModel):
-    """A model with fixed topics. A subclass writes only `_parameters` and `_inference`."""
+    """A model with fixed topics. A subclass writes only `_fit_parameters` and `_inference`."""
 
     def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:
         corpus = corpus.bounded
-        found = self._parameters(corpus, n_topics, monitor)
-        views = tables.topic_views(corpus.blocks(), self._inference(found))
+        parameters = self._fit_parameters(corpus, n_topics, monitor)
+        views = tables.topic_views(corpus.blocks(), self._inference(parameters))
         order, shares = largest_first(views)
-        matrices = {name: m[:, order] if m.shape[1] == n_topics else m for name, m in found.items()}
+        matrices = {
+            name: matrix[:, order] if matrix.shape[1] == n_topics else matrix
+            for name, matrix in parameters.items()
+        }
         return self._restore(matrices | {"counts": matrices["topics"] * views[order]}, {}), shares
 
     def _restore(self, matrices: Columns, learned: dict[str, Any]) -> Factors:
         return ClassicalFactors(matrices, self._inference)
 
     @abstractmethod
-    def _parameters(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> Columns:
+    def _fit_parameters(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> Columns:
         """Fits `topics`, and what else the inference needs. Each has a column per topic, or just one."""
 
     @abstractmethod
-    def _inference(self, parameters: Columns) -> Inference: ...
+    def _inference(self, parameters: Columns) -> Inference:
+        """The inference under those parameters."""
 
 
 @dataclass(frozen=True)
 class ClassicalFactors(Factors):
     parameters: Columns
-    inference_of: Callable[[Columns], Inference]
+    make_inference: Callable[[Columns], Inference]
 
     @property
     def matrices(self) -> Columns:
@@ -53,7 +57,7 @@ class ClassicalFactors(Factors):
 
     @property
     def inference(self) -> Inference:
-        return self.inference_of(self.parameters)
+        return self.make_inference(self.parameters)
 
     @property
     def forecast_inference(self) -> Inference:
@@ -67,11 +71,13 @@ class ClassicalFactors(Factors):
     def update(self, day: NewDay) -> ClassicalFactors:
         """These methods have no step for one more day, so its views are shared out as LDA would."""
         counts = LdaFactors(self.parameters["counts"]).update(day).counts + 1e-12
-        new = counts[len(self.parameters["counts"]) :]
-        views = new.sum(axis=1, keepdims=True)
+        new_page_counts = counts[len(self.parameters["counts"]) :]
+        views = new_page_counts.sum(axis=1, keepdims=True)
         # A new page's rows: the topics that a view of it stands for, or else its share of all views.
         parameters = {
-            name: np.vstack([matrix, new / views if name == "projection" else views / counts.sum()])
+            name: np.vstack(
+                [matrix, new_page_counts / views if name == "projection" else views / counts.sum()]
+            )
             for name, matrix in self.parameters.items()
             if name not in ("counts", "topics")
         }

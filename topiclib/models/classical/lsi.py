@@ -34,9 +34,9 @@ class LSI(TopicModel):
 
     def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:
         size = corpus.size
-        rarity = 1 + np.log((1 + size.documents - size.empty_documents) / (1 + corpus.page_totals.visits))
-        found = svd.leading(corpus, partial(tf_idf, rarity=rarity), n_topics, self.seed, monitor)
-        return LsiFactors(found.vectors, rarity), found.values**2 / found.total
+        idf = 1 + np.log((1 + size.documents - size.empty_documents) / (1 + corpus.page_totals.visits))
+        decomposition = svd.truncated_svd(corpus, partial(tf_idf, idf=idf), n_topics, self.seed, monitor)
+        return LsiFactors(decomposition.vectors, idf), decomposition.values**2 / decomposition.total
 
     def _restore(self, matrices: Columns, learned: dict[str, Any]) -> Factors:
         return LsiFactors(matrices["topics"], matrices["rarity"][:, 0])
@@ -45,15 +45,15 @@ class LSI(TopicModel):
 @dataclass(frozen=True)
 class LsiFactors(Factors):
     loadings: np.ndarray  # (pages, topics)
-    rarity: np.ndarray  # (pages,) the inverse document frequency
+    idf: np.ndarray  # (pages,) the inverse document frequency
 
     @property
     def matrices(self) -> Columns:
-        return {"topics": self.loadings, "rarity": self.rarity[:, None]}
+        return {"topics": self.loadings, "rarity": self.idf[:, None]}
 
     @property
     def inference(self) -> Inference:
-        return LsiInference(self.loadings, self.rarity)
+        return LsiInference(self.loadings, self.idf)
 
     def tables(self, pages: pa.Table, shares: np.ndarray) -> TableMakers:
         return {
@@ -64,19 +64,19 @@ class LsiFactors(Factors):
 
 @dataclass(frozen=True)
 class LsiInference(Inference):
-    rarity: np.ndarray
+    idf: np.ndarray
 
     mix_columns = ("coordinate",)
 
     def weights(self, block: Block) -> np.ndarray:
-        return tf_idf(block.documents, self.rarity) @ self.topics
+        return tf_idf(block.documents, self.idf) @ self.topics
 
     def outlook(self, block: Block) -> Outlook:
         return Outlook.steady(self.weights(block.pooled()))
 
 
-def tf_idf(documents: Documents, rarity: np.ndarray) -> csr_array:
-    """Rows of length one, with entries in proportion to (1 + log count) × the page's rarity."""
+def tf_idf(documents: Documents, idf: np.ndarray) -> csr_array:
+    """Rows of length one, with entries in proportion to (1 + log count) × the page's IDF."""
     rows = documents.rows
-    values = (1 + np.log(documents.counts, dtype=np.float64)) * rarity[documents.pages]
-    return documents.matrix(len(rarity), values / np.sqrt(np.bincount(rows, values**2))[rows])
+    values = (1 + np.log(documents.counts, dtype=np.float64)) * idf[documents.pages]
+    return documents.matrix(len(idf), values / np.sqrt(np.bincount(rows, values**2))[rows])

@@ -33,9 +33,11 @@ class PLSA(ClassicalModel):
 
     kind = "plsa"
 
-    def _parameters(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> Columns:
-        kept = monitor.resume()
-        topics = kept["topics"] if kept else topics_from(first_counts(corpus, n_topics, self.seed))
+    def _fit_parameters(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> Columns:
+        checkpoint = monitor.resume()
+        topics = (
+            checkpoint["topics"] if checkpoint else topics_from(first_counts(corpus, n_topics, self.seed))
+        )
         while True:
             sums = corpus.blocks().sum(partial(_expect_block, topics=topics))
             topics = (sums.page_counts + FLOOR) / (sums.page_counts + FLOOR).sum(axis=0)
@@ -76,16 +78,20 @@ def _expect(
     mixes: np.ndarray,
     page_counts: np.ndarray,
 ) -> float:
+    """Runs EM on each document's mix, adds c γ to `page_counts`, and returns the log likelihood.
+
+    γ_vk ∝ θ_k φ_vk,  θ_k ← Σ_v c_v γ_vk / Σ_v c_v
+    """
     log_probability = 0.0
     for d in range(len(starts) - 1):
         mix = load(mixes, d)
         views = counts[starts[d] : starts[d + 1]].sum()
         for _ in range(SWEEPS if views else 0):
-            slopes = filled(mix, 0)
+            gradient = filled(mix, 0)
             for i in range(starts[d], starts[d + 1]):
                 page = load(phi, pages[i])
-                slopes += page * (counts[i] / summed(mix * page))
-            mix = max(mix * slopes * (1 / views), FLOOR)
+                gradient += page * (counts[i] / summed(mix * page))
+            mix = max(mix * gradient * (1 / views), FLOOR)
         for i in range(starts[d], starts[d + 1]):
             weights = mix * load(phi, pages[i])
             log_probability += counts[i] * np.log(np.float64(summed(weights)))

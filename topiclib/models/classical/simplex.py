@@ -5,14 +5,15 @@ import numpy as np
 from topiclib.core.numerics.jit import kernel
 
 STEPS_PER_TOPIC = 200
-SETTLED = 1e-9  # the weight that a step moves
+TOLERANCE = 1e-9  # on the weight that a step moves
 
 
 def successive_projection(points: np.ndarray, n_corners: int) -> list[int]:
-    """Takes the longest row and projects it out of all, for each corner."""
+    """Finds the corners' rows: each is the longest once the earlier corners are projected out."""
     corners: list[int] = []
     for _ in range(n_corners):
-        corners.append(int(np.square(residuals(points, points[corners])).sum(axis=1).round(9).argmax()))
+        lengths = np.square(residuals(points, points[corners])).sum(axis=1)
+        corners.append(int(lengths.round(9).argmax()))
     return corners
 
 
@@ -42,17 +43,18 @@ def least_squares(gram: np.ndarray, targets: np.ndarray) -> np.ndarray:
         for k in range(n_topics):
             slopes[k] = gram[k].sum() / n_topics - targets[d, k]
         for _ in range(STEPS_PER_TOPIC * n_topics):
-            gains = loses = int(np.argmin(slopes))
+            receiver = int(np.argmin(slopes))
+            donor = receiver
             for k in range(n_topics):
-                if mix[k] > 0 and slopes[k] > slopes[loses]:
-                    loses = k
-            curvature = gram[gains, gains] + gram[loses, loses] - 2 * gram[gains, loses]
-            wanted = (slopes[loses] - slopes[gains]) / max(curvature, 1e-6)
-            if wanted < SETTLED:
+                if mix[k] > 0 and slopes[k] > slopes[donor]:
+                    donor = k
+            curvature = gram[receiver, receiver] + gram[donor, donor] - 2 * gram[receiver, donor]
+            newton_step = (slopes[donor] - slopes[receiver]) / max(curvature, 1e-6)
+            if newton_step < TOLERANCE:
                 break
-            step = min(wanted, mix[loses])
-            mix[gains] += step
-            mix[loses] -= step
+            step = min(newton_step, mix[donor])
+            mix[receiver] += step
+            mix[donor] -= step
             for k in range(n_topics):
-                slopes[k] += step * (gram[gains, k] - gram[loses, k])
+                slopes[k] += step * (gram[receiver, k] - gram[donor, k])
     return mixes

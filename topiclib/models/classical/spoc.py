@@ -17,7 +17,7 @@ from topiclib.inference.states import Columns
 from topiclib.models.classical import simplex, svd
 from topiclib.models.classical.common import ClassicalModel
 
-SHORT = 1e-6  # on the squared length of a document with fewer pages than the mean, whose noise would win
+SHORT_WEIGHT = 1e-6  # scales down documents with fewer pages than the mean, whose noise would win
 
 
 class SPOC(ClassicalModel):
@@ -32,17 +32,19 @@ class SPOC(ClassicalModel):
 
     kind = "spoc"
 
-    def _parameters(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> Columns:
+    def _fit_parameters(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> Columns:
         size = corpus.size
-        weigh = partial(svd.scaled, scales=svd.shared_pages(corpus, n_topics))
-        vectors, values, _ = svd.leading(corpus, weigh, n_topics, self.seed, monitor)
+        weigh = partial(svd.scaled_frequencies, scales=svd.shared_pages(corpus, n_topics))
+        vectors, values, _ = svd.truncated_svd(corpus, weigh, n_topics, self.seed, monitor)
         to_left = vectors / np.where(values, values, 1)
         corners = np.empty((0, n_topics))
         farthest = partial(
-            _farthest, to_left=to_left, usual=size.non_zeros / (size.documents - size.empty_documents)
+            _farthest_document,
+            to_left=to_left,
+            mean_size=size.non_zeros / (size.documents - size.empty_documents),
         )
         for _ in range(n_topics):
-            corner = corpus.blocks().gather(partial(farthest, corners=corners), _best)
+            corner = corpus.blocks().gather(partial(farthest, corners=corners), _farthest_candidate)
             corners = np.vstack([corners, corner.row])
         topics = simplex.project(corners * values @ vectors.T).T
         return {"topics": topics, "projection": to_left @ np.linalg.pinv(corners, 1e-9)}
@@ -65,14 +67,19 @@ class _Candidate(NamedTuple):
     row: list[float]
 
 
-def _farthest(block: Block, to_left: np.ndarray, usual: float, corners: np.ndarray) -> _Candidate:
+def _farthest_document(
+    block: Block, to_left: np.ndarray, mean_size: float, corners: np.ndarray
+) -> _Candidate:
+    """The block's document that lies farthest from the span of the corners so far."""
     rows = svd.frequencies(block.documents, len(to_left)) @ to_left
     hashes = document_hashes(block)
     distances = np.square(simplex.residuals(rows, corners)).sum(axis=1).round(18)
-    distances = (distances * np.where(np.diff(block.documents.starts) < usual, SHORT, 1)).astype(np.float32)
+    distances = (distances * np.where(np.diff(block.documents.starts) < mean_size, SHORT_WEIGHT, 1)).astype(
+        np.float32
+    )
     best = np.lexsort((hashes, distances))[-1]
     return _Candidate(float(distances[best]), int(hashes[best]), rows[best].tolist())
 
 
-def _best(candidates: list[_Candidate]) -> _Candidate:
+def _farthest_candidate(candidates: list[_Candidate]) -> _Candidate:
     return max(candidates)

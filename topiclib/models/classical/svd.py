@@ -12,24 +12,24 @@ from topiclib.corpus.blocks import Block, Documents
 from topiclib.corpus.data import CorpusData
 
 OVERSAMPLING = 10
-PAGES_PER_TOPIC = 10  # that several users share, or else the pages of single users are needed too
+PAGES_PER_TOPIC = 10  # with fewer shared pages for each topic, the pages of single users are kept
 NEGLIGIBLE = 1e-12  # of the largest squared singular value; below it, a direction is rounding error
 
 Weigh = Callable[[Documents], csr_array]
 
 
-class Leading(NamedTuple):
+class TruncatedSvd(NamedTuple):
     vectors: np.ndarray  # (pages, rank) on the right, or zeros past the matrix's own rank
     values: np.ndarray  # (rank,) falling
     total: float  # the sum of all squared singular values
 
 
 class _Product(NamedTuple):
-    image: np.ndarray
-    total: float
+    image: np.ndarray  # MᵀM basis
+    total: float  # ‖M‖²
 
 
-def leading(corpus: CorpusData, weigh: Weigh, rank: int, seed: int, monitor: Monitor) -> Leading:
+def truncated_svd(corpus: CorpusData, weigh: Weigh, rank: int, seed: int, monitor: Monitor) -> TruncatedSvd:
     """Subspace iteration on MᵀM, where `weigh` gives a block's rows of M. Each iteration is one pass.
 
     The objective is the log of the share of ‖M‖² that the leading vectors capture.
@@ -44,10 +44,10 @@ def leading(corpus: CorpusData, weigh: Weigh, rank: int, seed: int, monitor: Mon
         if monitor.done(float(np.log(squares.sum() / total)) if total else 0.0):
             break
         monitor.keep(image=image)
-    real = squares > NEGLIGIBLE * squares[0]
+    is_nonzero = squares > NEGLIGIBLE * squares[0]
     vectors = basis @ rotation
     signs = np.sign(vectors[np.abs(vectors).round(9).argmax(axis=0), np.arange(rank)])
-    return Leading(vectors * signs * real, np.sqrt(np.abs(squares) * real), total)
+    return TruncatedSvd(vectors * signs * is_nonzero, np.sqrt(np.abs(squares) * is_nonzero), total)
 
 
 def frequencies(documents: Documents, n_pages: int) -> csr_array:
@@ -60,7 +60,7 @@ def _multiply(block: Block, weigh: Weigh, basis: np.ndarray) -> _Product:
     return _Product(rows.T @ (rows @ basis), float(np.square(rows.data).sum()))
 
 
-def scaled(documents: Documents, scales: np.ndarray) -> csr_array:
+def scaled_frequencies(documents: Documents, scales: np.ndarray) -> csr_array:
     """The frequencies, with each page's multiplied by its scale."""
     rows = frequencies(documents, len(scales))
     rows.data *= scales[rows.indices]
@@ -68,13 +68,14 @@ def scaled(documents: Documents, scales: np.ndarray) -> csr_array:
 
 
 def shared_pages(corpus: CorpusData, n_topics: int) -> np.ndarray:
-    """(pages,) 0 for those of a single user, which would be a whole topic if they opened nothing else.
+    """(pages,) 1 for pages of several users, and 0 for the others, which could each become a topic.
 
-    In a corpus with too few others, all pages get 1.
+    If too few pages are shared, all get 1.
     """
-    users = corpus.blocks().sum(partial(_users_of_pages, n_pages=corpus.n_pages))
-    return (users > 1) * 1.0 if (users > 1).sum() > PAGES_PER_TOPIC * n_topics else np.ones(len(users))
+    users = corpus.blocks().sum(partial(_count_users, n_pages=corpus.n_pages))
+    is_shared = users > 1
+    return is_shared * 1.0 if is_shared.sum() > PAGES_PER_TOPIC * n_topics else np.ones(len(users))
 
 
-def _users_of_pages(block: Block, n_pages: int) -> np.ndarray:
+def _count_users(block: Block, n_pages: int) -> np.ndarray:
     return np.bincount(block.pooled().documents.pages, minlength=n_pages)

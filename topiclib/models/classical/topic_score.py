@@ -18,7 +18,7 @@ from topiclib.models.classical import simplex, svd
 from topiclib.models.classical.common import ClassicalModel
 
 CENTRES_PER_TOPIC = 10
-LEAST_FREQUENCY = 1e-9  # of a page whose views were all thinned away
+MIN_FREQUENCY = 1e-9  # the floor for a page whose views were all thinned away
 
 
 class TopicSCORE(ClassicalModel):
@@ -33,19 +33,24 @@ class TopicSCORE(ClassicalModel):
 
     kind = "topic-score"
 
-    def _parameters(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> Columns:
+    def _fit_parameters(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> Columns:
         sums = corpus.blocks().sum(partial(_frequency_sums, n_pages=corpus.n_pages))
-        sums = np.maximum(sums, LEAST_FREQUENCY)
+        sums = np.maximum(sums, MIN_FREQUENCY)
         means = sums / sums.sum()
-        weigh = partial(svd.scaled, scales=means**-0.5 * svd.shared_pages(corpus, n_topics))
-        found = svd.leading(corpus, weigh, n_topics, self.seed, monitor)
+        weigh = partial(svd.scaled_frequencies, scales=means**-0.5 * svd.shared_pages(corpus, n_topics))
+        decomposition = svd.truncated_svd(corpus, weigh, n_topics, self.seed, monitor)
         # ξ_1 is √m exactly. A disconnected page graph has other leading vectors too, with zeros in them.
-        first = np.sqrt(means)[:, None]
-        others = np.linalg.svd(found.vectors - first @ (first.T @ found.vectors), full_matrices=False)
-        ratios = (others.U * (others.S > 0.5))[:, : n_topics - 1] / first
+        first_vector = np.sqrt(means)[:, None]
+        other_vectors = np.linalg.svd(
+            decomposition.vectors - first_vector @ (first_vector.T @ decomposition.vectors),
+            full_matrices=False,
+        )
+        ratios = (other_vectors.U * (other_vectors.S > 0.5))[:, : n_topics - 1] / first_vector
         lengths = np.linalg.norm(ratios, axis=1, keepdims=True)
         ratios /= np.maximum(lengths / (np.sqrt(n_topics) * np.log(2 + max(sums.sum(), len(means)))), 1)
-        weights = _barycentric(np.hstack([np.ones_like(first), ratios]), np.random.default_rng(self.seed))
+        weights = _barycentric(
+            np.hstack([np.ones_like(first_vector), ratios]), np.random.default_rng(self.seed)
+        )
         topics = means[:, None] * weights
         return {"topics": topics / topics.sum(axis=0), "means": means[:, None]}
 
@@ -55,7 +60,7 @@ class TopicSCORE(ClassicalModel):
 
 @dataclass(frozen=True)
 class LeastSquaresInference(Inference):
-    """A page's squared error is weighed by one over its mean frequency."""
+    """Mixes by least squares on the simplex, with each page weighted by one over its mean frequency."""
 
     means: np.ndarray  # (pages, 1)
 
@@ -66,20 +71,22 @@ class LeastSquaresInference(Inference):
 
 
 def _barycentric(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Each point as a distribution over corners that are sought among centres, to average out noise."""
+    """Each point's barycentric coordinates. Corners are sought among k-means centres, against noise."""
     n_topics = points.shape[1]
     centres = points
     # Pages that only ever occur together share a point. k-means needs as many distinct ones as centres.
     lengths = np.unique(np.square(points).sum(axis=1).astype(np.float32))
     if len(lengths) > CENTRES_PER_TOPIC * n_topics:
         with warnings.catch_warnings(action="ignore"):  # of an empty cluster, which keeps its last centre
-            centres = kmeans2(points, _spread(points, CENTRES_PER_TOPIC * n_topics, rng), minit="matrix")[0]
+            centres = kmeans2(
+                points, _kmeans_plus_plus(points, CENTRES_PER_TOPIC * n_topics, rng), minit="matrix"
+            )[0]
     corners = centres[simplex.successive_projection(centres, n_topics)]
     weights = np.maximum(points @ np.linalg.pinv(corners, 1e-9), 1e-12)
     return weights / weights.sum(axis=1, keepdims=True)
 
 
-def _spread(points: np.ndarray, n_centres: int, rng: np.random.Generator) -> np.ndarray:
+def _kmeans_plus_plus(points: np.ndarray, n_centres: int, rng: np.random.Generator) -> np.ndarray:
     """The k-means++ start, in time that is linear in the centres, where SciPy's is quadratic."""
     chosen = [0]
     distances = np.full(len(points), np.inf)

@@ -56,13 +56,21 @@ class RelationalLDA(TopicModel):
     _summary = RelationalSummary
 
     def fit(self, corpus: Corpus, links: Any = None, *, callback: Callback | None = None) -> Self:
-        """Fits the model from scratch, and returns it.
+        """Fits the model from scratch.
 
         Args:
             corpus: The counts to fit.
             links: A frame of source and target, which name users. Links have no direction. A warning tells
                 of rows that match no user.
             callback: Called as `callback(iteration, objective)` after each iteration.
+
+        Returns:
+            The estimator itself.
+
+        Example:
+            >>> links = pd.DataFrame({"source": ["a"], "target": ["b"]})
+            >>> len(RelationalLDA(n_topics=2).fit(corpus, links).labels())
+            2
         """
         self._result = training.fit_beside(self, data_of(corpus), links, callback)
         return self
@@ -72,21 +80,28 @@ class RelationalLDA(TopicModel):
 
         Args:
             pairs: A frame of source and target. An unknown user gets the population's mix, and a warning.
+
+        Example:
+            >>> links = pd.DataFrame({"source": ["a"], "target": ["b"]})
+            >>> len(RelationalLDA(n_topics=2).fit(corpus, links).link_scores(links))
+            1
         """
-        given = side_tables.from_frame(pairs, graphs.COLUMNS._replace(noun="pairs"))
-        rows = given.rows.arrow()
+        side_table = side_tables.from_frame(pairs, graphs.COLUMNS._replace(noun="pairs"))
+        rows = side_table.rows.arrow()
         if len(rows.drop_null()) < len(rows):
             raise InputError("each pair needs both a source and a target")
         users = self._fitted.table("users")
         sources = self._names.stored_column(rows["source"], users)
         targets = self._names.stored_column(rows["target"], users)
         names = pa.concat_arrays([sources, targets]).unique()
-        if len(unknown := names.filter(~side_tables.are_among(users, names.to_pylist()))):
-            cause = side_tables.likely_cause(
-                users, given._replace(examples=unknown[: side_tables.EXAMINED].to_pylist())
-            )
+        unknown = names.filter(~side_tables.are_among(users, names.to_pylist()))
+        if len(unknown):
+            examples = unknown[: side_tables.EXAMINED].to_pylist()
+            cause = side_tables.likely_cause(users, side_table._replace(examples=examples))
             user_names.warn(f"the pairs name {counted(len(unknown), 'unknown user')}{cause}")
-        return neighbourhoods.scores(self._fitted, link_model(self._fitted.record.learned), sources, targets)
+        return neighbourhoods.scores(
+            self._fitted, read_link_model(self._fitted.record.learned), sources, targets
+        )
 
     @answer
     def suggest_links(self, n: int = 10) -> Table:
@@ -100,18 +115,19 @@ class RelationalLDA(TopicModel):
             >>> RelationalLDA(n_topics=2).fit(corpus, links).suggest_links().empty
             True
         """
-        return neighbourhoods.suggestions(self._fitted, link_model(self._fitted.record.learned), n)
+        return neighbourhoods.suggestions(self._fitted, read_link_model(self._fitted.record.learned), n)
 
-    def _choose(self, corpus: CorpusData, most: int) -> topic_count.Choice:
-        return topic_count.choose(corpus.bounded, self.seed, most, pool_days=True)
+    def _choose(self, corpus: CorpusData, max_topics: int) -> topic_count.Choice:
+        return topic_count.choose(corpus.bounded, self.seed, max_topics, pool_days=True)
 
     def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:
         corpus = corpus.bounded
-        graph = graphs.of(corpus)
+        graph = graphs.build(corpus)
         n_blocks = corpus.partitions
-        if kept := monitor.resume():
-            momentum = Momentum.resumed(kept)
-            affinities = kept["affinities"]
+        checkpoint = monitor.resume()
+        if checkpoint:
+            momentum = Momentum.resumed(checkpoint)
+            affinities = checkpoint["affinities"]
         else:
             users = corpus.mapped(Block.pooled)
             momentum = Momentum.starting(first_counts(users, n_topics, self.seed))
@@ -120,25 +136,27 @@ class RelationalLDA(TopicModel):
         noise = noise_of(corpus.page_totals.views, n_topics)
         while True:
             phi = momentum.phi
-            found = graphs.exchange(graph, partial(linking.send_roots, phi=phi, n_topics=n_topics), n_blocks)
-            sums = found.sum(partial(linking.expect, phi=phi, affinities=affinities))
-            found.release()
+            exchanged = graphs.exchange(
+                graph, partial(linking.send_roots, phi=phi, n_topics=n_topics), n_blocks
+            )
+            sums = exchanged.sum(partial(linking.expect, phi=phi, affinities=affinities))
+            exchanged.release()
             if not sums.ends:
                 raise InputError("every link is from a user to themselves, so there is nothing to learn")
-            affinities, base = LinkModel.of(sums)
-            of_links = linking.LINK_WEIGHT * affinities @ sums.shared / 2
-            if monitor.done((sums.log_probability + of_links) / sums.views, noise=noise):
+            affinities, base = LinkModel.estimate(sums)
+            link_term = linking.LINK_WEIGHT * affinities @ sums.shared / 2
+            if monitor.done((sums.log_probability + link_term) / sums.views, noise=noise):
                 break
             momentum = momentum.update(sums.page_counts, monitor.objectives)
             monitor.keep(**momentum._asdict(), affinities=affinities)
         order, shares = passes.largest_first(sums.page_counts.sum(axis=0, dtype=np.float64))
         counts = sums.page_counts[:, order]
         model = LinkModel(affinities[order], base)
-        table = _neighbourhoods(graph, counts, float(model.affinities @ shares), corpus)
-        return RelationalFactors(counts, model, sums.measured, {NEIGHBOURHOODS.name: table}), shares
+        table = _neighbourhood_table(graph, counts, float(model.affinities @ shares), corpus)
+        return RelationalFactors(counts, model, sums.statistics, {NEIGHBOURHOODS.name: table}), shares
 
     def _restore(self, matrices: Columns, learned: dict[str, Any]) -> Factors:
-        return RelationalFactors(matrices["counts"], link_model(learned), learned["links"])
+        return RelationalFactors(matrices["counts"], read_link_model(learned), learned["links"])
 
 
 @dataclass(frozen=True)
@@ -147,7 +165,7 @@ class RelationalFactors(LdaFactors):
 
     model: LinkModel
     links: dict[str, float]  # see `LinkSums.measured`
-    of_the_fit: Mapping[str, Table] = field(default_factory=dict)
+    fit_tables: Mapping[str, Table] = field(default_factory=dict)  # only a fit gives them
 
     @property
     def learned(self) -> dict[str, Any]:
@@ -159,29 +177,30 @@ class RelationalFactors(LdaFactors):
 
     @property
     def user_tables(self) -> Mapping[str, Table]:
-        return self.of_the_fit
+        return self.fit_tables
 
 
-def link_model(learned: dict[str, Any]) -> LinkModel:
+def read_link_model(learned: dict[str, Any]) -> LinkModel:
     return LinkModel(np.array(learned["link_affinities"]), learned["link_base"])
 
 
-def _neighbourhoods(
+def _neighbourhood_table(
     graph: Blocks[GraphBlock], counts: np.ndarray, affinity: float, corpus: CorpusData
 ) -> Table:
+    """The table `neighbourhoods`, with each mix averaged with its neighbours'. Releases the graph."""
     send = partial(linking.send_mixes, phi=padded(passes.topics_from(counts)), n_topics=counts.shape[1])
     blend = partial(linking.send_blend, trust=float(np.clip(affinity / FULL_TRUST, 0, 1)))
-    found = graphs.exchange(graph, send, corpus.partitions)
+    exchanged = graphs.exchange(graph, send, corpus.partitions)
     graph.release()
     for _ in range(linking.ROUNDS - 1):
-        done = found
-        found = graphs.exchange(done, blend, corpus.partitions)
-        done.release()
+        previous = exchanged
+        exchanged = graphs.exchange(previous, blend, corpus.partitions)
+        previous.release()
     task = partial(_rows, blend=blend, user_type=corpus.user_type)
-    return found.table(task, neighbourhoods.schema(corpus.user_type))
+    return exchanged.table(task, neighbourhoods.schema(corpus.user_type))
 
 
 def _rows(
-    found: Exchanged, blend: partial[tuple[GraphBlock, np.ndarray]], user_type: pa.DataType
+    exchanged: Exchanged, blend: partial[tuple[GraphBlock, np.ndarray]], user_type: pa.DataType
 ) -> Iterator[pa.RecordBatch]:
-    yield neighbourhoods.rows(*blend(found), user_type)
+    yield neighbourhoods.rows(*blend(exchanged), user_type)

@@ -40,7 +40,7 @@ class GraphBlock(NamedTuple):
 
 class Exchanged(NamedTuple):
     graph: GraphBlock
-    own: np.ndarray  # (users, topics) what each one sent
+    sent: np.ndarray  # (users, topics) what each one sent
     received: np.ndarray  # (users, topics) the sum of what their neighbours sent
     degrees: np.ndarray  # (users, 1)
 
@@ -50,14 +50,17 @@ class _Message(NamedTuple):
     sums: np.ndarray  # with the number of senders in the last column
 
 
-def of(corpus: CorpusData) -> Blocks[GraphBlock]:
-    """Links have no direction. One that is given twice counts once, and one to oneself not at all."""
+def build(corpus: CorpusData) -> Blocks[GraphBlock]:
+    """Partitions users and their links into blocks.
+
+    Links have no direction. A link that is given twice counts once, and a link to oneself not at all.
+    """
     if not corpus.side_table:
         raise InputError("the relational model needs links")
     joined = corpus.blocks_with(corpus.side_table.rows.map(_both_ways, _ENDS))
     n_blocks = corpus.partitions
     graph = joined.regrouped(
-        partial(_by_key, n_blocks=n_blocks), partial(_graph, n_blocks=n_blocks), n_blocks
+        partial(_partition, n_blocks=n_blocks), partial(_build_block, n_blocks=n_blocks), n_blocks
     )
     joined.release()
     return graph
@@ -66,8 +69,8 @@ def of(corpus: CorpusData) -> Blocks[GraphBlock]:
 def exchange(
     blocks: Blocks[Sender], send: Callable[[Sender], tuple[GraphBlock, np.ndarray]], n_blocks: int
 ) -> Blocks[Exchanged]:
-    """`send` gives a block's graph, and a row for each of its users."""
-    return blocks.regrouped(partial(_messages, send=send), _received, n_blocks)
+    """Gives each user the sum of their neighbours' rows. `send` returns a block's graph and rows."""
+    return blocks.regrouped(partial(_send_messages, send=send), _receive, n_blocks)
 
 
 def _both_ways(links: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
@@ -76,54 +79,68 @@ def _both_ways(links: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
     yield pa.record_batch([links["target"], links["source"]], schema=_ENDS)
 
 
-def _places(keys: np.ndarray, n_blocks: int) -> np.ndarray:
+def _block_indices(keys: np.ndarray, n_blocks: int) -> np.ndarray:
+    """The block of each user, from the hash of their name."""
     return (keys % np.uint64(n_blocks)).astype(np.int64)
 
 
-def _by_key(joined: tuple[Block, pa.Table], n_blocks: int) -> Iterator[tuple[int, tuple[Block, pa.Table]]]:
+def _partition(joined: tuple[Block, pa.Table], n_blocks: int) -> Iterator[tuple[int, tuple[Block, pa.Table]]]:
+    """Splits a block's users and their links by the block that each user belongs to."""
     block = joined[0].pooled()
     ends = joined[1]
-    of_users, of_ends = (
-        _places(hash_names(names), n_blocks) for names in (block.users, ends["user"].combine_chunks())
-    )
-    for place in np.unique(of_users).tolist():
-        yield place, (block.take_users(np.flatnonzero(of_users == place)), ends.filter(of_ends == place))
+    user_blocks = _block_indices(hash_names(block.users), n_blocks)
+    end_blocks = _block_indices(hash_names(ends["user"].combine_chunks()), n_blocks)
+    for destination in np.unique(user_blocks).tolist():
+        yield (
+            destination,
+            (
+                block.take_users(np.flatnonzero(user_blocks == destination)),
+                ends.filter(end_blocks == destination),
+            ),
+        )
 
 
-def _graph(pieces: list[tuple[Block, pa.Table]], n_blocks: int) -> GraphBlock:
+def _build_block(pieces: list[tuple[Block, pa.Table]], n_blocks: int) -> GraphBlock:
     block = Block.concatenate([piece[0] for piece in pieces])
     ends = pa.concat_tables(piece[1] for piece in pieces)
     keys = hash_names(block.users)
     block = block.take_users(np.argsort(keys))
     targets = ends["target"].combine_chunks().dictionary_encode()
-    pairs = np.array(pc.index_in(ends["user"], block.users), np.int64), np.array(targets.indices, np.int64)
-    links = csr_array((np.ones(len(ends)), pairs), shape=(len(keys), len(targets.dictionary)))
+    user_rows = np.array(pc.index_in(ends["user"], block.users), np.int64)
+    target_columns = np.array(targets.indices, np.int64)
+    links = csr_array(
+        (np.ones(len(ends)), (user_rows, target_columns)), shape=(len(keys), len(targets.dictionary))
+    )
     links.data[:] = 1
     return GraphBlock(
         block, np.sort(keys), targets.dictionary, hash_names(targets.dictionary), links, n_blocks
     )
 
 
-def _messages(
+def _send_messages(
     block: Sender, send: Callable[[Sender], tuple[GraphBlock, np.ndarray]]
 ) -> Iterator[tuple[int, _Message | Exchanged]]:
+    """Yields the block itself, and for each other block the sums that its users are to receive."""
     graph, rows = send(block)
-    yield int(_places(graph.keys[:1], graph.n_blocks)[0]), Exchanged(graph, rows, rows[:0], rows[:0])
+    yield int(_block_indices(graph.keys[:1], graph.n_blocks)[0]), Exchanged(graph, rows, rows[:0], rows[:0])
     sums = graph.links.T @ np.column_stack([rows, np.ones(len(rows))])
-    places = _places(graph.target_keys, graph.n_blocks)
-    order = np.argsort(places, kind="stable")
-    for chosen in np.split(order, np.flatnonzero(np.diff(places[order])) + 1) if len(order) else ():
-        yield int(places[chosen[0]]), _Message(graph.target_keys[chosen], sums[chosen])
+    destinations = _block_indices(graph.target_keys, graph.n_blocks)
+    order = np.argsort(destinations, kind="stable")
+    if not len(order):
+        return
+    for targets in np.split(order, np.flatnonzero(np.diff(destinations[order])) + 1):
+        yield int(destinations[targets[0]]), _Message(graph.target_keys[targets], sums[targets])
 
 
-def _received(pieces: list[_Message | Exchanged]) -> Exchanged | None:
-    """A linked user may be missing, if they were left out as a robot or for the pages that they read."""
-    if not (home := next((piece for piece in pieces if isinstance(piece, Exchanged)), None)):
+def _receive(pieces: list[_Message | Exchanged]) -> Exchanged | None:
+    """Adds up a block's messages. A target is skipped if it was left out of the corpus, as a robot is."""
+    home = next((piece for piece in pieces if isinstance(piece, Exchanged)), None)
+    if home is None:
         return None
     keys = home.graph.keys
-    totals = np.zeros((len(home.own), home.own.shape[1] + 1))
+    totals = np.zeros((len(home.sent), home.sent.shape[1] + 1))
     for message in (piece for piece in pieces if isinstance(piece, _Message)):
-        places = np.minimum(np.searchsorted(keys, message.keys), len(keys) - 1)
-        found = keys[places] == message.keys
-        totals[places[found]] += message.sums[found]
+        rows = np.minimum(np.searchsorted(keys, message.keys), len(keys) - 1)
+        is_present = keys[rows] == message.keys
+        totals[rows[is_present]] += message.sums[is_present]
     return home._replace(received=totals[:, :-1], degrees=totals[:, -1:])

@@ -33,48 +33,55 @@ def rows(graph: GraphBlock, mixes: np.ndarray, user_type: pa.DataType) -> pa.Rec
 
 
 def scores(fitted: Fitted, model: LinkModel, sources: pa.Array, targets: pa.Array) -> np.ndarray:
-    """Only those users' rows are fetched. An unknown user has the population's mix."""
-    found = _of_all(fitted).of_users(pc.unique(pa.concat_arrays([sources, targets])).drop_null())
-    known = as_matrix(found["mix"], len(model.affinities))
-    mixes = np.vstack([known, fitted.record.newcomer])
-    users = found["user"].combine_chunks()
+    """Scores pairs, and fetches only their users' rows. An unknown user has the population's mix."""
+    user_rows = _all_users(fitted).of_users(pc.unique(pa.concat_arrays([sources, targets])).drop_null())
+    known_mixes = as_matrix(user_rows["mix"], len(model.affinities))
+    mixes = np.vstack([known_mixes, fitted.record.newcomer])
+    users = user_rows["user"].combine_chunks()
     return model.scores(*(mixes[positions(names, users)] for names in (sources, targets)))
 
 
 def suggestions(fitted: Fitted, model: LinkModel, n: int) -> Table:
-    """source, rank, target and score."""
+    """The table of source, rank, target and score, with each user's n likeliest new links."""
     n = checked_length(n)
-    everybody = _of_all(fitted)
+    everybody = _all_users(fitted)
     user_type = everybody.schema.field("user").type
-    result = pa.schema({"source": user_type, "rank": pa.int32(), "target": user_type, "score": pa.float64()})
+    result_schema = pa.schema(
+        {"source": user_type, "rank": pa.int32(), "target": user_type, "score": pa.float64()}
+    )
     groups = nearest.in_groups(everybody, len(model.affinities))
-    return groups.table(partial(_suggested, model=model, n=n, result=result), result)
+    return groups.table(partial(_suggest, model=model, n=n, result_schema=result_schema), result_schema)
 
 
-def _of_all(fitted: Fitted) -> Table:
-    """A user whom an update has brought has the mix of their own views."""
+def _all_users(fitted: Fitted) -> Table:
+    """Every user's row. A user who joined in an update has the mix of their own views, and no links."""
     linked = fitted.table(NEIGHBOURHOODS.name)
     states = fitted.table("states").select(["user", "taste"])
     if fitted.record.last_day == fitted.record.origin.last_day:
         return linked
-    own = schema(states.schema.field("user").type)
-    return states.adopt(linked).upsert_into(states.map(partial(_alone, own=own), own))
+    row_schema = schema(states.schema.field("user").type)
+    return states.adopt(linked).upsert_into(
+        states.map(partial(_unlinked_rows, row_schema=row_schema), row_schema)
+    )
 
 
-def _alone(states: pa.RecordBatch, own: pa.Schema) -> Iterator[pa.RecordBatch]:
-    nobody = pa.array([[]] * len(states), own.field("linked").type)
-    yield pa.record_batch([states["user"], states["taste"].cast(own.field("mix").type), nobody], schema=own)
+def _unlinked_rows(states: pa.RecordBatch, row_schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    nobody = pa.array([[]] * len(states), row_schema.field("linked").type)
+    yield pa.record_batch(
+        [states["user"], states["taste"].cast(row_schema.field("mix").type), nobody], schema=row_schema
+    )
 
 
-def _suggested(group: pa.Table, model: LinkModel, n: int, result: pa.Schema) -> Iterator[pa.RecordBatch]:
+def _suggest(group: pa.Table, model: LinkModel, n: int, result_schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    """Suggestions within one group of users, leaving out each user themselves and their links."""
     users = group["user"].combine_chunks()
     linked = group["linked"].combine_chunks()
     roots = np.sqrt(as_matrix(group["mix"], len(model.affinities)))
     sources = np.append(pc.list_parent_indices(linked), np.arange(len(users)))
     targets = np.append(positions(linked.flatten(), users), np.arange(len(users)))
     order = np.argsort(sources)
-    barred = sources[order], targets[order]
-    for source, rank, target, score in nearest.best_others(roots * model.affinities, roots, n, barred):
+    excluded = (sources[order], targets[order])
+    for source, rank, target, score in nearest.best_others(roots * model.affinities, roots, n, excluded):
         yield pa.record_batch(
-            [users.take(source), rank, users.take(target), np.exp(score + model.base)], schema=result
+            [users.take(source), rank, users.take(target), np.exp(score + model.base)], schema=result_schema
         )

@@ -19,11 +19,11 @@ from topiclib.inference.states import Columns
 from topiclib.models import training
 from topiclib.models.base import TopicModel
 from topiclib.models.supervised import final, regression, supervision
-from topiclib.models.supervised import outcomes as side
 from topiclib.models.supervised.factors import SupervisedFactors
+from topiclib.models.supervised.outcomes import COLUMNS, label_users
 from topiclib.models.supervised.summary import SupervisedSummary
 
-SAMPLE_USERS = 10_000  # on whom the outcomes' weight is chosen
+SAMPLE_USERS = 10_000  # in the sample on which the outcomes' weight is chosen
 SAMPLE_NON_ZEROS = 500_000
 
 
@@ -39,17 +39,25 @@ class SupervisedLDA(TopicModel):
     """
 
     kind = "supervised"
-    _side_columns = side.COLUMNS
+    _side_columns = COLUMNS
     _summary = SupervisedSummary
 
     def fit(self, corpus: Corpus, outcomes: Any = None, *, callback: Callback | None = None) -> Self:
-        """Fits the model from scratch, and returns it.
+        """Fits the model from scratch.
 
         Args:
             corpus: The counts to fit. Users with no outcome still help to find the topics.
             outcomes: A frame of user and outcome, which is a number, or true or false. If it has a `day`,
                 only the user's views before that count. A warning tells of rows that match no user.
             callback: Called as `callback(iteration, objective)` after each iteration.
+
+        Returns:
+            The estimator itself.
+
+        Example:
+            >>> outcomes = pd.DataFrame({"user": ["a", "b"], "outcome": [True, False]})
+            >>> len(SupervisedLDA(n_topics=2).fit(corpus, outcomes).effects())
+            2
         """
         self._result = training.fit_beside(self, data_of(corpus), outcomes, callback)
         return self
@@ -59,14 +67,18 @@ class SupervisedLDA(TopicModel):
 
         Args:
             corpus: Counts of any users. Activity counts too, so give a span like that before the outcomes.
+
+        Example:
+            >>> outcomes = pd.DataFrame({"user": ["a", "b"], "outcome": [True, False]})
+            >>> SupervisedLDA(n_topics=2).fit(corpus, outcomes).predict(later)["user"].tolist()
+            ['c']
         """
         data = data_of(corpus)
         factors = self._fitted.factors()
         assert isinstance(factors, SupervisedFactors)
         task = partial(factors.predictor.rows, page_ids=self._page_ids(data))
-        return (
-            data.blocks().table(task, pa.schema({"user": data.user_type, "prediction": pa.float64()})).frame()
-        )
+        schema = pa.schema({"user": data.user_type, "prediction": pa.float64()})
+        return data.blocks().table(task, schema).frame()
 
     def effects(self) -> Any:
         """Returns topic, effect, low and high, which bound an 80% interval.
@@ -76,41 +88,42 @@ class SupervisedLDA(TopicModel):
         """
         return self._fitted.table("effects").frame()
 
-    def _choose(self, corpus: CorpusData, most: int) -> topic_count.Choice:
-        users, _ = side.labelled(corpus.bounded)
-        found = topic_count.choose(users, self.seed, most, pool_days=False)
+    def _choose(self, corpus: CorpusData, max_topics: int) -> topic_count.Choice:
+        users, _ = label_users(corpus.bounded)
+        choice = topic_count.choose(users, self.seed, max_topics, pool_days=False)
         users.blocks().release()
-        return found
+        return choice
 
     def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:
-        users, outcome = side.labelled(corpus.bounded)
+        users, outcome = label_users(corpus.bounded)
         blocks = users.blocks()
         counts = first_counts(users, n_topics, self.seed)
         fraction = users.size.fraction(SAMPLE_USERS, SAMPLE_NON_ZEROS, least=200)
-        counts, task, chosen = users.on_users(
+        counts, task, validated = users.on_users(
             self.seed, (fraction, fraction), partial(supervision.start, counts=counts, outcome=outcome)
         )
         momentum = Momentum.starting(counts)
-        coefficients = chosen.coefficients
-        if kept := monitor.resume():
-            momentum = Momentum.resumed(kept)
-            coefficients = kept["coefficients"]
+        coefficients = validated.coefficients
+        checkpoint = monitor.resume()
+        if checkpoint:
+            momentum = Momentum.resumed(checkpoint)
+            coefficients = checkpoint["coefficients"]
         noise = noise_of(users.page_totals.views, n_topics)
         while True:
             sums = blocks.sum_by_page(
-                partial(task.expect, coefficients=coefficients, weight=chosen.weight), momentum.phi
+                partial(task.expect, coefficients=coefficients, weight=validated.weight), momentum.phi
             )
-            coefficients = regression.stepped(coefficients, sums.of_outcomes, outcome)
-            objective = sums.log_probability / sums.views - chosen.weight * sums.loss / outcome.users
+            coefficients = regression.newton_step(coefficients, sums.regression_sums, outcome)
+            objective = sums.log_probability / sums.views - validated.weight * sums.loss / outcome.users
             if monitor.done(objective, noise=noise):
                 break
             momentum = momentum.update(sums.page_counts, monitor.objectives)
             monitor.keep(**momentum._asdict(), coefficients=coefficients)
         order, shares = passes.largest_first(sums.page_counts.sum(axis=0, dtype=np.float64))
         counts = sums.page_counts[:, order]
-        result = final.factors(blocks, counts, task, chosen)
+        factors = final.fit_factors(blocks, counts, task, validated)
         blocks.release()
-        return result, shares
+        return factors, shares
 
     def _restore(self, matrices: Columns, learned: dict[str, Any]) -> Factors:
         return SupervisedFactors.read(matrices, learned)

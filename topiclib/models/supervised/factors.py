@@ -23,24 +23,29 @@ from topiclib.models.supervised.regression import Outcome
 
 
 class Predictor(NamedTuple):
+    """Predicts users' outcomes from their views, under the topics of the fit."""
+
     topics: np.ndarray  # (the fit's pages, topics)
     prior: float  # α
     coefficients: np.ndarray
     outcome: Outcome
 
-    def of(self, users: Documents, days: np.ndarray) -> np.ndarray:
+    def predict(self, users: Documents, days: np.ndarray) -> np.ndarray:
         """Each user's chance of the outcome, or its expected value."""
         users = users.where(users.pages < len(self.topics))
         x = regression.features(users, days, padded(self.topics), self.topics.shape[1], self.prior)
         expected = self.outcome.expected(regression.with_roots(x) @ self.coefficients)
         return expected if self.outcome.is_binary else self.outcome.mean + self.outcome.deviation * expected
 
-    def of_block(self, block: Block) -> np.ndarray:
+    def predict_block(self, block: Block) -> np.ndarray:
         days = np.bincount(block.document_users, np.diff(block.documents.starts) > 0, len(block.users))
-        return self.of(block.pooled().documents, days)
+        return self.predict(block.pooled().documents, days)
 
     def rows(self, block: Block, page_ids: np.ndarray) -> Iterator[pa.RecordBatch]:
-        yield pa.record_batch({"user": block.users, "prediction": self.of_block(block.renumbered(page_ids))})
+        """The block's rows of the table that `SupervisedLDA.predict` returns."""
+        yield pa.record_batch(
+            {"user": block.users, "prediction": self.predict_block(block.renumbered(page_ids))}
+        )
 
 
 @dataclass(frozen=True)
@@ -52,13 +57,13 @@ class SupervisedInference(Inference):
         return ("prediction",)
 
     def users(self, block: Block) -> Columns:
-        return {"prediction": self.predictor.of_block(block)}
+        return {"prediction": self.predictor.predict_block(block)}
 
 
 @dataclass(frozen=True)
 class SupervisedFactors(LdaFactors):
     predictor: Predictor
-    effects: np.ndarray  # (2, topics) with their standard errors
+    effects: np.ndarray  # (2, topics) the effects, and their standard errors
     validation: dict[str, float]  # the outcomes' weight, and any cross-validated score
 
     @classmethod
@@ -109,5 +114,5 @@ class SupervisedFactors(LdaFactors):
 def _step(today: DayBlock, topics: np.ndarray, predictor: Predictor) -> Step:
     all_views = today.before.views.plus(today.block.documents)
     return step_alone(today, Inference(topics))._replace(
-        users={"prediction": predictor.of(all_views, today.before.active_days + 1)}
+        users={"prediction": predictor.predict(all_views, today.before.active_days + 1)}
     )

@@ -1,4 +1,4 @@
-"""From outcomes to one document for each user, whose `state` is the outcome and the active days."""
+"""Joins outcomes to users. Each becomes one document, whose `state` is the outcome and the active days."""
 
 from __future__ import annotations
 
@@ -28,65 +28,78 @@ class _OutcomeSums(NamedTuple):
     squares: float
 
 
-def labelled(corpus: CorpusData) -> tuple[CorpusData, Outcome]:
-    """Views from an outcome's day on are left out. A user with no outcome has NaN. The caller releases it."""
+def label_users(corpus: CorpusData) -> tuple[CorpusData, Outcome]:
+    """Returns a corpus of one document for each user, and the outcome's statistics.
+
+    Views from an outcome's day on are left out. A user with no outcome has NaN. The caller releases the
+    corpus's blocks.
+    """
     if not corpus.side_table:
         raise InputError("the supervised model needs outcomes")
     joined = corpus.blocks_with(corpus.side_table.rows)
-    if fault := joined.gather(_fault, _last):
+    fault = joined.gather(_find_unreadable, _pick_one)
+    if fault:
         raise InputError(fault)
-    if user := joined.gather(_repeated, _last):
+    user = joined.gather(_find_conflict, _pick_one)
+    if user:
         name = corpus.side_table.given_as(user)
         raise InputError(f"the user {name!r} has different outcomes or days: give one row for each user")
-    blocks = joined.map(_labelled)
+    blocks = joined.map(_label_block)
     joined.release()
-    sums = blocks.sum(_sums)
+    sums = blocks.sum(_outcome_sums)
     if not sums or not sums.users:
         raise InputError("no user with an outcome has any view before its day")
     mean = sums.total / sums.users
-    if (variance := sums.squares / sums.users - mean**2) <= 1e-12 * mean**2:
+    variance = sums.squares / sums.users - mean**2
+    if variance <= 1e-12 * mean**2:
         raise InputError(f"all the outcomes that match a user are {mean:g}, so there is nothing to predict")
     outcome = Outcome(not sums.not_binary, sums.users, mean, float(np.sqrt(variance)))
     return replace(corpus, build=lambda _: blocks), outcome
 
 
-def _parsed(rows: pa.Table) -> pd.DataFrame:
-    """Adds `value` and `end`, which are NaN where they cannot be read."""
-    found = rows.to_pandas().astype(object)
-    texts = pd.Series(found["outcome"].map(lambda text: text.strip().lower()), dtype=object)
+def _parse(rows: pa.Table) -> pd.DataFrame:
+    """Adds the outcome as a `value` and its day number as `end`, or NaN where unreadable."""
+    frame = rows.to_pandas().astype(object)
+    texts = pd.Series(frame["outcome"].map(lambda text: text.strip().lower()), dtype=object)
     values = pd.to_numeric(texts.map(lambda text: _WORDS.get(text, text)), errors="coerce").astype(float)
     days = pd.to_datetime(
-        found["day"].fillna("").map(lambda text: text.strip()[:10]), format="%Y-%m-%d", errors="coerce"
+        frame["day"].fillna("").map(lambda text: text.strip()[:10]), format="%Y-%m-%d", errors="coerce"
     )
     ends = np.where(days.isna(), np.nan, days.to_numpy("datetime64[D]").astype(np.int64))
-    return found.assign(
-        value=values.where(np.isfinite(values)), end=np.where(found["day"].isna(), _NEVER, ends)
+    return frame.assign(
+        value=values.where(np.isfinite(values)), end=np.where(frame["day"].isna(), _NEVER, ends)
     )
 
 
-def _fault(joined: tuple[Block, pa.Table]) -> str:
-    rows = _parsed(joined[1])
-    if len(bad := rows["outcome"][rows["value"].isna()]):
-        return f"an outcome must be a number, true or false, or yes or no, not {bad.max()!r}"
-    if len(bad := rows["day"][rows["end"].isna()]):
-        return f"an outcome's day must be a date such as 2025-03-01, not {bad.max()!r}"
+def _find_unreadable(joined: tuple[Block, pa.Table]) -> str:
+    """A message about an outcome or a day that cannot be read, or else ""."""
+    rows = _parse(joined[1])
+    bad_outcomes = rows["outcome"][rows["value"].isna()]
+    if len(bad_outcomes):
+        return f"an outcome must be a number, true or false, or yes or no, not {bad_outcomes.max()!r}"
+    bad_days = rows["day"][rows["end"].isna()]
+    if len(bad_days):
+        return f"an outcome's day must be a date such as 2025-03-01, not {bad_days.max()!r}"
     return ""
 
 
-def _repeated(joined: tuple[Block, pa.Table]) -> str:
-    users = _parsed(joined[1]).drop_duplicates(["user", "value", "end"])["user"]
+def _find_conflict(joined: tuple[Block, pa.Table]) -> str:
+    """A user who has rows that disagree, or else ""."""
+    users = _parse(joined[1]).drop_duplicates(["user", "value", "end"])["user"]
     return max(users[users.duplicated()], default="")
 
 
-def _last(faults: list[str]) -> str:
-    return max(faults)
+def _pick_one(texts: list[str]) -> str:
+    """Picks one of the blocks' texts, the same however users are partitioned."""
+    return max(texts)
 
 
-def _labelled(joined: tuple[Block, pa.Table]) -> Block | None:
+def _label_block(joined: tuple[Block, pa.Table]) -> Block | None:
     block = joined[0]
-    rows = _parsed(joined[1]).drop_duplicates("user").set_index("user")
+    rows = _parse(joined[1]).drop_duplicates("user").set_index("user")
     ends = rows["end"].reindex(block.users.to_pylist()).fillna(_NEVER).to_numpy()
-    if not (earlier := block.days < ends[block.document_users]).any():
+    earlier = block.days < ends[block.document_users]
+    if not earlier.any():
         return None
     block = block.take_days(earlier)
     values = rows["value"].reindex(block.users.to_pylist()).to_numpy(np.float64)
@@ -98,9 +111,12 @@ def outcomes_and_days(block: Block) -> tuple[np.ndarray, np.ndarray]:
     return block.state[:, 0], block.state[:, 1]
 
 
-def _sums(block: Block) -> _OutcomeSums:
+def _outcome_sums(block: Block) -> _OutcomeSums:
     values, _ = outcomes_and_days(block)
-    known = values[~np.isnan(values)]
+    outcomes = values[~np.isnan(values)]
     return _OutcomeSums(
-        len(known), int((~np.isin(known, (0, 1))).sum()), float(known.sum()), float(known @ known)
+        len(outcomes),
+        int((~np.isin(outcomes, (0, 1))).sum()),
+        float(outcomes.sum()),
+        float(outcomes @ outcomes),
     )

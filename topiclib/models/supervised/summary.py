@@ -8,7 +8,7 @@ from topiclib.fitted.summary import Finding, Summary, TopicEffects
 from topiclib.models.supervised.outcomes import COLUMNS
 from topiclib.models.supervised.regression import Outcome
 
-CLEAR_EFFECT = 2.5  # times the half-width of its interval
+CLEAR_EFFECT = 2.5  # an effect is reported if it is this many half-widths of its interval
 SCORES = {"outcome_auc": "AUC", "outcome_r2": "R²"}
 
 
