@@ -13,7 +13,7 @@ from topiclib.corpus.data import CorpusData
 
 OVERSAMPLING = 10
 PAGES_PER_TOPIC = 10  # with fewer shared pages for each topic, the pages of single users are kept
-NEGLIGIBLE = 1e-12  # of the largest squared singular value; below it, a direction is rounding error
+NEGLIGIBLE = 1e-12  # a squared singular value under this share of the largest is rounding error
 
 Weigh = Callable[[Documents], csr_array]
 

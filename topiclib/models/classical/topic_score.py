@@ -77,7 +77,7 @@ def _barycentric(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     # Pages that only ever occur together share a point. k-means needs as many distinct ones as centres.
     lengths = np.unique(np.square(points).sum(axis=1).astype(np.float32))
     if len(lengths) > CENTRES_PER_TOPIC * n_topics:
-        with warnings.catch_warnings(action="ignore"):  # of an empty cluster, which keeps its last centre
+        with warnings.catch_warnings(action="ignore"):  # SciPy warns of empty clusters, which do no harm
             centres = kmeans2(
                 points, _kmeans_plus_plus(points, CENTRES_PER_TOPIC * n_topics, rng), minit="matrix"
             )[0]

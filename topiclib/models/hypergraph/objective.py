@@ -75,7 +75,7 @@ class Point(NamedTuple):
     gradients: list[np.ndarray]  # for P and A
     curvatures: list[np.ndarray]  # diagonal; with no penalty, a step by them is that of EM
     ties: list[np.ndarray]  # the time penalty's curvature
-    dispersion: float  # of the repeats, over what the model expects
+    dispersion: float  # the repeats' squared error, over what the model expects
 
 
 class Objective(NamedTuple):

@@ -28,7 +28,7 @@ from topiclib.models.moving.timeline import DatedDocuments, Timeline, from_wide,
 CHANGED_PAGES = 10  # in each direction
 MIN_CHANGE = 1.1  # the ratio of two probabilities, below which a page holds still
 MIN_VIEWS = 10  # a page's independent views, in the window that has more of them
-MIN_SHARE = 0.05  # of an even share of a window's views; a topic that has less is absent
+MIN_SHARE = 0.05  # a topic is absent from a window if it has less than this much of an even share
 
 _COLUMNS = {
     "window": pa.date32(),

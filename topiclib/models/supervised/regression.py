@@ -19,7 +19,7 @@ from topiclib.inference import passes
 N_COVARIATES = 4  # the features after the topics: three of activity, and the constant
 PRIOR_DEVIATION = 4.0  # of a coefficient's Gaussian prior, in log odds or the outcome's own deviations
 INTERCEPT_DEVIATION = 100.0  # of the intercept's prior
-ROOT_SCALE = 0.25  # which gives the roots' coefficients a narrower prior
+ROOT_SCALE = 0.25  # scales √z̄ down, which gives its coefficients a narrower prior
 MAX_ITERATIONS = 60
 MAX_STEP = 3.0  # in a logistic coefficient, as Newton's method can overshoot
 

@@ -40,17 +40,14 @@ class Persistence(NamedTuple):
         for _ in range(POPULATION_ROUNDS):
             scale_draws = np.zeros(SCALES + 1)
             past = UserPast.none(log_persistence, counts.shape[1])
-            slope, curvature = past.advance(
-                starts, counts, population.shares, scale_draws=scale_draws
-            ).evidence.T
-            weights = curvature / (1 + PRIOR_DEVIATION**2 * curvature)
-            gradient = (
-                weights * (log_persistence - np.log(population.typical))
-                + slope / (1 + PRIOR_DEVIATION**2 * curvature)
-            ).sum()
-            centre = np.clip(
-                np.log(population.typical) + np.clip(gradient / (weights.sum() + 1), -1, 1), *LIMITS
-            )
+            filtered = past.advance(starts, counts, population.shares, scale_draws=scale_draws)
+            slope, curvature = filtered.evidence.T
+            # A Newton step on the prior's mean, with each user's own persistence integrated out.
+            centre = np.log(population.typical)
+            damping = 1 + PRIOR_DEVIATION**2 * curvature
+            weights = curvature / damping
+            gradient = (weights * (log_persistence - centre) + slope / damping).sum()
+            centre = _clipped_step(centre, gradient / (weights.sum() + 1))
             population = cls(float(np.exp(centre)), normalised(scale_draws + 1))
             log_persistence = population.newton_step(log_persistence, slope, curvature)
         return population
@@ -59,20 +56,15 @@ class Persistence(NamedTuple):
         self, log_persistence: np.ndarray, slope: np.ndarray, curvature: np.ndarray
     ) -> np.ndarray:
         """One Newton step on users' log persistence, under the population's prior."""
-        step = (slope - (log_persistence - np.log(self.typical)) / PRIOR_DEVIATION**2) / (
-            curvature + PRIOR_DEVIATION**-2
-        )
-        return np.clip(log_persistence + np.clip(step, -1, 1), *LIMITS)
+        gradient = slope - (log_persistence - np.log(self.typical)) / PRIOR_DEVIATION**2
+        return _clipped_step(log_persistence, gradient / (curvature + PRIOR_DEVIATION**-2))
 
     def filter_users(self, starts: np.ndarray, counts: np.ndarray, rounds: int = ROUNDS) -> FilteredUsers:
         """Filters users from their first window on, after `rounds` Newton steps on their own persistence."""
         log_persistence = np.full(len(starts) - 1, np.log(self.typical))
         for _ in range(rounds):
-            slope, curvature = (
-                UserPast.none(log_persistence, counts.shape[1])
-                .advance(starts, counts, self.shares)
-                .evidence.T
-            )
+            past = UserPast.none(log_persistence, counts.shape[1])
+            slope, curvature = past.advance(starts, counts, self.shares).evidence.T
             log_persistence = self.newton_step(log_persistence, slope, curvature)
         return UserPast.none(log_persistence, counts.shape[1]).advance(starts, counts, self.shares)
 
@@ -154,12 +146,11 @@ class UserPast(NamedTuple):
     def close_window(self, chosen: np.ndarray, shares: np.ndarray) -> UserPast:
         """Ends the `chosen` users' open windows, and takes a Newton step on their persistence."""
         past, _, evidence = self.advance(
-            np.arange(len(chosen) + 1), self.counts * chosen[:, None], shares, True
+            np.arange(len(chosen) + 1), self.counts * chosen[:, None], shares, close_last=True
         )
         curvature = self.curvature + evidence[:, 1]
-        log_persistence = np.clip(
-            self.log_persistence + np.clip(evidence[:, 0] / (curvature + PRIOR_DEVIATION**-2), -1, 1), *LIMITS
-        )
+        step = evidence[:, 0] / (curvature + PRIOR_DEVIATION**-2)
+        log_persistence = _clipped_step(self.log_persistence, step)
         return UserPast(
             log_persistence, curvature, past.n_closed, past.scales, self.counts * ~chosen[:, None]
         )
@@ -173,3 +164,8 @@ class FilteredUsers(NamedTuple):
     past: UserPast
     priors: np.ndarray  # (windows, topics)
     evidence: np.ndarray  # (users, 2) the slope and the curvature in log persistence
+
+
+def _clipped_step(log_persistence: np.ndarray, step: np.ndarray) -> np.ndarray:
+    """Moves log persistence by at most 1, and keeps it within `LIMITS`."""
+    return np.clip(log_persistence + np.clip(step, -1, 1), *LIMITS)
