@@ -32,10 +32,10 @@ def ingest(**files):
 
 
 def views():
-    found = Counter()
+    by_day = Counter()
     for (day, _, _), count in counts("workspace").items():
-        found[int(day[-2:])] += count
-    return found
+        by_day[int(day[-2:])] += count
+    return by_day
 
 
 def titles():

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import inspect
+import json
 import tarfile
 from pathlib import Path
 
@@ -15,25 +16,31 @@ from topiclib.cli import app
 from topiclib.core.settings.loading import KEYS
 from topiclib.files.opening import open_folder
 from topiclib.files.records import FORMAT_VERSION
+from topiclib.fitted import migration, saved
 from topiclib.storage import erased
 from topiclib.storage.export import table_names
 from topiclib.storage.workspace import Snapshot
+from topiclib.storage.writing import transaction
 
 HERE = Path(__file__).parent
 
 
-@pytest.fixture(scope="module", params=range(1, FORMAT_VERSION))
-def kept(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("kept")
-    with tarfile.open(HERE / f"format-{request.param}.tar.xz") as archive:
+def extract(version, folder):
+    with tarfile.open(HERE / f"format-{version}.tar.xz") as archive:
         archive.extractall(folder, filter="tar")
     return folder
+
+
+@pytest.fixture(scope="module", params=range(1, FORMAT_VERSION))
+def kept(request, tmp_path_factory):
+    return extract(request.param, tmp_path_factory.mktemp("kept"))
 
 
 def test_models_give_their_tables_and_go_on(kept):
     counts = pd.read_parquet(kept / "expected/counts.parquet")
     later = counts.assign(day="2025-02-01")
-    assert len(folders := sorted(kept.glob("models/*"))) in (8, 12)
+    folders = sorted(kept.glob("models/*"))
+    assert len(folders) in (8, 12)
     for folder in folders:
         model = topiclib.load(folder)
         for path in kept.glob(f"expected/{folder.name}-*.parquet"):
@@ -49,7 +56,8 @@ def test_models_give_their_tables_and_go_on(kept):
 
 def test_the_workspace_gives_its_tables_and_goes_on(kept, tmp_path):
     workspace = kept / "workspace"
-    assert len(tables := [path for path in kept.glob("expected/*") if "-" not in path.stem]) >= 11
+    tables = [path for path in kept.glob("expected/*") if "-" not in path.stem]
+    assert len(tables) >= 11
     for path in tables:
         done("export", path.stem, "-w", workspace, "-o", tmp_path / path.name)
         expected = pd.read_parquet(path)
@@ -67,32 +75,104 @@ def test_the_workspace_gives_its_tables_and_goes_on(kept, tmp_path):
     assert {source.rules for source in snapshot.sources()} == {snapshot.sources()[0].rules}
 
 
+def edit_json(path, change):
+    content = json.loads(path.read_text())
+    change(content)
+    path.write_text(json.dumps(content))
+
+
+def tables_of(fitted):
+    return {name: fitted.table(name).arrow().to_pylist() for name in fitted.record.tables}
+
+
+def update_as_format_2(workspace):
+    """Leaves the last update as format 2 stored one: converted, but sharing its fit's mixes and states."""
+    snapshot = Snapshot(open_folder(workspace))
+    stored = snapshot.current()
+    fitted = saved.detached(migration.read(snapshot.folder / stored.folder))
+    states = [f"{snapshot.manifest.models[stored.fit].folder}/00000001/states", "tables/states/write=layer"]
+    fitted.table("states").write(snapshot.folder / states[1])
+    snapshot.folder.delete(stored.folder)
+    saved.write(
+        fitted, snapshot.folder / stored.folder, fitted.record.mixes_at, [f"../../{name}" for name in states]
+    )
+
+    def mark(record):
+        del record["smoothed_until"]
+        record.update(format_version=2, from_format_1=True)
+
+    edit_json(workspace / stored.folder / "model-00000001.json", mark)
+    edit_json(
+        max(workspace.glob("manifest/*.json")),
+        lambda manifest: manifest["models"][stored.id].update(states=states),
+    )
+
+
+@pytest.mark.parametrize("updated_by_format_2", [False, True])
+def test_the_first_write_stores_models_of_format_1_anew(tmp_path, updated_by_format_2):
+    workspace = extract(1, tmp_path) / "workspace"
+    folder = open_folder(workspace)
+    old = Snapshot(folder)
+    expected = {
+        key: tables_of(migration.read(folder / model.folder)) for key, model in old.manifest.models.items()
+    }
+    if updated_by_format_2:
+        update_as_format_2(workspace)
+        assert tables_of(migration.read(folder / old.current().folder)) == expected[old.current().id]
+
+    with transaction(folder) as write:
+        pass
+    fit, update = write.manifest.models.values()
+    assert update.mixes[0] == fit.mixes[0]
+    for stored in (fit, update):
+        assert not migration.needs_conversion(folder / stored.folder)
+        fitted = saved.read(folder / stored.folder)
+        assert fitted.record.smoothed_until == fit.last_day
+        assert tables_of(fitted) == expected[stored.id]
+
+
+def test_files_that_a_run_points_to_outlast_the_conversion_but_not_forget(tmp_path):
+    workspace = extract(1, tmp_path) / "workspace"
+    stored = Snapshot(open_folder(workspace)).current()
+    edit_json(
+        max(workspace.glob("manifest/*.json")),
+        lambda manifest: manifest["models"][stored.id].update(pinned=True),
+    )
+    pointed_to = [workspace / stored.folder / "00000001/users", workspace / stored.mixes[-1]]
+    for name in ("a", "b", "c"):
+        done("label", 1, name, "-w", workspace)
+    assert all(path.exists() for path in pointed_to)
+    assert not (workspace / stored.mixes[0]).exists()
+    done("forget", rows(workspace, "users")[0]["user"], "-w", workspace)
+    assert not any(path.exists() for path in pointed_to)
+
+
 def surface():
     """A line for each public name, argument, flag and setting."""
-    found = {f"setting {key}" for key in (*KEYS, "spark.conf", "input.where")} | {
-        f"table {name}" for name in table_names()
-    }
-    found |= {f"topiclib {flag}" for option in typer.main.get_command(app).params for flag in option.opts}
-    for name, command in typer.main.get_command(app).commands.items():
-        found |= {
-            f"topiclib {name} {flag}"
-            for option in command.params
-            for flag in option.opts + option.secondary_opts
-        }
+    lines = {f"setting {key}" for key in (*KEYS, "spark.conf", "input.where")}
+    lines |= {f"table {name}" for name in table_names()}
+    main = typer.main.get_command(app)
+    lines |= {f"topiclib {flag}" for option in main.params for flag in option.opts}
+    for name, command in main.commands.items():
+        for option in command.params:
+            lines |= {f"topiclib {name} {flag}" for flag in option.opts + option.secondary_opts}
     for name in topiclib.__all__:
-        own = getattr(topiclib, name)
-        members = {} if name.endswith(("Error", "Warning")) else dict(inspect.getmembers(own))
-        for label, member in (
-            {name: own} | {f"{name}.{key}": members[key] for key in members if key[0] != "_"}
-        ).items():
-            has_arguments = members and callable(member)
-            arguments = inspect.signature(member).parameters.values() if has_arguments else ()
-            found |= {label} | {
-                f"{label}({'' if one.kind is one.KEYWORD_ONLY else f'{place}: '}{one.name})"
-                for place, one in enumerate(arguments)
-                if one.name != "self"
-            }
-    return found
+        lines.add(name)
+        if name.endswith(("Error", "Warning")):
+            continue
+        exported = getattr(topiclib, name)
+        members = {f"{name}.{key}": member for key, member in inspect.getmembers(exported) if key[0] != "_"}
+        for label, member in ({name: exported} | members).items():
+            lines |= {label, *argument_lines(label, member)}
+    return lines
+
+
+def argument_lines(label, member):
+    arguments = inspect.signature(member).parameters.values() if callable(member) else ()
+    for position, argument in enumerate(arguments):
+        if argument.name != "self":
+            prefix = "" if argument.kind is argument.KEYWORD_ONLY else f"{position}: "
+            yield f"{label}({prefix}{argument.name})"
 
 
 def test_the_public_surface_is_the_recorded_one():

@@ -12,7 +12,7 @@ from deltalake import DeltaTable
 from tests.helpers import command, done, holding, refused, rows
 from topiclib.files.opening import open_folder
 from topiclib.simulation.site import PAGES, simulate_site
-from topiclib.storage.workspace import transaction
+from topiclib.storage.writing import transaction
 
 QUIET = ["model.kind=lda", "model.topics=3", "mlflow.register_model=false"]
 COUNTS = simulate_site(users=60, days=8, seed=2).counts

@@ -15,12 +15,13 @@ from topiclib.files import lease
 from topiclib.files.opening import open_folder
 from topiclib.storage import export, model_store
 from topiclib.storage.manifest import FitSettings, StoredModel
-from topiclib.storage.workspace import Snapshot, transaction
+from topiclib.storage.workspace import Snapshot
+from topiclib.storage.writing import transaction
 
 DYING_WRITER = """
 import os, sys
 from topiclib.files.opening import open_folder
-from topiclib.storage.workspace import transaction
+from topiclib.storage.writing import transaction
 with transaction(open_folder(sys.argv[1])) as write:
     write.folder.write(f"models/{write.id}/file", b"x")
     os._exit(9)

@@ -1,24 +1,30 @@
-"""Reads a model of format 1 as a current one. Its files stay as they are. Formats 2 and 3 store the same.
+"""Opens a saved model of any released format as a current one. Its files stay as they are.
 
-It gives the same tables and forecasts as it did. It has no whims, no trend and no neighbours, and a repeat is
-worth a whole view. Updates add neighbours and a trend for their days, and the next fit learns the rest.
+Formats 2 and 3 store the same. A model of format 1 is converted as its tables are read, and gives the same
+tables and forecasts as it did. It has no whims, no trend and no neighbours, and a repeat is worth a whole
+view. Updates add neighbours and a trend for their days, and the next fit learns the rest.
+
+An update that format 2 made of such a model may share its unconverted mixes and states.
 """
 
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pydantic import BaseModel
 
 from topiclib.core.catalogue import NEIGHBOURS
 from topiclib.corpus.bounds import LEAST_VIEWS, Bounds
 from topiclib.engines import Lazy, Table, made
-from topiclib.engines.local_tables import LocalTable
+from topiclib.files import records
 from topiclib.files.folder import Folder
+from topiclib.fitted import saved
+from topiclib.fitted.saved import Fitted, OptionalSpark, Record
 from topiclib.fitted.tables import BARRED, DAY_COLUMNS, by_page, matrices
 from topiclib.fitted.tables import waiting as waiting_table
 from topiclib.inference import fading
@@ -26,140 +32,94 @@ from topiclib.inference.forecast.popularity import Scales
 from topiclib.inference.forecast.weights import HORIZONS, LearnedWeights, Part, Weights, learned_table
 from topiclib.inference.states import as_lists, as_matrix
 
-if TYPE_CHECKING:
-    from topiclib.fitted.saved import Record
-
+# What format 1 had as constants, or did not keep.
 POPULARITY_HALF_LIVES = (1, 3, 9, 27, 81)
 PRIOR_VISITS = 2
-HEAVY = 30  # times the average stands for a heavy user, since format 1 kept no bounds
-USUAL_PAGES = 4  # on a user's day, which format 1 did not keep
-NO_WHIM = -9.0
+HEAVY_USER_FACTOR = 30  # times the average views, in place of the bounds
+USUAL_PAGES = 4  # on a user's day
+NO_WHIM = -9.0  # a log variance
 
 _VARIANCES = ("first", "taste", "correlation", "direction", "whim")
 
 
-def record(old: dict[str, Any], tables: Folder) -> dict[str, Any]:
-    if old["format_version"] > 1:
-        return old
-    new = old | {"origin": old["origin"] | {"bounds": _bounds(old)}}
+class _Version(BaseModel):
+    """The fields of a stored record that tell its format."""
+
+    format_version: int = records.FORMAT_VERSION
+    from_format_1: bool = False  # format 2 marked the updates and copies of such a model
+
+    @property
+    def needs_conversion(self) -> bool:
+        return self.format_version == 1 or self.from_format_1
+
+
+def read(folder: Folder, spark: OptionalSpark = None) -> Fitted:
+    """As `saved.read`, for a model of any format. A converted one has a part of `mixes` for each folder."""
+    version = _read_version(folder)
+    if not version.needs_conversion:
+        return saved.read(folder, spark)
+
+    upgrade = partial(_convert_record, stored_tables=saved.tables_folder(folder))
+    record = records.read(folder, saved.record_file(folder), Record, upgrade)
+    fitted = saved.open_tables(record, folder, spark)
+    if not record.has_probabilities:
+        return fitted
+
+    tables = dict(fitted.tables)
+    if version.format_version == 1:
+        tables |= _convert_tables(fitted.tables, record.learned)
+    layers = saved.table_folders(record, folder, "states")
+    tables["states"] = Lazy(lambda: saved.merge_layers([_read_states(spark, layer) for layer in layers]))
+    mixes = [Lazy(partial(_read_mixes, spark, part)) for part in saved.table_folders(record, folder, "mixes")]
+    return fitted._replace(tables=tables, mixes=tuple(mixes))
+
+
+def needs_conversion(folder: Folder) -> bool:
+    """Whether `saved.read` cannot open the model in a folder as it is stored."""
+    return _read_version(folder).needs_conversion
+
+
+def _read_version(folder: Folder) -> _Version:
+    return records.read(folder, saved.record_file(folder), _Version)
+
+
+# The record.
+
+
+def _convert_record(old: dict[str, Any], stored_tables: Folder) -> dict[str, Any]:
+    record = dict(old)
     if old["kind"] == "drift":
-        new["learned"] = _drift(old["learned"])
+        record["smoothed_until"] = old["origin"]["last_day"]  # its fit kept no filtered mixes
+    if old["format_version"] > 1:
+        return record
+
+    record["origin"] = old["origin"] | {"bounds": _guess_bounds(old)}
+    if old["kind"] == "drift":
+        record["learned"] = _convert_drift(old["learned"])
     if "weights" in old["tables"]:
-        (weights,) = LocalTable.stored(tables / "weights").arrow().to_pylist()
-        new |= {
-            "scales": _scales(weights),
-            "tables": [*old["tables"], "neighbours", "fading", "fitted_visits"],
-            "from_format_1": True,
-        }
-    return new
+        (weights,) = saved.stored_table(None, stored_tables / "weights").arrow().to_pylist()
+        record["scales"] = _forecast_scales(weights)
+        record["tables"] = [*old["tables"], "neighbours", "fading", "fitted_visits"]
+    return record
 
 
-def hindsight_until(record: Record) -> dt.date | None:
-    """Format 1 kept only smoothed mixes of the drift model's fit."""
-    return record.origin.last_day if record.from_format_1 and record.kind == "drift" else None
-
-
-def tables(record: Record, old: dict[str, Table | Lazy]) -> dict[str, Table | Lazy]:
-    """All tables but `mixes`. The record has the `format_version` in which they are stored."""
-    if record.format_version > 1 or "weights" not in old:
-        return old
-    learned = record.learned
-
-    def weights() -> Table:
-        (row,) = made(old["weights"]).arrow().to_pylist()
-        return Table.of(learned_table([LearnedWeights(_weights(row), np.zeros((1, 1)))] * len(HORIZONS)))
-
-    def updates() -> Table:
-        rows = (table := made(old["updates"])).arrow()
-        rows = rows.add_column(rows.schema.get_field_index("views") + 1, "counted_views", rows["views"])
-        return table.from_arrow(rows.append_column("surge_share", pa.nulls(len(rows), pa.float64())))
-
-    def fitted_visits() -> Table:
-        visits = made(old["pages"]).select(["visits"]).arrow()
-        return Table.of(visits.append_column("recent", [np.zeros(len(visits))]))
-
-    def waiting() -> Table:
-        """Format 1 counted user-days, which may all have been one user's. So only the barred pages stay."""
-        rows = made(old["waiting"]).arrow()
-        barred = rows["page"].filter(np.array(rows["visits"]) < 0).combine_chunks()
-        return Table.of(waiting_table(barred, BARRED))
-
-    no_neighbours = Table.of(NEIGHBOURS.schema.empty_table())
-    changed = {"weights": Lazy(weights), "updates": Lazy(updates), "waiting": Lazy(waiting)}
-    changed |= {
-        "fitted_visits": Lazy(fitted_visits),
-        "fading": Lazy(lambda: Table.of(fading.table(fading.USUAL_WEIGHTS))),
-    }
-    if "led" in learned:
-        changed["parameters"] = Lazy(lambda: _with_views(made(old["parameters"]).arrow(), learned))
-    return old | changed | {"neighbours": no_neighbours}
-
-
-def mixes(record: Record, folders: Sequence[Folder], read: Callable[..., Table]) -> Table:
-    """The mixes that `read` finds in the folders. After updates of an old model, their columns differ."""
-    if not record.from_format_1:
-        return read(*folders)
-    *earlier, last = (_part_of_mixes(read(folder)) for folder in folders)
-    return last.concat(earlier) if earlier else last
-
-
-def _part_of_mixes(stored: Table) -> Table:
-    """A day's weight stands for what was observed on it. What had been expected is not known."""
-    if "observed" in stored.schema.names:
-        return stored
-    schema = pa.schema([*stored.schema, *pa.schema(DAY_COLUMNS)])
-    return stored.map(partial(_with_day_columns, schema=schema), schema)
-
-
-def states(stored: Table) -> Table:
-    """A user's taste stands for their earlier days, on the scale that never fades."""
-    if "faded" in stored.schema.names:
-        return stored
-    return stored.map(_with_faded, stored.schema.append(pa.field("faded", pa.list_(pa.float32()))))
-
-
-def _with_day_columns(batch: pa.RecordBatch, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    added = [
-        pa.nulls(len(batch), pa.float32()),
-        batch["weight"].cast(pa.float32()),
-        np.full(len(batch), USUAL_PAGES),
-    ]
-    yield pa.record_batch([*batch.columns, *added], schema=schema)
-
-
-def _with_faded(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-    if len(batch):
-        tastes = as_matrix(batch["taste"], len(batch["taste"][0])) * np.array(batch["active_days"])[:, None]
-        sums = tastes[:, None] * (USUAL_PAGES * np.isinf(fading.HALF_LIVES))[:, None]
-        yield batch.append_column("faded", as_lists(sums.astype(np.float32)))
-
-
-def _with_views(parameters: pa.Table, learned: dict[str, Any]) -> Table:
-    """A hypergraph model kept the documents that each topic led, and no views. They follow from its P."""
-    p = matrices(parameters)["occurrence"]
-    documents = learned["documents"]
-    repeats = 1 / documents["first_share"]
-    views = p / p.sum(axis=0) * np.ravel(learned["led"]) * documents["mean_size"] * repeats
-    added = by_page(parameters["page"], {"views": views, "dispersion": np.full((len(p), 1), repeats)})
-    for name in ("views", "dispersion"):
-        parameters = parameters.append_column(name, added[name])
-    return Table.of(parameters)
-
-
-def _bounds(old: dict[str, Any]) -> Bounds:
+def _guess_bounds(old: dict[str, Any]) -> Bounds:
     size = old["corpus"]
-    first, last = (dt.date.fromisoformat(day) for day in (old["first_day"], old["origin"]["last_day"]))
-    page, day = (max(HEAVY * size["views"] / size[name], LEAST_VIEWS) for name in ("non_zeros", "documents"))
-    days = (last - first).days + 1
-    return Bounds(page_in_day=page, day=day, page=page * days, total=day * days)
+    first_day = dt.date.fromisoformat(old["first_day"])
+    last_day = dt.date.fromisoformat(old["origin"]["last_day"])
+    n_days = (last_day - first_day).days + 1
+    page_in_day = max(HEAVY_USER_FACTOR * size["views"] / size["non_zeros"], LEAST_VIEWS)
+    day = max(HEAVY_USER_FACTOR * size["views"] / size["documents"], LEAST_VIEWS)
+    return Bounds(page_in_day=page_in_day, day=day, page=page_in_day * n_days, total=day * n_days)
 
 
-def _drift(old: dict[str, Any]) -> dict[str, Any]:
+def _convert_drift(old: dict[str, Any]) -> dict[str, Any]:
+    """What a drift model learned, with no whims and a flat trend."""
     variances = old["coordinates"][:4]
     prior = old["coordinates"][4:]
     n_topics = len(old["mean"])
     prior_names = ("log_a", "log_b") if old["form"] == "bursty" else ("centre", "log_width")
-    flat = {"level": 0.0, "swing": 0.01, "lifetime": 5.0, "doubt": 0.0}
+    flat_trend = {"level": 0.0, "swing": 0.01, "lifetime": 5.0, "doubt": 0.0}
     return {
         **{name: old[name] for name in ("form", "mean", "worth")},
         "log_variances": dict(zip(_VARIANCES, [*variances, NO_WHIM], strict=True)),
@@ -167,20 +127,40 @@ def _drift(old: dict[str, Any]) -> dict[str, Any]:
         "repeat_worth": 1.0,
         "whim": 0.0,
         "trend": {"days": [], "log_factors": [], "freedom": 0.0}
-        | {name: [one] * n_topics for name, one in flat.items()},
+        | {name: [value] * n_topics for name, value in flat_trend.items()},
     }
 
 
-def _scales(old: dict[str, float]) -> Scales:
-    return Scales(popularity=POPULARITY_HALF_LIVES, history=(old["half_life"],), prior_visits=PRIOR_VISITS)
+def _forecast_scales(old_weights: dict[str, float]) -> Scales:
+    history = (old_weights["half_life"],)
+    return Scales(popularity=POPULARITY_HALF_LIVES, history=history, prior_visits=PRIOR_VISITS)
 
 
-def _weights(old: dict[str, float]) -> Weights:
-    """Format 1 had one tilt, an average over the half-lives near its own."""
+# The tables that do not name users.
+
+
+def _convert_tables(old: dict[str, Table | Lazy], learned: dict[str, Any]) -> dict[str, Table | Lazy]:
+    """The tables that format 1 lacks or stores differently, apart from `mixes` and `states`."""
+    tables: dict[str, Table | Lazy] = {
+        "weights": Lazy(lambda: _convert_weights(made(old["weights"]))),
+        "updates": Lazy(lambda: _convert_updates(made(old["updates"]))),
+        "waiting": Lazy(lambda: _convert_waiting(made(old["waiting"]))),
+        "fitted_visits": Lazy(lambda: _fitted_visits(made(old["pages"]))),
+        "fading": Lazy(lambda: Table.of(fading.table(fading.USUAL_WEIGHTS))),
+        "neighbours": Table.of(NEIGHBOURS.schema.empty_table()),
+    }
+    if "led" in learned:
+        tables["parameters"] = Lazy(lambda: _add_hypergraph_views(made(old["parameters"]).arrow(), learned))
+    return tables
+
+
+def _convert_weights(table: Table) -> Table:
+    """Format 1 had the same weights at every horizon, and one tilt: an average over nearby half-lives."""
+    (old,) = table.arrow().to_pylist()
     nearness = np.exp(-(np.log(np.array(POPULARITY_HALF_LIVES) / old["popularity_half_life"]) ** 2))
     tilt = np.append(nearness / nearness.sum(), [0, 0])
-    guess = Weights.guess(_scales(old))
-    return Weights(
+    guess = Weights.guess(_forecast_scales(old))
+    weights = Weights(
         history=Part(
             1.0, old["saturation"], np.array([old["views"], old["visits"]]), old["history_tilt"] * tilt
         ),
@@ -189,3 +169,70 @@ def _weights(old: dict[str, float]) -> Weights:
         rising=Part(old["recent"], 1.0, np.ones(1), tilt),
         popularity=Part(1.0, 0.0, old["overall"] * np.eye(len(guess.popularity.shares))[0], 0 * tilt),
     )
+    return Table.of(learned_table([LearnedWeights(weights, np.zeros((1, 1)))] * len(HORIZONS)))
+
+
+def _convert_updates(table: Table) -> Table:
+    """Format 1 counted every view, and did not look for surges."""
+    rows = table.arrow()
+    rows = rows.add_column(rows.schema.get_field_index("views") + 1, "counted_views", rows["views"])
+    return table.from_arrow(rows.append_column("surge_share", pa.nulls(len(rows), pa.float64())))
+
+
+def _convert_waiting(table: Table) -> Table:
+    """Format 1 counted user-days, which may all have been one user's. So only the barred pages stay."""
+    rows = table.arrow()
+    barred = rows["page"].filter(np.array(rows["visits"]) < 0).combine_chunks()
+    return Table.of(waiting_table(barred, BARRED))
+
+
+def _fitted_visits(pages: Table) -> Table:
+    visits = pages.select(["visits"]).arrow()
+    return Table.of(visits.append_column("recent", [np.zeros(len(visits))]))
+
+
+def _add_hypergraph_views(parameters: pa.Table, learned: dict[str, Any]) -> Table:
+    """Estimates each topic's views of each page, from P and the number of documents that the topic led."""
+    occurrence = matrices(parameters)["occurrence"]
+    documents = learned["documents"]
+    repeats = 1 / documents["first_share"]
+    views = occurrence / occurrence.sum(axis=0) * np.ravel(learned["led"]) * documents["mean_size"] * repeats
+    dispersion = np.full((len(occurrence), 1), repeats)
+    added = by_page(parameters["page"], {"views": views, "dispersion": dispersion})
+    for name in ("views", "dispersion"):
+        parameters = parameters.append_column(name, added[name])
+    return Table.of(parameters)
+
+
+# Mixes and states. One model may have folders of both formats.
+
+
+def _read_mixes(spark: OptionalSpark, folder: Folder) -> Table:
+    mixes = saved.stored_table(spark, folder)
+    if "observed" in mixes.schema.names:
+        return mixes
+    schema = pa.schema([*mixes.schema, *pa.schema(DAY_COLUMNS)])
+    return mixes.map(partial(_add_day_columns, schema=schema), schema)
+
+
+def _add_day_columns(batch: pa.RecordBatch, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    """A day's weight stands for what was observed on it. What had been expected is not known."""
+    expected = pa.nulls(len(batch), pa.float32())
+    observed = batch["weight"].cast(pa.float32())
+    n_pages = np.full(len(batch), USUAL_PAGES)
+    yield pa.record_batch([*batch.columns, expected, observed, n_pages], schema=schema)
+
+
+def _read_states(spark: OptionalSpark, folder: Folder) -> Table:
+    states = saved.stored_table(spark, folder)
+    if "faded" in states.schema.names:
+        return states
+    return states.map(_add_faded, states.schema.append(pa.field("faded", pa.list_(pa.float32()))))
+
+
+def _add_faded(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    """A user's taste stands for their earlier days, at the half-life that never decays."""
+    if len(batch):
+        tastes = as_matrix(batch["taste"], len(batch["taste"][0])) * np.array(batch["active_days"])[:, None]
+        sums = tastes[:, None] * (USUAL_PAGES * np.isinf(fading.HALF_LIVES))[:, None]
+        yield batch.append_column("faded", as_lists(sums.astype(np.float32)))

@@ -4,6 +4,7 @@
     00000001/<table>/*.parquet   one folder for each table that the record names
 
 Saving over a model writes the next number and then deletes the last, so a failed save loses nothing.
+This module knows only the current format. `migration.read` opens a model that any release has saved.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ import datetime as dt
 import re
 from collections.abc import Sequence
 from functools import partial, reduce
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +30,6 @@ from topiclib.engines.local_tables import LocalTable
 from topiclib.files import records
 from topiclib.files.folder import Folder
 from topiclib.files.records import FORMAT_VERSION
-from topiclib.fitted import migration
 from topiclib.fitted.matching import TopicMatch
 from topiclib.fitted.tables import matrices, matrix_names
 from topiclib.inference import fading
@@ -41,9 +41,11 @@ from topiclib.inference.states import Columns
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-FIRST = "00000001"  # the folder of the tables that are first saved
+OptionalSpark: TypeAlias = "SparkSession | None"  # without a session, tables are read in process
+
+FIRST_TABLES = "00000001"  # the folder of a model's tables, until it is saved over
 _PREFIX = "model-"
-_OWN_FILE = re.compile(rf"{_PREFIX}\d{{8}}\.json|(?P<number>0\d{{7}})/(?P<table>\w+)/.*|\..*")
+_MODEL_FILE = re.compile(rf"{_PREFIX}\d{{8}}\.json|(?P<number>0\d{{7}})/(?P<table>\w+)/.*|\..*")
 
 
 class Origin(BaseModel):
@@ -80,21 +82,17 @@ class Record(BaseModel):
     max_pages: int
     scales: Scales = Scales()  # of the forecast
     tables: list[str]
-    from_format_1: bool = False  # only `migration` reads it
-    mixes_at: list[str] = []  # relative folders, where an updated model in a workspace shares earlier days
-    states_at: list[str] = []  # likewise, in layers: a user's state is in the last that has them
+    smoothed_until: dt.date | None = None  # up to this day, the stored mixes depend on users' later days too
+    # An updated model in a workspace shares these tables with earlier ones. The folders are relative.
+    mixes_at: list[str] = []  # by rising days
+    states_at: list[str] = []  # layers: a user's state is in the last that has them
 
     @property
     def has_probabilities(self) -> bool:
         return has_probabilities(self.kind)
 
-    @property
-    def hindsight_until(self) -> dt.date | None:
-        """The last day, if any, whose stored mixes cannot be had without the users' later days."""
-        return migration.hindsight_until(self)
-
     def require(self, table: str) -> None:
-        """Says why, if this kind of model has no such table."""
+        """Raises an InputError that says why, if this kind of model has no such table."""
         if table in self.tables:
             return
         if table == "changes":
@@ -102,9 +100,10 @@ class Record(BaseModel):
                 f"the {self.kind} model's topics hold still, so no page rises or falls in them: "
                 "fit dtm, topic-tracking or hypergraph"
             )
-        if table in ("effects", NEIGHBOURHOODS.name):
-            wanted, kind = ("effects", "supervised") if table == "effects" else ("links", "relational")
-            raise InputError(f"the {self.kind} model has no {wanted}: fit with model.kind={kind}")
+        if table == "effects":
+            raise InputError(f"the {self.kind} model has no effects: fit with model.kind=supervised")
+        if table == NEIGHBOURHOODS.name:
+            raise InputError(f"the {self.kind} model has no links: fit with model.kind=relational")
         if self.has_probabilities:
             raise InputError(f"the {self.kind} model has no table {table}")
         lacking = "trends" if table == "trends" else "forecasts, recommendations or updates"
@@ -116,6 +115,13 @@ class Record(BaseModel):
         return estimator_class(self.kind)._newcomer_mix(self)  # noqa: SLF001
 
 
+class _Header(BaseModel):
+    """The fields that a stored record has in every format."""
+
+    format_version: int = FORMAT_VERSION
+    tables: list[str]
+
+
 class ChangedStates(NamedTuple):
     """The states of the users whom an update has met."""
 
@@ -124,11 +130,13 @@ class ChangedStates(NamedTuple):
 
 
 class Fitted(NamedTuple):
+    """A fitted model: its record and its tables."""
+
     record: Record
     tables: dict[str, Table | Lazy]  # all but `mixes`
     mixes: tuple[Table | Lazy, ...]  # in parts, by rising days
     lazily_from: str | None = None  # the folder that Spark is still to read some tables from
-    changed: ChangedStates | None = None
+    changed: ChangedStates | None = None  # if it comes straight from an update
 
     @property
     def refit_reason(self) -> str | None:
@@ -167,7 +175,8 @@ class Fitted(NamedTuple):
     def table(self, name: str) -> Table:
         self.record.require(name)
         if name == "labels" and self.record.topic_names:
-            rows = (table := made(self.tables[name])).arrow()
+            table = made(self.tables[name])
+            rows = table.arrow()
             texts = [self.record.topic_names.get(row["topic"], row["label"]) for row in rows.to_pylist()]
             return table.from_arrow(rows.set_column(rows.schema.get_field_index("label"), "label", [texts]))
         if name != "mixes":
@@ -180,65 +189,87 @@ def write(
     fitted: Fitted, folder: Folder, mixes_at: Sequence[str] = (), states_at: Sequence[str] = ()
 ) -> None:
     """Saves a model. With `mixes_at` or `states_at`, that table is already stored in those folders."""
-    old = records.numbers(folder, _PREFIX)
-    # A newer format is not ours to replace, so the record is read in any case.
-    held = read_record(folder) if old else None
-    tables = {spec.name for spec in catalogue.tables(Home.MODEL)}
-    tables.update(fitted.record.tables, held.tables if held else ())
-    matches = [_OWN_FILE.fullmatch(name) for name in folder.list()]
-    if not all(match and match["table"] in (None, *tables) for match in matches):
-        raise InputError(f"{folder} holds other files than a model: save into a new or empty folder")
-    if held == fitted.record and fitted.lazily_from == str(folder):
+    record_numbers = records.numbers(folder, _PREFIX)
+    # A newer format is not ours to replace, so the header is read in any case.
+    header = records.read(folder, record_file(folder), _Header) if record_numbers else None
+    stored_tables = header.tables if header else []
+    used_numbers = {*record_numbers, *_table_numbers(folder, [*fitted.record.tables, *stored_tables])}
+    if header and _is_saved_in(fitted, folder, header):
         return
-    used = {*old, *(int(match["number"]) for match in matches if match and match["number"])}
-    number = max(used, default=0) + 1
+
+    number = max(used_numbers, default=0) + 1
+    tables = f"{number:08d}"
     shared = {"mixes": mixes_at, "states": states_at}
     try:
         for name in fitted.record.tables:
             if not shared.get(name):
                 table = fitted.table(name) if name == "mixes" else made(fitted.tables[name])
-                table.write(folder / f"{number:08d}" / name)
+                table.write(folder / tables / name)
     except BaseException:
-        folder.delete(f"{number:08d}")
+        folder.delete(tables)
         raise
-    folder.sync(f"{number:08d}")
+    folder.sync(tables)
     record = fitted.record.model_copy(update={"mixes_at": list(mixes_at), "states_at": list(states_at)})
     records.write(folder, records.name(number, _PREFIX), record)
-    for stale in used:
+    for stale in used_numbers:
         folder.delete(records.name(stale, _PREFIX))
         folder.delete(f"{stale:08d}")
 
 
-def read(folder: Folder, spark: SparkSession | None = None) -> Fitted:
+def _table_numbers(folder: Folder, table_names: Sequence[str]) -> set[int]:
+    """The numbers of the folders of tables. Refuses a folder with a file that is no part of a model."""
+    allowed = {None, *table_names, *(spec.name for spec in catalogue.tables(Home.MODEL))}
+    numbers = set()
+    for name in folder.list():
+        match = _MODEL_FILE.fullmatch(name)
+        if not match or match["table"] not in allowed:
+            raise InputError(f"{folder} holds other files than a model: save into a new or empty folder")
+        if match["number"]:
+            numbers.add(int(match["number"]))
+    return numbers
+
+
+def _is_saved_in(fitted: Fitted, folder: Folder, header: _Header) -> bool:
+    """Whether the model reads its tables from this folder, and saving would change nothing there."""
+    if fitted.lazily_from != str(folder) or header.format_version != fitted.record.format_version:
+        return False
+    return read_record(folder) == fitted.record
+
+
+def read(folder: Folder, spark: OptionalSpark = None) -> Fitted:
     """Opens a model. No table is read until it is used, so the folder must stay."""
-    record = read_record(folder)
+    return open_tables(read_record(folder), folder, spark)
+
+
+def open_tables(record: Record, folder: Folder, spark: OptionalSpark) -> Fitted:
+    """The model of a record, with the tables that lie in its folder."""
     stored = tables_folder(folder)
 
-    def table(name: str) -> Lazy:
+    def open_table(name: str) -> Lazy:
         session = None if catalogue.of_model(name).on_driver else spark
         return Lazy(lambda: stored_table(session, stored / name))
 
-    tables: dict[str, Table | Lazy] = {name: table(name) for name in record.tables if name != "mixes"}
+    tables: dict[str, Table | Lazy] = {name: open_table(name) for name in record.tables if name != "mixes"}
     if "states" in tables:
-        layers = [folder / name for name in record.states_at] or [stored / "states"]
-        tables["states"] = Lazy(lambda: stored_layers(spark, layers))
-    parts = [folder / name for name in record.mixes_at] or [stored / "mixes"]
-    mixes = Lazy(partial(stored_mixes, record, spark, parts))
-    current = record.model_copy(update={"format_version": FORMAT_VERSION})
-    return Fitted(current, migration.tables(record, tables), (mixes,), str(folder) if spark else None)
+        layers = table_folders(record, folder, "states")
+        tables["states"] = Lazy(lambda: merge_layers([stored_table(spark, layer) for layer in layers]))
+    mixes = Lazy(partial(stored_table, spark, *table_folders(record, folder, "mixes")))
+    record = record.model_copy(update={"format_version": FORMAT_VERSION})
+    return Fitted(record, tables, (mixes,), str(folder) if spark else None)
 
 
 def detached(fitted: Fitted) -> Fitted:
     """The model with every table that is not Spark's read into memory."""
 
-    def held(table: Table) -> Table:
+    def in_memory(table: Table) -> Table:
         return table.from_arrow(table.arrow()) if isinstance(table, LocalTable) else table
 
-    tables: dict[str, Table | Lazy] = {name: held(made(table)) for name, table in fitted.tables.items()}
-    return fitted._replace(tables=tables, mixes=(held(fitted.table("mixes")),))
+    tables: dict[str, Table | Lazy] = {name: in_memory(made(table)) for name, table in fitted.tables.items()}
+    return fitted._replace(tables=tables, mixes=(in_memory(fitted.table("mixes")),))
 
 
-def stored_table(spark: SparkSession | None, *folders: Folder) -> Table:
+def stored_table(spark: OptionalSpark, *folders: Folder) -> Table:
+    """The Parquet files of some folders as one table, on Spark if there is a session."""
     if spark is None:
         return LocalTable.stored(*folders)
     from topiclib.engines.spark.tables import SparkTable
@@ -246,29 +277,31 @@ def stored_table(spark: SparkSession | None, *folders: Folder) -> Table:
     return SparkTable.stored(spark, *folders)
 
 
-def stored_layers(spark: SparkSession | None, folders: Sequence[Folder]) -> Table:
-    return reduce(
-        lambda older, newer: newer.upsert_into(older),
-        (migration.states(stored_table(spark, one)) for one in folders),
-    )
-
-
-def stored_mixes(record: Record, spark: SparkSession | None, folders: Sequence[Folder]) -> Table:
-    """A model's mixes in some of its folders, which are given by rising days."""
-    return migration.mixes(record, folders, partial(stored_table, spark))
+def merge_layers(layers: Sequence[Table]) -> Table:
+    """One table of layers, which are given oldest first. A user's rows come from the last that has any."""
+    return reduce(lambda older, newer: newer.upsert_into(older), layers)
 
 
 def read_record(folder: Folder) -> Record:
-    """The record in the current format, but with the `format_version` of the stored tables."""
-    upgrade = partial(migration.record, tables=tables_folder(folder))
-    return records.read(folder, records.name(_latest(folder), _PREFIX), Record, upgrade)
+    return records.read(folder, record_file(folder), Record)
+
+
+def record_file(folder: Folder) -> str:
+    return records.name(_latest_number(folder), _PREFIX)
 
 
 def tables_folder(folder: Folder) -> Folder:
-    return folder / f"{_latest(folder):08d}"
+    return folder / f"{_latest_number(folder):08d}"
 
 
-def _latest(folder: Folder) -> int:
-    if not (numbers := records.numbers(folder, _PREFIX)):
+def table_folders(record: Record, folder: Folder, table: Literal["mixes", "states"]) -> list[Folder]:
+    """The folders of a table that the model may share with others."""
+    shared = record.mixes_at if table == "mixes" else record.states_at
+    return [folder / name for name in shared] or [tables_folder(folder) / table]
+
+
+def _latest_number(folder: Folder) -> int:
+    numbers = records.numbers(folder, _PREFIX)
+    if not numbers:
         raise InputError(f"there is no saved model in {folder}")
     return numbers[-1]

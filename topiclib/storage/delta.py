@@ -75,7 +75,7 @@ def opened(folder: Folder) -> DeltaTable | None:
     if not DeltaTable.is_deltatable(uri, options):
         raise InputError(f"{folder} holds other files: publish into a new or empty folder")
     table = DeltaTable(uri, storage_options=options)
-    if _PUBLISHER not in table.metadata().configuration and not _is_of_format_2(folder, table):
+    if _PUBLISHER not in table.metadata().configuration and not _is_ours_without_publisher(folder, table):
         raise InputError(f"{folder} holds a table that topiclib did not write: publish into another folder")
     return table
 
@@ -178,8 +178,11 @@ def _is_leftover(name: str) -> bool:
     return bool(re.search(r"\.(?:parquet|json)#\d+$", name))
 
 
-def _is_of_format_2(folder: Folder, table: DeltaTable) -> bool:
-    """Only commits marked such a table. Once its log has been cleaned up, its shape must tell."""
+def _is_ours_without_publisher(folder: Folder, table: DeltaTable) -> bool:
+    """Whether topiclib wrote a table that names no publisher.
+
+    Its commits tell. Once its log has been cleaned up, its name, columns and properties must.
+    """
     versions = set()
     for commit in table.history():
         if _PARTS in commit:

@@ -78,22 +78,24 @@ class Eraser(Rewriter):
         write = self.write
         for spec in filter(write.has, catalogue.tables(Home.WORKSPACE)):
             old = table_folder(spec.name, write.manifest.tables[spec.name])
-            if self.traces.columns(spec.schema.names, spec.users) and self._search(spec, self._stored(old)):
+            if self.traces.columns(spec.schema.names, spec.users) and self._search(spec, self._open(old)):
                 new = write.new_id()
-                self._copy(spec, old, table_folder(spec.name, new))
+                self._rewrite_folder(spec, old, table_folder(spec.name, new))
                 write.manifest = write.manifest.with_table(spec.name, new)
 
     def from_models(self) -> None:
         """A page that loses its title gets the one in `titles`, so that table must be up to date."""
-        self._rewrite(self.write.manifest.models.values())
+        self._rewrite_models(self.write.manifest.models.values())
 
-    def _is_stale(self, fitted: saved.Fitted) -> bool:
+    def _model_needs_erasure(self, fitted: saved.Fitted) -> bool:
         # Whoever has mixes or a state is in `users` too, which is far smaller.
         specs = [catalogue.of_model(name) for name in fitted.tables if name != STATES.name]
-        with_traces = [spec for spec in specs if self._may_change(spec, made(fitted.tables[spec.name]))]
+        with_traces = [
+            spec for spec in specs if self._table_needs_erasure(spec, made(fitted.tables[spec.name]))
+        ]
         return bool(with_traces)
 
-    def _may_change(self, spec: TableSpec, table: Table) -> bool:
+    def _table_needs_erasure(self, spec: TableSpec, table: Table) -> bool:
         return bool(self._search(spec, table))
 
     def _from_days(self, spec: TableSpec) -> None:
@@ -104,15 +106,15 @@ class Eraser(Rewriter):
         for day in {day for day, _ in rows}:
             old = days.pop(day)
             folder = day_folder(spec.name, day, new)
-            self._copy(spec, day_folder(spec.name, day, old.write), folder)
+            self._rewrite_folder(spec, day_folder(spec.name, day, old.write), folder)
             if left := parquet.row_count(write.folder / folder):
                 days[day] = old.model_copy(update={"write": new, "rows": left, "erased": True})
             else:
                 write.folder.delete(folder)
         write.manifest = write.manifest.with_days(spec.name, days)
 
-    def _erased_model(self, fitted: saved.Fitted) -> saved.Fitted:
-        result = super()._erased_model(fitted)
+    def _erase_from_model(self, fitted: saved.Fitted) -> saved.Fitted:
+        result = super()._erase_from_model(fitted)
         if WAITING.name in result.tables:
             waiting = admission.without_users(result.table(WAITING.name).arrow(), self.traces.users.array)
             result.tables[WAITING.name] = Table.of(waiting)
@@ -143,7 +145,7 @@ class Eraser(Rewriter):
         self.found |= {row[-1] for row in rows} - {None}
         return rows
 
-    def _erased(self, spec: TableSpec, table: Table) -> Table:
+    def _erase_from_table(self, spec: TableSpec, table: Table) -> Table:
         if not self.traces.columns(table.schema.names, spec.users):
             return table
         return table.map(partial(_erased_rows, self.traces, spec.users), table.schema)

@@ -19,8 +19,8 @@ class StoredDay(BaseModel):
 
     write: str  # the write whose folder holds it
     rows: int
-    digest: int = 0  # of `counts` alone, as they were ingested
-    users: int | None = None  # likewise, where that is known
+    digest: int = 0  # a hash of the rows as they were ingested. Only days of `counts` have one
+    users: int | None = None  # how many there were then, if that is known. Only days of `counts` have it
     erased: bool = False  # whether `forget` has taken rows out since
 
 
@@ -35,30 +35,39 @@ class FitSettings(BaseModel):
         """Which settings were given, and which are defaults, makes no difference to it."""
         recipe = cls.model_validate(settings.model_dump(include=set(cls.model_fields)))
         # A later command may fit again, from another folder.
-        paths = {name: path for name in ("outcomes", "links") if (path := getattr(recipe.model, name))}
-        return recipe.but(
-            **{
-                name: str(Path(path).expanduser().absolute())
-                for name, path in paths.items()
-                if ":/" not in path
-            }
-        )
+        absolute_paths = {}
+        for name in ("outcomes", "links"):
+            path = getattr(recipe.model, name)
+            if path and ":/" not in path:
+                absolute_paths[name] = str(Path(path).expanduser().absolute())
+        return recipe.but(**absolute_paths)
 
     def but(self, **changes: Any) -> FitSettings:
+        """A copy with other values for some settings of the model."""
         return self.model_copy(update={"model": self.model.model_copy(update=changes)})
 
 
 class StoredModel(BaseModel):
-    """A stored model."""
+    """A fit or an update in the workspace, and the folders of its tables."""
 
     id: str
-    folder: str  # named by its id, until `forget` writes it anew
+    folder: str  # named by its id, until it is stored anew
     fit: str  # the id of the fit that it goes on from, which may be its own
     last_day: dt.date
     mixes: list[str]  # folders, by rising days: the fit's, and one for each update
-    states: list[str] = []  # folders of an update's layers of states, unless all lie in its own
+    states: list[str] = []  # folders of an update's layers of states. A fit's states lie in its folder
     recipe: FitSettings
     pinned: bool = False  # an MLflow run points to its per-user factors
+    pinned_folders: list[str] = []  # earlier copies of those, if the run still points there
+
+    @property
+    def is_fit(self) -> bool:
+        return self.id == self.fit
+
+    def folders(self) -> list[str]:
+        # A fit's states are part of its folder, and stay when no update lies over them any more.
+        layers = [name for name in self.states if name.startswith("tables/")]
+        return [self.folder, *self.mixes, *layers, *self.pinned_folders]
 
 
 class Manifest(BaseModel):
@@ -86,16 +95,13 @@ class Manifest(BaseModel):
     runs: dict[str, str | None] = {}  # the writes that have an MLflow run or wait for one, and their models
 
     def folders(self) -> set[str]:
-        daily = {
-            day_folder(table, day, held.write)
-            for table, days in self.daily.items()
-            for day, held in days.items()
-        }
-        whole = {table_folder(table, write) for table, write in self.tables.items()}
-        models = {name for held in self.models.values() for name in (held.folder, *held.mixes)}
-        # A fit's states are part of its folder, and stay when no update lies over them any more.
-        layers = {name for held in self.models.values() for name in held.states if name.startswith("tables/")}
-        return daily | whole | models | layers | set(map(run_folder, self.runs))
+        """All the folders that it names, relative to the workspace."""
+        folders = {table_folder(table, write) for table, write in self.tables.items()}
+        for table, days in self.daily.items():
+            folders.update(day_folder(table, day, stored.write) for day, stored in days.items())
+        for model in self.models.values():
+            folders.update(model.folders())
+        return folders | set(map(run_folder, self.runs))
 
     @property
     def days(self) -> dict[dt.date, StoredDay]:
@@ -113,19 +119,19 @@ class Manifest(BaseModel):
 
     def with_days(self, table: str, days: dict[dt.date, StoredDay]) -> Manifest:
         daily = self.daily | {table: dict(sorted(days.items()))}
-        return self.changed(daily={name: held for name, held in daily.items() if held})
+        return self.changed(daily={name: stored for name, stored in daily.items() if stored})
 
     def with_table(self, table: str, write: str | None) -> Manifest:
-        """None takes the table away."""
+        """A copy in which a table lies in another write's folder, or with None is gone."""
         tables = self.tables | {table: write}
-        return self.changed(tables={name: held for name, held in tables.items() if held})
+        return self.changed(tables={name: write_id for name, write_id in tables.items() if write_id})
 
     def with_changes_since(self, earlier: dict[dt.date, StoredDay]) -> Manifest:
         """Notes the first day that the model has seen, and whose counts differ from the `earlier` ones."""
-        old = {(day, held.digest) for day, held in earlier.items()}
-        new = {(day, held.digest) for day, held in self.days.items()}
-        seen = self.models[self.chain[-1]].last_day if self.chain else dt.date.min
-        changed = [day for day, _ in old ^ new if day <= seen]
+        old = {(day, stored.digest) for day, stored in earlier.items()}
+        new = {(day, stored.digest) for day, stored in self.days.items()}
+        last_seen = self.models[self.chain[-1]].last_day if self.chain else dt.date.min
+        changed = [day for day, _ in old ^ new if day <= last_seen]
         if self.changed_from:
             changed.append(self.changed_from)
         return self.changed(changed_from=min(changed, default=None))

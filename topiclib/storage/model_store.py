@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import datetime as dt
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from topiclib.core.catalogue import EVALUATION
 from topiclib.core.errors import InputError
 from topiclib.engines import layers_kept, made
 from topiclib.files import parquet
-from topiclib.fitted import saved
+from topiclib.fitted import migration, saved
 from topiclib.fitted.saved import Fitted
 from topiclib.storage.manifest import FitSettings, StoredModel, model_folder, table_folder
 from topiclib.storage.workspace import Snapshot, Transaction
@@ -20,74 +20,92 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 KEPT_UPDATES = 4  # to replay late lines from; older ones are replayed from the fit
-KEPT_PINS = 8
-NAME_CHARACTERS = 200
+MAX_PINS = 8
+MAX_NAME_LENGTH = 200
 
 
 def read(workspace: Snapshot, spark: SparkSession | None = None, stored: StoredModel | None = None) -> Fitted:
     """The current model, or another. Its labels are the names that were given, where there are any."""
-    fitted = saved.read(workspace.folder / (stored or workspace.current()).folder, spark)
-    return fitted._replace(
-        record=fitted.record.model_copy(update={"topic_names": workspace.manifest.topic_names})
-    )
+    stored = stored or workspace.current()
+    fitted = migration.read(workspace.folder / stored.folder, spark)
+    record = fitted.record.model_copy(update={"topic_names": workspace.manifest.topic_names})
+    return fitted._replace(record=record)
 
 
 def add_fit(write: Transaction, fitted: Fitted, recipe: FitSettings) -> StoredModel:
-    own = write.new_id()
+    """Stores a fit, and makes it the current model."""
+    model_id = write.new_id()
     record = fitted.record
-    mixes = store(write, fitted, own)
+    mixes = store(write, fitted, model_id)
     stored = StoredModel(
-        id=own, folder=model_folder(own), fit=own, last_day=record.last_day, mixes=mixes, recipe=recipe
+        id=model_id,
+        folder=model_folder(model_id),
+        fit=model_id,
+        last_day=record.last_day,
+        mixes=mixes,
+        recipe=recipe,
     )
     unused = max(write.manifest.unused_topic, max(record.topic_ids) + 1)
     write.manifest = write.manifest.changed(chain=[], unused_topic=unused).with_table(EVALUATION.name, None)
-    return _add(write, stored)
+    return _make_current(write, stored)
 
 
 def add_update(write: Transaction, fitted: Fitted, spark: SparkSession | None) -> StoredModel:
     """Stores an update of the current model: the mixes of its own days, and the states that changed."""
-    own = write.new_id()
+    model_id = write.new_id()
     parent = write.current()
-    made(fitted.mixes[-1]).write(write.folder / table_folder("mixes", own))
-    states = _add_states(write, fitted, table_folder("states", own), spark)
-    mixes = store(write, fitted, own, [*parent.mixes, table_folder("mixes", own)], states)
-    changes = {"id": own, "folder": model_folder(own), "last_day": fitted.record.last_day}
-    return _add(
-        write, parent.model_copy(update=changes | {"mixes": mixes, "states": states, "pinned": False})
+    new_mixes = table_folder("mixes", model_id)
+    made(fitted.mixes[-1]).write(write.folder / new_mixes)
+    states = _add_states(write, fitted, table_folder("states", model_id), spark)
+    stored = StoredModel(
+        id=model_id,
+        folder=model_folder(model_id),
+        fit=parent.fit,
+        last_day=fitted.record.last_day,
+        mixes=store(write, fitted, model_id, [*parent.mixes, new_mixes], states),
+        states=states,
+        recipe=parent.recipe,
     )
+    return _make_current(write, stored)
 
 
-def _add_states(write: Transaction, fitted: Fitted, name: str, spark: SparkSession | None) -> list[str]:
+def _add_states(write: Transaction, fitted: Fitted, folder: str, spark: SparkSession | None) -> list[str]:
     """Writes a layer of states over the current model's, and returns the folders of all layers."""
     assert fitted.changed
-    (new, users) = fitted.changed
-    parent = write.current()
-    layers = state_folders(parent)
-    kept = layers_kept([*(parquet.row_count(write.folder / layer) for layer in layers), users])
-    if parent.id != parent.fit and not parent.states:  # of format 1. Its folder goes when it does
-        kept = 0
-    if merged := [write.folder / layer for layer in layers[kept:]]:
-        new = new.upsert_into(saved.stored_layers(spark, merged))
-    new.write(write.folder / name)
-    return [*layers[:kept], name]
+    layers = state_folders(write.current())
+    sizes = [parquet.row_count(write.folder / layer) for layer in layers]
+    n_kept = layers_kept([*sizes, fitted.changed.users])
+    merged = [saved.stored_table(spark, write.folder / layer) for layer in layers[n_kept:]]
+    saved.merge_layers([*merged, fitted.changed.table]).write(write.folder / folder)
+    return [*layers[:n_kept], folder]
 
 
 def state_folders(stored: StoredModel) -> list[str]:
-    return stored.states or [own_table(stored.folder, "states")]
+    """The folders of a model's layers of states, oldest first."""
+    return stored.states or [table_in_model(stored.folder, "states")]
 
 
-def own_table(model: str, table: str) -> str:
+def table_in_model(folder: str, table: str) -> str:
     """Where a table lies in a model's folder."""
-    return f"{model}/{saved.FIRST}/{table}"
+    return f"{folder}/{saved.FIRST_TABLES}/{table}"
+
+
+def fits_first(models: Iterable[StoredModel]) -> list[StoredModel]:
+    """The order in which to store models anew, since updates share the mixes and states of their fit."""
+    return sorted(models, key=lambda stored: not stored.is_fit)
 
 
 def store(
-    write: Transaction, fitted: Fitted, own: str, mixes: Sequence[str] = (), states: Sequence[str] = ()
+    write: Transaction, fitted: Fitted, model_id: str, mixes: Sequence[str] = (), states: Sequence[str] = ()
 ) -> list[str]:
-    """Returns the folders of its mixes. Mixes and states are written too, unless their folders are given."""
-    shared = ([f"../../{name}" for name in names] for names in (mixes, states))
-    saved.write(fitted, write.folder / model_folder(own), *shared)
-    return list(mixes) or [own_table(model_folder(own), "mixes")]
+    """Writes a model's folder, and returns the folders of its mixes.
+
+    Mixes and states are written too, unless the folders that hold them are given.
+    """
+    mixes_at = [f"../../{name}" for name in mixes]
+    states_at = [f"../../{name}" for name in states]
+    saved.write(fitted, write.folder / model_folder(model_id), mixes_at, states_at)
+    return list(mixes) or [table_in_model(model_folder(model_id), "mixes")]
 
 
 def rewind(write: Transaction, before: dt.date) -> None:
@@ -96,49 +114,55 @@ def rewind(write: Transaction, before: dt.date) -> None:
     It passes over those that could not be brought forward again, as retention has dropped a later day.
     """
     manifest = write.manifest
-    days = [manifest.models[own].last_day for own in manifest.chain]
+    days = [manifest.models[model_id].last_day for model_id in manifest.chain]
     earliest = min(bisect_left(days, manifest.dropped_to or dt.date.min) + 1, len(days))
     chain = manifest.chain[: max(bisect_left(days, before), earliest)]
     write.manifest = manifest.changed(chain=chain, changed_from=None)
 
 
 def pin(write: Transaction) -> None:
-    _hold(write, write.current().model_copy(update={"pinned": True}))
-    for stored in [stored for stored in write.manifest.models.values() if stored.pinned][:-KEPT_PINS]:
-        _hold(write, stored.model_copy(update={"pinned": False}))
+    """Keeps the current model for an MLflow run that points to it, and releases the oldest pins."""
+    _put(write, write.current().model_copy(update={"pinned": True}))
+    pinned = [stored for stored in write.manifest.models.values() if stored.pinned]
+    for stored in pinned[:-MAX_PINS]:
+        _put(write, stored.model_copy(update={"pinned": False, "pinned_folders": []}))
 
 
 def keep_only(write: Transaction, also: set[str]) -> None:
-    """The chain, the pinned models and those given, with the fits whose tables they share."""
+    """Drops all models but the chain, the pinned ones, those given, and the fits of all these."""
     models = write.manifest.models
-    wanted = {*write.manifest.chain, *also, *(own for own, stored in models.items() if stored.pinned)}
-    wanted |= {models[own].fit for own in wanted if own in models}
+    needed = {
+        *write.manifest.chain,
+        *also,
+        *(model_id for model_id, stored in models.items() if stored.pinned),
+    }
+    needed |= {models[model_id].fit for model_id in needed if model_id in models}
     write.manifest = write.manifest.changed(
-        models={own: stored for own, stored in models.items() if own in wanted}
+        models={model_id: stored for model_id, stored in models.items() if model_id in needed}
     )
 
 
 def name_topic(write: Transaction, topic: int, text: str) -> str:
-    """An empty text takes the name away. Returns the topic's label."""
+    """Names a topic, and returns its label. An empty text takes the name away."""
     ids = read(write).record.topic_ids
     text = " ".join(text.split())
     if topic not in ids:
         raise InputError(f"the model has no topic {topic}; its topics are {', '.join(map(str, sorted(ids)))}")
-    if len(text) > NAME_CHARACTERS or not text.replace("\u200d", "").isprintable():
-        raise InputError(f"a topic's name must be printable text of at most {NAME_CHARACTERS} characters")
+    if len(text) > MAX_NAME_LENGTH or not text.replace("\u200d", "").isprintable():
+        raise InputError(f"a topic's name must be printable text of at most {MAX_NAME_LENGTH} characters")
     names = write.manifest.topic_names | {topic: text}
-    write.manifest = write.manifest.changed(topic_names={own: name for own, name in names.items() if name})
+    write.manifest = write.manifest.changed(topic_names={key: name for key, name in names.items() if name})
     return next(
         row["label"] for row in read(write).table("labels").arrow().to_pylist() if row["topic"] == topic
     )
 
 
-def _add(write: Transaction, stored: StoredModel) -> StoredModel:
-    fit, *updates = *write.manifest.chain, stored.id
+def _make_current(write: Transaction, stored: StoredModel) -> StoredModel:
+    fit, *updates = [*write.manifest.chain, stored.id]
     write.manifest = write.manifest.changed(chain=[fit, *updates[-KEPT_UPDATES:]], changed_from=None)
-    _hold(write, stored)
+    _put(write, stored)
     return stored
 
 
-def _hold(write: Transaction, stored: StoredModel) -> None:
+def _put(write: Transaction, stored: StoredModel) -> None:
     write.manifest = write.manifest.changed(models=write.manifest.models | {stored.id: stored})

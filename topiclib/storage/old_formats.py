@@ -1,15 +1,22 @@
-"""Reads the manifest and the sources of formats 1 and 2 as current ones. `migration` converts the tables."""
+"""Reads the manifest and the sources of any released format as current ones, without writing.
+
+That is all that a reader of an old workspace needs. `migration` stores the result, and converts the tables.
+"""
 
 import math
-import shlex
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
-from topiclib.storage.sources import DAY, MINUTE, SECOND
+from topiclib.core.catalogue import INGEST, SOURCES, TableSpec
+from topiclib.files import records
+from topiclib.files.folder import Folder
+from topiclib.storage.manifest import Manifest
+from topiclib.storage.sources import COUNTS_ALONE, DAY, MINUTE, SECOND, Source
 
 Row = dict[str, Any]
 
-_WRITE_OF_TABLE = {  # the manifest's field that named it
+_FIELD_OF_TABLE = {  # the field of an old manifest that named the table's write
     "sources": "accounts",
     "ingest": "accounts",
     "rejects": "accounts",
@@ -21,22 +28,34 @@ _WRITE_OF_TABLE = {  # the manifest's field that named it
 }
 
 
-def manifest(old: Row) -> Row:
+def read_manifest(folder: Folder, number: int) -> Manifest:
+    """A workspace's manifest. Its `format_version` stays that of the stored tables."""
+    return records.read(folder / "manifest", records.name(number), Manifest, _convert_manifest)
+
+
+def read_sources(manifest: Manifest, read_rows: Callable[[TableSpec], list[Row]]) -> list[Source]:
+    rows = read_rows(SOURCES)
+    if manifest.format_version < records.FORMAT_VERSION:
+        rows = _convert_sources(rows, read_rows(INGEST))
+    return [Source(**row) for row in rows]
+
+
+def _convert_manifest(old: Row) -> Row:
     daily = dict.fromkeys(("counts", "hyperedges", "shares"), old.get("days", {}))
     daily["requests"] = old.get("requests", {})
     return old | {
         "daily": {table: days for table, days in daily.items() if days},
-        "tables": {table: old[field] for table, field in _WRITE_OF_TABLE.items() if old.get(field)},
+        "tables": {table: old[field] for table, field in _FIELD_OF_TABLE.items() if old.get(field)},
     }
 
 
-def sources(old: list[Row], line_counts: list[Row]) -> list[Row]:
-    """Those formats kept a source for each earlier size of a file. Only its documents' prefix is needed."""
-    is_a_file = {row["source"] for row in line_counts}
+def _convert_sources(old: list[Row], line_counts: list[Row]) -> list[Row]:
+    """Formats 1 and 2 kept a source for each earlier size of a file. Only its documents' prefix is needed."""
+    with_lines = {row["source"] for row in line_counts}
     former_prefixes = defaultdict(list)
     files = []
     for row in old:
-        if row["counted_in"] == row["id"] or row["id"] in is_a_file:
+        if row["counted_in"] == row["id"] or row["id"] in with_lines:
             files.append(row)
         elif row["id_prefix"]:
             former_prefixes[row["counted_in"]].append(row["id_prefix"])
@@ -49,23 +68,24 @@ def sources(old: list[Row], line_counts: list[Row]) -> list[Row]:
             "removed": removed[row["counted_in"]],
             "barred": row.get("removed", []),
             "overlap": "add" if row.get("adds") else "auto",
-            "precision": _precision(row),
+            "kind": _kind(row),
+            "precision": _guess_precision(row),
             "former_prefixes": former_prefixes[row["id"]],
         }
         for row in files
     ]
 
 
-def tracking_store(browser: str) -> str:
-    """The store's URI, from a receipt's link to a run, or from the command that opens its browser."""
-    first_line = browser.partition("\n")[0]
-    if "--backend-store-uri" in first_line:
-        return shlex.split(first_line)[-1]
-    return first_line.partition("/#/")[0].rstrip("/")
+def _kind(source: Row) -> str | None:
+    """Format 1 kept neither a file's kind nor its requests, only its counts."""
+    is_copy = source["counted_in"] != source["id"]
+    if source.get("kind") or is_copy:
+        return source.get("kind")
+    return COUNTS_ALONE
 
 
-def _precision(source: Row) -> int:
-    """Of a table's times, only the first and the last are at hand."""
+def _guess_precision(source: Row) -> int:
+    """The unit of a table's times, of which only the first and the last are at hand."""
     if not source.get("span"):
         return 0
     units = (SECOND, 1000, 1) if source["has_seconds"] else (DAY, MINUTE)

@@ -21,62 +21,72 @@ if TYPE_CHECKING:
 
 @dataclass
 class Rewriter(ABC):
-    """A subclass says which rows go. The caller commits."""
+    """Rewrites a workspace's models. A subclass says which rows go, and the caller commits."""
 
     write: Transaction
     spark: SparkSession | None
 
     @abstractmethod
-    def _is_stale(self, fitted: saved.Fitted) -> bool:
-        """Whether a model has anything to lose."""
+    def _model_needs_erasure(self, fitted: saved.Fitted) -> bool:
+        """Whether a model has any rows that must go."""
 
     @abstractmethod
-    def _may_change(self, spec: TableSpec, table: Table) -> bool: ...
+    def _table_needs_erasure(self, spec: TableSpec, table: Table) -> bool:
+        """Whether a table may have rows that must go."""
 
     @abstractmethod
-    def _erased(self, spec: TableSpec, table: Table) -> Table: ...
+    def _erase_from_table(self, spec: TableSpec, table: Table) -> Table:
+        """The table without those rows."""
 
-    def _rewrite(self, chosen: Iterable[StoredModel]) -> None:
-        """A fit comes before its updates, which share its mixes and states, and each other's."""
-        models = dict(self.write.manifest.models)
-        moved: dict[str, str] = {}
-        for stored in sorted(chosen, key=lambda stored: stored.id != stored.fit):
-            fitted = saved.read(self.write.folder / stored.folder, self.spark)
-            has_moved = any(moved.get(name, name) != name for name in (*stored.mixes, *stored.states))
-            if self._is_stale(fitted) or has_moved:
-                models[stored.id] = self._store(stored, self._erased_model(fitted), moved)
-        self.write.manifest = self.write.manifest.changed(models=models)
-
-    def _erased_model(self, fitted: saved.Fitted) -> saved.Fitted:
-        tables = fitted.tables.items()
+    def _erase_from_model(self, fitted: saved.Fitted) -> saved.Fitted:
+        """The model without those rows, in all tables but `mixes`."""
         return fitted._replace(
-            tables={name: self._erased(catalogue.of_model(name), made(table)) for name, table in tables}
+            tables={
+                name: self._erase_from_table(catalogue.of_model(name), made(table))
+                for name, table in fitted.tables.items()
+            }
         )
 
-    def _store(self, stored: StoredModel, fitted: saved.Fitted, moved: dict[str, str]) -> StoredModel:
-        """`moved` says where each folder of mixes or states lies from now on."""
-        new = self.write.new_id()
-        folder = model_folder(new)
-        if stored.id == stored.fit:
-            fitted = fitted._replace(mixes=(self._erased(MIXES, fitted.table(MIXES.name)),))
-            (moved[stored.mixes[0]],) = model_store.store(self.write, fitted, new)
-            moved[model_store.own_table(stored.folder, STATES.name)] = model_store.own_table(
-                folder, STATES.name
-            )
-            return stored.model_copy(update={"folder": folder, "mixes": [moved[stored.mixes[0]]]})
-        for spec, names in ((MIXES, stored.mixes), (STATES, stored.states)):
-            for name in names:
-                if name not in moved and self._may_change(spec, self._stored(name)):
-                    moved[name] = table_folder(spec.name, self.write.new_id())
-                    self._copy(spec, name, moved[name])
-                moved.setdefault(name, name)
-        mixes = [moved[name] for name in stored.mixes]
-        states = [moved[name] for name in stored.states]
-        model_store.store(self.write, fitted, new, mixes, states)
-        return stored.model_copy(update={"folder": folder, "mixes": mixes, "states": states})
+    def _rewrite_models(self, candidates: Iterable[StoredModel]) -> None:
+        """Stores anew those that have rows to lose, or that share a folder which has moved."""
+        models = dict(self.write.manifest.models)
+        moved: dict[str, str] = {}  # where each shared folder of mixes or states lies from now on
+        for stored in model_store.fits_first(candidates):
+            fitted = saved.read(self.write.folder / stored.folder, self.spark)
+            has_moved = any(moved.get(name, name) != name for name in (*stored.mixes, *stored.states))
+            if self._model_needs_erasure(fitted) or has_moved:
+                store = self._store_fit if stored.is_fit else self._store_update
+                rewritten = store(stored, self._erase_from_model(fitted), moved)
+                # Earlier copies have the same rows. The caller points MLflow's run to the new folders.
+                models[stored.id] = rewritten.model_copy(update={"pinned_folders": []})
+        self.write.manifest = self.write.manifest.changed(models=models)
 
-    def _stored(self, folder: str) -> Table:
+    def _store_fit(self, stored: StoredModel, fitted: saved.Fitted, moved: dict[str, str]) -> StoredModel:
+        new_id = self.write.new_id()
+        folder = model_folder(new_id)
+        fitted = fitted._replace(mixes=(self._erase_from_table(MIXES, fitted.table(MIXES.name)),))
+        mixes = model_store.store(self.write, fitted, new_id)
+        moved[stored.mixes[0]] = mixes[0]
+        old_states = model_store.table_in_model(stored.folder, STATES.name)
+        moved[old_states] = model_store.table_in_model(folder, STATES.name)
+        return stored.model_copy(update={"folder": folder, "mixes": mixes})
+
+    def _store_update(self, stored: StoredModel, fitted: saved.Fitted, moved: dict[str, str]) -> StoredModel:
+        new_id = self.write.new_id()
+        mixes = [self._move_shared(MIXES, folder, moved) for folder in stored.mixes]
+        states = [self._move_shared(STATES, folder, moved) for folder in stored.states]
+        model_store.store(self.write, fitted, new_id, mixes, states)
+        return stored.model_copy(update={"folder": model_folder(new_id), "mixes": mixes, "states": states})
+
+    def _move_shared(self, spec: TableSpec, folder: str, moved: dict[str, str]) -> str:
+        """Rewrites a shared folder if it needs that and has not been seen. Returns where it now lies."""
+        if folder not in moved and self._table_needs_erasure(spec, self._open(folder)):
+            moved[folder] = table_folder(spec.name, self.write.new_id())
+            self._rewrite_folder(spec, folder, moved[folder])
+        return moved.setdefault(folder, folder)
+
+    def _open(self, folder: str) -> Table:
         return saved.stored_table(self.spark, self.write.folder / folder)
 
-    def _copy(self, spec: TableSpec, old: str, new: str) -> None:
-        self._erased(spec, self._stored(old)).write(self.write.folder / new)
+    def _rewrite_folder(self, spec: TableSpec, old: str, new: str) -> None:
+        self._erase_from_table(spec, self._open(old)).write(self.write.folder / new)

@@ -13,9 +13,11 @@ DAY = 24 * 60 * MINUTE
 EARLIEST = -(2**62)
 LATEST = 2**62
 
+COUNTS_ALONE = "counts"  # the kind of a source whose rows are daily counts, without lines, times or addresses
+
 
 class Cover(BaseModel):
-    """Another source's rows from one time to another, on the days that the covering source has."""
+    """The rows of another source that a source replaces: from one time to another, on its own days."""
 
     source: str
     first: int = EARLIEST
@@ -45,7 +47,7 @@ class Source(BaseModel):
     rules: str  # a digest of the settings that it was read with
     overlap: str = "auto"  # input.overlap, as it was last given for this file
     call: int = 0  # rises with each ingest
-    kind: str | None = None  # log, events or text. None if only its counts were kept, without times
+    kind: str | None = None  # log, events, text or `COUNTS_ALONE`. None for a file that was not read
     container: str = ""  # of a log with named fields, whose lines look different in each container
     precision: int = 0  # the unit of its times, if its rows can be compared by their fields
     span: list[int] = []  # its first and last time
@@ -68,23 +70,27 @@ class Source(BaseModel):
 
     @property
     def has_counts_alone(self) -> bool:
-        return self.kind is None and not self.is_copy
+        return self.kind == COUNTS_ALONE
 
     @property
     def is_written_over(self) -> bool:
-        return not self.stamp and not self.has_counts_alone
+        """Whether another file has taken its path."""
+        may_lack_stamp = self.kind in (None, COUNTS_ALONE) and not self.is_copy
+        return not self.stamp and not may_lack_stamp
 
     def covers(self, other: "Source") -> bool:
+        """Whether this source replaces any rows of the other."""
         return any(cover.source == other.id for cover in self.replaces)
 
     def cover(self, rows: Cover) -> None:
-        """Replaces those rows, and no others of their source."""
-        self.replaces = [*(held for held in self.replaces if held.source != rows.source), rows]
+        """Makes this source replace those rows, and no others of their source."""
+        of_other_sources = [cover for cover in self.replaces if cover.source != rows.source]
+        self.replaces = [*of_other_sources, rows]
 
 
 def removed_days(sources: Iterable[Source]) -> dict[str, set[dt.date]]:
     """For each source with rows, the days that have been removed from it and from all of its copies."""
-    of_each_file = defaultdict(list)
+    by_holder = defaultdict(list)
     for source in sources:
-        of_each_file[source.counted_in].append(set(source.removed))
-    return {holder: set.intersection(*days) for holder, days in of_each_file.items()}
+        by_holder[source.counted_in].append(set(source.removed))
+    return {holder: set.intersection(*days) for holder, days in by_holder.items()}

@@ -8,7 +8,7 @@ import pkgutil
 import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from topiclib.core import catalogue
-from topiclib.core.catalogue import COUNTS, FORGOTTEN, INGEST, SOURCES, Home, TableSpec
+from topiclib.core.catalogue import COUNTS, FORGOTTEN, Home, TableSpec
 from topiclib.core.errors import InputError
 from topiclib.core.nouns import AUTHORED, TEXT, Nouns
 from topiclib.core.settings import Settings
@@ -36,18 +36,26 @@ REPORT = "report.html"
 MLFLOW = "mlflow"
 PUBLISHED = "published"
 ERASURES = "erasures"
-RANKING = "recommend-"  # starts the name of a scratch folder, which a reader makes
+RANKING = "recommend-"  # the prefix of the scratch folders that `recommend` makes without a transaction
 KEPT_MANIFESTS = 2  # so that a reader can finish while one write passes it
 
 _WRITE_ID = r"\d{8}T\d{6}-[0-9a-f]{6}"
-_OWN = re.compile(
-    rf"(?:(?:tables/\w+/write=|models/|runs/|tmp/){_WRITE_ID}(?:-\d+)?|manifest/\d{{8}}\.json|mlflow/(?:mlflow\.db.*|artifacts)"
-    rf"|{checkpoints.FOLDER}/{checkpoints.KEY}|tmp/{RANKING}[0-9a-f]{{12}}|{SPARK_LOGS}|{SECRET}|{ERASURES}|{PUBLISHED}/\w+/(?:_delta_log|_topiclib|part-[^/]*)|{REPORT}|\.lock|\.lease)(?:/.*)?"
+_WORKSPACE_FILE = re.compile(
+    rf"""(?x)
+    (?: (?:tables/\w+/write= | models/ | runs/ | tmp/) {_WRITE_ID} (?:-\d+)?
+      | manifest/\d{{8}}\.json
+      | mlflow/(?:mlflow\.db.* | artifacts)
+      | {checkpoints.FOLDER}/{checkpoints.KEY}
+      | tmp/{RANKING}[0-9a-f]{{12}}
+      | {PUBLISHED}/\w+/(?:_delta_log | _topiclib | part-[^/]*)
+      | {SPARK_LOGS} | {SECRET} | {ERASURES} | {REPORT} | \.lock | \.lease
+    ) (?:/.*)?
+    """
 )
-_OWN_AT_TOP = {"tables", "models", "runs", "tmp", checkpoints.FOLDER, SECRET}
-_WHOLLY_OWN = {"manifest", MLFLOW, PUBLISHED, ERASURES, SPARK_LOGS, REPORT, ".lock"}
+# The names at the top of a workspace. Of the first set, each write restricts only its own files.
+_SHARED_TOP_NAMES = {"tables", "models", "runs", "tmp", checkpoints.FOLDER, SECRET}
+_EXCLUSIVE_TOP_NAMES = {"manifest", MLFLOW, PUBLISHED, ERASURES, SPARK_LOGS, REPORT, ".lock"}
 _PARTIAL = re.compile(r"\.partial-[0-9a-f]{16}")  # a file that `Folder.create` had not finished
-_MARKER = "unfinished"  # in a write's scratch folder, so that the next writer can clear up after a dead one
 
 
 class Snapshot:
@@ -56,10 +64,8 @@ class Snapshot:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
         self.number = max(records.numbers(folder / "manifest"), default=0)
-        self.manifest = self.before = self._manifest(self.number) if self.number else Manifest()
-
-    def _manifest(self, number: int) -> Manifest:
-        return records.read(self.folder / "manifest", records.name(number), Manifest, old_formats.manifest)
+        self.manifest = old_formats.read_manifest(folder, self.number) if self.number else Manifest()
+        self.before = self.manifest  # stays as it is, while a transaction changes `manifest`
 
     @cached_property
     def secret(self) -> bytes:
@@ -67,9 +73,8 @@ class Snapshot:
         try:
             return bytes.fromhex(self.folder.read(SECRET).decode())
         except (OSError, ValueError) as error:
-            if isinstance(error, FileNotFoundError) and (
-                not self.before.days or self.before.pseudonymize == "none"
-            ):
+            has_pseudonyms = bool(self.before.days) and self.before.pseudonymize != "none"
+            if isinstance(error, FileNotFoundError) and not has_pseudonyms:
                 return secrets.token_bytes(32)
             raise InputError(
                 f"cannot read {self.folder}/{SECRET}, and without it returning users would get new pseudonyms"
@@ -78,28 +83,31 @@ class Snapshot:
     def owns(self, path: Path | str) -> bool:
         """Whether a path or a URI is one of the workspace's own files."""
         if isinstance(path, str):
-            return bool(_OWN.fullmatch(path.removeprefix(f"{self.folder}/")))
+            return bool(_WORKSPACE_FILE.fullmatch(path.removeprefix(f"{self.folder}/")))
         if not isinstance(self.folder, LocalFolder):
             return False
         home = self.folder.path.resolve()
         path = path.parent.resolve() / path.name
-        return path.is_relative_to(home) and bool(_OWN.fullmatch(path.relative_to(home).as_posix()))
+        return path.is_relative_to(home) and bool(
+            _WORKSPACE_FILE.fullmatch(path.relative_to(home).as_posix())
+        )
 
     def settled(self, settings: Settings) -> Settings:
-        """Days and pseudonyms must mean the same in every ingest, so a workspace keeps its first choice.
+        """The settings, with the choices that the workspace has stored in place of defaults.
 
-        Pages keep their names too, until its owner asks for others.
+        Days and pseudonyms must mean the same in every ingest, so other values for those are refused. Pages
+        keep their names too, unless the settings ask for others.
         """
         for group, name in (("input", "timezone"), ("users", "pseudonymize")):
-            held = getattr(self.manifest, name)
+            stored = getattr(self.manifest, name)
             options = getattr(settings, group)
-            if held and held != getattr(options, name):
+            if stored and stored != getattr(options, name):
                 if name in options.model_fields_set:
                     raise InputError(
-                        f"this workspace was built with {group}.{name}={held}, and cannot mix in "
+                        f"this workspace was built with {group}.{name}={stored}, and cannot mix in "
                         f"{getattr(options, name)}: keep that value, or start another workspace"
                     )
-                settings = settings.model_copy(update={group: options.model_copy(update={name: held})})
+                settings = settings.model_copy(update={group: options.model_copy(update={name: stored})})
         if self.manifest.pseudonymize and "content_query" not in settings.pages.model_fields_set:
             pages = settings.pages.model_copy(update={"content_query": self.manifest.content_query})
             settings = settings.model_copy(update={"pages": pages})
@@ -116,16 +124,19 @@ class Snapshot:
 
     def day_folders(self, table: str, days: Iterable[dt.date] | None = None) -> dict[dt.date, Folder]:
         """Where some days of a daily table lie, or all, in order."""
-        held = self.manifest.days_of(table)
-        wanted = sorted(held if days is None else days)
-        return {day: self.folder / day_folder(table, day, held[day].write) for day in wanted}
+        stored = self.manifest.days_of(table)
+        days = sorted(stored if days is None else days)
+        return {day: self.folder / day_folder(table, day, stored[day].write) for day in days}
 
     def daily_batches(self, table: str, days: Iterable[dt.date] | None = None) -> Iterator[pa.RecordBatch]:
         """Reads a daily table or a view in order of day, without a JVM."""
-        if (spec := catalogue.TABLES.get(table)) and spec.home is Home.VIEW:
-            of_day = pkgutil.resolve_name(str(spec.derived_by))
+        spec = catalogue.TABLES.get(table)
+        if spec and spec.home is Home.VIEW:
+            derive_view = pkgutil.resolve_name(str(spec.derived_by))
             for day, folder in self.day_folders(COUNTS.name, days).items():
-                yield from of_day(partial(parquet.day_batches, folder, day), self.manifest.days[day].rows)
+                yield from derive_view(
+                    partial(parquet.day_batches, folder, day), self.manifest.days[day].rows
+                )
             return
         for day, folder in self.day_folders(table, days).items():
             yield from parquet.day_batches(folder, day)
@@ -160,14 +171,12 @@ class Snapshot:
         return [row for batch in self.batches(table) for row in batch.to_pylist()]
 
     def sources(self) -> list[Source]:
-        """In the order in which the files first came."""
-        rows = self.rows(SOURCES)
-        if self.manifest.format_version < records.FORMAT_VERSION:
-            rows = old_formats.sources(rows, self.rows(INGEST))
-        return [Source(**row) for row in rows]
+        """The input files, in the order in which they first came."""
+        return old_formats.read_sources(self.manifest, self.rows)
 
     @cached_property
     def nouns(self) -> Nouns:
+        """What to call users and pages in messages, given the kind of input."""
         sources = [source for source in self.sources() if source.days]
         if sources and all(source.id_prefix is not None for source in sources):
             return TEXT
@@ -220,62 +229,73 @@ class Transaction(Snapshot):
             self.folder.write(SECRET, self.secret.hex().encode(), private=True)
 
     def restrict(self, names: Iterable[str] = ()) -> None:
-        """Closes these to other accounts, with all that MLflow has written. The folder may be shared."""
+        """Denies other accounts access to these folders, and to those that only topiclib and MLflow write.
+
+        The workspace's folder itself is closed only if it holds nothing else.
+        """
         children = self.folder.children()
-        for name in (*names, *_WHOLLY_OWN & children):
+        for name in (*names, *_EXCLUSIVE_TOP_NAMES & children):
             self.folder.restrict(name)
-        if isinstance(self.folder, LocalFolder) and children <= _OWN_AT_TOP | _WHOLLY_OWN:
+        if isinstance(self.folder, LocalFolder) and children <= _SHARED_TOP_NAMES | _EXCLUSIVE_TOP_NAMES:
             with suppress(PermissionError):  # it is another account's
-                if (mode := self.folder.path.stat().st_mode) & OTHERS:
+                mode = self.folder.path.stat().st_mode
+                if mode & OTHERS:
                     self.folder.path.chmod(mode & ~OTHERS)
 
     def commit(self) -> None:
         """Makes the changes visible, if there are any, and deletes what no reader can still need."""
         if self.append():
-            self._clean(KEPT_MANIFESTS)
+            self._drop_old_versions(KEPT_MANIFESTS)
 
     def purge(self) -> None:
         """Deletes every earlier version, even under a reader.
 
         If only `forgotten` has one, nothing goes. It names nobody, and a bucket may keep what is deleted.
         """
-        numbers = records.numbers(self.folder / "manifest")
-        earlier = set().union(*(self._manifest(number).folders() for number in numbers))
+        earlier = self._named_folders(self._manifest_numbers())
         harmless = table_folder(FORGOTTEN.name, "")
         if not all(name.startswith(harmless) for name in earlier - self._committed.folders()):
-            self._clean(1)
+            self._drop_old_versions(1)
 
     def append(self) -> bool:
         """Commits without deleting anything. Returns whether there were any changes."""
-        if changed := self.manifest != self._committed:
-            for name in set(map(_whole, self.manifest.folders() - self._committed.folders())):
+        changed = self.manifest != self._committed
+        if changed:
+            for name in set(map(_write_folder, self.manifest.folders() - self._committed.folders())):
                 self.folder.restrict(name)
                 self.folder.sync(name)  # before the manifest names it, and so before anything older goes
             self._check_lock()
             if "secret" in vars(self):
                 self.store_secret()
-            manifest = self.manifest.changed(format_version=records.FORMAT_VERSION, written_by=records.WRITER)
+            manifest = self.manifest.changed(written_by=records.WRITER)
             records.write(self.folder / "manifest", records.name(self.number + 1), manifest)
             self.number += 1
             self._committed = self.manifest
         return changed
 
-    def _clean(self, kept: int) -> None:
-        """Deletes what only old manifests name."""
-        numbers = records.numbers(self.folder / "manifest")
-        live = set().union(*(self._manifest(number).folders() for number in numbers[-kept:]))
-        live_wholes = set(map(_whole, live))
-        for number in numbers[:-kept]:
-            for name in self._manifest(number).folders() - live:
-                self.folder.delete(name if _whole(name) in live_wholes else _whole(name))
+    def _manifest_numbers(self) -> list[int]:
+        return records.numbers(self.folder / "manifest")
+
+    def _named_folders(self, manifest_numbers: Iterable[int]) -> set[str]:
+        manifests = (old_formats.read_manifest(self.folder, number) for number in manifest_numbers)
+        return {name for manifest in manifests for name in manifest.folders()}
+
+    def _drop_old_versions(self, n_kept: int) -> None:
+        """Deletes all but the last few manifests, and the folders that only those named."""
+        numbers = self._manifest_numbers()
+        live = self._named_folders(numbers[-n_kept:])
+        live_writes = set(map(_write_folder, live))
+        for number in numbers[:-n_kept]:
+            for name in self._named_folders([number]) - live:
+                self.folder.delete(name if _write_folder(name) in live_writes else _write_folder(name))
             self.folder.delete(f"manifest/{records.name(number)}")
 
     def sweep(self, writes: Iterable[str]) -> None:
         """Deletes what these writes have made and no manifest names, as the manifests stand in the store."""
-        if not (writes := [write for write in writes if re.fullmatch(_WRITE_ID, write)]):
+        writes = [write for write in writes if re.fullmatch(_WRITE_ID, write)]
+        if not writes:
             return
-        numbers = records.numbers(self.folder / "manifest")
-        live = {_whole(name) for number in numbers for name in self._manifest(number).folders()}
+        live = set(map(_write_folder, self._named_folders(self._manifest_numbers())))
         for parent in self._parents_of_writes():
             for name in (self.folder / parent).children():
                 if any(write in name for write in writes) and f"{parent}/{name}" not in live:
@@ -303,29 +323,6 @@ class Transaction(Snapshot):
         return ["models", "runs", *(f"tables/{table}" for table in (self.folder / "tables").children())]
 
 
-@contextmanager
-def transaction(folder: Folder) -> Iterator[Transaction]:
-    """Commits when the block ends. An error leaves the workspace as it was at the last commit."""
-    with folder.lock() as check_lock:
-        write = Transaction(folder, check_lock)
-        write.sweep((folder / "tmp").children())  # of dead writers
-        try:
-            write.scratch.write(_MARKER, b"")
-            if write.manifest.format_version < records.FORMAT_VERSION:
-                from topiclib.storage import migration
-
-                migration.upgrade(write)
-            yield write
-            write.commit()
-        except BaseException:
-            with suppress(OSError):  # the next writer does it, if the store is what failed
-                write.sweep([write.id])
-                write.restrict()
-            raise
-        write.restrict()
-        write.sweep([write.id])
-
-
-def _whole(folder: str) -> str:
-    """The folder of its write."""
+def _write_folder(folder: str) -> str:
+    """The folder of a whole write, given that of one of its days. Any other folder stays as it is."""
     return folder.partition("/day=")[0]

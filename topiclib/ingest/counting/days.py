@@ -66,7 +66,11 @@ def gathered(
         parts.append(engine.stored(workspace, REQUESTS.name, days).map(partial(_from_stored, positions)))
     # Counts alone have no address, which a user with an agent goes by.
     undivided = {day for source in sources if with_agents and source.has_counts_alone for day in source.days}
-    of_documents = [position for position, source in enumerate(sources) if source.id_prefix and source.kind]
+    of_documents = [
+        position
+        for position, source in enumerate(sources)
+        if source.id_prefix and not source.has_counts_alone
+    ]
     routing = Routing({day: max(rows, 1) for day, rows in sizes.items()}, engine, undivided, of_documents)
     return reduce(lambda left, right: left.plus(right), parts).map(routing).shuffled(routing.buckets)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch, Groups
-from topiclib.storage.sources import DAY, Source
+from topiclib.storage.sources import COUNTS_ALONE, DAY, Source
 
 
 class Dialect(NamedTuple):
@@ -24,7 +24,7 @@ class Dialect(NamedTuple):
 
     def unit_with(self, other: "Dialect") -> int:
         """The unit of time at which two sources' fields are compared, or 0 to compare their lines."""
-        if self.kind is None or other.kind is None:
+        if COUNTS_ALONE in (self.kind, other.kind):
             return DAY
         if self == other or self.kind != other.kind or not (self.precision and other.precision):
             return 0

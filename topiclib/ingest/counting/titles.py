@@ -11,7 +11,7 @@ from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch
 from topiclib.ingest.engines.base import IngestEngine, Target
 from topiclib.storage.manifest import table_folder
-from topiclib.storage.sources import Source
+from topiclib.storage.sources import COUNTS_ALONE, Source
 from topiclib.storage.workspace import Transaction
 
 ROWS_FOR_A_VOTE = 10  # about so many requests have the same page and title
@@ -27,7 +27,12 @@ def add(engine: IngestEngine, write: Transaction, new: Sequence[Source]) -> None
 def derive_anew(engine: IngestEngine, write: Transaction, sources: Sequence[Source]) -> None:
     """Leaves only titles that some request still has. It reads all days of all event tables."""
     if write.has(TITLES):
-        _store(engine, write, [one for one in sources if one.kind in ("events", None)], keeps_others=False)
+        _store(
+            engine,
+            write,
+            [one for one in sources if one.kind in ("events", COUNTS_ALONE)],
+            keeps_others=False,
+        )
 
 
 def _store(engine: IngestEngine, write: Transaction, sources: Sequence[Source], keeps_others: bool) -> None:
