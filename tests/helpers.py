@@ -29,7 +29,8 @@ from topiclib.ingest import job
 from topiclib.ingest.engines.local import LocalIngestEngine
 from topiclib.ingest.sources import locations
 from topiclib.ingest.sources.plan import Planner
-from topiclib.storage.workspace import Snapshot, transaction
+from topiclib.storage.workspace import Snapshot
+from topiclib.storage.writing import transaction
 
 FIREFOX = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"
 PLAIN = "users.pseudonymize=none"

@@ -13,7 +13,8 @@ from tests.helpers import assert_same_tables, contents, counts, done, refused, r
 from topiclib import Corpus, DriftModel, load
 from topiclib.files.opening import open_folder
 from topiclib.simulation.site import PAGES, simulate_site
-from topiclib.storage.workspace import Snapshot, transaction
+from topiclib.storage.workspace import Snapshot
+from topiclib.storage.writing import transaction
 
 SETTINGS = ["model.topics=6", "vocabulary.min_users=1", "mlflow.register_model=false"]
 ADDRESS, NAME = "203.0.113.9", "zebulon"

@@ -12,7 +12,7 @@ import pytest
 from tests.helpers import command, counts, done, holding, line, refused, rows
 from topiclib.core import privacy
 from topiclib.files.opening import open_folder
-from topiclib.storage.workspace import transaction
+from topiclib.storage.writing import transaction
 
 NAMES = ["zebulon.marker", "quill@marker.example", "AKIAMARKERKEY0123456"]
 ADDRESSES = ["203.0.113.77", "2001:db8::abcd:77"]

@@ -11,7 +11,7 @@ from topiclib.core.catalogue import TEXT, Home, PageColumn, TableSpec
 from topiclib.corpus import page_table
 from topiclib.corpus.public import data_of
 from topiclib.files.opening import open_folder
-from topiclib.storage.workspace import transaction
+from topiclib.storage.writing import transaction
 
 TYPES = {"shelf": TEXT, "tags": pa.list_(TEXT), "vector": pa.list_(pa.float32())}
 FACTS = TableSpec("facts", Home.WORKSPACE, pa.schema({"page": TEXT} | TYPES), grain=("page",))

@@ -15,7 +15,7 @@ from topiclib.files import buckets
 from topiclib.files.hadoop import HadoopFolder
 from topiclib.files.opening import open_folder
 from topiclib.storage import delta
-from topiclib.storage.workspace import transaction
+from topiclib.storage.writing import transaction
 
 
 @pytest.fixture

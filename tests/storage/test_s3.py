@@ -23,7 +23,7 @@ from topiclib.core.errors import TopiclibError
 from topiclib.files import aws, buckets, objects
 from topiclib.files.opening import open_folder
 from topiclib.storage import delta
-from topiclib.storage.workspace import transaction
+from topiclib.storage.writing import transaction
 
 TABLE = delta.Content({"all": lambda: [pa.record_batch({"user": ["a"]})]})
 

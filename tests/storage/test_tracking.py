@@ -14,7 +14,7 @@ from tests.servers import wsgi_server
 from topiclib.core.errors import TopiclibError
 from topiclib.core.settings import Mlflow
 from topiclib.files.opening import open_folder
-from topiclib.storage.workspace import transaction
+from topiclib.storage.writing import transaction
 from topiclib.tracking import work
 from topiclib.tracking.connection import Store, _variable
 

@@ -17,7 +17,8 @@ from topiclib.pipeline.context import Context
 from topiclib.pipeline.fitting import Fitter
 from topiclib.storage import checkpoints, corpora, model_store, retention
 from topiclib.storage.manifest import FitSettings
-from topiclib.storage.workspace import Transaction, transaction
+from topiclib.storage.workspace import Transaction
+from topiclib.storage.writing import transaction
 from topiclib.tracking import runs, work
 from topiclib.tracking.connection import NO_STORE
 

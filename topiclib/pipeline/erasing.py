@@ -23,7 +23,8 @@ from topiclib.files.folder import Folder, is_uri, local_path
 from topiclib.pipeline.context import Context
 from topiclib.storage import corpora, erased, forgetting, mark_files, provenance
 from topiclib.storage.traces import Traces
-from topiclib.storage.workspace import ERASURES, PUBLISHED, REPORT, Snapshot, Transaction, transaction
+from topiclib.storage.workspace import ERASURES, PUBLISHED, REPORT, Snapshot, Transaction
+from topiclib.storage.writing import transaction
 from topiclib.tracking import erasure, stores, work
 from topiclib.tracking.connection import REGISTRY_VARIABLE, Store, is_unity_catalog, sqlite_uri
 

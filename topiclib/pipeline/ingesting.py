@@ -14,14 +14,15 @@ from topiclib.ingest.sources import locations
 from topiclib.ingest.sources.plan import Plan, Planner
 from topiclib.pipeline.context import Context
 from topiclib.storage import retention
-from topiclib.storage.workspace import Snapshot, Transaction, transaction
+from topiclib.storage.workspace import Snapshot, Transaction
+from topiclib.storage.writing import transaction
 
 LOCAL_MAX_BYTES = 20 * 10**9  # of new files, as they are stored; up to here engine=auto works in process
 SLOW_BYTES = 1 << 30  # a core takes ten seconds or more over so much
 
 
 def preview(context: Context, inputs: Sequence[str]) -> str:
-    from topiclib.ingest.accounting.preview import preview
+    from topiclib.ingest.preview import preview
 
     workspace = Snapshot(context.folder)
     paths = locations.find(inputs, workspace.owns, lambda: context.spark.session)

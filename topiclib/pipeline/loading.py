@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from topiclib.engines.spark import session
 from topiclib.files.opening import open_folder
-from topiclib.fitted import saved
+from topiclib.fitted import migration, saved
 from topiclib.models.base import TopicModel
 from topiclib.models.training import restored
 from topiclib.pipeline.workspace_names import WorkspaceNames
@@ -35,7 +35,7 @@ def load(path: str | os.PathLike[str], spark: SparkSession | None = None) -> Top
     """
     folder = open_folder(path, lambda: spark or session.active())
     if "manifest" not in folder.children():
-        return restored(saved.detached(saved.read(folder, spark)))
+        return restored(saved.detached(migration.read(folder, spark)))
     workspace = Snapshot(folder)
     return restored(saved.detached(model_store.read(workspace, spark)), WorkspaceNames(workspace))
 

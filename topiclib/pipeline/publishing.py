@@ -22,7 +22,8 @@ from topiclib.pipeline.context import Context
 from topiclib.storage import corpora, delta, model_store
 from topiclib.storage.delta import Batches, Content
 from topiclib.storage.traces import Traces, label_column
-from topiclib.storage.workspace import Transaction, transaction
+from topiclib.storage.workspace import Transaction
+from topiclib.storage.writing import transaction
 
 
 def publish(context: Context, to: str | None) -> str:
@@ -102,7 +103,7 @@ def _contents(context: Context, write: Transaction) -> dict[str, Content]:
         return Content({version: lambda: named(streamed(rows(), write.scratch / write.new_id()))})
 
     def of_mixes(folder: str) -> Batches:
-        rows = saved.stored_mixes(model.record, None, [write.folder / folder])
+        rows = saved.stored_table(None, write.folder / folder)
         return lambda: named(streamed(rows, write.scratch))
 
     def of_day(table: str, day: dt.date) -> Batches:

@@ -15,7 +15,8 @@ from topiclib.report import people, terminal, truth
 from topiclib.report.report_data import ReportData
 from topiclib.report.topics import Topics
 from topiclib.storage import corpora, model_store
-from topiclib.storage.workspace import REPORT, Snapshot, Transaction, transaction
+from topiclib.storage.workspace import REPORT, Snapshot, Transaction
+from topiclib.storage.writing import transaction
 from topiclib.tracking import expiry, runs, work
 
 

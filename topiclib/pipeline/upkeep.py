@@ -7,7 +7,8 @@ from topiclib.core.formatting import counted, printable, some
 from topiclib.pipeline.context import Context
 from topiclib.pipeline.summaries import refit_advice
 from topiclib.storage import model_store
-from topiclib.storage.workspace import Snapshot, transaction
+from topiclib.storage.workspace import Snapshot
+from topiclib.storage.writing import transaction
 from topiclib.tracking import work
 
 

@@ -31,7 +31,7 @@ def profiles(fitted: Fitted, day: dt.date | str | None) -> Table:
     record = fitted.record
     if date <= record.first_day:
         raise InputError(f"nobody had any views before {date}: the model's first day is {record.first_day}")
-    if record.hindsight_until and date <= record.hindsight_until:
+    if record.smoothed_until and date <= record.smoothed_until:
         raise InputError("this model kept only mixes that know the future: fit it again")
     columns = {
         "user": user_days.user_type(fitted),

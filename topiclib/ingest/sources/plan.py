@@ -312,7 +312,7 @@ class Planner:
         positions = {source.id: position for position, source in enumerate(plan.sources)}
         for position, source in enumerate(plan.sources):
             source.replaces = [cover for cover in source.replaces if positions[cover.source] < position]
-            source.repeats = [old for old in source.repeats if not self._sources[old].kind]
+            source.repeats = [old for old in source.repeats if self._sources[old].has_counts_alone]
             if self._found.get(source.file, source.id) != source.id:
                 source.stamp = []
         plan.to_read = dict(
