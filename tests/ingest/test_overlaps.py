@@ -16,7 +16,8 @@ from topiclib.core.settings import Settings
 from topiclib.ingest.engines.base import IngestEngine
 from topiclib.ingest.sources import samples
 
-DAY, NEXT_DAY = "2025-06-10", "2025-06-11"
+DAY = "2025-06-10"
+NEXT_DAY = "2025-06-11"
 
 
 def a_log(rng):
@@ -37,7 +38,7 @@ def a_log(rng):
 
 
 def flat(groups):
-    return [one for group in groups for one in group]
+    return [item for group in groups for item in group]
 
 
 def cut_up(rng, groups):
@@ -54,10 +55,12 @@ def cut_up(rng, groups):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_any_cuts_of_a_log_give_the_counts_of_the_whole(tmp_path, seed):
-    rng, settings = random.Random(seed), [PLAIN]
+    rng = random.Random(seed)
+    settings = [PLAIN]
     groups = a_log(rng)
     (tmp_path / "whole").write_text("".join(flat(groups)))
-    (logs := tmp_path / "logs").mkdir()
+    logs = tmp_path / "logs"
+    logs.mkdir()
     for piece in cut_up(rng, groups):
         content = "".join(piece).replace("\n", rng.choice(["\n", "\r\n"])).encode()
         path = logs / rng.choice(["access.log", f"{rng.random()}.log"])
@@ -72,7 +75,9 @@ def test_any_cuts_of_a_log_give_the_counts_of_the_whole(tmp_path, seed):
 
 def events(seconds, user="a"):
     start = dt.datetime.fromisoformat(f"{DAY}T10:00")
-    return "time,user,page\n" + "".join(f"{start + dt.timedelta(seconds=at)},{user},/p\n" for at in seconds)
+    return "time,user,page\n" + "".join(
+        f"{start + dt.timedelta(seconds=offset)},{user},/p\n" for offset in seconds
+    )
 
 
 def daily(day=DAY, **views):
@@ -173,7 +178,8 @@ def test_a_second_export(tmp_path, name):
     assert nights(tmp_path, ("e.csv", first), second, settings=[PLAIN]) == expected
     assert "Nothing new" in done("ingest", f"{tmp_path}/*.csv", "-w", tmp_path / "w").out
     done("remove", tmp_path / second[0], "-w", tmp_path / "w")
-    (alone := tmp_path / "alone").mkdir()
+    alone = tmp_path / "alone"
+    alone.mkdir()
     assert nights(tmp_path) == nights(alone, ("e.csv", first), settings=[PLAIN])
 
 
@@ -219,7 +225,8 @@ def test_a_choice_holds_when_the_file_grows(tmp_path):
 
 
 def test_an_export_that_is_put_back_or_read_again_counts_again(tmp_path):
-    good, bad = TWO_USERS, events(range(40))
+    good = TWO_USERS
+    bad = events(range(40))
     assert nights(tmp_path, ("e.csv", good), ("e.csv", bad)) == {"a": 40}
     assert nights(tmp_path, ("e.csv", good)) == {"a": 40, "b": 40}
     assert nights(tmp_path, ("f.csv", events({*range(40)} - {7})), settings=["input.overlap=replace"]) == {
@@ -282,14 +289,14 @@ def test_parquet_beside_its_csv(tmp_path, unit, how, written, is_a_log):
     frame.to_parquet(tmp_path / "t.parquet")
     coarser = frame.assign(time=getattr(frame["time"].dt, how)(unit))
     coarser.to_csv(tmp_path / "t.csv", index=False, date_format=written)
-    said = done("ingest", f"{tmp_path}/t.*", "-w", tmp_path / "w", settings=[PLAIN]).out
-    assert ("access log in Parquet" in said) == is_a_log
+    output = done("ingest", f"{tmp_path}/t.*", "-w", tmp_path / "w", settings=[PLAIN]).out
+    assert ("access log in Parquet" in output) == is_a_log
     assert nights(tmp_path) == frame["ip"].value_counts().to_dict()
 
 
 def test_padded_names_are_the_same_in_every_format(tmp_path):
     frame = pd.DataFrame(
-        {"time": [f"{DAY} 10:00:{at:02}" for at in range(5)], "user": "a  ", "page": "/p\xa0"}
+        {"time": [f"{DAY} 10:00:{second:02}" for second in range(5)], "user": "a  ", "page": "/p\xa0"}
     )
     frame.to_csv(tmp_path / "t.csv", index=False)
     frame.to_parquet(tmp_path / "t.parquet")

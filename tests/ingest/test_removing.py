@@ -27,7 +27,8 @@ def table(*days, users="ab", title=""):
 
 class Site:
     def __init__(self, folder):
-        self.inputs, self.workspace = folder / "in", folder / "w"
+        self.inputs = folder / "in"
+        self.workspace = folder / "w"
         self.inputs.mkdir()
 
     def ingest(self, files=(), *options, settings=()):
@@ -43,10 +44,10 @@ class Site:
     @property
     def views(self):
         """By day of the month."""
-        found = Counter()
+        by_day = Counter()
         for (day, _, _), count in counts(self.workspace).items():
-            found[int(day[-2:])] += count
-        return found
+            by_day[int(day[-2:])] += count
+        return by_day
 
 
 @pytest.fixture
@@ -94,8 +95,8 @@ def test_views_that_another_file_holds_stay_and_it_is_named(site, other, first):
     site.ingest({"a.log": log(1), "c.log": log(3)})
     site.ingest({"b.log": other})
     second = "b.log" if first == "a.log" else "a.log"
-    said = site.remove(first).out
-    assert (second in said, "c.log" in said, site.views[1]) == (True, False, 10)
+    output = site.remove(first).out
+    assert (second in output, "c.log" in output, site.views[1]) == (True, False, 10)
     site.remove(second)
     site.ingest()
     assert site.views == {3: 10}
@@ -175,9 +176,9 @@ def test_a_removed_day_stays_out_of_an_archive_and_a_correction_counts(site, nam
     file, text, views = LATER[name]
     site.ingest({"a.log": DIRTY})
     site.remove("--day=2025-03-02")
-    said = site.ingest({file: text})
+    output = site.ingest({file: text})
     assert site.views[2] == views
-    assert ("stay out" in said, "a correction" in said) == ("archive" in name, "corrected" in name)
+    assert ("stay out" in output, "a correction" in output) == ("archive" in name, "corrected" in name)
 
 
 # name: (the files from which a day is removed, those that come later, the views of that day that then count)

@@ -43,7 +43,7 @@ class Model:
     def __init__(self):
         self.files = []
         self.forgotten = set()
-        self.held = set()  # the events of all files, as they were after the last command
+        self.stored_events = set()  # the events of all files, as they were after the last command
 
     def live(self, file):
         kept = Counter(event for event in file.events if event.user not in self.forgotten)
@@ -78,16 +78,19 @@ class Model:
             busiest = max(Counter(event.day for event in self.live(new).elements()).values())
             spared = {day for day in days if are_strays(on(ours, day), on(theirs, day), busiest)}
             # It leaves an instant alone that it has only a part of.
-            first += SECOND * (at(new, first) < at(old, first) and first > span(old.events)[0])
-            last -= SECOND * (at(new, last) < at(old, last) and last < span(old.events)[1])
+            first += SECOND * (events_at(new, first) < events_at(old, first) and first > span(old.events)[0])
+            last -= SECOND * (events_at(new, last) < events_at(old, last) and last < span(old.events)[1])
             new.replaces[old] = first, last, spared
 
     def keep_out(self, new):
         """Removed lines stay out of a file that brings them all again."""
-        events, archived, differing = self.live(new), Counter(), []
+        events = self.live(new)
+        archived = Counter()
+        differing = []
         for old in self.files:
             gone = only(
-                old.removed, lambda event: event not in self.held and event.day in days_of(new.events)
+                old.removed,
+                lambda event: event not in self.stored_events and event.day in days_of(new.events),
             )
             if old is not new and gone & events:
                 if self.is_archive(old, gone, new):
@@ -167,7 +170,7 @@ def span(events):
     return min(events).time, max(events).time
 
 
-def at(file, time):
+def events_at(file, time):
     return sum(event.time == time for event in file.events)
 
 
@@ -181,8 +184,12 @@ class Site:
     """Files on a disk, a workspace that is told of them, and the model."""
 
     def __init__(self, folder, rng, publishes):
-        self.rng, self.model, self.publishes = rng, Model(), publishes
-        self.inputs, self.workspace, self.lake = folder / "in", folder / "w", folder / "lake"
+        self.rng = rng
+        self.model = Model()
+        self.publishes = publishes
+        self.inputs = folder / "in"
+        self.workspace = folder / "w"
+        self.lake = folder / "lake"
         self.inputs.mkdir()
         self.on_disk = {}  # by path
         self.published = None
@@ -190,9 +197,11 @@ class Site:
         self.events = {False: self.made_up("192.0.2.1{}"), True: self.made_up("member{}x")}
 
     def made_up(self, name):
-        start, events = dt.datetime.combine(DAYS[0], dt.time()), []
+        start = dt.datetime.combine(DAYS[0], dt.time())
+        events = []
         for second in sorted(self.rng.sample(range(1, len(DAYS) * 86_400), 160)):
-            user, page = name.format(self.rng.randrange(10, 22)), f"/p{self.rng.randrange(5)}"
+            user = name.format(self.rng.randrange(10, 22))
+            page = f"/p{self.rng.randrange(5)}"
             events += [Event(start + dt.timedelta(seconds=second), user, page)] * self.rng.choice(
                 [1] * 9 + [2]
             )
@@ -275,7 +284,8 @@ class Site:
 
     def rotate(self):
         """It is renamed or compressed, perhaps after it has grown, and another log takes its path."""
-        if not (file := self.pick(is_table=False)):
+        file = self.pick(is_table=False)
+        if not file:
             return
         if self.rng.random() < 0.5:
             self.grow(file)
@@ -331,7 +341,7 @@ class Site:
             self.published = self.model.counts()
 
     def check(self):
-        self.model.held = {event for file in self.model.files for event in self.model.live(file)}
+        self.model.stored_events = {event for file in self.model.files for event in self.model.live(file)}
         assert counts(self.workspace) == self.model.counts()
         kept = sum(int(row["lines"]) for row in rows(self.workspace, "ingest") if row["outcome"] == "kept")
         assert self.model.forgotten or kept == sum(self.model.counts().values())

@@ -1,1 +1,6 @@
-"""What became of every line: counts by reason, rejects, warnings and the dry run."""
+"""Accounts for every line of the input.
+
+`line_counts` counts each file's lines by reason, and stores them. `rejects` fails a run with too many lines
+that were not understood, and samples them. `warnings` looks for signs of wrong settings, and `summary` words
+what an ingest prints.
+"""

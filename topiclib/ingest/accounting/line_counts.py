@@ -15,10 +15,12 @@ from topiclib.ingest.sources.plan import Plan
 from topiclib.storage.sources import Source
 from topiclib.storage.workspace import Transaction
 
-KEPT_REJECTS = 1000  # the newest
+KEPT_REJECTS = 1000  # rows of `rejects`; the newest stay
 
 
 class LineCount(NamedTuple):
+    """How many of a file's lines have a reason."""
+
     source: Source
     reason: Reason
     lines: int
@@ -27,15 +29,16 @@ class LineCount(NamedTuple):
 
 @dataclass
 class Ingested:
-    """What one call did."""
+    """The result of one ingest."""
 
     entries: list[LineCount] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    dropped: list[dt.date] = field(default_factory=list)  # by retention
+    dropped: list[dt.date] = field(default_factory=list)  # the days that retention has dropped
 
     @property
     def lines(self) -> Counter[Reason]:
+        """The lines of all files, by reason."""
         totals: Counter[Reason] = Counter()
         for entry in self.entries:
             totals[entry.reason] += entry.lines
@@ -50,22 +53,23 @@ def of_reading(plan: Plan, read: reading.ReadTally, judged: tables.CountTally | 
         lines = lines + judged.lines
         examples = examples + judged.examples
     entries = [
-        LineCount(plan.sources[number], reason, count, tuple(examples.get((number, reason), ())))
-        for (number, reason), count in lines.items()
-        if count and number in plan.to_read
+        LineCount(plan.sources[position], reason, count, tuple(examples.get((position, reason), ())))
+        for (position, reason), count in lines.items()
+        if count and position in plan.to_read
     ]
     if not judged:
-        settled = Counter[str]()
+        lines_with_reason = Counter[str]()
         for entry in entries:
-            settled[entry.source.id] += entry.lines
+            lines_with_reason[entry.source.id] += entry.lines
         entries += [
-            LineCount(source, Reason.VIEW, file.lines - settled[source.id])
+            LineCount(source, Reason.VIEW, file.lines - lines_with_reason[source.id])
             for source, file, *_ in plan.to_read.values()
         ]
     return Ingested(entries + unread(plan), _notes(plan, judged.lines if judged else {}))
 
 
 def unread(plan: Plan) -> list[LineCount]:
+    """The line counts of the files that need no reading: copies, and those left out or without data."""
     return [LineCount(*noted) for noted in plan.to_note]
 
 
@@ -79,23 +83,16 @@ def _notes(plan: Plan, changes: Mapping[tuple[int, Reason], int]) -> list[str]:
         "counted anew, having grown or been read with other settings": len(plan.read_anew),
     }
     earlier = Counter[Reason]()
-    for (number, reason), count in changes.items():
-        if number not in plan.to_read:
+    for (position, reason), count in changes.items():
+        if position not in plan.to_read:
             earlier[reason] += count
-    is_kept_out = any(count and reason is Reason.REMOVED for (_, reason), count in changes.items())
-    return [
-        *(f"Format of {counted(count, 'file')}: {title}." for title, count in formats.most_common()),
-        *(f"Files {what}: {count:,}." for what, count in files.items() if count),
-        *(
-            f"Lines of earlier files that are now {one.outcome} ({one}): {count:,}."
-            for one, count in (+earlier).most_common()
-        ),
-        *(
-            ["Lines that were removed stay out. `topiclib ingest --again FILE` counts them."]
-            if is_kept_out
-            else []
-        ),
-    ]
+    notes = [f"Format of {counted(count, 'file')}: {title}." for title, count in formats.most_common()]
+    notes += [f"Files {what}: {count:,}." for what, count in files.items() if count]
+    for reason, count in (+earlier).most_common():
+        notes.append(f"Lines of earlier files that are now {reason.outcome} ({reason}): {count:,}.")
+    if any(count and reason is Reason.REMOVED for (_, reason), count in changes.items()):
+        notes.append("Lines that were removed stay out. `topiclib ingest --again FILE` counts them.")
+    return notes
 
 
 def store(
@@ -105,34 +102,42 @@ def store(
     changes: Mapping[tuple[int, Reason], int],
     rejects: list[dict[str, str]],
 ) -> None:
-    """Stores the tables about the input. `entries` are of this call's files, and `changes` of others."""
+    """Stores the tables `ingest`, `rejects` and `sources`.
+
+    Args:
+        write: The transaction to store them in.
+        sources: All sources, the oldest first.
+        entries: The line counts of this call's files.
+        changes: What to add to the line counts of other files, by position and reason.
+        rejects: New rows of `rejects`.
+    """
     by_id = {source.id: source for source in sources}
-    others = by_id.keys() - {entry.source.id for entry in entries}
+    other_ids = by_id.keys() - {entry.source.id for entry in entries}
     lines = {
         (row["source"], Reason(row["reason"])): row["lines"]
         for row in write.rows(INGEST)
-        if row["source"] in others
+        if row["source"] in other_ids
     }
-    for (number, reason), count in changes.items():
-        key = (sources[number].id, reason)
-        if count and key[0] in others:
-            lines[key] = lines.get(key, 0) + count
-            if not lines[key]:
-                del lines[key]
-    for entry in sorted(entries, key=lambda one: (one.source.file, -one.lines, one.reason)):
+    for (position, reason), count in changes.items():
+        source_id = sources[position].id
+        if count and source_id in other_ids:
+            lines[source_id, reason] = lines.get((source_id, reason), 0) + count
+            if not lines[source_id, reason]:
+                del lines[source_id, reason]
+    for entry in sorted(entries, key=lambda entry: (entry.source.file, -entry.lines, entry.reason)):
         lines[entry.source.id, entry.reason] = entry.lines
     rows = [
         {
-            "file": by_id[source].file,
+            "file": by_id[source_id].file,
             "outcome": reason.outcome,
             "reason": reason.value,
             "lines": count,
-            "source": source,
-            "id_prefix": by_id[source].id_prefix,
+            "source": source_id,
+            "id_prefix": by_id[source_id].id_prefix,
         }
-        for (source, reason), count in lines.items()
+        for (source_id, reason), count in lines.items()
     ]
-    still_counted = others - {source.id for source in sources if source.removed and not source.days}
+    still_counted = other_ids - {source.id for source in sources if source.removed and not source.days}
     earlier_rejects = [
         row | {"file": by_id[row["source"]].file}
         for row in write.rows(REJECTS)

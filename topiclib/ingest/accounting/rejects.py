@@ -8,7 +8,7 @@ from topiclib.core.errors import InputError
 from topiclib.ingest.accounting.line_counts import Ingested, LineCount
 from topiclib.ingest.reasons import REFUSED, REJECTED, Reason
 
-HANDFUL = 10  # so many of a file's lines never fail a run
+TOLERATED_LINES = 10  # so many rejected lines of a file never fail a run
 
 _ADVICE = {
     Reason.NOT_A_LOG_LINE: "For a log of another layout, set input.log_format. "
@@ -18,22 +18,24 @@ _ADVICE = {
 }
 
 
-def check_nothing_is_misread(result: Ingested) -> None:
-    for source, reason, _, examples in result.entries:
+def check_nothing_is_misread(ingested: Ingested) -> None:
+    """Raises an InputError for any line whose reason fails the run by itself."""
+    for source, reason, _, examples in ingested.entries:
         if reason in REFUSED:
             raise InputError(f"{source.file} has {reason}. For example: {privacy.redacted(examples[0])!r}")
 
 
-def too_many(result: Ingested, limit: float) -> str | None:
+def too_many(ingested: Ingested, limit: float) -> str | None:
     """Why the run must fail, if a file's rejects pass the limit."""
     by_file = defaultdict(list)
-    for entry in result.entries:
+    for entry in ingested.entries:
         by_file[entry.source.id].append(entry)
     failed = []
     for entries in by_file.values():
         rejected = [entry for entry in entries if entry.reason in REJECTED]
-        count, total = (sum(entry.lines for entry in group) for group in (rejected, entries))
-        if count > HANDFUL and count / total > limit:
+        count = sum(entry.lines for entry in rejected)
+        total = sum(entry.lines for entry in entries)
+        if count > TOLERATED_LINES and count / total > limit:
             failed.append((count, total, rejected))
     if not failed:
         return None
@@ -47,6 +49,7 @@ def too_many(result: Ingested, limit: float) -> str | None:
 
 
 def explained(rejected: Sequence[LineCount]) -> str:
+    """An example of the commonest rejection, with advice if there is any."""
     source, reason, _, examples = max(rejected, key=lambda entry: entry.lines)
     example = (
         f"For example, in {source.file.rpartition('/')[2]} ({reason}): {privacy.redacted(examples[0])!r}"
@@ -55,11 +58,11 @@ def explained(rejected: Sequence[LineCount]) -> str:
 
 
 def sample(entries: Sequence[LineCount]) -> list[dict[str, str]]:
+    """The rows of the table `rejects`. They show the shape of a line, and none of its content."""
+    entries = sorted(entries, key=lambda entry: (entry.source.file, entry.reason))
     return [
         {"file": source.file, "reason": reason.value, "line": privacy.shape(line), "source": source.id}
-        for source, reason, _, examples in sorted(
-            entries, key=lambda entry: (entry.source.file, entry.reason)
-        )
+        for source, reason, _, examples in entries
         if reason in REJECTED
         for line in examples
     ]

@@ -9,30 +9,33 @@ from topiclib.storage.manifest import Manifest
 SHOWN_REJECTIONS = 5
 
 
-def ingested(result: Ingested, manifest: Manifest) -> str:
-    total = result.lines.total()
-    files = len({entry.source.id for entry in result.entries})
-    read = f"Read {counted(total, 'line')} from {counted(files, 'file')}:"
-    outcomes = [outcome(result, reason) for reason in reasons(result)]
+def ingested(report: Ingested, manifest: Manifest) -> str:
+    total = report.lines.total()
+    files = len({entry.source.id for entry in report.entries})
+    heading = f"Read {counted(total, 'line')} from {counted(files, 'file')}:"
+    outcomes = [outcome_line(report, reason) for reason in ordered_reasons(report)]
     days = manifest.days
     span = f", from {min(days)} to {max(days)}" if days else ""
-    held = f"The workspace holds {counted(len(days), 'day')}{span}."
-    return "\n".join([read, *outcomes, *map(printable, result.notes), held])
+    workspace = f"The workspace holds {counted(len(days), 'day')}{span}."
+    return "\n".join([heading, *outcomes, *map(printable, report.notes), workspace])
 
 
-def reasons(result: Ingested) -> list[Reason]:
-    found = [reason for reason, _ in result.lines.most_common()]
-    return sorted(found, key=lambda reason: OUTCOMES.index(reason.outcome))
+def ordered_reasons(report: Ingested) -> list[Reason]:
+    """The reasons that occur, by outcome and then by falling lines."""
+    by_frequency = [reason for reason, _ in report.lines.most_common()]
+    return sorted(by_frequency, key=lambda reason: OUTCOMES.index(reason.outcome))
 
 
-def outcome(result: Ingested, reason: Reason) -> str:
-    count = result.lines[reason]
-    total = result.lines.total()
-    return f"  {count:>{len(f'{total:,}')},}  {count / total:6.1%}  {reason.outcome:8}  {reason}"
+def outcome_line(report: Ingested, reason: Reason) -> str:
+    count = report.lines[reason]
+    total = report.lines.total()
+    width = len(f"{total:,}")
+    return f"  {count:>{width},}  {count / total:6.1%}  {reason.outcome:8}  {reason}"
 
 
-def warnings(result: Ingested) -> list[str]:
-    rejected = sorted((one for one in result.entries if one.reason in REJECTED), key=lambda one: -one.lines)
+def warnings(report: Ingested) -> list[str]:
+    rejected = [entry for entry in report.entries if entry.reason in REJECTED]
+    rejected.sort(key=lambda entry: -entry.lines)
     shown = [
         f"{counted(count, 'line')} of {printable(source.file)} rejected ({reason}), "
         f"such as {shape(examples[0])!r}"
@@ -40,4 +43,4 @@ def warnings(result: Ingested) -> list[str]:
     ]
     if len(rejected) > SHOWN_REJECTIONS:
         shown.append("there are more rejections; `topiclib export rejects` shows some of each kind")
-    return [f"warning: {text}" for text in result.warnings + shown]
+    return [f"warning: {text}" for text in report.warnings + shown]

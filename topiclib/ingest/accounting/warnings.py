@@ -14,16 +14,18 @@ from topiclib.ingest.reasons import Reason
 from topiclib.ingest.rules.users import KnownBy
 from topiclib.ingest.sources.plan import Entry, Plan
 
-ENOUGH_VIEWS = 20  # to say anything of their shares
-NEARLY_ALL = 0.8
+MIN_VIEWS = 20  # to say anything of their shares
+DOMINANT_SHARE = 0.8  # of the views, for one user, one page or a few addresses
 FEW_ADDRESSES = 10
-PHRASE_SHARE = 0.1
-PARAMETER_SHARE = 0.1
-SEVERAL = 3
+PHRASE_SHARE = 0.1  # of a text's words, beyond which it seems to have no spaces
+# A query parameter seems to name pages if it reaches all three of these.
+PARAMETER_SHARE = 0.1  # of all views
+PARAMETER_VALUES = 3
+VIEWS_PER_VALUE = 1.5
 
 
 def find(
-    plan: Plan, read: reading.ReadTally, judged: tables.CountTally, result: Ingested, settings: Settings
+    plan: Plan, read: reading.ReadTally, judged: tables.CountTally, ingested: Ingested, settings: Settings
 ) -> list[str]:
     entries = list(plan.to_read.values())
     return [
@@ -32,10 +34,10 @@ def find(
         *_no_agents(plan, read),
         *_unknown_messages(entries),
         *_few_users(entries, read, settings),
-        *_few_pages(entries, judged),
+        *_dominant_page(entries, judged),
         *_unknown_parameters(read, judged, settings),
-        *_unspaced(plan, judged, settings),
-        *_busy_people(result),
+        *_unspaced_text(plan, judged, settings),
+        *_too_many_robots(ingested),
     ]
 
 
@@ -44,31 +46,39 @@ def _unused_settings(entries: Sequence[Entry], settings: Settings) -> Iterator[s
     for text in settings.input.log_format:
         if logs and templates.compile_format(text, settings.users) not in logs:
             yield f"no file has the format {text!r} of input.log_format; all were read as other formats"
-    for role, file in {role: one.source.file for one in entries for role in one.format.roles.missing}.items():
+    lacking = {role: entry.source.file for entry in entries for role in entry.format.roles.missing}
+    for role, file in lacking.items():
         if name := getattr(settings.input.columns, role):
             yield f"{file!r} has no column {name!r}, so input.columns.{role} does not apply to it"
 
 
 def _missing_fields(entries: Sequence[Entry]) -> Iterator[str]:
-    logs = {one.format.title: one for one in entries if one.format.roles.kind is Kind.LOG}
+    logs = {entry.format.title: entry for entry in entries if entry.format.roles.kind is Kind.LOG}
     for entry in logs.values():
         if "status" not in entry.format.roles.places or "status" in entry.format.roles.missing:
             yield f"{entry.source.file!r} logs no status, so errors and redirects count as views"
 
 
 def _no_agents(plan: Plan, read: reading.ReadTally) -> Iterator[str]:
-    with_requests = {number for number, _ in read.requests}
-    logs = [number for number in with_requests if plan.to_read[number].format.roles.kind is Kind.LOG]
-    if files := [plan.sources[number].file for number in sorted(logs) if not read.with_agents.get((number,))]:
-        others = f" and {len(files) - 1:,} more of the files" if files[1:] else ""
-        yield f"there are no user agents in {files[0]!r}{others}, so most robots cannot be told from people"
+    with_requests = {position for position, _ in read.requests}
+    logs = [position for position in with_requests if plan.to_read[position].format.roles.kind is Kind.LOG]
+    files = [
+        plan.sources[position].file for position in sorted(logs) if not read.with_agents.get((position,))
+    ]
+    if files:
+        yield f"there are no user agents in {_first_of(files)}, so most robots cannot be told from people"
+
+
+def _first_of(files: Sequence[str]) -> str:
+    others = f" and {len(files) - 1:,} more of the files" if len(files) > 1 else ""
+    return f"{files[0]!r}{others}"
 
 
 def _unknown_parameters(
     read: reading.ReadTally, judged: tables.CountTally, settings: Settings
 ) -> Iterator[str]:
-    """One that names pages has several values, each with several views, and many of all views."""
-    total = _views(judged)
+    """Warns of query parameters that are dropped, though they seem to name pages."""
+    total = _total_views(judged)
     views = defaultdict[tuple[str, str], list[int]](list)
     for text, count in sum(read.parameters.values(), Counter[str]()).items():
         page, _, pair = text.rpartition("?")
@@ -76,10 +86,10 @@ def _unknown_parameters(
     hints = [
         (sum(counts), key)
         for key, counts in views.items()
-        if len(counts) >= SEVERAL and sum(counts) > len(counts) * 1.5
+        if len(counts) >= PARAMETER_VALUES and sum(counts) > len(counts) * VIEWS_PER_VALUE
     ]
     for count, (page, name) in sorted(hints, reverse=True)[:2]:
-        if count >= max(PARAMETER_SHARE * total, ENOUGH_VIEWS):
+        if count >= max(PARAMETER_SHARE * total, MIN_VIEWS):
             yield (
                 f"the parameter {name[:100]!r} seems to name the pages behind {page[:100]!r}, which now "
                 "count as one. If so, set pages.keep_query="
@@ -87,43 +97,46 @@ def _unknown_parameters(
             )
 
 
-def _views(judged: tables.CountTally) -> int:
-    return sum(views for source, views in judged.views.items() if isinstance(source, int))
+def _total_views(judged: tables.CountTally) -> int:
+    return sum(judged.new_views.values())
 
 
 def _unknown_messages(entries: Sequence[Entry]) -> Iterator[str]:
-    """Views in an unknown layout look like any program's messages."""
-    files = [one.file for one in entries if isinstance(one.format, Log) and one.format.only_messages]
-    if unknown := [str(file.path) for file in files if not recognition.starts_as_error_log(file)]:
-        others = f" and {len(unknown) - 1:,} more of the files" if len(unknown) > 1 else ""
+    """Warns of logs that had only server messages, since views in an unknown layout look like those."""
+    files = [entry.file for entry in entries if isinstance(entry.format, Log) and entry.format.only_messages]
+    unknown = [str(file.path) for file in files if not recognition.starts_as_error_log(file)]
+    if unknown:
         yield (
-            f"no request was found in {unknown[0]!r}{others}, whose lines were taken for server messages. "
+            f"no request was found in {_first_of(unknown)}, whose lines were taken for server messages. "
             "If they are views, set input.log_format, or for a table input.format and input.columns. "
             "If not, name them in input.exclude"
         )
 
 
 def _few_users(entries: Sequence[Entry], read: reading.ReadTally, settings: Settings) -> Iterator[str]:
-    ways = {way: Counter[str]() for way in KnownBy}
-    for (_, way), found in read.visitors.items():
-        ways[way] += found
-    totals = {way: found.pop("", 0) for way, found in ways.items()}
+    """Warns if users seem to be told apart by the wrong thing."""
+    views = {known_by: Counter[str]() for known_by in KnownBy}  # of each visitor, and under "" of all
+    for (_, known_by), visitors in read.visitors.items():
+        views[known_by] += visitors
+    totals = {known_by: visitors.pop("", 0) for known_by, visitors in views.items()}
     total = sum(totals.values())
-    names = ways[KnownBy.NAME] + ways[KnownBy.ID]
-    private = dict(ways[KnownBy.ADDRESS].most_common(FEW_ADDRESSES))
-    if total and not totals[KnownBy.ID] and any(one.format.roles.kind is Kind.LOG for one in entries):
+    names = views[KnownBy.NAME] + views[KnownBy.ID]
+    private = dict(views[KnownBy.ADDRESS].most_common(FEW_ADDRESSES))
+    has_logs = any(entry.format.roles.kind is Kind.LOG for entry in entries)
+    if total and not totals[KnownBy.ID] and has_logs:
         for name in ("cookie", "field"):
             if value := getattr(settings.users, name):
                 yield f"no view has the {name} {value!r} of users.{name}: see that the server logs it"
-    if total < ENOUGH_VIEWS:
+    if total < MIN_VIEWS:
         return
     for name, count in names.items():
-        if count / total >= NEARLY_ALL:
+        if count / total >= DOMINANT_SHARE:
             yield (
                 f"{count / total:.0%} of the views belong to the user {name[:100]!r}. If that is a shared "
                 "login or no person, set users.use_name=false, or correct users.field or users.cookie"
             )
-    if (share := sum(private.values()) / total) >= NEARLY_ALL:
+    share = sum(private.values()) / total
+    if share >= DOMINANT_SHARE:
         addresses = "addresses" if len(private) > 1 else "address"
         yield (
             f"{share:.0%} of the views come from {len(private)} private {addresses}, "
@@ -133,12 +146,13 @@ def _few_users(entries: Sequence[Entry], read: reading.ReadTally, settings: Sett
         )
 
 
-def _few_pages(entries: Sequence[Entry], judged: tables.CountTally) -> Iterator[str]:
-    total = _views(judged)
-    if total < ENOUGH_VIEWS or all(one.format.roles.kind is Kind.TEXT for one in entries):
+def _dominant_page(entries: Sequence[Entry], judged: tables.CountTally) -> Iterator[str]:
+    total = _total_views(judged)
+    if total < MIN_VIEWS or all(entry.format.roles.kind is Kind.TEXT for entry in entries):
         return
     ((page, views),) = judged.leaders["page"].most_common(1)
-    if (share := views / total) >= NEARLY_ALL:
+    share = views / total
+    if share >= DOMINANT_SHARE:
         yield (
             f"{share:.0%} of the views land on the page {page[:100]!r}. If a query parameter or the host "
             "tells your pages apart, set pages.keep_query or pages.keep_host. If it is no content, "
@@ -146,9 +160,11 @@ def _few_pages(entries: Sequence[Entry], judged: tables.CountTally) -> Iterator[
         )
 
 
-def _unspaced(plan: Plan, judged: tables.CountTally, settings: Settings) -> Iterator[str]:
-    for number, entry in plan.to_read.items() if settings.text.separator == "none" else ():
-        if judged.views.get((number, "phrases"), 0) > PHRASE_SHARE * judged.views.get(number, 0):
+def _unspaced_text(plan: Plan, judged: tables.CountTally, settings: Settings) -> Iterator[str]:
+    if settings.text.separator != "none":
+        return
+    for position, entry in plan.to_read.items():
+        if judged.new_phrase_views.get(position, 0) > PHRASE_SHARE * judged.new_views.get(position, 0):
             yield (
                 f"{entry.source.file!r} seems to have no spaces between words, so whole phrases "
                 "count as words: give your own tokens, as a list of strings or with text.separator"
@@ -156,8 +172,9 @@ def _unspaced(plan: Plan, judged: tables.CountTally, settings: Settings) -> Iter
             return
 
 
-def _busy_people(result: Ingested) -> Iterator[str]:
-    if (removed := result.lines[Reason.TOO_MANY_VIEWS]) > result.lines[Reason.VIEW]:
+def _too_many_robots(ingested: Ingested) -> Iterator[str]:
+    removed = ingested.lines[Reason.TOO_MANY_VIEWS]
+    if removed > ingested.lines[Reason.VIEW]:
         yield (
             f"{removed:,} views, more than were kept, were taken for robots' by their number alone. If those "
             "addresses are proxies, name them in users.trusted_proxies, or raise robots.max_daily_views"

@@ -14,22 +14,25 @@ from topiclib.ingest.columns import Batch, each
 from topiclib.ingest.reasons import Reason, settle
 from topiclib.ingest.rules.users import KnownBy, UserRules
 
-NEVER = -(2**31)
+NOT_FORGOTTEN = -(2**31)  # a day before all others
 
 
 @dataclass(frozen=True)
 class RequestFilter:
-    """Marks the requests to keep out. It travels inside a function, so no key shows in Spark's logs."""
+    """Marks the requests of forgotten users and of expired days.
+
+    It travels to the workers inside a function, so no key shows in Spark's logs.
+    """
 
     users: settings.Users
-    key: bytes
+    key: bytes  # of the pseudonyms
     prefixes: Mapping[int, Sequence[str]]  # of each source's documents, now and before its file grew
-    first_day: int  # that retention keeps
-    forgotten: Mapping[str, int]  # marks, and until which day
-    marking_key: bytes
+    first_day: int  # the first day that retention keeps
+    forgotten: Mapping[str, int]  # for the hash of each forgotten name, the last day to leave out
+    marking_key: bytes  # of those hashes
 
     def __call__(self, rows: Batch) -> list[Batch]:
-        """Filters rows of one source. One that is kept out gets that reason, and stays only to be counted."""
+        """Takes rows of one source. A row that is kept out gets that reason, and stays to be counted."""
         source = rows["source"][0].as_py()
         day = np.asarray(rows["day"])
         refused = np.zeros(len(rows), np.int8)
@@ -47,7 +50,7 @@ class RequestFilter:
         return [columns.changed(rows, reason=reason)]
 
     def _forgotten_until(self, names: list[str]) -> int:
-        return max(self.forgotten.get(pseudonym(self.marking_key, name), NEVER) for name in names)
+        return max(self.forgotten.get(pseudonym(self.marking_key, name), NOT_FORGOTTEN) for name in names)
 
 
 def _stored_names(users: UserRules, prefixes: Sequence[str], user: str) -> list[str]:

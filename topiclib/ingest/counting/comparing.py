@@ -11,24 +11,28 @@ import numpy as np
 
 from topiclib.ingest import requests
 from topiclib.ingest.columns import Batch, Groups
-from topiclib.ingest.counting.duplicates import Requests, comparable, detail_hashes
-from topiclib.ingest.counting.standing import Standing, by_source, gone_from_all, is_out
+from topiclib.ingest.counting.duplicates import BY_LINE, RequestMatcher, is_comparable, title_and_label_hashes
+from topiclib.ingest.counting.standing import Standing, is_excluded, is_removed_everywhere
 from topiclib.ingest.engines.base import Rows
+from topiclib.ingest.splitting import positions_by
 from topiclib.ingest.tallies import Sums
-from topiclib.storage.sources import DAY
+from topiclib.storage.sources import DAY, EARLIEST, LATEST, Source
 
 
 class Taken(Enum):
-    """Which rows of the sources are compared."""
+    """Which rows of the sources are compared. Removed, expired and forgotten rows never are."""
 
-    ALL = auto()  # that are not removed
-    VIEWS = auto()  # that are not removed, and have a page
-    COUNTING = auto()  # that are neither removed nor replaced
-    TOMBSTONES = auto()  # of the older, with all rows of the newer
+    ALL = auto()
+    VIEWS = auto()  # those that have a page
+    NOT_REPLACED = auto()
+    TOMBSTONES = auto()  # the older source's tombstones, with the newer's new rows
 
 
-class When(IntEnum):
-    """Where a row lies in the compared time. A file may have been cut among the rows of one instant."""
+class SpanPart(IntEnum):
+    """Where a row's time lies in the compared span.
+
+    The first and the last tick stand apart, since a file may have been cut among the rows of one tick.
+    """
 
     BEFORE = 0
     FIRST = 1
@@ -37,30 +41,56 @@ class When(IntEnum):
     AFTER = 4
 
 
-WITHIN = (When.FIRST, When.INSIDE, When.LAST)
+WHOLE_SPAN = (SpanPart.FIRST, SpanPart.INSIDE, SpanPart.LAST)
 
 
-class Pair(NamedTuple):
-    """Two sources by their positions, and the time to compare, with the length of an instant."""
+class SourcePair(NamedTuple):
+    """Two sources to compare, by their positions, and the span of time to compare them over."""
 
     old: int
     new: int
     first: int
     last: int
-    instant: int
+    tick: int  # the unit of time that both sources can tell, in microseconds
+
+    @classmethod
+    def over_common_span(
+        cls, old: int, new: int, older: Source, newer: Source, min_tick: int = 1
+    ) -> SourcePair:
+        old_first, old_last = _span(older)
+        new_first, new_last = _span(newer)
+        tick = max(older.precision, newer.precision, min_tick)
+        return cls(old, new, max(old_first, new_first), min(old_last, new_last), tick)
+
+    @property
+    def first_tick(self) -> int:
+        return self.first // self.tick
+
+    @property
+    def last_tick(self) -> int:
+        return self.last // self.tick
+
+    def span_in_ticks(self, source: Source) -> tuple[int, int]:
+        """The ticks of a source's own first and last time."""
+        first, last = _span(source)
+        return first // self.tick, last // self.tick
 
 
-class Match(NamedTuple):
-    """Totals of views, unless they say otherwise."""
+def _span(source: Source) -> Sequence[int]:
+    return source.span or (EARLIEST, LATEST)
 
-    old: int = 0
-    new: int = 0
-    shared: int = 0
-    shared_rows: int = 0
-    recounted: int = 0  # rows that both have, with other counts
-    unknown: int = 0  # that the newer alone has, of all sources
-    retitled: int = 0  # tombstones that the newer has with another title or label
-    time_lead: int = 0  # the sum of the older's times of day less the newer's, in instants
+
+class OverlapStats(NamedTuple):
+    """How the rows of an older and a newer source agree."""
+
+    old: int = 0  # the older's views
+    new: int = 0  # the newer's views
+    shared: int = 0  # views that both have
+    shared_rows: int = 0  # rows that both have
+    recounted_rows: int = 0  # rows that both have, but with other counts
+    unique_to_new: int = 0  # views that no other source has at all. Measured only against tombstones
+    retitled_rows: int = 0  # tombstones that the newer has with another title or label
+    time_difference: int = 0  # the sum of the older's times of day less the newer's, in ticks
 
     @property
     def only_old(self) -> int:
@@ -71,147 +101,206 @@ class Match(NamedTuple):
         return self.new - self.shared
 
     @property
+    def are_equal(self) -> bool:
+        return not self.only_old and not self.only_new
+
+    @property
+    def one_contains_other(self) -> bool:
+        return not self.only_old or not self.only_new
+
+    @property
     def has_same_times(self) -> bool:
-        """As when only users or pages were corrected."""
-        return self.old == self.new and not self.time_lead
+        """Whether both seem to have their views at the same times, as when only names were corrected."""
+        return self.old == self.new and not self.time_difference
 
 
 class Comparison:
-    """The matches of a pair, by day and by when."""
+    """The `OverlapStats` of a pair of sources, for each day and each part of the span."""
 
-    def __init__(self, pair: Pair) -> None:
+    def __init__(self, pair: SourcePair) -> None:
         self.pair = pair
-        self.parts: dict[tuple[int, int], np.ndarray] = {}
+        self.cells: dict[tuple[int, int], np.ndarray] = {}  # by day and part, the fields of `OverlapStats`
 
-    def total(self, *times: When, days: Collection[int] | None = None) -> Match:
-        """Over all times, if none is named."""
-        chosen = [
-            sums
-            for (day, when), sums in self.parts.items()
-            if (not times or when in times) and (days is None or day in days)
+    def total(self, *parts: SpanPart, days: Collection[int] | None = None) -> OverlapStats:
+        """The sum over some parts of the span and some days. By default, over all."""
+        cells = [
+            cell
+            for (day, part), cell in self.cells.items()
+            if (not parts or part in parts) and (days is None or day in days)
         ]
-        return Match(*np.sum(chosen, axis=0).tolist()) if chosen else Match()
+        return OverlapStats(*np.sum(cells, axis=0).tolist()) if cells else OverlapStats()
 
-    def by_day(self, *times: When) -> dict[int, Match]:
+    def by_day(self, *parts: SpanPart) -> dict[int, OverlapStats]:
+        """Each day's sum over some parts of the span. By default, over all."""
         sums: dict[int, np.ndarray] = {}
-        for (day, when), part in self.parts.items():
-            if not times or when in times:
-                sums[day] = sums.get(day, 0) + part
-        return {day: Match(*total.tolist()) for day, total in sums.items()}
+        for (day, part), cell in self.cells.items():
+            if not parts or part in parts:
+                sums[day] = sums.get(day, 0) + cell
+        return {day: OverlapStats(*total.tolist()) for day, total in sums.items()}
 
     @property
     def common_days(self) -> set[int]:
-        """On which both have rows."""
-        return {day for day, match in self.by_day().items() if match.old and match.new}
+        """The days on which both sources have views."""
+        return {day for day, stats in self.by_day().items() if stats.old and stats.new}
 
 
-def compare(buckets: Rows, standing: Standing, pairs: Sequence[Pair], taken: Taken) -> list[Comparison]:
+def compare(
+    buckets: Rows, policy: Standing, pairs: Sequence[SourcePair], selection: Taken
+) -> list[Comparison]:
+    """Compares all the pairs in one pass."""
     comparisons = list(map(Comparison, pairs))
-    found = buckets.sum(partial(_matches, standing, pairs, taken)) if pairs else None
-    for (number, day, when), sums in (found or {}).items():
-        comparisons[number].parts[day, when] = sums
+    cells = buckets.sum(partial(_compare_bucket, policy, pairs, selection)) if pairs else None
+    for (pair_index, day, part), cell in (cells or {}).items():
+        comparisons[pair_index].cells[day, part] = cell
     return comparisons
 
 
 def sharing(
-    buckets: Rows, standing: Standing, sources: Collection[int], taken: Taken
+    buckets: Rows, policy: Standing, sources: Collection[int], selection: Taken
 ) -> list[tuple[int, int]]:
     """The pairs of these sources that may have a request in common, the older first."""
     if len(sources) < 2:
         return []
-    dialects = {standing.dialects[source] for source in sources}
-    units = {0, *(left.unit_with(right) for left in dialects for right in dialects)}
-    return sorted(buckets.sum(partial(_sharing, standing, sorted(sources), units, taken)) or ())
+    dialects = {policy.dialects[source] for source in sources}
+    units = {BY_LINE, *(left.unit_with(right) for left in dialects for right in dialects)}
+    return sorted(buckets.sum(partial(_pairs_in_bucket, policy, sorted(sources), units, selection)) or ())
 
 
-# The rest runs in the workers.
+# Tasks that run on the workers.
 
 
-def _taking_part(standing: Standing, bucket: Batch, taken: Taken) -> tuple[Batch, np.ndarray, np.ndarray]:
+def _select_rows(policy: Standing, bucket: Batch, selection: Taken) -> tuple[Batch, np.ndarray, np.ndarray]:
     """The rows, and masks of those that take part for the older source of a pair and for the newer."""
-    if taken is Taken.TOMBSTONES:
-        rows = standing.marked(bucket)
-        return rows, gone_from_all(rows), requests.is_new(rows) & ~is_out(rows)
-    rows = standing.after_removals(bucket)
-    chosen = ~is_out(rows)
-    if taken is Taken.COUNTING:
-        chosen &= standing.replacements(rows) == 0
-    elif taken is Taken.VIEWS:
-        chosen &= np.asarray(rows["page"].is_valid())
-    return rows, chosen, chosen
+    if selection is Taken.TOMBSTONES:
+        rows = policy.mark_removed(bucket)
+        return rows, is_removed_everywhere(rows), requests.is_new(rows) & ~is_excluded(rows)
+    rows = policy.current_rows(bucket)
+    is_selected = ~is_excluded(rows)
+    if selection is Taken.NOT_REPLACED:
+        is_selected &= policy.replacement_codes(rows) == 0
+    elif selection is Taken.VIEWS:
+        is_selected &= np.asarray(rows["page"].is_valid())
+    return rows, is_selected, is_selected
 
 
-def _sharing(standing: Standing, sources: list[int], units: set[int], taken: Taken, bucket: Batch) -> Sums:
-    rows, is_chosen, _ = _taking_part(standing, bucket, taken)
-    same = Requests(rows)
+def _pairs_in_bucket(
+    policy: Standing, sources: list[int], units: set[int], selection: Taken, bucket: Batch
+) -> Sums:
+    """Has a key for each pair of sources that share a request in this bucket."""
+    rows, is_selected, _ = _select_rows(policy, bucket, selection)
+    matcher = RequestMatcher(rows)
+    is_selected = is_selected & np.isin(matcher.source, sources)
     pairs = set()
     for unit in units:
-        chosen = np.flatnonzero(is_chosen & np.isin(same.source, sources) & comparable(rows, unit))
-        request = same.grouped(chosen, unit).numbers()
-        firsts = Groups(request, same.source[chosen]).rows()
-        request = request[firsts]
-        source = same.source[chosen][firsts]
-        for step in range(1, len(sources)):
-            if not len(again := np.flatnonzero(request[step:] == request[:-step])):
-                break
-            distinct = again[Groups(source[again], source[again + step]).rows()]
-            for old, new in zip(source[distinct].tolist(), source[distinct + step].tolist(), strict=True):
-                if standing.dialects[old].unit_with(standing.dialects[new]) == unit:
-                    pairs.add((old, new))
+        positions = np.flatnonzero(is_selected & is_comparable(rows, unit))
+        request = matcher.group(positions, unit).numbers()
+        for old, new in _sources_of_same_request(request, matcher.source[positions], len(sources)):
+            if policy.dialects[old].unit_with(policy.dialects[new]) == unit:
+                pairs.add((old, new))
     return Sums(dict.fromkeys(pairs, 1))
 
 
-def _matches(standing: Standing, pairs: Sequence[Pair], taken: Taken, bucket: Batch) -> Sums:
-    rows, as_old, as_new = _taking_part(standing, bucket, taken)
-    same = Requests(rows)
-    olds = by_source(rows, as_old)
-    news = by_source(rows, as_new)
-    lines = np.asarray(rows["lines"])
-    is_unknown = _in_one_source(same) if taken is Taken.TOMBSTONES else np.zeros(len(rows), bool)
-    details = detail_hashes(rows) if taken is Taken.TOMBSTONES else np.zeros(len(rows), np.int64)
-    can_compare: dict[int, np.ndarray] = {}
-    nothing = np.zeros(0, np.int64)
-    found = Sums()
-    for number, pair in enumerate(pairs):
-        unit = standing.dialects[pair.old].unit_with(standing.dialects[pair.new])
-        if unit not in can_compare:
-            can_compare[unit] = comparable(rows, unit)
-        chosen = np.concatenate([olds.get(pair.old, nothing), news.get(pair.new, nothing)])
-        chosen = chosen[can_compare[unit][chosen]]
-        is_old = same.source[chosen] == pair.old
-        groups = same.grouped(chosen, unit)
-        old = groups.sums(same.count[chosen] * is_old)
-        new = groups.sums(same.count[chosen] * ~is_old)
-        old_rows = groups.sums(lines[chosen] * is_old)
-        new_rows = groups.sums(lines[chosen] * ~is_old)
-        recounted = old_rows * (old_rows == new_rows) * (old != new)
-        unknown = groups.sums(same.count[chosen] * is_unknown[chosen]) * (old == 0)
+def _sources_of_same_request(request: np.ndarray, source: np.ndarray, n_sources: int) -> set[tuple[int, int]]:
+    """The pairs of sources that have a request in common, given each row's request and source."""
+    distinct = Groups(request, source).rows()  # sorted by request, and then by source
+    request = request[distinct]
+    source = source[distinct]
+    pairs: set[tuple[int, int]] = set()
+    for distance in range(1, n_sources):
+        left = np.flatnonzero(request[distance:] == request[:-distance])
+        if not len(left):
+            break
+        left = left[Groups(source[left], source[left + distance]).rows()]
+        pairs.update(zip(source[left].tolist(), source[left + distance].tolist(), strict=True))
+    return pairs
+
+
+def _compare_bucket(policy: Standing, pairs: Sequence[SourcePair], selection: Taken, bucket: Batch) -> Sums:
+    """The fields of `OverlapStats` as an array, by the pair's index, the day and the part of the span."""
+    rows, counts_as_old, counts_as_new = _select_rows(policy, bucket, selection)
+    measurer = _OverlapMeasurer(rows, against_tombstones=selection is Taken.TOMBSTONES)
+    old_positions = positions_by(rows, "source", counts_as_old)
+    new_positions = positions_by(rows, "source", counts_as_new)
+    no_rows = np.zeros(0, np.int64)
+    cells = Sums()
+    for pair_index, pair in enumerate(pairs):
+        unit = policy.dialects[pair.old].unit_with(policy.dialects[pair.new])
+        positions = np.concatenate(
+            [old_positions.get(pair.old, no_rows), new_positions.get(pair.new, no_rows)]
+        )
+        for (day, part), cell in measurer.measure(pair, positions, unit).items():
+            cells[pair_index, day, part] = cell
+    return cells
+
+
+class _OverlapMeasurer:
+    """Measures any number of pairs on one bucket, and computes what they have in common once."""
+
+    def __init__(self, rows: Batch, against_tombstones: bool) -> None:
+        self._rows = rows
+        self._matcher = RequestMatcher(rows)
+        self._is_comparable: dict[int, np.ndarray] = {}  # by unit
+        if against_tombstones:
+            self._is_unique = _is_in_one_source(self._matcher)
+            self._title_hashes = title_and_label_hashes(rows)
+        else:
+            self._is_unique = np.zeros(len(rows), bool)
+            self._title_hashes = np.zeros(len(rows), np.int64)
+
+    def measure(
+        self, pair: SourcePair, positions: np.ndarray, unit: int
+    ) -> dict[tuple[int, int], np.ndarray]:
+        """The cells of a `Comparison`, from the positions of both sources' rows."""
+        if unit not in self._is_comparable:
+            self._is_comparable[unit] = is_comparable(self._rows, unit)
+        positions = positions[self._is_comparable[unit][positions]]
+        by_request = self._matcher.group(positions, unit)
+        stats = self._stats_by_request(pair, positions, by_request)
+
+        representatives = positions[by_request.rows()]
+        day = self._matcher.day[representatives]
+        part = _span_parts(pair, self._matcher.time[representatives])
+        by_cell = Groups(day, part)
+        sums = np.column_stack([by_cell.sums(stats[name]) for name in OverlapStats._fields])
+        return {(int(day[row]), int(part[row])): cell for row, cell in zip(by_cell.rows(), sums, strict=True)}
+
+    def _stats_by_request(
+        self, pair: SourcePair, positions: np.ndarray, by_request: Groups
+    ) -> dict[str, np.ndarray]:
+        """Each field of `OverlapStats`, with a value for each request."""
+        views = self._matcher.count[positions]
+        lines = np.asarray(self._rows["lines"])[positions]
+        tick_of_day = self._matcher.time[positions] % DAY // pair.tick
+        is_old = self._matcher.source[positions] == pair.old
         sign = np.where(is_old, 1, -1)
-        retitled = old_rows * (old_rows == new_rows) * (groups.sums(details[chosen] * sign) != 0)
-        time_lead = groups.sums(same.count[chosen] * sign * (same.time[chosen] % DAY // pair.instant))
-        shared = np.minimum(old, new)
-        totals = (old, new, shared, np.minimum(old_rows, new_rows), recounted, unknown, retitled, time_lead)
 
-        examples = chosen[groups.rows()]
-        day = same.day[examples]
-        when = _when(pair, same.time[examples])
-        parts = Groups(day, when)
-        sums = np.column_stack([parts.sums(values) for values in totals])
-        for part, first in enumerate(parts.rows()):
-            found[number, int(day[first]), int(when[first])] = sums[part]
-    return found
-
-
-def _when(pair: Pair, time: np.ndarray) -> np.ndarray:
-    instant = time // pair.instant
-    first = pair.first // pair.instant
-    last = pair.last // pair.instant
-    cases = [instant < first, instant > last, instant == first, instant == last]
-    return np.select(cases, [When.BEFORE, When.AFTER, When.FIRST, When.LAST], When.INSIDE)
+        old = by_request.sums(views * is_old)
+        new = by_request.sums(views * ~is_old)
+        old_rows = by_request.sums(lines * is_old)
+        new_rows = by_request.sums(lines * ~is_old)
+        matched_rows = old_rows * (old_rows == new_rows)
+        titles_differ = by_request.sums(self._title_hashes[positions] * sign) != 0
+        return {
+            "old": old,
+            "new": new,
+            "shared": np.minimum(old, new),
+            "shared_rows": np.minimum(old_rows, new_rows),
+            "recounted_rows": matched_rows * (old != new),
+            "unique_to_new": by_request.sums(views * self._is_unique[positions]) * (old == 0),
+            "retitled_rows": matched_rows * titles_differ,
+            "time_difference": by_request.sums(views * sign * tick_of_day),
+        }
 
 
-def _in_one_source(same: Requests) -> np.ndarray:
+def _span_parts(pair: SourcePair, time: np.ndarray) -> np.ndarray:
+    """The `SpanPart` of each time."""
+    tick = time // pair.tick
+    cases = [tick < pair.first_tick, tick > pair.last_tick, tick == pair.first_tick, tick == pair.last_tick]
+    return np.select(cases, [SpanPart.BEFORE, SpanPart.AFTER, SpanPart.FIRST, SpanPart.LAST], SpanPart.INSIDE)
+
+
+def _is_in_one_source(matcher: RequestMatcher) -> np.ndarray:
     """Which rows have a line that no other source has."""
-    lines = Groups(same.line).numbers()
-    holders = np.bincount(lines[Groups(lines, same.source).rows()])
-    return holders[lines] == 1
+    line = Groups(matcher.line).numbers()
+    n_sources = np.bincount(line[Groups(line, matcher.source).rows()])
+    return n_sources[line] == 1

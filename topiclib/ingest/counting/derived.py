@@ -14,7 +14,10 @@ from topiclib.ingest.reasons import Reason
 
 
 class JudgedRequests:
-    """`rows` has the columns of `requests`, with text as dictionaries and days as their numbers."""
+    """A bucket's requests with their verdicts, and what several tables need of them.
+
+    `rows` has the columns of `requests`, with text as dictionaries and days as their numbers.
+    """
 
     def __init__(self, rows: Batch) -> None:
         self.rows = rows
@@ -42,8 +45,11 @@ def document_labels(judged: JudgedRequests) -> Batch:
     """The commonest label of each user's day. A row that counts in another file still gives its label."""
     rows = judged.rows.filter(judged.rows["label"].is_valid())
     if len(rows):
-        counted = columns.mixed(columns.codes(judged.views["user"]), np.asarray(judged.views["day"]))
-        has_views = np.isin(columns.mixed(columns.codes(rows["user"]), np.asarray(rows["day"])), counted)
+        has_views = np.isin(_user_day_hashes(rows), _user_day_hashes(judged.views))
         rows = rows.filter(has_views & ~columns.matching(rows["verdict"], f"^{Reason.REPLACED}$"))
     votes = columns.summed(rows.select([*DOCUMENT_LABELS.schema.names, "lines"]), "lines", by=columns.ranks)
     return columns.commonest(votes, DOCUMENT_LABELS.grain, "lines")
+
+
+def _user_day_hashes(rows: Batch) -> np.ndarray:
+    return columns.mixed(columns.codes(rows["user"]), np.asarray(rows["day"]))

@@ -9,120 +9,147 @@ from collections.abc import Iterator
 
 from topiclib.core.formatting import printable
 from topiclib.corpus.dates import day_number
-from topiclib.ingest.counting.comparing import WITHIN, Comparison, Pair, Taken, When, compare
-from topiclib.ingest.counting.standing import KeptOut, Standing
+from topiclib.ingest.counting.comparing import WHOLE_SPAN, Comparison, SourcePair, SpanPart, Taken, compare
+from topiclib.ingest.counting.standing import Standing, TombstoneFilter
 from topiclib.ingest.engines.base import Rows
 from topiclib.ingest.sources.plan import Plan
-from topiclib.storage.sources import DAY, EARLIEST, LATEST, MINUTE, Source
+from topiclib.storage.sources import DAY, MINUTE, Source
 
 
-def kept_out(buckets: Rows, plan: Plan) -> tuple[list[KeptOut], list[str]]:
-    """Also returns a sentence on each correction."""
+def kept_out(buckets: Rows, plan: Plan) -> tuple[list[TombstoneFilter], list[str]]:
+    """The filters that keep removed lines out of the new files, and a sentence on each correction."""
     sources = plan.sources
-    # Tombstones are stored rows, so they are described by the sources as those were.
-    stored = list(sources)
-    for position, before in plan.read_anew.items():
-        stored[position] = before.model_copy(update={"file": sources[position].file})
-    own = list(_of_earlier_selves(plan, stored))
-    if not (pairs := list(_pairs(plan, stored))):
-        return own, []
+    stored = _sources_as_stored(plan)
+    same_file_filters = list(_same_file_filters(plan, stored))
+    pairs = list(_pairs_with_tombstones(plan, stored))
+    if not pairs:
+        return same_file_filters, []
 
-    comparisons = compare(buckets, Standing.of(sources, kept_out=own), pairs, Taken.TOMBSTONES)
-    comparisons = [comparison for comparison in comparisons if comparison.total().shared]
-    archives, differing = _sorted_out(comparisons, stored, sources)
-    if archives and differing:  # an archive of one file may have some lines of another, and correct nothing
-        standing = Standing.of(sources, kept_out=own + archives)
-        differing = compare(buckets, standing, [one.pair for one in differing], Taken.TOMBSTONES)
+    policy = Standing.of(sources, tombstone_filters=same_file_filters)
+    comparisons = _compare_with_tombstones(buckets, policy, pairs)
+    archive_filters, corrections = _split_archives(comparisons, stored, sources)
+    if archive_filters and corrections:
+        # An archive of one file may have some lines of another, and correct nothing.
+        policy = Standing.of(sources, tombstone_filters=same_file_filters + archive_filters)
+        corrections = _compare_with_tombstones(
+            buckets, policy, [comparison.pair for comparison in corrections]
+        )
+
     corrected_days: dict[int, set[int]] = defaultdict(set)
-    for comparison in differing:
-        if comparison.total().shared:
-            corrected_days[comparison.pair.new] |= _tombstone_days(stored[comparison.pair.old])
-    said = [
+    for comparison in corrections:
+        corrected_days[comparison.pair.new] |= _tombstone_days(stored[comparison.pair.old])
+    notes = [
         f"{printable(sources[new].file)} has lines that were removed, but differs from those. "
         "So it is taken for a correction, and counts."
         for new in corrected_days
     ]
-    archives = [kept._replace(days=sorted({*kept.days} - corrected_days[kept.new])) for kept in archives]
-    return own + archives, said
+    archive_filters = [
+        archive._replace(days=sorted({*archive.days} - corrected_days[archive.new]))
+        for archive in archive_filters
+    ]
+    return same_file_filters + archive_filters, notes
+
+
+def _sources_as_stored(plan: Plan) -> list[Source]:
+    """The sources as they were before this ingest, which is what their tombstones belong to."""
+    stored = list(plan.sources)
+    for position, before in plan.read_anew.items():
+        stored[position] = before.model_copy(update={"file": plan.sources[position].file})
+    return stored
 
 
 def _tombstone_days(source: Source) -> set[int]:
     return set(map(day_number, source.tombstones))
 
 
-def _of_earlier_selves(plan: Plan, stored: list[Source]) -> Iterator[KeptOut]:
+def _same_file_filters(plan: Plan, stored: list[Source]) -> Iterator[TombstoneFilter]:
     """What was removed from a file stays out when it has grown, or is read again."""
     positions = {source.id: position for position, source in enumerate(stored)}
     for new, entry in plan.to_read.items():
-        if (before := entry.before) and not entry.is_restored:
-            # A grown file has parted from any copy, for whose sake its removed rows had stayed.
-            has_grown = before.digest != entry.source.digest
-            live_days = [day_number(day) for day in before.removed if has_grown and day in before.days]
-            if days := [*_tombstone_days(before), *live_days]:
-                yield KeptOut(new, positions[before.id], days, is_own=True, live_days=live_days)
+        before = entry.before
+        if not before or entry.is_restored:
+            continue
+        # A grown file has parted from any copy, for whose sake its removed rows had stayed.
+        has_grown = before.digest != entry.source.digest
+        without_tombstones = [day_number(day) for day in before.removed if has_grown and day in before.days]
+        days = [*_tombstone_days(before), *without_tombstones]
+        if days:
+            yield TombstoneFilter(
+                new, positions[before.id], days, is_same_file=True, days_without_tombstones=without_tombstones
+            )
 
 
-def _pairs(plan: Plan, stored: list[Source]) -> Iterator[Pair]:
+def _pairs_with_tombstones(plan: Plan, stored: list[Source]) -> Iterator[SourcePair]:
+    """Each stored source that has tombstones, with each new one of its kind that has any of those days."""
     restored = {position for position, entry in plan.to_read.items() if entry.is_restored}
-    for old, removed in enumerate(stored):
-        days = set(removed.tombstones)
+    for old, older in enumerate(stored):
+        days = set(older.tombstones)
         if not days or old in restored:
             continue
-        for new, (source, *_) in plan.to_read.items():
-            if new != old and new not in restored and source.kind == removed.kind and days & {*source.days}:
-                first, last = _common_time(removed, source)
-                yield Pair(old, new, first, last, max(source.precision, removed.precision, MINUTE))
+        for new, entry in plan.to_read.items():
+            newer = entry.source
+            may_repeat = newer.kind == older.kind and days.intersection(newer.days)
+            if may_repeat and new != old and new not in restored:
+                yield SourcePair.over_common_span(old, new, older, newer, min_tick=MINUTE)
 
 
-def _common_time(removed: Source, new: Source) -> tuple[int, int]:
-    spans = [source.span or [EARLIEST, LATEST] for source in (removed, new)]
-    return max(span[0] for span in spans), min(span[1] for span in spans)
+def _compare_with_tombstones(buckets: Rows, policy: Standing, pairs: list[SourcePair]) -> list[Comparison]:
+    """The comparisons of those pairs in which the newer source has any of the removed lines."""
+    comparisons = compare(buckets, policy, pairs, Taken.TOMBSTONES)
+    return [comparison for comparison in comparisons if comparison.total().shared]
 
 
-def _sorted_out(
+def _split_archives(
     comparisons: list[Comparison], stored: list[Source], sources: list[Source]
-) -> tuple[list[KeptOut], list[Comparison]]:
-    """What stays out of the archives, and the comparisons of the other files."""
-    verdicts = [_is_archive(one, stored[one.pair.old], sources[one.pair.new]) for one in comparisons]
-    parts = Counter[int]()
-    lines_in_parts = Counter[int]()
-    for comparison, is_archive in zip(comparisons, verdicts, strict=True):
+) -> tuple[list[TombstoneFilter], list[Comparison]]:
+    """The filters for the files that are archives, and the comparisons of the others.
+
+    Several files that together have exactly the removed lines are the parts of an archive.
+    """
+    are_archives = [
+        _is_archive(comparison, stored[comparison.pair.old], sources[comparison.pair.new])
+        for comparison in comparisons
+    ]
+    n_parts = Counter[int]()
+    views_in_parts = Counter[int]()
+    for comparison, is_archive in zip(comparisons, are_archives, strict=True):
         if not is_archive:
-            parts[comparison.pair.old] += 1
-            lines_in_parts[comparison.pair.old] += comparison.total().shared
-    archives = []
-    differing = []
-    for comparison, is_archive in zip(comparisons, verdicts, strict=True):
-        old, new = comparison.pair[:2]
-        is_part_of_one = parts[old] > 1 and lines_in_parts[old] == comparison.total().old
-        if is_archive or is_part_of_one:
-            archives.append(KeptOut(new, old, sorted(comparison.common_days)))
+            n_parts[comparison.pair.old] += 1
+            views_in_parts[comparison.pair.old] += comparison.total().shared
+    filters = []
+    others = []
+    for comparison, is_archive in zip(comparisons, are_archives, strict=True):
+        old = comparison.pair.old
+        is_part_of_archive = n_parts[old] > 1 and views_in_parts[old] == comparison.total().old
+        if is_archive or is_part_of_archive:
+            filters.append(TombstoneFilter(comparison.pair.new, old, sorted(comparison.common_days)))
         else:
-            differing.append(comparison)
-    return archives, differing
+            others.append(comparison)
+    return filters, others
 
 
 def _is_archive(comparison: Comparison, removed: Source, new: Source) -> bool:
     """Whether a file that has some of the removed lines brings them again as they were."""
-    # A file may have been cut within its first and last minute, or hold lines there that were logged late.
     pair = comparison.pair
-    times = WITHIN if pair.instant >= DAY else (When.INSIDE,)
-    inside = comparison.total(*times, days=_tombstone_days(removed))
-    has_its_path = new.file == removed.file
+    # A file may have been cut within its first and last minute, or hold lines there that were logged late.
+    reliable_parts = WHOLE_SPAN if pair.tick >= DAY else (SpanPart.INSIDE,)
+    reliable = comparison.total(*reliable_parts, days=_tombstone_days(removed))
+    has_same_path = new.file == removed.file
     if removed.removed_whole:
-        everything = comparison.total()
-        has_all = not everything.only_old and set(removed.tombstones) <= set(new.days)
-        return has_all and everything.only_new > 0 and not inside.unknown and not has_its_path
-    first, last = (time // pair.instant for time in new.span or (EARLIEST, LATEST))
-    covered = {*times}
-    if first < pair.first // pair.instant:
-        covered.add(When.FIRST)
-    if last > pair.last // pair.instant:
-        covered.add(When.LAST)
-    lacks_some = comparison.total(*covered).only_old > 0
-    if not has_its_path:
+        total = comparison.total()
+        has_all = not total.only_old and set(removed.tombstones) <= set(new.days)
+        return has_all and total.only_new > 0 and not reliable.unique_to_new and not has_same_path
+
+    first, last = pair.span_in_ticks(new)
+    covered_parts = {*reliable_parts}
+    if first < pair.first_tick:
+        covered_parts.add(SpanPart.FIRST)
+    if last > pair.last_tick:
+        covered_parts.add(SpanPart.LAST)
+    lacks_some = comparison.total(*covered_parts).only_old > 0
+    if not has_same_path:
         return not lacks_some
-    goes_on = max(new.days) > max(removed.days + removed.tombstones)
-    lacks_the_end = not goes_on and comparison.total(When.LAST, When.AFTER).only_old > 0
-    is_changed = new.is_table and (inside.only_new > 0 or inside.retitled > 0)
+    has_later_days = max(new.days) > max(removed.days + removed.tombstones)
+    lacks_the_end = not has_later_days and comparison.total(SpanPart.LAST, SpanPart.AFTER).only_old > 0
+    is_changed = new.is_table and (reliable.only_new > 0 or reliable.retitled_rows > 0)
     return not (lacks_some or lacks_the_end or is_changed)

@@ -1,8 +1,9 @@
-"""Which of a bucket's rows have a say in the counts. The others are removed, replaced or read anew."""
+"""Tells the workers which rows of each source are removed, replaced by another source, or out of date."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,152 +11,196 @@ import numpy as np
 from topiclib.corpus.dates import day_number
 from topiclib.ingest import columns, requests
 from topiclib.ingest.columns import Batch
-from topiclib.ingest.counting.duplicates import Dialect, Requests, comparable
+from topiclib.ingest.counting.duplicates import Dialect, RequestMatcher, is_comparable
 from topiclib.ingest.reasons import Reason, is_among
+from topiclib.ingest.splitting import positions_by
 from topiclib.storage.sources import Source, removed_days
 
 NEVER_STORED = (Reason.FORGOTTEN, Reason.TOO_OLD)
-OUT = (*NEVER_STORED, Reason.REMOVED)
+EXCLUDED = (*NEVER_STORED, Reason.REMOVED)  # such rows have no effect on any other row's verdict
 
 
-class KeptOut(NamedTuple):
-    """New rows of a source are removed ones, as far as they are among the tombstones of a stored source."""
+class TombstoneFilter(NamedTuple):
+    """Marks the new rows of a source as removed, where they match the tombstones of a stored source."""
 
     new: int
     stored: int
     days: Sequence[int]
-    is_own: bool = False  # whether the new source is the stored one's file, grown or read again
-    live_days: Sequence[int] = ()  # on which the stored source's other rows stand for tombstones too
+    is_same_file: bool = False  # whether the new source is the stored one's file, grown or read again
+    days_without_tombstones: Sequence[int] = ()  # removed days on which the stored rows serve as tombstones
 
 
 class Replacement(NamedTuple):
-    """The rows of a source give way on some days, from one time to another."""
+    """Another source replaces a source's rows on some days, from one time to another."""
 
     days: Sequence[int]
     first: int
     last: int
-    reason: Reason
+    reason: Reason  # the verdict of those rows
 
 
 @dataclass(frozen=True)
 class Standing:
-    """What the workers need to know of the sources. A source is its position, and a day its number."""
+    """All that the workers need to know of the sources. A source is its position, and a day its number.
+
+    Attributes:
+        dialects: How each source writes a request.
+        adding: The sources whose rows count even if another source has them.
+        repeats: Pairs of a source with counts alone, and a later one that has its views too.
+        removed: The days that have been removed from each source.
+        replaced: The replacements of each source's rows, the newest first.
+        read_anew: The sources whose stored rows give way to a new reading of their files.
+        tombstone_filters: Which new rows are removed lines that have come again.
+    """
 
     dialects: Sequence[Dialect]
-    adding: Sequence[int]  # the sources whose lines count even if another has them
-    repeats: Sequence[tuple[int, int]]  # as `duplicates.repeated` takes them
-    removed: Mapping[int, Sequence[int]]  # each source's days
-    replaced: Mapping[int, Sequence[Replacement]]  # the newest first
-    read_anew: Sequence[int] = ()  # the sources whose stored rows go
-    kept_out: Sequence[KeptOut] = field(default_factory=list)
+    adding: Sequence[int]
+    repeats: Sequence[tuple[int, int]]
+    removed: Mapping[int, Sequence[int]]
+    replaced: Mapping[int, Sequence[Replacement]]
+    read_anew: Sequence[int]
+    tombstone_filters: Sequence[TombstoneFilter]
 
     @classmethod
     def of(
-        cls, sources: Sequence[Source], read_anew: Sequence[int] = (), kept_out: Sequence[KeptOut] = ()
+        cls,
+        sources: Sequence[Source],
+        read_anew: Sequence[int] = (),
+        tombstone_filters: Sequence[TombstoneFilter] = (),
     ) -> Self:
         positions = {source.id: position for position, source in enumerate(sources)}
         removed = {
-            positions[holder]: sorted(map(day_number, days))
-            for holder, days in removed_days(sources).items()
+            positions[source_id]: sorted(map(day_number, days))
+            for source_id, days in removed_days(sources).items()
             if days
         }
-        lacking = defaultdict(set, {source: set(days) for source, days in removed.items()})
-        for kept in kept_out:
-            lacking[kept.new].update(kept.days)
-        replaced = defaultdict(list)
-        for position, source in reversed(list(enumerate(sources))):
-            if not source.replaces:
-                continue
-            # A file that lacks some of a day's lines cannot stand in for another on that day.
-            days = set(map(day_number, {*source.days} - {*source.tombstones})) - lacking[position]
-            reason = Reason.REPLACED if source.is_table else Reason.REPEATED
-            for cover in source.replaces:
-                covered = sorted(days - set(map(day_number, cover.spared)))
-                replaced[positions[cover.source]].append(
-                    Replacement(covered, cover.first, cover.last, reason)
-                )
+        incomplete_days = defaultdict(set, {position: set(days) for position, days in removed.items()})
+        for tombstone_filter in tombstone_filters:
+            incomplete_days[tombstone_filter.new].update(tombstone_filter.days)
+        repeats = [
+            (positions[old_id], position)
+            for position, source in enumerate(sources)
+            for old_id in source.repeats
+        ]
         return cls(
             dialects=list(map(Dialect.of, sources)),
             adding=[position for position, source in enumerate(sources) if source.overlap == "add"],
-            repeats=[(positions[old], at) for at, source in enumerate(sources) for old in source.repeats],
+            repeats=repeats,
             removed=removed,
-            replaced=dict(replaced),
+            replaced=_list_replacements(sources, positions, incomplete_days),
             read_anew=list(read_anew),
-            kept_out=list(kept_out),
+            tombstone_filters=list(tombstone_filters),
         )
 
-    def after_removals(self, rows: Batch) -> Batch:
-        """The rows as `marked`, without the stored ones of the sources that are read anew."""
+    def current_rows(self, rows: Batch) -> Batch:
+        """Marks the removed rows, and drops the stored rows of the sources that are read anew."""
         is_outdated = np.isin(rows["source"], self.read_anew) & ~requests.is_new(rows)
-        rows = self.marked(rows)
+        rows = self.mark_removed(rows)
         return rows.filter(~is_outdated) if is_outdated.any() else rows
 
-    def marked(self, rows: Batch) -> Batch:
-        """Gives the removed rows that reason."""
-        reason = np.array(rows["reason"])
-        source = np.asarray(rows["source"])
+    def mark_removed(self, rows: Batch) -> Batch:
+        """Gives the reason REMOVED to the rows of removed days, and to new rows that match a tombstone."""
         is_removed = np.zeros(len(rows), bool)
-        for position in self.removed.keys() & set(np.unique(source).tolist()) if self.removed else ():
-            own = np.flatnonzero(source == position)
-            is_removed[own] = np.isin(np.asarray(rows["day"])[own], self.removed[position])
-        if self.kept_out:
-            same = Requests(rows)
-            for kept in self.kept_out:
-                is_removed[self._among_tombstones(rows, same, kept)] = True
+        if self.removed:
+            day = np.asarray(rows["day"])
+            has_removed_days = np.isin(rows["source"], list(self.removed))
+            for source, positions in positions_by(rows, "source", has_removed_days).items():
+                is_removed[positions] = np.isin(day[positions], self.removed[source])
+        if self.tombstone_filters:
+            tombstones = _TombstoneMatcher(rows, self.dialects)
+            for tombstone_filter in self.tombstone_filters:
+                is_removed[tombstones.matching_rows(tombstone_filter)] = True
+        reason = np.array(rows["reason"])
         reason[is_removed & ~is_among(reason, NEVER_STORED)] = Reason.REMOVED.code
         return columns.changed(rows, reason=reason)
 
-    def _among_tombstones(self, rows: Batch, same: Requests, kept: KeptOut) -> np.ndarray:
-        """The positions of the new rows. Of equal ones, only as many are taken as were removed."""
-        unit = self.dialects[kept.new].unit_with(self.dialects[kept.stored])
-        is_new = requests.is_new(rows)
-        if kept.is_own:
-            is_tombstone = _is_tombstone(rows) | np.isin(same.day, kept.live_days)
-        else:
-            is_tombstone = gone_from_all(rows)
-        is_chosen = np.where(is_new, same.source == kept.new, (same.source == kept.stored) & is_tombstone)
-        chosen = np.flatnonzero(is_chosen & np.isin(same.day, kept.days) & comparable(rows, unit))
-        groups = same.grouped(chosen, unit)
-        removed = groups.sums(same.count[chosen] * ~is_new[chosen])
-        new = chosen[is_new[chosen]]
-        group = groups.numbers()[is_new[chosen]]
-        order = np.lexsort((columns.ranks(rows["user"])[new], same.time[new], group))
-        new = new[order]
-        group = group[order]
-        earlier = np.cumsum(same.count[new]) - same.count[new]
-        earlier_in_group = earlier - earlier[np.searchsorted(group, group)]
-        return new[earlier_in_group < removed[group]]
-
-    def replacements(self, rows: Batch) -> np.ndarray:
-        """For each row, the code of the reason why another file stands in for it, or 0."""
-        found = np.zeros(len(rows), np.int8)
+    def replacement_codes(self, rows: Batch) -> np.ndarray:
+        """For each row that another source replaces, the code of its verdict. Other rows have 0."""
+        codes = np.zeros(len(rows), np.int8)
         if not self.replaced:
-            return found
+            return codes
         day = np.asarray(rows["day"])
         time = np.asarray(rows["time"])
-        for source, left in by_source(rows).items():
+        for source, remaining in positions_by(rows, "source").items():
             for days, first, last, reason in self.replaced.get(source, ()):
-                is_covered = np.isin(day[left], days) & (first <= time[left]) & (time[left] <= last)
-                found[left[is_covered]] = reason.code
-                if not len(left := left[~is_covered]):
+                is_in_span = (first <= time[remaining]) & (time[remaining] <= last)
+                is_replaced = np.isin(day[remaining], days) & is_in_span
+                codes[remaining[is_replaced]] = reason.code
+                remaining = remaining[~is_replaced]
+                if not len(remaining):
                     break
-        return found
+        return codes
 
 
-def by_source(rows: Batch, chosen: np.ndarray | None = None) -> dict[int, np.ndarray]:
-    """The positions of each source's rows, or of those that a mask has `chosen`."""
-    source = np.asarray(rows["source"])
-    positions = np.arange(len(rows)) if chosen is None else np.flatnonzero(chosen)
-    positions = positions[np.argsort(source[positions], kind="stable")]
-    parts = np.split(positions, np.flatnonzero(np.diff(source[positions])) + 1)
-    return {int(source[part[0]]): part for part in parts if len(part)}
+def _list_replacements(
+    sources: Sequence[Source], positions: Mapping[str, int], incomplete_days: Mapping[int, set[int]]
+) -> dict[int, list[Replacement]]:
+    """By the source that is replaced. A file that lacks some of a day's lines replaces none on that day."""
+    replacements = defaultdict(list)
+    for position, source in reversed(list(enumerate(sources))):
+        if not source.replaces:
+            continue
+        complete_days = set(map(day_number, {*source.days} - {*source.tombstones}))
+        complete_days -= incomplete_days.get(position, set())
+        reason = Reason.REPLACED if source.is_table else Reason.REPEATED
+        for cover in source.replaces:
+            days = sorted(complete_days - set(map(day_number, cover.spared)))
+            replacements[positions[cover.source]].append(Replacement(days, cover.first, cover.last, reason))
+    return dict(replacements)
 
 
-def gone_from_all(rows: Batch) -> np.ndarray:
-    """The tombstones of lines that no stored file holds. Only those keep a line out of other files."""
+class _TombstoneMatcher:
+    """Finds the new rows of one bucket that repeat its tombstones."""
+
+    def __init__(self, rows: Batch, dialects: Sequence[Dialect]) -> None:
+        self._rows = rows
+        self._dialects = dialects
+        self._matcher = RequestMatcher(rows)
+        self._is_new = requests.is_new(rows)
+        self._user_ranks = columns.ranks(rows["user"])
+
+    @cached_property
+    def _is_removed_everywhere(self) -> np.ndarray:
+        return is_removed_everywhere(self._rows)
+
+    def matching_rows(self, tombstone_filter: TombstoneFilter) -> np.ndarray:
+        """The positions of the new rows to remove. Of equal ones, only as many go as were removed."""
+        matcher = self._matcher
+        unit = self._dialects[tombstone_filter.new].unit_with(self._dialects[tombstone_filter.stored])
+        candidates = self._candidates(tombstone_filter, unit)
+        is_new = self._is_new[candidates]
+        groups = matcher.group(candidates, unit)
+        removed_counts = groups.sums(matcher.count[candidates] * ~is_new)
+
+        new = candidates[is_new]
+        group = groups.numbers()[is_new]
+        order = np.lexsort((self._user_ranks[new], matcher.time[new], group))
+        new = new[order]
+        group = group[order]
+        earlier = np.cumsum(matcher.count[new]) - matcher.count[new]
+        earlier_in_group = earlier - earlier[np.searchsorted(group, group)]
+        return new[earlier_in_group < removed_counts[group]]
+
+    def _candidates(self, tombstone_filter: TombstoneFilter, unit: int) -> np.ndarray:
+        """The positions of the filter's new rows and tombstones."""
+        source = self._matcher.source
+        day = self._matcher.day
+        if tombstone_filter.is_same_file:
+            is_tombstone = _is_tombstone(self._rows) | np.isin(day, tombstone_filter.days_without_tombstones)
+        else:
+            is_tombstone = self._is_removed_everywhere
+        is_stored_tombstone = is_tombstone & (source == tombstone_filter.stored)
+        takes_part = np.where(self._is_new, source == tombstone_filter.new, is_stored_tombstone)
+        is_on_days = np.isin(day, tombstone_filter.days)
+        return np.flatnonzero(takes_part & is_on_days & is_comparable(self._rows, unit))
+
+
+def is_removed_everywhere(rows: Batch) -> np.ndarray:
+    """Which rows are tombstones of lines that no stored file holds. Only those apply to other files."""
     is_tombstone = _is_tombstone(rows)
     line = np.asarray(rows["line"])
-    is_tombstone[is_tombstone] = ~np.isin(line[is_tombstone], line[~is_tombstone & ~requests.is_new(rows)])
+    live_lines = line[~is_tombstone & ~requests.is_new(rows)]
+    is_tombstone[is_tombstone] = ~np.isin(line[is_tombstone], live_lines)
     return is_tombstone
 
 
@@ -163,5 +208,6 @@ def _is_tombstone(rows: Batch) -> np.ndarray:
     return np.asarray(rows["verdict"]) == Reason.REMOVED.code
 
 
-def is_out(rows: Batch) -> np.ndarray:
-    return is_among(np.asarray(rows["reason"]), OUT)
+def is_excluded(rows: Batch) -> np.ndarray:
+    """Which rows are removed, expired, or a forgotten user's."""
+    return is_among(np.asarray(rows["reason"]), EXCLUDED)

@@ -1,4 +1,4 @@
-"""Makes a bucket's part of the workspace's tables, from all the requests of some users' days."""
+"""Counts one bucket: judges its requests, derives its part of each daily table, and tallies the result."""
 
 from __future__ import annotations
 
@@ -13,137 +13,165 @@ import numpy as np
 from topiclib.core.catalogue import TableSpec
 from topiclib.ingest import columns, requests
 from topiclib.ingest.columns import Batch, Groups
-from topiclib.ingest.counting import duplicates
+from topiclib.ingest.counting import duplicates, verdicts
 from topiclib.ingest.counting.derived import JudgedRequests
-from topiclib.ingest.counting.standing import OUT, Standing
-from topiclib.ingest.counting.verdicts import verdicts
+from topiclib.ingest.counting.standing import EXCLUDED, Standing
 from topiclib.ingest.reasons import REASONS, Reason, is_among
 from topiclib.ingest.rules.words import PHRASE
 from topiclib.ingest.tallies import EXAMPLES, LEADERS, Digests, Examples, Leaders, Sums
 
 
 class CountTally(NamedTuple):
-    lines: Sums  # by (source, reason): what this judgement adds to the line counts, or takes from them
-    examples: Examples  # likewise, in a dry run
-    requests: Sums  # by (source, day), without tombstones
+    """What the driver learns from counting. The tallies of buckets add up field by field."""
+
+    lines: Sums  # by (source, reason): what the verdicts add to the line counts, or take from them
+    examples: Examples  # by (source, reason): some lines, in a dry run
+    requests: Sums  # by (source, day): the stored rows that are not tombstones
     tombstones: Sums  # by (source, day)
     rows: Sums  # by (table, day)
-    users: Sums  # of the counts, by day
-    digests: Digests  # likewise
-    earlier_digests: Digests  # of the counts that were there before, for days from which users were erased
-    views: Sums  # of the new rows: by source, and by (source, "phrases")
-    leaders: Leaders  # the new rows' views, by "page" and in a dry run by "user"
-    shown: Examples  # by source, in a dry run: lines with their day, user, page and count
+    users: Sums  # by day: the users in `counts`
+    digests: Digests  # by day: a hash of `counts`
+    earlier_digests: Digests  # by day: a hash of the counts as they were, if users had been erased from it
+    new_views: Sums  # by source
+    new_phrase_views: Sums  # by source of text: the new views of "words" that are whole phrases
+    leaders: Leaders  # the values with the most new views, of "page" and in a dry run of "user"
+    view_examples: Examples  # by source: lines with their day, user, page and views, in a dry run
 
     @classmethod
     def empty(cls) -> CountTally:
-        return cls._make(kind() for kind in get_type_hints(cls).values())
+        return cls._make(tally_type() for tally_type in get_type_hints(cls).values())
 
 
 @dataclass(frozen=True)
 class Counting:
-    sources: Sequence[str]  # their ids
-    texts: Collection[int]  # the sources of text
-    standing: Standing
-    tables: Sequence[TableSpec]  # to derive
+    """The task that counts a bucket.
+
+    Attributes:
+        source_ids: The id of each source.
+        text_sources: The positions of the new sources of text.
+        policy: Which rows are removed or replaced.
+        tables: The daily tables to derive.
+        erased_days: The days from which `forget` has taken rows since they were last counted.
+    """
+
+    source_ids: Sequence[str]
+    text_sources: Collection[int]
+    policy: Standing
+    tables: Sequence[TableSpec]
     erased_days: Collection[int] = ()
 
     def __call__(self, bucket: Batch) -> tuple[dict[str, Batch], CountTally]:
+        """The bucket's rows of each table, and its tally."""
         tally = CountTally.empty()
-        if erased := list(self.erased_days):
-            earlier = JudgedRequests(bucket.filter(np.isin(bucket["day"], erased)))
-            tally.earlier_digests.update(_digests(earlier.counts))
+        if self.erased_days:
+            earlier = JudgedRequests(bucket.filter(np.isin(bucket["day"], list(self.erased_days))))
+            tally.earlier_digests.update(_day_digests(earlier.counts))
 
-        before = self.standing.after_removals(bucket)
-        verdict, views = verdicts(before, self.standing)
+        before = self.policy.current_rows(bucket)
+        verdict, views = verdicts.judge(before, self.policy)
         after = columns.changed(before, verdict=verdict, views=views)
-        self._note_changes(tally, before, after)
+        _tally_line_changes(tally, before, after)
+        _tally_new_views(tally, after, requests.is_new(before), self.text_sources)
 
-        is_removed = verdict == Reason.REMOVED.code
-        is_live = ~is_among(verdict, OUT)
-        is_tombstone = is_removed & (np.asarray(after["line"]) != 0)
-        tally.requests.update(_by(after, is_live, "source", "day"))
-        tally.tombstones.update(_by(after, is_tombstone, "source", "day"))
+        is_live = ~is_among(verdict, EXCLUDED)
+        is_tombstone = (verdict == Reason.REMOVED.code) & (np.asarray(after["line"]) != 0)
+        tally.requests.update(_sum_by(after, is_live, "source", "day"))
+        tally.tombstones.update(_sum_by(after, is_tombstone, "source", "day"))
         if not is_live.all():
-            after = _with_tombstones(after, is_tombstone).filter(is_live | is_tombstone)
+            after = _make_tombstones(after, is_tombstone).filter(is_live | is_tombstone)
 
-        judged = JudgedRequests(requests.to_stored(after.take(_in_order(after)), self.sources))
+        judged = JudgedRequests(requests.to_stored(_sort_by_day_and_user(after), self.source_ids))
         tables = {spec.name: pkgutil.resolve_name(str(spec.derived_by))(judged) for spec in self.tables}
-        for name, rows in tables.items():
-            for day, count in _by(rows, np.ones(len(rows)), "day").items():
-                tally.rows.put((name, day), count)
-        user_days = columns.run_starts(np.asarray(judged.counts["day"]), columns.codes(judged.counts["user"]))
-        tally.users.update(_by(judged.counts.select(["day"]).take(user_days), np.ones(len(user_days)), "day"))
-        tally.digests.update(_digests(judged.counts))
+        _tally_tables(tally, tables, judged.counts)
         return tables, tally
 
     def tally(self, bucket: Batch) -> CountTally:
+        """The tally alone, for a dry run."""
         return self(bucket)[1]
 
-    def _note_changes(self, tally: CountTally, before: Batch, after: Batch) -> None:
-        is_new = requests.is_new(before)
-        lines = np.asarray(before["lines"])
-        for rows, weights in ((after, lines), (before, -lines * ~is_new)):
-            for (source, code), count in _by(rows, weights, "source", "verdict").items():
-                tally.lines.put((source, REASONS[code]), count)
 
-        views = np.asarray(after["views"]) * is_new
-        is_text = np.isin(after["source"], list(self.texts))
-        tally.views.update(_by(after, views, "source"))
-        if is_text.any():
-            phrases = _by(after, views * columns.matching(after["page"], PHRASE), "source")
-            tally.views.update({(source, "phrases"): count for source, count in phrases.items()})
-        tally.leaders["page"] = _leaders(after["page"], views)
-        if after["example"].null_count < len(after):
-            tally.leaders["user"] = _leaders(after["user"], views)
-            _note_examples(tally, after)
+def _make_tombstones(rows: Batch, is_tombstone: np.ndarray) -> Batch:
+    """Of a removed line, only as much stays as it takes to know it again, and to forget its user."""
+    target = np.where(is_tombstone, duplicates.page_hashes(rows), rows["target"])
+    agent = np.where(is_tombstone, duplicates.title_and_label_hashes(rows), rows["agent"])
+    return columns.changed(requests.without_content(rows, is_tombstone), target=target, agent=agent)
 
 
-def _by(rows: Batch, weights: np.ndarray, *names: str) -> dict:
-    """The sums that are not 0. A key is a tuple if there are several names."""
-    keys = [np.asarray(rows[name]) for name in names]
-    groups = Groups(*keys)
-    found = zip(
-        zip(*(key[groups.rows()].tolist() for key in keys), strict=True),
-        groups.sums(weights).tolist(),
-        strict=True,
-    )
-    return {key if len(names) > 1 else key[0]: total for key, total in found if total}
+def _sort_by_day_and_user(rows: Batch) -> Batch:
+    """Days must be in order to be written, and users in order compress well."""
+    user = columns.ranks(rows["user"])
+    day = np.asarray(rows["day"]).astype(np.int64)
+    return rows.take(np.argsort(day * (user.max(initial=0) + 1) + user))
 
 
-def _leaders(column: columns.Text, views: np.ndarray) -> Counter[str]:
+def _tally_line_changes(tally: CountTally, before: Batch, after: Batch) -> None:
+    """Adds each row's lines to its new verdict, and takes a stored row's lines from its old one."""
+    lines = np.asarray(before["lines"])
+    stored_lines = lines * ~requests.is_new(before)
+    for rows, weights in ((after, lines), (before, -stored_lines)):
+        for (source, code), count in _sum_by(rows, weights, "source", "verdict").items():
+            tally.lines.put((source, REASONS[code]), count)
+
+
+def _tally_new_views(
+    tally: CountTally, rows: Batch, is_new: np.ndarray, text_sources: Collection[int]
+) -> None:
+    """Notes what the warnings and the dry run need."""
+    views = np.asarray(rows["views"]) * is_new
+    tally.new_views.update(_sum_by(rows, views, "source"))
+    if np.isin(rows["source"], list(text_sources)).any():
+        tally.new_phrase_views.update(_sum_by(rows, views * columns.matching(rows["page"], PHRASE), "source"))
+    tally.leaders["page"] = _most_viewed(rows["page"], views)
+    is_dry_run = rows["example"].null_count < len(rows)
+    if is_dry_run:
+        tally.leaders["user"] = _most_viewed(rows["user"], views)
+        _tally_examples(tally, rows)
+
+
+def _tally_examples(tally: CountTally, rows: Batch) -> None:
+    """Notes a few lines of each source and verdict. They are chosen by hash, whatever their order."""
+    rows = rows.filter(rows["example"].is_valid())
+    group = Groups(np.asarray(rows["source"]), np.asarray(rows["verdict"])).numbers()
+    order = np.lexsort((columns.hashes(rows["example"]), group))
+    rank_in_group = np.arange(len(order)) - np.searchsorted(group[order], group[order])
+    for row in rows.take(order[rank_in_group < EXAMPLES]).to_pylist():
+        tally.examples.put((row["source"], REASONS[row["verdict"]]), [row["example"]])
+        if row["verdict"] == Reason.VIEW.code:
+            view = tuple(row[name] for name in ("example", "day", "user", "page", "views"))
+            tally.view_examples.put(row["source"], [view])
+
+
+def _tally_tables(tally: CountTally, tables: Mapping[str, Batch], counts: Batch) -> None:
+    """Notes what the manifest says of each day."""
+    for name, rows in tables.items():
+        for day, n_rows in _rows_by_day(rows).items():
+            tally.rows.put((name, day), n_rows)
+    user_days = columns.run_starts(np.asarray(counts["day"]), columns.codes(counts["user"]))
+    tally.users.update(_rows_by_day(counts.select(["day"]).take(user_days)))
+    tally.digests.update(_day_digests(counts))
+
+
+def _sum_by(rows: Batch, weights: np.ndarray, *names: str) -> dict:
+    """The sums of the weights that are not 0, by some columns. A key is a tuple if there are several."""
+    key_columns = [np.asarray(rows[name]) for name in names]
+    groups = Groups(*key_columns)
+    key_values = [column[groups.rows()].tolist() for column in key_columns]
+    keys = zip(*key_values, strict=True) if len(names) > 1 else key_values[0]
+    return {key: total for key, total in zip(keys, groups.sums(weights).tolist(), strict=True) if total}
+
+
+def _rows_by_day(rows: Batch) -> dict[int, int]:
+    return _sum_by(rows, np.ones(len(rows)), "day")
+
+
+def _most_viewed(column: columns.Text, views: np.ndarray) -> Counter[str]:
     sums = np.bincount(columns.codes(column), views)[1:].astype(np.int64)
     top = np.argsort(-sums)[: min(LEADERS, np.count_nonzero(sums))]
     return Counter(dict(zip(column.dictionary.take(top).to_pylist(), sums[top].tolist(), strict=True)))
 
 
-def _note_examples(tally: CountTally, rows: Batch) -> None:
-    rows = rows.filter(rows["example"].is_valid())
-    kind = Groups(np.asarray(rows["source"]), np.asarray(rows["verdict"])).numbers()
-    order = np.lexsort((columns.hashes(rows["example"]), kind))
-    first = np.arange(len(order)) - np.searchsorted(kind[order], kind[order]) < EXAMPLES
-    for row in rows.take(order[first]).to_pylist():
-        tally.examples.put((row["source"], REASONS[row["verdict"]]), [row["example"]])
-        if row["verdict"] == Reason.VIEW.code:
-            tally.shown.put(
-                row["source"], [tuple(row[name] for name in ("example", "day", "user", "page", "views"))]
-            )
-
-
-def _in_order(rows: Batch) -> np.ndarray:
-    """The order of rows by day and then by user, which compresses well."""
-    user = columns.ranks(rows["user"])
-    return np.argsort(np.asarray(rows["day"]).astype(np.int64) * (user.max(initial=0) + 1) + user)
-
-
-def _with_tombstones(rows: Batch, is_tombstone: np.ndarray) -> Batch:
-    """Of a removed line, only as much stays as it takes to know it again, and to forget its user."""
-    target = np.where(is_tombstone, duplicates.page_hashes(rows), rows["target"])
-    agent = np.where(is_tombstone, duplicates.detail_hashes(rows), rows["agent"])
-    return columns.changed(requests.without_content(rows, is_tombstone), target=target, agent=agent)
-
-
-def _digests(counts: Batch) -> Mapping[int, int]:
+def _day_digests(counts: Batch) -> Mapping[int, int]:
+    """For each day, the XOR of its rows' hashes. So it depends on neither their order nor their buckets."""
     days = np.asarray(counts["day"])
     starts = columns.run_starts(days)
     pairs = columns.mixed(columns.hashes(counts["user"]), columns.hashes(counts["page"]))

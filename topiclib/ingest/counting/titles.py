@@ -1,4 +1,7 @@
-"""Keeps one title for each page: the commonest in the latest ingest that had one."""
+"""Keeps one title for each page: the commonest in the latest ingest that had one.
+
+Each request with a title is a vote for it. Votes are shuffled by page, and counted there.
+"""
 
 import datetime as dt
 from collections.abc import Collection, Mapping, Sequence
@@ -14,64 +17,65 @@ from topiclib.storage.manifest import table_folder
 from topiclib.storage.sources import COUNTS_ALONE, Source
 from topiclib.storage.workspace import Transaction
 
-ROWS_FOR_A_VOTE = 10  # about so many requests have the same page and title
+REQUESTS_PER_TITLE = 10  # about so many requests have the same page and title
 
-_VOTE = ["page", "title", "call", "day", "count"]
+_VOTE_COLUMNS = ["page", "title", "call", "day", "count"]
 
 
 def add(engine: IngestEngine, write: Transaction, new: Sequence[Source]) -> None:
     """Takes in the titles of the sources that have just been stored."""
-    _store(engine, write, new, keeps_others=True)
+    _store(engine, write, new, keeps_stored=True)
 
 
 def derive_anew(engine: IngestEngine, write: Transaction, sources: Sequence[Source]) -> None:
     """Leaves only titles that some request still has. It reads all days of all event tables."""
     if write.has(TITLES):
-        _store(
-            engine,
-            write,
-            [one for one in sources if one.kind in ("events", COUNTS_ALONE)],
-            keeps_others=False,
-        )
+        may_have_titles = [source for source in sources if source.kind in ("events", COUNTS_ALONE)]
+        _store(engine, write, may_have_titles, keeps_stored=False)
 
 
-def _store(engine: IngestEngine, write: Transaction, sources: Sequence[Source], keeps_others: bool) -> None:
+def _store(engine: IngestEngine, write: Transaction, sources: Sequence[Source], keeps_stored: bool) -> None:
+    """Writes `titles` from the requests of these sources, and from its stored rows if it keeps those."""
     stored = write.manifest.days_of(REQUESTS.name)
     days: Collection[dt.date] = {day for source in sources for day in source.days} & stored.keys()
     parts = []
     if days:
         calls = {source.id: source.call for source in sources}
         parts.append(engine.stored(write, REQUESTS.name, sorted(days)).map(partial(_votes, calls)))
-    if keeps_others and (held := write.folder_of(TITLES)):
-        parts.append(engine.stored_whole(held).map(_earlier_titles))
-    new = write.new_id()
-    pages = None
+    titles_folder = write.folder_of(TITLES)
+    if keeps_stored and titles_folder:
+        parts.append(engine.stored_whole(titles_folder).map(_earlier_titles))
+    write_id = write.new_id()
+    n_pages = None
     if parts:
         votes = parts[0].plus(parts[1]) if parts[1:] else parts[0]
-        buckets = engine.buckets_for(sum(stored[day].rows for day in days) // ROWS_FOR_A_VOTE)
-        target = Target(write.folder / table_folder(TITLES.name, new), TITLES.schema)
-        pages = votes.map(partial(_by_page, buckets)).shuffled(buckets).write(_winners, {TITLES.name: target})
-    write.manifest = write.manifest.with_table(TITLES.name, new if pages else None)
+        buckets = engine.buckets_for(sum(stored[day].rows for day in days) // REQUESTS_PER_TITLE)
+        target = Target(write.folder / table_folder(TITLES.name, write_id), TITLES.schema)
+        n_pages = (
+            votes.map(partial(_by_page, buckets)).shuffled(buckets).write(_winners, {TITLES.name: target})
+        )
+    write.manifest = write.manifest.with_table(TITLES.name, write_id if n_pages else None)
 
 
-# The rest runs in the workers.
+# Tasks that run on the workers.
 
 
 def _votes(calls: Mapping[str, int], stored: Batch) -> list[Batch]:
+    """The votes of stored requests. `calls` has the number of the ingest of each source that may vote."""
     if "title" not in stored.column_names:
         return []
     rows = stored.select(["source", "page", "title", "day", "count"]).drop_null()
     rows = columns.encoded(rows)
     call = columns.each(lambda source: calls.get(source, -1), rows["source"]).numbers(np.int64)
     votes = columns.changed(rows, call=call).filter(call >= 0)
-    return [columns.summed(votes.select(_VOTE), "count")]
+    return [columns.summed(votes.select(_VOTE_COLUMNS), "count")]
 
 
 def _earlier_titles(stored: Batch) -> list[Batch]:
-    """As candidates that lose to any new one."""
+    """The stored titles, as votes that lose to any new one."""
     zeros = np.zeros(len(stored), np.int64)
     rows = columns.encoded(stored.select(TITLES.schema.names))
-    return [columns.changed(rows, call=zeros - 1, count=zeros).select(_VOTE)]
+    return [columns.changed(rows, call=zeros - 1, count=zeros).select(_VOTE_COLUMNS)]
 
 
 def _by_page(buckets: int, votes: Batch) -> list[Batch]:
@@ -79,7 +83,10 @@ def _by_page(buckets: int, votes: Batch) -> list[Batch]:
 
 
 def _winners(votes: Batch) -> tuple[dict[str, Batch], int]:
-    """Of equals, the first in order of name wins. A page's `day` is the last on which it had any title."""
+    """The table `titles` and its number of rows. Of equal titles, the first in order of name wins.
+
+    A page's `day` is the last on which it had any title.
+    """
     totals = columns.summed(votes.select(["page", "title", "call", "count"]), "count", by=columns.ranks)
     best = columns.commonest(totals, ["page"], "call", "count")
     latest = columns.commonest(votes, ["page"], "day")

@@ -4,13 +4,14 @@ import numpy as np
 
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch, Groups
-from topiclib.ingest.counting import duplicates
-from topiclib.ingest.counting.standing import Standing, is_out
+from topiclib.ingest.counting.duplicates import find_duplicates
+from topiclib.ingest.counting.standing import Standing, is_excluded
 from topiclib.ingest.reasons import Reason, is_among, settle
 from topiclib.ingest.requests import Sign, has_sign
 from topiclib.ingest.rules import robots
 
-_UNLESS_A_ROBOTS = (
+# A row with one of these reasons gets a robot's verdict instead, if its sender behaves like one.
+_YIELD_TO_ROBOT = (
     Reason.VIEW,
     Reason.MACHINE_PAGE,
     Reason.OTHER_HOST,
@@ -19,39 +20,45 @@ _UNLESS_A_ROBOTS = (
 )
 
 
-def verdicts(rows: Batch, standing: Standing) -> tuple[np.ndarray, np.ndarray]:
-    """The code of each row's reason, and its views. Removed rows must have that reason already."""
-    found = np.array(rows["reason"])
-    replaced = standing.replacements(rows) * ~is_out(rows)
-    np.copyto(found, replaced, where=replaced > 0)
-    has_a_say = ~is_out(rows) & (replaced == 0)
+def judge(rows: Batch, policy: Standing) -> tuple[np.ndarray, np.ndarray]:
+    """The code of each row's verdict, and its views. Removed rows must be marked already."""
+    excluded = is_excluded(rows)
+    replacement = policy.replacement_codes(rows) * ~excluded
+    verdict = np.array(rows["reason"])
+    np.copyto(verdict, replacement, where=replacement > 0)
     views = np.zeros(len(rows), np.int64)
-    if has_a_say.any():
-        judged = rows if has_a_say.all() else rows.filter(has_a_say)
-        found[has_a_say], views[has_a_say] = _judged(judged, found[has_a_say], standing)
-    return found, views
+    is_live = ~excluded & (replacement == 0)
+    if is_live.any():
+        live_rows = rows if is_live.all() else rows.filter(is_live)
+        verdict[is_live], views[is_live] = _judge_live_rows(live_rows, policy)
+    return verdict, views
 
 
-def _judged(rows: Batch, found: np.ndarray, standing: Standing) -> tuple[np.ndarray, np.ndarray]:
-    repeated = duplicates.repeated(rows, standing.dialects, standing.adding, standing.repeats)
-    settle(found, repeated, Reason.REPEATED)
-    robot = robots.by_behaviour(rows, ~repeated)
-    np.copyto(found, robot, where=(robot > 0) & is_among(found, _UNLESS_A_ROBOTS))
-    views = np.asarray(rows["count"]) * (found == 0)
-    parts = has_sign(rows, Sign.RANGE) & (found == 0)
-    if parts.any():
-        counted = _first_ranges(rows, parts, found == 0)
-        settle(found, parts & ~counted, Reason.RANGE)
-        views = np.where(parts, counted, views)
-    return found, views
+def _judge_live_rows(rows: Batch, policy: Standing) -> tuple[np.ndarray, np.ndarray]:
+    """As `judge`, for rows that are neither excluded nor replaced: finds duplicates, robots and ranges."""
+    verdict = np.array(rows["reason"])
+    is_duplicate = find_duplicates(rows, policy.dialects, policy.adding, policy.repeats)
+    settle(verdict, is_duplicate, Reason.REPEATED)
+    robot = robots.by_behaviour(rows, ~is_duplicate)
+    np.copyto(verdict, robot, where=(robot > 0) & is_among(verdict, _YIELD_TO_ROBOT))
+
+    is_view = verdict == Reason.VIEW.code
+    views = np.asarray(rows["count"]) * is_view
+    is_range = has_sign(rows, Sign.RANGE) & is_view
+    if is_range.any():
+        is_counted = _counted_ranges(rows, is_range, is_view)
+        settle(verdict, is_range & ~is_counted, Reason.RANGE)
+        views = np.where(is_range, is_counted, views)
+    return verdict, views
 
 
-def _first_ranges(rows: Batch, parts: np.ndarray, is_view: np.ndarray) -> np.ndarray:
-    """A user's ranges of a file are one view that day, or none if they also fetched the file whole."""
-    own = np.flatnonzero(is_view)
-    result = np.zeros(len(rows), bool)
-    keys = np.asarray(rows["day"]), columns.codes(rows["user"]), columns.codes(rows["page"])
-    group = Groups(*(key[own] for key in keys)).numbers()
-    order = np.lexsort((np.asarray(rows["line"])[own], parts[own], group))
-    result[own[order[np.diff(group[order], prepend=-1) > 0]]] = True
-    return result & parts
+def _counted_ranges(rows: Batch, is_range: np.ndarray, is_view: np.ndarray) -> np.ndarray:
+    """Which range requests count: one for each user, file and day, unless the whole file was fetched."""
+    views = np.flatnonzero(is_view)
+    keys = [np.asarray(rows["day"]), columns.codes(rows["user"]), columns.codes(rows["page"])]
+    group = Groups(*(key[views] for key in keys)).numbers()
+    order = np.lexsort((np.asarray(rows["line"])[views], is_range[views], group))
+    starts_group = np.diff(group[order], prepend=-1) > 0
+    is_first = np.zeros(len(rows), bool)
+    is_first[views[order[starts_group]]] = True
+    return is_first & is_range
