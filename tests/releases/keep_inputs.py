@@ -40,7 +40,8 @@ def topiclib(*arguments):
 
 
 def keep(archive):
-    (inputs := Path("kept/in")).mkdir(parents=True)
+    inputs = Path("kept/in")
+    inputs.mkdir(parents=True)
     files = {
         "access.log": log(1, range(6)),
         "docker.log": wrapped(log(3)),

@@ -45,10 +45,9 @@ def titles():
 def assert_as_kept(*tables):
     for name in tables:
         done("export", name, "-o", "now.parquet")
-        kept, now = (
-            pd.read_parquet(path).astype(str) for path in (f"expected/{name}.parquet", "now.parquet")
-        )
-        assert sorted(now.itertuples(index=False)) == sorted(kept.itertuples(index=False))
+        expected = pd.read_parquet(f"expected/{name}.parquet").astype(str)
+        now = pd.read_parquet("now.parquet").astype(str)
+        assert sorted(now.itertuples(index=False)) == sorted(expected.itertuples(index=False))
 
 
 def test_no_table_changes_by_the_migration_or_by_counting_anew(version):

@@ -20,8 +20,12 @@ from topiclib.storage.traces import Traces
 
 FIT = ["model.kind=lda", "model.topics=3", "vocabulary.min_users=1"]
 UNREGISTERED = [*FIT, "mlflow.register_model=false"]
-FIRST, SECOND, OTHER = "member00x", "member11x", "member05x"  # statistics have the first
-PAGE, TITLE, SHARED_TITLE = "/account/zeb/orders", "Orders & bills · Zebulon", "Welcome back Zebulon"
+FIRST = "member00x"
+SECOND = "member11x"
+OTHER = "member05x"
+PAGE = "/account/zeb/orders"
+TITLE = "Orders & bills · Zebulon"
+SHARED_TITLE = "Welcome back Zebulon"
 PRIVATE = (FIRST, PAGE, "Zebulon", "bills")
 
 
@@ -130,7 +134,8 @@ def test_other_tools_and_killed_writes_hide_nothing(workspace, place):
     for leftover in leftovers:
         leftover.parent.mkdir(parents=True, exist_ok=True)
         leftover.write_bytes(whole.read_bytes()[:-20])
-    (notes := place / "users/notes.txt").write_text("mine")
+    notes = place / "users/notes.txt"
+    notes.write_text("mine")
     others = published(place / "counts").query("user != @FIRST")
 
     done("forget", FIRST, "-w", workspace)
@@ -165,10 +170,12 @@ def test_a_missing_place_waits_for_a_second_call_or_is_said_to_be_gone(workspace
 
 def test_a_call_that_is_cut_off_at_any_deletion_is_finished_by_the_next(workspace, monkeypatch):
     done("publish", "-w", workspace)
-    delete, met = LocalFolder.delete, set()
+    delete = LocalFolder.delete
+    met = set()
 
     def dying(folder, name=""):
-        if (step := (folder.path.name, name.partition("/")[0])) not in met:
+        step = (folder.path.name, name.partition("/")[0])
+        if step not in met:
             met.add(step)
             raise SystemExit(137)
         delete(folder, name)
@@ -256,7 +263,8 @@ def test_a_removed_files_title_leaves_every_model_though_no_count_changes(worksp
 def test_retention_reaches_the_workspaces_own_runs(workspace):
     ingest(workspace, "b.csv", events([6], range(1, 12)), settings=["retention.days=3"])
     ingest(workspace, "c.csv", events([7, 8], range(1, 12)), settings=["retention.days=4"])
-    assert len(expired := list(workspace.glob("mlflow/artifacts/*/expired"))) == 1
+    expired = list(workspace.glob("mlflow/artifacts/*/expired"))
+    assert len(expired) == 1
     assert holding(expired[0].parent, FIRST, OTHER) == []
     done("update", "-w", workspace, settings=UNREGISTERED)
     done("fit", "-w", workspace, settings=[*UNREGISTERED, "retention.days=2"])
@@ -313,8 +321,8 @@ def test_a_page_is_private_though_a_robot_has_fetched_it(tmp_path):
 def test_pages_that_begin_like_a_private_one_stay_in_labels_and_summaries(workspace, tmp_path):
     post = "/2025/03/01/a-post-with-a-very-long-name/"
     shared = [(time, user, f"{post}{page[-1]}", "") for time, user, page, _ in events([4, 5]) * 9]
-    own = [("2025-03-05 13:00:00", SECOND, page, "") for page in (post, f"{post}zebulon")]
-    ingest(workspace, "b.csv", shared + own)
+    private = [("2025-03-05 13:00:00", SECOND, page, "") for page in (post, f"{post}zebulon")]
+    ingest(workspace, "b.csv", shared + private)
     done("fit", "-w", workspace, settings=UNREGISTERED)
     done("publish", "-w", workspace)
     done("forget", SECOND, "-w", workspace)
@@ -325,7 +333,8 @@ def test_pages_that_begin_like_a_private_one_stay_in_labels_and_summaries(worksp
 
 @pytest.mark.parametrize("has_key", [True, False])  # the last release stored none for plain names
 def test_a_backup_with_plain_names_brings_nobody_back(tmp_path, has_key):
-    workspace, place = tmp_path / "w", tmp_path / "pub"
+    workspace = tmp_path / "w"
+    place = tmp_path / "pub"
     ingest(workspace, "a.csv", events([1, 2]), settings=[PLAIN])
     done("fit", "-w", workspace, settings=UNREGISTERED)
     done("publish", "--to", place, "-w", workspace)

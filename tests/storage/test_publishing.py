@@ -27,9 +27,8 @@ def query(table, sql):
 
 def ingest(workspace, first, last):
     chosen = COUNTS[COUNTS["day"].dt.day.between(first, last)]
-    chosen.assign(title="About " + chosen["page"]).to_csv(
-        path := workspace.with_name(f"{first}.csv"), index=False
-    )
+    path = workspace.with_name(f"{first}.csv")
+    chosen.assign(title="About " + chosen["page"]).to_csv(path, index=False)
     done("ingest", path, "-w", workspace)
 
 
@@ -44,7 +43,9 @@ def workspace(tmp_path):
 
 def test_a_reader_never_sees_half_a_day_or_a_doubled_one(workspace):
     done("publish", "-w", workspace)
-    tables, seen, stop = workspace / "published", [], threading.Event()
+    tables = workspace / "published"
+    seen = []
+    stop = threading.Event()
     assert query(
         tables / "topics",
         "select count(*) from t where title = 'About ' || page and label = 'Name ' || topic",
@@ -55,7 +56,8 @@ def test_a_reader_never_sees_half_a_day_or_a_doubled_one(workspace):
         while not stop.wait(0.01):
             seen.append(dict(query(tables / "counts", "select day::text, sum(count) from t group by 1")))
 
-    (reader := threading.Thread(target=read)).start()
+    reader = threading.Thread(target=read)
+    reader.start()
     try:
         for day in (6, 7, 8):
             ingest(workspace, day, day)
@@ -71,8 +73,8 @@ def test_a_reader_never_sees_half_a_day_or_a_doubled_one(workspace):
         stop.set()
         reader.join()
     true = COUNTS.groupby(COUNTS["day"].astype(str))["count"].sum().to_dict()
-    assert all(found.items() <= true.items() for found in seen)
-    assert {len(found) for found in seen} >= {5, 6, 7}
+    assert all(totals.items() <= true.items() for totals in seen)
+    assert {len(totals) for totals in seen} >= {5, 6, 7}
     for name in ("counts", "mixes", "trends"):
         assert query(tables / name, "select count(*), count(distinct day) from t") == [
             (len(rows(workspace, name)), 7)
@@ -110,14 +112,16 @@ def test_no_tables_are_made_under_a_disk_that_is_not_mounted(workspace, tmp_path
 
 def test_other_files_are_left_alone(workspace, tmp_path):
     (tmp_path / "mine/topics").mkdir(parents=True)
-    pd.DataFrame({"a": [1]}).to_parquet(mine := tmp_path / "mine/topics/part-0.parquet")
+    mine = tmp_path / "mine/topics/part-0.parquet"
+    pd.DataFrame({"a": [1]}).to_parquet(mine)
     assert "holds other files" in refused("publish", "--to", tmp_path / "mine", "-w", workspace)
     assert mine.exists()
     assert [path.name for path in (tmp_path / "mine").iterdir()] == ["topics"]
 
 
 def test_another_workspaces_tables_are_left_alone(workspace, tmp_path):
-    shutil.copytree(workspace, other := tmp_path / "other")
+    other = tmp_path / "other"
+    shutil.copytree(workspace, other)
     done("publish", "--to", tmp_path / "lake", "-w", workspace)
     assert "another workspace" in refused("publish", "--to", tmp_path / "lake", "-w", other)
     done("publish", "--to", f"{tmp_path}/lake/", "-w", workspace)
@@ -128,7 +132,8 @@ def test_forget_goes_on_past_a_place_that_is_spoiled(workspace, tmp_path):
         done("publish", "--to", tmp_path / name, "-w", workspace)
     shutil.rmtree(tmp_path / "replaced/users")
     (tmp_path / "replaced/users").mkdir()
-    (mine := tmp_path / "replaced/users/mine.csv").write_text("a")
+    mine = tmp_path / "replaced/users/mine.csv"
+    mine.write_text("a")
     min((tmp_path / "broken/users/_delta_log").glob("*.json")).write_text("{")
     user = rows(workspace, "users")[0]["user"]
     result = command("forget", user, "-w", workspace)

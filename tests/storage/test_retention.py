@@ -42,10 +42,11 @@ def test_real_days_count_after_a_gap_or_a_fall_in_traffic(first, rows):
 
 def test_a_large_drop_is_told_and_can_be_undone(spark, tmp_path):
     times = [f"{day:02}/Mar/2016" for day in range(1, 18)] * 4 + [f"{day:02}/Mar/2136" for day in (1, 2, 3)]
-    log, workspace = tmp_path / "access.log", tmp_path / "w"
+    log = tmp_path / "access.log"
+    workspace = tmp_path / "w"
     log.write_text("".join(line(f"/{n}", time=f"{day}:12:00:00 +0000") for n, day in enumerate(times)))
-    said = done("ingest", log, "-w", workspace, settings=["retention.days=3"]).err
-    assert "drops 14 days at once, from 2016-03-01 to 2016-03-14" in said
+    output = done("ingest", log, "-w", workspace, settings=["retention.days=3"]).err
+    assert "drops 14 days at once, from 2016-03-01 to 2016-03-14" in output
     assert sorted({day for day, _, _ in counts(workspace)})[:4] == [
         *("2016-03-15", "2016-03-16", "2016-03-17", "2136-03-01")
     ]

@@ -30,11 +30,13 @@ with transaction(open_folder(sys.argv[1])) as write:
 
 def add_model(write, pin=False):
     write.folder.write(f"models/{write.id}/file", b"x")
-    held = StoredModel(
+    model = StoredModel(
         id=write.id, folder=f"models/{write.id}", fit=write.id, last_day="2025-01-01", mixes=[],
         recipe=FitSettings.of(Settings()), pinned=pin,
     )  # fmt: skip
-    write.manifest = write.manifest.changed(models=write.manifest.models | {write.id: held}, chain=[write.id])
+    write.manifest = write.manifest.changed(
+        models=write.manifest.models | {write.id: model}, chain=[write.id]
+    )
     model_store.keep_only(write, set())
 
 
@@ -89,7 +91,7 @@ folder = open_folder(sys.argv[1])
 committed(folder), committed(folder)
 sync = os.fsync
 os.fsync = lambda descriptor: print(end=f"sync {os.fstat(descriptor).st_ino}\\n") or sync(descriptor)
-sys.addaudithook(lambda event, found: event in ("os.link", "shutil.rmtree") and print(event, *found[:2]))
+sys.addaudithook(lambda event, args: event in ("os.link", "shutil.rmtree") and print(event, *args[:2]))
 with transaction(folder) as write:
     add_model(write)
     (folder.path / f"models/{write.id}/by-spark").write_text("x")

@@ -65,7 +65,7 @@ def declare(spec: TableSpec) -> TableSpec:
 
 
 def tables(*homes: Home, access: Access = Access.PRIVATE) -> list[TableSpec]:
-    """The tables in these homes that are at least so public."""
+    """The tables in these homes whose access is at least the given one."""
     return [spec for spec in TABLES.values() if spec.home in homes and spec.access >= access]
 
 
@@ -82,8 +82,9 @@ INT64 = pa.int64()
 FLOAT = pa.float64()
 
 
-def _columns(kind: pa.DataType, names: str) -> dict[str, pa.DataType]:
-    return dict.fromkeys(names.split(), kind)
+def _columns(data_type: pa.DataType, names: str) -> dict[str, pa.DataType]:
+    """Columns of one type, whose names are separated by spaces."""
+    return dict.fromkeys(names.split(), data_type)
 
 
 # The tables of each day.

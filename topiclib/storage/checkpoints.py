@@ -26,7 +26,14 @@ def clear(workspace: Folder) -> None:
 
 
 class StoredCheckpoint:
-    """`task` is all that decides the fit's result. Only the same task finds the checkpoint again."""
+    """The checkpoint of one fit.
+
+    Args:
+        workspace: Where it lies.
+        task: All that decides the fit's result. Only the same task finds the checkpoint again.
+        seconds: The least time between two saves.
+        say: Shows a message to the user.
+    """
 
     def __init__(self, workspace: Folder, task: Any, seconds: float, say: Callable[[str], None]) -> None:
         key = hashlib.sha256(json.dumps([__version__, task], default=str).encode()).hexdigest()[:16]
@@ -35,10 +42,11 @@ class StoredCheckpoint:
         self._folder = workspace / self._name
         self._seconds = seconds
         self._say = say
-        self._saved = time.monotonic()
+        self._saved_at = time.monotonic()
 
     def load(self) -> dict[str, np.ndarray]:
-        for name in self._names()[-1:]:
+        """The arrays that were last saved. Empty if there are none, or if their file is damaged."""
+        for name in self._files()[-1:]:
             with suppress(BadZipFile, ValueError, EOFError), self._folder.open(name) as stream:
                 arrays = dict(np.load(stream, allow_pickle=False))
                 self._say(f"Resuming from the checkpoint at iteration {len(arrays['objectives'])}.")
@@ -46,18 +54,20 @@ class StoredCheckpoint:
         return {}
 
     def offer(self, arrays: dict[str, Any]) -> None:
-        if time.monotonic() - self._saved < self._seconds:
+        """Saves the arrays, if enough time has passed."""
+        if time.monotonic() - self._saved_at < self._seconds:
             return
-        earlier = self._names()
-        with self._folder.create(f"{int(earlier[-1][:8]) + 1 if earlier else 1:08d}.npz") as stream:
+        earlier = self._files()
+        number = int(earlier[-1][:8]) + 1 if earlier else 1
+        with self._folder.create(f"{number:08d}.npz") as stream:
             np.savez(stream, **arrays)
         self._workspace.sync(self._name)
         for name in earlier:
             self._folder.delete(name)
-        self._saved = time.monotonic()
+        self._saved_at = time.monotonic()
 
     def delete(self) -> None:
         self._workspace.delete(self._name)
 
-    def _names(self) -> list[str]:
+    def _files(self) -> list[str]:
         return sorted(name for name in self._folder.children() if name.endswith(".npz"))

@@ -23,9 +23,11 @@ LOCAL_MAX_ROWS = 5_000_000  # of `counts`; up to here engine=auto works in proce
 
 
 def engine_for(workspace: Snapshot, settings: Settings) -> str:
+    """The engine to work on: "local" or "spark"."""
     if settings.engine != "auto":
         return settings.engine
-    return "local" if sum(day.rows for day in workspace.manifest.days.values()) <= LOCAL_MAX_ROWS else "spark"
+    n_rows = sum(day.rows for day in workspace.manifest.days.values())
+    return "local" if n_rows <= LOCAL_MAX_ROWS else "spark"
 
 
 def corpus(
@@ -36,7 +38,7 @@ def corpus(
     partitions: int | None,
 ) -> CorpusData:
     """A corpus of some days' counts, with all that is known of its pages."""
-    data = _counted(workspace, days, pruning, spark, partitions)
+    data = _corpus_of_counts(workspace, days, pruning, spark, partitions)
     if not pruning.given:
         for name in PAGE_COLUMNS:
             data = data.with_page_values(page_column(workspace, name, data.page_names))
@@ -54,7 +56,7 @@ def page_column(workspace: Snapshot, name: str, pages: pa.Array) -> pa.Table:
     return pa.Table.from_batches((batch.cast(schema) for batch in batches), schema)
 
 
-def _counted(
+def _corpus_of_counts(
     workspace: Snapshot,
     days: Sequence[dt.date],
     pruning: Pruning,

@@ -23,10 +23,10 @@ from topiclib.files.folder import Folder, LocalFolder
 from topiclib.files.objects import ObjectFolder
 
 KEPT_HOURS = 24  # for which replaced files stay, so that a reader can finish
-MOST_RANGES = 100  # of days that are replaced one by one
+MAX_RANGES = 100  # of days that are replaced one by one. With more, the whole table is
 
 LOG = "_delta_log"
-MARKS = "_topiclib"  # in a table's folder, for the marks of what has been erased from it
+MARKS = "_topiclib"  # in a table's folder, for the hashes of what has been erased from it
 
 _PARTS = "topiclib"  # in a commit's metadata
 _PUBLISHER = "topiclib.workspace"  # among a table's properties
@@ -59,10 +59,10 @@ def write(folder: Folder, content: Content, publisher: str = "") -> bool:
             table = _create(folder, _schema_of(parts), publisher)
         elif publisher_of(table) != publisher:
             sign(table, publisher)
-        held = _held_parts(table)
-        has_changed = held.keys() != parts.keys()
+        stored = _stored_parts(table)
+        has_changed = stored.keys() != parts.keys()
         if has_changed:
-            _replace(table, parts, held, content.by_day)
+            _replace_parts(table, parts, stored, content.by_day)
         _vacuum(folder, table)
     return has_changed
 
@@ -99,9 +99,9 @@ def sign(table: DeltaTable, publisher: str) -> None:
 
 
 def overwrite(table: DeltaTable, batches: Iterable[pa.RecordBatch]) -> None:
-    """Replaces all rows. The next `write` keeps none of them."""
+    """Replaces all rows. The next `write` then writes every part again."""
     reader = pa.RecordBatchReader.from_batches(pa.schema(table.schema().to_arrow()), batches)
-    write_deltalake(table, reader, mode="overwrite", commit_properties=_with_parts({}))
+    write_deltalake(table, reader, mode="overwrite", commit_properties=_commit_properties({}))
 
 
 def batches_of(table: DeltaTable, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
@@ -115,7 +115,8 @@ def batches_of(table: DeltaTable, columns: Sequence[str] | None = None) -> Itera
 def remove(folder: Folder) -> None:
     """Deletes a table that was published there, if there is one. Other files stay."""
     with failing(folder):
-        if (table := if_published(folder)) is not None:
+        table = if_published(folder)
+        if table is not None:
             for name in (*live_files(table), *dead_files(folder, table), MARKS, LOG):
                 folder.delete(name)
             if not folder.list():
@@ -147,26 +148,33 @@ def _create(folder: Folder, schema: pa.Schema, publisher: str) -> DeltaTable:
     )
 
 
-def _replace(table: DeltaTable, parts: Mapping[str, Batches], held: Ranges, by_day: bool) -> None:
-    ranges = {key: held.get(key) or (_days(part) if by_day else []) for key, part in parts.items()}
-    kept = held.keys() & parts.keys()
-    changed = [days for key, days in (held | ranges).items() if key not in kept and days]
-    in_part = bool(kept) and 0 < len(changed) <= MOST_RANGES
-    batches = (batch for key, part in parts.items() if not (in_part and key in kept) for batch in part())
+def _replace_parts(table: DeltaTable, parts: Mapping[str, Batches], stored: Ranges, by_day: bool) -> None:
+    """Commits the parts in place of the stored ones. Where it can, it writes only the days that changed."""
+    ranges: Ranges = {key: [] for key in parts}
+    if by_day:
+        ranges = {key: stored.get(key) or _day_range(part) for key, part in parts.items()}
+    unchanged = stored.keys() & parts.keys()
+    changed = [days for key, days in (stored | ranges).items() if key not in unchanged and days]
+    is_partial = bool(unchanged) and 0 < len(changed) <= MAX_RANGES
+    to_write = [part for key, part in parts.items() if not (is_partial and key in unchanged)]
+    batches = (batch for part in to_write for batch in part())
     schema = _schema_of(parts)
     predicate = " OR ".join(f"(day >= '{first}' AND day <= '{last}')" for first, last in changed)
     write_deltalake(
         table,
         pa.RecordBatchReader.from_batches(schema, (batch.cast(schema) for batch in batches)),
         mode="overwrite",
-        predicate=predicate if in_part else None,
-        schema_mode=None if in_part else "overwrite",
-        commit_properties=_with_parts(ranges),
+        predicate=predicate if is_partial else None,
+        schema_mode=None if is_partial else "overwrite",
+        commit_properties=_commit_properties(ranges),
     )
 
 
 def _vacuum(folder: Folder, table: DeltaTable) -> None:
-    """Delta's own full vacuum would delete other people's files too, and does not see half-written ones."""
+    """Deletes expired and half-written data files.
+
+    Delta's own full vacuum would delete other people's files too, and does not see half-written ones.
+    """
     expired = set(table.vacuum(KEPT_HOURS, dry_run=True, enforce_retention_duration=False, full=True))
     for name in dead_files(folder, table):
         if name in expired or _is_leftover(name):
@@ -174,7 +182,7 @@ def _vacuum(folder: Folder, table: DeltaTable) -> None:
 
 
 def _is_leftover(name: str) -> bool:
-    """On a disk, deltalake writes a file under its name with "#" and a number, and then renames it."""
+    """Whether a file is half-written. On a disk, deltalake adds "#" and a number until it is whole."""
     return bool(re.search(r"\.(?:parquet|json)#\d+$", name))
 
 
@@ -190,24 +198,25 @@ def _is_ours_without_publisher(folder: Folder, table: DeltaTable) -> bool:
         versions.add(commit.get("version"))
     spec = catalogue.TABLES.get(str(folder).rpartition("/")[2])
     columns = {field.name for field in table.schema().fields}
-    has_its_shape = spec is not None and columns.issuperset(spec.schema.names)
-    return 0 not in versions and has_its_shape and _INDEXED_COLUMNS in table.metadata().configuration
+    has_its_columns = spec is not None and columns.issuperset(spec.schema.names)
+    return 0 not in versions and has_its_columns and _INDEXED_COLUMNS in table.metadata().configuration
 
 
-def _with_parts(ranges: Ranges) -> CommitProperties:
+def _commit_properties(ranges: Ranges) -> CommitProperties:
     return CommitProperties(custom_metadata={_PARTS: json.dumps(ranges)})
 
 
-def _held_parts(table: DeltaTable) -> Ranges:
-    """Empty if no commit tells any more, so that all is written again."""
+def _stored_parts(table: DeltaTable) -> Ranges:
+    """The parts that the last write recorded. Empty if its commit is gone, so all is written again."""
     return next((json.loads(commit[_PARTS]) for commit in table.history() if _PARTS in commit), {})
 
 
-def _days(part: Batches) -> list[str]:
-    ends: list[dt.date] = [
+def _day_range(part: Batches) -> list[str]:
+    """A part's first and last day, or nothing if it has no rows."""
+    extremes: list[dt.date] = [
         day for batch in part() if len(batch) for day in pc.min_max(batch["day"]).as_py().values()
     ]
-    return [str(min(ends)), str(max(ends))] if ends else []
+    return [str(min(extremes)), str(max(extremes))] if extremes else []
 
 
 def _schema_of(parts: Mapping[str, Batches]) -> pa.Schema:
@@ -216,6 +225,7 @@ def _schema_of(parts: Mapping[str, Batches]) -> pa.Schema:
 
 
 def _address(folder: Folder) -> tuple[str, dict[str, Any]]:
+    """The URI and the storage options under which deltalake finds a folder."""
     if isinstance(folder, LocalFolder):
         return folder.path.absolute().as_uri(), {}
     if not isinstance(folder, ObjectFolder):

@@ -19,12 +19,12 @@ from topiclib.files.folder import Folder
 from topiclib.storage import delta
 from topiclib.storage.traces import Traces
 
-_BOUNDS = ("minValues", "maxValues")  # of each column, in a file's statistics
+_BOUND_KEYS = ("minValues", "maxValues")  # of each column, in a file's statistics
 _SQL_STRING = re.compile(r"'((?:[^']|'')*)'")
 
 
 def erase(folder: Folder, table: DeltaTable, users: Sequence[str], traces: Traces) -> bool:
-    """Returns whether there was anything to erase. `users` names the table's columns of users."""
+    """Erases the traces, and returns whether there were any. `users` names the columns of users."""
     columns = traces.columns([field.name for field in table.schema().fields], users)
     if not columns:
         return False
@@ -51,19 +51,21 @@ def may_hold(folder: Folder, name: str, users: Sequence[str], traces: Traces) ->
         names = next(parquet.file_batches(folder, name)).schema.names
         columns = traces.columns(names, users)
         batches = parquet.file_batches(folder, name, columns) if columns else ()
-        return any(traces.are_in(users, _without_views(batch)) for batch in batches)
+        return any(traces.are_in(users, _cast_string_views(batch)) for batch in batches)
     except InputError:
         return folder.size(name) > 0
 
 
-def _without_views(batch: pa.RecordBatch) -> pa.RecordBatch:
+def _cast_string_views(batch: pa.RecordBatch) -> pa.RecordBatch:
     """Other tools store text as string views, which Arrow cannot filter."""
-    types = [pa.string() if pa.types.is_string_view(kind) else kind for kind in batch.schema.types]
+    types = [
+        pa.string() if pa.types.is_string_view(data_type) else data_type for data_type in batch.schema.types
+    ]
     return batch.cast(pa.schema(zip(batch.schema.names, types, strict=True)))
 
 
 class _DeltaLog:
-    """Other tools write values into a table's log: as statistics, and in the predicates of their commits."""
+    """A table's log. Other tools write values there: as statistics, and in their commits' predicates."""
 
     def __init__(self, folder: Folder, columns: Sequence[str], users: Sequence[str], traces: Traces) -> None:
         self._folder = folder / delta.LOG
@@ -103,32 +105,33 @@ class _DeltaLog:
                     yield from self._values_in(_file_actions(batch))
             elif re.search(r"\.(?:json(?:#\d+)?|crc)$", name) and not name.startswith("."):
                 for line in self._folder.read(name).splitlines():
-                    yield from self._values_in(_parsed(line))
+                    yield from self._values_in(_parse_json(line))
 
     def _values_in(self, node: Any) -> Iterator[tuple[str | None, str]]:
         if isinstance(node, list):
             for item in node:
                 yield from self._values_in(item)
-        for key, value in node.items() if isinstance(node, dict) else ():
-            if key in _BOUNDS and value:
+        if not isinstance(node, dict):
+            return
+        for key, value in node.items():
+            if key in _BOUND_KEYS and value:
                 yield from ((name, str(value[name])) for name in self._columns if value.get(name) is not None)
             elif key == "operationParameters":
                 for text in _SQL_STRING.findall(" ".join(map(str, (value or {}).values()))):
                     yield None, text.replace("''", "'")
             elif key == "stats" and value:
-                yield from self._values_in(_parsed(value))
+                yield from self._values_in(_parse_json(value))
             else:
                 yield from self._values_in(value)
 
 
 def _file_actions(checkpoint: pa.RecordBatch) -> list[Any]:
-    return checkpoint.select(
-        [name for name in ("add", "remove") if name in checkpoint.schema.names]
-    ).to_pylist()
+    names = [name for name in ("add", "remove") if name in checkpoint.schema.names]
+    return checkpoint.select(names).to_pylist()
 
 
-def _parsed(text: str | bytes) -> Any:
-    """None for a line that a kill has cut off."""
+def _parse_json(text: str | bytes) -> Any:
+    """The value, or None for a line that was cut off when its writer was killed."""
     try:
         return json.loads(text)
     except ValueError:

@@ -1,4 +1,7 @@
-"""The table `forgotten`, which keeps a user's old lines from bringing them back. It holds no name."""
+"""The table `forgotten`, which keeps a user's old lines from bringing them back. It holds no name.
+
+A user is known there by their mark: a keyed hash of their stored name.
+"""
 
 import datetime as dt
 from collections.abc import Collection
@@ -10,7 +13,7 @@ from topiclib.storage.workspace import Snapshot, Transaction
 
 
 def marking_key(workspace: Snapshot) -> bytes:
-    """A mark is a pseudonym of a stored name. It has a key of its own, so it is not one that a user had."""
+    """The key of the marks. It differs from that of the pseudonyms, so that no mark is a user's name."""
     return workspace.secret + b"forgotten"
 
 
@@ -23,11 +26,13 @@ def add(write: Transaction, names: Collection[str]) -> None:
     """Marks users up to the day of the request. One who comes back after it is a new user."""
     manifest = write.manifest
     key = marking_key(write)
-    held = marks(write)
+    stored = marks(write)
     today = dt.datetime.now(ZoneInfo(manifest.timezone or "UTC")).date()
     until = max([today, *manifest.present_days, *(model.last_day for model in manifest.models.values())])
-    if new := {mark: until for name in names if held.get(mark := pseudonym(key, name), dt.date.min) < until}:
-        store(write, held | new)
+    new_marks = [pseudonym(key, name) for name in names]
+    extended = {mark: until for mark in new_marks if stored.get(mark, dt.date.min) < until}
+    if extended:
+        store(write, stored | extended)
 
 
 def store(write: Transaction, until: dict[str, dt.date]) -> None:

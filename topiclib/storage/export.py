@@ -28,12 +28,13 @@ _WHY_MISSING = {
 
 
 def table_names() -> list[str]:
+    """The tables that users may export."""
     stored = catalogue.tables(Home.DAYS, Home.VIEW, Home.WORKSPACE, Home.MODEL, access=Access.EXPORTED)
     return [spec.name for spec in stored]
 
 
 def table_batches(workspace: Snapshot, table: str, by: str | None = None) -> Iterator[pa.RecordBatch]:
-    """At least one batch."""
+    """The rows of a table that users may export. There is at least one batch, which gives the schema."""
     if table not in table_names():
         raise InputError(f"there is no table {table!r}; the tables are {', '.join(table_names())}")
     if by and table != "trends":
@@ -73,9 +74,10 @@ def to_path(batches: Iterator[pa.RecordBatch], path: Path) -> int:
 
 
 def to_csv(batches: Iterable[pa.RecordBatch], stream: BinaryIO) -> int:
+    """Returns the number of rows written."""
     rows = 0
     for number, batch in enumerate(batches):
-        cells = pa.record_batch([_cells(column) for column in batch.columns], names=batch.schema.names)
+        cells = pa.record_batch([_csv_column(column) for column in batch.columns], names=batch.schema.names)
         if not number:
             stream.write(f"{','.join(batch.schema.names)}\n".encode())  # Arrow would quote the names
         pyarrow.csv.write_csv(cells, stream, pyarrow.csv.WriteOptions(include_header=False))
@@ -83,7 +85,7 @@ def to_csv(batches: Iterable[pa.RecordBatch], stream: BinaryIO) -> int:
     return rows
 
 
-def _cells(column: pa.Array) -> pa.Array:
+def _csv_column(column: pa.Array) -> pa.Array:
     """Lists become JSON. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     if pa.types.is_list(column.type):
         return pa.array([json.dumps(items, ensure_ascii=False) for items in column.to_pylist()], pa.string())

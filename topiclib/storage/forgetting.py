@@ -39,8 +39,9 @@ def spellings(workspace: Snapshot, name: str) -> set[str]:
         address = getattr(address, "ipv4_mapped", None) or address
         names |= {str(address), f"{address}/{address.max_prefixlen}"}
     names.add(workspace.current_id(name))
-    hidden = workspace.manifest.pseudonymize != "none"
-    return names | {pseudonym(workspace.secret, one) for one in names if hidden}
+    if workspace.manifest.pseudonymize == "none":
+        return names
+    return names | {pseudonym(workspace.secret, spelling) for spelling in names}
 
 
 def from_text(workspace: Folder, traces: Traces) -> None:
@@ -48,11 +49,11 @@ def from_text(workspace: Folder, traces: Traces) -> None:
     if REPORT in workspace.children() and traces.are_in_report(workspace.read(REPORT).decode()):
         workspace.delete(REPORT)
     users = traces.users.clear
-    named = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, users))})(?!\w)")
+    user_pattern = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, users))})(?!\w)")
     logs = workspace / SPARK_LOGS
     for name in logs.list():
         text = logs.read(name).decode(errors="replace")
-        if (users and named.search(text)) or traces.are_spelled_in(text):
+        if (users and user_pattern.search(text)) or traces.are_spelled_in(text):
             logs.delete(name)
 
 
@@ -62,7 +63,7 @@ class Eraser(Rewriter):
 
     Attributes:
         found: The users whom it has met so far.
-        lost_groups: What labels said that their pages share, and no longer say without the erased pages.
+        lost_groups: The common paths that labels started with, and no longer do without the erased pages.
     """
 
     traces: Traces
@@ -70,105 +71,114 @@ class Eraser(Rewriter):
     lost_groups: set[str] = field(default_factory=set)
 
     def from_days(self) -> None:
+        """Erases from the daily tables. Only the days that have a trace are written anew."""
         for spec in filter(self.write.has, catalogue.tables(Home.DAYS)):
-            self._from_days(spec)
+            self._erase_from_days(spec)
 
     def from_tables(self) -> None:
-        """The workspace's tables that are stored in one piece."""
+        """Erases from the workspace's tables that are stored in one piece."""
         write = self.write
         for spec in filter(write.has, catalogue.tables(Home.WORKSPACE)):
             old = table_folder(spec.name, write.manifest.tables[spec.name])
-            if self.traces.columns(spec.schema.names, spec.users) and self._search(spec, self._open(old)):
-                new = write.new_id()
-                self._rewrite_folder(spec, old, table_folder(spec.name, new))
-                write.manifest = write.manifest.with_table(spec.name, new)
+            may_have_traces = self.traces.columns(spec.schema.names, spec.users)
+            if may_have_traces and self._search(spec, self._open(old)):
+                write_id = write.new_id()
+                self._rewrite_folder(spec, old, table_folder(spec.name, write_id))
+                write.manifest = write.manifest.with_table(spec.name, write_id)
 
     def from_models(self) -> None:
-        """A page that loses its title gets the one in `titles`, so that table must be up to date."""
+        """Erases from all models. A page that loses its title gets the one in `titles`, so do that first."""
         self._rewrite_models(self.write.manifest.models.values())
 
     def _model_needs_erasure(self, fitted: saved.Fitted) -> bool:
         # Whoever has mixes or a state is in `users` too, which is far smaller.
         specs = [catalogue.of_model(name) for name in fitted.tables if name != STATES.name]
-        with_traces = [
-            spec for spec in specs if self._table_needs_erasure(spec, made(fitted.tables[spec.name]))
-        ]
-        return bool(with_traces)
+        # Every table is searched, so that `found` is complete.
+        have_traces = [self._table_needs_erasure(spec, made(fitted.tables[spec.name])) for spec in specs]
+        return any(have_traces)
 
     def _table_needs_erasure(self, spec: TableSpec, table: Table) -> bool:
         return bool(self._search(spec, table))
 
-    def _from_days(self, spec: TableSpec) -> None:
+    def _erase_from_days(self, spec: TableSpec) -> None:
         write = self.write
-        rows = self._search(spec, corpora.stored_table(write, spec, self.spark), beside=["day"])
+        rows = self._search(spec, corpora.stored_table(write, spec, self.spark), keys=["day"])
         days = dict(write.manifest.days_of(spec.name))
-        new = write.new_id()
+        write_id = write.new_id()
         for day in {day for day, _ in rows}:
             old = days.pop(day)
-            folder = day_folder(spec.name, day, new)
+            folder = day_folder(spec.name, day, write_id)
             self._rewrite_folder(spec, day_folder(spec.name, day, old.write), folder)
-            if left := parquet.row_count(write.folder / folder):
-                days[day] = old.model_copy(update={"write": new, "rows": left, "erased": True})
+            n_rows = parquet.row_count(write.folder / folder)
+            if n_rows:
+                days[day] = old.model_copy(update={"write": write_id, "rows": n_rows, "erased": True})
             else:
                 write.folder.delete(folder)
         write.manifest = write.manifest.with_days(spec.name, days)
 
     def _erase_from_model(self, fitted: saved.Fitted) -> saved.Fitted:
-        result = super()._erase_from_model(fitted)
-        if WAITING.name in result.tables:
-            waiting = admission.without_users(result.table(WAITING.name).arrow(), self.traces.users.array)
-            result.tables[WAITING.name] = Table.of(waiting)
+        erased = super()._erase_from_model(fitted)
+        if WAITING.name in erased.tables:
+            waiting = admission.without_users(erased.table(WAITING.name).arrow(), self.traces.users.array)
+            erased.tables[WAITING.name] = Table.of(waiting)
         if self.traces.has_content:
-            old, new = (model.table(PARAMETERS.name).arrow() for model in (fitted, result))
+            old = fitted.table(PARAMETERS.name).arrow()
+            new = erased.table(PARAMETERS.name).arrow()
             if not new.select(["page", "title"]).equals(old.select(["page", "title"])):
-                result.tables[PARAMETERS.name] = Table.of(self._retitled(old, new))
-                labels = relabelled(result)
-                result.tables[LABELS.name] = Table.of(labels)
-                self.lost_groups |= _groups(made(fitted.tables[LABELS.name]).arrow()) - _groups(labels)
+                erased.tables[PARAMETERS.name] = Table.of(self._restore_titles(old, new))
+                labels = relabelled(erased)
+                erased.tables[LABELS.name] = Table.of(labels)
+                self.lost_groups |= _label_groups(made(fitted.tables[LABELS.name]).arrow()) - _label_groups(
+                    labels
+                )
             else:
-                result.tables[LABELS.name] = fitted.tables[LABELS.name]
-        return result
+                erased.tables[LABELS.name] = fitted.tables[LABELS.name]
+        return erased
 
-    def _retitled(self, old: pa.Table, new: pa.Table) -> pa.Table:
+    def _restore_titles(self, old: pa.Table, new: pa.Table) -> pa.Table:
         """The new `parameters`, in which pages that have lost their titles have those of the workspace."""
         has_lost = pc.and_(old["title"].is_valid(), new["title"].is_null())
         titles = corpora.page_column(self.write, "title", new["page"].filter(has_lost).combine_chunks())
         return page_table.updated(new, titles)
 
-    def _search(self, spec: TableSpec, table: Table, beside: Sequence[str] = ()) -> set[Any]:
-        """The distinct values `beside` any trace, each with the user, or with None for a page or a title."""
-        if not (columns := self.traces.columns(table.schema.names, spec.users)):
+    def _search(self, spec: TableSpec, table: Table, keys: Sequence[str] = ()) -> set[Any]:
+        """Finds the rows with any trace, and notes their users in `found`.
+
+        Returns distinct tuples of the columns `keys` and the user, which is None for a page or a title.
+        """
+        columns = self.traces.columns(table.schema.names, spec.users)
+        if not columns:
             return set()
-        schema = pa.schema([*(table.schema.field(name) for name in beside), ("user", pa.string())])
-        task = partial(_trace_rows, self.traces, spec.users, schema)
-        rows = provenance.distinct(table.select([*beside, *columns]), task, schema)
+        schema = pa.schema([*(table.schema.field(name) for name in keys), ("user", pa.string())])
+        task = partial(_find_traces, self.traces, spec.users, schema)
+        rows = provenance.distinct(table.select([*keys, *columns]), task, schema)
         self.found |= {row[-1] for row in rows} - {None}
         return rows
 
     def _erase_from_table(self, spec: TableSpec, table: Table) -> Table:
         if not self.traces.columns(table.schema.names, spec.users):
             return table
-        return table.map(partial(_erased_rows, self.traces, spec.users), table.schema)
+        return table.map(partial(_erase_rows, self.traces, spec.users), table.schema)
 
 
 def relabelled(fitted: saved.Fitted) -> pa.Table:
     """The table `labels`, made anew of the pages and titles in `parameters`."""
-    makers = assembly.topic_tables(fitted.factors(), np.array(fitted.record.topic_shares), fitted.pages())
-    return tables.renumbered(makers[LABELS.name](), np.array(fitted.record.topic_ids))
+    builders = assembly.topic_tables(fitted.factors(), np.array(fitted.record.topic_shares), fitted.pages())
+    return tables.renumbered(builders[LABELS.name](), np.array(fitted.record.topic_ids))
 
 
-def _groups(labels: pa.Table) -> set[str]:
+def _label_groups(labels: pa.Table) -> set[str]:
     starts = (label.partition(SEPARATOR)[0] for label in labels["label"].to_pylist())
     return {start for start in starts if start.endswith(GROUP)}
 
 
-# The rest runs where the rows lie.
+# Tasks that run on the workers.
 
 
-def _trace_rows(
+def _find_traces(
     traces: Traces, users: Sequence[str], schema: pa.Schema, batch: pa.RecordBatch
 ) -> Iterator[pa.RecordBatch]:
-    beside = schema.names[:-1]
+    keys = schema.names[:-1]
     for column in set(users).intersection(batch.schema.names):
         names = batch[column]
         rows = np.arange(len(batch))
@@ -176,17 +186,18 @@ def _trace_rows(
             rows = np.array(pc.list_parent_indices(names))
             names = names.flatten()
         is_named = traces.users.mask(names)
-        values = [batch[name].take(rows[is_named]) for name in beside]
+        values = [batch[name].take(rows[is_named]) for name in keys]
         yield pa.record_batch([*values, names.filter(is_named).cast(pa.string())], schema=schema)
     if traces.has_content:
         has_changed = np.zeros(len(batch), bool)
         erased = traces.erased((), batch)
         for name in traces.columns(batch.schema.names, ()):
-            old, new = (rows[name].cast(pa.string()).fill_null("") for rows in (batch, erased))
+            old = batch[name].cast(pa.string()).fill_null("")
+            new = erased[name].cast(pa.string()).fill_null("")
             has_changed |= np.array(pc.not_equal(old, new), bool)
-        values = [batch[name].filter(has_changed) for name in beside]
+        values = [batch[name].filter(has_changed) for name in keys]
         yield pa.record_batch([*values, pa.nulls(has_changed.sum(), pa.string())], schema=schema)
 
 
-def _erased_rows(traces: Traces, users: Sequence[str], batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+def _erase_rows(traces: Traces, users: Sequence[str], batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
     yield traces.erased(users, batch)

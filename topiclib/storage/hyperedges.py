@@ -13,6 +13,7 @@ ROWS_AT_ONCE = 5_000_000  # of `counts`. A larger day is read several times, for
 
 
 def of_day(read_counts: Callable[[], Iterable[pa.RecordBatch]], n_rows: int) -> Iterator[pa.RecordBatch]:
+    """One day's hyperedges, from its `n_rows` counts."""
     n_groups = n_rows // ROWS_AT_ONCE + 1
     for group in range(n_groups):
         batches = (batch.cast(COUNTS.schema) for batch in read_counts())
@@ -20,10 +21,10 @@ def of_day(read_counts: Callable[[], Iterable[pa.RecordBatch]], n_rows: int) -> 
             batches = (batch.filter(hash_names(batch["user"]) % n_groups == group) for batch in batches)
         counts = pa.Table.from_batches(batches, COUNTS.schema)
         if len(counts):
-            yield _by_user(counts.sort_by([("user", "ascending"), ("page", "ascending")]))
+            yield _group_by_user(counts.sort_by([("user", "ascending"), ("page", "ascending")]))
 
 
-def _by_user(counts: pa.Table) -> pa.RecordBatch:
+def _group_by_user(counts: pa.Table) -> pa.RecordBatch:
     day, user, page, count = (column.combine_chunks() for column in counts.columns)
     offsets = np.append(0, pc.run_end_encode(user).run_ends).astype(np.int32)
     lists = [pa.ListArray.from_arrays(offsets, values) for values in (page, count)]

@@ -1,38 +1,41 @@
-"""A folder with the marks of erasures: a workspace's unfinished ones, or all that a published table has had.
+"""A folder with the keyed hashes of what has been erased.
 
-<digest>.json   the marks of one call
-<digest>.done   empty: a tracking store has been cleared of some marks
+A workspace keeps those of its unfinished erasures, and a published table those of all that it has had.
+
+<digest>.json   the hashes of one call
+<digest>.done   empty: a tracking store has been cleared of one call's traces
 """
 
 import hashlib
 
 from topiclib.files import records
 from topiclib.files.folder import Folder
-from topiclib.storage.traces import Marks
+from topiclib.storage.traces import HashedTraces
 
 
-def read(folder: Folder) -> list[Marks]:
+def read(folder: Folder) -> list[HashedTraces]:
     return list(by_name(folder).values())
 
 
-def by_name(folder: Folder) -> dict[str, Marks]:
+def by_name(folder: Folder) -> dict[str, HashedTraces]:
     names = sorted(name for name in folder.children() if name.endswith(".json"))
-    return {name: records.read(folder, name, Marks) for name in names}
+    return {name: records.read(folder, name, HashedTraces) for name in names}
 
 
-def add(folder: Folder, marks: Marks) -> None:
-    """Stores the marks, unless the folder has them. No file is ever replaced."""
-    if not any(stored.includes(marks) for stored in read(folder)):
-        records.write(folder, f"{_digest(marks)}.json", marks)
+def add(folder: Folder, hashes: HashedTraces) -> None:
+    """Stores the hashes, unless the folder has them. No file is ever replaced."""
+    if not any(stored.includes(hashes) for stored in read(folder)):
+        records.write(folder, f"{_digest(hashes)}.json", hashes)
 
 
-def note_cleared(folder: Folder, marks: Marks, store: str) -> None:
-    folder.write(f"{_digest(marks, store)}.done", b"")
+def note_cleared(folder: Folder, hashes: HashedTraces, store: str) -> None:
+    """Records that a tracking store has none of these traces any more."""
+    folder.write(f"{_digest(hashes, store)}.done", b"")
 
 
-def is_cleared(folder: Folder, marks: Marks, store: str) -> bool:
-    return f"{_digest(marks, store)}.done" in folder.children()
+def is_cleared(folder: Folder, hashes: HashedTraces, store: str) -> bool:
+    return f"{_digest(hashes, store)}.done" in folder.children()
 
 
-def _digest(marks: Marks, store: str = "") -> str:
-    return hashlib.sha256(f"{marks.model_dump_json()}{store}".encode()).hexdigest()[:16]
+def _digest(hashes: HashedTraces, store: str = "") -> str:
+    return hashlib.sha256(f"{hashes.model_dump_json()}{store}".encode()).hexdigest()[:16]

@@ -119,8 +119,8 @@ def _tracking_store(browser: str) -> str:
 
 def _close_privacy_gaps(write: Transaction) -> None:
     """Format 1 kept rejected lines in clear, was open to other accounts, and forgot up to its last day."""
-    if requested := write.manifest.tables.get(FORGOTTEN.name):
-        day = dt.date.fromisoformat(requested[:8])  # a write's id starts with its day
+    if write_id := write.manifest.tables.get(FORGOTTEN.name):
+        day = dt.date.fromisoformat(write_id[:8])  # a write's id starts with its day
         erased.store(write, {mark: max(until, day) for mark, until in erased.marks(write).items()})
     if rejects := write.rows(REJECTS):
         write.store_rows(REJECTS, [row | {"line": privacy.shape(row["line"])} for row in rejects])
@@ -142,8 +142,8 @@ def _complete_requests(write: Transaction, sources: list[Source]) -> None:
             for batch in write.daily_batches("shares", days_without_requests)
         ),
     )
-    if titles := write.folder_of(TITLES):
-        batches = _add_titles(batches, parquet.read(titles), may_have_titles)
+    if titles_folder := write.folder_of(TITLES):
+        batches = _add_titles(batches, parquet.read(titles_folder), may_have_titles)
     labels = _label_rows(write, without_requests, days | days_without_requests)
     _store_by_day(write, REQUESTS, chain(batches, labels))
 
@@ -161,8 +161,8 @@ def _add_titles(
 
 def _label_rows(write: Transaction, sources: list[Source], days: set[dt.date]) -> Iterator[pa.RecordBatch]:
     """Format 1's labels, as requests with a label and no page."""
-    if shares := write.manifest.tables.get("label_shares"):
-        for batch in parquet.batches(write.folder / table_folder("label_shares", shares)):
+    if write_id := write.manifest.tables.get("label_shares"):
+        for batch in parquet.batches(write.folder / table_folder("label_shares", write_id)):
             labels = batch.filter(
                 pc.and_(_is_from(batch, sources), pc.is_in(batch["day"], pa.array(days, pa.date32())))
             )

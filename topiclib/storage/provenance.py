@@ -18,16 +18,16 @@ from topiclib.engines import Table
 from topiclib.engines.local_tables import LocalTable
 from topiclib.fitted import saved
 from topiclib.storage import corpora, erased
-from topiclib.storage.traces import MarkedSet, Traces, titled, titled_rows
+from topiclib.storage.traces import PartlyHashedSet, Traces, title_key, title_keys
 from topiclib.storage.workspace import Snapshot
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 Task = Callable[[pa.RecordBatch], Iterator[pa.RecordBatch]]
-Titles = set[tuple[str, str]]  # pairs of a page and a title
+PageTitles = set[tuple[str, str]]  # pairs of a page and a title
 
-_VIEWS = pa.schema({"user": TEXT, "page": TEXT, "title": TEXT})
+_VIEW_SCHEMA = pa.schema({"user": TEXT, "page": TEXT, "title": TEXT})
 
 
 def distinct(table: Table, task: Task, schema: pa.Schema) -> set[Any]:
@@ -45,36 +45,43 @@ def matching(table: Table, key: str, values: Collection[Any], columns: Sequence[
     """The distinct rows of some columns, where the `key` is among the values."""
     if not values:
         return set()
-    wanted = pa.array(list(values), table.schema.field(key).type)
+    value_set = pa.array(list(values), table.schema.field(key).type)
     schema = pa.schema([table.schema.field(name) for name in columns])
     needed = list(dict.fromkeys([key, *columns]))
-    return distinct(table.select(needed), partial(_matching_rows, key, wanted, schema), schema)
+    return distinct(table.select(needed), partial(_matching_rows, key, value_set, schema), schema)
 
 
 def other_names(workspace: Snapshot, names: Collection[str], spark: SparkSession | None) -> set[str]:
-    """The users at these addresses, who differ only by their agents, and these documents in other files."""
+    """Other names of the same users: those at these addresses, and these documents' ids in other files."""
     if not workspace.has(REQUESTS):
         return set()
     requests = corpora.stored_table(workspace, REQUESTS, spark)
     users = {user for (user,) in matching(requests, "address", names, ["user"]) if user}
-    if of_documents := {source.id for source in workspace.sources() if source.id_prefix}:
-        users |= _repeats(requests, names, of_documents)
+    document_sources = {source.id for source in workspace.sources() if source.id_prefix}
+    if document_sources:
+        users |= _same_documents(requests, names, document_sources)
     return users - set(names)
 
 
-def _repeats(requests: Table, documents: Collection[str], sources: set[str]) -> set[str]:
-    """Two equal documents of one file, or two that both count, are not the same one."""
+def _same_documents(requests: Table, documents: Collection[str], sources: set[str]) -> set[str]:
+    """The ids that some documents have in other sources.
+
+    Two equal documents of one file, or two that both count, are not the same one.
+    """
     columns = ["line", "source", "user", "views"]
     originals: dict[int, set[tuple[str, bool]]] = {}
     for line, source, _, views in matching(requests, "user", documents, columns):
         if line and source in sources:
             originals.setdefault(line, set()).add((source, views > 0))
-    return {
-        user
-        for line, source, user, views in matching(requests, "line", originals, columns)
-        for original_source, counts in originals[line]
-        if user and source in sources and source != original_source and not (counts and views)
-    }
+    same_documents = set()
+    for line, source, user, views in matching(requests, "line", originals, columns):
+        if not user or source not in sources:
+            continue
+        for original_source, original_counts in originals[line]:
+            both_count = original_counts and views
+            if source != original_source and not both_count:
+                same_documents.add(user)
+    return same_documents
 
 
 def traces_of(
@@ -86,70 +93,71 @@ def traces_of(
     A page is no less private for a robot having fetched it.
     """
     key = erased.marking_key(workspace)
-    forgotten = MarkedSet(key, frozenset(users))
+    forgotten = PartlyHashedSet(key, frozenset(users))
     requests = _requests(workspace, spark)
-    given = {row for table in requests for row in matching(table, "user", users, ["page", "title"])}
-    elsewhere = [*_views_in_states(workspace, spark), *published]
-    shown = {row for table in elsewhere for row in matching(table, "user", users, ["page", "title"])}
+    in_requests = {row for table in requests for row in matching(table, "user", users, ["page", "title"])}
+    other_views = [*_views_in_states(workspace, spark), *published]
+    in_other_views = {
+        row for table in other_views for row in matching(table, "user", users, ["page", "title"])
+    }
 
-    pages = {page for page, _ in given | shown if page}
-    for table in [*_requests_of_people(workspace, spark), *elsewhere]:
+    pages = {page for page, _ in in_requests | in_other_views if page}
+    for table in [*_requests_of_people(workspace, spark), *other_views]:
         if pages:
             task = partial(_pages_of_others, forgotten, pa.array(pages, TEXT))
             opened = distinct(table.select(["user", "page"]), task, pa.schema({"page": TEXT}))
             pages -= {page for (page,) in opened}
-    titles = {(page, title) for page, title in given if page and title}
-    titles |= {(page, title) for page, title in shown | _model_titles(workspace) if page in pages and title}
-    return _with_lost_titles(workspace, requests, forgotten, pages, titles)
+    titles = {(page, title) for page, title in in_requests if page and title}
+    stored_titles = in_other_views | _model_titles(workspace)
+    titles |= {(page, title) for page, title in stored_titles if page in pages and title}
+    return _build_traces(workspace, requests, forgotten, pages, titles)
 
 
 def traces_of_removal(before: Snapshot, after: Snapshot, spark: SparkSession | None) -> Traces:
     """The stored models' titles that some request had before rows were removed, and that none has now."""
     titles = _model_titles(after)
-    nobody = MarkedSet(erased.marking_key(after))
-    given = _titles_of_others(_requests(before, spark), nobody, titles)
-    return _with_lost_titles(
-        after, _requests(after, spark), nobody, set(), {pair for pair in titles if pair in given}
-    )
+    nobody = PartlyHashedSet(erased.marking_key(after))
+    had_requests = titles & _titles_of_others(_requests(before, spark), nobody, titles)
+    return _build_traces(after, _requests(after, spark), nobody, set(), had_requests)
 
 
-def _with_lost_titles(
-    workspace: Snapshot, requests: list[Table], users: MarkedSet, pages: set[str], titles: Titles
+def _build_traces(
+    workspace: Snapshot, requests: list[Table], users: PartlyHashedSet, pages: set[str], titles: PageTitles
 ) -> Traces:
-    """Of the titles, those are lost that no other user's request has."""
-    kept = _titles_of_others(requests, users, titles)
-    lost = titles - kept
-    kept_texts = {title for _, title in kept}
-    texts = [title for _, title in lost if title not in kept_texts]
-    texts += [_as_in_summary(page, title) for page, title in lost]
-    others = set()
+    """The traces of some users and pages, with those of the titles that no other user's request has."""
+    of_others = _titles_of_others(requests, users, titles)
+    lost = titles - of_others
+    titles_in_use = {title for _, title in of_others}
+    texts = [title for _, title in lost if title not in titles_in_use]
+    texts += [_summary_line(page, title) for page, title in lost]
+    staying = set()
     for page, title in _model_pages(workspace):
         if page not in pages:
-            others.add(page)
+            staying.add(page)
             if title and (page, title) not in lost:
-                others |= {title, _as_in_summary(page, title)}
-    return Traces.of(users.key, users.clear, pages, lost, others).with_texts(texts, others)
+                staying |= {title, _summary_line(page, title)}
+    return Traces.of(users.key, users.clear, pages, lost, staying).with_texts(texts, staying)
 
 
-def _as_in_summary(page: str, title: str) -> str:
+def _summary_line(page: str, title: str) -> str:
     return f"{page}  {title}"
 
 
-def _titles_of_others(requests: list[Table], users: MarkedSet, titles: Titles) -> set[Any]:
+def _titles_of_others(requests: list[Table], users: PartlyHashedSet, titles: PageTitles) -> set[Any]:
     """The pairs that other users' requests have, and (None, title) where another page has the title."""
     if not titles:
         return set()
     texts = pa.array({title for _, title in titles}, TEXT)
-    pairs = pa.array([titled(page, title) for page, title in titles], TEXT)
+    pairs = pa.array([title_key(page, title) for page, title in titles], TEXT)
     task = partial(_title_rows, users, texts, pairs)
-    return {row for table in requests for row in distinct(table, task, _VIEWS.remove(0))}
+    return {row for table in requests for row in distinct(table, task, _VIEW_SCHEMA.remove(0))}
 
 
 def _requests(workspace: Snapshot, spark: SparkSession | None) -> list[Table]:
     """The columns user, page and title, if there are any requests."""
     if not workspace.has(REQUESTS):
         return []
-    return [corpora.stored_table(workspace, REQUESTS, spark).select(_VIEWS.names)]
+    return [corpora.stored_table(workspace, REQUESTS, spark).select(_VIEW_SCHEMA.names)]
 
 
 def _requests_of_people(workspace: Snapshot, spark: SparkSession | None) -> Iterator[Table]:
@@ -159,18 +167,16 @@ def _requests_of_people(workspace: Snapshot, spark: SparkSession | None) -> Iter
 
 
 def _views_in_states(workspace: Snapshot, spark: SparkSession | None) -> Iterator[Table]:
+    """For each stored model, the pages that each user's state remembers."""
     for stored in workspace.manifest.models.values():
         fitted = saved.read(workspace.folder / stored.folder, spark)
         if STATES.name in fitted.tables:
             pages = fitted.table(PAGES.name).select(["page"]).arrow()["page"].combine_chunks().cast(TEXT)
-            yield (
-                fitted.table(STATES.name)
-                .select(["user", "page_ids"])
-                .map(partial(_state_rows, pages), _VIEWS)
-            )
+            states = fitted.table(STATES.name).select(["user", "page_ids"])
+            yield states.map(partial(_state_rows, pages), _VIEW_SCHEMA)
 
 
-def _model_titles(workspace: Snapshot) -> Titles:
+def _model_titles(workspace: Snapshot) -> PageTitles:
     return {(page, title) for page, title in _model_pages(workspace) if title}
 
 
@@ -184,13 +190,13 @@ def _tuples(rows: pa.Table) -> Iterator[tuple[Any, ...]]:
     return zip(*(column.to_pylist() for column in rows.columns), strict=True)
 
 
-# The rest runs where the rows lie.
+# Tasks that run on the workers.
 
 
 def _matching_rows(
-    key: str, wanted: pa.Array, schema: pa.Schema, batch: pa.RecordBatch
+    key: str, value_set: pa.Array, schema: pa.Schema, batch: pa.RecordBatch
 ) -> Iterator[pa.RecordBatch]:
-    yield batch.filter(pc.is_in(batch[key], wanted)).select(schema.names).cast(schema)
+    yield batch.filter(pc.is_in(batch[key], value_set)).select(schema.names).cast(schema)
 
 
 def _without_robots(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
@@ -198,16 +204,18 @@ def _without_robots(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
     yield batch.filter(pc.invert(is_robot))
 
 
-def _pages_of_others(users: MarkedSet, pages: pa.Array, batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-    is_wanted = np.array(pc.is_in(batch["page"], pages), bool) & ~users.mask(batch["user"])
-    yield pa.record_batch({"page": batch["page"].filter(is_wanted).unique().cast(TEXT)})
+def _pages_of_others(
+    users: PartlyHashedSet, pages: pa.Array, batch: pa.RecordBatch
+) -> Iterator[pa.RecordBatch]:
+    is_of_others = np.array(pc.is_in(batch["page"], pages), bool) & ~users.mask(batch["user"])
+    yield pa.record_batch({"page": batch["page"].filter(is_of_others).unique().cast(TEXT)})
 
 
 def _title_rows(
-    users: MarkedSet, texts: pa.Array, pairs: pa.Array, batch: pa.RecordBatch
+    users: PartlyHashedSet, texts: pa.Array, pairs: pa.Array, batch: pa.RecordBatch
 ) -> Iterator[pa.RecordBatch]:
     rows = batch.filter(np.array(pc.is_in(batch["title"], texts), bool) & ~users.mask(batch["user"]))
-    is_pair = pc.is_in(titled_rows(rows["page"], rows["title"]), pairs)
+    is_pair = pc.is_in(title_keys(rows["page"], rows["title"]), pairs)
     pages = pc.if_else(is_pair, rows["page"].cast(TEXT), None)
     yield pa.record_batch({"page": pages, "title": rows["title"].cast(TEXT)})
 
@@ -215,4 +223,4 @@ def _title_rows(
 def _state_rows(pages: pa.Array, batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
     users = batch["user"].cast(TEXT).take(pc.list_parent_indices(batch["page_ids"]))
     opened = pages.take(batch["page_ids"].flatten())
-    yield pa.record_batch([users, opened, pa.nulls(len(users), TEXT)], schema=_VIEWS)
+    yield pa.record_batch([users, opened, pa.nulls(len(users), TEXT)], schema=_VIEW_SCHEMA)
