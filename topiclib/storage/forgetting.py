@@ -128,9 +128,8 @@ class Eraser(Rewriter):
                 erased.tables[PARAMETERS.name] = Table.of(self._restore_titles(old, new))
                 labels = relabelled(erased)
                 erased.tables[LABELS.name] = Table.of(labels)
-                self.lost_groups |= _label_groups(made(fitted.tables[LABELS.name]).arrow()) - _label_groups(
-                    labels
-                )
+                old_labels = made(fitted.tables[LABELS.name]).arrow()
+                self.lost_groups |= _label_groups(old_labels) - _label_groups(labels)
             else:
                 erased.tables[LABELS.name] = fitted.tables[LABELS.name]
         return erased

@@ -9,32 +9,32 @@ from topiclib.storage.manifest import Manifest
 SHOWN_REJECTIONS = 5
 
 
-def ingested(report: Ingested, manifest: Manifest) -> str:
-    total = report.lines.total()
-    files = len({entry.source.id for entry in report.entries})
+def ingested(ingest: Ingested, manifest: Manifest) -> str:
+    total = ingest.lines.total()
+    files = len({entry.source.id for entry in ingest.entries})
     heading = f"Read {counted(total, 'line')} from {counted(files, 'file')}:"
-    outcomes = [outcome_line(report, reason) for reason in ordered_reasons(report)]
+    outcomes = [outcome_line(ingest, reason) for reason in ordered_reasons(ingest)]
     days = manifest.days
     span = f", from {min(days)} to {max(days)}" if days else ""
     workspace = f"The workspace holds {counted(len(days), 'day')}{span}."
-    return "\n".join([heading, *outcomes, *map(printable, report.notes), workspace])
+    return "\n".join([heading, *outcomes, *map(printable, ingest.notes), workspace])
 
 
-def ordered_reasons(report: Ingested) -> list[Reason]:
+def ordered_reasons(ingest: Ingested) -> list[Reason]:
     """The reasons that occur, by outcome and then by falling lines."""
-    by_frequency = [reason for reason, _ in report.lines.most_common()]
+    by_frequency = [reason for reason, _ in ingest.lines.most_common()]
     return sorted(by_frequency, key=lambda reason: OUTCOMES.index(reason.outcome))
 
 
-def outcome_line(report: Ingested, reason: Reason) -> str:
-    count = report.lines[reason]
-    total = report.lines.total()
+def outcome_line(ingest: Ingested, reason: Reason) -> str:
+    count = ingest.lines[reason]
+    total = ingest.lines.total()
     width = len(f"{total:,}")
     return f"  {count:>{width},}  {count / total:6.1%}  {reason.outcome:8}  {reason}"
 
 
-def warnings(report: Ingested) -> list[str]:
-    rejected = [entry for entry in report.entries if entry.reason in REJECTED]
+def warnings(ingest: Ingested) -> list[str]:
+    rejected = [entry for entry in ingest.entries if entry.reason in REJECTED]
     rejected.sort(key=lambda entry: -entry.lines)
     shown = [
         f"{counted(count, 'line')} of {printable(source.file)} rejected ({reason}), "
@@ -43,4 +43,4 @@ def warnings(report: Ingested) -> list[str]:
     ]
     if len(rejected) > SHOWN_REJECTIONS:
         shown.append("there are more rejections; `topiclib export rejects` shows some of each kind")
-    return [f"warning: {text}" for text in report.warnings + shown]
+    return [f"warning: {text}" for text in ingest.warnings + shown]
