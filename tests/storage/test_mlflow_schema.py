@@ -14,7 +14,7 @@ from topiclib.core.errors import TopiclibError
 from topiclib.core.settings import Mlflow
 from topiclib.files.opening import open_folder
 from topiclib.tracking import schema
-from topiclib.tracking.connection import Store
+from topiclib.tracking.connection import TrackingStore
 
 HEAD, *_, OLD = [
     script.revision for script in ScriptDirectory.from_config(_get_alembic_config("")).walk_revisions()
@@ -59,7 +59,7 @@ def revision(file):
 
 
 def store_of(database, **options):
-    return Store(Mlflow(**options), open_folder(database.parents[1]))
+    return TrackingStore(Mlflow(**options), open_folder(database.parents[1]))
 
 
 @contextmanager

@@ -15,8 +15,9 @@ from topiclib.core.errors import TopiclibError
 from topiclib.core.settings import Mlflow
 from topiclib.files.opening import open_folder
 from topiclib.storage.workspace import transaction
-from topiclib.tracking import work
-from topiclib.tracking.connection import Store, _variable
+from topiclib.tracking import pending_runs
+from topiclib.tracking.compatibility import default_tracking_uri
+from topiclib.tracking.connection import TrackingStore
 
 FIT = ["model.topics=2", "model.kind=lda"]
 
@@ -43,7 +44,7 @@ def runs(uri, experiment="topiclib"):
 
 
 def factors(client, run):
-    with _variable("MLFLOW_TRACKING_URI", client.tracking_uri):
+    with default_tracking_uri(client.tracking_uri):
         return sorted(Path(item.path).name for item in client.list_artifacts(run.info.run_id, "factors"))
 
 
@@ -121,8 +122,8 @@ def test_no_waiting_run_is_dropped(workspace):
     )
     for _ in range(35):
         with transaction(open_folder(workspace)) as write:
-            work.enqueue(write, work.read(write, work.waiting(write)[0]))
-            work.tidy(write)
+            pending_runs.enqueue(write, pending_runs.read(write, pending_runs.unlogged(write)[0]))
+            pending_runs.prune(write)
     assert "Not logged: 36 runs" in done("status", "-w", workspace).out
 
 
@@ -134,7 +135,7 @@ def test_a_shared_store_gets_no_path_of_this_machine(uri, tmp_path):
     """MLflow's client is a real one, on SQLite, since these stores' plugins would call out."""
 
     def experiment(name, **options):
-        store = Store(Mlflow(tracking_uri=uri, **options), open_folder(tmp_path / "w"))
+        store = TrackingStore(Mlflow(tracking_uri=uri, **options), open_folder(tmp_path / "w"))
         store.client = client
         return client.get_experiment(store.experiment(name))
 
@@ -205,7 +206,7 @@ def test_what_a_platform_puts_before_its_server(workspace, server, monkeypatch, 
     assert "Unity Catalog needs mlflow.model=CATALOG.SCHEMA.NAME" in said.out
     assert len(runs(server, "/Users/ada@example.com/topiclib")[1]) == 1
     for uri, registry in (("databricks", "databricks-uc"), ("databricks://own", "databricks-uc://own")):
-        assert Store(Mlflow(tracking_uri=uri), open_folder(workspace))._registry == registry
+        assert TrackingStore(Mlflow(tracking_uri=uri), open_folder(workspace))._registry == registry
 
 
 def test_a_server_by_the_environment_or_the_setting(workspace, server, monkeypatch):

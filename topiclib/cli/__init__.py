@@ -1,4 +1,14 @@
-"""The command line. Imports wait until a command needs them, so that --help is quick."""
+"""The command line: flags, help and exit codes. `pipeline` does the work.
+
+    modelling     run, ingest, fit, update, evaluate, compare, simulate
+    outputs       report, show, export, publish, status
+    asking        recommend and the other answers
+    maintenance   label, remove, forget, log
+    options       the flags that commands share
+    running       opens the workspace, and writes rows
+
+Each command imports its part of the library as it runs, so that --help and usage errors are quick.
+"""
 
 import atexit
 import gc
@@ -10,9 +20,9 @@ from typing import Annotated
 import typer
 
 from topiclib.cli import asking
-from topiclib.cli.building import compare, evaluate, fit, ingest, run, simulate, update
-from topiclib.cli.reading import export, publish, report, show, status
-from topiclib.cli.upkeep import forget, label, log, remove
+from topiclib.cli.maintenance import forget, label, log, remove
+from topiclib.cli.modelling import compare, evaluate, fit, ingest, run, simulate, update
+from topiclib.cli.outputs import export, publish, report, show, status
 from topiclib.core.errors import InputError, TopiclibError
 from topiclib.core.processes import ALLOCATIONS_BETWEEN_COLLECTIONS
 from topiclib.core.version import __version__

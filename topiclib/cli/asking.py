@@ -7,17 +7,16 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 import typer
 
-from topiclib.cli.shared import (
-    WORKSPACE,
+from topiclib.cli.options import (
+    DEFAULT_WORKSPACE,
     Config,
     Output,
-    Pairs,
+    Overrides,
     Workspace,
-    day_of,
-    opened,
-    settings_of,
-    write,
+    load_settings,
+    parse_optional_date,
 )
+from topiclib.cli.running import open_workspace, write_rows
 from topiclib.core.errors import InputError
 
 
@@ -46,24 +45,24 @@ def command(parse: Parser) -> Parser:
     def run(
         *,
         output: Output = None,
-        workspace: Workspace = WORKSPACE,
+        workspace: Workspace = DEFAULT_WORKSPACE,
         config: Config = None,
-        pairs: Pairs = None,
+        overrides: Overrides = None,
         **flags: Any,
     ) -> None:
         from topiclib.pipeline.answering import answer
 
-        settings = settings_of(config, pairs)
+        settings = load_settings(config, overrides)
         question = parse(**flags)
-        with opened(workspace, settings) as context:
+        with open_workspace(workspace, settings) as context:
             batches = answer(
                 context, parse.__name__, question.arguments, question.on_driver, question.if_none
             )
-            write(batches, output)
+            write_rows(batches, output)
 
     # Typer reads a command's flags from its signature and its annotations.
-    *shared, _ = inspect.signature(run).parameters.values()
-    parameters = [*inspect.signature(parse).parameters.values(), *shared]
+    *shared_options, _ = inspect.signature(run).parameters.values()
+    parameters = [*inspect.signature(parse).parameters.values(), *shared_options]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     run.__name__ = parse.__name__
@@ -81,7 +80,7 @@ Day = Annotated[
 @command
 def profiles(day: Day = None) -> Question:
     """List each user's mix on a day, from their earlier views alone."""
-    return Question({"day": day_of(day)})
+    return Question({"day": parse_optional_date(day)})
 
 
 @command
@@ -97,17 +96,18 @@ def audience(
 ) -> Question:
     """List the recent visitors who care about a topic, best first."""
     return Question(
-        {"topic": topic, "rising": rising, "active_within": _days_or_all(active_within), "n": top},
+        {"topic": topic, "rising": rising, "active_within": _parse_days_or_all(active_within), "n": top},
         if_none="No recent visitor stands out. "
         "--top lists weaker interests too, and --active-within older visits.",
     )
 
 
-def _days_or_all(text: str) -> int | None:
+def _parse_days_or_all(text: str) -> int | None:
     if text == "all":
         return None
     with suppress(ValueError):
-        if (days := int(text)) >= 1:
+        days = int(text)
+        if days >= 1:
             return days
     raise InputError(f"--active-within takes a number of days, 1 or more, or `all`, not {text!r}")
 
@@ -137,7 +137,13 @@ def recommend(
     ] = None,
 ) -> Question:
     """List the likeliest next pages for each user."""
-    arguments = {"n": top, "seen": seen, "day": day_of(day), "include": include, "exclude": exclude}
+    arguments = {
+        "n": top,
+        "seen": seen,
+        "day": parse_optional_date(day),
+        "include": include,
+        "exclude": exclude,
+    }
     return Question(arguments | {"users": users or None}, on_driver=bool(users))
 
 

@@ -1,4 +1,4 @@
-"""Puts a command's question to the workspace's current model, and streams the rows. It changes nothing."""
+"""Calls an answer method of the workspace's current model, and streams the rows. It changes nothing."""
 
 from __future__ import annotations
 
@@ -24,7 +24,6 @@ from topiclib.models.base import TopicModel
 from topiclib.pipeline import loading
 from topiclib.pipeline.context import Context
 from topiclib.pipeline.progress import Stages
-from topiclib.storage.corpora import engine_for
 from topiclib.storage.workspace import RANKING, Snapshot
 
 if TYPE_CHECKING:
@@ -49,16 +48,16 @@ class Questions:
     def ask(self, name: str, arguments: Mapping[str, Any], on_driver: bool = False) -> Table:
         """The rows of the method of that name. `on_driver` says that they need no pass over the users."""
         _require_answer(self._model_on_driver, name)
-        arguments = {
-            parameter: self._opened(value, parameter, on_driver) if isinstance(value, FileArgument) else value
-            for parameter, value in arguments.items()
-        }
+        arguments = dict(arguments)
+        for parameter, value in arguments.items():
+            if isinstance(value, FileArgument):
+                arguments[parameter] = self._open_file(value, parameter, on_driver)
         model = self._model_on_driver if on_driver else self._model
         with _printing_warnings(self._context.stages):
             return answers.table_of(model, name, arguments)
 
-    def _opened(self, argument: FileArgument, parameter: str, on_driver: bool) -> TableFile:
-        from topiclib.pipeline import user_tables
+    def _open_file(self, argument: FileArgument, parameter: str, on_driver: bool) -> TableFile:
+        from topiclib.pipeline import user_tables  # loads the log formats, which few answers need
 
         file = user_tables.find(self._context, argument.path)
         spark = None if on_driver else self._spark
@@ -68,8 +67,7 @@ class Questions:
 
     @cached_property
     def _spark(self) -> SparkSession | None:
-        on_spark = engine_for(self._workspace, self._context.settings) == "spark"
-        return self._context.spark.session if on_spark else None
+        return self._context.session_for(self._workspace)
 
     @cached_property
     def _model(self) -> TopicModel:
@@ -79,20 +77,20 @@ class Questions:
 def answer(
     context: Context, name: str, arguments: Mapping[str, Any], on_driver: bool, if_none: str
 ) -> Iterator[pa.RecordBatch]:
-    """The batches of `Questions.ask`. If they hold no row, it says `if_none`."""
+    """Yields the batches of `Questions.ask`, and prints `if_none` if they hold no row."""
     workspace = Snapshot(context.folder)
     n_rows = 0
-    with _scratch(workspace) as scratch:
+    with _scratch_folder(workspace) as scratch:
         rows = Questions(context, workspace, scratch).ask(name, arguments, on_driver)
-        for batch in streamed(rows, scratch / "rows"):
+        for batch in stream_batches(rows, scratch / "rows"):
             n_rows += len(batch)
             yield batch
     if if_none and not n_rows:
         context.stages.say(if_none)
 
 
-def streamed(rows: Table, scratch: Folder) -> Iterator[pa.RecordBatch]:
-    """At least one batch. Spark's rows come through files, so the driver never holds them all."""
+def stream_batches(rows: Table, scratch: Folder) -> Iterator[pa.RecordBatch]:
+    """Yields at least one batch. Spark's rows come through files, so the driver never holds them all."""
     if not isinstance(rows, LocalTable):
         rows.write(scratch)
         yield from parquet.batches(scratch)
@@ -103,9 +101,9 @@ def streamed(rows: Table, scratch: Folder) -> Iterator[pa.RecordBatch]:
 
 def _require_answer(model: TopicModel, name: str) -> None:
     if not hasattr(model, name):
-        able = " or ".join(kind for kind in kinds.HOMES if hasattr(kinds.estimator_class(kind), name))
+        able_kinds = " or ".join(kind for kind in kinds.HOMES if hasattr(kinds.estimator_class(kind), name))
         command = name.replace("_", "-")
-        raise InputError(f"the {model.kind} model cannot answer {command}: fit with model.kind={able}")
+        raise InputError(f"the {model.kind} model cannot answer {command}: fit with model.kind={able_kinds}")
 
 
 @contextmanager
@@ -113,11 +111,11 @@ def _printing_warnings(stages: Stages) -> Iterator[None]:
     """Prints each warning about unknown users as a plain line. Other warnings are shown as usual."""
     show_as_usual = warnings.showwarning
 
-    def show(message: Warning | str, category: type[Warning], *place: Any, **options: Any) -> None:
+    def show(message: Warning | str, category: type[Warning], *location: Any, **options: Any) -> None:
         if issubclass(category, UnknownUserWarning):
             stages.say(f"warning: {printable(str(message))}")
         else:
-            show_as_usual(message, category, *place, **options)
+            show_as_usual(message, category, *location, **options)
 
     with warnings.catch_warnings(action="always", category=UnknownUserWarning):
         warnings.showwarning = show
@@ -125,7 +123,7 @@ def _printing_warnings(stages: Stages) -> Iterator[None]:
 
 
 @contextmanager
-def _scratch(workspace: Snapshot) -> Iterator[Folder]:
+def _scratch_folder(workspace: Snapshot) -> Iterator[Folder]:
     name = f"tmp/{RANKING}{secrets.token_hex(6)}"
     try:
         yield workspace.folder / name

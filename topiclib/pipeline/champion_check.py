@@ -18,18 +18,20 @@ from topiclib.pipeline.fitting import Fitter
 from topiclib.storage import model_store
 from topiclib.storage.manifest import StoredModel
 
-USUAL_DAYS = 28  # a day is compared with the busiest of so many before it
-LEAST_USUAL_DAYS = 3
-SURGE = 3.0  # times their views make it abnormal
-LEAST_SURGE = 100  # views more
-PUSHED = 3.0  # times what the champion and the regular users give a page
-MOST_PUSHED = 0.05  # of a forecast may go to pages beyond that; on six sites, ordinary nights reached 0.01
-MOST_PUSHED_BY_SURGE = 0.01  # likewise, of an abnormal day's pages
-ENOUGH_VISITS = 50
-MOST_SCORED_DAYS = 7
+BASELINE_DAYS = 28  # a day is compared with the busiest of this many days before it
+MIN_BASELINE_DAYS = 3
+SURGE_RATIO = 3.0  # a day is abnormal if it has this many times the busiest day's views
+MIN_SURGE_VIEWS = 100  # and at least this many views more
+EXCESS_RATIO = 3.0  # forecast beyond this multiple of a page's share with the champion and regulars is excess
+MAX_EXCESS = 0.05  # of the forecast; on six sites, ordinary nights reached 0.01
+MAX_SURGE_EXCESS = 0.01  # of the forecast, counting only the pages of an abnormal day
+MIN_REGULAR_VISITS = 50
+MAX_SCORED_DAYS = 7
 
 
 class Surge(NamedTuple):
+    """A day with far more views than the days before it."""
+
     day: dt.date
     views: float
     busiest: float
@@ -45,29 +47,33 @@ class RegularScores(NamedTuple):
     """Perplexities of the regular users' visits, under each model's forecast for the site as a whole."""
 
     days: list[dt.date]
-    ours: float
-    theirs: float
-    pushed: float  # the share of our forecast that neither those users nor the champion bear out
-    favourite: str  # the page that has most of that
+    perplexity: float
+    champion_perplexity: float
+    excess: float  # the share of the challenger's forecast that neither those users nor the champion support
+    top_excess_page: str
 
 
 class ChampionCheck:
-    """`new_days` are those that `stored` has seen, and the champion has not, or not as they are now."""
+    """Compares a new model, the challenger, with the champion.
+
+    `new_days` are the days that the challenger has seen and the champion has not, or that have changed since.
+    """
 
     def __init__(
-        self, fitter: Fitter, stored: StoredModel, champion: StoredModel, new_days: list[dt.date]
+        self, fitter: Fitter, challenger: StoredModel, champion: StoredModel, new_days: list[dt.date]
     ) -> None:
         self._fitter = fitter
-        self._stored = stored
+        self._challenger = challenger
         self._champion = champion
         self._new_days = new_days
-        self._ours, self._theirs = (model_store.read(fitter.write, stored=one) for one in (stored, champion))
+        self._challenger_model = model_store.read(fitter.write, stored=challenger)
+        self._champion_model = model_store.read(fitter.write, stored=champion)
 
     def abnormal_day(self) -> Surge | None:
-        """An abnormal day that is the model's last, or whose pages it still pushes on regular users."""
+        """An abnormal day that is the model's last, or whose pages its forecast still favours."""
         for surge in self._surges():
-            pushed = self._pushed.reindex(self._pages_of(surge.day).index).sum()
-            if surge.day == self._stored.last_day or pushed > MOST_PUSHED_BY_SURGE:
+            excess = self._excess.reindex(self._views_by_page(surge.day).index).sum()
+            if surge.day == self._challenger.last_day or excess > MAX_SURGE_EXCESS:
                 return surge
         return None
 
@@ -76,69 +82,78 @@ class ChampionCheck:
         days, visits = self._regular_visits
         forecasts = self._forecasts
         visits = visits.reindex(forecasts.index, fill_value=0)
-        if visits.sum() < ENOUGH_VISITS:
+        if visits.sum() < MIN_REGULAR_VISITS:
             return None
         shares = visits / visits.sum()
-        ours, theirs = np.exp(-shares @ np.log(forecasts.fillna(1 / len(forecasts))))
-        favourite = printable(shortened(self._pushed.idxmax(), 100))
-        return RegularScores(days, ours, theirs, self._pushed.sum(), favourite)
+        perplexity, champion_perplexity = np.exp(-shares @ np.log(forecasts.fillna(1 / len(forecasts))))
+        top_excess_page = printable(shortened(self._excess.idxmax(), 100))
+        return RegularScores(days, perplexity, champion_perplexity, self._excess.sum(), top_excess_page)
 
     def _surges(self) -> list[Surge]:
         if not self._new_days:
             return []
-        learned = _daily_views(self._ours)
+        daily_views = _daily_views(self._challenger_model)
         first = self._new_days[0]
-        limit = _daily_views(self._theirs).tail(USUAL_DAYS).max()  # so that one robot makes no day abnormal
-        traffic, _ = self._traffic(self._new_days, limit)
-        found = []
+        max_user_views = (
+            _daily_views(self._champion_model).tail(BASELINE_DAYS).max()
+        )  # so that one robot makes no day abnormal
+        traffic, _ = self._traffic(self._new_days, max_user_views)
+        surges = []
         for day in self._new_days:
-            before = learned[learned.index < day].tail(USUAL_DAYS)
+            before = daily_views[daily_views.index < day].tail(BASELINE_DAYS)
             views = traffic.views[(day - first).days]
-            if len(before) >= LEAST_USUAL_DAYS and views > max(
-                SURGE * before.max(), before.max() + LEAST_SURGE
-            ):
-                found.append(Surge(day, self._pages_of(day).sum(), before.max()))
-        return found
+            busiest = before.max()
+            is_surge = views > max(SURGE_RATIO * busiest, busiest + MIN_SURGE_VIEWS)
+            if len(before) >= MIN_BASELINE_DAYS and is_surge:
+                surges.append(Surge(day, self._views_by_page(day).sum(), busiest))
+        return surges
 
-    def _pages_of(self, day: dt.date) -> pd.Series:
-        spark = updating.session(self._fitter, self._champion, [day])
-        corpus = updating.later_corpus(self._fitter, [day], spark)
+    def _views_by_page(self, day: dt.date) -> pd.Series:
+        spark = updating.choose_session(self._fitter, self._champion, [day])
+        corpus = updating.unpruned_corpus(self._fitter, [day], spark)
         return pd.Series(corpus.vocabulary.views, corpus.page_names.to_pylist())
 
     @cached_property
-    def _pushed(self) -> pd.Series:
-        """What our forecast gives each page far beyond both the champion and the regular users.
+    def _excess(self) -> pd.Series:
+        """For each page, the challenger's forecast far beyond both the champion's and regulars' visits.
 
-        Perplexity would hide it, since our model has the advantage of having seen their day.
+        Perplexity would hide this, since the challenger has the advantage of having seen those visits.
         """
         forecasts = self._forecasts.fillna(0)
-        (_, visits) = self._regular_visits
+        _, visits = self._regular_visits
         shares = visits.reindex(forecasts.index, fill_value=0) / max(visits.sum(), 1)
-        return (forecasts["ours"] - PUSHED * np.maximum(forecasts["theirs"], shares)).clip(lower=0)
+        return (forecasts["challenger"] - EXCESS_RATIO * np.maximum(forecasts["champion"], shares)).clip(
+            lower=0
+        )
 
     @cached_property
     def _forecasts(self) -> pd.DataFrame:
-        return pd.DataFrame({"ours": _site_forecast(self._ours), "theirs": _site_forecast(self._theirs)})
+        return pd.DataFrame(
+            {
+                "challenger": _site_forecast(self._challenger_model),
+                "champion": _site_forecast(self._champion_model),
+            }
+        )
 
     @cached_property
     def _regular_visits(self) -> tuple[list[dt.date], pd.Series]:
         """Regular users' visits by page, on the last day and on as many before it as give enough."""
-        seen = [day for day in self._fitter.write.manifest.days if day <= self._stored.last_day]
+        seen = [day for day in self._fitter.write.manifest.days if day <= self._challenger.last_day]
         days = list[dt.date]()
         visits = pd.Series(dtype=float)
-        for day in reversed(seen[-MOST_SCORED_DAYS:]):
+        for day in reversed(seen[-MAX_SCORED_DAYS:]):
             traffic, pages = self._traffic([day], np.inf)
             days = [day, *days]
             visits = visits.add(pd.Series(traffic.regular_visits, pages), fill_value=0)
-            if visits.sum() >= ENOUGH_VISITS:
+            if visits.sum() >= MIN_REGULAR_VISITS:
                 break
         return days, visits
 
-    def _traffic(self, days: list[dt.date], most_views: float) -> tuple[regulars.Traffic, list[str]]:
-        spark = updating.session(self._fitter, self._champion, days)
-        corpus = updating.later_corpus(self._fitter, days, spark)
+    def _traffic(self, days: list[dt.date], max_user_views: float) -> tuple[regulars.Traffic, list[str]]:
+        spark = updating.choose_session(self._fitter, self._champion, days)
+        corpus = updating.unpruned_corpus(self._fitter, days, spark)
         champion = model_store.read(self._fitter.write, spark, self._champion)
-        return regulars.traffic(champion, corpus, most_views), corpus.page_names.to_pylist()
+        return regulars.traffic(champion, corpus, max_user_views), corpus.page_names.to_pylist()
 
 
 def _daily_views(model: Fitted) -> pd.Series:
@@ -146,9 +161,9 @@ def _daily_views(model: Fitted) -> pd.Series:
 
 
 def _site_forecast(model: Fitted) -> pd.Series:
-    """Each page's chance tomorrow, for a user of whom nothing is known. No user's own history is in it."""
-    pages = ForecastModel.of(model)
+    """Each page's probability tomorrow for a new user, so that no user's history is in it."""
+    forecast = ForecastModel.of(model)
     newcomer = States.newcomers(pa.array([""]), model.record.newcomer)
-    ids = np.arange(len(pages.names))
-    chances = pages.chances(newcomer, np.zeros_like(ids), np.full(len(ids), pages.site.cut), ids)
-    return pd.Series(chances, pages.names.to_pylist())
+    ids = np.arange(len(forecast.names))
+    probabilities = forecast.chances(newcomer, np.zeros_like(ids), np.full(len(ids), forecast.site.cut), ids)
+    return pd.Series(probabilities, forecast.names.to_pylist())

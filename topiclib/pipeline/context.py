@@ -1,9 +1,11 @@
 """What every command starts with: its workspace, its progress, and Spark for when it is needed."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from topiclib.core.errors import InputError
 from topiclib.core.processes import Workers, cores
@@ -12,8 +14,11 @@ from topiclib.files.folder import Folder
 from topiclib.files.opening import open_folder
 from topiclib.pipeline.progress import Stages
 from topiclib.pipeline.spark_application import Application
-from topiclib.storage.workspace import SPARK_LOGS
-from topiclib.tracking.connection import Store
+from topiclib.storage.workspace import SPARK_LOGS, Snapshot
+from topiclib.tracking.connection import TrackingStore
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
 
 class Context(NamedTuple):
@@ -21,21 +26,35 @@ class Context(NamedTuple):
     settings: Settings
     spark: Application
     stages: Stages
-    mlflow: Store
+    mlflow: TrackingStore
     background: Workers  # for slow work on which the next steps do not depend
+
+    def with_settings(self, settings: Settings) -> Context:
+        return self._replace(settings=settings)
+
+    def session_for(self, workspace: Snapshot) -> SparkSession | None:
+        """Spark's session if the workspace's counts are to be processed there, and otherwise None."""
+        from topiclib.storage.corpora import engine_for  # slow to import, and `ingest` does without it
+
+        return self.spark.session if engine_for(workspace, self.settings) == "spark" else None
 
 
 @contextmanager
-def opened(workspace: str, settings: Settings, keeps_log: bool = True) -> Iterator[Context]:
-    """A workspace behind a URI of Hadoop's starts Spark, which knows how to reach it."""
+def open_context(workspace: str, settings: Settings, keeps_log: bool = True) -> Iterator[Context]:
+    """Opens a command's context. A URI that only Hadoop can reach starts Spark.
+
+    Args:
+        keeps_log: Whether Spark's log is stored in the workspace at the end.
+    """
     if not workspace:
         raise InputError("the workspace's name is empty")
     stages = Stages()
-    is_cold = "mlflow" not in sys.modules  # otherwise a new process would lose by importing all again
+    # If this process has imported MLflow already, a worker would lose time by importing it again.
+    n_workers = 1 if "mlflow" not in sys.modules and cores() > 1 else 0
     with (
         Application(settings.spark, stages) as spark,
-        closing(Workers(int(is_cold and cores() > 1))) as workers,
+        closing(Workers(n_workers)) as workers,
     ):
         folder = open_folder(workspace, lambda: spark.session)
         spark.logs = folder / SPARK_LOGS if keeps_log else None
-        yield Context(folder, settings, spark, stages, Store(settings.mlflow, folder), workers)
+        yield Context(folder, settings, spark, stages, TrackingStore(settings.mlflow, folder), workers)

@@ -28,68 +28,74 @@ def evaluate(fitter: Fitter, kinds: Sequence[str], fitted: Fitted | None = None)
     write = fitter.write
     recipe = FitSettings.of(fitter.context.settings)
     write.require_counts()
-    if labels := corpora.document_labels(write, fitter.session):
+    labels = corpora.document_labels(write, fitter.session)
+    if labels:
         check(labels)
-    held_out = _study(fitter) if len(write.manifest.present_days) > 1 or not labels else None
-    if recipe.model.topics == "auto" and (shown := _topics_shown(write, recipe)):
-        recipe = recipe.but(topics=min(shown, capacity(held_out.training)) if held_out else shown)
+    held_out = _hold_out(fitter) if len(write.manifest.present_days) > 1 or not labels else None
+    n_topics = _current_topic_count(write, recipe) if recipe.model.topics == "auto" else None
+    if n_topics:
+        recipe = recipe.but(topics=min(n_topics, capacity(held_out.training)) if held_out else n_topics)
     if len(kinds) > 1 and recipe.model.topics == "auto":
-        corpus = held_out.training if held_out else fitter.whole(recipe, dt.date.max)
+        corpus = held_out.training if held_out else fitter.full_corpus(recipe, dt.date.max)
         with fitter.context.stages.stage("evaluate", "Choosing the number of topics"):
             corpus, _ = fitter.with_side_table(recipe, corpus)
             recipe = recipe.but(topics=training.choose_topics(estimator(recipe.model), corpus).n_topics)
-    found = [_evaluate(fitter, recipe.but(kind=kind), held_out, labels, fitted) for kind in kinds]
-    if len(table := scores.table(found)):
+    evaluations = [_evaluate_kind(fitter, recipe.but(kind=kind), held_out, labels, fitted) for kind in kinds]
+    table = scores.table(evaluations)
+    if len(table):
         write.store(EVALUATION, table.to_batches())
     else:
         write.manifest = write.manifest.with_table(EVALUATION.name, None)
     write.manifest = write.manifest.changed(evaluated=FitSettings.of(fitter.context.settings))
-    return found
+    return evaluations
 
 
-def _topics_shown(write: Transaction, recipe: FitSettings) -> int | None:
+def _current_topic_count(write: Transaction, recipe: FitSettings) -> int | None:
     """The number of topics of the current model, which the report shows, if it has these settings."""
     if write.manifest.chain and write.current().recipe == recipe:
         return len(model_store.read(write).record.topic_ids)
     return None
 
 
-def _evaluate(
+def _evaluate_kind(
     fitter: Fitter,
     recipe: FitSettings,
     held_out: study.Study | None,
     labels: Table | None,
     fitted: Fitted | None,
 ) -> Evaluation:
-    result = Evaluation(recipe.model.kind, verdict=["There is only one day, so none is held out."])
+    evaluation = Evaluation(recipe.model.kind, verdict=["There is only one day, so none is held out."])
     if held_out:
-        title = f"Evaluating {fitter.described(recipe)}, from the days before {held_out.cut}"
+        title = f"Evaluating {fitter.describe_model(recipe)}, from the days before {held_out.cut}"
         with fitter.context.stages.stage("evaluate", title) as update, warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # of the baselines
-            fit = partial(fitter.resumable, recipe, held_out.cut)
-            result = held_out.evaluate(estimator(recipe.model), update, fit)
+            fit = partial(fitter.fit_with_checkpoint, recipe, held_out.cut)
+            evaluation = held_out.evaluate(estimator(recipe.model), update, fit)
     if labels and not has_probabilities(recipe.model.kind):
         name = estimator_class(recipe.model.kind).__name__
-        result.verdict.append(f"{name} has no mixes, and so no largest topic, accuracy or NMI.")
+        evaluation.verdict.append(f"{name} has no mixes, and so no largest topic, accuracy or NMI.")
     elif labels:
         fitted = fitted or fitter.fit(recipe, dt.date.max, "evaluate", "For the labels, fitting {}")
         with fitter.context.stages.stage("evaluate", "Comparing topics with labels"):
-            found = agreement(fitted.table("mixes"), labels)
+            match = agreement(fitted.table("mixes"), labels)
         n_topics = len(fitted.record.topic_ids)
-        result.labelled_documents = found.documents
-        result.topics = result.topics or n_topics
-        result.add(TOPICS, accuracy=found.accuracy, nmi=found.nmi)
-        if found.labels != n_topics:
-            result.verdict.append(
-                f"Accuracy matches {n_topics:,} topics to {found.labels:,} labels, one to one."
+        evaluation.labelled_documents = match.documents
+        evaluation.topics = evaluation.topics or n_topics
+        evaluation.add(TOPICS, accuracy=match.accuracy, nmi=match.nmi)
+        if match.labels != n_topics:
+            evaluation.verdict.append(
+                f"Accuracy matches {n_topics:,} topics to {match.labels:,} labels, one to one."
             )
-    return result
+    return evaluation
 
 
-def _study(fitter: Fitter) -> study.Study:
-    held = fitter.write.manifest.present_days
+def _hold_out(fitter: Fitter) -> study.Study:
+    """Holds out the workspace's last days."""
+    present_days = fitter.write.manifest.present_days
     settings = fitter.context.settings
-    cut, days = study.window(min(held), max(held), settings.evaluate.cut, settings.evaluate.days)
+    cut, days = study.window(
+        min(present_days), max(present_days), settings.evaluate.cut, settings.evaluate.days
+    )
     with fitter.context.stages.stage("evaluate", f"Holding out the days from {cut}"):
         return study.Study(
             fitter.corpus, cut, days, Pruning(**settings.vocabulary.model_dump()), settings.evaluate.mode

@@ -32,13 +32,13 @@ if TYPE_CHECKING:
 
 @dataclass
 class Fitter:
-    """Fits models within one write. In its methods, `end` is the day after the last that counts."""
+    """Fits models within one transaction. In its methods, `end` is the day after the last to use."""
 
     context: Context
     write: Transaction
     checkpoints: list[StoredCheckpoint] = field(default_factory=list)
-    _wholes: dict[tuple[VocabularySettings, dt.date], CorpusData] = field(default_factory=dict)
-    _warned: set[str] = field(default_factory=set)  # the files whose unmatched rows have been told of
+    _full_corpora: dict[tuple[VocabularySettings, dt.date], CorpusData] = field(default_factory=dict)
+    _warned: set[str] = field(default_factory=set)  # digests of side tables with a warning shown
 
     def make_current(self, recipe: FitSettings, end: dt.date) -> Fitted:
         """Fits and stores a new current model, whose topics take the ids of the one before."""
@@ -59,16 +59,16 @@ class Fitter:
         title: str,
         previous: PreviousTopics | None = None,
     ) -> Fitted:
-        """Fits in a stage of its own, whose title has a gap for the model."""
-        corpus = self.whole(recipe, end)
-        with self.context.stages.stage(stage, title.format(self.described(recipe))) as update:
+        """Fits in a stage of its own. The model's description fills the `{}` in `title`."""
+        corpus = self.full_corpus(recipe, end)
+        with self.context.stages.stage(stage, title.format(self.describe_model(recipe))) as update:
 
             def report(iteration: int, objective: float) -> None:
                 update(f"iteration {iteration}, objective {objective:.4f}")
 
-            return self.resumable(recipe, end, estimator(recipe.model), corpus, report, previous)
+            return self.fit_with_checkpoint(recipe, end, estimator(recipe.model), corpus, report, previous)
 
-    def resumable(
+    def fit_with_checkpoint(
         self,
         recipe: FitSettings,
         end: dt.date,
@@ -81,7 +81,9 @@ class Fitter:
         stages = self.context.stages
         seconds = self.context.settings.checkpoint_seconds
         corpus, digest = self.with_side_table(recipe, corpus)
-        days = [(day, one.rows, one.digest) for day, one in self.write.manifest.days.items() if day < end]
+        days = [
+            (day, stored.rows, stored.digest) for day, stored in self.write.manifest.days.items() if day < end
+        ]
         checkpoint = StoredCheckpoint(
             self.write.folder, [recipe.model_dump(), days, digest], seconds, stages.say
         )
@@ -93,24 +95,26 @@ class Fitter:
         return fitted
 
     def with_side_table(self, recipe: FitSettings, corpus: CorpusData) -> tuple[CorpusData, str]:
-        """With the outcomes or links that this kind needs, and a digest of their file."""
-        if not (columns := training.side_columns(recipe.model.kind)):
+        """The corpus with the outcomes or links that this kind needs, and their file's digest."""
+        columns = training.side_columns(recipe.model.kind)
+        if not columns:
             return corpus, ""
-        from topiclib.pipeline import user_tables
+        from topiclib.pipeline import user_tables  # loads the log formats, which few kinds need
 
-        if not (path := getattr(recipe.model, columns.noun)):
+        path = getattr(recipe.model, columns.noun)
+        if not path:
             raise InputError(
                 f"the {recipe.model.kind} model needs a table of {columns.noun}: set model.{columns.noun}"
             )
         file = user_tables.find(self.context, path)
         scratch = self.write.scratch / self.write.new_id()
-        named = {"outcome": recipe.model.outcome_column}
+        headers = {"outcome": recipe.model.outcome_column}
         users = side_tables.users_of(corpus)
-        given = user_tables.given_rows(
-            self.context, self.write, file, columns, named, users, scratch, self.session
+        rows = user_tables.read_rows(
+            self.context, self.write, file, columns, headers, users, scratch, self.session
         )
         try:
-            corpus, warning = side_tables.matched(corpus, given, columns)
+            corpus, warning = side_tables.matched(corpus, rows, columns)
         except InputError as error:
             remedy = ". To give documents your own ids, ingest them with input.columns.user"
             raise InputError(f"{error}{remedy if self.write.nouns == TEXT else ''}") from None
@@ -119,24 +123,27 @@ class Fitter:
         self._warned.add(file.digest)
         return corpus, file.digest
 
-    def described(self, recipe: FitSettings) -> str:
+    def describe_model(self, recipe: FitSettings) -> str:
         topics = recipe.model.topics
         how_many = counted(topics, "topic") if isinstance(topics, int) else "as many topics as predict best"
         return f"{recipe.model.kind} with {how_many} {'on Spark' if self.session else 'in process'}"
 
-    def whole(self, recipe: FitSettings, end: dt.date) -> CorpusData:
+    def full_corpus(self, recipe: FitSettings, end: dt.date) -> CorpusData:
         """The corpus of all days before `end`. It is built once."""
         self.write.require_counts()
-        if (first := min(self.write.manifest.days)) >= end:
+        first = min(self.write.manifest.days)
+        if first >= end:
             raise InputError(f"the workspace has no day that early: its first is {first}")
-        if (key := (recipe.vocabulary, end)) not in self._wholes:
+        key = (recipe.vocabulary, end)
+        if key not in self._full_corpora:
             with self.context.stages.stage("corpus", "Building the corpus"):
                 corpus = self.corpus(dt.date.min, end, Pruning(**recipe.vocabulary.model_dump()))
                 corpus.blocks()
-                self._wholes[key] = corpus
-        return self._wholes[key]
+                self._full_corpora[key] = corpus
+        return self._full_corpora[key]
 
     def corpus(self, start: dt.date, end: dt.date, pruning: Pruning) -> CorpusData:
+        """A new corpus of the days from `start` up to `end`."""
         settings = self.context.settings
         days = [day for day in self.write.manifest.days if start <= day < end]
         if not days:
@@ -145,11 +152,10 @@ class Fitter:
 
     @property
     def session(self) -> SparkSession | None:
-        on_spark = corpora.engine_for(self.write, self.context.settings) == "spark"
-        return self.context.spark.session if on_spark else None
+        return self.context.session_for(self.write)
 
 
 def estimator(options: Model) -> TopicModel:
-    """Settings that belong to other kinds are passed over."""
+    """An estimator with these settings. Those that belong to other kinds are ignored."""
     kind = estimator_class(options.kind)
     return kind(options.topics, **options.model_dump(include=set(inspect.signature(kind).parameters)))

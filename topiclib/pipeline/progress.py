@@ -7,10 +7,14 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-LOGGED_EVERY = 15  # seconds between lines, where standard error is a file
+LOG_INTERVAL_SECONDS = 15  # between lines of progress, where standard error is a file
+
+Show = Callable[[str], None]  # prints a part of a command's result
 
 
 class Stages:
+    """A command's progress. `seconds` adds up the time of its stages, by their names."""
+
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
         self.started = time.time()
@@ -25,7 +29,7 @@ class Stages:
 
         A stage that may have others within it is not `animated`.
         """
-        columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+        columns = [SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()]
         live = animated and self._console.is_terminal
         start = time.monotonic()
         last_line = start
@@ -35,7 +39,7 @@ class Stages:
             def update(detail: str) -> None:
                 nonlocal last_line
                 progress.update(task, description=f"{title}: {detail}")
-                if not live and time.monotonic() - last_line > LOGGED_EVERY:
+                if not live and time.monotonic() - last_line > LOG_INTERVAL_SECONDS:
                     last_line = time.monotonic()
                     self.say(f"  {detail}")
 

@@ -1,4 +1,4 @@
-"""Whether a model may take the registry's alias from the champion."""
+"""Decides whether a new model, the challenger, takes the registry's alias from the champion."""
 
 import datetime as dt
 import math
@@ -10,118 +10,126 @@ from topiclib.fitted.updates import regulars
 from topiclib.fitted.updates.updater import score_forecast
 from topiclib.models.evaluation import study
 from topiclib.pipeline import updating
-from topiclib.pipeline.champion_check import ENOUGH_VISITS, MOST_PUSHED, ChampionCheck
+from topiclib.pipeline.champion_check import MAX_EXCESS, MIN_REGULAR_VISITS, ChampionCheck
 from topiclib.pipeline.fitting import Fitter
+from topiclib.pipeline.summaries import day_range
 from topiclib.storage import model_store
 from topiclib.storage.manifest import StoredModel
 from topiclib.tracking.registry import Champion, Promotion
 
-UNKNOWN_PAGE = 1e-7  # the chance of a page that a model lacks, so that pruning more gains nothing
+UNKNOWN_PAGE_PROBABILITY = 1e-7  # for a page that a model lacks, so that pruning more gains nothing
 ROUNDING = 1e-9
 TOLERANCE = 0.2  # by which the regular users' perplexity may rise; on ordinary nights it did by up to 0.05
 
 
-def judge(fitter: Fitter, stored: StoredModel, champion: Champion) -> Promotion:
-    if any(stored.last_day < day <= champion.last_day for day in fitter.write.manifest.days):
+def judge(fitter: Fitter, challenger: StoredModel, champion: Champion) -> Promotion:
+    """Checks the challenger for harm from bad data, and then compares settings if they differ."""
+    if any(challenger.last_day < day <= champion.last_day for day in fitter.write.manifest.days):
         return Promotion(False, f"version {champion.version} has seen later days")
     with fitter.context.stages.stage("promotion", "Checking it against the champion", animated=False):
-        checked = _of_the_data(fitter, stored, champion)
-        if not checked.wins or champion.recipe == stored.recipe:
-            return checked
-        compared = _of_the_settings(fitter, stored, champion)
-    return compared._replace(scores={**checked.scores, **compared.scores})
+        data_verdict = _check_new_data(fitter, challenger, champion)
+        if not data_verdict.wins or champion.recipe == challenger.recipe:
+            return data_verdict
+        settings_verdict = _compare_settings(fitter, challenger, champion)
+    return settings_verdict._replace(scores={**data_verdict.scores, **settings_verdict.scores})
 
 
-def _of_the_data(fitter: Fitter, stored: StoredModel, champion: Champion) -> Promotion:
+def _check_new_data(fitter: Fitter, challenger: StoredModel, champion: Champion) -> Promotion:
     """Finds out whether what the model has learned since the champion has harmed it."""
-    if not (rival := _stored(fitter, stored, champion)):
+    stored_champion = _find_champion(fitter, challenger, champion)
+    if not stored_champion:
         return Promotion(True, "this workspace holds no other model to check it against")
     new_days = [
         day
         for day, counts in fitter.write.manifest.days.items()
-        if day <= stored.last_day and (day > rival.last_day or counts.write > rival.id)  # ids sort by time
+        if day <= challenger.last_day
+        and (day > stored_champion.last_day or counts.write > stored_champion.id)  # ids sort by time
     ]
-    check = ChampionCheck(fitter, stored, rival, new_days)
+    check = ChampionCheck(fitter, challenger, stored_champion, new_days)
     if surge := check.abnormal_day():
         return Promotion(False, str(surge))
-    if not (found := check.scores()):
+    regular_scores = check.scores()
+    if not regular_scores:
         return Promotion(True, "no day is abnormal, and too few regular users came to score it")
     scores = {
-        "regulars.perplexity": found.ours,
-        "regulars.champion_perplexity": found.theirs,
-        "regulars.pushed_share": found.pushed,
+        "regulars.perplexity": regular_scores.perplexity,
+        "regulars.champion_perplexity": regular_scores.champion_perplexity,
+        "regulars.pushed_share": regular_scores.excess,
     }
-    if found.pushed > MOST_PUSHED:
+    if regular_scores.excess > MAX_EXCESS:
         reason = (
-            f"it gives {found.pushed:.0%} of its forecast to pages that regular users do not open, such as "
-            f"{found.favourite}. If those views are not real, `topiclib remove` takes their file or day out"
+            f"it gives {regular_scores.excess:.0%} of its forecast to pages that regular users do not open, such as "
+            f"{regular_scores.top_excess_page}. If those views are not real, `topiclib remove` takes their file or day out"
         )
         return Promotion(False, reason, scores)
     reason = (
-        f"its perplexity for regular users on {_span(found.days)} is {found.ours:,.2f}, "
-        f"against {found.theirs:,.2f} for version {champion.version}"
+        f"its perplexity for regular users on {day_range(regular_scores.days)} is {regular_scores.perplexity:,.2f}, "
+        f"against {regular_scores.champion_perplexity:,.2f} for version {champion.version}"
     )
-    return Promotion(found.ours <= found.theirs * (1 + TOLERANCE), reason, scores)
+    return Promotion(
+        regular_scores.perplexity <= regular_scores.champion_perplexity * (1 + TOLERANCE), reason, scores
+    )
 
 
-def _stored(fitter: Fitter, stored: StoredModel, champion: Champion) -> StoredModel | None:
+def _find_champion(fitter: Fitter, challenger: StoredModel, champion: Champion) -> StoredModel | None:
     """The champion. If the alias was moved to a version that is not kept here, the nearest one stands in."""
     write = fitter.write
-    others = [
-        one
-        for one in write.manifest.models.values()
-        if one.id != stored.id and has_probabilities(one.recipe.model.kind)
+    candidates = [
+        model
+        for model in write.manifest.models.values()
+        if model.id != challenger.id and has_probabilities(model.recipe.model.kind)
     ]
     return min(
-        others,
-        key=lambda one: (one.id != champion.model, abs(one.last_day - champion.last_day)),
+        candidates,
+        key=lambda model: (model.id != champion.model, abs(model.last_day - champion.last_day)),
         default=None,
     )
 
 
-def _of_the_settings(fitter: Fitter, stored: StoredModel, champion: Champion) -> Promotion:
-    """Scores both on views that neither has seen."""
+def _compare_settings(fitter: Fitter, challenger: StoredModel, champion: Champion) -> Promotion:
+    """Scores the challenger and the champion on views that neither has seen."""
+    hold_out = _refit_both if challenger.id == challenger.fit else _models_before_update
     try:
-        days, ours, theirs = (_refitted if stored.id == stored.fit else _as_they_were)(
-            fitter, stored, champion
-        )
+        days, challenger_model, champion_model = hold_out(fitter, challenger, champion)
     except InputError as error:
         return Promotion(False, f"it cannot be compared with version {champion.version}, as {error}")
-    our_score, their_score = _perplexities(fitter, stored, days, ours, theirs)
+    perplexity, champion_perplexity = _perplexities(
+        fitter, challenger, days, challenger_model, champion_model
+    )
     return Promotion(
-        our_score <= their_score * (1 + ROUNDING),
-        f"its held-out perplexity on {_span(days)} is {our_score:,.2f}, "
-        f"against {their_score:,.2f} for version {champion.version}",
-        {"held_out.perplexity": our_score, "held_out.champion_perplexity": their_score},
+        perplexity <= champion_perplexity * (1 + ROUNDING),
+        f"its held-out perplexity on {day_range(days)} is {perplexity:,.2f}, "
+        f"against {champion_perplexity:,.2f} for version {champion.version}",
+        {"held_out.perplexity": perplexity, "held_out.champion_perplexity": champion_perplexity},
     )
 
 
-def _refitted(
-    fitter: Fitter, stored: StoredModel, champion: Champion
+def _refit_both(
+    fitter: Fitter, challenger: StoredModel, champion: Champion
 ) -> tuple[list[dt.date], Fitted, Fitted]:
-    """A fit has seen every day. So it and the champion are both fitted again, without the last days."""
-    seen = [day for day in fitter.write.manifest.days if day <= stored.last_day] or [stored.last_day]
+    """Fits both again without the last days, since a fit has seen all. Returns those days and both."""
+    seen = [day for day in fitter.write.manifest.days if day <= challenger.last_day] or [challenger.last_day]
     cut, _ = study.window(seen[0], seen[-1], None, None)
     title = f"For the registry, fitting {{}} to the days before {cut}"
-    ours, theirs = (
-        fitter.fit(recipe, cut, "promotion_fit", title) for recipe in (stored.recipe, champion.recipe)
-    )
-    return [day for day in seen if day >= cut], ours, theirs
+    challenger_model = fitter.fit(challenger.recipe, cut, "promotion_fit", title)
+    champion_model = fitter.fit(champion.recipe, cut, "promotion_fit", title)
+    return [day for day in seen if day >= cut], challenger_model, champion_model
 
 
-def _as_they_were(
-    fitter: Fitter, stored: StoredModel, champion: Champion
+def _models_before_update(
+    fitter: Fitter, challenger: StoredModel, champion: Champion
 ) -> tuple[list[dt.date], Fitted, Fitted]:
-    """An update is scored as it was before its last days, beside the champion as it is served."""
+    """An update's last days, the model from before them, and the champion as it is served."""
     write = fitter.write
     models = fitter.write.manifest.models
-    earlier = [one for one in models.values() if one.mixes == stored.mixes[:-1]]
+    earlier = [model for model in models.values() if model.mixes == challenger.mixes[:-1]]
     if not earlier or champion.model not in models:
         raise InputError("this workspace does not hold both")
     last_seen = max(earlier[0].last_day, champion.last_day)
-    if not (days := [day for day in write.manifest.days if last_seen < day <= stored.last_day]):
+    days = [day for day in write.manifest.days if last_seen < day <= challenger.last_day]
+    if not days:
         raise InputError("there is no day that neither has seen")
-    spark = updating.session(fitter, stored, days)
+    spark = updating.choose_session(fitter, challenger, days)
     return (
         days,
         model_store.read(write, spark, earlier[0]),
@@ -130,19 +138,19 @@ def _as_they_were(
 
 
 def _perplexities(
-    fitter: Fitter, stored: StoredModel, days: list[dt.date], ours: Fitted, theirs: Fitted
+    fitter: Fitter,
+    challenger: StoredModel,
+    days: list[dt.date],
+    challenger_model: Fitted,
+    champion_model: Fitted,
 ) -> list[float]:
     """Both models' perplexities for the champion's regular users, or for all on a site with too few."""
-    corpus = updating.later_corpus(fitter, days, updating.session(fitter, stored, days))
-    if regulars.traffic(theirs, corpus, math.inf).regular_visits.sum() >= ENOUGH_VISITS:
-        corpus = regulars.only(theirs, corpus)
-    result = []
-    for model in (ours, theirs):
-        found = score_forecast(model, corpus)
-        unknown = (found.views - found.known_views) * math.log(UNKNOWN_PAGE)
-        result.append(math.exp(-(found.log_probability + unknown) / found.views))
-    return result
-
-
-def _span(days: list[dt.date]) -> str:
-    return f"{days[0]} to {days[-1]}" if len(days) > 1 else str(days[0])
+    corpus = updating.unpruned_corpus(fitter, days, updating.choose_session(fitter, challenger, days))
+    if regulars.traffic(champion_model, corpus, math.inf).regular_visits.sum() >= MIN_REGULAR_VISITS:
+        corpus = regulars.only(champion_model, corpus)
+    perplexities = []
+    for model in (challenger_model, champion_model):
+        score = score_forecast(model, corpus)
+        unknown_log_probability = (score.views - score.known_views) * math.log(UNKNOWN_PAGE_PROBABILITY)
+        perplexities.append(math.exp(-(score.log_probability + unknown_log_probability) / score.views))
+    return perplexities

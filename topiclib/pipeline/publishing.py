@@ -16,8 +16,8 @@ from topiclib.engines import Table
 from topiclib.files import parquet
 from topiclib.files.folder import Folder
 from topiclib.fitted import saved
-from topiclib.pipeline import places
-from topiclib.pipeline.answering import Questions, streamed
+from topiclib.pipeline import published_places
+from topiclib.pipeline.answering import Questions, stream_batches
 from topiclib.pipeline.context import Context
 from topiclib.storage import corpora, delta, model_store
 from topiclib.storage.delta import Batches, Content
@@ -26,28 +26,23 @@ from topiclib.storage.workspace import Transaction, transaction
 
 
 def publish(context: Context, to: str | None) -> str:
-    """It holds the lock, or it could publish a user whom `forget` erases meanwhile."""
+    """Writes the Delta tables. It holds the lock, or it could publish a user whom `forget` erases."""
     with transaction(context.folder) as write:
         write.current()
-        folder = places.folder_of(context, to or "")
+        folder = published_places.open_place(context, to or "")
         place = str(folder) if to else ""
         is_new = place not in write.manifest.published
-        places.note_mount(write, place, folder)
+        published_places.record_mount(write, place, folder)
         contents = _contents(context, write)
-        for spec in places.published_tables():
-            _check(
-                context,
-                folder,
-                spec.name,
-                is_written=spec.name in contents,
-                must_be_empty=is_new and bool(to),
-            )
-        if traces := places.erased_by_copies(write, folder):
+        for spec in published_places.published_tables():
+            is_written = spec.name in contents
+            _check_writable(context, folder, spec.name, is_written, must_be_empty=is_new and bool(to))
+        if traces := published_places.erased_by_copies(write, folder):
             context.stages.say(
                 f"warning: another copy of this workspace has erased users from {folder}, and they stay out "
                 "of it. This one may still hold them: run the same `topiclib forget` here"
             )
-            contents = {name: _without(traces, name, content) for name, content in contents.items()}
+            contents = {name: _without_traces(traces, name, content) for name, content in contents.items()}
         if write.manifest.pseudonymize == "none":
             write.store_secret()  # so that a copy can read the marks that `forget` leaves in the place
         if is_new:  # before any write, so that `forget` finds what a failure leaves
@@ -55,7 +50,7 @@ def publish(context: Context, to: str | None) -> str:
             write.commit()
         written = []
         with context.stages.stage("publish", f"Publishing to {folder}") as progress:
-            for spec in places.published_tables():
+            for spec in published_places.published_tables():
                 progress(spec.name)
                 if spec.name not in contents:
                     delta.remove(folder / spec.name)
@@ -66,7 +61,9 @@ def publish(context: Context, to: str | None) -> str:
     )
 
 
-def _check(context: Context, place: Folder, name: str, is_written: bool, must_be_empty: bool) -> None:
+def _check_writable(
+    context: Context, place: Folder, name: str, is_written: bool, must_be_empty: bool
+) -> None:
     """Refuses a table's folder if publishing would destroy something there."""
     folder = place / name
     with delta.failing(folder):
@@ -75,68 +72,76 @@ def _check(context: Context, place: Folder, name: str, is_written: bool, must_be
         return
     if must_be_empty:
         raise InputError(f"{folder} was published by another workspace: delete it, or choose another folder")
-    places.check_publisher(context, place, delta.publisher_of(table))
+    published_places.check_publisher(context, place, delta.publisher_of(table))
 
 
-def _without(traces: Traces, table: str, content: Content) -> Content:
+def _without_traces(traces: Traces, table: str, content: Content) -> Content:
     users = catalogue.TABLES[table].users
 
-    def erased(part: Batches) -> Iterator[pa.RecordBatch]:
+    def erased_batches(part: Batches) -> Iterator[pa.RecordBatch]:
         return (traces.erased(users, batch) for batch in part())
 
-    return content._replace(parts={key: partial(erased, part) for key, part in content.parts.items()})
+    return content._replace(parts={key: partial(erased_batches, part) for key, part in content.parts.items()})
 
 
 def _contents(context: Context, write: Transaction) -> dict[str, Content]:
+    """The lazy content of each table to publish. A part's key changes whenever its rows may have."""
     stored = write.current()
     model = model_store.read(write)
     labels = model.table("labels").arrow()
     titles = corpora.stored_table(write, TITLES, None).arrow()
-    named = partial(_named, labels=labels, titles=titles)
-    names = repr(labels.select(["topic", "label"]).to_pylist())
+    add_names = partial(_add_labels_and_titles, labels=labels, titles=titles)
+    label_key = repr(labels.select(["topic", "label"]).to_pylist())
     questions = Questions(context, write, write.scratch)
-    version = f"{stored.folder} {names} {write.manifest.tables.get(TITLES.name)}"
+    version = f"{stored.folder} {label_key} {write.manifest.tables.get(TITLES.name)}"
 
-    def whole(make: Callable[[], Table]) -> Content:
+    def single_part(make: Callable[[], Table]) -> Content:
         rows = cache(make)
-        return Content({version: lambda: named(streamed(rows(), write.scratch / write.new_id()))})
+        return Content({version: lambda: add_names(stream_batches(rows(), write.scratch / write.new_id()))})
 
-    def of_mixes(folder: str) -> Batches:
+    def mixes_part(folder: str) -> Batches:
         rows = saved.stored_mixes(model.record, None, [write.folder / folder])
-        return lambda: named(streamed(rows, write.scratch))
+        return lambda: add_names(stream_batches(rows, write.scratch))
 
-    def of_day(table: str, day: dt.date) -> Batches:
-        return lambda: named(write.daily_batches(table, [day]))
+    def day_part(table: str, day: dt.date) -> Batches:
+        return lambda: add_names(write.daily_batches(table, [day]))
 
     has_users = parquet.row_count(saved.tables_folder(write.folder / stored.folder) / "users") > 0
 
     def content(spec: TableSpec) -> Content | None:
         if spec is MIXES:
-            return Content({f"{folder} {names}": of_mixes(folder) for folder in stored.mixes}, by_day=True)
+            return Content(
+                {f"{folder} {label_key}": mixes_part(folder) for folder in stored.mixes}, by_day=True
+            )
         if spec.home is Home.MODEL and spec.name in model.record.tables:
-            return whole(partial(model.table, spec.name))
+            return single_part(partial(model.table, spec.name))
         if spec.home is Home.ANSWER and model.record.has_probabilities and has_users:
-            return whole(partial(questions.ask, spec.name, {}))
+            return single_part(partial(questions.ask, spec.name, {}))
         if days := write.days_of(spec):
-            parts = {f"{day} {held.write}": of_day(spec.name, day) for day, held in days.items()}
+            parts = {
+                f"{day} {stored_day.write}": day_part(spec.name, day) for day, stored_day in days.items()
+            }
             return Content(parts, by_day=True)
         if folder := write.folder_of(spec):
-            return Content({f"{folder} {version}": lambda: named(write.batches(spec))})
+            return Content({f"{folder} {version}": lambda: add_names(write.batches(spec))})
         return None
 
-    return {spec.name: rows for spec in places.published_tables() if (rows := content(spec))}
+    contents = {spec.name: content(spec) for spec in published_places.published_tables()}
+    return {name: rows for name, rows in contents.items() if rows}
 
 
-def _named(batches: Iterable[pa.RecordBatch], labels: pa.Table, titles: pa.Table) -> Iterator[pa.RecordBatch]:
-    """Each column of topics gets one of their labels, and a column of pages one of their titles."""
-    ids, texts, pages, own_titles = (
-        table[name].combine_chunks()
-        for table, name in ((labels, "topic"), (labels, "label"), (titles, "page"), (titles, "title"))
-    )
+def _add_labels_and_titles(
+    batches: Iterable[pa.RecordBatch], labels: pa.Table, titles: pa.Table
+) -> Iterator[pa.RecordBatch]:
+    """Adds a column of labels for each column of topics, and one of titles for a column of pages."""
+    ids = labels["topic"].combine_chunks()
+    texts = labels["label"].combine_chunks()
+    pages = titles["page"].combine_chunks()
+    page_titles = titles["title"].combine_chunks()
     for batch in batches:
         for name in batch.schema.names:
             if name.endswith("topic") and "label" not in batch.schema.names:
                 batch = batch.append_column(label_column(name), texts.take(pc.index_in(batch[name], ids)))
             elif name == "page":
-                batch = batch.append_column("title", own_titles.take(pc.index_in(batch[name], pages)))
+                batch = batch.append_column("title", page_titles.take(pc.index_in(batch[name], pages)))
         yield batch

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from topiclib.core.catalogue import REQUESTS
 from topiclib.core.errors import InputError
-from topiclib.core.formatting import counted, printable
+from topiclib.core.formatting import LISTED, counted, printable
 from topiclib.core.privacy import without_password
 from topiclib.files.folder import is_uri, local_path
 from topiclib.ingest import job
@@ -17,50 +17,53 @@ from topiclib.ingest.sources.known import KnownFiles
 from topiclib.ingest.sources.locations import Location
 from topiclib.pipeline import ingesting
 from topiclib.pipeline.context import Context
+from topiclib.pipeline.summaries import day_range
 from topiclib.storage import corpora
 from topiclib.storage.sources import Source
 from topiclib.storage.workspace import Transaction
 
-SHOWN = 10
-
 
 def remove(context: Context, write: Transaction, files: Sequence[str], days: Sequence[dt.date]) -> str:
-    """The files stay known, so that the next ingest of their folder does not bring the counts back."""
+    """Takes files or days out of the counts, and returns what to print.
+
+    The files stay known, so that the next ingest of their folder does not bring the counts back.
+    """
     if not files and not days:
         raise InputError("name a file to remove, or a day with --day")
     write.require_counts()
     if missing := [day for day in days if day not in write.manifest.days]:
         raise InputError(f"the workspace has no counts of {missing[0]}")
     sources = write.sources()
-    finder = _Finder(context, sources, set(days or write.manifest.days_of(REQUESTS.name)))
+    finder = _SourceFinder(context, sources, set(days or write.manifest.days_of(REQUESTS.name)))
     if files:
-        gone = list({source.id: source for name in files for source in finder.named(name)}.values())
+        removed = list({source.id: source for name in files for source in finder.find(name)}.values())
     else:
-        gone = [source for source in sources if finder.days_of(source)]
-    touched = {day for source in gone for day in finder.days_of(source)}
+        removed = [source for source in sources if finder.days_of(source)]
+    affected_days = {day for source in removed for day in finder.days_of(source)}
 
     on_spark = corpora.engine_for(write, context.settings) == "spark"
     with (
         closing(ingesting.engine(context, write, on_spark, needs_jvm=write.folder.needs_jvm)) as engine,
-        context.stages.stage("remove", f"Counting {counted(len(touched), 'day')} anew {engine.name}"),
+        context.stages.stage("remove", f"Counting {counted(len(affected_days), 'day')} anew {engine.name}"),
     ):
-        others = job.take_out(engine, write, sources, gone, touched, whole=not days)
+        overlapping = job.take_out(engine, write, sources, removed, affected_days, whole=not days)
     if write.manifest.chain and not write.manifest.days:
         raise InputError("that would leave no counts at all for the model: start another workspace instead")
-    span = f"{min(touched)} to {max(touched)}" if len(touched) > 1 else str(min(touched))
+    n_files = len({source.file for source in removed})
     lines = [
-        f"Removed the views of {span} in {counted(len({source.file for source in gone}), 'file')}. "
+        f"Removed the views of {day_range(affected_days)} in {counted(n_files, 'file')}. "
         "They stay out of later ingests, unless `topiclib ingest --again` reads them.",
         *finder.notes,
     ]
-    if others:
+    if overlapping:
         lines.append("These files hold some of the same views, or had been replaced. Their views count:")
-        lines += [f"  {finder.described(source)}" for source in others[-SHOWN:]]
-        lines += [f"  and {len(others) - SHOWN:,} earlier ones"] if len(others) > SHOWN else []
+        lines += [f"  {finder.describe(source)}" for source in overlapping[-LISTED:]]
+        if len(overlapping) > LISTED:
+            lines.append(f"  and {len(overlapping) - LISTED:,} earlier ones")
     return "\n".join(lines)
 
 
-class _Finder:
+class _SourceFinder:
     """Finds the sources that a user means, among those with views on some days."""
 
     def __init__(self, context: Context, sources: list[Source], days: set[dt.date]) -> None:
@@ -71,52 +74,58 @@ class _Finder:
         self.notes: list[str] = []
 
     def days_of(self, source: Source) -> set[dt.date]:
+        """The chosen days on which a source still has views."""
         return self._days.intersection(self._sources[source.counted_in].days) - set(source.removed)
 
-    def described(self, source: Source) -> str:
+    def describe(self, source: Source) -> str:
         days = self._sources[source.counted_in].days
         earlier = "an earlier " if source.is_written_over else ""
         return f"{source.id} ({earlier}{printable(source.file)}, {min(days)} to {max(days)})"
 
-    def named(self, name: str) -> list[Source]:
+    def find(self, name: str) -> list[Source]:
         """The file with this id, path or name, and the same content wherever it used to lie."""
-        found = [source for source in self._candidates(name) if self.days_of(source)]
-        if not found:
+        matches = [source for source in self._candidates(name) if self.days_of(source)]
+        if not matches:
             raise InputError(f"{name} has no views left on those days{self._hint(name)}")
-        if len({source.counted_in for source in found}) > 1:
-            choices = ", ".join(map(self.described, found[-SHOWN:]))
+        if len({source.counted_in for source in matches}) > 1:
             raise InputError(
-                f"{len(found):,} files have been ingested as {name}. "
-                f"Add --day, or give the id of one: {choices}"
+                f"{len(matches):,} files have been ingested as {name}. "
+                f"Add --day, or give the id of one: {self._describe_latest(matches)}"
             )
-        twins = self._known.with_content(found[0].digest)
-        return found + [twin for twin in twins if self.days_of(twin) and self._known.has_left(twin)]
+        copies = self._known.with_content(matches[0].digest)
+        return matches + [copy for copy in copies if self.days_of(copy) and self._known.has_left(copy)]
+
+    def _describe_latest(self, sources: list[Source]) -> str:
+        return ", ".join(map(self.describe, sources[-LISTED:]))
 
     def _candidates(self, name: str) -> list[Source]:
         if name in self._sources:
             return [self._sources[name]]
         paths = self._paths(name)
-        found = [source for path in paths for source in self._at(path)]
-        if not found and any(map(self._locate, paths)):
+        matches = [source for path in paths for source in self._sources_at(path)]
+        if not matches and any(map(self._locate, paths)):
             raise InputError(f"the file that lies at {name} now has not been ingested{self._hint(name)}")
-        if not found:
+        if not matches:
             raise InputError(f"{name} was not ingested{self._hint(name)}")
-        return found
+        return matches
 
     def _paths(self, name: str) -> list[str]:
         """A bare name stands for each path that ends in it, unless it is a known file of this folder."""
         path = without_password(name) if is_uri(name) else str(local_path(name))
-        namesakes = {one.file for one in self._sources.values() if PurePosixPath(one.file).name == name}
+        namesakes = {
+            source.file for source in self._sources.values() if PurePosixPath(source.file).name == name
+        }
         return [path] if self._known.at_path(path) else sorted({path, *namesakes})
 
-    def _at(self, name: str) -> list[Source]:
+    def _sources_at(self, name: str) -> list[Source]:
         """The source that lies at a path now. If nothing does, the last one that did."""
         if path := self._locate(name):
-            return self._identified(path)
+            return self._identify(path)
         earlier = self._known.at_path(name)
         return [source for source in earlier if source.stamp] or earlier
 
-    def _identified(self, path: Location) -> list[Source]:
+    def _identify(self, path: Location) -> list[Source]:
+        """The source that a file is: unchanged, moved here, or grown since. None gives an empty list."""
         stamp = path.stamp()
         if source := self._known.unchanged(path, stamp):
             return [source]
@@ -137,9 +146,12 @@ class _Finder:
 
     def _hint(self, name: str) -> str:
         earlier = [
-            one for path in self._paths(name) for one in self._known.at_path(path) if self.days_of(one)
+            source
+            for path in self._paths(name)
+            for source in self._known.at_path(path)
+            if self.days_of(source)
         ]
         if not earlier:
             return ": `topiclib export ingest` lists the files"
-        choices = ", ".join(map(self.described, earlier[-SHOWN:]))
+        choices = self._describe_latest(earlier)
         return f". To remove one that lay there before, give its present path or its id: {choices}"

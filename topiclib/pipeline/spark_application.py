@@ -25,7 +25,10 @@ KEPT_LOGS = 30
 
 
 class Application:
-    """The log moves into `logs` at the end, unless the input was refused: then nothing may change."""
+    """Starts Spark on first use, and stops it on exit.
+
+    Its log then moves into `logs`, unless the input was refused: then the workspace may not change.
+    """
 
     def __init__(self, options: settings.Spark, stages: Stages) -> None:
         self._options = options
@@ -33,14 +36,14 @@ class Application:
         self.logs: Folder | None = None
         self._scratch = tempfile.TemporaryDirectory(prefix="topiclib-")
         self._log = Path(self._scratch.name) / "spark.log"
-        self._own = False
+        self._owns_session = False
 
     @cached_property
     def session(self) -> SparkSession:
         if session.submitted() and (self._options.master or self._options.conf):
             self._stages.say("warning: spark.master and spark.conf are ignored; give them to spark-submit")
         with self._stages.stage("spark", "Starting Spark"):
-            spark, self._own = session.start(self._options, self._log)
+            spark, self._owns_session = session.start(self._options, self._log)
         return spark
 
     def __enter__(self) -> Self:
@@ -56,19 +59,19 @@ class Application:
                     stream.seek(0)
                     cause = spark_failures.describe(error, stream.read())
                     traceback.print_exception(error, file=stream)
-            if self._own:
+            if self._owns_session:
                 with suppress(Exception):  # a JVM that has died cannot be stopped
                     self.session.stop()
             if self._log.exists() and not isinstance(error, InputError):
-                kept = ""
+                log_note = ""
                 with suppress(OSError):  # a full disk must not hide the cause, or fail what is stored
-                    kept = f" (the full log is {self._keep_log(self.logs)})" if self.logs else ""
+                    log_note = f" (the full log is {self._keep_log(self.logs)})" if self.logs else ""
                 if cause:
-                    raise TopiclibError(without_password(cause) + kept) from None
+                    raise TopiclibError(without_password(cause) + log_note) from None
 
     def _keep_log(self, logs: Folder) -> str:
         name = f"spark-{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%S.%f}.log"
         logs.write(name, redacted(self._log.read_text(errors="replace")).encode())
-        for old in [found for found in logs.list() if found.startswith("spark-")][:-KEPT_LOGS]:
+        for old in [file for file in logs.list() if file.startswith("spark-")][:-KEPT_LOGS]:
             logs.delete(old)
         return f"{logs}/{name}"

@@ -1,7 +1,7 @@
 """The few lines that a command prints when it is done."""
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from topiclib.core.formatting import counted
 from topiclib.core.nouns import Nouns
@@ -16,12 +16,17 @@ SHOWN_DAYS = 7
 
 
 def fitted(model: Fitted, nouns: Nouns, choices: Sequence[str]) -> str:
+    """What `fit` prints. `choices` are sentences on the settings that were chosen from the data."""
     record = model.record
     summary = summary_of(model)
     topics = Topics(model)
     nouns = nouns.among(record.corpus["users"], record.corpus["documents"])
     iterations = counted(len(record.objectives), "iteration")
-    remarks = [findings.too_many_topics(record), findings.too_little_content(topics, nouns), matched(record)]
+    remarks = [
+        findings.too_many_topics(record),
+        findings.too_little_content(topics, nouns),
+        topic_matches(record),
+    ]
     lines = [
         f"Fitted the {record.kind} model to {_size(record, nouns)}.",
         *choices,
@@ -38,14 +43,16 @@ def fitted(model: Fitted, nouns: Nouns, choices: Sequence[str]) -> str:
     return "\n".join(lines)
 
 
-def matched(record: Record) -> str:
-    if not (match := record.match):
+def topic_matches(record: Record) -> str:
+    """Which topics kept their ids from the model before, if there was one."""
+    match = record.match
+    if not match:
         return ""
-    kept = match.similarities.values()
+    similarities = match.similarities.values()
     text = "No topic keeps its id."
-    if kept:
-        similarity = f"{min(kept):.2f} to {max(kept):.2f}"
-        text = f"Topics that keep their ids: {len(kept)}, with a similarity of {similarity}."
+    if similarities:
+        similarity = f"{min(similarities):.2f} to {max(similarities):.2f}"
+        text = f"Topics that keep their ids: {len(similarities)}, with a similarity of {similarity}."
     for name, ids in (("New", match.new), ("Vanished", match.vanished)):
         if ids:
             text += f" {name}: {', '.join(map(str, ids))}."
@@ -53,6 +60,7 @@ def matched(record: Record) -> str:
 
 
 def updated(model: Fitted, days: Sequence[dt.date]) -> str:
+    """What `update` prints: the scores of these days, and whether a refit is due."""
     rows = [row for row in model.table("updates").arrow().to_pylist() if row["day"] in days]
     lines = [f"The {model.record.kind} model has now seen the days up to {model.record.last_day}."]
     if not rows:
@@ -64,11 +72,10 @@ def updated(model: Fitted, days: Sequence[dt.date]) -> str:
     if len(rows) > SHOWN_DAYS:
         lines.append(f"  ... {counted(len(rows) - SHOWN_DAYS, 'earlier day')}")
     for row in rows[-SHOWN_DAYS:]:
-        own, plain = (
-            f"{row[name]:,.1f}" if row[name] else "-" for name in ("perplexity", "popularity_perplexity")
-        )
+        perplexity = _perplexity_cell(row["perplexity"])
+        baseline = _perplexity_cell(row["popularity_perplexity"])
         lines.append(
-            f"  {row['day']}  {row['views']:>11,}  {own:>10}  {plain:>13}  {row['unknown_share']:>13.1%}"
+            f"  {row['day']}  {row['views']:>11,}  {perplexity:>10}  {baseline:>13}  {row['unknown_share']:>13.1%}"
             f"  {row['new_pages']:>9,}  {row['new_users']:>9,}"
         )
     lines += summary_of(model).update_lines()
@@ -76,7 +83,19 @@ def updated(model: Fitted, days: Sequence[dt.date]) -> str:
 
 
 def refit_advice(model: Fitted) -> str:
-    return f"due: {reason}" if (reason := model.refit_reason) else "not due"
+    reason = model.refit_reason
+    return f"due: {reason}" if reason else "not due"
+
+
+def day_range(days: Collection[dt.date]) -> str:
+    """The first day to the last, or the only one."""
+    first = min(days)
+    last = max(days)
+    return str(first) if first == last else f"{first} to {last}"
+
+
+def _perplexity_cell(perplexity: float | None) -> str:
+    return f"{perplexity:,.1f}" if perplexity else "-"
 
 
 def _size(record: Record, nouns: Nouns) -> str:
@@ -89,7 +108,8 @@ def _size(record: Record, nouns: Nouns) -> str:
 
 
 def _pruning(record: Record, nouns: Nouns) -> list[str]:
-    if not (views := record.corpus["pruned_views"]):
+    views = record.corpus["pruned_views"]
+    if not views:
         return []
     reason = "for being too rare or too common" if nouns.is_text else "of pruned pages"
     return [f"It leaves out {counted(views, nouns.view)} {reason} (vocabulary.*)."]
@@ -102,9 +122,9 @@ def _topic_count(record: Record) -> list[str]:
             return ["There is too little data to choose the number of topics: set model.topics."]
         return []
     chosen = len(record.topic_shares)
-    most = max(record.topic_curve)
-    tried = f"{min(record.topic_curve)} to {most}"
+    largest = max(record.topic_curve)
+    tried = f"{min(record.topic_curve)} to {largest}"
     lines = [f"Held-out prediction chose {counted(chosen, 'topic')}, of {tried} that were tried."]
-    if chosen == most >= MANY:
+    if chosen == largest >= MANY:
         lines.append("That is the most that it can try here. The data may support more: set model.topics.")
     return lines

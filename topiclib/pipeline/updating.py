@@ -18,78 +18,86 @@ from topiclib.storage.manifest import StoredModel
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-DAYS_AT_ONCE = 30
+DAYS_PER_BATCH = 30
 LOCAL_MAX_STATE_BYTES = 300_000_000  # of the visitors, as stored; up to here engine=auto updates in process
 
 
 class Updated(NamedTuple):
     days: list[dt.date]  # that were read
     refitted: bool
-    new_mixes: int  # folders
+    new_mixes: int  # folders of mixes that were added
     engine: str
-    note: str
+    note: str  # on any replay
 
 
 def update(fitter: Fitter, until: dt.date) -> Updated | None:
     """Updates the model, or returns None if nothing is new. A replay never leaves it at an earlier day."""
     write = fitter.write
-    start = fitter.write.current()
-    late = fitter.write.manifest.changed_from
+    start = write.current()
+    changed_from = write.manifest.changed_from
     record = model_store.read(write).record
-    refitted = False
     record.require("updates")
-    if (
-        late
-        and late <= record.origin.last_day
-        and (write.manifest.dropped_to or dt.date.min) < record.first_day
-    ):
+    fit_saw_change = changed_from is not None and changed_from <= record.origin.last_day
+    has_all_fit_days = (write.manifest.dropped_to or dt.date.min) < record.first_day
+    refitted = fit_saw_change and has_all_fit_days
+    if refitted:
         fitter.make_current(start.recipe, record.origin.last_day + dt.timedelta(1))
-        refitted = True
-    elif late:
-        model_store.rewind(write, late)
+    elif changed_from:
+        model_store.rewind(write, changed_from)
     base = write.current()
     days = [day for day in write.manifest.days if base.last_day < day <= max(until, start.last_day)]
-    if not days and not late:
+    if not days and not changed_from:
         return None
     # The last days are the likeliest to get late lines, so a model is kept from before each.
     earlier = days[: -model_store.KEPT_UPDATES]
     last = days[-model_store.KEPT_UPDATES :]
-    groups = [earlier[at : at + DAYS_AT_ONCE] for at in range(0, len(earlier), DAYS_AT_ONCE)]
-    spark = session(fitter, base, days)
+    groups = [earlier[first : first + DAYS_PER_BATCH] for first in range(0, len(earlier), DAYS_PER_BATCH)]
+    spark = choose_session(fitter, base, days)
     for group in groups + [[day] for day in last]:
         _advance(fitter, group, spark)
-    read = [day for day in write.manifest.days if day <= base.last_day and refitted] + days
+    days_read = [day for day in write.manifest.days if day <= base.last_day and refitted] + days
     new_mixes = len(write.current().mixes) - len(base.mixes) + refitted
-    return Updated(read, refitted, new_mixes, "spark" if spark else "local", _note(late, base, refitted))
+    return Updated(
+        days_read,
+        refitted,
+        new_mixes,
+        "spark" if spark else "local",
+        _replay_note(changed_from, base, refitted),
+    )
 
 
 def unlearn(fitter: Fitter) -> Updated | None:
-    """Replays the days from the first that has changed. None if only a new fit can leave them behind."""
+    """Replays the days from the first that has changed. Returns None if only a new fit can do that."""
     write = fitter.write
-    start = fitter.write.current()
-    late = write.manifest.changed_from or dt.date.max
+    start = write.current()
+    changed_from = write.manifest.changed_from or dt.date.max
     dropped = write.manifest.dropped_to or dt.date.min
-    bases = (write.manifest.models[own].last_day for own in write.manifest.chain)
-    if model_store.read(write).record.has_probabilities and any(dropped <= day < late for day in bases):
+    last_days = (write.manifest.models[model].last_day for model in write.manifest.chain)
+    if model_store.read(write).record.has_probabilities and any(
+        dropped <= day < changed_from for day in last_days
+    ):
         return update(fitter, start.last_day)
     return None
 
 
-def _note(late: dt.date | None, base: StoredModel, refitted: bool) -> str:
-    if not late:
+def _replay_note(changed_from: dt.date | None, base: StoredModel, refitted: bool) -> str:
+    if not changed_from:
         return ""
     if refitted:
-        return f"The counts of {late} have changed since the fit saw them, so it was done again."
-    if base.last_day < late:
-        return f"The counts of {late} have changed, so the model was replayed from {base.last_day}."
+        return f"The counts of {changed_from} have changed since the fit saw them, so it was done again."
+    if base.last_day < changed_from:
+        return f"The counts of {changed_from} have changed, so the model was replayed from {base.last_day}."
     return (
-        f"The counts of {late} have changed, but retention has dropped days that a replay would need. "
+        f"The counts of {changed_from} have changed, but retention has dropped days that a replay would need. "
         f"Late lines up to {base.last_day} enter the model at its next fit."
     )
 
 
-def session(fitter: Fitter, stored: StoredModel, days: Sequence[dt.date]) -> SparkSession | None:
-    """engine=auto goes by what an update reads: the new days, the users' names, and the visitors' states."""
+def choose_session(fitter: Fitter, stored: StoredModel, days: Sequence[dt.date]) -> SparkSession | None:
+    """Spark's session if an update of `stored` over these days is to run there, and otherwise None.
+
+    engine=auto goes by what an update reads: the new days, the users' names, and the visitors' states.
+    """
     write = fitter.write
     engine = fitter.context.settings.engine
     if engine == "auto":
@@ -104,7 +112,8 @@ def session(fitter: Fitter, stored: StoredModel, days: Sequence[dt.date]) -> Spa
     return fitter.context.spark.session if engine == "spark" else None
 
 
-def later_corpus(fitter: Fitter, days: Sequence[dt.date], spark: SparkSession | None) -> CorpusData:
+def unpruned_corpus(fitter: Fitter, days: Sequence[dt.date], spark: SparkSession | None) -> CorpusData:
+    """The corpus of some days, unpruned but for the cap on pages."""
     partitions = fitter.context.settings.spark.partitions
     return corpora.corpus(fitter.write, days, Pruning(max_pages=MAX_PAGES), spark, partitions)
 
@@ -115,7 +124,7 @@ def _advance(fitter: Fitter, days: Sequence[dt.date], spark: SparkSession | None
     title = f"Updating over {counted(len(days), 'day')} to {days[-1]} {'on Spark' if spark else 'in process'}"
     with stages.stage("update", title) as progress:
         fitted = model_store.read(write, spark)
-        corpus = later_corpus(fitter, days, spark)
+        corpus = unpruned_corpus(fitter, days, spark)
         model_store.add_update(
             write, advance(fitted, fitted.factors(), corpus, lambda day: progress(str(day))), spark
         )

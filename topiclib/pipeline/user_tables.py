@@ -21,7 +21,7 @@ from topiclib.ingest.sources import locations
 from topiclib.ingest.sources.fingerprints import LEAVE_OUT, InputFile, fingerprint
 from topiclib.ingest.user_tables import USUAL_NAMES, UserFile
 from topiclib.pipeline.context import Context
-from topiclib.pipeline.workspace_names import NOBODY, WorkspaceNames
+from topiclib.pipeline.workspace_names import FORGOTTEN, WorkspaceNames
 from topiclib.storage.workspace import Snapshot
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class StreamedFile(TableFile):
     spark: SparkSession | None
 
     def read(self, columns: SideColumns, headers: Mapping[str, str], users: Table) -> GivenRows:
-        return given_rows(
+        return read_rows(
             self.context, self.workspace, self.file, columns, headers, users, self.scratch, self.spark
         )
 
@@ -57,7 +57,7 @@ def find(context: Context, path: str) -> InputFile:
         raise InputError(str(error).removesuffix(LEAVE_OUT)) from None
 
 
-def given_rows(
+def read_rows(
     context: Context,
     workspace: Snapshot,
     file: InputFile,
@@ -69,34 +69,34 @@ def given_rows(
 ) -> GivenRows:
     """Streams the rows into `scratch`. `headers` says what the file calls a column, where that is known."""
     settings = workspace.settled(context.settings)
-    accepted = {
-        column: [header] if (header := headers.get(column)) else USUAL_NAMES[column]
-        for column in columns.schema.names
-    }
+    accepted = {}
+    for column in columns.schema.names:
+        header = headers.get(column)
+        accepted[column] = [header] if header else USUAL_NAMES[column]
     if "user" in accepted and settings.input.columns.user:
         accepted["user"] = [*accepted["user"][:1], settings.input.columns.user, *accepted["user"][1:]]
     required = {column: accepted[column] for column in columns.required}
     optional = {column: accepted[column] for column in columns.optional}
     table = UserFile(file, required, optional, settings.input)
 
-    def given_names() -> Iterator[str]:
-        return (name for row in table.rows() for column in columns.users if (name := row[column]))
+    def names_in_file() -> Iterator[str]:
+        for row in table.rows():
+            yield from filter(None, (row[column] for column in columns.users))
 
-    examples = list(islice(given_names(), EXAMINED))
+    examples = list(islice(names_in_file(), EXAMINED))
     stored_as = WorkspaceNames(workspace).rule_for_table(examples, users)
 
-    def given_as(stored: str) -> str:
-        return next((name for name in given_names() if stored_as(name) == stored), stored)
+    def name_in_file(stored: str) -> str:
+        return next((name for name in names_in_file() if stored_as(name) == stored), stored)
 
     def batches() -> Iterator[pa.RecordBatch]:
         rows = table.rows() if "outcome" not in accepted else map(user_tables.as_outcome, table.rows())
         stored = (
-            row | {column: stored_as(name) for column in columns.users if (name := row[column])}
-            for row in rows
+            row | {column: stored_as(row[column]) for column in columns.users if row[column]} for row in rows
         )
         while batch := list(islice(stored, BATCH_ROWS)):
             yield pa.RecordBatch.from_pylist(batch, columns.schema)
 
     parquet.write(scratch, batches(), columns.schema)
-    examples = [name for name in examples if stored_as(name) != NOBODY]
-    return GivenRows(stored_table(spark, scratch), examples, stored_as, given_as)
+    examples = [name for name in examples if stored_as(name) != FORGOTTEN]
+    return GivenRows(stored_table(spark, scratch), examples, stored_as, name_in_file)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import compress
+from itertools import chain, compress
 from typing import Any, Self
 
 import pyarrow as pa
@@ -21,7 +21,7 @@ from topiclib.ingest.rules.users import KnownBy, UserRules
 from topiclib.storage import erased, forgetting
 from topiclib.storage.workspace import SECRET, Snapshot
 
-NOBODY = "\0"  # in place of a forgotten user's name
+FORGOTTEN = "\0"  # in place of a forgotten user's name
 
 _USERS = pa.schema({"user": pa.string()})
 
@@ -56,19 +56,19 @@ class WorkspaceNames(UserNames):
         if not unknown or not self._check_key():
             return list(names)
         spellings = {name: sorted(forgetting.spellings(self._workspace, name)) for name in unknown}
-        candidates = [candidate for candidates in spellings.values() for candidate in candidates]
-        known = set(compress(candidates, are_among(users, candidates)))
-        return [next(filter(known.__contains__, spellings.get(name, ())), name) for name in names]
+        candidates = list(chain.from_iterable(spellings.values()))
+        stored_names = set(compress(candidates, are_among(users, candidates)))
+        return [next(filter(stored_names.__contains__, spellings.get(name, ())), name) for name in names]
 
-    def stored_rows(self, given: GivenRows, users: Table) -> GivenRows:
+    def stored_rows(self, file_rows: GivenRows, users: Table) -> GivenRows:
         """Only the names that the model does not know come to the driver."""
-        unknown = _unknown_names(given.rows, users)
+        unknown = _unknown_names(file_rows.rows, users)
         if not len(unknown) or not self._check_key():
-            return given
-        stored_as = self.rule_for_table(given.examples, users)
+            return file_rows
+        stored_as = self.rule_for_table(file_rows.examples, users)
         stored = pa.array(map(stored_as, unknown.to_pylist()), pa.string())
-        rows = given.rows.map(partial(_renamed, old=unknown, new=stored), given.rows.schema)
-        examples = [name for name in given.examples if stored_as(name) != NOBODY]
+        rows = file_rows.rows.map(partial(_rename_users, old=unknown, new=stored), file_rows.rows.schema)
+        examples = [name for name in file_rows.examples if stored_as(name) != FORGOTTEN]
         return GivenRows(rows, examples, stored_as)
 
     def unknown(self, name: str, users: Table) -> str:
@@ -77,13 +77,13 @@ class WorkspaceNames(UserNames):
         return spelling.unknown("user", name, users, partial(privacy.pseudonym, self._key))
 
     def rule_for_table(self, examples: Sequence[str], users: Table) -> Callable[[str], str]:
-        """A function from a name in a table to the stored name, or to `NOBODY` for a forgotten user.
+        """A function from a name in a table to the stored name, or to `FORGOTTEN` for a forgotten user.
 
         A table's ids are stored as they are, and a log's names and cookies under pseudonyms. The `examples`,
         some of the table's names, decide which these are. So a table of any size needs no further look-up.
         """
         if not self._has_key:
-            raise InputError(self._no_key)
+            raise InputError(self._no_key_message)
         rules = UserRules(self._options, self._key)
         candidates = [partial(self._as_ingested, rules, known_by) for known_by in (KnownBy.TABLE, KnownBy.ID)]
         as_ingested = max(candidates, key=lambda rule: are_among(users, list(map(rule, examples))).sum())
@@ -91,7 +91,7 @@ class WorkspaceNames(UserNames):
         def stored_as(name: str) -> str:
             stored = as_ingested(name)
             is_forgotten = self._forgotten and privacy.pseudonym(self._marking_key, stored) in self._forgotten
-            return NOBODY if is_forgotten else stored
+            return FORGOTTEN if is_forgotten else stored
 
         return stored_as
 
@@ -103,22 +103,22 @@ class WorkspaceNames(UserNames):
         return rules.stored(name, known_by) if as_in_table == name else as_in_table
 
     @property
-    def _no_key(self) -> str:
+    def _no_key_message(self) -> str:
         return f"cannot read {self._workspace.folder}/{SECRET}, so users cannot be found by their real names"
 
     def _check_key(self) -> bool:
         """Whether the key could be read. If not, it warns."""
         if not self._has_key:
-            warn(self._no_key)
+            warn(self._no_key_message)
         return self._has_key
 
 
 def _unknown_names(rows: Table, users: Table) -> pa.Array:
     """The distinct names in the rows' column `user` that are not among the users."""
-    given = rows.select(["user"]).map(_as_text, _USERS)
-    known = users.select(["user"]).map(_as_text, _USERS)
-    pieces = given.pieces()
-    blocks = given.by_user(known, _not_among, max(pieces.cores, 1))
+    row_users = rows.select(["user"]).map(_cast_to_text, _USERS)
+    model_users = users.select(["user"]).map(_cast_to_text, _USERS)
+    pieces = row_users.pieces()
+    blocks = row_users.by_user(model_users, _distinct_unknown, max(pieces.cores, 1))
     names = blocks.table(_batches, _USERS).arrow()["user"].combine_chunks()
     blocks.release()
     pieces.release()
@@ -128,13 +128,13 @@ def _unknown_names(rows: Table, users: Table) -> pa.Array:
 # The rest runs on the executors, and never sees the key.
 
 
-def _as_text(users: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+def _cast_to_text(users: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
     yield users.drop_null().cast(_USERS)
 
 
-def _not_among(given: pa.Table, known: pa.Table) -> pa.Table:
-    names = given["user"].unique()
-    is_known = pc.is_in(names, known["user"].combine_chunks())
+def _distinct_unknown(row_users: pa.Table, model_users: pa.Table) -> pa.Table:
+    names = row_users["user"].unique()
+    is_known = pc.is_in(names, model_users["user"].combine_chunks())
     return pa.table([names.filter(pc.invert(is_known))], schema=_USERS)
 
 
@@ -142,7 +142,7 @@ def _batches(rows: pa.Table) -> Iterator[pa.RecordBatch]:
     yield from rows.to_batches()
 
 
-def _renamed(rows: pa.RecordBatch, old: pa.Array, new: pa.Array) -> Iterator[pa.RecordBatch]:
+def _rename_users(rows: pa.RecordBatch, old: pa.Array, new: pa.Array) -> Iterator[pa.RecordBatch]:
     users = pc.coalesce(new.take(pc.index_in(rows["user"], old)), rows["user"])
     columns = [users if name == "user" else rows[name] for name in rows.schema.names]
     yield pa.record_batch(columns, schema=rows.schema)

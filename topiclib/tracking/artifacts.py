@@ -1,4 +1,4 @@
-"""Finds and rewrites what a run's artifacts hold of some traces. They lie in a folder of this machine."""
+"""Searches and rewrites the artifacts of one run, in a local folder, to erase users and their pages."""
 
 from __future__ import annotations
 
@@ -22,41 +22,42 @@ Edit = Callable[[pa.RecordBatch], pa.RecordBatch]
 _NO_REPORT = "<p>This report showed data that were erased. <code>topiclib report</code> writes a new one.</p>"
 
 
-def with_traces(run: Path, traces: Traces) -> list[Path]:
-    """The run's files that have any, in the order in which to erase them.
+def files_with_traces(run: Path, traces: Traces) -> list[Path]:
+    """The run's files that hold any of the traces, in the order in which to erase them.
 
-    A plot cannot be searched, so all go if any other file has a page or a title. They go first, or a call
-    that follows a kill could no longer tell.
+    Plots cannot be searched, so all are listed if another file has an erased page or title. They come first:
+    if the other files went first and the process were killed, the next call would miss the plots.
     """
     files = [file for file in sorted(run.rglob("*")) if file.is_file() and file.stat().st_size]
-    stale = [file for file in files if _holds(run, file, traces)]
-    if traces.has_content and any(_holds(run, file, traces.only_content()) for file in stale):
+    stale = [file for file in files if _has_traces(run, file, traces)]
+    if traces.has_content and any(_has_traces(run, file, traces.only_content()) for file in stale):
         return [file for file in files if file.parent == run / PLOTS] + stale
     return stale
 
 
 def erase(file: Path, traces: Traces) -> None:
-    """Rewrites one of the files `with_traces`. One that cannot be read is left empty."""
+    """Rewrites a file that `files_with_traces` listed. A file that cannot be read is left empty."""
     if file.name == REPORT:
         withdraw_report(file)
     elif file.name == SUMMARY:
-        _write(file, traces.without_lines(_text(file)))
+        _write_text(file, traces.without_lines(_read_text(file)))
     elif file.suffix == ".json":
-        _write(file, json.dumps(_with_placeholders(_example(file), traces)))
-    elif file.suffix == ".parquet" and columns_of(file) is not None:
+        _write_text(file, json.dumps(_redact_example(_read_example(file), traces)))
+    elif file.suffix == ".parquet" and read_columns(file) is not None:
         rewrite_table(file, partial(traces.erased, user_columns(file)))
     else:
-        _write(file, "")
+        _write_text(file, "")
 
 
 def withdraw_report(file: Path) -> None:
-    """The path of a user is drawn there, so taking the name out would not be enough."""
-    _write(file, _NO_REPORT)
+    """Replaces a report by a notice. It plots single users, so removing a name would not be enough."""
+    _write_text(file, _NO_REPORT)
 
 
 def rewrite_table(file: Path, edit: Edit) -> None:
+    """Replaces a Parquet file atomically, with `edit` applied to each batch."""
     with (
-        _replacing(file) as target,
+        _atomic_replacement(file) as target,
         pq.ParquetFile(file) as old,
         pq.ParquetWriter(target, old.schema_arrow) as new,
     ):
@@ -64,8 +65,8 @@ def rewrite_table(file: Path, edit: Edit) -> None:
             new.write_batch(edit(batch))
 
 
-def columns_of(file: Path) -> list[str] | None:
-    """The columns of a Parquet file, or None if a kill has cut it off."""
+def read_columns(file: Path) -> list[str] | None:
+    """The columns of a Parquet file, or None if it is truncated."""
     try:
         return pq.read_schema(file).names
     except pa.ArrowInvalid:
@@ -73,7 +74,7 @@ def columns_of(file: Path) -> list[str] | None:
 
 
 def user_columns(file: Path) -> tuple[str, ...]:
-    """A table's folder has its name. Any other file names users as a table does that is not declared."""
+    """The columns that name users, looked up in the catalogue by the name of the file's folder."""
     return catalogue.of_model(file.parent.name).users
 
 
@@ -83,38 +84,40 @@ def delete_partial_files(run: Path) -> None:
         file.unlink()
 
 
-def _holds(run: Path, file: Path, traces: Traces) -> bool:
+def _has_traces(run: Path, file: Path, traces: Traces) -> bool:
     name = file.relative_to(run).as_posix()
     if name == REPORT:
-        return _text(file) != _NO_REPORT and traces.are_in_report(_text(file))
+        return _read_text(file) != _NO_REPORT and traces.are_in_report(_read_text(file))
     if name == SUMMARY:
-        return traces.without_lines(_text(file)) != _text(file)
+        return traces.without_lines(_read_text(file)) != _read_text(file)
     if name.startswith("model/") and name.endswith("input_example.json"):
-        return _with_placeholders(_example(file), traces) != _example(file)
+        return _redact_example(_read_example(file), traces) != _read_example(file)
     if not (name.startswith(("factors/", "model/")) and name.endswith(".parquet")):
         return False
-    if (names := columns_of(file)) is None:
+    names = read_columns(file)
+    if names is None:
         return True
     users = user_columns(file)
-    if not (columns := traces.columns(names, users)):
+    columns = traces.columns(names, users)
+    if not columns:
         return False
     with pq.ParquetFile(file) as table:
         return any(traces.are_in(users, batch) for batch in table.iter_batches(columns=columns))
 
 
-def _example(file: Path) -> Any:
+def _read_example(file: Path) -> Any:
     try:
-        return json.loads(_text(file))
-    except ValueError:  # a kill has cut it off
+        return json.loads(_read_text(file))
+    except ValueError:  # truncated by a killed writer
         return None
 
 
-def _with_placeholders(node: Any, traces: Traces) -> Any:
-    """An input example has a row of day, user and page, under the key `data`."""
+def _redact_example(node: Any, traces: Traces) -> Any:
+    """An input example with erased pages replaced. Its rows of day, user and page lie under `data`."""
     if not isinstance(node, dict):
         return node
     if "data" not in node:
-        return {key: _with_placeholders(value, traces) for key, value in node.items()}
+        return {key: _redact_example(value, traces) for key, value in node.items()}
     rows = [
         [day, user, traces.placeholder(page) if str(page) in traces.pages else page]
         for day, user, page in node["data"]
@@ -122,18 +125,18 @@ def _with_placeholders(node: Any, traces: Traces) -> Any:
     return node | {"data": rows}
 
 
-def _text(file: Path) -> str:
+def _read_text(file: Path) -> str:
     return file.read_text("utf-8", errors="replace")
 
 
-def _write(file: Path, text: str) -> None:
-    with _replacing(file) as target:
+def _write_text(file: Path, text: str) -> None:
+    with _atomic_replacement(file) as target:
         target.write_text(text, "utf-8")
 
 
 @contextmanager
-def _replacing(file: Path) -> Iterator[Path]:
-    """Yields a file to write, which then takes the other's place in one step."""
+def _atomic_replacement(file: Path) -> Iterator[Path]:
+    """Yields a temporary path to write, which then replaces `file` atomically."""
     target = file.with_name(f".{file.name}.partial")
     yield target
     target.chmod(file.stat().st_mode)

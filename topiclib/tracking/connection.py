@@ -14,7 +14,6 @@ from contextlib import closing, contextmanager, suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import unquote, urlsplit
 
 from topiclib.core import spark_failures
 from topiclib.core.errors import TopiclibError
@@ -23,7 +22,9 @@ from topiclib.core.processes import Workers
 from topiclib.core.settings import Mlflow
 from topiclib.files.folder import Folder, LocalFolder
 from topiclib.storage.workspace import MLFLOW
-from topiclib.tracking import schema
+from topiclib.tracking import compatibility, schema
+from topiclib.tracking.compatibility import REGISTRY_VARIABLE, TRACKING_VARIABLE
+from topiclib.tracking.database import is_workspace_artifacts, relocate_artifacts, sqlite_file, sqlite_uri
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -31,13 +32,12 @@ if TYPE_CHECKING:
 
 NO_STORE = "a workspace behind a URI cannot hold MLflow's database: set mlflow.tracking_uri"
 
-KNOCK_SECONDS = 20
-REGISTRY_VARIABLE = "MLFLOW_REGISTRY_URI"
+PROBE_SECONDS = 20
 
 _DATABASE_FILE = "mlflow.db"
-_DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
-_KIND = "mlflow.experimentKind"
-_EXPERIMENT_TAGS = {_KIND: "custom_model_development"}  # or the browser shows it as GenAI
+_DATABASE_SCHEMES = ("sqlite", "postgresql", "mysql", "mssql")
+_KIND_TAG = "mlflow.experimentKind"
+_EXPERIMENT_TAGS = {_KIND_TAG: "custom_model_development"}  # or MLflow's UI shows it as GenAI
 _TRAINING_VIEW = "workflowType=machine_learning"  # later versions go by the address, and not by the tag
 _LOCAL_BROWSER = "http://127.0.0.1:5000"  # where `mlflow ui` listens
 _ENVIRONMENT = {
@@ -48,65 +48,70 @@ _ENVIRONMENT = {
 }
 
 
-class Store:
+class TrackingStore:
+    """The tracking store that the settings or the environment name, or else the workspace's SQLite file."""
+
     def __init__(self, options: Mlflow, workspace: Folder) -> None:
-        self._location = options.artifact_location
-        self._home = workspace.path / MLFLOW if isinstance(workspace, LocalFolder) else None
-        self._given = options.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
-        self.own_database = self._home / _DATABASE_FILE if self._home else None
-        self._database = None if self._given else self.own_database
+        self._artifact_location = options.artifact_location
+        self._mlflow_folder = workspace.path / MLFLOW if isinstance(workspace, LocalFolder) else None
+        self._configured_uri = options.tracking_uri or os.environ.get(TRACKING_VARIABLE)
+        self.workspace_database = self._mlflow_folder / _DATABASE_FILE if self._mlflow_folder else None
+        self._default_database = None if self._configured_uri else self.workspace_database
         self._empty_database: Callable[[], bytes] = _empty_database
 
     @cached_property
     def uri(self) -> str:
-        return self._given or (sqlite_uri(self._database) if self._database else "")
+        """The tracking URI. It is empty if none is set and the workspace is not on a local disk."""
+        return self._configured_uri or (sqlite_uri(self._default_database) if self._default_database else "")
 
     def prepare(self, background: Workers) -> None:
         """Starts to build the workspace's database if it has none, since that takes MLflow seconds."""
-        if self._database and not self.exists:
+        if self._default_database and not self.exists:
             self._empty_database = background.start(_empty_database)
 
     @property
     def exists(self) -> bool:
-        return self._database.exists() if self._database else bool(self.uri)
+        return self._default_database.exists() if self._default_database else bool(self.uri)
 
     @property
     def file(self) -> Path | None:
-        """Where its database lies, if it is SQLite."""
+        """The database's file, if the store is SQLite."""
         return sqlite_file(self.uri) if self.uri.startswith("sqlite") else None
 
     @property
-    def is_own(self) -> bool:
-        """Whether it is the database in the workspace, which a setting may name too."""
-        return bool(self.file and self.own_database and self.file.resolve() == self.own_database.resolve())
+    def is_in_workspace(self) -> bool:
+        """Whether the store is the workspace's database, by default or because a setting names it."""
+        return bool(
+            self.file and self.workspace_database and self.file.resolve() == self.workspace_database.resolve()
+        )
 
     @property
     def own_artifacts(self) -> Path | None:
         """Where runs keep their files in the workspace, unless a server has them."""
-        return self._home / "artifacts" if self._home else None
+        return self._mlflow_folder / "artifacts" if self._mlflow_folder else None
 
     @cached_property
     def client(self) -> MlflowClient:
-        if self._home and self._database and not self.exists:
-            LocalFolder(self._home).write(self._database.name, self._empty_database())
+        if self._mlflow_folder and self._default_database and not self.exists:
+            LocalFolder(self._mlflow_folder).write(self._default_database.name, self._empty_database())
         elif self.uri.startswith("sqlite") and self.own_artifacts:
-            self._upgrade_own_database()
-            _follow_move(self.uri, self.own_artifacts, is_own=bool(self._database))
+            self._upgrade_workspace_database()
+            relocate_artifacts(self.uri, self.own_artifacts, is_default=bool(self._default_database))
         elif self.uri.startswith("http"):
-            _knock(self.uri)
+            _check_reachable(self.uri)
         return _new_client(self.uri, self._registry)
 
-    def _upgrade_own_database(self) -> None:
-        """Any other is its owner's to migrate."""
+    def _upgrade_workspace_database(self) -> None:
+        """Migrates the workspace's database. Any other database is its owner's to migrate."""
         database = sqlite_file(self.uri)
-        if self.is_own and database.is_file():
+        if self.is_in_workspace and database.is_file():
             _configure_mlflow()
-            with _quiet(), warnings.catch_warnings(action="ignore"):
+            with compatibility.no_info_logging(), warnings.catch_warnings(action="ignore"):
                 schema.upgrade(database)
 
     @property
     def has_aliases(self) -> bool:
-        """Open-source Unity Catalog has none, and drops a version's tags."""
+        """Whether the registry supports aliases. Open-source Unity Catalog does not."""
         return not self._registry.startswith("uc:")
 
     @property
@@ -114,31 +119,31 @@ class Store:
         return is_unity_catalog(self._registry)
 
     @property
-    def other_registry(self) -> str | None:
-        """The registry, if it keeps its own copies of models and does not come with the tracking store."""
+    def separate_registry(self) -> str | None:
+        """The registry's URI, if it is apart from the tracking store and keeps copies of models."""
         return os.environ.get(REGISTRY_VARIABLE) if self.has_unity_catalog else None
 
     def download_version(self, name: str, version: str, folder: Path) -> None:
         """Fetches a model version's files from the registry."""
         from mlflow.artifacts import download_artifacts
 
-        with _variable(REGISTRY_VARIABLE, self._registry):
+        with compatibility.default_registry_uri(self._registry):
             download_artifacts(f"models:/{name}/{version}", dst_path=str(folder))
 
     def can_register(self, model: str) -> bool:
+        """Whether the registry accepts this name. Unity Catalog needs CATALOG.SCHEMA.NAME."""
         return not self.has_unity_catalog or model.count(".") == 2
 
     @property
     def _registry(self) -> str:
-        """On Databricks it is Unity Catalog, since the older registry has no aliases."""
+        """The registry's URI. On Databricks it is Unity Catalog, as the older registry has no aliases."""
         return os.environ.get(REGISTRY_VARIABLE) or re.sub("^databricks(?!-)", "databricks-uc", self.uri)
 
     @contextmanager
     def failing_as(self, message: str) -> Iterator[None]:
-        """`message` has gaps for the store and the cause."""
+        """Wraps calls to MLflow. Any failure becomes a TopiclibError of `message.format(uri, cause)`."""
         try:
-            # An older MLflow sends a client's files to the store that the variable names.
-            with _quiet(), _variable("MLFLOW_TRACKING_URI", self.uri):
+            with compatibility.no_info_logging(), compatibility.default_tracking_uri(self.uri):
                 yield
         except Exception as error:  # MLflow passes on whatever its database or HTTP library raises
             text = spark_failures.describe(error) if spark_failures.is_from_spark(error) else str(error)
@@ -151,22 +156,26 @@ class Store:
             name = f"/Users/{self._databricks_user}/{name}"
         existing = self.client.get_experiment_by_name(name)
         if existing and existing.lifecycle_stage == "deleted":
-            self._set_aside(existing)
+            self._free_name(existing)
         elif existing:
-            if self._is_shared and _is_in_a_workspace(existing.artifact_location) and not self._location:
+            is_unreachable = self._is_shared and is_workspace_artifacts(existing.artifact_location)
+            if is_unreachable and not self._artifact_location:
                 raise TopiclibError(
                     f"the experiment {name} keeps its files in {existing.artifact_location}, where other "
                     "machines cannot load them: give mlflow.experiment a new name"
                 )
-            if existing.tags.get(_KIND, "inferred").endswith("inferred"):  # and not chosen by anybody
-                self.client.set_experiment_tag(existing.experiment_id, _KIND, _EXPERIMENT_TAGS[_KIND])
+            if existing.tags.get(_KIND_TAG, "inferred").endswith("inferred"):  # nobody has chosen its kind
+                self.client.set_experiment_tag(existing.experiment_id, _KIND_TAG, _EXPERIMENT_TAGS[_KIND_TAG])
             return existing.experiment_id
-        return self.client.create_experiment(name, self._new_location(), _EXPERIMENT_TAGS)
+        return self.client.create_experiment(name, self._new_artifact_location(), _EXPERIMENT_TAGS)
 
-    def _new_location(self) -> str | None:
-        """A server knows where files go. A bare database would put them in the working folder."""
-        if self._location or self._is_server:
-            return self._location
+    def _new_artifact_location(self) -> str | None:
+        """A new experiment's artifact location, or None to let a server choose.
+
+        A database without a server would default to the working directory.
+        """
+        if self._artifact_location or self._is_server:
+            return self._artifact_location
         if self._is_shared or not self.own_artifacts:
             raise TopiclibError(
                 "a database holds no files: set mlflow.artifact_location to a folder or URI that all its "
@@ -174,8 +183,8 @@ class Store:
             )
         return self.own_artifacts.as_uri()
 
-    def _set_aside(self, deleted: Experiment) -> None:
-        """A deleted experiment still holds its name, and only a live one can be renamed."""
+    def _free_name(self, deleted: Experiment) -> None:
+        """Frees the name that a deleted experiment still holds. Only a live one can be renamed."""
         self.client.restore_experiment(deleted.experiment_id)
         self.client.rename_experiment(
             deleted.experiment_id, f"{deleted.name} (deleted {deleted.experiment_id})"
@@ -187,10 +196,10 @@ class Store:
         from mlflow.utils.databricks_utils import get_databricks_host_creds
         from mlflow.utils.rest_utils import http_request
 
-        answer = http_request(get_databricks_host_creds(self.uri), "/api/2.0/preview/scim/v2/Me", "GET")
-        if not answer.ok:
+        response = http_request(get_databricks_host_creds(self.uri), "/api/2.0/preview/scim/v2/Me", "GET")
+        if not response.ok:
             raise TopiclibError("Databricks does not say who you are: give mlflow.experiment as a whole path")
-        return answer.json()["userName"]
+        return response.json()["userName"]
 
     def browser(self, experiment: str, run: str) -> str:
         """A link to the run, under the command that serves it if there is no server."""
@@ -200,17 +209,21 @@ class Store:
             return f"{uri.rstrip('/')}/{page}"
         if self._is_server:
             return uri
-        beside = Path(sys.executable).with_name("mlflow")  # works whether or not the environment is activated
-        command = shlex.join([str(beside) if beside.exists() else "mlflow", "ui", "--backend-store-uri", uri])
+        program = Path(sys.executable).with_name(
+            "mlflow"
+        )  # works whether or not the environment is activated
+        command = shlex.join(
+            [str(program) if program.exists() else "mlflow", "ui", "--backend-store-uri", uri]
+        )
         return f"{command}\nthen open {_LOCAL_BROWSER}/{page}"
 
     @property
     def _is_server(self) -> bool:
-        return not self.uri.startswith(_DATABASES)
+        return not self.uri.startswith(_DATABASE_SCHEMES)
 
     @property
     def _is_shared(self) -> bool:
-        """Whether other machines use it too."""
+        """Whether other machines use the store too."""
         return not self.uri.startswith("sqlite")
 
 
@@ -219,7 +232,7 @@ def is_unity_catalog(uri: str) -> bool:
 
 
 def _configure_mlflow() -> None:
-    """Must come before MLflow is first imported."""
+    """Turns off telemetry and progress output. Call it before MLflow is first imported."""
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
 
@@ -230,89 +243,26 @@ def _new_client(uri: str, registry: str | None = None) -> MlflowClient:
 
     for name in ("mlflow", "alembic", "urllib3"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    was_there = Path("mlruns").exists()
-    client = MlflowClient(uri, registry)
-    if not was_there:
-        with suppress(OSError):  # an older MLflow makes this folder, though nothing goes there
-            Path("mlruns").rmdir()
-    return client
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """An older MLflow sets up logging anew whenever it opens a database, and tells of each migration."""
-    before = logging.root.manager.disable
-    logging.disable(logging.INFO)
-    try:
-        yield
-    finally:
-        logging.disable(before)
-
-
-@contextmanager
-def _variable(name: str, value: str) -> Iterator[None]:
-    before = os.environ.get(name)
-    os.environ[name] = value
-    try:
-        yield
-    finally:
-        os.environ.pop(name, None)
-        if before is not None:
-            os.environ[name] = before
+    with compatibility.no_stray_mlruns():
+        return MlflowClient(uri, registry)
 
 
 @cache
 def _empty_database() -> bytes:
     """A new database. It is built in memory, as MLflow can never open one that a crash has cut short."""
-    shared = "file:topiclib-empty?mode=memory&cache=shared"
-    with closing(sqlite3.connect(shared, uri=True)) as connection, warnings.catch_warnings(action="ignore"):
-        with _quiet():
-            _new_client(f"sqlite:///{shared}&uri=true").search_experiments()
+    memory_uri = "file:topiclib-empty?mode=memory&cache=shared"
+    with (
+        closing(sqlite3.connect(memory_uri, uri=True)) as connection,
+        warnings.catch_warnings(action="ignore"),
+    ):
+        with compatibility.no_info_logging():
+            _new_client(f"sqlite:///{memory_uri}&uri=true").search_experiments()
         return connection.serialize()
 
 
-def _knock(server: str) -> None:
-    """Fails at once if nobody is there. MLflow tries for four minutes, which is right for a rate limit."""
+def _check_reachable(server: str) -> None:
+    """Fails at once if the server is down. MLflow would retry for four minutes, as for a rate limit."""
     import requests
 
-    with suppress(requests.exceptions.SSLError, requests.ReadTimeout):  # somebody is there
-        requests.head(server, timeout=KNOCK_SECONDS)
-
-
-def _is_in_a_workspace(location: str) -> bool:
-    return location.startswith("file:") and location.endswith(f"/{MLFLOW}/artifacts")
-
-
-def _follow_move(uri: str, artifacts: Path, is_own: bool) -> None:
-    """MLflow stores absolute paths, with no call to change them. A copy would write into its original.
-
-    A database outside may serve several workspaces. There, only a place that is gone is taken for this one.
-    """
-    here = artifacts.as_uri()
-    database = sqlite_file(uri)
-    if not database.is_file() or not (is_own or artifacts.exists()):
-        return
-    with closing(sqlite3.connect(database)) as connection, connection:
-        places = connection.execute("SELECT DISTINCT artifact_location FROM experiments").fetchall()
-        for (old,) in places:
-            has_moved = is_own or not Path(unquote(urlsplit(old).path)).exists()
-            if old != here and _is_in_a_workspace(old) and has_moved:
-                move = "UPDATE {0} SET {1} = replace({1}, ?, ?) WHERE {2} = ?"
-                connection.execute(move.format("experiments", *["artifact_location"] * 2), (old, here, old))
-                runs = [(old, here, run.name) for run in artifacts.glob("*")]
-                connection.executemany(move.format("runs", "artifact_uri", "run_uuid"), runs)
-                for column in ("source", "storage_location"):
-                    connection.executemany(move.format("model_versions", column, "run_id"), runs)
-
-
-def sqlite_file(uri: str) -> Path:
-    from sqlalchemy import make_url
-
-    return Path(make_url(uri).database or "")
-
-
-def sqlite_uri(file: Path) -> str:
-    """Only some releases of SQLAlchemy take escapes in a path, so it writes the URI itself."""
-    from sqlalchemy import URL
-
-    return URL.create("sqlite", database=str(file)).render_as_string()
+    with suppress(requests.exceptions.SSLError, requests.ReadTimeout):  # the server is up
+        requests.head(server, timeout=PROBE_SECONDS)

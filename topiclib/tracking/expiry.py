@@ -35,7 +35,7 @@ def drop_past_runs(workspace: Snapshot, folder: Path | None) -> None:
     dropped_to = workspace.manifest.dropped_to
     if not (folder and dropped_to):
         return
-    for run, _, last_day in _open_runs(folder):
+    for run, _, last_day in _unexpired_runs(folder):
         if last_day > dropped_to:
             continue
         artifacts.delete_partial_files(run)
@@ -57,7 +57,7 @@ def drop_expired_users(workspace: Snapshot, folder: Path | None, spark: SparkSes
     The driver holds the names in those runs, whose tables are within mlflow.user_factors_max_mb.
     """
     dropped_to = workspace.manifest.dropped_to or dt.date.min
-    runs = [run for run, first_day, _ in _open_runs(folder) if first_day <= dropped_to] if folder else []
+    runs = [run for run, first_day, _ in _unexpired_runs(folder) if first_day <= dropped_to] if folder else []
     report = workspace.folder.read(REPORT).decode() if REPORT in workspace.folder.children() else ""
     users = set(shown_users(report))
     for run in runs:
@@ -73,14 +73,14 @@ def drop_expired_users(workspace: Snapshot, folder: Path | None, spark: SparkSes
         workspace.folder.delete(REPORT)
     for run in runs:
         artifacts.delete_partial_files(run)
-        for file in artifacts.with_traces(run, expired):
+        for file in artifacts.files_with_traces(run, expired):
             artifacts.erase(file, expired)
         for file in _user_tables(run):
             if "day" in pq.read_schema(file).names and _first_day(file) <= dropped_to:
-                artifacts.rewrite_table(file, partial(_after, dropped_to))
+                artifacts.rewrite_table(file, partial(_rows_after, dropped_to))
 
 
-def _open_runs(folder: Path) -> Iterator[tuple[Path, dt.date, dt.date]]:
+def _unexpired_runs(folder: Path) -> Iterator[tuple[Path, dt.date, dt.date]]:
     """The artifacts of each model's run that may still have users, with the model's first and last day."""
     for run in folder.glob("*/artifacts"):
         if run.with_name(_EXPIRED).exists():
@@ -93,9 +93,9 @@ def _open_runs(folder: Path) -> Iterator[tuple[Path, dt.date, dt.date]]:
 
 
 def _user_tables(run: Path) -> Iterator[Path]:
-    """Those of `factors/` and of the registered model. One that a kill has cut off is deleted."""
+    """The files with a column `user`, in `factors/` and the registered model. Deletes truncated files."""
     for file in [*run.glob("factors/*/*.parquet"), *run.glob("model/**/*.parquet")]:
-        columns = artifacts.columns_of(file)
+        columns = artifacts.read_columns(file)
         if columns is None:
             file.unlink()
         elif "user" in columns:
@@ -110,5 +110,5 @@ def _first_day(file: Path) -> dt.date:
     return pc.min(pq.read_table(file, columns=["day"])["day"]).as_py() or dt.date.max
 
 
-def _after(day: dt.date, batch: pa.RecordBatch) -> pa.RecordBatch:
+def _rows_after(day: dt.date, batch: pa.RecordBatch) -> pa.RecordBatch:
     return batch.filter(pc.greater(batch["day"], day))

@@ -26,7 +26,7 @@ from topiclib.inference.forecast.site import SiteState
 from topiclib.inference.forecast.weights import HORIZONS, KNEES
 from topiclib.storage.manifest import FitSettings, StoredModel
 from topiclib.storage.workspace import Transaction
-from topiclib.tracking.connection import Store
+from topiclib.tracking.connection import TrackingStore
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -38,6 +38,8 @@ _PROFILE_COLUMNS = ("user", "last_day", "pace", "now", "taste", "page_ids", "vie
 
 
 class Champion(NamedTuple):
+    """The model version that holds the alias, as its tags describe it."""
+
     version: str
     model: str  # its id in its workspace
     last_day: dt.date
@@ -45,13 +47,15 @@ class Champion(NamedTuple):
 
 
 class Promotion(NamedTuple):
+    """Whether a new version takes the alias, and why."""
+
     wins: bool
     reason: str
     scores: Mapping[str, float] = {}
 
 
 def register(
-    store: Store,
+    store: TrackingStore,
     run: str,
     write: Transaction,
     stored: StoredModel,
@@ -59,7 +63,10 @@ def register(
     options: Mlflow,
     judge: Callable[[Champion], Promotion],
 ) -> tuple[bool, str]:
-    """Whether the model took the alias, and what happened in words."""
+    """Registers a run's model as a new version. `judge` decides whether it replaces the champion.
+
+    Returns whether the version took the alias, and a sentence on what happened.
+    """
     from mlflow.exceptions import MlflowException
 
     client = store.client
@@ -81,11 +88,9 @@ def register(
         "model": stored.id,
         "last_day": stored.last_day,
         "recipe": stored.recipe.model_dump_json(),
-        **{
-            key.replace(".", "_") if store.has_unity_catalog else key: score
-            for key, score in verdict.scores.items()
-        },
     }
+    for key, score in verdict.scores.items():
+        tags[key.replace(".", "_") if store.has_unity_catalog else key] = score
     source = f"{client.get_run(run).info.artifact_uri}/model"
     outcome = f"{'takes' if verdict.wins else 'does not take'} the alias {options.alias}: {verdict.reason}."
     tags = {key: str(value) for key, value in tags.items()}
@@ -114,34 +119,36 @@ def _challenge(
 
 
 def _log_model(client: MlflowClient, run: str, write: Transaction, fitted: Fitted, options: Mlflow) -> bool:
+    """Logs the served model among the run's artifacts. Returns False if the profiles are too large."""
     with warnings.catch_warnings(action="ignore"):  # of type hints in MLflow's own classes
         from mlflow.models import ModelSignature
         from mlflow.pyfunc import save_model
         from mlflow.types import ColSpec, Schema
 
-    pages = ForecastModel.of(fitted)
+    model = ForecastModel.of(fitted)
     record = fitted.record
     with write.local_scratch() as scratch:
-        (folder := Path(scratch) / "forecast").mkdir()
+        folder = Path(scratch) / "forecast"
+        folder.mkdir()
         if not _write_profiles(fitted, folder / "profiles.parquet", options):
             return False
-        names = pages.names.cast(pa.string())
-        forecasters = [Forecaster(pages.site, one.weights) for one in pages.learned]
-        pq.write_table(_pages(names, pages.site, forecasters), folder / "pages.parquet")
-        near = pages.site.similarity.tocoo()
+        names = model.names.cast(pa.string())
+        forecasters = [Forecaster(model.site, horizon.weights) for horizon in model.learned]
+        pq.write_table(_page_table(names, model.site, forecasters), folder / "pages.parquet")
+        similarity = model.site.similarity.tocoo()
         pq.write_table(
-            pa.table({"page_id": near.row, "other_id": near.col, "similarity": near.data}),
+            pa.table({"page_id": similarity.row, "other_id": similarity.col, "similarity": similarity.data}),
             folder / "neighbours.parquet",
         )
-        about = {
+        metadata = {
             "last_day": str(record.last_day),
             "newcomer": record.newcomer.tolist(),
             "half_lives": record.scales.history,
             "horizons": HORIZONS,
             "knees": KNEES,
-            "weights": [one.weights.to_row() for one in pages.learned],
+            "weights": [horizon.weights.to_row() for horizon in model.learned],
         }
-        (folder / "about.json").write_text(json.dumps(about))
+        (folder / "about.json").write_text(json.dumps(metadata))
         example = {"day": str(record.last_day + dt.timedelta(1)), "user": "", "page": names[0].as_py()}
         with warnings.catch_warnings(action="ignore"):
             save_model(
@@ -160,24 +167,27 @@ def _log_model(client: MlflowClient, run: str, write: Transaction, fitted: Fitte
     return True
 
 
-def _pages(names: pa.Array, site: SiteState, forecasters: list[Forecaster]) -> pa.Table:
+def _page_table(names: pa.Array, site: SiteState, forecasters: list[Forecaster]) -> pa.Table:
     """The served model's table of pages. The lifts and the base have a number for each horizon."""
-    columns = {"topics": site.topics, "base": np.column_stack([one.base for one in forecasters])}
+    columns = {
+        "topics": site.topics,
+        "base": np.column_stack([forecaster.base for forecaster in forecasters]),
+    }
     for name in ("history", "topics", "neighbours"):
-        lifts = [getattr(one.weights, name).lifts(site.features) for one in forecasters]
+        lifts = [getattr(forecaster.weights, name).lifts(site.features) for forecaster in forecasters]
         columns[f"{name}_lifts"] = np.column_stack(lifts)
     return tables.by_page(names, columns)
 
 
 def _write_profiles(fitted: Fitted, path: Path, options: Mlflow) -> bool:
-    """A batch at a time, and no further than the size limit."""
-    known = fitted.table("states").select(_PROFILE_COLUMNS)
-    assert isinstance(known, LocalTable)
+    """Writes the users' states batch by batch. Stops and returns False at the size limit."""
+    states = fitted.table("states").select(_PROFILE_COLUMNS)
+    assert isinstance(states, LocalTable)
     with pq.ParquetWriter(
-        path, known.schema, use_dictionary=["page_ids.list.element", "views.list.element"]
+        path, states.schema, use_dictionary=["page_ids.list.element", "views.list.element"]
     ) as writer:
-        for batch in filter(len, known.batches() if options.user_factors else ()):
-            writer.write_batch(batch.cast(known.schema))
+        for batch in filter(len, states.batches() if options.user_factors else ()):
+            writer.write_batch(batch.cast(states.schema))
             if path.stat().st_size > options.user_factors_max_mb * 1e6:
                 return False
     return True

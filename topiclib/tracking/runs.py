@@ -29,8 +29,8 @@ from topiclib.inference.forecast.weights import read_learned
 from topiclib.storage import model_store
 from topiclib.storage.manifest import StoredModel
 from topiclib.storage.workspace import REPORT, Snapshot, Transaction
-from topiclib.tracking import work as queue
-from topiclib.tracking.work import PendingRun
+from topiclib.tracking import pending_runs
+from topiclib.tracking.pending_runs import PendingRun
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -45,7 +45,7 @@ WORKSPACE_TAG = "workspace"
 Curves = dict[str, dict[int, float]]
 
 
-def too_large(workspace: Snapshot, stored: StoredModel, new_mixes: int, options: Mlflow) -> bool:
+def exceeds_size_limit(workspace: Snapshot, stored: StoredModel, new_mixes: int, options: Mlflow) -> bool:
     """Whether the per-user factors are past the size limit."""
     folders = [folder for table in _user_folders(workspace, stored, new_mixes).values() for folder in table]
     size = sum(map(parquet.size, folders))
@@ -53,28 +53,32 @@ def too_large(workspace: Snapshot, stored: StoredModel, new_mixes: int, options:
 
 
 @contextmanager
-def logged(
+def log_run(
     client: MlflowClient,
     experiment: str,
     workspace: Transaction,
-    work: PendingRun,
+    pending: PendingRun,
     options: Mlflow,
     parent: str | None = None,
 ) -> Iterator[str]:
-    """Yields the run's id before it ends. What a cut-off try left of the same work is deleted."""
-    for stale in () if parent else client.search_runs([experiment], f"attributes.run_name = '{work.name}'"):
-        client.delete_run(stale.info.run_id)
+    """Logs a pending run, and yields its MLflow id while it is still open.
+
+    Any run that an interrupted attempt left under the same name is deleted first.
+    """
+    if not parent:
+        for stale in client.search_runs([experiment], f"attributes.run_name = '{pending.name}'"):
+            client.delete_run(stale.info.run_id)
     tags = {"mlflow.parentRunId": parent} if parent else {}
-    run = client.create_run(experiment, int(work.started * 1000), tags, work.name).info.run_id
+    run = client.create_run(experiment, int(pending.started * 1000), tags, pending.name).info.run_id
     status = "FAILED"
     try:
-        stored = workspace.manifest.models[work.model] if work.model else None
-        _log_values(client, run, workspace, work, stored)
-        _log_dataset(client, run, workspace.folder, work)
+        stored = workspace.manifest.models[pending.model] if pending.model else None
+        _log_values(client, run, workspace, pending, stored)
+        _log_dataset(client, run, workspace.folder, pending)
         if stored:
-            _log_factors(client, run, workspace, work, stored, options)
-        for child in work.children:
-            with logged(client, experiment, workspace, child, options, run):
+            _log_factors(client, run, workspace, pending, stored, options)
+        for child in pending.children:
+            with log_run(client, experiment, workspace, child, options, run):
                 pass
         yield run
         status = "FINISHED"
@@ -82,45 +86,50 @@ def logged(
         client.set_terminated(run, status)
 
 
-def follow_move(client: MlflowClient, run: Any, workspace: Snapshot) -> None:
-    """Corrects the tags of a run that points to a model of this workspace, which has been written anew."""
+def update_location_tags(client: MlflowClient, run: Any, workspace: Snapshot) -> None:
+    """Corrects a run's `location.*` tags, after its model in this workspace has been rewritten."""
     tags = run.data.tags
     stored = workspace.manifest.models.get(tags.get("model"))
     is_here = tags.get("location.users", "").startswith(f"{without_password(workspace.folder.spark_path())}/")
     if stored and is_here and run.info.lifecycle_stage != "deleted":
-        _point_to(client, run.info.run_id, workspace, stored)
+        _set_location_tags(client, run.info.run_id, workspace, stored)
 
 
-def _point_to(client: MlflowClient, run: str, workspace: Snapshot, stored: StoredModel) -> None:
+def _set_location_tags(client: MlflowClient, run: str, workspace: Snapshot, stored: StoredModel) -> None:
     for table, (folder, *_) in _user_folders(workspace, stored, 1).items():
         client.set_tag(run, f"location.{table}", without_password(folder.spark_path()))
 
 
 def _log_values(
-    client: MlflowClient, run: str, workspace: Snapshot, work: PendingRun, stored: StoredModel | None
+    client: MlflowClient, run: str, workspace: Snapshot, pending: PendingRun, stored: StoredModel | None
 ) -> None:
+    """Logs the run's parameters, metrics and tags, and its small text artifacts."""
     from mlflow.entities import Metric, Param, RunTag
 
-    numbers: dict[str, Any] = {"input": work.input, "seconds": work.seconds}
-    tags: dict[str, Any] = {"version": _versions(), "engine": work.engine, "mlflow.source.name": "topiclib"}
+    numbers: dict[str, Any] = {"input": pending.input, "seconds": pending.seconds}
+    tags: dict[str, Any] = {
+        "version": _versions(),
+        "engine": pending.engine,
+        "mlflow.source.name": "topiclib",
+    }
     if workspace.manifest.id:
         tags[WORKSPACE_TAG] = workspace.manifest.id
     curves: Curves = {}
     if stored:
         fitted = model_store.read(workspace, stored=stored)
-        found, curves = _model_values(fitted, work)
-        numbers |= found
+        model_numbers, curves = _model_metrics(fitted, pending)
+        numbers |= model_numbers
         tags |= {"model": stored.id, "first_day": fitted.record.first_day, "last_day": stored.last_day}
-        if work.parent:
-            receipt = queue.receipt_of_model(workspace, work.parent)
+        if pending.parent:
+            receipt = pending_runs.receipt_of_model(workspace, pending.parent)
             tags["parent"] = {
-                "model": work.parent,
-                "run": receipt.run if receipt else work.parent_run or "none",
+                "model": pending.parent,
+                "run": receipt.run if receipt else pending.parent_run or "none",
             }
-        for row in _updates(fitted, work)[-1:]:
-            tags |= {"refit_due": row["refit_reason"] or "no"}
+        if updates := _update_rows(fitted, pending):
+            tags["refit_due"] = updates[-1]["refit_reason"] or "no"
         client.log_text(run, fitted.record.model_dump_json(indent=1), RECORD)
-    if scores := work.evaluation:
+    if scores := pending.evaluation:
         sizes = {name: getattr(scores, name) for name in SIZES if name != "topics"}
         numbers = {"topics": scores.topics, **numbers, "evaluation": sizes | scores.scores}
         tags["evaluation"] = {"cut": scores.cut, "verdict": " ".join(scores.verdict)}
@@ -137,81 +146,85 @@ def _log_values(
     client.log_batch(
         run,
         metrics=metrics,
-        params=[Param(key, _text(value)) for key, value in flatten(work.settings)],
+        params=[Param(key, _parameter_text(value)) for key, value in flatten(pending.settings)],
         tags=[RunTag(key, str(value)) for key, value in flatten(tags)],
     )
-    client.log_dict(run, work.settings, "settings.yaml")
-    client.log_text(run, work.overview, SUMMARY)
+    client.log_dict(run, pending.settings, "settings.yaml")
+    client.log_text(run, pending.overview, SUMMARY)
 
 
-def _model_values(fitted: Fitted, work: PendingRun) -> tuple[dict[str, Any], Curves]:
+def _model_metrics(fitted: Fitted, pending: PendingRun) -> tuple[dict[str, Any], Curves]:
+    """The model's metrics: single values, and curves by step."""
     record = fitted.record
     numbers: dict[str, Any] = {"corpus": record.corpus, "topics": len(record.topic_ids)}
     curves: Curves = {}
     if record.has_probabilities:
         tomorrow = read_learned(fitted.table("weights").arrow())[0].weights
         numbers["forecast"] = {name: part.weight for name, part in tomorrow._asdict().items()}
-    if work.fitted:
+    if pending.fitted:
         learned = {name: value for name, value in record.learned.items() if isinstance(value, float)}
         numbers |= {"iterations": len(record.objectives), "converged": record.converged, "learned": learned}
         curves = {
             "objective": dict(enumerate(record.objectives, 1)),
             "perplexity_by_topics": record.topic_curve,
         }
-    if work.fitted and (match := record.match):
-        kept = list(match.similarities.values())
-        numbers["match"] = {"kept": len(kept), "new": len(match.new), "vanished": len(match.vanished)}
-        numbers["match"] |= (
-            {"mean_similarity": sum(kept) / len(kept), "least_similarity": min(kept)} if kept else {}
-        )
+    match = record.match
+    if pending.fitted and match:
+        similarities = list(match.similarities.values())
+        numbers["match"] = {"kept": len(similarities), "new": len(match.new), "vanished": len(match.vanished)}
+        if similarities:
+            numbers["match"]["mean_similarity"] = sum(similarities) / len(similarities)
+            numbers["match"]["least_similarity"] = min(similarities)
         curves["match.similarity_by_topic"] = match.similarities
-    for row in _updates(fitted, work):
+    for row in _update_rows(fitted, pending):
+        step = (row["day"] - record.origin.last_day).days
         for name, value in row.items():
             if isinstance(value, int | float):
-                curves.setdefault(f"update.{name}", {})[(row["day"] - record.origin.last_day).days] = value
+                curves.setdefault(f"update.{name}", {})[step] = value
     return numbers, curves
 
 
-def _updates(fitted: Fitted, work: PendingRun) -> list[dict[str, Any]]:
-    """The rows of this run's days."""
+def _update_rows(fitted: Fitted, pending: PendingRun) -> list[dict[str, Any]]:
+    """The rows of the table `updates` for this run's days."""
     rows = fitted.table("updates").arrow().to_pylist() if fitted.record.has_probabilities else []
-    return [row for row in rows if str(row["day"]) >= work.dataset.first_day]
+    return [row for row in rows if str(row["day"]) >= pending.dataset.first_day]
 
 
-def _log_dataset(client: MlflowClient, run: str, workspace: Folder, work: PendingRun) -> None:
+def _log_dataset(client: MlflowClient, run: str, workspace: Folder, pending: PendingRun) -> None:
     from mlflow.entities import Dataset, DatasetInput, InputTag
 
     dataset = Dataset(
         name="counts",
-        digest=work.dataset.digest,
+        digest=pending.dataset.digest,
         source_type="local",
         source=json.dumps({"uri": str(workspace / "tables/counts")}),
-        profile=work.dataset.model_dump_json(exclude={"digest", "files"}),
+        profile=pending.dataset.model_dump_json(exclude={"digest", "files"}),
     )
-    context = InputTag("mlflow.data.context", "training" if work.model else "evaluation")
+    context = InputTag("mlflow.data.context", "training" if pending.model else "evaluation")
     client.log_inputs(run, [DatasetInput(dataset, [context])])
-    client.log_dict(run, work.dataset.files, "input_files.json")
+    client.log_dict(run, pending.dataset.files, "input_files.json")
 
 
 def _log_factors(
     client: MlflowClient,
     run: str,
     workspace: Transaction,
-    work: PendingRun,
+    pending: PendingRun,
     stored: StoredModel,
     options: Mlflow,
 ) -> None:
+    """Logs the model's tables under `factors/`. Per-user ones are copied, linked by tags, or left out."""
     fitted = model_store.read(workspace, stored=stored)
     tables = saved.tables_folder(workspace.folder / stored.folder)
     public = catalogue.tables(Home.MODEL, access=Access.EXPORTED)
     names = [spec.name for spec in public if spec.name in fitted.record.tables and not spec.users]
     folders = {name: [tables / name] for name in names if name != "updates" or stored.id != stored.fit}
-    if options.user_factors and not too_large(workspace, stored, work.new_mixes, options):
+    if options.user_factors and not exceeds_size_limit(workspace, stored, pending.new_mixes, options):
         client.set_tag(run, "user_factors", "included")
-        folders |= _user_folders(workspace, stored, work.new_mixes)
+        folders |= _user_folders(workspace, stored, pending.new_mixes)
     elif options.user_factors and stored.pinned:
         client.set_tag(run, "user_factors", "by location")
-        _point_to(client, run, workspace, stored)
+        _set_location_tags(client, run, workspace, stored)
     else:
         client.set_tag(run, "user_factors", "left out")
     with workspace.local_scratch() as scratch:
@@ -238,25 +251,26 @@ def _user_folders(workspace: Snapshot, stored: StoredModel, new_mixes: int) -> d
     return folders | {MIXES.name: [workspace.folder / name for name in stored.mixes[-new_mixes:]]}
 
 
-def _text(value: Any) -> str:
+def _parameter_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
 def _versions() -> dict[str, str]:
-    found = {"topiclib": __version__, "python": platform.python_version()}
+    versions = {"topiclib": __version__, "python": platform.python_version()}
     for name in LIBRARIES:
         try:
-            found[name] = version(name)
+            versions[name] = version(name)
         except PackageNotFoundError:  # spark-submit brings its own pyspark
-            found[name] = getattr(sys.modules.get(name), "__version__", "unknown")
-    return found
+            versions[name] = getattr(sys.modules.get(name), "__version__", "unknown")
+    return versions
 
 
 def may_hold_users(run: Any) -> bool:
+    """Whether a run's factors or its served model include per-user rows."""
     return "included" in (run.data.tags.get("user_factors"), run.data.tags.get("user_profiles"))
 
 
-def has_users(client: MlflowClient, run: str) -> bool:
+def has_user_factors(client: MlflowClient, run: str) -> bool:
     """Whether a run holds per-user factors. Only there would `forget` find a user whom a report shows."""
     return client.get_run(run).data.tags.get("user_factors") == "included"
 

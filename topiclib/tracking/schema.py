@@ -17,12 +17,13 @@ BUSY_SECONDS = 20  # as long as MLflow waits for another program's lock
 
 
 def upgrade(database: Path) -> None:
-    """Migrates it if an older MLflow wrote it. Refuses it if a newer one did."""
+    """Migrates a database that an older MLflow wrote, and refuses one that a newer MLflow wrote."""
     from alembic.script import ScriptDirectory
 
     scripts = ScriptDirectory(str(files("mlflow.store") / "db_migrations"))
-    with closing(sqlite3.connect(database, timeout=BUSY_SECONDS, isolation_level=None)) as stored:
-        (revision,) = stored.execute("SELECT version_num FROM alembic_version").fetchone()
+    with closing(sqlite3.connect(database, timeout=BUSY_SECONDS, isolation_level=None)) as connection:
+        # Alembic's standard table. MLflow has no public call that reads the revision without migrating.
+        (revision,) = connection.execute("SELECT version_num FROM alembic_version").fetchone()
         if revision == scripts.get_current_head():
             return
         if revision not in {script.revision for script in scripts.walk_revisions()}:
@@ -30,31 +31,31 @@ def upgrade(database: Path) -> None:
                 f"a newer MLflow than this one, {version('mlflow')}, has written to it, and none migrates "
                 "back: run `pip install --upgrade 'mlflow<4'`"
             )
-        _exclude_writers(stored)
-        _migrate(stored)
+        _exclude_writers(connection)
+        _migrate(connection)
 
 
-def _exclude_writers(stored: sqlite3.Connection) -> None:
+def _exclude_writers(connection: sqlite3.Connection) -> None:
     """Keeps the write lock until the connection closes, so that writing back loses nobody's change.
 
     A transaction would do that too, but SQLite restores no backup within one.
     """
-    stored.execute("BEGIN IMMEDIATE")
-    stored.execute("PRAGMA locking_mode = EXCLUSIVE")
-    stored.execute("ROLLBACK")  # a commit would shut out the readers too
+    connection.execute("BEGIN IMMEDIATE")
+    connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+    connection.execute("ROLLBACK")  # a commit would shut out the readers too
 
 
-def _migrate(stored: sqlite3.Connection) -> None:
+def _migrate(connection: sqlite3.Connection) -> None:
     from mlflow.db import commands
 
-    shared = f"file:topiclib-{secrets.token_hex(8)}?mode=memory&cache=shared"
-    with closing(sqlite3.connect(shared, uri=True)) as copy:
-        stored.backup(copy)
-        commands.main(["upgrade", f"sqlite:///{shared}&uri=true"], standalone_mode=False)
-        copy.backup(stored, progress=_refuse_if_busy)
+    memory_uri = f"file:topiclib-{secrets.token_hex(8)}?mode=memory&cache=shared"
+    with closing(sqlite3.connect(memory_uri, uri=True)) as copy:
+        connection.backup(copy)
+        commands.main(["upgrade", f"sqlite:///{memory_uri}&uri=true"], standalone_mode=False)
+        copy.backup(connection, progress=_refuse_if_busy)
 
 
 def _refuse_if_busy(status: int, remaining: int, total: int) -> None:
-    """Python would try again for ever."""
+    """Aborts a backup that meets a lock, which Python would otherwise retry for ever."""
     if status == sqlite3.SQLITE_BUSY:
         raise TopiclibError("it must be migrated to this MLflow, but another program is reading it")

@@ -1,29 +1,37 @@
-"""The commands that make data, counts and models."""
+"""The commands that make counts and models, and simulated logs to try them on."""
 
+import shlex
 from typing import Annotated
 
 import typer
 
-from topiclib.cli.shared import (
-    WORKSPACE,
+from topiclib.cli.options import (
+    DEFAULT_WORKSPACE,
     Config,
     Inputs,
-    Pairs,
+    Overrides,
     Until,
     Workspace,
-    day_of,
-    execute,
-    opened,
-    say,
-    settings_of,
+    load_settings,
+    parse_optional_date,
 )
+from topiclib.cli.running import open_workspace, say
 from topiclib.core.errors import InputError
 from topiclib.core.kinds import HOMES
 
 
-def run(inputs: Inputs, workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None) -> None:
+def run(
+    inputs: Inputs,
+    workspace: Workspace = DEFAULT_WORKSPACE,
+    config: Config = None,
+    overrides: Overrides = None,
+) -> None:
     """Ingest, fit, evaluate and report, all at once."""
-    execute("fit", workspace, settings_of(config, pairs), inputs=inputs)
+    settings = load_settings(config, overrides)
+    from topiclib.pipeline import model_commands
+
+    with open_workspace(workspace, settings) as context:
+        model_commands.fit(context, say, inputs=inputs)
 
 
 def ingest(
@@ -35,14 +43,14 @@ def ingest(
         bool,
         typer.Option("--again", help="Read known files anew, with any days that were removed or dropped."),
     ] = False,
-    workspace: Workspace = WORKSPACE,
+    workspace: Workspace = DEFAULT_WORKSPACE,
     config: Config = None,
-    pairs: Pairs = None,
+    overrides: Overrides = None,
 ) -> None:
     """Add logs, event tables or dated text to the workspace's counts."""
     from topiclib.pipeline import ingesting
 
-    with opened(workspace, settings_of(config, pairs), keeps_log=not dry_run) as context:
+    with open_workspace(workspace, load_settings(config, overrides), keeps_log=not dry_run) as context:
         say(ingesting.preview(context, inputs) if dry_run else ingesting.ingest(context, inputs, again))
 
 
@@ -51,28 +59,44 @@ def fit(
     unless_past: Annotated[
         bool, typer.Option("--unless-past", help="Do nothing if the model is past --day already.")
     ] = False,
-    workspace: Workspace = WORKSPACE,
+    workspace: Workspace = DEFAULT_WORKSPACE,
     config: Config = None,
-    pairs: Pairs = None,
+    overrides: Overrides = None,
 ) -> None:
     """Fit a model, make it the current one, and log it to MLflow."""
-    execute("fit", workspace, settings_of(config, pairs), until=day_of(day), unless_past=unless_past)
+    settings = load_settings(config, overrides)
+    until = parse_optional_date(day)
+    from topiclib.pipeline import model_commands
+
+    with open_workspace(workspace, settings) as context:
+        model_commands.fit(context, say, until, unless_past=unless_past)
 
 
 def update(
     day: Until = None,
     or_fit: Annotated[bool, typer.Option("--or-fit", help="Fit a model, if there is none yet.")] = False,
-    workspace: Workspace = WORKSPACE,
+    workspace: Workspace = DEFAULT_WORKSPACE,
     config: Config = None,
-    pairs: Pairs = None,
+    overrides: Overrides = None,
 ) -> None:
     """Advance the current model over the days ingested since."""
-    execute("update", workspace, settings_of(config, pairs), until=day_of(day), or_fit=or_fit)
+    settings = load_settings(config, overrides)
+    until = parse_optional_date(day)
+    from topiclib.pipeline import model_commands
+
+    with open_workspace(workspace, settings) as context:
+        model_commands.update(context, say, until, or_fit)
 
 
-def evaluate(workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None) -> None:
+def evaluate(
+    workspace: Workspace = DEFAULT_WORKSPACE, config: Config = None, overrides: Overrides = None
+) -> None:
     """Score the model beside baselines, and against any labels."""
-    execute("evaluate", workspace, settings_of(config, pairs))
+    settings = load_settings(config, overrides)
+    from topiclib.pipeline import model_commands
+
+    with open_workspace(workspace, settings) as context:
+        model_commands.evaluate(context, say)
 
 
 def compare(
@@ -83,15 +107,19 @@ def compare(
             help=f"Any of {', '.join(HOMES)}. By default, all that have the tables they need.",
         ),
     ] = None,
-    workspace: Workspace = WORKSPACE,
+    workspace: Workspace = DEFAULT_WORKSPACE,
     config: Config = None,
-    pairs: Pairs = None,
+    overrides: Overrides = None,
 ) -> None:
     """Evaluate several kinds of model on the same views."""
     names = " ".join(kinds or ()).replace(",", " ").lower().split()
     if unknown := [name for name in names if name not in HOMES]:
         raise InputError(f"there is no kind {unknown[0]!r}; the kinds are {', '.join(HOMES)}")
-    execute("evaluate", workspace, settings_of(config, pairs), kinds=list(dict.fromkeys(names)))
+    settings = load_settings(config, overrides)
+    from topiclib.pipeline import model_commands
+
+    with open_workspace(workspace, settings) as context:
+        model_commands.compare(context, say, list(dict.fromkeys(names)))
 
 
 def simulate(
@@ -104,18 +132,18 @@ def simulate(
     form: Annotated[
         str | None, typer.Option(help="own-taste, shared or bursty. By default, model.form.")
     ] = None,
-    workspace: Workspace = WORKSPACE,
+    workspace: Workspace = DEFAULT_WORKSPACE,
     config: Config = None,
-    pairs: Pairs = None,
+    overrides: Overrides = None,
 ) -> None:
     """Write a made-up site's logs, and the truth behind them."""
-    import shlex
-
     from topiclib.files.folder import local_path
     from topiclib.pipeline.progress import Stages
     from topiclib.simulation import site
 
-    form = settings_of(config, [*(pairs or ()), f"model.form={form}"] if form else pairs).model.form
+    if form:
+        overrides = [*(overrides or ()), f"model.form={form}"]
+    form = load_settings(config, overrides).model.form
     path = local_path(folder or f"{workspace}/simulated")
     with Stages().stage("simulate", "Simulating") as update:
         lines = site.write_site(path, users, days, seed, form, lambda day: update(f"day {day} of {days}"))
@@ -125,6 +153,6 @@ def simulate(
     command = ["topiclib", "run", str(path / "logs")]
     if form != "own-taste":
         command += ["--set", f"model.form={form}"]
-    if workspace != WORKSPACE:
+    if workspace != DEFAULT_WORKSPACE:
         command += ["-w", workspace]
     print(f"  {shlex.join(command)}")

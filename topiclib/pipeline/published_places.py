@@ -1,4 +1,7 @@
-"""The places that a workspace has published to: who may write there, and erasing from them."""
+"""The folders that a workspace has published to: who may write there, and erasing from them.
+
+A place is such a folder's path or URI, as the manifest lists it. The empty place is the default folder.
+"""
 
 from __future__ import annotations
 
@@ -25,19 +28,22 @@ def published_tables() -> list[TableSpec]:
     return catalogue.tables(*Home, access=Access.PUBLISHED)
 
 
-def folder_of(context: Context, place: str) -> Folder:
+def open_place(context: Context, place: str) -> Folder:
     """Opens one of a manifest's `published` places."""
     return open_folder(place, lambda: context.spark.session) if place else context.folder / PUBLISHED
 
 
-def note_mount(write: Transaction, place: str, folder: Folder) -> None:
-    """Refuses a place whose disk is not mounted. New tables there would hide the real ones from `forget`."""
+def record_mount(write: Transaction, place: str, folder: Folder) -> None:
+    """Records a local place's mount point, and refuses the place if that disk is no longer mounted.
+
+    New tables on the bare mount point would hide the real ones from `forget`.
+    """
     if not (place and isinstance(folder, LocalFolder)):
         return
-    earlier = write.manifest.mounts.get(place)
-    if earlier and not Path(earlier).is_mount() and not folder.children():
+    recorded_mount = write.manifest.mounts.get(place)
+    if recorded_mount and not Path(recorded_mount).is_mount() and not folder.children():
         raise TopiclibError(
-            f"the tables in {folder} lie on {earlier}, which is not mounted: mount it, or choose another"
+            f"the tables in {folder} lie on {recorded_mount}, which is not mounted: mount it, or choose another"
         )
     path = folder.path.resolve()
     mount = next(parent for parent in (path, *path.parents) if parent.is_mount())
@@ -48,13 +54,16 @@ def check_publisher(context: Context, folder: Folder, publisher: str) -> None:
     """Refuses to take tables over from a workspace that is still there, and still publishes to them."""
     if not publisher or publisher == str(context.folder):
         return
-    other = open_folder(publisher, lambda: context.spark.session)
-    if _is_same(other, context.folder):
+    publisher_folder = open_folder(publisher, lambda: context.spark.session)
+    if _is_same_folder(publisher_folder, context.folder):
         return
-    places = Snapshot(other).manifest.published
-    if any(_is_same(folder_of(context._replace(folder=other), place), folder) for place in places):
+    places = Snapshot(publisher_folder).manifest.published
+    if any(
+        _is_same_folder(open_place(context._replace(folder=publisher_folder), place), folder)
+        for place in places
+    ):
         raise InputError(
-            f"the workspace {other} publishes to {folder}, and this one may be a stale copy of it: "
+            f"the workspace {publisher_folder} publishes to {folder}, and this one may be a stale copy of it: "
             "choose another folder with --to. If this one is to take its place, move that one away first"
         )
 
@@ -70,20 +79,21 @@ def erased_by_copies(workspace: Snapshot, folder: Folder) -> Traces | None:
     }
     if not unknown:
         return None
-    nothing = Traces.of(erased.marking_key(workspace))
-    if unreadable := [file for file, marks in unknown.items() if marks.key != nothing.marks().key]:
+    no_traces = Traces.of(erased.marking_key(workspace))
+    if unreadable := [file for file, marks in unknown.items() if marks.key != no_traces.marks().key]:
         raise InputError(
             f"another copy of this workspace has erased users from {folder}, and its {SECRET} differs, so "
             f"this one could bring them back: run the same `topiclib forget` here, and then delete "
             f"{', '.join(unreadable)}"
         )
-    return nothing.with_marks(list(unknown.values()))
+    return no_traces.with_marks(list(unknown.values()))
 
 
-def views_in(folder: Folder, users: set[str]) -> Table | None:
-    """The user, page and title of each published count, if any is of these users."""
+def counts_if_any_user(folder: Folder, users: set[str]) -> Table | None:
+    """The user, page and title of all published counts, or None if none is of these users."""
     with delta.failing(folder):
-        if (table := delta.if_published(folder / COUNTS.name)) is None:
+        table = delta.if_published(folder / COUNTS.name)
+        if table is None:
             return None
         schema = pa.schema(dict.fromkeys(["user", "page", "title"], pa.string()))
         views = LocalTable(partial(delta.batches_of, table, schema.names), schema)
@@ -91,7 +101,7 @@ def views_in(folder: Folder, users: set[str]) -> Table | None:
 
 
 def erase(folder: Folder, traces: Traces) -> Iterator[str | TopiclibError]:
-    """Yields the name of each table that had any traces, and each failure. That holds up no other table.
+    """Erases the traces from each table. Yields the name of each that had any, and each failure.
 
     Raises a TopiclibError if no table is there, since the place may just not be mounted.
     """
@@ -103,7 +113,8 @@ def erase(folder: Folder, traces: Traces) -> Iterator[str | TopiclibError]:
         table_folder = folder / spec.name
         try:
             with delta.failing(table_folder):
-                if (table := delta.if_published(table_folder)) is None:
+                table = delta.if_published(table_folder)
+                if table is None:
                     _check_no_table(table_folder, spec, traces)
                     continue
                 if not has_tables:  # before any row goes, so that no stale workspace can bring it back
@@ -129,7 +140,7 @@ def _check_no_table(folder: Folder, spec: TableSpec, traces: Traces) -> None:
                 raise TopiclibError(f"{folder} is no table any more, but {name} holds them: delete its files")
 
 
-def _is_same(left: Folder, right: Folder) -> bool:
+def _is_same_folder(left: Folder, right: Folder) -> bool:
     if isinstance(left, LocalFolder) and isinstance(right, LocalFolder):
         return left.path.exists() and right.path.exists() and left.path.samefile(right.path)
     return str(left) == str(right)

@@ -4,31 +4,29 @@ from typing import Annotated
 
 import typer
 
-from topiclib.cli.shared import (
-    WORKSPACE,
+from topiclib.cli.options import (
+    DEFAULT_WORKSPACE,
     Config,
-    Pairs,
+    Overrides,
     Workspace,
-    day_of,
-    execute,
-    opened,
-    say,
-    settings_of,
+    load_settings,
+    parse_date,
 )
+from topiclib.cli.running import open_workspace, say
 
 
 def label(
     topic: Annotated[int, typer.Argument(metavar="ID", help="The topic's id.")],
     text: Annotated[str, typer.Argument(metavar="TEXT", help='Its name, or "" to take a name away.')],
-    workspace: Workspace = WORKSPACE,
+    workspace: Workspace = DEFAULT_WORKSPACE,
     config: Config = None,
-    pairs: Pairs = None,
+    overrides: Overrides = None,
 ) -> None:
     """Give a topic a name, which it keeps through updates and refits."""
-    from topiclib.pipeline import upkeep
+    from topiclib.pipeline import labelling
 
-    with opened(workspace, settings_of(config, pairs)) as context:
-        say(upkeep.label(context, topic, text))
+    with open_workspace(workspace, load_settings(config, overrides)) as context:
+        say(labelling.label(context, topic, text))
 
 
 def forget(
@@ -51,16 +49,16 @@ def forget(
         list[str] | None,
         typer.Option(metavar="PLACE", help="A published folder or tracking store that is deleted for good."),
     ] = None,
-    workspace: Workspace = WORKSPACE,
+    workspace: Workspace = DEFAULT_WORKSPACE,
     config: Config = None,
-    pairs: Pairs = None,
+    overrides: Overrides = None,
 ) -> None:
     """Erase users from every table and model, and from published tables and MLflow's runs."""
-    from topiclib.pipeline import erasing
+    from topiclib.pipeline import forgetting
 
     names = [*filter(None, users or ()), *filter(None, map(str.strip, file or ()))]
-    with opened(workspace, settings_of(config, pairs), keeps_log=False) as context:
-        erasing.forget(context, names, in_mlflow, gone or [], say)
+    with open_workspace(workspace, load_settings(config, overrides), keeps_log=False) as context:
+        forgetting.forget(context, names, in_mlflow, gone or [], say)
 
 
 def remove(
@@ -74,15 +72,23 @@ def remove(
             "--day", metavar="YYYY-MM-DD", help="A day to take out: of these files, or else of all."
         ),
     ] = None,
-    workspace: Workspace = WORKSPACE,
+    workspace: Workspace = DEFAULT_WORKSPACE,
     config: Config = None,
-    pairs: Pairs = None,
+    overrides: Overrides = None,
 ) -> None:
     """Take a bad file or day out of the counts and the model."""
-    chosen = [day_of(day) for day in days or ()]
-    execute("remove", workspace, settings_of(config, pairs), files=files or [], days=chosen)
+    dates = [parse_date(day) for day in days or ()]
+    settings = load_settings(config, overrides)
+    from topiclib.pipeline import model_commands
+
+    with open_workspace(workspace, settings) as context:
+        model_commands.remove(context, say, files or [], dates)
 
 
-def log(workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None) -> None:
+def log(workspace: Workspace = DEFAULT_WORKSPACE, config: Config = None, overrides: Overrides = None) -> None:
     """Log the runs that MLflow missed while it was down."""
-    execute("log", workspace, settings_of(config, pairs))
+    settings = load_settings(config, overrides)
+    from topiclib.pipeline import model_commands
+
+    with open_workspace(workspace, settings) as context:
+        model_commands.log(context, say)

@@ -1,4 +1,4 @@
-"""What a run is to record. It is stored with the result, so that it can be logged however much later.
+"""The queue of runs to log. Each is stored with its command's result, so that it can be logged later.
 
 runs/<id>/work.json      written with the result
 runs/<id>/receipt.json   once MLflow has it
@@ -27,10 +27,12 @@ class CountsRead(BaseModel):
     days: int
     rows: int
     digest: str
-    files: dict[str, str]  # and their SHA-256
+    files: dict[str, str]  # each file's SHA-256, by its path
 
 
 class PendingRun(BaseModel):
+    """All that an MLflow run will record of a command."""
+
     format_version: int = FORMAT_VERSION
     name: str
     model: str | None  # its id
@@ -50,6 +52,8 @@ class PendingRun(BaseModel):
 
 
 class Receipt(BaseModel):
+    """Proof that MLflow has a run, with its id there."""
+
     format_version: int = FORMAT_VERSION
     run: str
     browser: str  # an address, or the command that opens the browser
@@ -57,42 +61,45 @@ class Receipt(BaseModel):
     champion: bool = False  # whether it took the alias
 
 
-def enqueue(write: Transaction, work: PendingRun) -> None:
-    records.write(write.folder / run_folder(write.id), "work.json", work)
-    write.manifest = write.manifest.changed(runs=write.manifest.runs | {write.id: work.model})
+def enqueue(write: Transaction, pending: PendingRun) -> None:
+    records.write(write.folder / run_folder(write.id), "work.json", pending)
+    write.manifest = write.manifest.changed(runs=write.manifest.runs | {write.id: pending.model})
 
 
-def read(workspace: Snapshot, own: str) -> PendingRun:
-    return records.read(workspace.folder / run_folder(own), "work.json", PendingRun)
+def read(workspace: Snapshot, run: str) -> PendingRun:
+    return records.read(workspace.folder / run_folder(run), "work.json", PendingRun)
 
 
-def acknowledge(workspace: Snapshot, own: str, receipt: Receipt) -> None:
-    records.write(workspace.folder / run_folder(own), "receipt.json", receipt)
+def acknowledge(workspace: Snapshot, run: str, receipt: Receipt) -> None:
+    records.write(workspace.folder / run_folder(run), "receipt.json", receipt)
 
 
-def receipt(workspace: Snapshot, own: str) -> Receipt | None:
+def read_receipt(workspace: Snapshot, run: str) -> Receipt | None:
     try:
-        return records.read(workspace.folder / run_folder(own), "receipt.json", Receipt)
+        return records.read(workspace.folder / run_folder(run), "receipt.json", Receipt)
     except FileNotFoundError:
         return None
 
 
 def receipt_of_model(workspace: Snapshot, model: str | None) -> Receipt | None:
-    runs = (own for own, held in workspace.manifest.runs.items() if model and held == model)
-    return next((receipt(workspace, own) for own in runs), None)
+    """The receipt of the run that made a model, if MLflow has that run."""
+    for run, run_model in workspace.manifest.runs.items():
+        if model and run_model == model:
+            return read_receipt(workspace, run)
+    return None
 
 
-def waiting(workspace: Snapshot) -> list[str]:
-    """Oldest first."""
-    return [own for own in workspace.manifest.runs if not receipt(workspace, own)]
+def unlogged(workspace: Snapshot) -> list[str]:
+    """The ids of the runs that MLflow does not have yet, oldest first."""
+    return [run for run in workspace.manifest.runs if not read_receipt(workspace, run)]
 
 
 def erase(write: Transaction, traces: Traces) -> None:
-    """Stores the runs that spell out a page or a title anew, under other ids and in the same order."""
+    """Rewrites the runs that mention an erased page or title, under new ids and in the same order."""
     runs = {}
     for run, model in write.manifest.runs.items():
-        old = [read(write, run), receipt(write, run)]
-        new = [record and _without(record, traces) for record in old]
+        old = [read(write, run), read_receipt(write, run)]
+        new = [record and _redact(record, traces) for record in old]
         if new != old:
             run = write.new_id()
             for name, record in zip(("work.json", "receipt.json"), new, strict=True):
@@ -102,7 +109,7 @@ def erase(write: Transaction, traces: Traces) -> None:
     write.manifest = write.manifest.changed(runs=runs)
 
 
-def _without(record: PendingRun | Receipt, traces: Traces) -> PendingRun | Receipt:
+def _redact(record: PendingRun | Receipt, traces: Traces) -> PendingRun | Receipt:
     if isinstance(record, Receipt):
         return record.model_copy(
             update={"registry": record.registry and traces.without_lines(record.registry)}
@@ -110,15 +117,15 @@ def _without(record: PendingRun | Receipt, traces: Traces) -> PendingRun | Recei
     return record.model_copy(update={"overview": traces.without_lines(record.overview)})
 
 
-def tidy(write: Transaction) -> None:
-    """Lets go of the models and runs that are needed no more. The champion stays, to meet its challengers."""
+def prune(write: Transaction) -> None:
+    """Drops the models and runs that are no longer needed. Unlogged ones and the champion stay."""
     runs = write.manifest.runs
-    unlogged = waiting(write)
-    champions = [own for own in runs if (found := receipt(write, own)) and found.champion]
-    model_store.keep_only(write, {model for own in unlogged + champions[-1:] if (model := runs[own])})
-    kept = {
-        own: model
-        for own, model in runs.items()
-        if own in unlogged or (model in write.manifest.models and receipt(write, own))
+    receipts = {run: read_receipt(write, run) for run in runs}
+    pending = [run for run, receipt in receipts.items() if not receipt]
+    champions = [run for run, receipt in receipts.items() if receipt and receipt.champion]
+    needed_models = (runs[run] for run in pending + champions[-1:])
+    model_store.keep_only(write, set(filter(None, needed_models)))
+    remaining = {
+        run: model for run, model in runs.items() if run in pending or model in write.manifest.models
     }
-    write.manifest = write.manifest.changed(runs=kept)
+    write.manifest = write.manifest.changed(runs=remaining)

@@ -1,27 +1,27 @@
-"""The commands that show what a workspace holds."""
+"""The commands that show, export or publish what a workspace holds."""
 
 from typing import Annotated
 
 import typer
 
-from topiclib.cli.shared import (
-    WORKSPACE,
+from topiclib.cli.options import (
+    DEFAULT_WORKSPACE,
     Config,
     Output,
-    Pairs,
+    Overrides,
     Workspace,
-    opened,
-    say,
-    settings_of,
-    write,
+    load_settings,
 )
+from topiclib.cli.running import open_workspace, say, write_rows
 
 
-def report(workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None) -> None:
+def report(
+    workspace: Workspace = DEFAULT_WORKSPACE, config: Config = None, overrides: Overrides = None
+) -> None:
     """Write the workspace's report.html, and add it to MLflow."""
     from topiclib.pipeline import reporting
 
-    with opened(workspace, settings_of(config, pairs), keeps_log=False) as context:
+    with open_workspace(workspace, load_settings(config, overrides), keeps_log=False) as context:
         say(reporting.report(context))
 
 
@@ -34,14 +34,14 @@ def show(
     distinctive: Annotated[
         bool, typer.Option("--distinctive/--frequent", help="The order of a topic's pages.")
     ] = True,
-    workspace: Workspace = WORKSPACE,
+    workspace: Workspace = DEFAULT_WORKSPACE,
     config: Config = None,
-    pairs: Pairs = None,
+    overrides: Overrides = None,
 ) -> None:
     """Print the topics, or one user's path through them."""
     from topiclib.pipeline import reporting
 
-    with opened(workspace, settings_of(config, pairs), keeps_log=False) as context:
+    with open_workspace(workspace, load_settings(config, overrides), keeps_log=False) as context:
         say(reporting.show(context, user, top, distinctive))
 
 
@@ -57,16 +57,16 @@ def export(
     by: Annotated[
         str | None, typer.Option(metavar="PERIOD", help="For trends: a window, such as week or decade.")
     ] = None,
-    workspace: Workspace = WORKSPACE,
+    workspace: Workspace = DEFAULT_WORKSPACE,
     config: Config = None,
-    pairs: Pairs = None,
+    overrides: Overrides = None,
 ) -> None:
     """Print a table as CSV, or write it to a file."""
     from topiclib.storage.export import table_batches
     from topiclib.storage.workspace import Snapshot
 
-    with opened(workspace, settings_of(config, pairs), keeps_log=False) as context:
-        write(table_batches(Snapshot(context.folder), table.lower(), by and by.lower()), output)
+    with open_workspace(workspace, load_settings(config, overrides), keeps_log=False) as context:
+        write_rows(table_batches(Snapshot(context.folder), table.lower(), by and by.lower()), output)
 
 
 def publish(
@@ -74,20 +74,22 @@ def publish(
         str | None,
         typer.Option(metavar="DIR", help="A folder or URI. By default, published/ in the workspace."),
     ] = None,
-    workspace: Workspace = WORKSPACE,
+    workspace: Workspace = DEFAULT_WORKSPACE,
     config: Config = None,
-    pairs: Pairs = None,
+    overrides: Overrides = None,
 ) -> None:
     """Write the tables as Delta tables, for dashboards and other tools."""
     from topiclib.pipeline import publishing
 
-    with opened(workspace, settings_of(config, pairs)) as context:
+    with open_workspace(workspace, load_settings(config, overrides)) as context:
         say(publishing.publish(context, to))
 
 
-def status(workspace: Workspace = WORKSPACE, config: Config = None, pairs: Pairs = None) -> None:
+def status(
+    workspace: Workspace = DEFAULT_WORKSPACE, config: Config = None, overrides: Overrides = None
+) -> None:
     """Show the days held, their gaps, the current model and its run."""
-    from topiclib.pipeline import upkeep
+    from topiclib.pipeline import status
 
-    with opened(workspace, settings_of(config, pairs), keeps_log=False) as context:
-        say(upkeep.status(context))
+    with open_workspace(workspace, load_settings(config, overrides), keeps_log=False) as context:
+        say(status.status(context))

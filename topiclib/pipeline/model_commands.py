@@ -1,0 +1,281 @@
+"""The commands that fit, update or evaluate a model. Each stores all of its result, or nothing.
+
+The order is: ingest, fit or update, evaluate, commit, report, MLflow.
+"""
+
+import copy
+import datetime as dt
+from collections.abc import Sequence
+
+from topiclib.core.errors import InputError
+from topiclib.core.kinds import HOMES
+from topiclib.core.settings import Settings
+from topiclib.models.evaluation import score_tables
+from topiclib.models.training import side_columns
+from topiclib.pipeline import (
+    auto_settings,
+    evaluating,
+    reporting,
+    retention_cleanup,
+    run_logging,
+    summaries,
+    updating,
+)
+from topiclib.pipeline.context import Context
+from topiclib.pipeline.fitting import Fitter
+from topiclib.pipeline.progress import Show
+from topiclib.pipeline.run_logging import Outcome
+from topiclib.storage import checkpoints, corpora, model_store, retention
+from topiclib.storage.manifest import FitSettings
+from topiclib.storage.workspace import Transaction, transaction
+from topiclib.tracking import pending_runs, runs
+from topiclib.tracking.connection import NO_STORE
+
+
+def fit(
+    context: Context,
+    show: Show,
+    until: dt.date | None = None,
+    inputs: Sequence[str] = (),
+    unless_past: bool = False,
+) -> None:
+    """The command `fit` or, with inputs, `run`."""
+    context.mlflow.prepare(context.background)
+    if inputs:
+        reporting.prepare(context)
+    with transaction(context.folder) as write:
+        if unless_past and until and write.manifest.chain and write.current().last_day > until:
+            show(f"Nothing to do: the model has seen the days up to {write.current().last_day}.")
+            return
+        fitter = _new_fitter(context, write)
+        ingested = []
+        if inputs:
+            from topiclib.pipeline.ingesting import ingest_into  # slow to import, and only `run` needs it
+
+            ingested.append(ingest_into(fitter.context, write, inputs))
+        outcome = _fit(fitter, until, evaluate=bool(inputs) and fitter.context.settings.evaluate.in_run)
+        _finish(fitter, outcome, show, ingested, report=bool(inputs))
+
+
+def update(context: Context, show: Show, until: dt.date | None = None, or_fit: bool = False) -> None:
+    """The command `update`. With `or_fit`, a workspace without a model gets its first fit."""
+    with transaction(context.folder) as write:
+        if or_fit and not write.manifest.chain:
+            fitter = _new_fitter(context, write)
+            _finish(fitter, _fit(fitter, until, evaluate=False), show)
+            return
+        fitter = _current_model_fitter(context, write)
+        updated = updating.update(fitter, until or _newest_day(fitter))
+        if not updated:
+            show(f"Nothing new: the model has seen the days up to {write.current().last_day}.")
+            _log_and_expire(fitter, show)
+            return
+        if not updated.days:
+            write.commit()
+            show(updated.note)
+            _log_and_expire(fitter, show)
+            return
+        fitted = model_store.read(write)
+        texts = [
+            updated.note,
+            summaries.topic_matches(fitted.record) if updated.refitted else "",
+            summaries.updated(fitted, updated.days),
+        ]
+        summary = "\n".join(filter(None, texts))
+        outcome = Outcome(
+            "update", updated.days, updated.engine, [summary], updated.refitted, updated.new_mixes
+        )
+        _finish(fitter, outcome, show, retain=True)
+
+
+def remove(context: Context, show: Show, files: Sequence[str], days: Sequence[dt.date]) -> None:
+    """Takes counts out, and takes the model to where it would have been without them."""
+    from topiclib.pipeline import forgetting, removing  # they load all of ingestion
+
+    with transaction(context.folder) as write:
+        before = copy.copy(write)
+        removed = removing.remove(context, write, files, days)
+        lost_titles = forgetting.drop_removed_titles(context, write, before)
+        if write.manifest.changed_from:
+            _unlearn(context, write, show, removed)
+        else:
+            write.commit()
+            show(removed)
+        if lost_titles:
+            write.purge()
+
+
+def _unlearn(context: Context, write: Transaction, show: Show, removed: str) -> None:
+    """Replays or refits the model without the removed counts. `removed` says what those were."""
+    last_day = write.current().last_day
+    fitter = _current_model_fitter(context, write)
+    if updated := updating.unlearn(fitter):
+        summary = summaries.updated(model_store.read(write), updated.days)
+        outcome = Outcome(
+            "update", updated.days, updated.engine, [summary], updated.refitted, updated.new_mixes or 1
+        )
+    else:
+        outcome = _fit(fitter, max(last_day, min(write.manifest.days)), evaluate=False)
+    _finish(fitter, outcome, show, [removed])
+
+
+def evaluate(context: Context, show: Show) -> None:
+    with transaction(context.folder) as write:
+        fitter = _evaluation_fitter(context, write)
+        settings = fitter.context.settings
+        evaluation = evaluating.evaluate(fitter, [settings.model.kind])[0]
+        engine = corpora.engine_for(write, settings)
+        summary = score_tables.evaluated(evaluation)
+        outcome = Outcome("evaluate", list(write.manifest.days), engine, [summary], evaluation=evaluation)
+        _finish(fitter, outcome, show)
+
+
+def compare(context: Context, show: Show, kinds: Sequence[str]) -> None:
+    """The command `compare`. Without `kinds`, it takes all that can be fitted."""
+    with transaction(context.folder) as write:
+        fitter = _evaluation_fitter(context, write)
+        settings = fitter.context.settings
+        kinds = kinds or [kind for kind in HOMES if _has_side_table_if_needed(kind, settings)]
+        evaluations = evaluating.evaluate(fitter, kinds)
+        engine = corpora.engine_for(write, settings)
+        summary = score_tables.compared(evaluations)
+        outcome = Outcome("compare", list(write.manifest.days), engine, [summary], compared=evaluations)
+        _finish(fitter, outcome, show)
+
+
+def log(context: Context, show: Show) -> None:
+    with transaction(context.folder) as write:
+        write.require_counts()
+        if not pending_runs.unlogged(write):
+            show("Nothing to log: no run is waiting.")
+        _log_and_expire(Fitter(context, write), show)
+
+
+def _new_fitter(context: Context, write: Transaction) -> Fitter:
+    """A fitter with the command's settings, completed by those that the workspace fixes."""
+    return Fitter(context.with_settings(write.settled(context.settings)), write)
+
+
+def _current_model_fitter(context: Context, write: Transaction) -> Fitter:
+    """A fitter in which the current model's settings override the command's."""
+    recipe = write.current().recipe
+    settings = write.settled(context.settings).model_copy(update=dict(recipe))
+    return Fitter(context.with_settings(settings), write)
+
+
+def _evaluation_fitter(context: Context, write: Transaction) -> Fitter:
+    """A fitter with the current model's settings wherever the command gives none, and `auto` resolved."""
+    settings = write.settled(context.settings)
+    if write.manifest.chain:
+        groups = {}
+        for name, stored in write.current().recipe:
+            overrides = getattr(settings, name).model_dump(exclude_unset=True)
+            groups[name] = type(stored)(**stored.model_dump() | overrides)
+        settings = settings.model_copy(update=groups)
+    fitter = Fitter(context.with_settings(settings), write)
+    auto_settings.resolve(fitter, dt.date.max)
+    return fitter
+
+
+def _has_side_table_if_needed(kind: str, settings: Settings) -> bool:
+    columns = side_columns(kind)
+    return not columns or bool(getattr(settings.model, columns.noun))
+
+
+def _fit(fitter: Fitter, until: dt.date | None, evaluate: bool) -> Outcome:
+    write = fitter.write
+    _apply_retention(fitter)
+    write.require_counts()
+    end = min(until or _newest_day(fitter), dt.date.max - dt.timedelta(1)) + dt.timedelta(1)
+    choices = auto_settings.resolve(fitter, end)
+    settings = fitter.context.settings
+    model = fitter.make_current(FitSettings.of(settings), end)
+    days = [day for day in write.manifest.days if day < end]
+    engine = corpora.engine_for(write, settings)
+    summary = summaries.fitted(model_store.read(write), write.nouns, choices)
+    outcome = Outcome(model.record.kind, days, engine, [summary], fitted=True, new_mixes=1)
+    if evaluate:
+        try:
+            outcome.evaluation = evaluating.evaluate(fitter, [settings.model.kind], model)[0]
+            outcome.summaries.append(score_tables.evaluated(outcome.evaluation))
+        except InputError as error:  # a short history is no reason to lose the model
+            outcome.summaries.append(f"Not evaluated: {error}.")
+    return outcome
+
+
+def _apply_retention(fitter: Fitter) -> None:
+    n_days = fitter.context.settings.retention.days
+    dropped = retention.apply(fitter.write, n_days)
+    if warning := retention.warning(dropped, n_days):
+        fitter.context.stages.say(warning)
+
+
+def _newest_day(fitter: Fitter) -> dt.date:
+    """The workspace's last day that is not in the future."""
+    days = fitter.write.manifest.days
+    present = fitter.write.manifest.present_days
+    if len(present) < len(days):
+        fitter.context.stages.say(f"warning: days in the future, such as {max(days)}, are left out")
+    return max(present, default=dt.date.min)
+
+
+def _finish(
+    fitter: Fitter,
+    outcome: Outcome,
+    show: Show,
+    preamble: Sequence[str] = (),
+    retain: bool = False,
+    report: bool = False,
+) -> None:
+    """Queues the run, commits, prints the summaries, and then logs to MLflow.
+
+    Args:
+        preamble: What to print before the outcome's summaries.
+        retain: Whether to apply retention before the commit.
+        report: Whether to write the report too.
+    """
+    write = fitter.write
+    settings = fitter.context.settings
+    if fitter.context.mlflow.uri:
+        pending_runs.enqueue(write, run_logging.describe_run(fitter, outcome))
+        if outcome.new_mixes:
+            stored = write.current()
+            if stored.id == stored.fit and runs.exceeds_size_limit(write, stored, 1, settings.mlflow):
+                model_store.pin(write)  # the run will link to its tables, and not copy them
+    else:
+        fitter.context.stages.say(f"warning: this run is not logged, as {NO_STORE}")
+    if retain:
+        _apply_retention(fitter)
+    pending_runs.prune(write)
+    write.commit()
+    show("\n\n".join([*preamble, *outcome.summaries]))
+    try:
+        if report:
+            _log_and_report(fitter, show)
+        else:
+            _log_and_expire(fitter, show, outcome.fitted)
+    finally:
+        for checkpoint in fitter.checkpoints:
+            checkpoint.delete()
+        if outcome.fitted:  # it takes the place of any fit that was broken off
+            checkpoints.clear(write.folder)
+
+
+def _log_and_report(fitter: Fitter, show: Show) -> None:
+    report = reporting.Report(fitter.context, fitter.write)
+    try:
+        _log_and_expire(fitter, show, after_fit=True)
+    finally:  # MLflow being down is no reason to have no report
+        report.write()
+    show(f"\n{report.attach()}")
+
+
+def _log_and_expire(fitter: Fitter, show: Show, after_fit: bool = False) -> None:
+    try:
+        if fitter.context.mlflow.uri:
+            for text in run_logging.log_pending(fitter):
+                show(f"\n{text}")
+        elif pending_runs.unlogged(fitter.write):
+            fitter.context.stages.say(f"warning: runs are waiting to be logged, but {NO_STORE}")
+    finally:  # last, since a run that has waited may have expired meanwhile
+        retention_cleanup.expire(fitter, after_fit)
