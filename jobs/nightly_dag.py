@@ -44,7 +44,7 @@ def day_of(context: Context) -> dt.date:
 
 def input_for(day: dt.date) -> str:
     """Fills in {day} and {day:FORMAT}. Other braces are left, as Hadoop's globs use them."""
-    return re.sub(r"\{day(?::([^}]*))?\}", lambda found: day.strftime(found[1] or "%Y-%m-%d"), INPUT)
+    return re.sub(r"\{day(?::([^}]*))?\}", lambda match: day.strftime(match[1] or "%Y-%m-%d"), INPUT)
 
 
 class Job(SparkSubmitOperator):
@@ -60,7 +60,7 @@ class Job(SparkSubmitOperator):
         if self.command == "fit" and day.weekday() != REFIT_DAY:
             raise AirflowSkipException(f"{day} is not a {REFIT_DAY.name.title()}")
         Connection.get(CONNECTION)  # raises if it is missing, where the operator would submit to YARN
-        own = {
+        command_arguments = {
             "ingest": ["--", input_for(day)],
             "update": [f"--day={day}", "--or-fit"],
             "fit": [f"--day={day}", "--unless-past"],
@@ -70,7 +70,7 @@ class Job(SparkSubmitOperator):
         self.application_args = [
             f"--workspace={WORKSPACE}",
             *([f"--config={CONFIG}"] if CONFIG else []),
-            *own,
+            *command_arguments,
         ]
         super().execute(context)
 

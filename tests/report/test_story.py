@@ -14,7 +14,7 @@ from topiclib import LDA, Corpus, DriftModel, HypergraphModel, InputError
 from topiclib.report import canvas, figures, findings, page, people
 from topiclib.report.report_data import ReportData
 from topiclib.report.topics import Topic
-from topiclib.report.trends import MOST_POINTS, Trends
+from topiclib.report.trends import MAX_POINTS, Trends
 
 DAYS = pd.date_range("2025-01-01", periods=24)
 HOSTILE = "<script>x</script>$\\frac$\x1b{{7*7}}日本"
@@ -214,7 +214,7 @@ def test_the_fullest_page_is_under_ten_megabytes(model):
     rng, rows = np.random.default_rng(0), 60_000
     names = pd.Series([f"{number}" + "&😀" * 200 for number in range(400)])
     pages = names[rng.integers(400, size=rows)].to_numpy()
-    days = pd.date_range("2023-01-01", periods=MOST_POINTS)[rng.integers(MOST_POINTS, size=rows)]
+    days = pd.date_range("2023-01-01", periods=MAX_POINTS)[rng.integers(MAX_POINTS, size=rows)]
     frame = pd.DataFrame({"day": days, "user": rng.integers(12, size=rows), "page": pages, "title": pages})
     fit_any(model, Corpus.from_frame(frame.assign(count=rng.integers(1, 4, rows))))
     assert 5e5 < len(page.report(ReportData(model._fitted)).encode()) < 10e6

@@ -19,7 +19,8 @@ from topiclib.core.formatting import counted, printable, some
 from topiclib.core.privacy import without_password
 from topiclib.engines import Table
 from topiclib.files.folder import Folder, is_uri, local_path
-from topiclib.pipeline import published_places
+from topiclib.ingest.counting import titles
+from topiclib.pipeline import ingesting, published_places
 from topiclib.pipeline.context import Context
 from topiclib.pipeline.progress import Show
 from topiclib.storage import erased, forgetting, mark_files, provenance
@@ -132,10 +133,6 @@ def _erase_from_workspace(context: Context, write: Transaction, users: Sequence[
 
 def _derive_titles(context: Context, write: Transaction, on_spark: bool) -> None:
     """Derives the table of titles again, from the requests that are left."""
-    # These load all of ingestion, which a workspace without these users does not need.
-    from topiclib.ingest.counting import titles
-    from topiclib.pipeline import ingesting
-
     with closing(ingesting.engine(context, write, on_spark, needs_jvm=write.folder.needs_jvm)) as engine:
         titles.derive_anew(engine, write, write.sources())
 

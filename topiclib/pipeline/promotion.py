@@ -48,27 +48,26 @@ def _check_new_data(fitter: Fitter, challenger: StoredModel, champion: Champion)
     check = ChampionCheck(fitter, challenger, stored_champion, new_days)
     if surge := check.abnormal_day():
         return Promotion(False, str(surge))
-    regular_scores = check.scores()
-    if not regular_scores:
+    score = check.scores()
+    if not score:
         return Promotion(True, "no day is abnormal, and too few regular users came to score it")
     scores = {
-        "regulars.perplexity": regular_scores.perplexity,
-        "regulars.champion_perplexity": regular_scores.champion_perplexity,
-        "regulars.pushed_share": regular_scores.excess,
+        "regulars.perplexity": score.perplexity,
+        "regulars.champion_perplexity": score.champion_perplexity,
+        "regulars.pushed_share": score.excess,
     }
-    if regular_scores.excess > MAX_EXCESS:
+    if score.excess > MAX_EXCESS:
         reason = (
-            f"it gives {regular_scores.excess:.0%} of its forecast to pages that regular users do not open, such as "
-            f"{regular_scores.top_excess_page}. If those views are not real, `topiclib remove` takes their file or day out"
+            f"it gives {score.excess:.0%} of its forecast to pages that regular users do not open, such as "
+            f"{score.top_excess_page}. If those views are not real, "
+            "`topiclib remove` takes their file or day out"
         )
         return Promotion(False, reason, scores)
     reason = (
-        f"its perplexity for regular users on {day_range(regular_scores.days)} is {regular_scores.perplexity:,.2f}, "
-        f"against {regular_scores.champion_perplexity:,.2f} for version {champion.version}"
+        f"its perplexity for regular users on {day_range(score.days)} is {score.perplexity:,.2f}, "
+        f"against {score.champion_perplexity:,.2f} for version {champion.version}"
     )
-    return Promotion(
-        regular_scores.perplexity <= regular_scores.champion_perplexity * (1 + TOLERANCE), reason, scores
-    )
+    return Promotion(score.perplexity <= score.champion_perplexity * (1 + TOLERANCE), reason, scores)
 
 
 def _find_champion(fitter: Fitter, challenger: StoredModel, champion: Champion) -> StoredModel | None:

@@ -43,7 +43,8 @@ def record_mount(write: Transaction, place: str, folder: Folder) -> None:
     recorded_mount = write.manifest.mounts.get(place)
     if recorded_mount and not Path(recorded_mount).is_mount() and not folder.children():
         raise TopiclibError(
-            f"the tables in {folder} lie on {recorded_mount}, which is not mounted: mount it, or choose another"
+            f"the tables in {folder} lie on {recorded_mount}, which is not mounted: "
+            "mount it, or choose another"
         )
     path = folder.path.resolve()
     mount = next(parent for parent in (path, *path.parents) if parent.is_mount())
@@ -54,16 +55,15 @@ def check_publisher(context: Context, folder: Folder, publisher: str) -> None:
     """Refuses to take tables over from a workspace that is still there, and still publishes to them."""
     if not publisher or publisher == str(context.folder):
         return
-    publisher_folder = open_folder(publisher, lambda: context.spark.session)
-    if _is_same_folder(publisher_folder, context.folder):
+    workspace = open_folder(publisher, lambda: context.spark.session)
+    if _is_same_folder(workspace, context.folder):
         return
-    places = Snapshot(publisher_folder).manifest.published
+    places = Snapshot(workspace).manifest.published
     if any(
-        _is_same_folder(open_place(context._replace(folder=publisher_folder), place), folder)
-        for place in places
+        _is_same_folder(open_place(context._replace(folder=workspace), place), folder) for place in places
     ):
         raise InputError(
-            f"the workspace {publisher_folder} publishes to {folder}, and this one may be a stale copy of it: "
+            f"the workspace {workspace} publishes to {folder}, and this one may be a stale copy of it: "
             "choose another folder with --to. If this one is to take its place, move that one away first"
         )
 

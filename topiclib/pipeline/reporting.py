@@ -44,9 +44,9 @@ def show(context: Context, user: str | None, n_pages: int, distinctive: bool) ->
     fitted = model_store.read(workspace)
     topics = Topics(fitted)
     if user is None:
-        return terminal.topics(topics, workspace.nouns, n_pages, distinctive).strip()
+        return terminal.format_topics(topics, workspace.nouns, n_pages, distinctive).strip()
     (name,) = WorkspaceNames(workspace).known([user], fitted.table("users"))
-    return terminal.path(people.path_of(fitted, name), topics)
+    return terminal.format_path(people.path_of(fitted, name), topics)
 
 
 class Report:
@@ -119,7 +119,7 @@ def _report_data(context: Context, workspace: Snapshot) -> ReportData:
         workspace.nouns.among(fitted.record.corpus["users"], fitted.record.corpus["documents"]),
         [row for row in scores if row["kind"] == fitted.record.kind],
         line_counts,
-        truth.folder_beside(source.file for source in sources),
+        truth.find_folder(source.file for source in sources),
         partial(_pseudonym, workspace) if has_pseudonyms else str,
     )
 

@@ -36,10 +36,10 @@ def fitted(model: Fitted, nouns: Nouns, choices: Sequence[str]) -> str:
         f"It converged in {iterations}." if record.converged else f"It did not converge in {iterations}.",
         *filter(None, remarks),
         *summary.fit_lines(nouns),
-        terminal.topics(topics, nouns, TOP_PAGES),
+        terminal.format_topics(topics, nouns, TOP_PAGES),
     ]
     if effects := summary.effects:
-        lines += ["", terminal.effects(effects.rows, topics, effects.caption)]
+        lines += ["", terminal.format_effects(effects.rows, topics, effects.caption)]
     return "\n".join(lines)
 
 
@@ -75,8 +75,8 @@ def updated(model: Fitted, days: Sequence[dt.date]) -> str:
         perplexity = _perplexity_cell(row["perplexity"])
         baseline = _perplexity_cell(row["popularity_perplexity"])
         lines.append(
-            f"  {row['day']}  {row['views']:>11,}  {perplexity:>10}  {baseline:>13}  {row['unknown_share']:>13.1%}"
-            f"  {row['new_pages']:>9,}  {row['new_users']:>9,}"
+            f"  {row['day']}  {row['views']:>11,}  {perplexity:>10}  {baseline:>13}"
+            f"  {row['unknown_share']:>13.1%}  {row['new_pages']:>9,}  {row['new_users']:>9,}"
         )
     lines += summary_of(model).update_lines()
     return "\n".join([*lines, f"A refit is {refit_advice(model)}."])

@@ -88,8 +88,8 @@ def _replay_note(changed_from: dt.date | None, base: StoredModel, refitted: bool
     if base.last_day < changed_from:
         return f"The counts of {changed_from} have changed, so the model was replayed from {base.last_day}."
     return (
-        f"The counts of {changed_from} have changed, but retention has dropped days that a replay would need. "
-        f"Late lines up to {base.last_day} enter the model at its next fit."
+        f"The counts of {changed_from} have changed, but retention has dropped days that a replay would "
+        f"need. Late lines up to {base.last_day} enter the model at its next fit."
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -89,11 +89,12 @@ def read_rows(
     def name_in_file(stored: str) -> str:
         return next((name for name in names_in_file() if stored_as(name) == stored), stored)
 
+    def with_stored_names(row: Mapping[str, Any]) -> dict[str, Any]:
+        return {**row, **{column: stored_as(row[column]) for column in columns.users if row[column]}}
+
     def batches() -> Iterator[pa.RecordBatch]:
         rows = table.rows() if "outcome" not in accepted else map(user_tables.as_outcome, table.rows())
-        stored = (
-            row | {column: stored_as(row[column]) for column in columns.users if row[column]} for row in rows
-        )
+        stored = map(with_stored_names, rows)
         while batch := list(islice(stored, BATCH_ROWS)):
             yield pa.RecordBatch.from_pylist(batch, columns.schema)
 

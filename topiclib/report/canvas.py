@@ -42,7 +42,7 @@ class Plot(Figure):
     """A figure that a notebook shows by itself."""
 
     def _repr_png_(self) -> bytes:
-        return _saved(self, format="png", dpi=110)
+        return _render(self, format="png", dpi=110)
 
 
 def colour(topic: int) -> str:
@@ -50,20 +50,21 @@ def colour(topic: int) -> str:
 
 
 def colours(topics: Sequence[int]) -> list[str]:
-    """For the topics of one chart. Each has its own colour, unless an earlier one has taken that."""
-    own = list(map(colour, topics))
-    spare = (one for one in PALETTE if one not in own)
-    return [next(spare) if one in own[:place] else one for place, one in enumerate(own)]
+    """Distinct colours for the topics of one chart. A topic whose colour is taken gets a spare one."""
+    usual = [colour(topic) for topic in topics]
+    spares = (spare for spare in PALETTE if spare not in usual)
+    return [next(spares) if choice in usual[:index] else choice for index, choice in enumerate(usual)]
 
 
 def ink_on(background: str) -> str:
+    """Black or white, whichever is legible on this colour."""
     red, green, blue = to_rgb(background)
     return "#000000" if 0.3 * red + 0.6 * green + 0.1 * blue > 0.5 else "#ffffff"
 
 
-def plain(text: str, most: int) -> str:
-    """Keeps matplotlib from reading a name as mathematics."""
-    return shortened(printable(text), most).replace("$", r"\$")
+def safe_label(text: str, max_length: int) -> str:
+    """A name for a plot: printable, shortened, and escaped so that matplotlib reads no mathematics."""
+    return shortened(printable(text), max_length).replace("$", r"\$")
 
 
 class Panels(NamedTuple):
@@ -79,7 +80,11 @@ class Panels(NamedTuple):
         with _styled():
             figure = Plot((self.width * columns, self.height * n_rows))
             for number, (title, draw) in enumerate(self.draws, 1):
-                draw(figure.add_subplot(n_rows, columns, number, title=plain(title, round(10 * self.width))))
+                draw(
+                    figure.add_subplot(
+                        n_rows, columns, number, title=safe_label(title, round(10 * self.width))
+                    )
+                )
             with _without_glyph_warnings():
                 figure.tight_layout(pad=0.6)
         figure.set_layout_engine(None)  # or saving would draw it all twice
@@ -89,7 +94,7 @@ class Panels(NamedTuple):
         return self.figure()._repr_png_()
 
 
-class Inline(NamedTuple):
+class InlinePlot(NamedTuple):
     """A plot of the report. It has fixed margins, which take a third of the time of a layout."""
 
     draw: Draw
@@ -97,7 +102,7 @@ class Inline(NamedTuple):
     margins: tuple[float, float, float]  # left, below and above, in inches
 
     def svg(self) -> str:
-        (left, below, above) = self.margins
+        left, below, above = self.margins
         height = self.height
         figure = Figure((WIDTH, height))
         axes = figure.add_axes(
@@ -108,11 +113,11 @@ class Inline(NamedTuple):
             if not axis.get_label_text():  # Matplotlib would measure every tick to place it
                 axis.set_label_coords(0, 0)
         no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        text = _saved(figure, format="svg", metadata=no_metadata).decode()
+        text = _render(figure, format="svg", metadata=no_metadata).decode()
         return text[text.index("<svg") :]
 
 
-def as_svg(plots: Sequence[Inline]) -> list[str]:
+def as_svg(plots: Sequence[InlinePlot]) -> list[str]:
     with _styled():
         return [plot.svg() for plot in plots]
 
@@ -121,7 +126,7 @@ def _styled() -> AbstractContextManager[None]:
     return matplotlib.style.context(["default", _STYLE])
 
 
-def _saved(figure: Figure, **options: Any) -> bytes:
+def _render(figure: Figure, **options: Any) -> bytes:
     stream = io.BytesIO()
     with _without_glyph_warnings():
         figure.savefig(stream, **options)

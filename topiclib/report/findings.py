@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from topiclib.core.formatting import counted, printable, shortened
 from topiclib.core.nouns import Nouns
 from topiclib.fitted.saved import Record
@@ -14,16 +12,24 @@ from topiclib.report.trends import Trends
 
 Sentence = list[str | Topic]
 
-NOTABLE_PULL = 0.25
+NOTABLE_SHRINKAGE = 0.25
 ONE_PAGE_SHARE = 0.8
 FEW_PAGES = 10
-COMMON_MOVE = 5  # users
-FEW_USERS = 30  # regular ones; fewer say nothing of the rest
+COMMON_MOVE = 5  # users who made the same move, for it to be named
+FEW_USERS = 30  # with fewer regular users, nothing is said of who is changing
 
 
 def findings(data: ReportData) -> dict[str, Sentence]:
     """The findings, by their headings."""
-    return dict([*_cautions(data), *_movers(data), _largest(data), *_users(data), *_of_kind(data)])
+    return dict(
+        [
+            *_cautions(data),
+            *_trend_findings(data),
+            _largest_topic(data),
+            *_user_findings(data),
+            *_model_findings(data),
+        ]
+    )
 
 
 def verdict(data: ReportData) -> list[str]:
@@ -32,25 +38,33 @@ def verdict(data: ReportData) -> list[str]:
         return ["This model has not been scored yet. Run topiclib evaluate, which says if it cannot be."]
     if data.scores[0]["views"]:
         return data.scores[0]["verdict"].splitlines()
-    found = {
+    perplexities = {
         row["method"]: row["completion_perplexity"] for row in data.scores if row["completion_perplexity"]
     }
-    rivals = [name for name in BASELINES if name in found]
-    if TOPICS not in found or not rivals:
+    baselines = [name for name in BASELINES if name in perplexities]
+    if TOPICS not in perplexities or not baselines:
         return data.scores[0]["verdict"].splitlines()
-    ratios = {name: found[TOPICS] / found[name] for name in rivals}
-    outcomes = (
-        f"{'beat' if ratio < 0.99 else 'lose to' if ratio > 1.01 else 'are level with'} {name} "
-        f"({abs(ratio - 1):.0%} {'lower' if ratio < 1 else 'higher'} perplexity)"
-        for name, ratio in ratios.items()
-    )
+    ratios = {name: perplexities[TOPICS] / perplexities[name] for name in baselines}
+    outcomes = [_against_baseline(name, ratio) for name, ratio in ratios.items()]
     return [
         f"At guessing the hidden half of later {data.nouns.document}s, the topics {' and '.join(outcomes)}."
     ]
 
 
+def _against_baseline(baseline: str, ratio: float) -> str:
+    """`ratio` is the topics' perplexity over the baseline's."""
+    if ratio < 0.99:
+        verb = "beat"
+    elif ratio > 1.01:
+        verb = "lose to"
+    else:
+        verb = "are level with"
+    return f"{verb} {baseline} ({abs(ratio - 1):.0%} {'lower' if ratio < 1 else 'higher'} perplexity)"
+
+
 def too_many_topics(record: Record) -> str:
-    if record.pull < NOTABLE_PULL:
+    """A caution if the topics were shrunk far towards popularity, and otherwise an empty string."""
+    if record.pull < NOTABLE_SHRINKAGE:
         return ""
     return (
         f"These data cannot support {counted(len(record.topic_ids), 'topic')} of this kind. To predict no "
@@ -59,11 +73,10 @@ def too_many_topics(record: Record) -> str:
 
 
 def too_little_content(topics: Topics, nouns: Nouns) -> str:
+    """A caution if one page dominates or there are very few, and otherwise an empty string."""
     if not topics.are_probabilities:
         return ""
-    shares = topics.values @ np.array(
-        [topic.share for topic in sorted(topics.by_size, key=lambda topic: topic.place)]
-    )
+    shares = topics.values @ topics.shares
     if shares.max() >= ONE_PAGE_SHARE:
         name = shortened(printable(topics.names["page"][shares.argmax()]), 60)
         cause = f"one {nouns.page}, {name}, takes {shares.max():.0%} of all {nouns.view}s"
@@ -88,22 +101,24 @@ def movement(trends: Trends, topic: int) -> str:
     return text
 
 
-def _largest(data: ReportData) -> tuple[str, Sentence]:
+def _largest_topic(data: ReportData) -> tuple[str, Sentence]:
     first, *others = data.topics.by_size
-    whole = f"all {data.nouns.view}s" if data.topics.are_probabilities else "the variation"
+    total = f"all {data.nouns.view}s" if data.topics.are_probabilities else "the variation"
     second: Sentence = [" Next is ", others[0], f", with {others[0].share:.0%}."] if others else []
     return "Largest", [
         "The topic ",
         first,
-        f" takes {first.share:.0%} of {whole}, over the whole span.",
+        f" takes {first.share:.0%} of {total}, over the whole span.",
         *second,
     ]
 
 
-def _movers(data: ReportData) -> Iterator[tuple[str, Sentence]]:
+def _trend_findings(data: ReportData) -> Iterator[tuple[str, Sentence]]:
+    """The leading rising topic, and the leading falling one."""
     if not data.trends:
         return
-    if not (changes := list(data.trends.changes.values())):
+    changes = list(data.trends.changes.values())
+    if not changes:
         yield "Now", [f"No topic is clearly rising or falling, as of {data.fitted.record.last_day}."]
     leading = {change.after > change.before: change for change in reversed(changes)}
     for change in sorted(leading.values(), key=lambda change: (change.rank[0], change.after < change.before)):
@@ -114,8 +129,9 @@ def _movers(data: ReportData) -> Iterator[tuple[str, Sentence]]:
         )
 
 
-def _users(data: ReportData) -> Iterator[tuple[str, Sentence]]:
-    if not (people := data.people):
+def _user_findings(data: ReportData) -> Iterator[tuple[str, Sentence]]:
+    people = data.people
+    if not people:
         return
     heading = "Who is changing"
     regulars = counted(people.testable, f"regular {data.nouns.user}")
@@ -136,12 +152,12 @@ def _users(data: ReportData) -> Iterator[tuple[str, Sentence]]:
             "where chance would give about 1%."
         ]
         if pairs.iloc[0] >= COMMON_MOVE:
-            earlier, later = map(data.topics.by_id.__getitem__, pairs.index[0])
+            earlier, later = (data.topics.by_id[topic] for topic in pairs.index[0])
             sentence += [" The commonest is from ", earlier, " to ", later, "."]
         yield heading, sentence
 
 
-def _of_kind(data: ReportData) -> Iterator[tuple[str, Sentence]]:
+def _model_findings(data: ReportData) -> Iterator[tuple[str, Sentence]]:
     """The findings that this kind of model adds."""
     for heading, pieces in data.summary.findings(data.nouns).items():
         yield heading, [piece if isinstance(piece, str) else data.topics.by_id[piece] for piece in pieces]

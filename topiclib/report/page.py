@@ -19,10 +19,10 @@ from topiclib.report.report_data import ReportData
 from topiclib.report.trends import period_name
 
 NAME_CHARACTERS = 70
-MOST_DETAILED = 200  # topics; the rest are only listed
-PLOTS_IN_A_TASK = 4
+MAX_DETAILED_TOPICS = 200  # topics; the rest are only listed
+PLOTS_PER_TASK = 4
 
-_GAP = "<!--plot-->"
+_PLOT_PLACEHOLDER = "<!--plot-->"
 
 # The only script that the page's policy lets run.
 _SCRIPT = Markup((files("topiclib.report") / "templates/explore.js").read_text("utf-8"))
@@ -31,27 +31,36 @@ _SCRIPT = Markup((files("topiclib.report") / "templates/explore.js").read_text("
 class HtmlPage:
     """A page whose plots are drawn in the `background`, until its text is asked for."""
 
-    def __init__(self, template: str, data: ReportData, background: Workers, **more: Any) -> None:
-        self._plots: list[canvas.Inline] = []
-        shown = data.topics.by_size[: figures.MOST_TOPICS]
-        named = {"data": data, "record": data.fitted.record, "nouns": data.nouns, "shown": shown}
-        self._outline = _templates().get_template(template).render(named | more, plot=self._plot)
+    def __init__(self, template: str, data: ReportData, background: Workers, **extra: Any) -> None:
+        self._plots: list[canvas.InlinePlot] = []
+        shown = data.topics.by_size[: figures.MAX_TOPICS]
+        variables = {"data": data, "record": data.fitted.record, "nouns": data.nouns, "shown": shown}
+        self._outline = _templates().get_template(template).render(variables | extra, plot=self._plot)
         self._drawings = [
-            background.start(canvas.as_svg, self._plots[start : start + PLOTS_IN_A_TASK])
-            for start in range(0, len(self._plots), PLOTS_IN_A_TASK)
+            background.start(canvas.as_svg, self._plots[start : start + PLOTS_PER_TASK])
+            for start in range(0, len(self._plots), PLOTS_PER_TASK)
         ]
 
     def text(self) -> str:
         """The HTML with its plots. Matplotlib has escaped all text in them."""
-        backwards = [drawing() for drawing in reversed(self._drawings)]  # to meet the background halfway
-        pictures = chain.from_iterable(reversed(backwards))
-        return re.sub(_GAP, lambda _: next(pictures), self._outline)
+        # The workers begin with the first task, so this process draws from the last until they meet.
+        last_first = [drawing() for drawing in reversed(self._drawings)]
+        pictures = chain.from_iterable(reversed(last_first))
+        return re.sub(_PLOT_PLACEHOLDER, lambda _: next(pictures), self._outline)
 
     def _plot(
-        self, name: str, about: str, height: float, margins: tuple[float, float, float], **arguments: Any
+        self,
+        name: str,
+        description: str,
+        height: float,
+        margins: tuple[float, float, float],
+        **arguments: Any,
     ) -> Markup:
-        self._plots.append(canvas.Inline(partial(getattr(plots, name), **arguments), height, margins))
-        return Markup('<div class="plot" role="img" aria-label="{}">{}</div>').format(about, Markup(_GAP))
+        """Queues the function `name` of `plots`, and returns a placeholder for its picture."""
+        self._plots.append(canvas.InlinePlot(partial(getattr(plots, name), **arguments), height, margins))
+        return Markup('<div class="plot" role="img" aria-label="{}">{}</div>').format(
+            description, Markup(_PLOT_PLACEHOLDER)
+        )
 
 
 def begin_report(data: ReportData, background: Workers, with_users: bool = True) -> HtmlPage:
@@ -67,8 +76,8 @@ def summary(data: ReportData) -> str:
     return HtmlPage("summary.html", data, Workers(0)).text()
 
 
-def _name(text: str, most: int = NAME_CHARACTERS) -> str:
-    return shortened(printable(text), most)
+def _display_name(text: str, max_length: int = NAME_CHARACTERS) -> str:
+    return shortened(printable(text), max_length)
 
 
 @cache
@@ -81,7 +90,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "name": _name,
+        "name": _display_name,
         "counted": counted,
         "spec": format,
     }
@@ -92,7 +101,7 @@ def _templates() -> jinja2.Environment:
         "colour": canvas.colour,
         "ink_on": canvas.ink_on,
         "explorer": explorer,
-        "most_detailed": MOST_DETAILED,
+        "max_detailed": MAX_DETAILED_TOPICS,
         "version": __version__,
         "script": _SCRIPT,
         "script_hash": base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode(),

@@ -23,11 +23,11 @@ from topiclib.report.trends import Dates
 
 SAMPLED = 3_000  # returning users, drawn evenly
 REGULARS = 300  # those with the most days, among whom the examples are found
-MOST_ROWS = 1_500_000  # of mixes, for either
+MAX_MIX_ROWS = 1_500_000  # of mixes, for each of those two groups
 MOVE_DAYS = 30
-FALSE_ALARM = 0.005  # the chance of saying that users move, where none does
-EXAMPLES = 2  # of each manner
-ENOUGH_DAYS = 6  # for an example, unless too few users have so many
+SIGNIFICANCE_LEVEL = 0.005  # the chance of saying that users move, where none does
+EXAMPLES = 2  # of each pattern of change
+MIN_EXAMPLE_DAYS = 6  # for an example, unless too few users have so many
 
 
 class Path(NamedTuple):
@@ -51,19 +51,27 @@ class Path(NamedTuple):
 
 
 def path_of(fitted: Fitted, name: str) -> Path:
-    if (rows := _mixes(fitted, pa.array([name], pa.string()))).empty:
+    rows = _mixes(fitted, pa.array([name], pa.string()))
+    if rows.empty:
         raise InputError(spelling.unknown("user", name, fitted.table("users")))
     return Path.of(rows)
 
 
 class People:
+    """A uniform sample of the users who came on more than one day, and what they did."""
+
     def __init__(self, fitted: Fitted) -> None:
         self._fitted = fitted
 
     @cached_property
     def sample(self) -> pd.DataFrame:
         """Rows of `users`."""
-        return self._drawn(SAMPLED, regulars=False)
+        return self._draw(SAMPLED, regulars=False)
+
+    @property
+    def has_mobility(self) -> bool:
+        """Whether the model estimates each user's mobility."""
+        return "mobility" in self.sample
 
     @property
     def span(self) -> Dates:
@@ -78,37 +86,40 @@ class People:
 
     @cached_property
     def testable(self) -> int:
-        """The sampled users who came often enough, before and within the span, to show a move."""
+        """How many sampled users came often enough, before and within the span, to show a move."""
         days = self._days.days
         recent = np.bincount(days.owners, days.days >= day_number(self.span.first))
-        return int(((recent >= moves.LEAST_DAYS) & (np.diff(days.user_starts) >= 2 * moves.LEAST_DAYS)).sum())
+        has_recent_days = recent >= moves.LEAST_DAYS
+        has_enough_days = np.diff(days.user_starts) >= 2 * moves.LEAST_DAYS
+        return int((has_recent_days & has_enough_days).sum())
 
     @cached_property
     def moves(self) -> pd.DataFrame:
-        """Those of the sample within the span, by the rule of the model's own `moves`."""
+        """The sampled users' moves within the span, as the answer `moves` finds them."""
         return moves.of_blocks(Blocks.of([self._days]), self._fitted, self.span_days).frame()
 
     @property
     def have_moved(self) -> bool:
-        return bool(bdtrc(len(self.moves) - 1, self.testable, moves.CHANCE) < FALSE_ALARM)
+        """Whether there are more moves than false positives would give, by a binomial test."""
+        return bool(bdtrc(len(self.moves) - 1, self.testable, moves.CHANCE) < SIGNIFICANCE_LEVEL)
 
-    def moved(self, topic: int, arriving: bool) -> pd.Series:
+    def count_moves(self, topic: int, arriving: bool) -> pd.Series:
         """How many came to the topic from each other one, or left it for each."""
-        own, other = ("to_topic", "from_topic") if arriving else ("from_topic", "to_topic")
-        return self.moves[self.moves[own] == topic][other].value_counts()
+        if arriving:
+            return self.moves[self.moves["to_topic"] == topic]["from_topic"].value_counts()
+        return self.moves[self.moves["from_topic"] == topic]["to_topic"].value_counts()
 
     @cached_property
     def turnover(self) -> pd.DataFrame:
         """By their main topic, the sampled users who first came within the span, or last before it."""
         days = self._days.days
         since = day_number(self.span.first)
-        main = user_days.topic_ids(self._fitted)[
-            np.add.reduceat(days.evidence, days.user_starts[:-1]).argmax(axis=1)
-        ]
-        found = pd.DataFrame(
+        evidence_by_user = np.add.reduceat(days.evidence, days.user_starts[:-1])
+        main = user_days.topic_ids(self._fitted)[evidence_by_user.argmax(axis=1)]
+        flags = pd.DataFrame(
             {"users": 1, "new": days.days[days.user_starts[:-1]] >= since, "gone": days.last_days < since}
         )
-        return found.groupby(main).sum().reindex(self._fitted.record.topic_ids, fill_value=0)
+        return flags.groupby(main).sum().reindex(self._fitted.record.topic_ids, fill_value=0)
 
     @cached_property
     def _rows(self) -> pa.Table:
@@ -121,7 +132,7 @@ class People:
     @cached_property
     def flow(self) -> pd.Series:
         """Sampled users, by their main topic in the `earlier` and in the `later` half of their own days."""
-        rows = _frame(self._rows)
+        rows = _sorted_frame(self._rows)
         days = rows.groupby(["user", "topic"])["day"]
         rows["half"] = np.where(2 * days.rank() <= days.transform("size"), "earlier", "later")
         sums = rows.groupby(["user", "half", "topic"])["weight"].sum().unstack("topic")
@@ -130,49 +141,53 @@ class People:
     @cached_property
     def examples(self) -> dict[str, list[Path]]:
         """The regulars who moved least, who moved farthest in small steps, and who made the largest step."""
-        regulars = self._drawn(REGULARS, regulars=True)
+        regulars = self._draw(REGULARS, regulars=True)
         days = regulars["active_days"]
-        regulars = regulars[days >= min(days.nlargest(6 * EXAMPLES).min(), ENOUGH_DAYS)]
+        regulars = regulars[days >= min(days.nlargest(6 * EXAMPLES).min(), MIN_EXAMPLE_DAYS)]
         by_user = _mixes(self._fitted, pa.array(regulars["user"], pa.string())).groupby("user")
-        manners = pd.DataFrame(
+        scores = pd.DataFrame(
             {
-                user: _manners(rows["weight"].to_numpy().reshape(rows["day"].nunique(), -1))
+                user: _pattern_scores(rows["weight"].to_numpy().reshape(rows["day"].nunique(), -1))
                 for user, rows in by_user
             }
         ).T
         chosen: dict[str, list[Path]] = {}
-        for manner in ("steady", "jumping", "moving"):
-            users = manners[manner].nlargest(min(EXAMPLES, -(-len(regulars) // 3))).index
-            chosen[manner] = [Path.of(by_user.get_group(user)) for user in users]
-            manners = manners.drop(users)
-        return {manner: chosen[manner] for manner in ("steady", "moving", "jumping") if chosen[manner]}
+        for pattern in ("steady", "jumping", "moving"):
+            users = scores[pattern].nlargest(min(EXAMPLES, -(-len(regulars) // 3))).index
+            chosen[pattern] = [Path.of(by_user.get_group(user)) for user in users]
+            scores = scores.drop(users)
+        return {pattern: chosen[pattern] for pattern in ("steady", "moving", "jumping") if chosen[pattern]}
 
-    def _drawn(self, n: int, regulars: bool) -> pd.DataFrame:
+    def _draw(self, n: int, regulars: bool) -> pd.DataFrame:
+        """Up to `n` returning users: those with the most days if `regulars`, or else a uniform sample."""
         users = self._fitted.table("users")
         schema = users.schema.append(pa.field("priority", pa.float64()))
-        rows = users.map(partial(_returning, schema=schema, regulars=regulars), schema).largest("priority", n)
-        found = rows.to_pandas().astype({"user": str})
-        before = found["active_days"].cumsum() - found["active_days"]
-        return found[before * len(self._fitted.record.topic_ids) < MOST_ROWS]
+        rows = users.map(partial(_with_priority, schema=schema, regulars=regulars), schema).largest(
+            "priority", n
+        )
+        sample = rows.to_pandas().astype({"user": str})
+        earlier_days = sample["active_days"].cumsum() - sample["active_days"]
+        return sample[earlier_days * len(self._fitted.record.topic_ids) < MAX_MIX_ROWS]
 
 
-def _returning(users: pa.RecordBatch, schema: pa.Schema, regulars: bool) -> Iterator[pa.RecordBatch]:
+def _with_priority(users: pa.RecordBatch, schema: pa.Schema, regulars: bool) -> Iterator[pa.RecordBatch]:
+    """The users with several active days, each with a sampling priority from the hash of their name."""
     days = np.array(users["active_days"])
     priority = hash_names(users["user"]) / 2.0**64 + days * regulars
     yield pa.record_batch([*users.columns, priority], schema=schema).filter(days > 1)
 
 
 def _mixes(fitted: Fitted, users: pa.Array) -> pd.DataFrame:
-    return _frame(fitted.table("mixes").of_users(users))
+    return _sorted_frame(fitted.table("mixes").of_users(users))
 
 
-def _frame(mixes: pa.Table) -> pd.DataFrame:
+def _sorted_frame(mixes: pa.Table) -> pd.DataFrame:
     rows = mixes.to_pandas(date_as_object=False)
     return rows.astype({"user": str}).sort_values(["user", "day", "topic"], ignore_index=True)
 
 
-def _manners(mixes: np.ndarray) -> dict[str, float]:
-    """How well (days, topics) mixes show each. Distances are total variation."""
+def _pattern_scores(mixes: np.ndarray) -> dict[str, float]:
+    """Scores a user's (days, topics) mixes for each pattern of change, by total variation distances."""
     third = -(-len(mixes) // 3)
     steps = np.abs(np.diff(mixes, axis=0)).sum(axis=1) / 2
     shift = np.abs(mixes[-third:].mean(axis=0) - mixes[:third].mean(axis=0)).sum() / 2

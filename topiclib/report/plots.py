@@ -11,13 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DayLocator
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from topiclib.report.canvas import GREY, INK, PALETTE, colour, colours, ink_on, plain
+from topiclib.report.canvas import GREY, INK, PALETTE, colour, colours, ink_on, safe_label
 
 if TYPE_CHECKING:
     from topiclib.report.people import Path
     from topiclib.report.topics import PageHistory
 
-MOST_BANDS = len(PALETTE)  # topics in one plot; the rest are grey
+MAX_BANDS = len(PALETTE)  # topics in one plot; the rest are grey
 PATH_TOPICS = 3
 PATH_DAYS = 120
 OTHERS = -1
@@ -28,12 +28,12 @@ _MARKERS = "os^D"
 
 
 def pages(axes: Axes, rows: pd.DataFrame, topic: int, are_probabilities: bool) -> None:
-    places = np.arange(len(rows))[::-1]
-    axes.barh(places, rows["value"], color=colour(topic))
+    positions = np.arange(len(rows))[::-1]
+    axes.barh(positions, rows["value"], color=colour(topic))
     if "low" in rows:
-        axes.hlines(places, rows["low"], rows["high"], INK)
+        axes.hlines(positions, rows["low"], rows["high"], INK)
     names = rows["title"].where(rows["title"] != "", rows["page"])
-    axes.set_yticks(places, [plain(name, 28) for name in names])
+    axes.set_yticks(positions, [safe_label(name, 28) for name in names])
     axes.xaxis.set(major_formatter=_PERCENT if are_probabilities else _NUMBER, major_locator=MaxNLocator(3))
 
 
@@ -43,56 +43,59 @@ def share(axes: Axes, shares: pd.Series, topic: int, actual: pd.Series | None = 
     if actual is not None:
         axes.plot(actual.index, actual, "--", color=INK, linewidth=1)
     axes.set_ylim(0, 1.15 * max(shares.max(), 0 if actual is None else actual.max(), 1e-3))
-    _over_time(axes, shares.index)
+    _format_time_axes(axes, shares.index)
 
 
 def flow(axes: Axes, users: pd.Series) -> None:
     """Ribbons from each earlier main topic to each later one, as wide as their users are many."""
     sizes = users.groupby("earlier").sum().add(users.groupby("later").sum(), fill_value=0)
-    topics = sorted(sizes.nlargest(MOST_BANDS).index)
-    if len(sizes) > MOST_BANDS:
+    topics = sorted(sizes.nlargest(MAX_BANDS).index)
+    if len(sizes) > MAX_BANDS:
         topics.append(OTHERS)
     table = users.rename(lambda topic: topic if topic in topics else OTHERS).groupby(level=[0, 1]).sum()
     matrix = table.unstack().reindex(index=topics, columns=topics).fillna(0).to_numpy() / users.sum()
     gaps = 0.012 * np.arange(len(topics))[:, None]
     x = np.linspace(0, 1, 24)
     left, right = (np.cumsum(side).reshape(side.shape) - side + gaps for side in (matrix, matrix.T))
-    inks = [*colours([topic for topic in topics if topic != OTHERS]), GREY][: len(topics)]
+    fills = [*colours([topic for topic in topics if topic != OTHERS]), GREY][: len(topics)]
     for i, j in zip(*np.nonzero(matrix), strict=True):
         top = left[i, j] + (right[j, i] - left[i, j]) * x * x * (3 - 2 * x)
-        axes.fill_between(x, top, top + matrix[i, j], color=inks[i], alpha=0.25 if i == j else 0.65, lw=0)
+        axes.fill_between(x, top, top + matrix[i, j], color=fills[i], alpha=0.25 if i == j else 0.65, lw=0)
     for edge, tops, heights in (
         (-0.05, left[:, 0], matrix.sum(axis=1)),
         (1.05, right[:, 0], matrix.sum(axis=0)),
     ):
-        axes.bar(edge, heights, 0.1, tops, color=inks)
-        for topic, own, top, height in zip(topics, inks, tops, heights, strict=True):
+        axes.bar(edge, heights, 0.1, tops, color=fills)
+        for topic, fill, top, height in zip(topics, fills, tops, heights, strict=True):
             if height > 0.03:
-                text, ink = ("rest", INK) if topic == OTHERS else (str(topic), ink_on(own))
+                text = "rest" if topic == OTHERS else str(topic)
+                ink = INK if topic == OTHERS else ink_on(fill)
                 axes.text(edge, top + height / 2, text, color=ink, ha="center", va="center_baseline")
     axes.set(xlim=(-0.1, 1.1), ylim=(1 + gaps.max(), 0), yticks=[], frame_on=False)
     axes.set_xticks([0.05, 0.95], ["earlier visits", "later visits"])
     axes.tick_params(length=0)
 
 
-def path(axes: Axes, found: Path, actual: pd.DataFrame | None = None) -> None:
-    days = found.weight.index[-PATH_DAYS:]
-    topics = found.leading(PATH_TOPICS)
-    for topic, own, marker in zip(topics, colours(topics), _MARKERS, strict=False):
-        style: dict[str, Any] = {"color": own}
+def path(axes: Axes, user_path: Path, actual: pd.DataFrame | None = None) -> None:
+    days = user_path.weight.index[-PATH_DAYS:]
+    topics = user_path.leading(PATH_TOPICS)
+    for topic, line_colour, marker in zip(topics, colours(topics), _MARKERS, strict=False):
+        style: dict[str, Any] = {"color": line_colour}
         axes.plot(
-            days, found.weight[topic][days], marker=marker, markersize=3, label=f"topic {topic}", **style
+            days, user_path.weight[topic][days], marker=marker, markersize=3, label=f"topic {topic}", **style
         )
-        if found.low is not None and found.high is not None:
-            axes.fill_between(days, found.low[topic][days], found.high[topic][days], alpha=0.2, lw=0, **style)
+        if user_path.low is not None and user_path.high is not None:
+            axes.fill_between(
+                days, user_path.low[topic][days], user_path.high[topic][days], alpha=0.2, lw=0, **style
+            )
         if actual is not None and topic in actual:
             axes.plot(days, actual[topic].reindex(days), "--", linewidth=1, **style)
-    if found.weight.min().min() >= 0:
+    if user_path.weight.min().min() >= 0:
         axes.set_ylim(0, 1.03)
     axes.legend(
         loc="lower right", bbox_to_anchor=(1, 0.97), ncols=PATH_TOPICS, columnspacing=1, handlelength=1.4
     )
-    _over_time(axes, days)
+    _format_time_axes(axes, days)
 
 
 def mobility(axes: Axes, values: pd.Series, actual: pd.Series | None = None) -> None:
@@ -106,15 +109,18 @@ def mobility(axes: Axes, values: pd.Series, actual: pd.Series | None = None) -> 
 
 
 def repetition(axes: Axes, history: PageHistory, topic: int, named: bool = False) -> None:
-    """The last window's, with a tail from the first. Points carry their ranks, which a key can name."""
+    """Pages' occurrence against repetition in the last window, with a tail from the first.
+
+    Each point shows its rank. `named` adds a key from ranks to names.
+    """
     axes.plot(history.occurrence[[0, -1]], history.repetition[[0, -1]], color=GREY, linewidth=1)
-    points = history.occurrence[-1], history.repetition[-1]
+    points = (history.occurrence[-1], history.repetition[-1])
     axes.scatter(*points, 130, colour(topic), edgecolors="white", zorder=3)
     for rank, (x, y) in enumerate(zip(*points, strict=True), 1):
         axes.text(x, y, str(rank), color=ink_on(colour(topic)), ha="center", va="center_baseline", size=7)
     if named:
         names = enumerate((title or page for page, title in history.pages.to_numpy()), 1)
-        key = "\n".join(f"{rank}. {plain(name, 18)}" for rank, name in names)
+        key = "\n".join(f"{rank}. {safe_label(name, 18)}" for rank, name in names)
         axes.text(1.02, 1, key, transform=axes.transAxes, va="top", size=7, linespacing=1.6)
     axes.margins(0.1)
     axes.set(xlim=(0, None), ylim=(0, None), xlabel="occurrence", ylabel="repetition")
@@ -130,7 +136,8 @@ def convergence(axes: Axes, objectives: Sequence[float]) -> None:
     axes.ticklabel_format(axis="y", useOffset=False)
 
 
-def choice(axes: Axes, perplexities: Mapping[int, float], chosen: int) -> None:
+def topic_count(axes: Axes, perplexities: Mapping[int, float], chosen: int) -> None:
+    """Held-out perplexity by the number of topics, with a line at the chosen number."""
     axes.plot(list(perplexities), list(perplexities.values()), color=INK, marker=".")
     axes.axvline(chosen, color=PALETTE[2], zorder=0)
     axes.set(xlabel="topics", ylabel="perplexity (lower is better)")
@@ -148,7 +155,8 @@ def against_truth(axes: Axes, estimated: pd.Series, actual: pd.Series) -> None:
         )
 
 
-def _over_time(axes: Axes, days: pd.DatetimeIndex) -> None:
+def _format_time_axes(axes: Axes, days: pd.DatetimeIndex) -> None:
+    """Formats the axes for shares by date."""
     span = (days[-1] - days[0]).days
     locator = AutoDateLocator(minticks=3, maxticks=7) if span > 20 else DayLocator(interval=1 + span // 5)
     formats = ["%Y", "%b", "%b %d", "", "", ""]

@@ -1,4 +1,4 @@
-"""All that is told of one model. Each part is worked out when it is first asked for."""
+"""All that the report shows of one model. Each part is computed on first use."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -37,30 +37,36 @@ class ReportData:
     @cached_property
     def trends(self) -> Trends | None:
         """Topics' shares over time, or None without probabilities or with a single day."""
-        found = Trends(self.fitted.table("trends").arrow()) if self.topics.are_probabilities else None
-        return found if found and found.periods else None
+        if not self.topics.are_probabilities:
+            return None
+        trends = Trends(self.fitted.table("trends").arrow())
+        return trends if trends.periods else None
 
     @cached_property
     def people(self) -> People | None:
         """A sample of returning users, or None without probabilities or if nobody returned."""
-        found = People(self.fitted) if self.topics.are_probabilities else None
-        return found if found and len(found.sample) else None
+        if not self.topics.are_probabilities:
+            return None
+        people = People(self.fitted)
+        return people if len(people.sample) else None
 
     @cached_property
     def effects(self) -> dict[int, Any]:
         """Each topic's row of effect, low and high, if the fit had outcomes."""
-        if not (effects := self.summary.effects):
+        effects = self.summary.effects
+        if not effects:
             return {}
         return {row.topic: row for row in effects.rows.to_pandas().itertuples()}
 
     @property
     def users_move(self) -> bool:
         """Whether more users changed their interests than chance would give."""
-        return bool(self.people and self.people.have_moved and not (self.drift and not self.drift.found))
+        fit_found_no_drift = self.drift is not None and not self.drift.found
+        return bool(self.people and self.people.have_moved and not fit_found_no_drift)
 
     @property
     def drift(self) -> DriftVerdict | None:
-        """Whether the fit found any, if it looked."""
+        """The result of the fit's test for drift, if it made one."""
         return self.summary.drift
 
     @cached_property

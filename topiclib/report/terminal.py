@@ -9,57 +9,61 @@ from topiclib.report.topics import Topics
 
 NAME_CHARACTERS = 90
 PATH_TOPICS = 4
-BAR = 10  # characters, for the whole of a mix
+BAR_CHARACTERS = 10  # for a weight of 1
 
 
-def topics(found: Topics, nouns: Nouns, n_pages: int, distinctive: bool = False) -> str:
-    whole = f"{nouns.view}s"
+def format_topics(topics: Topics, nouns: Nouns, n_pages: int, distinctive: bool = False) -> str:
+    total = f"{nouns.view}s"
     spec = "6.1%"
     lines = []
-    if not found.are_probabilities:
-        whole = "the variance"
+    if not topics.are_probabilities:
+        total = "the variance"
         spec = "6.3f"
         lines.append(f"It has no probabilities: {nouns.page}s are shown with their loadings.")
-    for topic in sorted(found.by_size):
-        lines += ["", f"Topic {topic.id}, {topic.share:.1%} of {whole}: {printable(topic.label)}"]
-        for row in found.leading(topic, distinctive, n_pages).itertuples():
+    for topic in sorted(topics.by_size):
+        lines += ["", f"Topic {topic.id}, {topic.share:.1%} of {total}: {printable(topic.label)}"]
+        for row in topics.leading(topic, distinctive, n_pages).itertuples():
             name = shortened("  ".join(filter(None, (row.page, row.title))), NAME_CHARACTERS)
             lines.append(f"  {row.value:{spec}}  {printable(name)}")
     return "\n".join(lines)
 
 
-def effects(rows: pa.Table, found: Topics, heading: str) -> str:
+def format_effects(rows: pa.Table, topics: Topics, heading: str) -> str:
     cells = [("effect", "80% interval", "topic")]
     for row in rows.sort_by([("effect", "descending")]).to_pylist():
-        name = shortened(printable(found.by_id[row["topic"]].label), NAME_CHARACTERS)
+        name = shortened(printable(topics.by_id[row["topic"]].label), NAME_CHARACTERS)
         cells.append(
             (f"{row['effect']:+.3g}", f"{row['low']:+.3g} to {row['high']:+.3g}", f"{row['topic']}: {name}")
         )
-    first, second = (max(len(line[column]) for line in cells) for column in (0, 1))
+    effect_width = max(len(effect) for effect, _, _ in cells)
+    interval_width = max(len(interval) for _, interval, _ in cells)
     lines = [
         heading,
-        *(f"  {effect:>{first}}  {interval:>{second}}  {name}" for effect, interval, name in cells),
+        *(
+            f"  {effect:>{effect_width}}  {interval:>{interval_width}}  {name}"
+            for effect, interval, name in cells
+        ),
     ]
     return "\n".join(lines)
 
 
-def path(found: Path, known: Topics) -> str:
-    shown = found.leading(PATH_TOPICS)
+def format_path(path: Path, topics: Topics) -> str:
+    shown = path.leading(PATH_TOPICS)
     lines = [
-        f"{printable(found.user)} came on {counted(len(found.weight), 'day')}. Their main topics:",
-        *(f"  {topic}: {printable(known.by_id[topic].label)}" for topic in shown),
-        "" if found.low is None else "In brackets is the 80% interval.\n",
+        f"{printable(path.user)} came on {counted(len(path.weight), 'day')}. Their main topics:",
+        *(f"  {topic}: {printable(topics.by_id[topic].label)}" for topic in shown),
+        "" if path.low is None else "In brackets is the 80% interval.\n",
     ]
-    columns = [["day", *found.weight.index.strftime("%Y-%m-%d")]]
+    columns = [["day", *path.weight.index.strftime("%Y-%m-%d")]]
     for topic in shown:
         cells = [
-            f"{'█' * round(BAR * weight):{BAR}} {weight:4.0%}"
-            if known.are_probabilities
+            f"{'█' * round(BAR_CHARACTERS * weight):{BAR_CHARACTERS}} {weight:4.0%}"
+            if topics.are_probabilities
             else f"{weight:7.3f}"
-            for weight in found.weight[topic]
+            for weight in path.weight[topic]
         ]
-        if found.low is not None and found.high is not None:
-            parts = zip(cells, 100 * found.low[topic], 100 * found.high[topic], strict=True)
+        if path.low is not None and path.high is not None:
+            parts = zip(cells, 100 * path.low[topic], 100 * path.high[topic], strict=True)
             cells = [f"{cell} ({low:.0f}–{high:.0f})" for cell, low, high in parts]
         columns.append([f"topic {topic}", *cells])
     padded = ([cell.ljust(max(map(len, column))) for cell in column] for column in columns)

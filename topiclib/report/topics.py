@@ -22,7 +22,7 @@ PAGES = 10  # of a topic
 CHANGES = 10  # rows for a topic
 CHANGED_RANKS = 2  # rows for each of its windows and directions
 OTHERS = " and others"  # after a single page, or the topic's figures would read as that page's
-LEAST_CHARACTERS = 9
+MIN_CHARACTERS = 9
 _NO_WINDOWS = TopicWindows("day", np.array([], "datetime64[D]"))
 _BLOG_DATE = re.compile(r"^/\d{4}/\d\d/(?:\d\d/)?+(?=.)")
 
@@ -31,18 +31,16 @@ class Topic(NamedTuple):
     id: int
     label: str
     share: float
-    place: int  # in the model's arrays
+    column: int  # in the model's arrays
 
-    def brief(self, most: int) -> str:
+    def brief(self, max_length: int) -> str:
         """The label's first page, and those after it that fit whole, without the dates of a blog's paths."""
-        parts = (
-            "home page" if part == "/" else part
-            for part in (_BLOG_DATE.sub("", page) for page in self.label.split(SEPARATOR))
-        )
+        pages = [_BLOG_DATE.sub("", page) for page in self.label.split(SEPARATOR)]
+        parts = ["home page" if page == "/" else page for page in pages]
         first, *longer = accumulate(parts, lambda text, part: text + SEPARATOR + part)
-        fitting = [text for text in longer if len(text) <= most]
+        fitting = [text for text in longer if len(text) <= max_length]
         if longer and not fitting and not first.endswith(GROUP):
-            return shortened(first, max(most - len(OTHERS), LEAST_CHARACTERS)) + OTHERS
+            return shortened(first, max(max_length - len(OTHERS), MIN_CHARACTERS)) + OTHERS
         return [first, *fitting][-1]
 
 
@@ -56,6 +54,8 @@ class PageHistory(NamedTuple):
 
 
 class Topics:
+    """A model's topics, as the report shows them."""
+
     def __init__(self, fitted: Fitted) -> None:
         self._fitted = fitted
         ids = fitted.record.topic_ids
@@ -64,6 +64,8 @@ class Topics:
             Topic(row["topic"], row["label"], row["share"], ids.index(row["topic"])) for row in rows
         ]
         self.by_id = {topic.id: topic for topic in self.by_size}
+        self.by_column = sorted(self.by_size, key=lambda topic: topic.column)
+        self.shares = np.array([topic.share for topic in self.by_column])
         self.are_probabilities = fitted.record.has_probabilities
         summary = summary_of(fitted)
         self.have_repetition = summary.has_repetition
@@ -84,7 +86,7 @@ class Topics:
         """(windows, pages, topics) for each number in the table `topics`."""
         rows = self._fitted.table("topics").arrow()
         ids = self._fitted.record.topic_ids
-        places = (
+        indices = (
             np.searchsorted(self.windows, np.array(rows["window"])) if len(self.windows) else 0,
             positions(rows["page"], pa.array(self.names["page"])),
             np.array(pc.index_in(rows["topic"], pa.array(ids, pa.int32()))),
@@ -92,7 +94,7 @@ class Topics:
         stacks = {}
         for name in set(rows.column_names) - {"window", "page", "topic"}:
             stacks[name] = np.zeros((max(len(self.windows), 1), len(self.names), len(ids)), np.float32)
-            stacks[name][places] = rows[name]
+            stacks[name][indices] = rows[name]
         return stacks
 
     @cached_property
@@ -101,25 +103,31 @@ class Topics:
         return self._stacks["probability" if self.are_probabilities else "loading"].mean(axis=0, dtype=float)
 
     @cached_property
-    def _distinction(self) -> np.ndarray:
+    def _distinctiveness(self) -> np.ndarray:
+        """(pages, topics) scores of how distinctive each page is of each topic."""
         if self.are_probabilities:
             return tables.distinction(self.values, np.array(self._fitted.record.topic_shares))
         return self.values**3 / ((self.values**2).sum(axis=1, keepdims=True) + 1e-300)
 
     def leading(self, topic: Topic, distinctive: bool, n: int = PAGES) -> pd.DataFrame:
-        """page, title and value, and any low and high. The index is the page's row in the matrices."""
-        top = tables.largest((self._distinction if distinctive else self.values)[:, topic.place], n)
+        """A topic's top pages: page, title, value, and any low and high, indexed by the page's id."""
+        top = tables.largest((self._distinctiveness if distinctive else self.values)[:, topic.column], n)
         bounds = {
-            name: self._stacks[name][0, top, topic.place] for name in ("low", "high") if name in self._stacks
+            name: self._stacks[name][0, top, topic.column] for name in ("low", "high") if name in self._stacks
         }
-        return self.names.iloc[top].assign(value=self.values[top, topic.place], **bounds)
+        return self.names.iloc[top].assign(value=self.values[top, topic.column], **bounds)
 
     def history(self, topic: Topic) -> PageHistory:
         """The history of a topic's distinctive pages."""
-        return self._course(topic, tables.largest(self._distinction[:, topic.place], PAGES))
+        pages = tables.largest(self._distinctiveness[:, topic.column], PAGES)
+        first_and_last = np.array([0, len(self.windows) - 1])
+        cells = np.ix_(first_and_last, pages)
+        occurrence = self._stacks["occurrence"][..., topic.column][cells]
+        repetition = self._stacks["repetition"][..., topic.column][cells]
+        return PageHistory(self.names.iloc[pages], self.windows[first_and_last], occurrence, repetition)
 
     def changes(self, topic: Topic) -> list[Any]:
-        """Its leading rows of the table `changes`, the latest first, with the window's name and any title."""
+        """A topic's top rows of the table `changes`, latest first, with window names and titles."""
         rows = self._changes[self._changes["topic"] == topic.id]
         return list(rows.head(CHANGES).itertuples())
 
@@ -131,20 +139,12 @@ class Topics:
         return rows.sort_values(["window", "direction", "rank"], ascending=[False, False, True])
 
     @cached_property
-    def likeness(self) -> np.ndarray:
-        """(topics, topics) by their places, from 0 to 1."""
+    def similarity(self) -> np.ndarray:
+        """(topics, topics) from 0 to 1: Bhattacharyya coefficients, or cosines of absolute loadings."""
         roots = np.sqrt(self.values) if self.are_probabilities else np.abs(self.values)
         roots /= np.linalg.norm(roots, axis=0) + 1e-300
         return np.minimum(roots.T @ roots, 1)
 
     def nearest(self, topic: Topic, n: int = 3) -> list[Topic]:
-        others = sorted(self.by_size, key=lambda other: -self.likeness[topic.place, other.place])
+        others = sorted(self.by_size, key=lambda other: -self.similarity[topic.column, other.column])
         return [other for other in others if other != topic][:n]
-
-    def _course(self, topic: Topic, pages: np.ndarray) -> PageHistory:
-        shown = np.array([0, len(self.windows) - 1])
-        occurrence, repetition = (
-            self._stacks[name][..., topic.place][np.ix_(shown, pages)]
-            for name in ("occurrence", "repetition")
-        )
-        return PageHistory(self.names.iloc[pages], self.windows[shown], occurrence, repetition)

@@ -14,37 +14,39 @@ from topiclib.report.topics import Topics
 from topiclib.report.trends import Trends
 
 
-def folder_beside(files: Iterable[str]) -> Path | None:
+def find_folder(files: Iterable[str]) -> Path | None:
     """Where `topiclib simulate` put the truth, if these are all logs of one simulation."""
     folders = {Path(file).parent for file in files}
-    if len(folders) != 1 or (logs := folders.pop()).name != "logs":
+    if len(folders) != 1:
+        return None
+    logs = folders.pop()
+    if logs.name != "logs":
         return None
     truth = logs.with_name("truth")
-    return (
-        truth
-        if all((truth / f"{name}.parquet").is_file() for name in ("topics", "trends", "users", "mixes"))
-        else None
-    )
+    tables = ("topics", "trends", "users", "mixes")
+    return truth if all((truth / f"{name}.parquet").is_file() for name in tables) else None
 
 
 class Truth:
+    """A simulation's parameters. True topics are matched to fitted ones by total variation distance."""
+
     def __init__(self, folder: Path, topics: Topics, stored_as: Callable[[str], str]) -> None:
         self._folder = folder
         self._trends = Trends(pq.read_table(folder / "trends.parquet"))
         true = pd.read_parquet(folder / "topics.parquet").pivot(index="page", columns="topic")["probability"]
         true = true.reindex(topics.names["page"]).fillna(0)
         distances = cdist(topics.values.T, true.T, "cityblock") / 2
-        places, matches = linear_sum_assignment(distances)
-        ids = {topic.place: topic.id for topic in topics.by_size}
-        self._ids = {true.columns[match]: ids[place] for place, match in zip(places, matches, strict=True)}
+        columns, matches = linear_sum_assignment(distances)
+        ids = {topic.column: topic.id for topic in topics.by_size}
+        self._ids = {true.columns[match]: ids[column] for column, match in zip(columns, matches, strict=True)}
         self.n_topics = true.shape[1]
-        self.distance = float(np.mean(distances[places, matches]))
-        self.topics = self._renamed(true.reset_index(drop=True))
+        self.distance = float(np.mean(distances[columns, matches]))
+        self.topics = self._with_fitted_ids(true.reset_index(drop=True))
         users = pd.read_parquet(folder / "users.parquet")
         self.users = users.set_index(users["user"].map(stored_as).rename(None))
 
     def shares(self, by: Window) -> pd.DataFrame:
-        return self._renamed(self._trends.shares(by))
+        return self._with_fitted_ids(self._trends.shares(by))
 
     def mixes(self, user: str) -> pd.DataFrame | None:
         if user not in self.users.index:
@@ -52,7 +54,7 @@ class Truth:
         rows = pd.read_parquet(
             self._folder / "mixes.parquet", filters=[("user", "=", self.users["user"][user])]
         )
-        return self._renamed(rows.pivot(index="day", columns="topic", values="weight"))
+        return self._with_fitted_ids(rows.pivot(index="day", columns="topic", values="weight"))
 
-    def _renamed(self, by_topic: pd.DataFrame) -> pd.DataFrame:
+    def _with_fitted_ids(self, by_topic: pd.DataFrame) -> pd.DataFrame:
         return by_topic[list(self._ids)].rename(columns=self._ids)

@@ -7,8 +7,8 @@ import pandas as pd
 from scipy.signal import lfilter
 
 FIRST_DAY = np.datetime64("2025-01-01")
-BURSTS = (0.05, 0.5)  # the Beta of a bursty λ
-TREND_KEPT = 0.8  # of a log factor, from one day to the next
+BURSTS = (0.05, 0.5)  # the parameters of the Beta distribution of λ, in the bursty form
+TREND_PERSISTENCE = 0.8  # the AR(1) coefficient of the site's trend
 
 
 class Simulation(NamedTuple):
@@ -16,9 +16,9 @@ class Simulation(NamedTuple):
 
     counts: pd.DataFrame  # day, user, page, count
     topics: np.ndarray  # (topics, pages)
-    mixes: np.ndarray  # (users, days, topics) the lasting ones
+    mixes: np.ndarray  # (users, days, topics) lasting interests
     mobility: np.ndarray  # (users,) or, in the bursty form, (users, days)
-    day_mixes: np.ndarray | None = None  # those that the views were drawn from, where they differ
+    day_mixes: np.ndarray | None = None  # what the views were drawn from, if not `mixes`
 
     @property
     def mean_mobility(self) -> np.ndarray:
@@ -36,13 +36,14 @@ class Habits(NamedTuple):
         self, rng: np.random.Generator, mixes: np.ndarray, log_factors: np.ndarray | float = 0
     ) -> np.ndarray:
         """Each day's mixes, from the lasting ones. `log_factors` (days, topics) add to the random trend's."""
-        swings = lfilter([1], [1, -TREND_KEPT], rng.normal(0, self.trend, mixes.shape[1:]), axis=0)
-        found = (mixes + 1e-4) * np.exp(swings + log_factors)
+        trend = lfilter([1], [1, -TREND_PERSISTENCE], rng.normal(0, self.trend, mixes.shape[1:]), axis=0)
+        weights = (mixes + 1e-4) * np.exp(trend + log_factors)
         if self.whim:
-            found = rng.gamma(found / found.sum(axis=2, keepdims=True) / self.whim) + 1e-12 * found
-        return found / found.sum(axis=2, keepdims=True)
+            weights = rng.gamma(weights / weights.sum(axis=2, keepdims=True) / self.whim) + 1e-12 * weights
+        return weights / weights.sum(axis=2, keepdims=True)
 
     def reloaded(self, rng: np.random.Generator, counts: pd.DataFrame) -> pd.DataFrame:
+        """The counts with reloads added."""
         return counts.assign(count=counts["count"] + rng.negative_binomial(counts["count"], 1 - self.reloads))
 
 
