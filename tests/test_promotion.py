@@ -1,6 +1,7 @@
 """Bad data does not reach the registry's alias, and can be taken out again."""
 
 import shutil
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -8,6 +9,8 @@ from mlflow import MlflowClient
 
 from tests.helpers import accounts, assert_same_tables, counts, done, refused
 from topiclib import load
+from topiclib.files import parquet
+from topiclib.pipeline import fitting
 from topiclib.simulation.site import PAGES, simulate_site
 
 SITE = simulate_site(users=60, days=14, seed=1).counts.astype({"day": str})
@@ -52,6 +55,13 @@ def test_ordinary_nights_are_checked_and_promoted(night, tmp_path, attack):
         holder, said = night("update", f"--day={day}")
         assert holder == version
         assert f"perplexity for regular users on {day}" in said
+
+
+def test_a_night_measures_the_champion_s_states_once(night, monkeypatch):
+    spy = Mock(wraps=parquet)
+    monkeypatch.setattr(fitting, "parquet", spy)
+    assert night("update", f"--day={BAD_DAY}")[0] == 2  # so the champion's check has run
+    assert (spy.row_count.call_count, spy.size.call_count) == (1, 1)
 
 
 def test_an_abnormal_day_keeps_the_alias_until_it_is_removed(night, fitted, tmp_path):

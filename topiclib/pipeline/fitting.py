@@ -6,7 +6,7 @@ import datetime as dt
 import inspect
 import warnings
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from topiclib.core.errors import ConvergenceWarning, InputError
 from topiclib.core.formatting import counted, printable
@@ -16,6 +16,7 @@ from topiclib.core.numerics.convergence import Callback
 from topiclib.core.settings import Model, VocabularySettings
 from topiclib.corpus import side_tables
 from topiclib.corpus.data import CorpusData, Pruning
+from topiclib.files import parquet
 from topiclib.fitted.matching import PreviousTopics
 from topiclib.fitted.saved import Fitted
 from topiclib.models import training
@@ -30,6 +31,11 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 
+class TableSize(NamedTuple):
+    rows: int
+    bytes: int
+
+
 @dataclass
 class Fitter:
     """Fits models within one transaction. In its methods, `end` is the day after the last to use."""
@@ -38,6 +44,7 @@ class Fitter:
     write: Transaction
     checkpoints: list[StoredCheckpoint] = field(default_factory=list)
     _full_corpora: dict[tuple[VocabularySettings, dt.date], CorpusData] = field(default_factory=dict)
+    _table_sizes: dict[str, TableSize] = field(default_factory=dict)
     _warned: set[str] = field(default_factory=set)  # digests of side tables with a warning shown
 
     def make_current(self, recipe: FitSettings, end: dt.date) -> Fitted:
@@ -149,6 +156,16 @@ class Fitter:
         if not days:
             raise InputError(f"the workspace has no views from {start} to {end - dt.timedelta(1)}")
         return corpora.corpus(self.write, days, pruning, self.session, settings.spark.partitions)
+
+    def table_size(self, name: str) -> TableSize:
+        """The size of the table in this folder of the workspace.
+
+        A stored table never changes, so it is measured once. On an object store each file costs requests.
+        """
+        if name not in self._table_sizes:
+            folder = self.write.folder / name
+            self._table_sizes[name] = TableSize(parquet.row_count(folder), parquet.size(folder))
+        return self._table_sizes[name]
 
     @property
     def session(self) -> SparkSession | None:

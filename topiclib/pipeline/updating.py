@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from topiclib.core.formatting import counted
 from topiclib.core.settings import MAX_PAGES
 from topiclib.corpus.data import CorpusData, Pruning
-from topiclib.files import parquet
 from topiclib.fitted.updates.updater import advance
 from topiclib.pipeline.fitting import Fitter
 from topiclib.storage import corpora, model_store
@@ -101,9 +100,9 @@ def choose_session(fitter: Fitter, stored: StoredModel, days: Sequence[dt.date])
     write = fitter.write
     engine = fitter.context.settings.engine
     if engine == "auto":
-        layers = [write.folder / name for name in model_store.state_folders(stored)]
-        users = sum(map(parquet.row_count, layers))
-        size = sum(map(parquet.size, layers))
+        layers = [fitter.table_size(name) for name in model_store.state_folders(stored)]
+        users = sum(layer.rows for layer in layers)
+        size = sum(layer.bytes for layer in layers)
         counts = [write.manifest.days[day] for day in days]
         visitors = sum(day.users or day.rows for day in counts)
         rows = sum(day.rows for day in counts)
