@@ -18,9 +18,11 @@ FIT = ["model.kind=hypergraph", "model.topics=3", "vocabulary.max_share=0.9"]
 
 def write_papers(path, years):
     """A word in all, ten from the paper's field, and a new one in 2023. The last 30 papers have no label."""
-    rng, lines = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    lines = []
     for number in range(180):
-        field, year = FIELDS[number % 3], int(rng.choice(years))
+        field = FIELDS[number % 3]
+        year = int(rng.choice(years))
         words = ["paper", *(f"{field}{word}" for word in rng.integers(12, size=10))]
         words += [f"new{field}"] * (year == 2023)
         paper = {
@@ -56,8 +58,8 @@ def test_run_fits_windows_and_scores_the_labels(first_run):
     workspace, printed = first_run
     assert "move over 3 years" in printed
     assert "against the labels of 150 documents" in printed
-    (found,) = (row for row in rows(workspace, "evaluation") if row["method"] == "topics")
-    assert (found["accuracy"], found["nmi"], found["perplexity"]) == ("1", "1", "")
+    (topic_scores,) = (row for row in rows(workspace, "evaluation") if row["method"] == "topics")
+    assert (topic_scores["accuracy"], topic_scores["nmi"], topic_scores["perplexity"]) == ("1", "1", "")
     assert "paper" not in {row["page"] for row in rows(workspace, "topics")}
     risers = (row for row in rows(workspace, "changes") if (row["direction"], row["rank"]) == ("rising", "1"))
     assert {row["page"] for row in risers if row["window"] == "2023-01-01"} == {f"new{f}" for f in FIELDS}
@@ -71,7 +73,8 @@ def test_topics_that_hold_still_say_so(workspace):
 
 @pytest.mark.slow
 def test_spark_gives_the_same_hypergraph_model(workspace, tmp_path):
-    topics, scores = table(workspace, "topics", tmp_path), table(workspace, "evaluation", tmp_path)
+    topics = table(workspace, "topics", tmp_path)
+    scores = table(workspace, "evaluation", tmp_path)
     for step in ("fit", "evaluate"):
         done(step, "-w", workspace, settings=[*FIT, "engine=spark"])
     assert_same_tables(table(workspace, "topics", tmp_path), topics, 1e-4)
@@ -113,7 +116,8 @@ def test_lsi_says_what_it_lacks(workspace):
 
 @pytest.mark.slow
 def test_labels_are_scored_on_a_single_day(spark, tmp_path):
-    papers, workspace = write_papers(tmp_path / "papers.jsonl", [2020]), tmp_path / "w"
+    papers = write_papers(tmp_path / "papers.jsonl", [2020])
+    workspace = tmp_path / "w"
     printed = done("run", papers, "-w", workspace, settings=[*FIT, "input.columns.label=field"]).out
     assert "so none is held out" in printed
     assert done("export", "changes", "-w", workspace).out.count("\n") == 1

@@ -16,7 +16,8 @@ from topiclib.simulation.site import PAGES, simulate_site
 from topiclib.storage.workspace import Snapshot, transaction
 
 SETTINGS = ["model.topics=6", "vocabulary.min_users=1", "mlflow.register_model=false"]
-ADDRESS, NAME = "203.0.113.9", "zebulon"
+ADDRESS = "203.0.113.9"
+NAME = "zebulon"
 
 
 def night(*arguments, workspace, settings=()):
@@ -42,15 +43,15 @@ def assert_holds(workspace, model):
 
 @pytest.fixture(scope="module")
 def views():
-    found = simulate_site(users=150, days=10, seed=2).counts.astype({"day": str})
-    busiest = found.groupby("user")["day"].nunique().nlargest(2).index
+    frame = simulate_site(users=150, days=10, seed=2).counts.astype({"day": str})
+    busiest = frame.groupby("user")["day"].nunique().nlargest(2).index
     names = (
-        found["user"]
+        frame["user"]
         .map(dict(zip(busiest, (ADDRESS, NAME), strict=True)))
-        .fillna("v" + found["user"].astype(str))
+        .fillna("v" + frame["user"].astype(str))
     )
-    found = found.assign(user=names, page=PAGES[found["page"]])[["day", "user", "page", "count"]]
-    return found[found["day"] != "2025-01-03"].sort_values("day", kind="stable")
+    frame = frame.assign(user=names, page=PAGES[frame["page"]])[["day", "user", "page", "count"]]
+    return frame[frame["day"] != "2025-01-03"].sort_values("day", kind="stable")
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +76,8 @@ def workspace(live, tmp_path):
 
 
 def test_an_update_reads_no_history_and_with_nothing_new_changes_nothing(workspace):
-    model, before = expected(workspace, "2025-01-05"), contents(workspace)
+    model = expected(workspace, "2025-01-05")
+    before = contents(workspace)
     assert "Nothing new" in night("update", workspace=workspace)
     assert contents(workspace) == before
     night("fit", "--day=2025-01-05", workspace=workspace)
@@ -153,26 +155,26 @@ def test_forgotten_users_leave_no_trace_and_do_not_come_back(live, workspace, tm
     gone = [pseudonym, NAME]
     open_folder(workspace).write("tmp/recommend-0123456789ab/left.txt", NAME.encode())
     (tmp_path / "users.txt").write_text(f"\ufeff::ffff:{ADDRESS}\r\n\r\nnobody\r\n")
-    said = night(
+    output = night(
         "forget", NAME, "--file", tmp_path / "users.txt", workspace=workspace, settings=[f"engine={engine}"]
     )
-    assert "Removed 2 users" in said
-    assert "Not in the workspace: nobody." in said
-    assert f"Erased them from {3 if engine == 'spark' else 2} MLflow runs" in said
+    assert "Removed 2 users" in output
+    assert "Not in the workspace: nobody." in output
+    assert f"Erased them from {3 if engine == 'spark' else 2} MLflow runs" in output
     for path in workspace.rglob("*.*"):
         if path.is_file() and "mlflow" not in path.parts and path.suffix != ".crc":
             text = pd.read_parquet(path).to_csv() if path.suffix == ".parquet" else path.read_text()
             assert not any(name in text for name in (*gone, ADDRESS)), path
-    kept = {
+    unexpired = {
         name: table[~table["user"].isin(gone)] if "user" in table else table for name, table in before.items()
     }
-    faults.assert_same_state(faults.state(workspace), kept)
+    faults.assert_same_state(faults.state(workspace), unexpired)
     if engine == "spark":
         return
 
-    said = night("ingest", live / "live.csv", workspace=workspace, settings=["retention.days=7"])
-    assert "drops 2 days, up to 2025-01-02" in said
-    assert "replays from 2025-01-08" in said
+    output = night("ingest", live / "live.csv", workspace=workspace, settings=["retention.days=7"])
+    assert "drops 2 days, up to 2025-01-02" in output
+    assert "replays from 2025-01-08" in output
     assert NAME not in str(rows(workspace, "rejects"))
     assert min(Snapshot(open_folder(workspace)).manifest.days).isoformat() == "2025-01-04"
     assert not {user for _, user, _ in counts(workspace)} & set(gone)

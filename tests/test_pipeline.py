@@ -60,15 +60,15 @@ def test_evaluate_follows_the_current_model_and_agrees_on_spark(site, tmp_path):
     workspace = shutil.copytree(site[0] / "w", tmp_path / "w", ignore=shutil.ignore_patterns("mlflow"))
     done("fit", "-w", workspace, settings=["model.kind=lda", "model.topics=3"])
     assert "topiclib evaluate" in refused("export", "evaluation", "-w", workspace)
-    found = []
+    scores = []
     for engine in ("local", "spark"):
         printed = done(
             "evaluate", "-w", workspace, settings=[f"engine={engine}", "evaluate.cut=2025-01-05"]
         ).out
         assert "3 topics to the days before 2025-01-05" in printed
         assert "held still" not in printed
-        found.append([float(row["perplexity"]) for row in rows(workspace, "evaluation")])
-    assert found[0] == pytest.approx(found[1], rel=1e-3)
+        scores.append([float(row["perplexity"]) for row in rows(workspace, "evaluation")])
+    assert scores[0] == pytest.approx(scores[1], rel=1e-3)
     assert "leaves nothing on one side" in refused("evaluate", "-w", workspace, settings=["evaluate.days=7"])
 
 
@@ -117,7 +117,8 @@ def test_export_to_files(site, tmp_path):
     folder, _ = site
     for name in ("m.csv", "m.parquet"):
         assert "Wrote" in done("export", "mixes", "-w", folder / "w", "-o", tmp_path / name).out
-    as_text, exact = pd.read_csv(tmp_path / "m.csv"), pd.read_parquet(tmp_path / "m.parquet")
+    as_text = pd.read_csv(tmp_path / "m.csv")
+    exact = pd.read_parquet(tmp_path / "m.parquet")
     pd.testing.assert_frame_equal(as_text, exact.astype({"day": str}), check_dtype=False)
     assert ".csv or .parquet" in refused("export", "users", "-w", folder / "w", "-o", tmp_path / "m.xlsx")
     assert "cannot write" in refused("export", "users", "-w", folder / "w", "-o", tmp_path / "no/m.csv")

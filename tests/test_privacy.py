@@ -52,11 +52,13 @@ def planted(folder):
 @pytest.fixture(scope="module")
 def used(spark, tmp_path_factory):
     """A workspace in which every command has run, under a umask that lets the group write."""
-    folder, umask = tmp_path_factory.mktemp("markers"), os.umask(0o002)
-    workspace, logs = folder / "w", planted(folder / "logs")
+    folder = tmp_path_factory.mktemp("markers")
+    umask = os.umask(0o002)
+    workspace = folder / "w"
+    logs = planted(folder / "logs")
     settings = ["model.topics=2", f"spark.conf.spark.some.password={SECRETS[3]}"]
     settings += [f"spark.master=spark://me:{SECRETS[3]}@127.0.0.1:7077"]  # a running session is used as it is
-    said = [
+    results = [
         done(*arguments, "-w", workspace, settings=settings)
         for arguments in (
             ["run", logs],
@@ -74,14 +76,14 @@ def used(spark, tmp_path_factory):
             ["export", "rejects"],
         )
     ]
-    yield workspace, "".join(result.out + result.err for result in said)
+    yield workspace, "".join(result.out + result.err for result in results)
     os.umask(umask)
 
 
 def test_no_marker_is_stored_or_printed(used):
-    workspace, said = used
+    workspace, output = used
     assert holding(workspace, *MARKERS) == []
-    assert [marker for marker in MARKERS if marker in said] == []
+    assert [marker for marker in MARKERS if marker in output] == []
     assert len(rows(workspace, "rejects")) == 2
     assert len(rows(workspace, "users")) == len(NAMES + ADDRESSES + IDS)
     assert {page for _, _, page in counts(workspace) if "/a/" not in page and "/b/" not in page} == {
@@ -99,14 +101,14 @@ def test_others_have_no_access_and_the_group_follows_the_umask(used):
 def test_users_are_looked_up_and_forgotten_by_their_real_names(used, tmp_path):
     workspace, _ = used
     people = [*NAMES, *IDS, "198.51.100.77", ADDRESSES[1].upper()]
-    found = [done("recommend", "--top=1", "--user", name, "-w", workspace) for name in people]
-    assert not any("does not know" in result.err for result in found)
-    stored = [result.out.splitlines()[1].split(",")[0].strip('"') for result in found]
+    results = [done("recommend", "--top=1", "--user", name, "-w", workspace) for name in people]
+    assert not any("does not know" in result.err for result in results)
+    stored = [result.out.splitlines()[1].split(",")[0].strip('"') for result in results]
     assert len(holding(workspace / "mlflow", *stored)) > 8
 
-    said = done("forget", *people, "-w", workspace).out
-    assert "Removed 8 users" in said
-    assert "No MLflow run holds them" in said
+    output = done("forget", *people, "-w", workspace).out
+    assert "Removed 8 users" in output
+    assert "No MLflow run holds them" in output
     assert holding(workspace, *stored, *MARKERS) == []
     mlflow_store = mlflow.MlflowClient(f"sqlite:///{workspace}/mlflow/mlflow.db")
     served = mlflow.pyfunc.load_model(mlflow_store.get_model_version("topiclib", "1").source)
@@ -130,7 +132,9 @@ def test_a_report_waits_for_no_writer_and_passes_none(used):
 
 @pytest.mark.parametrize("pseudonymize", ["personal", "all"])
 def test_a_forgotten_document_stays_out_when_its_file_grows(spark, tmp_path, pseudonymize):
-    file, workspace, settings = tmp_path / "notes.csv", tmp_path / "w", [f"users.pseudonymize={pseudonymize}"]
+    file = tmp_path / "notes.csv"
+    workspace = tmp_path / "w"
+    settings = [f"users.pseudonymize={pseudonymize}"]
     file.write_text("day,text\n2025-01-01,apple\n2025-01-01,secret\n2025-01-01,private\n")
     done("ingest", file, "-w", workspace, settings=settings)
     prefix = rows(workspace, "ingest")[0]["id_prefix"]

@@ -39,9 +39,9 @@ def night(fitted, tmp_path):
     workspace = shutil.copytree(fitted, tmp_path / "w")
 
     def run(*arguments, settings=()):
-        said = done(*arguments, "-w", workspace, settings=settings).out
+        output = done(*arguments, "-w", workspace, settings=settings).out
         client = MlflowClient(f"sqlite:///{workspace}/mlflow/mlflow.db")
-        return int(client.get_registered_model("topiclib").aliases["champion"]), said
+        return int(client.get_registered_model("topiclib").aliases["champion"]), output
 
     return run
 
@@ -52,9 +52,9 @@ def test_ordinary_nights_are_checked_and_promoted(night, tmp_path, attack):
         attack.to_csv(tmp_path / "bad.csv", index=False)
         night("ingest", tmp_path / "bad.csv")
     for version, day in enumerate((BAD_DAY, "2025-01-12"), 2):
-        holder, said = night("update", f"--day={day}")
+        holder, output = night("update", f"--day={day}")
         assert holder == version
-        assert f"perplexity for regular users on {day}" in said
+        assert f"perplexity for regular users on {day}" in output
 
 
 def test_a_night_measures_the_champion_s_states_once(night, monkeypatch):
@@ -67,14 +67,14 @@ def test_a_night_measures_the_champion_s_states_once(night, monkeypatch):
 def test_an_abnormal_day_keeps_the_alias_until_it_is_removed(night, fitted, tmp_path):
     spam(60, 50 * USUAL // 60).to_csv(tmp_path / "bad.csv", index=False)
     night("ingest", tmp_path / "bad.csv")
-    holder, said = night("update", f"--day={BAD_DAY}")
+    holder, output = night("update", f"--day={BAD_DAY}")
     assert holder == 1
-    assert f"{BAD_DAY} is abnormal" in said
+    assert f"{BAD_DAY} is abnormal" in output
     assert night("update", "--day=2025-01-12")[0] == 1
     assert night("fit", "--day=2025-01-12", settings=["model.topics=6", "model.kind=lda"])[0] == 1
 
-    holder, said = night("remove", "bad.csv")
-    assert (holder, f"Removed the views of {BAD_DAY} in 1 file" in said) == (5, True)
+    holder, output = night("remove", "bad.csv")
+    assert (holder, f"Removed the views of {BAD_DAY} in 1 file" in output) == (5, True)
     assert counts(tmp_path / "w") == counts(fitted)
     assert "/spam/0" not in set(load(tmp_path / "w").topics()["page"])
     assert accounts(tmp_path / "w")["bad.csv"]["removed on request"] == 60
@@ -84,12 +84,13 @@ def test_an_abnormal_day_keeps_the_alias_until_it_is_removed(night, fitted, tmp_
 def test_spam_that_is_no_surge_is_found_by_the_regular_users(night, tmp_path):
     spam(USUAL // 10, 1, pages=10).to_csv(tmp_path / "bad.csv", index=False)
     night("ingest", tmp_path / "bad.csv")
-    holder, said = night("update", f"--day={BAD_DAY}")
-    assert (holder, "do not open, such as /spam/" in said) == (1, True), said
+    holder, output = night("update", f"--day={BAD_DAY}")
+    assert (holder, "do not open, such as /spam/" in output) == (1, True), output
 
 
 def test_a_removed_day_leaves_the_model_and_stays_out_when_its_file_grows(night, fitted, tmp_path):
-    workspace, grown = tmp_path / "w", tmp_path / "site.csv"
+    workspace = tmp_path / "w"
+    grown = tmp_path / "site.csv"
     night("update", f"--day={BAD_DAY}")
     holder, _ = night("remove", f"--day={BAD_DAY}")
     assert holder == 3

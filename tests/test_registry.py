@@ -30,7 +30,8 @@ def fitted(spark, tmp_path_factory):
 def questions(workspace):
     """Rows to ask of the workspace's model, and its own answers."""
     model = load(workspace)
-    users, pages = [*model.users()["user"][:3], "nobody"], [*model.topics()["page"][:20], "/unknown"]
+    users = [*model.users()["user"][:3], "nobody"]
+    pages = [*model.topics()["page"][:20], "/unknown"]
     rows = pd.DataFrame(
         [(day, user, page) for day in ("2025-01-15", "2025-03-01") for user in users for page in pages],
         columns=["day", "user", "page"],
@@ -50,7 +51,8 @@ def test_the_model_answers_as_ours_does_in_spark_and_over_http(fitted, spark, tm
     client = MlflowClient(f"sqlite:///{fitted}/mlflow/mlflow.db")
     folder = Path(client.get_model_version_by_alias("topiclib", "champion").source.removeprefix("file://"))
     assert {path.suffix for path in folder.rglob("*.*")} == {".py", ".json", ".parquet", ".txt", ".yaml"}
-    assert "import topiclib" not in (code := (folder / "served.py").read_text())
+    code = (folder / "served.py").read_text()
+    assert "import topiclib" not in code
     assert "from topiclib" not in code
     rows, expected = questions(fitted)
     served = mlflow.pyfunc.load_model(str(folder))
@@ -59,8 +61,8 @@ def test_the_model_answers_as_ours_does_in_spark_and_over_http(fitted, spark, tm
     with pytest.raises(ValueError, match="days after"):
         served.predict(rows.assign(day="2025-01-06"))
     forecast = mlflow.pyfunc.spark_udf(spark, str(folder))
-    found = spark.createDataFrame(rows.to_dict("records")).coalesce(1).select(forecast(*rows)).collect()
-    np.testing.assert_allclose([row[0] for row in found], expected, rtol=1e-5)
+    predictions = spark.createDataFrame(rows.to_dict("records")).coalesce(1).select(forecast(*rows)).collect()
+    np.testing.assert_allclose([row[0] for row in predictions], expected, rtol=1e-5)
     with serving("models", "serve", "-m", folder, "--env-manager=local", cwd=tmp_path) as url:
         assert_serves(url, fitted)
 
@@ -69,20 +71,22 @@ def test_the_alias_moves_only_to_a_model_that_is_no_worse(fitted, tmp_path):
     workspace = shutil.copytree(fitted, tmp_path / "w", ignore=shutil.ignore_patterns("mlflow"))
 
     def holder(*arguments, settings=()):
-        said = done(*arguments, "-w", workspace, settings=settings).out
+        output = done(*arguments, "-w", workspace, settings=settings).out
         client = MlflowClient(f"sqlite:///{workspace}/mlflow/mlflow.db")
-        return int(client.get_registered_model("topiclib").aliases["champion"]), said
+        return int(client.get_registered_model("topiclib").aliases["champion"]), output
 
     assert holder("fit", "--day=2025-01-06", settings=["model.topics=2"])[0] == 1
     assert holder("fit", "--day=2025-01-06", settings=["model.topics=6"])[0] == 2
     assert holder("update", "--day=2025-01-07")[0] == 3
-    version, said = holder("fit", "--day=2025-01-07", settings=["model.topics=6", "vocabulary.max_pages=20"])
-    assert (version, "does not take the alias" in said) == (3, True)
+    version, output = holder(
+        "fit", "--day=2025-01-07", settings=["model.topics=6", "vocabulary.max_pages=20"]
+    )
+    assert (version, "does not take the alias" in output) == (3, True)
     assert holder("fit", "--day=2025-01-07", settings=["model.topics=1"])[0] == 3
-    version, said = holder("update", "--day=2025-01-08")
-    assert (version, "held-out perplexity on 2025-01-08" in said) == (3, True)
-    version, said = holder("fit", "--day=2025-01-05", settings=["model.topics=6"])
-    assert (version, "has seen later days" in said) == (3, True)
+    version, output = holder("update", "--day=2025-01-08")
+    assert (version, "held-out perplexity on 2025-01-08" in output) == (3, True)
+    version, output = holder("fit", "--day=2025-01-05", settings=["model.topics=6"])
+    assert (version, "has seen later days" in output) == (3, True)
 
 
 @pytest.fixture(scope="module")

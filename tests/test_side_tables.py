@@ -40,7 +40,7 @@ def test_outcomes_in_any_spelling_give_the_same_model(workspace, tmp_path):
     assert "set model.outcome_column" in refused(
         "fit", "-w", workspace, settings=[*settings, f"model.outcomes={tmp_path}/c.csv"]
     )
-    found = []
+    fits = []
     for name, more in (("a.parquet", []), ("b.jsonl.gz", []), ("c.csv", ["model.outcome_column=spend"])):
         result = done(
             "fit", "-w", workspace, settings=[*settings, f"model.outcomes={tmp_path / name}", *more]
@@ -48,8 +48,8 @@ def test_outcomes_in_any_spelling_give_the_same_model(workspace, tmp_path):
         assert "1 of 121 outcomes name a user who has no views, such as 'stranger@example.org'" in result.err
         assert "1 match no user" in result.out
         assert "views before their outcome's day" in result.out
-        found.append(rows(workspace, "effects"))
-    assert found[0] == found[1] == found[2]
+        fits.append(rows(workspace, "effects"))
+    assert fits[0] == fits[1] == fits[2]
     assert len(rows(workspace, "users")[0]["prediction"]) > 0
     assert holding(workspace, "example.org") == []
     done("report", "-w", workspace)
@@ -98,9 +98,10 @@ def test_links_go_through_update_compare_and_forget(workspace, tmp_path):
 
     pd.DataFrame({"day": ["2099-01-01"], "user": user, "page": 1}).to_csv(tmp_path / "back.csv", index=False)
     done("ingest", tmp_path / "back.csv", "-w", workspace)
-    own = links.isin([user]).any(axis=1).sum()
+    n_user_links = links.isin([user]).any(axis=1).sum()
     assert (
-        f"{own} match no user" in done("fit", "--day", "2099-01-01", "-w", workspace, settings=settings).out
+        f"{n_user_links} match no user"
+        in done("fit", "--day", "2099-01-01", "-w", workspace, settings=settings).out
     )
 
     links.apply(lambda names: names.str.upper()).to_csv(tmp_path / "links.tsv", index=False)

@@ -13,17 +13,19 @@ TOKENIZER = words.Tokenizer(Text(), words.stop_words("english"))
 
 def speeches(n=900):
     """Three themes over 200 years. One has a phrase, and takes up a new word in 1920."""
-    rng, found = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    documents = []
     weights = 1 / np.arange(30, 480)
     for number in range(n):
-        theme, year = "abc"[number % 3], 1800 + number * 200 // n
+        theme = "abc"[number % 3]
+        year = 1800 + number * 200 // n
         text = [f"{theme}w{word}" for word in rng.choice(450, 40, p=weights / weights.sum())]
         text += ["government", *["perhaps"] * (number % 20 == 0), *["rare"] * (number < 3)]
         text += ["interest rates"] * (theme == "a" and number % 4 == 0) + ["radio"] * (
             theme == "b" and year >= 1950
         )
-        found.append({"year": year, "text": " ".join(rng.permutation(text))})
-    return pd.DataFrame(found)
+        documents.append({"year": year, "text": " ".join(rng.permutation(text))})
+    return pd.DataFrame(documents)
 
 
 @pytest.mark.parametrize(("column", "is_pruned"), [("id", True), ("author", False)])
@@ -48,8 +50,8 @@ def test_a_new_user_gets_moving_topics_of_documents_and_words(tmp_path):
     assert "Each document stands alone" in summary
     assert "over 20 decades" in summary.lower()
     assert not {"user", "users", "page", "pages", "views"} & set(summary.split())
-    kept = {row["page"] for row in rows(tmp_path / "w", "topics")}
-    assert kept & {"government", "perhaps", "rare", "interest", "interest rates", "radio"} == {
+    vocabulary = {row["page"] for row in rows(tmp_path / "w", "topics")}
+    assert vocabulary & {"government", "perhaps", "rare", "interest", "interest rates", "radio"} == {
         "interest rates",
         "radio",
     }
@@ -78,5 +80,5 @@ def test_words_that_were_sorted_or_shuffled_make_no_phrases():
 
 def test_the_closer_of_two_phrases_wins_and_a_dropped_word_parts_them():
     tokenizer = words.Tokenizer(Text(), frozenset(["the"]), ["neural networks", "deep neural"])
-    found = tokenizer.of("Deep neural networks; deep-neural, deep the neural 3 networks", None)
-    assert found == ["deep", "neural networks", "deep neural", "deep", "neural", "networks"]
+    tokens = tokenizer.of("Deep neural networks; deep-neural, deep the neural 3 networks", None)
+    assert tokens == ["deep", "neural networks", "deep neural", "deep", "neural", "networks"]

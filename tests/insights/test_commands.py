@@ -57,9 +57,9 @@ def key_of(workspace):
 
 def asked(workspace, output, *arguments, settings=()):
     """A command's rows, as pandas, and what it said on standard error."""
-    said = done(*arguments, "-w", workspace, "-o", output, settings=settings).err
+    stderr = done(*arguments, "-w", workspace, "-o", output, settings=settings).err
     rows = pd.read_parquet(output)
-    return rows.astype({name: "datetime64[ms]" for name in rows if name.endswith("day")}), said
+    return rows.astype({name: "datetime64[ms]" for name in rows if name.endswith("day")}), stderr
 
 
 def test_every_answer_has_a_command_with_its_arguments_and_defaults():
@@ -91,8 +91,8 @@ def test_a_command_gives_the_rows_of_its_method(workspace, tmp_path, line):
 def test_segments_find_real_names_in_a_file_and_in_a_frame(workspace, tmp_path):
     warning = "1 of 61 attributes name a user who has no views, such as 'stranger'"
     file = workspace.parent / "plans.csv"
-    rows, said = asked(workspace, tmp_path / "rows.parquet", "segments", file, "--by=plan")
-    assert f"warning: {warning}\n" in said
+    rows, stderr = asked(workspace, tmp_path / "rows.parquet", "segments", file, "--by=plan")
+    assert f"warning: {warning}\n" in stderr
     assert set(rows["users"]) == {30}
     with pytest.warns(UserWarning, match=warning) as warnings:
         assert_same_tables(load(workspace).segments(PLANS, "plan"), rows, 1e-12)
@@ -130,10 +130,10 @@ def test_the_key_stays_out_of_copies_that_leave_the_process(workspace, tmp_path)
     assert key not in pickled + saved
     assert key.hex().encode() not in pickled + saved
     assert holding(tmp_path / "saved", key.hex()) == []
-    for other in (pickle.loads(pickled), load(tmp_path / "saved")):
-        assert other.similar_users(pseudonym(key, USERS[0])).equals(model.similar_users(USERS[0]))
+    for copied in (pickle.loads(pickled), load(tmp_path / "saved")):
+        assert copied.similar_users(pseudonym(key, USERS[0])).equals(model.similar_users(USERS[0]))
         with pytest.raises(InputError, match="does not know the user"):
-            other.similar_users(USERS[0])
+            copied.similar_users(USERS[0])
 
 
 def test_without_the_key_users_are_found_by_their_pseudonyms(workspace, tmp_path):
@@ -157,7 +157,9 @@ class DriverOnly(bytes):
 def test_spark_finds_real_names_without_the_key(workspace, spark):
     local = load(workspace)
     large = load(workspace, spark)
-    large._names._key = large._names._workspace.secret = DriverOnly(key_of(workspace))
+    key = DriverOnly(key_of(workspace))
+    large._names._key = key
+    large._names._workspace.secret = key
     plans = PLANS[: len(USERS)]
     segments = large.segments(lifted(spark, plans), "plan")
     assert_same_tables(collected(segments), local.segments(plans, "plan"), 1e-9)
@@ -173,16 +175,16 @@ def test_spark_finds_real_names_without_the_key(workspace, spark):
 def test_segments_of_a_file_are_the_same_on_spark(workspace, spark, tmp_path):
     arguments = ["segments", workspace.parent / "plans.csv", "--by=plan"]
     expected, _ = asked(workspace, tmp_path / "local.parquet", *arguments)
-    rows, said = asked(workspace, tmp_path / "spark.parquet", *arguments, settings=["engine=spark"])
-    assert "1 of 61 attributes name a user who has no views, such as 'stranger'" in said
+    rows, stderr = asked(workspace, tmp_path / "spark.parquet", *arguments, settings=["engine=spark"])
+    assert "1 of 61 attributes name a user who has no views, such as 'stranger'" in stderr
     assert_same_tables(rows, expected, 1e-9)
 
 
 def test_a_command_on_spark_streams_its_rows_through_files(workspace, spark, tmp_path, monkeypatch):
     for way_to_the_driver in ("frame", "arrow"):
         monkeypatch.setattr(SparkTable, way_to_the_driver, None)
-    rows, said = asked(workspace, tmp_path / "rows.parquet", "profiles", settings=["engine=spark"])
-    assert "Starting Spark" in said
+    rows, stderr = asked(workspace, tmp_path / "rows.parquet", "profiles", settings=["engine=spark"])
+    assert "Starting Spark" in stderr
     assert_same_tables(rows, load(workspace).profiles(), 1e-9)
 
 

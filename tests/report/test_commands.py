@@ -44,8 +44,8 @@ def test_run_writes_the_report_and_logs_it_with_its_plots(workspace, monkeypatch
     assert len(shown_users(html)) == 6
     client, run = last_run(workspace)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", client.tracking_uri)  # an older client looks for runs there
-    assert "report.html" in {found.path for found in client.list_artifacts(run.run_id)}
-    assert {found.path for found in client.list_artifacts(run.run_id, "plots")} == {
+    assert "report.html" in {artifact.path for artifact in client.list_artifacts(run.run_id)}
+    assert {artifact.path for artifact in client.list_artifacts(run.run_id, "plots")} == {
         f"plots/{name}.png" for name in ("topics", "trends", "flow", "mobility", "convergence")
     }
 
@@ -54,13 +54,16 @@ def test_run_writes_the_report_and_logs_it_with_its_plots(workspace, monkeypatch
 def test_the_report_is_the_same_on_spark_and_goes_with_a_forgotten_user(workspace, tmp_path):
     copy = shutil.copytree(workspace, tmp_path / "w", ignore=shutil.ignore_patterns("mlflow", "report.html"))
     done("report", "-w", copy, settings=["engine=spark"])
-    assert (html := (copy / "report.html").read_text()) == (workspace / "report.html").read_text()
-    done("forget", user := min(shown_users(html)), "-w", copy)
+    html = (copy / "report.html").read_text()
+    assert html == (workspace / "report.html").read_text()
+    user = min(shown_users(html))
+    done("forget", user, "-w", copy)
     assert not (copy / "report.html").exists()
     done("label", 0, "<b>Food</b>", "-w", copy)
     done("fit", "-w", copy, settings=["model.topics=6", "model.kind=lda", "mlflow.user_factors=false"])
     done("report", "-w", copy)
-    html, (client, run) = (copy / "report.html").read_text(), last_run(copy)
+    html = (copy / "report.html").read_text()
+    client, run = last_run(copy)
     assert "&lt;b&gt;Food" in html
     assert "has not been scored" in html
     assert user not in shown_users(html) != set()
@@ -114,7 +117,8 @@ def tab():
 
 
 def use_the_controls(view):
-    detail, listed = view.locator(".detail:visible"), view.locator("#list tbody tr")
+    detail = view.locator(".detail:visible")
+    listed = view.locator("#list tbody tr")
     for group in (["frequent", "distinctive"], ["month", "week", "day"]):
         for chosen in group:
             view.get_by_label(chosen.capitalize(), exact=True).check()
@@ -137,12 +141,14 @@ def use_the_controls(view):
 
 @pytest.mark.parametrize("size", [(1280, 720), (360, 740)], ids=["desk", "phone"])
 def test_the_page_alone(workspace, tab, size):
-    errors, requests = [], []
+    errors = []
+    requests = []
     tab.on("console", lambda message: errors.append(message.text))
     tab.on("pageerror", lambda error: errors.append(error))
     tab.on("request", lambda request: requests.append(request.url))
     tab.set_viewport_size(dict(zip(("width", "height"), size, strict=True)))
-    tab.goto(address := (workspace / "report.html").as_uri())
+    address = (workspace / "report.html").as_uri()
+    tab.goto(address)
     expect(tab.get_by_text("best baseline").first).to_be_in_viewport()
     use_the_controls(tab)
     assert tab.evaluate("document.documentElement.scrollWidth") <= size[0]
@@ -164,7 +170,8 @@ def test_a_name_that_is_searched_for_stays_text(tab, tmp_path):
 def test_the_printed_link_and_the_page_in_mlflow(workspace, tab, tmp_path):
     _, run = last_run(workspace)
     link = re.search(r"\n +then open http://127.0.0.1:5000(\S+)", done("status", "-w", workspace).out)[1]
-    messages, requests = [], []
+    messages = []
+    requests = []
     tab.on("console", lambda message: messages.append(message))
     tab.on("request", lambda request: request.frame == tab.main_frame or requests.append(request.url))
     store = f"--backend-store-uri=sqlite:///{workspace}/mlflow/mlflow.db"

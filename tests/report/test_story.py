@@ -25,7 +25,8 @@ def visits(name=str):
 
     Nine keep to a mix of both. Without them, that move could as well be the whole site's trend.
     """
-    rng, rows = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    rows = []
     for user in range(90):
         for number, day in enumerate(DAYS):
             moved = (number >= 9 + user % 7) if user < 30 else number / 23
@@ -60,7 +61,8 @@ def letter(topic):
 class Parsed(HTMLParser):
     def __init__(self, html):
         super().__init__()
-        self.tags, self.text = [], ""
+        self.tags = []
+        self.text = ""
         self.feed(html)
 
     def handle_starttag(self, tag, attributes):
@@ -71,14 +73,14 @@ class Parsed(HTMLParser):
 
 
 def test_findings(story):
-    found = findings.findings(story)
-    assert [letter(found[heading][1]) for heading in ("Largest", "Rising", "Falling")] == ["b", "b", "a"]
-    assert list(found)[:2] == ["Rising", "Falling"]
+    sentences = findings.findings(story)
+    assert [letter(sentences[heading][1]) for heading in ("Largest", "Rising", "Falling")] == ["b", "b", "a"]
+    assert list(sentences)[:2] == ["Rising", "Falling"]
     assert re.match(
         r" fell to [67]\.\d% between 2025-01-18 and 2025-01-24, from \d\d\.\d% between 2025-01-04 and",
-        found["Falling"][2],
+        sentences["Falling"][2],
     )
-    share, _, earlier, _, later, _ = found["Who is changing"]
+    share, _, earlier, _, later, _ = sentences["Who is changing"]
     assert (share[:1], letter(earlier), letter(later)) == ("3", "a", "b")
 
 
@@ -91,7 +93,8 @@ def test_the_flow_and_the_examples(story):
 
 
 def test_shares_that_hold_still_are_seldom_said_to_move():
-    rng, alarms = np.random.default_rng(0), 0
+    rng = np.random.default_rng(0)
+    alarms = 0
     for number in range(200):
         days = pd.date_range("2025-01-01", periods=[6, 24, 100, 300][number % 4])
         views = rng.gamma(5 * rng.uniform(0.2, 2, (len(days), 1)), size=(len(days), 10)).ravel()
@@ -142,7 +145,7 @@ def test_every_kind_has_a_page_in_which_names_stay_text(kind):
         assert chips == {(canvas.colour(topic), str(topic)) for topic in range(3)}
     expected = {"topics", "convergence"} | (set() if kind == "lsi" else {"trends", "flow"})
     expected |= {"drift": {"mobility"}, "hypergraph": {"repetition"}}.get(kind, set())
-    assert {name for name, one in figures.without_users(story).items() if one.png()} == set(expected)
+    assert {name for name, figure in figures.without_users(story).items() if figure.png()} == set(expected)
     assert model.plot_user(f"{HOSTILE}3")._repr_png_().startswith(b"\x89PNG")
 
 
@@ -157,7 +160,8 @@ def test_one_view_is_enough_for_a_page(kind):
 
 
 def test_a_topic_that_rose_long_ago_and_has_fallen_since_is_said_to_fall():
-    years, rng = np.arange(1790, 2027), np.random.default_rng(0)
+    years = np.arange(1790, 2027)
+    rng = np.random.default_rng(0)
     share = (0.01 + 0.25 * np.exp(-(((years - 1975) / 22) ** 2))) * rng.lognormal(0, 0.1, len(years))
     days = np.repeat(pd.to_datetime(years.astype(str)).date, 2)
     trends = Trends(
@@ -171,15 +175,19 @@ def test_a_topic_that_rose_long_ago_and_has_fallen_since_is_said_to_fall():
     )
 
 
-def trends_of(own, first="2025-01-06"):
+def trends_of(topic_views, first="2025-01-06"):
     """Topic 0 has these views on each day, and four others have 300."""
-    views = np.random.default_rng(0).poisson(np.column_stack([own, np.full((len(own), 4), 300)]))
-    days = np.repeat(pd.date_range(first, periods=len(own)).date, 5)
-    return Trends(pa.table({"day": days, "topic": np.tile(range(5), len(own)), "views": views.ravel() / 1}))
+    views = np.random.default_rng(0).poisson(
+        np.column_stack([topic_views, np.full((len(topic_views), 4), 300)])
+    )
+    days = np.repeat(pd.date_range(first, periods=len(topic_views)).date, 5)
+    return Trends(
+        pa.table({"day": days, "topic": np.tile(range(5), len(topic_views)), "views": views.ravel() / 1})
+    )
 
 
 @pytest.mark.parametrize(
-    ("own", "is_news"),
+    ("topic_views", "is_news"),
     [
         ([300] * 5 + [600] * 2, False),  # a weekend
         ([300] * 5 + [600] * 2 + [300] * 3, False),
@@ -189,8 +197,8 @@ def trends_of(own, first="2025-01-06"):
         ([2] * 83 + [10, 10, 10, 200, 10, 10, 10], False),  # mostly one day
     ],
 )
-def test_what_is_no_trend(own, is_news):
-    assert (0 in trends_of(own).changes) == is_news
+def test_what_is_no_trend(topic_views, is_news):
+    assert (0 in trends_of(topic_views).changes) == is_news
 
 
 def test_no_two_lines_of_a_chart_share_a_colour():
@@ -201,7 +209,10 @@ def test_no_two_lines_of_a_chart_share_a_colour():
 def test_a_topic_s_name_spares_the_reader_a_blog_s_dates():
     topic = Topic(0, "/ · /2015/11/04/spark/ · /2015/11/ · /2015/11/04/ · /a/2015/11/b", 1, 0)
     assert topic.brief(99) == "home page · spark/ · /2015/11/ · /2015/11/04/ · /a/2015/11/b"
-    assert [topic.brief(most) for most in (25, 4)] == ["home page · spark/", "home page and others"]
+    assert [topic.brief(max_length) for max_length in (25, 4)] == [
+        "home page · spark/",
+        "home page and others",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -211,7 +222,8 @@ def test_a_topic_s_name_spares_the_reader_a_blog_s_dates():
 )
 def test_the_fullest_page_is_under_ten_megabytes(model):
     """All the topics and days that are drawn, with the longest names and the widest characters."""
-    rng, rows = np.random.default_rng(0), 60_000
+    rng = np.random.default_rng(0)
+    rows = 60_000
     names = pd.Series([f"{number}" + "&😀" * 200 for number in range(400)])
     pages = names[rng.integers(400, size=rows)].to_numpy()
     days = pd.date_range("2023-01-01", periods=MAX_POINTS)[rng.integers(MAX_POINTS, size=rows)]
@@ -222,7 +234,10 @@ def test_the_fullest_page_is_under_ten_megabytes(model):
 
 def test_a_copy_without_users_names_none(story):
     user = story.people.examples["steady"][0].user
-    assert [f"<bdi>{user}</bdi>" in page.report(story, whole) for whole in (True, False)] == [True, False]
+    assert [f"<bdi>{user}</bdi>" in page.report(story, with_users) for with_users in (True, False)] == [
+        True,
+        False,
+    ]
 
 
 def test_plots_draw_the_model_s_own_numbers(model):

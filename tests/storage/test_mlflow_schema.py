@@ -26,7 +26,9 @@ def old_content(tmp_path_factory):
     """A database with one experiment, as MLflow's own migrations left it five revisions ago."""
     file = tmp_path_factory.mktemp("schema") / "old.db"
     engine = sqlalchemy.create_engine(f"sqlite:///{file}")
-    sqlalchemy.event.listen(engine, "connect", lambda made, _: made.execute("PRAGMA synchronous = OFF"))
+    sqlalchemy.event.listen(
+        engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous = OFF")
+    )
     Base.metadata.create_all(engine)
     config = _get_alembic_config(f"sqlite:///{file}")
     with engine.begin() as connection:

@@ -39,8 +39,8 @@ def workspace(ingested, tmp_path, monkeypatch):
 
 def runs(uri, experiment="topiclib"):
     client = MlflowClient(uri)
-    found = client.search_runs([client.get_experiment_by_name(experiment).experiment_id])
-    return client, sorted(found, key=lambda run: run.info.start_time)
+    logged_runs = client.search_runs([client.get_experiment_by_name(experiment).experiment_id])
+    return client, sorted(logged_runs, key=lambda run: run.info.start_time)
 
 
 def factors(client, run):
@@ -56,10 +56,10 @@ def test_one_run_per_fit(workspace, tmp_path, monkeypatch):
         done("fit", "-w", workspace, settings=[*FIT, "mlflow.user_factors=false"])
     assert list(Path.cwd().iterdir()) == []
 
-    client, (whole, by_location, without, _) = runs(printed.split("--backend-store-uri ")[1].split("'")[1])
+    client, (included, by_location, without, _) = runs(printed.split("--backend-store-uri ")[1].split("'")[1])
     monkeypatch.setenv("MLFLOW_TRACKING_URI", client.tracking_uri)  # an older client looks for runs there
-    data = whole.data
-    assert whole.info.status == "FINISHED"
+    data = included.data
+    assert included.info.status == "FINISHED"
     assert (data.params["model.topics"], data.params["model.kind"], data.tags["engine"]) == (
         "2",
         "lda",
@@ -68,11 +68,11 @@ def test_one_run_per_fit(workspace, tmp_path, monkeypatch):
     assert data.metrics["input.lines"] == sum(int(row["lines"]) for row in rows(workspace, "ingest"))
     assert data.metrics["seconds.fit"] > 0
     assert data.tags["version.pandas"] == pd.__version__
-    steps = [metric.step for metric in client.get_metric_history(whole.info.run_id, "objective")]
+    steps = [metric.step for metric in client.get_metric_history(included.info.run_id, "objective")]
     assert steps == list(range(1, int(data.metrics["iterations"]) + 1))
 
-    assert factors(client, whole) == ["labels", "mixes", "topics", "trends", "users"]
-    logged = pd.read_parquet(client.download_artifacts(whole.info.run_id, "factors/mixes", str(tmp_path)))
+    assert factors(client, included) == ["labels", "mixes", "topics", "trends", "users"]
+    logged = pd.read_parquet(client.download_artifacts(included.info.run_id, "factors/mixes", str(tmp_path)))
     assert logged["weight"].tolist() == [float(row["weight"]) for row in mixes]
     assert factors(client, by_location) == factors(client, without) == ["labels", "topics", "trends"]
     assert len(pd.read_parquet(by_location.data.tags["location.mixes"].removeprefix("file://"))) == len(mixes)
@@ -89,8 +89,8 @@ def test_a_moved_workspace_keeps_its_artifacts_and_writes_none_to_its_old_place(
     moved = workspace.rename(tmp_path / "moved")
     done("fit", "-w", moved, settings=FIT)
     assert not workspace.exists()
-    client, found = runs(f"sqlite:///{moved}/mlflow/mlflow.db")
-    assert all("topics" in factors(client, run) for run in found)
+    client, logged_runs = runs(f"sqlite:///{moved}/mlflow/mlflow.db")
+    assert all("topics" in factors(client, run) for run in logged_runs)
     assert client.get_model_version_download_uri("topiclib", "1").startswith(moved.as_uri())
 
 
@@ -99,8 +99,8 @@ def test_a_moved_workspace_keeps_the_artifacts_of_a_database_outside_it(workspac
     done("fit", "-w", workspace, settings=outside)
     done("fit", "-w", workspace.rename(tmp_path / "moved"), settings=outside)
     assert not workspace.exists()
-    client, found = runs(f"sqlite:///{tmp_path}/outside.db")
-    assert ["topics" in factors(client, run) for run in found] == [True, True]
+    client, logged_runs = runs(f"sqlite:///{tmp_path}/outside.db")
+    assert ["topics" in factors(client, run) for run in logged_runs] == [True, True]
 
 
 def test_a_deleted_experiment_stays_deleted_and_its_name_is_used_again(workspace):
@@ -164,13 +164,15 @@ def gateway(server, answer):
 
     @Request.application
     def application(request):
-        if own := answer(request.path):
-            return Response(json.dumps(own[1]), own[0], content_type="application/json")
+        if mock_answer := answer(request.path):
+            return Response(json.dumps(mock_answer[1]), mock_answer[0], content_type="application/json")
         headers = {"Content-Type": request.content_type or "application/json"}
-        found = requests.request(
+        response = requests.request(
             request.method, server + request.full_path, data=request.get_data(), headers=headers
         )
-        return Response(found.content, found.status_code, content_type=found.headers.get("Content-Type"))
+        return Response(
+            response.content, response.status_code, content_type=response.headers.get("Content-Type")
+        )
 
     return wsgi_server(application)
 
@@ -197,13 +199,13 @@ def test_what_a_platform_puts_before_its_server(workspace, server, monkeypatch, 
         monkeypatch.setenv("DATABRICKS_HOST", url)
         monkeypatch.setenv("DATABRICKS_TOKEN", "made-up")
         monkeypatch.setenv("MLFLOW_ENABLE_DB_SDK", "false")
-        said = done(
+        output = done(
             "log",
             "-w",
             workspace,
             settings=["mlflow.tracking_uri=databricks", f"mlflow.artifact_location={tmp_path}/files"],
         )
-    assert "Unity Catalog needs mlflow.model=CATALOG.SCHEMA.NAME" in said.out
+    assert "Unity Catalog needs mlflow.model=CATALOG.SCHEMA.NAME" in output.out
     assert len(runs(server, "/Users/ada@example.com/topiclib")[1]) == 1
     for uri, registry in (("databricks", "databricks-uc"), ("databricks://own", "databricks-uc://own")):
         assert TrackingStore(Mlflow(tracking_uri=uri), open_folder(workspace))._registry == registry
@@ -230,10 +232,10 @@ def test_forget_lists_a_servers_runs_and_erases_them_by_a_flag(workspace, server
 
     unsearched = command("forget", user, "-w", workspace)
     assert (unsearched.status, f"mlflow.tracking_uri={server}" in unsearched.err) == (1, True)
-    status, said, error = command("forget", user, "-w", workspace, settings=remote)
+    status, output, error = command("forget", user, "-w", workspace, settings=remote)
     assert (status, "add --in-mlflow" in error) == (1, True)
-    assert f"still hold some of them:\n  {run.info.run_id}" in said
-    assert "version 1 of the model topiclib" in said
+    assert f"still hold some of them:\n  {run.info.run_id}" in output
+    assert "version 1 of the model topiclib" in output
     assert len(holding(tmp_path / "mlartifacts", user)) == 4
     assert "No MLflow run holds" in done("forget", user, "--in-mlflow", "-w", workspace, settings=remote).out
     assert holding(tmp_path / "mlartifacts", user) == []

@@ -146,5 +146,7 @@ class Topics:
         return np.minimum(roots.T @ roots, 1)
 
     def nearest(self, topic: Topic, n: int = 3) -> list[Topic]:
-        others = sorted(self.by_size, key=lambda other: -self.similarity[topic.column, other.column])
-        return [other for other in others if other != topic][:n]
+        by_similarity = sorted(
+            self.by_size, key=lambda candidate: -self.similarity[topic.column, candidate.column]
+        )
+        return [candidate for candidate in by_similarity if candidate != topic][:n]
