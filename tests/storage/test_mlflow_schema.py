@@ -14,7 +14,7 @@ from topiclib.core.errors import TopiclibError
 from topiclib.core.settings import Mlflow
 from topiclib.files.opening import open_folder
 from topiclib.tracking import schema
-from topiclib.tracking.connection import Store
+from topiclib.tracking.connection import TrackingStore
 
 HEAD, *_, OLD = [
     script.revision for script in ScriptDirectory.from_config(_get_alembic_config("")).walk_revisions()
@@ -26,7 +26,9 @@ def old_content(tmp_path_factory):
     """A database with one experiment, as MLflow's own migrations left it five revisions ago."""
     file = tmp_path_factory.mktemp("schema") / "old.db"
     engine = sqlalchemy.create_engine(f"sqlite:///{file}")
-    sqlalchemy.event.listen(engine, "connect", lambda made, _: made.execute("PRAGMA synchronous = OFF"))
+    sqlalchemy.event.listen(
+        engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous = OFF")
+    )
     Base.metadata.create_all(engine)
     config = _get_alembic_config(f"sqlite:///{file}")
     with engine.begin() as connection:
@@ -59,7 +61,7 @@ def revision(file):
 
 
 def store_of(database, **options):
-    return Store(Mlflow(**options), open_folder(database.parents[1]))
+    return TrackingStore(Mlflow(**options), open_folder(database.parents[1]))
 
 
 @contextmanager

@@ -106,7 +106,9 @@ class Ledger:
         positions = {source_id: position for position, source_id in enumerate(self._sources)}
         for position, source in enumerate(self._sources.values()):
             source.replaces = [cover for cover in source.replaces if positions[cover.source] < position]
-            source.repeats = [source_id for source_id in source.repeats if not self._sources[source_id].kind]
+            source.repeats = [
+                source_id for source_id in source.repeats if self._sources[source_id].has_counts_alone
+            ]
             is_path_taken = self._seen_ids.get(source.file, source.id) != source.id
             if is_path_taken:
                 source.stamp = []
