@@ -21,8 +21,8 @@ from topiclib.core.numerics.simd import padded
 from topiclib.core.processes import cores
 from topiclib.corpus.layout import block_count
 from topiclib.corpus.public import data_of
-from topiclib.engines import whole
-from topiclib.engines.by_page import RANGE_BYTES
+from topiclib.engines.blocks import whole
+from topiclib.engines.by_page import RANGE_BYTES, sum_narrowed
 from topiclib.engines.spark import session
 from topiclib.inference.passes import expect_block
 
@@ -86,7 +86,7 @@ def measure(spark: Any, size: Size) -> float:
     phi = padded(np.random.default_rng(0).dirichlet(np.ones(size.pages), size.topics).T)
     task = partial(expect_block, n_topics=size.topics)
     one_pass = (
-        partial(blocks.sum_narrowed, task, phi, whole)
+        partial(sum_narrowed, blocks.dataset, task, phi, whole)
         if size.by_page
         else partial(blocks.sum, partial(task, phi=phi))
     )

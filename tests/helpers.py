@@ -26,7 +26,7 @@ from topiclib.corpus.public import data_of
 from topiclib.engines.spark.frames import to_arrow
 from topiclib.files.opening import open_folder
 from topiclib.ingest import job
-from topiclib.ingest.engines.local import LocalIngestEngine
+from topiclib.ingest.engine import IngestEngine
 from topiclib.ingest.planning.planner import Planner
 from topiclib.ingest.sources import locations
 from topiclib.storage.workspace import Snapshot
@@ -163,7 +163,7 @@ def read(path, settings):
     settings = settings.model_copy(
         update={"users": settings.users.model_copy(update={"pseudonymize": "none"})}
     )
-    with tempfile.TemporaryDirectory() as scratch, closing(LocalIngestEngine(None)) as engine:
+    with tempfile.TemporaryDirectory() as scratch, closing(IngestEngine.in_process(None)) as engine:
         with transaction(open_folder(scratch)) as write:
             plan = Planner(locations.find([str(path)], lambda _: False, None), [], settings).plan(
                 engine.examine

@@ -171,7 +171,7 @@ def test_bad_frames(native, change, cause):
 def test_clones_are_not_drawn_all_together():
     clones = pd.DataFrame({"day": "2025-01-01", "user": np.arange(8000) // 8, "page": np.arange(8000) % 8})
     corpus = from_frame(clones.assign(count=1), partitions=1)
-    (block,) = corpus.blocks().blocks
+    (block,) = corpus.blocks().dataset.collect()
     for draws in (corpus.draws(0).for_users(block), corpus.draws(0).for_documents(block)):
         assert 0.4 < (draws < 0.5).mean() < 0.6
 

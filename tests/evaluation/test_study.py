@@ -157,7 +157,7 @@ def test_completion_matches_dense_numpy():
     corpus = Corpus.from_frame(FRAME, partitions=1)
     cut = day_number(CUT)
     ranker = LDA(6).fit(corpus)._fitted.factors().inference
-    (block,) = data_of(corpus).blocks().blocks
+    (block,) = data_of(corpus).blocks().dataset.collect()
     chosen = np.flatnonzero((block.days >= cut) & (block.documents.lengths > 1))
     halves = completion.halves(block, chosen)
     shown, hidden = (half.matrix(len(ranker.topics)).toarray() for half in halves)

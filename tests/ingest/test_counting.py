@@ -10,7 +10,7 @@ from tests.helpers import FIREFOX, PLAIN, counts, done, line, read, rows
 from topiclib.core.settings import Settings
 from topiclib.files.opening import open_folder
 from topiclib.ingest import columns, splitting
-from topiclib.ingest.engines.base import IngestEngine
+from topiclib.ingest.engine import IngestEngine
 from topiclib.storage import hyperedges
 from topiclib.storage.workspace import Snapshot
 

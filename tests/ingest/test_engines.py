@@ -13,9 +13,9 @@ import pytest
 from tests.helpers import PLAIN, done, line, refused, rows
 from tests.ingest import test_formats, test_logs, test_text, writers
 from topiclib.core.catalogue import TITLES
+from topiclib.engines import processes
 from topiclib.files.opening import open_folder
-from topiclib.ingest.engines import local
-from topiclib.ingest.engines.base import IngestEngine
+from topiclib.ingest.engine import IngestEngine
 from topiclib.ingest.sources import splits
 from topiclib.storage.workspace import Snapshot
 
@@ -76,8 +76,8 @@ def small_parts(monkeypatch):
 
 
 def test_several_processes(nights, expected, tmp_path, small_parts, monkeypatch):
-    monkeypatch.setattr(local, "WORTH_PROCESSES", 0)
-    monkeypatch.setattr(local, "cores", lambda: 2)
+    monkeypatch.setattr(processes, "WORTH_PROCESSES", 0)
+    monkeypatch.setattr("topiclib.ingest.engine.cores", lambda: 2)
     assert stored(nights, tmp_path, "engine=local")[0] == expected
 
 

@@ -13,7 +13,7 @@ import pytest
 
 from tests.helpers import FIREFOX, PLAIN, counts, done, line, read, refused
 from topiclib.core.settings import Settings
-from topiclib.ingest.engines.base import IngestEngine
+from topiclib.ingest.engine import IngestEngine
 from topiclib.ingest.sources import samples
 
 DAY = "2025-06-10"

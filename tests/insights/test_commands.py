@@ -181,7 +181,7 @@ def test_segments_of_a_file_are_the_same_on_spark(workspace, spark, tmp_path):
 
 
 def test_a_command_on_spark_streams_its_rows_through_files(workspace, spark, tmp_path, monkeypatch):
-    for way_to_the_driver in ("frame", "arrow"):
+    for way_to_the_driver in ("frame", "batches"):
         monkeypatch.setattr(SparkTable, way_to_the_driver, None)
     rows, stderr = asked(workspace, tmp_path / "rows.parquet", "profiles", settings=["engine=spark"])
     assert "Starting Spark" in stderr

@@ -81,7 +81,7 @@ def test_bounds_hold_in_whole_numbers_and_leave_ordinary_users_alone():
     rows = pd.concat([PAST, keen, keen[:1].assign(page="/spam", count=200)])
     corpus = Corpus.from_frame(rows, partitions=3)
     bounds = data_of(corpus).survey.bounds
-    block = Block.concatenate(data_of(corpus).bounded.blocks().blocks)
+    block = Block.concatenate(list(data_of(corpus).bounded.blocks().dataset.collect()))
     documents = block.documents.rows
     thinned = pd.DataFrame(
         {

@@ -6,7 +6,7 @@ import pytest
 
 from topiclib import LDA, Corpus, HypergraphModel, InputError
 from topiclib.corpus.public import data_of
-from topiclib.engines.spark.engine import _results
+from topiclib.engines.blocks import tree_results
 
 
 def wide(pages):
@@ -48,4 +48,4 @@ def test_the_number_of_results_is_that_of_spark(spark, partitions):
     context.setLocalProperty("spark.jobGroup.id", None)
     tracker = context.statusTracker()
     (job,) = tracker.getJobIdsForGroup(group)
-    assert tracker.getStageInfo(max(tracker.getJobInfo(job).stageIds)).numTasks == _results(partitions)
+    assert tracker.getStageInfo(max(tracker.getJobInfo(job).stageIds)).numTasks == tree_results(partitions)

@@ -8,8 +8,7 @@ from scipy.sparse import csr_array
 from tests.helpers import assert_same_tables, done, holding, rows
 from topiclib import LDA, Corpus, DriftModel, load
 from topiclib.corpus.public import data_of
-from topiclib.engines import Table, base, layers_kept
-from topiclib.engines.local_tables import LocalTable
+from topiclib.engines import Table, blocks, layers_kept
 from topiclib.files import parquet
 from topiclib.files.opening import open_folder
 from topiclib.fitted import tables
@@ -30,7 +29,7 @@ def test_blocks_that_get_only_their_own_pages_give_the_same_model(kind, monkeypa
         return kind(6).fit(Corpus.from_frame(FIRST, partitions=5)).update(Corpus.from_frame(LATER))
 
     expected = fitted()
-    monkeypatch.setattr(base, "MOST_DENSE_WORK", 0)
+    monkeypatch.setattr(blocks, "MAX_DENSE_WORK", 0)
     found = fitted()
     for table in ("topics", "mixes", "users"):
         assert_same_tables(getattr(found, table)(), getattr(expected, table)(), 1e-4)
@@ -38,7 +37,7 @@ def test_blocks_that_get_only_their_own_pages_give_the_same_model(kind, monkeypa
 
 @pytest.mark.parametrize("pages", [3, 1000])
 def test_on_spark_a_block_gets_and_returns_only_its_own_rows(spark, pages, monkeypatch):
-    monkeypatch.setattr(base, "MOST_DENSE_WORK", 0)
+    monkeypatch.setattr(blocks, "MAX_DENSE_WORK", 0)
     monkeypatch.setattr("topiclib.engines.by_page.RANGE_BYTES", 4000)
     frame = spark.range(2000).selectExpr(
         "'2025-01-01' day", "id % 3 user", f"id % {pages} page", "id + 1 count"
@@ -117,7 +116,7 @@ def test_layers_hold_each_users_last_row_and_stay_few(tmp_path):
         )
         Table.of(layer).write(folder := open_folder(tmp_path / str(night)))
         held = Table.of(layer).upsert_into(held) if held else Table.of(layer)
-        stored = LocalTable.stored(folder).upsert_into(stored) if stored else LocalTable.stored(folder)
+        stored = Table.stored(folder).upsert_into(stored) if stored else Table.stored(folder)
         assert len(held.layers) <= 7
     wanted = rng.choice(3000, 200, replace=False).astype(str).tolist()
     for table in (held, stored):

@@ -35,7 +35,7 @@ def main(days, remote=None):
 
     def open_after_a_loss(updater, number):
         if number == updater.later.day_numbers[1]:
-            holders = updater.work.blocks.flat_map(executor_of).collect()
+            holders = list(updater.work.dataset.flat_map(executor_of).collect())
             killed.append(holders[0])
             os.kill(holders[0], signal.SIGKILL)
         open_day(updater, number)

@@ -9,9 +9,9 @@ from pyspark.sql import functions as F
 from tests import faults
 from tests.helpers import PLAIN, assert_same_tables, collected, done, lifted
 from topiclib import LDA, Corpus, DriftModel, HypergraphModel
-from topiclib.engines import base, by_page
+from topiclib.engines import blocks, by_page
 from topiclib.engines.spark import frames
-from topiclib.engines.spark.clusters import cluster_of
+from topiclib.engines.spark.engines import engine_of
 from topiclib.simulation.site import simulate_site
 
 FRAME = simulate_site(users=80, days=5, seed=3).counts.astype({"day": str})
@@ -35,9 +35,10 @@ def test_rows_land_in_the_partition_of_their_number(spark, partitions):
 
 
 def test_a_task_and_a_result_larger_than_a_message(spark):
-    cluster, large = cluster_of(spark), np.arange(17_000_000)
-    with cluster.brief_task(partial(np.add, large)) as task:
-        (found,) = cluster.spread([1]).map(task).collect()
+    engine = engine_of(spark)
+    large = np.arange(17_000_000)
+    with engine.broadcast_briefly(partial(np.add, large)) as task:
+        (found,) = engine.distribute([1]).map(task).collect()
     assert np.array_equal(found, large + 1)
 
 
@@ -51,7 +52,7 @@ def test_a_fit_and_an_update_agree_with_those_in_process(spark, kind, by_pages, 
 
     expected = fitted(lambda rows: rows)
     if by_pages:
-        monkeypatch.setattr(base, "MOST_DENSE_WORK", 0)
+        monkeypatch.setattr(blocks, "MAX_DENSE_WORK", 0)
     found = fitted(partial(lifted, spark))
     for table in ("topics", "mixes"):
         assert_same_tables(collected(getattr(found, table)()), getattr(expected, table)(), 1e-4)
@@ -60,7 +61,7 @@ def test_a_fit_and_an_update_agree_with_those_in_process(spark, kind, by_pages, 
 @pytest.mark.slow
 def test_the_drift_model_agrees_where_blocks_get_only_their_own_pages(spark, monkeypatch):
     expected = DriftModel(3, tolerance=10).fit(Corpus.from_frame(FIRST)).update(Corpus.from_frame(LATER))
-    monkeypatch.setattr(base, "MOST_DENSE_WORK", 0)
+    monkeypatch.setattr(blocks, "MAX_DENSE_WORK", 0)
     monkeypatch.setattr(by_page, "RANGE_BYTES", 1000)
     first, later = (Corpus.from_frame(spark.createDataFrame(rows)) for rows in (FIRST, LATER))
     assert_same_tables(

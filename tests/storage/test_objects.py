@@ -106,7 +106,7 @@ def test_the_whole_night_in_process(bucket, logs, expected, tmp_path):
 
 def test_the_whole_night_on_spark_with_no_connector(spark, bucket, logs, expected, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "topiclib.engines.spark.classic.ClassicCluster.is_this_machine", False
+        "topiclib.engines.spark.classic.ClassicEngine.is_this_machine", False
     )  # so paths are copied
     upload(logs[:3], f"{bucket}/logs")
     workspace = f"{bucket}/topics"

@@ -145,7 +145,7 @@ class CorpusData:
     def blocks_with(self, side_rows: Table) -> Blocks[tuple[Block, pa.Table]]:
         """Blocks of whole users, each beside the rows of a table whose column `user` names them."""
         rows = self.blocks().table(Block.to_rows, row_schema(self.user_type))
-        return rows.by_user(side_rows, _block_and_rows, self.partitions)
+        return Blocks.by_user(rows, side_rows, _block_and_rows, self.partitions)
 
     def mapped(self, change: Callable[[Block], Block | None]) -> CorpusData:
         """Applies a function lazily to each block, and drops those for which it gives None.

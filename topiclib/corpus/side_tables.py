@@ -17,7 +17,7 @@ from topiclib.core.formatting import counted
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.data import CorpusData, SideTable, find_columns, plain_name
 from topiclib.corpus.local import checked_ids
-from topiclib.engines import Table
+from topiclib.engines import Blocks, Table
 
 EXAMINED = 500  # names that are examined for the likely cause of a mismatch
 MAX_VALUES = 100_000
@@ -136,7 +136,7 @@ def among(
     users = users.select(["user"]).map(_cast_users, _USERS)
     rows = side_rows.rows
     counts = {"rows": 0, "incomplete": 0, "unmatched": 0}
-    pieces = rows.pieces()
+    pieces = Blocks.of_table(rows)
     totals = pieces.sum(partial(_count_cells, columns=columns))
     pieces.release()
     if totals is not None:
@@ -148,7 +148,7 @@ def among(
         keyed = rows.map(
             partial(_add_key, column=column, required=columns.required), _keyed_schema(columns.schema)
         )
-        blocks = keyed.by_user(users, _keep_known_users, n_blocks)
+        blocks = Blocks.by_user(keyed, users, _keep_known_users, n_blocks)
         rows = blocks.table(_to_batches, columns.schema)
         n_matched = blocks.sum(len) or 0
         if not n_matched:

@@ -32,33 +32,33 @@ from topiclib.corpus.data import (
     find_columns,
 )
 from topiclib.corpus.layout import BUCKETS_PER_BLOCK, balance, block_count
-from topiclib.engines.spark.clusters import cluster_of
-from topiclib.engines.spark.engine import SparkEngine
+from topiclib.engines import Blocks, Table
+from topiclib.engines.spark.engines import engine_of, table_of_frame
 from topiclib.engines.spark.frames import placed, to_arrow
-from topiclib.engines.spark.tables import SparkTable
 
 
 def spark_corpus(counts: DataFrame, pruning: Pruning = KEEP_ALL, partitions: int | None = None) -> CorpusData:
-    cluster = cluster_of(counts.sparkSession)
+    engine = engine_of(counts.sparkSession)
     vocabulary = pruning.given or _vocabulary(counts, pruning)
     totals = counts.select(F.count("*"), F.sum("count"), F.min("day"), F.max("day"))
     n_rows, views, first_day, last_day = totals.collect()[0]
     pages = page_table.names(vocabulary.pages)
-    ids = cluster.frame_of(pa.table({"page": pages, "id": pa.array(range(len(pages)), pa.int32())}))
+    ids = engine.to_frame(pa.table({"page": pages, "id": pa.array(range(len(pages)), pa.int32())}))
     page_id = F.coalesce("id", F.lit(PRUNED)).alias("page")
     rows = counts.join(F.broadcast(ids), "page", "left").select("day", "user", page_id, "count")
-    partitions = partitions or block_count(n_rows, cluster.cores)
+    partitions = partitions or block_count(n_rows, engine.cores)
     build = partial(_build_blocks, counts, rows, partitions)
     pruned = views - int(vocabulary.views.sum())
     users = pa.int64() if counts.schema["user"].dataType == LongType() else pa.string()
     return CorpusData(
-        vocabulary, first_day, last_day, SparkTable(rows), build, partitions, pruning, pruned, users
+        vocabulary, first_day, last_day, table_of_frame(rows), build, partitions, pruning, pruned, users
     )
 
 
 def _build_blocks(
     counts: DataFrame, rows: DataFrame, partitions: int, window: Window | None
-) -> SparkEngine[Block]:
+) -> Blocks[Block]:
+    engine = engine_of(rows.sparkSession)
     bucket = F.pmod(F.xxhash64("user"), F.lit(partitions * BUCKETS_PER_BLOCK))
     keys = _window_number(window).alias("window"), bucket.alias("bucket")
     rows = rows.select("*", *keys)
@@ -66,9 +66,9 @@ def _build_blocks(
     buckets = buckets.sort_by([("window", "ascending"), ("bucket", "ascending")])
     layout = balance(buckets["window"].to_numpy(), buckets["count"].to_numpy(), partitions)
     plan = buckets.select(["window", "bucket"]).append_column("block", pa.array(layout.blocks))
-    planned = rows.join(F.broadcast(cluster_of(rows.sparkSession).frame_of(plan)), ["window", "bucket"])
+    planned = rows.join(F.broadcast(engine.to_frame(plan)), ["window", "bucket"])
     planned = placed(planned, layout.n_blocks, F.col("block")).select("day", "user", "page", "count")
-    return SparkEngine.from_partitions(planned, layout.n_blocks, Block.from_rows)
+    return Blocks.of_partitions(engine.from_frame(planned, layout.n_blocks), Block.from_rows)
 
 
 def _window_number(window: Window | None) -> Column:
@@ -150,7 +150,7 @@ def checked_spark(frame: DataFrame) -> DataFrame:
     return rows.select(day.alias("day"), ids("user"), ids("page"), count.cast("long").alias("count"))
 
 
-def as_text_table(frame: DataFrame, names: Mapping[str, str | None]) -> SparkTable:
+def as_text_table(frame: DataFrame, names: Mapping[str, str | None]) -> Table:
     """Some of a user's columns as text, under other names. Whole numbers have no point; "" is null."""
     new_names = {header: name for name, header in names.items()}
     frame = frame.toDF(*(new_names.get(header, f"other{i}") for i, header in enumerate(frame.columns)))
@@ -163,7 +163,7 @@ def as_text_table(frame: DataFrame, names: Mapping[str, str | None]) -> SparkTab
             value = F.when(_is_whole(frame, name), F.col(name).cast("long").cast("string")).otherwise(value)
         return F.when(_is_present(frame, name) & (value != ""), value)
 
-    return SparkTable(frame.select(*(text(name).alias(name) for name in names)))
+    return table_of_frame(frame.select(*(text(name).alias(name) for name in names)))
 
 
 def _has_type(frame: DataFrame, name: str, *kinds: type) -> bool:

@@ -1,5 +1,11 @@
-"""Partitioned data, and the engines that compute on it: in process, or on Spark."""
+"""Partitioned data, and the engines that compute on it: in process, or on Spark.
 
-from topiclib.engines.base import BlockGroups, Blocks, Lazy, Table, add, layers_kept, made, whole
+`Dataset` is the one primitive. `Blocks`, on which models are fitted, `Table`, and the steps of an ingest are
+written on it. Its back ends are `local` (threads), `processes`, `spark.classic` (RDDs) and `spark.connect`.
+"""
 
-__all__ = ["BlockGroups", "Blocks", "Lazy", "Table", "add", "layers_kept", "made", "whole"]
+from topiclib.engines.blocks import BlockGroups, Blocks
+from topiclib.engines.dataset import Dataset, Engine, add
+from topiclib.engines.tables import Lazy, Table, layers_kept, made
+
+__all__ = ["BlockGroups", "Blocks", "Dataset", "Engine", "Lazy", "Table", "add", "layers_kept", "made"]

@@ -16,11 +16,11 @@ BATCH_VALUES = 500_000
 
 
 def parts(folder: Folder) -> list[str]:
-    """The data files, without the markers and checksums that Spark leaves beside them."""
+    """The data files in order, without the markers and checksums that Spark leaves beside them."""
     names = [name for name in folder.list() if name.startswith("part-") and name.endswith(".parquet")]
     if not names:
         raise InputError(f"the table in {folder} is missing: restore it from a backup")
-    return names
+    return sorted(names, key=len)  # so part-2 comes before part-10
 
 
 def batches(folder: Folder, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:

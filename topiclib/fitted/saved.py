@@ -26,7 +26,6 @@ from topiclib.core.kinds import estimator_class, has_probabilities
 from topiclib.corpus import page_table
 from topiclib.corpus.bounds import Bounds
 from topiclib.engines import Lazy, Table, made
-from topiclib.engines.local_tables import LocalTable
 from topiclib.files import records
 from topiclib.files.folder import Folder
 from topiclib.files.records import FORMAT_VERSION
@@ -262,7 +261,7 @@ def detached(fitted: Fitted) -> Fitted:
     """The model with every table that is not Spark's read into memory."""
 
     def in_memory(table: Table) -> Table:
-        return table.from_arrow(table.arrow()) if isinstance(table, LocalTable) else table
+        return table.from_arrow(table.arrow()) if table.engine.is_local else table
 
     tables: dict[str, Table | Lazy] = {name: in_memory(made(table)) for name, table in fitted.tables.items()}
     return fitted._replace(tables=tables, mixes=(in_memory(fitted.table("mixes")),))
@@ -271,10 +270,10 @@ def detached(fitted: Fitted) -> Fitted:
 def stored_table(spark: OptionalSpark, *folders: Folder) -> Table:
     """The Parquet files of some folders as one table, on Spark if there is a session."""
     if spark is None:
-        return LocalTable.stored(*folders)
-    from topiclib.engines.spark.tables import SparkTable
+        return Table.stored(*folders)
+    from topiclib.engines.spark import engines
 
-    return SparkTable.stored(spark, *folders)
+    return engines.stored_table(spark, *folders)
 
 
 def merge_layers(layers: Sequence[Table]) -> Table:

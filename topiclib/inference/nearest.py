@@ -19,7 +19,7 @@ def in_groups(users: Table, n_topics: int) -> Blocks[pa.Table]:
 
     Few users are one group. Otherwise a group has those with the same main topic, or a random part of them.
     """
-    pieces = users.pieces()
+    pieces = Blocks.of_table(users)
     sizes = pieces.sum(partial(_count_main_topics, n_topics=n_topics))
     parts = -(-sizes // GROUP_USERS) if sizes.sum() > GROUP_USERS else None
     groups = pieces.regrouped(

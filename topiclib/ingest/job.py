@@ -10,14 +10,16 @@ from topiclib.core.catalogue import REQUESTS, Home
 from topiclib.core.errors import InputError
 from topiclib.core.settings import Settings
 from topiclib.corpus.dates import day_number, day_of
+from topiclib.engines import Dataset
 from topiclib.ingest import reading
 from topiclib.ingest.accounting import line_counts, rejects, warnings
 from topiclib.ingest.accounting.line_counts import Ingested
+from topiclib.ingest.columns import Batch
 from topiclib.ingest.counting import comparing, days, documents, overlaps, removals, tables, titles
 from topiclib.ingest.counting.admitting import RequestFilter
 from topiclib.ingest.counting.standing import Standing
 from topiclib.ingest.counting.tables import Counting
-from topiclib.ingest.engines.base import IngestEngine, Rows
+from topiclib.ingest.engine import IngestEngine
 from topiclib.ingest.formats.logs import Log
 from topiclib.ingest.formats.records import Kind
 from topiclib.ingest.reasons import Reason
@@ -66,10 +68,10 @@ def ingest(engine: IngestEngine, write: Transaction, plan: Plan, settings: Setti
         source.tombstones = [day for day in source.tombstones if day in held and day >= first]
     if new_rows or touched:
         sizes = {day: new_rows[day] for day in touched or new_rows}
-        rows = rows.map(_gate(write, plan, settings, key, first))
+        rows = rows.flat_map(_gate(write, plan, settings, key, first))
         buckets = days.gathered(engine, write, plan.sources, rows, sizes, settings.users.with_agent)
         if any(isinstance(entry.format, Log) and entry.format.wrapped for entry in plan.to_read.values()):
-            buckets = buckets.map(days.with_wrappers_off)
+            buckets = buckets.flat_map(days.with_wrappers_off)
         counting, said = _counting(plan, buckets)
         judged = days.store(write, buckets, counting, touched, plan.sources)
         if with_titles := [one.source for one in plan.to_read.values() if "title" in one.format.roles.places]:
@@ -92,7 +94,7 @@ def try_out(engine: IngestEngine, plan: Plan, settings: Settings) -> tuple[Inges
     rows, read = _read(engine, plan, settings, b"", (), shows_all=True)
     judged = None
     if new_rows := _by_day(read):
-        rows = rows.map(_gate(None, plan, settings, b"", dt.date.min))
+        rows = rows.flat_map(_gate(None, plan, settings, b"", dt.date.min))
         buckets = days.gathered(engine, None, plan.sources, rows, new_rows)
         counting, _ = _counting(plan, buckets)
         judged = buckets.sum(counting.tally)
@@ -158,7 +160,7 @@ def no_views(result: Ingested) -> str | None:
 
 def _read(
     engine: IngestEngine, plan: Plan, settings: Settings, key: bytes, phrases: Sequence[str], shows_all: bool
-) -> tuple[Rows, reading.ReadTally]:
+) -> tuple[Dataset[Batch], reading.ReadTally]:
     has_text = any(entry.format.roles.kind is Kind.TEXT for entry in plan.to_read.values())
     options = Options(
         settings.input.timezone,
@@ -204,7 +206,7 @@ def _gate(
     )
 
 
-def _counting(plan: Plan, buckets: Rows) -> tuple[Counting, list[str]]:
+def _counting(plan: Plan, buckets: Dataset[Batch]) -> tuple[Counting, list[str]]:
     """Settles how the new files stand to the others. Also returns what a user should know of that."""
     kept_out, corrections = removals.kept_out(buckets, plan)
     standing = partial(Standing.of, plan.sources, list(plan.read_anew), kept_out)

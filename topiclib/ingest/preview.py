@@ -14,7 +14,7 @@ from topiclib.ingest.accounting import rejects, summary
 from topiclib.ingest.accounting.line_counts import Ingested
 from topiclib.ingest.counting.overlaps import AmbiguousOverlap
 from topiclib.ingest.counting.tables import CountTally
-from topiclib.ingest.engines.local import LocalIngestEngine
+from topiclib.ingest.engine import IngestEngine
 from topiclib.ingest.planning.planner import Planner, is_left_out
 from topiclib.ingest.reading import AmbiguousDates
 from topiclib.ingest.reasons import Reason
@@ -33,7 +33,7 @@ def preview(paths: Sequence[Location], settings: Settings) -> str:
     left_out = {path for path in paths if is_left_out(path, settings)}
     with (
         tempfile.TemporaryDirectory(prefix="topiclib-") as scratch,
-        closing(LocalIngestEngine(None, alone=True)) as engine,
+        closing(IngestEngine.in_process(None, alone=True)) as engine,
     ):
         copies, is_whole = samples.take([path for path in paths if path not in left_out], Path(scratch))
         plan = Planner([*copies, *left_out], [], settings).plan(engine.examine)
@@ -49,7 +49,7 @@ def preview(paths: Sequence[Location], settings: Settings) -> str:
     return "\n\n".join("\n".join(map(printable, section)) for section in [[title], *sections] if section)
 
 
-def _sections_of_sample(engine: LocalIngestEngine, plan: Plan, settings: Settings) -> list[list[str]]:
+def _sections_of_sample(engine: IngestEngine, plan: Plan, settings: Settings) -> list[list[str]]:
     """As `_sections`, but with a guess and a warning for what the rest of the files may settle."""
     try:
         return _sections(engine, plan, settings)
@@ -70,7 +70,7 @@ def _sections_of_sample(engine: LocalIngestEngine, plan: Plan, settings: Setting
     return [*_sections_of_sample(engine, plan, settings), [f"warning: {warning}"]]
 
 
-def _sections(engine: LocalIngestEngine, plan: Plan, settings: Settings) -> list[list[str]]:
+def _sections(engine: IngestEngine, plan: Plan, settings: Settings) -> list[list[str]]:
     ingested, tally = job.try_out(engine, plan, settings)
     hidden = "" if settings.users.pseudonymize == "none" else ", before pseudonyms"
     warnings = list(ingested.warnings)

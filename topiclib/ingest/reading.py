@@ -12,10 +12,11 @@ import numpy as np
 
 from topiclib.core.errors import InputError
 from topiclib.core.settings import Settings
-from topiclib.engines import add
+from topiclib.core.time_units import DAY, MINUTE, SECOND
+from topiclib.engines import Dataset, add
 from topiclib.ingest import columns, requests
 from topiclib.ingest.columns import Batch, Groups, each
-from topiclib.ingest.engines.base import IngestEngine, Rows
+from topiclib.ingest.engine import IngestEngine
 from topiclib.ingest.formats.parquet_tables import Parquet
 from topiclib.ingest.formats.placeholders import is_missing
 from topiclib.ingest.formats.records import Findings, Format, Kind, Records, Roles
@@ -28,7 +29,6 @@ from topiclib.ingest.rules.users import KnownBy
 from topiclib.ingest.sources.plan import Entry, Plan
 from topiclib.ingest.sources.splits import Split
 from topiclib.ingest.tallies import EXAMPLES, Divisors, Examples, Leaders, Spans, Sums
-from topiclib.storage.sources import DAY, MINUTE, SECOND
 
 EXAMPLE_CHARACTERS = 300
 
@@ -79,21 +79,21 @@ class _Task(NamedTuple):
 
 def read(
     engine: IngestEngine, plan: Plan, options: Options, settings: Settings, shows_all: bool
-) -> tuple[Rows, ReadTally]:
+) -> tuple[Dataset[Batch], ReadTally]:
     """A file is read again if the whole of it shows what its start did not. Its entry in the plan changes."""
     rows, tally = _read_once(engine, plan.to_read, options, shows_all)
     revised = {number: _revised(number, entry, tally, settings) for number, entry in plan.to_read.items()}
     if revised := {number: entry for number, entry in revised.items() if entry != plan.to_read[number]}:
         plan.to_read.update(revised)
         more_rows, more = _read_once(engine, revised, options, shows_all)
-        rows = rows.map(partial(_without_sources, list(revised))).plus(more_rows)
+        rows = rows.filter(partial(_is_not_from, list(revised))).union(more_rows)
         tally = add(tally.without(revised), more)
     return rows, tally
 
 
 def _read_once(
     engine: IngestEngine, entries: Mapping[int, Entry], options: Options, shows_all: bool
-) -> tuple[Rows, ReadTally]:
+) -> tuple[Dataset[Batch], ReadTally]:
     task = _Task(
         {number: (one.format, one.date_order) for number, one in entries.items()}, options, shows_all
     )
@@ -128,8 +128,9 @@ def proven_order(path: object, dates: Mapping[frozenset[str], list[str]]) -> str
     raise AmbiguousDates(f"{path}: {doubt}; set input.date_order to {' or '.join(choices)}")
 
 
-def _without_sources(sources: list[int], rows: Batch) -> list[Batch]:
-    return [] if rows["source"][0].as_py() in sources else [rows]
+def _is_not_from(sources: list[int], rows: Batch) -> bool:
+    """A batch that has just been read is from a single source."""
+    return rows["source"][0].as_py() not in sources
 
 
 def _read_split(task: _Task, split: Split) -> Iterator[Batch | ReadTally]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from topiclib.core.numerics.grouping import positions_by_key
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch
 
@@ -16,15 +17,7 @@ def positions_by(rows: Batch, key: str, mask: np.ndarray | None = None) -> dict[
         key: The name of a column of integers that are 0 or more.
         mask: Which rows to take, if not all.
     """
-    keys = np.asarray(rows[key])
-    keys = keys.astype(np.min_scalar_type(keys.max(initial=0)))  # NumPy sorts narrow integers by radix
-    if mask is None:
-        positions = np.argsort(keys, kind="stable")
-    else:
-        positions = np.flatnonzero(mask)
-        positions = positions[np.argsort(keys[positions], kind="stable")]
-    parts = np.split(positions, np.flatnonzero(np.diff(keys[positions])) + 1)
-    return {int(keys[part[0]]): part for part in parts if len(part)}
+    return positions_by_key(np.asarray(rows[key]), mask)
 
 
 def split_by(rows: Batch, key: str) -> Iterator[tuple[int, Batch]]:

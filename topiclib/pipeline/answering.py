@@ -15,7 +15,6 @@ from topiclib.core import kinds
 from topiclib.core.errors import InputError
 from topiclib.core.formatting import printable
 from topiclib.engines import Table
-from topiclib.engines.local_tables import LocalTable
 from topiclib.files import parquet
 from topiclib.files.folder import Folder
 from topiclib.fitted.answers.user_names import TableFile, UnknownUserWarning
@@ -91,7 +90,7 @@ def answer(
 
 def stream_batches(rows: Table, scratch: Folder) -> Iterator[pa.RecordBatch]:
     """Yields at least one batch. Spark's rows come through files, so the driver never holds them all."""
-    if not isinstance(rows, LocalTable):
+    if not rows.engine.is_local:
         rows.write(scratch)
         yield from parquet.batches(scratch)
         return

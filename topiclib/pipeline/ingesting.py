@@ -8,8 +8,7 @@ from topiclib.core.formatting import counted
 from topiclib.engines.spark import session
 from topiclib.ingest import job, text_sample
 from topiclib.ingest.accounting import line_counts, summary
-from topiclib.ingest.engines.base import IngestEngine
-from topiclib.ingest.engines.local import LocalIngestEngine
+from topiclib.ingest.engine import IngestEngine
 from topiclib.ingest.planning.planner import Planner
 from topiclib.ingest.sources import locations
 from topiclib.ingest.sources.plan import Plan
@@ -91,10 +90,8 @@ def ingest_into(context: Context, write: Transaction, inputs: Sequence[str], aga
 
 def engine(context: Context, write: Transaction, on_spark: bool, needs_jvm: bool) -> IngestEngine:
     if on_spark:
-        from topiclib.ingest.engines.spark import SparkIngestEngine
-
-        return SparkIngestEngine(context.spark.session, write.scratch)
-    return LocalIngestEngine(write.scratch, alone=needs_jvm)
+        return IngestEngine.on_spark(context.spark.session, write.scratch)
+    return IngestEngine.in_process(write.scratch, alone=needs_jvm)
 
 
 def _slow_files(plan: Plan, cores: int) -> list[str]:

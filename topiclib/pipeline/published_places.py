@@ -15,7 +15,6 @@ from topiclib.core import catalogue
 from topiclib.core.catalogue import COUNTS, Access, Home, TableSpec
 from topiclib.core.errors import InputError, TopiclibError
 from topiclib.engines import Table
-from topiclib.engines.local_tables import LocalTable
 from topiclib.files.folder import Folder, LocalFolder
 from topiclib.files.opening import open_folder
 from topiclib.pipeline.context import Context
@@ -96,7 +95,7 @@ def counts_if_any_user(folder: Folder, users: set[str]) -> Table | None:
         if table is None:
             return None
         schema = pa.schema(dict.fromkeys(["user", "page", "title"], pa.string()))
-        views = LocalTable(partial(delta.batches_of, table, schema.names), schema)
+        views = Table.streamed(partial(delta.batches_of, table, schema.names), schema)
         return views if len(views.of_users(pa.array(users, pa.string()))) else None
 
 

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from topiclib.core.catalogue import REQUESTS
 from topiclib.core.errors import InputError
-from topiclib.core.formatting import LISTED, counted, printable
+from topiclib.core.formatting import MAX_LISTED, counted, printable
 from topiclib.core.privacy import without_password
 from topiclib.files.folder import is_uri, local_path
 from topiclib.ingest import job
@@ -57,9 +57,9 @@ def remove(context: Context, write: Transaction, files: Sequence[str], days: Seq
     ]
     if overlapping:
         lines.append("These files hold some of the same views, or had been replaced. Their views count:")
-        lines += [f"  {finder.describe(source)}" for source in overlapping[-LISTED:]]
-        if len(overlapping) > LISTED:
-            lines.append(f"  and {len(overlapping) - LISTED:,} earlier ones")
+        lines += [f"  {finder.describe(source)}" for source in overlapping[-MAX_LISTED:]]
+        if len(overlapping) > MAX_LISTED:
+            lines.append(f"  and {len(overlapping) - MAX_LISTED:,} earlier ones")
     return "\n".join(lines)
 
 
@@ -96,7 +96,7 @@ class _SourceFinder:
         return matches + [copy for copy in copies if self.days_of(copy) and self._known.has_left(copy)]
 
     def _describe_latest(self, sources: list[Source]) -> str:
-        return ", ".join(map(self.describe, sources[-LISTED:]))
+        return ", ".join(map(self.describe, sources[-MAX_LISTED:]))
 
     def _candidates(self, name: str) -> list[Source]:
         if name in self._sources:

@@ -14,7 +14,7 @@ from topiclib.core import privacy
 from topiclib.core.errors import InputError
 from topiclib.core.settings import Settings
 from topiclib.corpus.side_tables import GivenRows, are_among
-from topiclib.engines import Table
+from topiclib.engines import Blocks, Table
 from topiclib.fitted.answers import spelling
 from topiclib.fitted.answers.user_names import UserNames, warn
 from topiclib.ingest.rules.users import KnownBy, UserRules
@@ -117,8 +117,8 @@ def _unknown_names(rows: Table, users: Table) -> pa.Array:
     """The distinct names in the rows' column `user` that are not among the users."""
     row_users = rows.select(["user"]).map(_cast_to_text, _USERS)
     model_users = users.select(["user"]).map(_cast_to_text, _USERS)
-    pieces = row_users.pieces()
-    blocks = row_users.by_user(model_users, _distinct_unknown, max(pieces.cores, 1))
+    pieces = Blocks.of_table(row_users)
+    blocks = Blocks.by_user(row_users, model_users, _distinct_unknown, max(pieces.cores, 1))
     names = blocks.table(_batches, _USERS).arrow()["user"].combine_chunks()
     blocks.release()
     pieces.release()

@@ -12,7 +12,6 @@ from topiclib.core.catalogue import COUNTS, DOCUMENT_LABELS, PAGE_COLUMNS, Table
 from topiclib.core.settings import Settings
 from topiclib.corpus.data import CorpusData, Pruning
 from topiclib.engines import Table
-from topiclib.engines.local_tables import LocalTable
 from topiclib.files import parquet
 from topiclib.storage.workspace import Snapshot
 
@@ -76,14 +75,14 @@ def _corpus_of_counts(
 def stored_table(workspace: Snapshot, spec: TableSpec, spark: SparkSession | None) -> Table:
     """A table that the workspace has, on either engine."""
     if not spark:
-        return LocalTable(
+        return Table.streamed(
             lambda: (parquet.conformed(batch, spec.schema) for batch in workspace.batches(spec)), spec.schema
         )
-    from topiclib.engines.spark.tables import SparkTable
+    from topiclib.engines.spark import engines
 
     if folder := workspace.folder_of(spec):
-        return SparkTable.stored(spark, folder)
-    return SparkTable(workspace.daily_frame(spark, spec.name).select(*spec.schema.names))
+        return engines.stored_table(spark, folder)
+    return engines.table_of_frame(workspace.daily_frame(spark, spec.name).select(*spec.schema.names))
 
 
 def document_labels(workspace: Snapshot, spark: SparkSession | None) -> Table | None:

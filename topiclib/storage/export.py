@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,7 +16,6 @@ from topiclib.core.catalogue import DOCUMENT_LABELS, EVALUATION, Access, Home
 from topiclib.core.errors import InputError
 from topiclib.core.settings.windows import checked_window
 from topiclib.engines import Table
-from topiclib.engines.local_tables import LocalTable
 from topiclib.fitted.tables import trends_by
 from topiclib.storage import model_store
 from topiclib.storage.workspace import Snapshot
@@ -43,7 +42,7 @@ def table_batches(workspace: Snapshot, table: str, by: str | None = None) -> Ite
     spec = catalogue.TABLES[table]
     if spec.home is Home.MODEL:
         rows = model_store.read(workspace).table(table)
-        rows = Table.of(trends_by(rows.arrow(), by)) if by else cast(LocalTable, rows)
+        rows = Table.of(trends_by(rows.arrow(), by)) if by else rows
         return chain([pa.RecordBatch.from_pylist([], rows.schema)], rows.batches())
     if spec is not EVALUATION:
         workspace.require_counts()

@@ -9,10 +9,11 @@ from collections.abc import Callable
 from typing import Any
 
 from topiclib.core.catalogue import INGEST, SOURCES, TableSpec
+from topiclib.core.time_units import DAY, MINUTE, SECOND
 from topiclib.files import records
 from topiclib.files.folder import Folder
 from topiclib.storage.manifest import Manifest
-from topiclib.storage.sources import COUNTS_ALONE, DAY, MINUTE, SECOND, Source
+from topiclib.storage.sources import COUNTS_ALONE, Source
 
 Row = dict[str, Any]
 

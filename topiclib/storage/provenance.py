@@ -15,7 +15,6 @@ import pyarrow.compute as pc
 
 from topiclib.core.catalogue import PAGES, REQUESTS, STATES, TEXT
 from topiclib.engines import Table
-from topiclib.engines.local_tables import LocalTable
 from topiclib.fitted import saved
 from topiclib.storage import corpora, erased
 from topiclib.storage.traces import PartlyHashedSet, Traces, title_key, title_keys
@@ -33,12 +32,12 @@ _VIEW_SCHEMA = pa.schema({"user": TEXT, "page": TEXT, "title": TEXT})
 def distinct(table: Table, task: Task, schema: pa.Schema) -> set[Any]:
     """The distinct rows that a task makes of a table, as tuples."""
     rows = table.map(task, schema)
-    if isinstance(rows, LocalTable):
+    if rows.engine.is_local:
         parts = (pa.table(batch).group_by(schema.names).aggregate([]) for batch in rows.batches())
         return {row for part in parts for row in _tuples(part.select(schema.names))}
-    from topiclib.engines.spark.tables import SparkTable
+    from topiclib.engines.spark.frames import to_arrow
 
-    return set(_tuples(SparkTable(rows.frame().distinct()).arrow()))
+    return set(_tuples(to_arrow(rows.frame().distinct())))
 
 
 def matching(table: Table, key: str, values: Collection[Any], columns: Sequence[str]) -> set[Any]:

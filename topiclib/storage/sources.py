@@ -7,9 +7,6 @@ from collections.abc import Iterable
 from pydantic import BaseModel
 
 # Times are in microseconds since 1970, on the workspace's clock.
-SECOND = 1_000_000
-MINUTE = 60 * SECOND
-DAY = 24 * 60 * MINUTE
 EARLIEST = -(2**62)
 LATEST = 2**62
 
@@ -37,7 +34,7 @@ class Source(BaseModel):
 
     id: str  # tags its rows in `requests` and `ingest`
     file: str  # where it was last seen
-    stamp: list[int] = []  # as `locations.Stamp`. Empty once another file has taken its path
+    stamp: list[int] = []  # as `files.folder.Stamp`. Empty once another file has taken its path
     digest: str  # SHA-256, once unpacked
     size: int
     head: str  # SHA-256 of the start, to find the file again after it has grown

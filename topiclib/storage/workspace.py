@@ -21,6 +21,8 @@ from topiclib.core.catalogue import COUNTS, FORGOTTEN, Home, TableSpec
 from topiclib.core.errors import InputError
 from topiclib.core.nouns import AUTHORED, TEXT, Nouns
 from topiclib.core.settings import Settings
+from topiclib.engines import Dataset, Engine
+from topiclib.engines.tables import table_of
 from topiclib.files import parquet, records
 from topiclib.files.folder import OTHERS, Folder, LocalFolder
 from topiclib.storage import checkpoints, old_formats
@@ -145,13 +147,21 @@ class Snapshot:
         """The stored days that a table's rows come from."""
         return self.manifest.days_of(COUNTS.name if table.home is Home.VIEW else table.name)
 
+    def daily_dataset(
+        self, engine: Engine, table: str, days: Iterable[dt.date] | None = None
+    ) -> Dataset[pa.RecordBatch]:
+        """Reads a stored daily table on any engine."""
+        schema = catalogue.TABLES[table].schema
+        return engine.read_days(self.folder / f"tables/{table}", self.day_folders(table, days), schema)
+
     def daily_frame(
         self, spark: SparkSession, table: str, days: Iterable[dt.date] | None = None
     ) -> DataFrame:
-        from topiclib.engines.spark.parquet import read_days
+        from topiclib.engines.spark.engines import engine_of
 
-        schema = catalogue.TABLES[table].schema
-        return read_days(spark, self.folder / f"tables/{table}", self.day_folders(table, days), schema)
+        return table_of(
+            self.daily_dataset(engine_of(spark), table, days), catalogue.TABLES[table].schema
+        ).frame()
 
     def has(self, table: TableSpec) -> bool:
         return table.name in self.manifest.tables or bool(self.days_of(table))

@@ -17,7 +17,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from topiclib.core.settings import Mlflow
-from topiclib.engines.local_tables import LocalTable
 from topiclib.fitted import tables
 from topiclib.fitted.saved import Fitted
 from topiclib.fitted.serving import ForecastModel
@@ -182,7 +181,7 @@ def _page_table(names: pa.Array, site: SiteState, forecasters: list[Forecaster])
 def _write_profiles(fitted: Fitted, path: Path, options: Mlflow) -> bool:
     """Writes the users' states batch by batch. Stops and returns False at the size limit."""
     states = fitted.table("states").select(_PROFILE_COLUMNS)
-    assert isinstance(states, LocalTable)
+    assert states.engine.is_local
     with pq.ParquetWriter(
         path, states.schema, use_dictionary=["page_ids.list.element", "views.list.element"]
     ) as writer:

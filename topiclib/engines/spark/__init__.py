@@ -1,4 +1,4 @@
-"""Finding Java and starting Spark."""
+"""Spark as an engine: its session, and datasets and tables on a classic session or on Spark Connect."""
 
 import warnings
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, cast
 
 import pyarrow as pa
@@ -14,12 +14,17 @@ from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from topiclib.core.errors import InputError
+from topiclib.engines.dataset import Dataset, T, U, add, partition_total
 from topiclib.engines.spark import frames
-from topiclib.engines.spark.datasets import Cluster, Dataset, Shared, T, U
-from topiclib.engines.spark.packing import pack_batches, unpack, unpack_batches
+from topiclib.engines.spark.datasets import Broadcast, SparkDataset, SparkEngine, compose
+from topiclib.engines.spark.packing import compactly, pack_batches, unpack, unpack_batches
+
+# To rebuild a lost partition, Spark runs a Python worker for each cached step of its stage, all at once.
+MAX_CACHED_STEPS = 8
+HEAP_COPIES = 3  # of a job's results or of a broadcast, on their way through the driver's JVM
 
 
-class ClassicCluster(Cluster):
+class ClassicEngine(SparkEngine):
     @property
     def cores(self) -> int:
         return self.spark.sparkContext.defaultParallelism
@@ -28,31 +33,34 @@ class ClassicCluster(Cluster):
     def is_this_machine(self) -> bool:
         return str(self.spark.sparkContext.master).startswith("local")
 
-    def share(self, value: Any) -> Shared:
+    def share(self, value: Any) -> Broadcast:
         return self.spark.sparkContext.broadcast(value)
 
-    def spread(self, values: Sequence[T]) -> Dataset[T]:
+    def distribute(self, values: Sequence[T]) -> Dataset[T]:
         return RddDataset(self, self.spark.sparkContext.parallelize(values, max(len(values), 1)))
 
-    def collect_from(self, values: Iterable[T], job: Callable[[Dataset[T]], Dataset[U]]) -> list[U]:
+    def from_frame(self, frame: DataFrame, n_partitions: int | None = None) -> SparkDataset[pa.RecordBatch]:
+        return _FrameRdd(self, frame, None)
+
+    def collect_from(self, values: Iterable[T], job: Callable[[Dataset[T]], Dataset[U]]) -> Iterator[U]:
         """What is parallelized stays on the heap until it is garbage. A broadcast can be destroyed."""
         with ExitStack() as stack:
-            parts = []
-            one = self.spread([None])
+            partitions = []
+            placeholder = self.distribute([None])
             for value in values:
-                stack.callback((shared := self.share(value)).destroy)
-                parts.append(one.map(partial(_value_of, shared)))
-            result = cast(RddDataset[U], job(parts[0].union(*parts[1:])))
+                shared = self.share(value)
+                stack.callback(shared.destroy)
+                partitions.append(placeholder.map(partial(_value_of, shared)))
+            result = cast(RddDataset[U], job(partitions[0].union(*partitions[1:])))
             stack.callback(result.rdd.cleanShuffleDependencies)
             return result.collect()
 
-    def batches(self, frame: DataFrame) -> Dataset[pa.RecordBatch]:
-        return RddDataset(self, frames.map_batches(frame, pack_batches, frames.PACKED).rdd.map(_unpacked))
-
-    def check_room(self, result_bytes: int, heap_bytes: int, what: str) -> None:
+    def check_driver_memory(self, result_bytes: int, what: str) -> None:
         context: Any = self.spark.sparkContext
-        allowed = context._jsc.sc().conf().getSizeAsBytes("spark.driver.maxResultSize", "1g") or math.inf
-        if result_bytes > allowed or heap_bytes > context._jvm.java.lang.Runtime.getRuntime().maxMemory():
+        heap_bytes = HEAP_COPIES * result_bytes
+        max_result = context._jsc.sc().conf().getSizeAsBytes("spark.driver.maxResultSize", "1g") or math.inf
+        max_heap = context._jvm.java.lang.Runtime.getRuntime().maxMemory()
+        if result_bytes > max_result or heap_bytes > max_heap:
             raise InputError(
                 f"{what} send {result_bytes / 1e6:,.0f} MB to Spark's driver in each pass, more than it can "
                 f"take: set spark.driver.memory={math.ceil(1 + heap_bytes / 2**30)}g and "
@@ -61,68 +69,104 @@ class ClassicCluster(Cluster):
             )
 
 
-class RddDataset(Dataset[T]):
-    def __init__(self, cluster: ClassicCluster, rdd: RDD[T]) -> None:
-        self._cluster = cluster
+class RddDataset(SparkDataset[T]):
+    engine: ClassicEngine
+
+    def __init__(self, engine: ClassicEngine, rdd: RDD[T], cached_steps: int = 0) -> None:
+        self.engine = engine
         self.rdd = rdd
+        self._cached_steps = cached_steps  # since the last shuffle
 
-    def map_partitions(self, task: Callable[[Iterator[T]], Iterable[U]]) -> Dataset[U]:
-        return self._of(self.rdd.mapPartitions(lambda values: task(iter(values))))
+    @cached_property
+    def n_partitions(self) -> int:
+        return self.rdd.getNumPartitions()
 
-    def numbered(self) -> Dataset[tuple[int, T]]:
-        return self._of(self.rdd.mapPartitionsWithIndex(_numbered))
+    def map_partitions(self, task: Callable[[Iterator[T]], Iterable[U]]) -> SparkDataset[U]:
+        return self._in_same_stage(self.rdd.mapPartitions(partial(compose, iter, task)))
 
-    def union(self, *others: RddDataset[Any]) -> Dataset[Any]:
-        return self._of(self.rdd.context.union([self.rdd, *(other.rdd for other in others)]))
+    def with_partition_index(self) -> Dataset[tuple[int, T]]:
+        return self._in_same_stage(self.rdd.mapPartitionsWithIndex(_with_index))
 
-    def coalesced(self, partitions: int) -> Dataset[T]:
-        return self._of(self.rdd.coalesce(partitions)) if self.rdd.getNumPartitions() > partitions else self
-
-    def shuffled(self, partitions: int) -> Dataset[Any]:
-        pairs: RDD[Any] = self.rdd
-        return self._of(pairs.partitionBy(partitions, int).values())
-
-    def only(self, partitions: list[int]) -> Dataset[T]:
+    def select_partitions(self, indices: Sequence[int]) -> Dataset[T]:
         """Spark's PartitionPruningRDD, which PySpark does not wrap. A Scala set is its own predicate."""
         jvm: Any = self.rdd.context._jvm
-        wanted = jvm.PythonUtils.toSeq(partitions).toSet()
+        wanted = jvm.PythonUtils.toSeq(list(indices)).toSet()
         pruned = jvm.org.apache.spark.rdd.PartitionPruningRDD.create(self.rdd._jrdd.rdd(), wanted)
-        return self._of(RDD(pruned.toJavaRDD(), self.rdd.context, self.rdd._jrdd_deserializer))
+        return self._in_same_stage(RDD(pruned.toJavaRDD(), self.rdd.context, self.rdd._jrdd_deserializer))
 
-    def in_new_stage(self) -> Dataset[T]:
-        """A shuffle that moves nothing. Unlike a local checkpoint, Spark can compute it again."""
-        return self.numbered().shuffled(self.rdd.getNumPartitions())
+    def union(self, *others: RddDataset[Any]) -> Dataset[Any]:
+        return self._in_same_stage(self.rdd.context.union([self.rdd, *(other.rdd for other in others)]))
 
-    def cached(self, on_disk: bool = False) -> Dataset[T]:
+    def shuffle(self, n_partitions: int) -> Dataset[Any]:
+        pairs: RDD[Any] = self.rdd
+        return RddDataset(self.engine, pairs.mapValues(compactly).partitionBy(n_partitions, int).values())
+
+    def cache(self, on_disk: bool = False) -> Dataset[T]:
+        if self._cached_steps == MAX_CACHED_STEPS:
+            # A shuffle that moves nothing starts a new stage. Unlike a local checkpoint, it can be rerun.
+            return self.with_partition_index().shuffle(self.n_partitions).cache(on_disk)
         self.rdd.persist(StorageLevel.DISK_ONLY if on_disk else StorageLevel.MEMORY_AND_DISK)
-        self.rdd._jrdd.count()  # in the JVM, so that no worker unpacks the values only to count them
-        return self
+        cached = RddDataset(self.engine, self.rdd, self._cached_steps + 1)
+        if on_disk:
+            self.engine.spilled.append(cached)
+        self.rdd._jrdd.count()  # in the JVM, so that no worker unpickles the values only to count them
+        return cached
 
     def release(self) -> None:
         self.rdd.unpersist()
 
-    def collect(self) -> list[T]:
+    def fetch(self) -> list[T]:
         return self.rdd.collect()
 
-    def reduced(self, add: Callable[[Any, Any], Any]) -> Any:
-        return self.rdd.treeReduce(add)
+    def tree_sum(self, task: Callable[[T], U | None]) -> U | None:
+        """A core adds up its own partitions' results, as sending each would cost more than computing it."""
+        cores = self.engine.cores
+        rdd = self.rdd.coalesce(cores) if self.n_partitions > cores else self.rdd
+        return rdd.map(task).mapPartitions(partition_total).treeReduce(add)
 
-    def frame(self, schema: pa.Schema) -> DataFrame:
+    def to_frame(self, schema: pa.Schema) -> DataFrame:
         packed = self.rdd.mapPartitions(frames.packed_pieces).map(lambda piece: (piece,))
-        rows = self._cluster.spark.createDataFrame(packed, from_arrow_schema(frames.PACKED))
+        rows = self.engine.spark.createDataFrame(packed, from_arrow_schema(frames.PACKED))
         return rows.mapInArrow(unpack_batches, from_arrow_schema(schema))
 
-    def _of(self, rdd: RDD[U]) -> RddDataset[U]:
-        return RddDataset(self._cluster, rdd)
+    def _in_same_stage(self, rdd: RDD[U]) -> RddDataset[U]:
+        return RddDataset(self.engine, rdd, self._cached_steps)
 
 
-def _numbered(partition: int, values: Iterable[T]) -> Iterator[tuple[int, T]]:
-    return ((partition, value) for value in values)
+class _FrameRdd(RddDataset[Any]):
+    """A frame's batches, after a task if there is one. It becomes an RDD only when it has to."""
+
+    def __init__(self, engine: ClassicEngine, frame: DataFrame, task: Callable[[Any], Any] | None) -> None:
+        self.engine = engine
+        self._cached_steps = 0
+        self._frame = frame
+        self._task = task
+
+    @cached_property
+    def rdd(self) -> RDD[Any]:  # type: ignore[override]
+        batches = frames.map_batches(self._frame, pack_batches, frames.PACKED).rdd.map(_unpack_row)
+        return batches.mapPartitions(partial(compose, iter, self._task)) if self._task else batches
+
+    def map_partitions(self, task: Callable[[Iterator[Any]], Iterable[U]]) -> SparkDataset[U]:
+        return _FrameRdd(self.engine, self._frame, partial(compose, self._task or iter, task))
+
+    def collect(self) -> Iterator[Any]:
+        return super().collect() if self._task else frames.collect_batches(self._frame)
+
+    def to_frame(self, schema: pa.Schema) -> DataFrame:
+        return frames.map_batches(self._frame, self._task, schema) if self._task else self._frame
 
 
-def _value_of(shared: Shared, _: None) -> Any:
+# The rest runs on the executors.
+
+
+def _with_index(index: int, values: Iterable[T]) -> Iterator[tuple[int, T]]:
+    return ((index, value) for value in values)
+
+
+def _value_of(shared: Broadcast, _: None) -> Any:
     return shared.value
 
 
-def _unpacked(row: Any) -> pa.RecordBatch:
+def _unpack_row(row: Any) -> pa.RecordBatch:
     return unpack(row.batch)

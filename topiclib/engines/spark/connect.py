@@ -17,17 +17,21 @@ from pyspark import StorageLevel, TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from topiclib.engines.dataset import Dataset, T, U, partition_total, total
 from topiclib.engines.spark import frames
-from topiclib.engines.spark.datasets import Cluster, Dataset, Shared, T, U
+from topiclib.engines.spark.datasets import Broadcast, SparkDataset, SparkEngine, compose
+from topiclib.engines.spark.packing import compactly
 
 # A message to or from the server holds 128 MB, and a plan may carry two tasks.
-MOST_INLINE_BYTES = 48 << 20
+MAX_INLINE_BYTES = 48 << 20
 PIECE_BYTES = 8 << 20
 
 _PICKLED = pa.schema({"key": pa.int32(), "value": pa.binary()})
 
 
-class ConnectCluster(Cluster):
+class ConnectEngine(SparkEngine):
+    has_broadcasts = False
+
     @cached_property
     def cores(self) -> int:
         """The server cuts a range into a partition for each core."""
@@ -37,32 +41,29 @@ class ConnectCluster(Cluster):
     def is_this_machine(self) -> bool:
         return False
 
-    def share(self, value: Any) -> Shared:
+    def share(self, value: Any) -> Broadcast:
         """Connect has no broadcasts. A value travels with each plan, or as a file if it is too large."""
         content = pickle.dumps(value)
-        if len(content) <= MOST_INLINE_BYTES:
-            return _Sent(content, None)
+        if len(content) <= MAX_INLINE_BYTES:
+            return _PickledValue(content, None)
         with tempfile.TemporaryDirectory(prefix="topiclib-") as scratch:
-            (file := Path(scratch, f"task-{secrets.token_hex(8)}")).write_bytes(content)
+            file = Path(scratch, f"task-{secrets.token_hex(8)}")
+            file.write_bytes(content)
             self.spark.addArtifacts(str(file), file=True)
-        return _Sent(b"", file.name)
+        return _PickledValue(b"", file.name)
 
-    def spread(self, values: Sequence[T]) -> Dataset[T]:
-        rows = self.spark.createDataFrame(pa.Table.from_batches(_pickled(enumerate(values)), _PICKLED))
-        return FrameDataset(self, frames.placed(rows, max(len(values), 1), F.col("key")))
+    def distribute(self, values: Sequence[T]) -> Dataset[T]:
+        rows = self.spark.createDataFrame(pa.Table.from_batches(_pickle_pairs(enumerate(values)), _PICKLED))
+        n_partitions = max(len(values), 1)
+        return FrameDataset(self, frames.placed(rows, n_partitions, F.col("key")), _unpickle, n_partitions)
 
-    def collect_from(self, values: Iterable[T], job: Callable[[Dataset[T]], Dataset[U]]) -> list[U]:
-        return job(self.spread(list(values))).collect()
-
-    def batches(self, frame: DataFrame) -> Dataset[pa.RecordBatch]:
-        return FrameDataset(self, frame, iter)
-
-    def check_room(self, result_bytes: int, heap_bytes: int, what: str) -> None:
-        """Refuses nothing, since a server need not tell its size."""
+    def from_frame(self, frame: DataFrame, n_partitions: int | None = None) -> SparkDataset[pa.RecordBatch]:
+        """Connect does not tell a frame's partitions. Unless they are given, one for each core is assumed."""
+        return FrameDataset(self, frame, iter, n_partitions or self.cores)
 
 
 @dataclass
-class _Sent:
+class _PickledValue:
     content: bytes
     file: str | None
 
@@ -76,97 +77,101 @@ class _Sent:
         """The server deletes a session's files when it ends."""
 
 
-class FrameDataset(Dataset[T]):
-    """`read` turns a partition's batches into its values. By default they are the pickled ones."""
+class FrameDataset(SparkDataset[T]):
+    """`read` turns a partition's batches into its values. It is `iter` if they are the batches."""
 
-    def __init__(self, cluster: Cluster, rows: DataFrame, read: Callable[..., Any] | None = None) -> None:
-        self._cluster = cluster
+    engine: ConnectEngine
+
+    def __init__(
+        self, engine: ConnectEngine, rows: DataFrame, read: Callable[[Any], Any], n_partitions: int
+    ) -> None:
+        self.engine = engine
         self._rows = rows
         self._read = read
+        self._n_partitions = n_partitions
 
-    def map_partitions(self, task: Callable[[Iterator[T]], Iterable[U]]) -> Dataset[U]:
-        return FrameDataset(self._cluster, self._rows, partial(_then, self._read or _unpickled, task))
+    @property
+    def n_partitions(self) -> int:
+        return self._n_partitions
 
-    def numbered(self) -> Dataset[tuple[int, T]]:
-        return self.map(_with_partition).cached()  # in a job of its own, as a union would shift the numbers
+    def map_partitions(self, task: Callable[[Iterator[T]], Iterable[U]]) -> FrameDataset[U]:
+        return FrameDataset(self.engine, self._rows, partial(compose, self._read, task), self.n_partitions)
+
+    def with_partition_index(self) -> Dataset[tuple[int, T]]:
+        return self.map(_with_partition_index)
 
     def union(self, *others: FrameDataset[Any]) -> Dataset[Any]:
-        parts = (one.pickled for one in (self, *others))
-        return FrameDataset(self._cluster, reduce(lambda left, right: left.union(right), parts))
+        datasets = (self, *others)
+        rows = reduce(lambda left, right: left.union(right), (dataset.pickled for dataset in datasets))
+        return FrameDataset(self.engine, rows, _unpickle, sum(dataset.n_partitions for dataset in datasets))
 
-    def coalesced(self, partitions: int) -> Dataset[T]:
-        return FrameDataset(self._cluster, self._rows.coalesce(partitions), self._read)
+    def shuffle(self, n_partitions: int) -> FrameDataset[Any]:
+        rows = frames.placed(self._write(_pickle_pairs, _PICKLED), n_partitions, F.col("key"))
+        return FrameDataset(self.engine, rows, _unpickle, n_partitions)
 
-    def shuffled(self, partitions: int) -> Dataset[Any]:
-        pairs = self._as_rows(_pickled, _PICKLED)
-        return FrameDataset(self._cluster, frames.placed(pairs, partitions, F.col("key")))
-
-    def in_new_stage(self) -> Dataset[T]:
-        """Caching cuts the lineage anyway."""
-        return self
-
-    def cached(self, on_disk: bool = False) -> Dataset[T]:
+    def cache(self, on_disk: bool = False) -> Dataset[T]:
         """The lineage is always cut, or every later plan would carry all the earlier tasks to the server.
 
         So nothing can rebuild the values, and a second executor keeps a replica.
         """
         level = StorageLevel.DISK_ONLY_2 if on_disk else StorageLevel.MEMORY_AND_DISK_2
-        return FrameDataset(self._cluster, self.pickled.localCheckpoint(storageLevel=level))
+        rows = self.pickled.localCheckpoint(storageLevel=level)
+        return FrameDataset(self.engine, rows, _unpickle, self.n_partitions)
 
     def release(self) -> None:
         """The server frees a checkpoint once no frame refers to it."""
 
-    def collect(self) -> list[T]:
+    def fetch(self) -> list[T]:
         values = []
         pieces = []
-        for remaining, piece in self._as_rows(_in_pieces, _PICKLED).collect():
+        for n_following, piece in self._write(_pickle_in_pieces, _PICKLED).collect():
             pieces.append(piece)
-            if not remaining:
+            if not n_following:
                 values.append(pickle.loads(b"".join(pieces)))
                 pieces = []
         return values
 
-    def reduced(self, add: Callable[[Any, Any], Any]) -> Any:
-        sums: Dataset[Any] = self
-        if (width := math.isqrt(self._cluster.cores)) > 1:
-            sums = self.map(partial(_to_one_of, width)).shuffled(width).map_partitions(partial(_added, add))
-        return reduce(add, sums.collect(), None)
+    def tree_sum(self, task: Callable[[T], U | None]) -> U | None:
+        cores = self.engine.cores
+        by_core = FrameDataset[T](self.engine, self._rows.coalesce(cores), self._read, cores)
+        sums = by_core.map(task).map_partitions(partition_total)
+        width = math.isqrt(cores)
+        if width > 1:
+            sums = sums.map(partial(_to_one_of, width)).shuffle(width).map_partitions(partition_total)
+        return total(sums.collect())
 
-    def frame(self, schema: pa.Schema) -> DataFrame:
-        return self._as_rows(iter, schema)
+    def to_frame(self, schema: pa.Schema) -> DataFrame:
+        return self._rows if self._read is iter else self._write(iter, schema)
 
     @property
     def pickled(self) -> DataFrame:
-        return self._as_rows(_pickled_alone, _PICKLED) if self._read else self._rows
+        return self._rows if self._read is _unpickle else self._write(_pickle_values, _PICKLED)
 
-    def _as_rows(self, write: Callable[..., Iterable[pa.RecordBatch]], schema: pa.Schema) -> DataFrame:
-        return frames.map_batches(self._rows, partial(_then, self._read or _unpickled, write), schema)
+    def _write(self, write: Callable[..., Iterable[pa.RecordBatch]], schema: pa.Schema) -> DataFrame:
+        """The frame of the batches that `write` makes of a partition's values."""
+        return frames.map_batches(self._rows, partial(compose, self._read, write), schema)
 
 
 # The rest runs on the executors.
-
-
-def _then(first: Callable[[Any], Any], second: Callable[[Any], Any], values: Any) -> Any:
-    return second(iter(first(values)))
 
 
 def _row(key: int, content: bytes) -> pa.RecordBatch:
     return pa.record_batch([[key], [content]], schema=_PICKLED)
 
 
-def _pickled(pairs: Iterable[tuple[int, Any]]) -> Iterator[pa.RecordBatch]:
-    return (_row(key, pickle.dumps(value)) for key, value in pairs)
+def _pickle_pairs(pairs: Iterable[tuple[int, Any]]) -> Iterator[pa.RecordBatch]:
+    return (_row(key, pickle.dumps(compactly(value))) for key, value in pairs)
 
 
-def _pickled_alone(values: Iterable[Any]) -> Iterator[pa.RecordBatch]:
-    return _pickled((0, value) for value in values)
+def _pickle_values(values: Iterable[Any]) -> Iterator[pa.RecordBatch]:
+    return _pickle_pairs((0, value) for value in values)
 
 
-def _unpickled(batches: Iterable[pa.RecordBatch]) -> Iterator[Any]:
+def _unpickle(batches: Iterable[pa.RecordBatch]) -> Iterator[Any]:
     return (pickle.loads(value.as_buffer()) for batch in batches for value in batch["value"])
 
 
-def _in_pieces(values: Iterable[Any]) -> Iterator[pa.RecordBatch]:
+def _pickle_in_pieces(values: Iterable[Any]) -> Iterator[pa.RecordBatch]:
     """A piece's key is the number of those that follow it."""
     for content in map(pickle.dumps, values):
         starts = range(0, len(content), PIECE_BYTES)
@@ -174,15 +179,11 @@ def _in_pieces(values: Iterable[Any]) -> Iterator[pa.RecordBatch]:
             yield _row(len(starts) - number, content[start : start + PIECE_BYTES])
 
 
-def _with_partition(value: T) -> tuple[int, T]:
+def _with_partition_index(value: T) -> tuple[int, T]:
     context = TaskContext.get()
     assert context
     return context.partitionId(), value
 
 
 def _to_one_of(partitions: int, value: T) -> tuple[int, T]:
-    return _with_partition(value)[0] % partitions, value
-
-
-def _added(add: Callable[[Any, Any], Any], values: Iterable[Any]) -> list[Any]:
-    return [reduce(add, values, None)]
+    return _with_partition_index(value)[0] % partitions, value

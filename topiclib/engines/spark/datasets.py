@@ -1,28 +1,33 @@
-"""What both Spark engines ask of a session: Python objects in partitions, and a few ways to move them.
+"""What the datasets and engines of a classic session and of Spark Connect share.
 
-A classic session holds them in RDDs. Spark Connect has none, so there they are pickled into a frame's rows.
+Frames of pickled values, which Connect uses, would serve both. But a pass on them takes 1.5 to 1.7 times as
+long as on RDDs.
 """
 
 from __future__ import annotations
 
+import datetime as dt
 import gc
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, partial
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from topiclib.engines.spark import frames
-from topiclib.engines.spark.packing import unpack
+from topiclib.core.errors import TopiclibError
+from topiclib.engines.dataset import Dataset, Engine, T, U
+from topiclib.engines.spark import frames, parquet
+from topiclib.engines.spark.packing import compactly, unpack
+from topiclib.files.folder import Folder
 
-T = TypeVar("T")
-U = TypeVar("U")
+PARTITION_BYTES = 16 << 20  # of the driver's rows, when they are sent to Spark
 
 
-class Shared(Protocol):
+class Broadcast(Protocol):
     """A value that every executor can fetch."""
 
     @property
@@ -31,66 +36,44 @@ class Shared(Protocol):
     def destroy(self) -> None: ...
 
 
-class Dataset(ABC, Generic[T]):
-    """Values in partitions. They are computed anew at each use, unless they are cached."""
+class _Refusal(NamedTuple):
+    """An error of ours comes back as a value, or Spark would retry the task and bury the message."""
+
+    error: TopiclibError
+
+
+class SparkDataset(Dataset[T]):
+    engine: SparkEngine
 
     @abstractmethod
-    def map_partitions(self, task: Callable[[Iterator[T]], Iterable[U]]) -> Dataset[U]: ...
-
-    @abstractmethod
-    def numbered(self) -> Dataset[tuple[int, T]]:
-        """Each value after the number of its partition."""
-
-    @abstractmethod
-    def union(self, *others: Any) -> Dataset[Any]: ...
-
-    @abstractmethod
-    def coalesced(self, partitions: int) -> Dataset[T]:
-        """The values in no more than so many partitions, without a shuffle."""
-
-    @abstractmethod
-    def shuffled(self, partitions: int) -> Dataset[Any]:
-        """From pairs of a partition's number and a value, the values in those partitions, in any order."""
-
-    @abstractmethod
-    def in_new_stage(self) -> Dataset[T]:
-        """The same values in the same partitions. Once cached, their tasks carry no earlier step."""
-
-    @abstractmethod
-    def cached(self, on_disk: bool = False) -> Dataset[T]:
-        """Computes the values now, and keeps them."""
-
-    @abstractmethod
-    def release(self) -> None: ...
-
-    @abstractmethod
-    def collect(self) -> list[T]: ...
-
-    @abstractmethod
-    def reduced(self, add: Callable[[Any, Any], Any]) -> Any:
-        """Adds the values up in a tree, so that only a few sums reach the driver."""
-
-    @abstractmethod
-    def frame(self, schema: pa.Schema) -> DataFrame:
+    def to_frame(self, schema: pa.Schema) -> DataFrame:
         """The rows of the values, which are Arrow batches."""
 
-    def map(self, task: Callable[[T], U]) -> Dataset[U]:
-        return self.map_partitions(partial(map, task))
+    @abstractmethod
+    def fetch(self) -> list[T]:
+        """The values as they are. `collect` also raises their tasks' errors."""
 
-    def flat_map(self, task: Callable[[T], Iterable[U]]) -> Dataset[U]:
-        return self.map_partitions(partial(flattened, task))
+    @abstractmethod
+    def map_partitions(self, task: Callable[[Iterator[T]], Iterable[U]]) -> SparkDataset[U]: ...
 
-    def filter(self, wanted: Callable[[T], Any]) -> Dataset[T]:
-        return self.map_partitions(partial(filter, wanted))
+    def collect(self) -> Iterator[T]:
+        values = self.map_partitions(_with_refusal).fetch()
+        for value in values:
+            if isinstance(value, _Refusal):
+                raise value.error
+        return iter(values)
+
+    def spill(self) -> tuple[Dataset[pa.RecordBatch], list[Any]]:
+        return Dataset.spill(self.map_partitions(_with_refusal))
 
 
-class Cluster(ABC):
+class SparkEngine(Engine):
+    name = "on Spark"
+    is_local = False
+
     def __init__(self, spark: SparkSession) -> None:
         self.spark = spark
-
-    @property
-    @abstractmethod
-    def cores(self) -> int: ...
+        self.spilled: list[Dataset[Any]] = []  # those that were cached on disk
 
     @property
     @abstractmethod
@@ -98,42 +81,50 @@ class Cluster(ABC):
         """Whether the executors are known to see the driver's own disk."""
 
     @abstractmethod
-    def share(self, value: Any) -> Shared:
+    def share(self, value: Any) -> Broadcast:
         """Sends a value to the executors. It lasts as long as any dataset may need it."""
 
     @abstractmethod
-    def spread(self, values: Sequence[T]) -> Dataset[T]:
-        """A partition for each of the driver's values."""
+    def from_frame(self, frame: DataFrame, n_partitions: int | None = None) -> SparkDataset[pa.RecordBatch]:
+        """The frame's rows in the same partitions, whose number may be known. They travel as Arrow."""
 
-    @abstractmethod
-    def collect_from(self, values: Iterable[T], job: Callable[[Dataset[T]], Dataset[U]]) -> list[U]:
-        """Spreads large values, and collects what the job makes of them. Nothing of either is kept."""
-
-    @abstractmethod
-    def batches(self, frame: DataFrame) -> Dataset[pa.RecordBatch]:
-        """The frame's rows, in the same partitions. They travel as Arrow, never one by one."""
-
-    @abstractmethod
-    def check_room(self, result_bytes: int, heap_bytes: int, what: str) -> None:
-        """Refuses a pass that the driver is known to be too small for."""
-
-    def task(self, function: Callable[[T], U]) -> Callable[[T], U]:
-        """A small stand-in for a function that is sent once, with all its arguments."""
-        return partial(_run, self.share(function))
+    def broadcast(self, task: Callable[[T], U]) -> Callable[[T], U]:
+        return partial(_run, self.share(task))
 
     @contextmanager
-    def brief_task(self, function: Callable[[T], U]) -> Iterator[Callable[[T], U]]:
-        """Like `task`, for one job. The executors then drop it."""
-        shared = self.share(function)
+    def broadcast_briefly(self, task: Callable[[T], U]) -> Iterator[Callable[[T], U]]:
+        shared = self.share(task)
         try:
             yield partial(_run, shared)
         finally:
             shared.destroy()
 
-    def frame_of(self, rows: pa.Table) -> DataFrame:
-        """The driver's rows as a frame of one partition, which keeps their order."""
+    def distribute_rows(self, rows: pa.Table) -> Dataset[pa.RecordBatch]:
+        return self.from_frame(self.to_frame(rows))
+
+    def to_frame(self, rows: pa.Table) -> DataFrame:
         pieces = self.share(list(frames.packed_pieces(rows.to_batches())))
-        return frames.generated(self.spark, 1, partial(_unpacked, pieces), rows.schema)
+        n_partitions = min(math.ceil(rows.nbytes / PARTITION_BYTES), self.cores) if rows.nbytes else 1
+        return frames.generated(
+            self.spark, n_partitions, partial(_unpack_share, pieces, n_partitions), rows.schema
+        )
+
+    def read_parquet(self, *folders: Folder) -> SparkDataset[pa.RecordBatch]:
+        return self.from_frame(parquet.read(self.spark, self.cores, *folders))
+
+    def read_days(
+        self, table: Folder, days: Mapping[dt.date, Folder], schema: pa.Schema
+    ) -> Dataset[pa.RecordBatch]:
+        return self.from_frame(parquet.read_days(self.spark, self.cores, table, days, schema))
+
+    def close(self) -> None:
+        while self.spilled:
+            self.spilled.pop().release()
+
+
+def compose(first: Callable[[Any], Iterable[Any]], second: Callable[[Any], Any], values: Any) -> Any:
+    """Two tasks on a partition as one, so that their values stay in one Python worker."""
+    return second(iter(first(values)))
 
 
 # The rest runs on the executors.
@@ -146,15 +137,18 @@ def _freeze_imports() -> None:
     gc.freeze()
 
 
-def _run(shared: Shared, value: Any) -> Any:
-    function = shared.value
+def _run(shared: Broadcast, value: Any) -> Any:
+    task = shared.value
     _freeze_imports()
-    return function(value)
+    return task(value)
 
 
-def flattened(task: Callable[[T], Iterable[U]], values: Iterable[T]) -> Iterator[U]:
-    return (made for value in values for made in task(value))
+def _with_refusal(values: Iterable[Any]) -> Iterator[Any]:
+    try:
+        yield from map(compactly, values)
+    except TopiclibError as error:
+        yield _Refusal(error)
 
 
-def _unpacked(pieces: Shared, _: int) -> Iterator[pa.RecordBatch]:
-    return map(unpack, pieces.value)
+def _unpack_share(pieces: Broadcast, n_partitions: int, index: int) -> Iterator[pa.RecordBatch]:
+    return map(unpack, frames.share_of(pieces.value, index, n_partitions))

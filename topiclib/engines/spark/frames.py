@@ -1,7 +1,8 @@
 """Spark frames to and from Arrow, in calls that Spark 3.5, Spark 4 and Spark Connect all have."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ from topiclib.engines.spark.packing import pack, pack_batches, unpack
 PACKED = pa.schema({"batch": pa.binary()})
 HASH_SEED = 42  # of Spark's `hash`, by which it also partitions
 
+T = TypeVar("T")
 BatchTask = Callable[[Iterator[pa.RecordBatch]], Iterable[pa.RecordBatch]]
 
 
@@ -34,10 +36,18 @@ def generated(
     return numbers.mapInArrow(partial(_for_each_number, task), from_arrow_schema(schema))
 
 
-def to_arrow(frame: DataFrame) -> pa.Table:
+def share_of(items: Sequence[T], index: int, n_shares: int) -> Sequence[T]:
+    """One of so many runs of the items, which are about equally long."""
+    return items[index * len(items) // n_shares : (index + 1) * len(items) // n_shares]
+
+
+def collect_batches(frame: DataFrame) -> Iterator[pa.RecordBatch]:
     """Brings all rows to the driver, in their order."""
-    packed = map_batches(frame, pack_batches, PACKED).collect()
-    return pa.Table.from_batches([unpack(row.batch) for row in packed], schema_of(frame))
+    return (unpack(row.batch) for row in map_batches(frame, pack_batches, PACKED).collect())
+
+
+def to_arrow(frame: DataFrame) -> pa.Table:
+    return pa.Table.from_batches(collect_batches(frame), schema_of(frame))
 
 
 def packed_pieces(batches: Iterable[pa.RecordBatch], piece_bytes: int = 2 << 20) -> Iterator[bytes]:

@@ -1,6 +1,7 @@
 """Arrow batches as single values of bytes. Spark moves those far faster than it does their rows."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import pyarrow as pa
 
@@ -25,3 +26,18 @@ def unpack_batches(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch
     for batch in batches:
         for packed in batch.column(0):
             yield unpack(packed.as_py())
+
+
+def compactly(value: Any) -> Any:
+    """What to pickle in place of the value. A slice of a batch would otherwise carry the whole batch."""
+    return _PackedBatch(value) if isinstance(value, pa.RecordBatch) else value
+
+
+class _PackedBatch:
+    """Is unpickled as the batch itself."""
+
+    def __init__(self, batch: pa.RecordBatch) -> None:
+        self._batch = batch
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return unpack, (pack(self._batch),)

@@ -14,7 +14,6 @@ from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from topiclib.engines.spark import frames
-from topiclib.engines.spark.clusters import cluster_of
 from topiclib.files import parquet
 from topiclib.files.folder import Folder, escape_glob
 
@@ -30,18 +29,18 @@ class _File(NamedTuple):
     day: dt.date | None
 
 
-def read(spark: SparkSession, *folders: Folder) -> DataFrame:
+def read(spark: SparkSession, cores: int, *folders: Folder) -> DataFrame:
     if folders[0].has_connector:
         return strict_reader(spark).parquet(*(escape_glob(folder.spark_path()) for folder in folders))
-    return _read_with_python(spark, [(None, folder) for folder in folders], parquet.schema(folders[0]))
+    return _read_with_python(spark, cores, [(None, folder) for folder in folders], parquet.schema(folders[0]))
 
 
 def read_days(
-    spark: SparkSession, table: Folder, days: Mapping[dt.date, Folder], schema: pa.Schema
+    spark: SparkSession, cores: int, table: Folder, days: Mapping[dt.date, Folder], schema: pa.Schema
 ) -> DataFrame:
-    """Some days of a daily table, which lie in folders write=ID/day=DATE. `schema` starts with the day."""
+    """See `Engine.read_days`."""
     if not table.has_connector:
-        return _read_with_python(spark, list(days.items()), schema)
+        return _read_with_python(spark, cores, list(days.items()), schema)
     columns = from_arrow_schema(schema.remove(0)).add("write", "string").add("day", "date")
     reader = strict_reader(spark).schema(columns).option("basePath", table.spark_path())
     return reader.parquet(*(escape_glob(folder.spark_path()) for folder in days.values())).drop("write")
@@ -60,14 +59,14 @@ def strict_reader(spark: SparkSession) -> DataFrameReader:
 
 
 def _read_with_python(
-    spark: SparkSession, folders: Sequence[tuple[dt.date | None, Folder]], schema: pa.Schema
+    spark: SparkSession, cores: int, folders: Sequence[tuple[dt.date | None, Folder]], schema: pa.Schema
 ) -> DataFrame:
     with ThreadPoolExecutor(LISTINGS_AT_ONCE) as pool:
         listed = pool.map(parquet.parts, (folder for _, folder in folders))
-    files = [
-        _File(one, name, day) for (day, one), names in zip(folders, listed, strict=True) for name in names
-    ]
-    tasks = min(len(files), TASKS_PER_CORE * cluster_of(spark).cores)
+    files = []
+    for (day, folder), names in zip(folders, listed, strict=True):
+        files += [_File(folder, name, day) for name in names]
+    tasks = min(len(files), TASKS_PER_CORE * cores)
     return frames.generated(spark, tasks, partial(_read_share, files, tasks, schema), schema)
 
 
@@ -75,7 +74,7 @@ def _read_with_python(
 
 
 def _read_share(files: list[_File], tasks: int, schema: pa.Schema, number: int) -> Iterator[pa.RecordBatch]:
-    for folder, name, day in files[number * len(files) // tasks : (number + 1) * len(files) // tasks]:
+    for folder, name, day in frames.share_of(files, number, tasks):
         for batch in parquet.file_batches(folder, name):
             yield parquet.conformed(parquet.with_day(batch, day) if day else batch, schema)
 

@@ -30,7 +30,7 @@ def states_of(fitted: Fitted, users: Any, names: UserNames) -> Table:
         rows = pa.concat_tables([rows, pa.table(newcomers)])
     rows = rows.take(pc.index_in(requested, rows["user"].combine_chunks()))
     rows = rows.set_column(0, "user", _cast_if_lossless(requested, all_states.schema.field("user").type))
-    return all_states.adopt(Table.of(rows.combine_chunks()))
+    return Table.of(rows.combine_chunks()).to_engine(all_states.engine)
 
 
 def _warn_of_unknown(unknown: list[str], names: UserNames, users: Table) -> None:

@@ -14,7 +14,7 @@ from topiclib.core.numerics.intervals import LEVELS
 from topiclib.corpus import side_tables
 from topiclib.corpus.lookup import positions
 from topiclib.corpus.side_tables import GivenRows, SideColumns
-from topiclib.engines import Table
+from topiclib.engines import Blocks, Table
 from topiclib.fitted.answers import user_days, user_names
 from topiclib.fitted.answers.user_days import UserDays
 from topiclib.fitted.answers.user_names import TableFile, UserNames
@@ -43,8 +43,11 @@ def _segment_rows(fitted: Fitted, side_rows: GivenRows) -> pa.Table:
     ids = user_days.topic_ids(fitted)
     blocks = user_days.blocks(fitted)
     attributes, warning = side_tables.among(fitted.table("users"), side_rows, COLUMNS, blocks.cores)
-    block_sums = attributes.rows.by_user(
-        blocks.table(_user_mixes, _MIXES), partial(_segment_sums, n_topics=len(ids)), blocks.cores
+    block_sums = Blocks.by_user(
+        attributes.rows,
+        blocks.table(_user_mixes, _MIXES),
+        partial(_segment_sums, n_topics=len(ids)),
+        blocks.cores,
     )
     sums = block_sums.gather(_first_segments, _add_sums)
     for engine in (block_sums, blocks):

@@ -16,7 +16,7 @@ from scipy.sparse import csr_array
 from topiclib.core.errors import InputError
 from topiclib.corpus.dates import day_number
 from topiclib.corpus.lookup import positions
-from topiclib.engines import Table
+from topiclib.engines import Blocks, Table
 from topiclib.fitted import naming, tables
 from topiclib.fitted.answers import spelling, user_days, user_names
 from topiclib.fitted.answers.user_days import UserDays
@@ -49,7 +49,11 @@ def similar_pages(fitted: Fitted, pages: Any, n: int) -> Table:
     candidates = np.sort(tables.largest(visits, CANDIDATES))
     candidates = candidates[~naming.are_erased(names.take(candidates))]
     task = _SimilarPages(names, roots, reliability, candidates, site.similarity[:, candidates].sqrt(), n)
-    return fitted.table("users").adopt(Table.of(pa.table({"id": page_ids}))).map(task.rows, task.schema)
+    return (
+        Table.of(pa.table({"id": page_ids}))
+        .to_engine(fitted.table("users").engine)
+        .map(task.rows, task.schema)
+    )
 
 
 def similar_users(fitted: Fitted, users: Any, n: int, names: UserNames) -> Table:
@@ -86,7 +90,7 @@ def examples(fitted: Fitted, n: int) -> Table:
     n = checked_length(n)
     size = fitted.record.corpus
     mean_pages = size["non_zeros"] // max(size["documents"], 1)
-    pieces = fitted.table("mixes").select([*user_days.COLUMNS, "weight"]).pieces()
+    pieces = Blocks.of_table(fitted.table("mixes").select([*user_days.COLUMNS, "weight"]))
     best = pieces.gather(
         partial(_typical_days, mean_pages=mean_pages, n=n),
         partial(_top_per_group, by="topic", score="score", tie="user", n=n),

@@ -61,7 +61,7 @@ def user_type(fitted: Fitted) -> pa.DataType:
 
 def blocks(fitted: Fitted) -> Blocks[UserDays]:
     ids = topic_ids(fitted)
-    pieces = fitted.table("mixes").select(COLUMNS).pieces()
+    pieces = Blocks.of_table(fitted.table("mixes").select(COLUMNS))
     n_blocks = max(pieces.cores, -(-fitted.record.corpus["documents"] * len(ids) // BLOCK_ROWS))
     user_blocks = pieces.regrouped(
         partial(_split_by_user, n_blocks=n_blocks), partial(_build_block, ids=ids), n_blocks

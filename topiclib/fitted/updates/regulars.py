@@ -50,7 +50,7 @@ def only(model: Fitted, corpus: CorpusData) -> CorpusData:
 
 def _blocks(model: Fitted, corpus: CorpusData) -> Blocks[_RegularRows]:
     users = model.table("users").select(["user", "active_days"])
-    return corpus.rows.by_user(users, _with_regulars, corpus.partitions)
+    return Blocks.by_user(corpus.rows, users, _with_regulars, corpus.partitions)
 
 
 def _with_regulars(rows: pa.Table, users: pa.Table) -> _RegularRows:

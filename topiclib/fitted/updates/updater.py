@@ -292,7 +292,7 @@ def _build_cohorts(fitted: Fitted, later: CorpusData) -> Blocks[Cohort]:
         )
     _cast_names(pa.array([], later.user_type), known_states.schema.field("user").type, "users")
     n_blocks = later.partitions * math.ceil(len(record.topic_ids) / TOPICS_PER_BLOCK)
-    return later.rows.by_user(known_states, partial(Cohort.of, newcomer=record.newcomer), n_blocks)
+    return Blocks.by_user(later.rows, known_states, partial(Cohort.of, newcomer=record.newcomer), n_blocks)
 
 
 def _cast_names(names: pa.Array, model_type: pa.DataType, noun: str) -> pa.Array:

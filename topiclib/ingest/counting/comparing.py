@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from topiclib.core.time_units import DAY
+from topiclib.engines import Dataset
 from topiclib.ingest import requests
 from topiclib.ingest.columns import Batch, Groups
 from topiclib.ingest.counting.duplicates import BY_LINE, RequestMatcher, is_comparable, title_and_label_hashes
 from topiclib.ingest.counting.standing import Standing, is_excluded, is_removed_everywhere
-from topiclib.ingest.engines.base import Rows
 from topiclib.ingest.splitting import positions_by
 from topiclib.ingest.tallies import Sums
-from topiclib.storage.sources import DAY, EARLIEST, LATEST, Source
+from topiclib.storage.sources import EARLIEST, LATEST, Source
 
 
 class Taken(Enum):
@@ -145,7 +146,7 @@ class Comparison:
 
 
 def compare(
-    buckets: Rows, policy: Standing, pairs: Sequence[SourcePair], selection: Taken
+    buckets: Dataset[Batch], policy: Standing, pairs: Sequence[SourcePair], selection: Taken
 ) -> list[Comparison]:
     """Compares all the pairs in one pass."""
     comparisons = list(map(Comparison, pairs))
@@ -156,7 +157,7 @@ def compare(
 
 
 def sharing(
-    buckets: Rows, policy: Standing, sources: Collection[int], selection: Taken
+    buckets: Dataset[Batch], policy: Standing, sources: Collection[int], selection: Taken
 ) -> list[tuple[int, int]]:
     """The pairs of these sources that may have a request in common, the older first."""
     if len(sources) < 2:

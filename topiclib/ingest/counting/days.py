@@ -3,16 +3,18 @@
 import datetime as dt
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
 from topiclib.core.catalogue import COUNTS, REQUESTS
 from topiclib.corpus.dates import day_number, day_of
+from topiclib.engines import Dataset
 from topiclib.ingest import columns, requests
+from topiclib.ingest.buckets import Target, shuffle_into_buckets, write_tables
 from topiclib.ingest.columns import Batch
 from topiclib.ingest.counting.tables import Counting, CountTally
-from topiclib.ingest.engines.base import IngestEngine, Rows, Target
+from topiclib.ingest.engine import IngestEngine
 from topiclib.storage.manifest import Manifest, StoredDay, table_folder
 from topiclib.storage.sources import Source
 from topiclib.storage.workspace import Snapshot, Transaction
@@ -62,10 +64,10 @@ def gathered(
     engine: IngestEngine,
     workspace: Snapshot | None,
     sources: list[Source],
-    new: Rows | None,
+    new: Dataset[Batch] | None,
     new_rows: Mapping[dt.date, int],
     with_agents: bool = False,
-) -> Rows:
+) -> Dataset[Batch]:
     """Shuffles the new requests of some days, and the stored ones of the same days, into buckets.
 
     Args:
@@ -84,7 +86,7 @@ def gathered(
         positions = {source.id: position for position, source in enumerate(sources)}
         for day in days:
             rows_by_day[day] += stored_days[day].rows
-        parts.append(engine.stored(workspace, REQUESTS.name, days).map(partial(_from_stored, positions)))
+        parts.append(engine.stored(workspace, REQUESTS.name, days).flat_map(partial(_from_stored, positions)))
 
     undivided_days = set()
     if with_agents:  # such a user's rows go by their address, which counts alone do not have
@@ -96,7 +98,8 @@ def gathered(
     ]
     rows_by_day = {day: max(n_rows, 1) for day, n_rows in rows_by_day.items()}
     routing = Routing(rows_by_day, engine, undivided_days, document_sources)
-    return reduce(lambda left, right: left.plus(right), parts).map(routing).shuffled(routing.buckets)
+    rows = parts[0].union(*parts[1:]).filter(len)
+    return shuffle_into_buckets(rows.flat_map(routing), routing.buckets)
 
 
 def _from_stored(sources: dict[str, int], stored: Batch) -> list[Batch]:
@@ -115,7 +118,11 @@ def with_wrappers_off(bucket: Batch) -> list[Batch]:
 
 
 def store(
-    write: Transaction, buckets: Rows, counter: Counting, touched: Collection[dt.date], sources: list[Source]
+    write: Transaction,
+    buckets: Dataset[Batch],
+    counter: Counting,
+    touched: Collection[dt.date],
+    sources: list[Source],
 ) -> CountTally:
     """Writes the `touched` days of the daily tables, and brings the manifest and the sources up to date."""
     write_id = write.new_id()
@@ -126,7 +133,7 @@ def store(
     earlier = dict(write.manifest.days)
     erased_days = [day for day in touched if day in earlier and earlier[day].erased]
     counter = replace(counter, erased_days=list(map(day_number, erased_days)))
-    tally = buckets.write(counter, targets) or CountTally.empty()
+    tally = write_tables(buckets, counter, targets) or CountTally.empty()
 
     # The stored digest of such a day is from before `forget`, so the day would seem to change now.
     for day in erased_days:

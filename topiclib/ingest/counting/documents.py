@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh64_intdigest
 
+from topiclib.engines import Dataset
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch
-from topiclib.ingest.engines.base import Rows
 from topiclib.ingest.sources.plan import Plan
 from topiclib.ingest.tallies import Sums
 
@@ -18,7 +18,7 @@ PREFIX_DIGITS = 12
 SPARK_HASH_SEED = 42
 
 
-def numbered(rows: Rows, table_rows: Mapping[tuple[int, int], int], plan: Plan) -> Rows:
+def numbered(rows: Dataset[Batch], table_rows: Mapping[tuple[int, int], int], plan: Plan) -> Dataset[Batch]:
     """Names each document by its number in its file, and gives each source its prefix.
 
     A prefix is a digest of the source's counts, so a table has the same ids in every format.
@@ -33,7 +33,7 @@ def numbered(rows: Rows, table_rows: Mapping[tuple[int, int], int], plan: Plan) 
     for source, start in sorted(table_rows):
         rows_before[source, start] = totals.get(source, 0)
         totals.put(source, table_rows[source, start])
-    rows = rows.map(partial(_name_by_number, rows_before))
+    rows = rows.flat_map(partial(_name_by_number, rows_before))
     digests = rows.sum(partial(_digest_counts, list(totals))) or Sums()
     used_prefixes = {source.id_prefix for source in plan.sources}
     for source, digest in sorted(digests.items()):

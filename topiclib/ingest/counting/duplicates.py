@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from topiclib.core.time_units import DAY
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch, Groups
-from topiclib.storage.sources import COUNTS_ALONE, DAY, Source
+from topiclib.storage.sources import COUNTS_ALONE, Source
 
 BY_LINE = 0  # as a unit: compare the hashes of lines, and not the fields
 

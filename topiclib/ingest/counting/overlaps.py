@@ -11,7 +11,10 @@ from functools import partial
 
 from topiclib.core.errors import InputError
 from topiclib.core.formatting import counted, printable
+from topiclib.core.time_units import DAY
 from topiclib.corpus.dates import day_of
+from topiclib.engines import Dataset
+from topiclib.ingest.columns import Batch
 from topiclib.ingest.counting.comparing import (
     WHOLE_SPAN,
     Comparison,
@@ -23,9 +26,8 @@ from topiclib.ingest.counting.comparing import (
     sharing,
 )
 from topiclib.ingest.counting.standing import Standing
-from topiclib.ingest.engines.base import Rows
 from topiclib.ingest.sources.plan import Plan
-from topiclib.storage.sources import DAY, EARLIEST, LATEST, Cover, Source
+from topiclib.storage.sources import EARLIEST, LATEST, Cover, Source
 
 # A file repeats a source with counts alone if either has this share of the other's views.
 MIN_SHARED_FRACTION = 0.9
@@ -41,7 +43,7 @@ class AmbiguousOverlap(InputError):
     """Two tables have rows that may repeat, correct or add to each other, and the user must say which."""
 
 
-def settle(buckets: Rows, plan: Plan, make_policy: Callable[[], Standing]) -> list[str]:
+def settle(buckets: Dataset[Batch], plan: Plan, make_policy: Callable[[], Standing]) -> list[str]:
     """Records in the plan's sources which replace or repeat which, and refuses what is ambiguous.
 
     Args:
@@ -100,7 +102,7 @@ def _name_of_older(old: Source, new: Source) -> str:
 
 
 def _replacement_candidates(
-    buckets: Rows, plan: Plan, make_policy: Callable[[], Standing], tables: set[int]
+    buckets: Dataset[Batch], plan: Plan, make_policy: Callable[[], Standing], tables: set[int]
 ) -> Iterator[SourcePair]:
     """The pairs in which a new table was written over an older one, or is meant to replace it."""
     sources = plan.sources
@@ -230,7 +232,7 @@ def _record_repeat(comparison: Comparison, old: Source, new: Source) -> None:
 # Tables whose shared rows may repeat or add.
 
 
-def _refuse_ambiguous_tables(buckets: Rows, plan: Plan, policy: Standing, tables: set[int]) -> None:
+def _refuse_ambiguous_tables(buckets: Dataset[Batch], plan: Plan, policy: Standing, tables: set[int]) -> None:
     """Raises AmbiguousOverlap if two tables share rows, and neither a setting nor the data says why."""
     sources = plan.sources
     with_shared_rows = sharing(buckets, policy, tables.difference(policy.adding), Taken.NOT_REPLACED)

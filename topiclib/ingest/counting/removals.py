@@ -8,15 +8,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from topiclib.core.formatting import printable
+from topiclib.core.time_units import DAY, MINUTE
 from topiclib.corpus.dates import day_number
+from topiclib.engines import Dataset
+from topiclib.ingest.columns import Batch
 from topiclib.ingest.counting.comparing import WHOLE_SPAN, Comparison, SourcePair, SpanPart, Taken, compare
 from topiclib.ingest.counting.standing import Standing, TombstoneFilter
-from topiclib.ingest.engines.base import Rows
 from topiclib.ingest.sources.plan import Plan
-from topiclib.storage.sources import DAY, MINUTE, Source
+from topiclib.storage.sources import Source
 
 
-def kept_out(buckets: Rows, plan: Plan) -> tuple[list[TombstoneFilter], list[str]]:
+def kept_out(buckets: Dataset[Batch], plan: Plan) -> tuple[list[TombstoneFilter], list[str]]:
     """The filters that keep removed lines out of the new files, and a sentence on each correction."""
     sources = plan.sources
     stored = _sources_as_stored(plan)
@@ -93,7 +95,9 @@ def _pairs_with_tombstones(plan: Plan, stored: list[Source]) -> Iterator[SourceP
                 yield SourcePair.over_common_span(old, new, older, newer, min_tick=MINUTE)
 
 
-def _compare_with_tombstones(buckets: Rows, policy: Standing, pairs: list[SourcePair]) -> list[Comparison]:
+def _compare_with_tombstones(
+    buckets: Dataset[Batch], policy: Standing, pairs: list[SourcePair]
+) -> list[Comparison]:
     """The comparisons of those pairs in which the newer source has any of the removed lines."""
     comparisons = compare(buckets, policy, pairs, Taken.TOMBSTONES)
     return [comparison for comparison in comparisons if comparison.total().shared]

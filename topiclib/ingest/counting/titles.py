@@ -11,8 +11,9 @@ import numpy as np
 
 from topiclib.core.catalogue import REQUESTS, TITLES
 from topiclib.ingest import columns
+from topiclib.ingest.buckets import Target, shuffle_into_buckets, write_tables
 from topiclib.ingest.columns import Batch
-from topiclib.ingest.engines.base import IngestEngine, Target
+from topiclib.ingest.engine import IngestEngine
 from topiclib.storage.manifest import table_folder
 from topiclib.storage.sources import COUNTS_ALONE, Source
 from topiclib.storage.workspace import Transaction
@@ -41,18 +42,20 @@ def _store(engine: IngestEngine, write: Transaction, sources: Sequence[Source], 
     parts = []
     if days:
         calls = {source.id: source.call for source in sources}
-        parts.append(engine.stored(write, REQUESTS.name, sorted(days)).map(partial(_votes, calls)))
+        parts.append(engine.stored(write, REQUESTS.name, sorted(days)).flat_map(partial(_votes, calls)))
     titles_folder = write.folder_of(TITLES)
     if keeps_stored and titles_folder:
-        parts.append(engine.stored_whole(titles_folder).map(_earlier_titles))
+        parts.append(engine.stored_whole(titles_folder).flat_map(_earlier_titles))
     write_id = write.new_id()
     n_pages = None
     if parts:
-        votes = parts[0].plus(parts[1]) if parts[1:] else parts[0]
+        votes = parts[0].union(*parts[1:]).filter(len)
         buckets = engine.buckets_for(sum(stored[day].rows for day in days) // REQUESTS_PER_TITLE)
         target = Target(write.folder / table_folder(TITLES.name, write_id), TITLES.schema)
-        n_pages = (
-            votes.map(partial(_by_page, buckets)).shuffled(buckets).write(_winners, {TITLES.name: target})
+        n_pages = write_tables(
+            shuffle_into_buckets(votes.flat_map(partial(_by_page, buckets)), buckets),
+            _winners,
+            {TITLES.name: target},
         )
     write.manifest = write.manifest.with_table(TITLES.name, write_id if n_pages else None)
 

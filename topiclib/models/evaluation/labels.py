@@ -11,7 +11,6 @@ from scipy.special import entr
 
 from topiclib.core.errors import InputError
 from topiclib.engines import Table
-from topiclib.engines.local_tables import LocalTable
 
 MAX_LABELS = 10_000
 
@@ -36,9 +35,7 @@ def check(labels: Table) -> None:
     """Raises an `InputError` if there are too many different labels."""
     frame = labels.frame()
     n_labels = (
-        frame["label"].nunique()
-        if isinstance(labels, LocalTable)
-        else frame.select("label").distinct().count()
+        frame["label"].nunique() if labels.engine.is_local else frame.select("label").distinct().count()
     )
     if n_labels > MAX_LABELS:
         raise InputError(
@@ -49,7 +46,7 @@ def check(labels: Table) -> None:
 
 def agreement(mixes: Table, labels: Table) -> Agreement:
     """Both tables are of one engine. Only the counts by label and topic come to the driver."""
-    if isinstance(labels, LocalTable):
+    if labels.engine.is_local:
         ranked = mixes.frame().sort_values(["weight", "topic"], ascending=[False, True])
         pairs = ranked.drop_duplicates(["day", "user"]).merge(labels.frame(), on=["day", "user"])
         return Agreement.of(pd.crosstab(pairs["label"], pairs["topic"]).to_numpy())

@@ -60,7 +60,7 @@ def _all_users(fitted: Fitted) -> Table:
     if fitted.record.last_day == fitted.record.origin.last_day:
         return linked
     row_schema = schema(states.schema.field("user").type)
-    return states.adopt(linked).upsert_into(
+    return linked.to_engine(states.engine).upsert_into(
         states.map(partial(_unlinked_rows, row_schema=row_schema), row_schema)
     )
 

@@ -1,1 +1,0 @@
-"""Runs the steps of an ingest on all cores of this machine, or on Spark."""
