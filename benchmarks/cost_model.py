@@ -18,7 +18,7 @@ from scipy.optimize import nnls
 from topiclib import Corpus
 from topiclib.core import settings
 from topiclib.core.numerics.simd import padded
-from topiclib.core.processes import cores
+from topiclib.core.processes import available_cores
 from topiclib.corpus.layout import block_count
 from topiclib.corpus.public import data_of
 from topiclib.engines.blocks import whole
@@ -26,7 +26,7 @@ from topiclib.engines.by_page import RANGE_BYTES, sum_narrowed
 from topiclib.engines.spark import session
 from topiclib.inference.passes import expect_block
 
-CORES = cores()
+CORES = available_cores()
 VISIT = 16  # non-zeros in a document
 
 

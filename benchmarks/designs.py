@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import distribution
-from topiclib.simulation.draws import BURSTS, FIRST_DAY, Habits, Simulation, draw_counts, drift_paths
+from topiclib.simulation.draws import BURSTY_BETA, FIRST_DAY, Habits, Simulation, draw_counts, drift_paths
 
 
 class MovingTopics(NamedTuple):
@@ -77,7 +77,9 @@ def shared(seed: int) -> Simulation:
 
 def bursty(seed: int, users: int = 200) -> Simulation:
     """The wide design with a new λ on each day."""
-    return drifting(seed, mobility=np.random.default_rng([seed, 1]).beta(*BURSTS, (users, 31)), pages=200)
+    return drifting(
+        seed, mobility=np.random.default_rng([seed, 1]).beta(*BURSTY_BETA, (users, 31)), pages=200
+    )
 
 
 HABITS = {
@@ -99,7 +101,7 @@ def visitors(seed: int, habits: Habits, users: int = 300, days: int = 60, drift:
     )
     day_mixes = habits.day_mixes(rng, mixes)
     lengths = rng.poisson(8, (users, days)) * (rng.random((users, days)) < 0.7)
-    counts = habits.reloaded(rng, draw_counts(rng, phi, day_mixes, lengths))
+    counts = habits.add_reloads(rng, draw_counts(rng, phi, day_mixes, lengths))
     return Simulation(counts, phi, mixes, mobility, day_mixes)
 
 

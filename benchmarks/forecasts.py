@@ -30,7 +30,7 @@ CUTS = {
     "course": ("2013-04-01", "2013-06-01"),
     "retail": ("2011-08-01", "2011-11-01"),
 }
-SHOWN = (results.FADED, results.CO_VISITS, "forecast, no topics", results.STILL, results.FORECAST)
+SHOWN = (results.DECAYED_HISTORY, results.CO_VISITS, "forecast, no topics", results.STILL, results.FORECAST)
 
 
 @app.command()

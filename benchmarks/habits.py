@@ -28,8 +28,8 @@ def recovery(truth: designs.Simulation, model: DriftModel) -> dict[str, float]:
 
 
 def finds_drift(model: DriftModel) -> bool:
-    verdict = ShuffleTest.of(model._fitted.record.learned)  # noqa: SLF001
-    return bool(verdict and verdict.found)
+    verdict = ShuffleTest.from_json(model._fitted.record.learned)  # noqa: SLF001
+    return bool(verdict and verdict.shows_drift)
 
 
 @app.command()

@@ -15,9 +15,9 @@ from benchmarks import designs
 from topiclib import Corpus
 from topiclib.core.numerics.jit import kernel
 from topiclib.core.numerics.simd import load, padded, rows, store
-from topiclib.core.processes import cores
+from topiclib.core.processes import available_cores
 from topiclib.corpus.public import data_of
-from topiclib.engines.local import side_by_side
+from topiclib.engines.local import call_in_parallel
 from topiclib.inference import passes as lda
 from topiclib.models.drift import passes as drift
 from topiclib.models.drift.population import Population
@@ -54,7 +54,7 @@ def _passes(n_pages: int, n_topics: int) -> dict[str, Callable[..., Any]]:
 
 def main(seed: int = 100) -> None:
     machine = {}
-    for threads in (1, cores()):
+    for threads in (1, available_cores()):
         lanes = np.ones((threads, 4, LANES), np.float32)
         pairs = np.ones((threads, 2, 2**25))
         sums = [partial(_multiply_add, rows(own[0]), 0.5, STEPS) for own in lanes]
@@ -63,20 +63,20 @@ def main(seed: int = 100) -> None:
             "billions of multiply-adds": threads
             * LANES
             * STEPS
-            / _seconds(partial(side_by_side, sums, STEPS)),
-            "GB read and written": pairs.nbytes / _seconds(partial(side_by_side, copies, STEPS)),
+            / _seconds(partial(call_in_parallel, sums, STEPS)),
+            "GB read and written": pairs.nbytes / _seconds(partial(call_in_parallel, copies, STEPS)),
         }
     print("This machine's cores, in a second", (pd.DataFrame(machine) / 1e9).round(1), sep="\n")
     found = []
     for n_topics in (20, 100):
         counts = designs.short_visits(seed, topics=n_topics).counts
-        corpora = [Corpus.from_frame(counts, partitions=parts) for parts in (1, cores())]
+        corpora = [Corpus.from_frame(counts, partitions=parts) for parts in (1, available_cores())]
         for name, task in _passes(data_of(corpora[0]).n_pages, n_topics).items():
             one, every = (_seconds(partial(data_of(corpus).blocks().sum, task)) for corpus in corpora)
             rate = len(counts) * n_topics / 1e9
             found.append((name, n_topics, rate / one, rate / every, one / every))
     print("Billions of non-zeros × topics a second, in a pass over the short visits")
-    columns = ["model", "topics", "one core", f"{cores()} cores", "ratio"]
+    columns = ["model", "topics", "one core", f"{available_cores()} cores", "ratio"]
     print(pd.DataFrame(found, columns=columns).round(2).to_string(index=False))
 
 

@@ -31,7 +31,7 @@ def site(
     lengths = rng.poisson(8, (users, DAYS)) * (rng.random((users, DAYS)) < visiting)
     lengths[GONE, 20:] = 0
     phi = np.kron(np.eye(4), 1 / np.arange(3, 28) / (1 / np.arange(3, 28)).sum())
-    counts = habits.reloaded(
+    counts = habits.add_reloads(
         rng, draw_counts(rng, phi, habits.day_mixes(rng, 0.7 * np.eye(4)[main] + 0.075), lengths)
     )
     return counts.assign(page=[f"/{SECTIONS[page // 25]}/{page % 25}" for page in counts["page"]])

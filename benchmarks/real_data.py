@@ -17,8 +17,8 @@ from benchmarks.scores import mix_matrix
 from benchmarks.tables import orders, source
 from topiclib import ConvergenceWarning, Corpus, DriftModel, HypergraphModel
 from topiclib.corpus.data import Pruning
-from topiclib.corpus.local import checked_pandas
-from topiclib.fitted.scores import CO_VISITS, FADED
+from topiclib.corpus.local import validate_pandas
+from topiclib.fitted.scores import CO_VISITS, DECAYED_HISTORY
 from topiclib.models.evaluation import study
 from topiclib.models.hypergraph.links import LINKS
 from topiclib.models.hypergraph.solvers import SOLVERS
@@ -36,7 +36,7 @@ def compare(counts: pd.DataFrame, n_topics: int, cuts: list[str], seeds: int) ->
             .groupby("method", sort=False)
             .mean()
         )
-        means["ratio"] = means["perplexity"] / means["perplexity"][[FADED, CO_VISITS]].min()
+        means["ratio"] = means["perplexity"] / means["perplexity"][[DECAYED_HISTORY, CO_VISITS]].min()
         print(f"\nCut at {cut}: {results[0].views:,} views by {results[0].users:,} users, over {seeds} seeds")
         print(means.round(3).to_string(), flush=True)
 
@@ -44,7 +44,7 @@ def compare(counts: pd.DataFrame, n_topics: int, cuts: list[str], seeds: int) ->
 @app.command()
 def baskets(path: Path, seeds: int = 1) -> None:
     """The share of the variance of log basket size that the hypergraph model's mixes explain, linearly."""
-    counts = checked_pandas(orders(path)).to_pandas()
+    counts = validate_pandas(orders(path)).to_pandas()
     corpus = Corpus.from_frame(counts)
     sizes = np.log(counts.groupby(["user", "day"])["page"].nunique())
     for link, n_topics in product(LINKS, (5, 10, 20)):

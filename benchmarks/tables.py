@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from topiclib.corpus.data import CorpusData, Pruning
-from topiclib.corpus.local import checked_pandas, local_corpus
+from topiclib.corpus.local import local_corpus, validate_pandas
 from topiclib.models.evaluation.study import Source
 
 FILES = {"deskdrop": "deskdrop.csv.gz", "course": "oulad-bbb-2013b.csv.gz", "retail": "online-retail.csv.gz"}
@@ -34,7 +34,7 @@ def orders(path: Path) -> pd.DataFrame:
 
 def source(counts: pd.DataFrame, partitions: int | None = None) -> Source:
     """For a study."""
-    table = checked_pandas(counts)
+    table = validate_pandas(counts)
     days = table["day"].to_numpy()
 
     def corpus(start: dt.date, end: dt.date, pruning: Pruning) -> CorpusData:

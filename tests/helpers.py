@@ -21,7 +21,7 @@ import pyarrow.parquet as pq
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from topiclib.cli import main
-from topiclib.core.kinds import HOMES, estimator_class
+from topiclib.core.kinds import ESTIMATORS, estimator_class
 from topiclib.corpus.public import data_of
 from topiclib.engines.spark.frames import to_arrow
 from topiclib.files.opening import open_folder
@@ -34,7 +34,7 @@ from topiclib.storage.writing import transaction
 
 FIREFOX = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"
 PLAIN = "users.pseudonymize=none"
-KINDS = {kind: estimator_class(kind) for kind in HOMES}
+KINDS = {kind: estimator_class(kind) for kind in ESTIMATORS}
 
 
 class Result(NamedTuple):

@@ -14,7 +14,7 @@ import pytest
 import topiclib
 from tests.helpers import FIREFOX, PLAIN, assert_same_tables, counts, done
 from topiclib import Corpus, load
-from topiclib.core.kinds import HOMES
+from topiclib.core.kinds import ESTIMATORS
 from topiclib.ingest.formats import recognition
 
 PAGE = Path(__file__).parents[1] / "docs/architecture.md"
@@ -46,7 +46,7 @@ def imported(source, monkeypatch):
 def test_adding_a_model(tmp_path, monkeypatch):
     (source,) = examples("Adding a model")
     estimator = imported(source, monkeypatch).StartOnly
-    monkeypatch.setitem(HOMES, estimator.kind, "example:StartOnly")
+    monkeypatch.setitem(ESTIMATORS, estimator.kind, "example:StartOnly")
     is_early = VIEWS["day"] < "2025-03-04"
     estimator(2).fit(Corpus.from_frame(VIEWS[is_early])).save(tmp_path)
 

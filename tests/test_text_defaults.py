@@ -80,5 +80,5 @@ def test_words_that_were_sorted_or_shuffled_make_no_phrases():
 
 def test_the_closer_of_two_phrases_wins_and_a_dropped_word_parts_them():
     tokenizer = words.Tokenizer(Text(), frozenset(["the"]), ["neural networks", "deep neural"])
-    tokens = tokenizer.of("Deep neural networks; deep-neural, deep the neural 3 networks", None)
+    tokens = tokenizer.tokenize("Deep neural networks; deep-neural, deep the neural 3 networks", None)
     assert tokens == ["deep", "neural networks", "deep neural", "deep", "neural", "networks"]

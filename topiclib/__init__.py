@@ -28,7 +28,11 @@ if _typing.TYPE_CHECKING:  # for editors and type checkers alone
 # Imported on first use, so that the command line starts without pandas and numba.
 _HOMES = {
     home.partition(":")[2]: home
-    for home in ("topiclib.corpus.public:Corpus", "topiclib.pipeline.loading:load", *_kinds.HOMES.values())
+    for home in (
+        "topiclib.corpus.public:Corpus",
+        "topiclib.pipeline.loading:load",
+        *_kinds.ESTIMATORS.values(),
+    )
 }
 
 __all__ = ["ConvergenceWarning", "InputError", "TopiclibError"]

@@ -12,7 +12,7 @@ import numpy as np
 import topiclib
 from benchmarks.race.data import Data
 from topiclib.core import settings
-from topiclib.core.processes import cores
+from topiclib.core.processes import available_cores
 from topiclib.corpus.public import data_of
 
 KINDS = {"LDA": "LDA", "LDA on Spark": "LDA", "drift": "DriftModel", "hypergraph": "HypergraphModel"}
@@ -24,7 +24,7 @@ def spark_frame(data: Data, conf: Mapping[str, str]) -> Any:
 
     folder = Path(tempfile.mkdtemp(dir=".")).resolve()
     counts = data.training.drop(columns="window")
-    for part, rows in enumerate(np.array_split(np.arange(len(counts)), cores())):
+    for part, rows in enumerate(np.array_split(np.arange(len(counts)), available_cores())):
         counts.iloc[rows].astype({"day": "date32[pyarrow]"}).to_parquet(
             folder / f"{part}.parquet", index=False
         )

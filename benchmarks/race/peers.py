@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.race.data import Data
-from topiclib.core.processes import cores
+from topiclib.core.processes import available_cores
 
 Stretches = Iterator[Callable[[], np.ndarray]]
 
@@ -58,7 +58,7 @@ def _tomotopy(
 
     def train() -> Stretches:
         for sweeps in _growing():
-            model.train(sweeps, workers=workers or cores())
+            model.train(sweeps, workers=workers or available_cores())
             yield topics
 
     return train()
@@ -150,7 +150,7 @@ def _mllib(data: Data, optimizer: str, alpha: float, eta: float, **options: Any)
     size = matrix.shape[1]
     context.setCheckpointDir(tempfile.mkdtemp(dir="."))
     vectors = [(SparseVector(size, row.indices, row.data),) for row in matrix]
-    frame = spark.createDataFrame(context.parallelize(vectors, cores()), ["features"])
+    frame = spark.createDataFrame(context.parallelize(vectors, available_cores()), ["features"])
     jvm: Any = spark._jvm
     wrapper = getattr(getattr(jvm.org.apache.spark.ml.clustering, "LDA$"), "MODULE$")
     documents = wrapper.getOldDataset(frame._jdf, "features").cache()

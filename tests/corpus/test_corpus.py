@@ -9,11 +9,11 @@ import pytest
 from tests.helpers import lifted
 from topiclib import Corpus, InputError
 from topiclib.corpus.data import Pruning
-from topiclib.corpus.local import checked_pandas, local_corpus
+from topiclib.corpus.local import local_corpus, validate_pandas
 from topiclib.corpus.public import data_of
-from topiclib.corpus.spark import checked_spark, spark_corpus
+from topiclib.corpus.spark import spark_corpus, validate_spark
 from topiclib.models.hypergraph.base_rates import BaseRates
-from topiclib.models.hypergraph.estimator import _window_of
+from topiclib.models.hypergraph.estimator import _window_start
 
 
 @pytest.fixture(params=["pandas", "spark"])
@@ -99,10 +99,10 @@ def test_each_group_of_blocks_gets_its_own_task(native):
     blocks = from_frame(native(frame), partitions=6).blocks("month")
     starts = np.array(["2025-01-01", "2025-02-01"], "datetime64[D]").astype(int).tolist()
     tasks = {
-        start: partial(BaseRates.of_block, n_pages=size)
+        start: partial(BaseRates.from_block, n_pages=size)
         for start, size in zip(starts, (500, 600), strict=True)
     }
-    sums = blocks.groups(partial(_window_of, period="month")).sum(tasks)
+    sums = blocks.groups(partial(_window_start, period="month")).sum(tasks)
     assert [len(sums[start].visits) for start in starts] == [500, 600]
     visits = frame.drop_duplicates()["day"].dt.month.value_counts(sort=False).sort_index()
     assert [sums[start].visits.sum() for start in starts] == visits.tolist()
@@ -121,10 +121,10 @@ def test_pruning(native):
     frame = native(pd.DataFrame(rows, columns=["user", "page", "count"]).assign(day="2025-01-01"))
     if isinstance(frame, pd.DataFrame):
         kind = local_corpus
-        checked = checked_pandas
+        checked = validate_pandas
     else:
         kind = spark_corpus
-        checked = checked_spark
+        checked = validate_spark
     corpus = kind(checked(frame), Pruning(min_users=2, max_pages=1))
     assert entries(corpus) == {
         ("2025-01-01", user, "y"): count for user, count in zip("abc", (1, 2, 1), strict=True)
@@ -141,7 +141,7 @@ def test_spark_counts_users_exactly_where_their_bits_collide(spark):
     """Page n has n users, who each come twice."""
     rows = [(day, user, page, 1) for page in range(1, 70) for user in range(page) for day in (1, 2)]
     frame = pd.DataFrame(rows, columns=["day", "user", "page", "count"])
-    counts = checked_spark(spark.createDataFrame(frame.assign(day=pd.to_datetime(frame["day"], unit="D"))))
+    counts = validate_spark(spark.createDataFrame(frame.assign(day=pd.to_datetime(frame["day"], unit="D"))))
     for min_users in (20, 66):
         vocabulary = spark_corpus(counts, Pruning(min_users=min_users)).vocabulary
         assert (

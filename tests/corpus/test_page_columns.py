@@ -129,7 +129,7 @@ def test_columns_follow_their_pages_when_a_robots_pages_are_dropped(declared):
     frame = pd.concat([views(1, PAGES, users=300), robot])
     corpus = data_of(Corpus.from_frame(with_facts(frame, map(facts, PAGES + crawled))))
     assert corpus.page_names[0].as_py() in crawled
-    renumbered = corpus.with_readers_pages.pages.drop_columns("title")
+    renumbered = corpus.without_outlier_pages.pages.drop_columns("title")
     assert renumbered.to_pylist() == [facts(page) for page in reversed(PAGES)]
 
 
@@ -153,4 +153,4 @@ def test_values_of_another_type_are_refused(declared):
 
 def test_no_values_change_nothing(declared):
     pages = page_table.from_names(pa.array(PAGES))
-    assert page_table.updated(pages, FACTS.schema.empty_table()).equals(pages)
+    assert page_table.update_values(pages, FACTS.schema.empty_table()).equals(pages)

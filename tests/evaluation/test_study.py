@@ -27,7 +27,7 @@ def evaluated(frame, mode="fixed"):
     held_out = study.Study(tables.source(frame, partitions=2), CUT, 3, Pruning(min_users=5), mode)
     fitted = training.fit(DriftModel(6), held_out.training)
     evaluation = held_out.evaluate(DriftModel(6), fit=lambda *_: fitted)
-    return training.restored(fitted), evaluation, pd.DataFrame(evaluation.scores).T
+    return training.restore_estimator(fitted), evaluation, pd.DataFrame(evaluation.scores).T
 
 
 def perplexity(probabilities, rows):
@@ -115,7 +115,7 @@ def test_rolling_scores_are_those_of_nightly_updates():
     assert (
         perplexities[results.FORECAST]
         < perplexities[results.CO_VISITS]
-        < perplexities[results.FADED]
+        < perplexities[results.DECAYED_HISTORY]
         < perplexities[results.HISTORY]
     )
     assert evaluation.uncovered_share < evaluated(FRAME)[1].uncovered_share

@@ -22,9 +22,9 @@ def test_groups_of_keys_too_large_to_multiply():
     keys = rng.choice([-(2**31), 0, 7, 2**31 - 1], (5, 2000))
     groups = columns.Groups(*keys)
     expected = Counter(map(tuple, keys.T))
-    distinct = list(map(tuple, keys.T[groups.rows()]))
+    distinct = list(map(tuple, keys.T[groups.representatives()]))
     assert list(zip(distinct, groups.sums(np.ones(2000)), strict=True)) == sorted(expected.items())
-    assert [distinct[number] for number in groups.numbers()] == list(map(tuple, keys.T))
+    assert [distinct[number] for number in groups.group_ids()] == list(map(tuple, keys.T))
 
 
 def test_rows_are_split_by_a_key_in_their_order():
@@ -45,7 +45,7 @@ def test_a_rule_runs_once_for_each_distinct_value():
         calls.append(pair)
         return str(pair)
 
-    texts = columns.each(rule, columns.text(left), columns.text(right)).text().to_pylist()
+    texts = columns.map_distinct(rule, columns.text(left), columns.text(right)).text().to_pylist()
     assert texts == list(map(str, zip(left, right, strict=True)))
     assert len(calls) == len(set(calls)) == 4
 

@@ -113,7 +113,7 @@ def test_many_odd_lines_are_regular_and_none_is_lost(log):
 @pytest.mark.parametrize("cores", [1, 2, 7, 100])
 def test_each_line_is_in_one_split(tmp_path, cores, monkeypatch):
     monkeypatch.setattr(splits, "BLOCK_BYTES", 7)
-    monkeypatch.setattr(splits, "LEAST_TASK_BYTES", 1)
+    monkeypatch.setattr(splits, "MIN_TASK_BYTES", 1)
     rng = random.Random(cores)
     files = {}
     contents = {}
@@ -122,7 +122,7 @@ def test_each_line_is_in_one_split(tmp_path, cores, monkeypatch):
         path = tmp_path / str(source)
         path.write_bytes(saved(contents[source]))
         files[source] = fingerprint(Location(path.name, LocalFolder(path)))
-    tasks = splits.shared_out(files, [], cores)
+    tasks = splits.assign_to_tasks(files, [], cores)
     reassembled = dict.fromkeys(files, b"")
     for split in sorted(chain(*tasks), key=lambda split: split.start):
         reassembled[split.source] += b"".join(split.blocks())

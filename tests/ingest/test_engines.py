@@ -71,7 +71,7 @@ def expected(nights, tmp_path_factory):
 @pytest.fixture
 def small_parts(monkeypatch):
     monkeypatch.setattr(splits, "TASK_BYTES", 1 << 16)
-    monkeypatch.setattr(splits, "LEAST_TASK_BYTES", 1)
+    monkeypatch.setattr(splits, "MIN_TASK_BYTES", 1)
     monkeypatch.setattr(IngestEngine, "buckets_for", lambda *_: 3)
 
 

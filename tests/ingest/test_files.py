@@ -12,9 +12,9 @@ import zlib
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from topiclib.ingest.engines import local
 
 from tests.helpers import PLAIN, accounts, command, contents, counts, done, line, refused, rows, views_by_file
-from topiclib.ingest.engines import local
 from topiclib.ingest.sources import fingerprints
 from topiclib.ingest.sources.locations import Location
 from topiclib.pipeline import ingesting
@@ -212,7 +212,7 @@ def test_files_behind_a_uri(spark, tmp_path):
 
 def test_a_known_file_is_not_read(tmp_path, monkeypatch):
     def opened(path, real=Location.open):
-        names.add(path.pure.name)
+        names.add(path.pure_path.name)
         return real(path)
 
     logs = tmp_path / "logs"

@@ -37,7 +37,7 @@ def test_a_sample_ends_between_rows(tmp_path):
     (tmp_path / "t.gz").write_bytes(gzip.compress(row * samples.LINES))
     pq.write_table(pa.table({"n": range(samples.LINES)}), tmp_path / "t.parquet")
     files = [Location(name, LocalFolder(tmp_path / name)) for name in ("t.gz", "t.parquet")]
-    (text, table), whole = samples.take(files, tmp_path)
+    (text, table), whole = samples.copy_starts(files, tmp_path)
     assert (str(text), whole) == ("t.gz", False)
     assert text.place.path.read_bytes() == row * (samples.LINES // 2 // 3)
     assert pq.read_table(table.place.path)["n"].to_pylist() == list(range(samples.LINES // 2))

@@ -1,7 +1,7 @@
 import pytest
 
 from topiclib.ingest.accounting import rejects
-from topiclib.ingest.accounting.line_counts import Ingested, LineCount
+from topiclib.ingest.accounting.line_counts import IngestResult, LineCount
 from topiclib.ingest.reasons import Reason
 from topiclib.storage.sources import Source
 
@@ -24,7 +24,7 @@ def test_a_file_fails_past_its_own_share_and_a_handful(good, bad, limit, fails):
         LineCount(SOURCE, Reason.BAD_TIME, bad, ("never",)),
         LineCount(SOURCE.model_copy(update={"id": "b"}), Reason.VIEW, 10**6),
     ]
-    assert bool(rejects.too_many(Ingested(accounts), limit)) == fails
+    assert bool(rejects.failure_message(IngestResult(accounts), limit)) == fails
 
 
 def test_only_the_shape_of_a_line_is_kept():

@@ -115,7 +115,7 @@ def test_every_format_gives_the_same_documents(tmp_path):
 
 def test_own_tokens_and_ids_in_a_file_that_is_split(tmp_path, monkeypatch):
     monkeypatch.setattr(splits, "TASK_BYTES", 2000)
-    monkeypatch.setattr(splits, "LEAST_TASK_BYTES", 1)
+    monkeypatch.setattr(splits, "MIN_TASK_BYTES", 1)
     folder = tmp_path / "in"
     workspace = tmp_path / "w"
     (folder / "year=2018").mkdir(parents=True)

@@ -14,7 +14,7 @@ from benchmarks.moves import CHANGE, GONE, MOVERS, SECTIONS, site
 from tests.helpers import assert_same_tables, collected, lifted
 from topiclib import LDA, LSI, Corpus, DriftModel, InputError, load
 from topiclib.fitted import naming
-from topiclib.inference import fading, topic_count
+from topiclib.inference import decayed_mixes, topic_count
 from topiclib.report import findings
 from topiclib.report.report_data import ReportData
 from topiclib.simulation.draws import FIRST_DAY, Habits
@@ -78,7 +78,7 @@ def test_expected_mixes_against_plain_sums_and_across_an_update(tmp_path):
     for day, expected in zip(days, wide(mixes, "expected").to_numpy(), strict=True):
         sums = [
             (0.5 ** ((day - days) / life) * (days < day) * 8 * pages / (8 + pages)) @ observed
-            for life in fading.HALF_LIVES
+            for life in decayed_mixes.HALF_LIVES
         ]
         usual, lately = (population + weights @ parts for parts in (sums, [sums[0], *[sums[1]] * 3]))
         odds = 0.1 / 0.9 * polya(sums[1]) * polya(sums[3] - sums[1]) / polya(sums[3])
@@ -98,7 +98,7 @@ def test_a_profile_follows_a_sudden_change(monkeypatch):
         return is_right[list(MOVERS)].mean(), is_right.drop(MOVERS).mean()
 
     movers, others = right()
-    monkeypatch.setattr(fading, "CHANGE_PRIOR", 0)
+    monkeypatch.setattr(decayed_mixes, "CHANGE_PRIOR", 0)
     assert movers > right()[0] + 0.1
     assert others > 0.95
 
@@ -334,5 +334,5 @@ def test_a_site_that_is_all_home_page_has_no_twins_and_is_told_so():
 
 @pytest.mark.parametrize(("best", "last_tried"), [(100, 128), (40, 50), (999, 200)])
 def test_auto_goes_past_fifty_topics_while_more_do_better(best, last_tried):
-    choice = topic_count.fewest(lambda n: np.full(4, -abs(np.log(n / best))), 1000)
+    choice = topic_count.search_topic_count(lambda n: np.full(4, -abs(np.log(n / best))), 1000)
     assert (choice.n_topics, max(choice.perplexities)) == (min(best, 200), last_tried)

@@ -14,7 +14,7 @@ import pytest
 from benchmarks import designs
 from tests.helpers import KINDS, assert_same_tables, collected, done, holding, lifted, refused
 from topiclib import InputError, load
-from topiclib.cli import asking
+from topiclib.cli import answers
 from topiclib.core.privacy import pseudonym
 from topiclib.engines.spark.tables import SparkTable
 
@@ -69,9 +69,9 @@ def test_every_answer_has_a_command_with_its_arguments_and_defaults():
         for name, method in inspect.getmembers(kind)
         if hasattr(method, "__wrapped__")
     }
-    assert set(methods) == {command.__name__ for command in asking.COMMANDS}
+    assert set(methods) == {command.__name__ for command in answers.COMMANDS}
     for name, method in methods.items():
-        parse = getattr(asking, name)
+        parse = getattr(answers, name)
         flags = inspect.signature(parse).parameters.values()
         arguments = parse(*("given" for flag in flags if flag.default is flag.empty)).arguments
         _, *parameters = inspect.signature(method).parameters.values()

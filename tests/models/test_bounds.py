@@ -80,7 +80,7 @@ def test_bounds_hold_in_whole_numbers_and_leave_ordinary_users_alone():
     keen = robot(PAST, "every page").query("user == 'bot'").assign(count=2)
     rows = pd.concat([PAST, keen, keen[:1].assign(page="/spam", count=200)])
     corpus = Corpus.from_frame(rows, partitions=3)
-    bounds = data_of(corpus).survey.bounds
+    bounds = data_of(corpus).user_histogram.bounds
     block = Block.concatenate(list(data_of(corpus).bounded.blocks().dataset.collect()))
     documents = block.documents.rows
     thinned = pd.DataFrame(

@@ -31,7 +31,12 @@ def case():
     )
     day = Block(batch["user"], np.arange(n_users + 1), np.full(n_users, site.cut + 2, np.int32), documents)
     guess = Weights.guess(site.scales)
-    return site, States.from_batch(batch), day, guess.at(guess.point + rng.normal(0, 0.2, len(guess.point)))
+    return (
+        site,
+        States.from_batch(batch),
+        day,
+        guess.from_point(guess.point + rng.normal(0, 0.2, len(guess.point))),
+    )
 
 
 def test_probabilities_match_dense_numpy_and_are_those_that_weights_are_learned_on(case):
@@ -43,7 +48,7 @@ def test_probabilities_match_dense_numpy_and_are_those_that_weights_are_learned_
         * 0.5 ** (ages[:, None] / half_life)
         for i, half_life in enumerate(site.scales.history)
     ]
-    now, taste, pace = states.outlook
+    now, taste, pace = states.mix_forecast
     expected = taste + (now - taste) * ((1 - pace) ** (day.days - states.last_days))[:, None]
     recent = site.popularity.recent_visits
     components = {
@@ -102,13 +107,13 @@ def test_neighbours_match_a_dense_product_and_grow_by_a_day(monkeypatch):
         pairs = dense - np.diag(alone)
         cosines = pairs / np.sqrt(np.outer(alone + np.median(alone), alone + np.median(alone)))
         is_top = cosines > (1 + 1e-5) * np.sort(cosines, axis=1)[:, [-neighbours.NEIGHBOURS - 1]]
-        np.testing.assert_allclose(actual.alone, alone, rtol=1e-5)
+        np.testing.assert_allclose(actual.diagonal, alone, rtol=1e-5)
         np.testing.assert_allclose(actual.similarity().toarray(), is_top * cosines**2, atol=1e-6)
 
     first = neighbours.Neighbours.none(120).update(Documents.empty(60), rows(earlier), 120, 1.0, 1.0)
     assert_closest(first, product(earlier, earlier))
     stored = neighbours.Neighbours.from_table(first.to_table(), 120)
-    first_sums = first.together.toarray() + np.diag(first.alone)
+    first_sums = first.co_visits.toarray() + np.diag(first.diagonal)
     added = product(later, later) - product(earlier, later)
     assert_closest(stored.update(rows(earlier), rows(later), 120, 0.9, 2.0), 0.9 * first_sums + 2 * added)
 

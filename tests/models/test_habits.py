@@ -81,7 +81,7 @@ def test_reloads_change_nothing():
 
 def test_where_every_page_is_opened_daily_reloads_do_not_hide_the_counts():
     truth = designs.classic(20)
-    model = fitted(Habits(reloads=0.7).reloaded(np.random.default_rng(0), truth.counts))
+    model = fitted(Habits(reloads=0.7).add_reloads(np.random.default_rng(0), truth.counts))
     assert scores.recovery(truth, model.topics(), model.mixes(), model.users()).mix_distance < 0.12
 
 

@@ -230,7 +230,7 @@ def test_lanes_compute_as_numpy_does(length, dtype):
         x = simd.load(values, 0)
         y = simd.load(values, 1)
         simd.store(values, 1, simd.if_less(x, y, max(x - 1, 0) / y, 2 * x + y))
-        simd.add_to(wide, 0, x * simd.summed(y))
+        simd.add_to(wide, 0, x * simd.lane_sum(y))
 
     values = np.random.default_rng(length).uniform(0.1, 3, (3, length)).astype(dtype)
     x, y, z = values.copy()
@@ -253,5 +253,5 @@ def test_the_interval_of_mobility_matches_a_known_distribution():
 
 def test_beta_intervals_match_scipy():
     a, b = np.exp(np.random.default_rng(0).uniform(-1, 11, (2, 500)))
-    for level, quantiles in zip((0.1, 0.9), intervals.beta(a / (a + b), a + b), strict=True):
+    for level, quantiles in zip((0.1, 0.9), intervals.beta_interval(a / (a + b), a + b), strict=True):
         assert (np.abs(quantiles - beta.ppf(level, a, b)) < 0.02 * beta.std(a, b)).all()

@@ -12,9 +12,9 @@ from topiclib.engines import Table, blocks, layers_kept
 from topiclib.files import parquet
 from topiclib.files.opening import open_folder
 from topiclib.fitted import tables
-from topiclib.inference import passes, start, states
+from topiclib.inference import initialisation, passes, states
 from topiclib.inference.forecast import learning
-from topiclib.inference.forecast.neighbours import rows_of
+from topiclib.inference.forecast.neighbours import csr_to_documents
 from topiclib.inference.forecast.ranking import PageIndex, Scores
 from topiclib.simulation.site import simulate_site
 from topiclib.storage.workspace import Snapshot
@@ -59,9 +59,9 @@ def test_on_spark_a_block_gets_and_returns_only_its_own_rows(spark, pages, monke
 def test_a_model_past_the_sizes_at_which_samples_and_tables_are_cut(monkeypatch):
     expected = DriftModel(6).fit(Corpus.from_frame(FIRST))
     scores = np.log(expected.forecast(LATER) + 1e-7).mean()
-    monkeypatch.setattr(start, "MOST_ENTRIES", 0)
-    monkeypatch.setattr(learning, "MOST_NUMBERS", 36 * learning.LEAST_DAYS * FIRST["page"].nunique() // 2)
-    monkeypatch.setattr(tables, "MOST_TOPIC_ROWS", 0)
+    monkeypatch.setattr(initialisation, "MAX_ENTRIES", 0)
+    monkeypatch.setattr(learning, "MAX_NUMBERS", 36 * learning.MIN_DAYS * FIRST["page"].nunique() // 2)
+    monkeypatch.setattr(tables, "MAX_TOPIC_ROWS", 0)
     monkeypatch.setattr(tables, "LISTED_PAGES", 20)
     found = DriftModel(6).fit(Corpus.from_frame(FIRST))
     assert np.log(found.forecast(LATER) + 1e-7).mean() == pytest.approx(scores, abs=0.05)
@@ -85,12 +85,12 @@ def test_the_ranking_is_that_of_all_scores(shape, seen):
     history = (rng.random((n_users, n_pages)) < 0.02) * rng.integers(1, 9, (n_users, n_pages)) / 64
     history[0] = 1 / 64  # this user has seen every page
     near = (rng.random((n_pages, n_pages)) < 0.01) * 0.25
-    own = rows_of(csr_array(history), n_users)
+    own = csr_to_documents(csr_array(history), n_users)
     scores = Scores(
         own._replace(counts=own.counts.astype(float)),
         mixes,
         own,
-        rows_of(csr_array(near), n_pages),
+        csr_to_documents(csr_array(near), n_pages),
         PageIndex.of(topics, base_scores),
     )
     dense = (
@@ -142,7 +142,7 @@ def test_an_update_writes_only_its_visitors_states_and_forget_reaches_every_laye
     for day in ("2025-01-04", "2025-01-05", "2025-01-10"):
         done("update", "--day", day, "-w", workspace)
     snapshot = Snapshot(open_folder(workspace))
-    fit, *later = (parquet.row_count(snapshot.folder / name) for name in snapshot.current().states)
+    fit, *later = (parquet.row_count(snapshot.folder / name) for name in snapshot.current_model().states)
     assert fit > 100
     assert 0 < max(later) <= 25
     assert_same_tables(load(workspace).recommend(3), expected.recommend(3), 1e-6)
@@ -161,8 +161,8 @@ def test_a_fit_keeps_its_states_when_later_layers_have_taken_them_in(tmp_path):
     workspace, settings = tmp_path / "w", ["model.topics=3", "model.kind=lda", "mlflow.register_model=false"]
     done("ingest", tmp_path / "views.csv", "-w", workspace)
     done("fit", "--day=2025-01-01", "-w", workspace, settings=settings)
-    own = Snapshot(open_folder(workspace)).current().folder + "/00000001/states"
+    own = Snapshot(open_folder(workspace)).current_model().folder + "/00000001/states"
     for day, is_shared in (("2025-01-02", True), ("2025-01-09", False), ("2025-01-10", False)):
         done("update", "--day", day, "-w", workspace, settings=settings)
-        assert (own in Snapshot(open_folder(workspace)).current().states) == is_shared
+        assert (own in Snapshot(open_folder(workspace)).current_model().states) == is_shared
     assert "has now seen" in done("remove", "--day=2025-01-03", "-w", workspace, settings=settings).out

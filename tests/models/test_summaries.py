@@ -8,9 +8,9 @@ import pytest
 
 from tests.helpers import KINDS, fit_any
 from topiclib import LDA, Corpus
-from topiclib.core.kinds import HOMES
+from topiclib.core.kinds import ESTIMATORS
 from topiclib.core.nouns import Nouns
-from topiclib.engines import Lazy
+from topiclib.engines import LazyTable
 from topiclib.fitted.summary import Summary, summary_of
 from topiclib.models.lda import LdaFactors
 from topiclib.pipeline import summaries
@@ -62,9 +62,9 @@ class CountingModel(LDA):
 
 
 def test_a_new_kinds_sentences_reach_the_commands_and_the_report(monkeypatch):
-    monkeypatch.setitem(HOMES, "counting", f"{__name__}:CountingModel")
+    monkeypatch.setitem(ESTIMATORS, "counting", f"{__name__}:CountingModel")
     model = CountingModel(2).fit(Corpus.from_frame(VIEWS))
-    lines = summaries.fitted(model._fitted, Nouns(), []).splitlines()
+    lines = summaries.fit_summary(model._fitted, Nouns(), []).splitlines()
     assert {"It read nothing else.", "It counted 10 pages."} <= set(lines)
 
     report = page.report(ReportData(model._fitted))
@@ -72,14 +72,14 @@ def test_a_new_kinds_sentences_reach_the_commands_and_the_report(monkeypatch):
     assert model.labels()["label"][1].split(" · ")[0] in finding.partition("The last topic is ")[2]
 
     model.update(Corpus.from_frame(VIEWS.assign(day="2025-03-04", page="/new")))
-    assert "It now counts 11." in summaries.updated(model._fitted, [dt.date(2025, 3, 4)]).splitlines()
+    assert "It now counts 11." in summaries.update_summary(model._fitted, [dt.date(2025, 3, 4)]).splitlines()
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_summary_fits_the_tables_and_reads_no_large_one(kind):
     fitted = fit_any(KINDS[kind](2), Corpus.from_frame(VIEWS))._fitted
     columns = fitted.table("topics").schema.names
-    refused = Lazy(lambda: pytest.fail("a summary read a large table"))
+    refused = LazyTable(lambda: pytest.fail("a summary read a large table"))
     large = dict.fromkeys(set(fitted.tables) - {"changes", "effects"}, refused)
     summary = summary_of(fitted._replace(tables=fitted.tables | large, mixes=(refused,)))
 

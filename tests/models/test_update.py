@@ -16,7 +16,7 @@ from topiclib import LDA, LSI, ConvergenceWarning, Corpus, DriftModel, Hypergrap
 from topiclib.core.numerics.simd import padded
 from topiclib.corpus import side_tables
 from topiclib.corpus.data import Pruning
-from topiclib.corpus.local import checked_pandas, local_corpus
+from topiclib.corpus.local import local_corpus, validate_pandas
 from topiclib.corpus.public import corpus_of, data_of
 from topiclib.files.opening import open_folder
 from topiclib.fitted.matching import PreviousTopics, TopicSignatures
@@ -167,7 +167,7 @@ def test_the_fits_pruning_goes_on(make):
         rows = [(day, user, page, 1) for page, users in visitors.items() for user in users]
         return corpus_of(
             local_corpus(
-                checked_pandas(pd.DataFrame(rows, columns=["day", "user", "page", "count"])), pruning
+                validate_pandas(pd.DataFrame(rows, columns=["day", "user", "page", "count"])), pruning
             )
         )
 
@@ -196,10 +196,12 @@ def test_remembered_filters_go_on_as_one_pass_would(form):
     one_pass = blank.update(seen(slice(None)))[0].filters
     memory = blank
     for day in range(5):
-        memory = Memory.read(population, memory.update(seen(slice(day, day + 1)))[0].stored())
+        memory = Memory.read(population, memory.update(seen(slice(day, day + 1)))[0].to_arrow())
     stepped = memory.filters
     np.testing.assert_allclose(
-        stepped.rows[stepped.places, :-TALLIES], one_pass.rows[one_pass.places, :-TALLIES], atol=1e-5
+        stepped.rows[stepped.row_indices, :-TALLIES],
+        one_pass.rows[one_pass.row_indices, :-TALLIES],
+        atol=1e-5,
     )
     if form == "own-taste":
         exact = np.array(
@@ -208,7 +210,7 @@ def test_remembered_filters_go_on_as_one_pass_would(form):
                 for value in steady.GRID
             ]
         )
-        np.testing.assert_allclose(stepped.tallies[stepped.places[0], 0], exact - exact.max(), atol=1e-3)
+        np.testing.assert_allclose(stepped.tallies[stepped.row_indices[0], 0], exact - exact.max(), atol=1e-3)
 
 
 def test_updates_alone_find_the_mobility_of_new_users():
@@ -250,13 +252,13 @@ def test_ids_follow_topics_and_are_never_used_again():
         )
         return TopicSignatures.of(pa.array(pages), topics, np.ones(len(sections)))
 
-    ids, match = PreviousTopics(signatures("a", "b", "c"), [4, 0, 2], next_id=7).inherited_by(
+    ids, match = PreviousTopics(signatures("a", "b", "c"), [4, 0, 2], next_id=7).assign_ids(
         signatures("d", "c", "a", "e")
     )
     assert (ids, match.new, match.vanished) == ([7, 2, 4, 8], [7, 8], [0])
     assert min(match.similarities.values()) > 0.95
-    assert PreviousTopics(signatures("a"), [3], 4).inherited_by(signatures("a"))[0] == [3]
-    assert PreviousTopics(signatures("a", "b"), [0, 1], 2).inherited_by(signatures("a", "c"))[0] == [0, 2]
+    assert PreviousTopics(signatures("a"), [3], 4).assign_ids(signatures("a"))[0] == [3]
+    assert PreviousTopics(signatures("a", "b"), [0, 1], 2).assign_ids(signatures("a", "c"))[0] == [0, 2]
 
 
 @pytest.mark.parametrize("make", [DriftModel, partial(HypergraphModel, window="week"), LSI])
@@ -265,7 +267,7 @@ def test_every_table_uses_the_inherited_ids(make, frame):
     ids = [9, 3, 12, 0, 5, 7]
     plain = fit_any(make(6), corpus)
     previous = training.previous_topics(plain._fitted, 20)._replace(ids=ids)
-    heir = training.restored(training.fit(make(6), data_of(corpus), previous=previous))
+    heir = training.restore_estimator(training.fit(make(6), data_of(corpus), previous=previous))
     calls = [lambda model, name=name: getattr(model, name)() for name in ("topics", "mixes")]
     calls.append(lambda model: model.transform(corpus))
     if plain.kind != "lsi":
@@ -292,9 +294,9 @@ def test_a_fit_resumes_exactly(make, frame, tmp_path):
         data = data_of(corpus)
         columns = model._side_columns
         for table in side_table(model.kind, frame["user"][frame["day"] < CUT]):
-            data, _ = side_tables.matched(data, side_tables.from_frame(table, columns), columns)
+            data, _ = side_tables.attach_to_corpus(data, side_tables.from_frame(table, columns), columns)
         with pytest.warns(ConvergenceWarning):
-            return training.restored(training.fit(model, data, callback, checkpoint))
+            return training.restore_estimator(training.fit(model, data, callback, checkpoint))
 
     def crash(iteration, _):
         if iteration == 11:
@@ -313,7 +315,7 @@ def test_a_fit_resumes_exactly(make, frame, tmp_path):
 @pytest.mark.parametrize("days_at_once", [1, 4])
 def test_a_new_page_needs_different_users(days_at_once):
     past = pd.DataFrame({"day": "2025-01-01", "user": list("aabb"), "page": list("xyxy"), "count": 1})
-    model = LDA(2).fit(corpus_of(local_corpus(checked_pandas(past), Pruning(min_users=2))))
+    model = LDA(2).fit(corpus_of(local_corpus(validate_pandas(past), Pruning(min_users=2))))
     later = pd.DataFrame(
         [(day, "a", "mine", 5) for day in range(2, 6)] + [(2, "a", "shared", 1), (5, "b", "shared", 1)],
         columns=past.columns,

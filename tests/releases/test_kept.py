@@ -71,7 +71,7 @@ def test_the_workspace_gives_its_tables_and_goes_on(kept, tmp_path):
     assert "A name" in (workspace / "report.html").read_text()
     assert not [path for path in workspace.rglob("*") if path.stat().st_mode & 0o007]
     snapshot = Snapshot(open_folder(workspace))
-    assert min(erased.marks(snapshot).values()) > dt.date(2026, 1, 1)  # when they were forgotten
+    assert min(erased.forgotten_hashes(snapshot).values()) > dt.date(2026, 1, 1)  # when they were forgotten
     assert {source.rules for source in snapshot.sources()} == {snapshot.sources()[0].rules}
 
 
@@ -88,8 +88,8 @@ def tables_of(fitted):
 def update_as_format_2(workspace):
     """Leaves the last update as format 2 stored one: converted, but sharing its fit's mixes and states."""
     snapshot = Snapshot(open_folder(workspace))
-    stored = snapshot.current()
-    fitted = saved.detached(migration.read(snapshot.folder / stored.folder))
+    stored = snapshot.current_model()
+    fitted = saved.load_into_memory(migration.read(snapshot.folder / stored.folder))
     states = [f"{snapshot.manifest.models[stored.fit].folder}/00000001/states", "tables/states/write=layer"]
     fitted.table("states").write(snapshot.folder / states[1])
     snapshot.folder.delete(stored.folder)
@@ -118,7 +118,9 @@ def test_the_first_write_stores_models_of_format_1_anew(tmp_path, updated_by_for
     }
     if updated_by_format_2:
         update_as_format_2(workspace)
-        assert tables_of(migration.read(folder / old.current().folder)) == expected[old.current().id]
+        assert (
+            tables_of(migration.read(folder / old.current_model().folder)) == expected[old.current_model().id]
+        )
 
     with transaction(folder) as write:
         pass
@@ -133,7 +135,7 @@ def test_the_first_write_stores_models_of_format_1_anew(tmp_path, updated_by_for
 
 def test_files_that_a_run_points_to_outlast_the_conversion_but_not_forget(tmp_path):
     workspace = extract(1, tmp_path) / "workspace"
-    stored = Snapshot(open_folder(workspace)).current()
+    stored = Snapshot(open_folder(workspace)).current_model()
     edit_json(
         max(workspace.glob("manifest/*.json")),
         lambda manifest: manifest["models"][stored.id].update(pinned=True),

@@ -28,7 +28,7 @@ ODD_SETTINGS = {
 
 @pytest.mark.parametrize("partitions", [1, 2, 7, 40])
 def test_rows_land_in_the_partition_of_their_number(spark, partitions):
-    rows = frames.placed(spark.range(partitions), partitions, F.col("id").cast("int"))
+    rows = frames.partition_by_index(spark.range(partitions), partitions, F.col("id").cast("int"))
     assert [tuple(row) for row in rows.select("id", F.spark_partition_id()).collect()] == [
         (number, number) for number in range(partitions)
     ]

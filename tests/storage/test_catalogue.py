@@ -12,13 +12,13 @@ from tests.helpers import KINDS, done, fit_any, holding, refused, rows
 from topiclib import LDA, Corpus, load
 from topiclib.core import catalogue
 from topiclib.core.catalogue import DATE, INT64, TEXT, Access, Home, TableSpec
-from topiclib.core.kinds import HOMES
+from topiclib.core.kinds import ESTIMATORS
 from topiclib.engines import Table
 from topiclib.files.opening import open_folder
 from topiclib.fitted import saved
 from topiclib.ingest import columns
 from topiclib.models.lda import LdaFactors
-from topiclib.storage.forgetting import relabelled
+from topiclib.storage.forgetting import rebuild_labels
 
 FIT = ["model.kind=lda", "model.topics=2", "mlflow.register_model=false"]
 VIEWS = pd.DataFrame(
@@ -50,7 +50,7 @@ GREETINGS = TableSpec(
 
 
 def totals(judged):
-    return columns.summed(judged.counts.select(TOTALS.schema.names), "count", by=columns.ranks)
+    return columns.sum_duplicates(judged.counts.select(TOTALS.schema.names), "count", by=columns.ranks)
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class GreetingModel(LDA):
 def declared(monkeypatch):
     for spec in (TOTALS, GREETINGS):
         monkeypatch.setitem(catalogue.TABLES, spec.name, spec)
-    monkeypatch.setitem(HOMES, "lda", f"{__name__}:GreetingModel")
+    monkeypatch.setitem(ESTIMATORS, "lda", f"{__name__}:GreetingModel")
 
 
 def published(workspace, table, column):
@@ -129,4 +129,4 @@ def test_every_kind_stores_the_declared_columns_and_grain(kind, tmp_path):
         if grain := [column for column in spec.grain if column in table.column_names]:
             assert len(table.group_by(grain).aggregate([])) == len(table), name
     # `forget` and `remove` make the labels anew of what is stored.
-    assert relabelled(fitted).equals(fitted.table("labels").arrow())
+    assert rebuild_labels(fitted).equals(fitted.table("labels").arrow())

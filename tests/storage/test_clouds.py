@@ -104,7 +104,7 @@ def test_on_azure_a_table_is_published_removed_and_published_again(azure):
     azure.directories |= {"tables", "tables/users", "tables/users/_delta_log"}
     for _ in range(2):
         assert delta.write(folder, content)
-        assert delta.opened(folder) is not None
+        assert delta.open_table(folder) is not None
         delta.remove(folder)
         assert (azure.files, azure.directories) == ({}, {"tables"})
 

@@ -214,7 +214,7 @@ def test_a_table_of_the_last_release_is_known_after_its_log_is_cleaned_up(worksp
     users = pa.table(DeltaTable(place / "users").scan())
     shutil.rmtree(place / "users")
     write_deltalake(place / "users", users, configuration={"delta.dataSkippingNumIndexedCols": "0"})
-    assert delta.if_published(LocalFolder(place / "users")) is None
+    assert delta.open_if_published(LocalFolder(place / "users")) is None
     table = DeltaTable(place / "users")
     table.alter.set_table_properties({"delta.logRetentionDuration": "interval 1 days"})
     table.create_checkpoint()
@@ -376,4 +376,4 @@ def test_retention_reaches_runs_that_are_logged_or_get_a_report_late(workspace):
 def test_a_short_page_is_not_seen_in_numbers_or_in_longer_names():
     traces = Traces.of(b"", pages=["1", "/index"])
     others = "  1.5%  /index.html\n  0.1%  /index%20old"
-    assert traces.without_lines(f"{others}\n  2.5%  1\nsuch as /index.") == f"{others}\n(erased)\n(erased)"
+    assert traces.redact_lines(f"{others}\n  2.5%  1\nsuch as /index.") == f"{others}\n(erased)\n(erased)"

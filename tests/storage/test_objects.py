@@ -191,7 +191,7 @@ main(sys.argv[1:])
     (dead,) = (folder / "tmp").children()
     assert any(dead in name for name in (folder / "tables").list())
 
-    monkeypatch.setattr(lease, "PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(lease, "EXPIRY_SECONDS", 1)
     done("ingest", logs[3], "-w", workspace, settings=SETTINGS)
     assert len({day for day, _, _ in counts(workspace)}) == 4
     assert not any(dead in name or name.startswith(".") for name in folder.list())

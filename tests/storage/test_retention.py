@@ -3,7 +3,7 @@ import datetime as dt
 import pytest
 
 from tests.helpers import counts, done, line
-from topiclib.storage.retention import first_kept
+from topiclib.storage.retention import first_day_to_keep
 
 START = dt.date(2016, 3, 1)
 REAL = {START + dt.timedelta(day): 200 for day in range(17)}
@@ -27,17 +27,17 @@ def strays(first, days, rows=1):
     ],
 )
 def test_a_wrong_date_pushes_no_real_day_out(wrong):
-    assert first_kept(REAL | wrong, 3) == dt.date(2016, 3, 15)
+    assert first_day_to_keep(REAL | wrong, 3) == dt.date(2016, 3, 15)
 
 
 def test_a_machine_whose_clock_is_behind_all_the_data_drops_nothing():
-    assert first_kept(strays("2136-03-01", 30, rows=500), 3) == dt.date.min
+    assert first_day_to_keep(strays("2136-03-01", 30, rows=500), 3) == dt.date.min
 
 
 @pytest.mark.parametrize(("first", "rows"), [("2016-03-18", 5), ("2016-09-01", 200), ("2016-09-01", 10)])
 def test_real_days_count_after_a_gap_or_a_fall_in_traffic(first, rows):
     later = strays(first, 60, rows)
-    assert first_kept(REAL | later, 3) == sorted(later)[-3]
+    assert first_day_to_keep(REAL | later, 3) == sorted(later)[-3]
 
 
 def test_a_large_drop_is_told_and_can_be_undone(spark, tmp_path):

@@ -316,8 +316,8 @@ def test_keys_that_expire_are_renewed_wherever_the_profile_is(link, profiles, mo
 
 def test_a_profile_without_keys_leaves_each_node_its_role(link, profiles):
     (profiles / "credentials").write_text("")
-    assert "aws_access_key_id" not in open_folder(link.uri).config
-    assert open_folder(link.uri).config["aws_region"] == "eu-west-1"
+    assert "aws_access_key_id" not in open_folder(link.uri).storage_options
+    assert open_folder(link.uri).storage_options["aws_region"] == "eu-west-1"
 
 
 @pytest.mark.parametrize(

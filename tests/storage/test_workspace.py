@@ -51,8 +51,8 @@ def test_a_write_is_seen_only_once_committed(tmp_path):
     first = committed(folder)
     with transaction(folder) as write:
         add_model(write)
-        assert Snapshot(folder).current().id == first
-    assert Snapshot(folder).current().id == write.id
+        assert Snapshot(folder).current_model().id == first
+    assert Snapshot(folder).current_model().id == write.id
 
 
 def test_an_interrupted_write_leaves_nothing(tmp_path):
@@ -98,7 +98,7 @@ with transaction(folder) as write:
 """
     calls = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True).stdout
     before, _, after = calls.partition("manifest/00000003.json")
-    model = tmp_path / Snapshot(open_folder(tmp_path)).current().folder
+    model = tmp_path / Snapshot(open_folder(tmp_path)).current_model().folder
     for path in (model.parent, model, *model.iterdir()):
         assert f"sync {path.stat().st_ino}\n" in before, path
     synced, deleted, _ = after.partition(f"shutil.rmtree {tmp_path}/models/")
@@ -114,16 +114,16 @@ def test_a_second_writer_is_refused(tmp_path):
 
 @pytest.fixture
 def short_lease(monkeypatch):
-    monkeypatch.setattr(lease, "BEAT_SECONDS", 0.02)
-    monkeypatch.setattr(lease, "PATIENCE_SECONDS", 5)
+    monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", 0.02)
+    monkeypatch.setattr(lease, "EXPIRY_SECONDS", 5)
 
 
 @pytest.mark.usefixtures("short_lease")
 def test_a_lease_refuses_a_second_writer_and_ends(tmp_path):
     folder = open_folder(tmp_path)
-    with lease.held(folder) as check:
+    with lease.acquire(folder) as check:
         time.sleep(0.1)
-        with pytest.raises(TopiclibError, match="another command is writing"), lease.held(folder):
+        with pytest.raises(TopiclibError, match="another command is writing"), lease.acquire(folder):
             pass
         check()
     assert folder.list() == []
@@ -132,12 +132,12 @@ def test_a_lease_refuses_a_second_writer_and_ends(tmp_path):
 @pytest.mark.usefixtures("short_lease")
 def test_a_silent_holder_loses_its_lease_and_cannot_commit(tmp_path, monkeypatch):
     folder = open_folder(tmp_path)
-    monkeypatch.setattr(lease, "BEAT_SECONDS", 1000)
-    with lease.held(folder) as stalled:
+    monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", 1000)
+    with lease.acquire(folder) as stalled:
         time.sleep(0.1)
-        monkeypatch.setattr(lease, "BEAT_SECONDS", 0.02)
-        monkeypatch.setattr(lease, "PATIENCE_SECONDS", 0.1)
-        with lease.held(folder) as check:
+        monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", 0.02)
+        monkeypatch.setattr(lease, "EXPIRY_SECONDS", 0.1)
+        with lease.acquire(folder) as check:
             for _ in range(3):
                 with pytest.raises(TopiclibError, match="another has taken over"):
                     stalled()

@@ -19,7 +19,7 @@ from typing import Annotated
 
 import typer
 
-from topiclib.cli import asking
+from topiclib.cli import answers
 from topiclib.cli.maintenance import forget, label, log, remove
 from topiclib.cli.modelling import compare, evaluate, fit, ingest, run, simulate, update
 from topiclib.cli.outputs import export, publish, report, show, status
@@ -37,7 +37,7 @@ app = typer.Typer(
 _COMMANDS: list[Callable[..., None]] = [
     *(run, ingest, fit, update, evaluate, compare),
     *(report, show, export, publish, status),
-    *asking.COMMANDS,
+    *answers.COMMANDS,
     *(label, remove, forget, log, simulate),
 ]
 for _command in _COMMANDS:

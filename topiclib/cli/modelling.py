@@ -17,7 +17,7 @@ from topiclib.cli.options import (
 )
 from topiclib.cli.running import open_workspace, say
 from topiclib.core.errors import InputError
-from topiclib.core.kinds import HOMES
+from topiclib.core.kinds import ESTIMATORS
 
 
 def run(
@@ -104,7 +104,7 @@ def compare(
         list[str] | None,
         typer.Argument(
             metavar="[KIND...]",
-            help=f"Any of {', '.join(HOMES)}. By default, all that have the tables they need.",
+            help=f"Any of {', '.join(ESTIMATORS)}. By default, all that have the tables they need.",
         ),
     ] = None,
     workspace: Workspace = DEFAULT_WORKSPACE,
@@ -113,8 +113,8 @@ def compare(
 ) -> None:
     """Evaluate several kinds of model on the same views."""
     names = " ".join(kinds or ()).replace(",", " ").lower().split()
-    if unknown := [name for name in names if name not in HOMES]:
-        raise InputError(f"there is no kind {unknown[0]!r}; the kinds are {', '.join(HOMES)}")
+    if unknown := [name for name in names if name not in ESTIMATORS]:
+        raise InputError(f"there is no kind {unknown[0]!r}; the kinds are {', '.join(ESTIMATORS)}")
     settings = load_settings(config, overrides)
     from topiclib.pipeline import model_commands
 

@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from topiclib.core.formatting import counted
+from topiclib.core.formatting import pluralize
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -42,4 +42,4 @@ def write_rows(batches: Iterator[pa.RecordBatch], output: Path | None) -> None:
     first = [next(batches)]  # any start-up reports its own progress
     with Stages().stage("write", f"Writing {output}"):
         rows = to_path(chain(first, batches), output)
-    print(f"Wrote {counted(rows, 'row')} to {output}.")
+    print(f"Wrote {pluralize(rows, 'row')} to {output}.")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 MAX_LISTED = 10
 
 
-def counted(number: int, noun: str) -> str:
+def pluralize(number: int, noun: str) -> str:
     """A number with its noun, as in "1 page" or "1,200 pages" in a message."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -15,11 +15,11 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
-def shortened(text: str, max_length: int) -> str:
+def shorten(text: str, max_length: int) -> str:
     return text if len(text) <= max_length else f"{text[:max_length].rstrip(' ·')}…"
 
 
-def some(texts: Sequence[str]) -> str:
+def list_first_few(texts: Sequence[str]) -> str:
     """Lists the first few texts, and says how many more there are."""
     more = f", and {len(texts) - MAX_LISTED:,} more" if len(texts) > MAX_LISTED else ""
     return ", ".join(texts[:MAX_LISTED]) + more

@@ -6,7 +6,7 @@ from typing import Any
 from topiclib.core.errors import InputError
 
 # Each kind's estimator as "module:class". It is imported on first use, so that commands start quickly.
-HOMES = {
+ESTIMATORS = {
     "drift": "topiclib.models.drift.estimator:DriftModel",
     "hypergraph": "topiclib.models.hypergraph.estimator:HypergraphModel",
     "dtm": "topiclib.models.dtm.estimator:DynamicTopicModel",
@@ -23,9 +23,9 @@ HOMES = {
 
 def estimator_class(kind: str) -> Any:
     """The kind's subclass of `TopicModel`. The layers below `models` know it only through this registry."""
-    if kind not in HOMES:
+    if kind not in ESTIMATORS:
         raise InputError(f"this is a {kind!r} model: upgrade topiclib to open it")
-    return resolve_name(HOMES[kind])
+    return resolve_name(ESTIMATORS[kind])
 
 
 def has_probabilities(kind: str) -> bool:

@@ -15,7 +15,7 @@ class Nouns(NamedTuple):
     def is_text(self) -> bool:
         return self.page == "word"
 
-    def among(self, users: int, documents: int) -> "Nouns":
+    def for_corpus(self, users: int, documents: int) -> "Nouns":
         """The nouns for a corpus of this size. In text, users with one document each are called documents."""
         return TEXT if self.is_text and users >= MIN_USERS_PER_DOCUMENT * documents else self
 

@@ -48,7 +48,7 @@ def without_password(text: str) -> str:
     return _SECRET_PARAMETER.sub(r"\1***", _URI_PASSWORD.sub(r"\1@", text))
 
 
-def redacted(text: str) -> str:
+def redact(text: str) -> str:
     """Masks what is recognisably personal or secret, and leaves the rest readable."""
     text = _CLIENT_AND_NAME.sub("*** - ***", without_emails(without_password(text)))
     text = _IPV4.sub(lambda match: match[0] if match[0].startswith("127.") else "***", text)
@@ -56,7 +56,7 @@ def redacted(text: str) -> str:
     return _SECRETS.sub("***", text)
 
 
-def shape(line: str) -> str:
+def mask_line(line: str) -> str:
     """Masks a broken line, where a secret could be anywhere: letters become x, and digits 0."""
 
     def mask(word: re.Match[str]) -> str:

@@ -26,7 +26,7 @@ ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 _MAIN_MODULE_LOCK = threading.Lock()
 
 
-def cores() -> int:
+def available_cores() -> int:
     """How many cores this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

@@ -57,7 +57,7 @@ class Documents(NamedTuple):
         """The entry index of each (document, page) pair, or the number of entries if it has none."""
         return _find_entries(self.starts, self.pages, rows, pages)
 
-    def at(self, rows: np.ndarray, pages: np.ndarray) -> np.ndarray:
+    def counts_at(self, rows: np.ndarray, pages: np.ndarray) -> np.ndarray:
         """The count of each pair of a document and a page."""
         return np.append(self.counts, np.float32(0))[self.entry_indices(rows, pages)]
 
@@ -70,7 +70,7 @@ class Documents(NamedTuple):
         inner = np.searchsorted(self.starts, np.arange(1, parts) * len(self.pages) / parts)
         return [self.between(*pair) for pair in pairwise(np.unique([0, *inner, len(self.starts) - 1]))]
 
-    def narrowed(self) -> tuple[np.ndarray, Documents]:
+    def compact_pages(self) -> tuple[np.ndarray, Documents]:
         """Remaps page ids to 0..n-1. Returns the n original ids, and the remapped documents."""
         present = np.bincount(self.pages) > 0
         new_ids = np.cumsum(present, dtype=np.int32) - np.int32(1)
@@ -169,16 +169,16 @@ class Block:
             state=None if self.state is None else self.state[chosen],
         )
 
-    def pooled(self) -> Block:
+    def pool_days(self) -> Block:
         """One document for each user: all their views, dated by their last day."""
         documents = regroup(self.documents, self.document_users, len(self.users))
         return Block(self.users, np.arange(len(self.users) + 1), self.last_days, documents)
 
-    def narrowed(self) -> tuple[np.ndarray, Block]:
-        pages, documents = self.documents.narrowed()
+    def compact_pages(self) -> tuple[np.ndarray, Block]:
+        pages, documents = self.documents.compact_pages()
         return pages, replace(self, documents=documents)
 
-    def renumbered(self, page_ids: np.ndarray) -> Block:
+    def renumber_pages(self, page_ids: np.ndarray) -> Block:
         """The block in another vocabulary. `page_ids` gives each page's new id, or PRUNED."""
         rows = self.documents.rows
         _, pages, counts = self.documents

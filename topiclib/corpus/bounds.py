@@ -21,7 +21,7 @@ from topiclib.engines import Blocks
 HEAVY_SHARE = 0.005  # the share of users who are heavy. At least two are, so nobody sets their own bound
 MARGIN = 2.0  # the ratio of a bound to a heavy user's views
 OUTLIER_FACTOR = 10.0  # a user who exceeds any bound by this factor is left out of a fit altogether
-LEAST_VIEWS = 10.0  # no bound is lower, however little the other users read
+MIN_BOUND = 10.0  # no bound is lower, however little the other users read
 
 # Where nearly all visitors come once, the few regulars are far heavier than them, and are still people.
 # So the bounds over all days are at least this many views for each of the site's user-days.
@@ -110,7 +110,7 @@ class UserHistogram(NamedTuple):
     def bounds(self) -> Bounds:
         n_users = self.users[0].sum()
         heavy = self._views_at_rank(min(max(2, HEAVY_SHARE * n_users), n_users))
-        bounds = Bounds(*np.maximum(MARGIN * heavy, LEAST_VIEWS).tolist())
+        bounds = Bounds(*np.maximum(MARGIN * heavy, MIN_BOUND).tolist())
         return bounds._replace(
             page=max(bounds.page, PAGE_PER_DOCUMENT * self.documents),
             total=max(bounds.total, TOTAL_PER_DOCUMENT * self.documents),

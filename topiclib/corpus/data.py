@@ -43,7 +43,7 @@ class Pruning:
     max_pages: int | None = None
     max_share: float = 1.0  # of the users
     exclude: Sequence[str] = ()
-    given: Vocabulary | None = None  # another corpus's vocabulary, to use in place of pruning
+    fixed_vocabulary: Vocabulary | None = None  # another corpus's vocabulary, to use in place of pruning
 
     def check_size(self, pages: int) -> None:
         """Raises an `InputError` if pruning leaves too many pages, or none."""
@@ -96,7 +96,7 @@ class Size(NamedTuple):
             views=int(block.documents.counts.sum(dtype=np.float64)),
         )
 
-    def fraction(self, documents: int, non_zeros: int, least: int) -> float:
+    def sampling_rate(self, documents: int, non_zeros: int, least: int) -> float:
         """The sampling rate for at most `documents` and `non_zeros`, but at least `least` documents."""
         non_empty = self.documents - self.empty_documents
         return max(min(documents, non_empty * non_zeros / self.non_zeros), least) / non_empty
@@ -147,7 +147,7 @@ class CorpusData:
         rows = self.blocks().table(Block.to_rows, row_schema(self.user_type))
         return Blocks.by_user(rows, side_rows, _block_and_rows, self.partitions)
 
-    def mapped(self, change: Callable[[Block], Block | None]) -> CorpusData:
+    def map_blocks(self, change: Callable[[Block], Block | None]) -> CorpusData:
         """Applies a function lazily to each block, and drops those for which it gives None.
 
         `rows` is not changed.
@@ -155,17 +155,21 @@ class CorpusData:
         return replace(self, build=lambda window: self.blocks(window).map(change))
 
     def with_page_values(self, rows: pa.Table) -> CorpusData:
-        """The corpus whose `pages` have the values in some rows, as `page_table.updated` takes them."""
-        return replace(self, vocabulary=self.vocabulary._replace(pages=page_table.updated(self.pages, rows)))
+        """The corpus whose `pages` have the values in some rows, as `page_table.update_values` takes them."""
+        return replace(
+            self, vocabulary=self.vocabulary._replace(pages=page_table.update_values(self.pages, rows))
+        )
 
     def draws(self, seed: int) -> Draws:
         return Draws(seed, self._has_duplicates)
 
-    def on_users(self, seed: int, fractions: tuple[float, float], task: Callable[[list[Block]], R]) -> R:
+    def run_on_user_sample(
+        self, seed: int, fractions: tuple[float, float], task: Callable[[list[Block]], R]
+    ) -> R:
         """Runs one task on a sample, with these sampling rates for one-day users and for returning users."""
         return self.blocks().gather(partial(pick_users, draws=self.draws(seed), fractions=fractions), task)
 
-    def on_documents(self, seed: int, fraction: float, task: Callable[[list[Sample]], R]) -> R:
+    def run_on_document_sample(self, seed: int, fraction: float, task: Callable[[list[Sample]], R]) -> R:
         """Runs one task on a sample of the documents."""
         return self.blocks().gather(partial(Sample.pick, draws=self.draws(seed), fraction=fraction), task)
 
@@ -195,45 +199,49 @@ class CorpusData:
         return self.blocks().sum(partial(PageTotals.of, n_pages=self.n_pages))
 
     @cached_property
-    def survey(self) -> UserHistogram:
+    def user_histogram(self) -> UserHistogram:
         """The distribution of users' views, from which the bounds come."""
         return self.blocks().sum(UserHistogram.of)
 
     @cached_property
-    def readers(self) -> CorpusData:
+    def without_outliers(self) -> CorpusData:
         """The corpus without outliers: users so far past the bounds that they are taken for robots."""
-        return self.mapped(self.survey.bounds.drop_outliers) if self.survey.has_outliers else self
+        return (
+            self.map_blocks(self.user_histogram.bounds.drop_outliers)
+            if self.user_histogram.has_outliers
+            else self
+        )
 
     @cached_property
     def bounded(self) -> CorpusData:
         """The corpus with each user's views thinned to the bounds. Shared parameters are learned from it."""
-        readers = self.readers
+        readers = self.without_outliers
 
         def build(window: Window | None) -> Blocks[Block]:
             blocks = readers.blocks(window)
-            histogram = blocks.sum(UserHistogram.of) if window else readers.survey
+            histogram = blocks.sum(UserHistogram.of) if window else readers.user_histogram
             return histogram.thin_blocks(blocks)
 
         return replace(self, build=build)
 
     @cached_property
-    def with_readers_pages(self) -> CorpusData:
+    def without_outlier_pages(self) -> CorpusData:
         """The corpus with the vocabulary that it would have without outliers, so that they change no fit."""
-        if self.readers is self:
+        if self.without_outliers is self:
             return self
-        views = self.readers.page_totals.views
+        views = self.without_outliers.page_totals.views
         by_name = np.array(pc.sort_indices(self.page_names))
         old_ids = by_name[np.argsort(-views[by_name], kind="stable")][: np.count_nonzero(views)]
         page_ids = np.full(self.n_pages, PRUNED)
         page_ids[old_ids] = np.arange(len(old_ids))
-        renumber = partial(Block.renumbered, page_ids=page_ids)
+        renumber = partial(Block.renumber_pages, page_ids=page_ids)
         all_views = self.vocabulary.views
         vocabulary = self.vocabulary._replace(pages=self.pages.take(old_ids), views=all_views[old_ids])
 
-        corpus = replace(self.mapped(renumber), vocabulary=vocabulary)
+        corpus = replace(self.map_blocks(renumber), vocabulary=vocabulary)
         corpus.pruned_views += int(all_views[page_ids == PRUNED].sum())
-        corpus.readers = replace(self.readers.mapped(renumber), vocabulary=vocabulary)
-        corpus.with_readers_pages = corpus
+        corpus.without_outliers = replace(self.without_outliers.map_blocks(renumber), vocabulary=vocabulary)
+        corpus.without_outlier_pages = corpus
         return corpus
 
     @cached_property

@@ -26,7 +26,7 @@ def window_starts(days: np.ndarray, window: Window | None) -> np.ndarray:
     """The first day of each day's window, in days since 1970."""
     if window is None:
         return np.zeros_like(days)
-    span = Span.of(window)
+    span = Span.from_window(window)
     if span.in_months:
         months = days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
         first_months = months - (months + span.offset) % span.length

@@ -15,7 +15,7 @@ import pyarrow as pa
 from topiclib.core.catalogue import PAGE_COLUMNS, PageColumn
 from topiclib.core.errors import InputError
 from topiclib.corpus.data import find_columns, plain_name
-from topiclib.corpus.local import checked_ids
+from topiclib.corpus.local import parse_ids
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -45,7 +45,7 @@ def _read_column(frame: Any, column: PageColumn) -> pa.Table:
             values = rows["value"].cast(column.type)
     except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError):
         raise InputError(f"column '{column.name}' must hold values of the type {column.type}") from None
-    return pa.table({"page": checked_ids(pages), column.name: values})
+    return pa.table({"page": parse_ids(pages), column.name: values})
 
 
 def _choose_in_pandas(rows: pd.DataFrame, value_type: pa.DataType) -> pd.DataFrame:

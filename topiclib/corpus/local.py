@@ -32,7 +32,7 @@ from topiclib.engines.local import threads_for
 
 
 def local_corpus(counts: pa.Table, pruning: Pruning = KEEP_ALL, partitions: int | None = None) -> CorpusData:
-    vocabulary = pruning.given or _vocabulary(counts, pruning)
+    vocabulary = pruning.fixed_vocabulary or _vocabulary(counts, pruning)
     page = pc.index_in(counts["page"], page_table.names(vocabulary.pages)).fill_null(PRUNED)
     rows = counts.select(["day", "user", "count"]).append_column("page", page)
     partitions = partitions or block_count(len(counts), threads_for(len(counts)))
@@ -98,7 +98,7 @@ def _vocabulary(counts: pa.Table, pruning: Pruning) -> Vocabulary:
     return Vocabulary(page_table.from_names(pages["page"]), pages["count_sum"].to_numpy(), too_common)
 
 
-def checked_pandas(frame: pd.DataFrame) -> pa.Table:
+def validate_pandas(frame: pd.DataFrame) -> pa.Table:
     """A user's frame as day (date), user and page (whole numbers or text) and count (above 0)."""
     names = find_columns(frame.columns)
     frame = frame[list(names.values())].set_axis(list(names), axis="columns")
@@ -113,15 +113,15 @@ def checked_pandas(frame: pd.DataFrame) -> pa.Table:
     if not count.any():
         raise InputError(NO_VIEWS)
     columns = {
-        "day": checked_days(frame["day"]),
-        "user": checked_ids(frame["user"]),
-        "page": checked_ids(frame["page"]),
+        "day": parse_days(frame["day"]),
+        "user": parse_ids(frame["user"]),
+        "page": parse_ids(frame["page"]),
     }
     table = pa.table({**columns, "count": count.astype(np.int64)})
     return table if count.all() else table.filter(count > 0)
 
 
-def checked_keys(frame: Any) -> pa.Table:
+def validate_keys(frame: Any) -> pa.Table:
     """The day, user and page of each row of a pandas or Spark frame, in order. A missing user is ""."""
     if not hasattr(frame, "columns"):
         raise InputError(f"expected a frame with the columns day, user and page, not {type(frame).__name__}")
@@ -132,16 +132,16 @@ def checked_keys(frame: Any) -> pa.Table:
         frame = (
             frame.select(*(column.alias(header) for header, column in columns.items())).toArrow().to_pandas()
         )
-    keys = {"day": checked_days(frame[names["day"]]) if len(frame) else pa.array([], pa.date32())}
+    keys = {"day": parse_days(frame[names["day"]]) if len(frame) else pa.array([], pa.date32())}
     for name in ("user", "page"):
         values = frame[names[name]]
-        present = checked_ids(values.dropna()).cast(pa.string())
+        present = parse_ids(values.dropna()).cast(pa.string())
         indices = pa.array(np.cumsum(values.notna().to_numpy()) - 1, mask=values.isna().to_numpy())
         keys[name] = present.take(indices).fill_null("")
     return pa.table(keys)
 
 
-def checked_days(values: pd.Series) -> pa.Array:
+def parse_days(values: pd.Series) -> pa.Array:
     """Each value's date as it is written, in its own zone."""
     codes, distinct = pd.factorize(values)
     text = pd.Series(distinct.astype(str)).str.strip().str.extract(r"^(\d{4}-\d\d-\d\d)(?:[T ]|$)")[0]
@@ -152,7 +152,7 @@ def checked_days(values: pd.Series) -> pa.Array:
     return pa.array(day_numbers[codes], pa.date32())
 
 
-def checked_ids(values: pd.Series) -> pa.Array:
+def parse_ids(values: pd.Series) -> pa.Array:
     """Whole numbers stay numbers, also where a missing value has made floats of them. The rest is text."""
     values = values.astype(values.cat.categories.dtype) if values.dtype == "category" else values
     holds_whole_floats = is_float_dtype(values) and ((values % 1 == 0) & (values.abs() <= MAX_COUNT)).all()

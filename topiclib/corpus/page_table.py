@@ -14,10 +14,10 @@ from topiclib.corpus.lookup import positions
 
 def from_names(names: pa.Array | pa.ChunkedArray) -> pa.Table:
     """The table of these pages, with nothing else known of them."""
-    return conformed(pa.table({"page": names}), list(PAGE_COLUMNS))
+    return select_columns(pa.table({"page": names}), list(PAGE_COLUMNS))
 
 
-def conformed(rows: pa.Table, columns: Sequence[str]) -> pa.Table:
+def select_columns(rows: pa.Table, columns: Sequence[str]) -> pa.Table:
     """Selects `page` and the named columns. A column that the rows lack is filled with nulls."""
     pages = rows.select(["page"])
     for name in columns:
@@ -30,12 +30,12 @@ def names(pages: pa.Table) -> pa.Array:
     return pages["page"].combine_chunks()
 
 
-def appended(pages: pa.Table, names: pa.Array) -> pa.Table:
+def append_pages(pages: pa.Table, names: pa.Array) -> pa.Table:
     """The table with rows for new pages at its end."""
     return pa.concat_tables([pages, from_names(names).cast(pages.schema)])
 
 
-def updated(pages: pa.Table, rows: pa.Table) -> pa.Table:
+def update_values(pages: pa.Table, rows: pa.Table) -> pa.Table:
     """The same pages, with the values that `rows` has for them in place of their own.
 
     Args:
@@ -55,7 +55,7 @@ def updated(pages: pa.Table, rows: pa.Table) -> pa.Table:
     return pages
 
 
-def cleared(batch: pa.RecordBatch, is_cleared: np.ndarray) -> pa.RecordBatch:
+def clear_values(batch: pa.RecordBatch, is_cleared: np.ndarray) -> pa.RecordBatch:
     """Rows of any table, with nulls in the columns of pages wherever the mask is true."""
     indices = pa.array(np.arange(len(batch)), mask=is_cleared)
     columns = [

@@ -9,7 +9,7 @@ import pandas as pd
 from topiclib.core.errors import InputError
 from topiclib.corpus import frame_pages
 from topiclib.corpus.data import CorpusData
-from topiclib.corpus.local import checked_pandas, local_corpus
+from topiclib.corpus.local import local_corpus, validate_pandas
 
 
 class Corpus:
@@ -35,11 +35,11 @@ class Corpus:
         if partitions is not None and partitions < 1:
             raise InputError(f"partitions must be 1 or more, not {partitions}")
         if isinstance(frame, pd.DataFrame):
-            data = local_corpus(checked_pandas(frame), partitions=partitions)
+            data = local_corpus(validate_pandas(frame), partitions=partitions)
         elif type(frame).__module__.startswith("pyspark.sql.") and type(frame).__name__ == "DataFrame":
-            from topiclib.corpus.spark import checked_spark, spark_corpus
+            from topiclib.corpus.spark import spark_corpus, validate_spark
 
-            data = spark_corpus(checked_spark(frame), partitions=partitions)
+            data = spark_corpus(validate_spark(frame), partitions=partitions)
         else:
             raise InputError(
                 f"expected a pandas or Spark frame, not {type(frame).__module__}.{type(frame).__name__}"

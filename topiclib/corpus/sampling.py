@@ -102,7 +102,7 @@ def pick_users(block: Block, draws: Draws, fractions: tuple[float, float]) -> Bl
     return block.take_users(np.flatnonzero(chosen))
 
 
-def in_one_order(picks: list[Block]) -> Block:
+def merge_samples(picks: list[Block]) -> Block:
     """Concatenates the blocks' samples, in an order of users that does not depend on the partitioning."""
     sample = Block.concatenate(picks)
     return sample.take_users(np.argsort(_range_sums(document_hashes(sample), sample.user_starts)))

@@ -13,17 +13,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from topiclib.core.errors import InputError
-from topiclib.core.formatting import counted
+from topiclib.core.formatting import pluralize
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.data import CorpusData, SideTable, find_columns, plain_name
-from topiclib.corpus.local import checked_ids
+from topiclib.corpus.local import parse_ids
 from topiclib.engines import Blocks, Table
 
-EXAMINED = 500  # names that are examined for the likely cause of a mismatch
+MAX_EXAMPLES = 500  # names that are examined for the likely cause of a mismatch
 MAX_VALUES = 100_000
 MAX_LEADING_ZEROS = 6  # that a spreadsheet may have taken from the front of an id
 
-OTHER_NAMES = {"day": ["date", "outcome_day", "outcome_date"], "source": ["from"], "target": ["to"]}
+COLUMN_ALIASES = {"day": ["date", "outcome_day", "outcome_date"], "source": ["from"], "target": ["to"]}
 
 _USERS = pa.schema({"user": pa.string()})
 
@@ -45,7 +45,7 @@ class SideColumns(NamedTuple):
         return pa.schema(dict.fromkeys(self.required + self.optional, pa.string()))
 
 
-class GivenRows(NamedTuple):
+class SideRows(NamedTuple):
     """A side table as the user gave it. All columns are text, and an empty cell is null."""
 
     rows: Table
@@ -54,7 +54,7 @@ class GivenRows(NamedTuple):
     given_as: Callable[[str], str] = str  # the inverse, for messages
 
 
-def from_frame(frame: Any, columns: SideColumns, own_names: dict[str, str] | None = None) -> GivenRows:
+def from_frame(frame: Any, columns: SideColumns, own_names: dict[str, str] | None = None) -> SideRows:
     """Reads a pandas or Spark frame. `own_names` has the frame's names for any columns that differ."""
     if not hasattr(frame, "columns"):
         listed = " and ".join(columns.required)
@@ -73,8 +73,8 @@ def from_frame(frame: Any, columns: SideColumns, own_names: dict[str, str] | Non
         from topiclib.corpus.spark import as_text_table
 
         rows = as_text_table(frame, {name: names.get(name) for name in columns.schema.names})
-    first = rows.select(columns.users).largest(columns.users[0], EXAMINED)
-    return GivenRows(rows, [name for column in first.columns for name in column.drop_null().to_pylist()])
+    first = rows.select(columns.users).largest(columns.users[0], MAX_EXAMPLES)
+    return SideRows(rows, [name for column in first.columns for name in column.drop_null().to_pylist()])
 
 
 def _frame_names(frame: Any, columns: SideColumns, headers: dict[str, str]) -> dict[str, Any]:
@@ -85,7 +85,7 @@ def _frame_names(frame: Any, columns: SideColumns, headers: dict[str, str]) -> d
         if name in headers:
             header = plain_name(headers[name])
         else:
-            aliases = (name, *OTHER_NAMES.get(name, ()))
+            aliases = (name, *COLUMN_ALIASES.get(name, ()))
             header = next((alias for alias in aliases if alias in present), name)
         if name in columns.required or header in present:
             plain_names[name] = header
@@ -93,7 +93,7 @@ def _frame_names(frame: Any, columns: SideColumns, headers: dict[str, str]) -> d
     return {name: frame_names[header] for name, header in plain_names.items()}
 
 
-def as_given(texts: pa.ChunkedArray, frame: Any, column: str) -> pa.Array:
+def restore_type(texts: pa.ChunkedArray, frame: Any, column: str) -> pa.Array:
     """Undoes `from_frame` for a column with few different values, so that numbers are numbers again."""
     (name,) = find_columns(frame.columns, [plain_name(column)]).values()
     if isinstance(frame, pd.DataFrame):
@@ -115,13 +115,15 @@ def as_given(texts: pa.ChunkedArray, frame: Any, column: str) -> pa.Array:
 def as_text(values: pd.Series) -> pa.Array:
     """Converts values to text: whole numbers without a decimal point, and missing or empty ones to null."""
     present = (values.notna() & (values.astype(str) != "")).to_numpy()
-    texts = checked_ids(values[present].infer_objects()).cast(pa.string())
+    texts = parse_ids(values[present].infer_objects()).cast(pa.string())
     return texts.take(pa.array(np.cumsum(present) - 1, mask=~present))
 
 
-def matched(corpus: CorpusData, side_rows: GivenRows, columns: SideColumns) -> tuple[CorpusData, str | None]:
+def attach_to_corpus(
+    corpus: CorpusData, side_rows: SideRows, columns: SideColumns
+) -> tuple[CorpusData, str | None]:
     """The corpus with its side table, and a warning if some rows name nobody in it."""
-    side_table, warning = among(users_of(corpus), side_rows, columns, corpus.partitions)
+    side_table, warning = match_users(users_of(corpus), side_rows, columns, corpus.partitions)
     return replace(corpus, build=corpus.blocks, side_table=side_table), warning
 
 
@@ -129,8 +131,8 @@ def users_of(corpus: CorpusData) -> Table:
     return corpus.blocks().table(_user_names, _USERS)
 
 
-def among(
-    users: Table, side_rows: GivenRows, columns: SideColumns, n_blocks: int
+def match_users(
+    users: Table, side_rows: SideRows, columns: SideColumns, n_blocks: int
 ) -> tuple[SideTable, str | None]:
     """Keeps the rows whose users are all in `users`. Also returns a warning if any row was unmatched."""
     users = users.select(["user"]).map(_cast_users, _USERS)
@@ -163,7 +165,7 @@ def among(
     return SideTable(rows, counts, side_rows.given_as), warning
 
 
-def are_among(users: Table, names: Sequence[str]) -> np.ndarray:
+def are_known_users(users: Table, names: Sequence[str]) -> np.ndarray:
     """A mask of the names that are in the column `user` of `users`."""
     queries = pa.array(names, pa.string())
     matches = users.select(["user"]).of_users(pc.unique(queries))["user"].cast(pa.string())
@@ -178,12 +180,12 @@ def other_spellings(name: str) -> list[str]:
     return [spelling for spelling in dict.fromkeys(spellings) if spelling and spelling != name]
 
 
-def likely_cause(users: Table, side_rows: GivenRows) -> str:
+def likely_cause(users: Table, side_rows: SideRows) -> str:
     """The end of a warning about unmatched users: an example, with any other spelling that would match."""
-    are_known = are_among(users, list(map(side_rows.stored_as, side_rows.examples)))
+    are_known = are_known_users(users, list(map(side_rows.stored_as, side_rows.examples)))
     unknown = [name for name, is_known in zip(side_rows.examples, are_known, strict=True) if not is_known]
     pairs = [(name, spelling) for name in unknown for spelling in other_spellings(name)]
-    is_match = are_among(users, [side_rows.stored_as(spelling) for _, spelling in pairs])
+    is_match = are_known_users(users, [side_rows.stored_as(spelling) for _, spelling in pairs])
     if is_match.any():
         name, spelling = pairs[is_match.argmax()]
         return f". They have {name!r} where the counts have {spelling!r}: spell users the same way in both"
@@ -226,9 +228,9 @@ def _to_batches(rows: pa.Table) -> Iterator[pa.RecordBatch]:
     yield from rows.to_batches()
 
 
-def described(counts: dict[str, int], columns: SideColumns) -> str:
+def describe_dropped_rows(counts: dict[str, int], columns: SideColumns) -> str:
     """A sentence on the rows that were left out, from `SideTable.counts`."""
     return (
-        f"Of {counted(counts['rows'], 'row')} of {columns.noun}, {counts['unmatched']:,} match no user, "
+        f"Of {pluralize(counts['rows'], 'row')} of {columns.noun}, {counts['unmatched']:,} match no user, "
         f"and {counts['incomplete']:,} have an empty cell."
     )

@@ -34,12 +34,12 @@ from topiclib.corpus.data import (
 from topiclib.corpus.layout import BUCKETS_PER_BLOCK, balance, block_count
 from topiclib.engines import Blocks, Table
 from topiclib.engines.spark.engines import engine_of, table_of_frame
-from topiclib.engines.spark.frames import placed, to_arrow
+from topiclib.engines.spark.frames import partition_by_index, to_arrow
 
 
 def spark_corpus(counts: DataFrame, pruning: Pruning = KEEP_ALL, partitions: int | None = None) -> CorpusData:
     engine = engine_of(counts.sparkSession)
-    vocabulary = pruning.given or _vocabulary(counts, pruning)
+    vocabulary = pruning.fixed_vocabulary or _vocabulary(counts, pruning)
     totals = counts.select(F.count("*"), F.sum("count"), F.min("day"), F.max("day"))
     n_rows, views, first_day, last_day = totals.collect()[0]
     pages = page_table.names(vocabulary.pages)
@@ -67,14 +67,16 @@ def _build_blocks(
     layout = balance(buckets["window"].to_numpy(), buckets["count"].to_numpy(), partitions)
     plan = buckets.select(["window", "bucket"]).append_column("block", pa.array(layout.blocks))
     planned = rows.join(F.broadcast(engine.to_frame(plan)), ["window", "bucket"])
-    planned = placed(planned, layout.n_blocks, F.col("block")).select("day", "user", "page", "count")
+    planned = partition_by_index(planned, layout.n_blocks, F.col("block")).select(
+        "day", "user", "page", "count"
+    )
     return Blocks.of_partitions(engine.from_frame(planned, layout.n_blocks), Block.from_rows)
 
 
 def _window_number(window: Window | None) -> Column:
     if window is None:
         return F.lit(0)
-    span = Span.of(window)
+    span = Span.from_window(window)
     since_1970 = (F.year("day") - 1970) * 12 + F.month("day") - 1 if span.in_months else F.unix_date("day")
     return F.floor((since_1970 + span.offset) / span.length)
 
@@ -120,7 +122,7 @@ def _pages_with_min_users(counts: DataFrame, min_users: int) -> DataFrame:
     return passed_by_bits.union(passed_by_count)
 
 
-def checked_spark(frame: DataFrame) -> DataFrame:
+def validate_spark(frame: DataFrame) -> DataFrame:
     """A user's frame as day (date), user and page (whole numbers or text) and count (above 0)."""
     names = {header: column for column, header in find_columns(frame.columns).items()}
     frame = frame.toDF(*(names.get(header, f"other{i}") for i, header in enumerate(frame.columns)))

@@ -6,6 +6,16 @@ written on it. Its back ends are `local` (threads), `processes`, `spark.classic`
 
 from topiclib.engines.blocks import BlockGroups, Blocks
 from topiclib.engines.dataset import Dataset, Engine, add
-from topiclib.engines.tables import Lazy, Table, layers_kept, made
+from topiclib.engines.tables import LazyTable, Table, layers_kept, resolve_table
 
-__all__ = ["BlockGroups", "Blocks", "Dataset", "Engine", "Lazy", "Table", "add", "layers_kept", "made"]
+__all__ = [
+    "BlockGroups",
+    "Blocks",
+    "Dataset",
+    "Engine",
+    "LazyTable",
+    "Table",
+    "add",
+    "layers_kept",
+    "resolve_table",
+]

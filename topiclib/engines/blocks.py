@@ -85,8 +85,8 @@ class Blocks(Generic[B]):
         """Like `sum`, for a task that also gets a matrix with a row for each page. It gives a named tuple.
 
         Fields whose names start with `page_` have a row for each of the matrix's, or none. If the matrix is
-        large, the task gets the `narrowed()` block, and only the rows of its own pages. `select` chooses what
-        the task gets of a block, or None.
+        large, the task gets the block with `compact_pages()`, and only the rows of its own pages. `select`
+        chooses what the task gets of a block, or None.
         """
         if self.is_wide(matrix.size):
             return by_page.sum_narrowed(self.dataset, task, matrix, select)
@@ -111,7 +111,7 @@ class Blocks(Generic[B]):
         """Computes and caches a new block from each block, or None to drop it. So state crosses passes."""
         return Blocks(_without_none(self.dataset.map(self.engine.broadcast(task))))
 
-    def regrouped(
+    def shuffle(
         self,
         send: Callable[[B], Iterable[tuple[int, R]]],
         build: Callable[[list[R]], C | None],

@@ -94,7 +94,7 @@ def _narrow(select: Select, indexed: tuple[int, Any]) -> Iterator[tuple[int, _Na
     index, block = indexed
     selected = select(block)
     if selected is not None:
-        yield index, _NarrowBlock(*selected.narrowed())
+        yield index, _NarrowBlock(*selected.compact_pages())
 
 
 def _request_rows(n_ranges: int, indexed: tuple[int, _NarrowBlock]) -> Iterator[tuple[int, _RowRequest]]:

@@ -14,7 +14,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from topiclib.core.processes import cores
+from topiclib.core.processes import available_cores
 from topiclib.engines.dataset import Dataset, Engine, T, U
 from topiclib.files import parquet
 from topiclib.files.folder import Folder
@@ -32,7 +32,7 @@ class LocalEngine(Engine):
 
     @property
     def cores(self) -> int:
-        return cores()
+        return available_cores()
 
     def dataset(self, partitions: Iterable[Partition[T]]) -> LocalDataset[T]:
         return LocalDataset(self, list(partitions))
@@ -59,7 +59,7 @@ class LocalEngine(Engine):
         # A pool's thread that waited for the same pool could wait forever.
         if len(arguments) < 2 or getattr(_this_thread, "is_in_pool", False):
             return map(task, arguments)
-        return _pool(os.getpid(), cores()).map(task, arguments)
+        return _pool(os.getpid(), available_cores()).map(task, arguments)
 
 
 class LocalDataset(Dataset[T]):
@@ -114,10 +114,10 @@ LOCAL = LocalEngine()
 
 
 def threads_for(non_zeros: int) -> int:
-    return min(cores(), 1 + non_zeros // THREAD_NON_ZEROS)
+    return min(available_cores(), 1 + non_zeros // THREAD_NON_ZEROS)
 
 
-def side_by_side(calls: Sequence[Callable[[], U]], non_zeros: int) -> list[U]:
+def call_in_parallel(calls: Sequence[Callable[[], U]], non_zeros: int) -> list[U]:
     """Makes the calls on threads, if there is enough work to pay for them."""
     run = LOCAL.run if threads_for(non_zeros) > 1 else map
     return list(run(operator.call, calls))

@@ -153,18 +153,18 @@ def layers_kept(sizes: Sequence[float]) -> int:
     return n_kept
 
 
-class Lazy:
+class LazyTable:
     """A table that is not even planned until it is used."""
 
     def __init__(self, make: Callable[[], Table]) -> None:
-        self.made = cache(make)
+        self.resolve = cache(make)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        return self.made().__reduce__()
+        return self.resolve().__reduce__()
 
 
-def made(table: Table | Lazy) -> Table:
-    return table.made() if isinstance(table, Lazy) else table
+def resolve_table(table: Table | LazyTable) -> Table:
+    return table.resolve() if isinstance(table, LazyTable) else table
 
 
 class _MemoryTable(Table):
@@ -206,7 +206,7 @@ class _ParquetTable(Table):
     def user_batches(self, users: pa.Array) -> Iterator[pa.RecordBatch]:
         names = users.cast(pa.string())
         for folder in self._folders:
-            for batch in parquet.matching(folder, "user", names, self.schema.names):
+            for batch in parquet.batches_with_keys(folder, "user", names, self.schema.names):
                 yield batch.cast(self.schema)
 
 

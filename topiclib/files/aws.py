@@ -13,7 +13,7 @@ from typing import Any
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.session import Session
 
-from topiclib.files.buckets import Pairs, cause
+from topiclib.files.buckets import Pairs, describe_error
 
 RENEWAL_MARGIN = dt.timedelta(minutes=5)  # obstore retries a request for three, without signing it anew
 
@@ -131,4 +131,4 @@ def _sign_in_errors() -> Iterator[None]:
     try:
         yield
     except (BotoCoreError, ClientError, RuntimeError, ValueError) as error:
-        raise OSError(f"cannot sign in to AWS: {cause(error)}") from None
+        raise OSError(f"cannot sign in to AWS: {describe_error(error)}") from None

@@ -140,9 +140,11 @@ class Bucket(ABC):
         except (exceptions.AlreadyExistsError, exceptions.PreconditionError):
             raise FileExistsError(f"{where} exists") from None
         except exceptions.InvalidPathError as error:
-            raise UnaddressableKeyError(f"cannot list {where}: {cause(error)}. {_RENAME_ADVICE}") from None
+            raise UnaddressableKeyError(
+                f"cannot list {where}: {describe_error(error)}. {_RENAME_ADVICE}"
+            ) from None
         except (exceptions.BaseError, NotImplementedError, ValueError) as error:
-            raise OSError(f"cannot reach {where}: {cause(error)}") from None
+            raise OSError(f"cannot reach {where}: {describe_error(error)}") from None
 
     def uri(self, key: str) -> str:
         return f"{self.url}/{key}".rstrip("/")
@@ -157,7 +159,7 @@ def is_plain(key: str) -> bool:
     return not re.search(r"(^|/)\.{0,2}/|(^|/)\.{1,2}$|[\x00-\x1f\x7f]", key)
 
 
-def cause(error: Exception) -> str:
+def describe_error(error: Exception) -> str:
     """One line about an error: the store's message alone, since its full response may repeat credentials."""
     message = re.search(r"<Message>(.*?)</Message>", str(error))
     if message:

@@ -9,7 +9,7 @@ import google.auth
 from google.auth.exceptions import GoogleAuthError
 from obstore.auth.google import GoogleCredentialProvider
 
-from topiclib.files.buckets import Bucket, Pairs, cause
+from topiclib.files.buckets import Bucket, Pairs, describe_error
 from topiclib.files.folder import DeletedCopies
 
 _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
@@ -53,5 +53,5 @@ def _default_credentials(file: str | None) -> GoogleCredentialProvider:
     try:
         credentials, _ = google.auth.default(scopes=[_SCOPE])
     except GoogleAuthError as error:
-        raise OSError(f"cannot sign in to Google Cloud: {cause(error)}") from None
+        raise OSError(f"cannot sign in to Google Cloud: {describe_error(error)}") from None
     return GoogleCredentialProvider(credentials)

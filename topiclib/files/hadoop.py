@@ -158,7 +158,7 @@ class HadoopFolder(Folder):
                 self._set_mode(top, mode & ~OTHERS)
 
     def lock(self) -> AbstractContextManager[Callable[[], None]]:
-        return lease.held(self)
+        return lease.acquire(self)
 
     def _java_path(self, name: str = "") -> Any:
         return self.hadoop.Path(self.spark_path(name))

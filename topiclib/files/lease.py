@@ -1,7 +1,7 @@
 """A lock made of files, for stores that have no other. It trusts no clock but each process's own.
 
 As a heartbeat, the holder keeps creating the next numbered file. A process that sees no new file for
-`PATIENCE_SECONDS` takes over by creating the next number itself. If two try, the store lets only one succeed.
+`EXPIRY_SECONDS` takes over by creating the next number itself. If two try, the store lets only one succeed.
 """
 
 import secrets
@@ -15,8 +15,8 @@ from topiclib.files import records
 from topiclib.files.folder import Folder, busy_error
 
 FOLDER = ".lease"
-BEAT_SECONDS = 2.0
-PATIENCE_SECONDS = 60.0
+HEARTBEAT_SECONDS = 2.0
+EXPIRY_SECONDS = 60.0
 
 
 class _Lease:
@@ -55,10 +55,10 @@ class _Lease:
 
 
 @contextmanager
-def held(folder: Folder) -> Iterator[Callable[[], None]]:
+def acquire(folder: Folder) -> Iterator[Callable[[], None]]:
     """Holds the lease, and yields a function that raises if it has been lost."""
     lease_folder = folder / FOLDER
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + EXPIRY_SECONDS
     lease_folder.check_exclusive()
     number = _wait_for_expiry(lease_folder, deadline)
     if number is None:
@@ -69,7 +69,7 @@ def held(folder: Folder) -> Iterator[Callable[[], None]]:
     ended = threading.Event()
 
     def keep_renewing() -> None:
-        while not ended.wait(BEAT_SECONDS):
+        while not ended.wait(HEARTBEAT_SECONDS):
             with suppress(OSError):  # the next heartbeat may get through
                 lease.renew()
 
@@ -95,7 +95,7 @@ def _wait_for_expiry(lease_folder: Folder, deadline: float) -> int | None:
     first_seen = _last_number(lease_folder)
     latest = first_seen
     while latest and latest == first_seen and time.monotonic() < deadline:
-        time.sleep(BEAT_SECONDS / 4)
+        time.sleep(HEARTBEAT_SECONDS / 4)
         latest = _last_number(lease_folder)
     return latest if latest in (0, first_seen) else None
 

@@ -66,7 +66,7 @@ class ObjectFolder(Folder):
         return {file: stamps[file] for file in sorted(stamps, key=str) if not skip(str(file))}
 
     @property
-    def config(self) -> dict[str, str]:
+    def storage_options(self) -> dict[str, str]:
         """The `storage_options` for deltalake. They may hold keys that expire, so ask anew for each write."""
         return self.bucket.delta_options()
 
@@ -133,7 +133,7 @@ class ObjectFolder(Folder):
         """Does nothing, since a bucket has its own policies."""
 
     def lock(self) -> AbstractContextManager[Callable[[], None]]:
-        return lease.held(self)
+        return lease.acquire(self)
 
     def _open(self, name: str, size: int) -> BinaryIO:
         return ranged_stream(partial(self.bucket.read_range, self._key(name)), size)

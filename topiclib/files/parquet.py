@@ -38,7 +38,9 @@ def file_batches(folder: Folder, name: str, columns: Sequence[str] | None = None
             yield empty.select(columns or empty.schema.names).replace_schema_metadata()
 
 
-def matching(folder: Folder, key: str, values: pa.Array, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+def batches_with_keys(
+    folder: Folder, key: str, values: pa.Array, columns: Sequence[str]
+) -> Iterator[pa.RecordBatch]:
     """The rows whose `key`, as text, is among the values. Row groups that have none are not read."""
     for name in parts(folder):
         with _open_file(folder, name) as file:
@@ -65,7 +67,7 @@ def with_day(batch: pa.RecordBatch, day: dt.date) -> pa.RecordBatch:
     return batch.add_column(0, "day", pa.repeat(pa.scalar(day), len(batch)))
 
 
-def conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+def conform_to_schema(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     """The batch with just these columns. One declared after the batch was written is all null."""
     columns = [
         batch[field.name].cast(field.type)

@@ -20,7 +20,7 @@ from topiclib.files.buckets import (
     Listing,
     Pairs,
     UnaddressableKeyError,
-    cause,
+    describe_error,
     is_plain,
 )
 from topiclib.files.folder import DeletedCopies
@@ -142,7 +142,7 @@ class S3Bucket(Bucket):
         except (BotoCoreError, ClientError, ValueError) as error:
             if isinstance(error, ClientError) and error.response["ResponseMetadata"]["HTTPStatusCode"] == 404:
                 raise FileNotFoundError(f"{self.uri(key)} does not exist") from None
-            raise OSError(f"cannot reach {self.uri(key)}: {cause(error)}") from None
+            raise OSError(f"cannot reach {self.uri(key)}: {describe_error(error)}") from None
 
 
 @lru_cache(maxsize=8)

@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from topiclib.corpus import page_table
-from topiclib.engines import Blocks, Lazy, Table
+from topiclib.engines import Blocks, LazyTable, Table
 from topiclib.fitted import naming, tables
 from topiclib.fitted.serving import pages_table
 from topiclib.inference.forecast.site import SiteState
 from topiclib.inference.forecast.weights import LearnedWeights, learned_table
-from topiclib.inference.interface import Factors, TableMakers
+from topiclib.inference.interface import Factors, TableBuilders
 
 
 class ForecastParts(NamedTuple):
@@ -27,7 +27,7 @@ class ForecastParts(NamedTuple):
     updates: Callable[[], pa.Table]
 
 
-def topic_tables(factors: Factors, shares: np.ndarray, pages: pa.Table) -> TableMakers:
+def topic_tables(factors: Factors, shares: np.ndarray, pages: pa.Table) -> TableBuilders:
     """Lazy builders of the small tables whose column `topic` has indices into the model's arrays."""
     topics = cache(lambda: factors.inference.topics)
     return {
@@ -43,31 +43,31 @@ def assemble(
     pages: pa.Table,
     ids: np.ndarray,
     engine: Blocks[Any],
-    users: Table | Lazy,
+    users: Table | LazyTable,
     forecast: ForecastParts | None,
-) -> dict[str, Table | Lazy]:
+) -> dict[str, Table | LazyTable]:
     """Every table but `mixes`. Those that users read are of the engine's kind, and have the topics' `ids`."""
     by_topic = topic_tables(factors, shares, pages)
 
-    def with_ids(build: Callable[[], pa.Table]) -> Lazy:
-        return Lazy(lambda: engine.small_table(tables.renumbered(build(), ids)))
+    def with_ids(build: Callable[[], pa.Table]) -> LazyTable:
+        return LazyTable(lambda: engine.small_table(tables.with_topic_ids(build(), ids)))
 
-    def on_driver(build: Callable[[], pa.Table]) -> Lazy:
-        return Lazy(lambda: Table.of(build()))
+    def on_driver(build: Callable[[], pa.Table]) -> LazyTable:
+        return LazyTable(lambda: Table.of(build()))
 
-    model_tables: dict[str, Table | Lazy] = {name: with_ids(build) for name, build in by_topic.items()}
+    model_tables: dict[str, Table | LazyTable] = {name: with_ids(build) for name, build in by_topic.items()}
     model_tables |= {
         "parameters": on_driver(lambda: tables.parameters(pages, factors.matrices)),
         "users": users,
     }
     if forecast:
         model_tables |= {
-            "trends": Lazy(lambda: engine.small_table(forecast.trends())),
-            "states": Lazy(forecast.states),
+            "trends": LazyTable(lambda: engine.small_table(forecast.trends())),
+            "states": LazyTable(forecast.states),
             "pages": on_driver(lambda: pages_table(page_table.names(pages), forecast.site())),
             "neighbours": on_driver(lambda: forecast.site().neighbours.to_table()),
             "weights": on_driver(lambda: learned_table(forecast.weights())),
             "waiting": on_driver(forecast.waiting),
-            "updates": Lazy(lambda: engine.small_table(forecast.updates())),
+            "updates": LazyTable(lambda: engine.small_table(forecast.updates())),
         }
     return model_tables

@@ -43,7 +43,7 @@ class PreviousTopics(NamedTuple):
     ids: list[int]
     next_id: int  # the first id that no topic has ever had
 
-    def inherited_by(self, new: TopicSignatures) -> tuple[list[int], TopicMatch]:
+    def assign_ids(self, new: TopicSignatures) -> tuple[list[int], TopicMatch]:
         """The new topics' ids, by the best one-to-one matching, and a description of that matching."""
         old_rows = positions(new.pages, self.signatures.pages)
         is_shared = old_rows >= 0

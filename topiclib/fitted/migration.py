@@ -19,15 +19,14 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from topiclib.core.catalogue import NEIGHBOURS
-from topiclib.corpus.bounds import LEAST_VIEWS, Bounds
-from topiclib.engines import Lazy, Table, made
+from topiclib.corpus.bounds import MIN_BOUND, Bounds
+from topiclib.engines import LazyTable, Table, resolve_table
 from topiclib.files import records
 from topiclib.files.folder import Folder
 from topiclib.fitted import saved
 from topiclib.fitted.saved import Fitted, OptionalSpark, Record
-from topiclib.fitted.tables import BARRED, DAY_COLUMNS, by_page, matrices
-from topiclib.fitted.tables import waiting as waiting_table
-from topiclib.inference import fading
+from topiclib.fitted.tables import BARRED, DAY_COLUMNS, by_page, matrices, waiting_pages
+from topiclib.inference import decayed_mixes
 from topiclib.inference.forecast.popularity import Scales
 from topiclib.inference.forecast.weights import HORIZONS, LearnedWeights, Part, Weights, learned_table
 from topiclib.inference.states import as_lists, as_matrix
@@ -69,8 +68,10 @@ def read(folder: Folder, spark: OptionalSpark = None) -> Fitted:
     if version.format_version == 1:
         tables |= _convert_tables(fitted.tables, record.learned)
     layers = saved.table_folders(record, folder, "states")
-    tables["states"] = Lazy(lambda: saved.merge_layers([_read_states(spark, layer) for layer in layers]))
-    mixes = [Lazy(partial(_read_mixes, spark, part)) for part in saved.table_folders(record, folder, "mixes")]
+    tables["states"] = LazyTable(lambda: saved.merge_layers([_read_states(spark, layer) for layer in layers]))
+    mixes = [
+        LazyTable(partial(_read_mixes, spark, part)) for part in saved.table_folders(record, folder, "mixes")
+    ]
     return fitted._replace(tables=tables, mixes=tuple(mixes))
 
 
@@ -97,7 +98,7 @@ def _convert_record(old: dict[str, Any], stored_tables: Folder) -> dict[str, Any
     if old["kind"] == "drift":
         record["learned"] = _convert_drift(old["learned"])
     if "weights" in old["tables"]:
-        (weights,) = saved.stored_table(None, stored_tables / "weights").arrow().to_pylist()
+        (weights,) = saved.open_parquet(None, stored_tables / "weights").arrow().to_pylist()
         record["scales"] = _forecast_scales(weights)
         record["tables"] = [*old["tables"], "neighbours", "fading", "fitted_visits"]
     return record
@@ -108,8 +109,8 @@ def _guess_bounds(old: dict[str, Any]) -> Bounds:
     first_day = dt.date.fromisoformat(old["first_day"])
     last_day = dt.date.fromisoformat(old["origin"]["last_day"])
     n_days = (last_day - first_day).days + 1
-    page_in_day = max(HEAVY_USER_FACTOR * size["views"] / size["non_zeros"], LEAST_VIEWS)
-    day = max(HEAVY_USER_FACTOR * size["views"] / size["documents"], LEAST_VIEWS)
+    page_in_day = max(HEAVY_USER_FACTOR * size["views"] / size["non_zeros"], MIN_BOUND)
+    day = max(HEAVY_USER_FACTOR * size["views"] / size["documents"], MIN_BOUND)
     return Bounds(page_in_day=page_in_day, day=day, page=page_in_day * n_days, total=day * n_days)
 
 
@@ -139,18 +140,22 @@ def _forecast_scales(old_weights: dict[str, float]) -> Scales:
 # The tables that do not name users.
 
 
-def _convert_tables(old: dict[str, Table | Lazy], learned: dict[str, Any]) -> dict[str, Table | Lazy]:
+def _convert_tables(
+    old: dict[str, Table | LazyTable], learned: dict[str, Any]
+) -> dict[str, Table | LazyTable]:
     """The tables that format 1 lacks or stores differently, apart from `mixes` and `states`."""
-    tables: dict[str, Table | Lazy] = {
-        "weights": Lazy(lambda: _convert_weights(made(old["weights"]))),
-        "updates": Lazy(lambda: _convert_updates(made(old["updates"]))),
-        "waiting": Lazy(lambda: _convert_waiting(made(old["waiting"]))),
-        "fitted_visits": Lazy(lambda: _fitted_visits(made(old["pages"]))),
-        "fading": Lazy(lambda: Table.of(fading.table(fading.USUAL_WEIGHTS))),
+    tables: dict[str, Table | LazyTable] = {
+        "weights": LazyTable(lambda: _convert_weights(resolve_table(old["weights"]))),
+        "updates": LazyTable(lambda: _convert_updates(resolve_table(old["updates"]))),
+        "waiting": LazyTable(lambda: _convert_waiting(resolve_table(old["waiting"]))),
+        "fitted_visits": LazyTable(lambda: _fitted_visits(resolve_table(old["pages"]))),
+        "fading": LazyTable(lambda: Table.of(decayed_mixes.table(decayed_mixes.DEFAULT_WEIGHTS))),
         "neighbours": Table.of(NEIGHBOURS.schema.empty_table()),
     }
     if "led" in learned:
-        tables["parameters"] = Lazy(lambda: _add_hypergraph_views(made(old["parameters"]).arrow(), learned))
+        tables["parameters"] = LazyTable(
+            lambda: _add_hypergraph_views(resolve_table(old["parameters"]).arrow(), learned)
+        )
     return tables
 
 
@@ -183,7 +188,7 @@ def _convert_waiting(table: Table) -> Table:
     """Format 1 counted user-days, which may all have been one user's. So only the barred pages stay."""
     rows = table.arrow()
     barred = rows["page"].filter(np.array(rows["visits"]) < 0).combine_chunks()
-    return Table.of(waiting_table(barred, BARRED))
+    return Table.of(waiting_pages(barred, BARRED))
 
 
 def _fitted_visits(pages: Table) -> Table:
@@ -208,7 +213,7 @@ def _add_hypergraph_views(parameters: pa.Table, learned: dict[str, Any]) -> Tabl
 
 
 def _read_mixes(spark: OptionalSpark, folder: Folder) -> Table:
-    mixes = saved.stored_table(spark, folder)
+    mixes = saved.open_parquet(spark, folder)
     if "observed" in mixes.schema.names:
         return mixes
     schema = pa.schema([*mixes.schema, *pa.schema(DAY_COLUMNS)])
@@ -224,7 +229,7 @@ def _add_day_columns(batch: pa.RecordBatch, schema: pa.Schema) -> Iterator[pa.Re
 
 
 def _read_states(spark: OptionalSpark, folder: Folder) -> Table:
-    states = saved.stored_table(spark, folder)
+    states = saved.open_parquet(spark, folder)
     if "faded" in states.schema.names:
         return states
     return states.map(_add_faded, states.schema.append(pa.field("faded", pa.list_(pa.float32()))))
@@ -234,5 +239,5 @@ def _add_faded(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
     """A user's taste stands for their earlier days, at the half-life that never decays."""
     if len(batch):
         tastes = as_matrix(batch["taste"], len(batch["taste"][0])) * np.array(batch["active_days"])[:, None]
-        sums = tastes[:, None] * (USUAL_PAGES * np.isinf(fading.HALF_LIVES))[:, None]
+        sums = tastes[:, None] * (USUAL_PAGES * np.isinf(decayed_mixes.HALF_LIVES))[:, None]
         yield batch.append_column("faded", as_lists(sums.astype(np.float32)))

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topiclib.core.formatting import shortened
+from topiclib.core.formatting import shorten
 from topiclib.fitted.tables import distinction, largest
 
 SEPARATOR = " · "
@@ -25,7 +25,7 @@ WORD_SHARE = 0.2  # the share of the examined pages' weight that a word needs
 MIN_LIFT = 1.5  # over the mean share in the other topics
 LEADING = 5  # a shared word must be in one of this many top pages
 MAX_WORDS = 2
-GROUP = " pages"  # follows the shared folder or words in a label
+GROUP_SUFFIX = " pages"  # follows the shared folder or words in a label
 
 _STOP_WORD_TEXT = "the and for with from your you how what why are set html htm php aspx www com index"
 _STOP_WORDS = frozenset(_STOP_WORD_TEXT.split())
@@ -91,14 +91,14 @@ def _leading_pages(scores: np.ndarray, pages: pa.Table) -> list[_LeadingPage]:
 
 
 def _label(leading: list[_LeadingPage], shared_sections: list[str], shared_words: list[str]) -> str:
-    parts = [shortened(page.shown, LABEL_CHARACTERS) for page in leading[:LABEL_PAGES]]
+    parts = [shorten(page.shown, LABEL_CHARACTERS) for page in leading[:LABEL_PAGES]]
     texts = [page.words() for page in leading]
     candidates = {word for text in texts[:LEADING] for word in text} - set(map(str.casefold, parts))
     words = [word for word in shared_words if word in candidates][:MAX_WORDS]
     if shared_sections:
-        parts.insert(0, shortened(max(shared_sections, key=len), LABEL_CHARACTERS) + GROUP)
+        parts.insert(0, shorten(max(shared_sections, key=len), LABEL_CHARACTERS) + GROUP_SUFFIX)
     elif words:
-        parts.insert(0, " and ".join(f"“{phrase}”" for phrase in _as_phrase(words, texts)) + GROUP)
+        parts.insert(0, " and ".join(f"“{phrase}”" for phrase in _as_phrase(words, texts)) + GROUP_SUFFIX)
     return SEPARATOR.join(dict.fromkeys(parts))
 
 

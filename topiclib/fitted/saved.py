@@ -25,14 +25,14 @@ from topiclib.core.errors import InputError
 from topiclib.core.kinds import estimator_class, has_probabilities
 from topiclib.corpus import page_table
 from topiclib.corpus.bounds import Bounds
-from topiclib.engines import Lazy, Table, made
+from topiclib.engines import LazyTable, Table, resolve_table
 from topiclib.files import records
 from topiclib.files.folder import Folder
 from topiclib.files.records import FORMAT_VERSION
 from topiclib.fitted.matching import TopicMatch
 from topiclib.fitted.tables import matrices, matrix_names
-from topiclib.inference import fading
-from topiclib.inference.fading import Fading
+from topiclib.inference import decayed_mixes
+from topiclib.inference.decayed_mixes import MixPredictor
 from topiclib.inference.forecast.popularity import Scales
 from topiclib.inference.interface import Factors
 from topiclib.inference.states import Columns
@@ -109,7 +109,7 @@ class Record(BaseModel):
         raise InputError(f"the {self.kind} model has no probabilities, and so no {lacking}: fit another kind")
 
     @property
-    def newcomer(self) -> np.ndarray:
+    def newcomer_mix(self) -> np.ndarray:
         """The mix expected of an unknown user."""
         return estimator_class(self.kind)._newcomer_mix(self)  # noqa: SLF001
 
@@ -132,8 +132,8 @@ class Fitted(NamedTuple):
     """A fitted model: its record and its tables."""
 
     record: Record
-    tables: dict[str, Table | Lazy]  # all but `mixes`
-    mixes: tuple[Table | Lazy, ...]  # in parts, by rising days
+    tables: dict[str, Table | LazyTable]  # all but `mixes`
+    mixes: tuple[Table | LazyTable, ...]  # in parts, by rising days
     lazily_from: str | None = None  # the folder that Spark is still to read some tables from
     changed: ChangedStates | None = None  # if it comes straight from an update
 
@@ -144,8 +144,8 @@ class Fitted(NamedTuple):
         return rows[-1]["refit_reason"] if rows and rows[-1]["refit_due"] else None
 
     @property
-    def fading(self) -> Fading:
-        return fading.read(self.table("fading").arrow(), np.array(self.record.origin.shares))
+    def fading(self) -> MixPredictor:
+        return decayed_mixes.read(self.table("fading").arrow(), np.array(self.record.origin.shares))
 
     @property
     def page_names(self) -> pa.Array:
@@ -159,7 +159,7 @@ class Fitted(NamedTuple):
         columns = list(PAGE_COLUMNS) if columns is None else columns
         parameters = self.table(PARAMETERS.name)
         stored = [name for name in columns if name in parameters.schema.names]
-        return page_table.conformed(parameters.select(["page", *stored]).arrow(), columns)
+        return page_table.select_columns(parameters.select(["page", *stored]).arrow(), columns)
 
     def factors(self) -> Factors:
         """Rebuilds what the fit learned, as the model's kind holds it."""
@@ -174,13 +174,13 @@ class Fitted(NamedTuple):
     def table(self, name: str) -> Table:
         self.record.require(name)
         if name == "labels" and self.record.topic_names:
-            table = made(self.tables[name])
+            table = resolve_table(self.tables[name])
             rows = table.arrow()
             texts = [self.record.topic_names.get(row["topic"], row["label"]) for row in rows.to_pylist()]
             return table.from_arrow(rows.set_column(rows.schema.get_field_index("label"), "label", [texts]))
         if name != "mixes":
-            return made(self.tables[name])
-        *earlier, last = map(made, self.mixes)
+            return resolve_table(self.tables[name])
+        *earlier, last = map(resolve_table, self.mixes)
         return last.concat(earlier) if earlier else last
 
 
@@ -202,7 +202,7 @@ def write(
     try:
         for name in fitted.record.tables:
             if not shared.get(name):
-                table = fitted.table(name) if name == "mixes" else made(fitted.tables[name])
+                table = fitted.table(name) if name == "mixes" else resolve_table(fitted.tables[name])
                 table.write(folder / tables / name)
     except BaseException:
         folder.delete(tables)
@@ -244,30 +244,34 @@ def open_tables(record: Record, folder: Folder, spark: OptionalSpark) -> Fitted:
     """The model of a record, with the tables that lie in its folder."""
     stored = tables_folder(folder)
 
-    def open_table(name: str) -> Lazy:
+    def open_table(name: str) -> LazyTable:
         session = None if catalogue.of_model(name).on_driver else spark
-        return Lazy(lambda: stored_table(session, stored / name))
+        return LazyTable(lambda: open_parquet(session, stored / name))
 
-    tables: dict[str, Table | Lazy] = {name: open_table(name) for name in record.tables if name != "mixes"}
+    tables: dict[str, Table | LazyTable] = {
+        name: open_table(name) for name in record.tables if name != "mixes"
+    }
     if "states" in tables:
         layers = table_folders(record, folder, "states")
-        tables["states"] = Lazy(lambda: merge_layers([stored_table(spark, layer) for layer in layers]))
-    mixes = Lazy(partial(stored_table, spark, *table_folders(record, folder, "mixes")))
+        tables["states"] = LazyTable(lambda: merge_layers([open_parquet(spark, layer) for layer in layers]))
+    mixes = LazyTable(partial(open_parquet, spark, *table_folders(record, folder, "mixes")))
     record = record.model_copy(update={"format_version": FORMAT_VERSION})
     return Fitted(record, tables, (mixes,), str(folder) if spark else None)
 
 
-def detached(fitted: Fitted) -> Fitted:
+def load_into_memory(fitted: Fitted) -> Fitted:
     """The model with every table that is not Spark's read into memory."""
 
     def in_memory(table: Table) -> Table:
         return table.from_arrow(table.arrow()) if table.engine.is_local else table
 
-    tables: dict[str, Table | Lazy] = {name: in_memory(made(table)) for name, table in fitted.tables.items()}
+    tables: dict[str, Table | LazyTable] = {
+        name: in_memory(resolve_table(table)) for name, table in fitted.tables.items()
+    }
     return fitted._replace(tables=tables, mixes=(in_memory(fitted.table("mixes")),))
 
 
-def stored_table(spark: OptionalSpark, *folders: Folder) -> Table:
+def open_parquet(spark: OptionalSpark, *folders: Folder) -> Table:
     """The Parquet files of some folders as one table, on Spark if there is a session."""
     if spark is None:
         return Table.stored(*folders)

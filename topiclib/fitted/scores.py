@@ -13,10 +13,10 @@ from topiclib.core.settings import Mode
 
 POPULARITY = "popularity"
 HISTORY = "history + popularity"
-FADED = "faded history + popularity"
+DECAYED_HISTORY = "faded history + popularity"
 CO_VISITS = "faded + co-visits"
 POOLED = "pooled LDA"
-BASELINES = (POPULARITY, HISTORY, FADED, CO_VISITS, POOLED)
+BASELINES = (POPULARITY, HISTORY, DECAYED_HISTORY, CO_VISITS, POOLED)
 TOPICS = "topics"
 FORECAST = "forecast"
 STILL = "forecast, mixes held still"

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from topiclib.core.errors import InputError
-from topiclib.core.settings.values import as_pattern, whole
+from topiclib.core.settings.values import as_pattern, check_integer
 from topiclib.corpus.dates import day_number
-from topiclib.corpus.local import checked_days
+from topiclib.corpus.local import parse_days
 from topiclib.corpus.lookup import positions
 from topiclib.engines import Table
 from topiclib.fitted import naming, tables
@@ -60,7 +60,9 @@ class ForecastModel:
     def forecaster(self, day: int, allowed: np.ndarray | bool = True) -> Forecaster:
         return Forecaster(self.site, self.learned[int(horizon_of(day - self.site.cut + 1))].weights, allowed)
 
-    def chances(self, states: States, users: np.ndarray, days: np.ndarray, pages: np.ndarray) -> np.ndarray:
+    def probabilities(
+        self, states: States, users: np.ndarray, days: np.ndarray, pages: np.ndarray
+    ) -> np.ndarray:
         """The probability of each triple of a position in `states`, a day and a page id."""
         horizons = horizon_of(days - self.site.cut + 1)
         probabilities = np.empty(len(pages))
@@ -82,7 +84,7 @@ def probabilities(fitted: Fitted, rows: pa.Table) -> np.ndarray:
     """The forecast for rows of day, user and page. Only the states of those users are fetched."""
     model = ForecastModel.of(fitted)
     states = fitted.table("states")
-    newcomer_mix = fitted.record.newcomer
+    newcomer_mix = fitted.record.newcomer_mix
     if not len(rows):
         return np.empty(0)
     _checked_forecast_day(fitted, pc.min(rows["day"]).as_py())
@@ -101,7 +103,7 @@ def probabilities(fitted: Fitted, rows: pa.Table) -> np.ndarray:
     forecast = np.zeros(len(rows))
     for group, user in groups:
         chosen = np.flatnonzero((user >= 0) & (page >= 0))
-        forecast[chosen] = model.chances(group, user[chosen], day[chosen], page[chosen])
+        forecast[chosen] = model.probabilities(group, user[chosen], day[chosen], page[chosen])
     return forecast
 
 
@@ -115,7 +117,7 @@ def recommendations(
     states: Table | None = None,
 ) -> Table:
     """Each user's `n` likeliest pages. The users are those in `states`, or else all."""
-    checked_length(n)
+    validate_length(n)
     model = ForecastModel.of(fitted)
     states = states or fitted.table("states")
     forecast_day = _checked_forecast_day(fitted, day)
@@ -163,24 +165,24 @@ def _compile(pattern: str | re.Pattern[str]) -> re.Pattern[str]:
     return pattern if isinstance(pattern, re.Pattern) else re.compile(as_pattern(pattern), re.IGNORECASE)
 
 
-def checked_day(fitted: Fitted, day: dt.date | str | None) -> dt.date:
+def validate_day(fitted: Fitted, day: dt.date | str | None) -> dt.date:
     """Validates a day. None means the day after the model's last."""
     last = fitted.record.last_day
     try:
-        return last + dt.timedelta(1) if day is None else checked_days(pd.Series([day]))[0].as_py()
+        return last + dt.timedelta(1) if day is None else parse_days(pd.Series([day]))[0].as_py()
     except InputError:
         raise InputError(f"the day must be a date such as {last}, not {day!r}") from None
 
 
-def checked_length(n: int) -> int:
+def validate_length(n: int) -> int:
     """Validates the length of a list for each user or page."""
-    if whole("n", n, least=1) > MAX_RECOMMENDED:
+    if check_integer("n", n, least=1) > MAX_RECOMMENDED:
         raise InputError(f"{n:,} rows for each user or page is past the limit of {MAX_RECOMMENDED:,}")
     return int(n)
 
 
 def _checked_forecast_day(fitted: Fitted, day: dt.date | str | None) -> int:
-    date = checked_day(fitted, day)
+    date = validate_day(fitted, day)
     last = fitted.record.last_day
     if date <= last:
         raise InputError(f"forecasts are for days after the fit's last, {last}, and not for {date}")

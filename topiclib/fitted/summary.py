@@ -20,7 +20,7 @@ class DriftVerdict(Protocol):
     """The result of a test of whether users' interests drift."""
 
     @property
-    def found(self) -> bool: ...
+    def shows_drift(self) -> bool: ...
 
     def __str__(self) -> str:
         """The result as a sentence."""

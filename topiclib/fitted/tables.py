@@ -15,13 +15,13 @@ from topiclib.corpus.bounds import Bounds
 from topiclib.corpus.dates import window_starts
 from topiclib.engines import Blocks, Table
 from topiclib.inference import states
-from topiclib.inference.fading import Days, Fading
+from topiclib.inference.decayed_mixes import Days, MixPredictor
 from topiclib.inference.interface import Inference
 from topiclib.inference.states import Columns
 
 BARRED = -1  # in place of a user's mark, for a page that the fit found too common
 BATCH_ROWS = 500_000
-MOST_TOPIC_ROWS = 100_000_000  # past this, `topics` lists only each topic's likeliest pages
+MAX_TOPIC_ROWS = 100_000_000  # past this, `topics` lists only each topic's likeliest pages
 LISTED_PAGES = 100_000
 DAY_COLUMNS = {"expected": pa.float32(), "observed": pa.float32(), "pages": pa.int32()}  # of `mixes`
 
@@ -29,7 +29,7 @@ DAY_COLUMNS = {"expected": pa.float32(), "observed": pa.float32(), "pages": pa.i
 def topics(columns: Columns, pages: pa.Table) -> pa.Table:
     """The table `topics`, from (pages, topics) matrices. Within a topic, pages fall by the first column."""
     first = next(iter(columns.values()))
-    listed = len(first) if first.size <= MOST_TOPIC_ROWS else LISTED_PAGES
+    listed = len(first) if first.size <= MAX_TOPIC_ROWS else LISTED_PAGES
     order = np.array([largest(column, listed) for column in first.T])
     values = {
         name: np.take_along_axis(matrix.T, order, axis=1).ravel().astype(np.float64, copy=False)
@@ -88,12 +88,12 @@ def parameters(pages: pa.Table, matrices: Columns) -> pa.Table:
     return table
 
 
-def waiting(pages: pa.Array, marks: np.ndarray | int) -> pa.Table:
+def waiting_pages(pages: pa.Array, marks: np.ndarray | int) -> pa.Table:
     """Pages that are not in the model, with a mark for each user who has opened them."""
     return pa.table({"page": pages, "mark": np.full(len(pages), marks, np.int32)})
 
 
-def renumbered(table: pa.Table, ids: np.ndarray) -> pa.Table:
+def with_topic_ids(table: pa.Table, ids: np.ndarray) -> pa.Table:
     """Replaces the column `topic`, of indices into the model's arrays, with the topics' ids."""
     if np.array_equal(ids, np.arange(len(ids))):
         return table
@@ -117,7 +117,7 @@ def mixes(
     inference: Inference,
     user_type: pa.DataType,
     ids: np.ndarray,
-    fading: Fading | None,
+    fading: MixPredictor | None,
     page_ids: np.ndarray | None = None,
 ) -> Table:
     """The table `mixes`. `page_ids` renumbers blocks whose vocabulary is not the model's."""
@@ -194,7 +194,7 @@ def trends_by(daily: pa.Table, period: Window) -> pa.Table:
     ids, topic = np.unique(daily["topic"], return_inverse=True)
     views = np.zeros((len(starts), len(ids)))
     np.add.at(views, (period_index, topic), np.array(daily["views"]))
-    return renumbered(trend_rows(starts, views), ids)
+    return with_topic_ids(trend_rows(starts, views), ids)
 
 
 def _topic_views(block: Block, inference: Inference) -> np.ndarray:
@@ -223,9 +223,13 @@ def trend_rows(days: np.ndarray, views: np.ndarray) -> pa.Table:
 
 
 def _mix_rows(
-    block: Block, inference: Inference, ids: np.ndarray, fading: Fading | None, page_ids: np.ndarray | None
+    block: Block,
+    inference: Inference,
+    ids: np.ndarray,
+    fading: MixPredictor | None,
+    page_ids: np.ndarray | None,
 ) -> Iterator[pa.RecordBatch]:
-    block = block if page_ids is None else block.renumbered(page_ids)
+    block = block if page_ids is None else block.renumber_pages(page_ids)
     n_topics = inference.topics.shape[1]
     batch = block.user_starts[:-1] * n_topics // BATCH_ROWS
     for members in np.split(np.arange(len(batch)), np.flatnonzero(np.diff(batch)) + 1):
@@ -233,7 +237,7 @@ def _mix_rows(
         day_values = {}
         if fading:
             days = Days.of(part, inference.topics)
-            day_values = day_columns(days, fading.expected(days.sums_on_eves()))
+            day_values = day_columns(days, fading.expected(days.sums_before_each_day()))
         yield mix_rows(part, inference.mixes(part), day_values, ids)
 
 
@@ -248,7 +252,7 @@ def _state_rows(
     order = np.argsort(block.last_days, kind="stable")
     for start in range(0, len(order), states.BATCH_USERS):
         part = block.take_users(np.sort(order[start : start + states.BATCH_USERS]))
-        part_states = states.States.of_block(part, inference.outlook(part), half_lives)
+        part_states = states.States.of_block(part, inference.mix_forecast(part), half_lives)
         sums = Days.of(part, day_topics).sums_on(part.last_days + 1)
         topic_counts = states.as_lists(sums.astype(np.float32))
         part_states = part_states._replace(memory=inference.memory(part), faded=topic_counts)

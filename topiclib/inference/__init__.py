@@ -2,8 +2,9 @@
 
 - `interface` has `Factors` and `Inference`, and `states` what is stored of each user.
 - `kernels` and `passes` are LDA's E-step, and `momentum` accelerates EM.
-- `start` and `spectral` initialise the topics, `topic_count` chooses their number, and `shrinkage` guards
-  against overfitting.
-- `fading` predicts a user's mix from their exponentially decayed history. `nearest` finds nearest neighbours.
+- `initialisation` and `spectral` initialise the topics, `topic_count` chooses their number, and `shrinkage`
+  guards against overfitting.
+- `decayed_mixes` predicts a user's mix from their exponentially decayed history. `nearest` finds nearest
+  neighbours.
 - `forecast` predicts the pages that a user will open.
 """

@@ -20,13 +20,13 @@ from topiclib.corpus.blocks import Block
 from topiclib.corpus.data import PageTotals
 from topiclib.engines import Blocks, Table
 from topiclib.inference import passes
-from topiclib.inference.states import Columns, Outlook, States, no_memory
+from topiclib.inference.states import Columns, MixForecast, States, no_memory
 
 ROUNDS = 3  # passes over a new day, in which its new pages find their topics
 HALF_LIFE = 50  # of the counts behind the topics, in updated days
 
 Result = TypeVar("Result")
-TableMakers = dict[str, Callable[[], pa.Table]]
+TableBuilders = dict[str, Callable[[], pa.Table]]
 
 
 @dataclass(frozen=True)
@@ -55,15 +55,17 @@ class Inference:
         """The table `users`: a (users,) array for each of `user_columns`."""
         return {}
 
-    def prepared(self, blocks: Blocks[Block]) -> Blocks[Block]:
+    def prepare_blocks(self, blocks: Blocks[Block]) -> Blocks[Block]:
         """Attaches to the blocks any state that several tables would otherwise each compute."""
         return blocks
 
     # The methods below serve forecasts.
 
-    def outlook(self, block: Block) -> Outlook:
+    def mix_forecast(self, block: Block) -> MixForecast:
         """The mix to expect of each user later on. With no model of time, it is that of all their views."""
-        return Outlook.steady(passes.mixes(block.pooled().documents, self.topics, passes.FORECAST_PRIOR))
+        return MixForecast.steady(
+            passes.mixes(block.pool_days().documents, self.topics, passes.FORECAST_PRIOR)
+        )
 
     def memory(self, block: Block) -> pa.Array:
         """For each user, a list of the numbers that `Factors.step` will need of their past."""
@@ -100,7 +102,7 @@ class Factors(ABC):
         """The inference behind forecasts. Its topics must give every page some chance."""
         return self.inference
 
-    def tables(self, pages: pa.Table, shares: np.ndarray) -> TableMakers:
+    def tables(self, pages: pa.Table, shares: np.ndarray) -> TableBuilders:
         """Lazy builders of small tables with a column `topic`, in place of the usual ones or beside them.
 
         `pages` is as `corpus.pages`, and `shares` has each topic's share of the views.
@@ -117,7 +119,7 @@ class Factors(ABC):
         """(pages, topics) the distributions of all views, averaged over time."""
         return self.inference.topics
 
-    def pulled(self, totals: PageTotals, pull: float) -> Self:
+    def shrink(self, totals: PageTotals, pull: float) -> Self:
         """Shrinks the topics towards popularity, by a weight from 0 to 1. See `shrinkage`."""
         return self
 
@@ -133,7 +135,7 @@ class Factors(ABC):
     @property
     def step(self) -> Callable[[DayBlock], Step]:
         """A task that advances users' states over the day just learned. By default it ignores their past."""
-        return partial(step_alone, inference=self.inference)
+        return partial(memoryless_step, inference=self.inference)
 
 
 class DayBlock(NamedTuple):
@@ -148,8 +150,8 @@ class DayBlock(NamedTuple):
         """(users,) the days since each user's previous active day, and 0 for a newcomer."""
         return np.where(self.before.active_days, self.block.days - self.before.last_days, 0).astype(np.int32)
 
-    def narrowed(self) -> tuple[np.ndarray, DayBlock]:
-        pages, block = self.block.narrowed()
+    def compact_pages(self) -> tuple[np.ndarray, DayBlock]:
+        pages, block = self.block.compact_pages()
         return pages, self._replace(block=block)
 
 
@@ -168,16 +170,16 @@ class NewDay(Protocol):
 
 
 class Step(NamedTuple):
-    """What is inferred of a day's users. If `outlook` is None, it is found from all of each user's views."""
+    """What is inferred of a day's users. If `mix_forecast` is None, it is found from all of each user's views."""
 
     mixes: Columns
     day_mixes: np.ndarray  # (users, topics) of the day's own views
-    outlook: Outlook | None = None
+    mix_forecast: MixForecast | None = None
     memory: pa.Array | None = None
     users: Mapping[str, np.ndarray] = {}
 
 
-def step_alone(today: DayBlock, inference: Inference) -> Step:
+def memoryless_step(today: DayBlock, inference: Inference) -> Step:
     """The default of `Factors.step`: each user's mix from the day's views alone."""
     mixes = inference.mixes(today.block)
     return Step(mixes, mixes["weight"], users=inference.users(today.block))

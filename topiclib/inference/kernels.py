@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from topiclib.core.numerics.jit import kernel
-from topiclib.core.numerics.simd import Lanes, add_to, filled, if_less, load, store, summed
+from topiclib.core.numerics.simd import Lanes, add_to, if_less, lane_sum, load, splat, store
 
 ONE = np.float32(1)
 MAX_SWEEPS = 32
@@ -18,7 +18,7 @@ Scratch = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @kernel
-def longest(starts: np.ndarray) -> int:
+def max_length(starts: np.ndarray) -> int:
     """The number of entries in the longest document."""
     length = 0
     for i in range(len(starts) - 1):
@@ -27,9 +27,9 @@ def longest(starts: np.ndarray) -> int:
 
 
 @kernel
-def scratch_for(starts: np.ndarray, phi: np.ndarray) -> Scratch:
+def allocate_scratch(starts: np.ndarray, phi: np.ndarray) -> Scratch:
     """Two rows and a number for each page of any one document. `infer` leaves γ in the first."""
-    length = longest(starts)
+    length = max_length(starts)
     return np.empty(length, phi.dtype), np.empty(length, phi.dtype), np.empty(length, np.float32)
 
 
@@ -55,38 +55,38 @@ def infer(
     gamma, later, totals = scratch
     length = hi - lo
     before = alpha
-    after = filled(alpha, 0)
+    after = splat(alpha, 0)
     for i in range(length):
         j = length - 1 - i
         store(gamma, i, before)
         store(later, j, after)
         forwards = before * load(phi, pages[lo + i])
         backwards = (after + alpha) * load(phi, pages[lo + j])
-        before += forwards * (counts[lo + i] / summed(forwards))
-        after += backwards * (counts[lo + j] / summed(backwards))
+        before += forwards * (counts[lo + i] / lane_sum(forwards))
+        after += backwards * (counts[lo + j] / lane_sum(backwards))
 
-    n = filled(alpha, 0)
+    n = splat(alpha, 0)
     for i in range(length):
         others = load(gamma, i) + load(later, i)
         page = load(phi, pages[lo + i])
         c = counts[lo + i]
         weights = others * page
         if c > ONE:
-            weights = (others + weights * ((c - ONE) / summed(weights))) * page
-        total = summed(weights)
+            weights = (others + weights * ((c - ONE) / lane_sum(weights))) * page
+        total = lane_sum(weights)
         new = weights * (ONE / total)
         totals[i] = total
         store(gamma, i, new)
         n += c * new
 
     size = 1 + length // GROUPS
-    for _ in range(sweep_count(summed(after), length, summed(if_less(0, alpha, 1, 0)))):
+    for _ in range(sweep_count(lane_sum(after), length, lane_sum(if_less(0, alpha, 1, 0)))):
         for first in range(0, length, size):
             n_before_group = n
             for i in range(first, min(first + size, length)):
                 old = load(gamma, i)
                 weights = (max(n_before_group - old, 0) + alpha) * load(phi, pages[lo + i])
-                total = summed(weights)
+                total = lane_sum(weights)
                 new = weights * (ONE / total)
                 totals[i] = total
                 store(gamma, i, new)
@@ -128,14 +128,14 @@ def expect(
     The prior has one row for all, or one for each. Adds to page_counts, by page, and fills topic_counts, by
     document, each only if it has rows.
     """
-    scratch = scratch_for(starts, phi)
+    scratch = allocate_scratch(starts, phi)
     objective = 0.0
     for d in range(len(starts) - 1):
         lo = starts[d]
         hi = starts[d + 1]
         alpha = load(prior, min(d, len(prior) - 1))
         n = infer(pages, counts, lo, hi, phi, alpha, scratch)
-        objective += log_probability(counts, lo, hi, summed(alpha), scratch)
+        objective += log_probability(counts, lo, hi, lane_sum(alpha), scratch)
         for i in range(lo, hi if len(page_counts) else lo):
             add_to(page_counts, pages[i], counts[i] * load(scratch[0], i - lo))
         if len(topic_counts):
@@ -154,10 +154,10 @@ def expect_tilted(
     page_counts: np.ndarray,
 ) -> None:
     """Adds to page_counts, where each document's topics are weighed by a row of `tilts` for every view."""
-    scratch = scratch_for(starts, phi)
+    scratch = allocate_scratch(starts, phi)
     alpha = load(prior, 0)
-    tilted_phi = np.empty(longest(starts), phi.dtype)
-    local_ids = np.arange(longest(starts)).astype(np.int32)
+    tilted_phi = np.empty(max_length(starts), phi.dtype)
+    local_ids = np.arange(max_length(starts)).astype(np.int32)
     for d in range(len(starts) - 1):
         lo = starts[d]
         hi = starts[d + 1]

@@ -20,11 +20,11 @@ class Momentum(NamedTuple):
     run: int = 0  # passes in a row that did not lower the objective
 
     @classmethod
-    def starting(cls, page_counts: np.ndarray) -> Momentum:
+    def from_counts(cls, page_counts: np.ndarray) -> Momentum:
         return cls(page_counts, page_counts)
 
     @classmethod
-    def resumed(cls, checkpoint: dict[str, np.ndarray]) -> Momentum:
+    def from_checkpoint(cls, checkpoint: dict[str, np.ndarray]) -> Momentum:
         return cls(checkpoint["page_counts"], checkpoint["earlier"], int(checkpoint["run"]))
 
     def update(self, page_counts: np.ndarray, objectives: list[float]) -> Momentum:
@@ -34,10 +34,12 @@ class Momentum(NamedTuple):
     @property
     def phi(self) -> np.ndarray:
         """The topics for the next pass, padded."""
-        return carried_on(self.page_counts, self.earlier, min(self.run / (self.run + 1), MAX_MOMENTUM))
+        return extrapolate_topics(
+            self.page_counts, self.earlier, min(self.run / (self.run + 1), MAX_MOMENTUM)
+        )
 
 
-def carried_on(page_counts: np.ndarray, earlier: np.ndarray, momentum: float) -> np.ndarray:
+def extrapolate_topics(page_counts: np.ndarray, earlier: np.ndarray, momentum: float) -> np.ndarray:
     """Padded topics from counts × (counts / earlier)^momentum, with the page prior added to both."""
     if not momentum:
         return padded(topics_from(page_counts))

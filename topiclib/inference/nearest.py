@@ -14,7 +14,7 @@ GROUP_USERS = 30_000  # the size of a group within which all pairs are scored
 SCORES_AT_ONCE = 4_000_000
 
 
-def in_groups(users: Table, n_topics: int) -> Blocks[pa.Table]:
+def group_by_main_topic(users: Table, n_topics: int) -> Blocks[pa.Table]:
     """The rows, which have a `user` and a `mix`, in groups within which all pairs can be scored.
 
     Few users are one group. Otherwise a group has those with the same main topic, or a random part of them.
@@ -22,14 +22,14 @@ def in_groups(users: Table, n_topics: int) -> Blocks[pa.Table]:
     pieces = Blocks.of_table(users)
     sizes = pieces.sum(partial(_count_main_topics, n_topics=n_topics))
     parts = -(-sizes // GROUP_USERS) if sizes.sum() > GROUP_USERS else None
-    groups = pieces.regrouped(
+    groups = pieces.shuffle(
         partial(_split_by_group, parts=parts), _concat_by_user, 1 if parts is None else int(parts.sum())
     )
     pieces.release()
     return groups
 
 
-def best_others(
+def nearest_rows(
     queries: np.ndarray, rows: np.ndarray, n: int, excluded: tuple[np.ndarray, np.ndarray]
 ) -> Iterator[tuple[np.ndarray, ...]]:
     """Yields query, rank, row and score for each query's `n` nearest rows. The earlier row wins a tie.

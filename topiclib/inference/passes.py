@@ -68,7 +68,7 @@ def expect_block(block: Block, phi: np.ndarray, n_topics: int) -> PassSums:
 def mixes(documents: Documents, topics: np.ndarray, prior: Prior = MIX_PRIOR) -> np.ndarray:
     """(documents, topics) the posterior mean of θ."""
     if len(topics) > len(documents.pages):  # most rows would be padded for nothing
-        pages, documents = documents.narrowed()
+        pages, documents = documents.compact_pages()
         topics = topics[pages]
     return normalised(topic_counts(documents, padded(topics), topics.shape[1], prior) + prior)
 

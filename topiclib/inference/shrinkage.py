@@ -9,10 +9,10 @@ from functools import partial
 
 import numpy as np
 
-from topiclib.core.numerics.convergence import noise_of
+from topiclib.core.numerics.convergence import parameters_per_view
 from topiclib.corpus.blocks import Block, Documents
 from topiclib.corpus.data import CorpusData
-from topiclib.corpus.sampling import Draws, in_one_order
+from topiclib.corpus.sampling import Draws, merge_samples
 from topiclib.inference import passes
 from topiclib.inference.interface import Factors
 
@@ -29,7 +29,7 @@ TIE_MARGIN = 0.002  # strengths that score so closely are tied
 PRIORS = (0.1, 0.5, 2.5)  # on the mixes. The first is the usual one in tests of topic models
 
 
-def guarded(
+def shrink_if_overfitted(
     corpus: CorpusData, factors: Factors, seed: int, fit: Callable[[CorpusData], Factors]
 ) -> tuple[Factors, float]:
     """Returns the factors, shrunk if they overfit, and the strength of the shrinkage from 0 to 1."""
@@ -43,21 +43,21 @@ def guarded(
     if topics.shape[1] < 2:
         return factors, 0
     fraction = max(SCREENING_DOCUMENTS / size.documents, 100 / size.users)
-    training_gains = corpus.on_users(
+    training_gains = corpus.run_on_user_sample(
         seed, (fraction, fraction), partial(_gains, topics=topics, views=totals.views, strengths=[0])
     )
-    if training_gains.max() > noise_of(totals.views, topics.shape[1]):
+    if training_gains.max() > parameters_per_view(totals.views, topics.shape[1]):
         return factors, 0
     max_share = MAX_HELD_OUT_SHARE if size.documents > HELD_OUT_DOCUMENTS / 2 else MAX_HELD_OUT_SHARE_IF_SMALL
     fraction = min(max(HELD_OUT_DOCUMENTS / size.documents, 1_000 / size.users), max_share)
-    training = corpus.mapped(partial(_drop_held_out, draws=corpus.draws(seed), fraction=fraction))
+    training = corpus.map_blocks(partial(_drop_held_out, draws=corpus.draws(seed), fraction=fraction))
     score = partial(
         _gains, topics=fit(training).view_topics, views=training.page_totals.views, strengths=STRENGTHS
     )
     training.blocks().release()
-    strength = _choose_strength(corpus.on_users(seed, (fraction, fraction), score))
+    strength = _choose_strength(corpus.run_on_user_sample(seed, (fraction, fraction), score))
     if strength:
-        factors = factors.pulled(totals, strength)
+        factors = factors.shrink(totals, strength)
     return factors, strength
 
 
@@ -69,15 +69,15 @@ def _choose_strength(gains: np.ndarray) -> float:
     return STRENGTHS[np.flatnonzero(gains[:, 0] >= gains[:, 0].max() - TIE_MARGIN)[-1]]
 
 
-def towards(matrix: np.ndarray, rates: np.ndarray, pull: float) -> np.ndarray:
+def shrink_towards(matrix: np.ndarray, rates: np.ndarray, pull: float) -> np.ndarray:
     """Mixes each column of a (..., pages, topics) array with the pages' `rates`, and keeps its sum."""
     target = (rates / rates.sum())[:, None] * matrix.sum(axis=-2, keepdims=True)
     return ((1 - pull) * matrix + pull * target).astype(matrix.dtype)
 
 
-def counts_towards(counts: np.ndarray, rates: np.ndarray, pull: float) -> np.ndarray:
-    """As `towards`, but it shrinks the page prior too, which on a small site is much of a topic."""
-    return np.maximum(towards(counts + passes.PAGE_PRIOR, rates, pull) - passes.PAGE_PRIOR, 0)
+def shrink_counts_towards(counts: np.ndarray, rates: np.ndarray, pull: float) -> np.ndarray:
+    """As `shrink_towards`, but it shrinks the page prior too, which on a small site is much of a topic."""
+    return np.maximum(shrink_towards(counts + passes.PAGE_PRIOR, rates, pull) - passes.PAGE_PRIOR, 0)
 
 
 def _drop_held_out(block: Block, draws: Draws, fraction: float) -> Block | None:
@@ -89,8 +89,8 @@ def _gains(
     picks: list[Block], topics: np.ndarray, views: np.ndarray, strengths: Sequence[float]
 ) -> np.ndarray:
     """(strengths, tests) gains over popularity. Short days or a prior can make good topics fail a test."""
-    sample = in_one_order(picks)
-    units = [sample, sample.pooled()] if (sample.active_days > 1).any() else [sample]
+    sample = merge_samples(picks)
+    units = [sample, sample.pool_days()] if (sample.active_days > 1).any() else [sample]
     return np.hstack([_completion_gains(unit.documents, topics, views, strengths) for unit in units])
 
 
@@ -98,7 +98,7 @@ def _completion_gains(
     documents: Documents, topics: np.ndarray, views: np.ndarray, strengths: Sequence[float]
 ) -> np.ndarray:
     """(strengths, priors) gains over popularity per view, where half a document predicts the rest."""
-    pages, documents = documents.where(views[documents.pages] > 0).narrowed()
+    pages, documents = documents.where(views[documents.pages] > 0).compact_pages()
     shown = np.random.default_rng(0).binomial(documents.counts.astype(np.int64), 0.5).astype(np.float32)
     seen = documents._replace(counts=shown).where(shown > 0)
     hidden = documents.counts - shown

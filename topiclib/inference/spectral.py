@@ -5,7 +5,7 @@ from scipy.linalg import qr
 from scipy.sparse import csc_array
 
 from topiclib.core.numerics.jit import kernel
-from topiclib.core.numerics.simd import add_to, filled, load, padded, rows
+from topiclib.core.numerics.simd import add_to, load, padded, rows, splat
 from topiclib.corpus.blocks import Documents
 
 OVERSAMPLING = 10
@@ -74,7 +74,7 @@ def _multiply(
 ) -> None:
     """Adds X basis to points and, if it has rows, Xᵀ X basis to `back`."""
     for d in range(len(points)):
-        point = filled(basis, 0)
+        point = splat(basis, 0)
         for i in range(starts[d], starts[d + 1]):
             point += values[i] * load(basis, pages[i])
         add_to(points, d, point)

@@ -15,7 +15,7 @@ BATCH_USERS = 5_000
 Columns = dict[str, np.ndarray]
 
 
-class Outlook(NamedTuple):
+class MixForecast(NamedTuple):
     """Users' predicted mixes.
 
     Δ days after a user's last, the mix is a × now + (1 − a) × taste, where a = (1 − mobility)^Δ.
@@ -26,7 +26,7 @@ class Outlook(NamedTuple):
     mobility: np.ndarray  # (users,)
 
     @classmethod
-    def steady(cls, mixes: np.ndarray) -> Outlook:
+    def steady(cls, mixes: np.ndarray) -> MixForecast:
         """The prediction that the mixes never change."""
         return cls(mixes, mixes, np.zeros(len(mixes)))
 
@@ -37,17 +37,17 @@ class States(NamedTuple):
     users: pa.Array
     last_days: np.ndarray
     active_days: np.ndarray
-    outlook: Outlook
+    mix_forecast: MixForecast
     views: Documents  # a row for each user
     visits: np.ndarray  # (entries of `views`, half-lives) decayed visit counts as of last_day
     memory: pa.Array  # a list of numbers for each user, which only the model's own kind reads
     faded: pa.Array  # for each user, decayed topic counts as of last_day + 1. Empty for a newcomer
 
     @classmethod
-    def of_block(cls, block: Block, outlook: Outlook, half_lives: Sequence[float]) -> States:
+    def of_block(cls, block: Block, outlook: MixForecast, half_lives: Sequence[float]) -> States:
         """The states of a block's users, with empty memories."""
-        views = block.pooled().documents
-        visits = visits_of(block, views, block.last_days[block.document_users] - block.days, half_lives)
+        views = block.pool_days().documents
+        visits = decayed_visits(block, views, block.last_days[block.document_users] - block.days, half_lives)
         memory = no_memory(len(block.users))
         return cls(block.users, block.last_days, block.active_days, outlook, views, visits, memory, memory)
 
@@ -58,7 +58,7 @@ class States(NamedTuple):
         no_views = Documents.empty(len(users))
         visits = np.empty((0, 1), np.float32)
         memory = no_memory(len(users))
-        return cls(users, zeros, zeros, Outlook.steady(mixes), no_views, visits, memory, memory)
+        return cls(users, zeros, zeros, MixForecast.steady(mixes), no_views, visits, memory, memory)
 
     @classmethod
     def from_batch(cls, batch: pa.RecordBatch) -> States:
@@ -70,7 +70,7 @@ class States(NamedTuple):
             batch["user"],
             np.array(batch["last_day"].cast(pa.int32())),
             np.array(batch["active_days"]),
-            Outlook(now.reshape(len(batch), -1), taste.reshape(len(batch), -1), np.array(batch["pace"])),
+            MixForecast(now.reshape(len(batch), -1), taste.reshape(len(batch), -1), np.array(batch["pace"])),
             Documents(starts, pages, views),
             visits.reshape(len(pages), -1 if len(pages) else 1),
             batch["memory"],
@@ -79,7 +79,7 @@ class States(NamedTuple):
 
     def to_batch(self, columns: Columns) -> pa.RecordBatch:
         """The rows as Arrow. `columns` are those that the kind of model adds to the table `users`."""
-        now, taste, pace = self.outlook
+        now, taste, pace = self.mix_forecast
         starts, pages, views = self.views
         by_topic = np.arange(len(now) + 1) * now.shape[1]
         lists = [(by_topic, now.ravel()), (by_topic, taste.ravel())]
@@ -94,7 +94,7 @@ class States(NamedTuple):
             users=self.users.take(users),
             last_days=self.last_days[users],
             active_days=self.active_days[users],
-            outlook=Outlook(*(values[users] for values in self.outlook)),
+            mix_forecast=MixForecast(*(values[users] for values in self.mix_forecast)),
             views=Documents(starts, self.views.pages[entries], self.views.counts[entries]),
             visits=self.visits[entries],
             memory=self.memory.take(users),
@@ -108,12 +108,14 @@ class States(NamedTuple):
 
     def expected(self, users: np.ndarray, days: np.ndarray | int) -> np.ndarray:
         """(2, users, topics) those users' tastes, and the mixes expected of them on those days."""
-        now, taste, mobility = (values[users] for values in self.outlook)
+        now, taste, mobility = (values[users] for values in self.mix_forecast)
         persistence = (1 - mobility) ** (days - self.last_days[users])
         return np.array([taste, taste + persistence[:, None] * (now - taste)])
 
 
-def visits_of(block: Block, views: Documents, ages: np.ndarray, half_lives: Sequence[float]) -> np.ndarray:
+def decayed_visits(
+    block: Block, views: Documents, ages: np.ndarray, half_lives: Sequence[float]
+) -> np.ndarray:
     """(entries of the users' pooled `views`, half-lives) visit counts, decayed by each document's age."""
     rows = block.documents.rows
     entries = views.entry_indices(block.document_users[rows], block.documents.pages)

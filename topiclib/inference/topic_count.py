@@ -8,12 +8,14 @@ import numpy as np
 
 from topiclib.corpus.blocks import Block, Documents, regroup
 from topiclib.corpus.data import CorpusData
-from topiclib.corpus.sampling import in_one_order
+from topiclib.corpus.sampling import merge_samples
+from topiclib.inference.initialisation import day_runs, fit_sample
 from topiclib.inference.passes import FORECAST_PRIOR, mixes, topics_from
-from topiclib.inference.start import fit_sample, runs
 
 CANDIDATES = (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 32, 40, 50, 64, 80, 100, 128, 160, 200)
-MANY = 50  # from here on candidates are expensive, and each must clearly do better for the search to go on
+MANY_TOPICS = (
+    50  # from here on candidates are expensive, and each must clearly do better for the search to go on
+)
 DUPLICATE_OVERLAP = 0.9  # two topics with this much probability in common are duplicates
 SAMPLE_NON_ZEROS = 300_000
 WORK = 4_000_000  # non-zeros × passes, for each candidate
@@ -30,7 +32,7 @@ class Choice(NamedTuple):
 def choose(corpus: CorpusData, seed: int, max_topics: int, pool_days: bool) -> Choice:
     """Chooses at most `max_topics` topics. With `pool_days`, a document is a run of one user's days."""
     fraction = max(SAMPLE_NON_ZEROS / corpus.size.non_zeros, 100 / corpus.size.users)
-    return corpus.on_users(
+    return corpus.run_on_user_sample(
         seed,
         (fraction, fraction),
         partial(_choose, n_pages=corpus.n_pages, seed=seed, max_topics=max_topics, pool_days=pool_days),
@@ -38,7 +40,7 @@ def choose(corpus: CorpusData, seed: int, max_topics: int, pool_days: bool) -> C
 
 
 def _choose(picks: list[Block], n_pages: int, seed: int, max_topics: int, pool_days: bool) -> Choice:
-    training, held_out = _split(in_one_order(picks), pool_days, np.random.default_rng(seed))
+    training, held_out = _split(merge_samples(picks), pool_days, np.random.default_rng(seed))
     is_trained_page = np.bincount(training.pages, minlength=n_pages)[held_out.pages] > 0
     scored = is_trained_page & (training.totals[held_out.rows] > 0)
     rows = held_out.rows[scored]
@@ -50,10 +52,10 @@ def _choose(picks: list[Block], n_pages: int, seed: int, max_topics: int, pool_d
         predicted = np.einsum("nk,nk->n", mixes(training, topics, FORECAST_PRIOR)[rows], topics[pages])
         return np.bincount(rows, counts * np.log(predicted)) / counts.sum()
 
-    return fewest(score if scored.any() else None, max_topics)
+    return search_topic_count(score if scored.any() else None, max_topics)
 
 
-def fewest(score: Callable[[int], np.ndarray] | None, max_topics: int) -> Choice:
+def search_topic_count(score: Callable[[int], np.ndarray] | None, max_topics: int) -> Choice:
     """The fewest topics that predict within a standard error, or a negligible margin, of the best.
 
     `score` gives independent parts of the log probability per held-out view. It is None if there are none.
@@ -66,7 +68,7 @@ def fewest(score: Callable[[int], np.ndarray] | None, max_topics: int) -> Choice
         best = max(scores, key=lambda candidate: scores[candidate].sum())
         if sum(candidate > best for candidate in scores) == PATIENCE:
             break
-        if n_topics >= MANY:
+        if n_topics >= MANY_TOPICS:
             best_before = max(terms.sum() for terms in list(scores.values())[:-1])
             if scores[n_topics].sum() < best_before + NEGLIGIBLE:
                 break
@@ -79,7 +81,7 @@ def fewest(score: Callable[[int], np.ndarray] | None, max_topics: int) -> Choice
     return Choice(next(filter(is_near_best, scores)), perplexities)
 
 
-def distinct(topics: np.ndarray) -> int:
+def count_distinct_topics(topics: np.ndarray) -> int:
     """The number of columns of a (pages, topics) matrix that do not duplicate an earlier one."""
     roots = np.sqrt(topics)
     close = np.argwhere(np.tril(roots.T @ roots >= DUPLICATE_OVERLAP, -1))  # an upper bound on the overlap
@@ -96,7 +98,7 @@ def _split(sample: Block, pool_days: bool, rng: np.random.Generator) -> tuple[Do
 
     A page's reloads stay on one side, since predicting them is trivial.
     """
-    run = runs(sample, least=100) if pool_days else np.arange(len(sample.days))
+    run = day_runs(sample, least=100) if pool_days else np.arange(len(sample.days))
     documents = sample.documents
     rows = sample.documents.rows
     by_day = rng.random(len(run)) < HELD_OUT

@@ -58,7 +58,7 @@ def write_tables(
 
 def _join(pieces: Iterable[Batch]) -> list[Batch]:
     batches = list(pieces)
-    return [columns.joined(batches)] if batches else []
+    return [columns.concat_rows(batches)] if batches else []
 
 
 def _write_bucket(make: TableMaker[Tally], targets: Mapping[str, Target], bucket: Batch) -> Tally:
@@ -68,7 +68,7 @@ def _write_bucket(make: TableMaker[Tally], targets: Mapping[str, Target], bucket
         schema = target.schema.remove(0) if target.by_day else target.schema  # the folder's name has the day
         for folder, rows in _rows_by_folder(tables[name], target):
             with suppress(FileExistsError):  # another attempt of this task wrote the same
-                parquet.write(folder, columns.decoded(rows, schema), schema, part)
+                parquet.write(folder, columns.decode_batches(rows, schema), schema, part)
     return tally
 
 
@@ -84,4 +84,4 @@ def _rows_by_folder(rows: Batch, target: Target) -> Iterator[tuple[Folder, Batch
 
 def _stored_rows(name: str, schema: pa.Schema, made: tuple[Mapping[str, Batch], Any]) -> Iterable[Batch]:
     tables, _ = made
-    return columns.decoded(tables[name], schema)
+    return columns.decode_batches(tables[name], schema)

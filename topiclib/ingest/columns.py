@@ -19,29 +19,29 @@ TEXT = pa.dictionary(pa.int32(), pa.string())
 DECODED_ROWS = 100_000  # at a time
 
 
-class Results(NamedTuple):
+class DistinctResults(NamedTuple):
     """A rule's result for each distinct value, and for each row the index of its result."""
 
     values: list[Any]
-    places: np.ndarray
+    indices: np.ndarray
 
-    def then(self, rule: Callable[[Any], Any]) -> Results:
+    def apply(self, rule: Callable[[Any], Any]) -> DistinctResults:
         """Applies another function to each distinct result."""
-        return Results(list(map(rule, self.values)), self.places)
+        return DistinctResults(list(map(rule, self.values)), self.indices)
 
-    def field(self, name: str) -> Results:
-        return self.then(attrgetter(name))
+    def field(self, name: str) -> DistinctResults:
+        return self.apply(attrgetter(name))
 
     def numbers(self, dtype: type) -> np.ndarray:
         """Expands the results to a NumPy array with a value for each row."""
-        return np.array(self.values, dtype)[self.places]
+        return np.array(self.values, dtype)[self.indices]
 
     def text(self) -> Text:
         """Expands the results to a column of text with a value for each row."""
-        return text(self.values).take(self.places)
+        return text(self.values).take(self.indices)
 
 
-def each(rule: Callable[..., Any], *columns: Text) -> Results:
+def map_distinct(rule: Callable[..., Any], *columns: Text) -> DistinctResults:
     """Calls the rule once for each combination of values that the rows have. A null is None."""
     varying = [column for column in columns if column.null_count < len(column)] or columns[:1]
     combined = codes(varying[0]) if len(varying) == 1 else _pack_keys(map(codes, varying))
@@ -51,7 +51,7 @@ def each(rule: Callable[..., Any], *columns: Text) -> Results:
     row_of[combined] = np.arange(len(combined), dtype=np.int32)
     rows = row_of[row_of >= 0]
     places = (np.cumsum(row_of >= 0) - 1)[combined]
-    return Results(list(map(rule, *(values_of(column.take(rows)) for column in columns))), places)
+    return DistinctResults(list(map(rule, *(to_list(column.take(rows)) for column in columns))), places)
 
 
 def text(values: Sequence[str | None]) -> Text:
@@ -63,7 +63,7 @@ def constant(value: str | None, size: int) -> Text:
     return pa.DictionaryArray.from_arrays(indices, pa.array([value or ""]), safe=False)
 
 
-def values_of(column: Text) -> list[Any]:
+def to_list(column: Text) -> list[Any]:
     return list(column.dictionary_decode().to_numpy(zero_copy_only=False))
 
 
@@ -77,14 +77,14 @@ def ranks(column: Text) -> np.ndarray:
     return np.insert(np.asarray(pc.rank(column.dictionary), np.int64), 0, 0)[codes(column)]
 
 
-def only(column: Text, is_kept: np.ndarray) -> Text:
+def keep_where(column: Text, is_kept: np.ndarray) -> Text:
     """The column with null in the rows where `is_kept` is false."""
     return pa.DictionaryArray.from_arrays(
         pc.if_else(is_kept, column.indices, None), column.dictionary, safe=False
     )
 
 
-def matching(column: Text, pattern: str) -> np.ndarray:
+def match_regex(column: Text, pattern: str) -> np.ndarray:
     """Which rows have the pattern, which is in the syntax of RE2."""
     matches = np.asarray(pc.match_substring_regex(column.dictionary, pattern))
     return np.insert(matches, 0, False)[codes(column)]
@@ -92,8 +92,8 @@ def matching(column: Text, pattern: str) -> np.ndarray:
 
 def hashes(column: Text) -> np.ndarray:
     """A hash of each row's value. It is the same in every release, since days' digests come from it."""
-    digests = each(lambda value: blake2b((value or "").encode(), digest_size=8).digest(), column)
-    return np.frombuffer(b"".join(digests.values), "<u8")[digests.places]
+    digests = map_distinct(lambda value: blake2b((value or "").encode(), digest_size=8).digest(), column)
+    return np.frombuffer(b"".join(digests.values), "<u8")[digests.indices]
 
 
 def quick_hashes(column: Text) -> np.ndarray:
@@ -102,7 +102,7 @@ def quick_hashes(column: Text) -> np.ndarray:
     return np.insert(np.fromiter(map(xxh3_64_intdigest, texts), np.uint64), 0, 0)[codes(column)]
 
 
-def mixed(hashed: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+def combine_hashes(hashed: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     """Combines a hash with numbers into a new hash, by SplitMix64's finalizer."""
     state = hashed.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + numbers.astype(np.uint64)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
@@ -110,12 +110,12 @@ def mixed(hashed: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     return state ^ (state >> np.uint64(31))
 
 
-def changed(rows: Batch, /, **columns: pa.Array | np.ndarray) -> Batch:
+def with_columns(rows: Batch, /, **columns: pa.Array | np.ndarray) -> Batch:
     """The batch with the given columns replaced or added."""
     return pa.record_batch(dict(zip(rows.column_names, rows.columns, strict=True)) | columns)
 
 
-def joined(batches: Sequence[Batch]) -> Batch:
+def concat_rows(batches: Sequence[Batch]) -> Batch:
     """One batch with the rows of all. There must be at least one row."""
     (rows,) = pa.Table.from_batches(batches).unify_dictionaries().combine_chunks().to_batches()
     return rows
@@ -135,7 +135,7 @@ def compact(rows: Batch) -> Batch:
     )
 
 
-def encoded(rows: Batch) -> Batch:
+def encode_batch(rows: Batch) -> Batch:
     """Converts from the types of a stored table: text becomes a dictionary, and a day its number."""
 
     def encode(column: pa.Array) -> pa.Array:
@@ -146,7 +146,7 @@ def encoded(rows: Batch) -> Batch:
     return pa.record_batch(list(map(encode, rows.columns)), rows.column_names)
 
 
-def decoded(rows: Batch, schema: pa.Schema) -> Iterable[Batch]:
+def decode_batches(rows: Batch, schema: pa.Schema) -> Iterable[Batch]:
     """Converts to the types of a stored table, a slice at a time."""
     for start in range(0, len(rows), DECODED_ROWS):
         # A cast would go beyond a slice of lists, so the slice is copied.
@@ -168,11 +168,11 @@ class Groups:
     def __len__(self) -> int:
         return len(self._starts)
 
-    def rows(self) -> np.ndarray:
+    def representatives(self) -> np.ndarray:
         """The position of one row of each group."""
         return self._order[self._starts]
 
-    def numbers(self) -> np.ndarray:
+    def group_ids(self) -> np.ndarray:
         """The number of each row's group."""
         numbers = np.empty(len(self._order), np.int64)
         numbers[self._order] = np.repeat(np.arange(len(self)), np.diff(self._starts, append=len(numbers)))
@@ -182,19 +182,19 @@ class Groups:
         return np.add.reduceat(np.asarray(values, np.int64)[self._order], self._starts)
 
 
-def summed(rows: Batch, *names: str, by: Callable[[Text], np.ndarray] = codes) -> Batch:
+def sum_duplicates(rows: Batch, *names: str, by: Callable[[Text], np.ndarray] = codes) -> Batch:
     """Merges the rows that differ only in the named columns, and sums those. `by=ranks` sorts the result."""
     keys = rows.drop_columns(list(names))
     groups = Groups(*(by(key) if key.type == TEXT else np.asarray(key) for key in keys.columns))
     sums = {name: groups.sums(rows[name]) for name in names}
-    return changed(keys.take(groups.rows()), **sums).select(rows.column_names)
+    return with_columns(keys.take(groups.representatives()), **sums).select(rows.column_names)
 
 
-def commonest(votes: Batch, keys: Sequence[str], *weights: str) -> Batch:
+def top_row_by_key(votes: Batch, keys: Sequence[str], *weights: str) -> Batch:
     """For each key, the row with the largest weights, compared in order. Of equal rows, the earliest wins."""
     group = Groups(
         *(ranks(key) if key.type == TEXT else np.asarray(key) for key in votes.select(keys).columns)
-    ).numbers()
+    ).group_ids()
     order = np.lexsort((*(-np.asarray(votes[name]) for name in reversed(weights)), group))
     return votes.take(order[run_starts(group[order])])
 

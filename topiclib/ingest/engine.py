@@ -13,7 +13,7 @@ from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from topiclib.core.processes import cores
+from topiclib.core.processes import available_cores
 from topiclib.engines import Dataset, Engine, add
 from topiclib.engines.dataset import is_batch, total
 from topiclib.engines.processes import ProcessEngine
@@ -51,7 +51,7 @@ class IngestEngine:
     def in_process(cls, scratch: Folder | None, alone: bool = False) -> IngestEngine:
         """The rules are plain Python, so using all cores takes processes. With `alone` it starts none."""
         folder = scratch.path if isinstance(scratch, LocalFolder) else None
-        return cls(ProcessEngine(1 if alone else cores(), folder))
+        return cls(ProcessEngine(1 if alone else available_cores(), folder))
 
     @classmethod
     def on_spark(cls, spark: SparkSession, scratch: Folder) -> IngestEngine:
@@ -65,7 +65,7 @@ class IngestEngine:
         """Runs a task on each file, and returns the results in the files' order."""
         by_size = sorted(filter(self._workers_can_open, sizes), key=sizes.__getitem__, reverse=True)
         input_bytes = sum(_unpacked_size(path, sizes[path]) for path in by_size)
-        n_tasks = min(len(by_size), TASKS_PER_CORE * self.cores, 1 + input_bytes // splits.LEAST_TASK_BYTES)
+        n_tasks = min(len(by_size), TASKS_PER_CORE * self.cores, 1 + input_bytes // splits.MIN_TASK_BYTES)
         results: dict[Location, Result] = {}
         if n_tasks:
             shares = [by_size[start::n_tasks] for start in range(n_tasks)]
@@ -101,18 +101,18 @@ class IngestEngine:
                 datasets.append(reader.splits(source, file, source in whole, source in binary))
         if direct:
             self._engine.expect_work(sum(file.size for file in direct.values()))
-            shares = splits.shared_out(direct, whole, self.cores)
+            shares = splits.assign_to_tasks(direct, whole, self.cores)
             datasets.append(self._engine.distribute(shares).flat_map(iter))
         read_splits = partial(_read_splits, self._engine.broadcast(task))
         first, *others = (dataset.map_partitions(read_splits) for dataset in datasets)
         rows, tallies = first.union(*others).spill()
         return rows, total(tallies)
 
-    def stored(self, workspace: Snapshot, table: str, days: Sequence[dt.date]) -> Dataset[Batch]:
+    def read_days(self, workspace: Snapshot, table: str, days: Sequence[dt.date]) -> Dataset[Batch]:
         """Some days of a daily table, in its own types."""
         return workspace.daily_dataset(self._engine, table, days).filter(len)
 
-    def stored_whole(self, folder: Folder) -> Dataset[Batch]:
+    def read_table(self, folder: Folder) -> Dataset[Batch]:
         return self._engine.read_parquet(folder).filter(len)
 
     def buckets_for(self, rows: int) -> int:
@@ -129,7 +129,7 @@ class IngestEngine:
 
 
 def _unpacked_size(path: Location, size: int) -> int:
-    return size * COMPRESSION_RATIO if path.pure.suffix in (".gz", ".bz2", ".zst") else size
+    return size * COMPRESSION_RATIO if path.pure_path.suffix in (".gz", ".bz2", ".zst") else size
 
 
 def _read_splits(task: SplitReader, share: Iterable[Split]) -> Iterator[Any]:

@@ -13,19 +13,19 @@ from topiclib.corpus.dates import day_number, day_of
 from topiclib.engines import Dataset
 from topiclib.ingest import reading
 from topiclib.ingest.accounting import line_counts, rejects, warnings
-from topiclib.ingest.accounting.line_counts import Ingested
+from topiclib.ingest.accounting.line_counts import IngestResult
 from topiclib.ingest.columns import Batch
 from topiclib.ingest.counting import comparing, days, documents, overlaps, removals, tables, titles
-from topiclib.ingest.counting.admitting import RequestFilter
-from topiclib.ingest.counting.standing import Standing
-from topiclib.ingest.counting.tables import Counting
+from topiclib.ingest.counting.filtering import RequestFilter
+from topiclib.ingest.counting.policy import SourcePolicy
+from topiclib.ingest.counting.tables import BucketCounter
 from topiclib.ingest.engine import IngestEngine
 from topiclib.ingest.formats.logs import Log
 from topiclib.ingest.formats.records import Kind
+from topiclib.ingest.planning.plan import Plan
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.rules import words
 from topiclib.ingest.rules.options import Options
-from topiclib.ingest.sources.plan import Plan
 from topiclib.storage import erased, retention
 from topiclib.storage.sources import Source
 from topiclib.storage.workspace import Transaction
@@ -43,22 +43,22 @@ _AS_GOOD_AS_VIEWS = (
 )
 
 
-def ingest(engine: IngestEngine, write: Transaction, plan: Plan, settings: Settings) -> Ingested:
+def ingest(engine: IngestEngine, write: Transaction, plan: Plan, settings: Settings) -> IngestResult:
     key = b"" if settings.users.pseudonymize == "none" else write.secret
     rows, read = _read(engine, plan, settings, key, write.manifest.phrases, shows_all=False)
-    if cause := rejects.too_many(line_counts.of_reading(plan, read), settings.input.max_rejected):
+    if cause := rejects.failure_message(line_counts.count_lines(plan, read), settings.input.max_rejected):
         raise InputError(cause)
 
     new_rows = _by_day(read)
     stored = write.manifest.days | write.manifest.days_of(REQUESTS.name)
     held = {day: one.rows for day, one in stored.items()}
-    first = retention.first_kept(new_rows | Counter(held), settings.retention.days)
+    first = retention.first_day_to_keep(new_rows | Counter(held), settings.retention.days)
     dropped = sorted(day for day in {*new_rows, *write.manifest.days} if day < first)
     retention.drop_before(write, first)
-    earlier_days = {day for before in plan.read_anew.values() for day in (*before.days, *before.tombstones)}
+    earlier_days = {day for before in plan.reread.values() for day in (*before.days, *before.tombstones)}
     touched = {day for day in {*new_rows, *earlier_days} if day >= first}
-    goes_on = bool(plan.known or touched & held.keys()) and not any(
-        before.days for before in plan.read_anew.values()
+    goes_on = bool(plan.n_known or touched & held.keys()) and not any(
+        before.days for before in plan.reread.values()
     )
 
     judged = tables.CountTally.empty()
@@ -69,12 +69,12 @@ def ingest(engine: IngestEngine, write: Transaction, plan: Plan, settings: Setti
     if new_rows or touched:
         sizes = {day: new_rows[day] for day in touched or new_rows}
         rows = rows.flat_map(_gate(write, plan, settings, key, first))
-        buckets = days.gathered(engine, write, plan.sources, rows, sizes, settings.users.with_agent)
+        buckets = days.shuffle_requests(engine, write, plan.sources, rows, sizes, settings.users.with_agent)
         if any(isinstance(entry.format, Log) and entry.format.wrapped for entry in plan.to_read.values()):
-            buckets = buckets.flat_map(days.with_wrappers_off)
+            buckets = buckets.flat_map(days.rehash_wrapped_lines)
         counting, said = _counting(plan, buckets)
         judged = days.store(write, buckets, counting, touched, plan.sources)
-        if with_titles := [one.source for one in plan.to_read.values() if "title" in one.format.roles.places]:
+        if with_titles := [one.source for one in plan.to_read.values() if "title" in one.format.roles.paths]:
             titles.add(engine, write, with_titles)
     for entry in plan.to_read.values():
         source = entry.source
@@ -89,20 +89,20 @@ def ingest(engine: IngestEngine, write: Transaction, plan: Plan, settings: Setti
     return result
 
 
-def try_out(engine: IngestEngine, plan: Plan, settings: Settings) -> tuple[Ingested, tables.CountTally]:
+def dry_run(engine: IngestEngine, plan: Plan, settings: Settings) -> tuple[IngestResult, tables.CountTally]:
     """Judges the files by themselves, with no pseudonyms, and stores nothing."""
     rows, read = _read(engine, plan, settings, b"", (), shows_all=True)
     judged = None
     if new_rows := _by_day(read):
         rows = rows.flat_map(_gate(None, plan, settings, b"", dt.date.min))
-        buckets = days.gathered(engine, None, plan.sources, rows, new_rows)
+        buckets = days.shuffle_requests(engine, None, plan.sources, rows, new_rows)
         counting, _ = _counting(plan, buckets)
         judged = buckets.sum(counting.tally)
     judged = judged or tables.CountTally.empty()
     return _result(plan, read, judged, settings), judged
 
 
-def take_out(
+def remove_sources(
     engine: IngestEngine,
     write: Transaction,
     sources: list[Source],
@@ -116,11 +116,13 @@ def take_out(
     """
     positions = {source.id: position for position, source in enumerate(sources)}
     holders = {positions[source.counted_in] for source in gone}
-    buckets = days.gathered(engine, write, sources, None, dict.fromkeys(touched, 0), with_agents=True)
+    buckets = days.shuffle_requests(engine, write, sources, None, dict.fromkeys(touched, 0), with_agents=True)
     on_those_days = {at for at, source in enumerate(sources) if touched.intersection(source.days)}
     pairs = []
     if on_those_days - holders:
-        pairs = comparing.sharing(buckets, Standing.of(sources), on_those_days, comparing.Taken.VIEWS)
+        pairs = comparing.pairs_with_shared_rows(
+            buckets, SourcePolicy.of(sources), on_those_days, comparing.RowSelection.VIEWS
+        )
     related = {one for pair in pairs if holders.intersection(pair) for one in pair}
 
     for source in gone:
@@ -129,11 +131,11 @@ def take_out(
         holder.removed_whole = whole
         if holder.has_counts_alone:
             holder.barred = holder.removed
-    counting = Counting(
-        [source.id for source in sources], (), Standing.of(sources), catalogue.tables(Home.DAYS)
+    counting = BucketCounter(
+        [source.id for source in sources], (), SourcePolicy.of(sources), catalogue.tables(Home.DAYS)
     )
     judged = days.store(write, buckets, counting, touched, sources)
-    titles.derive_anew(engine, write, sources)
+    titles.rebuild(engine, write, sources)
     line_counts.store(write, sources, [], judged.lines, [])
 
     related |= holders | {
@@ -147,14 +149,14 @@ def take_out(
     ]
 
 
-def no_views(result: Ingested) -> str | None:
+def no_views(result: IngestResult) -> str | None:
     """Why new input is of no use, if it has no view."""
     if any(reason in result.lines for reason in _AS_GOOD_AS_VIEWS):
         return None
     causes = (f"{lines:,} {reason.outcome} ({reason})" for reason, lines in result.lines.most_common())
     message = f"no view is left in the new input. Its lines: {', '.join(causes)}"
     if rejected := [entry for entry in result.entries if entry.reason.outcome == "rejected"]:
-        return f"{message}. {rejects.explained(rejected)}"
+        return f"{message}. {rejects.explain(rejected)}"
     return ". But ".join([message, *result.warnings[:1]])
 
 
@@ -170,7 +172,7 @@ def _read(
         tuple(phrases if settings.text.phrases else ()),
     )
     rows, tally = reading.read(engine, plan, options, settings, shows_all)
-    rejects.check_nothing_is_misread(line_counts.of_reading(plan, tally))
+    rejects.check_nothing_is_misread(line_counts.count_lines(plan, tally))
     for position, entry in plan.to_read.items():
         entry.source.span = list(tally.spans.get((position,), ()))
         entry.source.precision = tally.precision(position)
@@ -178,7 +180,7 @@ def _read(
         entry.source.tombstones = []
     for position, day in sorted(tally.requests):
         plan.sources[position].days.append(day_of(day))
-    return (documents.numbered(rows, tally.table_rows, plan) if tally.table_rows else rows), tally
+    return (documents.assign_ids(rows, tally.table_rows, plan) if tally.table_rows else rows), tally
 
 
 def _by_day(read: reading.ReadTally) -> Counter[dt.date]:
@@ -191,7 +193,7 @@ def _by_day(read: reading.ReadTally) -> Counter[dt.date]:
 def _gate(
     write: Transaction | None, plan: Plan, settings: Settings, key: bytes, first: dt.date
 ) -> RequestFilter:
-    marks = erased.marks(write) if write else {}
+    marks = erased.forgotten_hashes(write) if write else {}
     return RequestFilter(
         settings.users,
         key,
@@ -206,19 +208,21 @@ def _gate(
     )
 
 
-def _counting(plan: Plan, buckets: Dataset[Batch]) -> tuple[Counting, list[str]]:
+def _counting(plan: Plan, buckets: Dataset[Batch]) -> tuple[BucketCounter, list[str]]:
     """Settles how the new files stand to the others. Also returns what a user should know of that."""
-    kept_out, corrections = removals.kept_out(buckets, plan)
-    standing = partial(Standing.of, plan.sources, list(plan.read_anew), kept_out)
-    replacements = overlaps.settle(buckets, plan, standing)
+    kept_out, corrections = removals.find_tombstone_filters(buckets, plan)
+    standing = partial(SourcePolicy.of, plan.sources, list(plan.reread), kept_out)
+    replacements = overlaps.resolve(buckets, plan, standing)
     texts = [position for position, entry in plan.to_read.items() if entry.format.roles.kind is Kind.TEXT]
-    counting = Counting(
+    counting = BucketCounter(
         [source.id for source in plan.sources], texts, standing(), catalogue.tables(Home.DAYS)
     )
     return counting, corrections + replacements
 
 
-def _result(plan: Plan, read: reading.ReadTally, judged: tables.CountTally, settings: Settings) -> Ingested:
-    result = line_counts.of_reading(plan, read, judged)
+def _result(
+    plan: Plan, read: reading.ReadTally, judged: tables.CountTally, settings: Settings
+) -> IngestResult:
+    result = line_counts.count_lines(plan, read, judged)
     result.warnings += warnings.find(plan, read, judged, result, settings)
     return result

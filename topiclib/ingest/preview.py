@@ -6,21 +6,21 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from topiclib.core.formatting import counted, printable
+from topiclib.core.formatting import pluralize, printable
 from topiclib.core.settings import Settings
 from topiclib.corpus.dates import day_of
 from topiclib.ingest import job
 from topiclib.ingest.accounting import rejects, summary
-from topiclib.ingest.accounting.line_counts import Ingested
+from topiclib.ingest.accounting.line_counts import IngestResult
 from topiclib.ingest.counting.overlaps import AmbiguousOverlap
 from topiclib.ingest.counting.tables import CountTally
 from topiclib.ingest.engine import IngestEngine
-from topiclib.ingest.planning.planner import Planner, is_left_out
+from topiclib.ingest.planning.plan import Plan
+from topiclib.ingest.planning.planner import Planner, is_excluded
 from topiclib.ingest.reading import AmbiguousDates
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.sources import samples
 from topiclib.ingest.sources.locations import Location
-from topiclib.ingest.sources.plan import Plan
 
 SHOWN_LEADERS = 10
 SHOWN_EXAMPLES = 3
@@ -30,22 +30,24 @@ MAX_LINE_LENGTH = 200
 
 def preview(paths: Sequence[Location], settings: Settings) -> str:
     """The text of a dry run. The files are judged by themselves, whatever the workspace holds."""
-    left_out = {path for path in paths if is_left_out(path, settings)}
+    left_out = {path for path in paths if is_excluded(path, settings)}
     with (
         tempfile.TemporaryDirectory(prefix="topiclib-") as scratch,
         closing(IngestEngine.in_process(None, alone=True)) as engine,
     ):
-        copies, is_whole = samples.take([path for path in paths if path not in left_out], Path(scratch))
+        copies, is_whole = samples.copy_starts(
+            [path for path in paths if path not in left_out], Path(scratch)
+        )
         plan = Planner([*copies, *left_out], [], settings).plan(engine.examine)
         make_sections = _sections if is_whole else _sections_of_sample
         sections = make_sections(engine, plan, settings)
     n_read = sum(entry.file.lines for entry in plan.to_read.values())
-    n_unread = sum(n_lines for _, _, n_lines in plan.to_note)
-    lines = counted(n_read + n_unread, "line")
+    n_unread = sum(n_lines for _, _, n_lines in plan.skipped)
+    lines = pluralize(n_read + n_unread, "line")
     files = len(paths) - len(left_out)
     some = f"{len(copies):,} of " if len(copies) < files else ""
     extent = f"all {lines} of" if is_whole else f"{lines} from the start of"
-    title = f"Dry run on {extent} {some}{counted(files, 'file')}. Nothing was written."
+    title = f"Dry run on {extent} {some}{pluralize(files, 'file')}. Nothing was written."
     return "\n\n".join("\n".join(map(printable, section)) for section in [[title], *sections] if section)
 
 
@@ -71,10 +73,10 @@ def _sections_of_sample(engine: IngestEngine, plan: Plan, settings: Settings) ->
 
 
 def _sections(engine: IngestEngine, plan: Plan, settings: Settings) -> list[list[str]]:
-    ingested, tally = job.try_out(engine, plan, settings)
+    ingested, tally = job.dry_run(engine, plan, settings)
     hidden = "" if settings.users.pseudonymize == "none" else ", before pseudonyms"
     warnings = list(ingested.warnings)
-    if failure := rejects.too_many(ingested, settings.input.max_rejected) or job.no_views(ingested):
+    if failure := rejects.failure_message(ingested, settings.input.max_rejected) or job.no_views(ingested):
         warnings.append(f"a real run would fail: {failure}")
     return [
         *_formats(tally, plan),
@@ -100,13 +102,13 @@ def _formats(tally: CountTally, plan: Plan) -> list[list[str]]:
         for line, day, user, page, count in rows[:SHOWN_EXAMPLES]:
             lines += [
                 f"    {_shorten(line)}",
-                f"      -> day {day_of(day)}, user {user}, page {_shorten(page)}, {counted(count, 'view')}",
+                f"      -> day {day_of(day)}, user {user}, page {_shorten(page)}, {pluralize(count, 'view')}",
             ]
         sections.append(lines)
     return sections
 
 
-def _outcomes(ingested: Ingested) -> list[str]:
+def _outcomes(ingested: IngestResult) -> list[str]:
     lines = ["What would be kept and dropped:"]
     for reason in summary.ordered_reasons(ingested):
         lines.append(summary.outcome_line(ingested, reason))

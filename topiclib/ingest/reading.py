@@ -15,20 +15,20 @@ from topiclib.core.settings import Settings
 from topiclib.core.time_units import DAY, MINUTE, SECOND
 from topiclib.engines import Dataset, add
 from topiclib.ingest import columns, requests
-from topiclib.ingest.columns import Batch, Groups, each
+from topiclib.ingest.columns import Batch, Groups, map_distinct
 from topiclib.ingest.engine import IngestEngine
 from topiclib.ingest.formats.parquet_tables import Parquet
 from topiclib.ingest.formats.placeholders import is_missing
 from topiclib.ingest.formats.records import Findings, Format, Kind, Records, Roles
 from topiclib.ingest.limits import VALUE_CHARACTERS
+from topiclib.ingest.planning.plan import Entry, Plan
 from topiclib.ingest.reasons import REASONS, REFUSED, REJECTED, Reason, is_among
 from topiclib.ingest.rules import times
-from topiclib.ingest.rules.applying import Applied, rules_for
+from topiclib.ingest.rules.applying import RuleOutput, rules_for
 from topiclib.ingest.rules.options import Options
 from topiclib.ingest.rules.users import KnownBy
-from topiclib.ingest.sources.plan import Entry, Plan
 from topiclib.ingest.sources.splits import Split
-from topiclib.ingest.tallies import EXAMPLES, Divisors, Examples, Leaders, Spans, Sums
+from topiclib.ingest.tallies import EXAMPLES, Divisors, Examples, Spans, Sums, TopCounts
 
 EXAMPLE_CHARACTERS = 300
 
@@ -53,9 +53,9 @@ class ReadTally(NamedTuple):
     with_seconds: Sums  # by (source,), the records whose time is written with any
     dates: Examples  # by (source, the orders in which they can be read)
     findings: Sums  # by (source,)
-    visitors: Leaders  # by (source, how they are known): views by name, and in all under ""
+    visitors: TopCounts  # by (source, how they are known): views by name, and in all under ""
     with_agents: Sums  # by (source,), the records that have one
-    parameters: Leaders  # by (source,): views by a page and a pair of its query that is left out
+    parameters: TopCounts  # by (source,): views by a page and a pair of its query that is left out
 
     @classmethod
     def empty(cls) -> ReadTally:
@@ -141,18 +141,18 @@ def _read_split(task: _Task, split: Split) -> Iterator[Batch | ReadTally]:
     findings = Findings()
     for records in _without_collector(file_format.read(split, findings)):
         applied = rules.apply(records, roles, order)
-        rows = columns.changed(applied.rows, source=np.full(len(applied.rows), split.source, np.int32))
+        rows = columns.with_columns(applied.rows, source=np.full(len(applied.rows), split.source, np.int32))
         _note_lines(tally, split.source, records, applied, task.shows_all)
         _note_signs(tally, split.source, records, applied, roles)
         if task.shows_all:
             shown = [_example(records, at) if at >= 0 else None for at in applied.records]
-            rows = columns.changed(rows, example=columns.text(shown))
-        if roles.kind is Kind.TEXT and "user" not in roles.places:
+            rows = columns.with_columns(rows, example=columns.text(shown))
+        if roles.kind is Kind.TEXT and "user" not in roles.paths:
             before = tally.table_rows.get((split.source, split.start), 0)
             is_row = ~is_among(records.faults, _NOT_ROWS)
             tally.table_rows.put((split.source, split.start), int(is_row.sum()))
             numbers = (before + np.cumsum(is_row))[applied.records]
-            rows = columns.changed(rows, split=np.full(len(rows), split.start), number=numbers)
+            rows = columns.with_columns(rows, split=np.full(len(rows), split.start), number=numbers)
         elif roles.kind is Kind.LOG and len(rows):
             rows = _thinned(rows)
         if len(rows):
@@ -178,10 +178,12 @@ def _without_collector(batches: Iterator[Records]) -> Iterator[Records]:
 def _thinned(rows: Batch) -> Batch:
     """Lines that can never be views are added up."""
     is_single = np.asarray(rows["line"]) != 0
-    return columns.joined([rows.filter(is_single), requests.summed(rows.filter(~is_single))])
+    return columns.concat_rows([rows.filter(is_single), requests.sum_duplicates(rows.filter(~is_single))])
 
 
-def _note_lines(tally: ReadTally, source: int, records: Records, applied: Applied, shows_all: bool) -> None:
+def _note_lines(
+    tally: ReadTally, source: int, records: Records, applied: RuleOutput, shows_all: bool
+) -> None:
     is_settled = np.ones(len(applied.reasons), bool)
     is_settled[applied.records[applied.records >= 0]] = False
     for code in np.flatnonzero(np.bincount(applied.reasons[is_settled])):
@@ -194,24 +196,24 @@ def _note_lines(tally: ReadTally, source: int, records: Records, applied: Applie
             )
 
 
-def _note_signs(tally: ReadTally, source: int, records: Records, applied: Applied, roles: Roles) -> None:
+def _note_signs(tally: ReadTally, source: int, records: Records, applied: RuleOutput, roles: Roles) -> None:
     """Tallies whatever may call for another reading, or for a warning."""
-    is_numeric = columns.matching(records["time"], times.MAY_BE_NUMERIC) & (records.faults == 0)
-    for text in each(lambda text: text, columns.only(records["time"], is_numeric)).values:
-        if text and (orders := times.orders_possible(text, pads_months_alone=roles.vendor == "Moodle")):
+    is_numeric = columns.match_regex(records["time"], times.MAY_BE_NUMERIC) & (records.faults == 0)
+    for text in map_distinct(lambda text: text, columns.keep_where(records["time"], is_numeric)).values:
+        if text and (orders := times.possible_date_orders(text, pads_months_alone=roles.vendor == "Moodle")):
             tally.dates.put((source, orders), [text[:VALUE_CHARACTERS]])
-    tally.with_seconds.put((source,), int(columns.matching(records["time"], _HAS_SECONDS).sum()))
-    has_agent = each(lambda agent: not is_missing(agent), records["agent"]).numbers(bool)
+    tally.with_seconds.put((source,), int(columns.match_regex(records["time"], _HAS_SECONDS).sum()))
+    has_agent = map_distinct(lambda agent: not is_missing(agent), records["agent"]).numbers(bool)
     tally.with_agents.put((source,), int(has_agent.sum()))
     if pages := applied.pages:
-        views = np.bincount(pages.places, applied.reasons == 0, len(pages.values)).astype(int).tolist()
+        views = np.bincount(pages.indices, applied.reasons == 0, len(pages.values)).astype(int).tolist()
         unkept = Counter[str]()
         for page, count in zip(pages.values, views, strict=True):
-            for pair in page.unkept if count else ():
+            for pair in page.dropped_pairs if count else ():
                 unkept[f"{page.name}?{pair}"] += count
         tally.parameters.put((source,), unkept)
     if visitors := applied.visitors:
-        views = np.bincount(visitors.places, applied.reasons == 0, len(visitors.values))
+        views = np.bincount(visitors.indices, applied.reasons == 0, len(visitors.values))
         found = {way: Counter[str]() for way in KnownBy}
         for visitor, count in zip(visitors.values, views.astype(int).tolist(), strict=True):
             if count:
@@ -224,7 +226,9 @@ def _note_signs(tally: ReadTally, source: int, records: Records, applied: Applie
 def _note_rows(tally: ReadTally, source: int, rows: Batch) -> None:
     day = np.asarray(rows["day"])
     days = Groups(day)
-    for number, count in zip(day[days.rows()].tolist(), days.sums(np.ones(len(day))).tolist(), strict=True):
+    for number, count in zip(
+        day[days.representatives()].tolist(), days.sums(np.ones(len(day))).tolist(), strict=True
+    ):
         tally.requests.put((source, number), count)
     if len(time := np.asarray(rows["time"])[np.asarray(rows["reason"]) == Reason.VIEW.code]):
         tally.spans.put((source,), (int(time.min()), int(time.max())))

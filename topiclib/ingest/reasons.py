@@ -109,7 +109,7 @@ def code_of(reason: Reason | None) -> int:
     return _CODES[reason] if reason else 0
 
 
-def settle(reasons: np.ndarray, update: np.ndarray, reason: Reason | None = None) -> None:
+def assign_reasons(reasons: np.ndarray, update: np.ndarray, reason: Reason | None = None) -> None:
     """Assigns reason codes, in place, to the lines that have none yet. So the first reason wins.
 
     `update` holds the new codes, or, if a `reason` is given, is a mask of the lines that get it.

@@ -60,9 +60,9 @@ def _column(field: pa.Field, values: pa.Array | np.ndarray | None, size: int) ->
     return pa.array(numbers.astype(f"int{field.type.bit_width}", copy=False))
 
 
-def summed(rows: Batch) -> Batch:
+def sum_duplicates(rows: Batch) -> Batch:
     """One row for all that differ only in `lines` and `count`. Their log fields are dropped."""
-    sums = columns.summed(rows.drop_columns(list(LOG_FIELD_COLUMNS)), "lines", "count")
+    sums = columns.sum_duplicates(rows.drop_columns(list(LOG_FIELD_COLUMNS)), "lines", "count")
     return make_requests(len(sums), **_by_name(sums))
 
 
@@ -72,8 +72,10 @@ def without_content(rows: Batch, is_blanked: np.ndarray) -> Batch:
     for name in ("page", "title", "label", *LOG_FIELD_COLUMNS):
         column = rows[name]
         is_text = column.type == TEXT
-        blanked[name] = columns.only(column, ~is_blanked) if is_text else pc.if_else(is_blanked, None, column)
-    return columns.changed(rows, **blanked)
+        blanked[name] = (
+            columns.keep_where(column, ~is_blanked) if is_text else pc.if_else(is_blanked, None, column)
+        )
+    return columns.with_columns(rows, **blanked)
 
 
 def is_new(rows: Batch) -> np.ndarray:
@@ -87,7 +89,7 @@ def has_sign(rows: Batch, sign: Sign) -> np.ndarray:
 def to_stored(rows: Batch, sources: Sequence[str]) -> Batch:
     """Replaces the codes of source, reason and verdict by their texts, as the stored table has them."""
     reasons = pa.array([reason.value for reason in REASONS])
-    return columns.changed(
+    return columns.with_columns(
         rows,
         source=pa.DictionaryArray.from_arrays(rows["source"], pa.array(sources)),
         reason=pa.DictionaryArray.from_arrays(rows["reason"].cast(pa.int32()), reasons),
@@ -97,10 +99,10 @@ def to_stored(rows: Batch, sources: Sequence[str]) -> Batch:
 
 def from_stored(stored: Batch, sources: dict[str, int]) -> Batch:
     """Converts from the stored table, which may lack columns. `sources` maps each id to its position."""
-    values = _by_name(columns.encoded(stored))
-    values["source"] = columns.each(sources.get, values["source"]).numbers(np.int32)
+    values = _by_name(columns.encode_batch(stored))
+    values["source"] = columns.map_distinct(sources.get, values["source"]).numbers(np.int32)
     for name in ("reason", "verdict"):
-        values[name] = columns.each(lambda text: Reason(text).code, values[name]).numbers(np.int8)
+        values[name] = columns.map_distinct(lambda text: Reason(text).code, values[name]).numbers(np.int8)
     return make_requests(len(stored), **values)
 
 

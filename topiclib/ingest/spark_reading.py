@@ -67,8 +67,8 @@ class SparkReader:
 
 def _path_for_spark(file: InputFile, scratch: Folder) -> str:
     """The file itself or a renamed copy, since Spark skips some names and unpacks by a name's ending."""
-    name = file.path.pure.name
-    suffix = file.path.pure.suffix
+    name = file.path.pure_path.name
+    suffix = file.path.pure_path.suffix
     if file.compression:
         suffix_fits = suffix == _SUFFIXES[file.compression]
     else:
@@ -106,7 +106,7 @@ def _with_blocks(split: Split, batches: Iterator[pa.RecordBatch]) -> Iterator[Sp
         yield text_of(batch) + (b"" if is_last and split.file.unfinished_line else b"\n")
 
     for first in remaining:
-        yield split._replace(start=first["start"][0].as_py(), given=blocks(first))
+        yield split._replace(start=first["start"][0].as_py(), spark_blocks=blocks(first))
 
 
 def _with_content(split: Split, batch: pa.RecordBatch) -> Split:

@@ -5,7 +5,9 @@ from collections import Counter
 from typing import Any, Self
 
 EXAMPLES = 5  # of each file's lines, for each reason
-LEADERS = 1000  # the commonest values that are kept. Any other has under a thousandth of a task's views
+MAX_TOP_COUNTS = (
+    1000  # the commonest values that are kept. Any other has under a thousandth of a task's views
+)
 
 
 class Sums(dict[Any, Any]):
@@ -41,12 +43,12 @@ class Examples(Sums):
         return sorted({*left, *right})[:EXAMPLES]
 
 
-class Leaders(Sums):
+class TopCounts(Sums):
     """Counters of the commonest values."""
 
     @staticmethod
     def join(left: Counter[str], right: Counter[str]) -> Counter[str]:
-        return Counter(dict((left + right).most_common(LEADERS)))
+        return Counter(dict((left + right).most_common(MAX_TOP_COUNTS)))
 
 
 class Divisors(Sums):

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from topiclib.core.settings import Text
 from topiclib.ingest import columns
 from topiclib.ingest.formats.records import Findings, Kind
+from topiclib.ingest.planning.plan import Entry, Plan
 from topiclib.ingest.rules import phrases, words
-from topiclib.ingest.sources.plan import Entry, Plan
 from topiclib.ingest.sources.splits import Split
 
 MAX_FILES = 300
 MAX_CHARACTERS = 15_000_000
 
 
-def phrases_of(plan: Plan, options: Text) -> list[str]:
+def learn_phrases(plan: Plan, options: Text) -> list[str]:
     entries = [entry for entry in plan.to_read.values() if entry.format.roles.kind is Kind.TEXT]
     if not (entries and options.phrases and options.separator == "none"):
         return []
@@ -27,8 +27,8 @@ def phrases_of(plan: Plan, options: Text) -> list[str]:
 def _first_texts(entry: Entry, characters: int) -> Iterator[str]:
     """Yields a file's first texts, up to so many characters. Documents that come as tokens are skipped."""
     for records in entry.format.read(Split(0, entry.file, 0, entry.file.size), Findings()):
-        texts = columns.values_of(records["text"])
-        token_lists = columns.values_of(records["tokens"])
+        texts = columns.to_list(records["text"])
+        token_lists = columns.to_list(records["tokens"])
         for text, tokens in zip(texts, token_lists, strict=True):
             if text and tokens is None:
                 yield text[:characters]

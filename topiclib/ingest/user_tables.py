@@ -15,7 +15,7 @@ from topiclib.core.errors import InputError
 from topiclib.core.settings import Input
 from topiclib.core.time_units import DAY
 from topiclib.corpus.dates import day_of
-from topiclib.corpus.side_tables import OTHER_NAMES
+from topiclib.corpus.side_tables import COLUMN_ALIASES
 from topiclib.ingest.formats.aliases import normalize_name
 from topiclib.ingest.formats.delimited import MAX_TITLE_ROWS, SEPARATORS
 from topiclib.ingest.formats.placeholders import is_missing
@@ -30,7 +30,7 @@ Row = dict[str, str | None]
 _DECIMAL_COMMA = re.compile(r"^([+-]?\d+),(?!\d{3}$)(?=\d+$)")
 
 USUAL_NAMES = {"user": [*USUAL_IN_EVENTS["user"].split(), "id"], "outcome": ["outcome"]} | {
-    name: [name, *others] for name, others in OTHER_NAMES.items()
+    name: [name, *others] for name, others in COLUMN_ALIASES.items()
 }
 _REMEDIES = {
     "outcome": "set model.outcome_column",
@@ -63,7 +63,7 @@ class UserFile:
             return self.options.date_order
         dates = {}  # an example for each set of possible orders
         for text in filter(None, (row["day"] for row in self._rows())):
-            orders = times.orders_possible(text)
+            orders = times.possible_date_orders(text)
             if orders:
                 dates[orders] = [text]
         return proven_order(self.file.path, dates) if dates else "day-first"

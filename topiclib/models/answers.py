@@ -33,7 +33,7 @@ def answer(method: Callable[Arguments, Table]) -> Callable[Arguments, Any]:
     return as_frame
 
 
-def table_of(model: Answers, name: str, arguments: Mapping[str, Any]) -> Table:
+def answer_table(model: Answers, name: str, arguments: Mapping[str, Any]) -> Table:
     """Calls an answer for its `Table`, which can be streamed where a pandas frame cannot."""
     return inspect.unwrap(getattr(type(model), name))(model, **arguments)
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from topiclib.core.errors import InputError, TopiclibError
 from topiclib.core.numerics.convergence import Callback
-from topiclib.core.settings.windows import Window, checked_window
+from topiclib.core.settings.windows import Window, check_window
 from topiclib.corpus.data import CorpusData
-from topiclib.corpus.local import checked_keys
+from topiclib.corpus.local import validate_keys
 from topiclib.corpus.lookup import positions
 from topiclib.corpus.public import Corpus, data_of
 from topiclib.engines.spark import session
@@ -108,7 +108,7 @@ class TopicModel(BaseEstimator, Answers):
             >>> model.trends(by="month")["share"].sum().round(6).item()
             1.0
         """
-        by = checked_window("by", by)
+        by = check_window("by", by)
         daily = self._fitted.table("trends")
         return daily.from_arrow(tables.trends_by(daily.arrow(), by)).frame()
 
@@ -140,7 +140,7 @@ class TopicModel(BaseEstimator, Answers):
             >>> model.forecast(pd.DataFrame({"day": ["2025-03-03"], "user": "a", "page": "/unknown"}))
             array([0.])
         """
-        keys = checked_keys(rows)
+        keys = validate_keys(rows)
         users = self._names.stored_column(keys["user"], self._fitted.table("users"))
         keys = keys.set_column(keys.schema.get_field_index("user"), "user", users)
         return serving.probabilities(self._fitted, keys)
@@ -168,7 +168,7 @@ class TopicModel(BaseEstimator, Answers):
         folder.check_exclusive()
         saved.write(self._fitted, folder)
         if self._fitted.lazily_from == str(folder):  # the files that it was loaded from may be gone
-            self._result = saved.detached(saved.read(folder, self.users().sparkSession))
+            self._result = saved.load_into_memory(saved.read(folder, self.users().sparkSession))
 
     def plot_topics(self, *, distinctive: bool = True) -> Figure:
         """Draws each topic's most distinctive pages or, with `distinctive=False`, its most frequent ones."""

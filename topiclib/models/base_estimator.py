@@ -10,7 +10,7 @@ import numpy as np
 
 from topiclib.core.errors import InputError
 from topiclib.core.numerics.convergence import Monitor
-from topiclib.core.settings.values import whole
+from topiclib.core.settings.values import check_integer
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.side_tables import SideColumns
 from topiclib.fitted.saved import Fitted, Record
@@ -38,9 +38,9 @@ class BaseEstimator(ABC):
         max_iterations: int = 200,
         tolerance: float = 1e-4,
     ) -> None:
-        self.n_topics = n_topics if n_topics == "auto" else whole("n_topics", n_topics, least=1)
-        self.seed = whole("seed", seed, least=0)
-        self.max_iterations = whole("max_iterations", max_iterations, least=1)
+        self.n_topics = n_topics if n_topics == "auto" else check_integer("n_topics", n_topics, least=1)
+        self.seed = check_integer("seed", seed, least=0)
+        self.max_iterations = check_integer("max_iterations", max_iterations, least=1)
         if not (isinstance(tolerance, Real) and tolerance >= 0):
             raise InputError(f"tolerance must be a number of 0 or more, not {tolerance!r}")
         self.tolerance: float = float(tolerance)

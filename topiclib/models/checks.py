@@ -8,9 +8,9 @@ MAX_DENSE_TOPIC_PAGES = 100_000_000  # for kinds where each core returns a full 
 MAX_TOPICS = 1_000  # kernels are compiled for a row of topics, in a time that grows with it
 
 
-def capacity(corpus: CorpusData) -> int:
+def topic_capacity(corpus: CorpusData) -> int:
     """The most topics that a corpus can hold: the fewer of its pages and its non-empty documents."""
-    size = corpus.readers.size
+    size = corpus.without_outliers.size
     return min(corpus.n_pages, size.documents - size.empty_documents)
 
 
@@ -36,7 +36,7 @@ def check_limits(corpus: CorpusData, n_topics: int, by_page: bool) -> None:
 def check_capacity(corpus: CorpusData, n_topics: int, n_matrices: int, by_page: bool) -> None:
     """Refuses more topics than the data can hold, or than the engine has memory for."""
     n_pages = corpus.n_pages
-    limit = capacity(corpus)
+    limit = topic_capacity(corpus)
     if n_topics > limit:
         advice = ", or lower vocabulary.min_users to keep more pages" if corpus.pruned_views else ""
         raise InputError(

@@ -8,13 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from topiclib.core.numerics.convergence import Monitor, noise_of
+from topiclib.core.numerics.convergence import Monitor, parameters_per_view
 from topiclib.corpus.data import CorpusData, PageTotals
 from topiclib.inference import passes
+from topiclib.inference.initialisation import initial_counts
 from topiclib.inference.interface import Factors, Inference, NewDay, day_counts, with_new_pages
 from topiclib.inference.momentum import Momentum
-from topiclib.inference.shrinkage import counts_towards
-from topiclib.inference.start import first_counts
+from topiclib.inference.shrinkage import shrink_counts_towards
 from topiclib.inference.states import Columns
 from topiclib.models.base import TopicModel
 
@@ -37,16 +37,16 @@ class LDA(TopicModel):
         blocks = corpus.blocks()
         checkpoint = monitor.resume()
         if checkpoint:
-            momentum = Momentum.resumed(checkpoint)
+            momentum = Momentum.from_checkpoint(checkpoint)
         else:
-            momentum = Momentum.starting(first_counts(corpus, n_topics, self.seed))
-        noise = noise_of(corpus.page_totals.views, n_topics)
+            momentum = Momentum.from_counts(initial_counts(corpus, n_topics, self.seed))
+        noise = parameters_per_view(corpus.page_totals.views, n_topics)
         while True:
             sums = blocks.sum_by_page(partial(passes.expect_block, n_topics=n_topics), momentum.phi)
             if monitor.done(sums.log_probability / sums.views, noise=noise):
                 break
             momentum = momentum.update(sums.page_counts, monitor.objectives)
-            monitor.keep(**momentum._asdict())
+            monitor.offer_checkpoint(**momentum._asdict())
         order, shares = passes.largest_first(sums.page_counts.sum(axis=0, dtype=np.float64))
         return LdaFactors(sums.page_counts[:, order]), shares
 
@@ -66,8 +66,8 @@ class LdaFactors(Factors):
     def inference(self) -> Inference:
         return Inference(passes.topics_from(self.counts))
 
-    def pulled(self, totals: PageTotals, pull: float) -> Self:
-        return replace(self, counts=counts_towards(self.counts, totals.views, pull))
+    def shrink(self, totals: PageTotals, pull: float) -> Self:
+        return replace(self, counts=shrink_counts_towards(self.counts, totals.views, pull))
 
     def update(self, day: NewDay) -> Self:
         """Adds the day's expected counts to the decayed counts of all earlier days."""

@@ -18,21 +18,21 @@ from topiclib.core.settings import MAX_PAGES
 from topiclib.corpus import side_tables
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.side_tables import SideColumns
-from topiclib.engines import Lazy, Table
+from topiclib.engines import LazyTable, Table
 from topiclib.fitted import tables
 from topiclib.fitted.answers.user_names import UserNames
 from topiclib.fitted.assembly import ForecastParts, assemble
 from topiclib.fitted.matching import PreviousTopics, TopicSignatures
 from topiclib.fitted.saved import Fitted, Origin, Record
 from topiclib.fitted.updates import surges
-from topiclib.inference import fading, shrinkage, topic_count
+from topiclib.inference import decayed_mixes, shrinkage, topic_count
 from topiclib.inference.forecast.learning import learn_weights, site_before
 from topiclib.inference.forecast.popularity import Scales
 from topiclib.inference.forecast.weights import WeightSpace
 from topiclib.inference.interface import Factors
 from topiclib.inference.topic_count import Choice
 from topiclib.models.base_estimator import BaseEstimator
-from topiclib.models.checks import capacity, check_capacity, check_limits, max_entries
+from topiclib.models.checks import check_capacity, check_limits, max_entries, topic_capacity
 
 
 def fit(
@@ -49,13 +49,13 @@ def fit(
     """
     if isinstance(model.n_topics, int):
         check_limits(corpus, model.n_topics, model._sums_by_page)
-    corpus = corpus.with_readers_pages
+    corpus = corpus.without_outlier_pages
     n_topics, curve = choose_topics(model, corpus)
     check_capacity(corpus, n_topics, model._sums, model._sums_by_page)
     monitor = Monitor(model.max_iterations, model.tolerance, callback, checkpoint)
     factors, shares = model._fit(corpus, n_topics, monitor)
     while curve and model._has_probabilities:  # an automatic choice is lowered until no topics are twins
-        n_distinct = topic_count.distinct(factors.view_topics)
+        n_distinct = topic_count.count_distinct_topics(factors.view_topics)
         if n_distinct >= n_topics:
             break
         n_topics = n_distinct
@@ -63,12 +63,14 @@ def fit(
         factors, shares = model._fit(corpus, n_topics, monitor)
     pull = 0.0
     if model._has_probabilities:
-        factors, pull = shrinkage.guarded(corpus, factors, model.seed, partial(_refit, model, n_topics))
+        factors, pull = shrinkage.shrink_if_overfitted(
+            corpus, factors, model.seed, partial(_refit, model, n_topics)
+        )
     topic_ids = list(range(n_topics))
     match = None
     if previous:
         signatures = TopicSignatures.of(corpus.page_names, factors.inference.topics, shares)
-        topic_ids, match = previous.inherited_by(signatures)
+        topic_ids, match = previous.assign_ids(signatures)
     model_tables, mixes = _lazy_tables(
         factors, shares, corpus, np.array(topic_ids), has_probabilities(model.kind)
     )
@@ -92,7 +94,7 @@ def fit(
             pages=corpus.n_pages,
             views=corpus.size.views,
             shares=shares.tolist(),
-            bounds=corpus.readers.survey.bounds,
+            bounds=corpus.without_outliers.user_histogram.bounds,
         ),
         min_users=corpus.pruning.min_users,
         max_pages=min(corpus.pruning.max_pages or MAX_PAGES, max_entries(model._sums_by_page) // n_topics),
@@ -104,11 +106,13 @@ def fit(
     return Fitted(record, model_tables, (mixes,))
 
 
-def fit_beside(model: BaseEstimator, corpus: CorpusData, frame: Any, callback: Callback | None) -> Fitted:
+def fit_with_side_table(
+    model: BaseEstimator, corpus: CorpusData, frame: Any, callback: Callback | None
+) -> Fitted:
     """Fits a kind that needs a side table: the `frame` of outcomes or links."""
     assert model._side_columns
     side_table = side_tables.from_frame(frame, model._side_columns)
-    corpus, warning = side_tables.matched(corpus, side_table, model._side_columns)
+    corpus, warning = side_tables.attach_to_corpus(corpus, side_table, model._side_columns)
     if warning:
         warnings.warn(warning, stacklevel=3)
     return fit(model, corpus, callback)
@@ -127,7 +131,7 @@ def choose_topics(model: BaseEstimator, corpus: CorpusData) -> Choice:
     """The number of topics that the estimator was given, or else the one that predicts best."""
     if isinstance(model.n_topics, int):
         return Choice(model.n_topics, {})
-    max_topics = min(capacity(corpus), max_entries(model._sums_by_page) // corpus.n_pages)
+    max_topics = min(topic_capacity(corpus), max_entries(model._sums_by_page) // corpus.n_pages)
     return model._choose(corpus, max_topics)
 
 
@@ -136,7 +140,7 @@ def arguments_of(model: BaseEstimator) -> dict[str, Any]:
     return {name: getattr(model, name) for name in inspect.signature(type(model)).parameters}
 
 
-def restored(fitted: Fitted, names: UserNames | None = None) -> Any:
+def restore_estimator(fitted: Fitted, names: UserNames | None = None) -> Any:
     """Returns the kind's `TopicModel`, holding the fitted model. `names` resolves users' pseudonyms."""
     model = estimator_class(fitted.record.kind)(**fitted.record.arguments)
     model._result = fitted
@@ -154,17 +158,20 @@ def previous_topics(fitted: Fitted, unused_id: int) -> PreviousTopics:
 
 def _lazy_tables(
     factors: Factors, shares: np.ndarray, corpus: CorpusData, topic_ids: np.ndarray, has_forecasts: bool
-) -> tuple[dict[str, Table | Lazy], Lazy]:
+) -> tuple[dict[str, Table | LazyTable], LazyTable]:
     """Returns a fit's tables by name, and its mixes. None is computed until it is asked for."""
     inference = factors.inference
     forecast_inference = factors.forecast_inference
     scales = Scales()
-    blocks = cache(lambda: inference.prepared(corpus.blocks()))
+    blocks = cache(lambda: inference.prepare_blocks(corpus.blocks()))
     first_day, last_day = corpus.day_numbers
     too_common = pa.array(corpus.vocabulary.too_common, corpus.pages["page"].type)
     forecast = ForecastParts(
-        trends=lambda: tables.renumbered(
-            tables.trends(blocks(), inference, corpus.readers.survey.bounds, first_day, last_day), topic_ids
+        trends=lambda: tables.with_topic_ids(
+            tables.trends(
+                blocks(), inference, corpus.without_outliers.user_histogram.bounds, first_day, last_day
+            ),
+            topic_ids,
         ),
         states=lambda: tables.user_states(
             blocks(), forecast_inference, inference.topics, scales.history, corpus.user_type
@@ -173,27 +180,29 @@ def _lazy_tables(
         weights=lambda: learn_weights(corpus, blocks(), forecast_inference, scales, [WeightSpace.of(scales)])[
             0
         ],
-        waiting=lambda: tables.waiting(too_common, tables.BARRED),
+        waiting=lambda: tables.waiting_pages(too_common, tables.BARRED),
         updates=UPDATES.schema.empty_table,
     )
-    users = Lazy(lambda: tables.users(blocks(), inference, corpus.user_type))
+    users = LazyTable(lambda: tables.users(blocks(), inference, corpus.user_type))
     model_tables = assemble(
         factors, shares, corpus.pages, topic_ids, corpus.blocks(), users, forecast if has_forecasts else None
     )
     model_tables |= factors.user_tables
     if not has_forecasts:
-        return model_tables, Lazy(
+        return model_tables, LazyTable(
             lambda: tables.mixes(blocks(), inference, corpus.user_type, topic_ids, None)
         )
-    fading_weights = Lazy(lambda: Table.of(fading.learn(corpus.readers, inference.topics, shares)))
+    fading_weights = LazyTable(
+        lambda: Table.of(decayed_mixes.learn(corpus.without_outliers, inference.topics, shares))
+    )
     model_tables["fading"] = fading_weights
-    model_tables["fitted_visits"] = Lazy(lambda: Table.of(surges.table(forecast.site())))
-    return model_tables, Lazy(
+    model_tables["fitted_visits"] = LazyTable(lambda: Table.of(surges.table(forecast.site())))
+    return model_tables, LazyTable(
         lambda: tables.mixes(
             blocks(),
             inference,
             corpus.user_type,
             topic_ids,
-            fading.read(fading_weights.made().arrow(), shares),
+            decayed_mixes.read(fading_weights.resolve().arrow(), shares),
         )
     )

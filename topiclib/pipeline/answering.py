@@ -23,7 +23,7 @@ from topiclib.models.base import TopicModel
 from topiclib.pipeline import loading
 from topiclib.pipeline.context import Context
 from topiclib.pipeline.progress import Stages
-from topiclib.storage.workspace import RANKING, Snapshot
+from topiclib.storage.workspace import RECOMMEND_SCRATCH_PREFIX, Snapshot
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -53,7 +53,7 @@ class Questions:
                 arguments[parameter] = self._open_file(value, parameter, on_driver)
         model = self._model_on_driver if on_driver else self._model
         with _printing_warnings(self._context.stages):
-            return answers.table_of(model, name, arguments)
+            return answers.answer_table(model, name, arguments)
 
     def _open_file(self, argument: FileArgument, parameter: str, on_driver: bool) -> TableFile:
         from topiclib.pipeline import user_tables  # loads the log formats, which few answers need
@@ -100,7 +100,9 @@ def stream_batches(rows: Table, scratch: Folder) -> Iterator[pa.RecordBatch]:
 
 def _require_answer(model: TopicModel, name: str) -> None:
     if not hasattr(model, name):
-        able_kinds = " or ".join(kind for kind in kinds.HOMES if hasattr(kinds.estimator_class(kind), name))
+        able_kinds = " or ".join(
+            kind for kind in kinds.ESTIMATORS if hasattr(kinds.estimator_class(kind), name)
+        )
         command = name.replace("_", "-")
         raise InputError(f"the {model.kind} model cannot answer {command}: fit with model.kind={able_kinds}")
 
@@ -123,7 +125,7 @@ def _printing_warnings(stages: Stages) -> Iterator[None]:
 
 @contextmanager
 def _scratch_folder(workspace: Snapshot) -> Iterator[Folder]:
-    name = f"tmp/{RANKING}{secrets.token_hex(6)}"
+    name = f"tmp/{RECOMMEND_SCRATCH_PREFIX}{secrets.token_hex(6)}"
     try:
         yield workspace.folder / name
     finally:

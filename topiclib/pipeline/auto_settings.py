@@ -40,7 +40,7 @@ def resolve(fitter: Fitter, end: dt.date) -> list[str]:
     if model.kind != "auto" and not has_default_pruning:
         return []
     corpus = fitter.full_corpus(FitSettings.of(settings), end)
-    are_documents = nouns.among(corpus.size.users, corpus.size.documents) == TEXT
+    are_documents = nouns.for_corpus(corpus.size.users, corpus.size.documents) == TEXT
     notes = []
     if model.kind == "auto":
         kind, note = _choose_kind(model, corpus, are_documents, nouns)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from topiclib.core.formatting import printable, shortened
+from topiclib.core.formatting import printable, shorten
 from topiclib.fitted.saved import Fitted
 from topiclib.fitted.serving import ForecastModel
 from topiclib.fitted.updates import regulars
@@ -86,7 +86,7 @@ class ChampionCheck:
             return None
         shares = visits / visits.sum()
         perplexity, champion_perplexity = np.exp(-shares @ np.log(forecasts.fillna(1 / len(forecasts))))
-        top_excess_page = printable(shortened(self._excess.idxmax(), 100))
+        top_excess_page = printable(shorten(self._excess.idxmax(), 100))
         return RegularScores(days, perplexity, champion_perplexity, self._excess.sum(), top_excess_page)
 
     def _surges(self) -> list[Surge]:
@@ -163,7 +163,9 @@ def _daily_views(model: Fitted) -> pd.Series:
 def _site_forecast(model: Fitted) -> pd.Series:
     """Each page's probability tomorrow for a new user, so that no user's history is in it."""
     forecast = ForecastModel.of(model)
-    newcomer = States.newcomers(pa.array([""]), model.record.newcomer)
+    newcomer = States.newcomers(pa.array([""]), model.record.newcomer_mix)
     ids = np.arange(len(forecast.names))
-    probabilities = forecast.chances(newcomer, np.zeros_like(ids), np.full(len(ids), forecast.site.cut), ids)
+    probabilities = forecast.probabilities(
+        newcomer, np.zeros_like(ids), np.full(len(ids), forecast.site.cut), ids
+    )
     return pd.Series(probabilities, forecast.names.to_pylist())

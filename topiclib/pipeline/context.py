@@ -8,12 +8,12 @@ from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 from topiclib.core.errors import InputError
-from topiclib.core.processes import Workers, cores
+from topiclib.core.processes import Workers, available_cores
 from topiclib.core.settings import Settings
 from topiclib.files.folder import Folder
 from topiclib.files.opening import open_folder
 from topiclib.pipeline.progress import Stages
-from topiclib.pipeline.spark_application import Application
+from topiclib.pipeline.spark_application import SparkApplication
 from topiclib.storage.workspace import SPARK_LOGS, Snapshot
 from topiclib.tracking.connection import TrackingStore
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class Context(NamedTuple):
     folder: Folder
     settings: Settings
-    spark: Application
+    spark: SparkApplication
     stages: Stages
     mlflow: TrackingStore
     background: Workers  # for slow work on which the next steps do not depend
@@ -50,9 +50,9 @@ def open_context(workspace: str, settings: Settings, keeps_log: bool = True) -> 
         raise InputError("the workspace's name is empty")
     stages = Stages()
     # If this process has imported MLflow already, a worker would lose time by importing it again.
-    n_workers = 1 if "mlflow" not in sys.modules and cores() > 1 else 0
+    n_workers = 1 if "mlflow" not in sys.modules and available_cores() > 1 else 0
     with (
-        Application(settings.spark, stages) as spark,
+        SparkApplication(settings.spark, stages) as spark,
         closing(Workers(n_workers)) as workers,
     ):
         folder = open_folder(workspace, lambda: spark.session)

@@ -14,7 +14,7 @@ from topiclib.fitted import scores
 from topiclib.fitted.saved import Fitted
 from topiclib.fitted.scores import TOPICS, Evaluation
 from topiclib.models import training
-from topiclib.models.checks import capacity
+from topiclib.models.checks import topic_capacity
 from topiclib.models.evaluation import study
 from topiclib.models.evaluation.labels import agreement, check
 from topiclib.pipeline.fitting import Fitter, estimator
@@ -34,13 +34,20 @@ def evaluate(fitter: Fitter, kinds: Sequence[str], fitted: Fitted | None = None)
     held_out = _hold_out(fitter) if len(write.manifest.present_days) > 1 or not labels else None
     n_topics = _current_topic_count(write, recipe) if recipe.model.topics == "auto" else None
     if n_topics:
-        recipe = recipe.but(topics=min(n_topics, capacity(held_out.training)) if held_out else n_topics)
+        recipe = recipe.with_model_settings(
+            topics=min(n_topics, topic_capacity(held_out.training)) if held_out else n_topics
+        )
     if len(kinds) > 1 and recipe.model.topics == "auto":
         corpus = held_out.training if held_out else fitter.full_corpus(recipe, dt.date.max)
         with fitter.context.stages.stage("evaluate", "Choosing the number of topics"):
             corpus, _ = fitter.with_side_table(recipe, corpus)
-            recipe = recipe.but(topics=training.choose_topics(estimator(recipe.model), corpus).n_topics)
-    evaluations = [_evaluate_kind(fitter, recipe.but(kind=kind), held_out, labels, fitted) for kind in kinds]
+            recipe = recipe.with_model_settings(
+                topics=training.choose_topics(estimator(recipe.model), corpus).n_topics
+            )
+    evaluations = [
+        _evaluate_kind(fitter, recipe.with_model_settings(kind=kind), held_out, labels, fitted)
+        for kind in kinds
+    ]
     table = scores.table(evaluations)
     if len(table):
         write.store(EVALUATION, table.to_batches())
@@ -52,7 +59,7 @@ def evaluate(fitter: Fitter, kinds: Sequence[str], fitted: Fitted | None = None)
 
 def _current_topic_count(write: Transaction, recipe: FitSettings) -> int | None:
     """The number of topics of the current model, which the report shows, if it has these settings."""
-    if write.manifest.chain and write.current().recipe == recipe:
+    if write.manifest.chain and write.current_model().recipe == recipe:
         return len(model_store.read(write).record.topic_ids)
     return None
 

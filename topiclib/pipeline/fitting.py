@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from topiclib.core.errors import ConvergenceWarning, InputError
-from topiclib.core.formatting import counted, printable
+from topiclib.core.formatting import pluralize, printable
 from topiclib.core.kinds import estimator_class
 from topiclib.core.nouns import TEXT
 from topiclib.core.numerics.convergence import Callback
@@ -121,7 +121,7 @@ class Fitter:
             self.context, self.write, file, columns, headers, users, scratch, self.session
         )
         try:
-            corpus, warning = side_tables.matched(corpus, rows, columns)
+            corpus, warning = side_tables.attach_to_corpus(corpus, rows, columns)
         except InputError as error:
             remedy = ". To give documents your own ids, ingest them with input.columns.user"
             raise InputError(f"{error}{remedy if self.write.nouns == TEXT else ''}") from None
@@ -132,7 +132,7 @@ class Fitter:
 
     def describe_model(self, recipe: FitSettings) -> str:
         topics = recipe.model.topics
-        how_many = counted(topics, "topic") if isinstance(topics, int) else "as many topics as predict best"
+        how_many = pluralize(topics, "topic") if isinstance(topics, int) else "as many topics as predict best"
         return f"{recipe.model.kind} with {how_many} {'on Spark' if self.session else 'in process'}"
 
     def full_corpus(self, recipe: FitSettings, end: dt.date) -> CorpusData:

@@ -15,7 +15,7 @@ from textwrap import indent
 
 from topiclib.core.catalogue import REQUESTS
 from topiclib.core.errors import InputError, TopiclibError
-from topiclib.core.formatting import counted, printable, some
+from topiclib.core.formatting import list_first_few, pluralize, printable
 from topiclib.core.privacy import without_password
 from topiclib.engines import Table
 from topiclib.files.folder import Folder, is_uri, local_path
@@ -52,7 +52,7 @@ def forget(context: Context, users: Sequence[str], in_mlflow: bool, gone: Sequen
         external.erase_mlflow(in_mlflow)
         for place in write.manifest.published:
             external.erase_published(place)
-        write.append()
+        write.commit_without_cleanup()
         if not external.remains:
             write.folder.delete(ERASURES)
         external.check_deleted_copies()
@@ -71,12 +71,12 @@ def drop_removed_titles(context: Context, write: Transaction, before: Snapshot) 
     if not traces.has_content:
         return False
     eraser = forgetting.Eraser(write, spark, traces)
-    eraser.from_models()
+    eraser.erase_models()
     traces = traces.with_texts(eraser.lost_groups)
     pending_runs.erase(write, traces)
     write.folder.delete(REPORT)
-    forgetting.from_text(write.folder, traces)
-    if folder := context.mlflow.own_artifacts:
+    forgetting.delete_report_and_logs(write.folder, traces)
+    if folder := context.mlflow.workspace_artifacts:
         erasure.erase_from_folder(folder, traces)
     return True
 
@@ -101,41 +101,41 @@ def _erase_from_workspace(context: Context, write: Transaction, users: Sequence[
     spellings = {user: forgetting.spellings(write, user) for user in users}
     names = set().union(*spellings.values())
     spark = context.session_for(write)
-    with context.stages.stage("forget", f"Forgetting {counted(len(spellings), 'user')}"):
+    with context.stages.stage("forget", f"Forgetting {pluralize(len(spellings), 'user')}"):
         write.sweep_all()
         names |= provenance.other_names(write, names, spark)
         traces = provenance.traces_of(write, names, list(_published_counts(context, write, names)), spark)
         eraser = forgetting.Eraser(write, spark, traces)
         earlier_requests = write.manifest.days_of(REQUESTS.name)
-        eraser.from_days()
+        eraser.erase_days()
         if write.manifest.days_of(REQUESTS.name) != earlier_requests:
             _derive_titles(context, write, on_spark=bool(spark))
-        eraser.from_tables()
-        eraser.from_models()
+        eraser.erase_tables()
+        eraser.erase_models()
         erased.add(write, names)
 
         traces = traces.with_texts(eraser.lost_groups)
-        if eraser.found or traces.pages:
-            mark_files.add(write.folder / ERASURES, traces.marks())
+        if eraser.found_users or traces.pages:
+            mark_files.add(write.folder / ERASURES, traces.hashes())
             write.folder.delete(REPORT)
-        traces = traces.with_marks(mark_files.read(write.folder / ERASURES))
+        traces = traces.with_hashes(mark_files.read(write.folder / ERASURES))
         pending_runs.erase(write, traces)
-        forgetting.from_text(write.folder, traces)
-        write.append()
+        forgetting.delete_report_and_logs(write.folder, traces)
+        write.commit_without_cleanup()
         write.purge()
-    missing = [printable(user) for user, stored in spellings.items() if not stored & eraser.found]
-    show(f"Removed {counted(len(spellings) - len(missing), 'user')} from all tables and models.")
+    missing = [printable(user) for user, stored in spellings.items() if not stored & eraser.found_users]
+    show(f"Removed {pluralize(len(spellings) - len(missing), 'user')} from all tables and models.")
     if pages := traces.pages.clear:
-        show(f"Removed {counted(len(pages), write.nouns.page)} that nobody else had.")
+        show(f"Removed {pluralize(len(pages), write.nouns.page)} that nobody else had.")
     if missing:
-        show(f"Not in the workspace: {some(missing)}.")
+        show(f"Not in the workspace: {list_first_few(missing)}.")
     return traces
 
 
 def _derive_titles(context: Context, write: Transaction, on_spark: bool) -> None:
     """Derives the table of titles again, from the requests that are left."""
     with closing(ingesting.engine(context, write, on_spark, needs_jvm=write.folder.needs_jvm)) as engine:
-        titles.derive_anew(engine, write, write.sources())
+        titles.rebuild(engine, write, write.sources())
 
 
 def _published_counts(context: Context, workspace: Snapshot, users: set[str]) -> Iterator[Table]:
@@ -192,15 +192,15 @@ class _ExternalEraser:
         """The workspace's own runs are always erased. Another store's are only listed, unless `in_mlflow`."""
         configured = self.context.mlflow
         configured_name = known_stores.canonical_name(configured.uri)
-        if configured.own_artifacts:
+        if configured.workspace_artifacts:
             with self._recording_failure():
-                self._erase_workspace_store(configured.own_artifacts)
+                self._erase_workspace_store(configured.workspace_artifacts)
         for store in self.gone.intersection(self.write.manifest.tracking_stores):
             self._drop_place(store, store)
         if configured.uri and not configured.is_in_workspace and configured_name not in self.gone:
             with self._recording_failure():
                 self._search_store(configured, in_mlflow)
-        marks = self.traces.marks()
+        marks = self.traces.hashes()
         for store in self.write.manifest.tracking_stores:
             if store in self._searched or mark_files.is_cleared(self.write.folder / ERASURES, marks, store):
                 continue
@@ -223,7 +223,9 @@ class _ExternalEraser:
 
     def _erase_workspace_store(self, artifacts: Path) -> None:
         if n_runs := erasure.erase_from_folder(artifacts, self.traces):
-            self.show(f"Erased them from {counted(n_runs, 'MLflow run')} in the workspace, and their models.")
+            self.show(
+                f"Erased them from {pluralize(n_runs, 'MLflow run')} in the workspace, and their models."
+            )
         store = self.context.mlflow
         database_file = store.workspace_database
         if not (database_file and database_file.exists()):
@@ -261,7 +263,7 @@ class _ExternalEraser:
             self.remains.append(f"Runs or model versions in {name} still hold some of them: {remedy}.")
         else:
             for cleared in names:
-                mark_files.note_cleared(self.write.folder / ERASURES, self.traces.marks(), cleared)
+                mark_files.note_cleared(self.write.folder / ERASURES, self.traces.hashes(), cleared)
 
     def _drop_place(self, place: str, name: str) -> None:
         """Takes a place or store that is deleted for good out of the manifest."""

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 
-from topiclib.core.formatting import counted
+from topiclib.core.formatting import pluralize
 from topiclib.engines.spark import session
 from topiclib.ingest import job, text_sample
 from topiclib.ingest.accounting import line_counts, summary
 from topiclib.ingest.engine import IngestEngine
+from topiclib.ingest.planning.plan import Plan
 from topiclib.ingest.planning.planner import Planner
 from topiclib.ingest.sources import locations
-from topiclib.ingest.sources.plan import Plan
 from topiclib.pipeline.context import Context
 from topiclib.storage import retention
 from topiclib.storage.workspace import Snapshot, Transaction
@@ -27,17 +27,19 @@ def preview(context: Context, inputs: Sequence[str]) -> str:
     workspace = Snapshot(context.folder)
     paths = locations.find(inputs, workspace.owns, lambda: context.spark.session)
     with context.stages.stage("ingest", "Reading a sample"):
-        return preview(paths, workspace.settled(context.settings))
+        return preview(paths, workspace.apply_stored_settings(context.settings))
 
 
 def ingest(context: Context, inputs: Sequence[str], again: bool) -> str:
     with transaction(context.folder) as write:
-        said = ingest_into(context._replace(settings=write.settled(context.settings)), write, inputs, again)
+        said = ingest_into(
+            context._replace(settings=write.apply_stored_settings(context.settings)), write, inputs, again
+        )
         write.commit()
         if write.manifest.dropped_to != write.before.dropped_to:
             from topiclib.tracking import expiry
 
-            expiry.drop_past_runs(write, context.mlflow.own_artifacts)
+            expiry.drop_past_runs(write, context.mlflow.workspace_artifacts)
     return said
 
 
@@ -47,7 +49,7 @@ def ingest_into(context: Context, write: Transaction, inputs: Sequence[str], aga
     stages = context.stages
     paths = locations.find(inputs, write.owns, lambda: spark.session)
     held = write.sources()
-    planner = Planner(paths, held, settings, again, partial(locations.at, spark=lambda: spark.session))
+    planner = Planner(paths, held, settings, again, partial(locations.locate, spark=lambda: spark.session))
     needs_jvm = write.folder.needs_jvm or any(path.needs_jvm for path in paths)
     by_size = session.has_cluster(settings.spark) or needs_jvm or planner.bytes_to_examine > LOCAL_MAX_BYTES
     on_spark = bool(planner.bytes_to_examine) and (
@@ -58,17 +60,19 @@ def ingest_into(context: Context, write: Transaction, inputs: Sequence[str], aga
             plan = planner.plan(workers.examine)
         if not plan.to_read:
             if plan.sources != held:
-                line_counts.store(write, plan.sources, line_counts.unread(plan), {}, [])
+                line_counts.store(write, plan.sources, line_counts.count_unread_files(plan), {}, [])
             return "Nothing new: the input has been ingested before."
         for note in _slow_files(plan, workers.cores):
             stages.say(f"note: {note}")
-        replaced = {source.id for source in plan.read_anew.values()}
+        replaced = {source.id for source in plan.reread.values()}
         lines = sum(entry.file.lines for entry in plan.to_read.values())
-        with stages.stage("ingest", f"Ingesting {counted(lines, 'line')} {workers.name}"):
+        with stages.stage("ingest", f"Ingesting {pluralize(lines, 'line')} {workers.name}"):
             # Phrases stay as they are while any counts have them, or a word would change its meaning.
             kept = (source for source in held if source.days and source.id not in replaced)
             if not write.manifest.days or (again and not any(kept)):
-                write.manifest = write.manifest.changed(phrases=text_sample.phrases_of(plan, settings.text))
+                write.manifest = write.manifest.changed(
+                    phrases=text_sample.learn_phrases(plan, settings.text)
+                )
             result = job.ingest(workers, write, plan, settings)
     write.manifest = write.manifest.changed(
         timezone=settings.input.timezone,
@@ -76,7 +80,7 @@ def ingest_into(context: Context, write: Transaction, inputs: Sequence[str], aga
         content_query=settings.pages.content_query,
     )
     if dropped := result.dropped:
-        result.notes.append(f"retention.days drops {counted(len(dropped), 'day')}, up to {dropped[-1]}.")
+        result.notes.append(f"retention.days drops {pluralize(len(dropped), 'day')}, up to {dropped[-1]}.")
     if warning := retention.warning(dropped, settings.retention.days):
         stages.say(warning)
     if late := write.manifest.changed_from:
@@ -85,7 +89,7 @@ def ingest_into(context: Context, write: Transaction, inputs: Sequence[str], aga
         )
     for warning in summary.warnings(result):
         stages.say(warning)
-    return summary.ingested(result, write.manifest)
+    return summary.summarise(result, write.manifest)
 
 
 def engine(context: Context, write: Transaction, on_spark: bool, needs_jvm: bool) -> IngestEngine:

@@ -9,7 +9,7 @@ from topiclib.engines.spark import session
 from topiclib.files.opening import open_folder
 from topiclib.fitted import migration, saved
 from topiclib.models.base import TopicModel
-from topiclib.models.training import restored
+from topiclib.models.training import restore_estimator
 from topiclib.pipeline.workspace_names import WorkspaceNames
 from topiclib.storage import model_store
 from topiclib.storage.workspace import Snapshot
@@ -35,11 +35,13 @@ def load(path: str | os.PathLike[str], spark: SparkSession | None = None) -> Top
     """
     folder = open_folder(path, lambda: spark or session.active())
     if "manifest" not in folder.children():
-        return restored(saved.detached(migration.read(folder, spark)))
+        return restore_estimator(saved.load_into_memory(migration.read(folder, spark)))
     workspace = Snapshot(folder)
-    return restored(saved.detached(model_store.read(workspace, spark)), WorkspaceNames(workspace))
+    return restore_estimator(
+        saved.load_into_memory(model_store.read(workspace, spark)), WorkspaceNames(workspace)
+    )
 
 
 def current_model(workspace: Snapshot, spark: SparkSession | None = None) -> TopicModel:
     """The workspace's current model, as `load` gives it, but no table is read until it is used."""
-    return restored(model_store.read(workspace, spark), WorkspaceNames(workspace))
+    return restore_estimator(model_store.read(workspace, spark), WorkspaceNames(workspace))

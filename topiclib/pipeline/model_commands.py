@@ -8,7 +8,7 @@ import datetime as dt
 from collections.abc import Sequence
 
 from topiclib.core.errors import InputError
-from topiclib.core.kinds import HOMES
+from topiclib.core.kinds import ESTIMATORS
 from topiclib.core.settings import Settings
 from topiclib.models.evaluation import score_tables
 from topiclib.models.training import side_columns
@@ -45,8 +45,8 @@ def fit(
     if inputs:
         reporting.prepare(context)
     with transaction(context.folder) as write:
-        if unless_past and until and write.manifest.chain and write.current().last_day > until:
-            show(f"Nothing to do: the model has seen the days up to {write.current().last_day}.")
+        if unless_past and until and write.manifest.chain and write.current_model().last_day > until:
+            show(f"Nothing to do: the model has seen the days up to {write.current_model().last_day}.")
             return
         fitter = _new_fitter(context, write)
         ingested = []
@@ -68,7 +68,7 @@ def update(context: Context, show: Show, until: dt.date | None = None, or_fit: b
         fitter = _current_model_fitter(context, write)
         updated = updating.update(fitter, until or _newest_day(fitter))
         if not updated:
-            show(f"Nothing new: the model has seen the days up to {write.current().last_day}.")
+            show(f"Nothing new: the model has seen the days up to {write.current_model().last_day}.")
             _log_and_expire(fitter, show)
             return
         if not updated.days:
@@ -80,7 +80,7 @@ def update(context: Context, show: Show, until: dt.date | None = None, or_fit: b
         texts = [
             updated.note,
             summaries.topic_matches(fitted.record) if updated.refitted else "",
-            summaries.updated(fitted, updated.days),
+            summaries.update_summary(fitted, updated.days),
         ]
         summary = "\n".join(filter(None, texts))
         outcome = Outcome(
@@ -108,10 +108,10 @@ def remove(context: Context, show: Show, files: Sequence[str], days: Sequence[dt
 
 def _unlearn(context: Context, write: Transaction, show: Show, removed: str) -> None:
     """Replays or refits the model without the removed counts. `removed` says what those were."""
-    last_day = write.current().last_day
+    last_day = write.current_model().last_day
     fitter = _current_model_fitter(context, write)
     if updated := updating.unlearn(fitter):
-        summary = summaries.updated(model_store.read(write), updated.days)
+        summary = summaries.update_summary(model_store.read(write), updated.days)
         outcome = Outcome(
             "update", updated.days, updated.engine, [summary], updated.refitted, updated.new_mixes or 1
         )
@@ -126,7 +126,7 @@ def evaluate(context: Context, show: Show) -> None:
         settings = fitter.context.settings
         evaluation = evaluating.evaluate(fitter, [settings.model.kind])[0]
         engine = corpora.engine_for(write, settings)
-        summary = score_tables.evaluated(evaluation)
+        summary = score_tables.format_evaluation(evaluation)
         outcome = Outcome("evaluate", list(write.manifest.days), engine, [summary], evaluation=evaluation)
         _finish(fitter, outcome, show)
 
@@ -136,10 +136,10 @@ def compare(context: Context, show: Show, kinds: Sequence[str]) -> None:
     with transaction(context.folder) as write:
         fitter = _evaluation_fitter(context, write)
         settings = fitter.context.settings
-        kinds = kinds or [kind for kind in HOMES if _has_side_table_if_needed(kind, settings)]
+        kinds = kinds or [kind for kind in ESTIMATORS if _has_side_table_if_needed(kind, settings)]
         evaluations = evaluating.evaluate(fitter, kinds)
         engine = corpora.engine_for(write, settings)
-        summary = score_tables.compared(evaluations)
+        summary = score_tables.format_comparison(evaluations)
         outcome = Outcome("compare", list(write.manifest.days), engine, [summary], compared=evaluations)
         _finish(fitter, outcome, show)
 
@@ -154,22 +154,22 @@ def log(context: Context, show: Show) -> None:
 
 def _new_fitter(context: Context, write: Transaction) -> Fitter:
     """A fitter with the command's settings, completed by those that the workspace fixes."""
-    return Fitter(context.with_settings(write.settled(context.settings)), write)
+    return Fitter(context.with_settings(write.apply_stored_settings(context.settings)), write)
 
 
 def _current_model_fitter(context: Context, write: Transaction) -> Fitter:
     """A fitter in which the current model's settings override the command's."""
-    recipe = write.current().recipe
-    settings = write.settled(context.settings).model_copy(update=dict(recipe))
+    recipe = write.current_model().recipe
+    settings = write.apply_stored_settings(context.settings).model_copy(update=dict(recipe))
     return Fitter(context.with_settings(settings), write)
 
 
 def _evaluation_fitter(context: Context, write: Transaction) -> Fitter:
     """A fitter with the current model's settings wherever the command gives none, and `auto` resolved."""
-    settings = write.settled(context.settings)
+    settings = write.apply_stored_settings(context.settings)
     if write.manifest.chain:
         groups = {}
-        for name, stored in write.current().recipe:
+        for name, stored in write.current_model().recipe:
             overrides = getattr(settings, name).model_dump(exclude_unset=True)
             groups[name] = type(stored)(**stored.model_dump() | overrides)
         settings = settings.model_copy(update=groups)
@@ -193,12 +193,12 @@ def _fit(fitter: Fitter, until: dt.date | None, evaluate: bool) -> Outcome:
     model = fitter.make_current(FitSettings.of(settings), end)
     days = [day for day in write.manifest.days if day < end]
     engine = corpora.engine_for(write, settings)
-    summary = summaries.fitted(model_store.read(write), write.nouns, choices)
+    summary = summaries.fit_summary(model_store.read(write), write.nouns, choices)
     outcome = Outcome(model.record.kind, days, engine, [summary], fitted=True, new_mixes=1)
     if evaluate:
         try:
             outcome.evaluation = evaluating.evaluate(fitter, [settings.model.kind], model)[0]
-            outcome.summaries.append(score_tables.evaluated(outcome.evaluation))
+            outcome.summaries.append(score_tables.format_evaluation(outcome.evaluation))
         except InputError as error:  # a short history is no reason to lose the model
             outcome.summaries.append(f"Not evaluated: {error}.")
     return outcome
@@ -240,7 +240,7 @@ def _finish(
     if fitter.context.mlflow.uri:
         pending_runs.enqueue(write, run_logging.describe_run(fitter, outcome))
         if outcome.new_mixes:
-            stored = write.current()
+            stored = write.current_model()
             if stored.id == stored.fit and runs.exceeds_size_limit(write, stored, 1, settings.mlflow):
                 model_store.pin(write)  # the run will link to its tables, and not copy them
     else:

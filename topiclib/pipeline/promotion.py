@@ -146,7 +146,7 @@ def _perplexities(
     """Both models' perplexities for the champion's regular users, or for all on a site with too few."""
     corpus = updating.unpruned_corpus(fitter, days, updating.choose_session(fitter, challenger, days))
     if regulars.traffic(champion_model, corpus, math.inf).regular_visits.sum() >= MIN_REGULAR_VISITS:
-        corpus = regulars.only(champion_model, corpus)
+        corpus = regulars.keep_regulars(champion_model, corpus)
     perplexities = []
     for model in (challenger_model, champion_model):
         score = score_forecast(model, corpus)

@@ -69,29 +69,29 @@ def check_publisher(context: Context, folder: Folder, publisher: str) -> None:
 
 def erased_by_copies(workspace: Snapshot, folder: Folder) -> Traces | None:
     """What has been erased from the place, but not from this copy or backup of the workspace."""
-    forgotten = erased.marks(workspace).keys()
+    forgotten = erased.forgotten_hashes(workspace).keys()
     unknown = {
-        f"{folder}/{spec.name}/{delta.MARKS}/{name}": marks
+        f"{folder}/{spec.name}/{delta.ERASURES_FOLDER}/{name}": marks
         for spec in published_tables()
-        for name, marks in mark_files.by_name(folder / spec.name / delta.MARKS).items()
+        for name, marks in mark_files.by_name(folder / spec.name / delta.ERASURES_FOLDER).items()
         if not forgotten >= set(marks.users)
     }
     if not unknown:
         return None
     no_traces = Traces.of(erased.marking_key(workspace))
-    if unreadable := [file for file, marks in unknown.items() if marks.key != no_traces.marks().key]:
+    if unreadable := [file for file, marks in unknown.items() if marks.key != no_traces.hashes().key]:
         raise InputError(
             f"another copy of this workspace has erased users from {folder}, and its {SECRET} differs, so "
             f"this one could bring them back: run the same `topiclib forget` here, and then delete "
             f"{', '.join(unreadable)}"
         )
-    return no_traces.with_marks(list(unknown.values()))
+    return no_traces.with_hashes(list(unknown.values()))
 
 
 def counts_if_any_user(folder: Folder, users: set[str]) -> Table | None:
     """The user, page and title of all published counts, or None if none is of these users."""
-    with delta.failing(folder):
-        table = delta.if_published(folder / COUNTS.name)
+    with delta.translate_errors(folder):
+        table = delta.open_if_published(folder / COUNTS.name)
         if table is None:
             return None
         schema = pa.schema(dict.fromkeys(["user", "page", "title"], pa.string()))
@@ -111,13 +111,13 @@ def erase(folder: Folder, traces: Traces) -> Iterator[str | TopiclibError]:
             continue
         table_folder = folder / spec.name
         try:
-            with delta.failing(table_folder):
-                table = delta.if_published(table_folder)
+            with delta.translate_errors(table_folder):
+                table = delta.open_if_published(table_folder)
                 if table is None:
                     _check_no_table(table_folder, spec, traces)
                     continue
                 if not has_tables:  # before any row goes, so that no stale workspace can bring it back
-                    mark_files.add(table_folder / delta.MARKS, traces.marks())
+                    mark_files.add(table_folder / delta.ERASURES_FOLDER, traces.hashes())
                 has_tables = True
                 if delta_erasure.erase(table_folder, table, spec.users, traces):
                     yield spec.name

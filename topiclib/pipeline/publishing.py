@@ -29,7 +29,7 @@ from topiclib.storage.writing import transaction
 def publish(context: Context, to: str | None) -> str:
     """Writes the Delta tables. It holds the lock, or it could publish a user whom `forget` erases."""
     with transaction(context.folder) as write:
-        write.current()
+        write.current_model()
         folder = published_places.open_place(context, to or "")
         place = str(folder) if to else ""
         is_new = place not in write.manifest.published
@@ -67,8 +67,8 @@ def _check_writable(
 ) -> None:
     """Refuses a table's folder if publishing would destroy something there."""
     folder = place / name
-    with delta.failing(folder):
-        table = delta.opened(folder) if is_written else delta.if_published(folder)
+    with delta.translate_errors(folder):
+        table = delta.open_table(folder) if is_written else delta.open_if_published(folder)
     if table is None:
         return
     if must_be_empty:
@@ -80,17 +80,17 @@ def _without_traces(traces: Traces, table: str, content: Content) -> Content:
     users = catalogue.TABLES[table].users
 
     def erased_batches(part: Batches) -> Iterator[pa.RecordBatch]:
-        return (traces.erased(users, batch) for batch in part())
+        return (traces.erase(users, batch) for batch in part())
 
     return content._replace(parts={key: partial(erased_batches, part) for key, part in content.parts.items()})
 
 
 def _contents(context: Context, write: Transaction) -> dict[str, Content]:
     """The lazy content of each table to publish. A part's key changes whenever its rows may have."""
-    stored = write.current()
+    stored = write.current_model()
     model = model_store.read(write)
     labels = model.table("labels").arrow()
-    titles = corpora.stored_table(write, TITLES, None).arrow()
+    titles = corpora.workspace_table(write, TITLES, None).arrow()
     add_names = partial(_add_labels_and_titles, labels=labels, titles=titles)
     label_key = repr(labels.select(["topic", "label"]).to_pylist())
     questions = Questions(context, write, write.scratch)
@@ -101,7 +101,7 @@ def _contents(context: Context, write: Transaction) -> dict[str, Content]:
         return Content({version: lambda: add_names(stream_batches(rows(), write.scratch / write.new_id()))})
 
     def mixes_part(folder: str) -> Batches:
-        rows = saved.stored_table(None, write.folder / folder)
+        rows = saved.open_parquet(None, write.folder / folder)
         return lambda: add_names(stream_batches(rows, write.scratch))
 
     def day_part(table: str, day: dt.date) -> Batches:

@@ -8,12 +8,12 @@ from pathlib import PurePosixPath
 
 from topiclib.core.catalogue import REQUESTS
 from topiclib.core.errors import InputError
-from topiclib.core.formatting import MAX_LISTED, counted, printable
+from topiclib.core.formatting import MAX_LISTED, pluralize, printable
 from topiclib.core.privacy import without_password
 from topiclib.files.folder import is_uri, local_path
 from topiclib.ingest import job
+from topiclib.ingest.planning.known import KnownFiles
 from topiclib.ingest.sources import locations
-from topiclib.ingest.sources.known import KnownFiles
 from topiclib.ingest.sources.locations import Location
 from topiclib.pipeline import ingesting
 from topiclib.pipeline.context import Context
@@ -44,14 +44,14 @@ def remove(context: Context, write: Transaction, files: Sequence[str], days: Seq
     on_spark = corpora.engine_for(write, context.settings) == "spark"
     with (
         closing(ingesting.engine(context, write, on_spark, needs_jvm=write.folder.needs_jvm)) as engine,
-        context.stages.stage("remove", f"Counting {counted(len(affected_days), 'day')} anew {engine.name}"),
+        context.stages.stage("remove", f"Counting {pluralize(len(affected_days), 'day')} anew {engine.name}"),
     ):
-        overlapping = job.take_out(engine, write, sources, removed, affected_days, whole=not days)
+        overlapping = job.remove_sources(engine, write, sources, removed, affected_days, whole=not days)
     if write.manifest.chain and not write.manifest.days:
         raise InputError("that would leave no counts at all for the model: start another workspace instead")
     n_files = len({source.file for source in removed})
     lines = [
-        f"Removed the views of {day_range(affected_days)} in {counted(n_files, 'file')}. "
+        f"Removed the views of {day_range(affected_days)} in {pluralize(n_files, 'file')}. "
         "They stay out of later ingests, unless `topiclib ingest --again` reads them.",
         *finder.notes,
     ]
@@ -69,7 +69,7 @@ class _SourceFinder:
     def __init__(self, context: Context, sources: list[Source], days: set[dt.date]) -> None:
         self._sources = {source.id: source for source in sources}
         self._days = days
-        self._locate = partial(locations.at, spark=lambda: context.spark.session)
+        self._locate = partial(locations.locate, spark=lambda: context.spark.session)
         self._known = KnownFiles(sources, self._locate, context.settings)
         self.notes: list[str] = []
 
@@ -92,7 +92,7 @@ class _SourceFinder:
                 f"{len(matches):,} files have been ingested as {name}. "
                 f"Add --day, or give the id of one: {self._describe_latest(matches)}"
             )
-        copies = self._known.with_content(matches[0].digest)
+        copies = self._known.with_digest(matches[0].digest)
         return matches + [copy for copy in copies if self.days_of(copy) and self._known.has_left(copy)]
 
     def _describe_latest(self, sources: list[Source]) -> str:
@@ -127,15 +127,15 @@ class _SourceFinder:
     def _identify(self, path: Location) -> list[Source]:
         """The source that a file is: unchanged, moved here, or grown since. None gives an empty list."""
         stamp = path.stamp()
-        if source := self._known.unchanged(path, stamp):
+        if source := self._known.match_by_stamp(path, stamp):
             return [source]
         try:
             file = self._known.examine(path)
         except InputError:
             return []
-        if moved := self._known.same_content(file):
+        if moved := self._known.match_by_content(file):
             return moved[-1:]
-        for source in self._known.beginnings(file):
+        for source in self._known.prefixes_of(file):
             if self._known.has_grown_into(source, file, stamp):
                 self.notes.append(
                     f"{printable(path.name)} has grown since it was ingested, and the next ingest counts the "

@@ -22,7 +22,7 @@ from topiclib.tracking import expiry, pending_runs, runs
 
 def report(context: Context) -> str:
     """Writes the report. It holds the lock, or it could show a user whom `forget` erases meanwhile."""
-    Snapshot(context.folder).current()
+    Snapshot(context.folder).current_model()
     prepare(context)
     with transaction(context.folder) as write:
         draft = Report(context, write)
@@ -78,7 +78,9 @@ class Report:
         workspace = self._workspace
         store = self._context.mlflow
         message = f"The report is in {workspace.folder}/{REPORT}"
-        receipt = pending_runs.receipt_of_model(workspace, workspace.current().id) if store.exists else None
+        receipt = (
+            pending_runs.receipt_of_model(workspace, workspace.current_model().id) if store.exists else None
+        )
         if not receipt:
             return message
         failed = "the report is in the workspace, but adding it to the model's run in {} failed: {}"
@@ -88,7 +90,7 @@ class Report:
                 may_show_users = (
                     self._context.settings.mlflow.user_factors
                     and runs.has_user_factors(store.client, receipt.run)
-                    and not expiry.has_expired(store.own_artifacts, receipt.run)
+                    and not expiry.has_expired(store.workspace_artifacts, receipt.run)
                 )
                 copy = self._page if may_show_users else page.report(self._report_data, with_users=False)
                 runs.attach_report(store.client, receipt.run, workspace, copy, images)
@@ -109,15 +111,17 @@ def _report_data(context: Context, workspace: Snapshot) -> ReportData:
     for row in workspace.rows(INGEST):
         lines[row["outcome"], row["reason"]] += row["lines"]
     scores = []
-    recipe = workspace.current().recipe
-    evaluated_recipe = manifest.evaluated and manifest.evaluated.but(kind=recipe.model.kind).model_dump()
+    recipe = workspace.current_model().recipe
+    evaluated_recipe = (
+        manifest.evaluated and manifest.evaluated.with_model_settings(kind=recipe.model.kind).model_dump()
+    )
     if evaluated_recipe == recipe.model_dump():
         scores = workspace.rows(EVALUATION)
     line_counts = dict(sorted((+lines).most_common(), key=lambda pair: OUTCOMES.index(pair[0][0])))
     has_pseudonyms = manifest.pseudonymize != "none"
     return ReportData(
         fitted,
-        workspace.nouns.among(fitted.record.corpus["users"], fitted.record.corpus["documents"]),
+        workspace.nouns.for_corpus(fitted.record.corpus["users"], fitted.record.corpus["documents"]),
         [row for row in scores if row["kind"] == fitted.record.kind],
         line_counts,
         truth.find_folder(source.file for source in sources),

@@ -10,7 +10,7 @@ from topiclib.tracking import expiry, pending_runs, runs
 def expire(fitter: Fitter, after_fit: bool) -> None:
     """Erases expired days and users. Whatever still has an unexpired day keeps them until the next fit."""
     write = fitter.write
-    folder = fitter.context.mlflow.own_artifacts
+    folder = fitter.context.mlflow.workspace_artifacts
     if not write.manifest.dropped_to:
         return
     expiry.drop_past_runs(write, folder)
@@ -18,8 +18,8 @@ def expire(fitter: Fitter, after_fit: bool) -> None:
         return
     expiry.drop_expired_users(write, folder, fitter.session)
     pending_runs.prune(write)  # a champion that has just been replaced need not be written anew
-    rewritten = ModelExpiry(write, fitter.session).from_earlier_models()
-    write.append()  # a second `commit` would delete files under a reader who began before this command
+    rewritten = ModelExpiry(write, fitter.session).expire_earlier_models()
+    write.commit_without_cleanup()  # a second `commit` would delete files under a reader who began before this command
     for stored in rewritten:
         if stored.pinned:
             _update_run_tags(fitter, stored)

@@ -51,7 +51,7 @@ def describe_run(fitter: Fitter, outcome: Outcome) -> PendingRun:
     receipt = pending_runs.receipt_of_model(write, parent)
     run = PendingRun(
         name=f"{outcome.name}-{write.id}",
-        model=write.current().id if made_model else None,
+        model=write.current_model().id if made_model else None,
         fitted=outcome.fitted,
         new_mixes=outcome.new_mixes or 1,
         parent=parent,
@@ -110,7 +110,7 @@ def _child_run(parent: PendingRun, evaluation: Evaluation) -> PendingRun:
         "settings": parent.settings
         | {"model": model | {"kind": evaluation.kind, "topics": evaluation.topics or model["topics"]}},
         "seconds": {"fit": evaluation.seconds} if evaluation.seconds else {},
-        "overview": score_tables.evaluated(evaluation),
+        "overview": score_tables.format_evaluation(evaluation),
     }
     return parent.model_copy(update=changes)
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Self
 
 from topiclib.core import settings, spark_failures
 from topiclib.core.errors import InputError, TopiclibError
-from topiclib.core.privacy import redacted, without_password
+from topiclib.core.privacy import redact, without_password
 from topiclib.engines.spark import session
 from topiclib.pipeline.progress import Stages
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 KEPT_LOGS = 30
 
 
-class Application:
+class SparkApplication:
     """Starts Spark on first use, and stops it on exit.
 
     Its log then moves into `logs`, unless the input was refused: then the workspace may not change.
@@ -40,14 +40,14 @@ class Application:
 
     @cached_property
     def session(self) -> SparkSession:
-        if session.submitted() and (self._options.master or self._options.conf):
+        if session.is_submitted() and (self._options.master or self._options.conf):
             self._stages.say("warning: spark.master and spark.conf are ignored; give them to spark-submit")
         with self._stages.stage("spark", "Starting Spark"):
             spark, self._owns_session = session.start(self._options, self._log)
         return spark
 
     def __enter__(self) -> Self:
-        if session.submitted():  # YARN takes a job that has no session after 100 s for a failure
+        if session.is_submitted():  # YARN takes a job that has no session after 100 s for a failure
             self.session  # noqa: B018
         return self
 
@@ -71,7 +71,7 @@ class Application:
 
     def _keep_log(self, logs: Folder) -> str:
         name = f"spark-{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%S.%f}.log"
-        logs.write(name, redacted(self._log.read_text(errors="replace")).encode())
+        logs.write(name, redact(self._log.read_text(errors="replace")).encode())
         for old in [file for file in logs.list() if file.startswith("spark-")][:-KEPT_LOGS]:
             logs.delete(old)
         return f"{logs}/{name}"

@@ -3,7 +3,7 @@
 import datetime as dt
 from itertools import pairwise
 
-from topiclib.core.formatting import counted, some
+from topiclib.core.formatting import list_first_few, pluralize
 from topiclib.pipeline.context import Context
 from topiclib.pipeline.summaries import day_range, refit_advice
 from topiclib.storage import model_store
@@ -29,25 +29,28 @@ def status(context: Context) -> str:
         "Days": f"{len(days):,}, from {days[0]} to {days[-1]}, in {manifest.timezone}" if days else "none",
     }
     if not workspace.nouns.is_text:
-        rows["Gaps"] = some(gaps[::-1]) or "none"
+        rows["Gaps"] = list_first_few(gaps[::-1]) or "none"
     if manifest.chain:
         rows |= _model_rows(workspace)
     else:
         rows["Model"] = "none yet: run `topiclib fit`"
     if waiting := pending_runs.unlogged(workspace):
-        rows["Not logged"] = f"{counted(len(waiting), 'run')}: run `topiclib log`"
+        rows["Not logged"] = f"{pluralize(len(waiting), 'run')}: run `topiclib log`"
     return "\n".join(f"{name + ':':<12}" + text.replace("\n", "\n" + " " * 12) for name, text in rows.items())
 
 
 def _model_rows(workspace: Snapshot) -> dict[str, str]:
-    stored = workspace.current()
+    stored = workspace.current_model()
     fitted = model_store.read(workspace)
     changed_from = workspace.manifest.changed_from
     record = fitted.record
     receipt = pending_runs.receipt_of_model(workspace, stored.id)
-    sizes = [counted(len(record.topic_ids), "topic"), counted(record.corpus["pages"], workspace.nouns.page)]
+    sizes = [
+        pluralize(len(record.topic_ids), "topic"),
+        pluralize(record.corpus["pages"], workspace.nouns.page),
+    ]
     unseen = sum(day > stored.last_day for day in workspace.manifest.present_days)
-    behind = [counted(unseen, "new day")] if unseen else []
+    behind = [pluralize(unseen, "new day")] if unseen else []
     if changed_from:
         behind.append(f"changed counts from {changed_from} on")
     command = "update" if record.has_probabilities else "fit"

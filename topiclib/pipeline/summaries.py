@@ -3,11 +3,11 @@
 import datetime as dt
 from collections.abc import Collection, Sequence
 
-from topiclib.core.formatting import counted
+from topiclib.core.formatting import pluralize
 from topiclib.core.nouns import Nouns
 from topiclib.fitted.saved import Fitted, Record
 from topiclib.fitted.summary import summary_of
-from topiclib.inference.topic_count import MANY
+from topiclib.inference.topic_count import MANY_TOPICS
 from topiclib.report import findings, terminal
 from topiclib.report.topics import Topics
 
@@ -15,13 +15,13 @@ TOP_PAGES = 5
 SHOWN_DAYS = 7
 
 
-def fitted(model: Fitted, nouns: Nouns, choices: Sequence[str]) -> str:
+def fit_summary(model: Fitted, nouns: Nouns, choices: Sequence[str]) -> str:
     """What `fit` prints. `choices` are sentences on the settings that were chosen from the data."""
     record = model.record
     summary = summary_of(model)
     topics = Topics(model)
-    nouns = nouns.among(record.corpus["users"], record.corpus["documents"])
-    iterations = counted(len(record.objectives), "iteration")
+    nouns = nouns.for_corpus(record.corpus["users"], record.corpus["documents"])
+    iterations = pluralize(len(record.objectives), "iteration")
     remarks = [
         findings.too_many_topics(record),
         findings.too_little_content(topics, nouns),
@@ -59,7 +59,7 @@ def topic_matches(record: Record) -> str:
     return text
 
 
-def updated(model: Fitted, days: Sequence[dt.date]) -> str:
+def update_summary(model: Fitted, days: Sequence[dt.date]) -> str:
     """What `update` prints: the scores of these days, and whether a refit is due."""
     rows = [row for row in model.table("updates").arrow().to_pylist() if row["day"] in days]
     lines = [f"The {model.record.kind} model has now seen the days up to {model.record.last_day}."]
@@ -70,7 +70,7 @@ def updated(model: Fitted, days: Sequence[dt.date]) -> str:
         f"  {'day':<10}  {'views':>11}  perplexity  by popularity  unknown pages  new pages  new users",
     ]
     if len(rows) > SHOWN_DAYS:
-        lines.append(f"  ... {counted(len(rows) - SHOWN_DAYS, 'earlier day')}")
+        lines.append(f"  ... {pluralize(len(rows) - SHOWN_DAYS, 'earlier day')}")
     for row in rows[-SHOWN_DAYS:]:
         perplexity = _perplexity_cell(row["perplexity"])
         baseline = _perplexity_cell(row["popularity_perplexity"])
@@ -99,12 +99,12 @@ def _perplexity_cell(perplexity: float | None) -> str:
 
 
 def _size(record: Record, nouns: Nouns) -> str:
-    views = counted(record.corpus["views"], nouns.view)
-    users = counted(record.corpus["users"], nouns.user)
+    views = pluralize(record.corpus["views"], nouns.view)
+    users = pluralize(record.corpus["users"], nouns.user)
     n_pages = record.corpus["pages"]
     if nouns.is_text:
         return f"{users} with {views}, {n_pages:,} of them different"
-    return f"{views} of {counted(n_pages, 'page')} by {users}"
+    return f"{views} of {pluralize(n_pages, 'page')} by {users}"
 
 
 def _pruning(record: Record, nouns: Nouns) -> list[str]:
@@ -112,7 +112,7 @@ def _pruning(record: Record, nouns: Nouns) -> list[str]:
     if not views:
         return []
     reason = "for being too rare or too common" if nouns.is_text else "of pruned pages"
-    return [f"It leaves out {counted(views, nouns.view)} {reason} (vocabulary.*)."]
+    return [f"It leaves out {pluralize(views, nouns.view)} {reason} (vocabulary.*)."]
 
 
 def _topic_count(record: Record) -> list[str]:
@@ -124,7 +124,7 @@ def _topic_count(record: Record) -> list[str]:
     chosen = len(record.topic_shares)
     largest = max(record.topic_curve)
     tried = f"{min(record.topic_curve)} to {largest}"
-    lines = [f"Held-out prediction chose {counted(chosen, 'topic')}, of {tried} that were tried."]
-    if chosen == largest >= MANY:
+    lines = [f"Held-out prediction chose {pluralize(chosen, 'topic')}, of {tried} that were tried."]
+    if chosen == largest >= MANY_TOPICS:
         lines.append("That is the most that it can try here. The data may support more: set model.topics.")
     return lines

@@ -6,7 +6,7 @@ import datetime as dt
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from topiclib.core.formatting import counted
+from topiclib.core.formatting import pluralize
 from topiclib.core.settings import MAX_PAGES
 from topiclib.corpus.data import CorpusData, Pruning
 from topiclib.fitted.updates.updater import advance
@@ -32,7 +32,7 @@ class Updated(NamedTuple):
 def update(fitter: Fitter, until: dt.date) -> Updated | None:
     """Updates the model, or returns None if nothing is new. A replay never leaves it at an earlier day."""
     write = fitter.write
-    start = write.current()
+    start = write.current_model()
     changed_from = write.manifest.changed_from
     record = model_store.read(write).record
     record.require("updates")
@@ -43,7 +43,7 @@ def update(fitter: Fitter, until: dt.date) -> Updated | None:
         fitter.make_current(start.recipe, record.origin.last_day + dt.timedelta(1))
     elif changed_from:
         model_store.rewind(write, changed_from)
-    base = write.current()
+    base = write.current_model()
     days = [day for day in write.manifest.days if base.last_day < day <= max(until, start.last_day)]
     if not days and not changed_from:
         return None
@@ -55,7 +55,7 @@ def update(fitter: Fitter, until: dt.date) -> Updated | None:
     for group in groups + [[day] for day in last]:
         _advance(fitter, group, spark)
     days_read = [day for day in write.manifest.days if day <= base.last_day and refitted] + days
-    new_mixes = len(write.current().mixes) - len(base.mixes) + refitted
+    new_mixes = len(write.current_model().mixes) - len(base.mixes) + refitted
     return Updated(
         days_read,
         refitted,
@@ -68,7 +68,7 @@ def update(fitter: Fitter, until: dt.date) -> Updated | None:
 def unlearn(fitter: Fitter) -> Updated | None:
     """Replays the days from the first that has changed. Returns None if only a new fit can do that."""
     write = fitter.write
-    start = write.current()
+    start = write.current_model()
     changed_from = write.manifest.changed_from or dt.date.max
     dropped = write.manifest.dropped_to or dt.date.min
     last_days = (write.manifest.models[model].last_day for model in write.manifest.chain)
@@ -120,7 +120,9 @@ def unpruned_corpus(fitter: Fitter, days: Sequence[dt.date], spark: SparkSession
 def _advance(fitter: Fitter, days: Sequence[dt.date], spark: SparkSession | None) -> None:
     write = fitter.write
     stages = fitter.context.stages
-    title = f"Updating over {counted(len(days), 'day')} to {days[-1]} {'on Spark' if spark else 'in process'}"
+    title = (
+        f"Updating over {pluralize(len(days), 'day')} to {days[-1]} {'on Spark' if spark else 'in process'}"
+    )
     with stages.stage("update", title) as progress:
         fitted = model_store.read(write, spark)
         corpus = unpruned_corpus(fitter, days, spark)

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from topiclib.core.errors import InputError
-from topiclib.corpus.side_tables import EXAMINED, GivenRows, SideColumns
+from topiclib.corpus.side_tables import MAX_EXAMPLES, SideColumns, SideRows
 from topiclib.engines import Table
 from topiclib.files import parquet
 from topiclib.files.folder import Folder
 from topiclib.fitted.answers.user_names import TableFile
-from topiclib.fitted.saved import stored_table
+from topiclib.fitted.saved import open_parquet
 from topiclib.ingest import user_tables
 from topiclib.ingest.sources import locations
-from topiclib.ingest.sources.fingerprints import LEAVE_OUT, InputFile, fingerprint
+from topiclib.ingest.sources.fingerprints import EXCLUDE_HINT, InputFile, fingerprint
 from topiclib.ingest.user_tables import USUAL_NAMES, UserFile
 from topiclib.pipeline.context import Context
 from topiclib.pipeline.workspace_names import FORGOTTEN, WorkspaceNames
@@ -40,7 +40,7 @@ class StreamedFile(TableFile):
     scratch: Folder
     spark: SparkSession | None
 
-    def read(self, columns: SideColumns, headers: Mapping[str, str], users: Table) -> GivenRows:
+    def read(self, columns: SideColumns, headers: Mapping[str, str], users: Table) -> SideRows:
         return read_rows(
             self.context, self.workspace, self.file, columns, headers, users, self.scratch, self.spark
         )
@@ -54,7 +54,7 @@ def find(context: Context, path: str) -> InputFile:
     try:
         return fingerprint(files[0])
     except InputError as error:
-        raise InputError(str(error).removesuffix(LEAVE_OUT)) from None
+        raise InputError(str(error).removesuffix(EXCLUDE_HINT)) from None
 
 
 def read_rows(
@@ -66,9 +66,9 @@ def read_rows(
     users: Table,
     scratch: Folder,
     spark: SparkSession | None,
-) -> GivenRows:
+) -> SideRows:
     """Streams the rows into `scratch`. `headers` says what the file calls a column, where that is known."""
-    settings = workspace.settled(context.settings)
+    settings = workspace.apply_stored_settings(context.settings)
     accepted = {}
     for column in columns.schema.names:
         header = headers.get(column)
@@ -83,7 +83,7 @@ def read_rows(
         for row in table.rows():
             yield from filter(None, (row[column] for column in columns.users))
 
-    examples = list(islice(names_in_file(), EXAMINED))
+    examples = list(islice(names_in_file(), MAX_EXAMPLES))
     stored_as = WorkspaceNames(workspace).rule_for_table(examples, users)
 
     def name_in_file(stored: str) -> str:
@@ -100,4 +100,4 @@ def read_rows(
 
     parquet.write(scratch, batches(), columns.schema)
     examples = [name for name in examples if stored_as(name) != FORGOTTEN]
-    return GivenRows(stored_table(spark, scratch), examples, stored_as, name_in_file)
+    return SideRows(open_parquet(spark, scratch), examples, stored_as, name_in_file)

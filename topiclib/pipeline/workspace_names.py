@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from topiclib.core import privacy
 from topiclib.core.errors import InputError
 from topiclib.core.settings import Settings
-from topiclib.corpus.side_tables import GivenRows, are_among
+from topiclib.corpus.side_tables import SideRows, are_known_users
 from topiclib.engines import Blocks, Table
 from topiclib.fitted.answers import spelling
 from topiclib.fitted.answers.user_names import UserNames, warn
@@ -35,8 +35,8 @@ class WorkspaceNames(UserNames):
 
     def __init__(self, workspace: Snapshot) -> None:
         self._workspace = workspace
-        self._options = workspace.settled(Settings()).users
-        self._forgotten = erased.marks(workspace)
+        self._options = workspace.apply_stored_settings(Settings()).users
+        self._forgotten = erased.forgotten_hashes(workspace)
         workspace.current_prefixes  # noqa: B018  (the snapshot caches it, as it does the key)
         try:
             self._key = b"" if self._options.pseudonymize == "none" else workspace.secret
@@ -52,15 +52,15 @@ class WorkspaceNames(UserNames):
         return self
 
     def stored(self, names: Sequence[str], users: Table) -> list[str]:
-        unknown = list(compress(names, ~are_among(users, names)))
+        unknown = list(compress(names, ~are_known_users(users, names)))
         if not unknown or not self._check_key():
             return list(names)
         spellings = {name: sorted(forgetting.spellings(self._workspace, name)) for name in unknown}
         candidates = list(chain.from_iterable(spellings.values()))
-        stored_names = set(compress(candidates, are_among(users, candidates)))
+        stored_names = set(compress(candidates, are_known_users(users, candidates)))
         return [next(filter(stored_names.__contains__, spellings.get(name, ())), name) for name in names]
 
-    def stored_rows(self, file_rows: GivenRows, users: Table) -> GivenRows:
+    def stored_rows(self, file_rows: SideRows, users: Table) -> SideRows:
         """Only the names that the model does not know come to the driver."""
         unknown = _unknown_names(file_rows.rows, users)
         if not len(unknown) or not self._check_key():
@@ -69,12 +69,12 @@ class WorkspaceNames(UserNames):
         stored = pa.array(map(stored_as, unknown.to_pylist()), pa.string())
         rows = file_rows.rows.map(partial(_rename_users, old=unknown, new=stored), file_rows.rows.schema)
         examples = [name for name in file_rows.examples if stored_as(name) != FORGOTTEN]
-        return GivenRows(rows, examples, stored_as)
+        return SideRows(rows, examples, stored_as)
 
     def unknown(self, name: str, users: Table) -> str:
         if not self._has_key:
             return super().unknown(name, users)
-        return spelling.unknown("user", name, users, partial(privacy.pseudonym, self._key))
+        return spelling.unknown_name_message("user", name, users, partial(privacy.pseudonym, self._key))
 
     def rule_for_table(self, examples: Sequence[str], users: Table) -> Callable[[str], str]:
         """A function from a name in a table to the stored name, or to `FORGOTTEN` for a forgotten user.
@@ -86,7 +86,9 @@ class WorkspaceNames(UserNames):
             raise InputError(self._no_key_message)
         rules = UserRules(self._options, self._key)
         candidates = [partial(self._as_ingested, rules, known_by) for known_by in (KnownBy.TABLE, KnownBy.ID)]
-        as_ingested = max(candidates, key=lambda rule: are_among(users, list(map(rule, examples))).sum())
+        as_ingested = max(
+            candidates, key=lambda rule: are_known_users(users, list(map(rule, examples))).sum()
+        )
 
         def stored_as(name: str) -> str:
             stored = as_ingested(name)
@@ -99,8 +101,8 @@ class WorkspaceNames(UserNames):
         if privacy.is_pseudonym(name):
             return name
         name = self._workspace.current_id(name)
-        as_in_table = rules.of_table(name).user or name
-        return rules.stored(name, known_by) if as_in_table == name else as_in_table
+        as_in_table = rules.from_table(name).user or name
+        return rules.stored_name(name, known_by) if as_in_table == name else as_in_table
 
     @property
     def _no_key_message(self) -> str:

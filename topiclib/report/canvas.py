@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
-from topiclib.core.formatting import printable, shortened
+from topiclib.core.formatting import printable, shorten
 
 Draw = Callable[[Axes], None]
 
@@ -64,7 +64,7 @@ def ink_on(background: str) -> str:
 
 def safe_label(text: str, max_length: int) -> str:
     """A name for a plot: printable, shortened, and escaped so that matplotlib reads no mathematics."""
-    return shortened(printable(text), max_length).replace("$", r"\$")
+    return shorten(printable(text), max_length).replace("$", r"\$")
 
 
 class Panels(NamedTuple):

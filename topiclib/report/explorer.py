@@ -11,7 +11,7 @@ from jinja2.utils import htmlsafe_json_dumps
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
-from topiclib.core.formatting import printable, shortened
+from topiclib.core.formatting import printable, shorten
 from topiclib.fitted import tables
 from topiclib.report.topics import Topic, Topics
 from topiclib.report.trends import Dates
@@ -106,7 +106,7 @@ def page_index(topics: Topics) -> list[list[Any]]:
     for names, page_parts, columns in zip(
         topics.names.to_numpy()[chosen], parts, leading.tolist(), strict=True
     ):
-        texts = [shortened(printable(name), NAME_CHARACTERS) for name in names]
+        texts = [shorten(printable(name), NAME_CHARACTERS) for name in names]
         listed = [
             column for column in columns if column == columns[0] or page_parts[column] >= MIN_TOPIC_PART
         ]

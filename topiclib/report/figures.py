@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import partial
 
 from topiclib.core.errors import InputError
-from topiclib.core.settings.windows import Window, checked_window
+from topiclib.core.settings.windows import Window, check_window
 from topiclib.report import people, plots
 from topiclib.report.canvas import Draw, Panels
 from topiclib.report.report_data import ReportData
@@ -28,7 +28,7 @@ def topics(data: ReportData, distinctive: bool = True) -> Panels:
 def trends(data: ReportData, by: Window | None = None) -> Panels:
     data.fitted.record.require("trends")
     if by is not None:
-        by = checked_window("by", by)
+        by = check_window("by", by)
     if not data.trends:
         raise InputError("all views are on one day, so there is no trend to plot")
     by = by or data.trends.best_period

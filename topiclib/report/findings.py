@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from topiclib.core.formatting import counted, printable, shortened
+from topiclib.core.formatting import pluralize, printable, shorten
 from topiclib.core.nouns import Nouns
 from topiclib.fitted.saved import Record
 from topiclib.fitted.scores import BASELINES, TOPICS
@@ -67,7 +67,7 @@ def too_many_topics(record: Record) -> str:
     if record.pull < NOTABLE_SHRINKAGE:
         return ""
     return (
-        f"These data cannot support {counted(len(record.topic_ids), 'topic')} of this kind. To predict no "
+        f"These data cannot support {pluralize(len(record.topic_ids), 'topic')} of this kind. To predict no "
         f"worse than popularity, they were pulled {record.pull:.0%} of the way towards it: ask for fewer."
     )
 
@@ -78,10 +78,10 @@ def too_little_content(topics: Topics, nouns: Nouns) -> str:
         return ""
     shares = topics.values @ topics.shares
     if shares.max() >= ONE_PAGE_SHARE:
-        name = shortened(printable(topics.names["page"][shares.argmax()]), 60)
+        name = shorten(printable(topics.names["page"][shares.argmax()]), 60)
         cause = f"one {nouns.page}, {name}, takes {shares.max():.0%} of all {nouns.view}s"
     elif len(shares) < FEW_PAGES:
-        cause = f"the model has only {counted(len(shares), nouns.page)}"
+        cause = f"the model has only {pluralize(len(shares), nouns.page)}"
     else:
         return ""
     return f"There is too little content for topics to say much: {cause}."
@@ -134,10 +134,10 @@ def _user_findings(data: ReportData) -> Iterator[tuple[str, Sentence]]:
     if not people:
         return
     heading = "Who is changing"
-    regulars = counted(people.testable, f"regular {data.nouns.user}")
+    regulars = pluralize(people.testable, f"regular {data.nouns.user}")
     if people.testable < FEW_USERS:
         yield heading, [f"There are too few regular {data.nouns.user}s to tell."]
-    elif data.drift and not data.drift.found:
+    elif data.drift and not data.drift.shows_drift:
         yield heading, [str(data.drift)]
     elif not people.have_moved:
         yield (

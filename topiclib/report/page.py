@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from topiclib.core.formatting import counted, printable, shortened
+from topiclib.core.formatting import pluralize, printable, shorten
 from topiclib.core.processes import Workers
 from topiclib.core.version import __version__
 from topiclib.report import canvas, explorer, figures, findings, plots
@@ -77,7 +77,7 @@ def summary(data: ReportData) -> str:
 
 
 def _display_name(text: str, max_length: int = NAME_CHARACTERS) -> str:
-    return shortened(printable(text), max_length)
+    return shorten(printable(text), max_length)
 
 
 @cache
@@ -91,7 +91,7 @@ def _templates() -> jinja2.Environment:
     )
     environment.filters |= {
         "name": _display_name,
-        "counted": counted,
+        "counted": pluralize,
         "spec": format,
     }
     environment.globals |= {

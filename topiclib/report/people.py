@@ -53,7 +53,7 @@ class Path(NamedTuple):
 def path_of(fitted: Fitted, name: str) -> Path:
     rows = _mixes(fitted, pa.array([name], pa.string()))
     if rows.empty:
-        raise InputError(spelling.unknown("user", name, fitted.table("users")))
+        raise InputError(spelling.unknown_name_message("user", name, fitted.table("users")))
     return Path.of(rows)
 
 
@@ -88,20 +88,20 @@ class People:
     def testable(self) -> int:
         """How many sampled users came often enough, before and within the span, to show a move."""
         days = self._days.days
-        recent = np.bincount(days.owners, days.days >= day_number(self.span.first))
-        has_recent_days = recent >= moves.LEAST_DAYS
-        has_enough_days = np.diff(days.user_starts) >= 2 * moves.LEAST_DAYS
+        recent = np.bincount(days.day_users, days.days >= day_number(self.span.first))
+        has_recent_days = recent >= moves.MIN_DAYS
+        has_enough_days = np.diff(days.user_starts) >= 2 * moves.MIN_DAYS
         return int((has_recent_days & has_enough_days).sum())
 
     @cached_property
     def moves(self) -> pd.DataFrame:
         """The sampled users' moves within the span, as the answer `moves` finds them."""
-        return moves.of_blocks(Blocks.of([self._days]), self._fitted, self.span_days).frame()
+        return moves.find_moves(Blocks.of([self._days]), self._fitted, self.span_days).frame()
 
     @property
     def have_moved(self) -> bool:
         """Whether there are more moves than false positives would give, by a binomial test."""
-        return bool(bdtrc(len(self.moves) - 1, self.testable, moves.CHANCE) < SIGNIFICANCE_LEVEL)
+        return bool(bdtrc(len(self.moves) - 1, self.testable, moves.FALSE_POSITIVE_RATE) < SIGNIFICANCE_LEVEL)
 
     def count_moves(self, topic: int, arriving: bool) -> pd.Series:
         """How many came to the topic from each other one, or left it for each."""
@@ -114,7 +114,7 @@ class People:
         """By their main topic, the sampled users who first came within the span, or last before it."""
         days = self._days.days
         since = day_number(self.span.first)
-        evidence_by_user = np.add.reduceat(days.evidence, days.user_starts[:-1])
+        evidence_by_user = np.add.reduceat(days.topic_counts, days.user_starts[:-1])
         main = user_days.topic_ids(self._fitted)[evidence_by_user.argmax(axis=1)]
         flags = pd.DataFrame(
             {"users": 1, "new": days.days[days.user_starts[:-1]] >= since, "gone": days.last_days < since}

@@ -61,7 +61,7 @@ class ReportData:
     @property
     def users_move(self) -> bool:
         """Whether more users changed their interests than chance would give."""
-        fit_found_no_drift = self.drift is not None and not self.drift.found
+        fit_found_no_drift = self.drift is not None and not self.drift.shows_drift
         return bool(self.people and self.people.have_moved and not fit_found_no_drift)
 
     @property

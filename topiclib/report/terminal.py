@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from topiclib.core.formatting import counted, printable, shortened
+from topiclib.core.formatting import pluralize, printable, shorten
 from topiclib.core.nouns import Nouns
 from topiclib.report.people import Path
 from topiclib.report.topics import Topics
@@ -23,7 +23,7 @@ def format_topics(topics: Topics, nouns: Nouns, n_pages: int, distinctive: bool 
     for topic in sorted(topics.by_size):
         lines += ["", f"Topic {topic.id}, {topic.share:.1%} of {total}: {printable(topic.label)}"]
         for row in topics.leading(topic, distinctive, n_pages).itertuples():
-            name = shortened("  ".join(filter(None, (row.page, row.title))), NAME_CHARACTERS)
+            name = shorten("  ".join(filter(None, (row.page, row.title))), NAME_CHARACTERS)
             lines.append(f"  {row.value:{spec}}  {printable(name)}")
     return "\n".join(lines)
 
@@ -31,7 +31,7 @@ def format_topics(topics: Topics, nouns: Nouns, n_pages: int, distinctive: bool 
 def format_effects(rows: pa.Table, topics: Topics, heading: str) -> str:
     cells = [("effect", "80% interval", "topic")]
     for row in rows.sort_by([("effect", "descending")]).to_pylist():
-        name = shortened(printable(topics.by_id[row["topic"]].label), NAME_CHARACTERS)
+        name = shorten(printable(topics.by_id[row["topic"]].label), NAME_CHARACTERS)
         cells.append(
             (f"{row['effect']:+.3g}", f"{row['low']:+.3g} to {row['high']:+.3g}", f"{row['topic']}: {name}")
         )
@@ -50,7 +50,7 @@ def format_effects(rows: pa.Table, topics: Topics, heading: str) -> str:
 def format_path(path: Path, topics: Topics) -> str:
     shown = path.leading(PATH_TOPICS)
     lines = [
-        f"{printable(path.user)} came on {counted(len(path.weight), 'day')}. Their main topics:",
+        f"{printable(path.user)} came on {pluralize(len(path.weight), 'day')}. Their main topics:",
         *(f"  {topic}: {printable(topics.by_id[topic].label)}" for topic in shown),
         "" if path.low is None else "In brackets is the 80% interval.\n",
     ]

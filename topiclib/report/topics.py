@@ -10,10 +10,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topiclib.core.formatting import shortened
+from topiclib.core.formatting import shorten
 from topiclib.corpus.lookup import positions
 from topiclib.fitted import tables
-from topiclib.fitted.naming import GROUP, SEPARATOR
+from topiclib.fitted.naming import GROUP_SUFFIX, SEPARATOR
 from topiclib.fitted.saved import Fitted
 from topiclib.fitted.summary import TopicWindows, summary_of
 from topiclib.report.trends import period_name
@@ -39,8 +39,8 @@ class Topic(NamedTuple):
         parts = ["home page" if page == "/" else page for page in pages]
         first, *longer = accumulate(parts, lambda text, part: text + SEPARATOR + part)
         fitting = [text for text in longer if len(text) <= max_length]
-        if longer and not fitting and not first.endswith(GROUP):
-            return shortened(first, max(max_length - len(OTHERS), MIN_CHARACTERS)) + OTHERS
+        if longer and not fitting and not first.endswith(GROUP_SUFFIX):
+            return shorten(first, max(max_length - len(OTHERS), MIN_CHARACTERS)) + OTHERS
         return [first, *fitting][-1]
 
 

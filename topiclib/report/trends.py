@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 from scipy.special import stdtr
 
-from topiclib.core.numerics.chance import discoveries
-from topiclib.core.settings.windows import Window, noun_of
+from topiclib.core.numerics.multiple_testing import benjamini_hochberg
+from topiclib.core.settings.windows import Window, window_noun
 from topiclib.fitted.tables import trends_by
 
 PERIODS = ("day", "week", "month", "year", "decade")
@@ -108,7 +108,7 @@ class Trends:
         The most recent come first, and among those the largest.
         """
         tested = [pair for days in self._spans for pair in zip(*self._test_changes(days), strict=True)]
-        p_cutoff = discoveries(np.array([p_value for _, p_value in tested]))
+        p_cutoff = benjamini_hochberg(np.array([p_value for _, p_value in tested]))
         changes = dict[int, Change]()
         significant = [change for change, p_value in tested if p_value <= p_cutoff]
         for change in significant:
@@ -191,7 +191,7 @@ def period_name(first: dt.date, by: Window) -> str:
         "year": str(first.year),
         "decade": f"the {first.year}s",
     }
-    return names.get(by, str(first) if by == "day" else f"the {noun_of(by)} from {first}")
+    return names.get(by, str(first) if by == "day" else f"the {window_noun(by)} from {first}")
 
 
 def _share(views: pd.DataFrame) -> float:

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.signal import lfilter
 
 FIRST_DAY = np.datetime64("2025-01-01")
-BURSTS = (0.05, 0.5)  # the parameters of the Beta distribution of λ, in the bursty form
+BURSTY_BETA = (0.05, 0.5)  # the parameters of the Beta distribution of λ, in the bursty form
 TREND_PERSISTENCE = 0.8  # the AR(1) coefficient of the site's trend
 
 
@@ -42,7 +42,7 @@ class Habits(NamedTuple):
             weights = rng.gamma(weights / weights.sum(axis=2, keepdims=True) / self.whim) + 1e-12 * weights
         return weights / weights.sum(axis=2, keepdims=True)
 
-    def reloaded(self, rng: np.random.Generator, counts: pd.DataFrame) -> pd.DataFrame:
+    def add_reloads(self, rng: np.random.Generator, counts: pd.DataFrame) -> pd.DataFrame:
         """The counts with reloads added."""
         return counts.assign(count=counts["count"] + rng.negative_binomial(counts["count"], 1 - self.reloads))
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from topiclib.core.errors import InputError
 from topiclib.simulation import logs
-from topiclib.simulation.draws import BURSTS, FIRST_DAY, Habits, Simulation, draw_counts, drift_paths
+from topiclib.simulation.draws import BURSTY_BETA, FIRST_DAY, Habits, Simulation, draw_counts, drift_paths
 
 SECTIONS = {
     "cooking": "sourdough ramen curry pickles risotto tacos dumplings crème-brûlée",
@@ -76,7 +76,7 @@ def simulate_site(
     if form == "shared":
         tastes = np.broadcast_to(tastes.mean(axis=0), tastes.shape)
     if form == "bursty":
-        mobility = rng.beta(*BURSTS, (users, days))
+        mobility = rng.beta(*BURSTY_BETA, (users, days))
     mixes = drift_paths(rng, first / first.sum(axis=1, keepdims=True), tastes, mobility, days)
     active = rng.random((users, days)) < rng.beta(1, 1.5, (users, 1))
     active[0] = True
@@ -91,7 +91,7 @@ def simulate_site(
     for topic, views in enumerate(stories.T):
         if views.any():
             topics[topic, len(_LASTING_PAGES) + topic :: n_topics] = NEWS_SHARE * views / views.sum()
-    return Simulation(habits.reloaded(rng, counts), topics, mixes, mobility, day_mixes)
+    return Simulation(habits.add_reloads(rng, counts), topics, mixes, mobility, day_mixes)
 
 
 def _assign_stories(rng: np.random.Generator, counts: pd.DataFrame) -> pd.DataFrame:

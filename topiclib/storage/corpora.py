@@ -38,7 +38,7 @@ def corpus(
 ) -> CorpusData:
     """A corpus of some days' counts, with all that is known of its pages."""
     data = _corpus_of_counts(workspace, days, pruning, spark, partitions)
-    if not pruning.given:
+    if not pruning.fixed_vocabulary:
         for name in PAGE_COLUMNS:
             data = data.with_page_values(page_column(workspace, name, data.page_names))
     return data
@@ -51,7 +51,7 @@ def page_column(workspace: Snapshot, name: str, pages: pa.Array) -> pa.Table:
     folder = column.source and workspace.folder_of(column.source)
     if not folder or name not in parquet.schema(folder).names:
         return schema.empty_table()
-    batches = parquet.matching(folder, "page", pages, schema.names)
+    batches = parquet.batches_with_keys(folder, "page", pages, schema.names)
     return pa.Table.from_batches((batch.cast(schema) for batch in batches), schema)
 
 
@@ -72,11 +72,12 @@ def _corpus_of_counts(
     return local_corpus(pa.concat_tables(parts, promote_options="default"), pruning)
 
 
-def stored_table(workspace: Snapshot, spec: TableSpec, spark: SparkSession | None) -> Table:
+def workspace_table(workspace: Snapshot, spec: TableSpec, spark: SparkSession | None) -> Table:
     """A table that the workspace has, on either engine."""
     if not spark:
         return Table.streamed(
-            lambda: (parquet.conformed(batch, spec.schema) for batch in workspace.batches(spec)), spec.schema
+            lambda: (parquet.conform_to_schema(batch, spec.schema) for batch in workspace.batches(spec)),
+            spec.schema,
         )
     from topiclib.engines.spark import engines
 
@@ -87,4 +88,4 @@ def stored_table(workspace: Snapshot, spec: TableSpec, spark: SparkSession | Non
 
 def document_labels(workspace: Snapshot, spark: SparkSession | None) -> Table | None:
     """day, user, label: one row for each user-day that has a label. None if none has."""
-    return stored_table(workspace, DOCUMENT_LABELS, spark) if workspace.has(DOCUMENT_LABELS) else None
+    return workspace_table(workspace, DOCUMENT_LABELS, spark) if workspace.has(DOCUMENT_LABELS) else None

@@ -18,7 +18,7 @@ from deltalake.exceptions import DeltaError
 
 from topiclib.core import catalogue
 from topiclib.core.errors import InputError, TopiclibError
-from topiclib.files.buckets import cause
+from topiclib.files.buckets import describe_error
 from topiclib.files.folder import Folder, LocalFolder
 from topiclib.files.objects import ObjectFolder
 
@@ -26,7 +26,7 @@ KEPT_HOURS = 24  # for which replaced files stay, so that a reader can finish
 MAX_RANGES = 100  # of days that are replaced one by one. With more, the whole table is
 
 LOG = "_delta_log"
-MARKS = "_topiclib"  # in a table's folder, for the hashes of what has been erased from it
+ERASURES_FOLDER = "_topiclib"  # in a table's folder, for the hashes of what has been erased from it
 
 _PARTS = "topiclib"  # in a commit's metadata
 _PUBLISHER = "topiclib.workspace"  # among a table's properties
@@ -53,12 +53,12 @@ class Content(NamedTuple):
 def write(folder: Folder, content: Content, publisher: str = "") -> bool:
     """Writes the parts that have changed, and returns whether any had. `publisher` is the workspace."""
     parts = {hashlib.sha256(key.encode()).hexdigest()[:12]: part for key, part in content.parts.items()}
-    with failing(folder):
-        table = opened(folder)
+    with translate_errors(folder):
+        table = open_table(folder)
         if table is None:  # so that the files of a write that is cut off lie in a table
             table = _create(folder, _schema_of(parts), publisher)
         elif publisher_of(table) != publisher:
-            sign(table, publisher)
+            set_publisher(table, publisher)
         stored = _stored_parts(table)
         has_changed = stored.keys() != parts.keys()
         if has_changed:
@@ -67,10 +67,10 @@ def write(folder: Folder, content: Content, publisher: str = "") -> bool:
     return has_changed
 
 
-def opened(folder: Folder) -> DeltaTable | None:
+def open_table(folder: Folder) -> DeltaTable | None:
     """The table that was published there, or None if there is nothing. Anything else is an InputError."""
     uri, options = _address(folder)
-    if all(_is_leftover(name) or name.startswith(f"{MARKS}/") for name in folder.list()):
+    if all(_is_leftover(name) or name.startswith(f"{ERASURES_FOLDER}/") for name in folder.list()):
         return None
     if not DeltaTable.is_deltatable(uri, options):
         raise InputError(f"{folder} holds other files: publish into a new or empty folder")
@@ -80,10 +80,10 @@ def opened(folder: Folder) -> DeltaTable | None:
     return table
 
 
-def if_published(folder: Folder) -> DeltaTable | None:
-    """As `opened`, but None for what is somebody else's too."""
+def open_if_published(folder: Folder) -> DeltaTable | None:
+    """As `open_table`, but None for what is somebody else's too."""
     try:
-        return opened(folder)
+        return open_table(folder)
     except InputError:
         return None
 
@@ -93,7 +93,7 @@ def publisher_of(table: DeltaTable) -> str:
     return table.metadata().configuration.get(_PUBLISHER, "")
 
 
-def sign(table: DeltaTable, publisher: str) -> None:
+def set_publisher(table: DeltaTable, publisher: str) -> None:
     """Marks a table as published. A property outlasts other tools' commits, and the clean-up of the log."""
     table.alter.set_table_properties({_PUBLISHER: publisher}, raise_if_not_exists=False)
 
@@ -114,10 +114,10 @@ def batches_of(table: DeltaTable, columns: Sequence[str] | None = None) -> Itera
 
 def remove(folder: Folder) -> None:
     """Deletes a table that was published there, if there is one. Other files stay."""
-    with failing(folder):
-        table = if_published(folder)
+    with translate_errors(folder):
+        table = open_if_published(folder)
         if table is not None:
-            for name in (*live_files(table), *dead_files(folder, table), MARKS, LOG):
+            for name in (*live_files(table), *dead_files(folder, table), ERASURES_FOLDER, LOG):
                 folder.delete(name)
             if not folder.list():
                 folder.delete()
@@ -232,15 +232,15 @@ def _address(folder: Folder) -> tuple[str, dict[str, Any]]:
         raise InputError(
             f"tables can be published to a folder, s3://, gs:// or az://, and not to {folder}: give --to"
         )
-    return str(folder), folder.config
+    return str(folder), folder.storage_options
 
 
 @contextmanager
-def failing(folder: Folder) -> Iterator[None]:
+def translate_errors(folder: Folder) -> Iterator[None]:
     """Reduces a failure of deltalake or of the store to one line."""
     try:
         yield
     except (DeltaError, OSError, pa.ArrowException) as error:
         # deltalake puts each deeper cause on a line of its own, behind a coloured arrow.
         one_line = " ".join(re.sub(r"\x1b\[\d*m|↳", "", str(error)).split())
-        raise TopiclibError(f"cannot write to {folder}: {cause(OSError(one_line))}") from None
+        raise TopiclibError(f"cannot write to {folder}: {describe_error(OSError(one_line))}") from None

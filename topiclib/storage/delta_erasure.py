@@ -31,7 +31,7 @@ def erase(folder: Folder, table: DeltaTable, users: Sequence[str], traces: Trace
     has_rows = any(traces.are_in(users, batch) for batch in delta.batches_of(table, columns))
     if has_rows:
         # Delta's own delete would write its predicate, and so the names, into the log.
-        delta.overwrite(table, (traces.erased(users, batch) for batch in delta.batches_of(table)))
+        delta.overwrite(table, (traces.erase(users, batch) for batch in delta.batches_of(table)))
     stale = [name for name in delta.dead_files(folder, table) if may_hold(folder, name, users, traces)]
     log = _DeltaLog(folder, columns, users, traces)
     # Statistics cut long values short, so those of stale files are not to be trusted.
@@ -81,7 +81,7 @@ class _DeltaLog:
 
     def restart(self, table: DeltaTable) -> None:
         """Leaves only a checkpoint of a new version, and its commit."""
-        delta.sign(table, delta.publisher_of(table))
+        delta.set_publisher(table, delta.publisher_of(table))
         table.create_checkpoint()
         for name in self._folder.list():
             version = re.search(r"\d{20}", name)

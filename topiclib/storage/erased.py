@@ -17,7 +17,7 @@ def marking_key(workspace: Snapshot) -> bytes:
     return workspace.secret + b"forgotten"
 
 
-def marks(workspace: Snapshot) -> dict[str, dt.date]:
+def forgotten_hashes(workspace: Snapshot) -> dict[str, dt.date]:
     """The last day on which the views of each marked user are left out."""
     return {row["mark"]: row["until"] for row in workspace.rows(FORGOTTEN)}
 
@@ -26,7 +26,7 @@ def add(write: Transaction, names: Collection[str]) -> None:
     """Marks users up to the day of the request. One who comes back after it is a new user."""
     manifest = write.manifest
     key = marking_key(write)
-    stored = marks(write)
+    stored = forgotten_hashes(write)
     today = dt.datetime.now(ZoneInfo(manifest.timezone or "UTC")).date()
     until = max([today, *manifest.present_days, *(model.last_day for model in manifest.models.values())])
     new_marks = [pseudonym(key, name) for name in names]

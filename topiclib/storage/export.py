@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from topiclib.core import catalogue
 from topiclib.core.catalogue import DOCUMENT_LABELS, EVALUATION, Access, Home
 from topiclib.core.errors import InputError
-from topiclib.core.settings.windows import checked_window
+from topiclib.core.settings.windows import check_window
 from topiclib.engines import Table
 from topiclib.fitted.tables import trends_by
 from topiclib.storage import model_store
@@ -38,7 +38,7 @@ def table_batches(workspace: Snapshot, table: str, by: str | None = None) -> Ite
         raise InputError(f"there is no table {table!r}; the tables are {', '.join(table_names())}")
     if by and table != "trends":
         raise InputError("--by is for trends")
-    by = by and checked_window("--by", by)
+    by = by and check_window("--by", by)
     spec = catalogue.TABLES[table]
     if spec.home is Home.MODEL:
         rows = model_store.read(workspace).table(table)

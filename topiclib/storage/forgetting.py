@@ -18,11 +18,11 @@ from topiclib.core import catalogue
 from topiclib.core.catalogue import LABELS, PARAMETERS, STATES, WAITING, Home, TableSpec
 from topiclib.core.privacy import pseudonym
 from topiclib.corpus import page_table
-from topiclib.engines import Table, made
+from topiclib.engines import Table, resolve_table
 from topiclib.files import parquet
 from topiclib.files.folder import Folder
 from topiclib.fitted import assembly, saved, tables
-from topiclib.fitted.naming import GROUP, SEPARATOR
+from topiclib.fitted.naming import GROUP_SUFFIX, SEPARATOR
 from topiclib.fitted.updates import admission
 from topiclib.storage import corpora, provenance
 from topiclib.storage.manifest import day_folder, table_folder
@@ -44,7 +44,7 @@ def spellings(workspace: Snapshot, name: str) -> set[str]:
     return names | {pseudonym(workspace.secret, spelling) for spelling in names}
 
 
-def from_text(workspace: Folder, traces: Traces) -> None:
+def delete_report_and_logs(workspace: Folder, traces: Traces) -> None:
     """Deletes the report, and any of Spark's logs, if they show a trace."""
     if REPORT in workspace.children() and traces.are_in_report(workspace.read(REPORT).decode()):
         workspace.delete(REPORT)
@@ -53,7 +53,7 @@ def from_text(workspace: Folder, traces: Traces) -> None:
     logs = workspace / SPARK_LOGS
     for name in logs.list():
         text = logs.read(name).decode(errors="replace")
-        if (users and user_pattern.search(text)) or traces.are_spelled_in(text):
+        if (users and user_pattern.search(text)) or traces.are_in_text(text):
             logs.delete(name)
 
 
@@ -67,15 +67,15 @@ class Eraser(Rewriter):
     """
 
     traces: Traces
-    found: set[str] = field(default_factory=set)
+    found_users: set[str] = field(default_factory=set)
     lost_groups: set[str] = field(default_factory=set)
 
-    def from_days(self) -> None:
+    def erase_days(self) -> None:
         """Erases from the daily tables. Only the days that have a trace are written anew."""
         for spec in filter(self.write.has, catalogue.tables(Home.DAYS)):
             self._erase_from_days(spec)
 
-    def from_tables(self) -> None:
+    def erase_tables(self) -> None:
         """Erases from the workspace's tables that are stored in one piece."""
         write = self.write
         for spec in filter(write.has, catalogue.tables(Home.WORKSPACE)):
@@ -86,15 +86,17 @@ class Eraser(Rewriter):
                 self._rewrite_folder(spec, old, table_folder(spec.name, write_id))
                 write.manifest = write.manifest.with_table(spec.name, write_id)
 
-    def from_models(self) -> None:
+    def erase_models(self) -> None:
         """Erases from all models. A page that loses its title gets the one in `titles`, so do that first."""
         self._rewrite_models(self.write.manifest.models.values())
 
     def _model_needs_erasure(self, fitted: saved.Fitted) -> bool:
         # Whoever has mixes or a state is in `users` too, which is far smaller.
         specs = [catalogue.of_model(name) for name in fitted.tables if name != STATES.name]
-        # Every table is searched, so that `found` is complete.
-        have_traces = [self._table_needs_erasure(spec, made(fitted.tables[spec.name])) for spec in specs]
+        # Every table is searched, so that `found_users` is complete.
+        have_traces = [
+            self._table_needs_erasure(spec, resolve_table(fitted.tables[spec.name])) for spec in specs
+        ]
         return any(have_traces)
 
     def _table_needs_erasure(self, spec: TableSpec, table: Table) -> bool:
@@ -102,7 +104,7 @@ class Eraser(Rewriter):
 
     def _erase_from_days(self, spec: TableSpec) -> None:
         write = self.write
-        rows = self._search(spec, corpora.stored_table(write, spec, self.spark), keys=["day"])
+        rows = self._search(spec, corpora.workspace_table(write, spec, self.spark), keys=["day"])
         days = dict(write.manifest.days_of(spec.name))
         write_id = write.new_id()
         for day in {day for day, _ in rows}:
@@ -126,9 +128,9 @@ class Eraser(Rewriter):
             new = erased.table(PARAMETERS.name).arrow()
             if not new.select(["page", "title"]).equals(old.select(["page", "title"])):
                 erased.tables[PARAMETERS.name] = Table.of(self._restore_titles(old, new))
-                labels = relabelled(erased)
+                labels = rebuild_labels(erased)
                 erased.tables[LABELS.name] = Table.of(labels)
-                old_labels = made(fitted.tables[LABELS.name]).arrow()
+                old_labels = resolve_table(fitted.tables[LABELS.name]).arrow()
                 self.lost_groups |= _label_groups(old_labels) - _label_groups(labels)
             else:
                 erased.tables[LABELS.name] = fitted.tables[LABELS.name]
@@ -138,10 +140,10 @@ class Eraser(Rewriter):
         """The new `parameters`, in which pages that have lost their titles have those of the workspace."""
         has_lost = pc.and_(old["title"].is_valid(), new["title"].is_null())
         titles = corpora.page_column(self.write, "title", new["page"].filter(has_lost).combine_chunks())
-        return page_table.updated(new, titles)
+        return page_table.update_values(new, titles)
 
     def _search(self, spec: TableSpec, table: Table, keys: Sequence[str] = ()) -> set[Any]:
-        """Finds the rows with any trace, and notes their users in `found`.
+        """Finds the rows with any trace, and notes their users in `found_users`.
 
         Returns distinct tuples of the columns `keys` and the user, which is None for a page or a title.
         """
@@ -150,8 +152,8 @@ class Eraser(Rewriter):
             return set()
         schema = pa.schema([*(table.schema.field(name) for name in keys), ("user", pa.string())])
         task = partial(_find_traces, self.traces, spec.users, schema)
-        rows = provenance.distinct(table.select([*keys, *columns]), task, schema)
-        self.found |= {row[-1] for row in rows} - {None}
+        rows = provenance.distinct_rows(table.select([*keys, *columns]), task, schema)
+        self.found_users |= {row[-1] for row in rows} - {None}
         return rows
 
     def _erase_from_table(self, spec: TableSpec, table: Table) -> Table:
@@ -160,15 +162,15 @@ class Eraser(Rewriter):
         return table.map(partial(_erase_rows, self.traces, spec.users), table.schema)
 
 
-def relabelled(fitted: saved.Fitted) -> pa.Table:
+def rebuild_labels(fitted: saved.Fitted) -> pa.Table:
     """The table `labels`, made anew of the pages and titles in `parameters`."""
     builders = assembly.topic_tables(fitted.factors(), np.array(fitted.record.topic_shares), fitted.pages())
-    return tables.renumbered(builders[LABELS.name](), np.array(fitted.record.topic_ids))
+    return tables.with_topic_ids(builders[LABELS.name](), np.array(fitted.record.topic_ids))
 
 
 def _label_groups(labels: pa.Table) -> set[str]:
     starts = (label.partition(SEPARATOR)[0] for label in labels["label"].to_pylist())
-    return {start for start in starts if start.endswith(GROUP)}
+    return {start for start in starts if start.endswith(GROUP_SUFFIX)}
 
 
 # Tasks that run on the workers.
@@ -189,7 +191,7 @@ def _find_traces(
         yield pa.record_batch([*values, names.filter(is_named).cast(pa.string())], schema=schema)
     if traces.has_content:
         has_changed = np.zeros(len(batch), bool)
-        erased = traces.erased((), batch)
+        erased = traces.erase((), batch)
         for name in traces.columns(batch.schema.names, ()):
             old = batch[name].cast(pa.string()).fill_null("")
             new = erased[name].cast(pa.string()).fill_null("")
@@ -199,4 +201,4 @@ def _find_traces(
 
 
 def _erase_rows(traces: Traces, users: Sequence[str], batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-    yield traces.erased(users, batch)
+    yield traces.erase(users, batch)

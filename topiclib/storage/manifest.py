@@ -40,9 +40,9 @@ class FitSettings(BaseModel):
             path = getattr(recipe.model, name)
             if path and ":/" not in path:
                 absolute_paths[name] = str(Path(path).expanduser().absolute())
-        return recipe.but(**absolute_paths)
+        return recipe.with_model_settings(**absolute_paths)
 
-    def but(self, **changes: Any) -> FitSettings:
+    def with_model_settings(self, **changes: Any) -> FitSettings:
         """A copy with other values for some settings of the model."""
         return self.model_copy(update={"model": self.model.model_copy(update=changes)})
 

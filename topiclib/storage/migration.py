@@ -28,7 +28,7 @@ from topiclib.core.catalogue import (
     TableSpec,
 )
 from topiclib.core.log_fields import stored_columns
-from topiclib.engines import made
+from topiclib.engines import resolve_table
 from topiclib.files import parquet, records
 from topiclib.fitted import migration as model_migration
 from topiclib.storage import erased, model_store
@@ -87,7 +87,7 @@ def _convert_model(write: Transaction, stored: StoredModel, moved_mixes: dict[st
         for folder, part in zip(stored.mixes, fitted.mixes, strict=True):
             if folder not in moved_mixes:
                 moved_mixes[folder] = table_folder(MIXES.name, write.new_id())
-                made(part).write(write.folder / moved_mixes[folder])
+                resolve_table(part).write(write.folder / moved_mixes[folder])
         mixes = [moved_mixes[folder] for folder in stored.mixes]
         states = [table_folder(STATES.name, new_id)]
         fitted.table(STATES.name).write(write.folder / states[0])
@@ -121,9 +121,9 @@ def _close_privacy_gaps(write: Transaction) -> None:
     """Format 1 kept rejected lines in clear, was open to other accounts, and forgot up to its last day."""
     if write_id := write.manifest.tables.get(FORGOTTEN.name):
         day = dt.date.fromisoformat(write_id[:8])  # a write's id starts with its day
-        erased.store(write, {mark: max(until, day) for mark, until in erased.marks(write).items()})
+        erased.store(write, {mark: max(until, day) for mark, until in erased.forgotten_hashes(write).items()})
     if rejects := write.rows(REJECTS):
-        write.store_rows(REJECTS, [row | {"line": privacy.shape(row["line"])} for row in rejects])
+        write.store_rows(REJECTS, [row | {"line": privacy.mask_line(row["line"])} for row in rejects])
     write.restrict(write.manifest.folders())
 
 
@@ -191,7 +191,7 @@ def _store_by_day(write: Transaction, table: TableSpec, batches: Iterable[pa.Rec
     new_id = write.new_id()
     rows = Counter[dt.date]()
     for part, batch in enumerate(batches):
-        batch = parquet.conformed(batch, table.schema)
+        batch = parquet.conform_to_schema(batch, table.schema)
         for day in pc.unique(batch["day"]).to_pylist():
             of_day = batch.filter(pc.equal(batch["day"], day)).drop_columns(["day"])
             parquet.write(write.folder / day_folder(table.name, day, new_id), [of_day], of_day.schema, part)

@@ -20,10 +20,10 @@ from topiclib.storage.rewriting import Rewriter
 class ModelExpiry(Rewriter):
     """Takes out the expired days, and the users who have no counts left. No name comes to Spark's driver."""
 
-    def from_earlier_models(self) -> list[StoredModel]:
+    def expire_earlier_models(self) -> list[StoredModel]:
         """Applies retention to the models of earlier fits, and returns those that were stored anew."""
         before = self.write.manifest.models
-        current = self.write.current()
+        current = self.write.current_model()
         self._rewrite_models(stored for stored in before.values() if stored.fit != current.fit)
         return [stored for stored in self.write.manifest.models.values() if stored != before[stored.id]]
 
@@ -43,7 +43,7 @@ class ModelExpiry(Rewriter):
     def _erase_from_table(self, spec: TableSpec, table: Table) -> Table:
         if "user" not in spec.users:
             return table
-        table = table.semi_join(corpora.stored_table(self.write, COUNTS, self.spark))
+        table = table.semi_join(corpora.workspace_table(self.write, COUNTS, self.spark))
         return table.map(partial(_drop_expired, self._dropped_to, spec.users), table.schema)
 
 

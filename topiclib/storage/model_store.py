@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from topiclib.core.catalogue import EVALUATION
 from topiclib.core.errors import InputError
-from topiclib.engines import layers_kept, made
+from topiclib.engines import layers_kept, resolve_table
 from topiclib.files import parquet
 from topiclib.fitted import migration, saved
 from topiclib.fitted.saved import Fitted
@@ -26,7 +26,7 @@ MAX_NAME_LENGTH = 200
 
 def read(workspace: Snapshot, spark: SparkSession | None = None, stored: StoredModel | None = None) -> Fitted:
     """The current model, or another. Its labels are the names that were given, where there are any."""
-    stored = stored or workspace.current()
+    stored = stored or workspace.current_model()
     fitted = migration.read(workspace.folder / stored.folder, spark)
     record = fitted.record.model_copy(update={"topic_names": workspace.manifest.topic_names})
     return fitted._replace(record=record)
@@ -53,9 +53,9 @@ def add_fit(write: Transaction, fitted: Fitted, recipe: FitSettings) -> StoredMo
 def add_update(write: Transaction, fitted: Fitted, spark: SparkSession | None) -> StoredModel:
     """Stores an update of the current model: the mixes of its own days, and the states that changed."""
     model_id = write.new_id()
-    parent = write.current()
+    parent = write.current_model()
     new_mixes = table_folder("mixes", model_id)
-    made(fitted.mixes[-1]).write(write.folder / new_mixes)
+    resolve_table(fitted.mixes[-1]).write(write.folder / new_mixes)
     states = _add_states(write, fitted, table_folder("states", model_id), spark)
     stored = StoredModel(
         id=model_id,
@@ -72,10 +72,10 @@ def add_update(write: Transaction, fitted: Fitted, spark: SparkSession | None) -
 def _add_states(write: Transaction, fitted: Fitted, folder: str, spark: SparkSession | None) -> list[str]:
     """Writes a layer of states over the current model's, and returns the folders of all layers."""
     assert fitted.changed
-    layers = state_folders(write.current())
+    layers = state_folders(write.current_model())
     sizes = [parquet.row_count(write.folder / layer) for layer in layers]
     n_kept = layers_kept([*sizes, fitted.changed.users])
-    merged = [saved.stored_table(spark, write.folder / layer) for layer in layers[n_kept:]]
+    merged = [saved.open_parquet(spark, write.folder / layer) for layer in layers[n_kept:]]
     saved.merge_layers([*merged, fitted.changed.table]).write(write.folder / folder)
     return [*layers[:n_kept], folder]
 
@@ -122,7 +122,7 @@ def rewind(write: Transaction, before: dt.date) -> None:
 
 def pin(write: Transaction) -> None:
     """Keeps the current model for an MLflow run that points to it, and releases the oldest pins."""
-    _put(write, write.current().model_copy(update={"pinned": True}))
+    _put(write, write.current_model().model_copy(update={"pinned": True}))
     pinned = [stored for stored in write.manifest.models.values() if stored.pinned]
     for stored in pinned[:-MAX_PINS]:
         _put(write, stored.model_copy(update={"pinned": False, "pinned_folders": []}))

@@ -29,7 +29,7 @@ PageTitles = set[tuple[str, str]]  # pairs of a page and a title
 _VIEW_SCHEMA = pa.schema({"user": TEXT, "page": TEXT, "title": TEXT})
 
 
-def distinct(table: Table, task: Task, schema: pa.Schema) -> set[Any]:
+def distinct_rows(table: Table, task: Task, schema: pa.Schema) -> set[Any]:
     """The distinct rows that a task makes of a table, as tuples."""
     rows = table.map(task, schema)
     if rows.engine.is_local:
@@ -40,22 +40,22 @@ def distinct(table: Table, task: Task, schema: pa.Schema) -> set[Any]:
     return set(_tuples(to_arrow(rows.frame().distinct())))
 
 
-def matching(table: Table, key: str, values: Collection[Any], columns: Sequence[str]) -> set[Any]:
+def distinct_where(table: Table, key: str, values: Collection[Any], columns: Sequence[str]) -> set[Any]:
     """The distinct rows of some columns, where the `key` is among the values."""
     if not values:
         return set()
     value_set = pa.array(list(values), table.schema.field(key).type)
     schema = pa.schema([table.schema.field(name) for name in columns])
     needed = list(dict.fromkeys([key, *columns]))
-    return distinct(table.select(needed), partial(_matching_rows, key, value_set, schema), schema)
+    return distinct_rows(table.select(needed), partial(_matching_rows, key, value_set, schema), schema)
 
 
 def other_names(workspace: Snapshot, names: Collection[str], spark: SparkSession | None) -> set[str]:
     """Other names of the same users: those at these addresses, and these documents' ids in other files."""
     if not workspace.has(REQUESTS):
         return set()
-    requests = corpora.stored_table(workspace, REQUESTS, spark)
-    users = {user for (user,) in matching(requests, "address", names, ["user"]) if user}
+    requests = corpora.workspace_table(workspace, REQUESTS, spark)
+    users = {user for (user,) in distinct_where(requests, "address", names, ["user"]) if user}
     document_sources = {source.id for source in workspace.sources() if source.id_prefix}
     if document_sources:
         users |= _same_documents(requests, names, document_sources)
@@ -69,11 +69,11 @@ def _same_documents(requests: Table, documents: Collection[str], sources: set[st
     """
     columns = ["line", "source", "user", "views"]
     originals: dict[int, set[tuple[str, bool]]] = {}
-    for line, source, _, views in matching(requests, "user", documents, columns):
+    for line, source, _, views in distinct_where(requests, "user", documents, columns):
         if line and source in sources:
             originals.setdefault(line, set()).add((source, views > 0))
     same_documents = set()
-    for line, source, user, views in matching(requests, "line", originals, columns):
+    for line, source, user, views in distinct_where(requests, "line", originals, columns):
         if not user or source not in sources:
             continue
         for original_source, original_counts in originals[line]:
@@ -94,17 +94,19 @@ def traces_of(
     key = erased.marking_key(workspace)
     forgotten = PartlyHashedSet(key, frozenset(users))
     requests = _requests(workspace, spark)
-    in_requests = {row for table in requests for row in matching(table, "user", users, ["page", "title"])}
+    in_requests = {
+        row for table in requests for row in distinct_where(table, "user", users, ["page", "title"])
+    }
     other_views = [*_views_in_states(workspace, spark), *published]
     in_other_views = {
-        row for table in other_views for row in matching(table, "user", users, ["page", "title"])
+        row for table in other_views for row in distinct_where(table, "user", users, ["page", "title"])
     }
 
     pages = {page for page, _ in in_requests | in_other_views if page}
     for table in [*_requests_of_people(workspace, spark), *other_views]:
         if pages:
             task = partial(_pages_of_others, forgotten, pa.array(pages, TEXT))
-            opened = distinct(table.select(["user", "page"]), task, pa.schema({"page": TEXT}))
+            opened = distinct_rows(table.select(["user", "page"]), task, pa.schema({"page": TEXT}))
             pages -= {page for (page,) in opened}
     titles = {(page, title) for page, title in in_requests if page and title}
     stored_titles = in_other_views | _model_titles(workspace)
@@ -149,19 +151,19 @@ def _titles_of_others(requests: list[Table], users: PartlyHashedSet, titles: Pag
     texts = pa.array({title for _, title in titles}, TEXT)
     pairs = pa.array([title_key(page, title) for page, title in titles], TEXT)
     task = partial(_title_rows, users, texts, pairs)
-    return {row for table in requests for row in distinct(table, task, _VIEW_SCHEMA.remove(0))}
+    return {row for table in requests for row in distinct_rows(table, task, _VIEW_SCHEMA.remove(0))}
 
 
 def _requests(workspace: Snapshot, spark: SparkSession | None) -> list[Table]:
     """The columns user, page and title, if there are any requests."""
     if not workspace.has(REQUESTS):
         return []
-    return [corpora.stored_table(workspace, REQUESTS, spark).select(_VIEW_SCHEMA.names)]
+    return [corpora.workspace_table(workspace, REQUESTS, spark).select(_VIEW_SCHEMA.names)]
 
 
 def _requests_of_people(workspace: Snapshot, spark: SparkSession | None) -> Iterator[Table]:
     if workspace.has(REQUESTS):
-        requests = corpora.stored_table(workspace, REQUESTS, spark).select(["user", "page", "verdict"])
+        requests = corpora.workspace_table(workspace, REQUESTS, spark).select(["user", "page", "verdict"])
         yield requests.map(_without_robots, requests.schema)
 
 

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from topiclib.core import catalogue
 from topiclib.core.catalogue import Home
-from topiclib.core.formatting import counted
+from topiclib.core.formatting import pluralize
 from topiclib.corpus.dates import latest_possible_day
 from topiclib.storage.workspace import Transaction
 
@@ -18,7 +18,7 @@ LONG_GAP = dt.timedelta(days=7)
 MAX_SILENT_DROP = 3  # days that may go at once without a warning
 
 
-def first_kept(rows: Mapping[dt.date, int], keep: int | None) -> dt.date:
+def first_day_to_keep(rows: Mapping[dt.date, int], keep: int | None) -> dt.date:
     """The first day to keep, given each day's rows. A day that a wrong clock has made pushes none out."""
     if not keep:
         return dt.date.min
@@ -53,7 +53,7 @@ def _drop_outliers(days: list[dt.date], rows: Mapping[dt.date, int]) -> list[dt.
 def apply(write: Transaction, keep: int | None) -> list[dt.date]:
     """Keeps only the last `keep` days, and returns those that were dropped."""
     rows = {day: stored.rows for day, stored in write.manifest.days.items()}
-    return drop_before(write, first_kept(rows, keep))
+    return drop_before(write, first_day_to_keep(rows, keep))
 
 
 def drop_before(write: Transaction, first: dt.date) -> list[dt.date]:
@@ -77,6 +77,6 @@ def warning(dropped: list[dt.date], keep: int | None) -> str | None:
     if len(dropped) <= MAX_SILENT_DROP:
         return None
     return (
-        f"warning: retention.days={keep} drops {counted(len(dropped), 'day')} at once, from {min(dropped)} "
+        f"warning: retention.days={keep} drops {pluralize(len(dropped), 'day')} at once, from {min(dropped)} "
         f"to {max(dropped)}. To undo it, raise that, and give their files to `topiclib ingest --again`"
     )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from topiclib.core import catalogue
 from topiclib.core.catalogue import MIXES, STATES, TableSpec
-from topiclib.engines import Table, made
+from topiclib.engines import Table, resolve_table
 from topiclib.fitted import saved
 from topiclib.storage import model_store
 from topiclib.storage.manifest import StoredModel, model_folder, table_folder
@@ -42,7 +42,7 @@ class Rewriter(ABC):
         """The model without those rows, in all tables but `mixes`."""
         return fitted._replace(
             tables={
-                name: self._erase_from_table(catalogue.of_model(name), made(table))
+                name: self._erase_from_table(catalogue.of_model(name), resolve_table(table))
                 for name, table in fitted.tables.items()
             }
         )
@@ -86,7 +86,7 @@ class Rewriter(ABC):
         return moved.setdefault(folder, folder)
 
     def _open(self, folder: str) -> Table:
-        return saved.stored_table(self.spark, self.write.folder / folder)
+        return saved.open_parquet(self.spark, self.write.folder / folder)
 
     def _rewrite_folder(self, spec: TableSpec, old: str, new: str) -> None:
         self._erase_from_table(spec, self._open(old)).write(self.write.folder / new)

@@ -28,7 +28,7 @@ from topiclib.core.formatting import printable
 from topiclib.core.privacy import pseudonym
 from topiclib.corpus import page_table
 from topiclib.files.records import FORMAT_VERSION
-from topiclib.fitted.naming import GROUP, SEPARATOR, placeholder
+from topiclib.fitted.naming import GROUP_SUFFIX, SEPARATOR, placeholder
 
 MIN_HEAD_LENGTH = 40  # characters. No label, summary or report cuts a text shorter
 ERASED = "(erased)"
@@ -142,7 +142,7 @@ class Traces:
         lengths = self.head_lengths.union(len(head.removesuffix(_ELLIPSIS)) for head in heads)
         return replace(self, heads=replace(self.heads, clear=self.heads.clear | heads), head_lengths=lengths)
 
-    def with_marks(self, stored: Sequence[HashedTraces]) -> Traces:
+    def with_hashes(self, stored: Sequence[HashedTraces]) -> Traces:
         """Also looks for what earlier erasures have stored."""
         return Traces(
             users=self.users.with_hashes(chain.from_iterable(record.users for record in stored)),
@@ -152,7 +152,7 @@ class Traces:
             head_lengths=self.head_lengths.union(*(record.head_lengths for record in stored)),
         )
 
-    def marks(self) -> HashedTraces:
+    def hashes(self) -> HashedTraces:
         return HashedTraces(
             key=pseudonym(self.users.key, ""),
             users=self.users.hashes(),
@@ -187,9 +187,9 @@ class Traces:
 
     def are_in(self, users: Sequence[str], batch: pa.RecordBatch) -> bool:
         relevant = batch.select(self.columns(batch.schema.names, users))
-        return not self.erased(users, relevant).equals(relevant)
+        return not self.erase(users, relevant).equals(relevant)
 
-    def erased(self, users: Sequence[str], batch: pa.RecordBatch) -> pa.RecordBatch:
+    def erase(self, users: Sequence[str], batch: pa.RecordBatch) -> pa.RecordBatch:
         """The batch without the users. Their pages get placeholders, so that all other numbers stay."""
         names = batch.schema.names
         if self.users:
@@ -228,7 +228,7 @@ class Traces:
             batch = _replace_column(batch, "title", pc.if_else(is_lost, None, titles))
         if not is_private.any():
             return batch
-        batch = page_table.cleared(batch, is_private)
+        batch = page_table.clear_values(batch, is_private)
         placeholders = pa.array(map(self.placeholder, pages.filter(is_private).to_pylist()), pa.string())
         return _replace_column(batch, "page", pc.replace_with_mask(pages, pa.array(is_private), placeholders))
 
@@ -243,7 +243,10 @@ class Traces:
             runs = (SEPARATOR.join(parts[start:end]) for end in range(start + 1, len(parts) + 1))
             if any(self._matches_head(printable(run)) for run in runs):
                 # What the pages share may have come from the erased one.
-                return SEPARATOR.join(part for part in parts[:start] if not part.endswith(GROUP)) or ERASED
+                return (
+                    SEPARATOR.join(part for part in parts[:start] if not part.endswith(GROUP_SUFFIX))
+                    or ERASED
+                )
         return label
 
     def _matches_head(self, text: str) -> bool:
@@ -252,7 +255,7 @@ class Traces:
 
     # Free text.
 
-    def are_spelled_in(self, text: str) -> bool:
+    def are_in_text(self, text: str) -> bool:
         """Whether the text has any of the pages or titles."""
         has_clear_head = (head.removesuffix(_ELLIPSIS) in text for head in self.heads.clear)
         if not self.heads.hashed and not any(has_clear_head):
@@ -267,14 +270,14 @@ class Traces:
                     return True
         return False
 
-    def without_lines(self, text: str) -> str:
+    def redact_lines(self, text: str) -> str:
         """Puts a note in position of each line that has any of the pages or titles."""
-        return "\n".join(ERASED if self.are_spelled_in(line) else line for line in text.split("\n"))
+        return "\n".join(ERASED if self.are_in_text(line) else line for line in text.split("\n"))
 
     def are_in_report(self, report: str) -> bool:
         if any(user in self.users for user in shown_users(report)):
             return True
-        return bool(self.heads) and any(map(self.are_spelled_in, _unescape(report)))
+        return bool(self.heads) and any(map(self.are_in_text, _unescape(report)))
 
 
 def shown_users(report: str) -> list[str]:

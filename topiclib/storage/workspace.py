@@ -38,7 +38,9 @@ REPORT = "report.html"
 MLFLOW = "mlflow"
 PUBLISHED = "published"
 ERASURES = "erasures"
-RANKING = "recommend-"  # the prefix of the scratch folders that `recommend` makes without a transaction
+RECOMMEND_SCRATCH_PREFIX = (
+    "recommend-"  # the prefix of the scratch folders that `recommend` makes without a transaction
+)
 KEPT_MANIFESTS = 2  # so that a reader can finish while one write passes it
 
 _WRITE_ID = r"\d{8}T\d{6}-[0-9a-f]{6}"
@@ -48,7 +50,7 @@ _WORKSPACE_FILE = re.compile(
       | manifest/\d{{8}}\.json
       | mlflow/(?:mlflow\.db.* | artifacts)
       | {checkpoints.FOLDER}/{checkpoints.KEY}
-      | tmp/{RANKING}[0-9a-f]{{12}}
+      | tmp/{RECOMMEND_SCRATCH_PREFIX}[0-9a-f]{{12}}
       | {PUBLISHED}/\w+/(?:_delta_log | _topiclib | part-[^/]*)
       | {SPARK_LOGS} | {SECRET} | {ERASURES} | {REPORT} | \.lock | \.lease
     ) (?:/.*)?
@@ -94,7 +96,7 @@ class Snapshot:
             _WORKSPACE_FILE.fullmatch(path.relative_to(home).as_posix())
         )
 
-    def settled(self, settings: Settings) -> Settings:
+    def apply_stored_settings(self, settings: Settings) -> Settings:
         """The settings, with the choices that the workspace has stored in place of defaults.
 
         Days and pseudonyms must mean the same in every ingest, so other values for those are refused. Pages
@@ -119,7 +121,7 @@ class Snapshot:
         if not self.manifest.days:
             raise InputError(f"the workspace {self.folder} has no counts yet: run `topiclib ingest` first")
 
-    def current(self) -> StoredModel:
+    def current_model(self) -> StoredModel:
         if not self.manifest.chain:
             raise InputError(f"the workspace {self.folder} has no model yet: run `topiclib fit` first")
         return self.manifest.models[self.manifest.chain[-1]]
@@ -254,7 +256,7 @@ class Transaction(Snapshot):
 
     def commit(self) -> None:
         """Makes the changes visible, if there are any, and deletes what no reader can still need."""
-        if self.append():
+        if self.commit_without_cleanup():
             self._drop_old_versions(KEPT_MANIFESTS)
 
     def purge(self) -> None:
@@ -267,7 +269,7 @@ class Transaction(Snapshot):
         if not all(name.startswith(harmless) for name in earlier - self._committed.folders()):
             self._drop_old_versions(1)
 
-    def append(self) -> bool:
+    def commit_without_cleanup(self) -> bool:
         """Commits without deleting anything. Returns whether there were any changes."""
         changed = self.manifest != self._committed
         if changed:
@@ -318,7 +320,7 @@ class Transaction(Snapshot):
         names = (name for parent in self._parents_of_writes() for name in (self.folder / parent).children())
         self.sweep({write for name in names for write in re.findall(_WRITE_ID, name)} - {self.id})
         for name in (self.folder / "tmp").children():
-            if name.startswith(RANKING):
+            if name.startswith(RECOMMEND_SCRATCH_PREFIX):
                 self.folder.delete(f"tmp/{name}")
         for parent in (self.folder, *(self.folder / run_folder(run) for run in self.manifest.runs)):
             for name in filter(_PARTIAL.fullmatch, parent.children()):

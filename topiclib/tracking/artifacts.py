@@ -40,11 +40,11 @@ def erase(file: Path, traces: Traces) -> None:
     if file.name == REPORT:
         withdraw_report(file)
     elif file.name == SUMMARY:
-        _write_text(file, traces.without_lines(_read_text(file)))
+        _write_text(file, traces.redact_lines(_read_text(file)))
     elif file.suffix == ".json":
         _write_text(file, json.dumps(_redact_example(_read_example(file), traces)))
     elif file.suffix == ".parquet" and read_columns(file) is not None:
-        rewrite_table(file, partial(traces.erased, user_columns(file)))
+        rewrite_table(file, partial(traces.erase, user_columns(file)))
     else:
         _write_text(file, "")
 
@@ -89,7 +89,7 @@ def _has_traces(run: Path, file: Path, traces: Traces) -> bool:
     if name == REPORT:
         return _read_text(file) != _NO_REPORT and traces.are_in_report(_read_text(file))
     if name == SUMMARY:
-        return traces.without_lines(_read_text(file)) != _read_text(file)
+        return traces.redact_lines(_read_text(file)) != _read_text(file)
     if name.startswith("model/") and name.endswith("input_example.json"):
         return _redact_example(_read_example(file), traces) != _read_example(file)
     if not (name.startswith(("factors/", "model/")) and name.endswith(".parquet")):

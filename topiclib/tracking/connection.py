@@ -86,7 +86,7 @@ class TrackingStore:
         )
 
     @property
-    def own_artifacts(self) -> Path | None:
+    def workspace_artifacts(self) -> Path | None:
         """Where runs keep their files in the workspace, unless a server has them."""
         return self._mlflow_folder / "artifacts" if self._mlflow_folder else None
 
@@ -94,9 +94,9 @@ class TrackingStore:
     def client(self) -> MlflowClient:
         if self._mlflow_folder and self._default_database and not self.exists:
             LocalFolder(self._mlflow_folder).write(self._default_database.name, self._empty_database())
-        elif self.uri.startswith("sqlite") and self.own_artifacts:
+        elif self.uri.startswith("sqlite") and self.workspace_artifacts:
             self._upgrade_workspace_database()
-            relocate_artifacts(self.uri, self.own_artifacts, is_default=bool(self._default_database))
+            relocate_artifacts(self.uri, self.workspace_artifacts, is_default=bool(self._default_database))
         elif self.uri.startswith("http"):
             _check_reachable(self.uri)
         return _new_client(self.uri, self._registry)
@@ -176,12 +176,12 @@ class TrackingStore:
         """
         if self._artifact_location or self._is_server:
             return self._artifact_location
-        if self._is_shared or not self.own_artifacts:
+        if self._is_shared or not self.workspace_artifacts:
             raise TopiclibError(
                 "a database holds no files: set mlflow.artifact_location to a folder or URI that all its "
                 "users can reach"
             )
-        return self.own_artifacts.as_uri()
+        return self.workspace_artifacts.as_uri()
 
     def _free_name(self, deleted: Experiment) -> None:
         """Frees the name that a deleted experiment still holds. Only a live one can be renamed."""

@@ -62,7 +62,7 @@ def search_store(
         if run.info.lifecycle_stage == "deleted":
             description += ", deleted but not yet collected"
 
-        is_local = bool(store.own_artifacts and (store.own_artifacts / run_id).exists())
+        is_local = bool(store.workspace_artifacts and (store.workspace_artifacts / run_id).exists())
         original = None if is_local else _original_workspace(write, run)
         may_erase = erase and not original
         if not is_local and (run_traces.has_content or runs.may_hold_users(run)):
@@ -76,7 +76,7 @@ def search_store(
                 yield Finding(description + where, may_erase)
         yield from _search_copies(store, write, versions[run_id], run_traces)
         for version in versions[run_id]:
-            if version.description != ERASED and run_traces.are_spelled_in(version.description or ""):
+            if version.description != ERASED and run_traces.are_in_text(version.description or ""):
                 if may_erase:
                     client.update_model_version(version.name, version.version, ERASED)
                 yield Finding(f"the description of {_describe_version(version)}", may_erase)

@@ -66,8 +66,8 @@ def drop_expired_users(workspace: Snapshot, folder: Path | None, spark: SparkSes
             users.update(pq.read_table(file, columns=["user"])["user"].unique().to_pylist())
     if not users:
         return
-    counts = corpora.stored_table(workspace, COUNTS, spark)
-    remaining = {user for (user,) in provenance.matching(counts, "user", users, ["user"])}
+    counts = corpora.workspace_table(workspace, COUNTS, spark)
+    remaining = {user for (user,) in provenance.distinct_where(counts, "user", users, ["user"])}
     expired = Traces.of(b"", users - remaining).only_users()
     if expired.are_in_report(report):
         workspace.folder.delete(REPORT)

@@ -112,9 +112,9 @@ def erase(write: Transaction, traces: Traces) -> None:
 def _redact(record: PendingRun | Receipt, traces: Traces) -> PendingRun | Receipt:
     if isinstance(record, Receipt):
         return record.model_copy(
-            update={"registry": record.registry and traces.without_lines(record.registry)}
+            update={"registry": record.registry and traces.redact_lines(record.registry)}
         )
-    return record.model_copy(update={"overview": traces.without_lines(record.overview)})
+    return record.model_copy(update={"overview": traces.redact_lines(record.overview)})
 
 
 def prune(write: Transaction) -> None:

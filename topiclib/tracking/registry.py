@@ -141,7 +141,7 @@ def _log_model(client: MlflowClient, run: str, write: Transaction, fitted: Fitte
         )
         metadata = {
             "last_day": str(record.last_day),
-            "newcomer": record.newcomer.tolist(),
+            "newcomer": record.newcomer_mix.tolist(),
             "half_lives": record.scales.history,
             "horizons": HORIZONS,
             "knees": KNEES,

@@ -14,7 +14,7 @@ Callback = Callable[[int, float], None]
 NOISE_WEIGHT = 100
 
 
-def noise_of(page_views: np.ndarray, n_topics: int) -> float:
+def parameters_per_view(page_views: np.ndarray, n_topics: int) -> float:
     """The topics' free parameters per view: about twice what overfitting alone adds to the objective."""
     return float(np.minimum(page_views, n_topics).sum() / page_views.sum())
 
@@ -50,7 +50,7 @@ class Monitor:
         self.objectives = list(map(float, arrays.pop("objectives", ())))
         return arrays
 
-    def keep(self, **arrays: Any) -> None:
+    def offer_checkpoint(self, **arrays: Any) -> None:
         """Offers the loop's state to the checkpoint, if there is one."""
         if self.checkpoint:
             self.checkpoint.offer({"objectives": self.objectives, **arrays})

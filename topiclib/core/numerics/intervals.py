@@ -10,7 +10,7 @@ LEVELS = (0.1, 0.9)
 _LOG_SHAPES = np.linspace(np.log(1e-3), np.log(1e4), 81)
 
 
-def beta(mean: np.ndarray, strength: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def beta_interval(mean: np.ndarray, strength: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The 80% interval of Beta(mean × strength, (1 − mean) × strength), widened if need be to hold the mean.
 
     Quantiles are interpolated in a table, to about 1% of a standard deviation.

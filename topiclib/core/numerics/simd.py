@@ -166,7 +166,7 @@ def add_to(typing: Any, array: Any, index: Any, values: Any) -> Any:
 
 
 @intrinsic
-def filled(typing: Any, like: Any, number: Any) -> Any:
+def splat(typing: Any, like: Any, number: Any) -> Any:
     """The number in every lane, of the type of other lanes or of `rows`."""
     kind = like if isinstance(like, _Lanes) else _Lanes.of(like)
 
@@ -177,7 +177,7 @@ def filled(typing: Any, like: Any, number: Any) -> Any:
 
 
 @intrinsic
-def summed(typing: Any, values: Any) -> Any:
+def lane_sum(typing: Any, values: Any) -> Any:
     """The sum of all lanes, by pairwise addition."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from topiclib.core.kinds import HOMES
+from topiclib.core.kinds import ESTIMATORS
 from topiclib.core.settings.values import (
     AnyCase,
     Count,
@@ -204,7 +204,7 @@ class VocabularySettings(Group):
 
 
 class Model(Group):
-    kind: Annotated[Literal["auto", *HOMES], AnyCase] = "auto"  # type: ignore[valid-type]
+    kind: Annotated[Literal["auto", *ESTIMATORS], AnyCase] = "auto"  # type: ignore[valid-type]
     """See [models](models.md), which says what `auto` chooses. It is usually `drift`."""
     outcomes: str | None = None
     """For `supervised`: a [table](inputs.md#outcomes-and-links) of user, outcome and perhaps day."""

@@ -154,14 +154,14 @@ Patterns = Annotated[tuple[Annotated[str, AfterValidator(as_pattern)], ...], Bef
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 
 
-def whole(name: str, value: Any, least: int) -> int:
+def check_integer(name: str, value: Any, least: int) -> int:
     """Checks that the argument `name` is an integer of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
         raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}")
     return int(value)
 
 
-def one_of(name: str, value: Word, choices: Sequence[str]) -> Word:
+def check_choice(name: str, value: Word, choices: Sequence[str]) -> Word:
     """Checks that the argument `name` is one of the choices."""
     if value not in choices:
         raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")

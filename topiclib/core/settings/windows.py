@@ -28,7 +28,7 @@ class Span(NamedTuple):
     in_months: bool  # or else in days
 
     @classmethod
-    def of(cls, window: Window) -> Span:
+    def from_window(cls, window: Window) -> Span:
         count, unit = _parse_window("window", window)
         return cls(count * (_DAYS | _MONTHS)[unit], unit in _MONTHS)
 
@@ -42,17 +42,17 @@ class Span(NamedTuple):
         return self.length * (365.25 / 12 if self.in_months else 1)
 
 
-def checked_window(name: str, value: Any) -> Window:
+def check_window(name: str, value: Any) -> Window:
     """Returns a window in its canonical spelling. `name` is what an error calls the argument."""
     count, unit = _parse_window(name, value)
     return unit if count == 1 else f"{count} {unit}s"
 
 
 def auto_or_window(value: Any) -> Window:
-    return "auto" if str(value).strip().lower() == "auto" else checked_window("window", value)
+    return "auto" if str(value).strip().lower() == "auto" else check_window("window", value)
 
 
-def noun_of(window: Window) -> str:
+def window_noun(window: Window) -> str:
     """What one such window is called in a sentence."""
     count, unit = _parse_window("window", window)
     return unit if count == 1 else f"{count}-{unit} window"

@@ -55,7 +55,9 @@ class ConnectEngine(SparkEngine):
     def distribute(self, values: Sequence[T]) -> Dataset[T]:
         rows = self.spark.createDataFrame(pa.Table.from_batches(_pickle_pairs(enumerate(values)), _PICKLED))
         n_partitions = max(len(values), 1)
-        return FrameDataset(self, frames.placed(rows, n_partitions, F.col("key")), _unpickle, n_partitions)
+        return FrameDataset(
+            self, frames.partition_by_index(rows, n_partitions, F.col("key")), _unpickle, n_partitions
+        )
 
     def from_frame(self, frame: DataFrame, n_partitions: int | None = None) -> SparkDataset[pa.RecordBatch]:
         """Connect does not tell a frame's partitions. Unless they are given, one for each core is assumed."""
@@ -106,7 +108,7 @@ class FrameDataset(SparkDataset[T]):
         return FrameDataset(self.engine, rows, _unpickle, sum(dataset.n_partitions for dataset in datasets))
 
     def shuffle(self, n_partitions: int) -> FrameDataset[Any]:
-        rows = frames.placed(self._write(_pickle_pairs, _PICKLED), n_partitions, F.col("key"))
+        rows = frames.partition_by_index(self._write(_pickle_pairs, _PICKLED), n_partitions, F.col("key"))
         return FrameDataset(self.engine, rows, _unpickle, n_partitions)
 
     def cache(self, on_disk: bool = False) -> Dataset[T]:

@@ -105,7 +105,7 @@ class SparkEngine(Engine):
     def to_frame(self, rows: pa.Table) -> DataFrame:
         pieces = self.share(list(frames.packed_pieces(rows.to_batches())))
         n_partitions = min(math.ceil(rows.nbytes / PARTITION_BYTES), self.cores) if rows.nbytes else 1
-        return frames.generated(
+        return frames.generate_frame(
             self.spark, n_partitions, partial(_unpack_share, pieces, n_partitions), rows.schema
         )
 

@@ -28,7 +28,7 @@ def map_batches(frame: DataFrame, task: BatchTask, schema: pa.Schema) -> DataFra
     return frame.mapInArrow(partial(_as_declared, task, schema_of(frame)), from_arrow_schema(schema))
 
 
-def generated(
+def generate_frame(
     spark: SparkSession, partitions: int, task: Callable[[int], Iterable[pa.RecordBatch]], schema: pa.Schema
 ) -> DataFrame:
     """A frame whose partitions the task makes from their numbers."""
@@ -57,7 +57,7 @@ def packed_pieces(batches: Iterable[pa.RecordBatch], piece_bytes: int = 2 << 20)
         yield from (pack(batch[start : start + size]) for start in range(0, len(batch), size))
 
 
-def placed(frame: DataFrame, partitions: int, number: Column) -> DataFrame:
+def partition_by_index(frame: DataFrame, partitions: int, number: Column) -> DataFrame:
     """Puts each row in the partition of its `number`. Spark only places by hash, so that gets a stand-in."""
     keys = F.from_json(F.lit(str(_keys_by_partition(partitions))), "array<int>")
     return frame.repartition(partitions, keys[number])

@@ -67,7 +67,7 @@ def _read_with_python(
     for (day, folder), names in zip(folders, listed, strict=True):
         files += [_File(folder, name, day) for name in names]
     tasks = min(len(files), TASKS_PER_CORE * cores)
-    return frames.generated(spark, tasks, partial(_read_share, files, tasks, schema), schema)
+    return frames.generate_frame(spark, tasks, partial(_read_share, files, tasks, schema), schema)
 
 
 # The rest runs on the executors.
@@ -76,7 +76,7 @@ def _read_with_python(
 def _read_share(files: list[_File], tasks: int, schema: pa.Schema, number: int) -> Iterator[pa.RecordBatch]:
     for folder, name, day in frames.share_of(files, number, tasks):
         for batch in parquet.file_batches(folder, name):
-            yield parquet.conformed(parquet.with_day(batch, day) if day else batch, schema)
+            yield parquet.conform_to_schema(parquet.with_day(batch, day) if day else batch, schema)
 
 
 def _write_part(folder: Folder, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 from topiclib.core import settings
 from topiclib.core.errors import InputError, TopiclibError
-from topiclib.core.processes import cores
+from topiclib.core.processes import available_cores
 from topiclib.engines.spark import java
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ _LOCAL_CONF = {
     "spark.ui.enabled": "false",
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.execution.arrow.maxBytesPerBatch": "4m",  # outside the heap, in pools that never shrink
-    "spark.sql.shuffle.partitions": str(4 * cores()),
+    "spark.sql.shuffle.partitions": str(4 * available_cores()),
 }
 
 _LOG4J = """\
@@ -56,14 +56,14 @@ appender.file.layout.pattern = %d %p %c{{1}}: %m%n%ex
 """
 
 
-def submitted() -> bool:
+def is_submitted() -> bool:
     """Whether spark-submit started this process, and so chose the master and the cluster's settings."""
     return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
 def has_cluster(options: settings.Spark) -> bool:
     """Whether somebody has said where Spark runs."""
-    return submitted() or bool(_remote(options) or options.master or "spark.master" in options.conf)
+    return is_submitted() or bool(_remote(options) or options.master or "spark.master" in options.conf)
 
 
 def is_connect(spark: SparkSession) -> bool:
@@ -92,7 +92,7 @@ def start(options: settings.Spark, log: Path) -> tuple[SparkSession, bool]:
     if remote := _remote(options):
         spark = _connect(remote, options)
     else:
-        spark = _join_submitted(log) if submitted() else _launch(options, log)
+        spark = _join_submitted(log) if is_submitted() else _launch(options, log)
     for name in ("py4j", "DataFrameQueryContextLogger", "SQLQueryContextLogger"):
         logging.getLogger(name).disabled = True  # they print again what is raised
     return spark, True

@@ -16,19 +16,19 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from topiclib.core.numerics.jit import kernel
-from topiclib.core.settings.values import whole
+from topiclib.core.settings.values import check_integer
 from topiclib.corpus.dates import day_number
 from topiclib.engines import Blocks, Table
 from topiclib.fitted.answers import user_days
 from topiclib.fitted.answers.user_days import UserDays
 from topiclib.fitted.saved import Fitted
-from topiclib.inference.fading import Days
+from topiclib.inference.decayed_mixes import Days
 from topiclib.inference.passes import normalised
 
 SHUFFLES = 199
 MAX_EXCEEDANCES = 2  # the number of permutations that may explain as much as the true order does
-CHANCE = (MAX_EXCEEDANCES + 1) / (SHUFFLES + 1)  # the test's false positive rate
-LEAST_DAYS = 3  # active days on each side of a change point
+FALSE_POSITIVE_RATE = (MAX_EXCEEDANCES + 1) / (SHUFFLES + 1)  # the test's false positive rate
+MIN_DAYS = 3  # active days on each side of a change point
 EARLIER_DAYS = 60  # active days before the requested period that are taken into account
 MIN_SIZE = 0.15  # in total variation
 MIN_LASTING_SHARE = 0.5  # the share of a change that must remain in the latest days
@@ -49,12 +49,14 @@ class _DayFactors(NamedTuple):
         """(days, topics) each user's constant mix, scaled by each day's factors."""
         factors = self.factors[np.searchsorted(self.days, days.days)]
         user_starts = days.user_starts[:-1]
-        day_users = days.owners
-        observed = np.add.reduceat(days.evidence, user_starts) + 1e-9
+        day_users = days.day_users
+        observed = np.add.reduceat(days.topic_counts, user_starts) + 1e-9
         mixes = normalised(observed)
         for _ in range(2):
             predicted = (
-                np.add.reduceat(normalised(mixes[day_users] * factors) * days.worth[:, None], user_starts)
+                np.add.reduceat(
+                    normalised(mixes[day_users] * factors) * days.effective_pages[:, None], user_starts
+                )
                 + 1e-9
             )
             mixes = normalised(mixes * observed / predicted)
@@ -63,11 +65,11 @@ class _DayFactors(NamedTuple):
 
 def moves(fitted: Fitted, days: int) -> Table:
     """The users whose interests changed in the model's last `days` days, with the largest change first."""
-    days = whole("days", days, least=1)
-    return of_blocks(user_days.blocks(fitted), fitted, days)
+    days = check_integer("days", days, least=1)
+    return find_moves(user_days.blocks(fitted), fitted, days)
 
 
-def of_blocks(blocks: Blocks[UserDays], fitted: Fitted, days: int) -> Table:
+def find_moves(blocks: Blocks[UserDays], fitted: Fitted, days: int) -> Table:
     ids = user_days.topic_ids(fitted)
     trend_days = fitted.table("trends").arrow()["day"].cast(pa.int32())
     all_days = np.union1d(trend_days, [day_number(fitted.record.last_day)])
@@ -92,7 +94,7 @@ def of_blocks(blocks: Blocks[UserDays], fitted: Fitted, days: int) -> Table:
 def _daily_totals(block: UserDays, trend: _DayFactors) -> np.ndarray:
     """(2, days, topics) what returning users read, and what the trend expects of them."""
     days = block.days
-    weights = days.worth * (np.diff(days.user_starts) > 1)[days.owners]
+    weights = days.effective_pages * (np.diff(days.user_starts) > 1)[days.day_users]
     columns = np.arange(len(weights))
     by_day = csr_array(
         (weights, (np.searchsorted(trend.days, days.days), columns)), (len(trend.days), len(columns))
@@ -105,7 +107,9 @@ def _move_rows(
 ) -> Iterator[pa.RecordBatch]:
     users, days = block
     residuals = days.observed - trend.expected(days)
-    cuts, shifts = _find_changes(days.user_starts, days.days, days.observed, residuals, days.worth, since)
+    cuts, shifts = _find_changes(
+        days.user_starts, days.days, days.observed, residuals, days.effective_pages, since
+    )
     sizes = np.minimum(np.abs(shifts).sum(axis=1) / 2, 1)
     columns = [users, days.days[cuts], ids[shifts.argmin(axis=1)], ids[shifts.argmax(axis=1)], sizes]
     yield pa.record_batch(columns, schema=schema).filter(sizes >= MIN_SIZE)
@@ -124,14 +128,14 @@ def _best_cut(residuals: np.ndarray, weights: np.ndarray, order: np.ndarray) -> 
     weight_before = 0.0
     best_cut = 0
     best_explained = 0.0
-    for i in range(len(order) - LEAST_DAYS):
+    for i in range(len(order) - MIN_DAYS):
         weight_before += weights[order[i]]
         squares = 0.0
         for k in range(len(total)):
             before[k] += weights[order[i]] * residuals[order[i], k]
             squares += (before[k] - total[k] * weight_before / total_weight) ** 2
         explained = squares / (weight_before * (total_weight - weight_before))
-        if i + 1 >= LEAST_DAYS and explained > best_explained:
+        if i + 1 >= MIN_DAYS and explained > best_explained:
             best_cut = i + 1
             best_explained = explained
     return best_cut, best_explained
@@ -182,7 +186,7 @@ def _find_changes(
         rows = np.arange(starts[user], starts[user + 1])
         rows = rows[weights[rows] > 0]
         rows = rows[max((days[rows] < since).sum() - EARLIER_DAYS, 0) :]
-        while len(rows) >= 2 * LEAST_DAYS and days[rows[-LEAST_DAYS]] >= since:
+        while len(rows) >= 2 * MIN_DAYS and days[rows[-MIN_DAYS]] >= since:
             cut, explained = _best_cut(residuals, weights, rows)
             if not (cut and _passes_permutation_test(residuals, weights, rows, explained)):
                 break
@@ -191,7 +195,7 @@ def _find_changes(
                 continue
             before = _weighted_mean(residuals, weights, rows[:cut])
             after = _weighted_mean(residuals, weights, rows[cut:])
-            recent = _weighted_mean(residuals, weights, rows[-max((len(rows) - cut) // 2, LEAST_DAYS) :])
+            recent = _weighted_mean(residuals, weights, rows[-max((len(rows) - cut) // 2, MIN_DAYS) :])
             observed_shift = _weighted_mean(observed, weights, rows[cut:]) - _weighted_mean(
                 observed, weights, rows[:cut]
             )

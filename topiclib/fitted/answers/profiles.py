@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from topiclib.core.errors import InputError
-from topiclib.core.settings.values import whole
+from topiclib.core.settings.values import check_integer
 from topiclib.corpus.dates import day_number
 from topiclib.engines import Table
 from topiclib.fitted.answers import user_days
 from topiclib.fitted.answers.user_days import UserDays
 from topiclib.fitted.saved import Fitted
-from topiclib.fitted.serving import checked_day
-from topiclib.inference.fading import Fading
+from topiclib.fitted.serving import validate_day
+from topiclib.inference.decayed_mixes import MixPredictor
 
 HIGH_LIFT = 2  # an interest is high if it is this multiple of the site's share
 HIGH_POINTS = 0.05  # and at least this far above it
@@ -28,7 +28,7 @@ RISE_DAYS = 30
 def profiles(fitted: Fitted, day: dt.date | str | None) -> Table:
     """Each user's expected mix on the day, which by default is the day after the model's last."""
     ids = user_days.topic_ids(fitted)
-    date = checked_day(fitted, day)
+    date = validate_day(fitted, day)
     record = fitted.record
     if date <= record.first_day:
         raise InputError(f"nobody had any views before {date}: the model's first day is {record.first_day}")
@@ -42,7 +42,7 @@ def profiles(fitted: Fitted, day: dt.date | str | None) -> Table:
     }
     schema = pa.schema(columns | {f"topic_{topic}": pa.float64() for topic in ids})
     task = partial(
-        _profile_rows, fading=user_days.fading_of(fitted), day=day_number(date), ids=ids, schema=schema
+        _profile_rows, fading=user_days.mix_predictor(fitted), day=day_number(date), ids=ids, schema=schema
     )
     return user_days.blocks(fitted).table(task, schema)
 
@@ -55,16 +55,16 @@ def audience(
     With `n`, the list goes on to weaker interests, but never to those below the site's.
     """
     ids = user_days.topic_ids(fitted).tolist()
-    fading = user_days.fading_of(fitted)
+    fading = user_days.mix_predictor(fitted)
     topic_index = ids.index(_topic_id(fitted, topic))
     day = day_number(fitted.record.last_day) + 1
-    within = np.inf if active_within is None else whole("active_within", active_within, least=1)
+    within = np.inf if active_within is None else check_integer("active_within", active_within, least=1)
     site_share = fading.population[topic_index] - 1e-9
     high = min(max(HIGH_LIFT * site_share, site_share + HIGH_POINTS), (1 + site_share) / 2)
     if n is None:
         threshold = CLEAR_RISE if rising else high
     else:
-        n = whole("n", n, least=1)
+        n = check_integer("n", n, least=1)
         threshold = MIN_RISE if rising else site_share
     schema = pa.schema(
         {
@@ -92,10 +92,10 @@ def _topic_id(fitted: Fitted, topic: int | str) -> int:
 
 
 def _profile_rows(
-    block: UserDays, fading: Fading, day: int, ids: np.ndarray, schema: pa.Schema
+    block: UserDays, fading: MixPredictor, day: int, ids: np.ndarray, schema: pa.Schema
 ) -> Iterator[pa.RecordBatch]:
     users, days = block
-    active = np.bincount(days.owners[days.days < day], minlength=len(users))
+    active = np.bincount(days.day_users[days.days < day], minlength=len(users))
     mixes = fading.expected(days.sums_on(day))
     last_days = days.days[days.user_starts[:-1] + active - 1]
     columns = [users, last_days, active, ids[mixes.argmax(axis=1)], *np.ascontiguousarray(mixes.T)]
@@ -103,7 +103,7 @@ def _profile_rows(
 
 
 class _Audience(NamedTuple):
-    fading: Fading
+    fading: MixPredictor
     topic_index: int
     day: int
     since: float

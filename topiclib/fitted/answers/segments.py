@@ -13,7 +13,7 @@ from topiclib.core.errors import InputError
 from topiclib.core.numerics.intervals import LEVELS
 from topiclib.corpus import side_tables
 from topiclib.corpus.lookup import positions
-from topiclib.corpus.side_tables import GivenRows, SideColumns
+from topiclib.corpus.side_tables import SideColumns, SideRows
 from topiclib.engines import Blocks, Table
 from topiclib.fitted.answers import user_days, user_names
 from topiclib.fitted.answers.user_days import UserDays
@@ -35,14 +35,14 @@ def segments(fitted: Fitted, attributes: Any, by: str, names: UserNames) -> Tabl
     users = fitted.table("users")
     rows = _segment_rows(fitted, names.read(attributes, COLUMNS, {"segment": by}, users))
     if not isinstance(attributes, TableFile):
-        rows = rows.set_column(0, "segment", side_tables.as_given(rows["segment"], attributes, by))
+        rows = rows.set_column(0, "segment", side_tables.restore_type(rows["segment"], attributes, by))
     return users.from_arrow(rows)
 
 
-def _segment_rows(fitted: Fitted, side_rows: GivenRows) -> pa.Table:
+def _segment_rows(fitted: Fitted, side_rows: SideRows) -> pa.Table:
     ids = user_days.topic_ids(fitted)
     blocks = user_days.blocks(fitted)
-    attributes, warning = side_tables.among(fitted.table("users"), side_rows, COLUMNS, blocks.cores)
+    attributes, warning = side_tables.match_users(fitted.table("users"), side_rows, COLUMNS, blocks.cores)
     block_sums = Blocks.by_user(
         attributes.rows,
         blocks.table(_user_mixes, _MIXES),
@@ -92,7 +92,7 @@ def _compare_segments(sums: pd.DataFrame, ids: np.ndarray) -> pa.Table:
 
 
 def _user_mixes(block: UserDays) -> Iterator[pa.RecordBatch]:
-    sums = np.add.reduceat(block.days.evidence, block.days.user_starts[:-1])
+    sums = np.add.reduceat(block.days.topic_counts, block.days.user_starts[:-1])
     rows = pa.record_batch([block.users.cast(pa.string()), as_lists(normalised(sums + 1e-12))], schema=_MIXES)
     yield rows.filter(sums.any(axis=1))
 

@@ -22,9 +22,9 @@ from topiclib.fitted.answers import spelling, user_days, user_names
 from topiclib.fitted.answers.user_days import UserDays
 from topiclib.fitted.answers.user_names import UserNames
 from topiclib.fitted.saved import Fitted
-from topiclib.fitted.serving import ForecastModel, checked_length
+from topiclib.fitted.serving import ForecastModel, validate_length
 from topiclib.inference import nearest
-from topiclib.inference.fading import Fading
+from topiclib.inference.decayed_mixes import MixPredictor
 from topiclib.inference.passes import normalised
 
 CANDIDATES = 20_000  # the most visited pages, among which similar ones are sought
@@ -35,14 +35,14 @@ MAX_USERS = 10_000  # in one call
 def similar_pages(fitted: Fitted, pages: Any, n: int) -> Table:
     """Half of a score is how alike two pages' topics are, and half how far they have the same readers."""
     user_days.require_mixes(fitted)
-    n = checked_length(n)
+    n = validate_length(n)
     model = ForecastModel.of(fitted)
     names = model.names
     site = model.site
     if pages is None:
         page_ids = np.arange(len(names))
     else:
-        page_ids = _page_ids(fitted, pa.array(user_names.listed(pages, "page")))
+        page_ids = _page_ids(fitted, pa.array(user_names.as_name_list(pages, "page")))
     visits = site.popularity.visits
     roots = np.sqrt(normalised(site.topics * fitted.record.topic_shares + 1e-300))
     reliability = visits / (visits + PRIOR_VISITS)
@@ -59,13 +59,13 @@ def similar_pages(fitted: Fitted, pages: Any, n: int) -> Table:
 def similar_users(fitted: Fitted, users: Any, n: int, names: UserNames) -> Table:
     """For each of the users, the `n` others whose profiles are most like theirs."""
     topic_ids = user_days.topic_ids(fitted)
-    n = checked_length(n)
-    requested = user_names.listed(users, "user")
+    n = validate_length(n)
+    requested = user_names.as_name_list(users, "user")
     if len(requested) > MAX_USERS:
         raise InputError(f"{len(requested):,} users at once are past the limit of {MAX_USERS:,}")
     stored = pa.array(names.known(requested, fitted.table("users"))).unique()
     queries = UserDays.of(fitted.table("mixes").select(user_days.COLUMNS).of_users(stored), topic_ids)
-    fading = user_days.fading_of(fitted)
+    fading = user_days.mix_predictor(fitted)
     day = day_number(fitted.record.last_day) + 1
     task = partial(
         _nearest_users,
@@ -87,7 +87,7 @@ def examples(fitted: Fitted, n: int) -> Table:
     A document with few pages is pure by chance, so those of at least the mean length come first.
     """
     user_days.require_mixes(fitted)
-    n = checked_length(n)
+    n = validate_length(n)
     size = fitted.record.corpus
     mean_pages = size["non_zeros"] // max(size["documents"], 1)
     pieces = Blocks.of_table(fitted.table("mixes").select([*user_days.COLUMNS, "weight"]))
@@ -107,7 +107,7 @@ def _page_ids(fitted: Fitted, requested: pa.Array) -> np.ndarray:
     if (ids < 0).any():
         texts = pa.concat_arrays([column.combine_chunks().cast(pa.string()) for column in pages.columns])
         names = Table.of(pa.table({"user": texts.drop_null()}))
-        raise InputError(spelling.unknown("page", requested[ids.argmin()].as_py(), names))
+        raise InputError(spelling.unknown_name_message("page", requested[ids.argmin()].as_py(), names))
     return pd.unique(ids)
 
 
@@ -142,19 +142,19 @@ class _SimilarPages(NamedTuple):
             yield pa.record_batch(columns, schema=self.schema)
 
 
-def _profile_roots(block: UserDays, fading: Fading, day: int) -> np.ndarray:
+def _profile_roots(block: UserDays, fading: MixPredictor, day: int) -> np.ndarray:
     return np.sqrt(fading.expected(block.days.sums_on(day)))
 
 
 def _nearest_users(
-    block: UserDays, users: pa.Array, roots: np.ndarray, fading: Fading, day: int, n: int
+    block: UserDays, users: pa.Array, roots: np.ndarray, fading: MixPredictor, day: int, n: int
 ) -> pa.Table:
     themselves = np.arange(len(users)), positions(users, block.users)
     parts = [
         pa.table(
             {"user": users.take(query), "similar": block.users.take(neighbour), "score": np.minimum(score, 1)}
         )
-        for query, _, neighbour, score in nearest.best_others(
+        for query, _, neighbour, score in nearest.nearest_rows(
             roots, _profile_roots(block, fading, day), n, themselves
         )
     ]

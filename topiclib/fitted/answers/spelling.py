@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from topiclib.core.privacy import is_pseudonym
-from topiclib.corpus.side_tables import are_among, other_spellings
+from topiclib.corpus.side_tables import are_known_users, other_spellings
 from topiclib.engines import Table
 
 MIN_RATIO = 0.8
@@ -17,7 +17,7 @@ MAX_COMPARED = 20_000  # in a batch
 _NEAR = pa.schema({"name": pa.string(), "ratio": pa.float64()})
 
 
-def unknown(noun: str, name: str, users: Table, pseudonym: Callable[[str], str] = str) -> str:
+def unknown_name_message(noun: str, name: str, users: Table, pseudonym: Callable[[str], str] = str) -> str:
     """The message about an unknown name, with any near match in the column `user` of `users`.
 
     `pseudonym` is called on the driver alone. Among pseudonyms, only other spellings of the name are found.
@@ -29,7 +29,7 @@ def unknown(noun: str, name: str, users: Table, pseudonym: Callable[[str], str] 
 
 def _known_spellings(name: str, users: Table, pseudonym: Callable[[str], str]) -> list[str]:
     spellings = other_spellings(name)
-    is_known = are_among(users, [*spellings, *map(pseudonym, spellings)])
+    is_known = are_known_users(users, [*spellings, *map(pseudonym, spellings)])
     return [spelling for spelling, matches in zip(spellings * 2, is_known, strict=True) if matches]
 
 

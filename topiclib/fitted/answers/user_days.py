@@ -14,7 +14,7 @@ from topiclib.corpus.blocks import index_documents
 from topiclib.corpus.sampling import hash_names
 from topiclib.engines import Blocks
 from topiclib.fitted.saved import Fitted
-from topiclib.inference.fading import Days, Fading
+from topiclib.inference.decayed_mixes import Days, MixPredictor
 
 BLOCK_ROWS = 4_000_000
 COLUMNS = ("day", "user", "topic", "observed", "pages")
@@ -49,10 +49,10 @@ def require_mixes(fitted: Fitted) -> None:
         )
 
 
-def fading_of(fitted: Fitted) -> Fading:
+def mix_predictor(fitted: Fitted) -> MixPredictor:
     """The model's predictor of mixes, with its topics in order of id."""
     weights, population = fitted.fading
-    return Fading(weights, population[np.argsort(fitted.record.topic_ids)])
+    return MixPredictor(weights, population[np.argsort(fitted.record.topic_ids)])
 
 
 def user_type(fitted: Fitted) -> pa.DataType:
@@ -63,7 +63,7 @@ def blocks(fitted: Fitted) -> Blocks[UserDays]:
     ids = topic_ids(fitted)
     pieces = Blocks.of_table(fitted.table("mixes").select(COLUMNS))
     n_blocks = max(pieces.cores, -(-fitted.record.corpus["documents"] * len(ids) // BLOCK_ROWS))
-    user_blocks = pieces.regrouped(
+    user_blocks = pieces.shuffle(
         partial(_split_by_user, n_blocks=n_blocks), partial(_build_block, ids=ids), n_blocks
     )
     pieces.release()

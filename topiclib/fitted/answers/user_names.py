@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from topiclib.core.errors import InputError
 from topiclib.corpus import side_tables
-from topiclib.corpus.side_tables import GivenRows, SideColumns
+from topiclib.corpus.side_tables import SideColumns, SideRows
 from topiclib.engines import Table
 from topiclib.fitted.answers import spelling
 
@@ -28,7 +28,7 @@ class UserNames:
         """The model's name for each of these users. A name that matches nobody stays as it is."""
         return list(names)
 
-    def stored_rows(self, given: GivenRows, users: Table) -> GivenRows:
+    def stored_rows(self, given: SideRows, users: Table) -> SideRows:
         """The rows, with the model's names in their column `user`."""
         return given
 
@@ -41,16 +41,16 @@ class UserNames:
     def known(self, names: Sequence[str], users: Table) -> list[str]:
         """`stored`, but a name that matches nobody is an error."""
         stored = self.stored(names, users)
-        is_known = side_tables.are_among(users, stored)
+        is_known = side_tables.are_known_users(users, stored)
         if not is_known.all():
             raise InputError(self.unknown(stored[is_known.argmin()], users))
         return stored
 
     def unknown(self, name: str, users: Table) -> str:
         """The message about a name that matches nobody, with any near match."""
-        return spelling.unknown("user", name, users)
+        return spelling.unknown_name_message("user", name, users)
 
-    def read(self, table: Any, columns: SideColumns, headers: Mapping[str, str], users: Table) -> GivenRows:
+    def read(self, table: Any, columns: SideColumns, headers: Mapping[str, str], users: Table) -> SideRows:
         """The rows of a frame or a `TableFile`, with the model's names for its users.
 
         `headers` says what the table calls those of the `columns` that the caller has named.
@@ -64,7 +64,7 @@ class TableFile(ABC):
     """A file about users, which a command passes to an answer that takes a frame."""
 
     @abstractmethod
-    def read(self, columns: SideColumns, headers: Mapping[str, str], users: Table) -> GivenRows:
+    def read(self, columns: SideColumns, headers: Mapping[str, str], users: Table) -> SideRows:
         """As `UserNames.read`."""
 
 
@@ -79,7 +79,7 @@ def warn(message: str) -> None:
     warnings.warn(message, UnknownUserWarning, stacklevel=depth + 1)
 
 
-def listed(name_or_names: Any, noun: str) -> list[str]:
+def as_name_list(name_or_names: Any, noun: str) -> list[str]:
     """Converts one name or several to a list of distinct strings."""
     values = name_or_names if pd.api.types.is_list_like(name_or_names) else [name_or_names]
     names = side_tables.as_text(pd.Series(list(values), dtype=object)).drop_null().unique()

@@ -17,7 +17,7 @@ from topiclib.corpus.sampling import Draws
 from topiclib.fitted import tables
 from topiclib.fitted.serving import ForecastModel
 from topiclib.fitted.updates.admission import user_marks
-from topiclib.inference.fading import HALF_LIVES, Days, Fading, decay
+from topiclib.inference.decayed_mixes import HALF_LIVES, Days, MixPredictor, decay
 from topiclib.inference.interface import DayBlock, Inference, Step
 from topiclib.inference.states import BATCH_USERS, Columns, States, as_lists, as_matrix
 
@@ -63,7 +63,7 @@ class Visitors(NamedTuple):
     def day_block(self, page_ids: np.ndarray, bounded: bool = True) -> DayBlock:
         """The day in the model's page ids. `page_ids` gives the model's id of each of the corpus's pages."""
         block = self.bounded if bounded else self.block
-        return DayBlock(block.renumbered(page_ids), self.before, self.recalled)
+        return DayBlock(block.renumber_pages(page_ids), self.before, self.recalled)
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class PrepareDay:
         user_indices = cohort.later.document_users[is_today]
         block = cohort.later.take_days(is_today)
         before = cohort.states_of(user_indices)
-        page_views = before.views.at(block.documents.rows, self.page_ids[block.documents.pages])
+        page_views = before.views.counts_at(block.documents.rows, self.page_ids[block.documents.pages])
         bounded = self.daily_bounds.thin(block, page_views, before.views.totals, self.page_keys)
         recalled = self.recall(DayBlock(block, before)) if self.recall else ()
         return replace(cohort, visitors=Visitors(user_indices, block, bounded, before, recalled))
@@ -135,7 +135,7 @@ def arrivals(cohort: Cohort, n_pages: int) -> Arrivals | None:
     )
 
 
-def readers(cohort: Cohort, pages: np.ndarray) -> np.ndarray:
+def users_of_pages(cohort: Cohort, pages: np.ndarray) -> np.ndarray:
     """(2, visits) each visit to these pages on the day that is open: the page, and its user's mark."""
     day = cohort.visitors
     if not day:
@@ -160,10 +160,10 @@ def score_day(cohort: Cohort, model: ForecastModel, page_ids: np.ndarray) -> For
 
 
 def _score(later: Block, states: States, model: ForecastModel, page_ids: np.ndarray) -> ForecastScore:
-    documents = later.renumbered(page_ids).documents
+    documents = later.renumber_pages(page_ids).documents
     counts = documents.counts.astype(np.float64)
     rows = documents.rows
-    probabilities = model.chances(states, later.document_users[rows], later.days[rows], documents.pages)
+    probabilities = model.probabilities(states, later.document_users[rows], later.days[rows], documents.pages)
     return ForecastScore(
         later.documents.counts.sum(dtype=np.float64),
         counts.sum(),
@@ -187,7 +187,7 @@ def pick(cohort: Cohort, page_ids: np.ndarray, fraction: float) -> tuple[Block, 
     day = cohort.visitors
     if not day:
         return None
-    block = day.bounded.renumbered(page_ids)
+    block = day.bounded.renumber_pages(page_ids)
     chosen = np.flatnonzero(Draws(0, by_name=False).for_users(block) < fraction)
     states = cohort.states.select([name for name in cohort.states.schema.names if name != "memory"])
     return block.take_users(chosen), states.take(day.user_indices[chosen])
@@ -203,7 +203,7 @@ class AdvanceUsers:
     half_lives: Sequence[float]
     bounds: Bounds
     topic_ids: np.ndarray
-    fading: Fading
+    fading: MixPredictor
 
     def __call__(self, cohort: Cohort) -> Cohort:
         day = cohort.visitors
@@ -215,7 +215,7 @@ class AdvanceUsers:
         step = self.step(today)
         views = before.views.plus(block.documents)
         visits = self._visits_after(today, views)
-        outlook = step.outlook or self.inference.outlook(replace(block, documents=views))
+        outlook = step.mix_forecast or self.inference.mix_forecast(replace(block, documents=views))
         memory = before.memory if step.memory is None else step.memory
         day_columns, topic_counts = self._advance_topic_counts(today)
         active_days = before.active_days + 1
@@ -253,7 +253,7 @@ class AdvanceUsers:
         sums = sums.reshape(len(today.block.users), len(HALF_LIVES), -1)
         sums = decay(sums, np.maximum(today.gaps - 1, 0))
         day_columns = tables.day_columns(days, self.fading.expected(sums))
-        sums = decay(sums + days.evidence[:, None], np.ones(len(sums)))
+        sums = decay(sums + days.topic_counts[:, None], np.ones(len(sums)))
         return day_columns, as_lists(sums.astype(np.float32))
 
 

@@ -42,7 +42,7 @@ def traffic(model: Fitted, corpus: CorpusData, most_views: float) -> Traffic:
     return totals
 
 
-def only(model: Fitted, corpus: CorpusData) -> CorpusData:
+def keep_regulars(model: Fitted, corpus: CorpusData) -> CorpusData:
     """The corpus with the rows of the regular users alone."""
     schema = pa.schema([field.with_nullable(True) for field in corpus.rows.schema])
     return replace(corpus, rows=_blocks(model, corpus).table(partial(_regular_rows, schema=schema), schema))

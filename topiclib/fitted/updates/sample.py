@@ -22,7 +22,7 @@ SAMPLE_NON_ZEROS = 150_000  # of their histories and their day
 Pick = tuple[Block, pa.RecordBatch] | None
 
 
-def fraction(arrivals: Arrivals) -> float:
+def sampling_rate(arrivals: Arrivals) -> float:
     """The sampling rate that keeps the day's sample within both limits."""
     non_zeros = arrivals.history + arrivals.visits.sum()
     return float(min(SAMPLE_USERS / arrivals.documents, SAMPLE_NON_ZEROS / max(non_zeros, 1), 1))

@@ -218,7 +218,13 @@ class OnlineUpdater:
         for values in (views, visits):
             values[n_model_pages:] = np.maximum(values[n_model_pages:], MIN_NEW_PAGE_VIEWS)
         day = OpenDay(
-            self.work, self.page_ids, number, arrivals.documents, views, visits, sample.fraction(arrivals)
+            self.work,
+            self.page_ids,
+            number,
+            arrivals.documents,
+            views,
+            visits,
+            sample.sampling_rate(arrivals),
         )
         return day, unknown[chosen]
 
@@ -226,14 +232,14 @@ class OnlineUpdater:
         """The marks of the day's users of some pages, each of which has only a few."""
         visits = np.empty((2, 0), np.int64)
         if len(pages):
-            visits = self.work.gather(partial(cohorts.readers, pages=pages), np.hstack)
-        return tables.waiting(self.corpus_pages.take(visits[0]), visits[1])
+            visits = self.work.gather(partial(cohorts.users_of_pages, pages=pages), np.hstack)
+        return tables.waiting_pages(self.corpus_pages.take(visits[0]), visits[1])
 
     def _page_table(self) -> pa.Table:
         """The model's pages and those that have joined. What the later days say of a page wins."""
         earlier = self.start.pages()
-        pages = page_table.appended(earlier, self.forecast.names[len(earlier) :])
-        return page_table.updated(pages, self.later.pages)
+        pages = page_table.append_pages(earlier, self.forecast.names[len(earlier) :])
+        return page_table.update_values(pages, self.later.pages)
 
     def result(self) -> Fitted:
         """The model after the days that have been learned."""
@@ -251,7 +257,7 @@ class OnlineUpdater:
         user_columns = ["user", "active_days", *inference.user_columns]
         new_trends = tables.trend_rows(np.array(list(self.trends)), np.array(list(self.trends.values())))
         trends = pa.concat_tables(
-            [start.table("trends").arrow().cast(new_trends.schema), tables.renumbered(new_trends, ids)]
+            [start.table("trends").arrow().cast(new_trends.schema), tables.with_topic_ids(new_trends, ids)]
         )
         # The lazy builders must not hold `self`, or each update would keep all models before it alive.
         model = self.forecast
@@ -292,7 +298,9 @@ def _build_cohorts(fitted: Fitted, later: CorpusData) -> Blocks[Cohort]:
         )
     _cast_names(pa.array([], later.user_type), known_states.schema.field("user").type, "users")
     n_blocks = later.partitions * math.ceil(len(record.topic_ids) / TOPICS_PER_BLOCK)
-    return Blocks.by_user(later.rows, known_states, partial(Cohort.of, newcomer=record.newcomer), n_blocks)
+    return Blocks.by_user(
+        later.rows, known_states, partial(Cohort.of, newcomer=record.newcomer_mix), n_blocks
+    )
 
 
 def _cast_names(names: pa.Array, model_type: pa.DataType, noun: str) -> pa.Array:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from topiclib.corpus.blocks import Block
-from topiclib.inference.forecast.neighbours import rows_of
-from topiclib.inference.forecast.ranking import spread_to
+from topiclib.inference.forecast.neighbours import csr_to_documents
+from topiclib.inference.forecast.ranking import neighbour_scores
 from topiclib.inference.forecast.site import SiteState, seeds
 from topiclib.inference.forecast.weights import KNEES, Weights
 from topiclib.inference.states import States
@@ -69,7 +69,7 @@ class Backtest:
                 np.einsum("nck,nk->nc", mixes[users], topics[pages]), lambda x: mixes @ (topics.T @ x)
             ),
             "neighbours": _Components(
-                spread_to(seed_weights, rows_of(similarity, n_pages), users, pages)[:, None],
+                neighbour_scores(seed_weights, csr_to_documents(similarity, n_pages), users, pages)[:, None],
                 lambda x: (seed_matrix @ (similarity @ x))[:, None],
             ),
             "rising": shared(site.popularity.visits[:, None]),

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from topiclib.corpus.blocks import Documents
-from topiclib.inference.forecast.neighbours import rows_of
-from topiclib.inference.forecast.ranking import PageIndex, Scores, spread_to
+from topiclib.inference.forecast.neighbours import csr_to_documents
+from topiclib.inference.forecast.ranking import PageIndex, Scores, neighbour_scores
 from topiclib.inference.forecast.site import SiteState, seeds
 from topiclib.inference.forecast.weights import KNEES, Weights
 from topiclib.inference.states import States
@@ -43,7 +43,7 @@ class Forecaster:
         if not self.weights.neighbours.weight:
             return Documents.empty(len(self.site.topics))
         part = self.weights.neighbours
-        untilted = rows_of(self.site.similarity, len(self.site.topics))
+        untilted = csr_to_documents(self.site.similarity, len(self.site.topics))
         lifts = part.shares[0] * part.lifts(self.site.features)
         return untilted._replace(counts=(untilted.counts * lifts[untilted.pages]).astype(np.float32))
 
@@ -73,10 +73,10 @@ class Forecaster:
         user_parts = self._user_parts(states)
         user_day = np.cumsum(starts_user_day) - 1
         mixes, topic_totals = self._mixes(states, users[starts_user_day], days[starts_user_day])
-        scores = user_parts.history.at(users, pages) + np.einsum(
+        scores = user_parts.history.counts_at(users, pages) + np.einsum(
             "nk,nk->n", mixes[user_day], self.topics[pages]
         )
-        scores += spread_to(user_parts.seeds, self.similarity, users, pages) + self.base[pages]
+        scores += neighbour_scores(user_parts.seeds, self.similarity, users, pages) + self.base[pages]
         probabilities = np.empty(len(order))
         probabilities[order] = scores / (user_parts.totals[users] + topic_totals[user_day] + self.base.sum())
         return probabilities

@@ -13,7 +13,7 @@ import numpy as np
 from topiclib.core.numerics.blas import one_blas_thread
 from topiclib.corpus.blocks import Block, Documents
 from topiclib.corpus.data import CorpusData
-from topiclib.corpus.sampling import Draws, in_one_order
+from topiclib.corpus.sampling import Draws, merge_samples
 from topiclib.engines import Blocks
 from topiclib.inference.forecast import optimising
 from topiclib.inference.forecast.backtest import Backtest
@@ -23,11 +23,11 @@ from topiclib.inference.forecast.site import SiteState
 from topiclib.inference.forecast.weights import HORIZONS, LearnedWeights, WeightSpace, horizon_of
 from topiclib.inference.interface import Inference
 from topiclib.inference.passes import topics_from
-from topiclib.inference.states import States, visits_of
+from topiclib.inference.states import States, decayed_visits
 
 MAX_DAYS = 14  # the most days with views to replay. At most a third of all days are replayed
-MOST_NUMBERS = 100_000_000  # the memory of the one task, in days × pages × numbers for each page
-LEAST_DAYS = 5  # if that memory holds fewer days, only the most viewed pages are replayed
+MAX_NUMBERS = 100_000_000  # the memory of the one task, in days × pages × numbers for each page
+MIN_DAYS = 5  # if that memory holds fewer days, only the most viewed pages are replayed
 SAMPLE_DAYS = 3_000  # user-days that are forecast
 SAMPLE_HISTORY = 600_000  # the total non-zeros in the histories of those user-days
 NEIGHBOUR_NON_ZEROS = 1_000_000
@@ -74,11 +74,11 @@ def learn_weights(
 
     `blocks` are the corpus's, perhaps with the inference's state on them.
     """
-    max_pages = _max_page_days(inference) // LEAST_DAYS
+    max_pages = _max_page_days(inference) // MIN_DAYS
     if max_pages < len(inference.topics):
         truncate = partial(_first_pages, n_pages=max_pages)
         topics = inference.topics[:max_pages]
-        corpus = corpus.mapped(truncate)
+        corpus = corpus.map_blocks(truncate)
         blocks = blocks.map(truncate)
         inference = inference.with_topics(topics / np.abs(topics).sum(axis=0, dtype=np.float64))
     days = _replayed_days(corpus, inference)
@@ -109,7 +109,7 @@ def _replayed_days(corpus: CorpusData, inference: Inference) -> np.ndarray:
 
 
 def _max_page_days(inference: Inference) -> int:
-    return MOST_NUMBERS // (inference.topics.shape[1] + 30)
+    return MAX_NUMBERS // (inference.topics.shape[1] + 30)
 
 
 def _first_pages(block: Block, n_pages: int) -> Block:
@@ -139,9 +139,9 @@ def _pick_before(block: Block, cut: int, draws: Draws, fraction: float) -> Block
 def _learn_neighbours(
     picks: list[Block], n_pages: int, cut: int, scales: Scales, weight: float
 ) -> Neighbours:
-    sample = in_one_order(picks)
-    views = sample.pooled().documents
-    visits = visits_of(sample, views, cut - 1 - sample.days, scales.history[-1:])[:, 0]
+    sample = merge_samples(picks)
+    views = sample.pool_days().documents
+    visits = decayed_visits(sample, views, cut - 1 - sample.days, scales.history[-1:])[:, 0]
     no_visits = Documents.empty(len(sample.users))
     return Neighbours.none(n_pages).update(no_visits, views._replace(counts=visits), n_pages, 1.0, weight)
 
@@ -161,7 +161,7 @@ def _learn(
     """Learns the weights of each space and horizon on a sample of users."""
     with one_blas_thread():
         backtests: list[list[Backtest]] = [[] for _ in HORIZONS]
-        for days_ahead, backtest in _backtests(in_one_order(picks), replay, inference, horizons):
+        for days_ahead, backtest in _backtests(merge_samples(picks), replay, inference, horizons):
             if horizon_of(days_ahead) < horizons:
                 backtests[horizon_of(days_ahead)].append(backtest)
         return [_fit_horizons(backtests, space) for space in spaces]
@@ -232,7 +232,9 @@ def _day_and_states(
     past = sample.take_days(chosen & (sample.days < site.cut))
     if not len(today.users):
         return today, None
-    return today, States.of_block(past, inference.with_topics(site.topics).outlook(past), site.scales.history)
+    return today, States.of_block(
+        past, inference.with_topics(site.topics).mix_forecast(past), site.scales.history
+    )
 
 
 def _topics_of_pages(
@@ -245,6 +247,6 @@ def _topics_of_pages(
     if before:
         rows = today.documents.rows
         pages = today.documents.pages
-        posterior = before.outlook.now[rows] * site.topics[pages]
+        posterior = before.mix_forecast.now[rows] * site.topics[pages]
         np.add.at(shares, pages, 3 * posterior / posterior.sum(axis=1, keepdims=True))
     return shares / shares.sum(axis=1, keepdims=True)

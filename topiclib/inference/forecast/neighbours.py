@@ -25,8 +25,8 @@ POWER = 2  # of the cosine, which leaves the closest pages most of the weight
 class Neighbours(NamedTuple):
     """Co-visit sums: Σ x_v x_w / (1 + Σ x) over users, where x is the root of their decayed visit counts."""
 
-    together: csr_array  # (pages, pages) for each page's neighbours
-    alone: np.ndarray  # (pages,) the same sum for a page with itself
+    co_visits: csr_array  # (pages, pages) for each page's neighbours
+    diagonal: np.ndarray  # (pages,) the same sum for a page with itself
 
     @classmethod
     def none(cls, n_pages: int) -> Neighbours:
@@ -45,9 +45,9 @@ class Neighbours(NamedTuple):
         )
 
     def to_table(self) -> pa.Table:
-        pairs = self.together.tocoo()
-        visited = np.flatnonzero(self.alone)
-        columns = (pairs.row, visited), (pairs.col, visited), (pairs.data, self.alone[visited])
+        pairs = self.co_visits.tocoo()
+        visited = np.flatnonzero(self.diagonal)
+        columns = (pairs.row, visited), (pairs.col, visited), (pairs.data, self.diagonal[visited])
         return pa.table([np.concatenate(parts) for parts in columns], schema=catalogue.NEIGHBOURS.schema)
 
     def update(
@@ -60,7 +60,7 @@ class Neighbours(NamedTuple):
         later = later.where(_largest_entries(later, USER_PAGES))
         rows = later.rows
         after = np.sqrt(later.counts)
-        before = np.minimum(np.sqrt(earlier.at(rows, later.pages)), after)
+        before = np.minimum(np.sqrt(earlier.counts_at(rows, later.pages)), after)
         scale = (weight / (1 + np.bincount(rows, after))[rows]).astype(np.float32)
         added = np.where(after - before > 1e-4, after - before, 0)
 
@@ -70,29 +70,33 @@ class Neighbours(NamedTuple):
         # after ⊗ after − before ⊗ before = added ⊗ after + before ⊗ added
         left = vstack([matrix(added * scale), matrix(before * scale)], "csr").T.tocsr()
         right = vstack([matrix(after), matrix(added)], "csr")
-        diagonal = np.pad(self.alone, (0, n_pages - len(self.alone))) * decay
+        diagonal = np.pad(self.diagonal, (0, n_pages - len(self.diagonal))) * decay
         increments = np.bincount(later.pages, scale * added * (after + before), n_pages)
         diagonal = (diagonal + increments).astype(np.float32)
-        old = rows_of(self.together * decay, n_pages)
+        old = csr_to_documents(self.co_visits * decay, n_pages)
         top_pages = np.sort(
             np.argsort(-diagonal, kind="stable")[: min(MAX_PAGES, np.count_nonzero(diagonal))]
         )
         pruned = _top_neighbours(
-            top_pages, old, rows_of(left, n_pages), rows_of(right, right.shape[0]), _inverse_norms(diagonal)
+            top_pages,
+            old,
+            csr_to_documents(left, n_pages),
+            csr_to_documents(right, right.shape[0]),
+            _inverse_norms(diagonal),
         )
         return Neighbours(Documents(*pruned).matrix(n_pages), diagonal)
 
     def similarity(self) -> csr_array:
         """(pages, pages) from a page that a user has opened, to one that they may."""
-        pairs = self.together
-        norms = _inverse_norms(self.alone)
+        pairs = self.co_visits
+        norms = _inverse_norms(self.diagonal)
         cosines = pairs.data * np.repeat(norms, np.diff(pairs.indptr)) * norms[pairs.indices]
         return csr_array(
             (cosines.astype(np.float64) ** POWER, pairs.indices, pairs.indptr), shape=pairs.shape
         )
 
 
-def rows_of(matrix: csr_array, n_rows: int) -> Documents:
+def csr_to_documents(matrix: csr_array, n_rows: int) -> Documents:
     """The matrix as kernels take it, with empty rows added up to that number."""
     starts = np.pad(matrix.indptr.astype(np.int64), (0, n_rows - matrix.shape[0]), mode="edge")
     return Documents(

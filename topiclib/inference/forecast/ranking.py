@@ -66,7 +66,9 @@ class Scores(NamedTuple):
 
 
 @kernel
-def spread_to(seeds: Documents, similarity: Documents, users: np.ndarray, pages: np.ndarray) -> np.ndarray:
+def neighbour_scores(
+    seeds: Documents, similarity: Documents, users: np.ndarray, pages: np.ndarray
+) -> np.ndarray:
     """(seeds @ similarity) at some pairs of a user and a page. It is quickest if `users` is sorted."""
     values = np.empty(len(users))
     scores = np.zeros(len(similarity.starts) - 1)

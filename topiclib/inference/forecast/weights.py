@@ -46,7 +46,7 @@ class Part(NamedTuple):
         logs = np.log(np.maximum([self.weight, *self.shares], _TINY))
         return np.concatenate([logs[:1], [self.saturation], logs[1:], self.tilts])
 
-    def at(self, point: np.ndarray) -> Part:
+    def from_point(self, point: np.ndarray) -> Part:
         """The inverse of `point`: a part of this shape with the vector's parameters."""
         (weight, saturation), shares, tilts = np.split(point, [2, 2 + len(self.shares)])
         return Part(float(bounded_exp(weight)), float(np.clip(saturation, -1, 2)), bounded_exp(shares), tilts)
@@ -85,7 +85,7 @@ class Weights(NamedTuple):
         )
 
     @classmethod
-    def nothing(cls, scales: Scales) -> Weights:
+    def zeros(cls, scales: Scales) -> Weights:
         """All weights zero. A baseline then sets a part or two."""
         return cls(*(Part(0.0, 0.0, 0 * part.shares, 0 * part.tilts) for part in cls.guess(scales)))
 
@@ -109,10 +109,13 @@ class Weights(NamedTuple):
     def point(self) -> np.ndarray:
         return np.concatenate([part.point for part in self])
 
-    def at(self, point: np.ndarray) -> Weights:
+    def from_point(self, point: np.ndarray) -> Weights:
         ends = np.cumsum([2 + len(part.shares) + len(part.tilts) for part in self])
         return Weights(
-            *(part.at(part_point) for part, part_point in zip(self, np.split(point, ends[:-1]), strict=True))
+            *(
+                part.from_point(part_point)
+                for part, part_point in zip(self, np.split(point, ends[:-1]), strict=True)
+            )
         )
 
 
@@ -162,7 +165,9 @@ class WeightSpace(NamedTuple):
     def weights(self, point: np.ndarray) -> Weights:
         full_point = self.guess.point
         full_point[self.free] = point
-        return self.guess.at(full_point)._replace(**{name: getattr(self.guess, name) for name in self.absent})
+        return self.guess.from_point(full_point)._replace(
+            **{name: getattr(self.guess, name) for name in self.absent}
+        )
 
 
 class LearnedWeights(NamedTuple):

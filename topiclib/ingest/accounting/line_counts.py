@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from topiclib.core.catalogue import INGEST, REJECTS, SOURCES
-from topiclib.core.formatting import counted
+from topiclib.core.formatting import pluralize
 from topiclib.ingest import reading
 from topiclib.ingest.counting import tables
+from topiclib.ingest.planning.plan import Plan
 from topiclib.ingest.reasons import Reason
-from topiclib.ingest.sources.plan import Plan
 from topiclib.storage.sources import Source
 from topiclib.storage.workspace import Transaction
 
@@ -28,7 +28,7 @@ class LineCount(NamedTuple):
 
 
 @dataclass
-class Ingested:
+class IngestResult:
     """The result of one ingest."""
 
     entries: list[LineCount] = field(default_factory=list)
@@ -45,7 +45,7 @@ class Ingested:
         return +totals
 
 
-def of_reading(plan: Plan, read: reading.ReadTally, judged: tables.CountTally | None = None) -> Ingested:
+def count_lines(plan: Plan, read: reading.ReadTally, judged: tables.CountTally | None = None) -> IngestResult:
     """The line counts of this call's files. Until their requests are `judged`, those stand as views."""
     lines = read.lines
     examples = read.examples
@@ -65,28 +65,28 @@ def of_reading(plan: Plan, read: reading.ReadTally, judged: tables.CountTally | 
             LineCount(source, Reason.VIEW, file.lines - lines_with_reason[source.id])
             for source, file, *_ in plan.to_read.values()
         ]
-    return Ingested(entries + unread(plan), _notes(plan, judged.lines if judged else {}))
+    return IngestResult(entries + count_unread_files(plan), _notes(plan, judged.lines if judged else {}))
 
 
-def unread(plan: Plan) -> list[LineCount]:
+def count_unread_files(plan: Plan) -> list[LineCount]:
     """The line counts of the files that need no reading: copies, and those left out or without data."""
-    return [LineCount(*noted) for noted in plan.to_note]
+    return [LineCount(*noted) for noted in plan.skipped]
 
 
 def _notes(plan: Plan, changes: Mapping[tuple[int, Reason], int]) -> list[str]:
     formats = Counter(entry.format.title for entry in plan.to_read.values())
-    reasons = Counter(reason for _, reason, _ in plan.to_note)
+    reasons = Counter(reason for _, reason, _ in plan.skipped)
     files = {
         "with no data": reasons[Reason.NO_DATA],
         "left out by input.exclude": reasons[Reason.FILE_LEFT_OUT],
-        "ingested before, and not counted again": plan.known,
-        "counted anew, having grown or been read with other settings": len(plan.read_anew),
+        "ingested before, and not counted again": plan.n_known,
+        "counted anew, having grown or been read with other settings": len(plan.reread),
     }
     earlier = Counter[Reason]()
     for (position, reason), count in changes.items():
         if position not in plan.to_read:
             earlier[reason] += count
-    notes = [f"Format of {counted(count, 'file')}: {title}." for title, count in formats.most_common()]
+    notes = [f"Format of {pluralize(count, 'file')}: {title}." for title, count in formats.most_common()]
     notes += [f"Files {what}: {count:,}." for what, count in files.items() if count]
     for reason, count in (+earlier).most_common():
         notes.append(f"Lines of earlier files that are now {reason.outcome} ({reason}): {count:,}.")

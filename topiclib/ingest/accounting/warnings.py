@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 
 from topiclib.core.settings import Settings
 from topiclib.ingest import reading
-from topiclib.ingest.accounting.line_counts import Ingested
+from topiclib.ingest.accounting.line_counts import IngestResult
 from topiclib.ingest.counting import tables
 from topiclib.ingest.formats import recognition, templates
 from topiclib.ingest.formats.logs import Log
 from topiclib.ingest.formats.records import Kind
+from topiclib.ingest.planning.plan import Entry, Plan
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.rules.users import KnownBy
-from topiclib.ingest.sources.plan import Entry, Plan
 
 MIN_VIEWS = 20  # to say anything of their shares
 DOMINANT_SHARE = 0.8  # of the views, for one user, one page or a few addresses
@@ -25,7 +25,7 @@ VIEWS_PER_VALUE = 1.5
 
 
 def find(
-    plan: Plan, read: reading.ReadTally, judged: tables.CountTally, ingested: Ingested, settings: Settings
+    plan: Plan, read: reading.ReadTally, judged: tables.CountTally, ingested: IngestResult, settings: Settings
 ) -> list[str]:
     entries = list(plan.to_read.values())
     return [
@@ -55,7 +55,7 @@ def _unused_settings(entries: Sequence[Entry], settings: Settings) -> Iterator[s
 def _missing_fields(entries: Sequence[Entry]) -> Iterator[str]:
     logs = {entry.format.title: entry for entry in entries if entry.format.roles.kind is Kind.LOG}
     for entry in logs.values():
-        if "status" not in entry.format.roles.places or "status" in entry.format.roles.missing:
+        if "status" not in entry.format.roles.paths or "status" in entry.format.roles.missing:
             yield f"{entry.source.file!r} logs no status, so errors and redirects count as views"
 
 
@@ -172,7 +172,7 @@ def _unspaced_text(plan: Plan, judged: tables.CountTally, settings: Settings) ->
             return
 
 
-def _too_many_robots(ingested: Ingested) -> Iterator[str]:
+def _too_many_robots(ingested: IngestResult) -> Iterator[str]:
     removed = ingested.lines[Reason.TOO_MANY_VIEWS]
     if removed > ingested.lines[Reason.VIEW]:
         yield (

@@ -14,13 +14,13 @@ from topiclib.engines import Dataset
 from topiclib.ingest import requests
 from topiclib.ingest.columns import Batch, Groups
 from topiclib.ingest.counting.duplicates import BY_LINE, RequestMatcher, is_comparable, title_and_label_hashes
-from topiclib.ingest.counting.standing import Standing, is_excluded, is_removed_everywhere
+from topiclib.ingest.counting.policy import SourcePolicy, is_excluded, is_removed_everywhere
 from topiclib.ingest.splitting import positions_by
 from topiclib.ingest.tallies import Sums
 from topiclib.storage.sources import EARLIEST, LATEST, Source
 
 
-class Taken(Enum):
+class RowSelection(Enum):
     """Which rows of the sources are compared. Removed, expired and forgotten rows never are."""
 
     ALL = auto()
@@ -146,7 +146,7 @@ class Comparison:
 
 
 def compare(
-    buckets: Dataset[Batch], policy: Standing, pairs: Sequence[SourcePair], selection: Taken
+    buckets: Dataset[Batch], policy: SourcePolicy, pairs: Sequence[SourcePair], selection: RowSelection
 ) -> list[Comparison]:
     """Compares all the pairs in one pass."""
     comparisons = list(map(Comparison, pairs))
@@ -156,8 +156,8 @@ def compare(
     return comparisons
 
 
-def sharing(
-    buckets: Dataset[Batch], policy: Standing, sources: Collection[int], selection: Taken
+def pairs_with_shared_rows(
+    buckets: Dataset[Batch], policy: SourcePolicy, sources: Collection[int], selection: RowSelection
 ) -> list[tuple[int, int]]:
     """The pairs of these sources that may have a request in common, the older first."""
     if len(sources) < 2:
@@ -170,22 +170,24 @@ def sharing(
 # Tasks that run on the workers.
 
 
-def _select_rows(policy: Standing, bucket: Batch, selection: Taken) -> tuple[Batch, np.ndarray, np.ndarray]:
+def _select_rows(
+    policy: SourcePolicy, bucket: Batch, selection: RowSelection
+) -> tuple[Batch, np.ndarray, np.ndarray]:
     """The rows, and masks of those that take part for the older source of a pair and for the newer."""
-    if selection is Taken.TOMBSTONES:
+    if selection is RowSelection.TOMBSTONES:
         rows = policy.mark_removed(bucket)
         return rows, is_removed_everywhere(rows), requests.is_new(rows) & ~is_excluded(rows)
     rows = policy.current_rows(bucket)
     is_selected = ~is_excluded(rows)
-    if selection is Taken.NOT_REPLACED:
+    if selection is RowSelection.NOT_REPLACED:
         is_selected &= policy.replacement_codes(rows) == 0
-    elif selection is Taken.VIEWS:
+    elif selection is RowSelection.VIEWS:
         is_selected &= np.asarray(rows["page"].is_valid())
     return rows, is_selected, is_selected
 
 
 def _pairs_in_bucket(
-    policy: Standing, sources: list[int], units: set[int], selection: Taken, bucket: Batch
+    policy: SourcePolicy, sources: list[int], units: set[int], selection: RowSelection, bucket: Batch
 ) -> Sums:
     """Has a key for each pair of sources that share a request in this bucket."""
     rows, is_selected, _ = _select_rows(policy, bucket, selection)
@@ -194,7 +196,7 @@ def _pairs_in_bucket(
     pairs = set()
     for unit in units:
         positions = np.flatnonzero(is_selected & is_comparable(rows, unit))
-        request = matcher.group(positions, unit).numbers()
+        request = matcher.group(positions, unit).group_ids()
         for old, new in _sources_of_same_request(request, matcher.source[positions], len(sources)):
             if policy.dialects[old].unit_with(policy.dialects[new]) == unit:
                 pairs.add((old, new))
@@ -203,7 +205,7 @@ def _pairs_in_bucket(
 
 def _sources_of_same_request(request: np.ndarray, source: np.ndarray, n_sources: int) -> set[tuple[int, int]]:
     """The pairs of sources that have a request in common, given each row's request and source."""
-    distinct = Groups(request, source).rows()  # sorted by request, and then by source
+    distinct = Groups(request, source).representatives()  # sorted by request, and then by source
     request = request[distinct]
     source = source[distinct]
     pairs: set[tuple[int, int]] = set()
@@ -211,15 +213,17 @@ def _sources_of_same_request(request: np.ndarray, source: np.ndarray, n_sources:
         left = np.flatnonzero(request[distance:] == request[:-distance])
         if not len(left):
             break
-        left = left[Groups(source[left], source[left + distance]).rows()]
+        left = left[Groups(source[left], source[left + distance]).representatives()]
         pairs.update(zip(source[left].tolist(), source[left + distance].tolist(), strict=True))
     return pairs
 
 
-def _compare_bucket(policy: Standing, pairs: Sequence[SourcePair], selection: Taken, bucket: Batch) -> Sums:
+def _compare_bucket(
+    policy: SourcePolicy, pairs: Sequence[SourcePair], selection: RowSelection, bucket: Batch
+) -> Sums:
     """The fields of `OverlapStats` as an array, by the pair's index, the day and the part of the span."""
     rows, counts_as_old, counts_as_new = _select_rows(policy, bucket, selection)
-    measurer = _OverlapMeasurer(rows, against_tombstones=selection is Taken.TOMBSTONES)
+    measurer = _OverlapMeasurer(rows, against_tombstones=selection is RowSelection.TOMBSTONES)
     old_positions = positions_by(rows, "source", counts_as_old)
     new_positions = positions_by(rows, "source", counts_as_new)
     no_rows = np.zeros(0, np.int64)
@@ -258,12 +262,15 @@ class _OverlapMeasurer:
         by_request = self._matcher.group(positions, unit)
         stats = self._stats_by_request(pair, positions, by_request)
 
-        representatives = positions[by_request.rows()]
+        representatives = positions[by_request.representatives()]
         day = self._matcher.day[representatives]
         part = _span_parts(pair, self._matcher.time[representatives])
         by_cell = Groups(day, part)
         sums = np.column_stack([by_cell.sums(stats[name]) for name in OverlapStats._fields])
-        return {(int(day[row]), int(part[row])): cell for row, cell in zip(by_cell.rows(), sums, strict=True)}
+        return {
+            (int(day[row]), int(part[row])): cell
+            for row, cell in zip(by_cell.representatives(), sums, strict=True)
+        }
 
     def _stats_by_request(
         self, pair: SourcePair, positions: np.ndarray, by_request: Groups
@@ -302,6 +309,6 @@ def _span_parts(pair: SourcePair, time: np.ndarray) -> np.ndarray:
 
 def _is_in_one_source(matcher: RequestMatcher) -> np.ndarray:
     """Which rows have a line that no other source has."""
-    line = Groups(matcher.line).numbers()
-    n_sources = np.bincount(line[Groups(line, matcher.source).rows()])
+    line = Groups(matcher.line).group_ids()
+    n_sources = np.bincount(line[Groups(line, matcher.source).representatives()])
     return n_sources[line] == 1

@@ -13,7 +13,7 @@ from topiclib.engines import Dataset
 from topiclib.ingest import columns, requests
 from topiclib.ingest.buckets import Target, shuffle_into_buckets, write_tables
 from topiclib.ingest.columns import Batch
-from topiclib.ingest.counting.tables import Counting, CountTally
+from topiclib.ingest.counting.tables import BucketCounter, CountTally
 from topiclib.ingest.engine import IngestEngine
 from topiclib.storage.manifest import Manifest, StoredDay, table_folder
 from topiclib.storage.sources import Source
@@ -57,10 +57,12 @@ class Routing:
         is_document = np.isin(rows["source"], self._document_sources)
         key = np.where(is_document, rows["line"], sender.view(np.int64))
         offset = self._starts[day_index] + key % self._widths[day_index]
-        return [columns.changed(rows, bucket=(offset * self.buckets // self._starts[-1]).astype(np.int32))]
+        return [
+            columns.with_columns(rows, bucket=(offset * self.buckets // self._starts[-1]).astype(np.int32))
+        ]
 
 
-def gathered(
+def shuffle_requests(
     engine: IngestEngine,
     workspace: Snapshot | None,
     sources: list[Source],
@@ -86,7 +88,9 @@ def gathered(
         positions = {source.id: position for position, source in enumerate(sources)}
         for day in days:
             rows_by_day[day] += stored_days[day].rows
-        parts.append(engine.stored(workspace, REQUESTS.name, days).flat_map(partial(_from_stored, positions)))
+        parts.append(
+            engine.read_days(workspace, REQUESTS.name, days).flat_map(partial(_from_stored, positions))
+        )
 
     undivided_days = set()
     if with_agents:  # such a user's rows go by their address, which counts alone do not have
@@ -106,7 +110,7 @@ def _from_stored(sources: dict[str, int], stored: Batch) -> list[Batch]:
     return [requests.from_stored(stored, sources)]
 
 
-def with_wrappers_off(bucket: Batch) -> list[Batch]:
+def rehash_wrapped_lines(bucket: Batch) -> list[Batch]:
     """Gives a stored line that was hashed with its wrapper the hash without, if the line has come again."""
     is_new = requests.is_new(bucket)
     line = np.array(bucket["line"])
@@ -114,13 +118,13 @@ def with_wrappers_off(bucket: Batch) -> list[Batch]:
     unwrapped_lines = line[is_new][first_rows]
     outdated = np.flatnonzero(~is_new & (line != 0) & np.isin(line, wrapped_lines))
     line[outdated] = unwrapped_lines[np.searchsorted(wrapped_lines, line[outdated])]
-    return [columns.changed(bucket, line=line)]
+    return [columns.with_columns(bucket, line=line)]
 
 
 def store(
     write: Transaction,
     buckets: Dataset[Batch],
-    counter: Counting,
+    counter: BucketCounter,
     touched: Collection[dt.date],
     sources: list[Source],
 ) -> CountTally:

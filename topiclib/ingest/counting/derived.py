@@ -26,11 +26,11 @@ class JudgedRequests:
     def views(self) -> Batch:
         """The rows that count, with their views as `count`."""
         views = self.rows.filter(np.asarray(self.rows["views"]) > 0)
-        return columns.changed(views, count=views["views"])
+        return columns.with_columns(views, count=views["views"])
 
     @cached_property
     def counts(self) -> Batch:
-        return columns.summed(self.views.select(COUNTS.schema.names), "count", by=columns.ranks)
+        return columns.sum_duplicates(self.views.select(COUNTS.schema.names), "count", by=columns.ranks)
 
 
 def requests(judged: JudgedRequests) -> Batch:
@@ -46,10 +46,12 @@ def document_labels(judged: JudgedRequests) -> Batch:
     rows = judged.rows.filter(judged.rows["label"].is_valid())
     if len(rows):
         has_views = np.isin(_user_day_hashes(rows), _user_day_hashes(judged.views))
-        rows = rows.filter(has_views & ~columns.matching(rows["verdict"], f"^{Reason.REPLACED}$"))
-    votes = columns.summed(rows.select([*DOCUMENT_LABELS.schema.names, "lines"]), "lines", by=columns.ranks)
-    return columns.commonest(votes, DOCUMENT_LABELS.grain, "lines")
+        rows = rows.filter(has_views & ~columns.match_regex(rows["verdict"], f"^{Reason.REPLACED}$"))
+    votes = columns.sum_duplicates(
+        rows.select([*DOCUMENT_LABELS.schema.names, "lines"]), "lines", by=columns.ranks
+    )
+    return columns.top_row_by_key(votes, DOCUMENT_LABELS.grain, "lines")
 
 
 def _user_day_hashes(rows: Batch) -> np.ndarray:
-    return columns.mixed(columns.codes(rows["user"]), np.asarray(rows["day"]))
+    return columns.combine_hashes(columns.codes(rows["user"]), np.asarray(rows["day"]))

@@ -11,14 +11,14 @@ from xxhash import xxh64_intdigest
 from topiclib.engines import Dataset
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch
-from topiclib.ingest.sources.plan import Plan
+from topiclib.ingest.planning.plan import Plan
 from topiclib.ingest.tallies import Sums
 
 PREFIX_DIGITS = 12
 SPARK_HASH_SEED = 42
 
 
-def numbered(rows: Dataset[Batch], table_rows: Mapping[tuple[int, int], int], plan: Plan) -> Dataset[Batch]:
+def assign_ids(rows: Dataset[Batch], table_rows: Mapping[tuple[int, int], int], plan: Plan) -> Dataset[Batch]:
     """Names each document by its number in its file, and gives each source its prefix.
 
     A prefix is a digest of the source's counts, so a table has the same ids in every format.
@@ -51,7 +51,7 @@ def _name_by_number(rows_before: Mapping[tuple[int, int], int], rows: Batch) -> 
     offset = rows_before[rows["source"][0].as_py(), rows["split"][0].as_py()]
     numbers = np.asarray(rows["number"]) + offset
     users = pa.array(numbers).cast(pa.string()).dictionary_encode()
-    return [columns.changed(rows.drop_columns(["split", "number"]), user=users)]
+    return [columns.with_columns(rows.drop_columns(["split", "number"]), user=users)]
 
 
 def _digest_counts(sources: list[int], rows: Batch) -> Sums:
@@ -63,8 +63,8 @@ def _digest_counts(sources: list[int], rows: Batch) -> Sums:
     last_user = None
     seed = 0
     days = np.asarray(rows["day"]).tolist()
-    users = columns.values_of(rows["user"])
-    pages = columns.values_of(rows["page"])
+    users = columns.to_list(rows["user"])
+    pages = columns.to_list(rows["page"])
     counts = np.asarray(rows["count"]).tolist()
     for day, user, page, count in zip(days, users, pages, counts, strict=True):
         if user != last_user:

@@ -56,7 +56,7 @@ def page_hashes(rows: Batch) -> np.ndarray:
 
 def title_and_label_hashes(rows: Batch) -> np.ndarray:
     """A hash of each row's title and label. A tombstone keeps it in the column `agent`."""
-    hashes = columns.mixed(columns.quick_hashes(rows["title"]), columns.quick_hashes(rows["label"]))
+    hashes = columns.combine_hashes(columns.quick_hashes(rows["title"]), columns.quick_hashes(rows["label"]))
     return np.where(rows["page"].is_valid(), hashes.view(np.int64), rows["agent"])
 
 
@@ -87,7 +87,7 @@ class RequestMatcher:
         by_page = Groups(self.day[positions], users[positions], self._pages[positions])
         if unit >= DAY:
             return by_page
-        group = by_page.numbers()
+        group = by_page.group_ids()
         time = self.time[positions]
         order = np.lexsort((time, group))
         starts_request = np.ones(len(positions), bool)
@@ -101,7 +101,7 @@ class RequestMatcher:
         is_second = np.arange(len(positions)) >= len(first)
         groups = self.group(positions, unit)
         lead_of_first = groups.sums(np.where(is_second, -self.count[positions], self.count[positions]))
-        first_wins = lead_of_first[groups.numbers()] >= 0
+        first_wins = lead_of_first[groups.group_ids()] >= 0
         return positions[is_second == first_wins]
 
 
@@ -125,7 +125,9 @@ def find_duplicates(
 
     # First by lines. Events of different precisions have equal lines only by chance, so theirs are set apart.
     precisions = np.array([dialect.precision * (dialect.kind == "events") for dialect in dialects])
-    lines = columns.mixed(matcher.line, precisions[matcher.source]) if precisions.any() else matcher.line
+    lines = (
+        columns.combine_hashes(matcher.line, precisions[matcher.source]) if precisions.any() else matcher.line
+    )
     with_lines = np.flatnonzero(may_merge & (matcher.line != 0))
     is_duplicate[_duplicate_lines(matcher.source, lines, with_lines)] = True
 
@@ -162,10 +164,10 @@ def _duplicate_lines(source: np.ndarray, line: np.ndarray, positions: np.ndarray
     if not len(positions):
         return positions
     groups = Groups(line[positions], source[positions])
-    group_line = line[positions][groups.rows()]
-    group_source = source[positions][groups.rows()]
+    group_line = line[positions][groups.representatives()]
+    group_source = source[positions][groups.representatives()]
     group_size = groups.sums(np.ones(len(positions)))
     order = np.lexsort((group_source, -group_size, group_line))
     loses = np.empty(len(order), bool)
     loses[order] = np.append(False, np.diff(group_line[order]) == 0)
-    return positions[loses[groups.numbers()]]
+    return positions[loses[groups.group_ids()]]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from topiclib.core.errors import InputError
-from topiclib.core.formatting import counted, printable
+from topiclib.core.formatting import pluralize, printable
 from topiclib.core.time_units import DAY
 from topiclib.corpus.dates import day_of
 from topiclib.engines import Dataset
@@ -19,14 +19,14 @@ from topiclib.ingest.counting.comparing import (
     WHOLE_SPAN,
     Comparison,
     OverlapStats,
+    RowSelection,
     SourcePair,
     SpanPart,
-    Taken,
     compare,
-    sharing,
+    pairs_with_shared_rows,
 )
-from topiclib.ingest.counting.standing import Standing
-from topiclib.ingest.sources.plan import Plan
+from topiclib.ingest.counting.policy import SourcePolicy
+from topiclib.ingest.planning.plan import Plan
 from topiclib.storage.sources import EARLIEST, LATEST, Cover, Source
 
 # A file repeats a source with counts alone if either has this share of the other's views.
@@ -43,7 +43,7 @@ class AmbiguousOverlap(InputError):
     """Two tables have rows that may repeat, correct or add to each other, and the user must say which."""
 
 
-def settle(buckets: Dataset[Batch], plan: Plan, make_policy: Callable[[], Standing]) -> list[str]:
+def resolve(buckets: Dataset[Batch], plan: Plan, make_policy: Callable[[], SourcePolicy]) -> list[str]:
     """Records in the plan's sources which replace or repeat which, and refuses what is ambiguous.
 
     Args:
@@ -64,7 +64,7 @@ def settle(buckets: Dataset[Batch], plan: Plan, make_policy: Callable[[], Standi
 
     pairs = list(_replacement_candidates(buckets, plan, make_policy, tables | exported_logs))
     if pairs:
-        for comparison in compare(buckets, make_policy(), pairs, Taken.ALL):
+        for comparison in compare(buckets, make_policy(), pairs, RowSelection.ALL):
             old = sources[comparison.pair.old]
             new = sources[comparison.pair.new]
             if _record_replacement(comparison, old, new):
@@ -75,7 +75,7 @@ def settle(buckets: Dataset[Batch], plan: Plan, make_policy: Callable[[], Standi
 
     pairs = list(_pairs_with_counts_alone(plan, overlapping))
     if pairs:
-        for comparison in compare(buckets, make_policy(), pairs, Taken.ALL):
+        for comparison in compare(buckets, make_policy(), pairs, RowSelection.ALL):
             _record_repeat(comparison, sources[comparison.pair.old], sources[comparison.pair.new])
 
     if len(tables) > 1:
@@ -102,7 +102,7 @@ def _name_of_older(old: Source, new: Source) -> str:
 
 
 def _replacement_candidates(
-    buckets: Dataset[Batch], plan: Plan, make_policy: Callable[[], Standing], tables: set[int]
+    buckets: Dataset[Batch], plan: Plan, make_policy: Callable[[], SourcePolicy], tables: set[int]
 ) -> Iterator[SourcePair]:
     """The pairs in which a new table was written over an older one, or is meant to replace it."""
     sources = plan.sources
@@ -110,7 +110,7 @@ def _replacement_candidates(
     new_tables = sorted(tables & plan.to_read.keys())
     with_shared_rows = set()
     if any(sources[new].overlap == "replace" for new in new_tables):
-        with_shared_rows = set(sharing(buckets, make_policy(), tables, Taken.ALL))
+        with_shared_rows = set(pairs_with_shared_rows(buckets, make_policy(), tables, RowSelection.ALL))
     overwritten_paths = {source.file for source in sources if source.is_written_over}
 
     for new in new_tables:
@@ -121,7 +121,7 @@ def _replacement_candidates(
             overwritten = _sources_only_at(plan, newer.file)
         if not is_told_to_replace and not overwritten:
             continue
-        has_grown = new in plan.read_anew and not plan.to_read[new].is_restored
+        has_grown = new in plan.reread and not plan.to_read[new].is_restored
         for old in sorted(tables):
             older = sources[old]
             if old >= new or older.kind != newer.kind:
@@ -232,10 +232,14 @@ def _record_repeat(comparison: Comparison, old: Source, new: Source) -> None:
 # Tables whose shared rows may repeat or add.
 
 
-def _refuse_ambiguous_tables(buckets: Dataset[Batch], plan: Plan, policy: Standing, tables: set[int]) -> None:
+def _refuse_ambiguous_tables(
+    buckets: Dataset[Batch], plan: Plan, policy: SourcePolicy, tables: set[int]
+) -> None:
     """Raises AmbiguousOverlap if two tables share rows, and neither a setting nor the data says why."""
     sources = plan.sources
-    with_shared_rows = sharing(buckets, policy, tables.difference(policy.adding), Taken.NOT_REPLACED)
+    with_shared_rows = pairs_with_shared_rows(
+        buckets, policy, tables.difference(policy.adding), RowSelection.NOT_REPLACED
+    )
     undecided = {(old, new) for old, new in with_shared_rows if _is_undecided(plan, old, new)}
     if not undecided:
         return
@@ -247,7 +251,7 @@ def _refuse_ambiguous_tables(buckets: Dataset[Batch], plan: Plan, policy: Standi
     ]
     ambiguous = {}
     supersets = defaultdict(set)  # for each source, those that have all of its rows
-    for comparison in compare(buckets, policy, pairs, Taken.NOT_REPLACED):
+    for comparison in compare(buckets, policy, pairs, RowSelection.NOT_REPLACED):
         old = comparison.pair.old
         new = comparison.pair.new
         total = comparison.total()
@@ -265,7 +269,7 @@ def _refuse_ambiguous_tables(buckets: Dataset[Batch], plan: Plan, policy: Standi
         if not supersets[old] & supersets[new]:  # or else a third table has settled how often each row counts
             raise AmbiguousOverlap(
                 f"{sources[new].file} and {_name_of_older(sources[old], sources[new])} have "
-                f"{counted(total.shared_rows, 'row')} with the same time, user and page, and it "
+                f"{pluralize(total.shared_rows, 'row')} with the same time, user and page, and it "
                 f"cannot be told whether those repeat or add. {_REMEDY}"
             )
 

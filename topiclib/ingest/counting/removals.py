@@ -12,13 +12,20 @@ from topiclib.core.time_units import DAY, MINUTE
 from topiclib.corpus.dates import day_number
 from topiclib.engines import Dataset
 from topiclib.ingest.columns import Batch
-from topiclib.ingest.counting.comparing import WHOLE_SPAN, Comparison, SourcePair, SpanPart, Taken, compare
-from topiclib.ingest.counting.standing import Standing, TombstoneFilter
-from topiclib.ingest.sources.plan import Plan
+from topiclib.ingest.counting.comparing import (
+    WHOLE_SPAN,
+    Comparison,
+    RowSelection,
+    SourcePair,
+    SpanPart,
+    compare,
+)
+from topiclib.ingest.counting.policy import SourcePolicy, TombstoneFilter
+from topiclib.ingest.planning.plan import Plan
 from topiclib.storage.sources import Source
 
 
-def kept_out(buckets: Dataset[Batch], plan: Plan) -> tuple[list[TombstoneFilter], list[str]]:
+def find_tombstone_filters(buckets: Dataset[Batch], plan: Plan) -> tuple[list[TombstoneFilter], list[str]]:
     """The filters that keep removed lines out of the new files, and a sentence on each correction."""
     sources = plan.sources
     stored = _sources_as_stored(plan)
@@ -27,12 +34,12 @@ def kept_out(buckets: Dataset[Batch], plan: Plan) -> tuple[list[TombstoneFilter]
     if not pairs:
         return same_file_filters, []
 
-    policy = Standing.of(sources, tombstone_filters=same_file_filters)
+    policy = SourcePolicy.of(sources, tombstone_filters=same_file_filters)
     comparisons = _compare_with_tombstones(buckets, policy, pairs)
     archive_filters, corrections = _split_archives(comparisons, stored, sources)
     if archive_filters and corrections:
         # An archive of one file may have some lines of another, and correct nothing.
-        policy = Standing.of(sources, tombstone_filters=same_file_filters + archive_filters)
+        policy = SourcePolicy.of(sources, tombstone_filters=same_file_filters + archive_filters)
         corrections = _compare_with_tombstones(
             buckets, policy, [comparison.pair for comparison in corrections]
         )
@@ -55,7 +62,7 @@ def kept_out(buckets: Dataset[Batch], plan: Plan) -> tuple[list[TombstoneFilter]
 def _sources_as_stored(plan: Plan) -> list[Source]:
     """The sources as they were before this ingest, which is what their tombstones belong to."""
     stored = list(plan.sources)
-    for position, before in plan.read_anew.items():
+    for position, before in plan.reread.items():
         stored[position] = before.model_copy(update={"file": plan.sources[position].file})
     return stored
 
@@ -68,7 +75,7 @@ def _same_file_filters(plan: Plan, stored: list[Source]) -> Iterator[TombstoneFi
     """What was removed from a file stays out when it has grown, or is read again."""
     positions = {source.id: position for position, source in enumerate(stored)}
     for new, entry in plan.to_read.items():
-        before = entry.before
+        before = entry.previous
         if not before or entry.is_restored:
             continue
         # A grown file has parted from any copy, for whose sake its removed rows had stayed.
@@ -96,10 +103,10 @@ def _pairs_with_tombstones(plan: Plan, stored: list[Source]) -> Iterator[SourceP
 
 
 def _compare_with_tombstones(
-    buckets: Dataset[Batch], policy: Standing, pairs: list[SourcePair]
+    buckets: Dataset[Batch], policy: SourcePolicy, pairs: list[SourcePair]
 ) -> list[Comparison]:
     """The comparisons of those pairs in which the newer source has any of the removed lines."""
-    comparisons = compare(buckets, policy, pairs, Taken.TOMBSTONES)
+    comparisons = compare(buckets, policy, pairs, RowSelection.TOMBSTONES)
     return [comparison for comparison in comparisons if comparison.total().shared]
 
 

@@ -15,10 +15,10 @@ from topiclib.ingest import columns, requests
 from topiclib.ingest.columns import Batch, Groups
 from topiclib.ingest.counting import duplicates, verdicts
 from topiclib.ingest.counting.derived import JudgedRequests
-from topiclib.ingest.counting.standing import EXCLUDED, Standing
+from topiclib.ingest.counting.policy import EXCLUDED, SourcePolicy
 from topiclib.ingest.reasons import REASONS, Reason, is_among
-from topiclib.ingest.rules.words import PHRASE
-from topiclib.ingest.tallies import EXAMPLES, LEADERS, Digests, Examples, Leaders, Sums
+from topiclib.ingest.rules.words import UNSEGMENTED_TEXT
+from topiclib.ingest.tallies import EXAMPLES, MAX_TOP_COUNTS, Digests, Examples, Sums, TopCounts
 
 
 class CountTally(NamedTuple):
@@ -34,7 +34,7 @@ class CountTally(NamedTuple):
     earlier_digests: Digests  # by day: a hash of the counts as they were, if users had been erased from it
     new_views: Sums  # by source
     new_phrase_views: Sums  # by source of text: the new views of "words" that are whole phrases
-    leaders: Leaders  # the values with the most new views, of "page" and in a dry run of "user"
+    leaders: TopCounts  # the values with the most new views, of "page" and in a dry run of "user"
     view_examples: Examples  # by source: lines with their day, user, page and views, in a dry run
 
     @classmethod
@@ -43,7 +43,7 @@ class CountTally(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Counting:
+class BucketCounter:
     """The task that counts a bucket.
 
     Attributes:
@@ -56,7 +56,7 @@ class Counting:
 
     source_ids: Sequence[str]
     text_sources: Collection[int]
-    policy: Standing
+    policy: SourcePolicy
     tables: Sequence[TableSpec]
     erased_days: Collection[int] = ()
 
@@ -69,7 +69,7 @@ class Counting:
 
         before = self.policy.current_rows(bucket)
         verdict, views = verdicts.judge(before, self.policy)
-        after = columns.changed(before, verdict=verdict, views=views)
+        after = columns.with_columns(before, verdict=verdict, views=views)
         _tally_line_changes(tally, before, after)
         _tally_new_views(tally, after, requests.is_new(before), self.text_sources)
 
@@ -94,7 +94,7 @@ def _make_tombstones(rows: Batch, is_tombstone: np.ndarray) -> Batch:
     """Of a removed line, only as much stays as it takes to know it again, and to forget its user."""
     target = np.where(is_tombstone, duplicates.page_hashes(rows), rows["target"])
     agent = np.where(is_tombstone, duplicates.title_and_label_hashes(rows), rows["agent"])
-    return columns.changed(requests.without_content(rows, is_tombstone), target=target, agent=agent)
+    return columns.with_columns(requests.without_content(rows, is_tombstone), target=target, agent=agent)
 
 
 def _sort_by_day_and_user(rows: Batch) -> Batch:
@@ -120,7 +120,9 @@ def _tally_new_views(
     views = np.asarray(rows["views"]) * is_new
     tally.new_views.update(_sum_by(rows, views, "source"))
     if np.isin(rows["source"], list(text_sources)).any():
-        tally.new_phrase_views.update(_sum_by(rows, views * columns.matching(rows["page"], PHRASE), "source"))
+        tally.new_phrase_views.update(
+            _sum_by(rows, views * columns.match_regex(rows["page"], UNSEGMENTED_TEXT), "source")
+        )
     tally.leaders["page"] = _most_viewed(rows["page"], views)
     is_dry_run = rows["example"].null_count < len(rows)
     if is_dry_run:
@@ -131,7 +133,7 @@ def _tally_new_views(
 def _tally_examples(tally: CountTally, rows: Batch) -> None:
     """Notes a few lines of each source and verdict. They are chosen by hash, whatever their order."""
     rows = rows.filter(rows["example"].is_valid())
-    group = Groups(np.asarray(rows["source"]), np.asarray(rows["verdict"])).numbers()
+    group = Groups(np.asarray(rows["source"]), np.asarray(rows["verdict"])).group_ids()
     order = np.lexsort((columns.hashes(rows["example"]), group))
     rank_in_group = np.arange(len(order)) - np.searchsorted(group[order], group[order])
     for row in rows.take(order[rank_in_group < EXAMPLES]).to_pylist():
@@ -155,7 +157,7 @@ def _sum_by(rows: Batch, weights: np.ndarray, *names: str) -> dict:
     """The sums of the weights that are not 0, by some columns. A key is a tuple if there are several."""
     key_columns = [np.asarray(rows[name]) for name in names]
     groups = Groups(*key_columns)
-    key_values = [column[groups.rows()].tolist() for column in key_columns]
+    key_values = [column[groups.representatives()].tolist() for column in key_columns]
     keys = zip(*key_values, strict=True) if len(names) > 1 else key_values[0]
     return {key: total for key, total in zip(keys, groups.sums(weights).tolist(), strict=True) if total}
 
@@ -166,7 +168,7 @@ def _rows_by_day(rows: Batch) -> dict[int, int]:
 
 def _most_viewed(column: columns.Text, views: np.ndarray) -> Counter[str]:
     sums = np.bincount(columns.codes(column), views)[1:].astype(np.int64)
-    top = np.argsort(-sums)[: min(LEADERS, np.count_nonzero(sums))]
+    top = np.argsort(-sums)[: min(MAX_TOP_COUNTS, np.count_nonzero(sums))]
     return Counter(dict(zip(column.dictionary.take(top).to_pylist(), sums[top].tolist(), strict=True)))
 
 
@@ -174,6 +176,6 @@ def _day_digests(counts: Batch) -> Mapping[int, int]:
     """For each day, the XOR of its rows' hashes. So it depends on neither their order nor their buckets."""
     days = np.asarray(counts["day"])
     starts = columns.run_starts(days)
-    pairs = columns.mixed(columns.hashes(counts["user"]), columns.hashes(counts["page"]))
-    digests = np.bitwise_xor.reduceat(columns.mixed(pairs, np.asarray(counts["count"])), starts)
+    pairs = columns.combine_hashes(columns.hashes(counts["user"]), columns.hashes(counts["page"]))
+    digests = np.bitwise_xor.reduceat(columns.combine_hashes(pairs, np.asarray(counts["count"])), starts)
     return dict(zip(days[starts].tolist(), digests.view(np.int64).tolist(), strict=True))

@@ -28,7 +28,7 @@ def add(engine: IngestEngine, write: Transaction, new: Sequence[Source]) -> None
     _store(engine, write, new, keeps_stored=True)
 
 
-def derive_anew(engine: IngestEngine, write: Transaction, sources: Sequence[Source]) -> None:
+def rebuild(engine: IngestEngine, write: Transaction, sources: Sequence[Source]) -> None:
     """Leaves only titles that some request still has. It reads all days of all event tables."""
     if write.has(TITLES):
         may_have_titles = [source for source in sources if source.kind in ("events", COUNTS_ALONE)]
@@ -42,10 +42,10 @@ def _store(engine: IngestEngine, write: Transaction, sources: Sequence[Source], 
     parts = []
     if days:
         calls = {source.id: source.call for source in sources}
-        parts.append(engine.stored(write, REQUESTS.name, sorted(days)).flat_map(partial(_votes, calls)))
+        parts.append(engine.read_days(write, REQUESTS.name, sorted(days)).flat_map(partial(_votes, calls)))
     titles_folder = write.folder_of(TITLES)
     if keeps_stored and titles_folder:
-        parts.append(engine.stored_whole(titles_folder).flat_map(_earlier_titles))
+        parts.append(engine.read_table(titles_folder).flat_map(_earlier_titles))
     write_id = write.new_id()
     n_pages = None
     if parts:
@@ -68,21 +68,23 @@ def _votes(calls: Mapping[str, int], stored: Batch) -> list[Batch]:
     if "title" not in stored.column_names:
         return []
     rows = stored.select(["source", "page", "title", "day", "count"]).drop_null()
-    rows = columns.encoded(rows)
-    call = columns.each(lambda source: calls.get(source, -1), rows["source"]).numbers(np.int64)
-    votes = columns.changed(rows, call=call).filter(call >= 0)
-    return [columns.summed(votes.select(_VOTE_COLUMNS), "count")]
+    rows = columns.encode_batch(rows)
+    call = columns.map_distinct(lambda source: calls.get(source, -1), rows["source"]).numbers(np.int64)
+    votes = columns.with_columns(rows, call=call).filter(call >= 0)
+    return [columns.sum_duplicates(votes.select(_VOTE_COLUMNS), "count")]
 
 
 def _earlier_titles(stored: Batch) -> list[Batch]:
     """The stored titles, as votes that lose to any new one."""
     zeros = np.zeros(len(stored), np.int64)
-    rows = columns.encoded(stored.select(TITLES.schema.names))
-    return [columns.changed(rows, call=zeros - 1, count=zeros).select(_VOTE_COLUMNS)]
+    rows = columns.encode_batch(stored.select(TITLES.schema.names))
+    return [columns.with_columns(rows, call=zeros - 1, count=zeros).select(_VOTE_COLUMNS)]
 
 
 def _by_page(buckets: int, votes: Batch) -> list[Batch]:
-    return [columns.changed(votes, bucket=(columns.quick_hashes(votes["page"]) % buckets).astype(np.int32))]
+    return [
+        columns.with_columns(votes, bucket=(columns.quick_hashes(votes["page"]) % buckets).astype(np.int32))
+    ]
 
 
 def _winners(votes: Batch) -> tuple[dict[str, Batch], int]:
@@ -90,7 +92,9 @@ def _winners(votes: Batch) -> tuple[dict[str, Batch], int]:
 
     A page's `day` is the last on which it had any title.
     """
-    totals = columns.summed(votes.select(["page", "title", "call", "count"]), "count", by=columns.ranks)
-    best = columns.commonest(totals, ["page"], "call", "count")
-    latest = columns.commonest(votes, ["page"], "day")
-    return {TITLES.name: columns.changed(best, day=latest["day"])}, len(best)
+    totals = columns.sum_duplicates(
+        votes.select(["page", "title", "call", "count"]), "count", by=columns.ranks
+    )
+    best = columns.top_row_by_key(totals, ["page"], "call", "count")
+    latest = columns.top_row_by_key(votes, ["page"], "day")
+    return {TITLES.name: columns.with_columns(best, day=latest["day"])}, len(best)

@@ -5,8 +5,8 @@ import numpy as np
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch, Groups
 from topiclib.ingest.counting.duplicates import find_duplicates
-from topiclib.ingest.counting.standing import Standing, is_excluded
-from topiclib.ingest.reasons import Reason, is_among, settle
+from topiclib.ingest.counting.policy import SourcePolicy, is_excluded
+from topiclib.ingest.reasons import Reason, assign_reasons, is_among
 from topiclib.ingest.requests import Sign, has_sign
 from topiclib.ingest.rules import robots
 
@@ -20,7 +20,7 @@ _YIELD_TO_ROBOT = (
 )
 
 
-def judge(rows: Batch, policy: Standing) -> tuple[np.ndarray, np.ndarray]:
+def judge(rows: Batch, policy: SourcePolicy) -> tuple[np.ndarray, np.ndarray]:
     """The code of each row's verdict, and its views. Removed rows must be marked already."""
     excluded = is_excluded(rows)
     replacement = policy.replacement_codes(rows) * ~excluded
@@ -34,12 +34,12 @@ def judge(rows: Batch, policy: Standing) -> tuple[np.ndarray, np.ndarray]:
     return verdict, views
 
 
-def _judge_live_rows(rows: Batch, policy: Standing) -> tuple[np.ndarray, np.ndarray]:
+def _judge_live_rows(rows: Batch, policy: SourcePolicy) -> tuple[np.ndarray, np.ndarray]:
     """As `judge`, for rows that are neither excluded nor replaced: finds duplicates, robots and ranges."""
     verdict = np.array(rows["reason"])
     is_duplicate = find_duplicates(rows, policy.dialects, policy.adding, policy.repeats)
-    settle(verdict, is_duplicate, Reason.REPEATED)
-    robot = robots.by_behaviour(rows, ~is_duplicate)
+    assign_reasons(verdict, is_duplicate, Reason.REPEATED)
+    robot = robots.detect_robots(rows, ~is_duplicate)
     np.copyto(verdict, robot, where=(robot > 0) & is_among(verdict, _YIELD_TO_ROBOT))
 
     is_view = verdict == Reason.VIEW.code
@@ -47,7 +47,7 @@ def _judge_live_rows(rows: Batch, policy: Standing) -> tuple[np.ndarray, np.ndar
     is_range = has_sign(rows, Sign.RANGE) & is_view
     if is_range.any():
         is_counted = _counted_ranges(rows, is_range, is_view)
-        settle(verdict, is_range & ~is_counted, Reason.RANGE)
+        assign_reasons(verdict, is_range & ~is_counted, Reason.RANGE)
         views = np.where(is_range, is_counted, views)
     return verdict, views
 
@@ -56,7 +56,7 @@ def _counted_ranges(rows: Batch, is_range: np.ndarray, is_view: np.ndarray) -> n
     """Which range requests count: one for each user, file and day, unless the whole file was fetched."""
     views = np.flatnonzero(is_view)
     keys = [np.asarray(rows["day"]), columns.codes(rows["user"]), columns.codes(rows["page"])]
-    group = Groups(*(key[views] for key in keys)).numbers()
+    group = Groups(*(key[views] for key in keys)).group_ids()
     order = np.lexsort((np.asarray(rows["line"])[views], is_range[views], group))
     starts_group = np.diff(group[order], prepend=-1) > 0
     is_first = np.zeros(len(rows), bool)

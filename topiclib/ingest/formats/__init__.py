@@ -4,6 +4,6 @@
 - `logs` reads access logs. A line is parsed by `combined` (with its fast path, `cutter`), `w3c`, `json_logs`
   or one of the `patterns`: those in `proxies`, or the user's own layout (`directives`, `templates`).
   `wrappers` strips what syslog and container runtimes add.
-- `delimited`, `json_lines` and `parquet_tables` read tables. `named` finds which column has which role, with
-  `request_roles`, `table_roles` and `vendors`.
+- `delimited`, `json_lines` and `parquet_tables` read tables. `column_roles` finds which column has which
+  role, with `request_roles`, `table_roles` and `vendors`.
 """

@@ -16,11 +16,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from topiclib.core import log_fields
-from topiclib.ingest.columns import Text, each
+from topiclib.ingest.columns import Text, map_distinct
 from topiclib.ingest.formats.patterns import GROUP, ISO_TIME, LOCAL_TIME
 from topiclib.ingest.formats.records import Findings, Kind, Records, Roles, Row
 from topiclib.ingest.limits import NAME_CHARACTERS
-from topiclib.ingest.reasons import Reason, code_of, settle
+from topiclib.ingest.reasons import Reason, assign_reasons, code_of
 
 _LINE = re.compile(
     rf"""(?sx)
@@ -137,12 +137,12 @@ def split_joined_lines(line: str) -> list[str]:
 
 def parse_pieces(pieces: Records) -> Records:
     """Parses the pieces into log fields. The size and the referrer are read only for a stored field."""
-    head = each(_parse_head, pieces["head"])
+    head = map_distinct(_parse_head, pieces["head"])
     faults = pieces.faults.copy()
-    settle(faults, head.then(lambda parsed: code_of(parsed.fault)).numbers(faults.dtype.type))
+    assign_reasons(faults, head.apply(lambda parsed: code_of(parsed.fault)).numbers(faults.dtype.type))
     fields = {name: head.field(name).text() for name in ("host", "client", "name")}
-    fields["forwarded"] = each(_forwarded, pieces["cookies"]).text()
-    fields["purpose"] = each(_purpose, pieces["cookies"]).text()
+    fields["forwarded"] = map_distinct(_forwarded, pieces["cookies"]).text()
+    fields["purpose"] = map_distinct(_purpose, pieces["cookies"]).text()
     if _ALIAS_OF_SKIPPED_FIELD:
         fields |= _skipped_fields(pieces.raw)
     return replace(pieces, fields=pieces.fields | fields, faults=faults)

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topiclib.ingest.columns import Text, each, matching
+from topiclib.ingest.columns import Text, map_distinct, match_regex
 from topiclib.ingest.formats.records import Records
 from topiclib.ingest.limits import LOG_LINE_BYTES
 
@@ -55,7 +55,7 @@ def cut(block: bytes) -> tuple[Records | None, list[bytes]]:
     }
     fits = np.ones(len(lines), bool)
     for name, form in _FORMS.items():
-        fits &= matching(pieces[name], f"^(?:{form})$")
+        fits &= match_regex(pieces[name], f"^(?:{form})$")
     if not fits.all():
         lines = lines[fits]
         pieces = {name: piece.filter(fits) for name, piece in pieces.items()}
@@ -114,7 +114,7 @@ def _fields(pieces: dict[str, Text]) -> dict[str, Text]:
     methods = words.values.take(word_offsets[:-1])
     targets = words.values.take(word_offsets[1:] - 1)
     statuses = pc.utf8_slice_codeunits(response.dictionary, 1, 4)
-    times = each(lambda minute, offset: minute[1:] + offset[:-2], pieces["minute"], pieces["offset"])
+    times = map_distinct(lambda minute, offset: minute[1:] + offset[:-2], pieces["minute"], pieces["offset"])
     return {
         "head": pieces["head"],
         "time": times.text(),

@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 
 from topiclib.core.errors import InputError
 from topiclib.core.settings import Settings
-from topiclib.ingest.columns import each
-from topiclib.ingest.formats import named, table_roles, vendors
+from topiclib.ingest.columns import map_distinct
+from topiclib.ingest.formats import column_roles, table_roles, vendors
 from topiclib.ingest.formats.aliases import normalize_name
 from topiclib.ingest.formats.placeholders import first_present
 from topiclib.ingest.formats.records import Findings, Kind, Records, Roles, Row
 from topiclib.ingest.formats.request_roles import Sample
 from topiclib.ingest.formats.tables import PADDING, check_encoding, describe_table
 from topiclib.ingest.limits import COLUMNS, LINE_BYTES
-from topiclib.ingest.reasons import Reason, settle
+from topiclib.ingest.reasons import Reason, assign_reasons
 from topiclib.ingest.sources.fingerprints import InputFile
 from topiclib.ingest.sources.splits import Split
 
@@ -59,7 +59,7 @@ class Csv:
         csv.field_size_limit(LINE_BYTES)
         try:
             for records in _CsvReader(self, split, findings).batches():
-                yield named.as_requests(check_encoding(self._by_role(records), split.file), self.roles)
+                yield column_roles.as_requests(check_encoding(self._by_role(records), split.file), self.roles)
         except csv.Error:
             raise InputError(
                 f"{split.file.path} has a quote that is never closed, or a field past the limit of "
@@ -72,14 +72,18 @@ class Csv:
     def _by_role(self, records: Records) -> Records:
         """Turns a field for each column into a field for each role, and rejects rounded ids."""
         fields = {
-            role: each(_first_present_cell, *(records[name] for (name,) in paths)).text()
-            for role, paths in self.roles.places.items()
+            role: map_distinct(_first_present_cell, *(records[name] for (name,) in paths)).text()
+            for role, paths in self.roles.paths.items()
         }
         if "count" in fields and self.separator == ",":  # then a comma is no decimal mark
-            fields["count"] = each(lambda text: text and _THOUSANDS.sub("", text), fields["count"]).text()
+            fields["count"] = map_distinct(
+                lambda text: text and _THOUSANDS.sub("", text), fields["count"]
+            ).text()
         for role in fields.keys() & {"user", "page"}:
-            rounded = each(lambda text: bool(_ROUNDED.fullmatch(text or "")), fields[role]).numbers(bool)
-            settle(records.faults, rounded, Reason.ROUNDED_ID)
+            rounded = map_distinct(lambda text: bool(_ROUNDED.fullmatch(text or "")), fields[role]).numbers(
+                bool
+            )
+            assign_reasons(records.faults, rounded, Reason.ROUNDED_ID)
         return replace(records, fields=fields)
 
 
@@ -91,7 +95,7 @@ class _CsvReader:
         self._split = split
         self._findings = findings
         self._characters = 0
-        self._names = list(dict.fromkeys(name for paths in table.roles.places.values() for (name,) in paths))
+        self._names = list(dict.fromkeys(name for paths in table.roles.paths.values() for (name,) in paths))
         self._has_dated_title = any(title[:1].isdigit() for title in table.titles)
         self._has_newline = True  # false while reading a last line that lacks one
         self._use_header(table.header)
@@ -104,7 +108,7 @@ class _CsvReader:
             header.index(name) if name in header else names.index(normalize_name(name))
             for name in self._names
         ]
-        self._time = self._positions[self._names.index(self._table.roles.places["time"][0][0])]
+        self._time = self._positions[self._names.index(self._table.roles.paths["time"][0][0])]
         shapes = dict(zip(map(normalize_name, self._table.header), self._table.shapes, strict=True))
         self._shapes = [shapes.get(name, frozenset()) for name in names]
 
@@ -230,7 +234,7 @@ def recognise(file: InputFile, start: str, settings: Settings, by_name: bool) ->
     layout = max(_candidate_layouts(start, settings), default=None)
     if layout is None:
         return None
-    has_csv_name = by_name and {".csv", ".tsv"} & set(map(str.lower, file.path.pure.suffixes))
+    has_csv_name = by_name and {".csv", ".tsv"} & set(map(str.lower, file.path.pure_path.suffixes))
     if not (layout.has_all_roles or layout.has_some_roles or has_csv_name or settings.input.format == "csv"):
         return None
     header = layout.headings[-1]
@@ -241,7 +245,7 @@ def recognise(file: InputFile, start: str, settings: Settings, by_name: bool) ->
         (name,): [row[position].strip() for row in full_rows if row[position].strip()]
         for position, name in enumerate(header)
     }
-    roles = named.recognise(file.path, [(name,) for name in header], sample, settings)
+    roles = column_roles.recognise(file.path, [(name,) for name in header], sample, settings)
     if roles.kind is not Kind.TEXT and _ends_inside_quotes(file, layout.separator):
         raise InputError(f"{file.path} is truncated: it ends inside a quoted field")
     titles = frozenset(map(_join_cells, layout.headings))
@@ -270,7 +274,7 @@ def _candidate_layouts(start: str, settings: Settings) -> Iterator[_Layout]:
             roles = table_roles.roles_in(row, settings.input.columns)
             filled_cells = sum(bool(cell.strip()) for cell in row)
             yield _Layout(
-                has_all_roles=table_roles.are_enough(roles) or named.is_known_header(row, settings),
+                has_all_roles=table_roles.are_enough(roles) or column_roles.is_known_header(row, settings),
                 has_some_roles=len(roles) > 1,
                 evidence=min(filled_cells + len(roles), 3),
                 earliness=-number,
@@ -284,7 +288,7 @@ def _candidate_layouts(start: str, settings: Settings) -> Iterator[_Layout]:
 def _headerless_snowplow(file: InputFile, settings: Settings) -> Csv:
     positions = range(vendors.SNOWPLOW_WIDTH)
     header = tuple(vendors.SNOWPLOW_COLUMNS.get(position, f"column {position}") for position in positions)
-    roles = named.recognise(file.path, [(name,) for name in header], {}, settings)
+    roles = column_roles.recognise(file.path, [(name,) for name in header], {}, settings)
     shapes = (frozenset[str](),) * len(header)
     return Csv(roles, "\t", header, frozenset(), shapes, is_splittable=True, has_quotes=False)
 

@@ -11,7 +11,7 @@ from typing import Any
 from topiclib.core.errors import InputError
 from topiclib.core.log_fields import stored_columns
 from topiclib.core.settings import Settings
-from topiclib.ingest.formats import json_logs, json_values, named
+from topiclib.ingest.formats import column_roles, json_logs, json_values
 from topiclib.ingest.formats.records import Findings, Kind, Records, Roles, Row
 from topiclib.ingest.formats.request_roles import Sample
 from topiclib.ingest.formats.tables import PADDING, check_encoding, describe_table
@@ -44,7 +44,7 @@ class JsonLines:
         key_finder = json_values.KeyFinder(findings.keys)
         for block in split.blocks():
             records = check_encoding(self._read_block(block, key_finder), split.file)
-            yield named.as_requests(records, self.roles)
+            yield column_roles.as_requests(records, self.roles)
 
     def _read_block(self, block: bytes, key_finder: json_values.KeyFinder) -> Records:
         is_log = self.roles.kind is Kind.LOG
@@ -73,21 +73,21 @@ class JsonLines:
 
 
 def _field_names(roles: Roles) -> list[str]:
-    return [*roles.places, "tokens"] if "text" in roles.places else list(roles.places)
+    return [*roles.paths, "tokens"] if "text" in roles.paths else list(roles.paths)
 
 
 def _extract_row(values: dict[str, Any], roles: Roles) -> Row:
     """Picks each role's value from a JSON object. A text that is a flat list holds the user's own tokens."""
     row: list[str | None] = []
     tokens = None
-    for role, paths in roles.places.items():
+    for role, paths in roles.paths.items():
         value = json_values.first_value(values, paths)
         if role == "text" and _is_flat_list(value):
             tokens = json.dumps(list(map(json_values.as_text, value)))
         elif isinstance(value, list | dict) and role not in stored_columns():
             return Reason.NESTED
         row.append(json_values.as_text(value))
-    return [*row, tokens] if "text" in roles.places else row
+    return [*row, tokens] if "text" in roles.paths else row
 
 
 def _is_flat_list(value: Any) -> bool:
@@ -121,4 +121,4 @@ def _roles(file: InputFile, sample: Sample, settings: Settings) -> Roles:
         raise InputError(f"{file.path} has more than {COLUMNS:,} different keys, which is the limit")
     uses_nested_keys = any("." in name for name in settings.input.columns.model_dump().values() if name)
     columns = dict.fromkeys([*((keys[0],) for keys in sample), *(sample if uses_nested_keys else ())])
-    return named.recognise(file.path, list(columns), sample, settings)
+    return column_roles.recognise(file.path, list(columns), sample, settings)

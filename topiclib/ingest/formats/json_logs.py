@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from topiclib.core.settings import Settings
-from topiclib.ingest.formats import json_values, named, request_roles, vendors
+from topiclib.ingest.formats import column_roles, json_values, request_roles, vendors
 from topiclib.ingest.formats.records import Findings, Keys, Roles, Row
 from topiclib.ingest.formats.request_roles import Sample
 from topiclib.ingest.reasons import Reason
@@ -26,10 +26,10 @@ class JsonLog:
         return f"access log in JSON, with {self.roles}"
 
     def fits(self, line: str) -> bool:
-        return json_values.first_value(_load(line), self.roles.places["target"]) is not None
+        return json_values.first_value(_load(line), self.roles.paths["target"]) is not None
 
     def parser(self, findings: Findings) -> Callable[[str], Row]:
-        places = self.roles.places
+        places = self.roles.paths
         key_finder = json_values.KeyFinder(findings.keys)
 
         def parse(line: str) -> Row:
@@ -45,17 +45,19 @@ class JsonLog:
         return parse
 
     def with_filters(self, file: InputFile, settings: Settings) -> JsonLog:
-        return replace(self, roles=named.with_filters(file.path, self.roles, list(self.sample), settings))
+        return replace(
+            self, roles=column_roles.with_filters(file.path, self.roles, list(self.sample), settings)
+        )
 
     def revised(self, findings: Findings, settings: Settings) -> JsonLog:
         """Adds the keys that first appear late in the file, as new roles or as fallbacks of known ones."""
         later = request_roles.recognise({**findings.keys, **self.sample}, settings)
         if not later:
             return self
-        places = dict(self.roles.places)
-        for name, later_paths in later.places.items():
+        places = dict(self.roles.paths)
+        for name, later_paths in later.paths.items():
             places[name] = tuple(dict.fromkeys((*places.get(name, ()), *later_paths)))
-        return replace(self, roles=replace(self.roles, places=places, missing=later.missing))
+        return replace(self, roles=replace(self.roles, paths=places, missing=later.missing))
 
 
 def recognise(lines: Iterable[str], settings: Settings) -> JsonLog | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from topiclib.core.settings import Settings
-from topiclib.ingest.formats import combined, cutter, json_logs, json_values, named, wrappers
+from topiclib.ingest.formats import column_roles, combined, cutter, json_logs, json_values, wrappers
 from topiclib.ingest.formats.records import Findings, Records, Roles, Row
 from topiclib.ingest.limits import LOG_LINE_BYTES
 from topiclib.ingest.reasons import Reason, is_among
@@ -72,7 +72,7 @@ class Log:
             reader.previous_line = block[block.rfind(b"\n", 0, -1) + 1 :]
             for records in filter(None, batches):
                 if isinstance(self.lines, json_logs.JsonLog):
-                    records = named.as_requests(records, self.roles)
+                    records = column_roles.as_requests(records, self.roles)
                 yield combined.parse_pieces(records) if is_combined else records
         if unfinished := reader.unfinished_parts():
             yield unfinished
@@ -90,7 +90,7 @@ class _LogReader:
         self._findings = findings
         self._is_combined = log.lines == combined.COMBINED
         self._parse = log.lines.parser(findings)
-        self._names = [*log.roles.places, "count", "wrapped"] if log.wrapped else list(log.roles.places)
+        self._names = [*log.roles.paths, "count", "wrapped"] if log.wrapped else list(log.roles.paths)
         self._split_joined = (
             combined.split_joined_lines if self._is_combined else json_values.split_joined_objects
         )

@@ -20,12 +20,12 @@ from topiclib.core.log_fields import stored_columns
 from topiclib.core.settings import Settings
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Text
-from topiclib.ingest.formats import json_logs, json_values, named, table_roles
+from topiclib.ingest.formats import column_roles, json_logs, json_values, table_roles
 from topiclib.ingest.formats.aliases import normalize_name
 from topiclib.ingest.formats.placeholders import first_present
 from topiclib.ingest.formats.records import Findings, Keys, Kind, Records, Roles
 from topiclib.ingest.formats.tables import describe_table
-from topiclib.ingest.reasons import Reason, settle
+from topiclib.ingest.reasons import Reason, assign_reasons
 from topiclib.ingest.sources.fingerprints import InputFile, check_expansion
 from topiclib.ingest.sources.locations import Location
 from topiclib.ingest.sources.splits import BLOCK_BYTES, Split
@@ -49,7 +49,7 @@ class Parquet:
         return describe_table(self.container, self.roles)
 
     def read(self, split: Split, findings: Findings) -> Iterator[Records]:
-        used_columns = {keys[0] for paths in self.roles.places.values() for keys in paths}
+        used_columns = {keys[0] for paths in self.roles.paths.values() for keys in paths}
         names = sorted(used_columns - self.from_folders.keys())
         try:
             with split.file.path.open() as stream:
@@ -67,7 +67,7 @@ class Parquet:
     def _records(self, batch: pa.RecordBatch, instants: set[str]) -> Records:
         size = len(batch)
         records = Records({}, np.zeros(size, np.int8), np.ones(size, np.int64), np.full(size, b"", object))
-        for role, paths in self.roles.places.items():
+        for role, paths in self.roles.paths.items():
             name = paths[0][0]
             if name not in self.from_folders and role == "text" and _is_token_list(batch[name].type):
                 lists = batch[name].to_pylist()
@@ -77,16 +77,16 @@ class Parquet:
             else:
                 choices = [self._column(batch, keys, instants, in_hex=role != "text") for keys in paths]
                 records.fields[role] = (
-                    columns.each(first_present, *choices).text() if len(choices) > 1 else choices[0]
+                    columns.map_distinct(first_present, *choices).text() if len(choices) > 1 else choices[0]
                 )
         if "text" in records.fields:
-            settle(records.faults, np.asarray(records["text"].is_null()), Reason.NOT_UTF8)
+            assign_reasons(records.faults, np.asarray(records["text"].is_null()), Reason.NOT_UTF8)
         if self.roles.kind is Kind.LOG:
             # A line is known by its fields. With the stored ones, declaring one would change its hash.
             identifying = [column for name, column in records.fields.items() if name not in stored_columns()]
-            cells = zip(*map(columns.values_of, identifying), strict=True)
+            cells = zip(*map(columns.to_list, identifying), strict=True)
             records.raw[:] = [",".join(row).encode() for row in cells]
-        return named.as_requests(records, self.roles)
+        return column_roles.as_requests(records, self.roles)
 
     def _column(self, batch: pa.RecordBatch, keys: Keys, instants: set[str], in_hex: bool) -> Text:
         name = keys[0]
@@ -181,10 +181,12 @@ def recognise(file: InputFile, settings: Settings) -> tuple[InputFile, Parquet |
         if key not in schema.names and table_roles.roles_in([key], configured) - roles_in_file
     ]
     sample = _sample(first_rows) | {(key,): [folders[key]] for key in folder_keys}
-    roles = named.recognise(file.path, [(name,) for name in (*schema.names, *folder_keys)], sample, settings)
+    roles = column_roles.recognise(
+        file.path, [(name,) for name in (*schema.names, *folder_keys)], sample, settings
+    )
     roles = _without_unreadable_fields(roles, schema)
-    column_of_role = {role: paths[0][0] for role, paths in roles.places.items()}
-    for role, ((name, *nested_keys), *fallbacks) in roles.places.items():
+    column_of_role = {role: paths[0][0] for role, paths in roles.paths.items()}
+    for role, ((name, *nested_keys), *fallbacks) in roles.paths.items():
         if name in schema.names and not nested_keys and not fallbacks:
             _check_type(file, name, schema.field(name).type, role)
     # Two partitions can hold the same bytes and still be different data. A label is not part of the counts.
@@ -208,7 +210,7 @@ def _sample(rows: pa.RecordBatch) -> dict[Keys, list[str]]:
 
 def _folder_values(path: Location) -> dict[str, str]:
     """The key=value pairs in the names of the file's folders, as Hive partitions a table."""
-    pairs = (part.partition("=") for part in path.pure.parent.parts)
+    pairs = (part.partition("=") for part in path.pure_path.parent.parts)
     return {key: unquote(value) for key, equals, value in pairs if equals}
 
 
@@ -228,10 +230,10 @@ def _without_unreadable_fields(roles: Roles, schema: pa.Schema) -> Roles:
     unreadable = {(column.name,) for column in schema if not _is_readable(column.type)}
     places = {
         role: paths
-        for role, paths in roles.places.items()
+        for role, paths in roles.paths.items()
         if role not in stored_columns() or unreadable.isdisjoint(paths)
     }
-    return replace(roles, places=places)
+    return replace(roles, paths=places)
 
 
 def _is_readable(data_type: pa.DataType) -> bool:

@@ -59,7 +59,7 @@ class Pattern:
         fields["target"] = with_query(fields["target"], fields.get("query"))
         if "time" not in fields:
             fields["time"] = _assemble_time(fields)
-        return [fields[name] for name in self.roles.places]
+        return [fields[name] for name in self.roles.paths]
 
 
 def _assemble_time(pieces: dict[str, str]) -> str:

@@ -36,7 +36,7 @@ SAMPLE_LINES = 200
 def recognise(file: InputFile, settings: Settings) -> tuple[InputFile, Format | None]:
     """Returns the file, perhaps with a corrected line count, and its format, or None if it has no data."""
     options = settings.input
-    if not file.size or (file.path.pure.suffix == ".crc" and file.sample.startswith(b"crc\0")):
+    if not file.size or (file.path.pure_path.suffix == ".crc" and file.sample.startswith(b"crc\0")):
         return replace(file, lines=0), None
     if file.sample.startswith(b"PAR1") or options.format == "parquet":
         return parquet_tables.recognise(file, settings)

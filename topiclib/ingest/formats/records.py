@@ -40,7 +40,7 @@ class Roles:
     """Which rules a file's records get, and where each of their fields comes from."""
 
     kind: Kind
-    places: Mapping[str, tuple[Keys, ...]]  # each field's columns. The first with a value wins
+    paths: Mapping[str, tuple[Keys, ...]]  # each field's columns. The first with a value wins
     missing: tuple[str, ...] = ()  # roles whose column in input.columns is not there
     has_periods: bool = False  # whether a time may be a year or a month
     has_urls: bool = False  # whether an event's page gets the rules of a log's target
@@ -52,7 +52,7 @@ class Roles:
         labels = {"target": "page", "cookies": ""}
         return ", ".join(
             f"{labels.get(name, name)} from {'.'.join(paths[0]).strip()!r}"
-            for name, paths in self.places.items()
+            for name, paths in self.paths.items()
             if labels.get(name, name) and name not in (*self.filters, "event")
         )
 

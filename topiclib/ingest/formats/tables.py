@@ -1,8 +1,8 @@
 """What the formats of tables share."""
 
-from topiclib.ingest.columns import each
+from topiclib.ingest.columns import map_distinct
 from topiclib.ingest.formats.records import Kind, Records, Roles
-from topiclib.ingest.reasons import Reason, settle
+from topiclib.ingest.reasons import Reason, assign_reasons
 from topiclib.ingest.sources.fingerprints import InputFile
 
 PADDING = " \t\r\n\u00a0\ufeff"
@@ -18,8 +18,8 @@ def describe_table(container: str, roles: Roles) -> str:
         else f"{container} table, with {roles}"
     )
     if roles.kind is Kind.TEXT:
-        return title if "user" in roles.places else f"{title}, and one document a row"
-    return title if "count" in roles.places else f"{title}, and one view a row"
+        return title if "user" in roles.paths else f"{title}, and one document a row"
+    return title if "count" in roles.paths else f"{title}, and one view a row"
 
 
 def check_encoding(records: Records, file: InputFile) -> Records:
@@ -27,6 +27,6 @@ def check_encoding(records: Records, file: InputFile) -> Records:
     if file.utf8:
         return records
     for role in ("user", "page", "text", "label"):
-        garbled = each(lambda text: "\ufffd" in (text or ""), records[role]).numbers(bool)
-        settle(records.faults, garbled, Reason.NOT_UTF8)
+        garbled = map_distinct(lambda text: "\ufffd" in (text or ""), records[role]).numbers(bool)
+        assign_reasons(records.faults, garbled, Reason.NOT_UTF8)
     return records

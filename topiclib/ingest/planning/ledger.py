@@ -8,8 +8,8 @@ import secrets
 from collections.abc import Callable, Collection, Sequence
 
 from topiclib.files.folder import Stamp
+from topiclib.ingest.planning.known import stored_name
 from topiclib.ingest.sources.fingerprints import InputFile, head_digest
-from topiclib.ingest.sources.known import stored_name
 from topiclib.ingest.sources.locations import Location
 from topiclib.storage.sources import Source
 

@@ -18,14 +18,14 @@ from topiclib.core.settings import Settings
 from topiclib.files.folder import Stamp
 from topiclib.ingest.formats import recognition
 from topiclib.ingest.formats.records import Format
+from topiclib.ingest.planning.known import KnownFiles, Locate, stored_name
 from topiclib.ingest.planning.ledger import Ledger
+from topiclib.ingest.planning.plan import Entry, Plan, SkippedFile
 from topiclib.ingest.planning.rules_digest import rules_digest
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.sources import fingerprints
 from topiclib.ingest.sources.fingerprints import HEAD_BYTES, InputFile
-from topiclib.ingest.sources.known import KnownFiles, Locate, stored_name
 from topiclib.ingest.sources.locations import Location
-from topiclib.ingest.sources.plan import Entry, Plan, SkippedFile
 from topiclib.storage.sources import Cover, Source, removed_days
 
 DRIVER_SAMPLE_BYTES = 2 * HEAD_BYTES  # how much of each file's sample goes back to the driver
@@ -44,7 +44,7 @@ class _Candidate(NamedTuple):
     stamp: Stamp
 
 
-def is_left_out(location: Location, settings: Settings) -> bool:
+def is_excluded(location: Location, settings: Settings) -> bool:
     return any(map(location.matches, settings.input.exclude))
 
 
@@ -95,11 +95,11 @@ class Planner:
         """Records the files that are excluded or unchanged, and returns the others."""
         to_examine = {}
         for location in self._locations:
-            if is_left_out(location, self._settings):
+            if is_excluded(location, self._settings):
                 self._skip(fingerprints.placeholder(location), Reason.FILE_LEFT_OUT)
                 continue
             stamp = location.stamp()
-            stored = self._stored.unchanged(location, stamp)
+            stored = self._stored.match_by_stamp(location, stamp)
             if stored and self._needs_no_reading(stored):
                 self._mark_seen(self._ledger[stored.id], location, stamp)
                 if stored.size:
@@ -141,8 +141,8 @@ class Planner:
         Where the newer of two tables is to win, the time of modification says which that is.
         """
         file = candidate.file
-        same_content = self._stored.with_content(file.digest)
-        related = same_content or self._stored.beginnings(file)
+        same_content = self._stored.with_digest(file.digest)
+        related = same_content or self._stored.prefixes_of(file)
         is_at_own_path = any(source.file == stored_name(file.path) for source in related)
         modified = candidate.stamp.modified if self._settings.input.overlap == "replace" else 0
         return not same_content, not is_at_own_path, modified
@@ -176,7 +176,7 @@ class Planner:
 
     def _moved_source(self, file: InputFile) -> Source | None:
         """The source that the file is, unless it is a new copy."""
-        for stored in self._stored.same_content(file):
+        for stored in self._stored.match_by_content(file):
             if not self._ledger.is_seen(stored):
                 return self._ledger[stored.id]
         return None
@@ -196,7 +196,7 @@ class Planner:
         file = candidate.file
         prefixes = [
             self._ledger[stored.id]
-            for stored in self._stored.beginnings(file)
+            for stored in self._stored.prefixes_of(file)
             if self._ledger.has_same_content(stored)
         ]
         snapshots = {prefix.id: self._snapshot(prefix) for prefix in prefixes}

@@ -16,10 +16,10 @@ from xxhash import xxh3_64_intdigest
 from topiclib.core.time_units import DAY, SECOND
 from topiclib.corpus.dates import day_number
 from topiclib.ingest import columns
-from topiclib.ingest.columns import Batch, Results, Text, each, only
+from topiclib.ingest.columns import Batch, DistinctResults, Text, keep_where, map_distinct
 from topiclib.ingest.formats.records import Kind, Records, Roles
 from topiclib.ingest.formats.tables import PADDING
-from topiclib.ingest.reasons import REJECTED, Reason, code_of, is_among, settle
+from topiclib.ingest.reasons import REJECTED, Reason, assign_reasons, code_of, is_among
 from topiclib.ingest.requests import Sign, has_sign, make_requests
 from topiclib.ingest.rules import agents, pages, times, views
 from topiclib.ingest.rules.options import Options
@@ -32,14 +32,14 @@ CACHE_SIZE = 150_000  # results of each rule
 NO_TIME = np.iinfo(np.int64).min
 
 
-class Applied(NamedTuple):
+class RuleOutput(NamedTuple):
     """What the rules made of a batch of records."""
 
     reasons: np.ndarray  # each record's reason code, as far as a record can be judged alone
     records: np.ndarray  # the position of each row's record, or -1 if it has none
     rows: Batch  # requests. The reason of a record that has no row here is final
-    visitors: Results | None = None  # each record's `Visitor`
-    pages: Results | None = None  # each record's `Page`, in a log
+    visitors: DistinctResults | None = None  # each record's `Visitor`
+    pages: DistinctResults | None = None  # each record's `Page`, in a log
 
 
 class Rules:
@@ -57,56 +57,58 @@ class Rules:
         self._time = cached(self._parse_time)
         self._is_login = cached(pages.is_login)
         self._log_user = cached(self._users.from_log)
-        self._table_user = cached(self._users.of_table)
+        self._table_user = cached(self._users.from_table)
         self._log_page = cached(self._pages.from_log)
         self._table_page = cached(self._pages.from_table)
 
-    def apply(self, records: Records, roles: Roles, date_order: str) -> Applied:
+    def apply(self, records: Records, roles: Roles, date_order: str) -> RuleOutput:
         reasons = records.faults.copy()
         for field, pattern in roles.filters.items():
-            passes = each(partial(_passes_filter, pattern), records[field]).numbers(bool)
-            settle(reasons, ~passes, Reason.OTHER_EVENT)
+            passes = map_distinct(partial(_passes_filter, pattern), records[field]).numbers(bool)
+            assign_reasons(reasons, ~passes, Reason.OTHER_EVENT)
 
         parse_time = partial(self._time, date_order, roles.has_periods, roles.is_utc)
-        time = each(parse_time, records["time"]).numbers(np.int64)
-        settle(reasons, time == NO_TIME, Reason.BAD_TIME)
+        time = map_distinct(parse_time, records["time"]).numbers(np.int64)
+        assign_reasons(reasons, time == NO_TIME, Reason.BAD_TIME)
         if roles.kind is Kind.LOG:
             applied = self._apply_to_log(records, reasons, time)
         elif roles.kind is Kind.EVENTS:
             applied = self._apply_to_events(records, reasons, time, roles)
         else:
-            applied = self._apply_to_text(records, reasons, time, "user" in roles.places)
+            applied = self._apply_to_text(records, reasons, time, "user" in roles.paths)
         rows = with_stored_fields(applied.rows, applied.records, records, applied.reasons, self._options)
         return applied._replace(rows=rows)
 
-    def _apply_to_log(self, records: Records, reasons: np.ndarray, time: np.ndarray) -> Applied:
+    def _apply_to_log(self, records: Records, reasons: np.ndarray, time: np.ndarray) -> RuleOutput:
         """Makes a row for each view, and for each other line that the rules on an address's day need."""
         options = self._options
         day = time // DAY
         is_parsed = reasons == 0
-        settle(reasons, self._method_and_status_codes(records))
-        page = each(self._log_page, only(records["target"], reasons == 0), records["host"])
-        settle(reasons, _reason_codes(page.field("refusal")))
+        assign_reasons(reasons, self._method_and_status_codes(records))
+        page = map_distinct(self._log_page, keep_where(records["target"], reasons == 0), records["host"])
+        assign_reasons(reasons, _reason_codes(page.field("refusal")))
         is_asset = reasons == Reason.ASSET.code
-        is_robots_txt = is_parsed & each(pages.is_robots_txt, records["target"]).numbers(bool)
-        is_post = is_parsed & each(lambda method: method == "POST", records["method"]).numbers(bool)
-        is_login = each(self._is_login, only(records["target"], is_post)).numbers(bool)
+        is_robots_txt = is_parsed & map_distinct(pages.is_robots_txt, records["target"]).numbers(bool)
+        is_post = is_parsed & map_distinct(lambda method: method == "POST", records["method"]).numbers(bool)
+        is_login = map_distinct(self._is_login, keep_where(records["target"], is_post)).numbers(bool)
         is_evidence = is_asset | is_robots_txt | is_login  # no view, but it shows how its address behaves
-        settle(reasons, each(views.is_prefetch, records["purpose"]).numbers(bool), Reason.PREFETCH)
+        assign_reasons(
+            reasons, map_distinct(views.is_prefetch, records["purpose"]).numbers(bool), Reason.PREFETCH
+        )
         visitor = self._visitors(records, (reasons == 0) | is_evidence)
-        settle(reasons, _reason_codes(visitor.field("refusal")))
+        assign_reasons(reasons, _reason_codes(visitor.field("refusal")))
 
         is_page_request = reasons == 0
-        agent = only(records["agent"], is_page_request | is_robots_txt)
+        agent = keep_where(records["agent"], is_page_request | is_robots_txt)
         robot, is_allowed = self._robots(agent, day)
         exclusion = _reason_codes(page.field("exclusion"))
-        settle(exclusion, visitor.then(lambda who: who.user is None).numbers(bool), Reason.NO_USER)
-        settle(reasons, robot)
-        settle(reasons, exclusion)
+        assign_reasons(exclusion, visitor.apply(lambda who: who.user is None).numbers(bool), Reason.NO_USER)
+        assign_reasons(reasons, robot)
+        assign_reasons(reasons, exclusion)
         is_view = reasons == 0
 
-        by_address = visitor.then(lambda who: who.known_by is KnownBy.ADDRESS).numbers(bool)
-        by_id = visitor.then(lambda who: who.known_by is KnownBy.ID).numbers(bool)
+        by_address = visitor.apply(lambda who: who.known_by is KnownBy.ADDRESS).numbers(bool)
+        by_id = visitor.apply(lambda who: who.known_by is KnownBy.ID).numbers(bool)
         is_content = is_page_request & (exclusion == 0)
         signs = {
             Sign.ASSET: is_asset,
@@ -116,61 +118,63 @@ class Rules:
             Sign.RANGE: is_page_request & _is_range(records),
         }
         needs_line_hash = (is_content & (by_address | is_view)) | (is_login & by_address)
-        wrapped_line = each(self._hash, only(records["wrapped"], needs_line_hash)).numbers(np.uint64)
-        target = page.field("target").then(self._hash).numbers(np.uint64)
+        wrapped_line = map_distinct(self._hash, keep_where(records["wrapped"], needs_line_hash)).numbers(
+            np.uint64
+        )
+        target = page.field("target").apply(self._hash).numbers(np.uint64)
         is_judged_by_behaviour = by_address & ~is_allowed & options.robots.by_behaviour
         rows = make_requests(
             len(reasons),
             day=day,
             user=visitor.field("user").text(),
             address=visitor.field("address").text(),
-            page=only(page.field("name").text(), is_view),
+            page=keep_where(page.field("name").text(), is_view),
             line=self._line_hashes(records.raw, needs_line_hash),
             wrapped_line=wrapped_line | np.uint64(1),
             time=time * is_view,
-            agent=each(self._hash, agent).numbers(np.uint64),
+            agent=map_distinct(self._hash, agent).numbers(np.uint64),
             target=np.where(is_robots_txt, np.uint64(1), target),
             signs=np.sum([mask * sign.value for sign, mask in signs.items()], axis=0),
             reason=reasons,
             most_views=is_judged_by_behaviour * options.robots.max_daily_views,
             lines=records.lines,
-            count=each(lambda count: int(count or 1), records["count"]).numbers(np.int64),
+            count=map_distinct(lambda count: int(count or 1), records["count"]).numbers(np.int64),
         )
         shows_behaviour = (is_page_request | is_evidence) & ~is_among(reasons, REJECTED)
         positions = np.flatnonzero((shows_behaviour & by_address) | is_view)
         if not by_id.any():
-            return Applied(reasons, positions, rows.take(positions), visitor, page)
+            return RuleOutput(reasons, positions, rows.take(positions), visitor, page)
         with_id = np.flatnonzero(shows_behaviour & by_id)
         address_rows = _address_rows(rows.take(with_id))
-        rows = columns.changed(rows, address=only(rows["address"], by_address)).take(positions)
+        rows = columns.with_columns(rows, address=keep_where(rows["address"], by_address)).take(positions)
         if len(rows) or len(with_id):
-            rows = columns.joined([rows, *address_rows])
+            rows = columns.concat_rows([rows, *address_rows])
         positions = np.append(positions, np.full(len(rows) - len(positions), -1))
-        return Applied(reasons, positions, rows, visitor, page)
+        return RuleOutput(reasons, positions, rows, visitor, page)
 
     def _apply_to_events(
         self, records: Records, reasons: np.ndarray, time: np.ndarray, roles: Roles
-    ) -> Applied:
+    ) -> RuleOutput:
         """Makes a row for each event that is a view."""
         as_urls = roles.has_urls or self._options.pages.rules_for_tables
-        visitor = each(
+        visitor = map_distinct(
             partial(self._table_user, is_name=roles.vendor == "Moodle"), _strip_padding(records["user"])
         )
-        page = each(
+        page = map_distinct(
             partial(self._table_page, as_url=as_urls), _strip_padding(records["page"]), records["host"]
         )
-        settle(reasons, _reason_codes(visitor.field("refusal")))
-        settle(reasons, _reason_codes(page.field("refusal")))
+        assign_reasons(reasons, _reason_codes(visitor.field("refusal")))
+        assign_reasons(reasons, _reason_codes(page.field("refusal")))
         count = self._counts(records, reasons)
         day = time // DAY
-        robot, _ = self._robots(only(records["agent"], reasons == 0), day)
-        settle(reasons, robot)
-        settle(reasons, self._method_and_status_codes(records))
-        settle(reasons, _reason_codes(page.field("exclusion")))
+        robot, _ = self._robots(keep_where(records["agent"], reasons == 0), day)
+        assign_reasons(reasons, robot)
+        assign_reasons(reasons, self._method_and_status_codes(records))
+        assign_reasons(reasons, _reason_codes(page.field("exclusion")))
         user = visitor.field("user")
         name = page.field("name")
-        line = columns.mixed(
-            user.then(self._hash).numbers(np.uint64), name.then(self._hash).numbers(np.uint64)
+        line = columns.combine_hashes(
+            user.apply(self._hash).numbers(np.uint64), name.apply(self._hash).numbers(np.uint64)
         )
         rows = make_requests(
             len(reasons),
@@ -178,47 +182,51 @@ class Rules:
             time=time,
             user=user.text(),
             page=name.text(),
-            title=each(self._title, records["title"]).text(),
-            label=each(_strip_spaces, records["label"]).text(),
-            line=columns.mixed(line, time) | np.uint64(1),
+            title=map_distinct(self._title, records["title"]).text(),
+            label=map_distinct(_strip_spaces, records["label"]).text(),
+            line=columns.combine_hashes(line, time) | np.uint64(1),
             lines=records.lines,
             count=count,
             signs=_is_range(records) * Sign.RANGE,
         )
         positions = np.flatnonzero(reasons == 0)
-        return Applied(reasons, positions, rows.take(positions), visitor)
+        return RuleOutput(reasons, positions, rows.take(positions), visitor)
 
     def _apply_to_text(
         self, records: Records, reasons: np.ndarray, time: np.ndarray, has_authors: bool
-    ) -> Applied:
+    ) -> RuleOutput:
         """Makes a row for each distinct word of each record. The first of them accounts for the line."""
-        visitor = each(self._table_user, _strip_padding(records["user"]))
+        visitor = map_distinct(self._table_user, _strip_padding(records["user"]))
         if has_authors:
-            settle(reasons, _reason_codes(visitor.field("refusal")))
-        words = each(self._words.of, only(records["text"], reasons == 0), records["tokens"])
-        settle(reasons, ~words.then(bool).numbers(bool), Reason.NO_WORDS)
+            assign_reasons(reasons, _reason_codes(visitor.field("refusal")))
+        words = map_distinct(
+            self._words.tokenize, keep_where(records["text"], reasons == 0), records["tokens"]
+        )
+        assign_reasons(reasons, ~words.apply(bool).numbers(bool), Reason.NO_WORDS)
         count = self._counts(records, reasons)
         user = visitor.field("user")
-        line = words.then(lambda tokens: self._hash(" ".join(tokens))).numbers(np.uint64)
-        line = columns.mixed(
-            columns.mixed(line, user.then(self._hash).numbers(np.uint64)), time - time % SECOND
+        line = words.apply(lambda tokens: self._hash(" ".join(tokens))).numbers(np.uint64)
+        line = columns.combine_hashes(
+            columns.combine_hashes(line, user.apply(self._hash).numbers(np.uint64)), time - time % SECOND
         )
 
         documents = np.flatnonzero(reasons == 0)
-        bags = [Counter(words.values[index]) for index in words.places[documents]]
+        bags = [Counter(words.values[index]) for index in words.indices[documents]]
         positions = np.repeat(documents, list(map(len, bags)))
         rows = make_requests(
             len(positions),
             day=time[positions] // DAY,
             time=time[positions],
             user=user.text().take(positions),
-            page=each(self._pages.mask_emails, columns.text([word for bag in bags for word in bag])).text(),
-            label=each(_strip_spaces, records["label"]).text().take(positions),
+            page=map_distinct(
+                self._pages.mask_emails, columns.text([word for bag in bags for word in bag])
+            ).text(),
+            label=map_distinct(_strip_spaces, records["label"]).text().take(positions),
             line=line[positions] | np.uint64(1),
             lines=np.diff(positions, prepend=-1) > 0,
             count=np.array([uses for bag in bags for uses in bag.values()], np.int64) * count[positions],
         )
-        return Applied(reasons, positions, rows)
+        return RuleOutput(reasons, positions, rows)
 
     def _parse_time(self, date_order: str, has_periods: bool, is_utc: bool, text: str | None) -> int:
         text = times.from_spreadsheet((text or "").strip("[] "))
@@ -229,15 +237,19 @@ class Rules:
 
     def _method_and_status_codes(self, records: Records) -> np.ndarray:
         return _reason_codes(
-            each(partial(views.refusal, options=self._options.views), records["method"], records["status"])
+            map_distinct(
+                partial(views.refusal, options=self._options.views), records["method"], records["status"]
+            )
         )
 
-    def _visitors(self, records: Records, is_needed: np.ndarray) -> Results:
+    def _visitors(self, records: Records, is_needed: np.ndarray) -> DistinctResults:
         """Identifies the visitor of each record for which one is needed."""
         options = self._options.users
         nulls = columns.constant(None, len(is_needed))
         cookie = (
-            each(self._users.cookie, only(records["cookies"], is_needed)).text() if options.cookie else nulls
+            map_distinct(self._users.cookie, keep_where(records["cookies"], is_needed)).text()
+            if options.cookie
+            else nulls
         )
         agent = records["agent"] if options.with_agent else nulls
         fields = (
@@ -246,23 +258,23 @@ class Rules:
             records["anonymous"],
             agent,
         )
-        return each(self._log_user, *(only(field, is_needed) for field in fields))
+        return map_distinct(self._log_user, *(keep_where(field, is_needed) for field in fields))
 
     def _robots(self, agent: Text, day: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns each row's reason code by its agent, and whether the settings allow that agent."""
-        distinct = each(lambda text: text, agent)
-        verdicts = Results(self._agents.judge(distinct.values), distinct.places)
+        distinct = map_distinct(lambda text: text, agent)
+        verdicts = DistinctResults(self._agents.judge(distinct.values), distinct.indices)
         robot = _reason_codes(verdicts.field("robot"))
         robot[(robot == Reason.EXTINCT_BROWSER.code) & (day < day_number(agents.EXTINCT_BY))] = 0
         return robot, verdicts.field("is_allowed").numbers(bool)
 
     def _counts(self, records: Records, reasons: np.ndarray) -> np.ndarray:
         """Parses each record's count, and gives a reason to those whose count is zero or unreadable."""
-        counts = each(views.count, records["count"])
-        settle(
-            reasons, _reason_codes(counts.then(lambda count: count if isinstance(count, Reason) else None))
+        counts = map_distinct(views.count, records["count"])
+        assign_reasons(
+            reasons, _reason_codes(counts.apply(lambda count: count if isinstance(count, Reason) else None))
         )
-        return counts.then(lambda count: 0 if isinstance(count, Reason) else count).numbers(np.int64)
+        return counts.apply(lambda count: 0 if isinstance(count, Reason) else count).numbers(np.int64)
 
     def _title(self, title: str | None) -> str | None:
         return self._pages.mask_emails(_strip_spaces(title) or "") or None
@@ -299,8 +311,8 @@ def _address_rows(rows: Batch) -> list[Batch]:
     ]
 
 
-def _reason_codes(reasons: Results) -> np.ndarray:
-    return reasons.then(code_of).numbers(np.int8)
+def _reason_codes(reasons: DistinctResults) -> np.ndarray:
+    return reasons.apply(code_of).numbers(np.int8)
 
 
 def _passes_filter(pattern: str, value: str | None) -> bool:
@@ -308,7 +320,7 @@ def _passes_filter(pattern: str, value: str | None) -> bool:
 
 
 def _is_range(records: Records) -> np.ndarray:
-    return each(lambda status: status == "206", records["status"]).numbers(bool)
+    return map_distinct(lambda status: status == "206", records["status"]).numbers(bool)
 
 
 def _strip_padding(names: Text) -> Text:

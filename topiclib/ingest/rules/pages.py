@@ -37,7 +37,9 @@ class Page(NamedTuple):
     refusal: Reason | None = None  # why it is no page. This outranks the reasons for robots
     exclusion: Reason | None = None  # why the page is not counted. The reasons for robots outrank this
     target: str = ""  # tells pages apart, for the rules on robots
-    unkept: tuple[str, ...] = ()  # the pairs of its query that are left out, though they could be content
+    dropped_pairs: tuple[
+        str, ...
+    ] = ()  # the pairs of its query that are left out, though they could be content
 
 
 class Patterns:
@@ -82,7 +84,7 @@ class PageRules:
             self._mask_private(name),
             exclusion=exclusion,
             target=raw_path + name.partition("?")[2],
-            unkept=unkept,
+            dropped_pairs=unkept,
         )
 
     def from_table(self, page: str | None, host: str | None, as_url: bool) -> Page:

@@ -5,7 +5,7 @@ import numpy as np
 from topiclib.core.time_units import MINUTE
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch, Groups
-from topiclib.ingest.reasons import Reason, settle
+from topiclib.ingest.reasons import Reason, assign_reasons
 from topiclib.ingest.requests import Sign, has_sign
 
 FEW_AGENTS = 3  # up to here an address is one client, and not a shared one
@@ -19,7 +19,7 @@ POLLING_MINUTES = 120
 LONGEST_PAUSE = 2.2  # times the usual one, so that a monitor may miss a turn
 
 
-def by_behaviour(rows: Batch, counted: np.ndarray) -> np.ndarray:
+def detect_robots(rows: Batch, counted: np.ndarray) -> np.ndarray:
     """Returns the code of the reason why each request is a robot's, or 0.
 
     A visit here is all that one address did on one day. A client is one agent within a visit.
@@ -34,7 +34,7 @@ def by_behaviour(rows: Batch, counted: np.ndarray) -> np.ndarray:
     time = np.asarray(rows["time"])
     count = np.asarray(rows["count"])
     visits = Groups(np.asarray(rows["day"]), columns.codes(rows["address"]))
-    visit = visits.numbers()
+    visit = visits.group_ids()
 
     def sum_in_visit(values: np.ndarray) -> np.ndarray:
         """For each row, the sum over its visit."""
@@ -43,7 +43,7 @@ def by_behaviour(rows: Batch, counted: np.ndarray) -> np.ndarray:
     def count_distinct(values: np.ndarray, is_needed: np.ndarray) -> np.ndarray:
         """For each row, the number of distinct non-zero values among its visit's needed rows."""
         selected = np.flatnonzero(is_needed & (values != 0))
-        distinct = selected[Groups(visit[selected], values[selected]).rows()]
+        distinct = selected[Groups(visit[selected], values[selected]).representatives()]
         return np.bincount(visit[distinct], minlength=len(visits))[visit]
 
     is_robots_txt = has_sign(rows, Sign.ROBOTS_TXT)
@@ -63,30 +63,32 @@ def by_behaviour(rows: Batch, counted: np.ndarray) -> np.ndarray:
     is_suspect = (agents >= MANY_AGENTS) | (guesses >= GUESSES) | (views >= POLLS)
     targets = count_distinct(target, no_assets & is_suspect)
 
-    client = columns.mixed(agent, visit)
+    client = columns.combine_hashes(agent, visit)
     client_fetched = fetched_robots_txt.copy()
     client_fetched[fetched_robots_txt] = np.isin(client[fetched_robots_txt], client[is_robots_txt])
     address_crawls = fetched_robots_txt & no_assets & (agents <= FEW_AGENTS)
-    settle(reasons, client_fetched | address_crawls, Reason.ROBOTS_TXT)
+    assign_reasons(reasons, client_fetched | address_crawls, Reason.ROBOTS_TXT)
 
     changes_agents = (agents >= np.maximum(MANY_AGENTS, 2 * targets)) & (targets <= FEW_PAGES)
-    settle(reasons, is_public & no_assets & changes_agents, Reason.CHANGING_AGENTS)
-    settle(reasons, is_public & is_busy & (agents < MANY_AGENTS), Reason.TOO_MANY_VIEWS)
+    assign_reasons(reasons, is_public & no_assets & changes_agents, Reason.CHANGING_AGENTS)
+    assign_reasons(reasons, is_public & is_busy & (agents < MANY_AGENTS), Reason.TOO_MANY_VIEWS)
 
     is_narrow = no_assets & (targets <= POLLED_PAGES)
     only_guesses = is_narrow & (guesses >= GUESSES)
     guesses_often = is_public & (guesses >= MANY_GUESSES) & (agents <= FEW_AGENTS)
-    settle(reasons, only_guesses | guesses_often, Reason.PASSWORDS)
+    assign_reasons(reasons, only_guesses | guesses_often, Reason.PASSWORDS)
 
     may_poll = is_narrow & (views >= POLLS) & (time != 0) & (reasons == 0)
     if may_poll.any():
-        settle(reasons, np.isin(client, _polling_clients(client[may_poll], time[may_poll])), Reason.POLLING)
+        assign_reasons(
+            reasons, np.isin(client, _polling_clients(client[may_poll], time[may_poll])), Reason.POLLING
+        )
     return reasons * (view_limit > 0)
 
 
 def _polling_clients(clients: np.ndarray, times: np.ndarray) -> np.ndarray:
     """The clients that came in many minutes over hours, and never paused much longer than usual."""
-    firsts = Groups(clients, times // MINUTE).rows()
+    firsts = Groups(clients, times // MINUTE).representatives()
     clients = clients[firsts]
     minutes = times[firsts] // MINUTE
     starts = np.flatnonzero(np.append(True, clients[1:] != clients[:-1]))

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from topiclib.core import log_fields
 from topiclib.ingest import columns
-from topiclib.ingest.columns import Batch, each, only
+from topiclib.ingest.columns import Batch, keep_where, map_distinct
 from topiclib.ingest.formats.placeholders import is_missing
 from topiclib.ingest.formats.records import Records
 from topiclib.ingest.rules.options import Options
@@ -30,12 +30,14 @@ def with_stored_fields(
     for field in log_fields.stored_fields():
         if field.name in records.fields:
             rule = pkgutil.resolve_name(str(field.rule))
-            results = each(partial(_apply_rule, rule, options), only(records[field.name], reasons == 0))
+            results = map_distinct(
+                partial(_apply_rule, rule, options), keep_where(records[field.name], reasons == 0)
+            )
             values = pa.array(results.values, field.stored_as)
             if field.stored_as == pa.string():
                 values = values.dictionary_encode()
-            indices = pa.array(results.places[positions], mask=positions < 0)
-            rows = columns.changed(rows, **{field.name: values.take(indices)})
+            indices = pa.array(results.indices[positions], mask=positions < 0)
+            rows = columns.with_columns(rows, **{field.name: values.take(indices)})
     return rows
 
 

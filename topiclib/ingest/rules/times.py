@@ -77,7 +77,7 @@ def from_spreadsheet(text: str) -> str:
     return (_SERIAL_START + dt.timedelta(seconds=round(float(text.replace(",", ".")) * 86_400))).isoformat()
 
 
-def orders_possible(text: str, pads_months_alone: bool = False) -> frozenset[str] | None:
+def possible_date_orders(text: str, pads_months_alone: bool = False) -> frozenset[str] | None:
     """In which orders a date such as 13/02/2025 can be read. None if it is the same in all.
 
     With `pads_months_alone`, as in Moodle's logs, a month has a leading zero and a day has none.

@@ -30,7 +30,7 @@ class Visitor(NamedTuple):
     address: str | None = None  # as it is stored, if the request counts towards its address's behaviour
     known_by: KnownBy | None = None
     is_public: bool = False  # whether the address is a public one
-    shown: str | None = None  # the name or private address, for warnings
+    display_name: str | None = None  # the name or private address, for warnings
     refusal: Reason | None = None
 
 
@@ -66,25 +66,25 @@ class UserRules:
         name = pages.decode_server_escapes(name or "") if self._options.use_name else None
         if not visitor_id and name and not is_missing(name):
             if not addresses.is_address(name.lower()):
-                return Visitor(self.stored(name, KnownBy.NAME), known_by=KnownBy.NAME, shown=name)
+                return Visitor(self.stored_name(name, KnownBy.NAME), known_by=KnownBy.NAME, display_name=name)
             visitor_id = name
         visitor_id = visitor_id or (None if is_missing(anonymous) else anonymous)
         address = self._address(client or "", forwarded or "")
-        stored_address = address and self.stored(address, KnownBy.ADDRESS)
+        stored_address = address and self.stored_name(address, KnownBy.ADDRESS)
         is_public = not addresses.is_private(address or "")
         if visitor_id:
             return Visitor(
-                self.stored(visitor_id, KnownBy.ID), stored_address, KnownBy.ID, is_public, visitor_id
+                self.stored_name(visitor_id, KnownBy.ID), stored_address, KnownBy.ID, is_public, visitor_id
             )
         if not address:
             return Visitor()
         user = stored_address
         if self._options.with_agent:
             digest = md5((agent or "")[:FIELD_CHARACTERS].encode(), usedforsecurity=False).hexdigest()
-            user = self.stored(f"{address} {digest[:8]}", KnownBy.ADDRESS)
+            user = self.stored_name(f"{address} {digest[:8]}", KnownBy.ADDRESS)
         return Visitor(user, stored_address, KnownBy.ADDRESS, is_public, None if is_public else address)
 
-    def of_table(self, user: str | None, is_name: bool = False) -> Visitor:
+    def from_table(self, user: str | None, is_name: bool = False) -> Visitor:
         """Identifies a table's user. An address gets the pseudonym that it would get in a log."""
         if not user or is_missing(user):
             return Visitor(refusal=Reason.NO_USER)
@@ -93,10 +93,14 @@ class UserRules:
         address = addresses.canonical(user)
         if self._options.pseudonymize != "none" and addresses.is_address(address):
             shown = address if addresses.is_private(address) else None
-            return Visitor(self.stored(address, KnownBy.ADDRESS), known_by=KnownBy.ADDRESS, shown=shown)
-        return Visitor(self.stored(user, KnownBy.NAME if is_name else KnownBy.TABLE), known_by=KnownBy.TABLE)
+            return Visitor(
+                self.stored_name(address, KnownBy.ADDRESS), known_by=KnownBy.ADDRESS, display_name=shown
+            )
+        return Visitor(
+            self.stored_name(user, KnownBy.NAME if is_name else KnownBy.TABLE), known_by=KnownBy.TABLE
+        )
 
-    def stored(self, name: str, known_by: KnownBy) -> str:
+    def stored_name(self, name: str, known_by: KnownBy) -> str:
         """The name as the workspace stores it: a pseudonym if users.pseudonymize covers it."""
         match self._options.pseudonymize:
             case "personal":

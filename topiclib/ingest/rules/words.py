@@ -22,7 +22,7 @@ _HANGUL = "\u1100-\u11ff\u3131-\u318e\ua960-\ua97f\uac00-\ud7ff\uffa0-\uffdc"
 _THAI_LAO_KHMER_BURMESE = "\u0e01-\u0eff\u1780-\u17ff\u1000-\u109f"
 
 # Longer than nearly any word of a script that is written without spaces.
-PHRASE = f"[{_HAN}\u3041-\u309f]{{6}}|[{_THAI_LAO_KHMER_BURMESE}]{{20}}"
+UNSEGMENTED_TEXT = f"[{_HAN}\u3041-\u309f]{{6}}|[{_THAI_LAO_KHMER_BURMESE}]{{20}}"
 
 
 class Tokenizer:
@@ -36,7 +36,7 @@ class Tokenizer:
         words = (*stop_words, *map(_lowercase, options.extra_stop_words))
         self._stop_words = {part for word in words for part in re.split("['’]", word)} | self._extra
 
-    def of(self, text: str | None, tokens: str | None) -> list[str]:
+    def tokenize(self, text: str | None, tokens: str | None) -> list[str]:
         """Tokenizes a document. The user's own `tokens`, a JSON list, take the place of its text."""
         separator = self._options.separator
         text = text or ""

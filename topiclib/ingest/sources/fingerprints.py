@@ -19,7 +19,7 @@ SAMPLE_BYTES = 1 << 16
 HEAD_BYTES = 1024
 PARQUET_MAGIC = b"PAR1"
 
-LEAVE_OUT = ". To leave it out, name it in input.exclude"
+EXCLUDE_HINT = ". To leave it out, name it in input.exclude"
 
 _COMPRESSIONS = {
     rb"\x1f\x8b": "gzip",
@@ -224,7 +224,7 @@ def check_expansion(path: Location, unpacked: int, packed: int) -> None:
     if unpacked > max(EXPANSION_FREE_BYTES, EXPANSION * packed):
         raise InputError(
             f"{path} expands past the limit of {EXPANSION} times its size, which no real log does. "
-            f"If it is one, unpack it{LEAVE_OUT}"
+            f"If it is one, unpack it{EXCLUDE_HINT}"
         )
 
 
@@ -232,9 +232,9 @@ def _check_readable(path: Location, start: bytes) -> None:
     """Refuses archives, workbooks, and the compressions and encodings that cannot be read."""
     for magic, description in _UNREADABLE.items():
         if re.match(magic, start):
-            raise InputError(f"{path} is {description}{LEAVE_OUT}")
-    suffix = path.pure.suffix
+            raise InputError(f"{path} is {description}{EXCLUDE_HINT}")
+    suffix = path.pure_path.suffix
     if suffix in _SUFFIXES_WITHOUT_MAGIC and not start.startswith(PARQUET_MAGIC):
         is_binary = re.search(rb"[\x01-\x08]", start)
         if is_binary:
-            raise InputError(f"{path} is compressed as {suffix}: {_REPACK}{LEAVE_OUT}")
+            raise InputError(f"{path} is compressed as {suffix}: {_REPACK}{EXCLUDE_HINT}")

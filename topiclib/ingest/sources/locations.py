@@ -29,7 +29,7 @@ class Location:
         return self.name
 
     @property
-    def pure(self) -> PurePosixPath:
+    def pure_path(self) -> PurePosixPath:
         """The name as a path, for its suffix and its folders."""
         return PurePosixPath(self.name)
 
@@ -52,8 +52,8 @@ class Location:
     def matches(self, pattern: str) -> bool:
         """Matches a glob from the right, as in old/*.gz. One that ends in "/" names a folder."""
         if pattern.endswith("/"):
-            return any(folder.match(pattern) for folder in self.pure.parents)
-        return self.pure.match(pattern)
+            return any(folder.match(pattern) for folder in self.pure_path.parents)
+        return self.pure_path.match(pattern)
 
     @contextmanager
     def _as_input_errors(self) -> Iterator[None]:
@@ -76,7 +76,7 @@ def find(inputs: Sequence[str], skip: SkipRule, spark: GetSession | None) -> lis
     return list(dict.fromkeys(locations))
 
 
-def at(name: str, spark: GetSession | None) -> Location | None:
+def locate(name: str, spark: GetSession | None) -> Location | None:
     """The file with exactly this path or URI, if there is one."""
     if not is_uri(name):
         return Location(name, LocalFolder(Path(name))) if os.path.isfile(name) else None  # noqa: PTH113

@@ -18,7 +18,7 @@ LINES = 100_000  # of all files together
 BYTES = 64 << 20  # of all files together
 
 
-def take(locations: Sequence[Location], folder: Path) -> tuple[list[Location], bool]:
+def copy_starts(locations: Sequence[Location], folder: Path) -> tuple[list[Location], bool]:
     """Copies the starts of evenly spaced files into the folder.
 
     Returns the copies under their originals' names, and whether they hold all of the input.

@@ -13,7 +13,7 @@ from topiclib.core.errors import InputError, TopiclibError
 from topiclib.ingest.sources.fingerprints import InputFile
 
 TASK_BYTES = 256 << 20
-LEAST_TASK_BYTES = 8 << 20
+MIN_TASK_BYTES = 8 << 20
 BLOCK_BYTES = 8 << 20
 
 
@@ -24,11 +24,11 @@ class Split(NamedTuple):
     file: InputFile
     start: int
     end: int
-    given: Iterable[bytes] | None = None  # its blocks, where Spark has read them
+    spark_blocks: Iterable[bytes] | None = None  # its blocks, where Spark has read them
 
     def blocks(self) -> Iterator[bytes]:
         r"""Lines end in \n alone. A last line that has no end comes in a block of its own."""
-        for block in self._read() if self.given is None else self.given:
+        for block in self._read() if self.spark_blocks is None else self.spark_blocks:
             if b"\r" in block:
                 block = block.replace(b"\r\n" if self.file.newline == "\n" else b"\r", b"\n")
             end = block.rfind(b"\n") + 1
@@ -66,7 +66,9 @@ class Split(NamedTuple):
             raise InputError(f"{file.path} is truncated or damaged: {error}") from None
 
 
-def shared_out(files: Mapping[int, InputFile], unsplittable: Iterable[int], cores: int) -> list[list[Split]]:
+def assign_to_tasks(
+    files: Mapping[int, InputFile], unsplittable: Iterable[int], cores: int
+) -> list[list[Split]]:
     """Divides files into tasks of about equal size, in a whole number of rounds over the cores.
 
     The files are laid end to end, and cut at multiples of the task size. The largest task comes first.
@@ -74,7 +76,7 @@ def shared_out(files: Mapping[int, InputFile], unsplittable: Iterable[int], core
     unsplittable = set(unsplittable)
     total_bytes = sum(file.size for file in files.values())
     rounds = math.ceil(total_bytes / (cores * TASK_BYTES))
-    task_bytes = max(math.ceil(total_bytes / (cores * rounds)), LEAST_TASK_BYTES)
+    task_bytes = max(math.ceil(total_bytes / (cores * rounds)), MIN_TASK_BYTES)
     tasks: dict[int, list[Split]] = defaultdict(list)
     offset = 0  # of the file, among all files
     for source, file in files.items():

@@ -14,7 +14,7 @@ from topiclib.corpus.data import CorpusData, PageTotals
 from topiclib.fitted import tables
 from topiclib.inference.interface import Factors, Inference, NewDay
 from topiclib.inference.passes import largest_first
-from topiclib.inference.shrinkage import towards
+from topiclib.inference.shrinkage import shrink_towards
 from topiclib.inference.states import Columns
 from topiclib.models.base import TopicModel
 from topiclib.models.lda import LdaFactors
@@ -64,8 +64,10 @@ class ClassicalFactors(Factors):
         """These topics can give a page no chance at all, so forecasts smooth them as LDA does."""
         return LdaFactors(self.parameters["counts"]).inference
 
-    def pulled(self, totals: PageTotals, pull: float) -> ClassicalFactors:
-        changed = {name: towards(self.parameters[name], totals.views, pull) for name in ("topics", "counts")}
+    def shrink(self, totals: PageTotals, pull: float) -> ClassicalFactors:
+        changed = {
+            name: shrink_towards(self.parameters[name], totals.views, pull) for name in ("topics", "counts")
+        }
         return replace(self, parameters=self.parameters | changed)
 
     def update(self, day: NewDay) -> ClassicalFactors:

@@ -12,8 +12,8 @@ from topiclib.core.numerics.convergence import Monitor
 from topiclib.corpus.blocks import Block, Documents
 from topiclib.corpus.data import CorpusData
 from topiclib.fitted import naming, tables
-from topiclib.inference.interface import Factors, Inference, TableMakers
-from topiclib.inference.states import Columns, Outlook
+from topiclib.inference.interface import Factors, Inference, TableBuilders
+from topiclib.inference.states import Columns, MixForecast
 from topiclib.models.base import TopicModel
 from topiclib.models.classical import svd
 
@@ -55,7 +55,7 @@ class LsiFactors(Factors):
     def inference(self) -> Inference:
         return LsiInference(self.loadings, self.idf)
 
-    def tables(self, pages: pa.Table, shares: np.ndarray) -> TableMakers:
+    def tables(self, pages: pa.Table, shares: np.ndarray) -> TableBuilders:
         return {
             "topics": partial(tables.topics, {"loading": self.loadings}, pages),
             "labels": partial(naming.ranked_labels, self.loadings, shares, pages),
@@ -71,8 +71,8 @@ class LsiInference(Inference):
     def weights(self, block: Block) -> np.ndarray:
         return tf_idf(block.documents, self.idf) @ self.topics
 
-    def outlook(self, block: Block) -> Outlook:
-        return Outlook.steady(self.weights(block.pooled()))
+    def mix_forecast(self, block: Block) -> MixForecast:
+        return MixForecast.steady(self.weights(block.pool_days()))
 
 
 def tf_idf(documents: Documents, idf: np.ndarray) -> csr_array:

@@ -8,12 +8,12 @@ import numpy as np
 
 from topiclib.core.numerics.convergence import Monitor
 from topiclib.core.numerics.jit import kernel
-from topiclib.core.numerics.simd import add_to, filled, load, padded, rows, store, summed
+from topiclib.core.numerics.simd import add_to, lane_sum, load, padded, rows, splat, store
 from topiclib.corpus.blocks import Block, Documents
 from topiclib.corpus.data import CorpusData
+from topiclib.inference.initialisation import initial_counts
 from topiclib.inference.interface import Inference
 from topiclib.inference.passes import PassSums, topics_from
-from topiclib.inference.start import first_counts
 from topiclib.inference.states import Columns
 from topiclib.models.classical.common import ClassicalModel
 
@@ -36,14 +36,14 @@ class PLSA(ClassicalModel):
     def _fit_parameters(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> Columns:
         checkpoint = monitor.resume()
         topics = (
-            checkpoint["topics"] if checkpoint else topics_from(first_counts(corpus, n_topics, self.seed))
+            checkpoint["topics"] if checkpoint else topics_from(initial_counts(corpus, n_topics, self.seed))
         )
         while True:
             sums = corpus.blocks().sum(partial(_expect_block, topics=topics))
             topics = (sums.page_counts + FLOOR) / (sums.page_counts + FLOOR).sum(axis=0)
             if monitor.done(sums.log_probability / sums.views):
                 return {"topics": topics}
-            monitor.keep(topics=topics)
+            monitor.offer_checkpoint(topics=topics)
 
     def _inference(self, parameters: Columns) -> PlsaInference:
         return PlsaInference(parameters["topics"])
@@ -87,14 +87,14 @@ def _expect(
         mix = load(mixes, d)
         views = counts[starts[d] : starts[d + 1]].sum()
         for _ in range(SWEEPS if views else 0):
-            gradient = filled(mix, 0)
+            gradient = splat(mix, 0)
             for i in range(starts[d], starts[d + 1]):
                 page = load(phi, pages[i])
-                gradient += page * (counts[i] / summed(mix * page))
+                gradient += page * (counts[i] / lane_sum(mix * page))
             mix = max(mix * gradient * (1 / views), FLOOR)
         for i in range(starts[d], starts[d + 1]):
             weights = mix * load(phi, pages[i])
-            log_probability += counts[i] * np.log(np.float64(summed(weights)))
-            add_to(page_counts, pages[i], weights * (counts[i] / summed(weights)))
+            log_probability += counts[i] * np.log(np.float64(lane_sum(weights)))
+            add_to(page_counts, pages[i], weights * (counts[i] / lane_sum(weights)))
         store(mixes, d, mix)
     return log_probability

@@ -43,7 +43,7 @@ def truncated_svd(corpus: CorpusData, weigh: Weigh, rank: int, seed: int, monito
         squares, rotation = (part[..., ::-1][..., :rank] for part in np.linalg.eigh(basis.T @ image))
         if monitor.done(float(np.log(squares.sum() / total)) if total else 0.0):
             break
-        monitor.keep(image=image)
+        monitor.offer_checkpoint(image=image)
     is_nonzero = squares > NEGLIGIBLE * squares[0]
     vectors = basis @ rotation
     signs = np.sign(vectors[np.abs(vectors).round(9).argmax(axis=0), np.arange(rank)])
@@ -78,4 +78,4 @@ def shared_pages(corpus: CorpusData, n_topics: int) -> np.ndarray:
 
 
 def _count_users(block: Block, n_pages: int) -> np.ndarray:
-    return np.bincount(block.pooled().documents.pages, minlength=n_pages)
+    return np.bincount(block.pool_days().documents.pages, minlength=n_pages)

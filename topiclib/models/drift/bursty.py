@@ -14,7 +14,7 @@ from scipy.special import betainc
 
 from topiclib.core.numerics import intervals
 from topiclib.core.numerics.jit import kernel
-from topiclib.core.numerics.simd import load, rows, store, summed
+from topiclib.core.numerics.simd import lane_sum, load, rows, store
 from topiclib.corpus.blocks import Block
 from topiclib.models.drift import grids
 from topiclib.models.drift.filtering import Observations, Spread, view_worth
@@ -85,15 +85,15 @@ class Bursty(NamedTuple):
         return np.where(gaps, decay, 1)[:, None], np.where(gaps, noise, 0)[:, None]
 
     def weights(self, filters: Filters) -> np.ndarray:
-        return np.ones(filters.places.shape)
+        return np.ones(filters.row_indices.shape)
 
     def summary(self, filters: Filters) -> np.ndarray:
-        return _summarise(filters.tallies[filters.places[:, 0]].astype(np.float64))
+        return _summarise(filters.tallies[filters.row_indices[:, 0]].astype(np.float64))
 
     def update_filters(
         self, filters: Filters, observations: Observations, spread: Spread
     ) -> tuple[Filters, dict[str, np.ndarray]]:
-        user_rows = filters.rows[filters.places[:, 0]]
+        user_rows = filters.rows[filters.row_indices[:, 0]]
         states = user_rows[:, :-TALLIES].astype(np.float64)
         posterior = self.smooth(observations, spread, states)
         user_rows[:, :-TALLIES] = states
@@ -167,7 +167,7 @@ def _collapse(state: np.ndarray, posterior: np.ndarray, values: np.ndarray) -> N
     weights = load(posterior, 0)
     n_topics = grids.count_topics(state)
     for row in range(len(state)):
-        values[row] = summed(weights * load(state, row))
+        values[row] = lane_sum(weights * load(state, row))
     trace = 1e-3  # the trace of the matrix that every covariance is a multiple of
     for k in range(n_topics):
         trace += max(values[k] * (1 - values[k]), 0.0)
@@ -175,7 +175,7 @@ def _collapse(state: np.ndarray, posterior: np.ndarray, values: np.ndarray) -> N
         x = load(state, k) - values[k]
         y = load(state, n_topics + k) - values[n_topics + k]
         for field, product in enumerate((x * x, x * y, y * y)):
-            values[2 * n_topics + field] += summed(weights * product) / trace
+            values[2 * n_topics + field] += lane_sum(weights * product) / trace
 
 
 @kernel
@@ -254,7 +254,7 @@ def _summarise(tallies: np.ndarray) -> np.ndarray:
     mobility = sums / n_days
     variance = np.maximum(variances, 0) / n_days**2
     strength = np.maximum(mobility * (1 - mobility) / (variance + 1e-12) - 1, 1e-3)
-    return np.column_stack([mobility, *intervals.beta(mobility, strength)])
+    return np.column_stack([mobility, *intervals.beta_interval(mobility, strength)])
 
 
 def _jump_probabilities(posterior: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 import numpy as np
 
 from topiclib.core.numerics.convergence import Monitor
-from topiclib.core.settings.values import one_of
+from topiclib.core.settings.values import check_choice
 from topiclib.corpus.data import CorpusData
 from topiclib.fitted.saved import Record
 from topiclib.inference import topic_count
@@ -54,7 +54,7 @@ class DriftModel(TopicModel):
         tolerance: float = 1e-4,
     ) -> None:
         super().__init__(n_topics, seed, max_iterations=max_iterations, tolerance=tolerance)
-        self.form = one_of("form", form, get_args(Form))
+        self.form = check_choice("form", form, get_args(Form))
 
     def plot_mobility(self) -> Figure:
         """Draws the spread of mobility among returning users."""

@@ -14,9 +14,17 @@ from topiclib.core.numerics import intervals
 from topiclib.core.numerics.simd import padded, rows
 from topiclib.corpus.data import PageTotals
 from topiclib.fitted import tables
-from topiclib.inference.interface import ROUNDS, DayBlock, Factors, NewDay, Step, TableMakers, with_new_pages
+from topiclib.inference.interface import (
+    ROUNDS,
+    DayBlock,
+    Factors,
+    NewDay,
+    Step,
+    TableBuilders,
+    with_new_pages,
+)
 from topiclib.inference.passes import PAGE_PRIOR, topics_from
-from topiclib.inference.shrinkage import counts_towards
+from topiclib.inference.shrinkage import shrink_counts_towards
 from topiclib.inference.states import Columns
 from topiclib.models.drift import kernels, repeats
 from topiclib.models.drift.filtering import Observations, day_strength
@@ -57,7 +65,7 @@ class DriftFactors(Factors):
             parameters["squares"],
             Population.from_json(learned),
             Trend.from_json(learned["trend"]),
-            ShuffleTest.of(learned),
+            ShuffleTest.from_json(learned),
         )
 
     @cached_property
@@ -68,8 +76,8 @@ class DriftFactors(Factors):
     def recall(self) -> Callable[[DayBlock], tuple[np.ndarray, ...]]:
         return partial(_predict_mixes, population=self.population)
 
-    def pulled(self, totals: PageTotals, pull: float) -> DriftFactors:
-        return replace(self, counts=counts_towards(self.counts, totals.views, pull))
+    def shrink(self, totals: PageTotals, pull: float) -> DriftFactors:
+        return replace(self, counts=shrink_counts_towards(self.counts, totals.views, pull))
 
     def update(self, day: NewDay) -> DriftFactors:
         earlier, counts = with_new_pages(self.counts, day)
@@ -96,7 +104,7 @@ class DriftFactors(Factors):
         shuffle_test = self.shuffle_test.to_json() if self.shuffle_test else {}
         return self.population.to_json() | {"trend": self.trend.to_json()} | shuffle_test
 
-    def tables(self, pages: pa.Table, shares: np.ndarray) -> TableMakers:
+    def tables(self, pages: pa.Table, shares: np.ndarray) -> TableBuilders:
         return {"topics": partial(self._topics, pages)}
 
     def _topics(self, pages: pa.Table) -> pa.Table:
@@ -107,7 +115,7 @@ class DriftFactors(Factors):
         rows = tables.topics({"probability": self.inference.topics, "squares": self.squares}, pages)
         topics = np.array(rows["probability"])
         squares = np.array(rows["squares"])
-        low, high = intervals.beta(topics, (self.population.worth * squares + PAGE_PRIOR) / topics)
+        low, high = intervals.beta_interval(topics, (self.population.worth * squares + PAGE_PRIOR) / topics)
         return rows.drop_columns("squares").append_column("low", [low]).append_column("high", [high])
 
 
@@ -161,14 +169,14 @@ def _step(today: DayBlock, parameters: Parameters) -> Step:
     observations, priors = _assign(today, parameters, no_sums, no_sums)
     memory, mobility_columns = memory.update(observations)
     outlook, variance, mobility = memory.posterior()
-    low, high = intervals.beta(outlook.now, 1 / variance[:, None])
+    low, high = intervals.beta_interval(outlook.now, 1 / variance[:, None])
     mixes = {"weight": outlook.now, "low": low, "high": high}
     mixes |= {name: np.broadcast_to(values[:, None], low.shape) for name, values in mobility_columns.items()}
     day_mixes = np.maximum(priors + observations.counts[:, : priors.shape[1]], 0)
     return Step(
         mixes=mixes,
         day_mixes=day_mixes / day_mixes.sum(axis=1, keepdims=True),
-        outlook=outlook,
-        memory=memory.stored(),
+        mix_forecast=outlook,
+        memory=memory.to_arrow(),
         users=dict(zip(MOBILITY_COLUMNS, mobility.T, strict=True)),
     )

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from topiclib.core.numerics.jit import kernel
-from topiclib.core.numerics.simd import Lanes, filled, if_less, load, store, summed
+from topiclib.core.numerics.simd import Lanes, if_less, lane_sum, load, splat, store
 
 FLOOR = 1e-4  # the smallest share of a topic in a prior: the filter is linear, so a mean can dip below 0
 
@@ -70,7 +70,7 @@ def update_covariance(cov: Covariance, views: float) -> Covariance:
 def dirichlet(mean: Lanes, floor: Lanes, strength: float) -> Lanes:
     """The parameters of the Dirichlet with this mean, floored, and this total."""
     mean = max(mean, floor)
-    return mean * (strength / summed(mean))
+    return mean * (strength / lane_sum(mean))
 
 
 @kernel
@@ -95,7 +95,7 @@ def view_worth(views: float, whim: float) -> float:
 def day_prior(mean: Lanes, variance: float, factors: Lanes, whim: float) -> Lanes:
     """The Dirichlet on a day's mix, with a mean in proportion to θ ∘ g for the trend's factors g."""
     tilted = mean * factors
-    return tilted * (day_strength(variance, whim) / summed(tilted))
+    return tilted * (day_strength(variance, whim) / lane_sum(tilted))
 
 
 @kernel
@@ -113,9 +113,9 @@ def lasting_counts(
     n: Lanes, mean: Lanes, variance: float, factors: Lanes, whim: float
 ) -> tuple[Lanes, float]:
     """A day's topic counts as evidence of the lasting mix, and the number of views that they are worth."""
-    views = np.float64(summed(n))
+    views = np.float64(lane_sum(n))
     worth = view_worth(views, whim)
-    lift = factors * (1 / summed(mean * factors))
+    lift = factors * (1 / lane_sum(mean * factors))
     return remove_trend(n * worth, views * worth, mean, variance, lift), views * worth
 
 
@@ -129,8 +129,8 @@ def smooth(
     recursion of de Jong's smoother, which inverts no matrix; dividing the day's own counts out of the
     smoothed belief leaves the prior.
     """
-    score_mix = filled(floor, 0)  # de Jong's r: the gradient in (θ, μ) of later days' log likelihood
-    score_taste = filled(floor, 0)
+    score_mix = splat(floor, 0)  # de Jong's r: the gradient in (θ, μ) of later days' log likelihood
+    score_taste = splat(floor, 0)
     information = Covariance(0.0, 0.0, 0.0)  # de Jong's N: what later days tell of the state
     for t in range(length - 1, -1, -1):
         variance = days[t].variance

@@ -13,14 +13,14 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from topiclib.core.numerics.convergence import Monitor, noise_of
+from topiclib.core.numerics.convergence import Monitor, parameters_per_view
 from topiclib.core.numerics.simd import padded
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.data import CorpusData
 from topiclib.engines import Blocks
+from topiclib.inference.initialisation import initial_counts_pooled
 from topiclib.inference.momentum import Momentum
 from topiclib.inference.passes import largest_first, topics_from
-from topiclib.inference.start import first_counts_pooled
 from topiclib.models.drift import passes, repeats, sample, shuffle
 from topiclib.models.drift.factors import DriftFactors
 from topiclib.models.drift.passes import DriftSums, Parameters
@@ -64,11 +64,13 @@ class TrainingCorpus(NamedTuple):
     @classmethod
     def from_corpus(cls, corpus: CorpusData, n_topics: int, seed: int) -> TrainingCorpus:
         worth = repeats.learn_worth(corpus.bounded, n_topics, seed)
-        corpus = corpus.readers
+        corpus = corpus.without_outliers
         by_name = np.array(pc.sort_indices(corpus.page_names))
         page_ids = np.argsort(by_name[np.argsort(-corpus.page_totals.visits[by_name], kind="stable")])
         return cls(
-            corpus.mapped(partial(_training_block, page_ids=page_ids, worth=worth)).bounded, page_ids, worth
+            corpus.map_blocks(partial(_training_block, page_ids=page_ids, worth=worth)).bounded,
+            page_ids,
+            worth,
         )
 
 
@@ -87,7 +89,7 @@ def fit(
     parameters = _fit_trend(training.corpus, blocks, parameters)
     blocks.release()
     fractions = FINAL.fractions(training.corpus)
-    population, trend, shuffle_test = training.corpus.on_users(
+    population, trend, shuffle_test = training.corpus.run_on_user_sample(
         seed, fractions, partial(_fit_population, parameters=parameters, fractions=fractions, seed=seed)
     )
     page_ids = training.page_ids
@@ -112,7 +114,7 @@ def _run_on_block(
 
 
 def _training_block(block: Block, page_ids: np.ndarray, worth: float) -> Block:
-    return repeats.discount_repeats(block.renumbered(page_ids), worth)
+    return repeats.discount_repeats(block.renumber_pages(page_ids), worth)
 
 
 def _fit_topics(
@@ -123,29 +125,29 @@ def _fit_topics(
     no_trend = Trend.none(n_topics)
     checkpoint = monitor.resume()
     if checkpoint:
-        momentum = Momentum.resumed(checkpoint)
+        momentum = Momentum.from_checkpoint(checkpoint)
         population = Population.guess(form, checkpoint["mean"]).with_point(checkpoint["point"])
         population = population._replace(worth=float(checkpoint["worth"]))
     else:
-        momentum = Momentum.starting(first_counts_pooled(corpus, n_topics, seed))
+        momentum = Momentum.from_counts(initial_counts_pooled(corpus, n_topics, seed))
         topic_views = momentum.page_counts.sum(axis=0, dtype=np.float64) + 1
         fractions = ROUGH.fractions(corpus)
         initial = Parameters(momentum.phi, Population.guess(form, topic_views / topic_views.sum()), no_trend)
-        population = corpus.on_users(
+        population = corpus.run_on_user_sample(
             seed,
             fractions,
             partial(sample.learn_population, parameters=initial, fractions=fractions, rounds=FIRST_ROUNDS),
         )
     population = population._replace(repeat_worth=training.repeat_worth)
     blocks = corpus.blocks().map(partial(passes.with_prior_mobility, population=population))
-    noise = noise_of(corpus.page_totals.views, n_topics)
+    noise = parameters_per_view(corpus.page_totals.views, n_topics)
     while True:
         sums = _run_pass(blocks, passes.expect, Parameters(momentum.phi, population, no_trend))
         population = sums.update_population(population)
         if monitor.done(sums.log_probability / sums.views, noise=noise):
             return sums.page_counts, population, blocks
         momentum = momentum.update(sums.page_counts, monitor.objectives)
-        monitor.keep(
+        monitor.offer_checkpoint(
             **momentum._asdict(), mean=population.mean, point=population.point, worth=population.worth
         )
 

@@ -7,7 +7,7 @@ A state has a row of lanes for each topic's θ, then for each topic's μ, and th
 import numpy as np
 
 from topiclib.core.numerics.jit import kernel
-from topiclib.core.numerics.simd import Lanes, filled, load, log, store
+from topiclib.core.numerics.simd import Lanes, load, log, splat, store
 from topiclib.models.drift.filtering import (
     FLOOR,
     Covariance,
@@ -66,8 +66,8 @@ def advance(state: np.ndarray, decay: Lanes, noise: Lanes) -> None:
 @kernel
 def _mix_totals(state: np.ndarray, factors: np.ndarray) -> tuple[Lanes, Lanes]:
     """The sum of θ, floored, without the trend's factors and with them."""
-    plain = filled(state, 0)
-    tilted = filled(state, 0)
+    plain = splat(state, 0)
+    tilted = splat(state, 0)
     for k in range(count_topics(state)):
         share = max(load(state, k), FLOOR)
         plain = plain + share

@@ -10,7 +10,7 @@ from topiclib.core.numerics.simd import padded
 from topiclib.corpus.blocks import Block
 from topiclib.engines import Blocks
 from topiclib.inference.interface import Inference
-from topiclib.inference.states import Columns, Outlook, no_memory
+from topiclib.inference.states import Columns, MixForecast, no_memory
 from topiclib.models.drift import passes, repeats
 from topiclib.models.drift.memory import Memory
 from topiclib.models.drift.mobility import MOBILITY_COLUMNS
@@ -35,7 +35,7 @@ class DriftInference(Inference):
     def parameters(self) -> passes.Parameters:
         return passes.Parameters(padded(self.topics), self.population, self.trend)
 
-    def prepared(self, blocks: Blocks[Block]) -> Blocks[Block]:
+    def prepare_blocks(self, blocks: Blocks[Block]) -> Blocks[Block]:
         return blocks.map(self.with_mobility)
 
     def with_mobility(self, block: Block) -> Block:
@@ -59,7 +59,7 @@ class DriftInference(Inference):
         block = self.with_mobility(block)
         beliefs = self._run(block, "beliefs").outputs.beliefs
         weight = _normalise(beliefs)
-        low, high = intervals.beta(weight, beliefs.sum(axis=1, keepdims=True, dtype=np.float64))
+        low, high = intervals.beta_interval(weight, beliefs.sum(axis=1, keepdims=True, dtype=np.float64))
         columns = {"weight": weight, "low": low, "high": high}
         for name in self.population.mobility.mix_columns:
             columns[name] = np.broadcast_to(_day_state(block)[name][:, None], weight.shape)
@@ -69,16 +69,16 @@ class DriftInference(Inference):
         first_days = _day_state(self.with_mobility(block))[block.user_starts[:-1]]
         return {name: np.ascontiguousarray(first_days[name]) for name in self.user_columns}
 
-    def outlook(self, block: Block) -> Outlook:
+    def mix_forecast(self, block: Block) -> MixForecast:
         block = self.with_mobility(block)
         outputs = self._run(block, "last_mixes", "tastes").outputs
         mobility = self.population.mobility.future_mobility(self.users(block)["mobility"])
-        return Outlook(_normalise(outputs.last_mixes), _normalise(outputs.tastes), mobility)
+        return MixForecast(_normalise(outputs.last_mixes), _normalise(outputs.tastes), mobility)
 
     def memory(self, block: Block) -> pa.Array:
         observations = self._run(self.with_mobility(block), "topic_counts").observations
         memory, _ = Memory.read(self.population, no_memory(len(block.users))).update(observations)
-        return memory.stored()
+        return memory.to_arrow()
 
     def _discount_repeats(self, block: Block) -> Block:
         return repeats.discount_repeats(block, self.population.repeat_worth)
@@ -88,7 +88,7 @@ class DriftInference(Inference):
         block = self._discount_repeats(block)
         if len(self.topics) <= len(block.documents.pages):
             return block, self.parameters
-        pages, block = block.narrowed()
+        pages, block = block.compact_pages()
         return block, self.with_topics(self.topics[pages]).parameters
 
     def _run(self, block: Block, *outputs: str) -> passes.PassResult:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from topiclib.core.numerics.jit import kernel
-from topiclib.core.numerics.simd import Lanes, add_to, filled, load, store, summed
+from topiclib.core.numerics.simd import Lanes, add_to, lane_sum, load, splat, store
 from topiclib.corpus.blocks import Documents
-from topiclib.inference.kernels import infer, log_probability, longest, scratch_for
+from topiclib.inference.kernels import allocate_scratch, infer, log_probability, max_length
 from topiclib.models.drift.filtering import (
     FILTERED,
     FLOOR,
@@ -55,8 +55,8 @@ def discount_overlap(n: Lanes, alpha: Lanes, worth: float) -> Lanes:
     Where topics overlap, part of n only echoes the prior, and a view is worth less than one count. Taking
     (1 − worth) N θ away leaves `worth` N counts that give the same posterior mean θ.
     """
-    views = summed(n)
-    return n - (1 - worth) * views / (summed(alpha) + views) * (alpha + n)
+    views = lane_sum(n)
+    return n - (1 - worth) * views / (lane_sum(alpha) + views) * (alpha + n)
 
 
 @kernel
@@ -73,7 +73,7 @@ def accumulate(
 
     Returns Σ_v c_v Σ_k γ_vk (1 − γ_vk): the variance of the day's topic counts, given its pages.
     """
-    variance = filled(gamma, 0)
+    variance = splat(gamma, 0)
     for i in range(lo, hi):
         share = load(gamma, i - lo)
         views = counts[i] * share
@@ -82,7 +82,7 @@ def accumulate(
             add_to(sums, pages[i], views)
         if len(squares):
             add_to(squares, pages[i], views * share)
-    return summed(variance)
+    return lane_sum(variance)
 
 
 @kernel
@@ -98,8 +98,8 @@ def expect(
     starts, pages, counts = documents
     phi = inputs.phi
     spread = inputs.spread
-    max_days = longest(user_starts)
-    scratch = scratch_for(starts, phi)
+    max_days = max_length(user_starts)
+    scratch = allocate_scratch(starts, phi)
     mean = load(inputs.mean, 0)
     priors = np.empty(max_days, phi.dtype)
     predicted = np.empty(max_days, phi.dtype)
@@ -150,19 +150,19 @@ def expect(
         for d in range(first, first + length):
             prior = load(priors, d - first)
             factors = load(inputs.factors, inputs.factor_rows[d])
-            variance = 1 / np.float64(summed(prior))
+            variance = 1 / np.float64(lane_sum(prior))
             lo = starts[d]
             hi = starts[d + 1]
             alpha = day_prior(prior, variance, factors, spread.whim)
             n = infer(pages, counts, lo, hi, phi, alpha, scratch)
-            views = np.float64(summed(n))
-            strength = np.float64(summed(alpha))
+            views = np.float64(lane_sum(n))
+            strength = np.float64(lane_sum(alpha))
             day_mix = (alpha + n) * (1 / (strength + views))
             score += log_probability(counts, lo, hi, strength, scratch)
             variance_given_pages += accumulate(
                 pages, counts, lo, hi, scratch[0], out.page_counts, out.page_squares
             )
-            variance_given_mix += views * summed(day_mix * (1 - day_mix))
+            variance_given_mix += views * lane_sum(day_mix * (1 - day_mix))
 
             n = discount_overlap(n, alpha, inputs.worth)
             lasting_n, worth_views = lasting_counts(n, prior * variance, variance, factors, spread.whim)
@@ -191,7 +191,7 @@ def expect_day(
     topic_counts: np.ndarray,
 ) -> None:
     """Assigns the views of documents whose priors are given to topics, and adds up the counts."""
-    scratch = scratch_for(starts, phi)
+    scratch = allocate_scratch(starts, phi)
     for d in range(len(priors)):
         n = infer(pages, counts, starts[d], starts[d + 1], phi, load(priors, d), scratch)
         accumulate(pages, counts, starts[d], starts[d + 1], scratch[0], page_counts, page_squares)

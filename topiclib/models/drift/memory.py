@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from topiclib.core.numerics.jit import kernel
-from topiclib.inference.states import Columns, Outlook
+from topiclib.inference.states import Columns, MixForecast
 from topiclib.models.drift import grids
 from topiclib.models.drift.filtering import FLOOR, Covariance, Observations
 from topiclib.models.drift.mobility import TALLIES, Filters, filter_rows
@@ -19,7 +19,7 @@ from topiclib.models.drift.population import Population
 
 
 class Posterior(NamedTuple):
-    outlook: Outlook
+    outlook: MixForecast
     variance: np.ndarray  # (users,) of the lasting mix
     mobility: np.ndarray  # (users, 3) its mean and interval
 
@@ -38,7 +38,7 @@ class Memory(NamedTuple):
         counts = np.array(stored.value_lengths()) // len(initial_state)
         return cls(population, Filters(rows, filter_rows(counts, population.mobility.n_filters)))
 
-    def stored(self) -> pa.Array:
+    def to_arrow(self) -> pa.Array:
         """The filters as one list of numbers for each user, as `read` takes them."""
         rows, places = self.filters
         return pa.ListArray.from_arrays(np.append(0, places[:, -1] + 1) * rows.shape[1], rows.ravel())
@@ -68,7 +68,7 @@ class Memory(NamedTuple):
         now, taste = (
             _floor_and_normalise(self._average(weights, part)) for part in (self._mixes, self._tastes)
         )
-        outlook = Outlook(now, taste, self.population.mobility.future_mobility(mobility[:, 0]))
+        outlook = MixForecast(now, taste, self.population.mobility.future_mobility(mobility[:, 0]))
         return Posterior(outlook, (weights * self._covariance.mix).sum(axis=1), mobility)
 
     @property
@@ -93,7 +93,7 @@ class Memory(NamedTuple):
 
     def _average(self, weights: np.ndarray, values: np.ndarray) -> np.ndarray:
         """(users, topics) the mean of the filters' `values`, under (users, filters) weights."""
-        return _weighted_sums(weights, self.filters.places, values)
+        return _weighted_sums(weights, self.filters.row_indices, values)
 
 
 @kernel

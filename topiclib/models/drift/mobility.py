@@ -32,7 +32,7 @@ class Filters(NamedTuple):
     """Some users' stored filters. A row is a state (see `grids`), and then its kind of mobility's tallies."""
 
     rows: np.ndarray  # (any, 2 × topics + 6) float32
-    places: np.ndarray  # (users, filters) the index of each filter's row
+    row_indices: np.ndarray  # (users, filters) the index of each filter's row
 
     @property
     def tallies(self) -> np.ndarray:

@@ -11,9 +11,9 @@ import numpy as np
 
 from topiclib.corpus.blocks import Block, regroup, take
 from topiclib.corpus.data import CorpusData
-from topiclib.corpus.sampling import in_one_order
+from topiclib.corpus.sampling import merge_samples
+from topiclib.inference.initialisation import day_runs, fit_sample
 from topiclib.inference.passes import mixes, topics_from
-from topiclib.inference.start import fit_sample, runs
 
 SAMPLE_NON_ZEROS = 25_000
 SAMPLE_USERS = 50  # the fewest in the sample
@@ -34,7 +34,9 @@ def learn_worth(corpus: CorpusData, n_topics: int, seed: int) -> float:
     if size.views == size.non_zeros:
         return 0.0
     fraction = max(SAMPLE_NON_ZEROS / size.non_zeros, SAMPLE_USERS / size.users)
-    return corpus.on_users(seed, (fraction, fraction), partial(_estimate_worth, n_topics=n_topics, seed=seed))
+    return corpus.run_on_user_sample(
+        seed, (fraction, fraction), partial(_estimate_worth, n_topics=n_topics, seed=seed)
+    )
 
 
 def discount_repeats(block: Block, worth: float) -> Block:
@@ -47,7 +49,7 @@ def discount_repeats(block: Block, worth: float) -> Block:
 
 def _estimate_worth(pieces: list[Block], n_topics: int, seed: int) -> float:
     """Estimates w on the odd days of a sample, under rough topics that are fitted to the even days."""
-    sample = in_one_order(pieces)
+    sample = merge_samples(pieces)
     page_ids, pages = np.unique(sample.documents.pages, return_inverse=True)
     sample = replace(sample, documents=sample.documents._replace(pages=pages.astype(np.int32)))
     measured = np.arange(len(sample.days)) % 2 == 1
@@ -55,7 +57,7 @@ def _estimate_worth(pieces: list[Block], n_topics: int, seed: int) -> float:
     documents = take(sample.documents, np.flatnonzero(measured))
     if not len(training.documents.pages) or not len(documents.pages):
         return 1.0
-    run = runs(training, least=10 * n_topics)
+    run = day_runs(training, least=10 * n_topics)
     pooled = regroup(training.documents, run, run.max() + 1)
     dense = _is_dense(sample)
     pages_per_day = len(pages) // int((np.diff(sample.documents.starts) > 0).sum())
@@ -80,7 +82,7 @@ def _is_dense(sample: Block) -> bool:
     rows = sample.documents.rows
     pages = sample.documents.pages
     has_day_before = sample.gaps[rows] > 0
-    opened_before = sample.documents.at(rows[has_day_before] - 1, pages[has_day_before]) > 0
+    opened_before = sample.documents.counts_at(rows[has_day_before] - 1, pages[has_day_before]) > 0
     in_common = ((np.bincount(pages) / len(sample.days)) ** 2).sum()
     return bool(
         in_common > DENSE_COMMON_PAGES or opened_before.sum() > DENSE_REPEATED_SHARE * len(opened_before)

@@ -8,7 +8,7 @@ import numpy as np
 
 from topiclib.core.numerics.blas import one_blas_thread
 from topiclib.corpus.blocks import Block
-from topiclib.corpus.sampling import in_one_order
+from topiclib.corpus.sampling import merge_samples
 from topiclib.models.drift import passes, shuffle
 from topiclib.models.drift.passes import Parameters
 from topiclib.models.drift.population import Population, learn, with_rough_whim
@@ -22,7 +22,7 @@ class UserSample(NamedTuple):
 
     @classmethod
     def from_pieces(cls, pieces: list[Block], fractions: tuple[float, float]) -> UserSample:
-        block = in_one_order(pieces)
+        block = merge_samples(pieces)
         weights = 1 / np.where(block.active_days == 1, *fractions)
         return cls(block, weights * len(weights) / max(weights.sum(), 1))
 

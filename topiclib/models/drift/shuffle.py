@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from topiclib.core.numerics.jit import kernel
-from topiclib.core.numerics.simd import filled, load, padded, rows, summed
+from topiclib.core.numerics.simd import lane_sum, load, padded, rows, splat
 from topiclib.corpus.blocks import Block
 from topiclib.models.drift.filtering import Observations
 
@@ -32,7 +32,7 @@ class ShuffleTest(NamedTuple):
     users: int  # who had enough days to be tested
 
     @classmethod
-    def of(cls, learned: dict[str, Any]) -> ShuffleTest | None:
+    def from_json(cls, learned: dict[str, Any]) -> ShuffleTest | None:
         """Reads the result from a model's record. Returns None if the model was not tested."""
         if "shuffle_p_value" not in learned:
             return None
@@ -42,19 +42,19 @@ class ShuffleTest(NamedTuple):
         return {f"shuffle_{name}": value for name, value in self._asdict().items()}
 
     @property
-    def found(self) -> bool:
+    def shows_drift(self) -> bool:
         """Whether the test shows drift."""
         return self.users >= MIN_USERS and self.p_value <= SIGNIFICANCE and self.excess >= MIN_EXCESS
 
     @property
     def absent(self) -> bool:
         """Whether there were enough users to test, and they show no drift."""
-        return self.users >= MIN_USERS and not self.found
+        return self.users >= MIN_USERS and not self.shows_drift
 
     def __str__(self) -> str:
         if self.users < MIN_USERS:
             return f"Too few users came on {MIN_DAYS} days or more to tell whether interests drift."
-        if self.found:
+        if self.shows_drift:
             return "Interests drift: a user's close days are more alike than when their days are shuffled."
         return (
             "There is no drift to find: users' days are about as alike when they are shuffled. "
@@ -130,9 +130,9 @@ def _autocovariances(
         first = user_starts[user]
         order = np.arange(first, user_starts[user + 1])
         for shuffle in range(len(statistics)):
-            near = filled(residuals, 0)  # decayed sums of the earlier residuals, one for each lifetime
-            far = filled(residuals, 0)
-            products = filled(residuals, 0)
+            near = splat(residuals, 0)  # decayed sums of the earlier residuals, one for each lifetime
+            far = splat(residuals, 0)
+            products = splat(residuals, 0)
             for t in range(len(order)):
                 if shuffle:  # a step of the Fisher-Yates shuffle
                     swap = t + int(rng.random() * (len(order) - t))
@@ -143,5 +143,5 @@ def _autocovariances(
                 products += day * (near + far)
                 near = near + day
                 far = far + day
-            statistics[shuffle] += summed(products)
+            statistics[shuffle] += lane_sum(products)
     return statistics

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import log_softmax, ndtri, softmax
 
 from topiclib.core.numerics.jit import kernel
-from topiclib.core.numerics.simd import Lanes, add_to, filled, load, rows, store
+from topiclib.core.numerics.simd import Lanes, add_to, load, rows, splat, store
 from topiclib.corpus.blocks import Block
 from topiclib.models.drift import grids
 from topiclib.models.drift.filtering import Observations, Spread
@@ -94,7 +94,7 @@ class Steady(NamedTuple):
         return _transitions(GRID, gaps[:, None])
 
     def weights(self, filters: Filters) -> np.ndarray:
-        return softmax(filters.tallies[filters.places, 0] + self.log_prior, axis=1)
+        return softmax(filters.tallies[filters.row_indices, 0] + self.log_prior, axis=1)
 
     def summary(self, filters: Filters) -> np.ndarray:
         return summarise(self.weights(filters))
@@ -146,13 +146,13 @@ def _filter_each(
     for user in range(len(observations.user_starts) - 1):
         for g in range(len(GRID)):
             for row in range(len(values)):
-                values[row, g] = old.rows[old.places[user, g], row]
+                values[row, g] = old.rows[old.row_indices[user, g], row]
         add_to(lanes, len(lanes) - 1, _filter(lanes[:-1], user, observations, spread, grid))
         peak = values[-1].max()
-        for g in range(new.places[user, -1] - new.places[user, 0] + 1):
+        for g in range(new.row_indices[user, -1] - new.row_indices[user, 0] + 1):
             values[-1, g] -= peak
             for row in range(len(values)):
-                new.rows[new.places[user, g], row] = values[row, g]
+                new.rows[new.row_indices[user, g], row] = values[row, g]
 
 
 @kernel
@@ -161,10 +161,10 @@ def _filter(
 ) -> Lanes:
     """Advances one user's `state` over their days, and returns the log evidence for each λ."""
     mobility = load(grid, 0)
-    score = filled(grid, 0)
+    score = splat(grid, 0)
     noise = spread.direction * mobility / (2 - mobility)  # the stationary variance of θ
     for d in range(observations.user_starts[user], observations.user_starts[user + 1]):
-        decay = filled(grid, 1)
+        decay = splat(grid, 1)
         factor = 1 - mobility
         gap = observations.gaps[d]
         while gap:  # decay = (1 − λ)^gap, by squaring

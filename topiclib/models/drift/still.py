@@ -9,7 +9,7 @@ import numpy as np
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.data import CorpusData
 from topiclib.inference.interface import Inference
-from topiclib.inference.states import Outlook
+from topiclib.inference.states import MixForecast
 from topiclib.models.drift.inference import DriftInference
 from topiclib.models.drift.population import NO_WHIM, Population
 from topiclib.models.drift.sample import learn_population
@@ -28,14 +28,14 @@ class StillInference(Inference):
     view_worths: np.ndarray
 
     @classmethod
-    def of(cls, inference: DriftInference, corpus: CorpusData) -> StillInference:
+    def from_drift(cls, inference: DriftInference, corpus: CorpusData) -> StillInference:
         views, visits = corpus.bounded.page_totals
         drifting = inference.population
         worths = (visits + 1 + drifting.repeat_worth * (views - visits)) / (views + 1)
         population = drifting._replace(repeat_worth=1.0, variances=drifting.variances._replace(whim=NO_WHIM))
         initial = cls(inference.topics, population, worths)
         fraction = min(SAMPLE_USERS / corpus.size.users, 1.0)
-        learned = corpus.bounded.on_users(0, (fraction, fraction), initial.fit_population)
+        learned = corpus.bounded.run_on_user_sample(0, (fraction, fraction), initial.fit_population)
         return replace(initial, population=learned._replace(worth=drifting.worth))
 
     @property
@@ -45,11 +45,11 @@ class StillInference(Inference):
     def page_counts(self, block: Block) -> np.ndarray:
         return self.pooled.page_counts(self._as_one_day(block))
 
-    def outlook(self, block: Block) -> Outlook:
-        return Outlook.steady(self.pooled.outlook(self._as_one_day(block)).now)
+    def mix_forecast(self, block: Block) -> MixForecast:
+        return MixForecast.steady(self.pooled.mix_forecast(self._as_one_day(block)).now)
 
     def _as_one_day(self, block: Block) -> Block:
-        block = block.pooled()
+        block = block.pool_days()
         _, pages, counts = block.documents
         worths = np.append(self.view_worths, 1)[np.minimum(pages, len(self.view_worths))]
         counts = np.maximum(counts * worths, 1).astype(np.float32)

@@ -10,7 +10,7 @@ from topiclib.models.drift.shuffle import ShuffleTest
 class DriftSummary(Summary):
     @property
     def drift(self) -> ShuffleTest | None:
-        return ShuffleTest.of(self.learned)
+        return ShuffleTest.from_json(self.learned)
 
     def fit_lines(self, nouns: Nouns) -> list[str]:
         return [self._habits(), str(self.drift)] if self.drift else []

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import exprel, softmax
 
 from topiclib.core.numerics.jit import kernel
-from topiclib.core.numerics.simd import add_to, filled, load, padded, rows, store, summed
+from topiclib.core.numerics.simd import add_to, lane_sum, load, padded, rows, splat, store
 from topiclib.corpus.blocks import Block
 from topiclib.models.drift.filtering import Observations, view_worth
 
@@ -203,44 +203,46 @@ def _add_totals(
         end = observations.user_starts[user + 1]
         if end - first == 1:
             continue
-        counts = filled(prior, 0)
+        counts = splat(prior, 0)
         for d in range(first, end):
             n = load(observations.counts, d)
-            counts += n * view_worth(summed(n), whim)
+            counts += n * view_worth(lane_sum(n), whim)
         average = max(counts, 0) + prior
-        exposure = filled(prior, PRIOR_VIEWS)
+        exposure = splat(prior, PRIOR_VIEWS)
         for _ in range(3):
-            scale = summed(average)
-            exposure = filled(prior, PRIOR_VIEWS)
+            scale = lane_sum(average)
+            exposure = splat(prior, PRIOR_VIEWS)
             for d in range(first, end):
-                views = summed(load(observations.counts, d))
+                views = lane_sum(load(observations.counts, d))
                 factors = load(observations.factors, observations.factor_rows[d])
-                day_exposure = factors * (views * view_worth(views, whim) * scale / summed(average * factors))
+                day_exposure = factors * (
+                    views * view_worth(views, whim) * scale / lane_sum(average * factors)
+                )
                 store(by_day, d - first, day_exposure)
                 exposure += day_exposure
             average = (max(counts, 0) + prior) / exposure
-        squared_error = filled(prior, 0)
-        multinomial_variance = filled(prior, 0)
+        squared_error = splat(prior, 0)
+        multinomial_variance = splat(prior, 0)
         for d in range(first, end):
             n = load(observations.counts, d)
-            n = n * view_worth(summed(n), whim)
+            n = n * view_worth(lane_sum(n), whim)
             other_days_mix = (max(counts - n, 0) + prior) / max(
                 exposure - load(by_day, d - first), PRIOR_VIEWS
             )
             mix = other_days_mix * load(observations.factors, observations.factor_rows[d])
-            mix = mix * (1 / summed(mix))
-            expected = mix * summed(n)
+            mix = mix * (1 / lane_sum(mix))
+            expected = mix * lane_sum(n)
             store(by_day, d - first, expected)
             squared_error = squared_error + (n - expected) * (n - expected)
             multinomial_variance = multinomial_variance + expected * (1 - mix)
         weight = (
-            min((summed(multinomial_variance) + PRIOR_VIEWS) / (summed(squared_error) + PRIOR_VIEWS), 1.0)
+            min((lane_sum(multinomial_variance) + PRIOR_VIEWS) / (lane_sum(squared_error) + PRIOR_VIEWS), 1.0)
             ** 2
         )
         for d in range(first, end):
             n = load(observations.counts, d)
             row = observations.factor_rows[d] + halves[user] * len(observations.factors)
-            n = n * (weight * view_worth(summed(n), whim))
+            n = n * (weight * view_worth(lane_sum(n), whim))
             expected = load(by_day, d - first) * weight
             add_to(totals.observed, row, n)
             add_to(totals.expected, row, expected)

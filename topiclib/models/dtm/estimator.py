@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from topiclib.core.numerics.convergence import Monitor, noise_of
+from topiclib.core.numerics.convergence import Monitor, parameters_per_view
 from topiclib.core.numerics.simd import padded
 from topiclib.corpus.data import CorpusData
 from topiclib.inference import passes
@@ -41,13 +41,13 @@ class DynamicTopicModel(MovingTopicsModel):
         timeline = choose_timeline(corpus, self.window, n_topics)
         checkpoint = monitor.resume()
         if checkpoint:
-            momentum = Momentum.resumed(checkpoint)
+            momentum = Momentum.from_checkpoint(checkpoint)
             step = float(checkpoint["step"])
             walk = Walk(*(checkpoint[name] for name in Walk._fields))
         else:
             counts, walk, step = trial.run(corpus, timeline, n_topics, self.seed, walks.start)
-            momentum = Momentum.starting(counts)
-        noise = noise_of(corpus.page_totals.views, n_topics)
+            momentum = Momentum.from_counts(counts)
+        noise = parameters_per_view(corpus.page_totals.views, n_topics)
         select = partial(timeline.by_day, n_pages=corpus.n_pages)
         mean_length = corpus.size.views / corpus.size.documents
         while True:
@@ -60,7 +60,7 @@ class DynamicTopicModel(MovingTopicsModel):
             if monitor.done(sums.log_probability / sums.views, noise=noise):
                 break
             momentum = momentum.update(totals, monitor.objectives)
-            monitor.keep(**momentum._asdict(), **walk._asdict(), step=step)
+            monitor.offer_checkpoint(**momentum._asdict(), **walk._asdict(), step=step)
         order, shares = passes.largest_first(totals.sum(axis=0))
         stack = walk.topics(padded(passes.topics_from(totals)))[..., order]
         history = TopicHistory.from_corpus(corpus, timeline, stack)

@@ -15,7 +15,7 @@ import numpy as np
 
 from topiclib.corpus.blocks import Block
 from topiclib.inference import passes
-from topiclib.inference.interface import DayBlock, Inference, NewDay, Step, day_counts, step_alone
+from topiclib.inference.interface import DayBlock, Inference, NewDay, Step, day_counts, memoryless_step
 from topiclib.inference.states import Columns
 from topiclib.models.moving.factors import MovingFactors, TopicHistory
 from topiclib.models.moving.timeline import Timeline, to_tall
@@ -64,7 +64,7 @@ class DtmFactors(MovingFactors):
         timeline, stack, _ = self.history
         last = timeline._replace(starts=timeline.starts[-1:])
         return partial(
-            step_alone, inference=DtmInference(self.history.last, last, stack[-1:], self.priors[-1:])
+            memoryless_step, inference=DtmInference(self.history.last, last, stack[-1:], self.priors[-1:])
         )
 
     def update(self, day: NewDay) -> DtmFactors:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from topiclib.core.numerics.jit import kernel
-from topiclib.core.numerics.simd import filled, load, store
+from topiclib.core.numerics.simd import load, splat, store
 
 TINY = np.float32(1e-12)  # keeps the padding, and a topic with no views, from a division by zero
 
@@ -29,11 +29,11 @@ def smooth(
     precisions = np.empty(n_windows, phi.dtype)
     informations = np.empty(n_windows, phi.dtype)
     for v in range(n_pages):
-        filtered_precision = filled(
+        filtered_precision = splat(
             phi, 0
         )  # the filter's state in information form: a precision, and that × the mean
-        information = filled(phi, 0)
-        total = filled(phi, 0)
+        information = splat(phi, 0)
+        total = splat(phi, 0)
         for t in range(n_windows):
             row = t * n_pages + v
             observed = load(counts, row) + load(floors, t)

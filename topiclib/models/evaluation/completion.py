@@ -79,7 +79,7 @@ def _score(
     numbers = np.arange(len(chosen))
     shown_block = Block(pa.array(numbers), np.arange(len(chosen) + 1), block.days[chosen], shown)
     for i, inference in enumerate(inferences):
-        outlook = inference.outlook(shown_block)
+        outlook = inference.mix_forecast(shown_block)
         topics = inference.topics
         top, _ = Scores.by_topics(shown, outlook.now, topics).best(TOP, seen=False)
         recall[i], _ = ranking_scores(top, hidden)

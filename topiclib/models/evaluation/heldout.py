@@ -70,7 +70,7 @@ class Scoring:
 
     def _score(self, later: Block, states: States, day: int) -> ForecastSums:
         """Scores the views in `later`, and the top pages forecast for `day`."""
-        in_vocabulary = later.renumbered(self.page_ids)
+        in_vocabulary = later.renumber_pages(self.page_ids)
         document_users = later.document_users
         seen_before = states.views.lengths > 0
         scored = in_vocabulary.documents.where(seen_before[document_users][in_vocabulary.documents.rows])
@@ -78,12 +78,12 @@ class Scoring:
         days = later.days[scored.rows]
         groups = (hash_names(later.users) % np.uint64(GROUPS)).astype(np.int64)[users]
 
-        relevant = Block(later.users, later.user_starts, later.days, scored).pooled().documents
+        relevant = Block(later.users, later.user_starts, later.days, scored).pool_days().documents
         has_views = relevant.lengths > 0
         is_sampled = Draws(0, by_name=False).for_users(in_vocabulary) < self.ranked_share
         ranked = np.flatnonzero(has_views & is_sampled)
         relevant = take(relevant, ranked)
-        relevant_new = relevant.where(states.views.at(ranked[relevant.rows], relevant.pages) == 0)
+        relevant_new = relevant.where(states.views.counts_at(ranked[relevant.rows], relevant.pages) == 0)
 
         log_probability = np.full((len(self.methods), GROUPS), np.nan)
         recall, ndcg, new_recall = np.zeros((3, len(self.methods)))
@@ -91,7 +91,7 @@ class Scoring:
             model = ForecastModel(self.forecast.names, method.site(self.forecast.site), method.learned)
             method_states = method.states(states)
             if method.has_probabilities:
-                logs = scored.counts * np.log(model.chances(method_states, users, days, scored.pages))
+                logs = scored.counts * np.log(model.probabilities(method_states, users, days, scored.pages))
                 log_probability[i] = np.bincount(groups, logs, GROUPS)
             forecaster = model.forecaster(day)
             method_states = method_states.take(ranked)
@@ -150,7 +150,7 @@ def top_pages(topics: np.ndarray) -> np.ndarray:
 
 
 def co_occurrence(block: Block, top: np.ndarray, n_pages: int) -> CoOccurrence:
-    starts, pages, _ = block.pooled().documents
+    starts, pages, _ = block.pool_days().documents
     seen = csr_array((np.ones(len(pages)), pages, starts), shape=(len(block.users), n_pages)).tocsc()
     pairs = [(seen[:, ids].T @ seen[:, ids]).toarray() for ids in top]
     return CoOccurrence(int((np.diff(starts) > 0).sum()), np.array(pairs))

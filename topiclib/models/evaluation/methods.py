@@ -8,7 +8,16 @@ import numpy as np
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.data import CorpusData
 from topiclib.fitted.saved import Fitted
-from topiclib.fitted.scores import CO_VISITS, FADED, FORECAST, HISTORY, POOLED, POPULARITY, STILL, TOPICS
+from topiclib.fitted.scores import (
+    CO_VISITS,
+    DECAYED_HISTORY,
+    FORECAST,
+    HISTORY,
+    POOLED,
+    POPULARITY,
+    STILL,
+    TOPICS,
+)
 from topiclib.fitted.updates import sample
 from topiclib.inference.forecast.learning import learn_weights
 from topiclib.inference.forecast.popularity import Scales
@@ -45,7 +54,7 @@ class Method(NamedTuple):
             return states
         views = states.views.where(states.views.pages < len(self.inference.topics))
         pooled = Block(states.users, np.arange(len(states.users) + 1), states.last_days, views)
-        return states._replace(outlook=self.inference.outlook(pooled))
+        return states._replace(mix_forecast=self.inference.mix_forecast(pooled))
 
 
 def build_methods(
@@ -59,14 +68,14 @@ def build_methods(
     """The methods to score. Those without `model_weights` learn theirs, for the first `horizons` horizons."""
     inference = model.factors().forecast_inference
     has_probabilities = model.record.has_probabilities
-    zero = Weights.nothing(scales)
+    zero = Weights.zeros(scales)
     not_topics = ("topics", "rising")
     by_views = np.eye(len(zero.popularity.shares))[0]
     popularity = zero._replace(popularity=zero.popularity._replace(weight=1, shares=by_views))
     by_topics = zero._replace(topics=zero.topics._replace(weight=1, shares=np.array([0.0, 1.0])))
     spaces = {
         HISTORY: WeightSpace.of(scales, absent=(*not_topics, "neighbours"), unfaded=True),
-        FADED: WeightSpace.of(scales, absent=(*not_topics, "neighbours"), untilted=("history",)),
+        DECAYED_HISTORY: WeightSpace.of(scales, absent=(*not_topics, "neighbours"), untilted=("history",)),
         CO_VISITS: WeightSpace.of(scales, absent=not_topics, untilted=("history",)),
     }
     if has_probabilities:
@@ -77,7 +86,7 @@ def build_methods(
         return Method(name, [LearnedWeights(weights, np.zeros((1, 1)))] * len(HORIZONS), inference=inference)
 
     blended = inference if has_probabilities else pooled
-    blocks = blended.prepared(training.blocks())
+    blocks = blended.prepare_blocks(training.blocks())
     weights_by_space = learn_weights(training, blocks, blended, scales, list(spaces.values()), horizons)
     adaptive = {
         name: Method(name, learned, space)
@@ -86,7 +95,7 @@ def build_methods(
     baselines = [
         fixed(POPULARITY, popularity),
         adaptive[HISTORY],
-        adaptive[FADED],
+        adaptive[DECAYED_HISTORY],
         adaptive[CO_VISITS],
         fixed(POOLED, by_topics, pooled),
     ]
@@ -103,7 +112,7 @@ def build_methods(
         return baselines + variants
 
     blocks.release()
-    still = StillInference.of(inference, training)
+    still = StillInference.from_drift(inference, training)
     space = WeightSpace.of(scales)
     (learned,) = learn_weights(training, training.blocks(), still, scales, [space], horizons)
     return [

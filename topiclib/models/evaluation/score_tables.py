@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from topiclib.core.formatting import counted
+from topiclib.core.formatting import pluralize
 from topiclib.core.kinds import has_probabilities
 from topiclib.fitted.scores import BASELINES, FORECAST, TOPICS, Evaluation
 
@@ -14,11 +14,11 @@ _TOPICS = ("completion_perplexity", "completion_recall_at_10", "coherence", "div
 _LABELS = ("accuracy", "nmi")
 
 
-def evaluated(evaluation: Evaluation) -> str:
+def format_evaluation(evaluation: Evaluation) -> str:
     return _format_scores(evaluation, evaluation.scores, evaluation.scores, evaluation.verdict)
 
 
-def compared(evaluations: Sequence[Evaluation]) -> str:
+def format_comparison(evaluations: Sequence[Evaluation]) -> str:
     """A row for each kind: its whole forecast, if it has one, and its topics."""
     baselines = {name: scores for name, scores in evaluations[0].scores.items() if name in BASELINES}
     topics = {evaluation.kind: evaluation.scores.get(TOPICS, {}) for evaluation in evaluations}
@@ -43,22 +43,22 @@ def compared(evaluations: Sequence[Evaluation]) -> str:
 def _format_scores(evaluation: Evaluation, forecasts: Scores, topics: Scores, verdict: list[str]) -> str:
     lines = []
     if evaluation.views or evaluation.completed_documents:
-        lines += [f"Fitted with {counted(evaluation.topics, 'topic')} to the days before {evaluation.cut}."]
+        lines += [f"Fitted with {pluralize(evaluation.topics, 'topic')} to the days before {evaluation.cut}."]
     if evaluation.views:
-        scored = f"{counted(evaluation.views, 'view')} by {counted(evaluation.users, 'known user')}"
+        scored = f"{pluralize(evaluation.views, 'view')} by {pluralize(evaluation.users, 'known user')}"
         how = "each from the day before" if evaluation.mode == "rolling" else "all from the cut"
-        title = f"Forecasts for the next {counted(evaluation.days, 'day')}, {how}: {scored}."
+        title = f"Forecasts for the next {pluralize(evaluation.days, 'day')}, {how}: {scored}."
         lines += _format_table(title, forecasts, _FORECASTS)
         lines.append(
             f"Not scored: {evaluation.uncovered_share:.1%} of views were of pages that no forecast could "
             f"cover, and {evaluation.new_user_share:.1%} were by new users."
         )
     if evaluation.completed_documents:
-        scored = counted(evaluation.completed_documents, "later document")
+        scored = pluralize(evaluation.completed_documents, "later document")
         title = f"Topics alone, predicting the hidden half of {scored}."
         lines += _format_table(title, topics, _TOPICS)
     if evaluation.labelled_documents:
-        scored = counted(evaluation.labelled_documents, "document")
+        scored = pluralize(evaluation.labelled_documents, "document")
         title = f"Largest topics, from a fit to all days, against the labels of {scored}."
         lines += _format_table(title, topics, _LABELS)
     return "\n".join([*lines, "", *verdict]).strip("\n").lstrip()

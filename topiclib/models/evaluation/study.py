@@ -21,7 +21,7 @@ from topiclib.inference.forecast.weights import horizon_of
 from topiclib.inference.interface import Factors, Inference
 from topiclib.models import training
 from topiclib.models.base import TopicModel
-from topiclib.models.checks import capacity
+from topiclib.models.checks import topic_capacity
 from topiclib.models.evaluation import completion, heldout, methods
 from topiclib.models.evaluation.verdict import recall_verdict, verdict
 from topiclib.models.lda import LDA
@@ -61,11 +61,11 @@ class Study:
         self.days = days
         self.mode = mode
         self._cut = day_number(cut)
-        self.training = source(dt.date.min, cut, pruning).with_readers_pages
+        self.training = source(dt.date.min, cut, pruning).without_outlier_pages
         end = cut + dt.timedelta(days)
         self._later = source(cut, end, Pruning(max_pages=MAX_PAGES))
-        self._all_days = source(dt.date.min, end, Pruning(given=self.training.vocabulary))
-        self._by_user = self.training.mapped(Block.pooled)
+        self._all_days = source(dt.date.min, end, Pruning(fixed_vocabulary=self.training.vocabulary))
+        self._by_user = self.training.map_blocks(Block.pool_days)
         self._returns = self._all_days.blocks().sum(
             partial(heldout.returns, cut=self._cut, rolling=mode == "rolling")
         )
@@ -112,7 +112,7 @@ class Study:
         return evaluation
 
     def _fit_pooled(self, n_topics: int, seed: int) -> Factors:
-        return training.fit(LDA(min(n_topics, capacity(self._by_user)), seed), self._by_user).factors()
+        return training.fit(LDA(min(n_topics, topic_capacity(self._by_user)), seed), self._by_user).factors()
 
     def _score_forecasts(
         self, evaluation: Evaluation, model: Fitted, pooled: Factors, progress: Progress

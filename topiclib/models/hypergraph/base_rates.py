@@ -32,7 +32,7 @@ class BaseRates(NamedTuple):
     sizes: np.ndarray  # (pages + 1,) documents by their number of pages
 
     @classmethod
-    def of(cls, documents: Documents, n_pages: int) -> BaseRates:
+    def from_documents(cls, documents: Documents, n_pages: int) -> BaseRates:
         rows = documents.rows
         sizes = np.diff(documents.starts)
         repeats = (documents.counts - 1.0) * (sizes > 1)[rows]
@@ -45,8 +45,8 @@ class BaseRates(NamedTuple):
         )
 
     @classmethod
-    def of_block(cls, block: Block, n_pages: int) -> BaseRates:
-        return cls.of(block.documents, n_pages)
+    def from_block(cls, block: Block, n_pages: int) -> BaseRates:
+        return cls.from_documents(block.documents, n_pages)
 
     @property
     def mean_size(self) -> float:

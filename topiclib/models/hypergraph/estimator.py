@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from topiclib.core.errors import InputError
-from topiclib.core.numerics.convergence import Monitor, noise_of
-from topiclib.core.settings.values import one_of
+from topiclib.core.numerics.convergence import Monitor, parameters_per_view
+from topiclib.core.settings.values import check_choice
 from topiclib.core.settings.windows import Window
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.data import CorpusData
@@ -74,8 +74,8 @@ class HypergraphModel(MovingTopicsModel):
         tolerance: float = 1e-4,
     ) -> None:
         super().__init__(n_topics, seed, window, max_iterations=max_iterations, tolerance=tolerance)
-        self.link = one_of("link", link, list(LINKS))
-        self.solver = one_of("solver", solver, list(SOLVERS))
+        self.link = check_choice("link", link, list(LINKS))
+        self.solver = check_choice("solver", solver, list(SOLVERS))
         is_weight = isinstance(time_penalty, Real) and 0 <= float(time_penalty) < math.inf
         if time_penalty != "auto" and not is_weight:
             raise InputError(f"time_penalty must be 'auto' or a number of 0 or more, not {time_penalty!r}")
@@ -95,9 +95,9 @@ class HypergraphModel(MovingTopicsModel):
         (likelihood, ratios), time_weights = tuning.start(
             corpus, n_topics, LINKS[self.link], windows.period, time_weight, self.seed
         )
-        base_rates = corpus.blocks().sum(partial(BaseRates.of_block, n_pages=corpus.n_pages))
+        base_rates = corpus.blocks().sum(partial(BaseRates.from_block, n_pages=corpus.n_pages))
         priors = with_time_penalty(base_rates.priors(likelihood, windows.visits), time_weights, ratios)
-        groups = corpus.blocks(windows.period).groups(partial(_window_of, period=windows.period))
+        groups = corpus.blocks(windows.period).groups(partial(_window_start, period=windows.period))
         starts = windows.starts.tolist()
 
         def each_window(task: Any, topics: TopicStacks) -> list[Any]:
@@ -110,7 +110,7 @@ class HypergraphModel(MovingTopicsModel):
 
         objective = Objective(partial(each_window, likelihood.expect_block), priors)
         n_observations = corpus.size.non_zeros + likelihood.worth * base_rates.repeats.sum()
-        noise = noise_of(base_rates.visits, n_topics)
+        noise = parameters_per_view(base_rates.visits, n_topics)
         point = solve(
             objective, from_ratios(ratios, priors), SOLVERS[self.solver], monitor, n_observations, noise
         )
@@ -138,7 +138,7 @@ class HypergraphModel(MovingTopicsModel):
         return HypergraphFactors.read(LINKS[self.link], matrices, learned)
 
 
-def _window_of(block: Block, period: Window) -> int:
+def _window_start(block: Block, period: Window) -> int:
     return int(window_starts(block.days[:1], period)[0])
 
 

@@ -25,10 +25,10 @@ from topiclib.inference.interface import (
     Inference,
     NewDay,
     Step,
-    TableMakers,
-    step_alone,
+    TableBuilders,
+    memoryless_step,
 )
-from topiclib.inference.shrinkage import towards
+from topiclib.inference.shrinkage import shrink_towards
 from topiclib.inference.states import Columns
 from topiclib.models.hypergraph.inference import WindowedTopics
 from topiclib.models.hypergraph.links import Link
@@ -126,7 +126,7 @@ class HypergraphFactors(Factors):
             "documents": self.documents._asdict(),
         }
 
-    def tables(self, pages: pa.Table, shares: np.ndarray) -> TableMakers:
+    def tables(self, pages: pa.Table, shares: np.ndarray) -> TableBuilders:
         starts = self.windowed.timeline.starts
         stacks = self.windowed.stacks
         return {
@@ -147,10 +147,12 @@ class HypergraphFactors(Factors):
         n_windows = len(self.windowed.timeline.starts)
         return np.mean([self._view_shares(window) for window in range(n_windows)], axis=0)
 
-    def pulled(self, totals: PageTotals, pull: float) -> HypergraphFactors:
+    def shrink(self, totals: PageTotals, pull: float) -> HypergraphFactors:
         visits = totals.visits + 0.5
         rates = visits, (totals.views - totals.visits + 0.5) / visits
-        stacks = (towards(stack, rate, pull) for stack, rate in zip(self.windowed.stacks, rates, strict=True))
+        stacks = (
+            shrink_towards(stack, rate, pull) for stack, rate in zip(self.windowed.stacks, rates, strict=True)
+        )
         return replace(self, windowed=replace(self.windowed, stacks=TopicStacks(*stacks)))
 
     def update(self, day: NewDay) -> HypergraphFactors:
@@ -162,7 +164,9 @@ class HypergraphFactors(Factors):
     def step(self) -> Callable[[DayBlock], Step]:
         last = TopicStacks(*(stack[-1:] for stack in self.windowed.stacks))
         timeline = self.windowed.timeline._replace(starts=self.windowed.timeline.starts[-1:])
-        return partial(step_alone, inference=replace(self.windowed, timeline=timeline, stacks=last).inference)
+        return partial(
+            memoryless_step, inference=replace(self.windowed, timeline=timeline, stacks=last).inference
+        )
 
     def with_window(self, day: NewDay) -> HypergraphFactors:
         """The factors with a new last window, if the day starts one."""

@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from topiclib.core.numerics.jit import kernel
-from topiclib.core.numerics.simd import Lanes, add_to, filled, if_less, load, row_type, store, summed
-from topiclib.inference.kernels import longest
+from topiclib.core.numerics.simd import Lanes, add_to, if_less, lane_sum, load, row_type, splat, store
+from topiclib.inference.kernels import max_length
 
 ZERO = np.float32(0)
 HALF = np.float32(0.5)
@@ -35,7 +35,7 @@ def _slope(x: np.float32) -> np.float32:
 @kernel
 def _slopes(x: Lanes) -> Lanes:
     """`_slope` for a row of lanes and without a branch, by the series of eˣ − 1, to 1e-4."""
-    series = filled(x, 1)
+    series = splat(x, 1)
     for term in range(10, 1, -1):
         series = 1 + series * (x * (1 / term))
     return 1 + 1 / (x * series)
@@ -53,7 +53,7 @@ def _repeat_totals(
 ) -> tuple[np.float32, Lanes]:
     """R = Σ r, and the sum of A over the document's pages. R is 0 if there is only one page to repeat."""
     repeats = ZERO
-    a_sum = filled(a, 0)
+    a_sum = splat(a, 0)
     for i in range(lo, hi):
         repeats = repeats + (counts[i] - ONE)
         a_sum = a_sum + load(a, pages[i])
@@ -75,10 +75,10 @@ def _repetition_up(
     pages: np.ndarray, counts: np.ndarray, entries: np.ndarray, n_repeated: int, a: np.ndarray, mix: Lanes
 ) -> Lanes:
     """The gradient in the mix of Σ r log λ."""
-    up = filled(mix, 0)
+    up = splat(mix, 0)
     for j in range(n_repeated):
         rates = load(a, pages[entries[j]])
-        up += rates * ((counts[entries[j]] - ONE) / summed(rates * mix))
+        up += rates * ((counts[entries[j]] - ONE) / lane_sum(rates * mix))
     return up
 
 
@@ -100,7 +100,7 @@ def exposure_mixes(
     mixes: np.ndarray,
 ) -> None:
     """Moves each row of `mixes` to its optimum, by multiplicative updates with momentum."""
-    entries = np.empty(longest(starts), np.int64)
+    entries = np.empty(max_length(starts), np.int64)
     slopes = np.ones(len(entries) // 8 * 8 + 8, np.float32)
     by_eight = slopes.view(_EIGHT)
     for d in range(len(starts) - 1):
@@ -115,12 +115,14 @@ def exposure_mixes(
             up = worth * _repetition_up(pages, counts, entries, n_repeated, a, trial)
             # As one loop, each page would wait for a long chain of scalar steps.
             for i in range(lo, hi):
-                slopes[np.uintp(i - lo)] = summed(load(p, pages[np.uintp(i)]) * trial)
+                slopes[np.uintp(i - lo)] = lane_sum(load(p, pages[np.uintp(i)]) * trial)
             for group in range((hi - lo + 7) >> 3):
                 store(by_eight, group, _slopes(load(by_eight, group)))
             for i in range(lo, hi):
                 up += load(p, pages[np.uintp(i)]) * slopes[np.uintp(i - lo)]
-            down = a_sum * (worth * repeats / summed(a_sum * trial)) + (ONE + summed(prior) / summed(trial))
+            down = a_sum * (worth * repeats / lane_sum(a_sum * trial)) + (
+                ONE + lane_sum(prior) / lane_sum(trial)
+            )
             old = mix
             mix = (trial * up + prior) / down
             trial = _extrapolate(mix, old, sweep)
@@ -134,12 +136,12 @@ def exposure_sums(
     """Returns Σ log(eˣ − 1) over the pages that occur, for x = p·u, and adds its gradient to `up`."""
     total = 0.0
     product = 1.0
-    rates = np.empty(longest(starts), np.float32)
+    rates = np.empty(max_length(starts), np.float32)
     for d in range(len(starts) - 1):
         mix = load(mixes, d)
         document_pages = pages[starts[d] : starts[d + 1]]
         for i in range(len(document_pages)):
-            rates[i] = summed(load(p, document_pages[i]) * mix)
+            rates[i] = lane_sum(load(p, document_pages[i]) * mix)
         for i in range(len(document_pages)):
             slope = _slope(rates[i])
             total = total + rates[i]
@@ -168,7 +170,7 @@ def paper_mixes(
 
     Σ_v P_vk (1 + q_v) is Σ_j w_j gram_jk, since w sums to one.
     """
-    entries = np.empty(longest(starts), np.int64)
+    entries = np.empty(max_length(starts), np.int64)
     last_document = np.full(len(p), -1)  # for each page, the last document that had it
     likely = np.empty_like(common)
     n_likely = 0
@@ -186,31 +188,31 @@ def paper_mixes(
         for sweep in range(2 * _sweep_count(hi - lo, warm)):
             prior_up = if_less(0, trial, MIX_PRIOR / trial, 0)
             up = prior_up + worth * _repetition_up(pages, counts, entries, n_repeated, a, trial)
-            down = a_sum * (worth * repeats / summed(a_sum * trial))
+            down = a_sum * (worth * repeats / lane_sum(a_sum * trial))
             store(shares_row, 0, trial)
             for k in range(len(gram)):
                 down += shares[k] * load(gram, k)
             for i in range(lo, hi):
                 chances = load(p, pages[i])
-                q = summed(chances * trial)
+                q = lane_sum(chances * trial)
                 up = up + chances * (ONE / q)
                 down = down - chances * (ONE + q)
             if sweep & (sweep - 1) == 0:  # on sweeps 0, 1, 2, 4, 8, ..., as the mix converges
                 n_likely = 0
                 for v in common:
                     likely[n_likely] = v
-                    n_likely += last_document[v] != d and summed(load(p, v) * trial) > COMMON
+                    n_likely += last_document[v] != d and lane_sum(load(p, v) * trial) > COMMON
             for j in range(n_likely):
                 chances = load(p, likely[j])
-                q = summed(chances * trial)
+                q = lane_sum(chances * trial)
                 down += chances * (q * q / (ONE - q))
             # On the simplex, up − down is the same for all topics at the optimum, and not zero.
             down = max(down, 0)
-            new = trial * (up + summed(trial * down)) / (down + summed(trial * up))
+            new = trial * (up + lane_sum(trial * down)) / (down + lane_sum(trial * up))
             old = mix
-            mix = new * (ONE / summed(new))
+            mix = new * (ONE / lane_sum(new))
             trial = _extrapolate(mix, old, sweep)
-            trial *= ONE / summed(trial)
+            trial *= ONE / lane_sum(trial)
         store(mixes, d, mix)
 
 
@@ -231,14 +233,14 @@ def paper_sums(
         mix = load(mixes, d)
         for i in range(starts[d], starts[d + 1]):
             v = pages[i]
-            q = np.float64(summed(load(p, v) * mix))
+            q = np.float64(lane_sum(load(p, v) * mix))
             last_document[v] = d
             total += math.log(q) + q + q * q / 2
             add_to(up, v, mix * (1 / q))
             add_to(down, v, mix * (-1 - q))
         for v in common:
             if last_document[v] != d:
-                q = np.float64(summed(load(p, v) * mix))
+                q = np.float64(lane_sum(load(p, v) * mix))
                 total += math.log1p(-q) + q + q * q / 2
                 add_to(down, v, mix * (q * q / (1 - q)))
     return total
@@ -264,9 +266,9 @@ def repetition_sums(
     for d in range(len(starts) - 1):
         mix = load(mixes, d)
         repeats, a_sum = _repeat_totals(pages, counts, starts[d], starts[d + 1], a)
-        normaliser = summed(a_sum * mix)
+        normaliser = lane_sum(a_sum * mix)
         for i in range(starts[d], starts[d + 1] if repeats else 0):
-            rate = summed(load(a, pages[i]) * mix)
+            rate = lane_sum(load(a, pages[i]) * mix)
             r = counts[i] - ONE
             share = rate / normaliser
             if r > 0:

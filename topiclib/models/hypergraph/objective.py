@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from topiclib.core.numerics.simd import padded
-from topiclib.engines.local import side_by_side
+from topiclib.engines.local import call_in_parallel
 from topiclib.models.hypergraph.passes import HypergraphSums
 from topiclib.models.hypergraph.penalty import Penalty, PenaltyTerms
 
@@ -64,7 +64,7 @@ def map_matrices(
     calls = [
         partial(function, *arguments) for arguments in zip(priors, stacks, *extra_arguments, strict=True)
     ]
-    return side_by_side(calls, stacks.occurrence.size)
+    return call_in_parallel(calls, stacks.occurrence.size)
 
 
 class Point(NamedTuple):

@@ -38,7 +38,7 @@ def solve(
         for point in solver(objective, point, state):  # noqa: B020
             if monitor.done(-point.loss / views, span=3, noise=noise):
                 break
-            monitor.keep(**point.topics._asdict(), **state)
+            monitor.offer_checkpoint(**point.topics._asdict(), **state)
         aligned = objective.aligned(point.topics)
         if aligned is None:
             return point

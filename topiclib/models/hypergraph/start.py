@@ -14,8 +14,8 @@ from topiclib.corpus.blocks import Documents
 from topiclib.engines import Blocks
 from topiclib.engines.local import threads_for
 from topiclib.inference import passes
+from topiclib.inference.initialisation import fit_sample
 from topiclib.inference.spectral import clusters
-from topiclib.inference.start import fit_sample
 from topiclib.models.hypergraph import kernels
 from topiclib.models.hypergraph.base_rates import BaseRates, from_ratios, to_ratios
 from topiclib.models.hypergraph.links import LINKS, Link
@@ -42,7 +42,7 @@ def fit_static(sample: Documents, n_pages: int, n_topics: int, link: Link, seed:
     Clusters part small themes well, but cut a large one into even pieces. LDA's topics do the reverse. So
     both are tried, and judged by a document's log probability under a prior that has the topics' own sizes.
     """
-    base_rates = BaseRates.of(sample, n_pages)
+    base_rates = BaseRates.from_documents(sample, n_pages)
     likelihood = Likelihood(LINKS["exposure"], n_topics, worth=1.0)
     rng = np.random.default_rng(seed)
     first_mixes = [

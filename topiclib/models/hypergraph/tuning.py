@@ -46,9 +46,9 @@ def start(
     corpus: CorpusData, n_topics: int, link: Link, window: Window, time_weight: float | None, seed: int
 ) -> Start:
     """Fits static topics to a sample, and chooses the time weights unless one is given for both."""
-    fraction = corpus.size.fraction(SAMPLE_DOCUMENTS, SAMPLE_NON_ZEROS, least=50 * n_topics)
+    fraction = corpus.size.sampling_rate(SAMPLE_DOCUMENTS, SAMPLE_NON_ZEROS, least=50 * n_topics)
     n_pages = corpus.n_pages
-    return corpus.on_documents(
+    return corpus.run_on_document_sample(
         seed,
         fraction,
         partial(
@@ -64,8 +64,8 @@ def start(
 
 
 def choose_topics(corpus: CorpusData, seed: int, max_topics: int) -> topic_count.Choice:
-    fraction = corpus.size.fraction(SAMPLE_DOCUMENTS, CHOICE_NON_ZEROS, least=200)
-    return corpus.on_documents(
+    fraction = corpus.size.sampling_rate(SAMPLE_DOCUMENTS, CHOICE_NON_ZEROS, least=200)
+    return corpus.run_on_document_sample(
         seed, fraction, partial(_choose_topics, n_pages=corpus.n_pages, seed=seed, max_topics=max_topics)
     )
 
@@ -98,7 +98,7 @@ def _choose_time_weights(
     held_out = [take(sample.documents, np.flatnonzero(hidden & in_window)) for in_window in windows]
     if len(training) < 2:
         return TIME_WEIGHTS[0], TIME_WEIGHTS[0]
-    base_rates = BaseRates.of(sample.documents, static.ratios.occurrence.shape[1])
+    base_rates = BaseRates.from_documents(sample.documents, static.ratios.occurrence.shape[1])
     likelihood = static.likelihood
     visits = np.array([len(part.pages) for part in training])
     # The start has seen the held-out documents. It must forget them first, or every step would look worse.
@@ -141,12 +141,12 @@ def _choose_topics(pieces: list[Sample], n_pages: int, seed: int, max_topics: in
     def score(n_topics: int) -> np.ndarray:
         likelihood, ratios = fit_static(shown, n_pages, n_topics, LINKS["exposure"], seed)
         worths.append(likelihood.worth)
-        topics = from_ratios(ratios, BaseRates.of(shown, n_pages).priors(likelihood, np.ones(1)))
+        topics = from_ratios(ratios, BaseRates.from_documents(shown, n_pages).priors(likelihood, np.ones(1)))
         occurring, repeating = _completion_scores(shown, held_out, *next(topics.windows()), likelihood, FOLDS)
         return (occurring + worths[0] * repeating) / len(held_out.pages)
 
     with one_blas_thread():
-        return topic_count.fewest(score if len(held_out.pages) else None, max_topics)
+        return topic_count.search_topic_count(score if len(held_out.pages) else None, max_topics)
 
 
 def _split_pages(documents: Documents, hidden: np.ndarray) -> tuple[Documents, Documents]:

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import betainc
 
-from topiclib.core.numerics.chance import discoveries
+from topiclib.core.numerics.multiple_testing import benjamini_hochberg
 from topiclib.core.numerics.simd import padded
 from topiclib.corpus import page_table
 from topiclib.corpus.blocks import Block
@@ -104,7 +104,7 @@ def table(stack: np.ndarray, topic_views: TopicViews, starts: np.ndarray, pages:
         for topic, has_topic in enumerate(present.T)
         for pair in pairwise(np.flatnonzero(has_topic).tolist())
     ]
-    p_cutoff = discoveries(np.concatenate([[], *(test.p_values for test in tests)]))
+    p_cutoff = benjamini_hochberg(np.concatenate([[], *(test.p_values for test in tests)]))
     names = page_table.names(pages)
     rows = []
     for test in tests:

@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from topiclib.corpus.data import CorpusData, PageTotals
 from topiclib.fitted import tables
-from topiclib.inference.interface import Factors, NewDay, TableMakers
-from topiclib.inference.shrinkage import towards
+from topiclib.inference.interface import Factors, NewDay, TableBuilders
+from topiclib.inference.shrinkage import shrink_towards
 from topiclib.inference.states import Columns
 from topiclib.models.moving import changes, windows
 from topiclib.models.moving.changes import TopicViews
@@ -69,12 +69,12 @@ class MovingFactors(Factors):
     def average(self) -> np.ndarray:
         return average(self.history.stack)
 
-    def pulled(self, totals: PageTotals, pull: float) -> Self:
+    def shrink(self, totals: PageTotals, pull: float) -> Self:
         return replace(
-            self, history=self.history._replace(stack=towards(self.history.stack, totals.views, pull))
+            self, history=self.history._replace(stack=shrink_towards(self.history.stack, totals.views, pull))
         )
 
-    def tables(self, pages: pa.Table, shares: np.ndarray) -> TableMakers:
+    def tables(self, pages: pa.Table, shares: np.ndarray) -> TableBuilders:
         timeline, stack, views = self.history
         by_window = ({"probability": average(matrix[None])} for matrix in stack)
         return {

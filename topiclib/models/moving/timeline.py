@@ -34,7 +34,7 @@ class Timeline(NamedTuple):
     @property
     def gaps(self) -> np.ndarray:
         """(windows − 1,) the number of periods from each window to the next."""
-        return np.maximum(np.round(np.diff(self.starts) / Span.of(self.period).days), 1)
+        return np.maximum(np.round(np.diff(self.starts) / Span.from_window(self.period).days), 1)
 
     def extended_to(self, day: int) -> Timeline:
         """The timeline, extended by the window of a later day if that is new."""
@@ -68,8 +68,8 @@ class DatedDocuments(NamedTuple):
     windows: np.ndarray  # (documents,)
     user_starts: np.ndarray | None = None  # where a model follows users
 
-    def narrowed(self) -> tuple[np.ndarray, DatedDocuments]:
-        pages, documents = self.documents.narrowed()
+    def compact_pages(self) -> tuple[np.ndarray, DatedDocuments]:
+        pages, documents = self.documents.compact_pages()
         return pages, self._replace(documents=documents)
 
 

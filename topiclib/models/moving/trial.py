@@ -12,7 +12,7 @@ import numpy as np
 from topiclib.core.numerics.simd import padded
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.sampling import Sample
-from topiclib.inference import start
+from topiclib.inference import initialisation
 from topiclib.inference.passes import PassSums, expect_in_threads
 from topiclib.models.moving.timeline import Timeline, to_tall
 
@@ -38,7 +38,7 @@ def run(
 ) -> Result:
     """Draws and splits the sample, fits LDA's start to its training part, and runs `task` on it."""
     finish = partial(_run, timeline=timeline, n_pages=corpus.n_pages, n_topics=n_topics, seed=seed, task=task)
-    return corpus.on_documents(seed, start.sample_fraction(corpus, n_topics), finish)
+    return corpus.run_on_document_sample(seed, initialisation.sample_fraction(corpus, n_topics), finish)
 
 
 def _run(
@@ -53,7 +53,7 @@ def _run(
     hidden = (np.arange(len(sample.days)) + seed) % HELD_OUT_EVERY == HELD_OUT_EVERY - 1
     hidden &= len(hidden) > HELD_OUT_EVERY * n_topics
     sides = [sample.take(np.flatnonzero(side)) for side in (~hidden, hidden)]
-    counts = start.fit_sample(sides[0].documents, n_pages, n_topics, seed)
+    counts = initialisation.fit_sample(sides[0].documents, n_pages, n_topics, seed)
     training, held_out = (
         side._replace(documents=timeline.dated(side.days, side.documents, n_pages).documents)
         for side in sides

@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from topiclib.core.catalogue import NEIGHBOURHOODS
 from topiclib.core.errors import InputError
-from topiclib.core.formatting import counted
-from topiclib.core.numerics.convergence import Callback, Monitor, noise_of
+from topiclib.core.formatting import pluralize
+from topiclib.core.numerics.convergence import Callback, Monitor, parameters_per_view
 from topiclib.core.numerics.simd import padded
 from topiclib.corpus import side_tables
 from topiclib.corpus.blocks import Block
@@ -22,9 +22,9 @@ from topiclib.corpus.public import Corpus, data_of
 from topiclib.engines import Blocks, Table
 from topiclib.fitted.answers import user_names
 from topiclib.inference import passes, topic_count
+from topiclib.inference.initialisation import initial_counts
 from topiclib.inference.interface import Factors
 from topiclib.inference.momentum import Momentum
-from topiclib.inference.start import first_counts
 from topiclib.inference.states import Columns
 from topiclib.models import training
 from topiclib.models.answers import answer
@@ -72,7 +72,7 @@ class RelationalLDA(TopicModel):
             >>> len(RelationalLDA(n_topics=2).fit(corpus, links).labels())
             2
         """
-        self._result = training.fit_beside(self, data_of(corpus), links, callback)
+        self._result = training.fit_with_side_table(self, data_of(corpus), links, callback)
         return self
 
     def link_scores(self, pairs: Any) -> np.ndarray:
@@ -94,11 +94,11 @@ class RelationalLDA(TopicModel):
         sources = self._names.stored_column(rows["source"], users)
         targets = self._names.stored_column(rows["target"], users)
         names = pa.concat_arrays([sources, targets]).unique()
-        unknown = names.filter(~side_tables.are_among(users, names.to_pylist()))
+        unknown = names.filter(~side_tables.are_known_users(users, names.to_pylist()))
         if len(unknown):
-            examples = unknown[: side_tables.EXAMINED].to_pylist()
+            examples = unknown[: side_tables.MAX_EXAMPLES].to_pylist()
             cause = side_tables.likely_cause(users, side_table._replace(examples=examples))
-            user_names.warn(f"the pairs name {counted(len(unknown), 'unknown user')}{cause}")
+            user_names.warn(f"the pairs name {pluralize(len(unknown), 'unknown user')}{cause}")
         return neighbourhoods.scores(
             self._fitted, read_link_model(self._fitted.record.learned), sources, targets
         )
@@ -126,14 +126,14 @@ class RelationalLDA(TopicModel):
         n_blocks = corpus.partitions
         checkpoint = monitor.resume()
         if checkpoint:
-            momentum = Momentum.resumed(checkpoint)
+            momentum = Momentum.from_checkpoint(checkpoint)
             affinities = checkpoint["affinities"]
         else:
-            users = corpus.mapped(Block.pooled)
-            momentum = Momentum.starting(first_counts(users, n_topics, self.seed))
+            users = corpus.map_blocks(Block.pool_days)
+            momentum = Momentum.from_counts(initial_counts(users, n_topics, self.seed))
             affinities = np.zeros(n_topics)
             users.blocks().release()
-        noise = noise_of(corpus.page_totals.views, n_topics)
+        noise = parameters_per_view(corpus.page_totals.views, n_topics)
         while True:
             phi = momentum.phi
             exchanged = graphs.exchange(
@@ -148,7 +148,7 @@ class RelationalLDA(TopicModel):
             if monitor.done((sums.log_probability + link_term) / sums.views, noise=noise):
                 break
             momentum = momentum.update(sums.page_counts, monitor.objectives)
-            monitor.keep(**momentum._asdict(), affinities=affinities)
+            monitor.offer_checkpoint(**momentum._asdict(), affinities=affinities)
         order, shares = passes.largest_first(sums.page_counts.sum(axis=0, dtype=np.float64))
         counts = sums.page_counts[:, order]
         model = LinkModel(affinities[order], base)

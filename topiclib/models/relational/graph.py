@@ -59,7 +59,7 @@ def build(corpus: CorpusData) -> Blocks[GraphBlock]:
         raise InputError("the relational model needs links")
     joined = corpus.blocks_with(corpus.side_table.rows.map(_both_ways, _ENDS))
     n_blocks = corpus.partitions
-    graph = joined.regrouped(
+    graph = joined.shuffle(
         partial(_partition, n_blocks=n_blocks), partial(_build_block, n_blocks=n_blocks), n_blocks
     )
     joined.release()
@@ -70,7 +70,7 @@ def exchange(
     blocks: Blocks[Sender], send: Callable[[Sender], tuple[GraphBlock, np.ndarray]], n_blocks: int
 ) -> Blocks[Exchanged]:
     """Gives each user the sum of their neighbours' rows. `send` returns a block's graph and rows."""
-    return blocks.regrouped(partial(_send_messages, send=send), _receive, n_blocks)
+    return blocks.shuffle(partial(_send_messages, send=send), _receive, n_blocks)
 
 
 def _both_ways(links: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
@@ -86,7 +86,7 @@ def _block_indices(keys: np.ndarray, n_blocks: int) -> np.ndarray:
 
 def _partition(joined: tuple[Block, pa.Table], n_blocks: int) -> Iterator[tuple[int, tuple[Block, pa.Table]]]:
     """Splits a block's users and their links by the block that each user belongs to."""
-    block = joined[0].pooled()
+    block = joined[0].pool_days()
     ends = joined[1]
     user_blocks = _block_indices(hash_names(block.users), n_blocks)
     end_blocks = _block_indices(hash_names(ends["user"].combine_chunks()), n_blocks)

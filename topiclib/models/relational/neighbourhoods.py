@@ -13,7 +13,7 @@ from topiclib.core.catalogue import NEIGHBOURHOODS
 from topiclib.corpus.lookup import positions
 from topiclib.engines import Table
 from topiclib.fitted.saved import Fitted
-from topiclib.fitted.serving import checked_length
+from topiclib.fitted.serving import validate_length
 from topiclib.inference import nearest
 from topiclib.inference.states import as_lists, as_matrix
 from topiclib.models.relational.graph import GraphBlock
@@ -36,20 +36,20 @@ def scores(fitted: Fitted, model: LinkModel, sources: pa.Array, targets: pa.Arra
     """Scores pairs, and fetches only their users' rows. An unknown user has the population's mix."""
     user_rows = _all_users(fitted).of_users(pc.unique(pa.concat_arrays([sources, targets])).drop_null())
     known_mixes = as_matrix(user_rows["mix"], len(model.affinities))
-    mixes = np.vstack([known_mixes, fitted.record.newcomer])
+    mixes = np.vstack([known_mixes, fitted.record.newcomer_mix])
     users = user_rows["user"].combine_chunks()
     return model.scores(*(mixes[positions(names, users)] for names in (sources, targets)))
 
 
 def suggestions(fitted: Fitted, model: LinkModel, n: int) -> Table:
     """The table of source, rank, target and score, with each user's n likeliest new links."""
-    n = checked_length(n)
+    n = validate_length(n)
     everybody = _all_users(fitted)
     user_type = everybody.schema.field("user").type
     result_schema = pa.schema(
         {"source": user_type, "rank": pa.int32(), "target": user_type, "score": pa.float64()}
     )
-    groups = nearest.in_groups(everybody, len(model.affinities))
+    groups = nearest.group_by_main_topic(everybody, len(model.affinities))
     return groups.table(partial(_suggest, model=model, n=n, result_schema=result_schema), result_schema)
 
 
@@ -81,7 +81,7 @@ def _suggest(group: pa.Table, model: LinkModel, n: int, result_schema: pa.Schema
     targets = np.append(positions(linked.flatten(), users), np.arange(len(users)))
     order = np.argsort(sources)
     excluded = (sources[order], targets[order])
-    for source, rank, target, score in nearest.best_others(roots * model.affinities, roots, n, excluded):
+    for source, rank, target, score in nearest.nearest_rows(roots * model.affinities, roots, n, excluded):
         yield pa.record_batch(
             [users.take(source), rank, users.take(target), np.exp(score + model.base)], schema=result_schema
         )

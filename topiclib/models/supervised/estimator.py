@@ -8,13 +8,13 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from topiclib.core.numerics.convergence import Callback, Monitor, noise_of
+from topiclib.core.numerics.convergence import Callback, Monitor, parameters_per_view
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.public import Corpus, data_of
 from topiclib.inference import passes, topic_count
+from topiclib.inference.initialisation import initial_counts
 from topiclib.inference.interface import Factors
 from topiclib.inference.momentum import Momentum
-from topiclib.inference.start import first_counts
 from topiclib.inference.states import Columns
 from topiclib.models import training
 from topiclib.models.base import TopicModel
@@ -59,7 +59,7 @@ class SupervisedLDA(TopicModel):
             >>> len(SupervisedLDA(n_topics=2).fit(corpus, outcomes).effects())
             2
         """
-        self._result = training.fit_beside(self, data_of(corpus), outcomes, callback)
+        self._result = training.fit_with_side_table(self, data_of(corpus), outcomes, callback)
         return self
 
     def predict(self, corpus: Corpus) -> Any:
@@ -97,18 +97,18 @@ class SupervisedLDA(TopicModel):
     def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:
         users, outcome = label_users(corpus.bounded)
         blocks = users.blocks()
-        counts = first_counts(users, n_topics, self.seed)
-        fraction = users.size.fraction(SAMPLE_USERS, SAMPLE_NON_ZEROS, least=200)
-        counts, task, validated = users.on_users(
+        counts = initial_counts(users, n_topics, self.seed)
+        fraction = users.size.sampling_rate(SAMPLE_USERS, SAMPLE_NON_ZEROS, least=200)
+        counts, task, validated = users.run_on_user_sample(
             self.seed, (fraction, fraction), partial(supervision.start, counts=counts, outcome=outcome)
         )
-        momentum = Momentum.starting(counts)
+        momentum = Momentum.from_counts(counts)
         coefficients = validated.coefficients
         checkpoint = monitor.resume()
         if checkpoint:
-            momentum = Momentum.resumed(checkpoint)
+            momentum = Momentum.from_checkpoint(checkpoint)
             coefficients = checkpoint["coefficients"]
-        noise = noise_of(users.page_totals.views, n_topics)
+        noise = parameters_per_view(users.page_totals.views, n_topics)
         while True:
             sums = blocks.sum_by_page(
                 partial(task.expect, coefficients=coefficients, weight=validated.weight), momentum.phi
@@ -118,7 +118,7 @@ class SupervisedLDA(TopicModel):
             if monitor.done(objective, noise=noise):
                 break
             momentum = momentum.update(sums.page_counts, monitor.objectives)
-            monitor.keep(**momentum._asdict(), coefficients=coefficients)
+            monitor.offer_checkpoint(**momentum._asdict(), coefficients=coefficients)
         order, shares = passes.largest_first(sums.page_counts.sum(axis=0, dtype=np.float64))
         counts = sums.page_counts[:, order]
         factors = final.fit_factors(blocks, counts, task, validated)

@@ -15,7 +15,7 @@ from topiclib.core.numerics.intervals import LEVELS
 from topiclib.core.numerics.simd import padded
 from topiclib.corpus.blocks import Block, Documents
 from topiclib.inference import passes
-from topiclib.inference.interface import DayBlock, Inference, Step, TableMakers, step_alone
+from topiclib.inference.interface import DayBlock, Inference, Step, TableBuilders, memoryless_step
 from topiclib.inference.states import Columns
 from topiclib.models.lda import LdaFactors
 from topiclib.models.supervised import regression
@@ -39,12 +39,12 @@ class Predictor(NamedTuple):
 
     def predict_block(self, block: Block) -> np.ndarray:
         days = np.bincount(block.document_users, np.diff(block.documents.starts) > 0, len(block.users))
-        return self.predict(block.pooled().documents, days)
+        return self.predict(block.pool_days().documents, days)
 
     def rows(self, block: Block, page_ids: np.ndarray) -> Iterator[pa.RecordBatch]:
         """The block's rows of the table that `SupervisedLDA.predict` returns."""
         yield pa.record_batch(
-            {"user": block.users, "prediction": self.predict_block(block.renumbered(page_ids))}
+            {"user": block.users, "prediction": self.predict_block(block.renumber_pages(page_ids))}
         )
 
 
@@ -100,7 +100,7 @@ class SupervisedFactors(LdaFactors):
     def step(self) -> Callable[[DayBlock], Step]:
         return partial(_step, topics=self.inference.topics, predictor=self.predictor)
 
-    def tables(self, pages: pa.Table, shares: np.ndarray) -> TableMakers:
+    def tables(self, pages: pa.Table, shares: np.ndarray) -> TableBuilders:
         return {"effects": self._effects}
 
     def _effects(self) -> pa.Table:
@@ -113,6 +113,6 @@ class SupervisedFactors(LdaFactors):
 
 def _step(today: DayBlock, topics: np.ndarray, predictor: Predictor) -> Step:
     all_views = today.before.views.plus(today.block.documents)
-    return step_alone(today, Inference(topics))._replace(
+    return memoryless_step(today, Inference(topics))._replace(
         users={"prediction": predictor.predict(all_views, today.before.active_days + 1)}
     )

@@ -103,7 +103,7 @@ def _label_block(joined: tuple[Block, pa.Table]) -> Block | None:
         return None
     block = block.take_days(earlier)
     values = rows["value"].reindex(block.users.to_pylist()).to_numpy(np.float64)
-    return replace(block.pooled(), state=np.column_stack([values, block.active_days]))
+    return replace(block.pool_days(), state=np.column_stack([values, block.active_days]))
 
 
 def outcomes_and_days(block: Block) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,7 @@
 """What the supervised model says of its fit."""
 
 from topiclib.core.catalogue import EFFECTS
-from topiclib.core.formatting import counted
+from topiclib.core.formatting import pluralize
 from topiclib.core.nouns import Nouns
 from topiclib.corpus import side_tables
 from topiclib.fitted.summary import Finding, Summary, TopicEffects
@@ -19,11 +19,11 @@ class SupervisedSummary(Summary):
 
     def input_lines(self) -> list[str]:
         counts = self.fitted.record.side_rows
-        users = counted(self._outcome.users, "user")
+        users = pluralize(self._outcome.users, "user")
         views = f"{users} and all of their views, as no outcome has a day"
         if counts["day"]:
             views = f"the {users} with views before their outcome's day, and from those views alone"
-        return [side_tables.described(counts, COLUMNS), f"It learns from {views}."]
+        return [side_tables.describe_dropped_rows(counts, COLUMNS), f"It learns from {views}."]
 
     def findings(self, nouns: Nouns) -> dict[str, Finding]:
         rows, caption = self.effects

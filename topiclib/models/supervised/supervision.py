@@ -16,10 +16,10 @@ from scipy.stats import rankdata
 from topiclib.core.numerics.blas import one_blas_thread
 from topiclib.core.numerics.simd import padded
 from topiclib.corpus.blocks import Block, Documents
-from topiclib.corpus.sampling import in_one_order
-from topiclib.engines.local import side_by_side
+from topiclib.corpus.sampling import merge_samples
+from topiclib.engines.local import call_in_parallel
 from topiclib.inference import passes
-from topiclib.inference.momentum import carried_on
+from topiclib.inference.momentum import extrapolate_topics
 from topiclib.models.supervised import regression
 from topiclib.models.supervised.outcomes import outcomes_and_days
 from topiclib.models.supervised.regression import N_COVARIATES, Outcome, RegressionSums
@@ -100,7 +100,7 @@ def start(
     pieces: list[Block], counts: np.ndarray, outcome: Outcome
 ) -> tuple[np.ndarray, SupervisedPass, Supervision]:
     """Learns α and the outcomes' weight from a sample, and returns its (pages, topics) counts with them."""
-    sample = in_one_order(pieces)
+    sample = merge_samples(pieces)
     counts, prior = _learn_prior(sample.documents, counts)
     task = SupervisedPass(outcome, counts.shape[1], prior)
     return counts, task, _cross_validate(sample, counts, task)
@@ -117,7 +117,7 @@ def _learn_prior(documents: Documents, counts: np.ndarray) -> tuple[np.ndarray, 
     n_topics = counts.shape[1]
     views = documents.totals
     for iteration in range(PRIOR_PASSES if (views > 1).any() and n_topics > 1 else 0):
-        phi = carried_on(counts, earlier, min(iteration / (iteration + 1), MOMENTUM))
+        phi = extrapolate_topics(counts, earlier, min(iteration / (iteration + 1), MOMENTUM))
         if iteration % 2 == 0:
             topic_counts = passes.topic_counts(documents, phi, n_topics, prior)
             same_topic = (((topic_counts**2).sum(axis=1) - views) / np.maximum(views * (views - 1), 1))[
@@ -152,7 +152,7 @@ def _cross_validate(sample: Block, counts: np.ndarray, task: SupervisedPass) -> 
             partial(_train_fold, fold, sample, training_y, task)
             for fold, training_y in zip(folds, training_ys, strict=True)
         ]
-        folds = side_by_side(calls, len(sample.documents.pages))
+        folds = call_in_parallel(calls, len(sample.documents.pages))
         supervised, losses = _score_folds(folds, with_outcome, user_folds, y[with_outcome], outcome, WEIGHT)
     gains = unsupervised_losses - losses
     helps = gains.mean() > MIN_GAIN_ERRORS * gains.std() / np.sqrt(len(gains))
@@ -168,7 +168,7 @@ def _train_fold(fold: _Fold, sample: Block, y: np.ndarray, task: SupervisedPass)
         tilts = WEIGHT * task.tilts(x, y, coefficients)
         earlier = counts
         counts = passes.tilted_counts(sample.documents, phi, tilts, task.prior)
-        phi = carried_on(counts, earlier, MOMENTUM)
+        phi = extrapolate_topics(counts, earlier, MOMENTUM)
         x, _ = task.examples(sample, phi)
         coefficients = regression.newton_step(
             coefficients, regression.sums_at(coefficients, x, y, outcome), outcome

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from topiclib.core.numerics.convergence import Monitor, noise_of
+from topiclib.core.numerics.convergence import Monitor, parameters_per_view
 from topiclib.core.numerics.simd import padded
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.data import CorpusData
-from topiclib.corpus.sampling import in_one_order
+from topiclib.corpus.sampling import merge_samples
 from topiclib.inference import passes
 from topiclib.inference.interface import Factors
 from topiclib.inference.states import Columns
@@ -56,7 +56,7 @@ class TopicTrackingModel(MovingTopicsModel):
         else:
             phi, memory = trial.run(corpus, timeline, n_topics, self.seed, topics.start)
             persistence = self._learn_persistence(corpus, timeline, phi, n_topics)
-        noise = noise_of(corpus.page_totals.views, n_topics)
+        noise = parameters_per_view(corpus.page_totals.views, n_topics)
         select = partial(by_window, timeline=timeline, n_pages=corpus.n_pages)
         task = partial(_expect, n_topics=n_topics, persistence=persistence)
         while True:
@@ -65,7 +65,7 @@ class TopicTrackingModel(MovingTopicsModel):
             phi, scales, _ = topics.track(counts, memory)
             if monitor.done(sums.log_probability / sums.views, noise=noise):
                 break
-            monitor.keep(phi=phi, **memory._asdict(), **persistence._asdict())
+            monitor.offer_checkpoint(phi=phi, **memory._asdict(), **persistence._asdict())
         order, shares = passes.largest_first(sums.page_counts.sum(axis=0, dtype=np.float64))
         history = TopicHistory.from_corpus(corpus, timeline, phi[..., order])
         memory = memory._replace(weights=memory.weights[:, order])
@@ -75,9 +75,9 @@ class TopicTrackingModel(MovingTopicsModel):
         self, corpus: CorpusData, timeline: Timeline, phi: np.ndarray, n_topics: int
     ) -> Persistence:
         fraction = max(
-            corpus.size.fraction(SAMPLE_DOCUMENTS, SAMPLE_NON_ZEROS, least=0), 200 / corpus.size.users
+            corpus.size.sampling_rate(SAMPLE_DOCUMENTS, SAMPLE_NON_ZEROS, least=0), 200 / corpus.size.users
         )
-        return corpus.on_users(
+        return corpus.run_on_user_sample(
             self.seed, (0, fraction), partial(_learn_on_sample, timeline=timeline, phi=phi, n_topics=n_topics)
         )
 
@@ -86,7 +86,7 @@ class TopicTrackingModel(MovingTopicsModel):
 
 
 def _learn_on_sample(pieces: list[Block], timeline: Timeline, phi: np.ndarray, n_topics: int) -> Persistence:
-    documents, _, starts = by_window(in_one_order(pieces), timeline, phi.shape[1])
+    documents, _, starts = by_window(merge_samples(pieces), timeline, phi.shape[1])
     assert starts is not None
     return Persistence.learn(starts, passes.topic_counts(documents, to_tall(phi), n_topics))
 

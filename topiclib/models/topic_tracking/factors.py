@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from topiclib.corpus.data import PageTotals
 from topiclib.fitted import naming
-from topiclib.inference.interface import DayBlock, Inference, NewDay, Step, TableMakers, day_counts
-from topiclib.inference.shrinkage import towards
+from topiclib.inference.interface import DayBlock, Inference, NewDay, Step, TableBuilders, day_counts
+from topiclib.inference.shrinkage import shrink_towards
 from topiclib.inference.states import Columns
 from topiclib.models.moving.factors import MovingFactors, TopicHistory
 from topiclib.models.topic_tracking import inference, topics
@@ -61,7 +61,7 @@ class TrackingFactors(MovingFactors):
     def forecast_inference(self) -> Inference:
         return self.inference.with_topics(self.history.last)
 
-    def tables(self, pages: pa.Table, shares: np.ndarray) -> TableMakers:
+    def tables(self, pages: pa.Table, shares: np.ndarray) -> TableBuilders:
         def labels() -> pa.Table:
             plain = naming.labels(self.average, shares, pages)
             return plain.append_column("persistence", [self.memory.weights[1:].sum(axis=0)])
@@ -73,10 +73,12 @@ class TrackingFactors(MovingFactors):
         period = self.history.timeline.period
         return partial(inference.step, topics=self.history.last, period=period, persistence=self.persistence)
 
-    def pulled(self, totals: PageTotals, pull: float) -> TrackingFactors:
-        scales = towards(self.scales.swapaxes(0, 1), totals.views, pull).swapaxes(0, 1)
+    def shrink(self, totals: PageTotals, pull: float) -> TrackingFactors:
+        scales = shrink_towards(self.scales.swapaxes(0, 1), totals.views, pull).swapaxes(0, 1)
         return replace(
-            super().pulled(totals, pull), counts=towards(self.counts, totals.views, pull), scales=scales
+            super().shrink(totals, pull),
+            counts=shrink_towards(self.counts, totals.views, pull),
+            scales=scales,
         )
 
     def update(self, day: NewDay) -> TrackingFactors:

@@ -12,7 +12,7 @@ from topiclib.corpus.blocks import Block
 from topiclib.corpus.dates import window_starts
 from topiclib.inference import passes
 from topiclib.inference.interface import DayBlock, Inference, Step
-from topiclib.inference.states import Columns, Outlook
+from topiclib.inference.states import Columns, MixForecast
 from topiclib.models.moving.timeline import DatedDocuments, Timeline, to_tall
 from topiclib.models.topic_tracking.users import FilteredUsers, Persistence, UserPast
 
@@ -41,15 +41,15 @@ class TrackingInference(Inference):
     def users(self, block: Block) -> Columns:
         return {"persistence": np.exp(self._filter(block).past.log_persistence)}
 
-    def outlook(self, block: Block) -> Outlook:
-        return Outlook.steady(self._filter(block).past.expected(self.persistence.shares))
+    def mix_forecast(self, block: Block) -> MixForecast:
+        return MixForecast.steady(self._filter(block).past.expected(self.persistence.shares))
 
     def memory(self, block: Block) -> pa.Array:
         past, _, evidence = self._filter(block)
         return past._replace(curvature=evidence[:, 1]).memory
 
     def _filter(self, block: Block) -> FilteredUsers:
-        pages, dated = by_window(block, self.timeline, len(self.topics)).narrowed()
+        pages, dated = by_window(block, self.timeline, len(self.topics)).compact_pages()
         assert dated.user_starts is not None
         counts = passes.topic_counts(
             dated.documents, padded(to_tall(self.stack)[pages]), self.topics.shape[1]
@@ -67,4 +67,4 @@ def step(today: DayBlock, topics: np.ndarray, period: str, persistence: Persiste
     mixes = passes.mixes(block.documents, topics, past.prior(shares) + past.counts)
     past = past._replace(counts=past.counts + passes.topic_counts(block.documents, padded(topics), n_topics))
     users = {"persistence": np.exp(past.log_persistence)}
-    return Step({"weight": mixes}, mixes, Outlook.steady(past.expected(shares)), past.memory, users)
+    return Step({"weight": mixes}, mixes, MixForecast.steady(past.expected(shares)), past.memory, users)

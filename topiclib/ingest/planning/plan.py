@@ -17,7 +17,7 @@ class Entry(NamedTuple):
     file: InputFile
     format: Format
     date_order: str  # for dates such as 01/02/2025
-    before: Source | None = None  # what the file was before it grew, or before it was read again
+    previous: Source | None = None  # what the file was before it grew, or before it was read again
     is_restored: bool = False  # whether --again undoes all removals
 
 
@@ -33,14 +33,14 @@ class SkippedFile(NamedTuple):
 class Plan:
     sources: list[Source]  # the oldest first. A source replaces only those before it
     to_read: dict[int, Entry]  # by position in `sources`. Reading may revise a format or a date order
-    to_note: list[SkippedFile]
-    known: int  # how many of the files have been ingested before
+    skipped: list[SkippedFile]
+    n_known: int  # how many of the files have been ingested before
 
     @cached_property
-    def read_anew(self) -> dict[int, Source]:
+    def reread(self) -> dict[int, Source]:
         """By position, the previous state of each source whose stored rows give way to a new reading."""
         return {
-            position: entry.before
+            position: entry.previous
             for position, entry in self.to_read.items()
-            if entry.before and entry.before.id == entry.source.id
+            if entry.previous and entry.previous.id == entry.source.id
         }

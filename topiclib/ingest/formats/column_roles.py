@@ -9,7 +9,7 @@ from operator import itemgetter
 from topiclib.core.errors import InputError
 from topiclib.core.log_fields import stored_columns
 from topiclib.core.settings import Settings
-from topiclib.ingest.columns import each
+from topiclib.ingest.columns import map_distinct
 from topiclib.ingest.formats import request_roles, table_roles, vendors, w3c
 from topiclib.ingest.formats.aliases import normalize_name
 from topiclib.ingest.formats.records import Keys, Kind, Records, Roles
@@ -31,7 +31,7 @@ def recognise(path: object, columns: Sequence[Keys], sample: Sample, settings: S
     if roles is None:
         roles = table_roles.recognise(path, columns, sample, settings)
     if roles.kind is Kind.EVENTS:
-        roles = replace(roles, places={**_stored_field_paths(all_columns, settings), **roles.places})
+        roles = replace(roles, paths={**_stored_field_paths(all_columns, settings), **roles.paths})
     return with_filters(path, roles, all_columns, settings)
 
 
@@ -44,7 +44,7 @@ def _vendor_roles(columns: Sequence[Keys], sample: Sample, settings: Settings) -
         return None
     configured = request_roles.configured_paths(columns, settings)
     overrides = {role: paths for role, paths in configured.items() if paths}
-    return replace(roles, places={**roles.places, **overrides})
+    return replace(roles, paths={**roles.paths, **overrides})
 
 
 def _stored_field_paths(columns: Sequence[Keys], settings: Settings) -> dict[str, tuple[Keys, ...]]:
@@ -72,7 +72,7 @@ def is_known_header(names: Sequence[str], settings: Settings) -> bool:
 
 def with_filters(path: object, roles: Roles, columns: Sequence[Keys], settings: Settings) -> Roles:
     """Adds a field for each column of input.where. It takes the place of a vendor's own choice of events."""
-    places = dict(roles.places)
+    places = dict(roles.paths)
     filters = dict(roles.filters)
     for name, values in settings.input.where.items():
         paths = request_roles.find_column(name, columns)
@@ -82,7 +82,7 @@ def with_filters(path: object, roles: Roles, columns: Sequence[Keys], settings: 
             filters.pop("event", None)
         places[f"where {name}"] = paths
         filters[f"where {name}"] = "|".join(map(re.escape, values))
-    return replace(roles, places=places, filters=filters)
+    return replace(roles, paths=places, filters=filters)
 
 
 def as_requests(records: Records, roles: Roles) -> Records:
@@ -92,16 +92,16 @@ def as_requests(records: Records, roles: Roles) -> Records:
     fields = dict(records.fields)
     if roles.vendor == "CloudFront":
         for name in fields.keys() & {"target", "query", "agent", "forwarded", "cookies", *stored_columns()}:
-            fields[name] = each(partial(_unescape_cloudfront, name), fields[name]).text()
+            fields[name] = map_distinct(partial(_unescape_cloudfront, name), fields[name]).text()
     if "clock" in fields:
-        fields["time"] = each(
+        fields["time"] = map_distinct(
             lambda date, clock: f"{date} {clock}".strip(), fields["time"], fields["clock"]
         ).text()
-    request = each(
+    request = map_distinct(
         _method_and_target, records["method"], fields["target"], fields.get("query", records["query"])
     )
-    fields["method"] = request.then(itemgetter(0)).text()
-    fields["target"] = request.then(itemgetter(1)).text()
+    fields["method"] = request.apply(itemgetter(0)).text()
+    fields["target"] = request.apply(itemgetter(1)).text()
     return replace(records, fields=fields)
 
 

@@ -40,7 +40,7 @@ class Replacement(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Standing:
+class SourcePolicy:
     """All that the workers need to know of the sources. A source is its position, and a day its number.
 
     Attributes:
@@ -112,7 +112,7 @@ class Standing:
                 is_removed[tombstones.matching_rows(tombstone_filter)] = True
         reason = np.array(rows["reason"])
         reason[is_removed & ~is_among(reason, NEVER_STORED)] = Reason.REMOVED.code
-        return columns.changed(rows, reason=reason)
+        return columns.with_columns(rows, reason=reason)
 
     def replacement_codes(self, rows: Batch) -> np.ndarray:
         """For each row that another source replaces, the code of its verdict. Other rows have 0."""
@@ -173,7 +173,7 @@ class _TombstoneMatcher:
         removed_counts = groups.sums(matcher.count[candidates] * ~is_new)
 
         new = candidates[is_new]
-        group = groups.numbers()[is_new]
+        group = groups.group_ids()[is_new]
         order = np.lexsort((self._user_ranks[new], matcher.time[new], group))
         new = new[order]
         group = group[order]

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from topiclib.core.numerics.blas import one_blas_thread
-from topiclib.core.numerics.convergence import noise_of
+from topiclib.core.numerics.convergence import parameters_per_view
 from topiclib.core.numerics.simd import padded
 from topiclib.corpus.blocks import Block, Documents, regroup, take
 from topiclib.corpus.data import CorpusData
-from topiclib.corpus.sampling import Sample, in_one_order
-from topiclib.inference.momentum import carried_on
+from topiclib.corpus.sampling import Sample, merge_samples
+from topiclib.inference.momentum import extrapolate_topics
 from topiclib.inference.passes import MIX_PRIOR, expect_in_threads, topics_from
 from topiclib.inference.spectral import cluster_counts
 
@@ -30,7 +30,7 @@ SHORT_DAYS_WORK = 3_000_000  # for pooled days that are too short to determine t
 SHORT_DAY_VIEWS = 30
 MOMENTUM = 0.93
 TOLERANCE = 1e-4  # on the topics' change in a pass, in total variation
-MOST_ENTRIES = 25_000_000  # pages × topics
+MAX_ENTRIES = 25_000_000  # pages × topics
 
 
 class _SampleCounts(NamedTuple):
@@ -38,20 +38,22 @@ class _SampleCounts(NamedTuple):
     counts: np.ndarray
 
 
-def first_counts(corpus: CorpusData, n_topics: int, seed: int) -> np.ndarray:
+def initial_counts(corpus: CorpusData, n_topics: int, seed: int) -> np.ndarray:
     """(pages, topics) expected views within the sample."""
     task = partial(_fit_documents, n_pages=corpus.n_pages, n_topics=n_topics, seed=seed)
-    return _expand_pages(corpus.on_documents(seed, sample_fraction(corpus, n_topics), task), corpus.n_pages)
+    return _expand_pages(
+        corpus.run_on_document_sample(seed, sample_fraction(corpus, n_topics), task), corpus.n_pages
+    )
 
 
-def first_counts_pooled(corpus: CorpusData, n_topics: int, seed: int) -> np.ndarray:
+def initial_counts_pooled(corpus: CorpusData, n_topics: int, seed: int) -> np.ndarray:
     """Initial counts from users' pooled days, which show co-occurrence across visits, and cost less."""
     fraction = max(sample_fraction(corpus, n_topics), 50 * n_topics / corpus.size.users)
     task = partial(_fit_pooled, n_pages=corpus.n_pages, n_topics=n_topics, seed=seed)
-    return _expand_pages(corpus.on_users(seed, (fraction, fraction), task), corpus.n_pages)
+    return _expand_pages(corpus.run_on_user_sample(seed, (fraction, fraction), task), corpus.n_pages)
 
 
-def runs(block: Block, least: int) -> np.ndarray:
+def day_runs(block: Block, least: int) -> np.ndarray:
     """(documents,) the run of each: consecutive days of one user, with about `RUN_VIEWS` views in all.
 
     Runs are shorter if there would be fewer than `least` of them.
@@ -64,7 +66,7 @@ def runs(block: Block, least: int) -> np.ndarray:
 
 
 def sample_fraction(corpus: CorpusData, n_topics: int) -> float:
-    return corpus.size.fraction(SAMPLE_DOCUMENTS, SAMPLE_NON_ZEROS, least=50 * n_topics)
+    return corpus.size.sampling_rate(SAMPLE_DOCUMENTS, SAMPLE_NON_ZEROS, least=50 * n_topics)
 
 
 def fit_sample(
@@ -102,10 +104,10 @@ def fit_sample(
 
     page_counts = pass_counts
     previous = pass_counts
-    noise = noise_of(pass_counts.sum(axis=1), n_topics)
+    noise = parameters_per_view(pass_counts.sum(axis=1), n_topics)
     for n_passes in range(len(BATCHES), min(work // len(sample.pages), MAX_PASSES)):
         # Once the large moves are over, momentum carries the slow ones further.
-        phi = carried_on(page_counts, previous, min((n_passes - len(BATCHES)) / 10, MOMENTUM))
+        phi = extrapolate_topics(page_counts, previous, min((n_passes - len(BATCHES)) / 10, MOMENTUM))
         previous = page_counts
         page_counts = expected_counts(sample, phi)
         moved = np.abs(topics_from(page_counts) - topics_from(previous)).sum() / (2 * n_topics)
@@ -119,8 +121,8 @@ def _fit_documents(picks: list[Sample], n_pages: int, n_topics: int, seed: int) 
 
 
 def _fit_pooled(picks: list[Block], n_pages: int, n_topics: int, seed: int) -> _SampleCounts:
-    sample = in_one_order(picks)
-    run = runs(sample, least=10 * n_topics)
+    sample = merge_samples(picks)
+    run = day_runs(sample, least=10 * n_topics)
     pooled = regroup(sample.documents, run, run.max(initial=-1) + 1)
     has_short_days = pooled.counts.sum(dtype=np.float64) < SHORT_DAY_VIEWS * len(sample.days)
     return _fit_rows(pooled, n_pages, n_topics, seed, SHORT_DAYS_WORK if has_short_days else POOLED_WORK)
@@ -128,9 +130,9 @@ def _fit_pooled(picks: list[Block], n_pages: int, n_topics: int, seed: int) -> _
 
 def _fit_rows(sample: Documents, n_pages: int, n_topics: int, seed: int, work: int) -> _SampleCounts:
     """Fits the sample. Of a large vocabulary, only the pages that the sample has are fitted."""
-    if n_pages * n_topics <= MOST_ENTRIES:
+    if n_pages * n_topics <= MAX_ENTRIES:
         return _SampleCounts(slice(None), fit_sample(sample, n_pages, n_topics, seed, work))
-    pages, sample = sample.narrowed()
+    pages, sample = sample.compact_pages()
     return _SampleCounts(pages, fit_sample(sample, len(pages), n_topics, seed, work).astype(np.float32))
 
 

@@ -18,13 +18,13 @@ from topiclib.core.catalogue import FADING
 from topiclib.core.numerics.jit import kernel
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.data import CorpusData
-from topiclib.corpus.sampling import in_one_order
+from topiclib.corpus.sampling import merge_samples
 from topiclib.inference import passes
 
 HALF_LIVES = np.array([2, 10, 50, np.inf])
 RECENT_SCALE = 1  # the index of the half-life that stands for a user's last weeks
 CHANGE_PRIOR = 0.1  # the prior probability that those weeks come from another mix than the earlier days
-USUAL_WEIGHTS = np.array([0.5, 0.5, 0.5, 0.5])
+DEFAULT_WEIGHTS = np.array([0.5, 0.5, 0.5, 0.5])
 # The undecayed sum has at least this share of the slower scales' weight. Too few users return after a long
 # absence for it to be learned.
 MIN_LASTING_SHARE = 0.1
@@ -45,12 +45,12 @@ class Days(NamedTuple):
 
     @classmethod
     def of(cls, block: Block, topics: np.ndarray) -> Days:
-        pages, documents = block.documents.narrowed()
+        pages, documents = block.documents.compact_pages()
         observed = passes.mixes(documents, topics[pages] + 1e-12)
         return cls(block.user_starts, block.days, observed, documents.lengths)
 
     @property
-    def owners(self) -> np.ndarray:
+    def day_users(self) -> np.ndarray:
         """(days,) the index of each day's user."""
         return np.repeat(np.arange(len(self.user_starts) - 1), np.diff(self.user_starts))
 
@@ -59,31 +59,31 @@ class Days(NamedTuple):
         return self.days[self.user_starts[1:] - 1]
 
     @property
-    def worth(self) -> np.ndarray:
+    def effective_pages(self) -> np.ndarray:
         """(days,) each day's effective sample size, in independent pages."""
         return self.pages / (1 + self.pages / DAY_PAGES)
 
     @property
-    def evidence(self) -> np.ndarray:
+    def topic_counts(self) -> np.ndarray:
         """(days, topics) each day's effective topic counts."""
-        return self.observed * self.worth[:, None]
+        return self.observed * self.effective_pages[:, None]
 
-    def sums_on_eves(self) -> np.ndarray:
+    def sums_before_each_day(self) -> np.ndarray:
         """(days, half-lives, topics) for each day, the decayed topic counts of the user's earlier days."""
-        return _running_sums(self.user_starts, self.days, self.evidence, HALF_LIVES)
+        return _running_sums(self.user_starts, self.days, self.topic_counts, HALF_LIVES)
 
     def sums_on(self, day: np.ndarray | int) -> np.ndarray:
         """(users, half-lives, topics) the topic counts of the days before `day`, decayed to that day."""
-        ages = np.broadcast_to(day, len(self.user_starts) - 1)[self.owners] - self.days
+        ages = np.broadcast_to(day, len(self.user_starts) - 1)[self.day_users] - self.days
         decay = 0.5 ** (np.maximum(ages, 0)[:, None] / HALF_LIVES) * (ages > 0)[:, None]
-        evidence = self.evidence
+        evidence = self.topic_counts
         user_starts = self.user_starts[:-1]
         return np.stack(
             [np.add.reduceat(evidence * column[:, None], user_starts) for column in decay.T], axis=1
         )
 
 
-class Fading(NamedTuple):
+class MixPredictor(NamedTuple):
     """Predicts a user's mix from their decayed topic counts."""
 
     weights: np.ndarray  # (half-lives,) relative to the population's weight, which is 1
@@ -127,18 +127,20 @@ def learn(corpus: CorpusData, topics: np.ndarray, population: np.ndarray) -> pa.
     """Learns the weights of the time scales on a sample of returning users, as the table `fading`."""
     size = corpus.size
     fraction = max(
-        size.fraction(SAMPLE_DOCUMENTS, SAMPLE_NON_ZEROS, least=0),
+        size.sampling_rate(SAMPLE_DOCUMENTS, SAMPLE_NON_ZEROS, least=0),
         50 / max(size.users - size.one_day_users, 1),
     )
-    return table(corpus.on_users(0, (0, fraction), partial(_learn, topics=topics, population=population)))
+    return table(
+        corpus.run_on_user_sample(0, (0, fraction), partial(_learn, topics=topics, population=population))
+    )
 
 
 def table(weights: np.ndarray) -> pa.Table:
     return pa.table([[weights]], schema=FADING.schema)
 
 
-def read(rows: pa.Table, population: np.ndarray) -> Fading:
-    return Fading(np.array(rows["weights"][0].as_py()), population)
+def read(rows: pa.Table, population: np.ndarray) -> MixPredictor:
+    return MixPredictor(np.array(rows["weights"][0].as_py()), population)
 
 
 def _learn(picks: list[Block], topics: np.ndarray, population: np.ndarray) -> np.ndarray:
@@ -147,20 +149,20 @@ def _learn(picks: list[Block], topics: np.ndarray, population: np.ndarray) -> np
     The site's trend on each day is factored in. Otherwise recent days would get weight merely for revealing
     the trend, and lasting interests would get none.
     """
-    sample = in_one_order(picks)
+    sample = merge_samples(picks)
     if not len(sample.days):
-        return USUAL_WEIGHTS
+        return DEFAULT_WEIGHTS
     days = Days.of(sample, topics)
     is_return = sample.gaps > 0
-    sums = days.sums_on_eves()[is_return]
-    evidence = days.evidence[is_return]
+    sums = days.sums_before_each_day()[is_return]
+    evidence = days.topic_counts[is_return]
     parts = np.concatenate([sums, np.broadcast_to(population + 1e-12, sums[:, :1].shape)], axis=1)
     day = np.unique(days.days[is_return], return_inverse=True)[1]
     totals = np.zeros_like(evidence)
     np.add.at(totals, day, evidence)
     mean_mix = passes.normalised(evidence.sum(axis=0) + 1e-9)
     trend = passes.normalised(totals[day] - evidence + TREND_PRIOR * mean_mix) / mean_mix
-    weights = np.append(USUAL_WEIGHTS, 1)
+    weights = np.append(DEFAULT_WEIGHTS, 1)
     sizes = np.einsum("nsk,nk->ns", parts, trend)
     for _ in range(STEPS):
         explained = weights * np.einsum("nsk,nk->s", parts, evidence / np.einsum("s,nsk->nk", weights, parts))

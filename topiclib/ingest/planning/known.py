@@ -53,7 +53,7 @@ class KnownFiles:
             self._by_path[source.file].append(source)
             self.sizes_by_head.setdefault(source.head, set()).add(source.size)
 
-    def unchanged(self, location: Location, stamp: Stamp) -> Source | None:
+    def match_by_stamp(self, location: Location, stamp: Stamp) -> Source | None:
         """The source that a file is, if its stamp shows that. At most the start of a renamed file is read."""
         name = stored_name(location)
         same_stamp = self._by_stamp.get(_without_ctime(stamp), [])
@@ -85,19 +85,19 @@ class KnownFiles:
         """The sources that were last seen at a path, the oldest first."""
         return self._by_path.get(name, [])
 
-    def with_content(self, digest: str) -> list[Source]:
+    def with_digest(self, digest: str) -> list[Source]:
         return self._by_digest.get(digest, [])
 
-    def same_content(self, file: InputFile) -> list[Source]:
+    def match_by_content(self, file: InputFile) -> list[Source]:
         """The sources that the file can be: they have its content, and have its path or have left theirs."""
-        same_digest = self.with_content(file.digest)
+        same_digest = self.with_digest(file.digest)
         same_path = [source for source in same_digest if source.file == stored_name(file.path)]
         return same_path or [source for source in same_digest if self.has_left(source)]
 
-    def beginnings(self, file: InputFile) -> list[Source]:
+    def prefixes_of(self, file: InputFile) -> list[Source]:
         """The shorter sources that the file starts with, the longest first."""
         digests = file.prefix_digests - {file.digest}
-        prefixes = [source for digest in digests for source in self.with_content(digest)]
+        prefixes = [source for digest in digests for source in self.with_digest(digest)]
         shorter = [source for source in prefixes if source.size < file.size]
         return sorted(shorter, key=lambda source: -source.size)
 

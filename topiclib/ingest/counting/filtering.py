@@ -10,8 +10,8 @@ import numpy as np
 from topiclib.core import settings
 from topiclib.core.privacy import pseudonym
 from topiclib.ingest import columns
-from topiclib.ingest.columns import Batch, each
-from topiclib.ingest.reasons import Reason, settle
+from topiclib.ingest.columns import Batch, map_distinct
+from topiclib.ingest.reasons import Reason, assign_reasons
 from topiclib.ingest.rules.users import KnownBy, UserRules
 
 NOT_FORGOTTEN = -(2**31)  # a day before all others
@@ -38,16 +38,22 @@ class RequestFilter:
         refused = np.zeros(len(rows), np.int8)
         prefixes = self.prefixes.get(source, ())
         if prefixes or self.forgotten:
-            names = each(partial(_stored_names, UserRules(self.users, self.key), prefixes), rows["user"])
-            rows = columns.changed(rows, user=names.then(itemgetter(0)).text())
+            names = map_distinct(
+                partial(_stored_names, UserRules(self.users, self.key), prefixes), rows["user"]
+            )
+            rows = columns.with_columns(rows, user=names.apply(itemgetter(0)).text())
             if self.forgotten:
-                settle(refused, day <= names.then(self._forgotten_until).numbers(np.int64), Reason.FORGOTTEN)
+                assign_reasons(
+                    refused, day <= names.apply(self._forgotten_until).numbers(np.int64), Reason.FORGOTTEN
+                )
         if self.forgotten and self.users.with_agent:  # an address is then any number of users
-            addresses = each(lambda address: [address or ""], rows["address"])
-            settle(refused, day <= addresses.then(self._forgotten_until).numbers(np.int64), Reason.FORGOTTEN)
-        settle(refused, day < self.first_day, Reason.TOO_OLD)
+            addresses = map_distinct(lambda address: [address or ""], rows["address"])
+            assign_reasons(
+                refused, day <= addresses.apply(self._forgotten_until).numbers(np.int64), Reason.FORGOTTEN
+            )
+        assign_reasons(refused, day < self.first_day, Reason.TOO_OLD)
         reason = np.where(refused > 0, refused, rows["reason"])
-        return [columns.changed(rows, reason=reason)]
+        return [columns.with_columns(rows, reason=reason)]
 
     def _forgotten_until(self, names: list[str]) -> int:
         return max(self.forgotten.get(pseudonym(self.marking_key, name), NOT_FORGOTTEN) for name in names)
@@ -55,4 +61,4 @@ class RequestFilter:
 
 def _stored_names(users: UserRules, prefixes: Sequence[str], user: str) -> list[str]:
     """A user's name, or all the names that a document has had, the present one first."""
-    return [users.stored(f"{prefix}-{user}", KnownBy.TABLE) for prefix in prefixes] or [user]
+    return [users.stored_name(f"{prefix}-{user}", KnownBy.TABLE) for prefix in prefixes] or [user]
