@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup java browser demo test test-all lint notebooks docs versions spark-3.5 spark-4.0 lowest connect airflow cluster faults peers bench accuracy lock
+.PHONY: setup java browser demo test-fast test test-all lint notebooks docs versions spark-3.5 spark-4.0 lowest connect airflow cluster faults peers bench accuracy lock
 
 setup: .venv/installed
 
@@ -26,6 +26,10 @@ browser:
 	@command -v chromium chromium-browser google-chrome >/dev/null || \
 	  { [ "$$(id -u)" = 0 ] && apt-get -qq update && apt-get -qq install --no-install-recommends chromium >/dev/null; } || \
 	  echo "Chromium is not installed, so the tests of the report in a browser are skipped."
+
+# In process alone, with no Java and no browser.
+test-fast: setup
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not (slow or spark or long)'
 
 test: java browser setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 10 -m 'not slow'

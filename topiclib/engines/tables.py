@@ -70,12 +70,6 @@ class Table:
         """Brings all rows to the driver, so it is only for a table that does not grow with users."""
         return pa.Table.from_batches(self.batches(), self.schema)
 
-    def largest(self, column: str, n: int) -> pa.Table:
-        """Brings the `n` rows with the column's largest values to the driver, the largest first."""
-        top = partial(_top_rows, column, n, self.schema)
-        candidates = table_of(self.dataset.map_partitions(top), self.schema)
-        return pa.Table.from_batches(top(candidates.batches()), self.schema)
-
     # Queries.
 
     def batches(self) -> Iterator[pa.RecordBatch]:
@@ -102,6 +96,13 @@ class Table:
         """The rows in order of some columns, or only the first `n` of them."""
         order = [(name, "descending" if descends else "ascending") for name, descends in keys]
         return Table.of(self.arrow().sort_by(order).slice(0, n))
+
+    def largest(self, column: str, n: int) -> pa.Table:
+        """Brings the `n` rows with the column's largest values to the driver, the largest first."""
+        top = self.schema.empty_table()
+        for batch in self.batches():
+            top = pa.concat_tables([top, pa.table(batch)]).sort_by([(column, "descending")]).slice(0, n)
+        return top
 
     def of_users(self, users: pa.Array) -> pa.Table:
         """Brings those users' rows to the driver."""
@@ -259,16 +260,6 @@ def _is_among(users: pa.Array | pa.ChunkedArray, wanted: pa.Array) -> np.ndarray
         users = users.cast(pa.string())
         wanted = wanted.cast(pa.string())
     return np.array(pc.is_in(users, wanted), bool)
-
-
-def _top_rows(
-    column: str, n: int, schema: pa.Schema, batches: Iterable[pa.RecordBatch]
-) -> list[pa.RecordBatch]:
-    top = schema.empty_table()
-    for batch in batches:
-        top = pa.concat_tables([top, pa.table(batch).cast(schema)])
-        top = top.sort_by([(column, "descending")]).slice(0, n)
-    return top.to_batches()
 
 
 def _select(columns: Sequence[str], batch: pa.RecordBatch) -> list[pa.RecordBatch]:

@@ -170,7 +170,7 @@ class NewDay(Protocol):
 
 
 class Step(NamedTuple):
-    """What is inferred of a day's users. If `mix_forecast` is None, it is found from all of each user's views."""
+    """What is inferred of a day's users. A `mix_forecast` of None is found from all of each user's views."""
 
     mixes: Columns
     day_mixes: np.ndarray  # (users, topics) of the day's own views

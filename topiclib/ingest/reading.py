@@ -217,7 +217,7 @@ def _note_signs(tally: ReadTally, source: int, records: Records, applied: RuleOu
         found = {way: Counter[str]() for way in KnownBy}
         for visitor, count in zip(visitors.values, views.astype(int).tolist(), strict=True):
             if count:
-                for name in {"", visitor.shown or ""}:
+                for name in {"", visitor.display_name or ""}:
                     found[visitor.known_by][name] += count
         for way, names in found.items():
             tally.visitors.put((source, way), names)

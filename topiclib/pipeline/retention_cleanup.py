@@ -19,7 +19,8 @@ def expire(fitter: Fitter, after_fit: bool) -> None:
     expiry.drop_expired_users(write, folder, fitter.session)
     pending_runs.prune(write)  # a champion that has just been replaced need not be written anew
     rewritten = ModelExpiry(write, fitter.session).expire_earlier_models()
-    write.commit_without_cleanup()  # a second `commit` would delete files under a reader who began before this command
+    # A second `commit` would delete files under a reader who began before this command.
+    write.commit_without_cleanup()
     for stored in rewritten:
         if stored.pinned:
             _update_run_tags(fitter, stored)
