@@ -58,3 +58,10 @@ def test_a_kernel_is_compiled_again_when_one_that_it_calls_changes(tmp_path):
         return subprocess.check_output([sys.executable, "-c", call], cwd=tmp_path, env=environment, text=True)
 
     assert [run_with(value).split() for value in (1, 1, 5)] == [["2", "0"], ["2", "1"], ["10", "0"]]
+
+
+def test_an_ingest_starts_without_the_libraries_of_the_models():
+    script = (
+        "import sys, topiclib.pipeline.ingesting; print({'numba', 'pandas', 'pyspark'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -45,9 +45,7 @@ from topiclib.storage.workspace import MLFLOW, Transaction
 
 
 def upgrade(write: Transaction) -> None:
-    """Does nothing to a workspace of the current format."""
-    if write.manifest.format_version == records.FORMAT_VERSION:
-        return
+    """Converts a workspace of format 1 or 2, in the given write."""
     if write.manifest.format_version == 1:
         _close_privacy_gaps(write)
     sources = write.sources()

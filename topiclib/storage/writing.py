@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from topiclib.files.folder import Folder
-from topiclib.storage import migration
+from topiclib.files.records import FORMAT_VERSION
 from topiclib.storage.workspace import Transaction
 
 _MARKER = "unfinished"  # in a write's scratch folder, so that the next writer can clear up after a dead one
@@ -21,7 +21,12 @@ def transaction(folder: Folder) -> Iterator[Transaction]:
         write.sweep((folder / "tmp").children())  # what killed writers have left
         try:
             write.scratch.write(_MARKER, b"")
-            migration.upgrade(write)
+            if write.manifest.format_version < FORMAT_VERSION:
+                from topiclib.storage import (
+                    migration,
+                )  # it imports the models' libraries, which takes a second
+
+                migration.upgrade(write)
             yield write
             write.commit()
         except BaseException:
