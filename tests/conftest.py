@@ -14,7 +14,9 @@ def pytest_addoption(parser):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "spark" in item.fixturenames or item.path.parent.name == "spark":
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        asks_for_spark = any(isinstance(value, str) and value == "spark" for value in parameters)
+        if asks_for_spark or "spark" in item.fixturenames or item.path.parent.name == "spark":
             item.add_marker("spark")
 
 
@@ -32,7 +34,8 @@ def spark(request, tmp_path_factory):
         "spark.sql.shuffle.partitions": "1",
         "spark.driver.extraJavaOptions": f"{quick_start} -Duser.timezone=Pacific/Auckland",
     }
-    folder, remote = tmp_path_factory.mktemp("spark"), request.config.getoption("connect")
+    folder = tmp_path_factory.mktemp("spark")
+    remote = request.config.getoption("connect")
     with connect_server(folder) if remote == "new" else nullcontext(remote) as address:
         options = settings.Spark(remote=address) if address else settings.Spark(master="local[2]", conf=conf)
         spark, _ = session.start(options, folder / "spark.log")

@@ -13,6 +13,8 @@ import pytest
 from tests.helpers import done, rows
 from tests.helpers import line as log_line
 
+pytestmark = pytest.mark.long
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 STUDIES = sorted(ROOT.glob("notebooks/[2-9]*.ipynb"))  # the first starts a Spark of its own

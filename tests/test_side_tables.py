@@ -10,6 +10,8 @@ from topiclib.core.privacy import pseudonym
 from topiclib.files.opening import open_folder
 from topiclib.storage.workspace import Snapshot
 
+pytestmark = pytest.mark.long
+
 QUIET = ["model.topics=5", "mlflow.register_model=false"]
 
 

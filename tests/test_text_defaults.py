@@ -8,6 +8,8 @@ from tests.helpers import done, rows
 from topiclib.core.settings import Text
 from topiclib.ingest.rules import phrases, words
 
+pytestmark = pytest.mark.long
+
 TOKENIZER = words.Tokenizer(Text(), words.stop_words("english"))
 
 

@@ -14,9 +14,8 @@ from topiclib.engines import Blocks, Table, by_user
 from topiclib.engines.local import LOCAL
 from topiclib.engines.processes import WORTH_PROCESSES, ProcessEngine
 from topiclib.engines.tables import table_of
+from topiclib.files import parquet
 from topiclib.files.opening import open_folder
-
-ON_SPARK = pytest.param("spark", marks=pytest.mark.spark)
 
 
 @pytest.fixture(scope="module")
@@ -35,8 +34,8 @@ def engine(request):
     return LOCAL if request.param == "threads" else request.getfixturevalue("processes")
 
 
-every_engine = pytest.mark.parametrize("engine", ["threads", "processes", ON_SPARK], indirect=True)
-engines_of_tables = pytest.mark.parametrize("engine", ["threads", ON_SPARK], indirect=True)
+every_engine = pytest.mark.parametrize("engine", ["threads", "processes", "spark"], indirect=True)
+engines_of_tables = pytest.mark.parametrize("engine", ["threads", "spark"], indirect=True)
 
 
 @every_engine
@@ -123,3 +122,10 @@ def test_blocks_by_user_hold_whole_users_of_the_left_table(engine, monkeypatch):
     for side, expected in enumerate([left, right[right["user"].isin(left["user"])]]):
         rows = pd.concat([block[side] for block in blocks])
         assert_same_tables(rows.astype(str), expected.astype(str), 0)
+
+
+def test_parts_are_read_in_the_order_of_their_numbers(tmp_path):
+    schema = pa.schema({"part": pa.int64()})
+    for part in range(12):
+        parquet.write(open_folder(tmp_path), [pa.record_batch([[part]], schema=schema)], schema, part)
+    assert Table.stored(open_folder(tmp_path)).arrow()["part"].to_pylist() == list(range(12))

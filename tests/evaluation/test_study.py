@@ -18,6 +18,8 @@ from topiclib.models.evaluation import completion, study
 from topiclib.models.evaluation.labels import Agreement
 from topiclib.simulation.site import simulate_site
 
+pytestmark = pytest.mark.long
+
 CUT = dt.date(2025, 1, 10)
 FRAME = simulate_site(users=200, days=12, seed=2).counts
 LATER = FRAME["day"] >= str(CUT)

@@ -19,6 +19,8 @@ from topiclib.ingest.engine import IngestEngine
 from topiclib.ingest.sources import splits
 from topiclib.storage.workspace import Snapshot
 
+pytestmark = pytest.mark.long
+
 TABLES = ("counts", "hyperedges", "document_labels", "ingest", "rejects")
 SETTINGS = [PLAIN, "input.max_rejected=1"]
 
@@ -77,7 +79,7 @@ def small_parts(monkeypatch):
 
 def test_several_processes(nights, expected, tmp_path, small_parts, monkeypatch):
     monkeypatch.setattr(processes, "WORTH_PROCESSES", 0)
-    monkeypatch.setattr("topiclib.ingest.engine.cores", lambda: 2)
+    monkeypatch.setattr("topiclib.ingest.engine.available_cores", lambda: 2)
     assert stored(nights, tmp_path, "engine=local")[0] == expected
 
 

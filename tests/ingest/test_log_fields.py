@@ -21,6 +21,8 @@ from topiclib.core.log_fields import LOG_FIELDS, LogField, declare
 from topiclib.files.opening import open_folder
 from topiclib.storage.workspace import Snapshot
 
+pytestmark = pytest.mark.long
+
 PACKAGE = Path(topiclib.__file__).parent
 ORIGIN = """
 declare(

@@ -12,6 +12,8 @@ from deltalake import DeltaTable
 
 from tests.helpers import PLAIN, command, counts, done, holding, line, rows
 
+pytestmark = pytest.mark.long
+
 DAYS = [dt.date(2025, 3, day) for day in range(1, 5)]
 SECOND = dt.timedelta(seconds=1)
 FIT = ["model.kind=lda", "model.topics=2", "vocabulary.min_users=1", "mlflow.register_model=false"]

@@ -12,6 +12,8 @@ from topiclib.corpus.blocks import Block
 from topiclib.corpus.public import data_of
 from topiclib.simulation.site import PAGES, simulate_site
 
+pytestmark = pytest.mark.long
+
 COUNTS = simulate_site(users=400, days=12, seed=4).counts
 FRAME = COUNTS.assign(user="u" + COUNTS["user"].astype(str), page=PAGES[COUNTS["page"]])
 PAST, TODAY, TOMORROW = (FRAME[FRAME["day"].dt.day.between(*days)] for days in ((1, 10), (11, 11), (12, 12)))

@@ -79,7 +79,7 @@ def test_the_gradient_matches_finite_differences(case):
     point = weights.point
     totals = np.array(
         [
-            [backtest.score(weights.at(point + sign * step)).total for sign in (1, -1)]
+            [backtest.score(weights.from_point(point + sign * step)).total for sign in (1, -1)]
             for step in 1e-5 * np.eye(len(point))
         ]
     )

@@ -10,6 +10,8 @@ from topiclib import Corpus, DriftModel
 from topiclib.simulation.draws import Habits
 from topiclib.simulation.site import PAGES, RISING, simulate_site
 
+pytestmark = pytest.mark.long
+
 ALL = designs.HABITS["all three"]
 
 

@@ -7,6 +7,8 @@ import pytest
 from benchmarks import designs, scores
 from topiclib import LDA, PLSA, SPOC, Corpus, HypergraphModel, InputError, TopicSCORE, load
 
+pytestmark = pytest.mark.long
+
 SECTION = 30
 
 

@@ -23,7 +23,7 @@ def test_too_many_topics_are_refused_before_blocks_are_built(n_topics, remedy):
     corpus = Corpus.from_frame(wide(300_000))
     with pytest.raises(InputError, match=remedy):
         LDA(n_topics).fit(corpus)
-    assert not data_of(corpus)._engines
+    assert not data_of(corpus)._cached_blocks
 
 
 @pytest.mark.classic

@@ -1,9 +1,12 @@
 """Fits against simulations with a known truth. benchmarks/ has the full-size designs."""
 
 import numpy as np
+import pytest
 
 from benchmarks import designs, scores
 from topiclib import LDA, Corpus, DriftModel
+
+pytestmark = pytest.mark.long
 
 
 def test_lda_predicts_nearly_as_well_as_the_true_topics():

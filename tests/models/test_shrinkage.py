@@ -8,6 +8,8 @@ from benchmarks.race import data, ours
 from topiclib import LDA, PLSA, Corpus, DriftModel, HypergraphModel
 from topiclib.report.findings import too_many_topics
 
+pytestmark = pytest.mark.long
+
 
 @pytest.mark.parametrize("kind", [LDA, PLSA, HypergraphModel])
 def test_topics_that_are_only_noise_are_pulled_to_popularity(kind):

@@ -14,6 +14,8 @@ from topiclib.corpus.blocks import Documents
 from topiclib.inference import nearest, passes
 from topiclib.models.supervised import regression
 
+pytestmark = pytest.mark.long
+
 COUNTS = pd.DataFrame(
     {"day": "2025-01-01", "user": ["1.0", "1.0", "2.0", "007", "Ann"], "page": list("xyxyx"), "count": 2}
 )

@@ -22,6 +22,8 @@ from topiclib.storage.export import table_names
 from topiclib.storage.workspace import Snapshot
 from topiclib.storage.writing import transaction
 
+pytestmark = pytest.mark.long
+
 HERE = Path(__file__).parent
 
 

@@ -14,6 +14,8 @@ from topiclib.report import page
 from topiclib.report.report_data import ReportData
 from topiclib.tracking.connection import _ENVIRONMENT
 
+pytestmark = pytest.mark.long
+
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
 

@@ -16,6 +16,8 @@ from topiclib.report.report_data import ReportData
 from topiclib.report.topics import Topic
 from topiclib.report.trends import MAX_POINTS, Trends
 
+pytestmark = pytest.mark.long
+
 DAYS = pd.date_range("2025-01-01", periods=24)
 HOSTILE = "<script>x</script>$\\frac$\x1b{{7*7}}日本"
 

@@ -18,6 +18,8 @@ from topiclib.files.folder import LocalFolder
 from topiclib.storage import delta
 from topiclib.storage.traces import Traces
 
+pytestmark = pytest.mark.long
+
 FIT = ["model.kind=lda", "model.topics=3", "vocabulary.min_users=1"]
 UNREGISTERED = [*FIT, "mlflow.register_model=false"]
 FIRST = "member00x"

@@ -23,6 +23,8 @@ from topiclib.core.errors import TopiclibError
 from topiclib.files import lease, objects
 from topiclib.files.opening import open_folder
 
+pytestmark = pytest.mark.long
+
 SETTINGS = [PLAIN, "model.topics=3", "model.kind=lda", "mlflow.register_model=false"]
 
 

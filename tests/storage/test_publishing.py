@@ -14,6 +14,8 @@ from topiclib.files.opening import open_folder
 from topiclib.simulation.site import PAGES, simulate_site
 from topiclib.storage.writing import transaction
 
+pytestmark = pytest.mark.long
+
 QUIET = ["model.kind=lda", "model.topics=3", "mlflow.register_model=false"]
 COUNTS = simulate_site(users=60, days=8, seed=2).counts
 COUNTS = COUNTS.assign(user=[f"name{user}x" for user in COUNTS["user"]], page=PAGES[COUNTS["page"]])

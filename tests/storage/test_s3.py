@@ -25,6 +25,8 @@ from topiclib.files.opening import open_folder
 from topiclib.storage import delta
 from topiclib.storage.writing import transaction
 
+pytestmark = pytest.mark.long
+
 TABLE = delta.Content({"all": lambda: [pa.record_batch({"user": ["a"]})]})
 
 

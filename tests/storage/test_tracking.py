@@ -19,6 +19,8 @@ from topiclib.tracking import pending_runs
 from topiclib.tracking.compatibility import default_tracking_uri
 from topiclib.tracking.connection import TrackingStore
 
+pytestmark = pytest.mark.long
+
 FIT = ["model.topics=2", "model.kind=lda"]
 
 

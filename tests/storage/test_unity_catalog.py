@@ -11,6 +11,8 @@ from werkzeug import Request, Response
 from tests.helpers import command, done, holding, rows
 from tests.servers import wsgi_server
 
+pytestmark = pytest.mark.long
+
 FIT = ["model.topics=2", "model.kind=lda", "mlflow.model=main.web.topics"]
 
 
