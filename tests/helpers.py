@@ -1,4 +1,5 @@
 import csv
+import datetime as dt
 import io
 import os
 import re
@@ -115,8 +116,15 @@ def line(
     status=200,
     agent=FIREFOX,
     extra="",
+    referrer="-",
 ):
-    return f'{client} - {name} [{time}] "{method} {target} HTTP/1.1" {status} 512 "-" "{agent}"{extra}\n'
+    request = f"{method} {target} HTTP/1.1"
+    return f'{client} - {name} [{time}] "{request}" {status} 512 "{referrer}" "{agent}"{extra}\n'
+
+
+def logged_at(seconds):
+    """A log's time, so many seconds after the start of 10 June 2025."""
+    return f"{dt.datetime(2025, 6, 10) + dt.timedelta(seconds=seconds):%d/%b/%Y:%H:%M:%S} +0000"
 
 
 def assert_same_tables(left, right, tolerance):

@@ -21,7 +21,7 @@ from topiclib.storage.workspace import Snapshot
 
 pytestmark = pytest.mark.long
 
-TABLES = ("counts", "hyperedges", "document_labels", "ingest", "rejects")
+TABLES = ("counts", "hyperedges", "visits", "document_labels", "ingest", "rejects")
 SETTINGS = [PLAIN, "input.max_rejected=1"]
 
 

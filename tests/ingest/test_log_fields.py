@@ -28,8 +28,8 @@ ORIGIN = """
 declare(
     LogField(
         "origin",
-        "referer",
-        headers=("Referer",),
+        "origin",
+        headers=("Origin",),
         stored_as=pa.string(),
         rule="topiclib.ingest.rules.sizes:origin",
     )
@@ -39,13 +39,14 @@ ORIGIN_RULE = """
 def origin(text, options):
     return text.split("/")[2]
 """
-REFERRER = "https://a.example/secret"
+SENT_ORIGIN = "https://a.example/secret"
 BOTH = (512, "a.example")
+SIZE_ALONE = (512, None)  # the combined format has no other header
 NEITHER = (None, None)
 TIME = "2025-06-10T12:00:00Z"
 LAYOUTS = [
-    "$time_iso8601|$remote_addr|$request|$status|$body_bytes_sent|$http_referer",
-    '%h;%t;"%r";%>s;%{Referer}i;%b',
+    "$time_iso8601|$remote_addr|$request|$status|$body_bytes_sent|$http_origin",
+    '%h;%t;"%r";%>s;%{Origin}i;%b',
 ]
 ENGINES = ["local", pytest.param("spark", marks=[pytest.mark.spark, pytest.mark.slow])]
 
@@ -89,10 +90,6 @@ def fields_by_page(workspace):
     return {row["page"]: (row["size"], row["origin"]) for row in stored(workspace) if row["page"]}
 
 
-def combined(target, **fields):
-    return line(target, **fields).replace('512 "-"', f'512 "{REFERRER}"')
-
-
 def request(path, **changes):
     usual = {
         "time": TIME,
@@ -100,30 +97,30 @@ def request(path, **changes):
         "method": "GET",
         "status": 200,
         "bytes": 512,
-        "referer": REFERRER,
+        "origin": SENT_ORIGIN,
     }
     return usual | {"path": path} | changes
 
 
 def event(page, **changes):
-    return {"time": TIME, "user": "ada", "page": page, "size": 512, "referer": REFERRER} | changes
+    return {"time": TIME, "user": "ada", "page": page, "size": 512, "origin": SENT_ORIGIN} | changes
 
 
 def test_stored_fields_are_read_from_every_format(extended, tmp_path):
-    caddy = {"remote_ip": "192.0.2.1", "method": "GET", "uri": "/caddy", "headers": {"Referer": [REFERRER]}}
+    caddy = {"remote_ip": "192.0.2.1", "method": "GET", "uri": "/caddy", "headers": {"Origin": [SENT_ORIGIN]}}
     texts = {
-        "combined": combined("/combined")
-        + combined("/irregular", agent=f'{FIREFOX} \\"é\\"')
-        + combined("/signed-in", name="ada")
-        + combined("/style.css") * 2
+        "combined": line("/combined")
+        + line("/irregular", agent=f'{FIREFOX} \\"é\\"')
+        + line("/signed-in", name="ada")
+        + line("/style.css") * 2
         + line("/placeholders").replace(" 512 ", " - ")
         + line("/common").partition(' "-"')[0]
         + "\nnot a line\n",
-        "syslog": "Jun 10 12:00:00 web nginx: " + combined("/syslog"),
-        "nginx": f"{TIME}|192.0.2.1|GET /nginx HTTP/1.1|200|512|{REFERRER}\n",
-        "apache": f'192.0.2.1;[10/Jun/2025:12:00:00 +0000];"GET /apache HTTP/1.1";200;{REFERRER};512\n',
-        "w3c": "#Fields: date time c-ip cs-uri-stem sc-status sc-bytes cs(Referer)\n"
-        f"2025-06-10 12:00:00 192.0.2.1 /w3c 200 512 {REFERRER}\n",
+        "syslog": "Jun 10 12:00:00 web nginx: " + line("/syslog"),
+        "nginx": f"{TIME}|192.0.2.1|GET /nginx HTTP/1.1|200|512|{SENT_ORIGIN}\n",
+        "apache": f'192.0.2.1;[10/Jun/2025:12:00:00 +0000];"GET /apache HTTP/1.1";200;{SENT_ORIGIN};512\n',
+        "w3c": "#Fields: date time c-ip cs-uri-stem sc-status sc-bytes cs(Origin)\n"
+        f"2025-06-10 12:00:00 192.0.2.1 /w3c 200 512 {SENT_ORIGIN}\n",
         "json": json.dumps(request("/json")) + "\n" + json.dumps(request("/refused", bytes="many")) + "\n",
         "caddy": json.dumps({"ts": TIME, "request": caddy, "status": 200, "size": 512}) + "\n",
         "csv": pd.DataFrame([request("/csv")]).to_csv(index=False),
@@ -143,11 +140,11 @@ def test_stored_fields_are_read_from_every_format(extended, tmp_path):
 
     extended("ingest", logs, "-w", tmp_path / "w", "-c", config)
 
-    with_both = "combined irregular signed-in syslog nginx apache w3c json caddy csv events parquet"
+    with_both = "nginx apache w3c json caddy csv events parquet"
     assert fields_by_page(tmp_path / "w") == {f"/{name}": BOTH for name in with_both.split()} | {
         "/placeholders": NEITHER,
         "/without": NEITHER,
-        "/common": (512, None),
+        **dict.fromkeys(("/common", "/combined", "/irregular", "/signed-in", "/syslog"), SIZE_ALONE),
         "/named": (7, "a.example"),
         **dict.fromkeys(("/refused", "/nested-json", "/nested-parquet"), (None, "a.example")),
     }
@@ -160,18 +157,18 @@ def test_stored_fields_are_read_from_every_format(extended, tmp_path):
 def test_earlier_days_read_as_empty_and_tombstones_keep_no_field(extended, tmp_path, engine):
     workspace = tmp_path / "w"
     options = ("-w", workspace, f"--set=engine={engine}")
-    (tmp_path / "old.log").write_text(combined("/old"))
-    (tmp_path / "new.log").write_text(combined("/new"))
+    (tmp_path / "old.log").write_text(line("/old"))
+    (tmp_path / "new.log").write_text(line("/new"))
     done("ingest", tmp_path / "old.log", "-w", workspace, settings=[PLAIN])
     assert "size" not in stored(workspace)[0]
 
     extended("ingest", tmp_path / "new.log", *options)
-    assert fields_by_page(workspace) == {"/old": NEITHER, "/new": BOTH}
+    assert fields_by_page(workspace) == {"/old": NEITHER, "/new": SIZE_ALONE}
 
     extended("ingest", tmp_path / "old.log", "--again", *options)
     extended("remove", tmp_path / "new.log", *options)
     fields = {row["verdict"]: (row["size"], row["origin"]) for row in stored(workspace)}
-    assert fields == {"view": BOTH, "removed on request": NEITHER}
+    assert fields == {"view": SIZE_ALONE, "removed on request": NEITHER}
 
 
 def test_a_parquet_line_is_the_same_line_once_a_field_is_declared(extended, tmp_path):

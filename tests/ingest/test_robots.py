@@ -6,7 +6,7 @@ import random
 import pytest
 from crawleruseragents import CRAWLER_USER_AGENTS_DATA
 
-from tests.helpers import FIREFOX, PLAIN, counts, done, line, read
+from tests.helpers import FIREFOX, PLAIN, counts, done, line, logged_at, read
 from tests.ingest import reference
 from topiclib.core import settings
 from topiclib.ingest.rules.agents import AgentRules
@@ -14,10 +14,6 @@ from topiclib.ingest.rules.agents import AgentRules
 A = "192.0.2.1"
 B = "192.0.2.2"
 DAY = "2025-06-10"
-
-
-def at(seconds):
-    return f"{dt.datetime(2025, 6, 10) + dt.timedelta(seconds=seconds):%d/%b/%Y:%H:%M:%S} +0000"
 
 
 def behaving(rng):
@@ -54,11 +50,11 @@ def test_the_thresholds_are_those_of_a_second_parser(tmp_path):
 
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_day_is_judged_whole_across_files_and_calls(tmp_path, order):
-    hours = [[line(f"/{n}", time=at(3600 * hour + n)) for n in range(260)] for hour in range(4)]
-    hours[0] += [line("/a", B, time=at(5)), line("/a", "192.0.2.3", time=at(6))]
-    hours[3] += [line("/robots.txt", B, time=at(11_000))]
+    hours = [[line(f"/{n}", time=logged_at(3600 * hour + n)) for n in range(260)] for hour in range(4)]
+    hours[0] += [line("/a", B, time=logged_at(5)), line("/a", "192.0.2.3", time=logged_at(6))]
+    hours[3] += [line("/robots.txt", B, time=logged_at(11_000))]
     for hour, lines in list(enumerate(hours))[::order]:
-        (tmp_path / f"{hour}.log").write_text("".join(lines) + line("/b", "192.0.2.4", time=at(3600 * hour)))
+        (tmp_path / f"{hour}.log").write_text("".join(lines) + line("/b", "192.0.2.4", time=logged_at(3600 * hour)))
         stdout = done("ingest", tmp_path / f"{hour}.log", "-w", tmp_path / "w", settings=[PLAIN]).out
     assert counts(tmp_path / "w") == {(DAY, "192.0.2.3", "/a"): 1, (DAY, "192.0.2.4", "/b"): 4}
     assert "Lines of earlier files that are now filtered (robot with too many views in a day): 780." in stdout
@@ -73,7 +69,7 @@ def test_a_later_file_can_clear_an_address(tmp_path):
 
 
 def guesses(target, times):
-    pairs = ((line(target, time=at(n)), line(target, time=at(n), method="POST")) for n in range(times))
+    pairs = ((line(target, time=logged_at(n)), line(target, time=logged_at(n), method="POST")) for n in range(times))
     return [request for pair in pairs for request in pair]
 
 
@@ -87,10 +83,10 @@ VISITS = {
     "guesses at Joomla's login": (guesses("/administrator/index.php", 6), 0),
     "guesses at a login page": (guesses("/user/login", 40), 0),
     "mistypes a password": ([*guesses("/user/login", 6), line("/site.css")], 6),
-    "checks every five minutes": ([line(time=at(300 * n + n % 7)) for n in range(100)], 0),
-    "checks, and misses a turn": ([line(time=at(600 * n)) for n in range(60) if n != 30], 0),
-    "reloads now and then": ([line(time=at(seconds)) for seconds in irregular(100)], 100),
-    "reads at a steady pace": ([line(f"/{n}", time=at(300 * n)) for n in range(100)], 100),
+    "checks every five minutes": ([line(time=logged_at(300 * n + n % 7)) for n in range(100)], 0),
+    "checks, and misses a turn": ([line(time=logged_at(600 * n)) for n in range(60) if n != 30], 0),
+    "reloads now and then": ([line(time=logged_at(seconds)) for seconds in irregular(100)], 100),
+    "reads at a steady pace": ([line(f"/{n}", time=logged_at(300 * n)) for n in range(100)], 100),
     "says it is a monitor": ([line(agent="Mozilla/5.0 (X11) StatusCake"), line(agent="kube-probe/1.30")], 0),
     "prefetches": ([line(extra=' "prefetch"'), line(extra=' purpose="prefetch;prerender"'), line()], 1),
 }

@@ -132,6 +132,9 @@ def simulate(
     form: Annotated[
         str | None, typer.Option(help="own-taste, shared or bursty. By default, model.form.")
     ] = None,
+    disguises: Annotated[
+        bool, typer.Option("--disguises", help="Add robots that pose as browsers, and readers behind caches.")
+    ] = False,
     workspace: Workspace = DEFAULT_WORKSPACE,
     config: Config = None,
     overrides: Overrides = None,
@@ -146,7 +149,9 @@ def simulate(
     form = load_settings(config, overrides).model.form
     path = local_path(folder or f"{workspace}/simulated")
     with Stages().stage("simulate", "Simulating") as update:
-        lines = site.write_site(path, users, days, seed, form, lambda day: update(f"day {day} of {days}"))
+        lines = site.write_site(
+            path, users, days, seed, form, disguises, lambda day: update(f"day {day} of {days}")
+        )
     print(
         f"Wrote {lines:,} log lines to {path / 'logs'}, and the truth to {path / 'truth'}. To find it again:"
     )

@@ -15,7 +15,7 @@ class Home(Enum):
     """Where a table's rows lie."""
 
     DAYS = auto()  # in a folder for each day of the workspace, which is written anew when the day is counted
-    VIEW = auto()  # nowhere: they are made of each day's counts when they are read
+    VIEW = auto()  # nowhere: they are made of the stored days when they are read
     WORKSPACE = auto()  # in one folder of the workspace
     MODEL = auto()  # in a model's folder
     ANSWER = auto()  # nowhere: the model's answer of the same name computes them
@@ -41,8 +41,8 @@ class TableSpec:
         grain: The columns that tell its rows apart, or none if rows can repeat.
         users: The columns that name users. `forget` drops a row that names one, or takes them out of a list.
         access: Whether `export` gives it, and whether `publish` does too.
-        derived_by: The function that makes a daily table of `JudgedRequests`, or a view of a day's counts,
-            as "module:name".
+        derived_by: The function that makes a daily table of `JudgedRequests`, or a view of a workspace's
+            days, as "module:name".
         on_driver: Whether a model's table is an array that the driver needs, and so never goes to Spark.
     """
 
@@ -110,7 +110,7 @@ HYPEREDGES = declare(
         grain=("day", "user"),
         users=("user",),
         access=Access.EXPORTED,
-        derived_by="topiclib.storage.hyperedges:of_day",
+        derived_by="topiclib.storage.hyperedges:hyperedges",
     )
 )
 DOCUMENT_LABELS = declare(
@@ -133,11 +133,58 @@ REQUESTS = declare(
                 day=DATE,
                 **_columns(TEXT, "source user address page title label reason verdict"),
                 **_columns(INT64, "line time agent target signs most_views lines count views"),
+                **_columns(TEXT, "event channel referrer referrer_page campaign"),
+                **_columns(INT64, "order browser network software"),
                 **log_fields.stored_columns(),
             )
         ),
         users=("user", "address"),
         derived_by=f"{_DERIVED}:requests",
+    )
+)
+
+VISIT_PARTS = declare(
+    TableSpec(
+        "visit_parts",
+        Home.DAYS,
+        pa.schema(
+            {"day": DATE, "user": TEXT}
+            | _columns(INT64, "start end views")
+            | _columns(TEXT, "landing_page channel source")
+        ),
+        grain=("user", "start"),
+        users=("user",),
+        derived_by=f"{_DERIVED}:visit_parts",
+    )
+)
+VISITS = declare(
+    TableSpec(
+        "visits",
+        Home.VIEW,
+        pa.schema(
+            {"user": TEXT}
+            | _columns(pa.timestamp("s"), "start end")
+            | {"views": INT64}
+            | _columns(TEXT, "landing_page channel source")
+        ),
+        grain=("user", "start"),
+        users=("user",),
+        access=Access.EXPORTED,
+        derived_by="topiclib.storage.visits:visits",
+    )
+)
+ADDRESS_DAYS = declare(
+    TableSpec(
+        "address_days",
+        Home.DAYS,
+        pa.schema(
+            {"day": DATE, "address": TEXT}
+            | _columns(INT64, "agent browser network referrer views pace")
+            | _columns(pa.bool_(), "loaded_assets is_evident")
+        ),
+        grain=("day", "address"),
+        users=("address",),
+        derived_by=f"{_DERIVED}:address_days",
     )
 )
 

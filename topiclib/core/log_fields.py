@@ -111,6 +111,14 @@ PURPOSE = declare(
         has_fallbacks=True,
     )
 )
+REFERRER = declare(
+    LogField(
+        "referrer",
+        "referer referrer csreferer clientrequestreferer requestreferer pagereferrer referrerurl",
+        headers=("Referer",),
+        has_spaces=True,
+    )
+)
 
 # Who asked.
 

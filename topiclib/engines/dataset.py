@@ -147,8 +147,12 @@ def add(left: Any, right: Any) -> Any:
     if right is None:
         return left
     if isinstance(left, tuple):
-        return type(left)(*(a + b for a, b in zip(left, right, strict=True)))
+        return type(left)(*(_add_field(a, b) for a, b in zip(left, right, strict=True)))
     return left + right
+
+
+def _add_field(left: Any, right: Any) -> Any:
+    return add(left, right) if hasattr(left, "_fields") else left + right
 
 
 def total(results: Iterable[Any]) -> Any:

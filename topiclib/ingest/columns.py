@@ -84,6 +84,19 @@ def keep_where(column: Text, is_kept: np.ndarray) -> Text:
     )
 
 
+def equals(column: Text, value: str) -> np.ndarray:
+    """Which rows have the value."""
+    matches = np.asarray(pc.equal(column.dictionary, pa.scalar(str(value))).fill_null(False))
+    return np.insert(matches, 0, False)[codes(column)]
+
+
+def coalesce(first: Text, second: Text) -> Text:
+    """The first column, with the second's values where it is null."""
+    if first.null_count == len(first):
+        return second
+    return map_distinct(lambda preferred, other: preferred or other, first, second).text()
+
+
 def match_regex(column: Text, pattern: str) -> np.ndarray:
     """Which rows have the pattern, which is in the syntax of RE2."""
     matches = np.asarray(pc.match_substring_regex(column.dictionary, pattern))

@@ -12,18 +12,20 @@ from topiclib.core.settings import Settings
 from topiclib.corpus.dates import day_number, day_of
 from topiclib.engines import Dataset
 from topiclib.ingest import reading
-from topiclib.ingest.accounting import line_counts, rejects, warnings
+from topiclib.ingest.accounting import line_counts, rejects, robot_groups, warnings
 from topiclib.ingest.accounting.line_counts import IngestResult
 from topiclib.ingest.columns import Batch
-from topiclib.ingest.counting import comparing, days, documents, overlaps, removals, tables, titles
+from topiclib.ingest.counting import comparing, days, documents, learning, overlaps, removals, titles
 from topiclib.ingest.counting.filtering import RequestFilter
 from topiclib.ingest.counting.policy import SourcePolicy
-from topiclib.ingest.counting.tables import BucketCounter
+from topiclib.ingest.counting.tables import BucketCounter, CountTally
 from topiclib.ingest.engine import IngestEngine
 from topiclib.ingest.formats.logs import Log
 from topiclib.ingest.formats.records import Kind
 from topiclib.ingest.planning.plan import Plan
+from topiclib.ingest.read_tally import ReadTally
 from topiclib.ingest.reasons import Reason
+from topiclib.ingest.robots.site import SiteKnowledge
 from topiclib.ingest.rules import words
 from topiclib.ingest.rules.options import Options
 from topiclib.storage import erased, retention
@@ -45,61 +47,69 @@ _AS_GOOD_AS_VIEWS = (
 
 def ingest(engine: IngestEngine, write: Transaction, plan: Plan, settings: Settings) -> IngestResult:
     key = b"" if settings.users.pseudonymize == "none" else write.secret
-    rows, read = _read(engine, plan, settings, key, write.manifest.phrases, shows_all=False)
-    if cause := rejects.failure_message(line_counts.count_lines(plan, read), settings.input.max_rejected):
-        raise InputError(cause)
+    rows, read = _read(engine, plan, settings, key, write.manifest.phrases, is_dry_run=False)
+    if failure := rejects.failure_message(line_counts.count_lines(plan, read), settings.input.max_rejected):
+        raise InputError(failure)
 
-    new_rows = _by_day(read)
-    stored = write.manifest.days | write.manifest.days_of(REQUESTS.name)
-    held = {day: one.rows for day, one in stored.items()}
-    first = retention.first_day_to_keep(new_rows | Counter(held), settings.retention.days)
-    dropped = sorted(day for day in {*new_rows, *write.manifest.days} if day < first)
-    retention.drop_before(write, first)
-    earlier_days = {day for before in plan.reread.values() for day in (*before.days, *before.tombstones)}
-    touched = {day for day in {*new_rows, *earlier_days} if day >= first}
-    goes_on = bool(plan.n_known or touched & held.keys()) and not any(
-        before.days for before in plan.reread.values()
-    )
-
-    judged = tables.CountTally.empty()
-    said: list[str] = []
+    new_rows = read.requests_by_day()
+    stored_days = write.manifest.days | write.manifest.days_of(REQUESTS.name)
+    stored_rows = Counter({day: stored.rows for day, stored in stored_days.items()})
+    first_day = retention.first_day_to_keep(new_rows | stored_rows, settings.retention.days)
+    expired_days = sorted(day for day in {*new_rows, *write.manifest.days} if day < first_day)
+    retention.drop_before(write, first_day)
     for source in plan.sources:
-        source.days = [day for day in source.days if day >= first]
-        source.tombstones = [day for day in source.tombstones if day in held and day >= first]
+        source.days = [day for day in source.days if day >= first_day]
+        source.tombstones = [day for day in source.tombstones if day in stored_rows and day >= first_day]
+
+    reread_days = {day for source in plan.reread.values() for day in (*source.days, *source.tombstones)}
+    touched = {day for day in {*new_rows, *reread_days} if day >= first_day}
+    # A night may add no view to what is counted already, unless it takes the place of earlier views.
+    is_beside_earlier_input = bool(plan.n_known or touched & stored_rows.keys())
+    needs_views = not is_beside_earlier_input or any(source.days for source in plan.reread.values())
+    touched |= learning.days_to_judge_again(write.manifest, new_rows)
+
+    counted = CountTally.empty()
+    site = SiteKnowledge()
+    notes: list[str] = []
     if new_rows or touched:
+        rows = rows.flat_map(_request_filter(write, plan, settings, key, first_day))
         sizes = {day: new_rows[day] for day in touched or new_rows}
-        rows = rows.flat_map(_gate(write, plan, settings, key, first))
         buckets = days.shuffle_requests(engine, write, plan.sources, rows, sizes, settings.users.with_agent)
         if any(isinstance(entry.format, Log) and entry.format.wrapped for entry in plan.to_read.values()):
             buckets = buckets.flat_map(days.rehash_wrapped_lines)
-        counting, said = _counting(plan, buckets)
-        judged = days.store(write, buckets, counting, touched, plan.sources)
-        if with_titles := [one.source for one in plan.to_read.values() if "title" in one.format.roles.paths]:
+        policy, notes = _source_policy(plan, buckets)
+        site = learning.learn_site(engine, write, buckets, policy, plan.sources, touched, read.site_hosts())
+        counted = days.store(write, buckets, _counter(plan, policy, site), touched, plan.sources)
+        write.manifest = learning.record(write.manifest, site, touched)
+        with_titles = [entry.source for entry in plan.to_read.values() if "title" in entry.format.roles.paths]
+        if with_titles:
             titles.add(engine, write, with_titles)
     for entry in plan.to_read.values():
         source = entry.source
-        source.removed = sorted({*source.removed, *({*source.tombstones} - {*source.days})})
+        fully_removed_days = {*source.tombstones} - {*source.days}
+        source.removed = sorted({*source.removed, *fully_removed_days})
 
-    result = _result(plan, read, judged, settings)
-    if not goes_on and (cause := no_views(result)):
-        raise InputError(cause)
-    result.dropped = dropped
-    result.notes += dict.fromkeys(said)
-    line_counts.store(write, plan.sources, result.entries, judged.lines, rejects.sample(result.entries))
+    result = _result(plan, read, counted, site, settings, key)
+    if needs_views and (failure := no_views(result)):
+        raise InputError(failure)
+    result.dropped = expired_days
+    result.notes += dict.fromkeys(notes)
+    line_counts.store(write, plan.sources, result.entries, counted.lines, rejects.sample(result.entries))
     return result
 
 
-def dry_run(engine: IngestEngine, plan: Plan, settings: Settings) -> tuple[IngestResult, tables.CountTally]:
+def dry_run(engine: IngestEngine, plan: Plan, settings: Settings) -> tuple[IngestResult, CountTally]:
     """Judges the files by themselves, with no pseudonyms, and stores nothing."""
-    rows, read = _read(engine, plan, settings, b"", (), shows_all=True)
-    judged = None
-    if new_rows := _by_day(read):
-        rows = rows.flat_map(_gate(None, plan, settings, b"", dt.date.min))
+    rows, read = _read(engine, plan, settings, b"", (), is_dry_run=True)
+    counted = CountTally.empty()
+    site = SiteKnowledge()
+    if new_rows := read.requests_by_day():
+        rows = rows.flat_map(_request_filter(None, plan, settings, b"", dt.date.min))
         buckets = days.shuffle_requests(engine, None, plan.sources, rows, new_rows)
-        counting, _ = _counting(plan, buckets)
-        judged = buckets.sum(counting.tally)
-    judged = judged or tables.CountTally.empty()
-    return _result(plan, read, judged, settings), judged
+        policy, _ = _source_policy(plan, buckets)
+        site = learning.learn_site(engine, None, buckets, policy, plan.sources, new_rows, read.site_hosts())
+        counted = buckets.sum(_counter(plan, policy, site).tally) or counted
+    return _result(plan, read, counted, site, settings, b""), counted
 
 
 def remove_sources(
@@ -115,15 +125,17 @@ def remove_sources(
     Returns the other sources that hold some of the same views, or that count again in their place.
     """
     positions = {source.id: position for position, source in enumerate(sources)}
-    holders = {positions[source.counted_in] for source in gone}
+    holders = {positions[source.counted_in] for source in gone}  # a copy's rows are stored under another's id
     buckets = days.shuffle_requests(engine, write, sources, None, dict.fromkeys(touched, 0), with_agents=True)
-    on_those_days = {at for at, source in enumerate(sources) if touched.intersection(source.days)}
-    pairs = []
+    on_those_days = {position for position, source in enumerate(sources) if touched.intersection(source.days)}
+    related = set(holders)
     if on_those_days - holders:
-        pairs = comparing.pairs_with_shared_rows(
-            buckets, SourcePolicy.of(sources), on_those_days, comparing.RowSelection.VIEWS
-        )
-    related = {one for pair in pairs if holders.intersection(pair) for one in pair}
+        selection = comparing.RowSelection.VIEWS
+        for pair in comparing.pairs_with_shared_rows(
+            buckets, SourcePolicy.of(sources), on_those_days, selection
+        ):
+            if holders.intersection(pair):
+                related.update(pair)
 
     for source in gone:
         holder = sources[positions[source.counted_in]]
@@ -131,16 +143,17 @@ def remove_sources(
         holder.removed_whole = whole
         if holder.has_counts_alone:
             holder.barred = holder.removed
-    counting = BucketCounter(
-        [source.id for source in sources], (), SourcePolicy.of(sources), catalogue.tables(Home.DAYS)
-    )
-    judged = days.store(write, buckets, counting, touched, sources)
+    policy = SourcePolicy.of(sources)
+    site = learning.learn_site(engine, write, buckets, policy, sources, touched, set())
+    counter = BucketCounter([source.id for source in sources], (), policy, site, catalogue.tables(Home.DAYS))
+    counted = days.store(write, buckets, counter, touched, sources)
+    write.manifest = learning.record(write.manifest, site, touched)
     titles.rebuild(engine, write, sources)
-    line_counts.store(write, sources, [], judged.lines, [])
+    line_counts.store(write, sources, [], counted.lines, [])
 
-    related |= holders | {
-        at for (at, reason), lines in judged.lines.items() if reason is Reason.REPLACED and lines
-    }
+    for (position, reason), n_lines in counted.lines.items():
+        if reason is Reason.REPLACED and n_lines:
+            related.add(position)
     return [
         source
         for source in sources
@@ -161,17 +174,22 @@ def no_views(result: IngestResult) -> str | None:
 
 
 def _read(
-    engine: IngestEngine, plan: Plan, settings: Settings, key: bytes, phrases: Sequence[str], shows_all: bool
-) -> tuple[Dataset[Batch], reading.ReadTally]:
+    engine: IngestEngine, plan: Plan, settings: Settings, key: bytes, phrases: Sequence[str], is_dry_run: bool
+) -> tuple[Dataset[Batch], ReadTally]:
+    """Reads the planned files, and notes each one's days and times in its source."""
     has_text = any(entry.format.roles.kind is Kind.TEXT for entry in plan.to_read.values())
     options = Options(
-        settings.input.timezone,
-        *(settings.views, settings.robots, settings.users, settings.pages, settings.text),
-        words.stop_words(settings.text.stop_words if has_text else "none"),
-        key,
-        tuple(phrases if settings.text.phrases else ()),
+        timezone=settings.input.timezone,
+        views=settings.views,
+        robots=settings.robots,
+        users=settings.users,
+        pages=settings.pages,
+        text=settings.text,
+        stop_words=words.stop_words(settings.text.stop_words if has_text else "none"),
+        key=key,
+        phrases=tuple(phrases if settings.text.phrases else ()),
     )
-    rows, tally = reading.read(engine, plan, options, settings, shows_all)
+    rows, tally = reading.read(engine, plan, options, settings, is_dry_run)
     rejects.check_nothing_is_misread(line_counts.count_lines(plan, tally))
     for position, entry in plan.to_read.items():
         entry.source.span = list(tally.spans.get((position,), ()))
@@ -180,49 +198,48 @@ def _read(
         entry.source.tombstones = []
     for position, day in sorted(tally.requests):
         plan.sources[position].days.append(day_of(day))
-    return (documents.assign_ids(rows, tally.table_rows, plan) if tally.table_rows else rows), tally
+    if tally.table_rows:
+        rows = documents.assign_ids(rows, tally.table_rows, plan)
+    return rows, tally
 
 
-def _by_day(read: reading.ReadTally) -> Counter[dt.date]:
-    found = Counter[dt.date]()
-    for (_, day), rows in read.requests.items():
-        found[day_of(day)] += rows
-    return found
-
-
-def _gate(
-    write: Transaction | None, plan: Plan, settings: Settings, key: bytes, first: dt.date
+def _request_filter(
+    write: Transaction | None, plan: Plan, settings: Settings, key: bytes, first_day: dt.date
 ) -> RequestFilter:
-    marks = erased.forgotten_hashes(write) if write else {}
+    forgotten = erased.forgotten_hashes(write) if write else {}
     return RequestFilter(
         settings.users,
         key,
         prefixes={
-            position: [source.id_prefix, *source.former_prefixes]
-            for position, (source, *_) in plan.to_read.items()
-            if source.id_prefix
+            position: [entry.source.id_prefix, *entry.source.former_prefixes]
+            for position, entry in plan.to_read.items()
+            if entry.source.id_prefix
         },
-        first_day=day_number(first),
-        forgotten={mark: day_number(until) for mark, until in marks.items()},
-        marking_key=erased.marking_key(write) if write and marks else b"",
+        first_day=day_number(first_day),
+        forgotten={name_hash: day_number(until) for name_hash, until in forgotten.items()},
+        marking_key=erased.marking_key(write) if write and forgotten else b"",
     )
 
 
-def _counting(plan: Plan, buckets: Dataset[Batch]) -> tuple[BucketCounter, list[str]]:
-    """Settles how the new files stand to the others. Also returns what a user should know of that."""
-    kept_out, corrections = removals.find_tombstone_filters(buckets, plan)
-    standing = partial(SourcePolicy.of, plan.sources, list(plan.reread), kept_out)
-    replacements = overlaps.resolve(buckets, plan, standing)
+def _source_policy(plan: Plan, buckets: Dataset[Batch]) -> tuple[SourcePolicy, list[str]]:
+    """Decides how the new files relate to the others. Also returns what a user should know of that."""
+    tombstone_filters, corrections = removals.find_tombstone_filters(buckets, plan)
+    current_policy = partial(SourcePolicy.of, plan.sources, list(plan.reread), tombstone_filters)
+    replacements = overlaps.resolve(buckets, plan, current_policy)
+    return current_policy(), corrections + replacements
+
+
+def _counter(plan: Plan, policy: SourcePolicy, site: SiteKnowledge) -> BucketCounter:
     texts = [position for position, entry in plan.to_read.items() if entry.format.roles.kind is Kind.TEXT]
-    counting = BucketCounter(
-        [source.id for source in plan.sources], texts, standing(), catalogue.tables(Home.DAYS)
+    return BucketCounter(
+        [source.id for source in plan.sources], texts, policy, site, catalogue.tables(Home.DAYS)
     )
-    return counting, corrections + replacements
 
 
 def _result(
-    plan: Plan, read: reading.ReadTally, judged: tables.CountTally, settings: Settings
+    plan: Plan, read: ReadTally, counted: CountTally, site: SiteKnowledge, settings: Settings, key: bytes
 ) -> IngestResult:
-    result = line_counts.count_lines(plan, read, judged)
-    result.warnings += warnings.find(plan, read, judged, result, settings)
+    result = line_counts.count_lines(plan, read, counted)
+    result.notes += robot_groups.notes(read, counted, site, key)
+    result.warnings += warnings.find(plan, read, counted, result, settings)
     return result

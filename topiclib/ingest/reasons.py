@@ -28,6 +28,12 @@ class Reason(StrEnum):
     TOO_MANY_VIEWS = "robot with too many views in a day"
     PASSWORDS = "robot that guesses passwords"
     POLLING = "robot that polls at fixed times"
+    PROBING = "robot that probes for secrets or software"
+    AGENT_GROUP = "robot by the record of its agent"
+    NETWORK_GROUP = "robot by the record of its network"
+    REFERRER_GROUP = "robot by the record of its referrer"
+    PACE = "robot by its pace, with no asset"
+    NO_ASSETS = "robot that loads no asset, unlike the site's readers"
     PREFETCH = "prefetch"
     OTHER_EVENT = "another kind of event"
     RANGE = "further range of a download"
@@ -101,6 +107,8 @@ REJECTED = {
     Reason.ROUNDED_ID,
 }
 REFUSED = {Reason.NOT_UTF8, Reason.AMBIGUOUS_COUNT, Reason.OPEN_QUOTE}
+# The verdicts that are learned from the site.
+LEARNED = (Reason.AGENT_GROUP, Reason.NETWORK_GROUP, Reason.REFERRER_GROUP, Reason.PACE, Reason.NO_ASSETS)
 OUTCOMES = ("kept", "filtered", "rejected")
 
 

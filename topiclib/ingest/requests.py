@@ -20,7 +20,8 @@ from topiclib.ingest.reasons import REASONS, Reason
 _CODED = {
     "source": pa.int32(),  # the source's position in the plan
     "day": pa.int32(),  # days since 1970
-    "signs": pa.int8(),
+    "signs": pa.int16(),
+    "software": pa.int8(),
     "reason": pa.int8(),
     "verdict": pa.int8(),
 }
@@ -32,6 +33,7 @@ SCHEMA = pa.schema(
     | _NOT_STORED
 )
 LOG_FIELD_COLUMNS = tuple(log_fields.stored_columns())
+ORIGIN_COLUMNS = ("channel", "referrer", "referrer_page", "campaign")
 NEW = -1  # the verdict of a row that has not been judged yet
 
 
@@ -43,6 +45,11 @@ class Sign(IntFlag):
     PUBLIC = 4  # it comes from a public address
     PASSWORD = 8  # it sends a login form
     RANGE = 16  # it fetches part of a file
+    SECRET = 32  # it asks for a file of secrets, such as /.env
+    FAILED = 64  # it is a probe, and was not answered as a view is
+    HAS_REFERRER = 128
+    EVIDENT_READER = 256  # it came from a search engine, a social network, a mail service or an assistant
+    NEEDS_NO_ASSET = 512  # it opens a document such as a PDF, or comes from a text browser
 
 
 def make_requests(size: int, /, **values: pa.Array | np.ndarray) -> Batch:
@@ -56,6 +63,8 @@ def _column(field: pa.Field, values: pa.Array | np.ndarray | None, size: int) ->
         return columns.constant(None, size) if values is None else values
     if field.name in LOG_FIELD_COLUMNS:
         return pa.nulls(size, field.type) if values is None else values
+    if isinstance(values, pa.Array) and values.null_count:  # Spark's way with a column that a day lacks
+        values = values.fill_null(0)
     numbers = np.zeros(size, np.int8) if values is None else np.asarray(values)
     return pa.array(numbers.astype(f"int{field.type.bit_width}", copy=False))
 
@@ -67,9 +76,9 @@ def sum_duplicates(rows: Batch) -> Batch:
 
 
 def without_content(rows: Batch, is_blanked: np.ndarray) -> Batch:
-    """Clears the page, title, label and log fields of the rows in the mask."""
+    """Clears the page, title, label, event, origin and log fields of the rows in the mask."""
     blanked = {}
-    for name in ("page", "title", "label", *LOG_FIELD_COLUMNS):
+    for name in ("page", "title", "label", "event", *ORIGIN_COLUMNS, *LOG_FIELD_COLUMNS):
         column = rows[name]
         is_text = column.type == TEXT
         blanked[name] = (
@@ -80,6 +89,11 @@ def without_content(rows: Batch, is_blanked: np.ndarray) -> Batch:
 
 def is_new(rows: Batch) -> np.ndarray:
     return np.asarray(rows["verdict"]) == NEW
+
+
+def is_other_event(rows: Batch) -> np.ndarray:
+    """Which rows are events that are no views, such as purchases."""
+    return np.asarray(rows["reason"]) == Reason.OTHER_EVENT.code
 
 
 def has_sign(rows: Batch, sign: Sign) -> np.ndarray:

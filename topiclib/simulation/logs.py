@@ -1,16 +1,15 @@
 """Writes a day's counts as lines of a combined log, mixed with robots, assets and errors."""
 
 from ipaddress import IPv4Address, IPv6Address
+from operator import attrgetter
 from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
 
-_BROWSERS = (
-    "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0",
-    "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 Chrome/138.0.0.0 Safari/537.36",
-    "Mozilla/5.0 (iPhone; CPU iPhone OS 18_5 like Mac OS X) AppleWebKit/605.1.15 Version/18.5 Safari/604.1",
-)
+from topiclib.simulation import disguises
+from topiclib.simulation.requests import BROWSERS, DAY_SECONDS, Request
+
 _ROBOTS = ("Mozilla/5.0 (compatible; Googlebot/2.1)", "Mozilla/5.0 (compatible; bingbot/2.0)", "curl/8.5.0")
 # Requests by the same people that are not views: method, target, status, and rate for each view.
 _NOISE = (
@@ -36,33 +35,39 @@ def log_lines(
     counts: pd.DataFrame,
     addresses: np.ndarray,
     page_names: np.ndarray,
+    with_disguises: bool,
 ) -> list[str]:
     """The lines in order of time. `counts` has ids, which index `addresses` and `page_names`."""
     targets = [quote(page) for page in page_names]
     users = np.repeat(counts["user"].to_numpy(), counts["count"])
     pages = np.repeat(counts["page"].to_numpy(), counts["count"])
 
-    def request_of(user: int, method: str, target: str, status: int) -> tuple[str, str, int, str]:
-        return addresses[user], f"{method} {target}", status, _BROWSERS[user % len(_BROWSERS)]
+    def request_of(user: int, method: str, target: str, status: int) -> Request:
+        return Request(addresses[user], f"{method} {target}", status, BROWSERS[user % len(BROWSERS)])
 
     queries = np.where(rng.random(len(users)) < 0.1, "?utm_source=newsletter", "")
     requests = [
         request_of(user, "GET", targets[page] + query, 200)
         for user, page, query in zip(users, pages, queries, strict=True)
     ]
+    is_cached = disguises.has_warm_cache(users, day.toordinal()) & with_disguises
+    readers, first_views = np.unique(users, return_index=True)
+    if with_disguises:
+        from_search = (rng.random(len(readers)) < disguises.SEARCH_SHARE) & ~is_cached[first_views]
+        for view in first_views[from_search]:
+            requests[view] = requests[view]._replace(referrer="https://www.google.com/")
     for method, target, status, rate in _NOISE:
-        requests += [
-            request_of(user, method, target, status) for user in users[rng.random(len(users)) < rate]
-        ]
+        is_made = (rng.random(len(users)) < rate) & ~(is_cached & target.startswith("/static/"))
+        requests += [request_of(user, method, target, status) for user in users[is_made]]
     for page in rng.integers(len(page_names), size=int(_ROBOT_SHARE * len(users))):
         robot = page % len(_ROBOTS)
-        requests.append((f"192.0.2.{robot + 1}", f"GET {targets[page]}", 200, _ROBOTS[robot]))
+        requests.append(Request(f"192.0.2.{robot + 1}", f"GET {targets[page]}", 200, _ROBOTS[robot]))
 
+    seconds = np.sort(rng.integers(DAY_SECONDS, size=len(requests))).tolist()
+    order = rng.permutation(len(requests))
+    requests = [requests[index]._replace(second=second) for index, second in zip(order, seconds, strict=True)]
+    if with_disguises:
+        requests += disguises.robots_requests(rng, [targets[page] for page in np.unique(pages)], len(readers))
+        requests.sort(key=attrgetter("second"))
     date = f"{day:%d}/{day.month_name()[:3]}/{day:%Y}"
-    seconds = np.sort(rng.integers(86_400, size=len(requests)))
-    shuffled = [requests[index] for index in rng.permutation(len(requests))]
-    return [
-        f"{client} - - [{date}:{second // 3600:02}:{second // 60 % 60:02}:{second % 60:02} +0000] "
-        f'"{request} HTTP/1.1" {status} {512 + second % 9000} "-" "{agent}"\n'
-        for second, (client, request, status, agent) in zip(seconds.tolist(), shuffled, strict=True)
-    ]
+    return [request.line(date) for request in requests]

@@ -112,7 +112,13 @@ def _assign_stories(rng: np.random.Generator, counts: pd.DataFrame) -> pd.DataFr
 
 
 def write_site(
-    folder: Path, users: int, days: int, seed: int, form: str, day_done: Callable[[int], None]
+    folder: Path,
+    users: int,
+    days: int,
+    seed: int,
+    form: str,
+    with_disguises: bool,
+    day_done: Callable[[int], None],
 ) -> int:
     """Writes logs/ and truth/, over an earlier simulation if there is one. Returns the number of lines."""
     if users * days > MAX_USER_DAYS:
@@ -125,7 +131,7 @@ def write_site(
     addresses = np.array([logs.address(user) for user in range(users)])
     total = 0
     for number, (day, counts) in enumerate(truth.counts.groupby("day"), 1):
-        lines = logs.log_lines(rng, day, counts, addresses, PAGES)
+        lines = logs.log_lines(rng, day, counts, addresses, PAGES, with_disguises)
         content = gzip.compress("".join(lines).encode(), compresslevel=4, mtime=0)
         (folder / f"logs/access-{day:%Y-%m-%d}.log.gz").write_bytes(content)
         total += len(lines)

@@ -1,26 +1,22 @@
 """The table `hyperedges`: each user's day as one row. It is made of the counts when it is read."""
 
-from collections.abc import Callable, Iterable, Iterator
+import datetime as dt
+from collections.abc import Iterable, Iterator
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from topiclib.core.catalogue import COUNTS, HYPEREDGES
-from topiclib.corpus.sampling import hash_names
+from topiclib.storage import user_groups
+from topiclib.storage.workspace import Snapshot
 
-ROWS_AT_ONCE = 5_000_000  # of `counts`. A larger day is read several times, for some users each time
 
-
-def of_day(read_counts: Callable[[], Iterable[pa.RecordBatch]], n_rows: int) -> Iterator[pa.RecordBatch]:
-    """One day's hyperedges, from its `n_rows` counts."""
-    n_groups = n_rows // ROWS_AT_ONCE + 1
-    for group in range(n_groups):
-        batches = (batch.cast(COUNTS.schema) for batch in read_counts())
-        if n_groups > 1:
-            batches = (batch.filter(hash_names(batch["user"]) % n_groups == group) for batch in batches)
-        counts = pa.Table.from_batches(batches, COUNTS.schema)
-        if len(counts):
+def hyperedges(workspace: Snapshot, days: Iterable[dt.date]) -> Iterator[pa.RecordBatch]:
+    for day in days:
+        read_counts = partial(workspace.daily_batches, COUNTS.name, [day])
+        for counts in user_groups.read(read_counts, workspace.manifest.days[day].rows, COUNTS.schema):
             yield _group_by_user(counts.sort_by([("user", "ascending"), ("page", "ascending")]))
 
 

@@ -22,6 +22,7 @@ class StoredDay(BaseModel):
     digest: int = 0  # a hash of the rows as they were ingested. Only days of `counts` have one
     users: int | None = None  # how many there were then, if that is known. Only days of `counts` have it
     erased: bool = False  # whether `forget` has taken rows out since
+    judged_on: int = 0  # the requests behind its verdicts, if they were few. Only `address_days` has it
 
 
 class FitSettings(BaseModel):
@@ -79,6 +80,8 @@ class Manifest(BaseModel):
     pseudonymize: str | None = None
     content_query: bool = False  # as the last ingest had it
     phrases: list[str] = []  # of text, the most closely bound first
+    own_hosts: list[str] = []  # the site's, as ingests have found them
+    software: list[int] = []  # that the site has been seen to run, as numbers of `probes.Software`
     daily: dict[str, dict[dt.date, StoredDay]] = {}  # by table, the days on which it has rows, in order
     tables: dict[str, str] = {}  # the write that holds each of the other tables
     evaluated: FitSettings | None = None  # with which the kinds in `evaluation` were fitted

@@ -33,6 +33,10 @@ from topiclib.fitted.naming import GROUP_SUFFIX, SEPARATOR, placeholder
 MIN_HEAD_LENGTH = 40  # characters. No label, summary or report cuts a text shorter
 ERASED = "(erased)"
 
+_PAGE_REFERENCES = (
+    "referrer_page",
+    "landing_page",
+)  # columns that are emptied where they name an erased page
 _ELLIPSIS = "…"  # ends a head that is not its whole text
 _WORD_START = re.compile(r"(?<!\w)\S")
 _NAME_CONTINUES = re.compile(r"[\w/%-]|\.\w")
@@ -181,6 +185,7 @@ class Traces:
         if self.has_content:
             if "page" in names:
                 relevant |= {"page", "title"}
+            relevant |= set(_PAGE_REFERENCES)
             labels = _label_columns(names)
             relevant |= {*labels.keys(), *labels.values()}
         return [name for name in names if name in relevant]
@@ -197,6 +202,10 @@ class Traces:
                 batch = self._without_users(batch, column)
         if "page" in names and (self.pages or self.titles):
             batch = self._without_pages(batch)
+        if self.pages:
+            for column in set(_PAGE_REFERENCES).intersection(names):
+                pages = batch[column].cast(pa.string())
+                batch = _replace_column(batch, column, pc.if_else(self.pages.mask(pages), None, pages))
         if self.heads:
             for column in _label_columns(names).values():
                 labels = batch[column].unique().drop_null()

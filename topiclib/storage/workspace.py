@@ -9,7 +9,7 @@ import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -137,10 +137,7 @@ class Snapshot:
         spec = catalogue.TABLES.get(table)
         if spec and spec.home is Home.VIEW:
             derive_view = pkgutil.resolve_name(str(spec.derived_by))
-            for day, folder in self.day_folders(COUNTS.name, days).items():
-                yield from derive_view(
-                    partial(parquet.day_batches, folder, day), self.manifest.days[day].rows
-                )
+            yield from derive_view(self, sorted(self.manifest.days if days is None else days))
             return
         for day, folder in self.day_folders(table, days).items():
             yield from parquet.day_batches(folder, day)

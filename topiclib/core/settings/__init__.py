@@ -65,6 +65,10 @@ class Columns(Group):
     """Makes a table [dated text](inputs.md#dated-text). By default `text`, if there is no page column."""
     label: str | None = None
     """A column of known classes, stored in `document_labels`."""
+    event: str | None = None
+    """The column or JSON key of the [kind of event](inputs.md#events), where it has no usual name."""
+    referrer: str | None = None
+    """The column or JSON key of the referrer, where it has no usual name."""
     method: str | None = None
     """The column or JSON key of the method. Naming it for a table applies the logs' rule for it."""
     status: str | None = None
@@ -113,13 +117,17 @@ class Robots(Group):
     by_agent: bool = True
     """Use the maintained list and the general signs."""
     by_behaviour: bool = True
-    """Use the rules on `robots.txt`, changing agents, volume, password guessing and polling."""
+    """Judge addresses by [what they do](inputs.md#robots): probes, volume, missing assets and more."""
     max_daily_views: Count = 1000
     """More from one address in a day are a robot's."""
     extra_agents: Patterns = ()
     """Patterns for more robots."""
     allowed_agents: Patterns = ()
     """Patterns for agents that are never robots."""
+    allowed_networks: Annotated[tuple[Annotated[str, AfterValidator(as_network)], ...], Words] = ()
+    """Addresses or networks, such as `198.51.100.0/24`, that are not judged by what they do."""
+    allowed_referrers: Annotated[tuple[Annotated[str, AnyCase], ...], Words] = ()
+    """Hosts, such as `news.example`, whose visitors are not judged by what they do."""
 
 
 class Users(Group):

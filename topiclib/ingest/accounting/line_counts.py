@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from topiclib.core.catalogue import INGEST, REJECTS, SOURCES
 from topiclib.core.formatting import pluralize
-from topiclib.ingest import reading
 from topiclib.ingest.counting import tables
 from topiclib.ingest.planning.plan import Plan
+from topiclib.ingest.read_tally import ReadTally
 from topiclib.ingest.reasons import Reason
 from topiclib.storage.sources import Source
 from topiclib.storage.workspace import Transaction
@@ -45,7 +45,7 @@ class IngestResult:
         return +totals
 
 
-def count_lines(plan: Plan, read: reading.ReadTally, judged: tables.CountTally | None = None) -> IngestResult:
+def count_lines(plan: Plan, read: ReadTally, judged: tables.CountTally | None = None) -> IngestResult:
     """The line counts of this call's files. Until their requests are `judged`, those stand as views."""
     lines = read.lines
     examples = read.examples

@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from topiclib.core.settings import Settings
-from topiclib.ingest import reading
 from topiclib.ingest.accounting.line_counts import IngestResult
 from topiclib.ingest.counting import tables
 from topiclib.ingest.formats import recognition, templates
 from topiclib.ingest.formats.logs import Log
 from topiclib.ingest.formats.records import Kind
 from topiclib.ingest.planning.plan import Entry, Plan
+from topiclib.ingest.read_tally import ReadTally
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.rules.users import KnownBy
 
@@ -25,7 +25,7 @@ VIEWS_PER_VALUE = 1.5
 
 
 def find(
-    plan: Plan, read: reading.ReadTally, judged: tables.CountTally, ingested: IngestResult, settings: Settings
+    plan: Plan, read: ReadTally, judged: tables.CountTally, ingested: IngestResult, settings: Settings
 ) -> list[str]:
     entries = list(plan.to_read.values())
     return [
@@ -59,7 +59,7 @@ def _missing_fields(entries: Sequence[Entry]) -> Iterator[str]:
             yield f"{entry.source.file!r} logs no status, so errors and redirects count as views"
 
 
-def _no_agents(plan: Plan, read: reading.ReadTally) -> Iterator[str]:
+def _no_agents(plan: Plan, read: ReadTally) -> Iterator[str]:
     with_requests = {position for position, _ in read.requests}
     logs = [position for position in with_requests if plan.to_read[position].format.roles.kind is Kind.LOG]
     files = [
@@ -74,9 +74,7 @@ def _first_of(files: Sequence[str]) -> str:
     return f"{files[0]!r}{others}"
 
 
-def _unknown_parameters(
-    read: reading.ReadTally, judged: tables.CountTally, settings: Settings
-) -> Iterator[str]:
+def _unknown_parameters(read: ReadTally, judged: tables.CountTally, settings: Settings) -> Iterator[str]:
     """Warns of query parameters that are dropped, though they seem to name pages."""
     total = _total_views(judged)
     views = defaultdict[tuple[str, str], list[int]](list)
@@ -113,7 +111,7 @@ def _unknown_messages(entries: Sequence[Entry]) -> Iterator[str]:
         )
 
 
-def _few_users(entries: Sequence[Entry], read: reading.ReadTally, settings: Settings) -> Iterator[str]:
+def _few_users(entries: Sequence[Entry], read: ReadTally, settings: Settings) -> Iterator[str]:
     """Warns if users seem to be told apart by the wrong thing."""
     views = {known_by: Counter[str]() for known_by in KnownBy}  # of each visitor, and under "" of all
     for (_, known_by), visitors in read.visitors.items():

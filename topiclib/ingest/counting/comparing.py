@@ -21,7 +21,7 @@ from topiclib.storage.sources import EARLIEST, LATEST, Source
 
 
 class RowSelection(Enum):
-    """Which rows of the sources are compared. Removed, expired and forgotten rows never are."""
+    """Which rows of the sources are compared. Other events, and rows that are kept out, never are."""
 
     ALL = auto()
     VIEWS = auto()  # those that have a page
@@ -178,7 +178,7 @@ def _select_rows(
         rows = policy.mark_removed(bucket)
         return rows, is_removed_everywhere(rows), requests.is_new(rows) & ~is_excluded(rows)
     rows = policy.current_rows(bucket)
-    is_selected = ~is_excluded(rows)
+    is_selected = ~is_excluded(rows) & ~requests.is_other_event(rows)
     if selection is RowSelection.NOT_REPLACED:
         is_selected &= policy.replacement_codes(rows) == 0
     elif selection is RowSelection.VIEWS:

@@ -10,13 +10,16 @@ import numpy as np
 from topiclib.core.catalogue import COUNTS, DOCUMENT_LABELS
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch
-from topiclib.ingest.reasons import Reason
+from topiclib.ingest.reasons import LEARNED, Reason
+from topiclib.ingest.robots.address_days import AddressDays
+from topiclib.storage import visits
 
 
 class JudgedRequests:
     """A bucket's requests with their verdicts, and what several tables need of them.
 
-    `rows` has the columns of `requests`, with text as dictionaries and days as their numbers.
+    `rows` has the columns of `requests`, with text as dictionaries and days as their numbers. They are in
+    order of day, user and time.
     """
 
     def __init__(self, rows: Batch) -> None:
@@ -39,6 +42,17 @@ def requests(judged: JudgedRequests) -> Batch:
 
 def counts(judged: JudgedRequests) -> Batch:
     return judged.counts
+
+
+def visit_parts(judged: JudgedRequests) -> Batch:
+    return visits.cut_into_parts(judged.views)
+
+
+def address_days(judged: JudgedRequests) -> Batch:
+    """The evidence, in which the views that it has led to be dropped still count."""
+    candidates = {reason.value for reason in (Reason.VIEW, Reason.PROBING, *LEARNED)}
+    is_candidate = columns.map_distinct(candidates.__contains__, judged.rows["verdict"]).numbers(bool)
+    return AddressDays(judged.rows, is_candidate).table
 
 
 def document_labels(judged: JudgedRequests) -> Batch:

@@ -13,6 +13,7 @@ import numpy as np
 from topiclib.core.time_units import DAY
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch, Groups
+from topiclib.ingest.requests import is_other_event
 from topiclib.storage.sources import COUNTS_ALONE, Source
 
 BY_LINE = 0  # as a unit: compare the hashes of lines, and not the fields
@@ -51,7 +52,9 @@ def is_comparable(rows: Batch, unit: int) -> np.ndarray:
 def page_hashes(rows: Batch) -> np.ndarray:
     """A hash of each row's page. A tombstone has no page, and keeps this hash in the column `target`."""
     has_page = np.asarray(rows["page"].is_valid())
-    return np.where(has_page, columns.quick_hashes(rows["page"]).view(np.int64), rows["target"])
+    hashes = columns.quick_hashes(rows["page"])
+    hashes += columns.quick_hashes(rows["event"]) * is_other_event(rows)  # which is not the page's view
+    return np.where(has_page, hashes.view(np.int64), rows["target"])
 
 
 def title_and_label_hashes(rows: Batch) -> np.ndarray:

@@ -13,12 +13,20 @@ import numpy as np
 from topiclib.core.catalogue import TableSpec
 from topiclib.ingest import columns, requests
 from topiclib.ingest.columns import Batch, Groups
-from topiclib.ingest.counting import duplicates, verdicts
+from topiclib.ingest.counting import duplicates, ordering, own_hosts, verdicts
 from topiclib.ingest.counting.derived import JudgedRequests
 from topiclib.ingest.counting.policy import EXCLUDED, SourcePolicy
 from topiclib.ingest.reasons import REASONS, Reason, is_among
+from topiclib.ingest.robots.site import SiteKnowledge
 from topiclib.ingest.rules.words import UNSEGMENTED_TEXT
 from topiclib.ingest.tallies import EXAMPLES, MAX_TOP_COUNTS, Digests, Examples, Sums, TopCounts
+
+# For each verdict on a group, the column that names the group.
+GROUP_COLUMNS = {
+    Reason.AGENT_GROUP: "agent",
+    Reason.NETWORK_GROUP: "network",
+    Reason.REFERRER_GROUP: "referrer",
+}
 
 
 class CountTally(NamedTuple):
@@ -34,6 +42,7 @@ class CountTally(NamedTuple):
     earlier_digests: Digests  # by day: a hash of the counts as they were, if users had been erased from it
     new_views: Sums  # by source
     new_phrase_views: Sums  # by source of text: the new views of "words" that are whole phrases
+    robot_groups: TopCounts  # by the reason of a group: the new views dropped, by its hash or its host
     leaders: TopCounts  # the values with the most new views, of "page" and in a dry run of "user"
     view_examples: Examples  # by source: lines with their day, user, page and views, in a dry run
 
@@ -50,6 +59,7 @@ class BucketCounter:
         source_ids: The id of each source.
         text_sources: The positions of the new sources of text.
         policy: Which rows are removed or replaced.
+        site: What has been learned of the site.
         tables: The daily tables to derive.
         erased_days: The days from which `forget` has taken rows since they were last counted.
     """
@@ -57,6 +67,7 @@ class BucketCounter:
     source_ids: Sequence[str]
     text_sources: Collection[int]
     policy: SourcePolicy
+    site: SiteKnowledge
     tables: Sequence[TableSpec]
     erased_days: Collection[int] = ()
 
@@ -67,11 +78,12 @@ class BucketCounter:
             earlier = JudgedRequests(bucket.filter(np.isin(bucket["day"], list(self.erased_days))))
             tally.earlier_digests.update(_day_digests(earlier.counts))
 
-        before = self.policy.current_rows(bucket)
-        verdict, views = verdicts.judge(before, self.policy)
+        before = own_hosts.resolve_referrers(self.policy.current_rows(bucket), self.site.own_hosts)
+        verdict, views = verdicts.judge(before, self.policy, self.site)
         after = columns.with_columns(before, verdict=verdict, views=views)
         _tally_line_changes(tally, before, after)
         _tally_new_views(tally, after, requests.is_new(before), self.text_sources)
+        _tally_robot_groups(tally, after.filter(requests.is_new(before) & is_among(verdict, GROUP_COLUMNS)))
 
         is_live = ~is_among(verdict, EXCLUDED)
         is_tombstone = (verdict == Reason.REMOVED.code) & (np.asarray(after["line"]) != 0)
@@ -80,7 +92,7 @@ class BucketCounter:
         if not is_live.all():
             after = _make_tombstones(after, is_tombstone).filter(is_live | is_tombstone)
 
-        judged = JudgedRequests(requests.to_stored(_sort_by_day_and_user(after), self.source_ids))
+        judged = JudgedRequests(requests.to_stored(ordering.in_order(after), self.source_ids))
         tables = {spec.name: pkgutil.resolve_name(str(spec.derived_by))(judged) for spec in self.tables}
         _tally_tables(tally, tables, judged.counts)
         return tables, tally
@@ -95,13 +107,6 @@ def _make_tombstones(rows: Batch, is_tombstone: np.ndarray) -> Batch:
     target = np.where(is_tombstone, duplicates.page_hashes(rows), rows["target"])
     agent = np.where(is_tombstone, duplicates.title_and_label_hashes(rows), rows["agent"])
     return columns.with_columns(requests.without_content(rows, is_tombstone), target=target, agent=agent)
-
-
-def _sort_by_day_and_user(rows: Batch) -> Batch:
-    """Days must be in order to be written, and users in order compress well."""
-    user = columns.ranks(rows["user"])
-    day = np.asarray(rows["day"]).astype(np.int64)
-    return rows.take(np.argsort(day * (user.max(initial=0) + 1) + user))
 
 
 def _tally_line_changes(tally: CountTally, before: Batch, after: Batch) -> None:
@@ -128,6 +133,13 @@ def _tally_new_views(
     if is_dry_run:
         tally.leaders["user"] = _most_viewed(rows["user"], views)
         _tally_examples(tally, rows)
+
+
+def _tally_robot_groups(tally: CountTally, rows: Batch) -> None:
+    for reason, name in GROUP_COLUMNS.items():
+        groups = rows[name].filter(np.asarray(rows["verdict"]) == reason.code).drop_null().value_counts()
+        views = zip(groups.field("values").to_pylist(), groups.field("counts").to_pylist(), strict=True)
+        tally.robot_groups[reason] = Counter(dict(Counter(dict(views)).most_common(MAX_TOP_COUNTS)))
 
 
 def _tally_examples(tally: CountTally, rows: Batch) -> None:

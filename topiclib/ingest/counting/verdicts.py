@@ -8,7 +8,8 @@ from topiclib.ingest.counting.duplicates import find_duplicates
 from topiclib.ingest.counting.policy import SourcePolicy, is_excluded
 from topiclib.ingest.reasons import Reason, assign_reasons, is_among
 from topiclib.ingest.requests import Sign, has_sign
-from topiclib.ingest.rules import robots
+from topiclib.ingest.robots import behaviour, probing
+from topiclib.ingest.robots.site import SiteKnowledge
 
 # A row with one of these reasons gets a robot's verdict instead, if its sender behaves like one.
 _YIELD_TO_ROBOT = (
@@ -20,8 +21,13 @@ _YIELD_TO_ROBOT = (
 )
 
 
-def judge(rows: Batch, policy: SourcePolicy) -> tuple[np.ndarray, np.ndarray]:
-    """The code of each row's verdict, and its views. Removed rows must be marked already."""
+def judge(
+    rows: Batch, policy: SourcePolicy, site: SiteKnowledge | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The code of each row's verdict, and its views. Removed rows must be marked already.
+
+    Without the `site`, only the fixed rules apply.
+    """
     excluded = is_excluded(rows)
     replacement = policy.replacement_codes(rows) * ~excluded
     verdict = np.array(rows["reason"])
@@ -30,17 +36,25 @@ def judge(rows: Batch, policy: SourcePolicy) -> tuple[np.ndarray, np.ndarray]:
     is_live = ~excluded & (replacement == 0)
     if is_live.any():
         live_rows = rows if is_live.all() else rows.filter(is_live)
-        verdict[is_live], views[is_live] = _judge_live_rows(live_rows, policy)
+        verdict[is_live], views[is_live] = _judge_live_rows(live_rows, policy, site)
     return verdict, views
 
 
-def _judge_live_rows(rows: Batch, policy: SourcePolicy) -> tuple[np.ndarray, np.ndarray]:
+def _judge_live_rows(
+    rows: Batch, policy: SourcePolicy, site: SiteKnowledge | None
+) -> tuple[np.ndarray, np.ndarray]:
     """As `judge`, for rows that are neither excluded nor replaced: finds duplicates, robots and ranges."""
     verdict = np.array(rows["reason"])
     is_duplicate = find_duplicates(rows, policy.dialects, policy.adding, policy.repeats)
     assign_reasons(verdict, is_duplicate, Reason.REPEATED)
-    robot = robots.detect_robots(rows, ~is_duplicate)
+    robot = behaviour.detect_robots(rows, ~is_duplicate)
     np.copyto(verdict, robot, where=(robot > 0) & is_among(verdict, _YIELD_TO_ROBOT))
+    if site:
+        # Its views are judged with the others first, so that the evidence is the same in every pass.
+        learned = site.judge(rows, verdict == Reason.VIEW.code)
+        is_probing = probing.find_probing(rows, site.software, site.logs_assets)
+        assign_reasons(verdict, is_probing, Reason.PROBING)
+        assign_reasons(verdict, learned)
 
     is_view = verdict == Reason.VIEW.code
     views = np.asarray(rows["count"]) * is_view

@@ -11,13 +11,12 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from topiclib.core import log_fields
-from topiclib.ingest.columns import Text, map_distinct
-from topiclib.ingest.formats.patterns import GROUP, ISO_TIME, LOCAL_TIME
+from topiclib.ingest.columns import map_distinct
+from topiclib.ingest.formats.patterns import ISO_TIME, LOCAL_TIME
 from topiclib.ingest.formats.records import Findings, Kind, Records, Roles, Row
 from topiclib.ingest.limits import NAME_CHARACTERS
 from topiclib.ingest.reasons import Reason, assign_reasons, code_of
@@ -31,7 +30,7 @@ _LINE = re.compile(
     "\s++(?P<status>\d{{3}})\b
     (?:
         (?:\s++[^\s"]++)*+\s++                                  # the size, and any other bare fields
-        (?:"(?:[^"\\]++|\\.|"(?!\s))*+"\s++"|"(?![\w-]++://))   # the referrer, if there is one
+        (?:"(?P<referrer>(?:[^"\\]++|\\.|"(?!\s))*+)"\s++"|"(?![\w-]++://))   # if there is one
         (?P<agent>(?:[^"\\]++|\\.?|"(?!\s|\Z))*+)"?+
     )?
     (?P<cookies>.*+)                                            # the tail
@@ -56,7 +55,7 @@ _KEYED_FORWARDED = re.compile(
     rf'[=:]\s?(?:"([^"]*+)|({_HOP}(?:,\s*+{_HOP})*+))|"(for=[^\s]*+)',
     re.ASCII,
 )
-_UNQUOTED_AGENT = re.compile(r'\s++(?:\d++|-)\s++(?:(?:-|https?://\S++)\s++)?+([A-Za-z][\w.-]*+/\d[^"]*+)')
+_UNQUOTED_AGENT = re.compile(r'\s++(?:\d++|-)\s++(?:(-|https?://\S++)\s++)?+([A-Za-z][\w.-]*+/\d[^"]*+)')
 _PREFETCH = re.compile(r'["=\s]prefetch(?:[";\s]|$)')
 _NEXT_LINE = re.compile(  # in a line whose newline was lost
     r'(?:(?<![\d.])\d{1,3}(?:\.\d{1,3}){3}|(?<=["\0])[\da-f]{1,4}:[\da-f:]{2,40}+)'
@@ -79,17 +78,11 @@ _HEAD = re.compile(
     re.ASCII,
 )
 
-# The two pieces that the cutting skips, each named by its alias. In the syntax of RE2.
-_SKIPPED = (
-    r'\]\s+".*?"\s+\d{3}\s+(?P<bodybytessent>[^\s"]*)'
-    r'(?:(?:\s+[^\s"]+)*\s+"(?P<referer>(?:[^"\\]|\\.)*)"\s+")?'
-)
-_ALIAS_OF_SKIPPED_FIELD = {
-    field.name: alias
-    for field in log_fields.stored_fields()
-    for alias in field.aliases.split()
-    if alias in re.findall(GROUP, _SKIPPED)
-}
+# The size is the one piece that the cutting skips. The pattern is in the syntax of RE2.
+_SIZE = r'\]\s+".*?"\s+\d{3}\s+(?P<size>[^\s"]*)'
+_SIZE_FIELDS = [
+    field.name for field in log_fields.stored_fields() if "bodybytessent" in field.aliases.split()
+]
 
 
 class Head(NamedTuple):
@@ -104,7 +97,7 @@ class Head(NamedTuple):
 @dataclass(frozen=True)
 class Combined:
     title = "common or combined log"
-    roles = Roles(Kind.LOG, dict.fromkeys(_LINE.groupindex, ()))
+    roles = Roles(Kind.LOG, dict.fromkeys([*_LINE.groupindex, "second"], ()))
 
     def fits(self, line: str) -> bool:
         return bool(_LINE.match(line))
@@ -117,14 +110,17 @@ def _cut_line(line: str) -> Row:
     match = _LINE.match(line)
     if not match:
         return Reason.NOT_A_LOG_LINE
-    head, time, method, target, status, agent, tail = match.groups("")
+    head, time, method, target, status, _, agent, tail = match.groups("")
+    referrer = match["referrer"]
     unquoted_agent = None if agent else _UNQUOTED_AGENT.fullmatch(tail)
     if unquoted_agent:
-        agent = unquoted_agent[1]
+        referrer, agent = unquoted_agent.groups()
         tail = ""
+    second = None
     if len(time) == len("10/Jun/2025:12:00:00 +0000") and time[2] == "/":
+        second = time[18:20]
         time = time[:17] + time[20:]  # without its seconds, far fewer are distinct
-    return head, time, method, target, status, agent, tail
+    return head, time, method, target, status, referrer, agent, tail, second
 
 
 def split_joined_lines(line: str) -> list[str]:
@@ -136,25 +132,18 @@ def split_joined_lines(line: str) -> list[str]:
 
 
 def parse_pieces(pieces: Records) -> Records:
-    """Parses the pieces into log fields. The size and the referrer are read only for a stored field."""
+    """Parses the pieces into log fields. The size is read only for a stored field."""
     head = map_distinct(_parse_head, pieces["head"])
     faults = pieces.faults.copy()
     assign_reasons(faults, head.apply(lambda parsed: code_of(parsed.fault)).numbers(faults.dtype.type))
     fields = {name: head.field(name).text() for name in ("host", "client", "name")}
     fields["forwarded"] = map_distinct(_forwarded, pieces["cookies"]).text()
     fields["purpose"] = map_distinct(_purpose, pieces["cookies"]).text()
-    if _ALIAS_OF_SKIPPED_FIELD:
-        fields |= _skipped_fields(pieces.raw)
+    for name in _SIZE_FIELDS:  # in a second pass over the lines
+        fields[name] = (
+            pc.extract_regex(pa.array(pieces.raw, pa.string()), _SIZE).field("size").dictionary_encode()
+        )
     return replace(pieces, fields=pieces.fields | fields, faults=faults)
-
-
-def _skipped_fields(lines: np.ndarray) -> dict[str, Text]:
-    """Extracts the size and the referrer, in a second pass over the lines."""
-    groups = pc.extract_regex(pa.array(lines, pa.string()), _SKIPPED)
-    return {
-        name: pc.struct_field(groups, alias).dictionary_encode()
-        for name, alias in _ALIAS_OF_SKIPPED_FIELD.items()
-    }
 
 
 @lru_cache(50_000)

@@ -1,7 +1,7 @@
 """Cuts the regular lines of a combined log into the pieces that `combined` reads, a whole block at once.
 
     192.0.2.1 - ada [10/Jun/2025:12:00:00 +0000] "GET / HTTP/1.1" 200 512 "-" "Firefox" 0.004
-    |-head---------||-minute---------|   |offset| |-request----| |response|    |agent| |tail|
+    |-head---------||-minute---------|   |offset| |-request----| |response||ref||agent| |tail|
 
 A line is regular if it is printable ASCII with the quotes of the common or the combined format, none of them
 escaped, and each piece has its form. Then the pieces are those that the pattern would find, as
@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topiclib.ingest.columns import Text, map_distinct, match_regex
+from topiclib.ingest.columns import Text, keep_where, map_distinct, match_regex
 from topiclib.ingest.formats.records import Records
 from topiclib.ingest.limits import LOG_LINE_BYTES
 
@@ -27,7 +27,21 @@ _SECOND = len(":00")
 _OFFSET = len(" +0000] ")
 
 # The pieces between a line's edges, in order, and their forms. Those with no name are skipped.
-_PIECES = ("head", "minute", "", "offset", "", "request", "", "response", "", "agent", "", "tail", "")
+_PIECES = (
+    "head",
+    "minute",
+    "second",
+    "offset",
+    "",
+    "request",
+    "",
+    "response",
+    "referrer",
+    "agent",
+    "",
+    "tail",
+    "",
+)
 _FORMS = {
     "head": r"[^ \[][^\[]*",
     "minute": r"\[\d\d/[A-Za-z]{3}/\d{4}:\d\d:\d\d",
@@ -38,12 +52,12 @@ _FORMS = {
 }
 
 
-def cut(block: bytes) -> tuple[Records | None, list[bytes]]:
-    """Returns the records of the regular lines, and the other lines. The block must end with a newline."""
+def cut(block: bytes) -> tuple[Records | None, dict[int, bytes]]:
+    """The records of the regular lines, and the others by their index. The block ends in a newline."""
     raw = np.array(block.split(b"\n")[:-1], object)
     lines, edges = _edges(np.frombuffer(block, np.uint8))
     if not len(lines):
-        return None, list(raw)
+        return None, dict(enumerate(raw))
     offsets = np.append(edges, len(block)).astype(np.int32)
     all_pieces = pa.Array.from_buffers(
         pa.string(), edges.size, [None, pa.py_buffer(offsets), pa.py_buffer(block)]
@@ -59,10 +73,10 @@ def cut(block: bytes) -> tuple[Records | None, list[bytes]]:
     if not fits.all():
         lines = lines[fits]
         pieces = {name: piece.filter(fits) for name, piece in pieces.items()}
-    records = Records(
-        _fields(pieces), np.zeros(len(lines), np.int8), np.ones(len(lines), np.int64), raw[lines]
-    )
-    return records if len(lines) else None, list(np.delete(raw, lines))
+    faults = np.zeros(len(lines), np.int8)
+    records = Records(_fields(pieces), faults, np.ones(len(lines), np.int64), raw[lines], positions=lines)
+    others = np.delete(np.arange(len(raw)), lines)
+    return records if len(lines) else None, dict(zip(others.tolist(), raw[others], strict=True))
 
 
 def _edges(text: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -115,7 +129,13 @@ def _fields(pieces: dict[str, Text]) -> dict[str, Text]:
     targets = words.values.take(word_offsets[1:] - 1)
     statuses = pc.utf8_slice_codeunits(response.dictionary, 1, 4)
     times = map_distinct(lambda minute, offset: minute[1:] + offset[:-2], pieces["minute"], pieces["offset"])
+    # A referrer's piece ends with the quotes between it and the agent. A line in the common format has none.
+    referrer = pieces["referrer"]
+    referrers = pc.utf8_slice_codeunits(referrer.dictionary, 0, -len('" "'))
+    has_referrer = np.asarray(pc.binary_length(referrer.dictionary))[np.asarray(referrer.indices)] > 0
     return {
+        "second": map_distinct(lambda second: second[1:], pieces["second"]).text(),
+        "referrer": keep_where(pa.DictionaryArray.from_arrays(referrer.indices, referrers), has_referrer),
         "head": pieces["head"],
         "time": times.text(),
         "method": methods.dictionary_encode().take(request.indices),

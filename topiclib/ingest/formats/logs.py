@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Protocol
+
+import numpy as np
 
 from topiclib.core.settings import Settings
 from topiclib.ingest.formats import column_roles, combined, cutter, json_logs, json_values, wrappers
@@ -60,6 +62,7 @@ class Log:
     def read(self, split: Split, findings: Findings) -> Iterator[Records]:
         reader = _LogReader(self, findings)
         is_combined = self.lines == combined.COMBINED
+        n_lines = 0
         for block in split.blocks():
             batches: list[Records | None] = []
             if not block.endswith(b"\n"):
@@ -68,9 +71,13 @@ class Log:
                 regular, irregular = cutter.cut(block)
                 batches += [regular, reader.records(irregular)]
             else:
-                batches.append(reader.records(block.split(b"\n")[:-1]))
+                batches.append(reader.records(dict(enumerate(block.split(b"\n")[:-1]))))
             reader.previous_line = block[block.rfind(b"\n", 0, -1) + 1 :]
+            first_line = n_lines
             for records in filter(None, batches):
+                assert records.positions is not None
+                records.positions += first_line
+                n_lines = max(n_lines, int(records.positions[-1]) + 1)
                 if isinstance(self.lines, json_logs.JsonLog):
                     records = column_roles.as_requests(records, self.roles)
                 yield combined.parse_pieces(records) if is_combined else records
@@ -97,13 +104,21 @@ class _LogReader:
         self._parts: dict[str, list[str]] = {}  # by stream, of a line that a container runtime has split
         self.previous_line = b""
 
-    def records(self, raws: Sequence[bytes]) -> Records | None:
-        records = [record for raw in raws for record in self._records(raw.decode(errors="replace"))]
-        return Records.from_rows(self._names, *zip(*records, strict=True)) if records else None
+    def records(self, lines: Mapping[int, bytes]) -> Records | None:
+        """Parses some of a block's lines, which are given by their indices."""
+        parsed = [
+            (*record, index)
+            for index, raw in lines.items()
+            for record in self._records(raw.decode(errors="replace"))
+        ]
+        if not parsed:
+            return None
+        rows, n_lines, raws, indices = zip(*parsed, strict=True)
+        return replace(Records.from_rows(self._names, rows, n_lines, raws), positions=np.array(indices))
 
     def last_line(self, raw: bytes) -> Records | None:
         """Reads a line with no newline. If it looks cut off beside the line before, it is unfinished."""
-        records = self.records([raw])
+        records = self.records({0: raw})
         if records is None:
             return None
         previous_line = self.previous_line.strip()

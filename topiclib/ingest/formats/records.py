@@ -25,8 +25,9 @@ class Kind(Enum):
     """Records of each kind have a `time`, perhaps a `count`, and any of these fields.
 
     A log: those in `LOG_FIELDS`. `wrapped` is the line with what syslog or a container runtime has put
-    around it.
-    Events: user, page, title, label, method, status, agent, host and the stored log fields.
+    around it. `second` is added to a time that was cut to the minute.
+    Events: user, page, title, label, method, status, agent, host, event, referrer, query and the stored log
+    fields.
     Text: text, tokens, user and label.
     """
 
@@ -76,6 +77,7 @@ class Records:
     faults: np.ndarray  # the code of the reason why a record has no fields, or 0
     lines: np.ndarray  # how many lines each record stands for
     raw: np.ndarray  # each record's bytes. A table may leave them empty where the fields say as much
+    positions: np.ndarray | None = None  # their lines' places in the split, if they may come out of order
 
     @classmethod
     def from_rows(

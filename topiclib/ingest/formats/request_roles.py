@@ -39,7 +39,7 @@ def recognise(sample: Sample, settings: Settings) -> Roles | None:
     if user := configured.get("user"):
         fields.pop("name", None)
         fields["client" if _most_match(sample, user, _ADDRESS, share=1) else "name"] = user
-    has_table_roles = any(configured.get(role) for role in ("text", "count", "title", "label"))
+    has_table_roles = any(configured.get(role) for role in ("text", "count", "title", "label", "event"))
     has_counts = any(len(path) == 1 and normalize_name(path[0]) in COUNTS for path in keys)
     if has_table_roles or has_counts or not (is_complete(fields) and _is_http(sample, fields)):
         return None

@@ -1,9 +1,10 @@
 """Which of a table's columns has which role, and so whether the table holds events or text."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 
 from topiclib.core.errors import InputError
-from topiclib.core.log_fields import ANONYMOUS
+from topiclib.core.log_fields import ANONYMOUS, REFERRER
 from topiclib.core.settings import Columns, Settings
 from topiclib.ingest.formats import request_roles
 from topiclib.ingest.formats.aliases import normalize_name
@@ -11,9 +12,14 @@ from topiclib.ingest.formats.records import Keys, Kind, Roles
 from topiclib.ingest.formats.request_roles import Sample
 
 ROLES = ("time", "user", "page", "text", "count", "title", "label", "method", "status", "agent", "host")
+_OPTIONAL_ROLES = {
+    "event": "event eventname eventtype action",
+    "referrer": REFERRER.aliases,
+}
 # A table may lack these even if input.columns names them, as they can be meant for a log in the same call.
 _HTTP_ROLES = ("method", "status", "agent", "host")
 YEAR = "year"
+VIEW_EVENTS = r"\s*(?:view|\$?page[ _-]?view|page)\s*"  # in any letter case
 
 # In order of preference, without case or punctuation. Any other role has a column only if it is named.
 _TIMES = "day timestamp datetime eventtime eventtimestamp date eventdate time ts createdat"
@@ -59,7 +65,30 @@ def recognise(path: object, columns: Sequence[Keys], sample: Sample, settings: S
     has_urls = (
         bool(http_roles) and settings.pages.content_query and request_roles.holds_urls(sample, paths["page"])
     )
-    return Roles(Kind.EVENTS, paths, missing, has_periods, has_urls)
+    paths |= _optional_paths(path, by_name, paths, configured)
+    events = sample.get(paths["event"][0], ()) if "event" in paths else ()
+    has_view_events = any(re.fullmatch(VIEW_EVENTS, event, re.IGNORECASE) for event in events)
+    filters = {"event": VIEW_EVENTS} if has_view_events else {}
+    return Roles(Kind.EVENTS, paths, missing, has_periods, has_urls, filters)
+
+
+def _optional_paths(
+    path: object, by_name: Mapping[str, Keys], paths: Mapping[str, tuple[Keys, ...]], configured: Columns
+) -> dict[str, tuple[Keys, ...]]:
+    """The columns of the event and the referrer. One that has another role is not taken by its name."""
+    taken = {keys for columns in paths.values() for keys in columns}
+    optional: dict[str, tuple[Keys, ...]] = {}
+    for role, usual_names in _OPTIONAL_ROLES.items():
+        name = getattr(configured, role)
+        if name and normalize_name(name) not in by_name:
+            raise InputError(f"{path} has no column {name!r}, which input.columns.{role} names")
+        if name:
+            optional[role] = (by_name[normalize_name(name)],)
+        elif free := [
+            by_name[name] for name in usual_names.split() if name in by_name and by_name[name] not in taken
+        ]:
+            optional[role] = (free[0],)
+    return optional
 
 
 def _positions(path: object, names: Sequence[str], configured: Columns) -> dict[str, int]:

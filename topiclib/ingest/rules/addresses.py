@@ -75,5 +75,15 @@ def is_bare_ipv4(text: str) -> bool:
     return _parse(text)[0] == 4
 
 
+def network_of(canonical_text: str) -> str:
+    """The /24 or the /48 that an address lies in. A host's name stands for itself."""
+    version, number = _parse(canonical_text)
+    if version == 4:
+        return f"{canonical_text.rpartition('.')[0]}.0/24"
+    if version == 6:
+        return f"{socket.inet_ntop(socket.AF_INET6, (number >> 80 << 80).to_bytes(16))}/48"
+    return canonical_text
+
+
 def is_private(canonical_text: str) -> bool:
     return canonical_text in PRIVATE or canonical_text in ("localhost", "unix:")

@@ -21,14 +21,17 @@ from topiclib.ingest.formats.records import Kind, Records, Roles
 from topiclib.ingest.formats.tables import PADDING
 from topiclib.ingest.reasons import REJECTED, Reason, assign_reasons, code_of, is_among
 from topiclib.ingest.requests import Sign, has_sign, make_requests
-from topiclib.ingest.rules import agents, pages, times, views
+from topiclib.ingest.rules import agents, browsers, pages, probes, referrers, times, views
 from topiclib.ingest.rules.options import Options
+from topiclib.ingest.rules.origins import Origins, find_origins
 from topiclib.ingest.rules.pages import PageRules
 from topiclib.ingest.rules.stored_fields import with_stored_fields
 from topiclib.ingest.rules.users import KnownBy, UserRules
 from topiclib.ingest.rules.words import Tokenizer
 
 CACHE_SIZE = 150_000  # results of each rule
+MAX_EVENT_LENGTH = 100
+EVENT_FILTERS = ("event", "event_kind")  # the fields that tell views from other events
 NO_TIME = np.iinfo(np.int64).min
 
 
@@ -40,6 +43,7 @@ class RuleOutput(NamedTuple):
     rows: Batch  # requests. The reason of a record that has no row here is final
     visitors: DistinctResults | None = None  # each record's `Visitor`
     pages: DistinctResults | None = None  # each record's `Page`, in a log
+    site_hosts: Text | None = None  # the host that each view was asked of, if the input says
 
 
 class Rules:
@@ -48,13 +52,15 @@ class Rules:
     def __init__(self, options: Options) -> None:
         cached = lru_cache(CACHE_SIZE)
         self._options = options
-        self._seed = xxh3_64_intdigest(options.key)
-        self._users = UserRules(options.users, options.key)
+        self._seed = hash_seed(options.key)
+        self._users = UserRules(options.users, options.key, options.robots.allowed_networks)
         self._pages = PageRules(options.pages, options.views)
         self._agents = agents.AgentRules(options.robots)
         self._words = Tokenizer(options.text, options.stop_words, options.phrases)
         self._zone = ZoneInfo(options.timezone)
         self._time = cached(self._parse_time)
+        self._browser = cached(browsers.browser_of)
+        self._software = cached(probes.software_of)
         self._is_login = cached(pages.is_login)
         self._log_user = cached(self._users.from_log)
         self._table_user = cached(self._users.from_table)
@@ -63,35 +69,48 @@ class Rules:
 
     def apply(self, records: Records, roles: Roles, date_order: str) -> RuleOutput:
         reasons = records.faults.copy()
+        is_other_event = np.zeros(len(reasons), bool)  # such a row is kept, though it is no view
         for field, pattern in roles.filters.items():
             passes = map_distinct(partial(_passes_filter, pattern), records[field]).numbers(bool)
-            assign_reasons(reasons, ~passes, Reason.OTHER_EVENT)
+            if field in EVENT_FILTERS and roles.kind is Kind.EVENTS:
+                is_other_event |= ~passes
+            else:
+                assign_reasons(reasons, ~passes, Reason.OTHER_EVENT)
 
         parse_time = partial(self._time, date_order, roles.has_periods, roles.is_utc)
         time = map_distinct(parse_time, records["time"]).numbers(np.int64)
         assign_reasons(reasons, time == NO_TIME, Reason.BAD_TIME)
+        if "second" in records.fields:
+            time += map_distinct(_seconds, records["second"]).numbers(np.int64)
         if roles.kind is Kind.LOG:
-            applied = self._apply_to_log(records, reasons, time)
+            applied = self._apply_to_log(records, reasons, time, roles)
         elif roles.kind is Kind.EVENTS:
-            applied = self._apply_to_events(records, reasons, time, roles)
+            applied = self._apply_to_events(records, reasons, time, roles, is_other_event)
         else:
             applied = self._apply_to_text(records, reasons, time, "user" in roles.paths)
         rows = with_stored_fields(applied.rows, applied.records, records, applied.reasons, self._options)
         return applied._replace(rows=rows)
 
-    def _apply_to_log(self, records: Records, reasons: np.ndarray, time: np.ndarray) -> RuleOutput:
+    def _apply_to_log(
+        self, records: Records, reasons: np.ndarray, time: np.ndarray, roles: Roles
+    ) -> RuleOutput:
         """Makes a row for each view, and for each other line that the rules on an address's day need."""
         options = self._options
         day = time // DAY
         is_parsed = reasons == 0
+        is_secret = is_parsed & columns.match_regex(records["target"], probes.SECRET)
+        is_software = is_parsed & columns.match_regex(records["target"], probes.ANY_SOFTWARE)
         assign_reasons(reasons, self._method_and_status_codes(records))
+        has_failed = columns.match_regex(records["status"], "^4")
+        is_probe = is_secret | (is_software & ((reasons == 0) | has_failed))
         page = map_distinct(self._log_page, keep_where(records["target"], reasons == 0), records["host"])
         assign_reasons(reasons, _reason_codes(page.field("refusal")))
         is_asset = reasons == Reason.ASSET.code
         is_robots_txt = is_parsed & map_distinct(pages.is_robots_txt, records["target"]).numbers(bool)
         is_post = is_parsed & map_distinct(lambda method: method == "POST", records["method"]).numbers(bool)
         is_login = map_distinct(self._is_login, keep_where(records["target"], is_post)).numbers(bool)
-        is_evidence = is_asset | is_robots_txt | is_login  # no view, but it shows how its address behaves
+        # These need be no views, but they show how their address behaves.
+        is_evidence = is_asset | is_robots_txt | is_login | is_probe
         assign_reasons(
             reasons, map_distinct(views.is_prefetch, records["purpose"]).numbers(bool), Reason.PREFETCH
         )
@@ -99,13 +118,19 @@ class Rules:
         assign_reasons(reasons, _reason_codes(visitor.field("refusal")))
 
         is_page_request = reasons == 0
-        agent = keep_where(records["agent"], is_page_request | is_robots_txt)
+        agent = keep_where(records["agent"], is_page_request | is_robots_txt | (is_probe & ~is_asset))
         robot, is_allowed = self._robots(agent, day)
         exclusion = _reason_codes(page.field("exclusion"))
         assign_reasons(exclusion, visitor.apply(lambda who: who.user is None).numbers(bool), Reason.NO_USER)
         assign_reasons(reasons, robot)
         assign_reasons(reasons, exclusion)
         is_view = reasons == 0
+        origins = find_origins(
+            records, roles, records["target"], is_view, is_asset | is_probe, self._referring_page
+        )
+        page_name = keep_where(page.field("name").text(), is_view)
+        needs_no_asset = columns.match_regex(page_name, browsers.DOCUMENT)
+        needs_no_asset |= columns.match_regex(agent, browsers.TEXT_BROWSER)
 
         by_address = visitor.apply(lambda who: who.known_by is KnownBy.ADDRESS).numbers(bool)
         by_id = visitor.apply(lambda who: who.known_by is KnownBy.ID).numbers(bool)
@@ -116,25 +141,39 @@ class Rules:
             Sign.PUBLIC: visitor.field("is_public").numbers(bool),
             Sign.PASSWORD: is_login,
             Sign.RANGE: is_page_request & _is_range(records),
+            Sign.SECRET: is_secret,
+            Sign.FAILED: is_probe & has_failed,
+            Sign.HAS_REFERRER: origins.has_referrer & is_probe,
+            Sign.EVIDENT_READER: origins.is_evident_reader & is_view,
+            Sign.NEEDS_NO_ASSET: needs_no_asset & is_view,
         }
         needs_line_hash = (is_content & (by_address | is_view)) | (is_login & by_address)
         wrapped_line = map_distinct(self._hash, keep_where(records["wrapped"], needs_line_hash)).numbers(
             np.uint64
         )
         target = page.field("target").apply(self._hash).numbers(np.uint64)
+        secret = map_distinct(self._hash, keep_where(records["target"], is_secret)).numbers(np.uint64)
+        target = np.where(is_secret & (target == 0), secret, target)
+        is_allowed |= visitor.field("is_allowed").numbers(bool) | self._has_allowed_referrer(origins)
         is_judged_by_behaviour = by_address & ~is_allowed & options.robots.by_behaviour
+        browser = map_distinct(self._browser, keep_where(agent, is_view)).apply(self._hash).numbers(np.uint64)
+        software = map_distinct(self._software, keep_where(records["target"], is_software & is_probe))
         rows = make_requests(
             len(reasons),
             day=day,
             user=visitor.field("user").text(),
             address=visitor.field("address").text(),
-            page=keep_where(page.field("name").text(), is_view),
+            page=page_name,
             line=self._line_hashes(records.raw, needs_line_hash),
             wrapped_line=wrapped_line | np.uint64(1),
             time=time * is_view,
             agent=map_distinct(self._hash, agent).numbers(np.uint64),
             target=np.where(is_robots_txt, np.uint64(1), target),
-            signs=np.sum([mask * sign.value for sign, mask in signs.items()], axis=0),
+            signs=sum(mask * np.int16(sign.value) for sign, mask in signs.items()),
+            browser=browser * is_view,
+            network=visitor.field("network").apply(self._hash).numbers(np.uint64) * is_view,
+            software=software.numbers(np.int8),
+            **origins.columns,
             reason=reasons,
             most_views=is_judged_by_behaviour * options.robots.max_daily_views,
             lines=records.lines,
@@ -143,19 +182,24 @@ class Rules:
         shows_behaviour = (is_page_request | is_evidence) & ~is_among(reasons, REJECTED)
         positions = np.flatnonzero((shows_behaviour & by_address) | is_view)
         if not by_id.any():
-            return RuleOutput(reasons, positions, rows.take(positions), visitor, page)
+            return RuleOutput(reasons, positions, rows.take(positions), visitor, page, origins.site_hosts)
         with_id = np.flatnonzero(shows_behaviour & by_id)
         address_rows = _address_rows(rows.take(with_id))
         rows = columns.with_columns(rows, address=keep_where(rows["address"], by_address)).take(positions)
         if len(rows) or len(with_id):
             rows = columns.concat_rows([rows, *address_rows])
         positions = np.append(positions, np.full(len(rows) - len(positions), -1))
-        return RuleOutput(reasons, positions, rows, visitor, page)
+        return RuleOutput(reasons, positions, rows, visitor, page, origins.site_hosts)
 
     def _apply_to_events(
-        self, records: Records, reasons: np.ndarray, time: np.ndarray, roles: Roles
+        self,
+        records: Records,
+        reasons: np.ndarray,
+        time: np.ndarray,
+        roles: Roles,
+        is_other_event: np.ndarray,
     ) -> RuleOutput:
-        """Makes a row for each event that is a view."""
+        """Makes a row for each event. One that is no view needs neither a page nor a count."""
         as_urls = roles.has_urls or self._options.pages.rules_for_tables
         visitor = map_distinct(
             partial(self._table_user, is_name=roles.vendor == "Moodle"), _strip_padding(records["user"])
@@ -164,33 +208,43 @@ class Rules:
             partial(self._table_page, as_url=as_urls), _strip_padding(records["page"]), records["host"]
         )
         assign_reasons(reasons, _reason_codes(visitor.field("refusal")))
-        assign_reasons(reasons, _reason_codes(page.field("refusal")))
-        count = self._counts(records, reasons)
+        is_view_event = ~is_other_event
+        assign_reasons(reasons, _reason_codes(page.field("refusal")) * is_view_event)
+        count = np.maximum(self._counts(records, reasons, is_view_event), 1)
         day = time // DAY
         robot, _ = self._robots(keep_where(records["agent"], reasons == 0), day)
         assign_reasons(reasons, robot)
         assign_reasons(reasons, self._method_and_status_codes(records))
-        assign_reasons(reasons, _reason_codes(page.field("exclusion")))
+        exclusion = _reason_codes(page.field("exclusion"))
+        assign_reasons(reasons, exclusion * (is_view_event | (exclusion == Reason.OTHER_HOST.code)))
+        positions = np.flatnonzero(reasons == 0)
+        reasons[is_other_event & (records.faults == 0)] = Reason.OTHER_EVENT.code
+        is_view = reasons == 0
+        event = map_distinct(self._event, records["event"])
+        origins = find_origins(records, roles, records["page"], is_view, is_view, self._referring_page)
         user = visitor.field("user")
         name = page.field("name")
         line = columns.combine_hashes(
             user.apply(self._hash).numbers(np.uint64), name.apply(self._hash).numbers(np.uint64)
         )
+        line += event.apply(self._hash).numbers(np.uint64) * is_other_event
         rows = make_requests(
             len(reasons),
             day=day,
             time=time,
             user=user.text(),
-            page=name.text(),
-            title=map_distinct(self._title, records["title"]).text(),
-            label=map_distinct(_strip_spaces, records["label"]).text(),
+            page=keep_where(name.text(), exclusion == 0),
+            title=keep_where(map_distinct(self._title, records["title"]).text(), is_view),
+            label=keep_where(map_distinct(_strip_spaces, records["label"]).text(), is_view),
+            event=event.text(),
+            **origins.columns,
+            reason=reasons,
             line=columns.combine_hashes(line, time) | np.uint64(1),
             lines=records.lines,
             count=count,
             signs=_is_range(records) * Sign.RANGE,
         )
-        positions = np.flatnonzero(reasons == 0)
-        return RuleOutput(reasons, positions, rows.take(positions), visitor)
+        return RuleOutput(reasons, positions, rows.take(positions), visitor, site_hosts=origins.site_hosts)
 
     def _apply_to_text(
         self, records: Records, reasons: np.ndarray, time: np.ndarray, has_authors: bool
@@ -268,20 +322,36 @@ class Rules:
         robot[(robot == Reason.EXTINCT_BROWSER.code) & (day < day_number(agents.EXTINCT_BY))] = 0
         return robot, verdicts.field("is_allowed").numbers(bool)
 
-    def _counts(self, records: Records, reasons: np.ndarray) -> np.ndarray:
+    def _counts(
+        self, records: Records, reasons: np.ndarray, is_needed: np.ndarray | bool = True
+    ) -> np.ndarray:
         """Parses each record's count, and gives a reason to those whose count is zero or unreadable."""
         counts = map_distinct(views.count, records["count"])
         assign_reasons(
-            reasons, _reason_codes(counts.apply(lambda count: count if isinstance(count, Reason) else None))
+            reasons,
+            _reason_codes(counts.apply(lambda count: count if isinstance(count, Reason) else None))
+            * is_needed,
         )
         return counts.apply(lambda count: 0 if isinstance(count, Reason) else count).numbers(np.int64)
+
+    def _referring_page(self, target: str, host: str | None) -> pages.Page:
+        options = self._options.pages
+        return self._log_page(target, host if options.hosts or options.keep_host else None)
+
+    def _has_allowed_referrer(self, origins: Origins) -> np.ndarray:
+        allowed = {referrers.host_of(host) for host in self._options.robots.allowed_referrers}
+        return map_distinct(lambda host: bool(host) and host in allowed, origins.columns["referrer"]).numbers(
+            bool
+        )
+
+    def _event(self, name: str | None) -> str | None:
+        return self._pages.mask_emails((_strip_spaces(name) or "")[:MAX_EVENT_LENGTH]) or None
 
     def _title(self, title: str | None) -> str | None:
         return self._pages.mask_emails(_strip_spaces(title) or "") or None
 
     def _hash(self, text: str | None) -> int:
-        """A keyed hash, so that what is stored cannot be tested against a guess."""
-        return xxh3_64_intdigest(text.encode(), self._seed) if text else 0
+        return keyed_hash(self._seed, text)
 
     def _line_hashes(self, raw: np.ndarray, is_needed: np.ndarray) -> np.ndarray:
         """Hashes the lines that need it. A hash is odd, so 0 marks a line without one."""
@@ -289,6 +359,15 @@ class Rules:
         hashed: Iterable[int] = map(xxh3_64_intdigest, raw[is_needed], repeat(self._seed))
         hashes[is_needed] = np.fromiter(hashed, np.uint64) | np.uint64(1)
         return hashes
+
+
+def hash_seed(key: bytes) -> int:
+    return xxh3_64_intdigest(key)
+
+
+def keyed_hash(seed: int, text: str | None) -> int:
+    """A hash that cannot be tested against a guess without the key."""
+    return xxh3_64_intdigest(text.encode(), seed) if text else 0
 
 
 rules_for: Callable[[Options], Rules] = lru_cache(1)(Rules)  # so a worker keeps its caches between tasks
@@ -317,6 +396,10 @@ def _reason_codes(reasons: DistinctResults) -> np.ndarray:
 
 def _passes_filter(pattern: str, value: str | None) -> bool:
     return bool(re.fullmatch(pattern, value or "", re.IGNORECASE))
+
+
+def _seconds(text: str | None) -> int:
+    return min(int(text), 59) * SECOND if text and text.isdecimal() else 0
 
 
 def _is_range(records: Records) -> np.ndarray:

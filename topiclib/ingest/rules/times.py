@@ -18,6 +18,9 @@ _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+"
 _ORDINAL = "(?:st|nd|rd|th)"
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?(?:Z|[+-]\d\d:\d\d)?)?", re.ASCII)
+_LOGGED = re.compile(
+    r"(\d\d/[A-Za-z]{3}/\d{4}):([01]\d|2[0-3]):([0-5]\d)(?::([0-5]\d))? ([+-]\d{4})", re.ASCII
+)
 _SERIAL = re.compile(r"[2-7]\d{4}(?:[.,]\d+)?", re.ASCII)
 _SERIAL_START = dt.datetime(1899, 12, 30)
 _UNIX_TIME = re.compile(r"\d{9,19}(?:\.\d*)?|\d\.\d{7,}[eE]\+?\d\d?", re.ASCII)  # not a rounded 1.74E+09
@@ -109,6 +112,10 @@ def _parse_time(text: str, order: str) -> dt.datetime:
     if _ISO.fullmatch(text):
         with suppress(ValueError):  # a leap second, or 24:00
             return dt.datetime.fromisoformat(text)
+    if logged := _LOGGED.fullmatch(text):  # as most logs write it, and several times as fast as below
+        date, hour_text, minute_text, second_text, offset_text = logged.groups("0")
+        elapsed = 3600 * int(hour_text) + 60 * int(minute_text) + int(second_text)
+        return _logged_midnight(date, offset_text) + dt.timedelta(0, elapsed)
     text = _COMPACT.sub(lambda match: "{}-{}-{} {}:{}:{}".format(*match.groups("00")), text)
     if _UNIX_TIME.fullmatch(text):
         return _from_unix_time(Decimal(text))
@@ -127,6 +134,11 @@ def _parse_time(text: str, order: str) -> dt.datetime:
         return midnight + min(clock, dt.timedelta(1, microseconds=-1))  # 24:00 ends its own day
     offset = dt.timedelta(hours=int(parts["hours"] or 0), minutes=int(parts["minutes"] or 0))
     return midnight.replace(tzinfo=dt.timezone(-offset if parts["sign"] == "-" else offset)) + clock
+
+
+@lru_cache(10_000)
+def _logged_midnight(date: str, offset: str) -> dt.datetime:
+    return _parse_time(f"{date} 00:00 {offset}", "day-first")
 
 
 @lru_cache(10_000)

@@ -1,6 +1,7 @@
 """Who a view belongs to, and the name under which the workspace holds them."""
 
 import re
+from collections.abc import Iterable
 from enum import StrEnum
 from hashlib import md5
 from typing import NamedTuple
@@ -32,12 +33,15 @@ class Visitor(NamedTuple):
     is_public: bool = False  # whether the address is a public one
     display_name: str | None = None  # the name or private address, for warnings
     refusal: Reason | None = None
+    network: str | None = None  # of a public address that is the user. It is stored only as a keyed hash
+    is_allowed: bool = False  # by robots.allowed_networks
 
 
 class UserRules:
     """Identifies users. `key` makes their pseudonyms, and without one nobody gets any."""
 
-    def __init__(self, options: settings.Users, key: bytes) -> None:
+    def __init__(self, options: settings.Users, key: bytes, allowed_networks: Iterable[str] = ()) -> None:
+        self._allowed = addresses.Networks(allowed_networks)
         self._options = options
         self._key = key
         self._trusted = addresses.Networks(options.trusted_proxies)
@@ -82,7 +86,15 @@ class UserRules:
         if self._options.with_agent:
             digest = md5((agent or "")[:FIELD_CHARACTERS].encode(), usedforsecurity=False).hexdigest()
             user = self.stored_name(f"{address} {digest[:8]}", KnownBy.ADDRESS)
-        return Visitor(user, stored_address, KnownBy.ADDRESS, is_public, None if is_public else address)
+        return Visitor(
+            user,
+            stored_address,
+            KnownBy.ADDRESS,
+            is_public,
+            display_name=None if is_public else address,
+            network=addresses.network_of(address) if is_public else None,
+            is_allowed=address in self._allowed,
+        )
 
     def from_table(self, user: str | None, is_name: bool = False) -> Visitor:
         """Identifies a table's user. An address gets the pseudonym that it would get in a log."""
