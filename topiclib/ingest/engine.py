@@ -96,7 +96,7 @@ class IngestEngine:
                 continue
             reader = cast("SparkReader", self._spark_reader)
             if copy := reader.copy_to_object_store(file):
-                direct[source] = replace(file, path=copy)
+                direct[source] = copy
             else:
                 datasets.append(reader.splits(source, file, source in whole, source in binary))
         if direct:
@@ -129,7 +129,8 @@ class IngestEngine:
 
 
 def _unpacked_size(path: Location, size: int) -> int:
-    return size * COMPRESSION_RATIO if path.pure_path.suffix in (".gz", ".bz2", ".zst") else size
+    is_compressed = path.pure_path.suffix in (".gz", ".bz2", ".zst", ".xz", ".zip", ".xlsx")
+    return size * COMPRESSION_RATIO if is_compressed else size
 
 
 def _read_splits(task: SplitReader, share: Iterable[Split]) -> Iterator[Any]:

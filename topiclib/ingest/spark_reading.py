@@ -21,7 +21,8 @@ from topiclib.ingest.sources.fingerprints import InputFile
 from topiclib.ingest.sources.locations import Location
 from topiclib.ingest.sources.splits import Split
 
-_SUFFIXES = {None: "", "gzip": ".gz", "bz2": ".bz2", "zstd": ".zst"}
+# By a file's packing, where Spark can unpack it.
+_SUFFIXES = {(): "", ("gzip",): ".gz", ("bz2",): ".bz2", ("zstd",): ".zst"}
 _CODECS = (".gz", ".gzip", ".bz2", ".zst", ".zstd", ".lz4", ".snappy", ".deflate", ".lzo", ".passthrough")
 
 
@@ -38,12 +39,13 @@ class SparkReader:
             return self._engine.is_this_machine or isinstance(self._scratch, LocalFolder)
         return not path.needs_jvm
 
-    def copy_to_object_store(self, file: InputFile) -> Location | None:
+    def copy_to_object_store(self, file: InputFile) -> InputFile | None:
         """Copies a file from the driver's disk to the workspace, if that is in an object store."""
         if not (isinstance(file.path.place, LocalFolder) and isinstance(self._scratch, ObjectFolder)):
             return None
         copy = self._scratch / _copy(file, self._scratch)
-        return Location(file.path.name, copy, copy.stamp())
+        packing = file.packing if file.packing in _SUFFIXES else ()
+        return replace(file, path=Location(file.path.name, copy, copy.stamp()), packing=packing)
 
     def splits(self, source: int, file: InputFile, is_whole: bool, is_binary: bool) -> Dataset[Split]:
         """Has the JVM read a file, and hands its content to Python."""
@@ -69,8 +71,8 @@ def _path_for_spark(file: InputFile, scratch: Folder) -> str:
     """The file itself or a renamed copy, since Spark skips some names and unpacks by a name's ending."""
     name = file.path.pure_path.name
     suffix = file.path.pure_path.suffix
-    if file.compression:
-        suffix_fits = suffix == _SUFFIXES[file.compression]
+    if file.packing:
+        suffix_fits = suffix == _SUFFIXES.get(file.packing)
     else:
         suffix_fits = suffix.lower() not in _CODECS
     is_skipped = re.search(r"^[_.]|:|\._COPYING_$", name)
@@ -80,10 +82,14 @@ def _path_for_spark(file: InputFile, scratch: Folder) -> str:
 
 
 def _copy(file: InputFile, scratch: Folder) -> str:
-    """Copies the file, and returns the copy's name."""
-    name = f"input-{secrets.token_hex(8)}{_SUFFIXES[file.compression]}"
-    with file.path.open() as source, scratch.create(name) as target:
-        shutil.copyfileobj(source, target)
+    """Copies the file, and returns the copy's name. What Spark cannot unpack is copied unpacked."""
+    name = f"input-{secrets.token_hex(8)}{_SUFFIXES.get(file.packing, '')}"
+    if file.packing in _SUFFIXES:
+        with file.path.open() as source, scratch.create(name) as target:
+            shutil.copyfileobj(source, target)
+    else:
+        with scratch.create(name) as target, file.path.unpack() as content:
+            shutil.copyfileobj(content.stream, target)
     return name
 
 

@@ -29,6 +29,7 @@ MAX_TITLE_ROWS = 30
 SAMPLE_ROWS = 200
 BATCH_CHARACTERS = 4 << 20
 
+_TABLE_NAME = re.compile(r"(?i)\.(?:csv|tsv|inter)(?:\.[^/]*)?$|\.xls[xm](?:/[^/]+)?$")
 _ROUNDED = re.compile(r"\d[.,]\d{1,5}E\+\d\d")  # how a spreadsheet saves a number of twelve digits or more
 _SHAPES = {
     "time": re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?:$|[T ,])"),
@@ -234,7 +235,7 @@ def recognise(file: InputFile, start: str, settings: Settings, by_name: bool) ->
     layout = max(_candidate_layouts(start, settings), default=None)
     if layout is None:
         return None
-    has_csv_name = by_name and {".csv", ".tsv"} & set(map(str.lower, file.path.pure_path.suffixes))
+    has_csv_name = by_name and _TABLE_NAME.search(file.path.name)
     if not (layout.has_all_roles or layout.has_some_roles or has_csv_name or settings.input.format == "csv"):
         return None
     header = layout.headings[-1]

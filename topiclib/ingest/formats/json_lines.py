@@ -22,7 +22,7 @@ from topiclib.ingest.sources.splits import Split
 
 # In the first line, or in the second if the first is cut.
 STARTS_AS_LINES = re.compile(r'\s*+(?:\{|[^\r\n]*+\s++\{\s*+"[^"])')
-# An array, or an object that goes on below its first line.
+# An array of anything but objects, or an object that goes on below its first line.
 STARTS_AS_DOCUMENT = re.compile(r'\s*+(?:\[\s*+[]{["]|\{(?:[^\r\n]*[{[])?[ \t]*+[\r\n]|\{.*,\r?\n\s*+")')
 
 _ADVICE = "write one object on each line, as `jq -c` or pandas' to_json(orient='records', lines=True) does"
@@ -96,7 +96,7 @@ def _is_flat_list(value: Any) -> bool:
 
 def recognise(file: InputFile, start: str, settings: Settings) -> JsonLines:
     if STARTS_AS_DOCUMENT.match(start):
-        raise InputError(f"{file.path} is a JSON array or pretty-printed JSON, not JSON Lines: {_ADVICE}")
+        raise InputError(f"{file.path} is JSON, but neither an array of objects nor JSON Lines: {_ADVICE}")
     sample: Sample = json_logs.collect_sample(_objects(start.split(file.newline)))
     try:
         return JsonLines(_roles(file, sample, settings), sample)

@@ -26,9 +26,10 @@ from topiclib.ingest.formats.placeholders import first_present
 from topiclib.ingest.formats.records import Findings, Keys, Kind, Records, Roles
 from topiclib.ingest.formats.tables import describe_table
 from topiclib.ingest.reasons import Reason, assign_reasons
-from topiclib.ingest.sources.fingerprints import InputFile, check_expansion
+from topiclib.ingest.sources.fingerprints import InputFile
 from topiclib.ingest.sources.locations import Location
 from topiclib.ingest.sources.splits import BLOCK_BYTES, Split
+from topiclib.ingest.sources.unpacking import check_expansion
 
 MAX_BATCH_ROWS = 100_000
 SAMPLE_ROWS = 200

@@ -10,8 +10,9 @@ from topiclib.core.settings import Settings
 from topiclib.files.folder import Stamp
 from topiclib.ingest.formats import parquet_tables
 from topiclib.ingest.sources import fingerprints
-from topiclib.ingest.sources.fingerprints import HEAD_BYTES, PARQUET_MAGIC, InputFile
+from topiclib.ingest.sources.fingerprints import HEAD_BYTES, InputFile
 from topiclib.ingest.sources.locations import Location
+from topiclib.ingest.sources.unpacking import PARQUET_MAGIC
 from topiclib.storage.sources import Source
 
 Locate = Callable[[str], Location | None]  # the file at a stored path, if there is one
@@ -61,7 +62,7 @@ class KnownFiles:
         may_have_partition_columns = "=" in name  # which a rename would change, as in day=2025-06-10/
         if same_path:
             match = next((source for source in same_path if source.stamp == list(stamp)), None)
-        elif same_stamp and stamp.inode and not may_have_partition_columns:
+        elif same_stamp and stamp.inode and not (may_have_partition_columns or location.member):
             match = self._find_renamed(location, same_stamp)
         else:
             match = None
@@ -137,9 +138,8 @@ class KnownFiles:
 
     def _find_renamed(self, location: Location, same_stamp: list[Source]) -> Source | None:
         """Of the sources with a file's inode, the one that starts like it and has left its own path."""
-        compression = fingerprints.detect_compression(location)
-        start = next(fingerprints.read_chunks(location, compression, HEAD_BYTES), b"")
-        head = fingerprints.head_digest(start)
+        with location.unpack() as content:
+            head = fingerprints.head_digest(content.stream.read(HEAD_BYTES))
         for source in same_stamp:
             if source.head == head and not self._is_linked(source):
                 return source

@@ -26,6 +26,7 @@ from topiclib.ingest.reasons import Reason
 from topiclib.ingest.sources import fingerprints
 from topiclib.ingest.sources.fingerprints import HEAD_BYTES, InputFile
 from topiclib.ingest.sources.locations import Location
+from topiclib.ingest.sources.unpacking import EXCLUDE_HINT
 from topiclib.storage.sources import Cover, Source, removed_days
 
 DRIVER_SAMPLE_BYTES = 2 * HEAD_BYTES  # how much of each file's sample goes back to the driver
@@ -76,7 +77,8 @@ class Planner:
 
     @property
     def bytes_to_examine(self) -> int:
-        return sum(stamp.size for stamp in self._to_examine.values())
+        size_by_place = {location.place: stamp.size for location, stamp in self._to_examine.items()}
+        return sum(size_by_place.values())  # an archive counts once for all its members
 
     def plan(self, examine: MapFiles) -> Plan:
         """`examine` runs a task on each file that may be new, on whichever workers it has."""
@@ -298,7 +300,13 @@ class Planner:
 
 def _examine_file(location: Location, sizes_by_head: dict[str, set[int]], settings: Settings) -> Examined:
     """The workers' task: a file's fingerprint, with its samples cut short, and its format."""
-    file, file_format = recognition.recognise(fingerprints.fingerprint(location, sizes_by_head), settings)
+    file = fingerprints.fingerprint(location, sizes_by_head)
+    try:
+        file, file_format = recognition.recognise(file, settings)
+    except InputError as error:
+        if location.member:  # such as a sheet of notes
+            raise InputError(f"{error}{EXCLUDE_HINT}") from None
+        raise
     sample = file.sample[:DRIVER_SAMPLE_BYTES]
     unfinished_line = file.unfinished_line[:DRIVER_SAMPLE_BYTES]
     return replace(file, sample=sample, unfinished_line=unfinished_line), file_format

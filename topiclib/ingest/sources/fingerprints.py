@@ -6,50 +6,26 @@ import io
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from topiclib.core.errors import InputError
-from topiclib.ingest.limits import EXPANSION, EXPANSION_FREE_BYTES, LINE_BYTES
+from topiclib.ingest.limits import LINE_BYTES
 from topiclib.ingest.sources.locations import Location
+from topiclib.ingest.sources.unpacking import CHUNK_BYTES, PARQUET_MAGIC
 
-CHUNK_BYTES = 1 << 20
 SAMPLE_BYTES = 1 << 16
 HEAD_BYTES = 1024
-PARQUET_MAGIC = b"PAR1"
-
-EXCLUDE_HINT = ". To leave it out, name it in input.exclude"
-
-_COMPRESSIONS = {
-    rb"\x1f\x8b": "gzip",
-    rb"BZh[1-9](?:1AY&SY|\x17rE8P)": "bz2",
-    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": "zstd",  # pzstd starts with a frame to be skipped
-}
-_REPACK = "unpack it, or use gzip, bzip2 or zstd"
-_UNREADABLE = {
-    rb"PK\x03\x04": "a zip archive or a spreadsheet workbook: unpack it, or save it as CSV",
-    rb"\xd0\xcf\x11\xe0": "a spreadsheet workbook: save it as CSV",
-    rb"\xfd7zXZ|\x5d\0\0|LZIP\x01": f"compressed with xz or LZMA: {_REPACK}",
-    rb"\x04\x22\x4d\x18|\x02\x21\x4c\x18": f"compressed with LZ4: {_REPACK}",
-    rb"\x89LZO": f"compressed with LZO: {_REPACK}",
-    rb"\xff\x06\0\0sNaPpY|\x82SNAPPY": f"compressed with Snappy: {_REPACK}",
-    rb"\x1f\x9d": f"compressed with compress: {_REPACK}",
-    rb"\x78[\x01\x9c\xda]": f"compressed with zlib: {_REPACK}",
-    rb"7z\xbc\xaf|Rar!\x1a": "a 7z or RAR archive: unpack it",
-    rb"(?s).{257}ustar(?:\0|  \0)": "a tar archive: unpack it",
-    b"|".join(_COMPRESSIONS): "compressed twice: unpack it",
-    rb"\xff\xfe|\xfe\xff|(?:[\t-~]\0){8}": "UTF-16 text: save it as UTF-8",
-}
-_SUFFIXES_WITHOUT_MAGIC = (".br", ".snappy", ".lz4", ".deflate")  # compressions that no magic number shows
 
 
 @dataclass(frozen=True)
 class InputFile:
-    """A fingerprinted file. All but the path and the compression describes the unpacked content."""
+    """A fingerprinted file. All but the path and the packing describes the unpacked content."""
 
     path: Location
-    compression: str | None
+    packing: tuple[str, ...]  # the layers around the content, such as ("gzip", "utf-16")
     digest: str
     size: int
     lines: int
@@ -61,13 +37,13 @@ class InputFile:
     prefix_digests: frozenset[str] = frozenset()  # of its prefixes, at the sizes of known files
 
     def text_lines(self) -> Iterator[str]:
-        with self.path.open() as raw, pa.input_stream(raw, compression=self.compression) as stream:
-            yield from io.TextIOWrapper(stream, "utf-8-sig", errors="replace", newline=self.newline)
+        with self.path.unpack() as content:
+            yield from io.TextIOWrapper(content.stream, "utf-8-sig", errors="replace", newline=self.newline)
 
 
 def placeholder(path: Location) -> InputFile:
     """Stands for a file that the settings leave out."""
-    return InputFile(path, None, "", 0, 0, "\n", utf8=True, quoted=False, sample=b"", unfinished_line=b"")
+    return InputFile(path, (), "", 0, 0, "\n", utf8=True, quoted=False, sample=b"", unfinished_line=b"")
 
 
 def head_digest(start: bytes) -> str:
@@ -80,25 +56,25 @@ def fingerprint(path: Location, sizes_by_head: Mapping[str, Collection[int]] | N
 
     `sizes_by_head` has the sizes of known files by their `head_digest`, to find those that it starts with.
     """
-    compression = detect_compression(path)
     hasher = _Hasher(sizes_by_head or {})
     lines = _LineCounter()
     utf8 = _Utf8Validator()
     is_quoted = False
     sample = b""
     chunk = b""
-    for chunk in read_chunks(path, compression):
-        if lines.open_line_bytes(chunk) > LINE_BYTES and not sample.startswith(PARQUET_MAGIC):
-            raise InputError(_long_line_message(path, lines.line_feeds + 1, sample, chunk))
-        hasher.update(chunk)
-        lines.update(chunk)
-        utf8.update(chunk)
-        is_quoted = is_quoted or b'"' in chunk
-        sample = sample or chunk[:SAMPLE_BYTES]
+    with path.unpack() as content:
+        for chunk in iter(partial(content.stream.read, CHUNK_BYTES), b""):
+            if lines.open_line_bytes(chunk) > LINE_BYTES and not sample.startswith(PARQUET_MAGIC):
+                raise InputError(_long_line_message(path, lines.line_feeds + 1, chunk))
+            hasher.update(chunk)
+            lines.update(chunk)
+            utf8.update(chunk)
+            is_quoted = is_quoted or b'"' in chunk
+            sample = sample or chunk[:SAMPLE_BYTES]
     unfinished_line = chunk[-SAMPLE_BYTES:].rpartition(lines.newline)[2]
     return InputFile(
         path=path,
-        compression=compression,
+        packing=content.packing,
         digest=hasher.hexdigest(),
         size=hasher.size,
         lines=lines.count + bool(unfinished_line),
@@ -189,52 +165,8 @@ class _Utf8Validator:
                 self.is_valid = False
 
 
-def _long_line_message(path: Location, line: int, sample: bytes, chunk: bytes) -> str:
+def _long_line_message(path: Location, line: int, chunk: bytes) -> str:
     message = f"line {line:,} of {path} is past the limit of {LINE_BYTES >> 20} MiB"
     if chunk.startswith(b"\0" * 64):
         return f"{message}. It is full of NUL bytes, as rotation can leave them: `tr -d '\\0'` takes them out"
-    if sample.lstrip().startswith(b"["):
-        return f"{message}. If the file is a JSON array, `jq -c '.[]'` turns it into lines"
     return f"{message}. If the file is no input, name it in input.exclude"
-
-
-def detect_compression(path: Location) -> str | None:
-    with path.open() as stream:
-        start = stream.read(10)
-    return next((name for magic, name in _COMPRESSIONS.items() if re.match(magic, start)), None)
-
-
-def read_chunks(path: Location, compression: str | None, size: int = CHUNK_BYTES) -> Iterator[bytes]:
-    """Yields the unpacked content. Refuses a file that is damaged, unreadable or a decompression bomb."""
-    try:
-        with path.open() as raw, pa.input_stream(raw, compression=compression) as stream:
-            chunk = stream.read(size)
-            _check_readable(path, chunk)
-            unpacked = 0
-            while chunk:
-                unpacked += len(chunk)
-                check_expansion(path, unpacked, raw.tell())
-                yield chunk
-                chunk = stream.read(size)
-    except OSError as error:
-        raise InputError(f"{path} is truncated or damaged: {error}") from None
-
-
-def check_expansion(path: Location, unpacked: int, packed: int) -> None:
-    if unpacked > max(EXPANSION_FREE_BYTES, EXPANSION * packed):
-        raise InputError(
-            f"{path} expands past the limit of {EXPANSION} times its size, which no real log does. "
-            f"If it is one, unpack it{EXCLUDE_HINT}"
-        )
-
-
-def _check_readable(path: Location, start: bytes) -> None:
-    """Refuses archives, workbooks, and the compressions and encodings that cannot be read."""
-    for magic, description in _UNREADABLE.items():
-        if re.match(magic, start):
-            raise InputError(f"{path} is {description}{EXCLUDE_HINT}")
-    suffix = path.pure_path.suffix
-    if suffix in _SUFFIXES_WITHOUT_MAGIC and not start.startswith(PARQUET_MAGIC):
-        is_binary = re.search(rb"[\x01-\x08]", start)
-        if is_binary:
-            raise InputError(f"{path} is compressed as {suffix}: {_REPACK}{EXCLUDE_HINT}")

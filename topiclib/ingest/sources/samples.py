@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 from topiclib.core.errors import InputError
 from topiclib.files.folder import LocalFolder
 from topiclib.ingest.limits import LINE_BYTES
-from topiclib.ingest.sources import fingerprints
 from topiclib.ingest.sources.locations import Location
+from topiclib.ingest.sources.unpacking import CHUNK_BYTES, PARQUET_MAGIC
 
 FILES = 100
 LINES = 100_000  # of all files together
@@ -39,7 +39,7 @@ def copy_starts(locations: Sequence[Location], folder: Path) -> tuple[list[Locat
 
 def _is_parquet(location: Location) -> bool:
     with location.open() as stream:
-        return stream.read(len(fingerprints.PARQUET_MAGIC)) == fingerprints.PARQUET_MAGIC
+        return stream.read(len(PARQUET_MAGIC)) == PARQUET_MAGIC
 
 
 def _copy_lines(location: Location, copy: Path, max_lines: int, max_bytes: int) -> bool:
@@ -58,13 +58,14 @@ def _copy_lines(location: Location, copy: Path, max_lines: int, max_bytes: int) 
 def _read_start(location: Location, max_lines: int, max_bytes: int) -> tuple[bytes, bool]:
     """Reads chunks until a limit is reached. Also returns whether the file ended first."""
     content = b""
-    for chunk in fingerprints.read_chunks(location, fingerprints.detect_compression(location)):
-        n_lines = content.count(_newline_in(content))
-        # A header and one row are needed, however long they are.
-        byte_limit = max_bytes if n_lines > 1 else LINE_BYTES + fingerprints.CHUNK_BYTES
-        if n_lines >= max_lines or len(content) > byte_limit:
-            return content, False
-        content += chunk
+    with location.unpack() as unpacked:
+        while chunk := unpacked.stream.read(CHUNK_BYTES):
+            n_lines = content.count(_newline_in(content))
+            # A header and one row are needed, however long they are.
+            byte_limit = max_bytes if n_lines > 1 else LINE_BYTES + CHUNK_BYTES
+            if n_lines >= max_lines or len(content) > byte_limit:
+                return content, False
+            content += chunk
     return content, True
 
 
@@ -83,7 +84,7 @@ def _copy_rows(location: Location, copy: Path, max_rows: int) -> bool:
     """Copies the first rows of a Parquet file. Returns whether that is the whole file."""
     try:
         with location.open() as stream:
-            file = pq.ParquetFile(stream, pre_buffer=False, buffer_size=fingerprints.CHUNK_BYTES)
+            file = pq.ParquetFile(stream, pre_buffer=False, buffer_size=CHUNK_BYTES)
             first_batch = next(file.iter_batches(max_rows), None)
     except (OSError, pa.ArrowException):
         raise InputError(f"{location} is truncated or damaged, or is not a plain Parquet file") from None

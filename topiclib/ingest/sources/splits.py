@@ -4,8 +4,9 @@ import io
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import pairwise
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import pyarrow as pa
 
@@ -34,20 +35,27 @@ class Split(NamedTuple):
             end = block.rfind(b"\n") + 1
             yield from filter(None, (block[:end], block[end:]))
 
+    @contextmanager
+    def _open(self) -> Iterator[IO[bytes]]:
+        """The content, from the split's first line on. A packed file is never split."""
+        if self.file.packing:
+            with self.file.path.unpack() as content:
+                yield content.stream
+            return
+        with self.file.path.open() as stream:
+            if self.start:  # skip the line that started in the previous split
+                stream.seek(self.start - 1)
+                stream.readline()
+            yield stream
+
     def _read(self) -> Iterator[bytes]:
         """Reads up to where the file ended when it was fingerprinted, since a live log grows."""
         file = self.file
         newline = file.newline.encode()
         carried = b""  # the start of a line that ends in \r, in a later block
         try:
-            with file.path.open() as raw:
-                if self.start:  # skip the line that started in the previous split
-                    raw.seek(self.start - 1)
-                    raw.readline()
-                position = raw.tell()
-                stream = (
-                    io.BufferedReader(pa.input_stream(raw, file.compression)) if file.compression else raw
-                )
+            with self._open() as stream:
+                position = stream.tell() if self.start else 0
                 while position < self.end:
                     block = stream.read(min(self.end - position, BLOCK_BYTES))
                     if not block:
@@ -80,7 +88,7 @@ def assign_to_tasks(
     tasks: dict[int, list[Split]] = defaultdict(list)
     offset = 0  # of the file, among all files
     for source, file in files.items():
-        can_split = not file.compression and file.newline == "\n" and source not in unsplittable
+        can_split = not file.packing and file.newline == "\n" and source not in unsplittable
         cuts = range(task_bytes - offset % task_bytes, file.size, task_bytes) if can_split else ()
         for start, end in pairwise((0, *cuts, file.size)):
             midpoint = offset + (start + end) // 2
