@@ -106,5 +106,5 @@ def _slow_files(plan: Plan, cores: int) -> list[str]:
         f"{file.path} is {file.size >> 20:,} MiB once unpacked, and one core has to read all of it. "
         "To use the others, unpack it, or rotate it into several files."
         for file in files
-        if file.compression and file.size > fair
+        if file.packing and file.size > fair
     ]

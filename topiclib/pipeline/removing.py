@@ -36,7 +36,8 @@ def remove(context: Context, write: Transaction, files: Sequence[str], days: Seq
     sources = write.sources()
     finder = _SourceFinder(context, sources, set(days or write.manifest.days_of(REQUESTS.name)))
     if files:
-        removed = list({source.id: source for name in files for source in finder.find(name)}.values())
+        names = [name for file in files for name in finder.members(file) or [file]]
+        removed = list({source.id: source for name in names for source in finder.find(name)}.values())
     else:
         removed = [source for source in sources if finder.days_of(source)]
     affected_days = {day for source in removed for day in finder.days_of(source)}
@@ -81,6 +82,16 @@ class _SourceFinder:
         days = self._sources[source.counted_in].days
         earlier = "an earlier " if source.is_written_over else ""
         return f"{source.id} ({earlier}{printable(source.file)}, {min(days)} to {max(days)})"
+
+    def members(self, name: str) -> list[str]:
+        """The stored paths of the members that an archive or a workbook has views in."""
+        archives = {source.file: locations.archive_of(source.file) or "" for source in self._sources.values()}
+        paths = set(self._paths(name)) & set(archives.values())
+        paths = paths or {path for path in archives.values() if PurePosixPath(path).name == name}
+        if len(paths) != 1:
+            return []
+        with_views = filter(self.days_of, self._sources.values())
+        return sorted({source.file for source in with_views if archives[source.file] in paths})
 
     def find(self, name: str) -> list[Source]:
         """The file with this id, path or name, and the same content wherever it used to lie."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from topiclib.core.errors import InputError
+from topiclib.core.formatting import MAX_LISTED
 from topiclib.corpus.side_tables import MAX_EXAMPLES, SideColumns, SideRows
 from topiclib.engines import Table
 from topiclib.files import parquet
@@ -18,7 +19,8 @@ from topiclib.fitted.answers.user_names import TableFile
 from topiclib.fitted.saved import open_parquet
 from topiclib.ingest import user_tables
 from topiclib.ingest.sources import locations
-from topiclib.ingest.sources.fingerprints import EXCLUDE_HINT, InputFile, fingerprint
+from topiclib.ingest.sources.fingerprints import InputFile, fingerprint
+from topiclib.ingest.sources.unpacking import EXCLUDE_HINT
 from topiclib.ingest.user_tables import USUAL_NAMES, UserFile
 from topiclib.pipeline.context import Context
 from topiclib.pipeline.workspace_names import FORGOTTEN, WorkspaceNames
@@ -50,7 +52,9 @@ def find(context: Context, path: str) -> InputFile:
     """The one file at a path or a URI."""
     files = locations.find([path], lambda _: False, lambda: context.spark.session)
     if len(files) != 1:
-        raise InputError(f"{path} must be one file, and is {len(files):,}")
+        members = ", ".join(file.name for file in files[:MAX_LISTED] if file.member)
+        hint = f": name one, such as {members}" if members else ""
+        raise InputError(f"{path} must be one file, and is {len(files):,}{hint}")
     try:
         return fingerprint(files[0])
     except InputError as error:
