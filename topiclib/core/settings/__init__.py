@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from topiclib.core.kinds import ESTIMATORS
+from topiclib.core.settings.conditions import as_conditions, as_values
 from topiclib.core.settings.values import (
     AnyCase,
     Count,
@@ -22,7 +23,6 @@ from topiclib.core.settings.values import (
     as_share,
     as_status,
     as_topics,
-    as_values,
     as_zone,
     like,
 )
@@ -91,8 +91,11 @@ class Input(Group):
     """Where days are cut, such as `Europe/Berlin`. Never the machine's zone."""
     date_order: Annotated[Literal["auto", "day-first", "month-first", "year-first"], AnyCase] = "auto"
     """How to read dates such as 01/02/2025 and 14/03/25."""
-    where: dict[str, Annotated[tuple[str, ...], BeforeValidator(as_values)]] = {}
-    """Keeps only the rows with one of these values in a column, as in `--set input.where.event=view,open`."""
+    where: Annotated[
+        dict[str, Annotated[tuple[str, ...], BeforeValidator(as_values)]], BeforeValidator(as_conditions)
+    ] = {}
+    """Keeps only the rows with one of these values in a column, as in `--set input.where.event=view,open`, or
+    those that pass a [comparison](inputs.md#choosing-rows), as in `--set 'input.where=Quantity>0'`."""
     overlap: Annotated[Literal["auto", "add", "replace", "merge"], AnyCase] = "auto"
     """What becomes of [rows that other files have too](inputs.md#files-that-overlap)."""
 

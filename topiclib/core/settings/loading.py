@@ -1,6 +1,7 @@
 """Reads settings from a YAML file and from KEY=VALUE pairs."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,13 @@ from pydantic import ValidationError
 
 from topiclib.core.errors import InputError
 from topiclib.core.privacy import without_password
-from topiclib.core.settings import Settings
+from topiclib.core.settings import Settings, conditions
 from topiclib.core.settings.values import REWRITE_ARROW
 
 _SPARK_CONF = "spark.conf"
-_MAPPINGS = (_SPARK_CONF, "input.where")  # the settings that take any key
+_WHERE = "input.where"
+_MAPPINGS = (_SPARK_CONF, _WHERE)  # the settings that take any key
+_WHERE_PAIR = re.compile(rf"(?is)\s*{re.escape(_WHERE)}\.([^=]*[<>!]=.*|[^=]*[<>][^=]*)")
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -37,7 +40,7 @@ def configure(file: Path | None = None, pairs: Iterable[str] = ()) -> Settings:
     Every value starts as text, so YAML never reads `no` as false or `007` as a number.
     """
     tree: dict[str, Any] = {}
-    for key, value in [*(_read_file(file) if file else ()), *map(_read_pair, pairs)]:
+    for key, value in _by_column([*(_read_file(file) if file else ()), *map(_read_pair, pairs)]):
         if value in ("", "null", "~"):
             value = None
         if value is None and _is_heading(key):
@@ -46,11 +49,24 @@ def configure(file: Path | None = None, pairs: Iterable[str] = ()) -> Settings:
         branch = tree
         for group in groups:
             branch = branch.setdefault(group, {})
-        branch[name] = value
+        branch[name] = conditions.combine(branch.get(name), value) if ".".join(groups) == _WHERE else value
     try:
         return Settings.model_validate(tree)
     except ValidationError as error:
         raise InputError("; ".join(map(_describe, error.errors()))) from None
+
+
+def _by_column(pairs: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    """Gives each column in input.where=Quantity>0 a key of its own, so that several such settings add up."""
+    for key, value in pairs:
+        if key.strip().lower() != _WHERE:
+            yield key, value
+        elif value not in ("", "null", "~"):
+            try:
+                by_column = conditions.as_conditions(value)
+            except ValueError as error:
+                raise InputError(f"setting {_WHERE} cannot be {value!r}: {error}") from None
+            yield from ((f"{_WHERE}.{column}", values) for column, values in by_column.items())
 
 
 def _is_heading(key: str) -> bool:
@@ -58,10 +74,27 @@ def _is_heading(key: str) -> bool:
     return key in _MAPPINGS or any(setting.startswith(f"{key}.") for setting in (*KEYS, *_MAPPINGS))
 
 
+class _Loader(yaml.BaseLoader):
+    """Takes >5 and !=0 for text. To YAML they would start an indented block and a tag, and come out empty."""
+
+    def fetch_more_tokens(self) -> None:
+        self.scan_to_next_token()
+        if re.match(r">=? *[-+.]?\d|!=", self.prefix(8)) and not self._starts_block():
+            self.stale_possible_simple_keys()
+            self.fetch_plain()
+        else:
+            super().fetch_more_tokens()
+
+    def _starts_block(self) -> bool:
+        """Whether this is a header such as >2, with text below it that is indented by so much."""
+        header = re.match(r">[-+]?([1-9])[-+]? *(?:#.*)?\r?\n( *)[^\s#]", self.prefix(200))
+        return header is not None and len(header[2]) >= self.indent + int(header[1])
+
+
 def _read_file(file: Path) -> list[tuple[str, Any]]:
     try:
         with file.open("rb") as stream:
-            tree = yaml.load(stream, yaml.BaseLoader) or {}
+            tree = yaml.load(stream, _Loader) or {}
     except OSError as error:
         raise InputError(f"cannot read the settings in {file}: {error.strerror}") from None
     except yaml.YAMLError as error:
@@ -72,6 +105,8 @@ def _read_file(file: Path) -> list[tuple[str, Any]]:
 
 
 def _read_pair(pair: str) -> tuple[str, Any]:
+    if condition := _WHERE_PAIR.fullmatch(pair):  # input.where.Quantity>0
+        return _WHERE, condition[1]
     key, equals, value = (part.strip() for part in pair.partition("="))
     if not equals:
         raise InputError(f"--set takes KEY=VALUE, not {pair!r}")

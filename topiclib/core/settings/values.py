@@ -44,10 +44,6 @@ def as_one_or_more(value: Any) -> Any:
     return value or []
 
 
-def as_values(value: Any) -> Any:
-    return [item.strip() for item in value.split(",")] if isinstance(value, str) else value or [""]
-
-
 def as_pattern(value: str) -> str:
     """Checks a regular expression. Refuses Java's syntax, and repeated groups that could backtrack."""
     for java_syntax, rewrite in _JAVA_ONLY.items():

@@ -12,6 +12,7 @@ from topiclib.core.settings import Settings
 from topiclib.ingest.columns import map_distinct
 from topiclib.ingest.formats import request_roles, table_roles, vendors, w3c
 from topiclib.ingest.formats.aliases import normalize_name
+from topiclib.ingest.formats.filters import Condition
 from topiclib.ingest.formats.records import Keys, Kind, Records, Roles
 from topiclib.ingest.formats.request_roles import Sample
 from topiclib.ingest.formats.targets import split_request, with_query
@@ -81,7 +82,7 @@ def with_filters(path: object, roles: Roles, columns: Sequence[Keys], settings: 
         if paths[0] in places.get("event", ()):
             filters.pop("event", None)
         places[f"where {name}"] = paths
-        filters[f"where {name}"] = "|".join(map(re.escape, values))
+        filters[f"where {name}"] = Condition.parse(name, values)
     return replace(roles, paths=places, filters=filters)
 
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from topiclib.core.errors import InputError
 from topiclib.core.settings import Settings
 from topiclib.ingest.columns import map_distinct
-from topiclib.ingest.formats import column_roles, table_roles, vendors
+from topiclib.ingest.formats import column_roles, filters, table_roles, vendors
 from topiclib.ingest.formats.aliases import normalize_name
 from topiclib.ingest.formats.placeholders import first_present
 from topiclib.ingest.formats.records import Findings, Kind, Records, Roles, Row
@@ -247,6 +247,8 @@ def recognise(file: InputFile, start: str, settings: Settings, by_name: bool) ->
         for position, name in enumerate(header)
     }
     roles = column_roles.recognise(file.path, [(name,) for name in header], sample, settings)
+    if layout.separator == ";":  # as spreadsheets save it where a comma is the decimal mark
+        roles = replace(roles, filters=filters.with_decimal_commas(roles.filters))
     if roles.kind is not Kind.TEXT and _ends_inside_quotes(file, layout.separator):
         raise InputError(f"{file.path} is truncated: it ends inside a quoted field")
     titles = frozenset(map(_join_cells, layout.headings))

@@ -136,7 +136,9 @@ def _unpacked_chunks(
         start = _peek(raw)
     if compression := _by_signature(_COMPRESSIONS, start):
         packing.append(compression)
-        raw = stack.enter_context(lzma.open(raw) if compression == "xz" else pa.input_stream(raw, compression))
+        raw = stack.enter_context(
+            lzma.open(raw) if compression == "xz" else pa.input_stream(raw, compression)
+        )
     return _bounded_chunks(name, raw, packed_bytes)
 
 

@@ -34,7 +34,9 @@ def _opened(stream: IO[bytes]) -> Iterator[Any]:
 
     warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions that it cannot keep
     try:
-        with closing(openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)) as book:
+        with closing(
+            openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
+        ) as book:
             yield book
     except Exception as error:  # openpyxl has no error of its own for a part that it cannot parse
         raise OSError(f"it is no valid workbook ({type(error).__name__})") from None
