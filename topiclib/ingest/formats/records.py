@@ -12,6 +12,7 @@ import numpy as np
 from topiclib.core.settings import Settings
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Text
+from topiclib.ingest.formats.filters import Filter
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.sources.fingerprints import InputFile
 from topiclib.ingest.sources.splits import Split
@@ -44,7 +45,7 @@ class Roles:
     missing: tuple[str, ...] = ()  # roles whose column in input.columns is not there
     has_periods: bool = False  # whether a time may be a year or a month
     has_urls: bool = False  # whether an event's page gets the rules of a log's target
-    filters: Mapping[str, str] = field(default_factory=dict)  # by field, a pattern for the values to keep
+    filters: Mapping[str, Filter] = field(default_factory=dict)  # by field, which values to keep
     vendor: str = ""  # whose export or dialect it is
     is_utc: bool = False  # whether a time with no offset is in UTC, and not in the workspace's zone
 

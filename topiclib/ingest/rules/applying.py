@@ -1,6 +1,5 @@
 """Applies the rules to a batch of records, each once for each distinct value, and makes requests of them."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
@@ -17,6 +16,7 @@ from topiclib.core.time_units import DAY, SECOND
 from topiclib.corpus.dates import day_number
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch, DistinctResults, Text, keep_where, map_distinct
+from topiclib.ingest.formats import filters
 from topiclib.ingest.formats.records import Kind, Records, Roles
 from topiclib.ingest.formats.tables import PADDING
 from topiclib.ingest.reasons import REJECTED, Reason, assign_reasons, code_of, is_among
@@ -64,7 +64,7 @@ class Rules:
     def apply(self, records: Records, roles: Roles, date_order: str) -> RuleOutput:
         reasons = records.faults.copy()
         for field, pattern in roles.filters.items():
-            passes = map_distinct(partial(_passes_filter, pattern), records[field]).numbers(bool)
+            passes = map_distinct(partial(filters.passes, pattern), records[field]).numbers(bool)
             assign_reasons(reasons, ~passes, Reason.OTHER_EVENT)
 
         parse_time = partial(self._time, date_order, roles.has_periods, roles.is_utc)
@@ -313,10 +313,6 @@ def _address_rows(rows: Batch) -> list[Batch]:
 
 def _reason_codes(reasons: DistinctResults) -> np.ndarray:
     return reasons.apply(code_of).numbers(np.int8)
-
-
-def _passes_filter(pattern: str, value: str | None) -> bool:
-    return bool(re.fullmatch(pattern, value or "", re.IGNORECASE))
 
 
 def _is_range(records: Records) -> np.ndarray:
