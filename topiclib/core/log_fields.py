@@ -73,7 +73,7 @@ TIME = declare(
     LogField(
         "time",
         "timeiso8601 timelocal timestamp time ts msec datetime startutc startlocal edgestarttimestamp "
-        "timeiso timegenerated timegeneratedutc starttime date",
+        "timeiso timegenerated timegeneratedutc starttime timestampms date",
         in_layouts=False,  # those write a time in pieces
     )
 )
@@ -97,7 +97,7 @@ TARGET = declare(
     LogField(
         "target",
         "request requestline requesturi csuristem csuri clientrequesturi requesturl requestpath "
-        "url uri path page",
+        "clientrequestpath url uri path page",
         apache={"%r": "request", "%U": "uri"},
         has_spaces=True,
     )
