@@ -85,13 +85,11 @@ class _SourceFinder:
 
     def members(self, name: str) -> list[str]:
         """The stored paths of the members that an archive or a workbook has views in."""
-        archives = {source.file: locations.archive_of(source.file) or "" for source in self._sources.values()}
+        with_views = filter(self.days_of, self._sources.values())
+        archives = {source.file: locations.archive_of(source.file) or "" for source in with_views}
         paths = set(self._paths(name)) & set(archives.values())
         paths = paths or {path for path in archives.values() if PurePosixPath(path).name == name}
-        if len(paths) != 1:
-            return []
-        with_views = filter(self.days_of, self._sources.values())
-        return sorted({source.file for source in with_views if archives[source.file] in paths})
+        return sorted(file for file, archive in archives.items() if {archive} == paths)
 
     def find(self, name: str) -> list[Source]:
         """The file with this id, path or name, and the same content wherever it used to lie."""
