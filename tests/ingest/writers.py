@@ -79,6 +79,13 @@ def load_balancer(view, kind="https "):
     )
 
 
+def proxy_manager(view, upstream="- 200 ", sent_to=" [Sent-to 10.0.0.5]"):
+    return (
+        f'[{view.time:%d/%b/%Y:%H:%M:%S %z}] {upstream}200 - GET https shop.example "{view.target}" '
+        f'[Client {view.user}] [Length 512] [Gzip -]{sent_to} "{FIREFOX}" "-"'
+    )
+
+
 def nginx_json(view):
     row = {"time_iso8601": view.time.isoformat(), "remote_addr": view.user, "status": "200"}
     return json.dumps(row | {"request": f"GET {view.target} HTTP/2.0", "http_user_agent": FIREFOX})
@@ -120,6 +127,8 @@ LINES = {
     "cloudfront": (["#Version: 1.0", CLOUDFRONT_FIELDS], cloudfront),
     "application-balancer": ([], load_balancer),
     "classic-balancer": ([], lambda view: load_balancer(view, kind="")),
+    "proxy-manager": ([], proxy_manager),
+    "proxy-manager-standard": ([], lambda view: proxy_manager(view, upstream="", sent_to="")),
     "nginx-json": ([], nginx_json),
     "caddy": ([], caddy),
     "events.jsonl": ([], lambda view: json.dumps(_row(view))),

@@ -10,8 +10,8 @@ _HEADER = r"(?i)^\$?http[_.]|^cs(?=\()|^request_(?=\w+-)|^%(?=\{)|(?<=\})\w$|(?<
 
 
 def normalize_name(name: str) -> str:
-    """The name without case or punctuation."""
-    return re.sub(r"[\W_]", "", name).casefold()
+    """The name without case or punctuation, and without a type of RecBole's, as in user_id:token."""
+    return re.sub(r":(?:token|float)(?:_seq)?\s*$|[\W_]", "", name).casefold()
 
 
 def as_alias(name: str) -> str:

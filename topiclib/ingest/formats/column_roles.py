@@ -13,6 +13,7 @@ from topiclib.ingest.columns import map_distinct
 from topiclib.ingest.formats import request_roles, table_roles, vendors, w3c
 from topiclib.ingest.formats.aliases import normalize_name
 from topiclib.ingest.formats.filters import Condition
+from topiclib.ingest.formats.placeholders import first_present, is_missing
 from topiclib.ingest.formats.records import Keys, Kind, Records, Roles
 from topiclib.ingest.formats.request_roles import Sample
 from topiclib.ingest.formats.targets import split_request, with_query
@@ -43,6 +44,9 @@ def _vendor_roles(columns: Sequence[Keys], sample: Sample, settings: Settings) -
     roles = vendors.recognise(columns)
     if roles is None or (roles.vendor == "Segment" and not _is_segment_export(sample)):
         return None
+    counts = [keys for keys in columns if normalize_name("".join(keys)) in request_roles.COUNTS]
+    if counts and roles.vendor == "GA4":  # a flattened table may have been added up
+        roles = replace(roles, paths={**roles.paths, "count": (counts[0],)})
     configured = request_roles.configured_paths(columns, settings)
     overrides = {role: paths for role, paths in configured.items() if paths}
     return replace(roles, paths={**roles.paths, **overrides})
@@ -79,8 +83,9 @@ def with_filters(path: object, roles: Roles, columns: Sequence[Keys], settings: 
         paths = request_roles.find_column(name, columns)
         if not paths:
             raise InputError(f"{path} has no column {name!r}, which input.where asks for")
-        if paths[0] in places.get("event", ()):
+        if paths[0] in (*places.get("event", ()), *places.get("event_kind", ())):
             filters.pop("event", None)
+            filters.pop("event_kind", None)
         places[f"where {name}"] = paths
         filters[f"where {name}"] = Condition.parse(name, values)
     return replace(roles, paths=places, filters=filters)
@@ -89,7 +94,7 @@ def with_filters(path: object, roles: Roles, columns: Sequence[Keys], settings: 
 def as_requests(records: Records, roles: Roles) -> Records:
     """Brings a log's fields into standard form: one `time`, a `method`, and a `target` with its query."""
     if roles.kind is not Kind.LOG:
-        return records
+        return _with_whole_urls(records) if roles.vendor else records
     fields = dict(records.fields)
     if roles.vendor == "CloudFront":
         for name in fields.keys() & {"target", "query", "agent", "forwarded", "cookies", *stored_columns()}:
@@ -104,6 +109,28 @@ def as_requests(records: Records, roles: Roles) -> Records:
     fields["method"] = request.apply(itemgetter(0)).text()
     fields["target"] = request.apply(itemgetter(1)).text()
     return replace(records, fields=fields)
+
+
+def _with_whole_urls(records: Records) -> Records:
+    """Joins the pieces that an export has apart: a page and its query, and a referrer's host and path."""
+    fields = dict(records.fields)
+    if "query" in fields:
+        fields["page"] = map_distinct(
+            lambda page, query: page and with_query(page, query), fields["page"], fields["query"]
+        ).text()
+    if "referrer_path" in fields:
+        fields["referrer"] = map_distinct(
+            _referrer_url, records["referrer"], fields["referrer_path"], records["host"]
+        ).text()
+    return replace(records, fields=fields)
+
+
+def _referrer_url(host: str | None, path: str | None, own_host: str | None) -> str | None:
+    """A path without a host is one of the site's own."""
+    if not (path or "").startswith("/"):
+        return host
+    host = first_present(host, own_host)
+    return None if is_missing(host) else f"https://{host}{path}"
 
 
 def _unescape_cloudfront(field_name: str, cell: str | None) -> str | None:

@@ -7,16 +7,17 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple
 
 from topiclib.core.errors import InputError
 from topiclib.core.settings import Settings
-from topiclib.ingest.columns import map_distinct
-from topiclib.ingest.formats import column_roles, filters, table_roles, vendors
+from topiclib.ingest.columns import Text, map_distinct
+from topiclib.ingest.formats import column_roles, filters, json_values, table_roles, vendors
 from topiclib.ingest.formats.aliases import normalize_name
 from topiclib.ingest.formats.placeholders import first_present
-from topiclib.ingest.formats.records import Findings, Kind, Records, Roles, Row
+from topiclib.ingest.formats.records import Findings, Keys, Kind, Records, Roles, Row
 from topiclib.ingest.formats.request_roles import Sample
 from topiclib.ingest.formats.tables import PADDING, check_encoding, describe_table
 from topiclib.ingest.limits import COLUMNS, LINE_BYTES
@@ -72,8 +73,9 @@ class Csv:
 
     def _by_role(self, records: Records) -> Records:
         """Turns a field for each column into a field for each role, and rejects rounded ids."""
+        cells = _columns(records, {keys for paths in self.roles.paths.values() for keys in paths})
         fields = {
-            role: map_distinct(_first_present_cell, *(records[name] for (name,) in paths)).text()
+            role: map_distinct(_first_present_cell, *(cells[keys] for keys in paths)).text()
             for role, paths in self.roles.paths.items()
         }
         if "count" in fields and self.separator == ",":  # then a comma is no decimal mark
@@ -96,7 +98,7 @@ class _CsvReader:
         self._split = split
         self._findings = findings
         self._characters = 0
-        self._names = list(dict.fromkeys(name for paths in table.roles.paths.values() for (name,) in paths))
+        self._names = list(dict.fromkeys(keys[0] for paths in table.roles.paths.values() for keys in paths))
         self._has_dated_title = any(title[:1].isdigit() for title in table.titles)
         self._has_newline = True  # false while reading a last line that lacks one
         self._use_header(table.header)
@@ -300,6 +302,17 @@ def _ends_inside_quotes(file: InputFile, separator: str) -> bool:
     last_line = file.unfinished_line.decode(errors="replace")
     has_open_quote = last_line.count('"') % 2 == 1
     return has_open_quote and bool(re.search(rf'(?:^|{re.escape(separator)})"[^"]+$', last_line))
+
+
+def _columns(records: Records, paths: Iterable[Keys]) -> dict[Keys, Text]:
+    """The column at each path. Further keys lead into cells that are JSON objects, each parsed once."""
+    objects = cache(lambda name: map_distinct(lambda cell: json_values.load(cell or ""), records[name]))
+
+    def nested(keys: Keys) -> Text:
+        values = objects(keys[0]).apply(lambda cell: json_values.first_value(cell, [keys[1:]]))
+        return values.apply(json_values.as_text).text()
+
+    return {keys: nested(keys) if len(keys) > 1 else records[keys[0]] for keys in paths}
 
 
 def _join_cells(cells: Sequence[str]) -> str:

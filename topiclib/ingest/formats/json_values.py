@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from topiclib.ingest.formats.placeholders import is_missing
@@ -24,6 +25,9 @@ def load(line: str) -> dict[str, Any]:
     """Parses a line's object. A line without one gives an empty object."""
     parsed = parse_object(line)
     return {} if isinstance(parsed, Reason) else parsed
+
+
+_load_cached = lru_cache(1)(load)  # a row's roles ask for the same object in turn
 
 
 def parse_object(line: str) -> dict[str, Any] | Reason:
@@ -88,6 +92,8 @@ def first_value(row: Any, paths: Sequence[Keys]) -> Any:
     for keys in paths:
         value = row
         for key in keys:
+            if isinstance(value, str) and value.startswith("{"):  # as warehouses and CSV hold an object
+                value = _load_cached(value)
             if isinstance(value, list):  # of keys and values, as BigQuery writes a map
                 pairs = (pair for pair in value if isinstance(pair, dict) and pair.get("key") == key)
                 value = next(pairs, {}).get("value")

@@ -1,7 +1,7 @@
 """What systems write where a value is missing."""
 
 _NULLS = ("", "-", '""', '"-"', "null", "(null)", "<null>", "\\n", "nil", "none", "(none)", "undefined")
-_NOT_AVAILABLE = ("nan", "n/a", "#n/a", "<na>", "(not set)", "unknown")
+_NOT_AVAILABLE = ("nan", "n/a", "#n/a", "<na>", "(not set)", "$direct", "unknown")
 _NOBODY = ("anonymous", "anon", "guest", "unauthenticated", "anonymoususer")
 _PLACEHOLDERS = frozenset((*_NULLS, *_NOT_AVAILABLE, *_NOBODY))
 

@@ -48,6 +48,19 @@ ENVOY = Pattern(
     """,
 )
 
+# Nginx Proxy Manager's log formats `proxy` and `standard`
+PROXY_MANAGER = Pattern(
+    "Nginx Proxy Manager log",
+    rf"""(?sx)
+    \[(?P<time>{LOCAL_TIME})\][ ]
+    (?:[A-Z-]++\ (?:\d{{3}}|-)(?:(?:,\ |\ :\ )(?:\d{{3}}|-))*+\ )?+    # the cache's status, and each upstream's
+    (?P<status>\d{{3}})\ -\ (?P<method>\S++)\ \S++\ (?P<host>\S++)[ ]    # with the scheme between
+    "(?P<target>[^"]*+)"\ \[Client\ (?P<client>[^]]++)\][ ]
+    (?:\[[^"]*+)?+                                                  # the size, the compression and the upstream
+    "(?P<agent>[^"]*+)"
+    """,
+)
+
 # docs.aws.amazon.com/AmazonS3/latest/userguide/LogFormat.html
 # An operation on anything but an object stands as its own method, and so is no view.
 S3 = Pattern(

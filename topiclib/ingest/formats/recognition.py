@@ -28,6 +28,7 @@ LOG_FORMATS: tuple[LineFormat, ...] = (
     proxies.HAPROXY,
     proxies.ENVOY,
     proxies.S3,
+    proxies.PROXY_MANAGER,
     COMBINED,
 )
 SAMPLE_LINES = 200

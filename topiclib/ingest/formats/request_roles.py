@@ -26,6 +26,12 @@ _CADDY_HEADERS = tuple(header for field in LOG_FIELDS.values() for header in fie
 _FIELD_OF_SETTING = {name: name for name in LOG_FIELDS} | {"page": "target"}  # under input.columns
 _METHOD = r"(?:GET|HEAD|POST|PUT|DELETE|OPTIONS|PATCH)\b"
 _STATUS = r"[1-5]\d\d$"
+# Some CDNs also log their own requests. Each column's pattern matches a visitor's request, or an empty value.
+_HOPS = {
+    "properties.isReceivedFromClient": "true|",  # Azure Front Door
+    "ClientRequestSource": "eyeball|1|",  # developers.cloudflare.com/logs/reference/clientrequestsource
+    "WorkerSubrequest": "false|0|",  # developers.cloudflare.com/logs/logpush/logpush-job/subrequests
+}
 COUNTS = ("count", "counts", "views", "pageviews", "hits")
 _ADDRESS = r"\d+\.\d+\.\d+\.\d+|\[?[\da-fA-F]*:[\da-fA-F]*:"
 
@@ -50,10 +56,11 @@ def recognise(sample: Sample, settings: Settings) -> Roles | None:
         fields["clock"] = fields["time"]
         fields["time"] = date
     filters = {}
-    from_client = find_column("properties.isReceivedFromClient", keys)
-    if from_client:  # Azure Front Door also logs its own hops
-        fields["hop"] = from_client
-        filters["hop"] = "true|"
+    for name, from_client in _HOPS.items():
+        if hop := find_column(name, keys):
+            fields["hop"] = hop
+            filters["hop"] = from_client
+            break
     has_w3c_names = bool(find_column("cs-uri-stem", keys))
     is_escaped = "%20" in "".join(_values(sample, fields.get("agent", ())))
     return Roles(

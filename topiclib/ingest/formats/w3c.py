@@ -16,6 +16,7 @@ from topiclib.ingest.reasons import Reason
 _FIELDS = (TIME.name, *(name for name, spec in LOG_FIELDS.items() if spec.in_layouts and spec is not QUERY))
 _DIRECTIVE = re.compile(r"(?i)#Fields:\s*+")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d(?: \d\d:\d\d(?::\d\d(?:\.\d++)?)?Z)?")
+_EPOCH_FIELDS = ("timestamp(ms)", "timestamp")  # CloudFront's, since 1970
 _CELL = re.compile(r'"(?:[^"]|""){0,8192}+"(?!\S)|\S++')
 
 
@@ -60,8 +61,7 @@ class W3c:
                 name: as_logged(name, _unquote(cells[position]), escaped_twice)
                 for name, position in positions.items()
             }
-            time = f"{values['date']} {values['time']}Z" if "time" in values else values["date"]
-            values["time"] = time if _TIME.fullmatch(time) else ""
+            values["time"] = values["epoch"] if "epoch" in values else _time(values)
             values["target"] = with_query(values["target"], values.get("query"))
             return [values.get(name) for name in _FIELDS]
 
@@ -74,8 +74,11 @@ class W3c:
         positions |= {
             name.lower(): position for position, name in enumerate(names) if name.lower() in ("date", "time")
         }
+        epochs = [name for name in _EPOCH_FIELDS if name in names]
+        if epochs and not positions.keys() >= {"date", "time"}:
+            positions["epoch"] = names.index(epochs[0])
         for needed, w3c_name in (
-            ({"date"}, "date"),
+            ({"date", "epoch"}, "date"),
             ({"target"}, "cs-uri-stem"),
             ({"client", "name", "id"}, "c-ip"),
         ):
@@ -92,7 +95,7 @@ def recognise(file: str, start: list[str], users: Users) -> W3c | None:
 
 
 def is_cloudfront(names: tuple[str, ...]) -> bool:
-    return any(name.startswith("x-edge-") for name in names)
+    return any(name.startswith("x-edge-") or name in _EPOCH_FIELDS for name in names)
 
 
 def as_logged(field_name: str, cell: str, escaped_twice: bool) -> str:
@@ -104,6 +107,11 @@ def as_logged(field_name: str, cell: str, escaped_twice: bool) -> str:
     if field_name == "cookies":
         return cell.replace(";+", "; ").replace(";%20", "; ")
     return cell.replace("\\", "\\\\") if field_name in ("name", "target", "query") else cell
+
+
+def _time(values: dict[str, str]) -> str:
+    time = f"{values['date']} {values['time']}Z" if "time" in values else values["date"]
+    return time if _TIME.fullmatch(time) else ""
 
 
 def _field_names(line: str) -> tuple[str, ...] | None:

@@ -3,13 +3,11 @@
 import codecs
 import hashlib
 import io
-import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
 
 from topiclib.core.errors import InputError
 from topiclib.ingest.limits import LINE_BYTES

@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 from topiclib.core.errors import InputError
 from topiclib.core.privacy import without_password
-from topiclib.files.folder import Folder, GetSession, LocalFolder, SkipRule, Stamp, is_uri
+from topiclib.files.folder import Folder, GetSession, LocalFolder, SkipRule, Stamp, is_uri, local_path
 from topiclib.files.opening import back_end_for
 from topiclib.ingest.sources import unpacking
 
@@ -122,7 +122,7 @@ def _locate_member(name: str, spark: GetSession | None) -> Location | None:
     if not archive_name:
         return None
     member = name[len(archive_name) + 1 :]
-    archive = _locate_file(archive_name if is_uri(name) else os.path.realpath(archive_name), spark)
+    archive = _locate_file(archive_name if is_uri(name) else str(local_path(archive_name)), spark)
     return next((file for file in _members(archive) if file.member == member), None) if archive else None
 
 

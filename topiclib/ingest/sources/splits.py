@@ -1,14 +1,11 @@
 """Divides files into splits for tasks, and reads a split as blocks of whole lines."""
 
-import io
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import pairwise
 from typing import IO, NamedTuple
-
-import pyarrow as pa
 
 from topiclib.core.errors import InputError, TopiclibError
 from topiclib.ingest.sources.fingerprints import InputFile
