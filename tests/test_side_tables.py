@@ -64,8 +64,8 @@ def test_outcomes_in_any_spelling_give_the_same_model(workspace, tmp_path):
             "'person1@example.org' has different",
         ),
         (b"who,outcome\na,1\n", "set input.columns.user"),
-        (b'[{"user": "a", "outcome": 1}]', "is a JSON array"),
-        ("user,outcome\n".encode("utf-16"), "UTF-8\n"),
+        (b'[{"user": "a", "outcome": 1}', "its JSON array breaks off"),
+        ("user,outcome\n".encode("utf-16-le"), "UTF-8\n"),
     ],
 )
 def test_a_bad_file_is_refused_in_its_own_words(workspace, tmp_path, text, message):

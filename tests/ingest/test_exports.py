@@ -23,12 +23,14 @@ PROPERTIES = {"$current_url": URL, "$referrer": FROM}
 # name: (a page view, what differs in another event)
 EXPORTS = {
     "Umami": (
-        {"website_id": "w", "session_id": "u", "created_at": TIME, "url_path": "/tea", "url_query": "utm_source=x",
-         "referrer_domain": "search.example", "referrer_path": "/", "event_type": 1, "event_name": ""},
+        {"website_id": "w", "session_id": "u", "created_at": TIME, "url_path": "/tea",
+         "url_query": "utm_source=x", "referrer_domain": "search.example", "referrer_path": "/",
+         "event_type": 1, "event_name": ""},
         {"event_type": 2, "event_name": "buy"},
     ),
     "PostHog": (
-        {"event": "$pageview", "distinct_id": "u", "timestamp": TIME, "properties": PROPERTIES}, {"event": "buy"},
+        {"event": "$pageview", "distinct_id": "u", "timestamp": TIME, "properties": PROPERTIES},
+        {"event": "buy"},
     ),
     "PostHog activity": (
         {"*.event": "$pageview", "*.distinct_id": "u", "*.timestamp": TIME, "*.properties.$current_url": URL,
@@ -59,8 +61,8 @@ EXPORTS = {
         {"type": "track", "event": "buy"},
     ),
     "Snowplow": (
-        {"event": "page_view", "se_action": "", "collector_tstamp": TIME, "domain_userid": "u", "page_url": URL,
-         "page_referrer": FROM},
+        {"event": "page_view", "se_action": "", "collector_tstamp": TIME, "domain_userid": "u",
+         "page_url": URL, "page_referrer": FROM},
         {"event": "struct", "se_action": "buy"},
     ),
 }  # fmt: skip

@@ -159,7 +159,8 @@ def test_changed_rules_replace_a_share_and_can_empty_a_day(first, workspace):
         (None, [], "no file matches"),
         (b"", [], "no data"),
         (gzip.compress(line().encode() * 100)[:-20], [], "bad.log is truncated or damaged"),
-        (b"\xfd7zXZ\0", [], "compressed with xz"),
+        (b"\xfd7zXZ\0", [], "bad.log is truncated or damaged"),
+        (b"LZIP\x01", [], "compressed with LZMA"),
         (
             (line(agent="curl/8", time="20/Jun/2025:12:00:00 +0000") + "what\n").encode(),
             [],

@@ -184,12 +184,13 @@ def test_an_address_has_one_pseudonym_in_tables_and_logs(tmp_path):
         (b"day | who | page\n2025-03-04 | a | x\n", "set input.columns.user to one of"),
         (b"day,user,page,User\n2025-03-04,a,x,b\n", "more than one column 'user'"),
         (b"day,user,page\n2025-03-04,a,caf\xe9\n", "not UTF-8"),
-        ("day,user,page\n".encode("utf-16"), "UTF-16"),
+        ("day,user,page\n".encode("utf-16-le"), "UTF-16"),
         (b"day;user;page;count\n2025-03-04;a;x;1.200\n", "thousands or with decimals"),
         (b'day,user,page\n2025-03-04,a,"x\n2025-03-05,b,y\n', "quote that is never closed"),
         (b'day,user,page\n2025-03-04,a,"cut in the mid', "ends inside a quoted field"),
         (b"PAR1 and then nothing", "truncated or damaged"),
-        (b"PK\x03\x04", "spreadsheet workbook"),
+        (b"PK\x03\x04", "truncated or damaged"),
+        (b"\xd0\xcf\x11\xe0", "spreadsheet workbook"),
     ],
 )
 def test_a_table_that_would_be_misread_is_refused(tmp_path, content, cause):

@@ -227,9 +227,9 @@ def test_a_log_with_json_among_its_lines_is_a_log(tmp_path):
 @pytest.mark.parametrize(
     ("content", "settings", "cause"),
     [
-        (b'[{"year": 2017, "text": "tea"}]', [], "is a JSON array or pretty-printed"),
-        (b'{\n  "year": 2017,\n  "text": "tea"\n}\n', [], "is a JSON array or pretty-printed"),
-        (b'{"rows": [\n{"year": 2017, "text": "tea"}\n]}', [], "is a JSON array or pretty-printed"),
+        (b'[["year", "text"], [2017, "tea"]]', [], "neither an array of objects nor JSON Lines"),
+        (b'{\n  "year": 2017,\n  "text": "tea"\n}\n', [], "neither an array of objects nor JSON Lines"),
+        (b'{"rows": [\n{"year": 2017, "text": "tea"}\n]}', [], "neither an array of objects nor JSON Lines"),
         (b"year,text\n2017,tea\n", ["input.format=jsonl"], "is not JSON Lines"),
         (b"year,body\n2017,a; b; c\n", [], "or input.columns.text (for documents) to one of 'year', 'body'"),
         (b"year,url,text\n2017,/a,tea\n", [], "If its rows are documents, set input.columns.text"),

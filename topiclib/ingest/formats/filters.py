@@ -61,8 +61,8 @@ class Condition:
         verdicts = [self._admits(number) for number in numbers]
         if self.may_have_decimal_commas and len(set(verdicts)) > 1:
             raise InputError(
-                f"input.where cannot compare {value!r} in the column {self.column!r}, since its mark could be for "
-                "thousands or for decimals: save the table with commas between its columns"
+                f"input.where cannot compare {value!r} in the column {self.column!r}, since its mark "
+                "could be for thousands or for decimals: save the table with commas between its columns"
             )
         return verdicts[0]
 

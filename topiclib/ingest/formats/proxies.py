@@ -53,10 +53,10 @@ PROXY_MANAGER = Pattern(
     "Nginx Proxy Manager log",
     rf"""(?sx)
     \[(?P<time>{LOCAL_TIME})\][ ]
-    (?:[A-Z-]++\ (?:\d{{3}}|-)(?:(?:,\ |\ :\ )(?:\d{{3}}|-))*+\ )?+    # the cache's status, and each upstream's
+    (?:[A-Z-]++\ (?:\d{{3}}|-)(?:(?:,\ |\ :\ )(?:\d{{3}}|-))*+\ )?+    # the cache's and upstreams' statuses
     (?P<status>\d{{3}})\ -\ (?P<method>\S++)\ \S++\ (?P<host>\S++)[ ]    # with the scheme between
     "(?P<target>[^"]*+)"\ \[Client\ (?P<client>[^]]++)\][ ]
-    (?:\[[^"]*+)?+                                                  # the size, the compression and the upstream
+    (?:\[[^"]*+)?+                                                  # size, compression and upstream
     "(?P<agent>[^"]*+)"
     """,
 )

@@ -27,7 +27,8 @@ def as_lines(name: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
             yield "".join(f"{_ENCODER.encode(item)}\n" for item in items).encode(errors="replace")
             if len(rest) > LINE_BYTES:
                 raise InputError(
-                    f"item {n_items + 1:,} of {name} is broken JSON, or past the limit of {LINE_BYTES >> 20} MiB"
+                    f"item {n_items + 1:,} of {name} is broken JSON, "
+                    f"or past the limit of {LINE_BYTES >> 20} MiB"
                 )
     except UnicodeDecodeError:
         raise InputError(f"{name} is not UTF-8 text: save it as UTF-8") from None

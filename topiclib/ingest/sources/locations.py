@@ -25,7 +25,7 @@ _ARCHIVE = re.compile(r"(?i).*\.(?:zip|xlsx|xlsm)(?=/|$)")
 class Location:
     """An input file on any back end. It is pickled for the workers.
 
-    Each of several files in a zip archive, or sheets in a workbook, is a file named as in logs.zip/access.log.
+    Each of several members of a zip archive, or sheets of a workbook, is a file such as logs.zip/access.log.
     """
 
     name: str  # the path or URI, as it is shown and stored

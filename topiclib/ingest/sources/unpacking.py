@@ -20,11 +20,11 @@ from typing import IO, Any, NamedTuple
 import pyarrow as pa
 
 from topiclib.core.errors import InputError
+from topiclib.core.formatting import MAX_LISTED
 from topiclib.ingest.limits import EXPANSION, EXPANSION_FREE_BYTES
 from topiclib.ingest.sources import json_arrays, workbooks
 
 CHUNK_BYTES = 1 << 20
-SHOWN_MEMBERS = 10
 PARQUET_MAGIC = b"PAR1"
 
 EXCLUDE_HINT = ". To leave it out, name it in input.exclude"
@@ -136,9 +136,10 @@ def _unpacked_chunks(
         start = _peek(raw)
     if compression := _by_signature(_COMPRESSIONS, start):
         packing.append(compression)
-        raw = stack.enter_context(
-            lzma.open(raw) if compression == "xz" else pa.input_stream(raw, compression)
-        )
+        if compression == "xz":
+            raw = stack.enter_context(lzma.LZMAFile(raw))
+        else:
+            raw = stack.enter_context(pa.input_stream(raw, compression))
     return _bounded_chunks(name, raw, packed_bytes)
 
 
@@ -169,8 +170,9 @@ def _members(archive: zipfile.ZipFile, raw: IO[bytes]) -> list[str]:
 
 def _only_member(name: str, names: list[str]) -> str | None:
     if len(names) > 1:
+        listing = ", ".join(map(repr, names[:MAX_LISTED]))
         raise InputError(
-            f"{name} has {len(names):,} parts with data, such as {', '.join(map(repr, names[:SHOWN_MEMBERS]))}. "
+            f"{name} has {len(names):,} parts with data, such as {listing}. "
             f"Each is read only in a file of its own whose name ends in .zip or .xlsx{EXCLUDE_HINT}"
         )
     return names[0] if names else None
