@@ -9,7 +9,7 @@ import pytest
 
 from tests.helpers import FIREFOX, counts, done
 from topiclib.core.settings import Settings
-from topiclib.ingest.formats import recognition
+from topiclib.ingest.formats import proxies, recognition
 from topiclib.ingest.formats.records import Findings
 from topiclib.ingest.sources import locations
 from topiclib.ingest.sources.fingerprints import fingerprint
@@ -114,6 +114,31 @@ def test_a_plain_table_with_properties_is_no_export(tmp_path):
     row = {"event_time": TIME, "user_id": "u", "event_type": "view", "page": "a", "event_properties": {}}
     write(tmp_path / "t.jsonl", [row])
     assert ingested(tmp_path / "t.jsonl") == {("2025-03-03", "u", "a"): 1}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "line"),
+    [
+        (
+            proxies.PROXY_MANAGER,
+            '[03/Mar/2025:10:00:00 +0000] MISS 502, 200 200 - GET https shop.example "/tea" '
+            f'[Client 192.0.2.1] [Length 5] [Gzip 2.1] [Sent-to [fd00::1]] "{FIREFOX}" "{FROM}"',
+        ),
+        (
+            proxies.HAPROXY,
+            "192.0.2.1:4711 [03/Mar/2025:10:00:00.123] in web/a 1/0/3/6/10 200 5 - - ---- 1/1/1/1/0 0/0 "
+            f'{{https://shop.example|{FROM}|{FIREFOX}}} "GET /tea HTTP/1.1"',
+        ),
+        (
+            proxies.S3,
+            "owner shop [03/Mar/2025:10:00:00 +0000] 192.0.2.1 - 3E57 WEBSITE.GET.OBJECT tea "
+            f'"GET /tea HTTP/1.1" 200 - 5 5 7 6 "{FROM}" "{FIREFOX}" -',
+        ),
+    ],
+)
+def test_a_proxy_gives_the_referrer(pattern, line):
+    fields = dict(zip(pattern.roles.paths, pattern.parser(Findings())(line), strict=True))
+    assert (fields["referrer"], fields["agent"], fields["status"]) == (FROM, FIREFOX, "200")
 
 
 def test_recbole(tmp_path):

@@ -17,9 +17,10 @@ LOAD_BALANCER = Pattern(
 )
 
 # docs.haproxy.org/3.0/configuration.html#8.2.3
-# Captured headers come in any order, so the agent and the forwarded list are told by their looks.
+# Captured headers come in any order, so each is told by its looks.
 _AGENT = r"(?!https?://|\w+/[\w.+*-]+[,;|}])[A-Za-z][^|}]*/\d[^|}]*+|[\w-]+/[\d.]+(?=[|}])"
 _FORWARDED = r"(?:unknown,\ ?)*+(?:\d++\.\d++\.\d++\.\d|[\da-f]{1,4}:[\da-f]*+:)[^|}]*+"
+_REFERRER = r"(?:https?|android-app)://[^|}/]++/[^|}]*+"  # an Origin header has no path
 HAPROXY = Pattern(
     "HAProxy log",
     rf"""(?sx)
@@ -29,6 +30,7 @@ HAPROXY = Pattern(
     (?: \{{
         (?=(?:[^|}}]*+\|)*?(?P<agent>{_AGENT})|)
         (?=(?:[^|}}]*+\|)*?(?P<forwarded>{_FORWARDED})|)
+        (?=(?:[^|}}]*+\|)*?(?P<referrer>{_REFERRER})|)
         [^}}]*+\}}\ (?:\{{[^}}]*+\}}\ )?+
     )?+
     "(?P<request>[^"]*+)
@@ -57,7 +59,7 @@ PROXY_MANAGER = Pattern(
     (?P<status>\d{{3}})\ -\ (?P<method>\S++)\ \S++\ (?P<host>\S++)[ ]    # with the scheme between
     "(?P<target>[^"]*+)"\ \[Client\ (?P<client>[^]]++)\][ ]
     (?:\[[^"]*+)?+                                                  # size, compression and upstream
-    "(?P<agent>[^"]*+)"
+    "(?P<agent>[^"]*+)"(?:\ "(?P<referrer>[^"]*+)")?+
     """,
 )
 
@@ -72,6 +74,6 @@ S3 = Pattern(
     (?P<method>(?<=\.)\w++|[A-Z0-9_.]++)\S*+\ \S++\                       # and the key
     (?:"[A-Z]++\ (?:/(?P=host)(?=/))?+(?P<target>(?:[^"]++|"(?!\ \d))*+)"|-|"-")\    # without the bucket
     (?P<status>\d{{3}}|-)\ (?:\S++\ ){{5}}                                # an error, sizes and durations
-    (?:"(?:[^"]++|"(?!\ ))*+"|-)\ (?:"(?P<agent>(?:[^"]++|"(?!\ |\Z))*+)|-)
+    (?:"(?P<referrer>(?:[^"]++|"(?!\ ))*+)"|-)\ (?:"(?P<agent>(?:[^"]++|"(?!\ |\Z))*+)|-)
     """,
 )
