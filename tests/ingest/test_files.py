@@ -12,7 +12,6 @@ import zlib
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from topiclib.ingest.engines import local
 
 from tests.helpers import PLAIN, accounts, command, contents, counts, done, line, refused, rows, views_by_file
 from topiclib.ingest.sources import fingerprints
@@ -246,7 +245,7 @@ def test_a_half_written_line_counts_once_it_is_whole(tmp_path):
 
 def test_a_huge_gzip_file_is_announced(tmp_path, monkeypatch):
     monkeypatch.setattr(ingesting, "SLOW_BYTES", 1 << 20)
-    monkeypatch.setattr(local, "cores", lambda: 2)
+    monkeypatch.setattr("topiclib.ingest.engine.available_cores", lambda: 2)
     text = (line() * 20_000).encode()
     for name, content in (("big.gz", gzip.compress(text)), ("big", text)):
         (tmp_path / name).write_bytes(content)

@@ -6,12 +6,12 @@ import gzip
 import io
 import json
 import lzma
-import zipfile
 
 import openpyxl
 import pytest
 
 from tests.helpers import counts, done, line, refused
+from tests.ingest.writers import zipped
 from topiclib.core.errors import InputError
 from topiclib.core.settings import Input
 from topiclib.ingest.sources import locations, unpacking
@@ -23,14 +23,6 @@ ROWS = [["2025-03-03", "007", "/thé"], ["2025-03-04", "15769", "/茶,😀"]]
 TABLE = 'day,user,page\n2025-03-03,007,/thé\n2025-03-04,15769,"/茶,😀"\n'
 OBJECTS = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
 COUNTS = {tuple(row): 1 for row in ROWS}
-
-
-def zipped(members):
-    stream = io.BytesIO()
-    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return stream.getvalue()
 
 
 def workbook(**sheets):

@@ -5,6 +5,7 @@ import datetime as dt
 import io
 import ipaddress
 import json
+import zipfile
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -150,6 +151,14 @@ def as_csv(views, separator):
     writer.writeheader()
     writer.writerows(map(_row, views))
     return stream.getvalue().encode()
+
+
+def zipped(members):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return stream.getvalue()
 
 
 def as_parquet(views):

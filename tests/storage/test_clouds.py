@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tests.helpers import PLAIN, counts, done, line, refused
+from tests.ingest.writers import zipped
 from tests.servers import wsgi_server
 from tests.storage.clouds import AzureHierarchy, GoogleStorage
 from topiclib.files import buckets
@@ -114,6 +115,14 @@ def test_on_google_a_gzip_encoded_log_is_read(google, tmp_path, pattern):
     google.files["logs/a.log.gz"] = gzip.compress((line("/a") + line("/b")).encode())
     google.gzip_encoded.add("logs/a.log.gz")
     done("ingest", f"gs://site/{pattern}", "-w", tmp_path)
+    assert pages(tmp_path) == ["/a", "/b"]
+
+
+def test_on_google_each_member_of_an_archive_is_read(google, tmp_path):
+    google.files["logs/a.zip"] = zipped({"a.log": line("/a"), "b.log": line("/b").encode("utf-16")})
+    done("ingest", "gs://site/logs/a.zip/b.log", "-w", tmp_path)
+    assert pages(tmp_path) == ["/b"]
+    done("ingest", "gs://site/logs", "-w", tmp_path)
     assert pages(tmp_path) == ["/a", "/b"]
 
 

@@ -5,5 +5,5 @@
   or one of the `patterns`: those in `proxies`, or the user's own layout (`directives`, `templates`).
   `wrappers` strips what syslog and container runtimes add.
 - `delimited`, `json_lines` and `parquet_tables` read tables. `column_roles` finds which column has which
-  role, with `request_roles`, `table_roles` and `vendors`.
+  role, with `request_roles`, `table_roles` and `vendors`. `filters` says which rows are kept.
 """

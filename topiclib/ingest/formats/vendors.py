@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from topiclib.ingest.formats.aliases import normalize_name
 from topiclib.ingest.formats.records import Keys, Kind, Roles
+from topiclib.ingest.formats.table_roles import USUAL_IN_EVENTS
 
 
 class Vendor(NamedTuple):
@@ -60,7 +61,7 @@ VENDORS = {
             "time": "eventtimestamp timestamp datetime eventtime eventdate date",
             "user": "userid userpseudoid",
             "page": "eventparamspagelocationstringvalue pagelocation pagepath",
-            "title": "eventparamspagetitlestringvalue pagetitle",
+            "title": "eventparamspagetitlestringvalue pagetitle title",
             "host": "devicewebinfohostname hostname pagehostname",
             "referrer": "eventparamspagereferrerstringvalue pagereferrer",
             "event": "eventname",
@@ -178,18 +179,7 @@ _NESTED: dict[str, list[Keys]] = {
         ("referrer",),
     ],
 }
-_PLAIN_PAGES = {
-    "page",
-    "pagepath",
-    "path",
-    "url",
-    "pageurl",
-    "item",
-    "itemid",
-    "product",
-    "productid",
-    "text",
-}
+_PLAIN_PAGES = {*USUAL_IN_EVENTS["page"].split(), "text"}
 
 
 def recognise(columns: Sequence[Keys]) -> Roles | None:

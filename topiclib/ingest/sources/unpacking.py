@@ -136,11 +136,12 @@ def _unpacked_chunks(
         start = _peek(raw)
     if compression := _by_signature(_COMPRESSIONS, start):
         packing.append(compression)
-        if compression == "xz":
-            raw = stack.enter_context(lzma.LZMAFile(raw))
-        else:
-            raw = stack.enter_context(pa.input_stream(raw, compression))
+        raw = stack.enter_context(_decompressed(raw, compression))
     return _bounded_chunks(name, raw, packed_bytes)
+
+
+def _decompressed(raw: IO[bytes], compression: str) -> Any:
+    return lzma.LZMAFile(raw) if compression == "xz" else pa.input_stream(raw, compression)
 
 
 def _bounded_chunks(name: str, stream: IO[bytes], packed_bytes: Callable[[], int]) -> Iterator[bytes]:
