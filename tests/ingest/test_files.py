@@ -12,7 +12,6 @@ import zlib
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from topiclib.ingest.engines import local
 
 from tests.helpers import PLAIN, accounts, command, contents, counts, done, line, refused, rows, views_by_file
 from topiclib.ingest.sources import fingerprints
@@ -159,7 +158,8 @@ def test_changed_rules_replace_a_share_and_can_empty_a_day(first, workspace):
         (None, [], "no file matches"),
         (b"", [], "no data"),
         (gzip.compress(line().encode() * 100)[:-20], [], "bad.log is truncated or damaged"),
-        (b"\xfd7zXZ\0", [], "compressed with xz"),
+        (b"\xfd7zXZ\0", [], "bad.log is truncated or damaged"),
+        (b"LZIP\x01", [], "compressed with LZMA"),
         (
             (line(agent="curl/8", time="20/Jun/2025:12:00:00 +0000") + "what\n").encode(),
             [],
@@ -245,7 +245,7 @@ def test_a_half_written_line_counts_once_it_is_whole(tmp_path):
 
 def test_a_huge_gzip_file_is_announced(tmp_path, monkeypatch):
     monkeypatch.setattr(ingesting, "SLOW_BYTES", 1 << 20)
-    monkeypatch.setattr(local, "cores", lambda: 2)
+    monkeypatch.setattr("topiclib.ingest.engine.available_cores", lambda: 2)
     text = (line() * 20_000).encode()
     for name, content in (("big.gz", gzip.compress(text)), ("big", text)):
         (tmp_path / name).write_bytes(content)

@@ -1,6 +1,5 @@
 """Robots are judged by all that their address did on a day."""
 
-import datetime as dt
 import random
 
 import pytest
@@ -54,7 +53,9 @@ def test_a_day_is_judged_whole_across_files_and_calls(tmp_path, order):
     hours[0] += [line("/a", B, time=logged_at(5)), line("/a", "192.0.2.3", time=logged_at(6))]
     hours[3] += [line("/robots.txt", B, time=logged_at(11_000))]
     for hour, lines in list(enumerate(hours))[::order]:
-        (tmp_path / f"{hour}.log").write_text("".join(lines) + line("/b", "192.0.2.4", time=logged_at(3600 * hour)))
+        (tmp_path / f"{hour}.log").write_text(
+            "".join(lines) + line("/b", "192.0.2.4", time=logged_at(3600 * hour))
+        )
         stdout = done("ingest", tmp_path / f"{hour}.log", "-w", tmp_path / "w", settings=[PLAIN]).out
     assert counts(tmp_path / "w") == {(DAY, "192.0.2.3", "/a"): 1, (DAY, "192.0.2.4", "/b"): 4}
     assert "Lines of earlier files that are now filtered (robot with too many views in a day): 780." in stdout
@@ -69,7 +70,10 @@ def test_a_later_file_can_clear_an_address(tmp_path):
 
 
 def guesses(target, times):
-    pairs = ((line(target, time=logged_at(n)), line(target, time=logged_at(n), method="POST")) for n in range(times))
+    pairs = (
+        (line(target, time=logged_at(n)), line(target, time=logged_at(n), method="POST"))
+        for n in range(times)
+    )
     return [request for pair in pairs for request in pair]
 
 

@@ -49,7 +49,9 @@ def test_visits_are_those_of_a_plain_loop_across_midnights_files_and_buckets(tmp
             views.append((second, f"192.0.2.{user}", f"/{len(views)}"))
     views.sort(key=lambda view: view[0])
     agents = [FIREFOX, f"{FIREFOX} é"]  # the second makes a line irregular
-    lines = [line(page, user, time=logged_at(second), agent=rng.choice(agents)) for second, user, page in views]
+    lines = [
+        line(page, user, time=logged_at(second), agent=rng.choice(agents)) for second, user, page in views
+    ]
     cut = next(at for at in range(200, len(views)) if views[at][0] != views[at - 1][0])
     workspace = ingested(
         tmp_path, "".join(lines[cut:]), "".join(lines[:cut]), settings=["robots.by_behaviour=false"]
@@ -74,7 +76,10 @@ def test_visits_are_those_of_a_plain_loop_across_midnights_files_and_buckets(tmp
 
 ORIGINS = {
     "https://www.google.co.uk/search?q=my+secret+illness": ("search", "google.co.uk"),
-    "android-app://com.google.android.googlequicksearchbox/": ("search", "com.google.android.googlequicksearchbox"),
+    "android-app://com.google.android.googlequicksearchbox/": (
+        "search",
+        "com.google.android.googlequicksearchbox",
+    ),
     "https://duckduckgo.com/": ("search", "duckduckgo.com"),
     "https://docs.google.com/document/d/secret": ("referral", "docs.google.com"),
     "https://google.com.evil.example/": ("referral", "google.com.evil.example"),
@@ -83,7 +88,10 @@ ORIGINS = {
     "https://l.facebook.com/l.php?u=secret": ("social", "l.facebook.com"),
     "https://t.co/secret": ("social", "t.co"),
     "https://notreddit.com/": ("referral", "notreddit.com"),
-    "https://ada:secret@WWW.Partner.example:8443/secret/path?token=secret#secret": ("referral", "partner.example"),
+    "https://ada:secret@WWW.Partner.example:8443/secret/path?token=secret#secret": (
+        "referral",
+        "partner.example",
+    ),
     "-": ("direct", ""),
     "": ("direct", ""),
     "secret words": ("direct", ""),
@@ -119,10 +127,12 @@ def test_every_format_gives_its_referrer(tmp_path):
     caddy = {"remote_ip": "192.0.2.3", "method": "GET", "uri": "/caddy", "headers": {}}
     workspace = ingested(
         tmp_path,
-        f"#Fields: date time c-ip cs-uri-stem sc-status cs(Referer)\n2025-06-10 12:00:00 192.0.2.1 /w3c 200 {bing}\n",
+        f"#Fields: date time c-ip cs-uri-stem sc-status cs(Referer)\n2025-06-10 12:00:00 "
+        f"192.0.2.1 /w3c 200 {bing}\n",
         "#Fields: date time c-ip cs-uri-stem sc-status\n2025-06-10 12:00:00 192.0.2.2 /w3c-without 200\n",
         json.dumps({"ts": time, "request": caddy, "status": 200}) + "\n",
-        json.dumps({"time": time, "ip": "192.0.2.4", "path": "/json", "status": 200, "http_referer": bing}) + "\n",
+        json.dumps({"time": time, "ip": "192.0.2.4", "path": "/json", "status": 200, "http_referer": bing})
+        + "\n",
         f"time,user,page,Referrer\n{time},a,/table,bing.com\n{time},b,/table-empty,\n",
         f"time,user,page\n{time},c,/table-without\n",
     )
@@ -174,8 +184,8 @@ def test_forget_and_remove_reach_visits_and_referring_pages(tmp_path):
     ada = line("/profile/lovelace", "192.0.2.7", referrer="https://lovelace.example/")
     other = "tea.example " + line("/a", "192.0.2.8", referrer=f"{SITE}/profile/lovelace")
     workspace = ingested(tmp_path, ada + other, line("/b", "192.0.2.9", referrer="https://removed.example/"))
-    done("forget", "192.0.2.7", "-w", workspace)
     done("remove", tmp_path / "input-1", "-w", workspace)
+    done("forget", "192.0.2.7", "-w", workspace)
     assert list(origins(workspace)) == ["/a"]
     assert not holding(workspace, "lovelace", "192.0.2.7", "removed.example")
 
@@ -192,17 +202,29 @@ def test_a_day_without_parts_has_the_same_visits(tmp_path):
 
 
 def events(*kinds):
-    rows = (f"2025-06-10 10:{at // 60:02}:{at % 60:02},u,{kind},{page}\n" for at, (kind, page) in enumerate(kinds))
+    rows = (
+        f"2025-06-10 10:{at // 60:02}:{at % 60:02},u,{kind},{page}\n" for at, (kind, page) in enumerate(kinds)
+    )
     return "time,user,Event Name,page\n" + "".join(rows)
 
 
 @pytest.mark.parametrize("n_before", [1, 3000], ids=["at once", "past the sample"])
 def test_only_page_views_count_and_other_events_are_kept(tmp_path, n_before):
-    table = events(*[("scroll", "/a" * 40)] * n_before, ("Page View", "/b"), ("purchase", "/b"), ("sign_up", ""))
+    table = events(
+        *[("scroll", "/a" * 40)] * n_before, ("Page View", "/b"), ("purchase", "/b"), ("sign_up", "")
+    )
     workspace = ingested(tmp_path, table, table.replace("time,", "timestamp,"))
     assert counts(workspace) == {("2025-06-10", "u", "/b"): 1}
-    assert accounts(workspace)["input-0"] == {"view": 1, "another kind of event": n_before + 2, "header or title": 1}
-    kept = [(row["event"], row["page"]) for row in requests(workspace) if row["verdict"] == "another kind of event"]
+    assert accounts(workspace)["input-0"] == {
+        "view": 1,
+        "another kind of event": n_before + 2,
+        "header or title": 1,
+    }
+    kept = [
+        (row["event"], row["page"])
+        for row in requests(workspace)
+        if row["verdict"] == "another kind of event"
+    ]
     assert kept[n_before:] == [("purchase", "/b"), ("sign_up", None)]
 
 
@@ -210,6 +232,8 @@ def test_only_page_views_count_and_other_events_are_kept(tmp_path, n_before):
     ("kinds", "settings", "views"),
     [(("like", "open"), [], 2), (("view", "buy", "like"), ["input.where.event_name=view,buy"], 2)],
 )
-def test_all_events_are_views_if_none_is_named_so_or_those_that_are_asked_for(tmp_path, kinds, settings, views):
+def test_all_events_are_views_if_none_is_named_so_or_those_that_are_asked_for(
+    tmp_path, kinds, settings, views
+):
     workspace = ingested(tmp_path, events(*((kind, "/a") for kind in kinds)), settings=settings)
     assert counts(workspace) == {("2025-06-10", "u", "/a"): views}

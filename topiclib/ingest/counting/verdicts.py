@@ -46,7 +46,7 @@ def _judge_live_rows(
     """As `judge`, for rows that are neither excluded nor replaced: finds duplicates, robots and ranges."""
     verdict = np.array(rows["reason"])
     is_duplicate = find_duplicates(rows, policy.dialects, policy.adding, policy.repeats)
-    assign_reasons(verdict, is_duplicate, Reason.REPEATED)
+    verdict[is_duplicate & is_among(verdict, (Reason.VIEW, Reason.OTHER_EVENT))] = Reason.REPEATED.code
     robot = behaviour.detect_robots(rows, ~is_duplicate)
     np.copyto(verdict, robot, where=(robot > 0) & is_among(verdict, _YIELD_TO_ROBOT))
     if site:

@@ -37,7 +37,11 @@ BROWSER_PRIOR = 2  # addresses, by which a browser's share of readers is shrunk 
 AGENT_PRIOR = 4  # by which an agent's is shrunk to its browser's
 MIN_DAY_SHARE = 0.5  # of the usual share of readers. On a day with less, the log has lost assets
 
-_GROUP_REASONS = {"agent": Reason.AGENT_GROUP, "referrer": Reason.REFERRER_GROUP, "network": Reason.NETWORK_GROUP}
+_GROUP_REASONS = {
+    "agent": Reason.AGENT_GROUP,
+    "referrer": Reason.REFERRER_GROUP,
+    "network": Reason.NETWORK_GROUP,
+}
 
 
 class Counts(NamedTuple):
@@ -59,7 +63,7 @@ class Counts(NamedTuple):
         return self.readers[indices] * is_known, self.silent[indices] * is_known
 
     def likelihood_ratio(self, values: np.ndarray) -> np.ndarray:
-        """How many times as common each value is among readers as among the silent, with add-one smoothing."""
+        """How much commoner each value is among readers than among the silent, with add-one smoothing."""
         readers, silent = self.lookup(values)
         among_readers = (readers + 1) / (self.readers.sum() + len(self.values))
         return among_readers / ((silent + 1) / (self.silent.sum() + len(self.values)))
@@ -149,11 +153,15 @@ class ReaderModel:
             assign_reasons(reasons, self.is_in_robots_group(rows, trait), reason)
 
         readers_views, silent_views = self.paces.lookup(rows["pace"])
-        has_robots_pace = (rows["pace"] != Pace.ORDINARY) & self._is_unlikely(rows, readers_views + 1, silent_views)
+        has_robots_pace = (rows["pace"] != Pace.ORDINARY) & self._is_unlikely(
+            rows, readers_views + 1, silent_views
+        )
         assign_reasons(reasons, has_robots_pace, Reason.PACE)
 
         share = self.shares.leave_one_out(rows, False)
-        is_unlikely = self._is_unlikely(rows, share * self.sizes.likelihood_ratio(_size_class(rows)), 1 - share)
+        is_unlikely = self._is_unlikely(
+            rows, share * self.sizes.likelihood_ratio(_size_class(rows)), 1 - share
+        )
         # Some browsers cache more than others, so one that is mostly readers' is never held against anybody.
         readers, silent = self.shares.agents.lookup(rows["agent"])
         has_readers_agent = (readers >= MIN_GROUP) & (readers >= silent)
@@ -161,7 +169,7 @@ class ReaderModel:
         return reasons * ~np.isin(rows["day"], self.days_without_assets)
 
     def _is_unlikely(self, rows: np.ndarray, readers: np.ndarray, silent: np.ndarray) -> np.ndarray:
-        """Which rows are too unlikely to be a person's, given the readers and the silent with their traits."""
+        """Which rows are too unlikely to be a person's, given the readers and the silent like them."""
         max_chance = np.where(rows["is_evident"], self.max_chance / EVIDENT_FACTOR, self.max_chance)
         return self.silent_odds * readers < max_chance * silent
 

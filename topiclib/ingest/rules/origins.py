@@ -42,7 +42,7 @@ def find_origins(
     """Reads the referrers and the campaigns.
 
     Args:
-        records: Their fields `referrer`, `host` and `query` are read.
+        records: Their fields `referrer` and `host` are read.
         roles: Those of their file.
         url: What each record asked for, as it is written.
         is_page: The records that get all four columns.
@@ -66,7 +66,7 @@ def find_origins(
     is_recorded = np.asarray(text.is_valid()) | bool(roles.paths.get("referrer"))
     channel = keep_where(channel, is_page & is_recorded)
     campaign = map_distinct(
-        _campaign, *(_if_campaign(keep_where(field, is_page)) for field in (url, records["query"]))
+        referrers.parse_campaign, keep_where(url, columns.match_regex(url, referrers.HAS_CAMPAIGN))
     )
     campaign_channel = campaign.apply(lambda campaign: campaign and campaign.channel.value).text()
     values = {
@@ -96,11 +96,3 @@ def _channel_and_page(
         return channel, None
     page = name_page(referrer.target, referrer.host or site_host)
     return channel, None if page.refusal or page.exclusion else page.name
-
-
-def _if_campaign(urls: Text) -> Text:
-    return keep_where(urls, columns.match_regex(urls, referrers.HAS_CAMPAIGN))
-
-
-def _campaign(url: str | None, query: str | None) -> referrers.Campaign | None:
-    return referrers.parse_campaign(url or query)

@@ -12,7 +12,7 @@ from topiclib.ingest.rules.referring_hosts import channel_of
 
 MAX_HOST_LENGTH = 253
 MAX_CAMPAIGN_LENGTH = 100
-HAS_CAMPAIGN = r"(?i)(?:^|[?&#;])(?:utm_(?:source|medium|campaign)|gclid|gbraid|wbraid|msclkid)="  # for RE2
+HAS_CAMPAIGN = r"(?i)[?&#;](?:utm_(?:source|medium|campaign)|gclid|gbraid|wbraid|msclkid)="  # for RE2
 
 # The host alone is taken, without a user's name and password before it. Some tables give no scheme.
 _URL = re.compile(
@@ -20,7 +20,7 @@ _URL = re.compile(
     r"(?:www\.)?(?P<host>[\w.-]++|\[[0-9a-f:]++\])(?::\d*+)?(?P<target>[/?#].*+)?",
     re.IGNORECASE | re.DOTALL,
 )
-_UTM = re.compile(r"(?i)(?:^|[?&#;])utm_(source|medium)=([^&#\s]*+)")
+_UTM = re.compile(r"(?i)[?&#;]utm_(source|medium)=([^&#\s]*+)")
 _EMAIL_MEDIUM = re.compile(r"e[-_ ]?mail|newsletter")
 
 
@@ -58,7 +58,7 @@ def host_of(url: str | None) -> str | None:
 
 
 def parse_campaign(url: str | None) -> Campaign | None:
-    """The campaign of a URL or a query that matches `HAS_CAMPAIGN`."""
+    """The campaign of a URL that matches `HAS_CAMPAIGN`."""
     if url is None:
         return None
     values = {name.lower(): unquote_plus(value).strip().lower() for name, value in _UTM.findall(url)}
