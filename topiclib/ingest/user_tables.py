@@ -27,7 +27,14 @@ from topiclib.ingest.sources.fingerprints import InputFile
 
 Row = dict[str, str | None]
 
-_DECIMAL_COMMA = re.compile(r"^([+-]?\d+),(?!\d{3}$)(?=\d+$)")
+# Numbers by their decimal mark. Thousands may be set apart by the other mark, a space or an apostrophe.
+_NUMBERS = {
+    mark: re.compile(
+        rf"[+-]?(?:\d*+|[1-9]\d{{0,2}}(?:[{other}\s'’]\d{{3}})++|[1-9]\d?(?:[{other}]\d\d)++[{other}]\d{{3}})"
+        rf"(?:[{mark}]\d++)?"
+    )
+    for mark, other in (".,", ",.")
+}
 
 USUAL_NAMES = {"user": [*USUAL_IN_EVENTS["user"].split(), "id"], "outcome": ["outcome"]} | {
     name: [name, *others] for name, others in COLUMN_ALIASES.items()
@@ -57,6 +64,26 @@ class UserFile:
                 time = times.local_time(times.from_spreadsheet(text), zone, order)
                 row["day"] = text if time is None else str(day_of(time // DAY))
             yield row
+
+    def outcome_rows(self) -> Iterator[Row]:
+        """`rows`, with NA and the like as empty, and each `outcome` that is a number in Python's form."""
+        candidates = (_decimal_marks(row["outcome"] or "") for row in self._rows())
+        proven = {marks[0] for marks in candidates if len(marks) == 1}
+        for row in self.rows():
+            row |= {column: None for column in ("outcome", "day") if is_missing(row[column])}
+            yield row | {"outcome": row["outcome"] and self._plain_number(row["outcome"], proven)}
+
+    def _plain_number(self, text: str, proven: set[str]) -> str:
+        """`proven` are the decimal marks that the file's other numbers have."""
+        marks = _decimal_marks(text)
+        if len(marks) > 1 and len(proven) == 1:
+            marks = list(proven)
+        elif len(marks) > 1 and "," in text:
+            raise InputError(
+                f"{self.file.path} has the outcome {text!r}, and its other numbers do not show whether "
+                "that comma marks decimals or thousands: write them with a decimal point alone"
+            )
+        return re.sub(rf"[^\d{marks[0]}+-]", "", text).replace(",", ".") if marks else text
 
     def _date_order(self) -> str:
         if self.options.date_order != "auto" or "day" not in self.optional:
@@ -157,7 +184,6 @@ def _text(value: object) -> str | None:
     return text if text and text != "nan" else None
 
 
-def as_outcome(row: Row) -> Row:
-    """Reads NA and the like as empty, and a decimal comma as a point. 1,234 could be either, and stays."""
-    row = row | {column: None for column in ("outcome", "day") if is_missing(row[column])}
-    return row | {"outcome": row["outcome"] and _DECIMAL_COMMA.sub(r"\1.", row["outcome"])}
+def _decimal_marks(text: str) -> list[str]:
+    """The decimal marks with which a text can be read as a number."""
+    return [mark for mark, number in _NUMBERS.items() if number.fullmatch(text)]

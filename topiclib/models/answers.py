@@ -110,7 +110,7 @@ class Answers(ABC):
             >>> model.similar_pages("/bikes", 1)["similar"].tolist()
             ['/tyres']
         """
-        return similarity.similar_pages(self._fitted, pages, n)
+        return similarity.similar_pages(self._fitted, pages, n, self._names)
 
     @answer
     def similar_users(self, users: Any, n: int = 10) -> Table:

@@ -6,6 +6,7 @@ import os
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pyarrow as pa
 
 from topiclib.core.errors import InputError, TopiclibError
 from topiclib.core.numerics.convergence import Callback
@@ -143,6 +144,10 @@ class TopicModel(BaseEstimator, Answers):
         keys = validate_keys(rows)
         users = self._names.stored_column(keys["user"], self._fitted.table("users"))
         keys = keys.set_column(keys.schema.get_field_index("user"), "user", users)
+        pages = keys["page"].combine_chunks().dictionary_encode()
+        stored = self._names.stored_pages(pages.dictionary.to_pylist(), self._fitted.page_names)
+        stored_pages = pa.array(stored, pa.string()).take(pages.indices)
+        keys = keys.set_column(keys.schema.get_field_index("page"), "page", stored_pages)
         return serving.probabilities(self._fitted, keys)
 
     @property

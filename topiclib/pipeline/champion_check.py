@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from topiclib.core.formatting import printable, shorten
+from topiclib.corpus import merging
 from topiclib.fitted.saved import Fitted
 from topiclib.fitted.serving import ForecastModel
 from topiclib.fitted.updates import regulars
@@ -110,7 +111,7 @@ class ChampionCheck:
 
     def _views_by_page(self, day: dt.date) -> pd.Series:
         spark = updating.choose_session(self._fitter, self._champion, [day])
-        corpus = updating.unpruned_corpus(self._fitter, [day], spark)
+        corpus = updating.unpruned_corpus(self._fitter, [day], spark, self._challenger_model)
         return pd.Series(corpus.vocabulary.views, corpus.page_names.to_pylist())
 
     @cached_property
@@ -128,11 +129,12 @@ class ChampionCheck:
 
     @cached_property
     def _forecasts(self) -> pd.DataFrame:
+        """Both models' forecasts, under the challenger's spelling of each page."""
+        challenger = _site_forecast(self._challenger_model)
+        champion = _site_forecast(self._champion_model)
+        champion.index = merging.find_pages(champion.index.tolist(), challenger.index.tolist())
         return pd.DataFrame(
-            {
-                "challenger": _site_forecast(self._challenger_model),
-                "champion": _site_forecast(self._champion_model),
-            }
+            {"challenger": challenger, "champion": champion.groupby(level=0, sort=False).sum()}
         )
 
     @cached_property
@@ -151,8 +153,8 @@ class ChampionCheck:
 
     def _traffic(self, days: list[dt.date], max_user_views: float) -> tuple[regulars.Traffic, list[str]]:
         spark = updating.choose_session(self._fitter, self._champion, days)
-        corpus = updating.unpruned_corpus(self._fitter, days, spark)
         champion = model_store.read(self._fitter.write, spark, self._champion)
+        corpus = updating.unpruned_corpus(self._fitter, days, spark, self._challenger_model, champion)
         return regulars.traffic(champion, corpus, max_user_views), corpus.page_names.to_pylist()
 
 

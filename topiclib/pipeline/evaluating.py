@@ -104,6 +104,12 @@ def _hold_out(fitter: Fitter) -> study.Study:
         min(present_days), max(present_days), settings.evaluate.cut, settings.evaluate.days
     )
     with fitter.context.stages.stage("evaluate", f"Holding out the days from {cut}"):
+        # A page must have the same name before and after the cut.
+        names = fitter.page_names(list(fitter.write.manifest.days), fitter.session)
         return study.Study(
-            fitter.corpus, cut, days, Pruning(**settings.vocabulary.model_dump()), settings.evaluate.mode
+            partial(fitter.corpus, names=names),
+            cut,
+            days,
+            Pruning(**settings.vocabulary.model_dump()),
+            settings.evaluate.mode,
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import inspect
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -22,9 +23,10 @@ from topiclib.fitted.saved import Fitted
 from topiclib.models import training
 from topiclib.models.base import TopicModel
 from topiclib.pipeline.context import Context
-from topiclib.storage import corpora, model_store
+from topiclib.storage import corpora, model_store, spellings
 from topiclib.storage.checkpoints import StoredCheckpoint
 from topiclib.storage.manifest import FitSettings
+from topiclib.storage.spellings import PageNames
 from topiclib.storage.workspace import Transaction
 
 if TYPE_CHECKING:
@@ -149,13 +151,22 @@ class Fitter:
                 self._full_corpora[key] = corpus
         return self._full_corpora[key]
 
-    def corpus(self, start: dt.date, end: dt.date, pruning: Pruning) -> CorpusData:
-        """A new corpus of the days from `start` up to `end`."""
+    def corpus(
+        self, start: dt.date, end: dt.date, pruning: Pruning, names: PageNames | None = None
+    ) -> CorpusData:
+        """A new corpus of the days from `start` up to `end`. By default those decide the pages' names."""
         settings = self.context.settings
         days = [day for day in self.write.manifest.days if start <= day < end]
         if not days:
             raise InputError(f"the workspace has no views from {start} to {end - dt.timedelta(1)}")
-        return corpora.corpus(self.write, days, pruning, self.session, settings.spark.partitions)
+        names = names or self.page_names(days, self.session)
+        return corpora.corpus(self.write, days, pruning, self.session, settings.spark.partitions, names)
+
+    def page_names(
+        self, days: Sequence[dt.date], spark: SparkSession | None, known: Sequence[str] = ()
+    ) -> PageNames:
+        """Merges the spellings of some days' pages. The `known` pages keep their names."""
+        return spellings.page_names(self.write, days, spark, self.context.settings.pages.keep_query, known)
 
     def table_size(self, name: str) -> TableSize:
         """The size of the table in this folder of the workspace.

@@ -144,11 +144,12 @@ def _perplexities(
     champion_model: Fitted,
 ) -> list[float]:
     """Both models' perplexities for the champion's regular users, or for all on a site with too few."""
-    corpus = updating.unpruned_corpus(fitter, days, updating.choose_session(fitter, challenger, days))
-    if regulars.traffic(champion_model, corpus, math.inf).regular_visits.sum() >= MIN_REGULAR_VISITS:
-        corpus = regulars.keep_regulars(champion_model, corpus)
+    spark = updating.choose_session(fitter, challenger, days)
     perplexities = []
-    for model in (challenger_model, champion_model):
+    for model in (challenger_model, champion_model):  # each may know a page by another spelling
+        corpus = updating.unpruned_corpus(fitter, days, spark, model, users_of=champion_model)
+        if regulars.traffic(champion_model, corpus, math.inf).regular_visits.sum() >= MIN_REGULAR_VISITS:
+            corpus = regulars.keep_regulars(champion_model, corpus)
         score = score_forecast(model, corpus)
         unknown_log_probability = (score.views - score.known_views) * math.log(UNKNOWN_PAGE_PROBABILITY)
         perplexities.append(math.exp(-(score.log_probability + unknown_log_probability) / score.views))

@@ -90,7 +90,9 @@ def _contents(context: Context, write: Transaction) -> dict[str, Content]:
     stored = write.current_model()
     model = model_store.read(write)
     labels = model.table("labels").arrow()
-    titles = corpora.workspace_table(write, TITLES, None).arrow()
+    titles = corpora.workspace_table(write, TITLES, None).arrow().select(["page", "title"])
+    # A merged page may have the title of another spelling.
+    titles = pa.concat_tables([titles, model.pages(["title"]).drop_null().cast(titles.schema)])
     add_names = partial(_add_labels_and_titles, labels=labels, titles=titles)
     label_key = repr(labels.select(["topic", "label"]).to_pylist())
     questions = Questions(context, write, write.scratch)

@@ -6,9 +6,11 @@ import datetime as dt
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from topiclib.core.catalogue import WAITING
 from topiclib.core.formatting import pluralize
 from topiclib.core.settings import MAX_PAGES
 from topiclib.corpus.data import CorpusData, Pruning
+from topiclib.fitted.saved import Fitted
 from topiclib.fitted.updates.updater import advance
 from topiclib.pipeline.fitting import Fitter
 from topiclib.storage import corpora, model_store
@@ -111,10 +113,26 @@ def choose_session(fitter: Fitter, stored: StoredModel, days: Sequence[dt.date])
     return fitter.context.spark.session if engine == "spark" else None
 
 
-def unpruned_corpus(fitter: Fitter, days: Sequence[dt.date], spark: SparkSession | None) -> CorpusData:
-    """The corpus of some days, unpruned but for the cap on pages."""
+def unpruned_corpus(
+    fitter: Fitter,
+    days: Sequence[dt.date],
+    spark: SparkSession | None,
+    fitted: Fitted,
+    users_of: Fitted | None = None,
+) -> CorpusData:
+    """The corpus of some days, unpruned but for the cap on pages, with a model's names for its pages.
+
+    Users' ids are spelled as that model has them, or as `users_of` does.
+    """
     partitions = fitter.context.settings.spark.partitions
-    return corpora.corpus(fitter.write, days, Pruning(max_pages=MAX_PAGES), spark, partitions)
+    known = fitted.page_names.to_pylist()
+    if WAITING.name in fitted.tables:
+        known += fitted.table(WAITING.name).arrow()["page"].unique().to_pylist()
+    names = fitter.page_names(days, spark, known)
+    pruning = Pruning(max_pages=MAX_PAGES)
+    return corpora.corpus(
+        fitter.write, days, pruning, spark, partitions, names, (users_of or fitted).table("users")
+    )
 
 
 def _advance(fitter: Fitter, days: Sequence[dt.date], spark: SparkSession | None) -> None:
@@ -125,7 +143,7 @@ def _advance(fitter: Fitter, days: Sequence[dt.date], spark: SparkSession | None
     )
     with stages.stage("update", title) as progress:
         fitted = model_store.read(write, spark)
-        corpus = unpruned_corpus(fitter, days, spark)
+        corpus = unpruned_corpus(fitter, days, spark, fitted)
         model_store.add_update(
             write, advance(fitted, fitted.factors(), corpus, lambda day: progress(str(day))), spark
         )

@@ -16,7 +16,6 @@ from topiclib.files import parquet
 from topiclib.files.folder import Folder
 from topiclib.fitted.answers.user_names import TableFile
 from topiclib.fitted.saved import open_parquet
-from topiclib.ingest import user_tables
 from topiclib.ingest.sources import locations
 from topiclib.ingest.sources.fingerprints import EXCLUDE_HINT, InputFile, fingerprint
 from topiclib.ingest.user_tables import USUAL_NAMES, UserFile
@@ -93,7 +92,7 @@ def read_rows(
         return {**row, **{column: stored_as(row[column]) for column in columns.users if row[column]}}
 
     def batches() -> Iterator[pa.RecordBatch]:
-        rows = table.rows() if "outcome" not in accepted else map(user_tables.as_outcome, table.rows())
+        rows = table.outcome_rows() if "outcome" in accepted else table.rows()
         stored = map(with_stored_names, rows)
         while batch := list(islice(stored, BATCH_ROWS)):
             yield pa.RecordBatch.from_pylist(batch, columns.schema)

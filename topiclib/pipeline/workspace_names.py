@@ -13,6 +13,8 @@ import pyarrow.compute as pc
 from topiclib.core import privacy
 from topiclib.core.errors import InputError
 from topiclib.core.settings import Settings
+from topiclib.core.spellings import id_spellings, plain_id
+from topiclib.corpus import merging
 from topiclib.corpus.side_tables import SideRows, are_known_users
 from topiclib.engines import Blocks, Table
 from topiclib.fitted.answers import spelling
@@ -28,6 +30,8 @@ _USERS = pa.schema({"user": pa.string()})
 
 class WorkspaceNames(UserNames):
     """Takes a user's name in the tables, or the name, address, cookie or earlier id behind it.
+
+    It takes a page under any of its spellings.
 
     It reads all that it needs at once, so the workspace may change or go afterwards. It is pickled as a plain
     `UserNames`, which keeps the key out of any pickle of an estimator.
@@ -55,10 +59,13 @@ class WorkspaceNames(UserNames):
         unknown = list(compress(names, ~are_known_users(users, names)))
         if not unknown or not self._check_key():
             return list(names)
-        spellings = {name: sorted(forgetting.spellings(self._workspace, name)) for name in unknown}
+        spellings = {name: self._spellings(name) for name in unknown}
         candidates = list(chain.from_iterable(spellings.values()))
         stored_names = set(compress(candidates, are_known_users(users, candidates)))
         return [next(filter(stored_names.__contains__, spellings.get(name, ())), name) for name in names]
+
+    def stored_pages(self, names: Sequence[str], pages: pa.Array) -> list[str]:
+        return merging.find_pages(names, pages.to_pylist())
 
     def stored_rows(self, file_rows: SideRows, users: Table) -> SideRows:
         """Only the names that the model does not know come to the driver."""
@@ -85,24 +92,40 @@ class WorkspaceNames(UserNames):
         if not self._has_key:
             raise InputError(self._no_key_message)
         rules = UserRules(self._options, self._key)
-        candidates = [partial(self._as_ingested, rules, known_by) for known_by in (KnownBy.TABLE, KnownBy.ID)]
-        as_ingested = max(
-            candidates, key=lambda rule: are_known_users(users, list(map(rule, examples))).sum()
-        )
+        # A model of an earlier release may have ids that were written as floats.
+        candidates = [
+            (known_by, spelling) for spelling in (0, -1) for known_by in (KnownBy.TABLE, KnownBy.ID)
+        ]
+
+        def n_known(known_by: KnownBy, spelling: int) -> int:
+            stored = [self._as_ingested(rules, known_by, name)[spelling] for name in examples]
+            return are_known_users(users, stored).sum()
+
+        known_by, spelling = max(candidates, key=lambda candidate: n_known(*candidate))
 
         def stored_as(name: str) -> str:
-            stored = as_ingested(name)
-            is_forgotten = self._forgotten and privacy.pseudonym(self._marking_key, stored) in self._forgotten
-            return FORGOTTEN if is_forgotten else stored
+            stored = self._as_ingested(rules, known_by, name)
+            marks = (privacy.pseudonym(self._marking_key, each) for each in stored)
+            is_forgotten = self._forgotten and any(mark in self._forgotten for mark in marks)
+            return FORGOTTEN if is_forgotten else stored[spelling]
 
         return stored_as
 
-    def _as_ingested(self, rules: UserRules, known_by: KnownBy, name: str) -> str:
+    def _spellings(self, name: str) -> list[str]:
+        """All that a user may be stored as, starting with what an ingest would store now."""
+        current = (plain_id(name), privacy.pseudonym(self._key, plain_id(name)))
+        spellings = forgetting.spellings(self._workspace, name)
+        return sorted(spellings, key=lambda spelling: (spelling not in current, spelling))
+
+    def _as_ingested(self, rules: UserRules, known_by: KnownBy, name: str) -> list[str]:
+        """The name as an ingest stores it, and then as an earlier one may have stored it from a float."""
         if privacy.is_pseudonym(name):
-            return name
-        name = self._workspace.current_id(name)
+            return [name]
+        name = plain_id(self._workspace.current_id(name))
         as_in_table = rules.from_table(name).user or name
-        return rules.stored_name(name, known_by) if as_in_table == name else as_in_table
+        if as_in_table not in (name, rules.stored_name(name, KnownBy.TABLE)):  # an address
+            return [as_in_table]
+        return [rules.stored_name(spelling, known_by) for spelling in id_spellings(name)]
 
     @property
     def _no_key_message(self) -> str:

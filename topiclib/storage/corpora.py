@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -13,6 +14,8 @@ from topiclib.core.settings import Settings
 from topiclib.corpus.data import CorpusData, Pruning
 from topiclib.engines import Table
 from topiclib.files import parquet
+from topiclib.storage import spellings
+from topiclib.storage.spellings import PageNames
 from topiclib.storage.workspace import Snapshot
 
 if TYPE_CHECKING:
@@ -35,12 +38,33 @@ def corpus(
     pruning: Pruning,
     spark: SparkSession | None,
     partitions: int | None,
+    names: PageNames,
+    model_users: Table | None = None,
 ) -> CorpusData:
-    """A corpus of some days' counts, with all that is known of its pages."""
-    data = _corpus_of_counts(workspace, days, pruning, spark, partitions)
+    """A corpus of some days' counts under these names, with all that is known of its pages.
+
+    `model_users` are those of a model that is to learn the days, and whose spelling of an id is kept.
+    """
+    respelled = [names.renames[page] for page in pruning.exclude if page in names.renames]
+    if respelled:
+        pruning = replace(pruning, exclude=(*pruning.exclude, *respelled))
+    if spark:
+        from topiclib.corpus.spark import spark_corpus
+
+        frame = workspace.daily_frame(spark, COUNTS.name, days)
+        data = spark_corpus(spellings.rename_on_spark(frame, names.renames, model_users), pruning, partitions)
+    else:
+        from topiclib.corpus.local import local_corpus
+
+        parts = (pa.Table.from_batches([batch]) for batch in workspace.daily_batches(COUNTS.name, days))
+        counts = pa.concat_tables(parts, promote_options="default")
+        data = local_corpus(spellings.rename_in_process(counts, names.renames, model_users), pruning)
     if not pruning.fixed_vocabulary:
         for name in PAGE_COLUMNS:
             data = data.with_page_values(page_column(workspace, name, data.page_names))
+        if names.titles:
+            titles = pa.table({"page": list(names.titles), "title": list(names.titles.values())})
+            data = data.with_page_values(titles)
     return data
 
 
@@ -53,23 +77,6 @@ def page_column(workspace: Snapshot, name: str, pages: pa.Array) -> pa.Table:
         return schema.empty_table()
     batches = parquet.batches_with_keys(folder, "page", pages, schema.names)
     return pa.Table.from_batches((batch.cast(schema) for batch in batches), schema)
-
-
-def _corpus_of_counts(
-    workspace: Snapshot,
-    days: Sequence[dt.date],
-    pruning: Pruning,
-    spark: SparkSession | None,
-    partitions: int | None,
-) -> CorpusData:
-    if spark:
-        from topiclib.corpus.spark import spark_corpus
-
-        return spark_corpus(workspace.daily_frame(spark, COUNTS.name, days), pruning, partitions)
-    from topiclib.corpus.local import local_corpus
-
-    parts = (pa.Table.from_batches([batch]) for batch in workspace.daily_batches(COUNTS.name, days))
-    return local_corpus(pa.concat_tables(parts, promote_options="default"), pruning)
 
 
 def workspace_table(workspace: Snapshot, spec: TableSpec, spark: SparkSession | None) -> Table:
@@ -88,4 +95,13 @@ def workspace_table(workspace: Snapshot, spec: TableSpec, spark: SparkSession | 
 
 def document_labels(workspace: Snapshot, spark: SparkSession | None) -> Table | None:
     """day, user, label: one row for each user-day that has a label. None if none has."""
-    return workspace_table(workspace, DOCUMENT_LABELS, spark) if workspace.has(DOCUMENT_LABELS) else None
+    if not workspace.has(DOCUMENT_LABELS):
+        return None
+    labels = workspace_table(workspace, DOCUMENT_LABELS, spark)
+    return labels.map(spellings.plain_id_rows, labels.schema)
+
+
+def counted_users(workspace: Snapshot, spark: SparkSession | None) -> Table:
+    """The column `user` with all who have counts, under each spelling that a model may have for them."""
+    users = workspace_table(workspace, COUNTS, spark).select(["user"])
+    return users.map(spellings.user_spellings, users.schema)

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from topiclib.core import catalogue
 from topiclib.core.catalogue import LABELS, PARAMETERS, STATES, WAITING, Home, TableSpec
 from topiclib.core.privacy import pseudonym
+from topiclib.core.spellings import id_spellings
 from topiclib.corpus import page_table
 from topiclib.engines import Table, resolve_table
 from topiclib.files import parquet
@@ -33,7 +34,7 @@ from topiclib.storage.workspace import REPORT, SPARK_LOGS, Snapshot
 
 def spellings(workspace: Snapshot, name: str) -> set[str]:
     """All that a user who is known by a name, an id or an address may be stored as."""
-    names = {name}
+    names = set(id_spellings(name))
     with suppress(ValueError):
         address = ipaddress.ip_interface(name).ip
         address = getattr(address, "ipv4_mapped", None) or address

@@ -9,7 +9,7 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topiclib.core.catalogue import COUNTS, MIXES, TableSpec
+from topiclib.core.catalogue import MIXES, TableSpec
 from topiclib.engines import Table
 from topiclib.fitted import saved
 from topiclib.storage import corpora
@@ -43,7 +43,7 @@ class ModelExpiry(Rewriter):
     def _erase_from_table(self, spec: TableSpec, table: Table) -> Table:
         if "user" not in spec.users:
             return table
-        table = table.semi_join(corpora.workspace_table(self.write, COUNTS, self.spark))
+        table = table.semi_join(corpora.counted_users(self.write, self.spark))
         return table.map(partial(_drop_expired, self._dropped_to, spec.users), table.schema)
 
 

@@ -13,11 +13,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topiclib.core.catalogue import PAGES, REQUESTS, STATES, TEXT
+from topiclib.core.catalogue import PAGES, REQUESTS, STATES, TEXT, WAITING
+from topiclib.core.spellings import caseless_key, without_tracking
+from topiclib.corpus.merging import find_pages
 from topiclib.engines import Table
 from topiclib.fitted import saved
 from topiclib.storage import corpora, erased
-from topiclib.storage.traces import PartlyHashedSet, Traces, title_key, title_keys
+from topiclib.storage.traces import PartlyHashedSet, Traces
 from topiclib.storage.workspace import Snapshot
 
 if TYPE_CHECKING:
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 Task = Callable[[pa.RecordBatch], Iterator[pa.RecordBatch]]
 PageTitles = set[tuple[str, str]]  # pairs of a page and a title
 
+_PAGES = pa.schema({"page": TEXT})
 _VIEW_SCHEMA = pa.schema({"user": TEXT, "page": TEXT, "title": TEXT})
 
 
@@ -103,12 +106,19 @@ def traces_of(
     }
 
     pages = {page for page, _ in in_requests | in_other_views if page}
+    # A model may have the same pages under other spellings, which no request of these users has.
+    keys = set(map(_merged_key, pages))
+    model_pages = {page for page in _model_page_names(workspace) if _merged_key(page) in keys}
+    pages |= model_pages
     for table in [*_requests_of_people(workspace, spark), *other_views]:
         if pages:
-            task = partial(_pages_of_others, forgotten, pa.array(pages, TEXT))
-            opened = distinct_rows(table.select(["user", "page"]), task, pa.schema({"page": TEXT}))
-            pages -= {page for (page,) in opened}
+            task = partial(_pages_of_others, forgotten, set(map(_merged_key, pages)))
+            opened = {page for (page,) in distinct_rows(table.select(["user", "page"]), task, _PAGES)}
+            untracked = [page for page in pages & model_pages if page == without_tracking(page)]
+            pages -= opened | set(find_pages(list(opened), untracked))
     titles = {(page, title) for page, title in in_requests if page and title}
+    given = set(map(_merged_title_key, titles))
+    titles |= {pair for pair in _model_titles(workspace) if _merged_title_key(pair) in given}
     stored_titles = in_other_views | _model_titles(workspace)
     titles |= {(page, title) for page, title in stored_titles if page in pages and title}
     return _build_traces(workspace, requests, forgotten, pages, titles)
@@ -145,13 +155,25 @@ def _summary_line(page: str, title: str) -> str:
 
 
 def _titles_of_others(requests: list[Table], users: PartlyHashedSet, titles: PageTitles) -> set[Any]:
-    """The pairs that other users' requests have, and (None, title) where another page has the title."""
+    """The pairs that other users' requests have under any spelling of the page.
+
+    It also has (None, title) where another page has the title.
+    """
     if not titles:
         return set()
     texts = pa.array({title for _, title in titles}, TEXT)
-    pairs = pa.array([title_key(page, title) for page, title in titles], TEXT)
-    task = partial(_title_rows, users, texts, pairs)
-    return {row for table in requests for row in distinct_rows(table, task, _VIEW_SCHEMA.remove(0))}
+    task = partial(_title_rows, users, texts, set(map(_merged_title_key, titles)))
+    rows = {row for table in requests for row in distinct_rows(table, task, _VIEW_SCHEMA.remove(0))}
+    return {(None, title) for _, title in rows} | {pair for pair in titles if _merged_title_key(pair) in rows}
+
+
+def _merged_key(page: str) -> str:
+    """What all the spellings have in common that a model may have merged with this one."""
+    return caseless_key(without_tracking(page))
+
+
+def _merged_title_key(pair: tuple[str, str]) -> tuple[str, str]:
+    return _merged_key(pair[0]), pair[1]
 
 
 def _requests(workspace: Snapshot, spark: SparkSession | None) -> list[Table]:
@@ -187,6 +209,15 @@ def _model_pages(workspace: Snapshot) -> Iterator[tuple[Any, ...]]:
         yield from _tuples(saved.read(workspace.folder / stored.folder).pages(["title"]))
 
 
+def _model_page_names(workspace: Snapshot) -> Iterator[str]:
+    """Each stored model's pages, and those that wait to join it."""
+    for stored in workspace.manifest.models.values():
+        fitted = saved.read(workspace.folder / stored.folder)
+        yield from fitted.page_names.to_pylist()
+        if WAITING.name in fitted.tables:
+            yield from fitted.table(WAITING.name).arrow()["page"].unique().to_pylist()
+
+
 def _tuples(rows: pa.Table) -> Iterator[tuple[Any, ...]]:
     return zip(*(column.to_pylist() for column in rows.columns), strict=True)
 
@@ -206,19 +237,20 @@ def _without_robots(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
 
 
 def _pages_of_others(
-    users: PartlyHashedSet, pages: pa.Array, batch: pa.RecordBatch
+    users: PartlyHashedSet, keys: set[str], batch: pa.RecordBatch
 ) -> Iterator[pa.RecordBatch]:
-    is_of_others = np.array(pc.is_in(batch["page"], pages), bool) & ~users.mask(batch["user"])
-    yield pa.record_batch({"page": batch["page"].filter(is_of_others).unique().cast(TEXT)})
+    pages = batch["page"].filter(~users.mask(batch["user"])).unique().drop_null().to_pylist()
+    yield pa.record_batch([[page for page in pages if _merged_key(page) in keys]], schema=_PAGES)
 
 
 def _title_rows(
-    users: PartlyHashedSet, texts: pa.Array, pairs: pa.Array, batch: pa.RecordBatch
+    users: PartlyHashedSet, texts: pa.Array, keys: PageTitles, batch: pa.RecordBatch
 ) -> Iterator[pa.RecordBatch]:
     rows = batch.filter(np.array(pc.is_in(batch["title"], texts), bool) & ~users.mask(batch["user"]))
-    is_pair = pc.is_in(title_keys(rows["page"], rows["title"]), pairs)
-    pages = pc.if_else(is_pair, rows["page"].cast(TEXT), None)
-    yield pa.record_batch({"page": pages, "title": rows["title"].cast(TEXT)})
+    distinct = pa.table(rows).group_by(["page", "title"]).aggregate([]).select(["page", "title"])
+    pairs = [(page and _merged_key(page), title) for page, title in _tuples(distinct)]
+    pages = [page if (page, title) in keys else None for page, title in pairs]
+    yield pa.record_batch([pages, [title for _, title in pairs]], schema=_VIEW_SCHEMA.remove(0))
 
 
 def _state_rows(pages: pa.Array, batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:

@@ -17,7 +17,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from topiclib.core.catalogue import COUNTS
 from topiclib.storage import corpora, provenance
 from topiclib.storage.traces import Traces, shown_users
 from topiclib.storage.workspace import REPORT, Snapshot
@@ -66,8 +65,8 @@ def drop_expired_users(workspace: Snapshot, folder: Path | None, spark: SparkSes
             users.update(pq.read_table(file, columns=["user"])["user"].unique().to_pylist())
     if not users:
         return
-    counts = corpora.workspace_table(workspace, COUNTS, spark)
-    remaining = {user for (user,) in provenance.distinct_where(counts, "user", users, ["user"])}
+    counted = corpora.counted_users(workspace, spark)
+    remaining = {user for (user,) in provenance.distinct_where(counted, "user", users, ["user"])}
     expired = Traces.of(b"", users - remaining).only_users()
     if expired.are_in_report(report):
         workspace.folder.delete(REPORT)

@@ -32,7 +32,8 @@ MAX_PAGES = 2_000_000
 
 ASSET_EXTENSIONS = (
     "css js mjs map wasm webmanifest png jpg jpeg gif svg ico webp avif bmp tif tiff cur "
-    "woff woff2 ttf otf eot mp3 mp4 m4a ogg wav webm swf"
+    "woff woff2 ttf otf eot mp3 mp4 m4a ogg wav webm swf "
+    "m3u8 mpd m4s m4v m4f fmp4 cmfv cmfa cmft ismv isma f4m f4f aac vtt"
 )
 MACHINE_PAGES = (
     r"(?i)/(feed|rss|rss2|atom)(/(rss|rss2|atom|rdf))?/?$|\.(rss|atom)$|/(feed|rss|atom|index)\.xml$",
@@ -43,6 +44,12 @@ MACHINE_PAGES = (
     r"^/(_next|_nuxt|_astro|_ipx|_image|_vercel|_app/immutable|\.netlify|cdn-cgi|_blazor|livewire|socket\.io)(/|$)",
     r"/(page-data|app-data|_payload|__data)\.json$|^/page-data/|^/rails/active_storage/|(?i:/(Web|Script)Resource\.axd)$",
     r"/(load|theme/(image|styles|yui_combo|font|javascript)|lib/(javascript|requirejs|ajax/[\w-]+))\.php(/|$)",
+    r"(?i)/(version|build-?info|ngsw|(asset|build|mix|vite|precache)-manifest|importmap|(Asset|Font)Manifest(\.bin)?)\.json$",
+    r"(?i)/(locales?|i18n|l10n|langs?|translations?)/.*\.(json|ftl|po|mo|properties|ya?ml)$|^/(assets|static)/.*\.json$",
+    r"(?i)/(search([-_.]?(index|data|doc))?|lunr([-_]index)?)([-_.][\da-f]+)?\.json$|/_?pagefind/|/search\.xml$",
+    r"(?i)/(opensearch[\w-]*|osd|wlwmanifest|rsd|clientaccesspolicy)\.xml$|/opensearch_desc\.php$|\.osdx$",
+    r"^/(_app|_framework|_server-islands|_actions|@vite|__nextjs[\w-]*|__webpack_hmr|sockjs-node|signalr)(/|$)",
+    r"(?i)/(q-data|q-manifest|hashmap)\.json$|^/__manifest$|\.(rsc|hot-update\.json)$|\.isml?/(manifest|qualitylevels)",
 )
 
 
@@ -104,7 +111,7 @@ class Views(Group):
     """The statuses of a view, or classes of them."""
     asset_extensions: Annotated[tuple[str, ...], Words] = tuple(ASSET_EXTENSIONS.split())
     """Endings of files that are not pages. By default styles, scripts, images, fonts, sound and video; a PDF
-    is a page."""
+    is a page. With `m3u8` go the `.ts` files that are named like a stream's segments."""
     machine_pages: Patterns = MACHINE_PAGES
     """Patterns for paths that are not views. By default feeds, sitemaps and the like."""
 
@@ -160,7 +167,7 @@ class Pages(Group):
     keep_host: bool = False
     """Put the target's host, or the line's virtual host, before the path."""
     keep_fragment: bool = False
-    """Keep what follows a `#`."""
+    """Keep all that follows a `#`. An app's route, after `#/` or `#!/`, is kept in any case."""
     decode: bool = True
     """Turn escapes such as `%20` into their characters."""
     collapse_slashes: bool = True

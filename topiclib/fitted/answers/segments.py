@@ -1,5 +1,6 @@
 """How groups of users differ in their topics. Each user counts once, however much they read."""
 
+import unicodedata
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -24,6 +25,7 @@ from topiclib.inference.states import as_lists, as_matrix
 
 COLUMNS = SideColumns("attributes", users=("user",), values=("segment",))
 MAX_SEGMENTS = 1_000
+MAX_SPELLINGS = 10 * MAX_SEGMENTS  # of all segments together
 PRIOR_USERS = 2  # a pseudo-count of users, which shrinks each segment's variance towards the overall one
 
 _MIXES = pa.schema({"user": pa.string(), "mix": pa.list_(pa.float64())})
@@ -52,7 +54,9 @@ def _segment_rows(fitted: Fitted, side_rows: SideRows) -> pa.Table:
     sums = block_sums.gather(_first_segments, _add_sums)
     for engine in (block_sums, blocks):
         engine.release()
-    if len(sums) > MAX_SEGMENTS + 1:
+    n_spellings = len(sums) - 1
+    sums = _merge_spellings(sums)
+    if len(sums) > MAX_SEGMENTS + 1 or n_spellings > MAX_SPELLINGS:
         raise InputError(
             f"there are more than {MAX_SEGMENTS:,} segments, which is the limit: group the values"
         )
@@ -62,6 +66,19 @@ def _segment_rows(fitted: Fitted, side_rows: SideRows) -> pa.Table:
         user_names.warn(warning)
     numbers = pd.to_numeric(sums.index, errors="coerce").fillna(-np.inf)
     return _compare_segments(sums.iloc[np.argsort(numbers, kind="stable")], ids)
+
+
+def _segment_key(segment: str) -> str:
+    """The same for values that differ only in case, spacing or Unicode's form."""
+    return " ".join(unicodedata.normalize("NFC", segment).casefold().split()) or segment
+
+
+def _merge_spellings(sums: pd.DataFrame) -> pd.DataFrame:
+    """Adds up the spellings of each segment, under the one that most users have."""
+    names: dict[str, str] = {}
+    for spelling in sums.sort_values(0, ascending=False, kind="stable").index:
+        names.setdefault(_segment_key(spelling), spelling)
+    return sums.groupby(lambda spelling: names[_segment_key(spelling)]).sum()
 
 
 def _compare_segments(sums: pd.DataFrame, ids: np.ndarray) -> pa.Table:
@@ -101,7 +118,9 @@ def _segment_sums(attributes: pa.Table, mixes: pa.Table, n_topics: int) -> pd.Da
     """For each segment and for everybody: its users, and the sums of their mixes and of the squares."""
     user_rows = positions(attributes["user"], mixes["user"].combine_chunks())
     pairs = pd.DataFrame({"row": user_rows, "segment": attributes["segment"].to_pylist()})[user_rows >= 0]
-    pairs = pd.concat([pairs, pairs.assign(segment=_EVERYBODY)]).drop_duplicates()
+    pairs = pd.concat([pairs, pairs.assign(segment=_EVERYBODY)]).sort_values("segment")
+    keys = {segment: _segment_key(segment) for segment in pairs["segment"].unique()}
+    pairs = pairs.assign(key=pairs["segment"].map(keys)).drop_duplicates(["row", "key"])
     user_mixes = as_matrix(mixes["mix"], n_topics)[pairs["row"].to_numpy(np.int64)]
     return (
         pd.DataFrame(np.column_stack([np.ones(len(user_mixes)), user_mixes, user_mixes**2]))
@@ -112,7 +131,7 @@ def _segment_sums(attributes: pa.Table, mixes: pa.Table, n_topics: int) -> pd.Da
 
 def _first_segments(sums: pd.DataFrame) -> pd.DataFrame:
     """Truncates the sums to just enough segments to tell that there are too many."""
-    return sums.head(MAX_SEGMENTS + 2)
+    return sums.head(MAX_SPELLINGS + 2)
 
 
 def _add_sums(parts: list[pd.DataFrame]) -> pd.DataFrame:

@@ -32,7 +32,7 @@ PRIOR_VISITS = 3  # a page with this many visits has a reliability of one half
 MAX_USERS = 10_000  # in one call
 
 
-def similar_pages(fitted: Fitted, pages: Any, n: int) -> Table:
+def similar_pages(fitted: Fitted, pages: Any, n: int, lookup: UserNames) -> Table:
     """Half of a score is how alike two pages' topics are, and half how far they have the same readers."""
     user_days.require_mixes(fitted)
     n = validate_length(n)
@@ -42,7 +42,8 @@ def similar_pages(fitted: Fitted, pages: Any, n: int) -> Table:
     if pages is None:
         page_ids = np.arange(len(names))
     else:
-        page_ids = _page_ids(fitted, pa.array(user_names.as_name_list(pages, "page")))
+        requested = lookup.stored_pages(user_names.as_name_list(pages, "page"), names)
+        page_ids = _page_ids(fitted, pa.array(requested))
     visits = site.popularity.visits
     roots = np.sqrt(normalised(site.topics * fitted.record.topic_shares + 1e-300))
     reliability = visits / (visits + PRIOR_VISITS)

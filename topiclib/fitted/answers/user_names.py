@@ -28,6 +28,10 @@ class UserNames:
         """The model's name for each of these users. A name that matches nobody stays as it is."""
         return list(names)
 
+    def stored_pages(self, names: Sequence[str], pages: pa.Array) -> list[str]:
+        """The name that each of these has among the model's `pages`. One that matches none stays as it is."""
+        return list(names)
+
     def stored_rows(self, given: SideRows, users: Table) -> SideRows:
         """The rows, with the model's names in their column `user`."""
         return given

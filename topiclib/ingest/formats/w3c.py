@@ -15,6 +15,8 @@ from topiclib.ingest.reasons import Reason
 # The query becomes a part of the target.
 _FIELDS = (TIME.name, *(name for name, spec in LOG_FIELDS.items() if spec.in_layouts and spec is not QUERY))
 _DIRECTIVE = re.compile(r"(?i)#Fields:\s*+")
+_IIS_SOFTWARE = re.compile(r"(?i)#Software:\s*+(?:Microsoft (?:Internet Information|HTTP)|IIS)")
+_IIS_FIELDS = frozenset(("sc-win32-status", "sc-substatus", "s-sitename"))
 _TIME = re.compile(r"\d{4}-\d\d-\d\d(?: \d\d:\d\d(?::\d\d(?:\.\d++)?)?Z)?")
 _CELL = re.compile(r'"(?:[^"]|""){0,8192}+"(?!\S)|\S++')
 
@@ -24,6 +26,7 @@ class W3c:
     file: str = field(compare=False)
     names: tuple[str, ...]  # in the first #Fields line
     users: Users
+    is_iis: bool = False
 
     @property
     def title(self) -> str:
@@ -32,7 +35,7 @@ class W3c:
     @property
     def roles(self) -> Roles:
         missing = () if "status" in self._positions(self.names) else ("status",)
-        return Roles(Kind.LOG, dict.fromkeys(_FIELDS, ()), missing)
+        return Roles(Kind.LOG, dict.fromkeys(_FIELDS, ()), missing, ignores_case=self.is_iis)
 
     def fits(self, line: str) -> bool:
         return bool(_DIRECTIVE.match(line))
@@ -88,7 +91,10 @@ class W3c:
 
 def recognise(file: str, start: list[str], users: Users) -> W3c | None:
     names = next(filter(None, map(_field_names, start)), None)
-    return W3c(file, names, users) if names else None
+    if not names:
+        return None
+    is_iis = any(map(_IIS_SOFTWARE.match, start)) or not _IIS_FIELDS.isdisjoint(names)
+    return W3c(file, names, users, is_iis)
 
 
 def is_cloudfront(names: tuple[str, ...]) -> bool:

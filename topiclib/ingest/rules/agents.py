@@ -24,6 +24,11 @@ SIGNS = (
     r"(?i)bot\b|crawl|spider|scrape|fetch|monitor|feed|rss|https?://|www\.|\w@\w+\.\w",
     r"(?i)uptime|health.?check|kube-probe|statping|blackbox.exporter|synthetic|check_http|site24x7|statuscake"
     r"|zabbix|nagios|icinga|prometheus|gatus|checkly|pinger|googlehc|\bprtg|nodeping|hetrix|updown\.io",
+    # Cache warmers, and the tools that fetch a page for an AI assistant.
+    r"(?i)preload|cache.?warm|warm(?:er|.?up)\b|wp.?rocket|nitro.?pack|lscache|litespeed.?cache|flyingpress"
+    r"|(?:total|super|fastest).?cache|swift.?performance|\bprerender\b",
+    r"(?i)\bclaude-(?:web|user|code)|anthropic-ai|(?:chatgpt|perplexity|mistralai|kimi|manus)-(?:user|agent)|cohere-"
+    r"|meta-external|google-(?:extended|agent|notebooklm)|gemini-deep-research|novaact|\bdevin/|jina.?reader",
     r"^(?:Java|Ruby|PHP|Python|python|Dart|node|WordPress|Drupal)\b",
     r"^Mozilla(?:/\d\.0)?$|\(compatible(?!; ?(?:MSIE \d|Konqueror))",
 )

@@ -1,12 +1,15 @@
 """Who a view belongs to, and the name under which the workspace holds them."""
 
+import math
 import re
+from collections.abc import Mapping
 from enum import StrEnum
 from hashlib import md5
 from typing import NamedTuple
 
 from topiclib.core import settings
 from topiclib.core.privacy import is_personal, pseudonym
+from topiclib.core.spellings import id_spellings, plain_id
 from topiclib.ingest.formats.placeholders import is_missing
 from topiclib.ingest.limits import FIELD_CHARACTERS, NAME_CHARACTERS
 from topiclib.ingest.reasons import Reason
@@ -32,12 +35,25 @@ class Visitor(NamedTuple):
     is_public: bool = False  # whether the address is a public one
     display_name: str | None = None  # the name or private address, for warnings
     refusal: Reason | None = None
+    former_user: str | None = None  # of a table: as it is stored if an id such as 15769.0 is taken as written
+
+
+class Forgotten(NamedTuple):
+    """The users whom the workspace has forgotten."""
+
+    key: bytes = b""  # of their marks
+    marks: frozenset[tuple[str, int]] = frozenset()  # each with the last day to leave out
+
+
+NOBODY = Forgotten()
 
 
 class UserRules:
     """Identifies users. `key` makes their pseudonyms, and without one nobody gets any."""
 
-    def __init__(self, options: settings.Users, key: bytes) -> None:
+    def __init__(self, options: settings.Users, key: bytes, forgotten: Forgotten = NOBODY) -> None:
+        self._marking_key = forgotten.key
+        self._forgotten: Mapping[str, int] = dict(forgotten.marks)
         self._options = options
         self._key = key
         self._trusted = addresses.Networks(options.trusted_proxies)
@@ -66,7 +82,7 @@ class UserRules:
         name = pages.decode_server_escapes(name or "") if self._options.use_name else None
         if not visitor_id and name and not is_missing(name):
             if not addresses.is_address(name.lower()):
-                return Visitor(self.stored_name(name, KnownBy.NAME), known_by=KnownBy.NAME, display_name=name)
+                return Visitor(self._stored_id(name, KnownBy.NAME), known_by=KnownBy.NAME, display_name=name)
             visitor_id = name
         visitor_id = visitor_id or (None if is_missing(anonymous) else anonymous)
         address = self._address(client or "", forwarded or "")
@@ -74,7 +90,7 @@ class UserRules:
         is_public = not addresses.is_private(address or "")
         if visitor_id:
             return Visitor(
-                self.stored_name(visitor_id, KnownBy.ID), stored_address, KnownBy.ID, is_public, visitor_id
+                self._stored_id(visitor_id, KnownBy.ID), stored_address, KnownBy.ID, is_public, visitor_id
             )
         if not address:
             return Visitor()
@@ -96,8 +112,20 @@ class UserRules:
             return Visitor(
                 self.stored_name(address, KnownBy.ADDRESS), known_by=KnownBy.ADDRESS, display_name=shown
             )
-        return Visitor(
-            self.stored_name(user, KnownBy.NAME if is_name else KnownBy.TABLE), known_by=KnownBy.TABLE
+        known_by = KnownBy.NAME if is_name else KnownBy.TABLE
+        former = None if plain_id(user) == user else self.stored_name(user, known_by)
+        return Visitor(self._stored_id(user, known_by), known_by=KnownBy.TABLE, former_user=former)
+
+    def _stored_id(self, name: str, known_by: KnownBy) -> str:
+        """`stored_name` of the plain id.
+
+        A user who was forgotten only as 15769.0 keeps that spelling, by which their requests are kept out.
+        """
+        if not self._forgotten:
+            return self.stored_name(plain_id(name), known_by)
+        stored = (self.stored_name(spelling, known_by) for spelling in id_spellings(name))
+        return max(
+            stored, key=lambda user: self._forgotten.get(pseudonym(self._marking_key, user), -math.inf)
         )
 
     def stored_name(self, name: str, known_by: KnownBy) -> str:
