@@ -15,7 +15,16 @@ from topiclib.ingest import reading
 from topiclib.ingest.accounting import line_counts, rejects, warnings
 from topiclib.ingest.accounting.line_counts import IngestResult
 from topiclib.ingest.columns import Batch
-from topiclib.ingest.counting import comparing, days, documents, overlaps, removals, tables, titles
+from topiclib.ingest.counting import (
+    comparing,
+    days,
+    documents,
+    overlaps,
+    removals,
+    respelling,
+    tables,
+    titles,
+)
 from topiclib.ingest.counting.filtering import RequestFilter
 from topiclib.ingest.counting.policy import SourcePolicy
 from topiclib.ingest.counting.tables import BucketCounter
@@ -26,6 +35,7 @@ from topiclib.ingest.planning.plan import Plan
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.rules import words
 from topiclib.ingest.rules.options import Options
+from topiclib.ingest.rules.users import NOBODY, Forgotten
 from topiclib.storage import erased, retention
 from topiclib.storage.sources import Source
 from topiclib.storage.workspace import Transaction
@@ -45,7 +55,9 @@ _AS_GOOD_AS_VIEWS = (
 
 def ingest(engine: IngestEngine, write: Transaction, plan: Plan, settings: Settings) -> IngestResult:
     key = b"" if settings.users.pseudonymize == "none" else write.secret
-    rows, read = _read(engine, plan, settings, key, write.manifest.phrases, shows_all=False)
+    rows, read = _read(
+        engine, plan, settings, key, write.manifest.phrases, shows_all=False, forgotten=_forgotten(write)
+    )
     if cause := rejects.failure_message(line_counts.count_lines(plan, read), settings.input.max_rejected):
         raise InputError(cause)
 
@@ -72,6 +84,8 @@ def ingest(engine: IngestEngine, write: Transaction, plan: Plan, settings: Setti
         buckets = days.shuffle_requests(engine, write, plan.sources, rows, sizes, settings.users.with_agent)
         if any(isinstance(entry.format, Log) and entry.format.wrapped for entry in plan.to_read.values()):
             buckets = buckets.flat_map(days.rehash_wrapped_lines)
+        if (respeller := respelling.Respeller.of(plan)).sources and touched & held.keys():
+            buckets = buckets.flat_map(respeller)
         counting, said = _counting(plan, buckets)
         judged = days.store(write, buckets, counting, touched, plan.sources)
         if with_titles := [one.source for one in plan.to_read.values() if "title" in one.format.roles.paths]:
@@ -161,7 +175,13 @@ def no_views(result: IngestResult) -> str | None:
 
 
 def _read(
-    engine: IngestEngine, plan: Plan, settings: Settings, key: bytes, phrases: Sequence[str], shows_all: bool
+    engine: IngestEngine,
+    plan: Plan,
+    settings: Settings,
+    key: bytes,
+    phrases: Sequence[str],
+    shows_all: bool,
+    forgotten: Forgotten = NOBODY,
 ) -> tuple[Dataset[Batch], reading.ReadTally]:
     has_text = any(entry.format.roles.kind is Kind.TEXT for entry in plan.to_read.values())
     options = Options(
@@ -170,6 +190,7 @@ def _read(
         words.stop_words(settings.text.stop_words if has_text else "none"),
         key,
         tuple(phrases if settings.text.phrases else ()),
+        forgotten,
     )
     rows, tally = reading.read(engine, plan, options, settings, shows_all)
     rejects.check_nothing_is_misread(line_counts.count_lines(plan, tally))
@@ -188,6 +209,11 @@ def _by_day(read: reading.ReadTally) -> Counter[dt.date]:
     for (_, day), rows in read.requests.items():
         found[day_of(day)] += rows
     return found
+
+
+def _forgotten(write: Transaction) -> Forgotten:
+    marks = frozenset((mark, day_number(until)) for mark, until in erased.forgotten_hashes(write).items())
+    return Forgotten(erased.marking_key(write), marks) if marks else NOBODY
 
 
 def _gate(

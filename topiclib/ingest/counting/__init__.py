@@ -11,7 +11,8 @@ An ingest takes these steps:
 
 1. `documents` gives ids to documents that have no author.
 2. `filtering` marks the new requests of forgotten users and of expired days.
-3. `days` shuffles the new requests, and the stored ones of the same days, into buckets.
+3. `days` shuffles the new requests, and the stored ones of the same days, into buckets. `respelling`
+   gives the stored ones that have come again the names that they would get now.
 4. The driver decides how the new sources relate to the others. `removals` finds the new lines that were
    removed before, and `overlaps` the tables that replace earlier ones. Both go by the totals that `comparing`
    measures on the buckets. Their decisions travel to the workers as a `policy.SourcePolicy`.

@@ -260,7 +260,7 @@ class _OverlapMeasurer:
             self._is_comparable[unit] = is_comparable(self._rows, unit)
         positions = positions[self._is_comparable[unit][positions]]
         by_request = self._matcher.group(positions, unit)
-        stats = self._stats_by_request(pair, positions, by_request)
+        stats = self._stats_by_request(pair, positions, by_request, unit)
 
         representatives = positions[by_request.representatives()]
         day = self._matcher.day[representatives]
@@ -273,7 +273,7 @@ class _OverlapMeasurer:
         }
 
     def _stats_by_request(
-        self, pair: SourcePair, positions: np.ndarray, by_request: Groups
+        self, pair: SourcePair, positions: np.ndarray, by_request: Groups, unit: int
     ) -> dict[str, np.ndarray]:
         """Each field of `OverlapStats`, with a value for each request."""
         views = self._matcher.count[positions]
@@ -287,6 +287,9 @@ class _OverlapMeasurer:
         old_rows = by_request.sums(lines * is_old)
         new_rows = by_request.sums(lines * ~is_old)
         matched_rows = old_rows * (old_rows == new_rows)
+        if unit == BY_LINE:  # one text that has been cut into other words is still the same row
+            is_reworded = by_request.sums(self._matcher.pages[positions] * sign) != 0
+            new = np.where(is_reworded & (matched_rows > 0), old, new)
         titles_differ = by_request.sums(self._title_hashes[positions] * sign) != 0
         return {
             "old": old,

@@ -6,8 +6,10 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pyarrow.compute as pc
 
 from topiclib.core.catalogue import COUNTS, REQUESTS
+from topiclib.core.spellings import plain_id
 from topiclib.corpus.dates import day_number, day_of
 from topiclib.engines import Dataset
 from topiclib.ingest import columns, requests
@@ -51,9 +53,10 @@ class Routing:
     def __call__(self, rows: Batch) -> list[Batch]:
         day_index = np.searchsorted(self._days, rows["day"]).clip(max=len(self._days) - 1)
         has_address = columns.codes(rows["address"]) > 0
-        sender = np.where(
-            has_address, columns.quick_hashes(rows["address"]), columns.quick_hashes(rows["user"])
-        )
+        user = rows["user"]
+        if pc.any(pc.ends_with(user.dictionary, ".0")).as_py():  # both spellings of an id must meet
+            user = columns.map_distinct(lambda name: name and plain_id(name), user).text()
+        sender = np.where(has_address, columns.quick_hashes(rows["address"]), columns.quick_hashes(user))
         is_document = np.isin(rows["source"], self._document_sources)
         key = np.where(is_document, rows["line"], sender.view(np.int64))
         offset = self._starts[day_index] + key % self._widths[day_index]

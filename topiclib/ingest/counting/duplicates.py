@@ -72,7 +72,7 @@ class RequestMatcher:
         self.count = np.asarray(rows["count"])
 
     @cached_property
-    def _pages(self) -> np.ndarray:
+    def pages(self) -> np.ndarray:
         return page_hashes(self._rows)
 
     def group(self, positions: np.ndarray, unit: int) -> Groups:
@@ -84,7 +84,7 @@ class RequestMatcher:
         if unit == BY_LINE:
             return Groups(self.line[positions])
         users = columns.codes(self._rows["user"])
-        by_page = Groups(self.day[positions], users[positions], self._pages[positions])
+        by_page = Groups(self.day[positions], users[positions], self.pages[positions])
         if unit >= DAY:
             return by_page
         group = by_page.group_ids()

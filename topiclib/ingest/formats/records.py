@@ -47,6 +47,7 @@ class Roles:
     filters: Mapping[str, str] = field(default_factory=dict)  # by field, a pattern for the values to keep
     vendor: str = ""  # whose export or dialect it is
     is_utc: bool = False  # whether a time with no offset is in UTC, and not in the workspace's zone
+    ignores_case: bool = False  # whether the server takes a path in any case, as IIS does
 
     def __str__(self) -> str:
         labels = {"target": "page", "cookies": ""}

@@ -49,7 +49,7 @@ class Rules:
         cached = lru_cache(CACHE_SIZE)
         self._options = options
         self._seed = xxh3_64_intdigest(options.key)
-        self._users = UserRules(options.users, options.key)
+        self._users = UserRules(options.users, options.key, options.forgotten)
         self._pages = PageRules(options.pages, options.views)
         self._agents = agents.AgentRules(options.robots)
         self._words = Tokenizer(options.text, options.stop_words, options.phrases)
@@ -59,6 +59,7 @@ class Rules:
         self._log_user = cached(self._users.from_log)
         self._table_user = cached(self._users.from_table)
         self._log_page = cached(self._pages.from_log)
+        self._iis_page = cached(PageRules(options.pages, options.views, ignores_case=True).from_log)
         self._table_page = cached(self._pages.from_table)
 
     def apply(self, records: Records, roles: Roles, date_order: str) -> RuleOutput:
@@ -71,7 +72,7 @@ class Rules:
         time = map_distinct(parse_time, records["time"]).numbers(np.int64)
         assign_reasons(reasons, time == NO_TIME, Reason.BAD_TIME)
         if roles.kind is Kind.LOG:
-            applied = self._apply_to_log(records, reasons, time)
+            applied = self._apply_to_log(records, reasons, time, roles)
         elif roles.kind is Kind.EVENTS:
             applied = self._apply_to_events(records, reasons, time, roles)
         else:
@@ -79,13 +80,16 @@ class Rules:
         rows = with_stored_fields(applied.rows, applied.records, records, applied.reasons, self._options)
         return applied._replace(rows=rows)
 
-    def _apply_to_log(self, records: Records, reasons: np.ndarray, time: np.ndarray) -> RuleOutput:
+    def _apply_to_log(
+        self, records: Records, reasons: np.ndarray, time: np.ndarray, roles: Roles
+    ) -> RuleOutput:
         """Makes a row for each view, and for each other line that the rules on an address's day need."""
         options = self._options
         day = time // DAY
         is_parsed = reasons == 0
         assign_reasons(reasons, self._method_and_status_codes(records))
-        page = map_distinct(self._log_page, keep_where(records["target"], reasons == 0), records["host"])
+        log_page = self._iis_page if roles.ignores_case else self._log_page
+        page = map_distinct(log_page, keep_where(records["target"], reasons == 0), records["host"])
         assign_reasons(reasons, _reason_codes(page.field("refusal")))
         is_asset = reasons == Reason.ASSET.code
         is_robots_txt = is_parsed & map_distinct(pages.is_robots_txt, records["target"]).numbers(bool)
@@ -176,6 +180,10 @@ class Rules:
         line = columns.combine_hashes(
             user.apply(self._hash).numbers(np.uint64), name.apply(self._hash).numbers(np.uint64)
         )
+        former_line = columns.combine_hashes(
+            visitor.apply(lambda who: self._hash(who.former_user or who.user)).numbers(np.uint64),
+            page.field("former_name").apply(self._hash).numbers(np.uint64),
+        )
         rows = make_requests(
             len(reasons),
             day=day,
@@ -185,6 +193,7 @@ class Rules:
             title=map_distinct(self._title, records["title"]).text(),
             label=map_distinct(_strip_spaces, records["label"]).text(),
             line=columns.combine_hashes(line, time) | np.uint64(1),
+            wrapped_line=columns.combine_hashes(former_line, time) | np.uint64(1),
             lines=records.lines,
             count=count,
             signs=_is_range(records) * Sign.RANGE,
@@ -199,16 +208,20 @@ class Rules:
         visitor = map_distinct(self._table_user, _strip_padding(records["user"]))
         if has_authors:
             assign_reasons(reasons, _reason_codes(visitor.field("refusal")))
-        words = map_distinct(
-            self._words.tokenize, keep_where(records["text"], reasons == 0), records["tokens"]
+        tokenized = map_distinct(
+            self._words.tokenize_with_identity, keep_where(records["text"], reasons == 0), records["tokens"]
         )
+        words = tokenized.apply(lambda pair: pair[0])
         assign_reasons(reasons, ~words.apply(bool).numbers(bool), Reason.NO_WORDS)
         count = self._counts(records, reasons)
         user = visitor.field("user")
-        line = words.apply(lambda tokens: self._hash(" ".join(tokens))).numbers(np.uint64)
-        line = columns.combine_hashes(
-            columns.combine_hashes(line, user.apply(self._hash).numbers(np.uint64)), time - time % SECOND
+        line = tokenized.apply(lambda pair: self._hash(" ".join(pair[1]))).numbers(np.uint64)
+        author = visitor.apply(lambda who: self._hash(who.user)).numbers(np.uint64)
+        former_author = visitor.apply(lambda who: self._hash(who.former_user or who.user)).numbers(np.uint64)
+        former_line = columns.combine_hashes(
+            columns.combine_hashes(line, former_author), time - time % SECOND
         )
+        line = columns.combine_hashes(columns.combine_hashes(line, author), time - time % SECOND)
 
         documents = np.flatnonzero(reasons == 0)
         bags = [Counter(words.values[index]) for index in words.indices[documents]]
@@ -223,6 +236,7 @@ class Rules:
             ).text(),
             label=map_distinct(_strip_spaces, records["label"]).text().take(positions),
             line=line[positions] | np.uint64(1),
+            wrapped_line=former_line[positions] | np.uint64(1),
             lines=np.diff(positions, prepend=-1) > 0,
             count=np.array([uses for bag in bags for uses in bag.values()], np.int64) * count[positions],
         )

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from topiclib.core import settings
+from topiclib.ingest.rules.users import NOBODY, Forgotten
 
 
 class Options(NamedTuple):
@@ -17,3 +18,4 @@ class Options(NamedTuple):
     stop_words: frozenset[str]
     key: bytes  # of the pseudonyms and the hashes, or empty
     phrases: tuple[str, ...] = ()
+    forgotten: Forgotten = NOBODY
