@@ -70,6 +70,11 @@ def test_case_needs_evidence():
     assert merged(*pair, *others, *(f"/s/{code}{n}x" for code in ("aB", "Ab") for n in range(3))) == []
 
 
+def test_a_site_whose_titles_tell_case_apart_keeps_untitled_pages_apart_too():
+    titles = {f"/{folder}/{page}": folder for page in "abc" for folder in ("shop", "Shop")}
+    assert merged("/shop/tea", "/Shop/tea", *titles, titles=titles) == []
+
+
 def test_a_page_is_found_under_any_spelling():
     pages = ["/tea/", "/tea", "/about", "/wiki/Red_Dwarf", "/aB3x"]
     asked = ["/tea", "/tea/index.html?gclid=1", "/About/", "/wiki/Red_dwarf", "/ab3x"]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from topiclib.core.spellings import caseless_key, normal_url, page_key, without_tracking
 
-MIN_WITNESSES = 3  # pages in two cases, for a site to be taken to ignore case
+MIN_WITNESSES = 3  # pages in two cases, to show how a site treats case
 MAX_CASES = 16  # of one path. More are a run of codes
 
 _WINDOWS_SCRIPT = re.compile(r"(?i)\.(?:aspx?|ashx|cshtml)$")
@@ -30,7 +30,9 @@ class _Evidence(Enum):
     """What two spellings that differ in case say of each other."""
 
     SAME = auto()
-    PLAUSIBLE = auto()  # they are one page if their site ignores case
+    LIKELY = auto()  # they are one page, unless their site is seen to tell case apart
+    PLAUSIBLE = auto()  # they are one page if their site is seen to ignore case
+    CODES = auto()  # they may be two codes, or two titles of a wiki
     DIFFERENT = auto()
 
 
@@ -44,12 +46,12 @@ def merge(
         site_spellings: Gives more of the site's spellings, if it is needed to know how the site treats case.
     """
     groups = _group(spellings)
-    caseless_sites = cache(lambda: _caseless_sites(_group(site_spellings()) if site_spellings else groups))
+    ignores_case = cache(lambda: _ignores_case(_group(site_spellings()) if site_spellings else groups))
 
     def are_one(left: list[Spelling], right: list[Spelling]) -> bool:
         evidence = _compare(left, right)
-        if evidence is _Evidence.PLAUSIBLE:
-            return _site(left) in caseless_sites()
+        if evidence in (_Evidence.LIKELY, _Evidence.PLAUSIBLE):
+            return ignores_case().get(_site(left), evidence is _Evidence.LIKELY)
         return evidence is _Evidence.SAME
 
     for cases in groups:
@@ -102,34 +104,40 @@ def _compare(left: Sequence[Spelling], right: Sequence[Spelling]) -> _Evidence:
     """Weighs two cases of one path, each with its spellings."""
     paths = [_path(left[0].name), _path(right[0].name)]
     titles = [next((spelling.title for spelling in case if spelling.title), None) for case in (left, right)]
-    if all(titles) and titles[0] != titles[1]:
-        return _Evidence.DIFFERENT
-    if _WINDOWS_SCRIPT.search(paths[0]):
-        return _Evidence.SAME
-    if any(map(_may_be_case_sensitive, _differences(left[0].name, right[0].name))):
-        return _Evidence.DIFFERENT
+    have_other_titles = all(titles) and titles[0] != titles[1]
     top_folders = {path.split("/")[1] for path in paths}
-    if len(top_folders) == 1 and _WIKI.search(paths[0]):
-        return _Evidence.DIFFERENT
+    if _WINDOWS_SCRIPT.search(paths[0]) and not have_other_titles:
+        return _Evidence.SAME
+    are_in_wiki = len(top_folders) == 1 and _WIKI.search(paths[0])
+    if are_in_wiki or any(map(_may_be_case_sensitive, _differences(left[0].name, right[0].name))):
+        return _Evidence.CODES
+    if all(titles):
+        return _Evidence.DIFFERENT if have_other_titles else _Evidence.SAME
     differ_in_top_folder = len(top_folders) > 1 and paths[0].count("/") > 1
-    return _Evidence.SAME if all(titles) or differ_in_top_folder else _Evidence.PLAUSIBLE
+    return _Evidence.LIKELY if differ_in_top_folder else _Evidence.PLAUSIBLE
 
 
-def _caseless_sites(groups: Iterable[Sequence[list[Spelling]]]) -> set[str]:
-    """The sites on which enough paths show that case is ignored, and more than show the opposite.
+def _ignores_case(groups: Iterable[Sequence[list[Spelling]]]) -> dict[str, bool]:
+    """Whether each site ignores case, where enough of its paths show it either way.
 
-    A path that is served both with capitals and without any is such a sign, since people type it so.
+    A path that is served both with capitals and without any is a sign that it does, since people type it so.
     """
-    witnesses = Counter[str]()
-    objections = Counter[str]()
+    votes: dict[str, Counter[_Evidence]] = defaultdict(Counter)
     for cases in groups:
         evidence = {_compare(*pair) for pair in combinations(cases[:MAX_CASES], 2)}
-        is_typed = any(_path(case[0].name).islower() for case in cases)
-        if _Evidence.DIFFERENT in evidence:
-            objections[_site(cases[0])] += 1
-        elif _Evidence.SAME in evidence or (evidence and is_typed):
-            witnesses[_site(cases[0])] += 1
-    return {site for site, count in witnesses.items() if count >= max(MIN_WITNESSES, objections[site] + 1)}
+        if evidence == {_Evidence.PLAUSIBLE} and not any(_path(case[0].name).islower() for case in cases):
+            continue
+        if evidence:
+            objections = (each for each in (_Evidence.DIFFERENT, _Evidence.CODES) if each in evidence)
+            votes[_site(cases[0])][next(objections, _Evidence.SAME)] += 1
+    verdicts = {}
+    for site, counts in votes.items():
+        same = counts[_Evidence.SAME]
+        if same >= MIN_WITNESSES and same > counts.total() - same:
+            verdicts[site] = True
+        elif counts[_Evidence.DIFFERENT] >= max(MIN_WITNESSES, same):
+            verdicts[site] = False
+    return verdicts
 
 
 def _differences(left: str, right: str) -> set[str]:
