@@ -156,7 +156,10 @@ def read(tmp_path_factory):
 
 @pytest.mark.parametrize("name", VIEWS)
 def test_a_view_reads_back_as_itself(read, name):
-    assert read.views[name] == Counter((str(view.utc.date()), view.user, view.page) for view in VIEWS[name])
+    spell = str.lower if name == "iis" else str
+    assert read.views[name] == Counter(
+        (str(view.utc.date()), view.user, spell(view.page)) for view in VIEWS[name]
+    )
 
 
 def test_any_bytes_are_accounted_for_line_by_line(read):

@@ -28,7 +28,7 @@ UNSEGMENTED_TEXT = f"[{_HAN}\u3041-\u309f]{{6}}|[{_THAI_LAO_KHMER_BURMESE}]{{20}
 
 _MARKUP = re.compile(
     r"""(?isx)
-    <!--.{0,10000}?-->
+    <!-- (?:(?!<!--|-->).)*+ -->
     | <(script|style)\b[^<>]*+> [^<]*+ (?:<(?!/?\1)[^<]*+)*+ </\1\s*+>
     | </?[a-z][\w:-]*+\s*+/?>
     | <[a-z][\w:-]*+ (?:\s++[\w:-]++){1,9}+ \s*+= [^<>]*+>  # without a value, it could be "a<b and c>d"
