@@ -66,10 +66,14 @@ def without_tracking(name: str, kept: Collection[str] = ()) -> str:
     return (_QUERY.sub(clean, name) or name) if "?" in name else name
 
 
-def lower_path(name: str) -> str:
-    """The name with all before its query or fragment in lower case."""
-    path = name.partition("#")[0].partition("?")[0]
-    return path.lower() + name[len(path) :]
+def lower_path(name: str, decoded_marks: int = 0) -> str:
+    """The name with all before its query or fragment in lower case.
+
+    `decoded_marks` is the number of "?" and "#" that are a part of the path itself.
+    """
+    ends = [mark.start() for mark in re.finditer("[?#]", name)][decoded_marks:]
+    end = ends[0] if ends else len(name)
+    return name[:end].lower() + name[end:]
 
 
 def normal_url(name: str) -> Url | None:

@@ -109,7 +109,7 @@ class PageRules:
         unkept = tuple(pair for pair in pairs if not queries.NEVER_CONTENT.fullmatch(pair.partition("=")[0]))
         shown = self._mask_private(name)
         if self._ignores_case:  # only now, since a token is told from a word by its case too
-            shown = lower_path(shown)
+            shown = lower_path(shown, path.count("?") + path.count("#"))
             raw_path = raw_path.lower()
         return Page(
             shown,
