@@ -11,7 +11,7 @@ from topiclib.core.settings import Settings
 from topiclib.files.opening import open_folder
 from topiclib.ingest import columns, splitting
 from topiclib.ingest.engine import IngestEngine
-from topiclib.storage import hyperedges
+from topiclib.storage import user_groups
 from topiclib.storage.workspace import Snapshot
 
 PAGES = ["/", "/a", "/B", "/é", "/z", "/\U0001f600", "/\uff5e"]
@@ -78,7 +78,7 @@ def test_days_in_several_parts_hold_the_same(tmp_path, monkeypatch):
 
     assert counts(parted) == counts(whole) == expected
     in_one_pass = contents(whole)
-    monkeypatch.setattr(hyperedges, "ROWS_AT_ONCE", 50)
+    monkeypatch.setattr(user_groups, "ROWS_AT_ONCE", 50)
     assert contents(parted) == in_one_pass
     assert max(len(list(day.glob("part-*"))) for day in parted.glob("tables/counts/*/day=*")) > 1
 

@@ -99,14 +99,14 @@ def outcome(path, rules):
 @pytest.mark.parametrize("rules", [{}, OTHER_RULES], ids=["default", "other"])
 def test_cutting_changes_nothing(log, rules, monkeypatch):
     with_cutter = outcome(log, rules)
-    monkeypatch.setattr(cutter, "cut", lambda block: (None, block.split(b"\n")[:-1]))
+    monkeypatch.setattr(cutter, "cut", lambda block: (None, dict(enumerate(block.split(b"\n")[:-1]))))
     assert with_cutter == outcome(log, rules)
     assert with_cutter[0].total() > 1000
 
 
 def test_many_odd_lines_are_regular_and_none_is_lost(log):
     regular, others = cutter.cut(log.read_bytes())
-    assert Counter([*regular.raw, *others]) == Counter(log.read_bytes().split(b"\n")[:-1])
+    assert Counter([*regular.raw, *others.values()]) == Counter(log.read_bytes().split(b"\n")[:-1])
     assert min(len(regular.raw), len(others)) > 2000
 
 

@@ -15,7 +15,16 @@ from topiclib.ingest import reading
 from topiclib.ingest.accounting import line_counts, rejects, robot_groups, warnings
 from topiclib.ingest.accounting.line_counts import IngestResult
 from topiclib.ingest.columns import Batch
-from topiclib.ingest.counting import comparing, days, documents, learning, overlaps, removals, titles
+from topiclib.ingest.counting import (
+    comparing,
+    days,
+    documents,
+    learning,
+    overlaps,
+    removals,
+    respelling,
+    titles,
+)
 from topiclib.ingest.counting.filtering import RequestFilter
 from topiclib.ingest.counting.policy import SourcePolicy
 from topiclib.ingest.counting.tables import BucketCounter, CountTally
@@ -28,6 +37,7 @@ from topiclib.ingest.reasons import Reason
 from topiclib.ingest.robots.site import SiteKnowledge
 from topiclib.ingest.rules import words
 from topiclib.ingest.rules.options import Options
+from topiclib.ingest.rules.users import NOBODY, Forgotten
 from topiclib.storage import erased, retention
 from topiclib.storage.sources import Source
 from topiclib.storage.workspace import Transaction
@@ -47,7 +57,8 @@ _AS_GOOD_AS_VIEWS = (
 
 def ingest(engine: IngestEngine, write: Transaction, plan: Plan, settings: Settings) -> IngestResult:
     key = b"" if settings.users.pseudonymize == "none" else write.secret
-    rows, read = _read(engine, plan, settings, key, write.manifest.phrases, is_dry_run=False)
+    options = _options(plan, settings, key, write.manifest.phrases, _forgotten(write))
+    rows, read = _read(engine, plan, settings, options, is_dry_run=False)
     if failure := rejects.failure_message(line_counts.count_lines(plan, read), settings.input.max_rejected):
         raise InputError(failure)
 
@@ -72,11 +83,14 @@ def ingest(engine: IngestEngine, write: Transaction, plan: Plan, settings: Setti
     site = SiteKnowledge()
     notes: list[str] = []
     if new_rows or touched:
-        rows = rows.flat_map(_request_filter(write, plan, settings, key, first_day))
+        rows = rows.flat_map(_request_filter(plan, options, first_day))
         sizes = {day: new_rows[day] for day in touched or new_rows}
         buckets = days.shuffle_requests(engine, write, plan.sources, rows, sizes, settings.users.with_agent)
         if any(isinstance(entry.format, Log) and entry.format.wrapped for entry in plan.to_read.values()):
             buckets = buckets.flat_map(days.rehash_wrapped_lines)
+        respeller = respelling.Respeller.of(plan)
+        if respeller.sources and touched & stored_rows.keys():
+            buckets = buckets.flat_map(respeller)
         policy, notes = _source_policy(plan, buckets)
         site = learning.learn_site(engine, write, buckets, policy, plan.sources, touched, read.site_hosts())
         counted = days.store(write, buckets, _counter(plan, policy, site), touched, plan.sources)
@@ -100,11 +114,12 @@ def ingest(engine: IngestEngine, write: Transaction, plan: Plan, settings: Setti
 
 def dry_run(engine: IngestEngine, plan: Plan, settings: Settings) -> tuple[IngestResult, CountTally]:
     """Judges the files by themselves, with no pseudonyms, and stores nothing."""
-    rows, read = _read(engine, plan, settings, b"", (), is_dry_run=True)
+    options = _options(plan, settings, b"", (), NOBODY)
+    rows, read = _read(engine, plan, settings, options, is_dry_run=True)
     counted = CountTally.empty()
     site = SiteKnowledge()
     if new_rows := read.requests_by_day():
-        rows = rows.flat_map(_request_filter(None, plan, settings, b"", dt.date.min))
+        rows = rows.flat_map(_request_filter(plan, options, dt.date.min))
         buckets = days.shuffle_requests(engine, None, plan.sources, rows, new_rows)
         policy, _ = _source_policy(plan, buckets)
         site = learning.learn_site(engine, None, buckets, policy, plan.sources, new_rows, read.site_hosts())
@@ -173,12 +188,16 @@ def no_views(result: IngestResult) -> str | None:
     return ". But ".join([message, *result.warnings[:1]])
 
 
-def _read(
-    engine: IngestEngine, plan: Plan, settings: Settings, key: bytes, phrases: Sequence[str], is_dry_run: bool
-) -> tuple[Dataset[Batch], ReadTally]:
-    """Reads the planned files, and notes each one's days and times in its source."""
+def _forgotten(write: Transaction) -> Forgotten:
+    marks = frozenset((mark, day_number(until)) for mark, until in erased.forgotten_hashes(write).items())
+    return Forgotten(erased.marking_key(write), marks) if marks else NOBODY
+
+
+def _options(
+    plan: Plan, settings: Settings, key: bytes, phrases: Sequence[str], forgotten: Forgotten
+) -> Options:
     has_text = any(entry.format.roles.kind is Kind.TEXT for entry in plan.to_read.values())
-    options = Options(
+    return Options(
         timezone=settings.input.timezone,
         views=settings.views,
         robots=settings.robots,
@@ -188,7 +207,14 @@ def _read(
         stop_words=words.stop_words(settings.text.stop_words if has_text else "none"),
         key=key,
         phrases=tuple(phrases if settings.text.phrases else ()),
+        forgotten=forgotten,
     )
+
+
+def _read(
+    engine: IngestEngine, plan: Plan, settings: Settings, options: Options, is_dry_run: bool
+) -> tuple[Dataset[Batch], ReadTally]:
+    """Reads the planned files, and notes each one's days and times in its source."""
     rows, tally = reading.read(engine, plan, options, settings, is_dry_run)
     rejects.check_nothing_is_misread(line_counts.count_lines(plan, tally))
     for position, entry in plan.to_read.items():
@@ -203,21 +229,18 @@ def _read(
     return rows, tally
 
 
-def _request_filter(
-    write: Transaction | None, plan: Plan, settings: Settings, key: bytes, first_day: dt.date
-) -> RequestFilter:
-    forgotten = erased.forgotten_hashes(write) if write else {}
+def _request_filter(plan: Plan, options: Options, first_day: dt.date) -> RequestFilter:
     return RequestFilter(
-        settings.users,
-        key,
+        options.users,
+        options.key,
         prefixes={
             position: [entry.source.id_prefix, *entry.source.former_prefixes]
             for position, entry in plan.to_read.items()
             if entry.source.id_prefix
         },
         first_day=day_number(first_day),
-        forgotten={name_hash: day_number(until) for name_hash, until in forgotten.items()},
-        marking_key=erased.marking_key(write) if write and forgotten else b"",
+        forgotten=dict(options.forgotten.marks),
+        marking_key=options.forgotten.key,
     )
 
 

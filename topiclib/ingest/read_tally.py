@@ -20,7 +20,7 @@ from topiclib.ingest.formats.table_roles import VIEW_EVENTS
 from topiclib.ingest.limits import VALUE_CHARACTERS
 from topiclib.ingest.reasons import REASONS, REFUSED, REJECTED, Reason
 from topiclib.ingest.rules import times
-from topiclib.ingest.rules.applying import RuleOutput
+from topiclib.ingest.rules.base import RuleOutput
 from topiclib.ingest.rules.referring_hosts import channel_of
 from topiclib.ingest.rules.users import KnownBy
 from topiclib.ingest.tallies import EXAMPLES, Divisors, Examples, Spans, Sums, TopCounts

@@ -22,7 +22,7 @@ from topiclib.ingest.formats.table_roles import VIEW_EVENTS
 from topiclib.ingest.planning.plan import Entry, Plan
 from topiclib.ingest.read_tally import ReadTally, example_of
 from topiclib.ingest.reasons import Reason, is_among
-from topiclib.ingest.rules.applying import rules_for
+from topiclib.ingest.rules.applying import apply_rules, rules_for
 from topiclib.ingest.rules.options import Options
 from topiclib.ingest.sources.splits import Split
 
@@ -133,7 +133,7 @@ def _read_split(task: _Task, split: Split) -> Iterator[Batch | ReadTally]:
     findings = Findings()
     n_records = 0
     for records in _without_collector(file_format.read(split, findings)):
-        output = rules.apply(records, roles, date_order)
+        output = apply_rules(rules, records, roles, date_order)
         tally.note_lines(split.source, records, output, task.is_dry_run)
         tally.note_fields(split.source, records, roles)
         tally.note_views(split.source, records, output, roles)

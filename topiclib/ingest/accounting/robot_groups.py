@@ -10,7 +10,7 @@ from topiclib.ingest.counting.tables import CountTally
 from topiclib.ingest.read_tally import ReadTally
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.robots.site import SiteKnowledge
-from topiclib.ingest.rules.applying import hash_seed, keyed_hash
+from topiclib.ingest.rules.base import hash_seed, keyed_hash
 
 SHOWN_GROUPS = 3  # of each kind
 MAX_NAME_LENGTH = 160

@@ -206,8 +206,8 @@ def _size_class(rows: np.ndarray) -> np.ndarray:
 
 def _silent_odds(is_reader: np.ndarray) -> float:
     """The silent addresses for each reader, with a standard error added."""
-    silent = np.count_nonzero(~is_reader) + 1
-    return (silent + math.sqrt(silent)) / max(np.count_nonzero(is_reader), 1)
+    silent = int(np.count_nonzero(~is_reader)) + 1
+    return (silent + math.sqrt(silent)) / max(int(np.count_nonzero(is_reader)), 1)
 
 
 def _days_without_assets(rows: np.ndarray, has_usual_agent: np.ndarray) -> np.ndarray:

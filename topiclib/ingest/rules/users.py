@@ -1,13 +1,15 @@
 """Who a view belongs to, and the name under which the workspace holds them."""
 
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from hashlib import md5
 from typing import NamedTuple
 
 from topiclib.core import settings
 from topiclib.core.privacy import is_personal, pseudonym
+from topiclib.core.spellings import id_spellings, plain_id
 from topiclib.ingest.formats.placeholders import is_missing
 from topiclib.ingest.limits import FIELD_CHARACTERS, NAME_CHARACTERS
 from topiclib.ingest.reasons import Reason
@@ -35,12 +37,31 @@ class Visitor(NamedTuple):
     refusal: Reason | None = None
     network: str | None = None  # of a public address that is the user. It is stored only as a keyed hash
     is_allowed: bool = False  # by robots.allowed_networks
+    former_user: str | None = None  # of a table: as it is stored if an id such as 15769.0 is taken as written
+
+
+class Forgotten(NamedTuple):
+    """The users whom the workspace has forgotten."""
+
+    key: bytes = b""  # of their marks
+    marks: frozenset[tuple[str, int]] = frozenset()  # each with the last day to leave out
+
+
+NOBODY = Forgotten()
 
 
 class UserRules:
     """Identifies users. `key` makes their pseudonyms, and without one nobody gets any."""
 
-    def __init__(self, options: settings.Users, key: bytes, allowed_networks: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        options: settings.Users,
+        key: bytes,
+        forgotten: Forgotten = NOBODY,
+        allowed_networks: Iterable[str] = (),
+    ) -> None:
+        self._marking_key = forgotten.key
+        self._forgotten: Mapping[str, int] = dict(forgotten.marks)
         self._allowed = addresses.Networks(allowed_networks)
         self._options = options
         self._key = key
@@ -70,7 +91,7 @@ class UserRules:
         name = pages.decode_server_escapes(name or "") if self._options.use_name else None
         if not visitor_id and name and not is_missing(name):
             if not addresses.is_address(name.lower()):
-                return Visitor(self.stored_name(name, KnownBy.NAME), known_by=KnownBy.NAME, display_name=name)
+                return Visitor(self._stored_id(name, KnownBy.NAME), known_by=KnownBy.NAME, display_name=name)
             visitor_id = name
         visitor_id = visitor_id or (None if is_missing(anonymous) else anonymous)
         address = self._address(client or "", forwarded or "")
@@ -78,7 +99,7 @@ class UserRules:
         is_public = not addresses.is_private(address or "")
         if visitor_id:
             return Visitor(
-                self.stored_name(visitor_id, KnownBy.ID), stored_address, KnownBy.ID, is_public, visitor_id
+                self._stored_id(visitor_id, KnownBy.ID), stored_address, KnownBy.ID, is_public, visitor_id
             )
         if not address:
             return Visitor()
@@ -108,8 +129,20 @@ class UserRules:
             return Visitor(
                 self.stored_name(address, KnownBy.ADDRESS), known_by=KnownBy.ADDRESS, display_name=shown
             )
-        return Visitor(
-            self.stored_name(user, KnownBy.NAME if is_name else KnownBy.TABLE), known_by=KnownBy.TABLE
+        known_by = KnownBy.NAME if is_name else KnownBy.TABLE
+        former = None if plain_id(user) == user else self.stored_name(user, known_by)
+        return Visitor(self._stored_id(user, known_by), known_by=KnownBy.TABLE, former_user=former)
+
+    def _stored_id(self, name: str, known_by: KnownBy) -> str:
+        """`stored_name` of the plain id.
+
+        A user who was forgotten only as 15769.0 keeps that spelling, by which their requests are kept out.
+        """
+        if not self._forgotten:
+            return self.stored_name(plain_id(name), known_by)
+        stored = (self.stored_name(spelling, known_by) for spelling in id_spellings(name))
+        return max(
+            stored, key=lambda user: self._forgotten.get(pseudonym(self._marking_key, user), -math.inf)
         )
 
     def stored_name(self, name: str, known_by: KnownBy) -> str:
