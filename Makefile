@@ -110,6 +110,7 @@ bench: java peers
 	$(BIN)/python -m benchmarks.forecasts speed $(DATA)
 
 accuracy: java peers
+	$(BIN)/python -m benchmarks.robots simulated
 	$(BIN)/python -m benchmarks.short_visits
 	$(BIN)/python -m benchmarks.drift_recovery
 	$(BIN)/python -m benchmarks.habits simulated

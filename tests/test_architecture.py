@@ -101,3 +101,21 @@ def test_adding_an_answer_takes_three_files(workspace, tmp_path):
     expected = pd.DataFrame({"user": ["user2", "user5", "user8"], "active_days": 4})
     for name in ("method.csv", "command.csv"):
         assert_same_tables(pd.read_csv(tmp_path / name), expected, 0)
+
+
+def test_adding_a_table_takes_two_files(tmp_path):
+    shutil.copytree(Path(topiclib.__file__).parent, tmp_path / "topiclib")
+    declaration, function = examples("Adding a table")
+    for block in (declaration, function):
+        with (tmp_path / block.splitlines()[0].removeprefix("# ")).open("a") as file:
+            file.write(block)
+    VIEWS.to_csv(tmp_path / "views.csv", index=False)
+
+    script = (
+        "import topiclib.cli;"
+        "topiclib.cli.main(['ingest', 'views.csv']);"
+        "topiclib.cli.main(['export', 'totals', '-o', 'totals.csv'])"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    expected = VIEWS.groupby(["day", "user"], as_index=False)["count"].sum()
+    assert_same_tables(pd.read_csv(tmp_path / "totals.csv"), expected, 0)

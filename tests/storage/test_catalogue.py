@@ -130,3 +130,9 @@ def test_every_kind_stores_the_declared_columns_and_grain(kind, tmp_path):
             assert len(table.group_by(grain).aggregate([])) == len(table), name
     # `forget` and `remove` make the labels anew of what is stored.
     assert rebuild_labels(fitted).equals(fitted.table("labels").arrow())
+
+
+def test_a_daily_total_over_users_is_refused():
+    by_page = TableSpec("by_page", Home.DAYS, pa.schema({"day": DATE, "page": TEXT}), grain=("day", "page"))
+    with pytest.raises(ValueError, match="its grain must have a user"):
+        catalogue.declare(by_page)

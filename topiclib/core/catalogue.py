@@ -60,6 +60,8 @@ TABLES: dict[str, TableSpec] = {}
 
 
 def declare(spec: TableSpec) -> TableSpec:
+    if spec.home is Home.DAYS and spec.grain and not set(spec.grain) & set(spec.users):
+        raise ValueError(f"{spec.name} is made for some users at a time, so its grain must have a user")
     TABLES[spec.name] = spec
     return spec
 

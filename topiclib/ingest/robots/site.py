@@ -12,7 +12,7 @@ from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch
 from topiclib.ingest.robots.address_days import AddressDays, host_hashes
 from topiclib.ingest.robots.evidence import Evidence, as_array, period_of, periods_around
-from topiclib.ingest.robots.model import ReaderModel
+from topiclib.ingest.robots.model import MIN_READERS, ReaderModel
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,8 @@ class SiteKnowledge:
 
     @property
     def logs_assets(self) -> bool:
-        return bool(self.loaders)
+        """Whether enough addresses loaded assets for it to mean something that some were never loaded."""
+        return sum(map(len, self.loaders.values())) >= MIN_READERS
 
     def judge(self, rows: Batch, is_view: np.ndarray) -> np.ndarray:
         """For each request, the code of the reason why it is a robot's view, or 0."""

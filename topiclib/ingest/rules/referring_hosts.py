@@ -1,8 +1,7 @@
 """The search engines, social networks, mail services and assistants, known by their hosts.
 
-Snowplow's list has had no release on PyPI since referer-parser 0.4.1, which knows no assistant. So this is
-ours.
-Any other host is a plain referral. Android names an app in place of a host.
+Snowplow's list has had no release on PyPI since referer-parser 0.4.1, which knows no assistant.
+So this is ours. Any other host is a plain referral. Android names an app in place of a host.
 """
 
 import re
