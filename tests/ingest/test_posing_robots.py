@@ -222,3 +222,11 @@ def test_a_sample_does_not_depend_on_how_its_rows_were_split():
     merged = (parts[3] + parts[0]) + (parts[1] + parts[2])
     assert 90 < len(whole.rows) <= 100
     assert np.array_equal(np.sort(merged.rows["address"]), np.sort(whole.rows["address"]))
+
+
+def test_with_few_assets_in_the_log_one_software_may_be_the_sites_own(tmp_path):
+    reader = [line("/post", "11.0.0.1"), line("/favicon.ico", "11.0.0.1")]
+    owner = [line(target, "21.0.0.1") for target in ("/wp-login.php", "/wp-admin/", "/draft")]
+    scanner = [line(target, "22.0.0.1") for target in ("/wp-login.php", "/phpmyadmin/", "/home")]
+    ingest(tmp_path, [*reader, *owner, *scanner])
+    assert {page for _, _, page in counts(tmp_path / "w")} == {"/post", "/draft"}

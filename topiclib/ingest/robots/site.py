@@ -59,8 +59,8 @@ class SiteKnowledge:
 
     @property
     def logs_assets(self) -> bool:
-        """Whether enough addresses loaded assets for it to mean something that some were never loaded."""
-        return sum(map(len, self.loaders.values())) >= MIN_READERS
+        """Whether the log has enough assets for it to mean something that a software's are not among them."""
+        return bool(self.software) or sum(map(len, self.loaders.values())) >= MIN_READERS
 
     def judge(self, rows: Batch, is_view: np.ndarray) -> np.ndarray:
         """For each request, the code of the reason why it is a robot's view, or 0."""
