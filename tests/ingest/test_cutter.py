@@ -106,7 +106,9 @@ def test_cutting_changes_nothing(log, rules, monkeypatch):
 
 def test_many_odd_lines_are_regular_and_none_is_lost(log):
     regular, others = cutter.cut(log.read_bytes())
-    assert Counter([*regular.raw, *others.values()]) == Counter(log.read_bytes().split(b"\n")[:-1])
+    assert Counter([*regular.raw.to_pylist(), *others.values()]) == Counter(
+        log.read_bytes().split(b"\n")[:-1]
+    )
     assert min(len(regular.raw), len(others)) > 2000
 
 

@@ -230,3 +230,21 @@ def test_with_few_assets_in_the_log_one_software_may_be_the_sites_own(tmp_path):
     scanner = [line(target, "22.0.0.1") for target in ("/wp-login.php", "/phpmyadmin/", "/home")]
     ingest(tmp_path, [*reader, *owner, *scanner])
     assert {page for _, _, page in counts(tmp_path / "w")} == {"/post", "/draft"}
+
+
+def test_the_verdicts_do_not_depend_on_the_workspaces_key(tmp_path):
+    """Each robot's first second has two agents, of which only one is a robots' own."""
+    readers = [
+        line(target, f"11.0.{number}.1", referrer=GOOGLE)
+        for number in range(60)
+        for target in ("/post", "/site.css")
+    ]
+    robots = [
+        line("/spam", f"21.0.{number}.1", **agent)
+        for number in range(20)
+        for agent in ({"agent": SAFARI}, {})
+    ]
+    (tmp_path / "access.log").write_text("".join(readers + robots))
+    for workspace in "abcdef":
+        done("ingest", tmp_path / "access.log", "-w", tmp_path / workspace)
+        assert {page for _, _, page in counts(tmp_path / workspace)} == {"/post"}

@@ -99,6 +99,8 @@ def coalesce(first: Text, second: Text) -> Text:
 
 def match_regex(column: Text, pattern: str) -> np.ndarray:
     """Which rows have the pattern, which is in the syntax of RE2."""
+    if 2 * column.null_count > len(column):  # as after `keep_where`, which leaves the dictionary whole
+        column = _drop_unused(column)
     matches = np.asarray(pc.match_substring_regex(column.dictionary, pattern))
     return np.insert(matches, 0, False)[codes(column)]
 
@@ -136,15 +138,15 @@ def concat_rows(batches: Sequence[Batch]) -> Batch:
 
 def compact(rows: Batch) -> Batch:
     """The rows, with dictionaries that hold only the texts in use."""
-
-    def drop_unused(column: Text) -> Text:
-        indices = column.indices.dictionary_encode()
-        return pa.DictionaryArray.from_arrays(
-            indices.indices, column.dictionary.take(indices.dictionary), safe=False
-        )
-
     return pa.record_batch(
-        [drop_unused(column) if column.type == TEXT else column for column in rows.columns], rows.schema
+        [_drop_unused(column) if column.type == TEXT else column for column in rows.columns], rows.schema
+    )
+
+
+def _drop_unused(column: Text) -> Text:
+    indices = column.indices.dictionary_encode()
+    return pa.DictionaryArray.from_arrays(
+        indices.indices, column.dictionary.take(indices.dictionary), safe=False
     )
 
 
@@ -227,7 +229,7 @@ def _pack_keys(keys: Iterable[np.ndarray]) -> np.ndarray:
         low = int(key.min())
         high = int(key.max())
         if high - low >= 2**31 or high >= 2**63:
-            key = np.unique(key, return_inverse=True)[1]
+            key = _dense_ranks(key)
             low = 0
             high = int(key.max())
         if span * (high - low + 1) >= 2**62:
@@ -237,3 +239,9 @@ def _pack_keys(keys: Iterable[np.ndarray]) -> np.ndarray:
             combined = combined * (high - low + 1) + (key.astype(np.int64) - low)
             span = span * (high - low + 1)
     return combined
+
+
+def _dense_ranks(values: np.ndarray) -> np.ndarray:
+    """As `np.unique` numbers them. Only the distinct values are sorted, and a column of hashes has few."""
+    encoded = pa.array(values).dictionary_encode()
+    return np.asarray(pc.rank(encoded.dictionary), np.int64)[np.asarray(encoded.indices)] - 1

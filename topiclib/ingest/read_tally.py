@@ -148,7 +148,7 @@ class ReadTally(NamedTuple):
 
 def example_of(records: Records, position: int) -> str:
     """A record's line, or else the fields that tell most."""
-    if raw := records.raw[position]:
+    if raw := records.raw[position].as_py():
         return str(raw[: 4 * EXAMPLE_CHARACTERS].decode(errors="replace")[:EXAMPLE_CHARACTERS])
     names = (name for name in ("time", "user", "page", "text", "count") if name in records.fields)
     return " | ".join(filter(None, (records[name][position].as_py() for name in names)))[:EXAMPLE_CHARACTERS]

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+import numpy as np
 import pyarrow as pa
-
-from topiclib.corpus.sampling import hash_names
+from xxhash import xxh3_64_intdigest
 
 ROWS_AT_ONCE = 5_000_000  # a larger day is read several times, for some users each time
 
@@ -17,7 +17,11 @@ def read(
     for group in range(n_groups):
         batches = (batch.cast(schema) for batch in read_day())
         if n_groups > 1:
-            batches = (batch.filter(hash_names(batch["user"]) % n_groups == group) for batch in batches)
+            batches = (batch.filter(_hashes(batch["user"]) % n_groups == group) for batch in batches)
         rows = pa.Table.from_batches(batches, schema)
         if len(rows):
             yield rows
+
+
+def _hashes(users: pa.Array) -> np.ndarray:
+    return np.fromiter(map(xxh3_64_intdigest, users.cast(pa.binary()).to_pylist()), np.uint64)

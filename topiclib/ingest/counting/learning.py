@@ -6,6 +6,8 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from topiclib.core.catalogue import ADDRESS_DAYS, REQUESTS
 from topiclib.corpus.dates import day_number
 from topiclib.engines import Dataset, add
@@ -16,6 +18,7 @@ from topiclib.ingest.counting.own_hosts import HostVotes
 from topiclib.ingest.counting.policy import SourcePolicy, is_excluded
 from topiclib.ingest.engine import IngestEngine
 from topiclib.ingest.reasons import Reason
+from topiclib.ingest.requests import Sign, has_sign
 from topiclib.ingest.robots import probing
 from topiclib.ingest.robots.address_days import AddressDays
 from topiclib.ingest.robots.evidence import PERIOD_DAYS, Evidence, periods_around
@@ -115,8 +118,10 @@ def _requests_around(day: dt.date, requests: Counter[int]) -> int:
 def _examine_bucket(policy: SourcePolicy, bucket: Batch) -> _Findings | None:
     rows = policy.current_rows(bucket)
     is_live = ~is_excluded(rows)
-    if not is_live.all():
-        rows = rows.filter(is_live)
+    # Most lines are from robots that say so. An address with no view or asset tells nothing.
+    address = columns.codes(rows["address"])
+    is_telling = (np.asarray(rows["reason"]) == Reason.VIEW.code) | has_sign(rows, Sign.ASSET)
+    rows = rows.filter(is_live & (np.bincount(address, is_telling)[address] > 0))
     if not len(rows):
         return None
     verdict, _ = verdicts.judge(rows, policy)

@@ -140,9 +140,7 @@ def parse_pieces(pieces: Records) -> Records:
     fields["forwarded"] = map_distinct(_forwarded, pieces["cookies"]).text()
     fields["purpose"] = map_distinct(_purpose, pieces["cookies"]).text()
     for name in _SIZE_FIELDS:  # in a second pass over the lines
-        fields[name] = (
-            pc.extract_regex(pa.array(pieces.raw, pa.string()), _SIZE).field("size").dictionary_encode()
-        )
+        fields[name] = pc.extract_regex(pieces.raw.cast(pa.string()), _SIZE).field("size").dictionary_encode()
     return replace(pieces, fields=pieces.fields | fields, faults=faults)
 
 

@@ -54,10 +54,9 @@ _FORMS = {
 
 def cut(block: bytes) -> tuple[Records | None, dict[int, bytes]]:
     """The records of the regular lines, and the others by their index. The block ends in a newline."""
-    raw = np.array(block.split(b"\n")[:-1], object)
-    lines, edges = _edges(np.frombuffer(block, np.uint8))
+    ends, lines, edges = _edges(np.frombuffer(block, np.uint8))
     if not len(lines):
-        return None, dict(enumerate(raw))
+        return None, dict(enumerate(block.split(b"\n")[:-1]))
     offsets = np.append(edges, len(block)).astype(np.int32)
     all_pieces = pa.Array.from_buffers(
         pa.string(), edges.size, [None, pa.py_buffer(offsets), pa.py_buffer(block)]
@@ -74,13 +73,20 @@ def cut(block: bytes) -> tuple[Records | None, dict[int, bytes]]:
         lines = lines[fits]
         pieces = {name: piece.filter(fits) for name, piece in pieces.items()}
     faults = np.zeros(len(lines), np.int8)
-    records = Records(_fields(pieces), faults, np.ones(len(lines), np.int64), raw[lines], positions=lines)
-    others = np.delete(np.arange(len(raw)), lines)
-    return records if len(lines) else None, dict(zip(others.tolist(), raw[others], strict=True))
+    # The lines take turns with their newlines.
+    bounds = np.append(0, np.column_stack([ends, ends + 1])).astype(np.int32)
+    raw = pa.Array.from_buffers(pa.binary(), 2 * len(ends), [None, pa.py_buffer(bounds), pa.py_buffer(block)])
+    records = Records(
+        _fields(pieces), faults, np.ones(len(lines), np.int64), raw.take(2 * lines), positions=lines
+    )
+    others = np.delete(np.arange(len(ends)), lines)
+    return records if len(lines) else None, dict(
+        zip(others.tolist(), raw.take(2 * others).to_pylist(), strict=True)
+    )
 
 
-def _edges(text: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the indices of the lines that can be cut, and for each the offsets where its pieces start."""
+def _edges(text: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns where each line ends, the indices of those that can be cut, and where their pieces start."""
     # A mark is the offset of a quote or of an unprintable byte, which a newline is too.
     marks = np.flatnonzero((text - np.uint8(32) > 126 - 32) | (text == _QUOTE))
     newlines = np.flatnonzero(text[marks] == _NEWLINE)
@@ -112,7 +118,7 @@ def _edges(text: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         quotes[1] + 1,
     ]
     edges += [np.minimum(edge, end) for edge in (quotes[2] + 1, quotes[4] + 1, quotes[5], quotes[5] + 1, end)]
-    return lines, np.column_stack(edges)[lines]
+    return end, lines, np.column_stack(edges)[lines]
 
 
 def _is_digit(characters: np.ndarray) -> np.ndarray:

@@ -67,7 +67,7 @@ class Parquet:
 
     def _records(self, batch: pa.RecordBatch, instants: set[str]) -> Records:
         size = len(batch)
-        records = Records({}, np.zeros(size, np.int8), np.ones(size, np.int64), np.full(size, b"", object))
+        records = Records({}, np.zeros(size, np.int8), np.ones(size, np.int64), pa.repeat(b"", size))
         for role, paths in self.roles.paths.items():
             name = paths[0][0]
             if name not in self.from_folders and role == "text" and _is_token_list(batch[name].type):
@@ -86,7 +86,7 @@ class Parquet:
             # A line is known by its fields. With the stored ones, declaring one would change its hash.
             identifying = [column for name, column in records.fields.items() if name not in stored_columns()]
             cells = zip(*map(columns.to_list, identifying), strict=True)
-            records.raw[:] = [",".join(row).encode() for row in cells]
+            records.raw = pa.array([",".join(row).encode() for row in cells], pa.large_binary())
         return column_roles.as_requests(records, self.roles)
 
     def _column(self, batch: pa.RecordBatch, keys: Keys, instants: set[str], in_hex: bool) -> Text:

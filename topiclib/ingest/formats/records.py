@@ -8,6 +8,7 @@ from enum import Enum
 from typing import Protocol
 
 import numpy as np
+import pyarrow as pa
 
 from topiclib.core.settings import Settings
 from topiclib.ingest import columns
@@ -78,7 +79,7 @@ class Records:
     fields: dict[str, Text]
     faults: np.ndarray  # the code of the reason why a record has no fields, or 0
     lines: np.ndarray  # how many lines each record stands for
-    raw: np.ndarray  # each record's bytes. A table may leave them empty where the fields say as much
+    raw: pa.Array  # each record's bytes. A table may leave them empty where the fields say as much
     positions: np.ndarray | None = None  # their lines' places in the split, if they may come out of order
 
     @classmethod
@@ -89,7 +90,7 @@ class Records:
         faults = np.array([row.code if isinstance(row, Reason) else 0 for row in rows], np.int8)
         values = zip(*(null_row if isinstance(row, Reason) else row for row in rows), strict=True)
         fields = dict(zip(names, map(columns.text, values), strict=True))
-        return cls(fields, faults, np.array(lines, np.int64), np.array(raw, object))
+        return cls(fields, faults, np.array(lines, np.int64), pa.array(raw, pa.large_binary()))
 
     def __getitem__(self, name: str) -> Text:
         """The column of a field. It is all null if the format lacks the field."""

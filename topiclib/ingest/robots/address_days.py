@@ -78,8 +78,8 @@ _NEEDED = [
     "signs",
     "most_views",
     "time",
-    "line",
-    "count",
+    "source",
+    "order",
     "channel",
     "referrer",
 ]
@@ -90,7 +90,9 @@ def _describe_views(
 ) -> dict[str, np.ndarray]:
     """For each group: how many views it has, their pace, and the agent and the origin of the first."""
     time = np.asarray(rows["time"])
-    order = np.lexsort((time[views], group))
+    source = rows["source"]
+    source = columns.codes(source) if source.type == columns.TEXT else np.asarray(source)
+    order = np.lexsort((np.asarray(rows["order"])[views], source[views], time[views], group))
     views = views[order]
     group = group[order]
     follows = np.append(False, group[1:] == group[:-1])[: len(group)]
@@ -111,15 +113,10 @@ def _describe_views(
         [Pace.FAST, Pace.UNLINKED, Pace.HEAVY],
     )
 
-    # Several views may share the first second. The largest of their values stands, whatever their order.
-    first_time = np.zeros(n_groups, np.int64)
-    first_time[group[~follows]] = time[views[~follows]]
-    is_first = time[views] == first_time[group]
-
     def of_first_view(values: np.ndarray) -> np.ndarray:
-        largest = np.zeros(n_groups, np.uint64)
-        np.maximum.at(largest, group[is_first], values[views[is_first]].view(np.uint64))
-        return largest.view(np.int64)
+        first_values = np.zeros(n_groups, np.int64)
+        first_values[group[~follows]] = values[views[~follows]]
+        return first_values
 
     is_referral = columns.equals(rows["channel"], Channel.REFERRAL)
     described = {name: of_first_view(np.asarray(rows[name])) for name in ("agent", "browser", "network")}

@@ -5,6 +5,7 @@ from functools import partial
 from itertools import repeat
 
 import numpy as np
+import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
 from topiclib.core.time_units import DAY
@@ -33,7 +34,7 @@ def apply(rules: Rules, records: Records, reasons: np.ndarray, time: np.ndarray,
     page = map_distinct(log_page, keep_where(records["target"], reasons == 0), records["host"])
     assign_reasons(reasons, reason_codes(page.field("refusal")))
     is_asset = reasons == Reason.ASSET.code
-    is_robots_txt = is_parsed & map_distinct(pages.is_robots_txt, records["target"]).numbers(bool)
+    is_robots_txt = is_parsed & columns.match_regex(records["target"], pages.ROBOTS_TXT)
     is_post = is_parsed & map_distinct(lambda method: method == "POST", records["method"]).numbers(bool)
     is_login = map_distinct(rules.is_login, keep_where(records["target"], is_post)).numbers(bool)
     # These need be no views, but they show how their address behaves.
@@ -145,10 +146,11 @@ def _has_allowed_referrer(rules: Rules, origins: Origins) -> np.ndarray:
     )
 
 
-def _line_hashes(rules: Rules, raw: np.ndarray, is_needed: np.ndarray) -> np.ndarray:
+def _line_hashes(rules: Rules, raw: pa.Array, is_needed: np.ndarray) -> np.ndarray:
     """Hashes the lines that need it. A hash is odd, so 0 marks a line without one."""
     hashes = np.zeros(len(raw), np.uint64)
-    hashed: Iterable[int] = map(xxh3_64_intdigest, raw[is_needed], repeat(rules.seed))
+    lines = raw.filter(is_needed).to_numpy(zero_copy_only=False)
+    hashed: Iterable[int] = map(xxh3_64_intdigest, lines, repeat(rules.seed))
     hashes[is_needed] = np.fromiter(hashed, np.uint64) | np.uint64(1)
     return hashes
 

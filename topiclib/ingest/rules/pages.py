@@ -23,7 +23,7 @@ _SESSION = re.compile(  # as Java, PHP and ColdFusion put it after a path, and A
     r"(?i);(?:j?sessionid|phpsessid|sid|cfid|cftoken|session_?id|sessid)[\w-]*=[^;/?#]*|/\((?:[ASFX]\([\w-]*\))+\)(?=/)"
 )
 _PERCENT_ESCAPES = re.compile("(?:%[0-9A-Fa-f]{2})++")
-_ROBOTS_TXT = re.compile(r"/robots\.txt(?:[?# ]|$)")
+ROBOTS_TXT = r"^/robots\.txt(?:[?# ]|$)"  # for RE2
 _LOGIN = re.compile(
     r"(?i)/(?:wp-login|xmlrpc|administrator|admin|log[-_]?(?:in|on)|sign[-_]?in|j_security_check)(?:\.\w+|/|/index\.php)?"
     r"(?:[?; ]|$)|\b(?:mode|view|task|do|q|route|title)=[\w./:]*login\b"
@@ -272,10 +272,6 @@ def _without_session(path: str) -> str:
 
 def _before_query(target: str) -> str:
     return target.partition("#")[0].partition("?")[0]
-
-
-def is_robots_txt(target: str | None) -> bool:
-    return bool(_ROBOTS_TXT.match(target or ""))
 
 
 def is_login(target: str | None) -> bool:

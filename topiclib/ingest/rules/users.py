@@ -85,6 +85,9 @@ class UserRules:
         agent: str | None,
     ) -> Visitor:
         """Identifies a log's user by the first of: users.field, users.cookie, name, anonymous id, address."""
+        has_only_client = not (forwarded or name or field or cookie or anonymous)
+        if client and has_only_client and addresses.is_bare_ipv4(client):  # as on most lines
+            return self._from_address(client, agent)
         visitor_id = next((value for value in (field, cookie) if not is_missing(value)), None)
         if max(len(value or "") for value in (client, name, visitor_id)) > NAME_CHARACTERS:
             return Visitor(refusal=Reason.LONG_NAME)
@@ -95,14 +98,17 @@ class UserRules:
             visitor_id = name
         visitor_id = visitor_id or (None if is_missing(anonymous) else anonymous)
         address = self._address(client or "", forwarded or "")
+        if not visitor_id:
+            return self._from_address(address, agent) if address else Visitor()
         stored_address = address and self.stored_name(address, KnownBy.ADDRESS)
         is_public = not addresses.is_private(address or "")
-        if visitor_id:
-            return Visitor(
-                self._stored_id(visitor_id, KnownBy.ID), stored_address, KnownBy.ID, is_public, visitor_id
-            )
-        if not address:
-            return Visitor()
+        return Visitor(
+            self._stored_id(visitor_id, KnownBy.ID), stored_address, KnownBy.ID, is_public, visitor_id
+        )
+
+    def _from_address(self, address: str, agent: str | None) -> Visitor:
+        stored_address = self.stored_name(address, KnownBy.ADDRESS)
+        is_public = not addresses.is_private(address)
         user = stored_address
         if self._options.with_agent:
             digest = md5((agent or "")[:FIELD_CHARACTERS].encode(), usedforsecurity=False).hexdigest()
