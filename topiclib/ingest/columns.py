@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from hashlib import blake2b
+from itertools import repeat
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
@@ -38,12 +39,17 @@ class DistinctResults(NamedTuple):
 
     def text(self) -> Text:
         """Expands the results to a column of text with a value for each row."""
+        if len(self.values) == 1:
+            return constant(self.values[0], len(self.indices))
         return text(self.values).take(self.indices)
 
 
 def map_distinct(rule: Callable[..., Any], *columns: Text) -> DistinctResults:
     """Calls the rule once for each combination of values that the rows have. A null is None."""
-    varying = [column for column in columns if column.null_count < len(column)] or columns[:1]
+    varying = [column for column in columns if not _is_all_null(column)]
+    if not varying:
+        size = len(columns[0])
+        return DistinctResults([rule(*[None] * len(columns))] if size else [], np.zeros(size, np.intp))
     combined = codes(varying[0]) if len(varying) == 1 else _pack_keys(map(codes, varying))
     if combined.max(initial=0) > 4 * len(combined):
         combined = np.asarray(pa.array(combined).dictionary_encode().indices)
@@ -51,7 +57,13 @@ def map_distinct(rule: Callable[..., Any], *columns: Text) -> DistinctResults:
     row_of[combined] = np.arange(len(combined), dtype=np.int32)
     rows = row_of[row_of >= 0]
     places = (np.cumsum(row_of >= 0) - 1)[combined]
-    return DistinctResults(list(map(rule, *(to_list(column.take(rows)) for column in columns))), places)
+    values = (repeat(None) if _is_all_null(column) else to_list(column.take(rows)) for column in columns)
+    return DistinctResults(list(map(rule, *values)), places)
+
+
+def _is_all_null(column: Text) -> bool:
+    """Most formats lack most fields, so this case is worth its shortcuts."""
+    return bool(column.null_count == len(column))
 
 
 def text(values: Sequence[str | None]) -> Text:
@@ -69,6 +81,8 @@ def to_list(column: Text) -> list[Any]:
 
 def codes(column: Text) -> np.ndarray:
     """A number for each row's value: from 1 up, and 0 for null."""
+    if _is_all_null(column):
+        return np.zeros(len(column), np.int32)
     return np.asarray(column.indices.fill_null(-1) if column.null_count else column.indices) + 1
 
 
@@ -79,6 +93,8 @@ def ranks(column: Text) -> np.ndarray:
 
 def keep_where(column: Text, is_kept: np.ndarray) -> Text:
     """The column with null in the rows where `is_kept` is false."""
+    if _is_all_null(column) or not is_kept.any():
+        return constant(None, len(column))
     return pa.DictionaryArray.from_arrays(
         pc.if_else(is_kept, column.indices, None), column.dictionary, safe=False
     )
@@ -92,17 +108,24 @@ def equals(column: Text, value: str) -> np.ndarray:
 
 def coalesce(first: Text, second: Text) -> Text:
     """The first column, with the second's values where it is null."""
-    if first.null_count == len(first):
+    if _is_all_null(first):
         return second
     return map_distinct(lambda preferred, other: preferred or other, first, second).text()
 
 
 def match_regex(column: Text, pattern: str) -> np.ndarray:
     """Which rows have the pattern, which is in the syntax of RE2."""
+    if _is_all_null(column):
+        return np.zeros(len(column), bool)
     if 2 * column.null_count > len(column):  # as after `keep_where`, which leaves the dictionary whole
         column = _drop_unused(column)
     matches = np.asarray(pc.match_substring_regex(column.dictionary, pattern))
     return np.insert(matches, 0, False)[codes(column)]
+
+
+def is_in(values: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """As `np.isin`, which would sort all the values if they are hashes."""
+    return np.asarray(pc.is_in(pa.array(values), pa.array(among)))
 
 
 def hashes(column: Text) -> np.ndarray:
@@ -144,6 +167,8 @@ def compact(rows: Batch) -> Batch:
 
 
 def _drop_unused(column: Text) -> Text:
+    if _is_all_null(column):
+        return pa.DictionaryArray.from_arrays(column.indices, column.dictionary[:0], safe=False)
     indices = column.indices.dictionary_encode()
     return pa.DictionaryArray.from_arrays(
         indices.indices, column.dictionary.take(indices.dictionary), safe=False
@@ -177,7 +202,10 @@ class Groups:
 
     def __init__(self, *keys: np.ndarray) -> None:
         combined = _pack_keys(keys)
-        self._order = np.argsort(combined)
+        if combined.max(initial=0) < 2**16:  # which NumPy sorts by radix
+            self._order = np.argsort(combined.astype(np.uint16), kind="stable")
+        else:
+            self._order = np.argsort(combined)
         self._starts = np.flatnonzero(np.diff(combined[self._order], prepend=-1))
 
     def __len__(self) -> int:

@@ -163,7 +163,7 @@ def _duplicate_lines(source: np.ndarray, line: np.ndarray, positions: np.ndarray
     """
     sorted_lines = np.sort(line[positions])
     recurring_lines = sorted_lines[1:][sorted_lines[1:] == sorted_lines[:-1]]
-    positions = positions[np.isin(line[positions], recurring_lines)]
+    positions = positions[columns.is_in(line[positions], recurring_lines)]
     if not len(positions):
         return positions
     groups = Groups(line[positions], source[positions])

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topiclib.ingest.columns import Text, keep_where, map_distinct, match_regex
+from topiclib.ingest.columns import Text, keep_where, match_regex
 from topiclib.ingest.formats.records import Records
 from topiclib.ingest.limits import LOG_LINE_BYTES
 
@@ -25,13 +25,12 @@ _ZERO = ord("0")
 _MINUTE = len("[10/Jun/2025:12:00")
 _SECOND = len(":00")
 _OFFSET = len(" +0000] ")
+_TWO_DIGITS = [f"{number:02}" for number in range(100)]
 
 # The pieces between a line's edges, in order, and their forms. Those with no name are skipped.
 _PIECES = (
     "head",
-    "minute",
-    "second",
-    "offset",
+    "time",
     "",
     "request",
     "",
@@ -44,8 +43,7 @@ _PIECES = (
 )
 _FORMS = {
     "head": r"[^ \[][^\[]*",
-    "minute": r"\[\d\d/[A-Za-z]{3}/\d{4}:\d\d:\d\d",
-    "offset": r" [+-]\d{4}\] ",
+    "time": r"\[\d\d/[A-Za-z]{3}/\d{4}:\d\d:\d\d:00 [+-]\d{4}\] ",
     "request": r"[A-Z]+ [^ ]+ HTTP/[\d.]+",
     "response": r' \d{3} (?:\d+|-)(?: ")?',
     "tail": r"(?: (?:[^\[]|\[+[^\d\[])*[^ \[])?",  # with a bracket and a digit, it could hold another line
@@ -57,9 +55,15 @@ def cut(block: bytes) -> tuple[Records | None, dict[int, bytes]]:
     ends, lines, edges = _edges(np.frombuffer(block, np.uint8))
     if not len(lines):
         return None, dict(enumerate(block.split(b"\n")[:-1]))
+    # Without their seconds, a block's times are few.
+    text = np.frombuffer(block, np.uint8).copy()
+    tens = edges[:, _PIECES.index("time")] + _MINUTE + len(":")
+    seconds = 10 * (text[tens] - _ZERO) + (text[tens + 1] - _ZERO)
+    text[tens] = _ZERO
+    text[tens + 1] = _ZERO
     offsets = np.append(edges, len(block)).astype(np.int32)
     all_pieces = pa.Array.from_buffers(
-        pa.string(), edges.size, [None, pa.py_buffer(offsets), pa.py_buffer(block)]
+        pa.string(), edges.size, [None, pa.py_buffer(offsets), pa.py_buffer(text)]
     )
     pieces = {
         name: all_pieces.take(np.arange(position, edges.size, len(_PIECES))).dictionary_encode()
@@ -71,13 +75,14 @@ def cut(block: bytes) -> tuple[Records | None, dict[int, bytes]]:
         fits &= match_regex(pieces[name], f"^(?:{form})$")
     if not fits.all():
         lines = lines[fits]
+        seconds = seconds[fits]
         pieces = {name: piece.filter(fits) for name, piece in pieces.items()}
     faults = np.zeros(len(lines), np.int8)
     # The lines take turns with their newlines.
     bounds = np.append(0, np.column_stack([ends, ends + 1])).astype(np.int32)
     raw = pa.Array.from_buffers(pa.binary(), 2 * len(ends), [None, pa.py_buffer(bounds), pa.py_buffer(block)])
     records = Records(
-        _fields(pieces), faults, np.ones(len(lines), np.int64), raw.take(2 * lines), positions=lines
+        _fields(pieces, seconds), faults, np.ones(len(lines), np.int64), raw.take(2 * lines), positions=lines
     )
     others = np.delete(np.arange(len(ends)), lines)
     return records if len(lines) else None, dict(
@@ -110,8 +115,6 @@ def _edges(text: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     edges = [
         start,
         seconds_start - _MINUTE,
-        seconds_start,
-        seconds_start + _SECOND,
         quotes[0],
         quotes[0] + 1,
         quotes[1],
@@ -125,7 +128,7 @@ def _is_digit(characters: np.ndarray) -> np.ndarray:
     return characters - np.uint8(_ZERO) < 10
 
 
-def _fields(pieces: dict[str, Text]) -> dict[str, Text]:
+def _fields(pieces: dict[str, Text], seconds: np.ndarray) -> dict[str, Text]:
     """Converts the pieces to the fields that `combined`'s pattern gives."""
     request = pieces["request"]
     response = pieces["response"]
@@ -134,16 +137,17 @@ def _fields(pieces: dict[str, Text]) -> dict[str, Text]:
     methods = words.values.take(word_offsets[:-1])
     targets = words.values.take(word_offsets[1:] - 1)
     statuses = pc.utf8_slice_codeunits(response.dictionary, 1, 4)
-    times = map_distinct(lambda minute, offset: minute[1:] + offset[:-2], pieces["minute"], pieces["offset"])
+    time = pieces["time"]
+    times = pc.utf8_slice_codeunits(time.dictionary, len("["), -len("] "))
     # A referrer's piece ends with the quotes between it and the agent. A line in the common format has none.
     referrer = pieces["referrer"]
     referrers = pc.utf8_slice_codeunits(referrer.dictionary, 0, -len('" "'))
     has_referrer = np.asarray(pc.binary_length(referrer.dictionary))[np.asarray(referrer.indices)] > 0
     return {
-        "second": map_distinct(lambda second: second[1:], pieces["second"]).text(),
+        "second": pa.DictionaryArray.from_arrays(seconds.astype(np.int32), pa.array(_TWO_DIGITS)),
         "referrer": keep_where(pa.DictionaryArray.from_arrays(referrer.indices, referrers), has_referrer),
         "head": pieces["head"],
-        "time": times.text(),
+        "time": pa.DictionaryArray.from_arrays(time.indices, times),
         "method": methods.dictionary_encode().take(request.indices),
         "target": targets.dictionary_encode().take(request.indices),
         "status": statuses.dictionary_encode().take(response.indices),

@@ -44,9 +44,9 @@ def find_probing(rows: Batch, in_use: Collection[int], logs_assets: bool) -> np.
         return clients[counts >= at_least]
 
     if not logs_assets:
-        seeks_software &= has_failed | np.isin(client, clients_with(2, software, seeks_software))
+        seeks_software &= has_failed | columns.is_in(client, clients_with(2, software, seeks_software))
     is_probe = (seeks_secret | seeks_software) & is_judged
-    is_silent = ~np.isin(address, address[has_sign(rows, Sign.ASSET) & ~is_probe])
+    is_silent = ~columns.is_in(address, address[has_sign(rows, Sign.ASSET) & ~is_probe])
     scanners = clients_with(MANY_SECRETS, np.asarray(rows["target"]), is_probe & seeks_secret)
     probing_clients = np.union1d(client[is_probe & is_silent], scanners)
-    return (np.isin(client, probing_clients) & is_judged) | (is_probe & seeks_secret)
+    return (columns.is_in(client, probing_clients) & is_judged) | (is_probe & seeks_secret)

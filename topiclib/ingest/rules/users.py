@@ -85,7 +85,7 @@ class UserRules:
         agent: str | None,
     ) -> Visitor:
         """Identifies a log's user by the first of: users.field, users.cookie, name, anonymous id, address."""
-        has_only_client = not (forwarded or name or field or cookie or anonymous)
+        has_only_client = name in (None, "-") and not (forwarded or field or cookie or anonymous)
         if client and has_only_client and addresses.is_bare_ipv4(client):  # as on most lines
             return self._from_address(client, agent)
         visitor_id = next((value for value in (field, cookie) if not is_missing(value)), None)
