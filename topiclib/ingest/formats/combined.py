@@ -118,7 +118,7 @@ def _cut_line(line: str) -> Row:
         tail = ""
     second = None
     if len(time) == len("10/Jun/2025:12:00:00 +0000") and time[2] == "/":
-        second = time[18:20]
+        second = min(time[18:20], "59")  # not a leap second
         time = time[:17] + time[20:]  # without its seconds, far fewer are distinct
     return head, time, method, target, status, referrer, agent, tail, second
 

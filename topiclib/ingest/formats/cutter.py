@@ -22,10 +22,11 @@ _QUOTE = ord('"')
 _BACKSLASH = ord("\\")
 _COLON = ord(":")
 _ZERO = ord("0")
+_CACHED_BYTES = 128 << 10  # so many stay in a core's cache between the steps of a comparison
 _MINUTE = len("[10/Jun/2025:12:00")
 _SECOND = len(":00")
 _OFFSET = len(" +0000] ")
-_TWO_DIGITS = [f"{number:02}" for number in range(100)]
+_SECONDS = [str(second) for second in range(15 * 60)]
 
 # The pieces between a line's edges, in order, and their forms. Those with no name are skipped.
 _PIECES = (
@@ -55,12 +56,8 @@ def cut(block: bytes) -> tuple[Records | None, dict[int, bytes]]:
     ends, lines, edges = _edges(np.frombuffer(block, np.uint8))
     if not len(lines):
         return None, dict(enumerate(block.split(b"\n")[:-1]))
-    # Without their seconds, a block's times are few.
     text = np.frombuffer(block, np.uint8).copy()
-    tens = edges[:, _PIECES.index("time")] + _MINUTE + len(":")
-    seconds = 10 * (text[tens] - _ZERO) + (text[tens + 1] - _ZERO)
-    text[tens] = _ZERO
-    text[tens + 1] = _ZERO
+    seconds = _round_times_down(text, edges[:, _PIECES.index("time")] + _MINUTE)
     offsets = np.append(edges, len(block)).astype(np.int32)
     all_pieces = pa.Array.from_buffers(
         pa.string(), edges.size, [None, pa.py_buffer(offsets), pa.py_buffer(text)]
@@ -93,7 +90,9 @@ def cut(block: bytes) -> tuple[Records | None, dict[int, bytes]]:
 def _edges(text: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns where each line ends, the indices of those that can be cut, and where their pieces start."""
     # A mark is the offset of a quote or of an unprintable byte, which a newline is too.
-    marks = np.flatnonzero((text - np.uint8(32) > 126 - 32) | (text == _QUOTE))
+    marks = np.concatenate(
+        [start + _marks(text[start : start + _CACHED_BYTES]) for start in range(0, len(text), _CACHED_BYTES)]
+    )
     newlines = np.flatnonzero(text[marks] == _NEWLINE)
     first_mark = np.append(0, newlines[:-1] + 1)
     is_quote = (text[marks] == _QUOTE) & (text[marks - 1] != _BACKSLASH)
@@ -111,7 +110,8 @@ def _edges(text: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     is_within_limit = end - start <= LOG_LINE_BYTES
     lines = np.flatnonzero(has_only_quotes & (is_combined | is_common) & has_head & is_within_limit)
     colon = seconds_start[lines]
-    lines = lines[(text[colon] == _COLON) & _is_digit(text[colon + 1]) & _is_digit(text[colon + 2])]
+    has_digits = np.all([_is_digit(text[colon + step]) for step in (-2, -1, 1, 2)], axis=0)
+    lines = lines[(text[colon] == _COLON) & has_digits]
     edges = [
         start,
         seconds_start - _MINUTE,
@@ -122,6 +122,26 @@ def _edges(text: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     ]
     edges += [np.minimum(edge, end) for edge in (quotes[2] + 1, quotes[4] + 1, quotes[5], quotes[5] + 1, end)]
     return end, lines, np.column_stack(edges)[lines]
+
+
+def _marks(text: np.ndarray) -> np.ndarray:
+    return np.flatnonzero((text - np.uint8(32) > 126 - 32) | (text == _QUOTE))
+
+
+def _round_times_down(text: np.ndarray, colons: np.ndarray) -> np.ndarray:
+    """Rewrites each time as the start of its quarter of an hour, and returns the seconds that are taken off.
+
+    A block then has few different times. Every zone changes its clock at such a start. `colons` are those
+    between the minutes and the seconds.
+    """
+    minute = 10 * (text[colons - 2].astype(np.int32) - _ZERO) + (text[colons - 1] - _ZERO)
+    second = 10 * (text[colons + 1].astype(np.int32) - _ZERO) + (text[colons + 2] - _ZERO)
+    quarter = minute - minute % 15
+    text[colons - 2] = _ZERO + quarter // 10
+    text[colons - 1] = _ZERO + quarter % 10
+    text[colons + 1] = _ZERO
+    text[colons + 2] = _ZERO
+    return 60 * (minute - quarter) + np.minimum(second, 59)
 
 
 def _is_digit(characters: np.ndarray) -> np.ndarray:
@@ -144,7 +164,7 @@ def _fields(pieces: dict[str, Text], seconds: np.ndarray) -> dict[str, Text]:
     referrers = pc.utf8_slice_codeunits(referrer.dictionary, 0, -len('" "'))
     has_referrer = np.asarray(pc.binary_length(referrer.dictionary))[np.asarray(referrer.indices)] > 0
     return {
-        "second": pa.DictionaryArray.from_arrays(seconds.astype(np.int32), pa.array(_TWO_DIGITS)),
+        "second": pa.DictionaryArray.from_arrays(seconds.astype(np.int32), pa.array(_SECONDS)),
         "referrer": keep_where(pa.DictionaryArray.from_arrays(referrer.indices, referrers), has_referrer),
         "head": pieces["head"],
         "time": pa.DictionaryArray.from_arrays(time.indices, times),

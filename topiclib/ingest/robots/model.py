@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from topiclib.ingest.columns import run_starts
 from topiclib.ingest.reasons import Reason, assign_reasons
 from topiclib.ingest.robots.address_days import Pace
 
@@ -107,6 +108,9 @@ class ReaderModel:
 
         Returns None if the site gives no evidence.
         """
+        by_address = np.lexsort((rows["day"], rows["address"]))
+        rows = rows.take(by_address)
+        is_reader = is_reader[by_address]
         addresses, readers = _first_days(rows, is_reader)
         if readers.sum() < MIN_READERS:
             return None
@@ -115,7 +119,7 @@ class ReaderModel:
         # A network's robots may copy the readers' agents. Once explained, they no longer count against those.
         is_explained = model.is_in_robots_group(rows, "network") | model.is_in_robots_group(rows, "referrer")
         is_left = is_reader | ~is_explained
-        return cls._fit(rows[is_left], is_reader[is_left], groups)
+        return cls._fit(rows.compress(is_left), is_reader[is_left], groups)
 
     @classmethod
     def _fit(cls, rows: np.ndarray, is_reader: np.ndarray, groups: Mapping[str, Counts]) -> ReaderModel:
@@ -193,10 +197,12 @@ class ReaderModel:
 
 
 def _first_days(rows: np.ndarray, is_reader: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each address's first row, so that one who comes every day counts once, and whether it is a reader."""
-    by_address = np.lexsort((rows["day"], rows["address"]))
-    _, firsts = np.unique(rows["address"][by_address], return_index=True)
-    return rows[by_address[firsts]], is_reader[by_address[firsts]]
+    """Each address's first row, so that one who comes every day counts once, and whether it is a reader.
+
+    The rows are in order of address and day.
+    """
+    firsts = run_starts(rows["address"])
+    return rows.take(firsts), is_reader[firsts]
 
 
 def _size_class(rows: np.ndarray) -> np.ndarray:

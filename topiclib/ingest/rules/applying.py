@@ -46,4 +46,5 @@ def apply_rules(rules: Rules, records: Records, roles: Roles, date_order: str) -
 
 
 def _seconds(text: str | None) -> int:
-    return min(int(text), 59) * SECOND if text and text.isdecimal() else 0
+    """The combined format splits these off its times, so that far fewer are distinct."""
+    return int(text) * SECOND if text and text.isdecimal() else 0

@@ -46,6 +46,7 @@ class Rules:
         self._zone = ZoneInfo(options.timezone)
         self.time = cached(self._parse_time)
         self.browser = cached(browsers.browser_of)
+        self.is_secret = cached(probes.is_secret)
         self.software = cached(probes.software_of)
         self.is_login = cached(pages.is_login)
         self.log_user = cached(self.users.from_log)

@@ -25,11 +25,13 @@ def apply(rules: Rules, records: Records, reasons: np.ndarray, time: np.ndarray,
     options = rules.options
     day = time // DAY
     is_parsed = reasons == 0
-    is_secret = is_parsed & columns.match_regex(records["target"], probes.SECRET)
-    is_software = is_parsed & columns.match_regex(records["target"], probes.ANY_SOFTWARE)
+    is_suspect = is_parsed & columns.match_regex(records["target"], probes.ANY_PROBE)
+    suspect_target = keep_where(records["target"], is_suspect)
+    is_secret = map_distinct(rules.is_secret, suspect_target).numbers(bool)
+    software = map_distinct(rules.software, suspect_target).numbers(np.int8)
     assign_reasons(reasons, rules.method_and_status_codes(records))
     has_failed = columns.match_regex(records["status"], "^4")
-    is_probe = is_secret | (is_software & ((reasons == 0) | has_failed))
+    is_probe = is_secret | ((software != 0) & ((reasons == 0) | has_failed))
     log_page = rules.iis_page if roles.ignores_case else rules.log_page
     page = map_distinct(log_page, keep_where(records["target"], reasons == 0), records["host"])
     assign_reasons(reasons, reason_codes(page.field("refusal")))
@@ -85,7 +87,6 @@ def apply(rules: Rules, records: Records, reasons: np.ndarray, time: np.ndarray,
     is_allowed |= visitor.field("is_allowed").numbers(bool) | _has_allowed_referrer(rules, origins)
     is_judged_by_behaviour = by_address & ~is_allowed & options.robots.by_behaviour
     browser = map_distinct(rules.browser, keep_where(agent, is_view)).apply(rules.hash).numbers(np.uint64)
-    software = map_distinct(rules.software, keep_where(records["target"], is_software & is_probe))
     rows = make_requests(
         len(reasons),
         day=day,
@@ -100,7 +101,7 @@ def apply(rules: Rules, records: Records, reasons: np.ndarray, time: np.ndarray,
         signs=sum(mask * np.int16(sign.value) for sign, mask in signs.items()),
         browser=browser * is_view,
         network=visitor.field("network").apply(rules.hash).numbers(np.uint64) * is_view,
-        software=software.numbers(np.int8),
+        software=software * is_probe,
         **origins.columns,
         reason=reasons,
         most_views=is_judged_by_behaviour * options.robots.max_daily_views,

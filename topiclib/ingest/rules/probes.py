@@ -3,12 +3,14 @@
 import re
 from enum import IntEnum
 
+from topiclib.ingest.limits import NAME_CHARACTERS
+
 _FOLDERS = r"^(?:https?://[^/]*)?(?:/+[^/?#]+){0,3}/+"  # scanners also try the usual subfolders
 _END = r"(?:[/?# ]|$)"
 
 # All patterns are in the syntax of RE2 too.
-SECRET = (
-    rf"(?i){_FOLDERS}(?:"
+_SECRET = (
+    rf"{_FOLDERS}(?:"
     r"\.env(?:[._-][\w.-]*)?|\.(?:git|svn|hg|aws|ssh|docker|kube|vscode|idea)|\.(?:htpasswd|npmrc|ds_store)"
     r"|\.git-credentials|\.bash_history|id_(?:rsa|ed25519)|sftp-config\.json|php_?info\.php"
     r"|(?:wp-config|config|configuration|settings)\.php[._~-]\w*|wp-config\.php"
@@ -55,11 +57,16 @@ def _pattern(software: Software) -> str:
     return pattern
 
 
-ANY_SOFTWARE = "(?i)" + "|".join(map(_pattern, _PATHS))
+ANY_PROBE = "(?i)" + "|".join([_SECRET, *map(_pattern, _PATHS)])  # to find the few targets worth a look
+_SECRET_PATTERN = re.compile(_SECRET, re.IGNORECASE)
 _PATTERNS = {software: re.compile(_pattern(software), re.IGNORECASE) for software in _PATHS}
 
 
+def is_secret(target: str | None) -> bool:
+    return bool(_SECRET_PATTERN.search((target or "")[:NAME_CHARACTERS]))
+
+
 def software_of(target: str | None) -> Software:
-    """The software that a target belongs to. It is slow, so it is for targets that match `ANY_SOFTWARE`."""
+    """The software that a target belongs to."""
     matching = (software for software, pattern in _PATTERNS.items() if target and pattern.search(target))
     return next(matching, Software.NONE)
