@@ -13,6 +13,7 @@ from topiclib.ingest.robots.site import SiteKnowledge
 from topiclib.ingest.rules.base import hash_seed, keyed_hash
 
 SHOWN_GROUPS = 3  # of each kind
+MIN_SHARE_OF_LARGEST = 0.01  # a smaller group is not worth a line
 MAX_NAME_LENGTH = 160
 
 _KINDS = {Reason.AGENT_GROUP: "agent", Reason.NETWORK_GROUP: "network", Reason.REFERRER_GROUP: "referrer"}
@@ -58,7 +59,8 @@ def _largest_groups(read: ReadTally, counted: CountTally, key: bytes) -> list[tu
             dropped = +Counter({text: views_by_hash.get(keyed_hash(seed, text), 0) for text in texts})
         largest = sorted(dropped.items(), key=lambda group: (-group[1], group[0]))[:SHOWN_GROUPS]
         groups += [(views, kind, name) for name, views in largest]
-    return sorted(groups, key=lambda group: -group[0])
+    groups.sort(key=lambda group: -group[0])
+    return [group for group in groups if group[0] >= MIN_SHARE_OF_LARGEST * groups[0][0]]
 
 
 def _shown(name: str) -> str:

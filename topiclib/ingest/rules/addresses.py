@@ -24,6 +24,8 @@ class Networks:
             self._prefixes[network.version, host_bits].add(int(network.network_address) >> host_bits)
 
     def __contains__(self, address: str) -> bool:
+        if not self._prefixes:
+            return False
         version, number = _parse(address)
         for (network_version, host_bits), prefixes in self._prefixes.items():
             if network_version == version and number >> host_bits in prefixes:
