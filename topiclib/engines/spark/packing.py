@@ -6,9 +6,10 @@ from typing import Any
 import pyarrow as pa
 
 
-def pack(batch: pa.RecordBatch) -> bytes:
+def pack(batch: pa.RecordBatch, compression: str | None = None) -> bytes:
     sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, batch.schema) as writer:
+    options = pa.ipc.IpcWriteOptions(compression=compression, use_threads=False)
+    with pa.ipc.new_stream(sink, batch.schema, options=options) as writer:
         writer.write_batch(batch)
     return sink.getvalue().to_pybytes()
 
@@ -34,10 +35,10 @@ def compactly(value: Any) -> Any:
 
 
 class _PackedBatch:
-    """Is unpickled as the batch itself."""
+    """Is unpickled as the batch itself. Compressing it costs less than piping it all through the JVM."""
 
     def __init__(self, batch: pa.RecordBatch) -> None:
         self._batch = batch
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return unpack, (pack(self._batch),)
+        return unpack, (pack(self._batch, "lz4"),)
