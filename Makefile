@@ -95,6 +95,7 @@ peers: setup
 bench: java peers
 	$(BIN)/python -m benchmarks.race $(DATA)
 	$(BIN)/python -m benchmarks.kernels
+	for study in race hidden nightly auto; do $(BIN)/python -m benchmarks.meaning $$study $(DATA); done
 	$(BIN)/python -m benchmarks.moving_topics text $(DATA)
 	$(BIN)/python -m benchmarks.side_tables outcomes $(DATA)
 	$(BIN)/python -m benchmarks.side_tables links $(DATA)
@@ -124,5 +125,5 @@ LOCK := --universal --python-version 3.11 --no-annotate --custom-compile-command
 
 lock: setup
 	$(BIN)/uv pip compile pyproject.toml --all-extras $(LOCK) --output-file requirements.lock
-	$(BIN)/uv pip compile benchmarks/peers.in --constraint requirements.lock $(LOCK) --output-file benchmarks/peers.lock
+	$(BIN)/uv pip compile benchmarks/peers.in --constraint requirements.lock --excludes benchmarks/peers.excluded $(LOCK) --output-file benchmarks/peers.lock
 	$(BIN)/uv pip compile tests/ops/airflow.in $(LOCK) --output-file tests/ops/airflow.lock

@@ -185,4 +185,4 @@ def test_documents_per_day_counts_days_without_any():
 
 def test_titles_follow_page_ids_that_became_floats():
     frame = pd.DataFrame({"day": "2025-01-01", "user": 1, "page": [12.0], "count": 1, "title": "Tea"})
-    assert from_frame(frame).pages.to_pylist() == [{"page": 12, "title": "Tea"}]
+    assert from_frame(frame).pages.select(["page", "title"]).to_pylist() == [{"page": 12, "title": "Tea"}]

@@ -68,7 +68,7 @@ def by_page(rows):
 def known_to(model):
     """The made-up columns of a model's pages. None of them may pass for a matrix."""
     assert list(model._fitted.matrices()) == ["counts"]
-    return by_page(model._fitted.pages().drop_columns("title").to_pylist())
+    return by_page(model._fitted.pages(list(TYPES)).to_pylist())
 
 
 FIRST = [*map(facts, PAGES[:5]), unknown("/p5")]
@@ -129,7 +129,7 @@ def test_columns_follow_their_pages_when_a_robots_pages_are_dropped(declared):
     frame = pd.concat([views(1, PAGES, users=300), robot])
     corpus = data_of(Corpus.from_frame(with_facts(frame, map(facts, PAGES + crawled))))
     assert corpus.page_names[0].as_py() in crawled
-    renumbered = corpus.without_outlier_pages.pages.drop_columns("title")
+    renumbered = corpus.without_outlier_pages.pages.select(["page", *TYPES])
     assert renumbered.to_pylist() == [facts(page) for page in reversed(PAGES)]
 
 

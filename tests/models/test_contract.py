@@ -269,7 +269,9 @@ class TestEdges:
                 fit_any(kind(n_topics), Corpus.from_frame(pd.DataFrame(rows)))
             return
         model = fit_any(kind(n_topics), Corpus.from_frame(pd.DataFrame(rows)))
-        for table in (model.users(), model.mixes(), model.topics()):
+        users = model.users()
+        assert users.filter(like="mobility").isna().all(axis=None)  # one user is too few to tell
+        for table in (users.drop(columns=users.filter(like="mobility")), model.mixes(), model.topics()):
             assert np.isfinite(table.select_dtypes("number").to_numpy(float)).all()
         if model._has_probabilities:
             np.testing.assert_allclose(model.mixes().groupby("day")["weight"].sum(), 1, atol=1e-6)

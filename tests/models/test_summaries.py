@@ -69,7 +69,7 @@ def test_a_new_kinds_sentences_reach_the_commands_and_the_report(monkeypatch):
 
     report = page.report(ReportData(model._fitted))
     finding = report[report.index("Counting") : report.index(" of course.")]
-    assert model.labels()["label"][1].split(" · ")[0] in finding.partition("The last topic is ")[2]
+    assert model.labels()["name"][1] in finding.partition("The last topic is ")[2]
 
     model.update(Corpus.from_frame(VIEWS.assign(day="2025-03-04", page="/new")))
     assert "It now counts 11." in summaries.update_summary(model._fitted, [dt.date(2025, 3, 4)]).splitlines()

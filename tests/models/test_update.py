@@ -155,7 +155,10 @@ def test_a_day_of_unknown_pages_after_a_long_gap(fitted):
         {"day": "2030-01-01", "user": [fitted.users()["user"][0], 7], "page": "/unheard", "count": [1, 10**9]}
     )
     model = copy.copy(fitted).update(Corpus.from_frame(rows))
-    for table in (model.topics(), model.mixes(), model.users(), model.recommend(2)):
+    users = model.users()
+    empty = fitted.users().columns[fitted.users().isna().all()]  # mobility, where the fit cannot support it
+    assert users[empty].isna().all(axis=None)
+    for table in (model.topics(), model.mixes(), users.drop(columns=empty), model.recommend(2)):
         assert np.isfinite(table.select_dtypes("number").to_numpy(float)).all()
     (row,) = model.updates().to_dict("records")
     assert (row["unknown_share"], row["new_pages"], row["new_users"], row["refit_due"]) == (1, 1, 1, True)

@@ -208,13 +208,13 @@ def test_no_two_lines_of_a_chart_share_a_colour():
     assert canvas.colours([0, 9, 1])[::2] == [canvas.colour(0), canvas.colour(1)]
 
 
-def test_a_topic_s_name_spares_the_reader_a_blog_s_dates():
-    topic = Topic(0, "/ · /2015/11/04/spark/ · /2015/11/ · /2015/11/04/ · /a/2015/11/b", 1, 0)
-    assert topic.brief(99) == "home page · spark/ · /2015/11/ · /2015/11/04/ · /a/2015/11/b"
-    assert [topic.brief(max_length) for max_length in (25, 4)] == [
-        "home page · spark/",
-        "home page and others",
+def test_a_shaky_topic_is_marked_however_short_its_name_is_cut():
+    topic = Topic(0, "/a · /b", 1, 0, "Hot Water Bottle", is_shaky=True)
+    assert [topic.brief(max_length) for max_length in (40, 4)] == [
+        "Hot Water Bottle (shaky)",
+        "Hot Wate… (shaky)",
     ]
+    assert topic._replace(is_shaky=False).brief(40) == "Hot Water Bottle"
 
 
 @pytest.mark.parametrize(

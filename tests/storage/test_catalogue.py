@@ -129,7 +129,8 @@ def test_every_kind_stores_the_declared_columns_and_grain(kind, tmp_path):
         if grain := [column for column in spec.grain if column in table.column_names]:
             assert len(table.group_by(grain).aggregate([])) == len(table), name
     # `forget` and `remove` make the labels anew of what is stored.
-    assert rebuild_labels(fitted).equals(fitted.table("labels").arrow())
+    labels = fitted.table("labels").arrow()
+    assert rebuild_labels(fitted, labels).equals(labels)
 
 
 def test_a_daily_total_over_users_is_refused():

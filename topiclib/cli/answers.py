@@ -85,7 +85,7 @@ def profiles(day: Day = None) -> Question:
 
 @command
 def audience(
-    topic: Annotated[str, typer.Argument(metavar="TOPIC", help="Its id or its label.")],
+    topic: Annotated[str, typer.Argument(metavar="TOPIC", help="Its id, label or name.")],
     rising: Annotated[bool, typer.Option("--rising", help="Go by the rise over the last 30 days.")] = False,
     active_within: Annotated[
         str, typer.Option(metavar="DAYS", help="Since the last visit, or `all`.")
@@ -156,6 +156,18 @@ def segments(
     from topiclib.pipeline.answering import FileArgument
 
     return Question({"attributes": FileArgument(file), "by": by})
+
+
+@command
+def page_topics(
+    pages: Annotated[
+        str | None, typer.Argument(metavar="[CATALOGUE]", help="A table of pages. By default, the model's.")
+    ] = None,
+) -> Question:
+    """List each page's topics. One that the model lacks gets them from its text."""
+    from topiclib.pipeline.answering import CatalogueArgument
+
+    return Question({"pages": CatalogueArgument(pages) if pages else None}, on_driver=True)
 
 
 @command

@@ -265,17 +265,22 @@ class PageColumn:
         name: Also its name in a user's frame, and in `source`. No matrix of a model may have it.
         type: Text, a number or a list. A vector is a list of floats.
         source: The workspace's table that has it, with a row for each `page`.
+        in_counts: Whether a user's frame of counts may have it beside each row.
     """
 
     name: str
     type: pa.DataType
     source: TableSpec | None = None
+    in_counts: bool = True
 
 
 PAGE_COLUMNS = {
     column.name: column
     for column in [
         PageColumn("title", TEXT, source=TITLES),
+        PageColumn("text", TEXT, in_counts=False),  # from a catalogue
+        PageColumn("category", TEXT, in_counts=False),
+        PageColumn("embedding", pa.list_(pa.int8()), in_counts=False),  # of all its text
     ]
 }
 
@@ -294,7 +299,10 @@ LABELS = declare(
     TableSpec(
         "labels",
         Home.MODEL,
-        pa.schema({"topic": INT32, "label": TEXT, "share": FLOAT}),
+        pa.schema(
+            {"topic": INT32, "label": TEXT, "share": FLOAT, "name": TEXT, "theme": TEXT}
+            | {"navigation": pa.bool_(), "stability": FLOAT}
+        ),
         grain=("topic",),
         access=Access.PUBLISHED,
     )

@@ -9,5 +9,9 @@ class InputError(TopiclibError, ValueError):
     """Bad usage, settings or data. Commands exit with status 2 and leave the workspace as it was."""
 
 
+class EncoderWarning(UserWarning):
+    """The default embedding model could not be fetched, so pages are read by their words alone."""
+
+
 class ConvergenceWarning(UserWarning):
     """A fit stopped at its iteration cap while its objective was still moving."""

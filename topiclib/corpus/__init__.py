@@ -4,6 +4,7 @@
 - `local` and `spark` validate a frame and build a corpus from it. `layout` assigns users to blocks.
 - `blocks` has the sparse arrays. `bounds` caps each user's weight, and `sampling` draws reproducible samples.
 - `page_table` and `frame_pages` handle the columns of pages, and `side_tables` outcomes and links of users.
+- `catalogues` reads what a user says of pages, and `text` turns all that is known of one into a vector.
 - `merging` decides which spellings are one page.
 - `dates` and `lookup` convert days and names to numbers.
 """

@@ -19,7 +19,9 @@ from topiclib.corpus import page_table
 from topiclib.corpus.blocks import PRUNED, Block, row_schema
 from topiclib.corpus.bounds import UserHistogram
 from topiclib.corpus.dates import day_number
+from topiclib.corpus.lookup import positions
 from topiclib.corpus.sampling import Draws, Sample, has_many_clones, hash_buckets, pick_users
+from topiclib.corpus.text.reading import PageReader
 from topiclib.engines import Blocks, Table
 
 R = TypeVar("R")
@@ -73,6 +75,14 @@ class Vocabulary(NamedTuple):
     pages: pa.Table  # see `page_table`
     views: np.ndarray
     too_common: Sequence[Any] = ()  # pages that `max_share` or `exclude` left out
+    catalogued: pa.Array | None = None  # the names of the pages that a catalogue lists
+
+    @property
+    def is_catalogued(self) -> np.ndarray:
+        """A mask of those pages. They need no views to be in a model."""
+        if self.catalogued is None:
+            return np.zeros(len(self.pages), bool)
+        return positions(self.pages["page"], self.catalogued) >= 0
 
 
 class Size(NamedTuple):
@@ -134,6 +144,7 @@ class CorpusData:
     pruned_views: int
     user_type: pa.DataType
     side_table: SideTable | None = None
+    reader: PageReader | None = field(default_factory=PageReader)  # with None, pages are mere ids
     _cached_blocks: dict[Window | None, Blocks[Block]] = field(default_factory=dict, init=False)
 
     def blocks(self, window: Window | None = None) -> Blocks[Block]:
@@ -159,6 +170,17 @@ class CorpusData:
         return replace(
             self, vocabulary=self.vocabulary._replace(pages=page_table.update_values(self.pages, rows))
         )
+
+    def with_catalogue(self, catalogue: pa.Table) -> CorpusData:
+        """The corpus with what a catalogue says of its pages. Its other pages join, with no views."""
+        pages, views, too_common, _ = self.vocabulary
+        listed = catalogue["page"].combine_chunks()
+        barred = pa.array(list(map(str, too_common)), pa.string())
+        is_new = (positions(listed, self.page_names) < 0) & (positions(listed, barred) < 0)
+        room = (self.pruning.max_pages or MAX_PAGES) - self.n_pages
+        new = page_table.typed_names(listed.filter(is_new), self.page_names.type)[:room]
+        pages = page_table.update_values(page_table.append_pages(pages, new), catalogue)
+        return replace(self, vocabulary=Vocabulary(pages, np.pad(views, (0, len(new))), too_common, listed))
 
     def draws(self, seed: int) -> Draws:
         return Draws(seed, self._has_duplicates)
@@ -198,6 +220,11 @@ class CorpusData:
     def page_totals(self) -> PageTotals:
         return self.blocks().sum(partial(PageTotals.of, n_pages=self.n_pages))
 
+    def ids_by_visits(self) -> np.ndarray:
+        """Each page's id in order of falling visits, and then of name. Repeats have no effect on that."""
+        by_name = np.array(pc.sort_indices(self.page_names))
+        return np.argsort(by_name[np.argsort(-self.page_totals.visits[by_name], kind="stable")])
+
     @cached_property
     def user_histogram(self) -> UserHistogram:
         """The distribution of users' views, from which the bounds come."""
@@ -231,7 +258,8 @@ class CorpusData:
             return self
         views = self.without_outliers.page_totals.views
         by_name = np.array(pc.sort_indices(self.page_names))
-        old_ids = by_name[np.argsort(-views[by_name], kind="stable")][: np.count_nonzero(views)]
+        old_ids = by_name[np.argsort(-views[by_name], kind="stable")]
+        old_ids = old_ids[((views > 0) | self.vocabulary.is_catalogued)[old_ids]]
         page_ids = np.full(self.n_pages, PRUNED)
         page_ids[old_ids] = np.arange(len(old_ids))
         renumber = partial(Block.renumber_pages, page_ids=page_ids)

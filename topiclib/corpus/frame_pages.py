@@ -25,7 +25,7 @@ def columns_in(frame: Any) -> Iterator[pa.Table]:
     """For each declared column that a pandas or Spark frame has, a table of `page` and that column."""
     present = set(map(plain_name, frame.columns))
     for column in PAGE_COLUMNS.values():
-        if column.name in present:
+        if column.in_counts and column.name in present:
             yield _read_column(frame, column)
 
 

@@ -3,10 +3,11 @@
 A value that is not known is null. Renumbering is Arrow's `take`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from topiclib.core.catalogue import PAGE_COLUMNS
 from topiclib.corpus.lookup import positions
@@ -55,10 +56,34 @@ def update_values(pages: pa.Table, rows: pa.Table) -> pa.Table:
     return pages
 
 
-def clear_values(batch: pa.RecordBatch, is_cleared: np.ndarray) -> pa.RecordBatch:
-    """Rows of any table, with nulls in the columns of pages wherever the mask is true."""
+def vectors(pages: pa.Table) -> np.ndarray:
+    """(pages, width) the column `embedding`, with zeros for a page that has none. The width may be 0."""
+    column = pages["embedding"].combine_chunks()
+    has_vector = np.array(column.is_valid(), bool)
+    values = np.array(column.flatten(), np.int8)
+    matrix = np.zeros((len(pages), len(values) // max(has_vector.sum(), 1)), np.int8)
+    matrix[has_vector] = values.reshape(has_vector.sum(), matrix.shape[1])
+    return matrix
+
+
+def with_vectors(pages: pa.Table, rows: Sequence[np.ndarray | None]) -> pa.Table:
+    """The pages, with these values in their column `embedding`."""
+    column = pa.array(rows, PAGE_COLUMNS["embedding"].type)
+    return pages.set_column(pages.schema.get_field_index("embedding"), "embedding", column)
+
+
+def clear_values(
+    batch: pa.RecordBatch, is_cleared: np.ndarray, columns: Collection[str] = PAGE_COLUMNS
+) -> pa.RecordBatch:
+    """Rows of any table, with nulls in some columns of pages, or in all, wherever the mask is true."""
     indices = pa.array(np.arange(len(batch)), mask=is_cleared)
-    columns = [
-        batch[name].take(indices) if name in PAGE_COLUMNS else batch[name] for name in batch.schema.names
-    ]
-    return pa.record_batch(columns, schema=batch.schema)
+    values = [batch[name].take(indices) if name in columns else batch[name] for name in batch.schema.names]
+    return pa.record_batch(values, schema=batch.schema)
+
+
+def typed_names(names: pa.Array, page_type: pa.DataType) -> pa.Array:
+    """The names in the type that a corpus has for its pages, without any that cannot have it."""
+    if not pa.types.is_integer(page_type):
+        return names.cast(page_type)
+    is_whole_number = pc.match_substring_regex(names, r"^(0|-?[1-9]\d{0,17})$")
+    return names.filter(is_whole_number).cast(page_type)

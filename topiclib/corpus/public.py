@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import pandas as pd
 
 from topiclib.core.errors import InputError
-from topiclib.corpus import frame_pages
+from topiclib.corpus import catalogues, frame_pages
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.local import local_corpus, validate_pandas
+from topiclib.corpus.text.reading import PageReader
 
 
 class Corpus:
@@ -18,7 +20,13 @@ class Corpus:
     _data: CorpusData
 
     @staticmethod
-    def from_frame(frame: Any, *, partitions: int | None = None) -> Corpus:
+    def from_frame(
+        frame: Any,
+        *,
+        partitions: int | None = None,
+        pages: Any = None,
+        encoder: str | os.PathLike[str] = "auto",
+    ) -> Corpus:
         """Makes a corpus from a frame of counts.
 
         Args:
@@ -26,6 +34,10 @@ class Corpus:
                 Models fit a pandas frame in process, and a Spark frame on Spark. Rows that repeat a day,
                 user and page add up. Rows with no user or a count of 0 are left out.
             partitions: The number of blocks. It changes the speed of a fit, and not its result.
+            pages: A catalogue: a frame of page and any of title, text and category. It may list pages that
+                nobody has opened.
+            encoder: How a fit reads the pages' text: the name of an embedding model on the hub, its folder,
+                "words" for the pages' own words alone, or "none". "auto" chooses a model by their language.
 
         Example:
             >>> rows = {"day": "2025-03-01", "user": ["a", "b"], "page": ["/tea", "/pots"], "count": 1}
@@ -34,6 +46,8 @@ class Corpus:
         """
         if partitions is not None and partitions < 1:
             raise InputError(f"partitions must be 1 or more, not {partitions}")
+        reader = PageReader(encoder)
+        catalogue = None if pages is None else catalogues.from_frame(pages)
         if isinstance(frame, pd.DataFrame):
             data = local_corpus(validate_pandas(frame), partitions=partitions)
         elif type(frame).__module__.startswith("pyspark.sql.") and type(frame).__name__ == "DataFrame":
@@ -46,6 +60,9 @@ class Corpus:
             )
         for rows in frame_pages.columns_in(frame):
             data = data.with_page_values(rows)
+        if catalogue is not None:
+            data = data.with_catalogue(catalogue)
+        data.reader = reader
         return corpus_of(data)
 
     def __repr__(self) -> str:

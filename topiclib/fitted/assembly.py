@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from topiclib.corpus import page_table
 from topiclib.engines import Blocks, LazyTable, Table
-from topiclib.fitted import naming, tables
+from topiclib.fitted import descriptions, naming, tables
 from topiclib.fitted.serving import pages_table
 from topiclib.inference.forecast.site import SiteState
 from topiclib.inference.forecast.weights import LearnedWeights, learned_table
@@ -27,27 +27,37 @@ class ForecastParts(NamedTuple):
     updates: Callable[[], pa.Table]
 
 
-def topic_tables(factors: Factors, shares: np.ndarray, pages: pa.Table) -> TableBuilders:
-    """Lazy builders of the small tables whose column `topic` has indices into the model's arrays."""
-    topics = cache(lambda: factors.inference.topics)
-    return {
-        "topics": lambda: tables.topics({"probability": topics()}, pages),
-        "labels": lambda: naming.labels(topics(), shares, pages),
-        **factors.tables(pages, shares),
-    }
+class TopicParts(NamedTuple):
+    """What the small tables about topics are made of."""
+
+    factors: Factors
+    shares: np.ndarray
+    pages: pa.Table
+    describe: Callable[[], pa.Table]  # gives the `descriptions`
+
+    def tables(self) -> TableBuilders:
+        """Lazy builders of the tables whose column `topic` has indices into the model's arrays."""
+        factors, shares, pages, describe = self
+        topics = cache(lambda: factors.inference.topics)
+        builders = {
+            "topics": lambda: tables.topics({"probability": topics()}, pages),
+            "labels": lambda: naming.labels(topics(), shares, pages),
+            **factors.tables(pages, shares),
+        }
+        return builders | {"labels": lambda: descriptions.add_to(builders["labels"](), describe())}
 
 
 def assemble(
-    factors: Factors,
-    shares: np.ndarray,
-    pages: pa.Table,
+    topics: TopicParts,
     ids: np.ndarray,
     engine: Blocks[Any],
     users: Table | LazyTable,
     forecast: ForecastParts | None,
 ) -> dict[str, Table | LazyTable]:
     """Every table but `mixes`. Those that users read are of the engine's kind, and have the topics' `ids`."""
-    by_topic = topic_tables(factors, shares, pages)
+    factors = topics.factors
+    pages = topics.pages
+    by_topic = topics.tables()
 
     def with_ids(build: Callable[[], pa.Table]) -> LazyTable:
         return LazyTable(lambda: engine.small_table(tables.with_topic_ids(build(), ids)))

@@ -1,8 +1,11 @@
 """Opens a saved model of any released format as a current one. Its files stay as they are.
 
-Formats 2 and 3 store the same. A model of format 1 is converted as its tables are read, and gives the same
-tables and forecasts as it did. It has no whims, no trend and no neighbours, and a repeat is worth a whole
-view. Updates add neighbours and a trend for their days, and the next fit learns the rest.
+Formats 1 and 2 have no names or themes for topics. They are made when `labels` is read, and the stability
+stays unknown until the next fit. Otherwise formats 2 and 3 store the same.
+
+A model of format 1 is converted as its tables are read, and gives the same tables and forecasts as it did.
+It has no whims, no trend and no neighbours, and a repeat is worth a whole view. Updates add neighbours and a
+trend for their days, and the next fit learns the rest.
 
 An update that format 2 made of such a model may share its unconverted mixes and states.
 """
@@ -23,7 +26,7 @@ from topiclib.corpus.bounds import MIN_BOUND, Bounds
 from topiclib.engines import LazyTable, Table, resolve_table
 from topiclib.files import records
 from topiclib.files.folder import Folder
-from topiclib.fitted import saved
+from topiclib.fitted import descriptions, saved
 from topiclib.fitted.saved import Fitted, OptionalSpark, Record
 from topiclib.fitted.tables import BARRED, DAY_COLUMNS, by_page, matrices, waiting_pages
 from topiclib.inference import decayed_mixes
@@ -54,6 +57,23 @@ class _Version(BaseModel):
 
 def read(folder: Folder, spark: OptionalSpark = None) -> Fitted:
     """As `saved.read`, for a model of any format. A converted one has a part of `mixes` for each folder."""
+    fitted = _read(folder, spark)
+    return fitted._replace(tables=fitted.tables | {"labels": LazyTable(partial(_labels_with_names, fitted))})
+
+
+def _labels_with_names(fitted: Fitted) -> Table:
+    labels = resolve_table(fitted.tables["labels"])
+    if "name" in labels.schema.names:
+        return labels
+    record = fitted.record
+    topics = fitted.factors().inference.topics
+    described = descriptions.describe(topics, np.array(record.topic_shares), fitted.pages(), None, None, None)
+    rows = labels.arrow()
+    columns = [record.topic_ids.index(topic) for topic in rows["topic"].to_pylist()]
+    return labels.from_arrow(descriptions.add_to(rows, described.take(columns)))
+
+
+def _read(folder: Folder, spark: OptionalSpark) -> Fitted:
     version = _read_version(folder)
     if not version.needs_conversion:
         return saved.read(folder, spark)

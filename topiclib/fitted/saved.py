@@ -25,10 +25,12 @@ from topiclib.core.errors import InputError
 from topiclib.core.kinds import estimator_class, has_probabilities
 from topiclib.corpus import page_table
 from topiclib.corpus.bounds import Bounds
+from topiclib.corpus.text.reading import Reading
 from topiclib.engines import LazyTable, Table, resolve_table
 from topiclib.files import records
 from topiclib.files.folder import Folder
 from topiclib.files.records import FORMAT_VERSION
+from topiclib.fitted import descriptions
 from topiclib.fitted.matching import TopicMatch
 from topiclib.fitted.tables import matrices, matrix_names
 from topiclib.inference import decayed_mixes
@@ -36,6 +38,7 @@ from topiclib.inference.decayed_mixes import MixPredictor
 from topiclib.inference.forecast.popularity import Scales
 from topiclib.inference.interface import Factors
 from topiclib.inference.states import Columns
+from topiclib.inference.text.placing import Placer
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -74,6 +77,8 @@ class Record(BaseModel):
     topic_curve: dict[int, float]  # held-out perplexity by number of topics, where that was chosen
     learned: dict[str, Any]
     pull: float = 0  # how far the topics were taken towards popularity, which would have predicted better
+    reading: Reading | None = None  # how it reads pages, unless they are mere ids to it
+    navigation: int | None = None  # the position of the navigation topic in the model's arrays
     side_rows: dict[str, int] = {}  # of the outcomes or links, as `SideTable.counts`
     match: TopicMatch | None  # with the model before the fit, if there was one
     origin: Origin
@@ -161,6 +166,15 @@ class Fitted(NamedTuple):
         stored = [name for name in columns if name in parameters.schema.names]
         return page_table.select_columns(parameters.select(["page", *stored]).arrow(), columns)
 
+    def placer(self, shares: np.ndarray) -> Placer | None:
+        """What gives topics to new pages, if the model reads them."""
+        reading = self.record.reading
+        return Placer(reading, shares, self.record.navigation) if reading else None
+
+    def descriptions(self) -> pa.Table:
+        """The columns of `labels` that the fit settled, in the order of the model's arrays."""
+        return descriptions.of_labels(resolve_table(self.tables["labels"]).arrow(), self.record.topic_ids)
+
     def factors(self) -> Factors:
         """Rebuilds what the fit learned, as the model's kind holds it."""
         estimator = estimator_class(self.record.kind)(**self.record.arguments)
@@ -176,8 +190,10 @@ class Fitted(NamedTuple):
         if name == "labels" and self.record.topic_names:
             table = resolve_table(self.tables[name])
             rows = table.arrow()
-            texts = [self.record.topic_names.get(row["topic"], row["label"]) for row in rows.to_pylist()]
-            return table.from_arrow(rows.set_column(rows.schema.get_field_index("label"), "label", [texts]))
+            for column in ("label", "name"):
+                texts = [self.record.topic_names.get(row["topic"], row[column]) for row in rows.to_pylist()]
+                rows = rows.set_column(rows.schema.get_field_index(column), column, [texts])
+            return table.from_arrow(rows)
         if name != "mixes":
             return resolve_table(self.tables[name])
         *earlier, last = map(resolve_table, self.mixes)

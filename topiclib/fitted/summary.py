@@ -76,6 +76,11 @@ class Summary:
         return None
 
     @property
+    def why_no_mobility(self) -> str | None:
+        """A sentence on why the columns of mobility are empty, if they are."""
+        return None
+
+    @property
     def windows(self) -> TopicWindows | None:
         """The windows of the tables `topics` and `changes`, if its topics move."""
         return None

@@ -242,7 +242,9 @@ def _mix_rows(
 
 
 def _user_rows(block: Block, inference: Inference, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    yield pa.record_batch([block.users, block.active_days, *inference.users(block).values()], schema=schema)
+    yield pa.record_batch(
+        [block.users, block.active_days, *states.with_nulls(inference.users(block))], schema=schema
+    )
 
 
 def _state_rows(

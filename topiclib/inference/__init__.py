@@ -4,6 +4,7 @@
 - `kernels` and `passes` are LDA's E-step, and `momentum` accelerates EM.
 - `initialisation` and `spectral` initialise the topics, `topic_count` chooses their number, and `shrinkage`
   guards against overfitting.
+- `page_prior` is what pages' text and the site's navigation tell a fit, and `text` learns it.
 - `decayed_mixes` predicts a user's mix from their exponentially decayed history. `nearest` finds nearest
   neighbours.
 - `forecast` predicts the pages that a user will open.

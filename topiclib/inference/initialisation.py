@@ -12,6 +12,7 @@ from topiclib.corpus.blocks import Block, Documents, regroup, take
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.sampling import Sample, merge_samples
 from topiclib.inference.momentum import extrapolate_topics
+from topiclib.inference.page_prior import FLAT, AnchoredPrior, PagePrior
 from topiclib.inference.passes import MIX_PRIOR, expect_in_threads, topics_from
 from topiclib.inference.spectral import cluster_counts
 
@@ -38,16 +39,22 @@ class _SampleCounts(NamedTuple):
     counts: np.ndarray
 
 
-def initial_counts(corpus: CorpusData, n_topics: int, seed: int) -> np.ndarray:
-    """(pages, topics) expected views within the sample."""
+def initial_counts(corpus: CorpusData, n_topics: int, seed: int, prior: PagePrior = FLAT) -> np.ndarray:
+    """(pages, topics) expected views, by the prior or else within a sample."""
+    if isinstance(prior, AnchoredPrior):
+        return prior.start(corpus.page_totals.views)
     task = partial(_fit_documents, n_pages=corpus.n_pages, n_topics=n_topics, seed=seed)
     return _expand_pages(
         corpus.run_on_document_sample(seed, sample_fraction(corpus, n_topics), task), corpus.n_pages
     )
 
 
-def initial_counts_pooled(corpus: CorpusData, n_topics: int, seed: int) -> np.ndarray:
+def initial_counts_pooled(
+    corpus: CorpusData, n_topics: int, seed: int, prior: PagePrior = FLAT
+) -> np.ndarray:
     """Initial counts from users' pooled days, which show co-occurrence across visits, and cost less."""
+    if isinstance(prior, AnchoredPrior):
+        return prior.start(corpus.page_totals.views)
     fraction = max(sample_fraction(corpus, n_topics), 50 * n_topics / corpus.size.users)
     task = partial(_fit_pooled, n_pages=corpus.n_pages, n_topics=n_topics, seed=seed)
     return _expand_pages(corpus.run_on_user_sample(seed, (fraction, fraction), task), corpus.n_pages)

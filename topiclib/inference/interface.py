@@ -20,6 +20,7 @@ from topiclib.corpus.blocks import Block
 from topiclib.corpus.data import PageTotals
 from topiclib.engines import Blocks, Table
 from topiclib.inference import passes
+from topiclib.inference.page_prior import PagePrior
 from topiclib.inference.states import Columns, MixForecast, States, no_memory
 
 ROUNDS = 3  # passes over a new day, in which its new pages find their topics
@@ -52,7 +53,7 @@ class Inference:
         return dict.fromkeys(self.mix_columns, self.weights(block))
 
     def users(self, block: Block) -> Columns:
-        """The table `users`: a (users,) array for each of `user_columns`."""
+        """The table `users`: a (users,) array for each of `user_columns`. NaN is stored as null."""
         return {}
 
     def prepare_blocks(self, blocks: Blocks[Block]) -> Blocks[Block]:
@@ -162,6 +163,7 @@ class NewDay(Protocol):
     documents: int
     views: np.ndarray  # (pages,)
     visits: np.ndarray  # (pages,)
+    prior: PagePrior  # from new pages' text, and the navigation
 
     def sum(self, task: Callable[[DayBlock], Result]) -> Result: ...
 
@@ -189,13 +191,16 @@ def with_new_pages(page_counts: np.ndarray, day: NewDay) -> tuple[np.ndarray, np
     """Decays the counts by a day, and adds rows for the day's new pages.
 
     Returns the counts with zeros in those rows, and an initial guess with the new pages' views spread over
-    the topics in proportion to their sizes.
+    the topics as their text says, or else in proportion to the topics' sizes.
     """
     n_known = len(page_counts)
     counts = np.pad(page_counts * 0.5 ** (1 / HALF_LIFE), ((0, len(day.views) - n_known), (0, 0)))
     guess = counts.copy()
     sizes = counts.sum(axis=0, dtype=np.float64) + 1
-    guess[n_known:] = np.outer(day.views[n_known:], sizes / sizes.sum())
+    by_text = day.prior.start(day.views)
+    guess[n_known:] = (
+        np.outer(day.views[n_known:], sizes / sizes.sum()) if by_text is None else by_text[n_known:]
+    )
     return counts, guess
 
 
@@ -211,7 +216,7 @@ def day_counts(
     counts = guess
     task = partial(_expect, n_topics=earlier_counts.shape[1])
     for _ in range(ROUNDS):
-        counts = day.sum_by_page(task, padded(topics_after(counts))).page_counts
+        counts = day.prior.apply(day.sum_by_page(task, padded(topics_after(counts))).page_counts)
     return counts
 
 

@@ -41,14 +41,14 @@ def clusters(
     restarts: int = RESTARTS,
 ) -> np.ndarray:
     """(rows,) the cluster of each, by its direction among the `rank` leading singular vectors."""
-    points = _unit_rows(_embed(matrix, n_pages, rank, rng))
+    points = unit_rows(singular_coordinates(matrix, n_pages, rank, rng))
     subset = points[: max(MAX_POINTS, 30 * n_clusters)]
     runs = (_k_means(subset, _initial_centres(subset, n_clusters, rng), LLOYD_STEPS) for _ in range(restarts))
     labels, sums = max(runs, key=lambda run: np.linalg.norm(run[1], axis=1).sum())
     return labels if len(subset) == len(points) else _k_means(points, sums, FINAL_STEPS)[0]
 
 
-def _embed(matrix: Documents, n_pages: int, rank: int, rng: np.random.Generator) -> np.ndarray:
+def singular_coordinates(matrix: Documents, n_pages: int, rank: int, rng: np.random.Generator) -> np.ndarray:
     """The rows' coordinates on the leading right singular vectors, by randomized subspace iteration."""
     basis = rng.standard_normal((n_pages, rank + OVERSAMPLING), np.float32)
     for remaining in range(POWER_ITERATIONS, -1, -1):
@@ -102,7 +102,7 @@ def _k_means(points: np.ndarray, sums: np.ndarray, steps: int) -> tuple[np.ndarr
     labels = np.full(len(points), -1)
     for _ in range(steps):
         previous = labels
-        labels = (points @ _unit_rows(sums).T).argmax(axis=1)
+        labels = (points @ unit_rows(sums).T).argmax(axis=1)
         if np.array_equal(previous, labels):
             break
         by_point = np.ones(len(points), np.float32), labels, np.arange(len(points) + 1)
@@ -110,5 +110,5 @@ def _k_means(points: np.ndarray, sums: np.ndarray, steps: int) -> tuple[np.ndarr
     return labels, sums
 
 
-def _unit_rows(points: np.ndarray) -> np.ndarray:
+def unit_rows(points: np.ndarray) -> np.ndarray:
     return points / np.maximum(np.sqrt(np.einsum("nk,nk->n", points, points))[:, None], 1e-12)

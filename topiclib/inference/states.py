@@ -84,7 +84,7 @@ class States(NamedTuple):
         by_topic = np.arange(len(now) + 1) * now.shape[1]
         lists = [(by_topic, now.ravel()), (by_topic, taste.ravel())]
         lists += [(starts, pages), (starts, views), (starts * self.visits.shape[1], self.visits.ravel())]
-        values = [self.users, self.active_days, *columns.values(), self.last_days, pace]
+        values = [self.users, self.active_days, *with_nulls(columns), self.last_days, pace]
         values += [*(pa.ListArray.from_arrays(*pair) for pair in lists), self.memory, self.faded]
         return pa.record_batch(values, schema=schema(self.users.type, list(columns)))
 
@@ -123,6 +123,11 @@ def decayed_visits(
         np.bincount(entries, (0.5 ** (ages / half_life))[rows], len(views.pages)) for half_life in half_lives
     ]
     return np.column_stack(decayed).astype(np.float32)
+
+
+def with_nulls(columns: Columns) -> list[pa.Array]:
+    """The columns as Arrow, with null for NaN."""
+    return [pa.array(values, from_pandas=True) for values in columns.values()]
 
 
 def schema(user_type: pa.DataType, user_columns: Sequence[str]) -> pa.Schema:

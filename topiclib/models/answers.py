@@ -14,7 +14,7 @@ from typing import Any, ParamSpec
 
 from topiclib.engines import Table
 from topiclib.fitted import serving
-from topiclib.fitted.answers import moves, profiles, recommendations, segments, similarity
+from topiclib.fitted.answers import moves, page_topics, profiles, recommendations, segments, similarity
 from topiclib.fitted.answers.user_names import UserNames
 from topiclib.fitted.saved import Fitted
 
@@ -70,7 +70,7 @@ class Answers(ABC):
         """Returns user, weight, change and last_day: recent visitors who care about a topic, best first.
 
         Args:
-            topic: Its id or its label.
+            topic: Its id, its label or its name.
             rising: Whether to go by the change over the last 30 days, and not by the weight.
             active_within: Leaves out users with no view in this number of the model's last days.
             n: How many users to list, even if they do not stand out. By default, all whose weight is twice
@@ -99,8 +99,22 @@ class Answers(ABC):
         return moves.moves(self._fitted, days)
 
     @answer
+    def page_topics(self, pages: Any = None) -> Table:
+        """Returns page, topic and weight: P(topic given page).
+
+        Args:
+            pages: A frame of page and any of title, text and category. A page that the model lacks gets its
+                topics from its text. By default, all the model's pages.
+
+        Example:
+            >>> model.page_topics().groupby("page")["weight"].sum().round(6).unique().tolist()
+            [1.0]
+        """
+        return page_topics.page_topics(self._fitted, pages, self._names)
+
+    @answer
     def similar_pages(self, pages: Any = None, n: int = 10) -> Table:
-        """Returns page, rank, similar and score: pages with similar topics and the same readers.
+        """Returns page, rank, similar and score: pages with similar topics, and the same readers or subject.
 
         Args:
             pages: One or several. By default, all.

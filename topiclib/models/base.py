@@ -96,7 +96,12 @@ class TopicModel(BaseEstimator, Answers):
         return self._fitted.table("users").frame()
 
     def labels(self) -> Any:
-        """Returns topic, label and share. A label says what a topic's pages share, and names some."""
+        """Returns topic, label, share, name, theme, navigation and stability.
+
+        A name has up to four words, and a label names some of the topic's pages. From 15 topics on, like ones
+        share a theme. `navigation` marks the topic of the pages that everybody passes through. `stability`
+        says how often other seeds find the topic, from 0 to 1: below a half, do not rely on it.
+        """
         return self._fitted.table("labels").frame()
 
     def trends(self, by: Window = "day") -> Any:

@@ -17,6 +17,7 @@ from topiclib.fitted.saved import Fitted, Record
 from topiclib.fitted.summary import Summary
 from topiclib.inference import topic_count
 from topiclib.inference.interface import Factors
+from topiclib.inference.page_prior import FLAT, PagePrior
 from topiclib.inference.states import Columns
 
 
@@ -28,6 +29,8 @@ class BaseEstimator(ABC):
     _sums: ClassVar[int] = 1  # the most (pages, topics) matrices that a pass returns
     _sums_by_page: ClassVar[bool] = False  # whether all its passes use `Engine.sum_by_page`
     _side_columns: ClassVar[SideColumns | None] = None  # the columns of its outcomes or links, if any
+    _pools_days: ClassVar[bool] = False  # whether its topics start from users' pooled days
+    _starts_as_lda: ClassVar[bool] = True  # or else only whole refits can test its topics' stability
     _summary: ClassVar[type[Summary]] = Summary  # what commands and the report say of a fit
 
     def __init__(
@@ -61,4 +64,14 @@ class BaseEstimator(ABC):
 
     def _choose(self, corpus: CorpusData, max_topics: int) -> topic_count.Choice:
         """Chooses the number of topics, up to `max_topics`."""
-        return topic_count.choose(corpus.bounded, self.seed, max_topics, pool_days=False)
+        return topic_count.choose(corpus.bounded, self.seed, max_topics, self._pools_days)
+
+
+class ReadsPages(ABC):
+    """Marks an estimator whose fit loop keeps to what the pages' text and the site's navigation say."""
+
+    @abstractmethod
+    def _fit(
+        self, corpus: CorpusData, n_topics: int, monitor: Monitor, prior: PagePrior = FLAT
+    ) -> tuple[Factors, np.ndarray]:
+        """As `BaseEstimator._fit`. It starts from the prior, and applies it to the counts of each pass."""

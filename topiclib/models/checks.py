@@ -9,9 +9,9 @@ MAX_TOPICS = 1_000  # kernels are compiled for a row of topics, in a time that g
 
 
 def topic_capacity(corpus: CorpusData) -> int:
-    """The most topics that a corpus can hold: the fewer of its pages and its non-empty documents."""
+    """The most topics that a corpus can hold: the fewer of its opened pages and its non-empty documents."""
     size = corpus.without_outliers.size
-    return min(corpus.n_pages, size.documents - size.empty_documents)
+    return min(int((corpus.vocabulary.views > 0).sum()), size.documents - size.empty_documents)
 
 
 def max_entries(by_page: bool) -> int:

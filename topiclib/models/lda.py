@@ -14,41 +14,46 @@ from topiclib.inference import passes
 from topiclib.inference.initialisation import initial_counts
 from topiclib.inference.interface import Factors, Inference, NewDay, day_counts, with_new_pages
 from topiclib.inference.momentum import Momentum
+from topiclib.inference.page_prior import FLAT, PagePrior
 from topiclib.inference.shrinkage import shrink_counts_towards
 from topiclib.inference.states import Columns
 from topiclib.models.base import TopicModel
+from topiclib.models.base_estimator import ReadsPages
 
 
-class LDA(TopicModel):
+class LDA(TopicModel, ReadsPages):
     """Latent Dirichlet allocation. A document is one user's day, and days are independent.
 
     It takes the arguments of `TopicModel`.
 
     Example:
         >>> LDA(n_topics=2).fit(corpus).labels().columns.tolist()
-        ['topic', 'label', 'share']
+        ['topic', 'label', 'share', 'name', 'theme', 'navigation', 'stability']
     """
 
     kind = "lda"
     _sums_by_page = True
 
-    def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:
+    def _fit(
+        self, corpus: CorpusData, n_topics: int, monitor: Monitor, prior: PagePrior = FLAT
+    ) -> tuple[Factors, np.ndarray]:
         corpus = corpus.bounded
         blocks = corpus.blocks()
         checkpoint = monitor.resume()
         if checkpoint:
             momentum = Momentum.from_checkpoint(checkpoint)
         else:
-            momentum = Momentum.from_counts(initial_counts(corpus, n_topics, self.seed))
+            momentum = Momentum.from_counts(initial_counts(corpus, n_topics, self.seed, prior))
         noise = parameters_per_view(corpus.page_totals.views, n_topics)
         while True:
             sums = blocks.sum_by_page(partial(passes.expect_block, n_topics=n_topics), momentum.phi)
+            counts = prior.apply(sums.page_counts)
             if monitor.done(sums.log_probability / sums.views, noise=noise):
                 break
-            momentum = momentum.update(sums.page_counts, monitor.objectives)
+            momentum = momentum.update(counts, monitor.objectives)
             monitor.offer_checkpoint(**momentum._asdict())
-        order, shares = passes.largest_first(sums.page_counts.sum(axis=0, dtype=np.float64))
-        return LdaFactors(sums.page_counts[:, order]), shares
+        order, shares = passes.largest_first(counts.sum(axis=0, dtype=np.float64))
+        return LdaFactors(counts[:, order]), shares
 
     def _restore(self, matrices: Columns, learned: dict[str, Any]) -> Factors:
         return LdaFactors(matrices["counts"])

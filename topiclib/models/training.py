@@ -1,9 +1,10 @@
-"""Fits an estimator to a corpus, and restores one. Only this module calls an estimator's hooks."""
+"""Fits an estimator to a corpus, and restores one. Only it and `topic_fit` call an estimator's hooks."""
 
 from __future__ import annotations
 
 import inspect
 import warnings
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -21,7 +22,8 @@ from topiclib.corpus.side_tables import SideColumns
 from topiclib.engines import LazyTable, Table
 from topiclib.fitted import tables
 from topiclib.fitted.answers.user_names import UserNames
-from topiclib.fitted.assembly import ForecastParts, assemble
+from topiclib.fitted.assembly import ForecastParts, TopicParts, assemble
+from topiclib.fitted.descriptions import describe
 from topiclib.fitted.matching import PreviousTopics, TopicSignatures
 from topiclib.fitted.saved import Fitted, Origin, Record
 from topiclib.fitted.updates import surges
@@ -30,9 +32,11 @@ from topiclib.inference.forecast.learning import learn_weights, site_before
 from topiclib.inference.forecast.popularity import Scales
 from topiclib.inference.forecast.weights import WeightSpace
 from topiclib.inference.interface import Factors
+from topiclib.inference.text.learning import ReadPages
 from topiclib.inference.topic_count import Choice
 from topiclib.models.base_estimator import BaseEstimator
 from topiclib.models.checks import check_capacity, check_limits, max_entries, topic_capacity
+from topiclib.models.topic_fit import TopicFit, read_pages
 
 
 def fit(
@@ -50,30 +54,34 @@ def fit(
     if isinstance(model.n_topics, int):
         check_limits(corpus, model.n_topics, model._sums_by_page)
     corpus = corpus.without_outlier_pages
-    n_topics, curve = choose_topics(model, corpus)
+    if isinstance(model.n_topics, int):  # before the pages are read, which can take long
+        check_capacity(corpus, model.n_topics, model._sums, model._sums_by_page)
+    read = read_pages(model, corpus)
+    n_topics, curve = _choose_topics(model, corpus, read)
     check_capacity(corpus, n_topics, model._sums, model._sums_by_page)
     monitor = Monitor(model.max_iterations, model.tolerance, callback, checkpoint)
-    factors, shares = model._fit(corpus, n_topics, monitor)
+    result = TopicFit.run(model, corpus, read, n_topics, monitor)
     while curve and model._has_probabilities:  # an automatic choice is lowered until no topics are twins
-        n_distinct = topic_count.count_distinct_topics(factors.view_topics)
+        n_distinct = topic_count.count_distinct_topics(result.factors.view_topics)
         if n_distinct >= n_topics:
             break
         n_topics = n_distinct
         monitor = Monitor(model.max_iterations, model.tolerance, callback)
-        factors, shares = model._fit(corpus, n_topics, monitor)
+        result = TopicFit.run(model, corpus, read, n_topics, monitor)
     pull = 0.0
-    if model._has_probabilities:
-        factors, pull = shrinkage.shrink_if_overfitted(
-            corpus, factors, model.seed, partial(_refit, model, n_topics)
+    if model._has_probabilities and not result.has_prior:  # a prior does as much, and keeps topics' meaning
+        shrunk, pull = shrinkage.shrink_if_overfitted(
+            corpus, result.factors, model.seed, partial(_refit, model, n_topics)
         )
+        result = replace(result, factors=shrunk)
+    factors = result.factors
+    shares = result.shares
     topic_ids = list(range(n_topics))
     match = None
     if previous:
         signatures = TopicSignatures.of(corpus.page_names, factors.inference.topics, shares)
         topic_ids, match = previous.assign_ids(signatures)
-    model_tables, mixes = _lazy_tables(
-        factors, shares, corpus, np.array(topic_ids), has_probabilities(model.kind)
-    )
+    model_tables, mixes = _lazy_tables(result, np.array(topic_ids), has_probabilities(model.kind))
     record = Record(
         kind=model.kind,
         arguments=arguments_of(model),
@@ -87,6 +95,8 @@ def fit(
         topic_curve=curve,
         learned=factors.learned,
         pull=pull,
+        reading=result.reading,
+        navigation=result.navigation,
         side_rows=corpus.side_table.counts if corpus.side_table else {},
         match=match,
         origin=Origin(
@@ -128,11 +138,22 @@ def _refit(model: BaseEstimator, n_topics: int, corpus: CorpusData) -> Factors:
 
 
 def choose_topics(model: BaseEstimator, corpus: CorpusData) -> Choice:
-    """The number of topics that the estimator was given, or else the one that predicts best."""
+    """The number of topics that the estimator was given, or else the one that it would choose."""
+    return _choose_topics(model, corpus, read_pages(model, corpus))
+
+
+def _choose_topics(model: BaseEstimator, corpus: CorpusData, read: ReadPages | None) -> Choice:
+    """The interests are as many as predict best, or as the pages' text suggests. Navigation adds one."""
     if isinstance(model.n_topics, int):
         return Choice(model.n_topics, {})
     max_topics = min(topic_capacity(corpus), max_entries(model._sums_by_page) // corpus.n_pages)
-    return model._choose(corpus, max_topics)
+    if not read:
+        return model._choose(corpus, max_topics)
+    extra = int(read.has_navigation)
+    max_interests = max(min(max_topics - extra, read.n_content_pages), 1)
+    n_interests, curve = model._choose(read.without_navigation(corpus) if extra else corpus, max_interests)
+    n_interests = min(max(n_interests, read.topics_by_text()), max_interests)
+    return Choice(n_interests + extra, {count + extra: perplexity for count, perplexity in curve.items()})
 
 
 def arguments_of(model: BaseEstimator) -> dict[str, Any]:
@@ -157,9 +178,12 @@ def previous_topics(fitted: Fitted, unused_id: int) -> PreviousTopics:
 
 
 def _lazy_tables(
-    factors: Factors, shares: np.ndarray, corpus: CorpusData, topic_ids: np.ndarray, has_forecasts: bool
+    result: TopicFit, topic_ids: np.ndarray, has_forecasts: bool
 ) -> tuple[dict[str, Table | LazyTable], LazyTable]:
     """Returns a fit's tables by name, and its mixes. None is computed until it is asked for."""
+    factors = result.factors
+    shares = result.shares
+    corpus = result.corpus
     inference = factors.inference
     forecast_inference = factors.forecast_inference
     scales = Scales()
@@ -184,9 +208,15 @@ def _lazy_tables(
         updates=UPDATES.schema.empty_table,
     )
     users = LazyTable(lambda: tables.users(blocks(), inference, corpus.user_type))
-    model_tables = assemble(
-        factors, shares, corpus.pages, topic_ids, corpus.blocks(), users, forecast if has_forecasts else None
+    topics = TopicParts(
+        factors,
+        shares,
+        result.pages,
+        lambda: describe(
+            inference.topics, shares, result.pages, result.reading, result.navigation, result.stability()
+        ),
     )
+    model_tables = assemble(topics, topic_ids, corpus.blocks(), users, forecast if has_forecasts else None)
     model_tables |= factors.user_tables
     if not has_forecasts:
         return model_tables, LazyTable(

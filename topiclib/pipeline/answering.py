@@ -23,6 +23,7 @@ from topiclib.models.base import TopicModel
 from topiclib.pipeline import loading
 from topiclib.pipeline.context import Context
 from topiclib.pipeline.progress import Stages
+from topiclib.storage import model_store
 from topiclib.storage.workspace import RECOMMEND_SCRATCH_PREFIX, Snapshot
 
 if TYPE_CHECKING:
@@ -31,6 +32,12 @@ if TYPE_CHECKING:
 
 class FileArgument(NamedTuple):
     """The path or URI of a table about users, as an argument for which the method takes a frame."""
+
+    path: str
+
+
+class CatalogueArgument(NamedTuple):
+    """The path or URI of a catalogue of pages, as an argument for which the method takes a frame."""
 
     path: str
 
@@ -51,9 +58,18 @@ class Questions:
         for parameter, value in arguments.items():
             if isinstance(value, FileArgument):
                 arguments[parameter] = self._open_file(value, parameter, on_driver)
+            elif isinstance(value, CatalogueArgument):
+                arguments[parameter] = self._read_catalogue(value)
         model = self._model_on_driver if on_driver else self._model
         with _printing_warnings(self._context.stages):
             return answers.answer_table(model, name, arguments)
+
+    def _read_catalogue(self, argument: CatalogueArgument) -> Any:
+        from topiclib.pipeline import page_catalogue  # loads the log formats
+
+        catalogue, _ = page_catalogue.read(self._context, argument.path)
+        known = model_store.read(self._workspace).page_names.to_pylist()
+        return page_catalogue.named_as(catalogue, known).to_pandas()
 
     def _open_file(self, argument: FileArgument, parameter: str, on_driver: bool) -> TableFile:
         from topiclib.pipeline import user_tables  # loads the log formats, which few answers need

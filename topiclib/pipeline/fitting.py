@@ -6,8 +6,10 @@ import datetime as dt
 import inspect
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
+
+import pyarrow as pa
 
 from topiclib.core.errors import ConvergenceWarning, InputError
 from topiclib.core.formatting import pluralize, printable
@@ -17,6 +19,7 @@ from topiclib.core.numerics.convergence import Callback
 from topiclib.core.settings import Model, VocabularySettings
 from topiclib.corpus import side_tables
 from topiclib.corpus.data import CorpusData, Pruning
+from topiclib.corpus.text.reading import PageReader
 from topiclib.files import parquet
 from topiclib.fitted.matching import PreviousTopics
 from topiclib.fitted.saved import Fitted
@@ -25,7 +28,7 @@ from topiclib.models.base import TopicModel
 from topiclib.pipeline.context import Context
 from topiclib.storage import corpora, model_store, spellings
 from topiclib.storage.checkpoints import StoredCheckpoint
-from topiclib.storage.manifest import FitSettings
+from topiclib.storage.manifest import FitSettings, PageText
 from topiclib.storage.spellings import PageNames
 from topiclib.storage.workspace import Transaction
 
@@ -45,9 +48,13 @@ class Fitter:
     context: Context
     write: Transaction
     checkpoints: list[StoredCheckpoint] = field(default_factory=list)
-    _full_corpora: dict[tuple[VocabularySettings, dt.date], CorpusData] = field(default_factory=dict)
+    _full_corpora: dict[tuple[VocabularySettings, PageText, dt.date], CorpusData] = field(
+        default_factory=dict
+    )
     _table_sizes: dict[str, TableSize] = field(default_factory=dict)
     _warned: set[str] = field(default_factory=set)  # digests of side tables with a warning shown
+    _catalogues: dict[str, tuple[pa.Table, str]] = field(default_factory=dict)  # with their digests, by path
+    _readers: dict[str, PageReader] = field(default_factory=dict)  # by encoder
 
     def make_current(self, recipe: FitSettings, end: dt.date) -> Fitted:
         """Fits and stores a new current model, whose topics take the ids of the one before."""
@@ -90,6 +97,9 @@ class Fitter:
         stages = self.context.stages
         seconds = self.context.settings.checkpoint_seconds
         corpus, digest = self.with_side_table(recipe, corpus)
+        if recipe.pages.catalogue:
+            digest += self._catalogue(recipe.pages.catalogue)[1]
+        self._remember_vectors(corpus)
         days = [
             (day, stored.rows, stored.digest) for day, stored in self.write.manifest.days.items() if day < end
         ]
@@ -143,16 +153,23 @@ class Fitter:
         first = min(self.write.manifest.days)
         if first >= end:
             raise InputError(f"the workspace has no day that early: its first is {first}")
-        key = (recipe.vocabulary, end)
+        key = (recipe.vocabulary, recipe.pages, end)
         if key not in self._full_corpora:
             with self.context.stages.stage("corpus", "Building the corpus"):
-                corpus = self.corpus(dt.date.min, end, Pruning(**recipe.vocabulary.model_dump()))
+                corpus = self.corpus(
+                    dt.date.min, end, Pruning(**recipe.vocabulary.model_dump()), text=recipe.pages
+                )
                 corpus.blocks()
                 self._full_corpora[key] = corpus
         return self._full_corpora[key]
 
     def corpus(
-        self, start: dt.date, end: dt.date, pruning: Pruning, names: PageNames | None = None
+        self,
+        start: dt.date,
+        end: dt.date,
+        pruning: Pruning,
+        names: PageNames | None = None,
+        text: PageText | None = None,
     ) -> CorpusData:
         """A new corpus of the days from `start` up to `end`. By default those decide the pages' names."""
         settings = self.context.settings
@@ -160,7 +177,42 @@ class Fitter:
         if not days:
             raise InputError(f"the workspace has no views from {start} to {end - dt.timedelta(1)}")
         names = names or self.page_names(days, self.session)
-        return corpora.corpus(self.write, days, pruning, self.session, settings.spark.partitions, names)
+        corpus = corpora.corpus(self.write, days, pruning, self.session, settings.spark.partitions, names)
+        return corpus if pruning.fixed_vocabulary else self.with_text(corpus, text)
+
+    def with_text(
+        self, corpus: CorpusData, text: PageText | None = None, known: Sequence[str] = ()
+    ) -> CorpusData:
+        """The corpus with its catalogue and its reader, by default those of the command's settings.
+
+        `known` are a model's pages, which the catalogue may name too.
+        """
+        text = text or FitSettings.of(self.context.settings).pages
+        if self.write.nouns.is_text:  # its pages are words
+            return replace(corpus, reader=None)
+        if text.catalogue:
+            from topiclib.pipeline import page_catalogue  # loads the log formats
+
+            catalogue, _ = self._catalogue(text.catalogue)
+            pages = [*known, *corpus.page_names.to_pylist()]
+            corpus = corpus.with_catalogue(page_catalogue.named_as(catalogue, pages))
+        if text.encoder not in self._readers:
+            self._readers[text.encoder] = PageReader(text.encoder, self.context.stages.say)
+        return replace(corpus, reader=self._readers[text.encoder])
+
+    def _catalogue(self, path: str) -> tuple[pa.Table, str]:
+        from topiclib.pipeline import page_catalogue
+
+        if path not in self._catalogues:
+            self._catalogues[path] = page_catalogue.read(self.context, path)
+        return self._catalogues[path]
+
+    def _remember_vectors(self, corpus: CorpusData) -> None:
+        """Spares a fit the pages that the current model has embedded."""
+        if corpus.reader and not corpus.reader.has_vectors and self.write.manifest.chain:
+            current = model_store.read(self.write)
+            if current.record.reading and current.record.reading.has_vectors:
+                corpus.reader.remember(current.record.reading, current.pages())
 
     def page_names(
         self, days: Sequence[dt.date], spark: SparkSession | None, known: Sequence[str] = ()

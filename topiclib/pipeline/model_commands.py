@@ -158,9 +158,11 @@ def _new_fitter(context: Context, write: Transaction) -> Fitter:
 
 
 def _current_model_fitter(context: Context, write: Transaction) -> Fitter:
-    """A fitter in which the current model's settings override the command's."""
+    """A fitter in which the current model's settings override the command's, but for a newer catalogue."""
     recipe = write.current_model().recipe
-    settings = write.apply_stored_settings(context.settings).model_copy(update=dict(recipe))
+    if catalogue := context.settings.pages.catalogue:
+        recipe = recipe.model_copy(update={"pages": recipe.pages.model_copy(update={"catalogue": catalogue})})
+    settings = recipe.applied_to(write.apply_stored_settings(context.settings))
     return Fitter(context.with_settings(settings), write)
 
 
@@ -171,8 +173,8 @@ def _evaluation_fitter(context: Context, write: Transaction) -> Fitter:
         groups = {}
         for name, stored in write.current_model().recipe:
             overrides = getattr(settings, name).model_dump(exclude_unset=True)
-            groups[name] = type(stored)(**stored.model_dump() | overrides)
-        settings = settings.model_copy(update=groups)
+            groups[name] = stored.model_dump() | overrides
+        settings = FitSettings.model_validate(groups).applied_to(settings)
     fitter = Fitter(context.with_settings(settings), write)
     auto_settings.resolve(fitter, dt.date.max)
     return fitter

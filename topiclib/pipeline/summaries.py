@@ -3,8 +3,9 @@
 import datetime as dt
 from collections.abc import Collection, Sequence
 
-from topiclib.core.formatting import pluralize
+from topiclib.core.formatting import pluralize, printable
 from topiclib.core.nouns import Nouns
+from topiclib.core.settings.encoders import NO_TEXT
 from topiclib.fitted.saved import Fitted, Record
 from topiclib.fitted.summary import summary_of
 from topiclib.inference.topic_count import MANY_TOPICS
@@ -32,6 +33,7 @@ def fit_summary(model: Fitted, nouns: Nouns, choices: Sequence[str]) -> str:
         *choices,
         *_pruning(record, nouns),
         *summary.input_lines(),
+        *_reading(record),
         *_topic_count(record),
         f"It converged in {iterations}." if record.converged else f"It did not converge in {iterations}.",
         *filter(None, remarks),
@@ -115,6 +117,17 @@ def _pruning(record: Record, nouns: Nouns) -> list[str]:
     return [f"It leaves out {pluralize(views, nouns.view)} {reason} (vocabulary.*)."]
 
 
+def _reading(record: Record) -> list[str]:
+    """What became of the pages' text."""
+    reading = record.reading
+    if not reading or reading.encoder == NO_TEXT:
+        return []
+    if not reading.strength:
+        return ["The pages' names do not tell which are read together, so the topics ignore them."]
+    how = f"with {printable(reading.encoder)}" if reading.has_vectors else "by their words"
+    return [f"It read the pages {how}. A page's text counts as much as {reading.strength:g} co-visits."]
+
+
 def _topic_count(record: Record) -> list[str]:
     """How the number of topics was chosen, unless it was given."""
     if not record.topic_curve:
@@ -124,7 +137,12 @@ def _topic_count(record: Record) -> list[str]:
     chosen = len(record.topic_shares)
     largest = max(record.topic_curve)
     tried = f"{min(record.topic_curve)} to {largest}"
-    lines = [f"Held-out prediction chose {pluralize(chosen, 'topic')}, of {tried} that were tried."]
+    by = (
+        "Held-out prediction and the pages' text"
+        if record.reading and record.reading.strength
+        else "Held-out prediction"
+    )
+    lines = [f"{by} chose {pluralize(chosen, 'topic')}, of {tried} that were tried."]
     if chosen == largest >= MANY_TOPICS:
         lines.append("That is the most that it can try here. The data may support more: set model.topics.")
     return lines

@@ -130,9 +130,9 @@ def unpruned_corpus(
         known += fitted.table(WAITING.name).arrow()["page"].unique().to_pylist()
     names = fitter.page_names(days, spark, known)
     pruning = Pruning(max_pages=MAX_PAGES)
-    return corpora.corpus(
-        fitter.write, days, pruning, spark, partitions, names, (users_of or fitted).table("users")
-    )
+    users = (users_of or fitted).table("users")
+    corpus = corpora.corpus(fitter.write, days, pruning, spark, partitions, names, users)
+    return fitter.with_text(corpus, known=known)
 
 
 def _advance(fitter: Fitter, days: Sequence[dt.date], spark: SparkSession | None) -> None:

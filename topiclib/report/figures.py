@@ -54,6 +54,8 @@ def mobility(data: ReportData) -> Panels:
     returning = _require_people(data)
     if not returning.has_mobility:
         raise InputError(f"the {data.fitted.record.kind} model has no mobility: fit the drift model")
+    if returning.why_no_mobility:
+        raise InputError(returning.why_no_mobility)
     return Panels(
         [("Mobility of returning users", partial(plots.mobility, values=returning.sample["mobility"]))],
         3,

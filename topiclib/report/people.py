@@ -19,6 +19,7 @@ from topiclib.engines import Blocks
 from topiclib.fitted.answers import moves, spelling, user_days
 from topiclib.fitted.answers.user_days import UserDays
 from topiclib.fitted.saved import Fitted
+from topiclib.fitted.summary import summary_of
 from topiclib.report.trends import Dates
 
 SAMPLED = 3_000  # returning users, drawn evenly
@@ -70,8 +71,12 @@ class People:
 
     @property
     def has_mobility(self) -> bool:
-        """Whether the model estimates each user's mobility."""
+        """Whether the model is of a kind that estimates each user's mobility."""
         return "mobility" in self.sample
+
+    @property
+    def why_no_mobility(self) -> str | None:
+        return summary_of(self._fitted).why_no_mobility
 
     @property
     def span(self) -> Dates:

@@ -8,6 +8,7 @@ from topiclib.report.people import Path
 from topiclib.report.topics import Topics
 
 NAME_CHARACTERS = 90
+MAX_NAME = 210  # any name that a user may give, and its mark
 PATH_TOPICS = 4
 BAR_CHARACTERS = 10  # for a weight of 1
 
@@ -21,7 +22,7 @@ def format_topics(topics: Topics, nouns: Nouns, n_pages: int, distinctive: bool 
         spec = "6.3f"
         lines.append(f"It has no probabilities: {nouns.page}s are shown with their loadings.")
     for topic in sorted(topics.by_size):
-        lines += ["", f"Topic {topic.id}, {topic.share:.1%} of {total}: {printable(topic.label)}"]
+        lines += ["", f"Topic {topic.id}, {topic.share:.1%} of {total}: {printable(topic.brief(MAX_NAME))}"]
         for row in topics.leading(topic, distinctive, n_pages).itertuples():
             name = shorten("  ".join(filter(None, (row.page, row.title))), NAME_CHARACTERS)
             lines.append(f"  {row.value:{spec}}  {printable(name)}")
@@ -31,7 +32,7 @@ def format_topics(topics: Topics, nouns: Nouns, n_pages: int, distinctive: bool 
 def format_effects(rows: pa.Table, topics: Topics, heading: str) -> str:
     cells = [("effect", "80% interval", "topic")]
     for row in rows.sort_by([("effect", "descending")]).to_pylist():
-        name = shorten(printable(topics.by_id[row["topic"]].label), NAME_CHARACTERS)
+        name = printable(topics.by_id[row["topic"]].brief(NAME_CHARACTERS))
         cells.append(
             (f"{row['effect']:+.3g}", f"{row['low']:+.3g} to {row['high']:+.3g}", f"{row['topic']}: {name}")
         )
@@ -51,7 +52,7 @@ def format_path(path: Path, topics: Topics) -> str:
     shown = path.leading(PATH_TOPICS)
     lines = [
         f"{printable(path.user)} came on {pluralize(len(path.weight), 'day')}. Their main topics:",
-        *(f"  {topic}: {printable(topics.by_id[topic].label)}" for topic in shown),
+        *(f"  {topic}: {printable(topics.by_id[topic].brief(MAX_NAME))}" for topic in shown),
         "" if path.low is None else "In brackets is the 80% interval.\n",
     ]
     columns = [["day", *path.weight.index.strftime("%Y-%m-%d")]]

@@ -1,8 +1,6 @@
 """Each topic's leading pages, the topics that are like it, and how its pages change over windows."""
 
-import re
 from functools import cached_property
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,18 +11,17 @@ import pyarrow.compute as pc
 from topiclib.core.formatting import shorten
 from topiclib.corpus.lookup import positions
 from topiclib.fitted import tables
-from topiclib.fitted.naming import GROUP_SUFFIX, SEPARATOR
 from topiclib.fitted.saved import Fitted
 from topiclib.fitted.summary import TopicWindows, summary_of
+from topiclib.inference.stability import SHAKY
 from topiclib.report.trends import period_name
 
 PAGES = 10  # of a topic
 CHANGES = 10  # rows for a topic
 CHANGED_RANKS = 2  # rows for each of its windows and directions
-OTHERS = " and others"  # after a single page, or the topic's figures would read as that page's
+SHAKY_MARK = " (shaky)"
 MIN_CHARACTERS = 9
 _NO_WINDOWS = TopicWindows("day", np.array([], "datetime64[D]"))
-_BLOG_DATE = re.compile(r"^/\d{4}/\d\d/(?:\d\d/)?+(?=.)")
 
 
 class Topic(NamedTuple):
@@ -32,16 +29,13 @@ class Topic(NamedTuple):
     label: str
     share: float
     column: int  # in the model's arrays
+    name: str
+    is_shaky: bool  # whether other seeds mostly miss it
 
     def brief(self, max_length: int) -> str:
-        """The label's first page, and those after it that fit whole, without the dates of a blog's paths."""
-        pages = [_BLOG_DATE.sub("", page) for page in self.label.split(SEPARATOR)]
-        parts = ["home page" if page == "/" else page for page in pages]
-        first, *longer = accumulate(parts, lambda text, part: text + SEPARATOR + part)
-        fitting = [text for text in longer if len(text) <= max_length]
-        if longer and not fitting and not first.endswith(GROUP_SUFFIX):
-            return shorten(first, max(max_length - len(OTHERS), MIN_CHARACTERS)) + OTHERS
-        return [first, *fitting][-1]
+        """Its name, with a mark if it is shaky."""
+        mark = SHAKY_MARK if self.is_shaky else ""
+        return shorten(self.name, max(max_length - len(mark), MIN_CHARACTERS)) + mark
 
 
 class PageHistory(NamedTuple):
@@ -61,7 +55,15 @@ class Topics:
         ids = fitted.record.topic_ids
         rows = fitted.table("labels").arrow().sort_by([("share", "descending")]).to_pylist()
         self.by_size = [
-            Topic(row["topic"], row["label"], row["share"], ids.index(row["topic"])) for row in rows
+            Topic(
+                row["topic"],
+                row["label"],
+                row["share"],
+                ids.index(row["topic"]),
+                row["name"],
+                row["stability"] is not None and row["stability"] < SHAKY,
+            )
+            for row in rows
         ]
         self.by_id = {topic.id: topic for topic in self.by_size}
         self.by_column = sorted(self.by_size, key=lambda topic: topic.column)

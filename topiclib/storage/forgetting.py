@@ -22,13 +22,13 @@ from topiclib.corpus import page_table
 from topiclib.engines import Table, resolve_table
 from topiclib.files import parquet
 from topiclib.files.folder import Folder
-from topiclib.fitted import assembly, saved, tables
+from topiclib.fitted import assembly, descriptions, saved, tables
 from topiclib.fitted.naming import GROUP_SUFFIX, SEPARATOR
 from topiclib.fitted.updates import admission
 from topiclib.storage import corpora, provenance
 from topiclib.storage.manifest import day_folder, table_folder
 from topiclib.storage.rewriting import Rewriter
-from topiclib.storage.traces import Traces
+from topiclib.storage.traces import NAME_COLUMNS, Traces
 from topiclib.storage.workspace import REPORT, SPARK_LOGS, Snapshot
 
 
@@ -129,9 +129,9 @@ class Eraser(Rewriter):
             new = erased.table(PARAMETERS.name).arrow()
             if not new.select(["page", "title"]).equals(old.select(["page", "title"])):
                 erased.tables[PARAMETERS.name] = Table.of(self._restore_titles(old, new))
-                labels = rebuild_labels(erased)
-                erased.tables[LABELS.name] = Table.of(labels)
                 old_labels = resolve_table(fitted.tables[LABELS.name]).arrow()
+                labels = rebuild_labels(erased, old_labels)
+                erased.tables[LABELS.name] = Table.of(labels)
                 self.lost_groups |= _label_groups(old_labels) - _label_groups(labels)
             else:
                 erased.tables[LABELS.name] = fitted.tables[LABELS.name]
@@ -163,15 +163,29 @@ class Eraser(Rewriter):
         return table.map(partial(_erase_rows, self.traces, spec.users), table.schema)
 
 
-def rebuild_labels(fitted: saved.Fitted) -> pa.Table:
-    """The table `labels`, made anew of the pages and titles in `parameters`."""
-    builders = assembly.topic_tables(fitted.factors(), np.array(fitted.record.topic_shares), fitted.pages())
-    return tables.with_topic_ids(builders[LABELS.name](), np.array(fitted.record.topic_ids))
+def rebuild_labels(fitted: saved.Fitted, earlier: pa.Table) -> pa.Table:
+    """The table `labels`, made anew of the pages in `parameters`. It keeps what it can of the `earlier`."""
+    record = fitted.record
+    factors = fitted.factors()
+    shares = np.array(record.topic_shares)
+    pages = fitted.pages()
+    old = descriptions.of_labels(earlier, record.topic_ids)
+    new = descriptions.describe(
+        factors.inference.topics, shares, pages, record.reading, record.navigation, None
+    )
+    new = new.drop_columns("stability").append_column("stability", old["stability"])
+    topics = assembly.TopicParts(
+        factors, shares, pages, lambda: descriptions.without_lost_words(old, new, pages)
+    )
+    return tables.with_topic_ids(topics.tables()[LABELS.name](), np.array(record.topic_ids))
 
 
 def _label_groups(labels: pa.Table) -> set[str]:
+    """What the table says that its topics' pages share."""
     starts = (label.partition(SEPARATOR)[0] for label in labels["label"].to_pylist())
-    return {start for start in starts if start.endswith(GROUP_SUFFIX)}
+    columns = (labels[name] for name in NAME_COLUMNS if name in labels.column_names)
+    names = {name for column in columns for name in column.drop_null().to_pylist()}
+    return names | {start for start in starts if start.endswith(GROUP_SUFFIX)}
 
 
 # Tasks that run on the workers.

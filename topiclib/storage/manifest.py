@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from topiclib.core.catalogue import COUNTS
 from topiclib.core.settings import Model, Settings, VocabularySettings
+from topiclib.core.settings.encoders import encoder_name
 from topiclib.corpus.dates import latest_possible_day
 from topiclib.files.records import FORMAT_VERSION
 
@@ -25,23 +26,37 @@ class StoredDay(BaseModel):
     judged_on: int = 0  # the requests behind its verdicts, if they were few. Only `address_days` has it
 
 
+class PageText(BaseModel, frozen=True):
+    """The settings of `pages` that decide a fit. The others decide an ingest."""
+
+    catalogue: str | None = None
+    encoder: str = "auto"
+
+
 class FitSettings(BaseModel):
     """The settings that decide a fit."""
 
     model: Model
     vocabulary: VocabularySettings
+    pages: PageText = PageText()
 
     @classmethod
     def of(cls, settings: Settings) -> FitSettings:
         """Which settings were given, and which are defaults, makes no difference to it."""
         recipe = cls.model_validate(settings.model_dump(include=set(cls.model_fields)))
         # A later command may fit again, from another folder.
-        absolute_paths = {}
-        for name in ("outcomes", "links"):
-            path = getattr(recipe.model, name)
-            if path and ":/" not in path:
-                absolute_paths[name] = str(Path(path).expanduser().absolute())
-        return recipe.with_model_settings(**absolute_paths)
+        model = recipe.model
+        recipe.pages = PageText(
+            catalogue=_absolute(recipe.pages.catalogue), encoder=encoder_name(recipe.pages.encoder)
+        )
+        return recipe.with_model_settings(outcomes=_absolute(model.outcomes), links=_absolute(model.links))
+
+    def applied_to(self, settings: Settings) -> Settings:
+        """The settings, with these in place of their own."""
+        pages = settings.pages.model_copy(update=dict(self.pages))
+        return settings.model_copy(
+            update={"model": self.model, "vocabulary": self.vocabulary, "pages": pages}
+        )
 
     def with_model_settings(self, **changes: Any) -> FitSettings:
         """A copy with other values for some settings of the model."""
@@ -141,6 +156,10 @@ class Manifest(BaseModel):
 
     def changed(self, **fields: Any) -> Manifest:
         return self.model_copy(update=fields)
+
+
+def _absolute(path: str | None) -> str | None:
+    return str(Path(path).expanduser().absolute()) if path and ":/" not in path else path
 
 
 def table_folder(table: str, write: str) -> str:

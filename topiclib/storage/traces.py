@@ -33,6 +33,7 @@ from topiclib.fitted.naming import GROUP_SUFFIX, SEPARATOR, placeholder
 MIN_HEAD_LENGTH = 40  # characters. No label, summary or report cuts a text shorter
 ERASED = "(erased)"
 
+NAME_COLUMNS = ("name", "theme")  # of `labels`, beside `label`
 _PAGE_REFERENCES = (
     "referrer_page",
     "landing_page",
@@ -187,7 +188,7 @@ class Traces:
                 relevant |= {"page", "title"}
             relevant |= set(_PAGE_REFERENCES)
             labels = _label_columns(names)
-            relevant |= {*labels.keys(), *labels.values()}
+            relevant |= {*labels.keys(), *labels.values(), *(NAME_COLUMNS if labels else ())}
         return [name for name in names if name in relevant]
 
     def are_in(self, users: Sequence[str], batch: pa.RecordBatch) -> bool:
@@ -207,7 +208,11 @@ class Traces:
                 pages = batch[column].cast(pa.string())
                 batch = _replace_column(batch, column, pc.if_else(self.pages.mask(pages), None, pages))
         if self.heads:
-            for column in _label_columns(names).values():
+            labels_of = _label_columns(names)
+            for column in (
+                *labels_of.values(),
+                *(name for name in NAME_COLUMNS if labels_of and name in names),
+            ):
                 labels = batch[column].unique().drop_null()
                 cut = pa.array(map(self.cut_label, labels.to_pylist()), pa.string())
                 batch = _replace_column(batch, column, cut.take(pc.index_in(batch[column], labels)))
@@ -235,6 +240,7 @@ class Traces:
             titles = batch["title"].cast(pa.string())
             is_lost = is_private | self.titles.mask(title_keys(pages, titles))
             batch = _replace_column(batch, "title", pc.if_else(is_lost, None, titles))
+            batch = page_table.clear_values(batch, is_lost, ["embedding"])  # which was made of the title
         if not is_private.any():
             return batch
         batch = page_table.clear_values(batch, is_private)

@@ -190,6 +190,11 @@ class Pages(Group):
     and mask a code that may be such a link's token."""
     rules_for_tables: bool = False
     """Apply the path, asset and machine-page rules to tables too."""
+    catalogue: str | None = None
+    """A [table](inputs.md#a-catalogue-of-pages) of page and any of title, text and category."""
+    encoder: Annotated[str, Field(min_length=1)] = "auto"
+    """How a fit [reads pages](models.md#reading-the-pages): an embedding model's name on the Hugging Face
+    hub, its folder, `words` for the pages' own words alone, or `none`. `auto` goes by their language."""
 
 
 class Text(Group):

@@ -81,9 +81,9 @@ def audience(
 
 
 def _topic_id(fitted: Fitted, topic: int | str) -> int:
-    """The id of the one topic that has this id or label."""
+    """The id of the one topic that has this id, label or name."""
     labels = fitted.table("labels").arrow().sort_by("topic").to_pylist()
-    for column in ("topic", "label"):
+    for column in ("topic", "label", "name"):
         matches = [row["topic"] for row in labels if str(row[column]).casefold() == str(topic).casefold()]
         if len(matches) == 1:
             return int(matches[0])

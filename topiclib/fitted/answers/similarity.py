@@ -16,6 +16,7 @@ from scipy.sparse import csr_array
 from topiclib.core.errors import InputError
 from topiclib.corpus.dates import day_number
 from topiclib.corpus.lookup import positions
+from topiclib.corpus.text.reading import Reading
 from topiclib.engines import Blocks, Table
 from topiclib.fitted import naming, tables
 from topiclib.fitted.answers import spelling, user_days, user_names
@@ -26,6 +27,7 @@ from topiclib.fitted.serving import ForecastModel, validate_length
 from topiclib.inference import nearest
 from topiclib.inference.decayed_mixes import MixPredictor
 from topiclib.inference.passes import normalised
+from topiclib.inference.text.features import Features, TextSpace
 
 CANDIDATES = 20_000  # the most visited pages, among which similar ones are sought
 PRIOR_VISITS = 3  # a page with this many visits has a reliability of one half
@@ -33,7 +35,10 @@ MAX_USERS = 10_000  # in one call
 
 
 def similar_pages(fitted: Fitted, pages: Any, n: int, lookup: UserNames) -> Table:
-    """Half of a score is how alike two pages' topics are, and half how far they have the same readers."""
+    """Half of a score is how alike two pages' topics are, and half how far they have the same readers.
+
+    Where either has few visits, the likeness of their texts stands in for that of their readers.
+    """
     user_days.require_mixes(fitted)
     n = validate_length(n)
     model = ForecastModel.of(fitted)
@@ -46,10 +51,16 @@ def similar_pages(fitted: Fitted, pages: Any, n: int, lookup: UserNames) -> Tabl
         page_ids = _page_ids(fitted, pa.array(requested))
     visits = site.popularity.visits
     roots = np.sqrt(normalised(site.topics * fitted.record.topic_shares + 1e-300))
-    reliability = visits / (visits + PRIOR_VISITS)
-    candidates = np.sort(tables.largest(visits, CANDIDATES))
+    reading = fitted.record.reading
+    texts = _Texts.of(reading, fitted.pages(), visits) if reading and reading.strength else None
+    evidence = visits + (texts.strengths if texts else 0)
+    reliability = evidence / (evidence + PRIOR_VISITS)
+    unopened = np.flatnonzero((visits < 0.5) & (evidence >= 1))[:CANDIDATES]
+    candidates = np.union1d(tables.largest(visits, CANDIDATES), unopened)
     candidates = candidates[~naming.are_erased(names.take(candidates))]
-    task = _SimilarPages(names, roots, reliability, candidates, site.similarity[:, candidates].sqrt(), n)
+    task = _SimilarPages(
+        names, roots, reliability, candidates, site.similarity[:, candidates].sqrt(), texts, n
+    )
     return (
         Table.of(pa.table({"id": page_ids}))
         .to_engine(fitted.table("users").engine)
@@ -112,12 +123,29 @@ def _page_ids(fitted: Fitted, requested: pa.Array) -> np.ndarray:
     return pd.unique(ids)
 
 
+class _Texts(NamedTuple):
+    space: TextSpace
+    pages: pa.Table
+    strengths: np.ndarray  # (pages,) the visits that each one's text counts for
+    weights: np.ndarray  # (pages,) of its text against its readers
+
+    @classmethod
+    def of(cls, reading: Reading, pages: pa.Table, visits: np.ndarray) -> "_Texts":
+        space, _ = TextSpace.learn(reading.boilerplate, pages.take(tables.largest(visits, CANDIDATES)))
+        strengths = reading.strength * np.array(reading.boilerplate.texts(pages).is_valid(), bool)
+        return cls(space, pages.combine_chunks(), strengths, strengths / (strengths + visits + 1e-9))
+
+    def features(self, ids: np.ndarray) -> Features:
+        return self.space.features(self.pages.take(ids))
+
+
 class _SimilarPages(NamedTuple):
     names: pa.Array
     roots: np.ndarray  # (pages, topics) the square roots of each page's distribution over topics
     reliability: np.ndarray
     candidates: np.ndarray
     cosines: csr_array  # (pages, candidates) the cosine similarity of their readers
+    texts: _Texts | None
     n: int
 
     @property
@@ -128,10 +156,16 @@ class _SimilarPages(NamedTuple):
 
     def rows(self, queries: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
         candidate_roots = (self.roots * self.reliability[:, None])[self.candidates]
+        candidate_texts = self.texts and self.texts.features(self.candidates)
         step = nearest.SCORES_AT_ONCE // max(len(self.candidates), 1)
         for start in range(0, len(queries), step):
             ids = np.array(queries["id"][start : start + step])
-            scores = (self.roots[ids] @ candidate_roots.T + self.cosines[ids].toarray()) / 2
+            likeness = self.cosines[ids].toarray()
+            if self.texts and candidate_texts:
+                weights = np.maximum(self.texts.weights[ids, None], self.texts.weights[self.candidates])
+                of_texts = np.clip(self.texts.features(ids).cosines(candidate_texts), 0, 1)
+                likeness = (1 - weights) * likeness + weights * of_texts
+            scores = (self.roots[ids] @ candidate_roots.T + likeness) / 2
             scores[ids[:, None] == self.candidates] = -np.inf
             row, rank, column = nearest.top(scores, self.n)
             columns = [

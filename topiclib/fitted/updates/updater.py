@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from topiclib.core.catalogue import UPDATES
 from topiclib.core.errors import InputError
-from topiclib.corpus import page_table
 from topiclib.corpus.blocks import PRUNED
 from topiclib.corpus.bounds import DailyBounds
 from topiclib.corpus.data import CorpusData, Size
@@ -21,15 +20,17 @@ from topiclib.corpus.lookup import positions
 from topiclib.corpus.sampling import hash_names
 from topiclib.engines import Blocks
 from topiclib.fitted import tables
-from topiclib.fitted.assembly import ForecastParts, assemble
+from topiclib.fitted.assembly import ForecastParts, TopicParts, assemble
 from topiclib.fitted.saved import ChangedStates, Fitted
 from topiclib.fitted.serving import ForecastModel
 from topiclib.fitted.updates import cohorts, health, sample, surges
 from topiclib.fitted.updates.admission import Admission
 from topiclib.fitted.updates.cohorts import Cohort, ForecastScore
+from topiclib.fitted.updates.pages import UpdatedPages
 from topiclib.inference import states
 from topiclib.inference.forecast.site import SiteState
 from topiclib.inference.interface import DayBlock, Factors
+from topiclib.inference.page_prior import FLAT, PagePrior
 
 Sums = TypeVar("Sums")
 TOPICS_PER_BLOCK = 50  # a state grows with the topics, so more of them need smaller blocks
@@ -74,6 +75,7 @@ class OpenDay:
     views: np.ndarray
     visits: np.ndarray
     sampling_rate: float  # the share of its users that `gather` takes
+    prior: PagePrior = FLAT
 
     def sum(self, task: Callable[[DayBlock], Sums]) -> Sums:
         return self.work.sum(partial(cohorts.run_on_day, task=task, page_ids=self.page_ids))
@@ -108,6 +110,7 @@ class OnlineUpdater:
         self.fitted_visits = fitted.table("fitted_visits").arrow()
         self.fading = fitted.fading
         self.trends: dict[int, np.ndarray] = {}
+        self.pages = UpdatedPages(fitted, later)
 
     @property
     def days(self) -> list[int]:
@@ -134,6 +137,10 @@ class OnlineUpdater:
         score = self.work.sum(partial(cohorts.score_day, model=forecast, page_ids=self.page_ids))
         arrivals = self.work.sum(partial(cohorts.arrivals, n_pages=len(self.corpus_pages)))
         day, joining = self._admit(number, arrivals)
+        self.pages.add(self.corpus_pages.take(joining))
+        placer = self.start.placer(self.topic_views / self.topic_views.sum())
+        if placer and (len(joining) or placer.navigation is not None):
+            day.prior = self.pages.prior(placer, self.factors.inference.topics, day.visits)
         before_learning(day)
         names = pa.concat_arrays([forecast.names, self.corpus_pages.take(joining)])
         learned, neighbours = day.gather(
@@ -200,8 +207,11 @@ class OnlineUpdater:
     def _admit(self, number: int, arrivals: cohorts.Arrivals) -> tuple[OpenDay, np.ndarray]:
         """Admits the day's new pages. Returns the day, and those pages' ids in the corpus."""
         n_model_pages = len(self.forecast.names)
-        unknown = np.flatnonzero((self.page_ids == PRUNED) & (arrivals.all_visits > 0))
-        users = arrivals.all_visits[unknown]
+        users = np.maximum(
+            arrivals.all_visits, self.admission.min_users * self.later.vocabulary.is_catalogued
+        )
+        unknown = np.flatnonzero((self.page_ids == PRUNED) & (users > 0))
+        users = users[unknown]
         readers = self._readers(unknown[users < self.admission.min_users])
         chosen, self.admission = self.admission.admit(
             self.corpus_pages.take(unknown), users, readers, n_model_pages
@@ -235,12 +245,6 @@ class OnlineUpdater:
             visits = self.work.gather(partial(cohorts.users_of_pages, pages=pages), np.hstack)
         return tables.waiting_pages(self.corpus_pages.take(visits[0]), visits[1])
 
-    def _page_table(self) -> pa.Table:
-        """The model's pages and those that have joined. What the later days say of a page wins."""
-        earlier = self.start.pages()
-        pages = page_table.append_pages(earlier, self.forecast.names[len(earlier) :])
-        return page_table.update_values(pages, self.later.pages)
-
     def result(self) -> Fitted:
         """The model after the days that have been learned."""
         start = self.start
@@ -272,9 +276,9 @@ class OnlineUpdater:
             lambda: health_rows,
         )
         users = all_states.select(user_columns)
-        model_tables = start.tables | assemble(
-            factors, shares, self._page_table(), ids, work, users, forecast
-        )
+        described = start.descriptions()
+        topics = TopicParts(factors, shares, self.pages.result(), lambda: described)
+        model_tables = start.tables | assemble(topics, ids, work, users, forecast)
         size = dict(zip(Size._fields, self.size.tolist(), strict=True))
         changes = {
             "corpus": {"pages": len(names), "pruned_views": self.pruned_views, **size},

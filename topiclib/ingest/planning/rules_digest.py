@@ -14,7 +14,7 @@ def rules_digest(settings: Settings) -> str:
     """
     groups = settings.model_dump(
         include={"input", "views", "robots", "users", "pages", "text"},
-        exclude={"input": {"exclude", "max_rejected", "overlap"}},
+        exclude={"input": {"exclude", "max_rejected", "overlap"}, "pages": {"catalogue", "encoder"}},
         exclude_defaults=True,
     )
     if settings.users.pseudonymize == "addresses":

@@ -30,6 +30,7 @@ class LSI(TopicModel):
     """
 
     kind = "lsi"
+    _starts_as_lda = False
     _has_probabilities = False
 
     def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:

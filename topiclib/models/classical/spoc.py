@@ -31,6 +31,7 @@ class SPOC(ClassicalModel):
     """
 
     kind = "spoc"
+    _starts_as_lda = False
 
     def _fit_parameters(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> Columns:
         size = corpus.size

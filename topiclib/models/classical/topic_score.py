@@ -32,6 +32,7 @@ class TopicSCORE(ClassicalModel):
     """
 
     kind = "topic-score"
+    _starts_as_lda = False
 
     def _fit_parameters(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> Columns:
         sums = corpus.blocks().sum(partial(_frequency_sums, n_pages=corpus.n_pages))

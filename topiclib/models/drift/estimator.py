@@ -12,8 +12,10 @@ from topiclib.corpus.data import CorpusData
 from topiclib.fitted.saved import Record
 from topiclib.inference import topic_count
 from topiclib.inference.interface import Factors
+from topiclib.inference.page_prior import FLAT, PagePrior
 from topiclib.inference.states import Columns
 from topiclib.models.base import TopicModel
+from topiclib.models.base_estimator import ReadsPages
 from topiclib.models.drift import fitting
 from topiclib.models.drift.factors import DriftFactors
 from topiclib.models.drift.population import Form
@@ -25,11 +27,12 @@ if TYPE_CHECKING:
 ROUGH_TOPICS = 10  # topics used to measure the worth of repeats, before their number is chosen
 
 
-class DriftModel(TopicModel):
+class DriftModel(TopicModel, ReadsPages):
     """Fixed topics, and mixes that move: θ_t = (1 − λ) θ_{t−1} + λ π_t.
 
     θ is the lasting part of a user's interests. A day's whim, repeats of a page and the trend of the whole
-    site are learned beside it, and do not count as mobility. It takes the arguments of `TopicModel`, and:
+    site are learned beside it, and do not count as mobility. Its columns are empty where there is no drift,
+    or where they would change with the seed. It takes the arguments of `TopicModel`, and:
 
     Args:
         form: With "own-taste", each user has a mobility λ, and a long-run taste around which the directions
@@ -42,6 +45,7 @@ class DriftModel(TopicModel):
 
     kind = "drift"
     _sums_by_page = True
+    _pools_days = True
     _summary = DriftSummary
 
     def __init__(
@@ -66,10 +70,12 @@ class DriftModel(TopicModel):
 
     def _choose(self, corpus: CorpusData, max_topics: int) -> topic_count.Choice:
         training = fitting.TrainingCorpus.from_corpus(corpus, min(ROUGH_TOPICS, max_topics), self.seed)
-        return topic_count.choose(training.corpus, self.seed, max_topics, pool_days=True)
+        return topic_count.choose(training.corpus, self.seed, max_topics, self._pools_days)
 
-    def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:
-        return fitting.fit(corpus, n_topics, self.form, self.seed, monitor)
+    def _fit(
+        self, corpus: CorpusData, n_topics: int, monitor: Monitor, prior: PagePrior = FLAT
+    ) -> tuple[Factors, np.ndarray]:
+        return fitting.fit(corpus, n_topics, self.form, self.seed, monitor, prior)
 
     def _restore(self, matrices: Columns, learned: dict[str, Any]) -> Factors:
         return DriftFactors.read(matrices, learned)

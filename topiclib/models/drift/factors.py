@@ -57,6 +57,7 @@ class DriftFactors(Factors):
     population: Population
     trend: Trend
     shuffle_test: ShuffleTest | None
+    shows_mobility: bool = True  # or else its columns are empty
 
     @classmethod
     def read(cls, parameters: Columns, learned: dict[str, Any]) -> DriftFactors:
@@ -66,11 +67,12 @@ class DriftFactors(Factors):
             Population.from_json(learned),
             Trend.from_json(learned["trend"]),
             ShuffleTest.from_json(learned),
+            learned.get("shows_mobility", True),
         )
 
     @cached_property
     def inference(self) -> DriftInference:
-        return DriftInference(topics_from(self.counts), self.population, self.trend)
+        return DriftInference(topics_from(self.counts), self.population, self.trend, self.shows_mobility)
 
     @property
     def recall(self) -> Callable[[DayBlock], tuple[np.ndarray, ...]]:
@@ -86,14 +88,14 @@ class DriftFactors(Factors):
         for _ in range(ROUNDS):
             task = partial(_expect, population=self.population, trend=trend)
             sums = day.sum_by_page(task, padded(topics_from(counts)))
-            counts = earlier + sums.page_counts
+            counts = earlier + day.prior.apply(sums.page_counts)
             trend = trend.correct_last_day(predicted, Totals(*sums.trend_totals))
         squares = with_new_pages(self.squares, day)[0] + sums.page_squares
         return replace(self, counts=counts, squares=squares, trend=trend)
 
     @property
     def step(self) -> Callable[[DayBlock], Step]:
-        return partial(_step, parameters=self.inference.parameters)
+        return partial(_step, parameters=self.inference.parameters, shows_mobility=self.shows_mobility)
 
     @property
     def matrices(self) -> Columns:
@@ -102,7 +104,8 @@ class DriftFactors(Factors):
     @property
     def learned(self) -> dict[str, Any]:
         shuffle_test = self.shuffle_test.to_json() if self.shuffle_test else {}
-        return self.population.to_json() | {"trend": self.trend.to_json()} | shuffle_test
+        others = {"trend": self.trend.to_json(), "shows_mobility": self.shows_mobility}
+        return self.population.to_json() | others | shuffle_test
 
     def tables(self, pages: pa.Table, shares: np.ndarray) -> TableBuilders:
         return {"topics": partial(self._topics, pages)}
@@ -162,7 +165,7 @@ def _expect(today: DayBlock, phi: np.ndarray, population: Population, trend: Tre
     return _DaySums(counts[:, :n_topics], squares[:, :n_topics], np.array(totals))
 
 
-def _step(today: DayBlock, parameters: Parameters) -> Step:
+def _step(today: DayBlock, parameters: Parameters, shows_mobility: bool) -> Step:
     """Advances each user's filters over the day."""
     memory = Memory.read(parameters.population, today.before.memory)
     no_sums = np.empty((0, parameters.phi.shape[1]))
@@ -178,5 +181,5 @@ def _step(today: DayBlock, parameters: Parameters) -> Step:
         day_mixes=day_mixes / day_mixes.sum(axis=1, keepdims=True),
         mix_forecast=outlook,
         memory=memory.to_arrow(),
-        users=dict(zip(MOBILITY_COLUMNS, mobility.T, strict=True)),
+        users=dict(zip(MOBILITY_COLUMNS, np.where(shows_mobility, mobility.T, np.nan), strict=True)),
     )

@@ -11,20 +11,22 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
 
 from topiclib.core.numerics.convergence import Monitor, parameters_per_view
 from topiclib.core.numerics.simd import padded
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.data import CorpusData
 from topiclib.engines import Blocks
+from topiclib.inference import stability
 from topiclib.inference.initialisation import initial_counts_pooled
 from topiclib.inference.momentum import Momentum
-from topiclib.inference.passes import largest_first, topics_from
+from topiclib.inference.page_prior import PagePrior
+from topiclib.inference.passes import PAGE_PRIOR, largest_first, normalised, topics_from
 from topiclib.models.drift import passes, repeats, sample, shuffle
 from topiclib.models.drift.factors import DriftFactors
 from topiclib.models.drift.passes import DriftSums, Parameters
 from topiclib.models.drift.population import Form, Population
+from topiclib.models.drift.reliability import mobility_holds
 from topiclib.models.drift.trend import Trend, returning_days
 
 FIRST_ROUNDS = 2  # rounds in which the population is learned from its first guess
@@ -65,8 +67,7 @@ class TrainingCorpus(NamedTuple):
     def from_corpus(cls, corpus: CorpusData, n_topics: int, seed: int) -> TrainingCorpus:
         worth = repeats.learn_worth(corpus.bounded, n_topics, seed)
         corpus = corpus.without_outliers
-        by_name = np.array(pc.sort_indices(corpus.page_names))
-        page_ids = np.argsort(by_name[np.argsort(-corpus.page_totals.visits[by_name], kind="stable")])
+        page_ids = corpus.ids_by_visits()
         return cls(
             corpus.map_blocks(partial(_training_block, page_ids=page_ids, worth=worth)).bounded,
             page_ids,
@@ -75,11 +76,12 @@ class TrainingCorpus(NamedTuple):
 
 
 def fit(
-    corpus: CorpusData, n_topics: int, form: Form, seed: int, monitor: Monitor
+    corpus: CorpusData, n_topics: int, form: Form, seed: int, monitor: Monitor, prior: PagePrior
 ) -> tuple[DriftFactors, np.ndarray]:
     """Returns the fitted factors, and each topic's share of the views."""
     training = TrainingCorpus.from_corpus(corpus, n_topics, seed)
-    page_counts, population, blocks = _fit_topics(training, n_topics, form, seed, monitor)
+    prior = prior.take(np.argsort(training.page_ids))
+    page_counts, population, blocks = _fit_topics(training, n_topics, form, seed, monitor, prior)
     order, shares = largest_first(page_counts.sum(axis=0, dtype=np.float64))
     page_counts = page_counts[:, order]
     population = population._replace(mean=population.mean[order])
@@ -89,11 +91,29 @@ def fit(
     parameters = _fit_trend(training.corpus, blocks, parameters)
     blocks.release()
     fractions = FINAL.fractions(training.corpus)
-    population, trend, shuffle_test = training.corpus.run_on_user_sample(
+    population, trend, shuffle_test, reliability = training.corpus.run_on_user_sample(
         seed, fractions, partial(_fit_population, parameters=parameters, fractions=fractions, seed=seed)
     )
+    shows_mobility = shuffle_test.shows_drift and mobility_holds(
+        reliability, partial(_topic_stability, training.corpus, page_counts, prior, seed)
+    )
     page_ids = training.page_ids
-    return DriftFactors(page_counts[page_ids], squares[page_ids], population, trend, shuffle_test), shares
+    factors = DriftFactors(
+        page_counts[page_ids], squares[page_ids], population, trend, shuffle_test, shows_mobility
+    )
+    return factors, shares
+
+
+def _topic_stability(corpus: CorpusData, page_counts: np.ndarray, prior: PagePrior, seed: int) -> float:
+    """The share of the interests that a start with another seed finds too."""
+    n_interests = page_counts.shape[1] - prior.has_navigation
+    pages, reruns = stability.rerun_starts(
+        corpus, n_interests, stability.other_seeds(seed)[:1], pool_days=True
+    )
+    found = stability.stability(
+        normalised(page_counts[pages] + PAGE_PRIOR), reruns, corpus.page_totals.visits[pages]
+    )
+    return float(np.sort(found)[-n_interests:].mean())
 
 
 def _run_pass(
@@ -118,7 +138,7 @@ def _training_block(block: Block, page_ids: np.ndarray, worth: float) -> Block:
 
 
 def _fit_topics(
-    training: TrainingCorpus, n_topics: int, form: Form, seed: int, monitor: Monitor
+    training: TrainingCorpus, n_topics: int, form: Form, seed: int, monitor: Monitor, prior: PagePrior
 ) -> tuple[np.ndarray, Population, Blocks[Block]]:
     """Returns the expected page counts, a rough population, and blocks that hold its prior mobility."""
     corpus = training.corpus
@@ -129,7 +149,7 @@ def _fit_topics(
         population = Population.guess(form, checkpoint["mean"]).with_point(checkpoint["point"])
         population = population._replace(worth=float(checkpoint["worth"]))
     else:
-        momentum = Momentum.from_counts(initial_counts_pooled(corpus, n_topics, seed))
+        momentum = Momentum.from_counts(initial_counts_pooled(corpus, n_topics, seed, prior))
         topic_views = momentum.page_counts.sum(axis=0, dtype=np.float64) + 1
         fractions = ROUGH.fractions(corpus)
         initial = Parameters(momentum.phi, Population.guess(form, topic_views / topic_views.sum()), no_trend)
@@ -144,9 +164,10 @@ def _fit_topics(
     while True:
         sums = _run_pass(blocks, passes.expect, Parameters(momentum.phi, population, no_trend))
         population = sums.update_population(population)
+        page_counts = prior.apply(sums.page_counts)
         if monitor.done(sums.log_probability / sums.views, noise=noise):
-            return sums.page_counts, population, blocks
-        momentum = momentum.update(sums.page_counts, monitor.objectives)
+            return page_counts, population, blocks
+        momentum = momentum.update(page_counts, monitor.objectives)
         monitor.offer_checkpoint(
             **momentum._asdict(), mean=population.mean, point=population.point, worth=population.worth
         )
@@ -169,8 +190,8 @@ def _fit_trend(corpus: CorpusData, blocks: Blocks[Block], parameters: Parameters
 
 def _fit_population(
     pieces: list[Block], parameters: Parameters, fractions: tuple[float, float], seed: int
-) -> tuple[Population, Trend, shuffle.ShuffleTest]:
-    """Learns the final population on a sample, and tests for drift.
+) -> tuple[Population, Trend, shuffle.ShuffleTest, float]:
+    """Learns the final population on a sample, tests for drift, and measures the reliability of mobility.
 
     The trend is kept if it raises the sample's evidence by more than its degrees of freedom.
     """
@@ -187,4 +208,4 @@ def _fit_population(
         parameters = parameters._replace(population=parameters.population.still())
     for part in (pilot, user_sample):
         parameters = parameters._replace(population=part.fit_population(parameters, rounds=1))
-    return parameters.population, parameters.trend, shuffle_test
+    return parameters.population, parameters.trend, shuffle_test, user_sample.reliability(parameters)

@@ -24,6 +24,7 @@ MOBILITY_ROUNDS = 2  # alternations between a user's topic counts and their mobi
 class DriftInference(Inference):
     population: Population
     trend: Trend
+    shows_mobility: bool = True
 
     user_columns = MOBILITY_COLUMNS
 
@@ -66,13 +67,16 @@ class DriftInference(Inference):
         return columns
 
     def users(self, block: Block) -> Columns:
+        if not self.shows_mobility:
+            return dict.fromkeys(self.user_columns, np.full(len(block.users), np.nan))
         first_days = _day_state(self.with_mobility(block))[block.user_starts[:-1]]
         return {name: np.ascontiguousarray(first_days[name]) for name in self.user_columns}
 
     def mix_forecast(self, block: Block) -> MixForecast:
         block = self.with_mobility(block)
         outputs = self._run(block, "last_mixes", "tastes").outputs
-        mobility = self.population.mobility.future_mobility(self.users(block)["mobility"])
+        so_far = np.ascontiguousarray(_day_state(block)["mobility"][block.user_starts[:-1]])
+        mobility = self.population.mobility.future_mobility(so_far)
         return MixForecast(_normalise(outputs.last_mixes), _normalise(outputs.tastes), mobility)
 
     def memory(self, block: Block) -> pa.Array:

@@ -9,11 +9,12 @@ import numpy as np
 from topiclib.core.numerics.blas import one_blas_thread
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.sampling import merge_samples
-from topiclib.models.drift import passes, shuffle
+from topiclib.models.drift import passes, reliability, shuffle
 from topiclib.models.drift.passes import Parameters
 from topiclib.models.drift.population import Population, learn, with_rough_whim
 
 NEWTON_STEPS = 3
+RELIABILITY_DAYS = 6_000
 
 
 class UserSample(NamedTuple):
@@ -60,6 +61,15 @@ class UserSample(NamedTuple):
                 population = population._replace(worth=sums.update_population(population).worth)
                 block = passes.with_mobility(block, observations, population)
         return population
+
+    def reliability(self, parameters: Parameters) -> float:
+        """That of the sampled users' mobility."""
+        pilot, _ = self.head(RELIABILITY_DAYS)
+        return (
+            reliability.reliability(passes.refresh_mobility(pilot.block, parameters))
+            if len(pilot.weights)
+            else 0
+        )
 
     def test_drift(self, parameters: Parameters, seed: int) -> shuffle.ShuffleTest:
         """Runs the permutation test for drift, on topic counts that are inferred from each day alone."""

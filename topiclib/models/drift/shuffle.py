@@ -56,10 +56,7 @@ class ShuffleTest(NamedTuple):
             return f"Too few users came on {MIN_DAYS} days or more to tell whether interests drift."
         if self.shows_drift:
             return "Interests drift: a user's close days are more alike than when their days are shuffled."
-        return (
-            "There is no drift to find: users' days are about as alike when they are shuffled. "
-            "Do not read anything into mobility."
-        )
+        return "There is no drift to find: users' days are about as alike when they are shuffled."
 
 
 def permutation_test(

@@ -13,10 +13,24 @@ class DriftSummary(Summary):
         return ShuffleTest.from_json(self.learned)
 
     def fit_lines(self, nouns: Nouns) -> list[str]:
-        return [self._habits(), str(self.drift)] if self.drift else []
+        return [self._habits(), self._verdict()] if self.drift else []
 
     def update_lines(self) -> list[str]:
-        return [f"As of the fit: {self.drift}"] if self.drift and self.drift.absent else []
+        return [f"As of the fit: {self._verdict()}"] if self.drift and self.drift.absent else []
+
+    @property
+    def why_no_mobility(self) -> str | None:
+        if not self.drift or self.learned.get("shows_mobility", True):
+            return None
+        if not self.drift.shows_drift:
+            return "Mobility is left empty, since no drift was found."
+        return (
+            "Mobility is left empty: users' days say too little of it, and it would change with the seed, "
+            "as the topics do. Fewer topics may help."
+        )
+
+    def _verdict(self) -> str:
+        return " ".join(filter(None, [str(self.drift), self.why_no_mobility]))
 
     def _habits(self) -> str:
         """A sentence on the whim, the site's trend and the worth of repeats."""

@@ -13,7 +13,9 @@ from topiclib.corpus.data import CorpusData
 from topiclib.inference import passes
 from topiclib.inference.interface import Factors
 from topiclib.inference.momentum import Momentum
+from topiclib.inference.page_prior import FLAT, PagePrior
 from topiclib.inference.states import Columns
+from topiclib.models.base_estimator import ReadsPages
 from topiclib.models.dtm import walk as walks
 from topiclib.models.dtm.factors import DtmFactors
 from topiclib.models.dtm.walk import Walk
@@ -24,7 +26,7 @@ from topiclib.models.moving.timeline import DatedDocuments, to_tall
 from topiclib.models.moving.windows import choose_timeline
 
 
-class DynamicTopicModel(MovingTopicsModel):
+class DynamicTopicModel(MovingTopicsModel, ReadsPages):
     """Topics whose pages take a random walk from window to window (Blei and Lafferty 2006).
 
     It takes the arguments of `TopicModel`, and the `window` of `MovingTopicsModel`.
@@ -36,7 +38,9 @@ class DynamicTopicModel(MovingTopicsModel):
 
     kind = "dtm"
 
-    def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:
+    def _fit(
+        self, corpus: CorpusData, n_topics: int, monitor: Monitor, prior: PagePrior = FLAT
+    ) -> tuple[Factors, np.ndarray]:
         corpus = corpus.bounded
         timeline = choose_timeline(corpus, self.window, n_topics)
         checkpoint = monitor.resume()
@@ -45,7 +49,7 @@ class DynamicTopicModel(MovingTopicsModel):
             step = float(checkpoint["step"])
             walk = Walk(*(checkpoint[name] for name in Walk._fields))
         else:
-            counts, walk, step = trial.run(corpus, timeline, n_topics, self.seed, walks.start)
+            counts, walk, step = trial.run(corpus, timeline, n_topics, self.seed, prior, walks.start)
             momentum = Momentum.from_counts(counts)
         noise = parameters_per_view(corpus.page_totals.views, n_topics)
         select = partial(timeline.by_day, n_pages=corpus.n_pages)
@@ -54,7 +58,7 @@ class DynamicTopicModel(MovingTopicsModel):
             phi = walk.topics(momentum.phi)
             priors = walks.mix_priors(walk.sizes[:, :n_topics] / mean_length, timeline.gaps)
             sums = corpus.blocks().sum_by_page(partial(_expect, priors=priors), to_tall(phi), select)
-            counts = padded(sums.page_counts).reshape(phi.shape)
+            counts = prior.apply(padded(sums.page_counts).reshape(phi.shape))
             walk = walk.update(counts, phi, step**2 * timeline.gaps)
             totals = counts.sum(axis=0, dtype=np.float64)[:, :n_topics]
             if monitor.done(sums.log_probability / sums.views, noise=noise):

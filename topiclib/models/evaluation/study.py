@@ -3,6 +3,7 @@
 import datetime as dt
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -19,6 +20,7 @@ from topiclib.fitted.scores import FORECAST, POOLED, POPULARITY, TOPICS, Evaluat
 from topiclib.fitted.updates.updater import OnlineUpdater, OpenDay
 from topiclib.inference.forecast.weights import horizon_of
 from topiclib.inference.interface import Factors, Inference
+from topiclib.inference.page_prior import FLAT
 from topiclib.models import training
 from topiclib.models.base import TopicModel
 from topiclib.models.checks import topic_capacity
@@ -65,7 +67,7 @@ class Study:
         end = cut + dt.timedelta(days)
         self._later = source(cut, end, Pruning(max_pages=MAX_PAGES))
         self._all_days = source(dt.date.min, end, Pruning(fixed_vocabulary=self.training.vocabulary))
-        self._by_user = self.training.map_blocks(Block.pool_days)
+        self._by_user = replace(self.training.map_blocks(Block.pool_days), reader=None)  # a plain baseline
         self._returns = self._all_days.blocks().sum(
             partial(heldout.returns, cut=self._cut, rolling=mode == "rolling")
         )
@@ -118,7 +120,11 @@ class Study:
         self, evaluation: Evaluation, model: Fitted, pooled: Factors, progress: Progress
     ) -> None:
         # The baselines need a model's sums over users and pages, which one without forecasts does not keep.
-        carrier = model if model.record.has_probabilities else training.fit(LDA(1), self.training)
+        carrier = (
+            model
+            if model.record.has_probabilities
+            else training.fit(LDA(1), replace(self.training, reader=None))
+        )
         updater = OnlineUpdater(carrier, carrier.factors(), self._later)
         days = updater.days
         site = updater.forecast.site
@@ -172,7 +178,7 @@ class Study:
             )
             pairs = zip(compared, learned, strict=True)
             compared = [method._replace(learned=weights) for method, weights in pairs]
-            pooled = pooled.update(day)
+            pooled = pooled.update(replace(day, prior=FLAT))
 
         sums = None
         for day in days:

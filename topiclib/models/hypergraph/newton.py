@@ -37,7 +37,7 @@ def newton_step(curvature: np.ndarray, tie: np.ndarray, gradient: np.ndarray, ke
 def _apply_inverse(
     curvature: np.ndarray, tie: np.ndarray, vector: np.ndarray, first: int, s: np.ndarray
 ) -> np.ndarray:
-    """Multiplies `vector`, from entry `first` on, by H⁻¹ in place. Fills s, and returns the coupling.
+    """Multiplies `embedding`, from entry `first` on, by H⁻¹ in place. Fills s, and returns the coupling.
 
     Here and below, pages and topics share one axis, so that loops are long.
     """

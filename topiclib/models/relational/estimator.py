@@ -21,14 +21,16 @@ from topiclib.corpus.data import CorpusData
 from topiclib.corpus.public import Corpus, data_of
 from topiclib.engines import Blocks, Table
 from topiclib.fitted.answers import user_names
-from topiclib.inference import passes, topic_count
+from topiclib.inference import passes
 from topiclib.inference.initialisation import initial_counts
 from topiclib.inference.interface import Factors
 from topiclib.inference.momentum import Momentum
+from topiclib.inference.page_prior import FLAT, PagePrior
 from topiclib.inference.states import Columns
 from topiclib.models import training
 from topiclib.models.answers import answer
 from topiclib.models.base import TopicModel
+from topiclib.models.base_estimator import ReadsPages
 from topiclib.models.lda import LdaFactors
 from topiclib.models.relational import graph as graphs
 from topiclib.models.relational import links as linking
@@ -40,7 +42,7 @@ from topiclib.models.relational.summary import RelationalSummary
 FULL_TRUST = 1.0  # the mean affinity from which neighbours count in full
 
 
-class RelationalLDA(TopicModel):
+class RelationalLDA(TopicModel, ReadsPages):
     """Topics that explain both what users read and who is linked to whom (Chang and Blei 2009).
 
     It takes the arguments of `TopicModel`.
@@ -52,6 +54,7 @@ class RelationalLDA(TopicModel):
     """
 
     kind = "relational"
+    _pools_days = True
     _side_columns = graphs.COLUMNS
     _summary = RelationalSummary
 
@@ -117,10 +120,9 @@ class RelationalLDA(TopicModel):
         """
         return neighbourhoods.suggestions(self._fitted, read_link_model(self._fitted.record.learned), n)
 
-    def _choose(self, corpus: CorpusData, max_topics: int) -> topic_count.Choice:
-        return topic_count.choose(corpus.bounded, self.seed, max_topics, pool_days=True)
-
-    def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:
+    def _fit(
+        self, corpus: CorpusData, n_topics: int, monitor: Monitor, prior: PagePrior = FLAT
+    ) -> tuple[Factors, np.ndarray]:
         corpus = corpus.bounded
         graph = graphs.build(corpus)
         n_blocks = corpus.partitions
@@ -130,7 +132,7 @@ class RelationalLDA(TopicModel):
             affinities = checkpoint["affinities"]
         else:
             users = corpus.map_blocks(Block.pool_days)
-            momentum = Momentum.from_counts(initial_counts(users, n_topics, self.seed))
+            momentum = Momentum.from_counts(initial_counts(users, n_topics, self.seed, prior))
             affinities = np.zeros(n_topics)
             users.blocks().release()
         noise = parameters_per_view(corpus.page_totals.views, n_topics)
@@ -145,12 +147,13 @@ class RelationalLDA(TopicModel):
                 raise InputError("every link is from a user to themselves, so there is nothing to learn")
             affinities, base = LinkModel.estimate(sums)
             link_term = linking.LINK_WEIGHT * affinities @ sums.shared / 2
+            counts = prior.apply(sums.page_counts)
             if monitor.done((sums.log_probability + link_term) / sums.views, noise=noise):
                 break
-            momentum = momentum.update(sums.page_counts, monitor.objectives)
+            momentum = momentum.update(counts, monitor.objectives)
             monitor.offer_checkpoint(**momentum._asdict(), affinities=affinities)
-        order, shares = passes.largest_first(sums.page_counts.sum(axis=0, dtype=np.float64))
-        counts = sums.page_counts[:, order]
+        order, shares = passes.largest_first(counts.sum(axis=0, dtype=np.float64))
+        counts = counts[:, order]
         model = LinkModel(affinities[order], base)
         table = _neighbourhood_table(graph, counts, float(model.affinities @ shares), corpus)
         return RelationalFactors(counts, model, sums.statistics, {NEIGHBOURHOODS.name: table}), shares

@@ -15,9 +15,11 @@ from topiclib.inference import passes, topic_count
 from topiclib.inference.initialisation import initial_counts
 from topiclib.inference.interface import Factors
 from topiclib.inference.momentum import Momentum
+from topiclib.inference.page_prior import FLAT, PagePrior
 from topiclib.inference.states import Columns
 from topiclib.models import training
 from topiclib.models.base import TopicModel
+from topiclib.models.base_estimator import ReadsPages
 from topiclib.models.supervised import final, regression, supervision
 from topiclib.models.supervised.factors import SupervisedFactors
 from topiclib.models.supervised.outcomes import COLUMNS, label_users
@@ -27,7 +29,7 @@ SAMPLE_USERS = 10_000  # in the sample on which the outcomes' weight is chosen
 SAMPLE_NON_ZEROS = 500_000
 
 
-class SupervisedLDA(TopicModel):
+class SupervisedLDA(TopicModel, ReadsPages):
     """Topics that are shaped to predict an outcome of each user (Blei and McAuliffe 2007).
 
     It takes the arguments of `TopicModel`.
@@ -39,6 +41,7 @@ class SupervisedLDA(TopicModel):
     """
 
     kind = "supervised"
+    _pools_days = True
     _side_columns = COLUMNS
     _summary = SupervisedSummary
 
@@ -94,15 +97,17 @@ class SupervisedLDA(TopicModel):
         users.blocks().release()
         return choice
 
-    def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:
+    def _fit(
+        self, corpus: CorpusData, n_topics: int, monitor: Monitor, prior: PagePrior = FLAT
+    ) -> tuple[Factors, np.ndarray]:
         users, outcome = label_users(corpus.bounded)
         blocks = users.blocks()
-        counts = initial_counts(users, n_topics, self.seed)
+        counts = initial_counts(users, n_topics, self.seed, prior)
         fraction = users.size.sampling_rate(SAMPLE_USERS, SAMPLE_NON_ZEROS, least=200)
         counts, task, validated = users.run_on_user_sample(
             self.seed, (fraction, fraction), partial(supervision.start, counts=counts, outcome=outcome)
         )
-        momentum = Momentum.from_counts(counts)
+        momentum = Momentum.from_counts(prior.apply(counts))
         coefficients = validated.coefficients
         checkpoint = monitor.resume()
         if checkpoint:
@@ -115,12 +120,13 @@ class SupervisedLDA(TopicModel):
             )
             coefficients = regression.newton_step(coefficients, sums.regression_sums, outcome)
             objective = sums.log_probability / sums.views - validated.weight * sums.loss / outcome.users
+            counts = prior.apply(sums.page_counts)
             if monitor.done(objective, noise=noise):
                 break
-            momentum = momentum.update(sums.page_counts, monitor.objectives)
+            momentum = momentum.update(counts, monitor.objectives)
             monitor.offer_checkpoint(**momentum._asdict(), coefficients=coefficients)
-        order, shares = passes.largest_first(sums.page_counts.sum(axis=0, dtype=np.float64))
-        counts = sums.page_counts[:, order]
+        order, shares = passes.largest_first(counts.sum(axis=0, dtype=np.float64))
+        counts = counts[:, order]
         factors = final.fit_factors(blocks, counts, task, validated)
         blocks.release()
         return factors, shares

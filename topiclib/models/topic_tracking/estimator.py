@@ -18,7 +18,9 @@ from topiclib.corpus.data import CorpusData
 from topiclib.corpus.sampling import merge_samples
 from topiclib.inference import passes
 from topiclib.inference.interface import Factors
+from topiclib.inference.page_prior import FLAT, PagePrior
 from topiclib.inference.states import Columns
+from topiclib.models.base_estimator import ReadsPages
 from topiclib.models.moving import trial
 from topiclib.models.moving.estimator import MovingTopicsModel
 from topiclib.models.moving.factors import TopicHistory
@@ -33,7 +35,7 @@ SAMPLE_DOCUMENTS = 20_000  # from which the users' persistence is learned
 SAMPLE_NON_ZEROS = 1_000_000
 
 
-class TopicTrackingModel(MovingTopicsModel):
+class TopicTrackingModel(MovingTopicsModel, ReadsPages):
     """Topics and users that both move, each keeping to its past by a `persistence` (Iwata et al. 2009, 2010).
 
     It takes the arguments of `TopicModel`, and the `window` of `MovingTopicsModel`.
@@ -45,7 +47,9 @@ class TopicTrackingModel(MovingTopicsModel):
 
     kind = "topic-tracking"
 
-    def _fit(self, corpus: CorpusData, n_topics: int, monitor: Monitor) -> tuple[Factors, np.ndarray]:
+    def _fit(
+        self, corpus: CorpusData, n_topics: int, monitor: Monitor, prior: PagePrior = FLAT
+    ) -> tuple[Factors, np.ndarray]:
         corpus = corpus.bounded
         timeline = choose_timeline(corpus, self.window, n_topics)
         checkpoint = monitor.resume()
@@ -54,19 +58,19 @@ class TopicTrackingModel(MovingTopicsModel):
             memory = topics.TopicMemory(checkpoint["weights"], float(checkpoint["power"]))
             persistence = Persistence(float(checkpoint["typical"]), checkpoint["shares"])
         else:
-            phi, memory = trial.run(corpus, timeline, n_topics, self.seed, topics.start)
+            phi, memory = trial.run(corpus, timeline, n_topics, self.seed, prior, topics.start)
             persistence = self._learn_persistence(corpus, timeline, phi, n_topics)
         noise = parameters_per_view(corpus.page_totals.views, n_topics)
         select = partial(by_window, timeline=timeline, n_pages=corpus.n_pages)
         task = partial(_expect, n_topics=n_topics, persistence=persistence)
         while True:
             sums = corpus.blocks().sum_by_page(task, to_tall(phi), select)
-            counts = padded(sums.page_counts).reshape(phi.shape)
+            counts = prior.apply(padded(sums.page_counts).reshape(phi.shape))
             phi, scales, _ = topics.track(counts, memory)
             if monitor.done(sums.log_probability / sums.views, noise=noise):
                 break
             monitor.offer_checkpoint(phi=phi, **memory._asdict(), **persistence._asdict())
-        order, shares = passes.largest_first(sums.page_counts.sum(axis=0, dtype=np.float64))
+        order, shares = passes.largest_first(counts.sum(axis=(0, 1), dtype=np.float64)[:n_topics])
         history = TopicHistory.from_corpus(corpus, timeline, phi[..., order])
         memory = memory._replace(weights=memory.weights[:, order])
         return TrackingFactors(history, counts[-1][:, order], scales[..., order], memory, persistence), shares

@@ -1,0 +1,137 @@
+"""The columns of `labels` that a fit settles and its updates keep: name, theme, navigation and stability."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+from scipy.cluster.hierarchy import cut_tree, linkage
+
+from topiclib.core.catalogue import LABELS
+from topiclib.corpus import page_table
+from topiclib.corpus.text.reading import Reading
+from topiclib.corpus.text.wording import Boilerplate
+from topiclib.fitted import short_names
+from topiclib.fitted.naming import are_erased
+from topiclib.fitted.tables import distinction, largest
+from topiclib.inference.passes import normalised
+from topiclib.inference.spectral import unit_rows
+from topiclib.inference.text.features import TextSpace
+
+SCHEMA = pa.schema(map(LABELS.schema.field, ("name", "theme", "navigation", "stability")))
+NAVIGATION = "Navigation"
+MIN_TOPICS_FOR_THEMES = 15
+NAMING_PAGES = 60  # of each topic
+THEME_PAGES = 20_000  # the most viewed, by which topics are compared
+POPULARITY_POWER = 0.5  # so that no single page decides a name
+
+
+def describe(
+    topics: np.ndarray,
+    shares: np.ndarray,
+    pages: pa.Table,
+    reading: Reading | None,
+    navigation: int | None,
+    stability: np.ndarray | None,
+) -> pa.Table:
+    """A row for each column of the (pages, topics) probabilities or loadings."""
+    topics = normalised((topics**2).T).T if (topics < 0).any() else topics
+    boilerplate = reading.boilerplate if reading else Boilerplate.learn(pages)
+    interests = [topic for topic in range(len(shares)) if topic != navigation]
+    names = dict(zip(interests, _names(topics, shares, pages, boilerplate, interests), strict=True))
+    themes: dict[int, str] = {}
+    if len(shares) >= MIN_TOPICS_FOR_THEMES:
+        reads_text = bool(reading and reading.strength)
+        groups = _group(topics[:, interests], shares[interests], pages, boilerplate if reads_text else None)
+        themes = _theme_names(
+            topics, shares, pages, boilerplate, [np.array(interests)[group] for group in groups]
+        )
+    columns = {
+        "name": [names.get(topic, NAVIGATION) for topic in range(len(shares))],
+        "theme": [themes.get(topic, NAVIGATION) if themes else None for topic in range(len(shares))],
+        "navigation": np.arange(len(shares)) == navigation,
+        "stability": [None] * len(shares) if stability is None else stability.round(2),
+    }
+    return pa.table(columns, SCHEMA)
+
+
+def of_labels(labels: pa.Table, topic_ids: Sequence[int]) -> pa.Table:
+    """Those columns of a table `labels`, in the order of the model's arrays. Any that it lacks is null."""
+    labels = labels.take([labels["topic"].to_pylist().index(topic) for topic in topic_ids])
+    columns = (
+        labels[name] if name in labels.column_names else pa.nulls(len(labels)) for name in SCHEMA.names
+    )
+    return pa.table(list(columns), SCHEMA.names).cast(SCHEMA)
+
+
+def add_to(labels: pa.Table, descriptions: pa.Table) -> pa.Table:
+    for name in SCHEMA.names:
+        labels = labels.append_column(name, descriptions[name])
+    return labels
+
+
+def without_lost_words(old: pa.Table, new: pa.Table, pages: pa.Table) -> pa.Table:
+    """The `old` descriptions, with the `new` name or theme for any that has a word which no page has now."""
+    columns = (
+        pages[name].cast(pa.string()).drop_null().to_pylist() for name in ("page", "title", "category")
+    )
+    texts = [*(text for column in columns for text in column), *Boilerplate.learn(pages).headings(pages)]
+    words = {word for text in [*texts, NAVIGATION] for word in short_names.words_of(text)}
+    for name in ("name", "theme"):
+        pairs = zip(old[name].to_pylist(), new[name].to_pylist(), strict=True)
+        kept = [was if was and words.issuperset(short_names.words_of(was)) else now for was, now in pairs]
+        new = new.set_column(SCHEMA.get_field_index(name), name, pa.array(kept, pa.string()))
+    return new
+
+
+def _names(
+    topics: np.ndarray, shares: np.ndarray, pages: pa.Table, boilerplate: Boilerplate, named: Sequence[int]
+) -> list[str]:
+    scores = distinction(topics, shares)
+    scores[are_erased(page_table.names(pages))] = 0
+    pages = pages.combine_chunks()
+    leading = []
+    for topic in named:
+        top = largest(scores[:, topic].round(9), NAMING_PAGES)
+        top = top[scores[top, topic] > 0]
+        rows = pages.take(top)
+        columns = (
+            rows["page"].cast(pa.string()).to_pylist(),
+            boilerplate.headings(rows),
+            rows["category"].fill_null("").to_pylist(),
+            scores[top, topic] ** POPULARITY_POWER,
+        )
+        leading.append(list(map(short_names.Page, *columns)))
+    return short_names.short_names(leading, reserved=[NAVIGATION])
+
+
+def _group(
+    topics: np.ndarray, shares: np.ndarray, pages: pa.Table, boilerplate: Boilerplate | None
+) -> list[np.ndarray]:
+    """The columns of each theme, by Ward's method on what topics share in pages and, if given, in text."""
+    top = largest(topics @ shares, THEME_PAGES)
+    roots = np.sqrt(topics[top])
+    points = unit_rows((roots - roots.mean(axis=1, keepdims=True)).T)
+    if boilerplate:
+        _, features = TextSpace.learn(boilerplate, pages.take(top))
+        weights = np.sqrt(np.maximum(distinction(topics[top], shares), 0))
+        points = np.hstack([points, unit_rows(features.sums(weights.astype(np.float32)))])
+    n_themes = round(math.sqrt(len(shares)) + 0.5)
+    themes = cut_tree(linkage(points, "ward"), n_themes).ravel()
+    return [np.flatnonzero(themes == theme) for theme in np.unique(themes)]
+
+
+def _theme_names(
+    topics: np.ndarray,
+    shares: np.ndarray,
+    pages: pa.Table,
+    boilerplate: Boilerplate,
+    groups: list[np.ndarray],
+) -> dict[int, str]:
+    """Each grouped topic's theme, which is named as if it were one topic."""
+    sizes = np.array([shares[group].sum() for group in groups]) + 1e-12
+    merged = np.column_stack([topics[:, group] @ shares[group] for group in groups]) / sizes
+    names = _names(merged, normalised(sizes), pages, boilerplate, range(len(groups)))
+    return {int(topic): name for group, name in zip(groups, names, strict=True) for topic in group}

@@ -1,0 +1,69 @@
+"""What is known of each page's topics apart from a pass, and how a fit loop keeps to it.
+
+A day with one page says nothing of that page's topics, yet a pass shares its view out as if it did. Where
+most days are such, the pass's small biases would decide. So each page's counts are pulled towards an anchor,
+as far as its own co-visits fall short. Its total stays, so that text makes no page more popular.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+UNOPENED_VIEWS = 1.0  # that a page counts for, if nobody has opened it
+
+
+@dataclass(frozen=True)
+class PagePrior:
+    """The flat prior, of pages that have only ids. It changes nothing."""
+
+    @property
+    def has_navigation(self) -> bool:
+        return False
+
+    def start(self, page_views: np.ndarray) -> np.ndarray | None:
+        """(pages, topics) initial counts with these totals, or None if a kind is to find its own."""
+        return None
+
+    def apply(self, page_counts: np.ndarray) -> np.ndarray:
+        """The counts to take a step from, given a pass's (..., pages, topics), which may be padded."""
+        return page_counts
+
+    def take(self, pages: np.ndarray) -> PagePrior:
+        return self
+
+
+FLAT = PagePrior()
+
+
+@dataclass(frozen=True)
+class AnchoredPrior(PagePrior):
+    memberships: np.ndarray  # (pages, topics) P(topic | page) to start from
+    anchors: np.ndarray  # (pages, topics) P(topic | page) apart from a pass
+    weights: np.ndarray  # (pages,) of a pass, from 0 to 1
+    is_unopened: np.ndarray  # (pages,)
+    navigation: int | None  # the topic that has only the pages which are anchored to it
+
+    @property
+    def has_navigation(self) -> bool:
+        return self.navigation is not None
+
+    def start(self, page_views: np.ndarray) -> np.ndarray:
+        return self.memberships * (page_views + UNOPENED_VIEWS * self.is_unopened)[:, None].astype(np.float32)
+
+    def apply(self, page_counts: np.ndarray) -> np.ndarray:
+        result = page_counts.copy()
+        counts = result[..., : self.anchors.shape[1]]
+        totals = counts.sum(axis=-1)
+        if self.navigation is not None:
+            counts[..., self.navigation] = 0
+        counts *= self.weights[:, None]
+        rest = np.maximum(totals, UNOPENED_VIEWS * self.is_unopened) - counts.sum(axis=-1)
+        counts += self.anchors * np.maximum(rest, 0).astype(counts.dtype)[..., None]
+        return result
+
+    def take(self, pages: np.ndarray) -> AnchoredPrior:
+        arrays = (self.memberships, self.anchors, self.weights, self.is_unopened)
+        memberships, anchors, weights, is_unopened = (array[pages] for array in arrays)
+        return AnchoredPrior(memberships, anchors, weights, is_unopened, self.navigation)
