@@ -48,19 +48,16 @@ def simulated(seeds: int = 10, first_seed: int = 100, form: str = "own-taste") -
 
 @app.command()
 def real(folder: Path, topics: int = 20) -> None:
-    """Users with ten active days: raw counts against each page once a day, and against another seed."""
+    """Users with ten active days, under three seeds: their median mobility, and its rank correlations."""
     for name in tables.FILES:
-        counts = tables.read(folder, name)
-        raw, once, reseeded = (
-            DriftModel(topics, seed)
-            .fit(Corpus.from_frame(rows))
-            .users()
-            .query("active_days >= 10")["mobility"]
-            for rows, seed in ((counts, 0), (counts.assign(count=1), 0), (counts, 1))
+        corpus = Corpus.from_frame(tables.read(folder, name))
+        fits = [DriftModel(topics, seed).fit(corpus).users().query("active_days >= 10") for seed in range(3)]
+        shown = pd.DataFrame({seed: users["mobility"] for seed, users in enumerate(fits)}).dropna(axis=1)
+        medians = np.round(shown.median().to_numpy(), 3)
+        agreement = shown.corr("spearman").min(axis=None) if len(medians) > 1 else np.nan
+        print(
+            f"{name}: shown by {len(medians)} of 3, medians {medians}, least rank correlation {agreement:.2f}"
         )
-        medians = np.round([one.median() for one in (raw, once, reseeded)], 3)
-        correlations = np.round([raw.corr(one, method="spearman") for one in (once, reseeded)], 2)
-        print(f"{name}: medians {medians} (raw, once a day, another seed), rank correlations {correlations}")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks import designs, habits, scores
 from tests.helpers import assert_same_tables
-from topiclib import Corpus, DriftModel
+from topiclib import Corpus, DriftModel, InputError
 from topiclib.simulation.draws import Habits
 from topiclib.simulation.site import PAGES, RISING, simulate_site
 
@@ -41,6 +41,20 @@ def test_users_who_hold_still_are_said_to(name):
     model = fitted(designs.visitors(7, designs.HABITS[name], users=150, drift=False).counts)
     assert not habits.finds_drift(model)
     assert "There is no drift to find" in model._repr_html_()
+    assert model.users().filter(like="mobility").isna().all(axis=None)
+    with pytest.raises(InputError, match="left empty, since no drift was found"):
+        model.plot_mobility()
+
+
+def test_mobility_that_would_change_with_the_seed_is_left_empty():
+    """Few days say little of a user, so their mobility rests on the topics. Too many are arbitrary."""
+    counts = simulate_site(users=400, days=14, seed=0).counts
+    right, too_many = (DriftModel(n_topics).fit(Corpus.from_frame(counts)) for n_topics in (6, 16))
+    assert right.users()["mobility"].notna().all()
+    assert habits.finds_drift(too_many)
+    assert too_many.users()["mobility"].isna().all()
+    with pytest.raises(InputError, match="would change with the seed"):
+        too_many.plot_mobility()
 
 
 def test_a_steady_rise_of_the_whole_site_is_no_drift():

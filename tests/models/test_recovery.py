@@ -1,9 +1,11 @@
 """Fits against simulations with a known truth. benchmarks/ has the full-size designs."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from benchmarks import designs, scores
+from benchmarks.drift_recovery import measure
 from topiclib import LDA, Corpus, DriftModel
 
 pytestmark = pytest.mark.long
@@ -66,3 +68,12 @@ def test_bursty_mobility_counts_idle_days():
     users = DriftModel(5, form="bursty").fit(Corpus.from_frame(thinned)).users()
     daily, seldom = users.groupby(users["user"] >= 30)["mobility"].mean()
     assert 0.75 < seldom / daily < 1.3
+
+
+@pytest.mark.parametrize(
+    ("design", "form", "seeds"), [(designs.classic, "own-taste", 10), (designs.shared, "shared", 3)]
+)
+def test_intervals_hold_where_the_topics_are_barely_identified(design, form, seeds):
+    """All of one fit's cells share its topics' error, so coverage holds on average over fits."""
+    found = pd.DataFrame(measure(design(seed), form) for seed in range(seeds))
+    assert found.filter(like="coverage").mean().between(0.7, 0.9).all(), found.mean()

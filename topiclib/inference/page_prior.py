@@ -8,19 +8,23 @@ as far as its own co-visits fall short. Its total stays, so that text makes no p
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 UNOPENED_VIEWS = 1.0  # that a page counts for, if nobody has opened it
 
 
+class Reruns(NamedTuple):
+    """The topics that other seeds find, without any navigation."""
+
+    pages: np.ndarray  # the ids of a sample's pages
+    memberships: list[np.ndarray]  # for each seed, (those pages, topics) P(topic | page)
+
+
 @dataclass(frozen=True)
 class PagePrior:
     """The flat prior, of pages that have only ids. It changes nothing."""
-
-    @property
-    def has_navigation(self) -> bool:
-        return False
 
     def start(self, page_views: np.ndarray) -> np.ndarray | None:
         """(pages, topics) initial counts with these totals, or None if a kind is to find its own."""
@@ -30,7 +34,8 @@ class PagePrior:
         """The counts to take a step from, given a pass's (..., pages, topics), which may be padded."""
         return page_counts
 
-    def take(self, pages: np.ndarray) -> PagePrior:
+    def renumbered(self, page_ids: np.ndarray) -> PagePrior:
+        """The prior once each page has the given id."""
         return self
 
 
@@ -44,10 +49,7 @@ class AnchoredPrior(PagePrior):
     weights: np.ndarray  # (pages,) of a pass, from 0 to 1
     is_unopened: np.ndarray  # (pages,)
     navigation: int | None  # the topic that has only the pages which are anchored to it
-
-    @property
-    def has_navigation(self) -> bool:
-        return self.navigation is not None
+    reruns: Reruns | None = None  # in a fit
 
     def start(self, page_views: np.ndarray) -> np.ndarray:
         return self.memberships * (page_views + UNOPENED_VIEWS * self.is_unopened)[:, None].astype(np.float32)
@@ -63,7 +65,13 @@ class AnchoredPrior(PagePrior):
         counts += self.anchors * np.maximum(rest, 0).astype(counts.dtype)[..., None]
         return result
 
-    def take(self, pages: np.ndarray) -> AnchoredPrior:
-        arrays = (self.memberships, self.anchors, self.weights, self.is_unopened)
-        memberships, anchors, weights, is_unopened = (array[pages] for array in arrays)
-        return AnchoredPrior(memberships, anchors, weights, is_unopened, self.navigation)
+    def renumbered(self, page_ids: np.ndarray) -> AnchoredPrior:
+        old_ids = np.argsort(page_ids)
+        return AnchoredPrior(
+            self.memberships[old_ids],
+            self.anchors[old_ids],
+            self.weights[old_ids],
+            self.is_unopened[old_ids],
+            self.navigation,
+            self.reruns and self.reruns._replace(pages=page_ids[self.reruns.pages]),
+        )

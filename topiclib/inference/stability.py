@@ -1,6 +1,5 @@
 """How often other seeds find each topic."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -10,6 +9,7 @@ from topiclib.corpus.blocks import Block, regroup
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.sampling import merge_samples
 from topiclib.inference.initialisation import day_runs, fit_sample
+from topiclib.inference.page_prior import Reruns
 from topiclib.inference.passes import PAGE_PRIOR, normalised
 
 RERUNS = 3
@@ -24,39 +24,35 @@ def other_seeds(seed: int) -> range:
     return range(seed + 1, seed + 1 + RERUNS)
 
 
-def stability(memberships: np.ndarray, reruns: Sequence[np.ndarray], visits: np.ndarray) -> np.ndarray:
-    """(topics,) from 0 to 1. Each array has P(topic | page), and a rerun's topics may be in any order."""
+def stability(memberships: np.ndarray, reruns: Reruns, visits: np.ndarray) -> np.ndarray:
+    """(topics,) from 0 to 1, given P(topic | page) for the reruns' pages, and the `visits` of all pages."""
     if memberships.shape[1] == 1:
         return np.ones(1)
-    weights = normalised(np.log1p(visits) + 1e-9)
+    weights = normalised(np.log1p(visits[reruns.pages]) + 1e-9)
     own = _standardised(memberships, weights)
     found = np.zeros(memberships.shape[1])
-    for rerun in reruns:
+    for rerun in reruns.memberships:
         correlations = own.T @ _standardised(rerun, weights)
         topics, matches = linear_sum_assignment(correlations, maximize=True)
         found[topics] += np.clip((correlations[topics, matches] - MISSED) / (FOUND - MISSED), 0, 1)
-    return found / len(reruns)
+    return found / len(reruns.memberships)
 
 
-def rerun_starts(
-    corpus: CorpusData, n_topics: int, seeds: range, pool_days: bool
-) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The ids of a sample's pages, and their memberships under LDA's start with each seed."""
+def rerun_starts(corpus: CorpusData, n_topics: int, seeds: range, pool_days: bool) -> Reruns:
+    """LDA's start on a sample, with each seed."""
     fraction = max(SAMPLE_NON_ZEROS / corpus.size.non_zeros, 50 * n_topics / corpus.size.users)
     task = partial(_rerun_starts, n_topics=n_topics, seeds=seeds, pool_days=pool_days)
     return corpus.run_on_user_sample(seeds[0], (fraction, fraction), task)
 
 
-def _rerun_starts(
-    picks: list[Block], n_topics: int, seeds: range, pool_days: bool
-) -> tuple[np.ndarray, list[np.ndarray]]:
+def _rerun_starts(picks: list[Block], n_topics: int, seeds: range, pool_days: bool) -> Reruns:
     pages, sample = merge_samples(picks).compact_pages()
     documents = sample.documents
     if pool_days:
         run = day_runs(sample, least=10 * n_topics)
         documents = regroup(documents, run, run.max(initial=-1) + 1)
     counts = (fit_sample(documents, len(pages), n_topics, seed) for seed in seeds)
-    return pages, [normalised(matrix + PAGE_PRIOR).astype(np.float32) for matrix in counts]
+    return Reruns(pages, [normalised(matrix + PAGE_PRIOR).astype(np.float32) for matrix in counts])
 
 
 def _standardised(memberships: np.ndarray, weights: np.ndarray) -> np.ndarray:

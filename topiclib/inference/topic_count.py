@@ -22,6 +22,8 @@ WORK = 4_000_000  # non-zeros × passes, for each candidate
 HELD_OUT = 0.25
 PATIENCE = 3  # candidates in a row that do no better
 NEGLIGIBLE = 0.002  # of log probability per view
+CLEAR_GAIN = 0.1
+FLAT_SEARCH = 25  # topics, up to which the search goes without one
 
 
 class Choice(NamedTuple):
@@ -66,7 +68,11 @@ def search_topic_count(score: Callable[[int], np.ndarray] | None, max_topics: in
     for n_topics in (candidate for candidate in CANDIDATES if candidate <= max_topics):
         scores[n_topics] = score(n_topics)
         best = max(scores, key=lambda candidate: scores[candidate].sum())
-        if sum(candidate > best for candidate in scores) == PATIENCE:
+        # While there is no clear gain, the curve's ups and downs are those of its starts, and no peak.
+        has_gained = scores[best].sum() - scores[CANDIDATES[0]].sum() >= CLEAR_GAIN
+        if sum(candidate > best for candidate in scores) >= PATIENCE and (
+            has_gained or n_topics >= FLAT_SEARCH
+        ):
             break
         if n_topics >= MANY_TOPICS:
             best_before = max(terms.sum() for terms in list(scores.values())[:-1])

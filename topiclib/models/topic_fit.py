@@ -13,7 +13,7 @@ from topiclib.corpus.data import CorpusData
 from topiclib.corpus.text.reading import Reading
 from topiclib.inference import stability
 from topiclib.inference.interface import Factors
-from topiclib.inference.page_prior import FLAT, PagePrior
+from topiclib.inference.page_prior import FLAT, AnchoredPrior, PagePrior, Reruns
 from topiclib.inference.passes import normalised
 from topiclib.inference.text.learning import ReadPages
 from topiclib.inference.text.placing import memberships_of
@@ -37,7 +37,7 @@ class TopicFit:
     factors: Factors
     shares: np.ndarray
     strength: float  # of the text
-    has_prior: bool
+    reruns: Reruns | None  # of its prior, if it had one
 
     @classmethod
     def run(
@@ -52,9 +52,14 @@ class TopicFit:
         else:
             factors, shares = model._fit(corpus, n_topics, monitor)
         is_opened = corpus.vocabulary.views > 0
-        if prior is not FLAT and not is_opened.all():  # the other pages' counts are no views
+        reruns = prior.reruns if isinstance(prior, AnchoredPrior) else None
+        if reruns and not is_opened.all():  # the other pages' counts are no views
             shares = normalised(shares * factors.view_topics[is_opened].sum(axis=0))
-        return cls(model, corpus, read, factors, shares, strength, prior is not FLAT)
+        return cls(model, corpus, read, factors, shares, strength, reruns)
+
+    @property
+    def has_prior(self) -> bool:
+        return self.reruns is not None
 
     @property
     def pages(self) -> pa.Table:
@@ -78,18 +83,17 @@ class TopicFit:
         if n_topics == 1:
             return np.ones(1)
         seeds = stability.other_seeds(model.seed)
-        pages: np.ndarray | slice = slice(None)
-        if self.read and self.has_prior:
-            pages, reruns = self.read.reruns(n_topics, self.strength, seeds)
+        if self.reruns:
+            reruns = self.reruns
         elif model._starts_as_lda:
-            pages, reruns = stability.rerun_starts(self.corpus.bounded, n_topics, seeds, model._pools_days)
+            reruns = stability.rerun_starts(self.corpus.bounded, n_topics, seeds, model._pools_days)
         else:
-            reruns = [_memberships(*self._refit(seed), pages) for seed in seeds]
+            pages = np.arange(self.corpus.n_pages)
+            reruns = Reruns(pages, [_memberships(*self._refit(seed), pages) for seed in seeds])
         is_interest = np.arange(n_topics) != self.navigation
-        memberships = _memberships(self.factors, self.shares, pages)[:, is_interest]
-        visits = self.corpus.bounded.page_totals.visits[pages]
+        memberships = _memberships(self.factors, self.shares, reruns.pages)[:, is_interest]
         result = np.ones(n_topics)
-        result[is_interest] = stability.stability(memberships, reruns, visits)
+        result[is_interest] = stability.stability(memberships, reruns, self.corpus.bounded.page_totals.visits)
         if self.read and self.read.has_navigation:
             result[~is_interest] = self.read.navigation_stability(seeds)
         return result
@@ -100,6 +104,6 @@ class TopicFit:
         return model._fit(self.corpus, len(self.shares), Monitor(model.max_iterations, model.tolerance))
 
 
-def _memberships(factors: Factors, shares: np.ndarray, pages: np.ndarray | slice) -> np.ndarray:
+def _memberships(factors: Factors, shares: np.ndarray, pages: np.ndarray) -> np.ndarray:
     topics = factors.view_topics
     return memberships_of(topics[pages] ** 2 if (topics < 0).any() else topics[pages], shares)

@@ -30,7 +30,7 @@ class UpdatedPages:
     def prior(self, placer: Placer, topics: np.ndarray, visits: np.ndarray) -> PagePrior:
         """The prior of the day that was added last. `topics` lack its new pages, and `visits` have them."""
         *earlier, new = self._joined
-        return placer.prior(self._all(earlier), topics, new, visits[len(topics) :])
+        return placer.prior(self._all(earlier), topics, new, visits)
 
     def result(self) -> pa.Table:
         """The model's pages and those that have joined. What the later days say of a page wins."""

@@ -139,8 +139,9 @@ class OnlineUpdater:
         day, joining = self._admit(number, arrivals)
         self.pages.add(self.corpus_pages.take(joining))
         placer = self.start.placer(self.topic_views / self.topic_views.sum())
-        if placer and (len(joining) or placer.navigation is not None):
-            day.prior = self.pages.prior(placer, self.factors.inference.topics, day.visits)
+        if placer and (placer.reading.strength or placer.navigation is not None):
+            visits = day.visits + np.pad(site.popularity.visits, (0, len(joining)))
+            day.prior = self.pages.prior(placer, self.factors.inference.topics, visits)
         before_learning(day)
         names = pa.concat_arrays([forecast.names, self.corpus_pages.take(joining)])
         learned, neighbours = day.gather(

@@ -39,10 +39,10 @@ class JointFit:
     def covisits(self) -> np.ndarray:
         return page_covisits(self.documents, len(self.weights))
 
-    def consensus(self, strength: float, rng: np.random.Generator, n_starts: int) -> np.ndarray:
-        """Memberships from several starts. Pages that they keep together go on as one topic.
+    def starts(self, strength: float, rng: np.random.Generator, n_starts: int) -> list[np.ndarray]:
+        """Rough memberships from random starts.
 
-        Each start sees half of the documents, so that the result depends less on which are in the sample.
+        Each sees half of the documents, so that their consensus depends less on which are in the sample.
         """
         places = self.covisit_places(rng)
         starts = []
@@ -50,6 +50,10 @@ class JointFit:
             chosen = np.flatnonzero(rng.random(len(self.documents.lengths)) < 0.5)
             half = replace(self, documents=take(self.documents, chosen))
             starts.append(half.refine(half.start(strength / 2, places, rng), strength / 2, STEPS_OF_A_START))
+        return starts
+
+    def consensus(self, starts: list[np.ndarray], strength: float, rng: np.random.Generator) -> np.ndarray:
+        """Memberships in which the pages that the starts keep together go on as one topic."""
         votes = Features.of_points(unit_rows(np.sqrt(np.hstack(starts))))
         labels = cluster(votes, self.weights, self.n_topics, rng, CONSENSUS_RESTARTS)
         return self.refine(self._soften(labels), strength, STEPS)

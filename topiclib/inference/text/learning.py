@@ -18,7 +18,8 @@ from topiclib.corpus.data import CorpusData
 from topiclib.corpus.sampling import Draws, Sample
 from topiclib.corpus.text.reading import Reading
 from topiclib.inference import passes
-from topiclib.inference.page_prior import FLAT, AnchoredPrior, PagePrior
+from topiclib.inference.page_prior import FLAT, AnchoredPrior, PagePrior, Reruns
+from topiclib.inference.stability import RERUNS, other_seeds
 from topiclib.inference.text import covisits, joint, navigation, trust
 from topiclib.inference.text.covisits import CovisitTotals
 from topiclib.inference.text.features import Features, TextSpace
@@ -28,8 +29,7 @@ SAMPLE_PAGES = 20_000  # the most visited
 SAMPLE_DOCUMENTS = 30_000
 SAMPLE_NON_ZEROS = 500_000
 PAGES_AT_ONCE = 50_000
-STARTS = 20  # behind a fit's consensus
-STARTS_OF_A_RERUN = 3  # behind each of those that only test its stability
+STARTS = 21  # behind a fit's consensus
 FULL_PASSES = 3  # over all co-visits, where the sample lacks some
 ROUGH_TOPICS = 12  # by which a page's company is described
 MIN_TOPICS_FOR_NAVIGATION = 3
@@ -45,6 +45,7 @@ class _SampleTopics(NamedTuple):
     directions: np.ndarray
     shares: np.ndarray
     strength: float
+    reruns: list[np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -128,13 +129,9 @@ class ReadPages:
             np.append(weights, 0).astype(np.float32)[self._ranks],
             self.corpus.vocabulary.views == 0,
             n_interests if self.has_navigation else None,
+            Reruns(self._order[:SAMPLE_PAGES], sample.reruns),
         )
         return prior, sample.strength
-
-    def reruns(self, n_topics: int, strength: float, seeds: range) -> tuple[np.ndarray, list[np.ndarray]]:
-        """The ids of the sampled pages, and their interests' memberships under each of some other seeds."""
-        task = partial(_rerun, strength=strength, seeds=seeds)
-        return self._order[:SAMPLE_PAGES], self._on_sample(task, n_topics - self.has_navigation, seeds[0])
 
     def navigation_stability(self, seeds: range) -> float:
         """The share of the navigation's visits on which other seeds agree."""
@@ -281,12 +278,13 @@ def _navigation_in_sample(
 def _fit_sample(fit: JointFit, seed: int) -> _SampleTopics:
     rng = np.random.default_rng(seed)
     strength = trust.learn_strength(fit, rng)
-    memberships = fit.consensus(strength, rng, STARTS) if strength else fit.without_text(seed)
+    if strength:
+        starts = fit.starts(strength, rng, STARTS)
+        memberships = fit.consensus(starts, strength, rng)
+        # The consensus of a third of the starts is about as far from that of all as another seed's would be.
+        reruns = [fit.consensus(starts[part::RERUNS], strength, rng) for part in range(RERUNS)]
+    else:
+        memberships = fit.without_text(seed)
+        reruns = list(map(fit.without_text, other_seeds(seed)))
     directions = fit.features.directions(memberships, fit.weights)
-    return _SampleTopics(memberships, directions, fit.shares(memberships), strength)
-
-
-def _rerun(fit: JointFit, strength: float, seeds: range) -> list[np.ndarray]:
-    if not strength:
-        return [fit.without_text(seed) for seed in seeds]
-    return [fit.consensus(strength, np.random.default_rng(seed), STARTS_OF_A_RERUN) for seed in seeds]
+    return _SampleTopics(memberships, directions, fit.shares(memberships), strength, reruns)

@@ -39,12 +39,15 @@ class Placer(NamedTuple):
         return memberships
 
     def prior(self, known: pa.Table, topics: np.ndarray, new: pa.Table, visits: np.ndarray) -> AnchoredPrior:
-        """The prior of an update's day, on which the `new` pages had these `visits`.
+        """The prior of an update's day, given all the `visits` of the known pages and then of the new.
 
-        New pages lean to their text. Known ones are free, but neither enter the navigation nor leave it.
+        New pages lean to their text, and known ones to their topics so far, as if the text still counted for
+        as much. No page enters the navigation or leaves it.
         """
-        has_text = np.array(self.reading.boilerplate.texts(new).is_valid(), bool)
-        weights = np.append(np.ones(len(known)), visits / (visits + self.reading.strength * has_text))
+        has_text = np.append(
+            np.ones(len(known)), np.array(self.reading.boilerplate.texts(new).is_valid(), bool)
+        )
+        weights = (visits + 1e-9) / (visits + 1e-9 + self.reading.strength * has_text)
         anchors = np.vstack([memberships_of(topics, self.shares), self.memberships(known, topics, new)])
         if self.navigation is not None:
             is_navigation = anchors.argmax(axis=1) == self.navigation
@@ -52,7 +55,7 @@ class Placer(NamedTuple):
             anchors[is_navigation] = 0
             anchors[:, self.navigation] = is_navigation
             anchors = passes.normalised(anchors)
-        is_unopened = np.append(np.zeros(len(known), bool), visits < 0.5)
+        is_unopened = (visits < 0.5) & (np.arange(len(visits)) >= len(known))
         return AnchoredPrior(anchors, anchors, weights, is_unopened, self.navigation)
 
     def _opinions(

@@ -37,7 +37,7 @@ def learn_strength(fit: JointFit, rng: np.random.Generator) -> float:
     parts = take(fit.documents, np.flatnonzero(is_held_out)).split(HELD_OUT_PARTS)
     training = replace(fit, documents=take(fit.documents, np.flatnonzero(~is_held_out)))
     scores = {0.0: _scores(training, training.without_text(int(rng.integers(2**31))), parts)}
-    memberships = training.consensus(max(STRENGTHS), rng, STARTS)
+    memberships = training.consensus(training.starts(max(STRENGTHS), rng, STARTS), max(STRENGTHS), rng)
     for strength in STRENGTHS:
         if strength < max(STRENGTHS):
             memberships = training.refine(memberships, strength, STEPS_OF_A_START)

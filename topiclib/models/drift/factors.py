@@ -27,6 +27,7 @@ from topiclib.inference.passes import PAGE_PRIOR, topics_from
 from topiclib.inference.shrinkage import shrink_counts_towards
 from topiclib.inference.states import Columns
 from topiclib.models.drift import kernels, repeats
+from topiclib.models.drift.doubt import NO_DOUBT, TopicDoubt
 from topiclib.models.drift.filtering import Observations, day_strength
 from topiclib.models.drift.inference import DriftInference
 from topiclib.models.drift.memory import Memory
@@ -58,6 +59,7 @@ class DriftFactors(Factors):
     trend: Trend
     shuffle_test: ShuffleTest | None
     shows_mobility: bool = True  # or else its columns are empty
+    doubt: TopicDoubt = NO_DOUBT
 
     @classmethod
     def read(cls, parameters: Columns, learned: dict[str, Any]) -> DriftFactors:
@@ -68,11 +70,14 @@ class DriftFactors(Factors):
             Trend.from_json(learned["trend"]),
             ShuffleTest.from_json(learned),
             learned.get("shows_mobility", True),
+            TopicDoubt(**learned.get("doubt", {})),
         )
 
     @cached_property
     def inference(self) -> DriftInference:
-        return DriftInference(topics_from(self.counts), self.population, self.trend, self.shows_mobility)
+        return DriftInference(
+            topics_from(self.counts), self.population, self.trend, self.shows_mobility, self.doubt
+        )
 
     @property
     def recall(self) -> Callable[[DayBlock], tuple[np.ndarray, ...]]:
@@ -95,7 +100,9 @@ class DriftFactors(Factors):
 
     @property
     def step(self) -> Callable[[DayBlock], Step]:
-        return partial(_step, parameters=self.inference.parameters, shows_mobility=self.shows_mobility)
+        return partial(
+            _step, parameters=self.inference.parameters, shows_mobility=self.shows_mobility, doubt=self.doubt
+        )
 
     @property
     def matrices(self) -> Columns:
@@ -104,7 +111,11 @@ class DriftFactors(Factors):
     @property
     def learned(self) -> dict[str, Any]:
         shuffle_test = self.shuffle_test.to_json() if self.shuffle_test else {}
-        others = {"trend": self.trend.to_json(), "shows_mobility": self.shows_mobility}
+        others = {
+            "trend": self.trend.to_json(),
+            "shows_mobility": self.shows_mobility,
+            "doubt": self.doubt._asdict(),
+        }
         return self.population.to_json() | others | shuffle_test
 
     def tables(self, pages: pa.Table, shares: np.ndarray) -> TableBuilders:
@@ -118,7 +129,8 @@ class DriftFactors(Factors):
         rows = tables.topics({"probability": self.inference.topics, "squares": self.squares}, pages)
         topics = np.array(rows["probability"])
         squares = np.array(rows["squares"])
-        low, high = intervals.beta_interval(topics, (self.population.worth * squares + PAGE_PRIOR) / topics)
+        information = self.population.worth * squares / self.doubt.factor**2 + PAGE_PRIOR
+        low, high = intervals.beta_interval(topics, information / topics)
         return rows.drop_columns("squares").append_column("low", [low]).append_column("high", [high])
 
 
@@ -165,14 +177,14 @@ def _expect(today: DayBlock, phi: np.ndarray, population: Population, trend: Tre
     return _DaySums(counts[:, :n_topics], squares[:, :n_topics], np.array(totals))
 
 
-def _step(today: DayBlock, parameters: Parameters, shows_mobility: bool) -> Step:
+def _step(today: DayBlock, parameters: Parameters, shows_mobility: bool, doubt: TopicDoubt) -> Step:
     """Advances each user's filters over the day."""
     memory = Memory.read(parameters.population, today.before.memory)
     no_sums = np.empty((0, parameters.phi.shape[1]))
     observations, priors = _assign(today, parameters, no_sums, no_sums)
     memory, mobility_columns = memory.update(observations)
     outlook, variance, mobility = memory.posterior()
-    low, high = intervals.beta_interval(outlook.now, 1 / variance[:, None])
+    low, high = intervals.beta_interval(outlook.now, doubt.mix_strength(1 / variance[:, None]))
     mixes = {"weight": outlook.now, "low": low, "high": high}
     mixes |= {name: np.broadcast_to(values[:, None], low.shape) for name, values in mobility_columns.items()}
     day_mixes = np.maximum(priors + observations.counts[:, : priors.shape[1]], 0)
@@ -181,5 +193,11 @@ def _step(today: DayBlock, parameters: Parameters, shows_mobility: bool) -> Step
         day_mixes=day_mixes / day_mixes.sum(axis=1, keepdims=True),
         mix_forecast=outlook,
         memory=memory.to_arrow(),
-        users=dict(zip(MOBILITY_COLUMNS, np.where(shows_mobility, mobility.T, np.nan), strict=True)),
+        users=dict(
+            zip(
+                MOBILITY_COLUMNS,
+                np.where(shows_mobility, doubt.widen_mobility(*mobility.T), np.nan),
+                strict=True,
+            )
+        ),
     )

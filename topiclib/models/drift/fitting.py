@@ -20,9 +20,10 @@ from topiclib.engines import Blocks
 from topiclib.inference import stability
 from topiclib.inference.initialisation import initial_counts_pooled
 from topiclib.inference.momentum import Momentum
-from topiclib.inference.page_prior import PagePrior
+from topiclib.inference.page_prior import AnchoredPrior, PagePrior
 from topiclib.inference.passes import PAGE_PRIOR, largest_first, normalised, topics_from
 from topiclib.models.drift import passes, repeats, sample, shuffle
+from topiclib.models.drift.doubt import TopicDoubt
 from topiclib.models.drift.factors import DriftFactors
 from topiclib.models.drift.passes import DriftSums, Parameters
 from topiclib.models.drift.population import Form, Population
@@ -80,7 +81,7 @@ def fit(
 ) -> tuple[DriftFactors, np.ndarray]:
     """Returns the fitted factors, and each topic's share of the views."""
     training = TrainingCorpus.from_corpus(corpus, n_topics, seed)
-    prior = prior.take(np.argsort(training.page_ids))
+    prior = prior.renumbered(training.page_ids)
     page_counts, population, blocks = _fit_topics(training, n_topics, form, seed, monitor, prior)
     order, shares = largest_first(page_counts.sum(axis=0, dtype=np.float64))
     page_counts = page_counts[:, order]
@@ -91,7 +92,7 @@ def fit(
     parameters = _fit_trend(training.corpus, blocks, parameters)
     blocks.release()
     fractions = FINAL.fractions(training.corpus)
-    population, trend, shuffle_test, reliability = training.corpus.run_on_user_sample(
+    population, trend, shuffle_test, reliability, doubt = training.corpus.run_on_user_sample(
         seed, fractions, partial(_fit_population, parameters=parameters, fractions=fractions, seed=seed)
     )
     shows_mobility = shuffle_test.shows_drift and mobility_holds(
@@ -99,20 +100,21 @@ def fit(
     )
     page_ids = training.page_ids
     factors = DriftFactors(
-        page_counts[page_ids], squares[page_ids], population, trend, shuffle_test, shows_mobility
+        page_counts[page_ids], squares[page_ids], population, trend, shuffle_test, shows_mobility, doubt
     )
     return factors, shares
 
 
 def _topic_stability(corpus: CorpusData, page_counts: np.ndarray, prior: PagePrior, seed: int) -> float:
-    """The share of the interests that a start with another seed finds too."""
-    n_interests = page_counts.shape[1] - prior.has_navigation
-    pages, reruns = stability.rerun_starts(
-        corpus, n_interests, stability.other_seeds(seed)[:1], pool_days=True
+    """The share of the interests that other seeds find too."""
+    reruns = prior.reruns if isinstance(prior, AnchoredPrior) else None
+    reruns = reruns or stability.rerun_starts(
+        corpus, page_counts.shape[1], stability.other_seeds(seed)[:1], pool_days=True
     )
     found = stability.stability(
-        normalised(page_counts[pages] + PAGE_PRIOR), reruns, corpus.page_totals.visits[pages]
+        normalised(page_counts[reruns.pages] + PAGE_PRIOR), reruns, corpus.page_totals.visits
     )
+    n_interests = reruns.memberships[0].shape[1]
     return float(np.sort(found)[-n_interests:].mean())
 
 
@@ -190,8 +192,8 @@ def _fit_trend(corpus: CorpusData, blocks: Blocks[Block], parameters: Parameters
 
 def _fit_population(
     pieces: list[Block], parameters: Parameters, fractions: tuple[float, float], seed: int
-) -> tuple[Population, Trend, shuffle.ShuffleTest, float]:
-    """Learns the final population on a sample, tests for drift, and measures the reliability of mobility.
+) -> tuple[Population, Trend, shuffle.ShuffleTest, float, TopicDoubt]:
+    """Learns the final population on a sample, tests for drift, and assesses the result.
 
     The trend is kept if it raises the sample's evidence by more than its degrees of freedom.
     """
@@ -208,4 +210,4 @@ def _fit_population(
         parameters = parameters._replace(population=parameters.population.still())
     for part in (pilot, user_sample):
         parameters = parameters._replace(population=part.fit_population(parameters, rounds=1))
-    return parameters.population, parameters.trend, shuffle_test, user_sample.reliability(parameters)
+    return parameters.population, parameters.trend, shuffle_test, *user_sample.assess(parameters)

@@ -12,6 +12,7 @@ from topiclib.engines import Blocks
 from topiclib.inference.interface import Inference
 from topiclib.inference.states import Columns, MixForecast, no_memory
 from topiclib.models.drift import passes, repeats
+from topiclib.models.drift.doubt import NO_DOUBT, TopicDoubt
 from topiclib.models.drift.memory import Memory
 from topiclib.models.drift.mobility import MOBILITY_COLUMNS
 from topiclib.models.drift.population import Population
@@ -25,6 +26,7 @@ class DriftInference(Inference):
     population: Population
     trend: Trend
     shows_mobility: bool = True
+    doubt: TopicDoubt = NO_DOUBT
 
     user_columns = MOBILITY_COLUMNS
 
@@ -60,7 +62,8 @@ class DriftInference(Inference):
         block = self.with_mobility(block)
         beliefs = self._run(block, "beliefs").outputs.beliefs
         weight = _normalise(beliefs)
-        low, high = intervals.beta_interval(weight, beliefs.sum(axis=1, keepdims=True, dtype=np.float64))
+        strength = self.doubt.mix_strength(beliefs.sum(axis=1, keepdims=True, dtype=np.float64))
+        low, high = intervals.beta_interval(weight, strength)
         columns = {"weight": weight, "low": low, "high": high}
         for name in self.population.mobility.mix_columns:
             columns[name] = np.broadcast_to(_day_state(block)[name][:, None], weight.shape)
@@ -70,7 +73,8 @@ class DriftInference(Inference):
         if not self.shows_mobility:
             return dict.fromkeys(self.user_columns, np.full(len(block.users), np.nan))
         first_days = _day_state(self.with_mobility(block))[block.user_starts[:-1]]
-        return {name: np.ascontiguousarray(first_days[name]) for name in self.user_columns}
+        columns = (np.ascontiguousarray(first_days[name]) for name in self.user_columns)
+        return dict(zip(self.user_columns, self.doubt.widen_mobility(*columns), strict=True))
 
     def mix_forecast(self, block: Block) -> MixForecast:
         block = self.with_mobility(block)

@@ -13,7 +13,7 @@ from topiclib.corpus.blocks import Block
 from topiclib.models.drift.shuffle import MIN_DAYS
 
 MIN_RELIABILITY = 0.64  # at which estimates have a correlation of 0.8 with the truth
-MIN_TOPIC_STABILITY = 0.75
+MIN_TOPIC_STABILITY = 0.9
 
 
 def reliability(block: Block) -> float:

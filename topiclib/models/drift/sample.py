@@ -10,11 +10,12 @@ from topiclib.core.numerics.blas import one_blas_thread
 from topiclib.corpus.blocks import Block
 from topiclib.corpus.sampling import merge_samples
 from topiclib.models.drift import passes, reliability, shuffle
+from topiclib.models.drift.doubt import TopicDoubt
 from topiclib.models.drift.passes import Parameters
 from topiclib.models.drift.population import Population, learn, with_rough_whim
 
 NEWTON_STEPS = 3
-RELIABILITY_DAYS = 6_000
+ASSESSED_DAYS = 6_000
 
 
 class UserSample(NamedTuple):
@@ -62,14 +63,15 @@ class UserSample(NamedTuple):
                 block = passes.with_mobility(block, observations, population)
         return population
 
-    def reliability(self, parameters: Parameters) -> float:
-        """That of the sampled users' mobility."""
-        pilot, _ = self.head(RELIABILITY_DAYS)
-        return (
-            reliability.reliability(passes.refresh_mobility(pilot.block, parameters))
-            if len(pilot.weights)
-            else 0
-        )
+    def assess(self, parameters: Parameters) -> tuple[float, TopicDoubt]:
+        """The reliability of the sampled users' mobility, and the doubt that is left about the topics."""
+        sample, _ = self.head(ASSESSED_DAYS)
+        if not len(sample.weights):
+            return 0.0, TopicDoubt()
+        block = passes.refresh_mobility(sample.block, parameters)
+        beliefs = passes.run(block, parameters, "beliefs").outputs.beliefs
+        with one_blas_thread():
+            return reliability.reliability(block), TopicDoubt.of(beliefs, parameters.population)
 
     def test_drift(self, parameters: Parameters, seed: int) -> shuffle.ShuffleTest:
         """Runs the permutation test for drift, on topic counts that are inferred from each day alone."""
