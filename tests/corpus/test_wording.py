@@ -29,6 +29,7 @@ def headings(names, **columns):
         ("/item/12345", ""),
         ("/p123", ""),
         ("/d/3f2a9c81d4e7b605", ""),
+        ("/d/1b9d6bcd-beef-4abc-9b5d-ab8dfbbd4bed", ""),
         ("85123A", ""),
         ("telescope", ""),
         ("/猫", "猫"),

@@ -27,6 +27,7 @@ _DATE = re.compile(
     re.IGNORECASE,
 )
 _ORIGIN = re.compile(r"^(?:[a-z]+://)?[\w-]+(?:\.[\w-]+)+(?::\d+)?(?=/)")
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _FILE_ENDING = re.compile(
     r"(?:/(?:index|default))?\.(?:s?html?|php\d?|aspx?|axd|jsp|cfm|cgi|do|action|pdf|docx?|pptx?|xlsx?|zip|txt|md)$",
     re.IGNORECASE,
@@ -126,7 +127,7 @@ def _title_heading(title: str, repeated: re.Pattern[str]) -> str:
 
 def _path_words(name: str) -> list[str]:
     """The words of a path and of its query's values, without dates, ids and the ending of a file."""
-    path, _, query = _ORIGIN.sub("", name[:MAX_CHARACTERS]).partition("?")
+    path, _, query = _UUID.sub("", _ORIGIN.sub("", name[:MAX_CHARACTERS])).partition("?")
     path = _DATE.sub("/", _FILE_ENDING.sub("", unquote_plus(path).removesuffix("/")))
     words = []
     for segment in [*_STRUCTURAL_FOLDER.sub("", path).split("/"), *(value for _, value in parse_qsl(query))]:

@@ -4,6 +4,8 @@ Two mixes are as alike as Σ √(p q), Bhattacharyya's coefficient: 1 if they ar
 no topic.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -52,15 +54,15 @@ def similar_pages(fitted: Fitted, pages: Any, n: int, lookup: UserNames) -> Tabl
     visits = site.popularity.visits
     roots = np.sqrt(normalised(site.topics * fitted.record.topic_shares + 1e-300))
     reading = fitted.record.reading
-    texts = _Texts.of(reading, fitted.pages(), visits) if reading and reading.strength else None
-    evidence = visits + (texts.strengths if texts else 0)
-    reliability = evidence / (evidence + PRIOR_VISITS)
-    unopened = np.flatnonzero((visits < 0.5) & (evidence >= 1))[:CANDIDATES]
+    strength = reading.strength if reading else 0
+    unopened = np.flatnonzero(visits < 0.5)[: CANDIDATES if strength else 0]
     candidates = np.union1d(tables.largest(visits, CANDIDATES), unopened)
     candidates = candidates[~naming.are_erased(names.take(candidates))]
-    task = _SimilarPages(
-        names, roots, reliability, candidates, site.similarity[:, candidates].sqrt(), texts, n
-    )
+    texts = _Texts.of(reading, fitted.pages(), visits, candidates) if reading and strength else None
+    evidence = visits[candidates] + (strength * texts.candidates.has_text if texts else 0)
+    reliability = evidence / (evidence + PRIOR_VISITS)
+    cosines = site.similarity[:, candidates].sqrt()
+    task = _SimilarPages(names, roots, reliability, candidates, cosines, texts, n)
     return (
         Table.of(pa.table({"id": page_ids}))
         .to_engine(fitted.table("users").engine)
@@ -126,23 +128,28 @@ def _page_ids(fitted: Fitted, requested: pa.Array) -> np.ndarray:
 class _Texts(NamedTuple):
     space: TextSpace
     pages: pa.Table
-    strengths: np.ndarray  # (pages,) the visits that each one's text counts for
-    weights: np.ndarray  # (pages,) of its text against its readers
+    weights: np.ndarray  # (pages,) of each one's text against its readers, if it has any text
+    candidates: Features
+    candidate_weights: np.ndarray
 
     @classmethod
-    def of(cls, reading: Reading, pages: pa.Table, visits: np.ndarray) -> "_Texts":
-        space, _ = TextSpace.learn(reading.boilerplate, pages.take(tables.largest(visits, CANDIDATES)))
-        strengths = reading.strength * np.array(reading.boilerplate.texts(pages).is_valid(), bool)
-        return cls(space, pages.combine_chunks(), strengths, strengths / (strengths + visits + 1e-9))
+    def of(cls, reading: Reading, pages: pa.Table, visits: np.ndarray, candidates: np.ndarray) -> _Texts:
+        space, features = TextSpace.learn(reading.boilerplate, pages.take(candidates))
+        weights = reading.strength / (reading.strength + visits)
+        return cls(space, pages.combine_chunks(), weights, features, weights[candidates])
 
-    def features(self, ids: np.ndarray) -> Features:
-        return self.space.features(self.pages.take(ids))
+    def blend(self, ids: np.ndarray, of_readers: np.ndarray) -> np.ndarray:
+        """(those pages, candidates) the cosines of their readers, with those of their texts mixed in."""
+        features = self.space.features(self.pages.take(ids))
+        weights = np.maximum(self.weights[ids, None], self.candidate_weights)
+        weights *= np.outer(features.has_text, self.candidates.has_text)
+        return (1 - weights) * of_readers + weights * np.clip(features.cosines(self.candidates), 0, 1)
 
 
 class _SimilarPages(NamedTuple):
     names: pa.Array
     roots: np.ndarray  # (pages, topics) the square roots of each page's distribution over topics
-    reliability: np.ndarray
+    reliability: np.ndarray  # (candidates,)
     candidates: np.ndarray
     cosines: csr_array  # (pages, candidates) the cosine similarity of their readers
     texts: _Texts | None
@@ -155,16 +162,13 @@ class _SimilarPages(NamedTuple):
         )
 
     def rows(self, queries: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-        candidate_roots = (self.roots * self.reliability[:, None])[self.candidates]
-        candidate_texts = self.texts and self.texts.features(self.candidates)
+        candidate_roots = self.roots[self.candidates] * self.reliability[:, None]
         step = nearest.SCORES_AT_ONCE // max(len(self.candidates), 1)
         for start in range(0, len(queries), step):
             ids = np.array(queries["id"][start : start + step])
             likeness = self.cosines[ids].toarray()
-            if self.texts and candidate_texts:
-                weights = np.maximum(self.texts.weights[ids, None], self.texts.weights[self.candidates])
-                of_texts = np.clip(self.texts.features(ids).cosines(candidate_texts), 0, 1)
-                likeness = (1 - weights) * likeness + weights * of_texts
+            if self.texts:
+                likeness = self.texts.blend(ids, likeness)
             scores = (self.roots[ids] @ candidate_roots.T + likeness) / 2
             scores[ids[:, None] == self.candidates] = -np.inf
             row, rank, column = nearest.top(scores, self.n)

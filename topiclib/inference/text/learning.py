@@ -141,16 +141,14 @@ class ReadPages:
 
     def find_navigation(self, seeds: Sequence[int]) -> list[np.ndarray]:
         """A mask of its pages under each seed, in a corpus where none is known yet."""
-        has_usual_name, is_error = navigation.by_names(self.pages, self.reading.boilerplate)
+        is_error = navigation.are_errors(self.pages)
         sampled = self._order[:SAMPLE_PAGES]
-        task = partial(
-            _navigation_in_sample, has_usual_name=(has_usual_name | is_error)[sampled], seeds=seeds
-        )
+        has_usual_name = navigation.have_usual_names(self.pages.take(sampled), self.reading.boilerplate)
+        task = partial(_navigation_in_sample, has_usual_name=has_usual_name | is_error[sampled], seeds=seeds)
         masks = []
         for in_sample in self._on_sample(task, min(ROUGH_TOPICS, len(sampled)), seeds[0]):
-            mask = has_usual_name.copy()
-            mask[sampled] = in_sample
-            mask |= is_error
+            mask = is_error.copy()
+            mask[sampled] |= in_sample
             masks.append(
                 mask & (self._visits[mask].sum() >= navigation.MIN_SHARE_OF_VISITS * self._visits.sum())
             )

@@ -44,12 +44,13 @@ _ERROR = re.compile(
 )
 
 
-def by_names(pages: pa.Table, boilerplate: Boilerplate) -> tuple[np.ndarray, np.ndarray]:
-    """Masks of the pages with a usual name, and of those whose title is that of an error."""
+def have_usual_names(pages: pa.Table, boilerplate: Boilerplate) -> np.ndarray:
     names = pages["page"].cast(pa.string()).to_pylist()
-    has_usual_name = list(map(_is_usual, names, boilerplate.headings(pages)))
-    is_error = [bool(title and _ERROR.match(title)) for title in pages["title"].to_pylist()]
-    return np.array(has_usual_name, bool), np.array(is_error, bool)
+    return np.array(list(map(_is_usual, names, boilerplate.headings(pages))), bool)
+
+
+def are_errors(pages: pa.Table) -> np.ndarray:
+    return np.array([bool(title and _ERROR.match(title)) for title in pages["title"].to_pylist()], bool)
 
 
 def _is_usual(name: str, heading: str) -> bool:

@@ -34,8 +34,8 @@ class Placer(NamedTuple):
         memberships = np.zeros((len(new), len(self.shares)), np.float32)
         memberships[:, is_interest] = self._opinions(known, topics, new, is_interest)
         if self.navigation is not None:
-            has_usual_name, is_error = navigation.by_names(new, self.reading.boilerplate)
-            memberships[has_usual_name | is_error] = ~is_interest
+            has_usual_name = navigation.have_usual_names(new, self.reading.boilerplate)
+            memberships[has_usual_name | navigation.are_errors(new)] = ~is_interest
         return memberships
 
     def prior(self, known: pa.Table, topics: np.ndarray, new: pa.Table, visits: np.ndarray) -> AnchoredPrior:
