@@ -39,7 +39,7 @@ def test_each_topic_is_one_section_of_the_site(site):
 
 def test_run_evaluates_and_logs_the_scores_and_the_choice_of_topics(site):
     folder, result = site
-    assert "chose 6 topics" in result.out
+    assert "chose 7 topics" in result.out  # the sections, and the navigation
     assert "The forecast beats the best baseline" in result.out
     scores = {row["method"]: float(row["perplexity"]) for row in rows(folder / "w", "evaluation")}
     client = MlflowClient(f"sqlite:///{folder}/w/mlflow/mlflow.db")
@@ -49,7 +49,7 @@ def test_run_evaluates_and_logs_the_scores_and_the_choice_of_topics(site):
         metric.step: metric.value
         for metric in client.get_metric_history(run.info.run_id, "perplexity_by_topics")
     }
-    assert curve[6] < curve[5] < curve[2]
+    assert curve[7] < curve[6] < curve[3]
     assert {
         row["day"]
         for row in csv.DictReader(done("export", "trends", "--by=week", "-w", folder / "w").out.splitlines())

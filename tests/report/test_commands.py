@@ -24,7 +24,7 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 def workspace(spark, tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
     done("simulate", folder, "--users", 250, "--days", 34)
-    result = done("run", folder / "logs", "-w", folder / "w", settings=["model.topics=6"])
+    result = done("run", folder / "logs", "-w", folder / "w", settings=["model.topics=7"])  # with the navigation
     assert result.out.endswith(f"The report is in {folder}/w/report.html\n")
     return folder / "w"
 
@@ -86,7 +86,7 @@ def test_the_report_has_no_scores_of_other_settings(workspace, tmp_path):
 
 def test_show(workspace, tmp_path):
     printed = done("show", "-n", 3, "-w", workspace).out
-    assert len(re.findall(r"(?m)^Topic \d, .*(?:\n  .*%  /.*){3}$", printed)) == 6
+    assert len(re.findall(r"(?m)^Topic \d, .*(?:\n  .*%  /.*){3}$", printed)) == 7
     path = done("show", "--user", "2001:DB8::1", "-w", workspace).out
     (user,) = shown_users(path)
     assert user in done("recommend", "--user", "2001:DB8::1", "-w", workspace).out
@@ -135,7 +135,7 @@ def use_the_controls(view):
         expect(detail.get_by_role("heading", level=3)).to_be_in_viewport()
     view.get_by_role("searchbox").fill("COMPOST garden")
     view.locator("#hits li", has_text="/garden/compost").get_by_role("button").first.click()
-    expect(detail.get_by_role("heading", level=3)).to_contain_text("/garden/")
+    expect(detail.get_by_role("heading", level=3)).to_contain_text("Garden")
     expect(detail).to_contain_text("Who is arriving and leaving")
     view.get_by_role("link", name="Trust").click()
     expect(view.get_by_role("heading", name="Trust")).to_be_in_viewport()

@@ -212,7 +212,7 @@ def test_a_shaky_topic_is_marked_however_short_its_name_is_cut():
     topic = Topic(0, "/a · /b", 1, 0, "Hot Water Bottle", is_shaky=True)
     assert [topic.brief(max_length) for max_length in (40, 4)] == [
         "Hot Water Bottle (shaky)",
-        "Hot Wate… (shaky)",
+        "Hot Water… (shaky)",
     ]
     assert topic._replace(is_shaky=False).brief(40) == "Hot Water Bottle"
 

@@ -68,6 +68,7 @@ class Topics:
         self.by_id = {topic.id: topic for topic in self.by_size}
         self.by_column = sorted(self.by_size, key=lambda topic: topic.column)
         self.shares = np.array([topic.share for topic in self.by_column])
+        self.navigation = fitted.record.navigation  # that topic's column, if there is one
         self.are_probabilities = fitted.record.has_probabilities
         summary = summary_of(fitted)
         self.have_repetition = summary.has_repetition

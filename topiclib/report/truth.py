@@ -35,6 +35,9 @@ class Truth:
         self._trends = Trends(pq.read_table(folder / "trends.parquet"))
         true = pd.read_parquet(folder / "topics.parquet").pivot(index="page", columns="topic")["probability"]
         true = true.reindex(topics.names["page"]).fillna(0)
+        if topics.navigation is not None:  # in the truth, every topic has a part of those pages
+            true.loc[(topics.values * topics.shares).argmax(axis=1) == topics.navigation] = 0
+            true /= true.sum().clip(lower=1e-12)
         distances = cdist(topics.values.T, true.T, "cityblock") / 2
         columns, matches = linear_sum_assignment(distances)
         ids = {topic.column: topic.id for topic in topics.by_size}
