@@ -137,12 +137,9 @@ def _topic_count(record: Record) -> list[str]:
     chosen = len(record.topic_shares)
     largest = max(record.topic_curve)
     tried = f"{min(record.topic_curve)} to {largest}"
-    by = (
-        "Held-out prediction and the pages' text"
-        if record.reading and record.reading.strength
-        else "Held-out prediction"
-    )
-    lines = [f"{by} chose {pluralize(chosen, 'topic')}, of {tried} that were tried."]
+    if record.reading and chosen not in record.topic_curve:
+        return [f"Held-out prediction and the number of pages chose {pluralize(chosen, 'topic')}."]
+    lines = [f"Held-out prediction chose {pluralize(chosen, 'topic')}, of {tried} that were tried."]
     if chosen == largest >= MANY_TOPICS:
         lines.append("That is the most that it can try here. The data may support more: set model.topics.")
     return lines
