@@ -31,6 +31,8 @@ from topiclib.simulation.draws import Habits
 from topiclib.simulation.site import PAGES, simulate_site
 from topiclib.storage.checkpoints import StoredCheckpoint
 
+pytestmark = pytest.mark.long
+
 MAKERS = {
     **{name: kind for name, kind in KINDS.items() if kind is not LSI},
     "bursty": partial(DriftModel, form="bursty"),

@@ -24,7 +24,9 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 def workspace(spark, tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
     done("simulate", folder, "--users", 250, "--days", 34)
-    result = done("run", folder / "logs", "-w", folder / "w", settings=["model.topics=7"])  # with the navigation
+    result = done(
+        "run", folder / "logs", "-w", folder / "w", settings=["model.topics=7"]
+    )  # with the navigation
     assert result.out.endswith(f"The report is in {folder}/w/report.html\n")
     return folder / "w"
 
