@@ -72,6 +72,12 @@ def day_runs(block: Block, least: int) -> np.ndarray:
     return np.cumsum((block.gaps == 0) | (np.diff(part, prepend=0) != 0)) - 1
 
 
+def pooled_runs(block: Block, n_topics: int) -> Documents:
+    """A document for each of `day_runs`, of which there are enough for so many topics."""
+    run = day_runs(block, least=10 * n_topics)
+    return regroup(block.documents, run, run.max(initial=-1) + 1)
+
+
 def sample_fraction(corpus: CorpusData, n_topics: int) -> float:
     return corpus.size.sampling_rate(SAMPLE_DOCUMENTS, SAMPLE_NON_ZEROS, least=50 * n_topics)
 
@@ -129,8 +135,7 @@ def _fit_documents(picks: list[Sample], n_pages: int, n_topics: int, seed: int) 
 
 def _fit_pooled(picks: list[Block], n_pages: int, n_topics: int, seed: int) -> _SampleCounts:
     sample = merge_samples(picks)
-    run = day_runs(sample, least=10 * n_topics)
-    pooled = regroup(sample.documents, run, run.max(initial=-1) + 1)
+    pooled = pooled_runs(sample, n_topics)
     has_short_days = pooled.counts.sum(dtype=np.float64) < SHORT_DAY_VIEWS * len(sample.days)
     return _fit_rows(pooled, n_pages, n_topics, seed, SHORT_DAYS_WORK if has_short_days else POOLED_WORK)
 

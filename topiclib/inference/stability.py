@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from topiclib.corpus.blocks import Block, regroup
+from topiclib.corpus.blocks import Block
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.sampling import merge_samples
-from topiclib.inference.initialisation import day_runs, fit_sample
+from topiclib.inference.initialisation import fit_sample, pooled_runs
 from topiclib.inference.page_prior import Reruns
 from topiclib.inference.passes import PAGE_PRIOR, normalised
 
@@ -47,10 +47,7 @@ def rerun_starts(corpus: CorpusData, n_topics: int, seeds: range, pool_days: boo
 
 def _rerun_starts(picks: list[Block], n_topics: int, seeds: range, pool_days: bool) -> Reruns:
     pages, sample = merge_samples(picks).compact_pages()
-    documents = sample.documents
-    if pool_days:
-        run = day_runs(sample, least=10 * n_topics)
-        documents = regroup(documents, run, run.max(initial=-1) + 1)
+    documents = pooled_runs(sample, n_topics) if pool_days else sample.documents
     counts = (fit_sample(documents, len(pages), n_topics, seed) for seed in seeds)
     return Reruns(pages, [normalised(matrix + PAGE_PRIOR).astype(np.float32) for matrix in counts])
 

@@ -28,8 +28,8 @@ from topiclib.fitted.saved import Fitted
 from topiclib.fitted.serving import ForecastModel, validate_length
 from topiclib.inference import nearest
 from topiclib.inference.decayed_mixes import MixPredictor
-from topiclib.inference.passes import normalised
 from topiclib.inference.text.features import Features, TextSpace
+from topiclib.inference.text.placing import memberships_of
 
 CANDIDATES = 20_000  # the most visited pages, among which similar ones are sought
 PRIOR_VISITS = 3  # a page with this many visits has a reliability of one half
@@ -52,7 +52,7 @@ def similar_pages(fitted: Fitted, pages: Any, n: int, lookup: UserNames) -> Tabl
         requested = lookup.stored_pages(user_names.as_name_list(pages, "page"), names)
         page_ids = _page_ids(fitted, pa.array(requested))
     visits = site.popularity.visits
-    roots = np.sqrt(normalised(site.topics * fitted.record.topic_shares + 1e-300))
+    roots = np.sqrt(memberships_of(site.topics, np.array(fitted.record.topic_shares)))
     reading = fitted.record.reading
     strength = reading.strength if reading else 0
     unopened = np.flatnonzero(visits < 0.5)[: CANDIDATES if strength else 0]

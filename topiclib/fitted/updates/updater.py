@@ -101,6 +101,7 @@ class OnlineUpdater:
         self.work = _build_cohorts(fitted, later)
         self.corpus_pages = _cast_names(later.page_names, self.forecast.names.type, "pages")
         self.page_ids = positions(self.corpus_pages, self.forecast.names)
+        self.is_catalogued = later.vocabulary.is_catalogued
         self.page_keys = (hash_names(self.corpus_pages) >> np.uint64(32)).astype(np.int64)
         self.admission = Admission(record.min_users, record.max_pages, fitted.table("waiting").arrow())
         self.size = np.array([record.corpus[name] for name in Size._fields])
@@ -208,9 +209,7 @@ class OnlineUpdater:
     def _admit(self, number: int, arrivals: cohorts.Arrivals) -> tuple[OpenDay, np.ndarray]:
         """Admits the day's new pages. Returns the day, and those pages' ids in the corpus."""
         n_model_pages = len(self.forecast.names)
-        users = np.maximum(
-            arrivals.all_visits, self.admission.min_users * self.later.vocabulary.is_catalogued
-        )
+        users = np.maximum(arrivals.all_visits, self.admission.min_users * self.is_catalogued)
         unknown = np.flatnonzero((self.page_ids == PRUNED) & (users > 0))
         users = users[unknown]
         readers = self._readers(unknown[users < self.admission.min_users])

@@ -50,11 +50,10 @@ def in_company(documents: Documents) -> Documents:
     return documents.where(np.repeat(documents.lengths > 1, documents.lengths))
 
 
-def among(documents: Documents, is_kept: np.ndarray) -> Documents:
-    """The documents that have two or more of some pages, with those alone, which are numbered anew."""
-    kept = documents.where(is_kept[documents.pages])
-    kept = take(kept, np.flatnonzero(kept.lengths > 1))
-    return kept._replace(pages=(np.cumsum(is_kept, dtype=np.int32) - np.int32(1))[kept.pages])
+def among_first(documents: Documents, n_pages: int) -> Documents:
+    """The documents that have two or more of the first pages, with those alone."""
+    kept = documents.where(documents.pages < n_pages)
+    return take(kept, np.flatnonzero(kept.lengths > 1))
 
 
 def page_covisits(documents: Documents, n_pages: int) -> np.ndarray:

@@ -157,7 +157,7 @@ class ReadPages:
     def _on_sample(self, task: Callable[[JointFit], Result], n_topics: int, seed: int) -> Result:
         _, features = self._space
         weights = np.log1p(np.maximum(self._visits[self._order[:SAMPLE_PAGES]], 0.5)).astype(np.float32)
-        finish = partial(_run, task, features, weights, n_topics, len(self._order))
+        finish = partial(_run, task, features, weights, n_topics)
         pick = partial(_pick, ranks=self._ranks, draws=self.corpus.draws(seed), fraction=self._sampling_rate)
         return self.corpus.blocks().gather(pick, finish)
 
@@ -254,10 +254,9 @@ def _run(
     features: Features,
     weights: np.ndarray,
     n_topics: int,
-    n_pages: int,
     picks: list[Sample],
 ) -> Result:
-    documents = covisits.among(Sample.join(picks).documents, np.arange(n_pages) < len(weights))
+    documents = covisits.among_first(Sample.join(picks).documents, len(weights))
     with one_blas_thread():
         return task(JointFit(documents, features, weights, n_topics))
 
