@@ -51,6 +51,8 @@ def test_a_catalogue_from_the_fit_through_an_update(tmp_path, monkeypatch):
     done("fit", settings=SETTINGS)
     assert rows("export", "labels").set_index("topic")["name"][main["/rye"]] == "Our bakery"
     assert command("fit", settings=[*SETTINGS, "pages.catalogue=missing.csv"]).status == 2
+    monkeypatch.setattr("topiclib.pipeline.page_catalogue.MAX_ROWS", 2)
+    assert "more than 2 rows" in command("page-topics", "pages.csv").err
 
 
 def test_forget_erases_the_vectors_and_names_of_private_pages(tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from topiclib.core.errors import InputError
 from topiclib.core.settings import MAX_PAGES
 from topiclib.core.spellings import caseless_key, normal_url, page_key, plain_id, without_tracking
 from topiclib.corpus import catalogues
@@ -13,6 +14,8 @@ from topiclib.ingest.formats.table_roles import USUAL_IN_EVENTS
 from topiclib.ingest.user_tables import UserFile
 from topiclib.pipeline import user_tables
 from topiclib.pipeline.context import Context
+
+MAX_ROWS = 2 * MAX_PAGES  # a page may have several
 
 _USUAL_NAMES = {
     "title": ["title", *USUAL_IN_EVENTS["title"].split(), "name"],
@@ -27,7 +30,9 @@ def read(context: Context, path: str) -> tuple[pa.Table, str]:
     options = context.settings.input
     page_columns = ["page", *filter(None, [options.columns.page]), *USUAL_IN_EVENTS["page"].split(), "id"]
     rows = UserFile(file, {"page": page_columns}, _USUAL_NAMES, options).rows()
-    table = pa.Table.from_pylist(list(islice(rows, 2 * MAX_PAGES)), catalogues.COLUMNS.schema)
+    table = pa.Table.from_pylist(list(islice(rows, MAX_ROWS + 1)), catalogues.COLUMNS.schema)
+    if len(table) > MAX_ROWS:
+        raise InputError(f"{path} has more than {MAX_ROWS:,} rows, which is a catalogue's limit")
     return catalogues.tidy(table), file.digest
 
 
