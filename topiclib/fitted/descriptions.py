@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -78,6 +80,7 @@ def without_lost_words(old: pa.Table, new: pa.Table, pages: pa.Table) -> pa.Tabl
         pages[name].cast(pa.string()).drop_null().to_pylist() for name in ("page", "title", "category")
     )
     texts = [*(text for column in columns for text in column), *Boilerplate.learn(pages).headings(pages)]
+    texts += _categories(pages)
     words = {word for text in [*texts, NAVIGATION] for word in short_names.words_of(text)}
     for name in ("name", "theme"):
         pairs = zip(old[name].to_pylist(), new[name].to_pylist(), strict=True)
@@ -100,11 +103,21 @@ def _names(
         columns = (
             rows["page"].cast(pa.string()).to_pylist(),
             boilerplate.headings(rows),
-            rows["category"].fill_null("").to_pylist(),
+            _categories(rows),
             scores[top, topic] ** POPULARITY_POWER,
         )
         leading.append(list(map(short_names.Page, *columns)))
     return short_names.short_names(leading, reserved=[NAVIGATION])
+
+
+def _categories(pages: pa.Table) -> list[str]:
+    """Each page's category, or else the folders of its path."""
+    names = pages["page"].cast(pa.string()).to_pylist()
+    folders = (name.partition("?")[0].rstrip("/").split("/")[1:-1] for name in names)
+    return [
+        category or ", ".join(re.sub(r"[-_+]", " ", unquote(folder)) for folder in path if "." not in folder)
+        for category, path in zip(pages["category"].to_pylist(), folders, strict=True)
+    ]
 
 
 def _group(

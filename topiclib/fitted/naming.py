@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from topiclib.core.formatting import shorten
+from topiclib.corpus.text.wording import Boilerplate
 from topiclib.fitted.tables import distinction, largest
 
 SEPARATOR = " · "
@@ -53,7 +54,10 @@ def ranked_labels(scores: np.ndarray, shares: np.ndarray, pages: pa.Table) -> pa
     """The table `labels`. `scores` says how well each page stands for each topic, or is −∞ if it must not."""
     pages = pages.select(["page", "title"]).combine_chunks()
     is_erased = are_erased(pages["page"])
-    leading = [_leading_pages(np.where(is_erased, -np.inf, column), pages) for column in scores.T]
+    boilerplate = Boilerplate.learn(pages)
+    leading = [
+        _leading_pages(np.where(is_erased, -np.inf, column), pages, boilerplate) for column in scores.T
+    ]
     sections = _shared_traits(leading, _LeadingPage.sections, PATH_SHARE)
     words = _shared_traits(leading, lambda page: set(page.words()) - _STOP_WORDS, WORD_SHARE)
     names = list(map(_label, leading, sections, words))
@@ -79,15 +83,13 @@ class _LeadingPage(NamedTuple):
         return _words(self.shown) if self.title is not None or "/" in self.name else []
 
 
-def _leading_pages(scores: np.ndarray, pages: pa.Table) -> list[_LeadingPage]:
+def _leading_pages(scores: np.ndarray, pages: pa.Table, boilerplate: Boilerplate) -> list[_LeadingPage]:
     """A topic's pages with the highest scores, best first."""
     top = largest(scores.round(9), EXAMINED)
     top = top[np.isfinite(scores[top])]
     weights = np.sqrt(np.maximum(scores[top], 0))  # so that no single page decides what they share
-    return [
-        _LeadingPage(str(row["page"]), row["title"], weight)
-        for row, weight in zip(pages.take(top).to_pylist(), weights, strict=True)
-    ]
+    rows = pages.take(top)
+    return list(map(_LeadingPage, map(str, rows["page"].to_pylist()), boilerplate.titles_of(rows), weights))
 
 
 def _label(leading: list[_LeadingPage], shared_sections: list[str], shared_words: list[str]) -> str:

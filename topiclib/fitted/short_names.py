@@ -19,6 +19,9 @@ LONGER_PHRASE_SHARE = 0.55  # of a phrase's pages, which a longer one must have 
 SECOND_PHRASE_SHARE = 0.4  # of the first's score
 MIN_DISTINCTION = 0.35  # the share of a second phrase's coverage in all topics that must be this one's
 CHIEF_PAGES = 3
+SITE_WORD_COVERAGE = 0.2
+SITE_WORD_TOPICS = 0.6  # the share of the topics in which a word of the whole site has that coverage
+MIN_TOPICS_OF_SITE_WORD = 4
 
 _WORD = re.compile(r"[^\W_](?:[\w'’+#-]*[\w+#])?")
 _CLAUSE_END = re.compile(r"[,;:!?()\[\]|]|\.\s|\s[&/–—-]\s")
@@ -42,13 +45,15 @@ class Page(NamedTuple):
 
     name: str
     heading: str  # empty, if it has only an id
-    category: str
+    category: str  # from a catalogue, or else the folders of its path
     weight: float
+    site_words: frozenset[str] = frozenset()
 
 
 def short_names(topics: Sequence[Sequence[Page]], reserved: Sequence[str] = ()) -> list[str]:
     """A different name for each topic, whose pages come best first. Earlier topics choose first."""
     spellings = _Spellings(topics)
+    topics = _without_site_words(topics)
     coverages = [_coverage(pages) for pages in topics]
     everywhere = Counter[Phrase]()
     for coverage in coverages:
@@ -61,6 +66,19 @@ def short_names(topics: Sequence[Sequence[Page]], reserved: Sequence[str] = ()) 
         taken.add(_identity(name))
         names.append(name)
     return names
+
+
+def _without_site_words(topics: Sequence[Sequence[Page]]) -> list[list[Page]]:
+    """Marks the words that are common in most topics, such as the site's own brand. They name none."""
+    n_topics = Counter(
+        phrase[0]
+        for pages in topics
+        for phrase, share in _coverage(pages).items()
+        if len(phrase) == 1 and share >= SITE_WORD_COVERAGE
+    )
+    least = max(MIN_TOPICS_OF_SITE_WORD, SITE_WORD_TOPICS * len(topics))
+    site_words = frozenset(word for word, n in n_topics.items() if n >= least)
+    return [[page._replace(site_words=site_words) for page in pages] for pages in topics]
 
 
 def words_of(text: str) -> Phrase:
@@ -153,7 +171,7 @@ def _runs(page: Page) -> Iterator[list[str]]:
     """The runs of words in a page's heading and category that could be a name."""
     for clause in _CLAUSE_END.split(f"{_unshouted(page.heading)}, {_unshouted(page.category)}"):
         words = _WORD.findall(clause)
-        is_strong = list(map(_is_strong, words))
+        is_strong = [_is_strong(word) and _key(word) not in page.site_words for word in words]
         may_be_inside = [_is_strong(word) or word.casefold() in _LINKING_WORDS for word in words]
         for start in range(len(words)):
             for end in range(start + 1, min(start + MAX_PHRASE_WORDS, len(words)) + 1):

@@ -23,6 +23,8 @@ HELD_OUT = 0.25
 PATIENCE = 3  # candidates in a row that do no better
 NEGLIGIBLE = 0.002  # of log probability per view
 CLEAR_GAIN = 0.1
+TOPIC_COST = 0.003  # of log probability per view, which each topic must earn
+BANDWIDTH = 0.6  # of the smoothing, in the log of the number of topics
 FLAT_SEARCH = 25  # topics, up to which the search goes without one
 
 
@@ -58,7 +60,7 @@ def _choose(picks: list[Block], n_pages: int, seed: int, max_topics: int, pool_d
 
 
 def search_topic_count(score: Callable[[int], np.ndarray] | None, max_topics: int) -> Choice:
-    """The fewest topics that predict within a standard error, or a negligible margin, of the best.
+    """The fewest topics that predict within a standard error of the best, and that each earn their cost.
 
     `score` gives independent parts of the log probability per held-out view. It is None if there are none.
     """
@@ -76,7 +78,7 @@ def search_topic_count(score: Callable[[int], np.ndarray] | None, max_topics: in
             break
         if n_topics >= MANY_TOPICS:
             best_before = max(terms.sum() for terms in list(scores.values())[:-1])
-            if scores[n_topics].sum() < best_before + NEGLIGIBLE:
+            if scores[n_topics].sum() < best_before + TOPIC_COST * (n_topics - list(scores)[-2]):
                 break
 
     def is_near_best(n_topics: int) -> bool:
@@ -84,7 +86,26 @@ def search_topic_count(score: Callable[[int], np.ndarray] | None, max_topics: in
         return losses.sum() <= max(losses.std() * np.sqrt(len(losses)), NEGLIGIBLE)
 
     perplexities = {n_topics: float(np.exp(-terms.sum())) for n_topics, terms in scores.items()}
-    return Choice(next(filter(is_near_best, scores)), perplexities)
+    chosen = next(filter(is_near_best, scores))
+    totals = {n_topics: float(terms.sum()) for n_topics, terms in scores.items()}
+    fewer = [total for n_topics, total in totals.items() if n_topics < chosen]
+    if fewer and totals[chosen] - max(fewer) < CLEAR_GAIN:
+        chosen = min(chosen, _smoothed_optimum(totals))
+    return Choice(chosen, perplexities)
+
+
+def _smoothed_optimum(scores: dict[int, float]) -> int:
+    """The number past which a topic gains less than it costs, on a local linear fit of the scores.
+
+    On real sites the curve has no sharp peak, and its highest point is a matter of chance.
+    """
+    numbers = np.arange(min(scores), max(scores) + 1)
+    smoothed = []
+    for number in numbers:
+        distances = np.log(np.array(list(scores)) / number)
+        weights = np.exp(-((distances / BANDWIDTH) ** 2) / 4)
+        smoothed.append(np.polyfit(distances, list(scores.values()), 1, w=weights)[1])
+    return int(numbers[np.argmax(smoothed - TOPIC_COST * numbers)])
 
 
 def count_distinct_topics(topics: np.ndarray) -> int:

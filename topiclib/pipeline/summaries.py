@@ -137,9 +137,7 @@ def _topic_count(record: Record) -> list[str]:
     chosen = len(record.topic_shares)
     largest = max(record.topic_curve)
     tried = f"{min(record.topic_curve)} to {largest}"
-    if record.reading and chosen not in record.topic_curve:
-        return [f"Held-out prediction and the number of pages chose {pluralize(chosen, 'topic')}."]
-    lines = [f"Held-out prediction chose {pluralize(chosen, 'topic')}, of {tried} that were tried."]
+    lines = [f"It chose {pluralize(chosen, 'topic')}, after trying {tried} on held-out views."]
     if chosen == largest >= MANY_TOPICS:
         lines.append("That is the most that it can try here. The data may support more: set model.topics.")
     return lines

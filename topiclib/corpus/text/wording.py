@@ -83,6 +83,15 @@ class Boilerplate(BaseModel, frozen=True):
             headings.append(heading or self._path_heading(name))
         return headings
 
+    def titles_of(self, pages: pa.Table) -> list[str | None]:
+        """The pages' titles as they are shown to people: without the site's name."""
+        titles = pages["title"].to_pylist()
+        if not self.title_parts:
+            return list(titles)
+        return [
+            title and (heading or title) for title, heading in zip(titles, self.headings(pages), strict=True)
+        ]
+
     def texts(self, pages: pa.Table) -> pa.Array:
         """All that is to be read of each page, or null."""
         columns = (self.headings(pages), pages["category"].to_pylist(), pages["text"].to_pylist())

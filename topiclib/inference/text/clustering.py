@@ -1,6 +1,8 @@
-"""Spherical k-means of weighted pages."""
+"""Spherical k-means of weighted pages, and the consensus of several clusterings."""
 
 import numpy as np
+from scipy.cluster.hierarchy import cut_tree, linkage
+from scipy.spatial.distance import squareform
 
 from topiclib.inference.spectral import unit_rows
 from topiclib.inference.text.features import Features
@@ -11,13 +13,27 @@ MAX_STEPS = 15
 SETTLED = 0.995  # of the pages, which keep their cluster in a step
 
 
-def cluster(
-    points: Features, weights: np.ndarray, n_clusters: int, rng: np.random.Generator, restarts: int = 1
-) -> np.ndarray:
-    """(pages,) each one's cluster, in the best of some runs."""
-    runs = (_run(points, weights, _first_centres(points, weights, n_clusters, rng)) for _ in range(restarts))
-    labels, _ = max(runs, key=lambda run: run[1])
-    return labels
+def cluster(points: Features, weights: np.ndarray, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+    """(pages,) each one's cluster."""
+    return _lloyd(points, weights, _first_centres(points, weights, n_clusters, rng))
+
+
+def consensus_labels(memberships: np.ndarray, weights: np.ndarray, n_clusters: int) -> np.ndarray:
+    """(pages,) each one's cluster, given its memberships in the topics of several runs, side by side.
+
+    Ward's method groups the runs' topics, which takes no random choice. The pages then settle among the groups.
+    """
+    roots = np.sqrt(memberships)
+    groups = np.arange(n_clusters)
+    if memberships.shape[1] > n_clusters:
+        weighted = roots * np.sqrt(weights)[:, None]
+        topics = unit_rows((weighted - weighted.mean(axis=0)).T)
+        distances = np.sqrt(np.maximum(2 - 2 * topics @ topics.T, 0))
+        groups = cut_tree(linkage(squareform(distances, checks=False), "ward"), n_clusters).ravel()
+    indicators = np.eye(n_clusters, dtype=np.float32)
+    labels = (memberships @ indicators[groups]).argmax(axis=1)
+    votes = Features.of_points(unit_rows(roots))
+    return _lloyd(votes, weights, votes.sums(indicators[labels] * weights[:, None]))
 
 
 def _first_centres(
@@ -40,8 +56,8 @@ def _first_centres(
     return np.array(centres)
 
 
-def _run(points: Features, weights: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, float]:
-    """Lloyd's steps from some centres. Returns the labels, and the weighted sum of the pages' cosines."""
+def _lloyd(points: Features, weights: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """The labels after Lloyd's steps from some centres."""
     labels = np.full(len(weights), -1)
     for _ in range(MAX_STEPS):
         previous = labels
@@ -49,4 +65,4 @@ def _run(points: Features, weights: np.ndarray, sums: np.ndarray) -> tuple[np.nd
         sums = points.sums(np.eye(len(sums), dtype=np.float32)[labels] * weights[:, None])
         if (labels == previous).mean() > SETTLED:
             break
-    return labels, float(np.linalg.norm(sums, axis=1).sum())
+    return labels

@@ -16,13 +16,12 @@ from topiclib.corpus.blocks import Documents, take
 from topiclib.inference import passes
 from topiclib.inference.initialisation import fit_sample
 from topiclib.inference.spectral import singular_coordinates, unit_rows
-from topiclib.inference.text.clustering import cluster
+from topiclib.inference.text.clustering import cluster, consensus_labels
 from topiclib.inference.text.covisits import page_covisits
 from topiclib.inference.text.features import Features
 
 STEPS = 15
 STEPS_OF_A_START = 6
-CONSENSUS_RESTARTS = 8
 COVISITS_WEIGHT = 0.5  # in a start's cosine of two pages that have many
 PRIOR_COVISITS = 3  # keep a rare page from a singular vector of its own
 SLIGHT = 0.01  # a strength that only breaks ties
@@ -52,10 +51,9 @@ class JointFit:
             starts.append(half.refine(half.start(strength / 2, places, rng), strength / 2, STEPS_OF_A_START))
         return starts
 
-    def consensus(self, starts: list[np.ndarray], strength: float, rng: np.random.Generator) -> np.ndarray:
+    def consensus(self, starts: list[np.ndarray], strength: float) -> np.ndarray:
         """Memberships in which the pages that the starts keep together go on as one topic."""
-        votes = Features.of_points(unit_rows(np.sqrt(np.hstack(starts))))
-        labels = cluster(votes, self.weights, self.n_topics, rng, CONSENSUS_RESTARTS)
+        labels = consensus_labels(np.hstack(starts), self.weights, self.n_topics)
         return self.refine(self._soften(labels), strength, STEPS)
 
     def without_text(self, seed: int) -> np.ndarray:

@@ -30,6 +30,7 @@ SAMPLE_DOCUMENTS = 30_000
 SAMPLE_NON_ZEROS = 500_000
 PAGES_AT_ONCE = 50_000
 STARTS = 21  # behind a fit's consensus
+MAX_STARTS_TOPICS = 1_500  # of all starts together, so that a fit of many topics has fewer starts
 FULL_PASSES = 3  # over all co-visits, where the sample lacks some
 ROUGH_TOPICS = 12  # by which a page's company is described
 MIN_TOPICS_FOR_NAVIGATION = 3
@@ -101,11 +102,13 @@ class ReadPages:
         n_interests = n_topics - self.has_navigation
         if self.reading.encoder == NO_TEXT and not self.has_navigation:
             return FLAT, 0.0
-        sample = self._on_sample(partial(_fit_sample, seed=seed), n_interests, seed)
+        totals = self._totals
+        share_in_company = float(totals.in_company.sum() / max(totals.visits.sum(), 1))
+        task = partial(_fit_sample, seed=seed, share_in_company=share_in_company)
+        sample = self._on_sample(task, n_interests, seed)
         if not sample.strength and not self.has_navigation:
             return FLAT, 0.0
 
-        totals = self._totals
         opinions, strengths = self._opinions(sample)
         memberships = opinions.copy()
         memberships[: len(sample.memberships)] = sample.memberships
@@ -272,14 +275,15 @@ def _navigation_in_sample(
     return [navigation.by_company(fit.documents, rough, has_usual_name) for rough in rough_topics]
 
 
-def _fit_sample(fit: JointFit, seed: int) -> _SampleTopics:
+def _fit_sample(fit: JointFit, seed: int, share_in_company: float) -> _SampleTopics:
     rng = np.random.default_rng(seed)
-    strength = trust.learn_strength(fit, rng)
+    strength = trust.learn_strength(fit, rng, share_in_company)
     if strength:
-        starts = fit.starts(strength, rng, STARTS)
-        memberships = fit.consensus(starts, strength, rng)
+        n_starts = RERUNS * int(np.clip(MAX_STARTS_TOPICS // (RERUNS * fit.n_topics), 1, STARTS // RERUNS))
+        starts = fit.starts(strength, rng, n_starts)
+        memberships = fit.consensus(starts, strength)
         # The consensus of a third of the starts is about as far from that of all as another seed's would be.
-        reruns = [fit.consensus(starts[part::RERUNS], strength, rng) for part in range(RERUNS)]
+        reruns = [fit.consensus(starts[part::RERUNS], strength) for part in range(RERUNS)]
     else:
         memberships = fit.without_text(seed)
         reruns = list(map(fit.without_text, other_seeds(seed)))

@@ -34,7 +34,8 @@ _USUAL = r"""
 _USUAL_HEADING = re.compile(_USUAL, re.IGNORECASE | re.VERBOSE)
 _USUAL_PATH = re.compile(
     r"(?i)(?:[a-z]+://)?(?:[\w.-]+\.[a-z]+)?(?:/[a-z]{2}(?:-[a-z]{2})?)?"  # any host and language
-    r"(?:/index\.\w+|/page/\d+|/author/[^/]+|/(?:19|20)\d\d(?:/\d\d){0,2}|/[45]0[0-4](?:\.html)?|(?=/$))/?"
+    r"(?:/index\.\w+|/[45]0[0-4](?:\.html)?|/page/\d+|(?=/$)"
+    r"|(?:/author/[^/]+|/(?:19|20)\d\d(?:/\d\d){0,2})(?:/page/\d+)?)/?"  # a blog's archives
 )
 _LAST_SEGMENT = re.compile(r"^(?:/[^/?]{1,20})?/([^/?.]{1,40})(?:\.\w+)?/?$")  # of a path with one or two
 _ERROR = re.compile(
