@@ -21,7 +21,7 @@ def cluster(points: Features, weights: np.ndarray, n_clusters: int, rng: np.rand
 def consensus_labels(memberships: np.ndarray, weights: np.ndarray, n_clusters: int) -> np.ndarray:
     """(pages,) each one's cluster, given its memberships in the topics of several runs, side by side.
 
-    Ward's method groups the runs' topics, which takes no random choice. The pages then settle among the groups.
+    Ward's method groups the runs' topics, with no random choice. The pages then settle among the groups.
     """
     roots = np.sqrt(memberships)
     groups = np.arange(n_clusters)
