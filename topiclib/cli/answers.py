@@ -1,5 +1,6 @@
 """The commands that ask the model about users and pages. Each calls the estimator's method of its name."""
 
+import csv
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
@@ -27,11 +28,13 @@ class Question(NamedTuple):
         arguments: The method's, by name.
         on_driver: Whether the answer needs no pass over the users, so that Spark need not start.
         if_none: What to say if the answer has no row.
+        method: Its name, if that is not the command's.
     """
 
     arguments: dict[str, Any]
     on_driver: bool = False
     if_none: str = ""
+    method: str = ""
 
 
 Parser = TypeVar("Parser", bound=Callable[..., Question])
@@ -56,7 +59,11 @@ def command(parse: Parser) -> Parser:
         question = parse(**flags)
         with open_workspace(workspace, settings) as context:
             batches = answer(
-                context, parse.__name__, question.arguments, question.on_driver, question.if_none
+                context,
+                question.method or parse.__name__,
+                question.arguments,
+                question.on_driver,
+                question.if_none,
             )
             write_rows(batches, output)
 
@@ -72,6 +79,7 @@ def command(parse: Parser) -> Parser:
 
 
 Top = Annotated[int, typer.Option("--top", "-n", min=1, help="How many for each.")]
+Navigation = Annotated[bool, typer.Option("--navigation", help="List navigation pages too.")]
 Day = Annotated[
     str | None, typer.Option(metavar="YYYY-MM-DD", help="By default, the day after the model's last.")
 ]
@@ -93,11 +101,23 @@ def audience(
     top: Annotated[
         int | None, typer.Option("--top", "-n", min=1, help="By default, all who stand out.")
     ] = None,
+    by: Annotated[
+        str,
+        typer.Option(metavar="ORDER", help="`chance` of coming for the topic, or its `share` of their mix."),
+    ] = "chance",
 ) -> Question:
     """List the recent visitors who care about a topic, best first."""
     return Question(
-        {"topic": topic, "rising": rising, "active_within": _parse_days_or_all(active_within), "n": top},
-        if_none="No recent visitor stands out. "
+        {
+            "topic": topic,
+            "rising": rising,
+            "active_within": _parse_days_or_all(active_within),
+            "n": top,
+            "by": by.lower(),
+        },
+        if_none="Nobody has risen beyond chance. A rise needs three active days before it, and three after."
+        if rising
+        else "No recent visitor stands out. "
         "--top lists weaker interests too, and --active-within older visits.",
     )
 
@@ -110,6 +130,47 @@ def _parse_days_or_all(text: str) -> int | None:
         if days >= 1:
             return days
     raise InputError(f"--active-within takes a number of days, 1 or more, or `all`, not {text!r}")
+
+
+@command
+def sources() -> Question:
+    """List the channels and hosts that bring each interest."""
+    return Question({})
+
+
+@command
+def channel_trends(
+    by: Annotated[str, typer.Option(metavar="PERIOD", help="A window, such as week or month.")] = "day",
+) -> Question:
+    """List each interest's visits over time, by channel."""
+    return Question({"by": by.lower()})
+
+
+@command
+def goals(
+    pages: Annotated[
+        list[str] | None,
+        typer.Option("--page", "--pages", metavar="PATTERN", help="By default, goals.pages."),
+    ] = None,
+    events: Annotated[
+        list[str] | None,
+        typer.Option("--event", "--events", metavar="NAME", help="By default, goals.events."),
+    ] = None,
+) -> Question:
+    """List how often each interest leads to a goal. With none set, suggest some."""
+    return Question({"pages": pages or None, "events": events or None})
+
+
+@command
+def next_pages(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A table of visit, page and perhaps user.")],
+    top: Top = 10,
+    navigation: Navigation = False,
+) -> Question:
+    """List the likeliest next pages of visits in progress."""
+    from topiclib.pipeline.answering import VisitsArgument
+
+    return Question({"visits": VisitsArgument(file), "n": top, "navigation": navigation}, on_driver=True)
 
 
 @command
@@ -135,16 +196,37 @@ def recommend(
     exclude: Annotated[
         list[str] | None, typer.Option(metavar="PATTERN", help="No such names or titles.")
     ] = None,
+    navigation: Navigation = False,
+    pages: Annotated[
+        str | None, typer.Option(metavar="A,B", help="The pages that one visit has opened so far, in order.")
+    ] = None,
 ) -> Question:
-    """List the likeliest next pages for each user."""
+    """List the likeliest next pages for each user, or for a visit in progress."""
+    if pages is not None:
+        if day or include or exclude or not seen or len(users or ()) > 1:
+            raise InputError("--pages goes only with --top, --navigation and one --user")
+        return _visit_in_progress(pages, users[0] if users else None, top, navigation)
     arguments = {
         "n": top,
         "seen": seen,
         "day": parse_optional_date(day),
         "include": include,
         "exclude": exclude,
+        "navigation": navigation,
     }
     return Question(arguments | {"users": users or None}, on_driver=bool(users))
+
+
+def _visit_in_progress(pages: str, user: str | None, top: int, navigation: bool) -> Question:
+    import pandas as pd
+
+    opened = list(filter(None, map(str.strip, next(csv.reader([pages], skipinitialspace=True), []))))
+    if not opened:
+        raise InputError("--pages needs at least one page")
+    visits = pd.DataFrame({"visit": 1, "page": opened} | ({"user": user} if user else {}))
+    return Question(
+        {"visits": visits, "n": top, "navigation": navigation}, on_driver=True, method="next_pages"
+    )
 
 
 @command

@@ -57,18 +57,24 @@ class TableSpec:
 
 
 TABLES: dict[str, TableSpec] = {}
+ANSWERS: dict[str, TableSpec] = {}  # apart, since an answer may have the name of a private table
 
 
 def declare(spec: TableSpec) -> TableSpec:
     if spec.home is Home.DAYS and spec.grain and not set(spec.grain) & set(spec.users):
         raise ValueError(f"{spec.name} is made for some users at a time, so its grain must have a user")
-    TABLES[spec.name] = spec
+    (ANSWERS if spec.home is Home.ANSWER else TABLES)[spec.name] = spec
     return spec
 
 
 def tables(*homes: Home, access: Access = Access.PRIVATE) -> list[TableSpec]:
     """The tables in these homes whose access is at least the given one."""
-    return [spec for spec in TABLES.values() if spec.home in homes and spec.access >= access]
+    specs = [*TABLES.values(), *ANSWERS.values()]
+    return [spec for spec in specs if spec.home in homes and spec.access >= access]
+
+
+def published(name: str) -> TableSpec:
+    return ANSWERS.get(name) or TABLES[name]
 
 
 def of_model(name: str) -> TableSpec:
@@ -247,7 +253,8 @@ EVALUATION = declare(
             | {"kind": TEXT, "cut": DATE}
             | _columns(INT64, "days topics users views completed_documents labelled_documents")
             | _columns(TEXT, "verdict mode")
-            | _columns(FLOAT, "new_recall_at_10 uncovered_share new_user_share")
+            | _columns(FLOAT, "new_recall_at_10 uncovered_share new_user_share audience_hits next_page_mrr")
+            | _columns(INT64, "audience_users next_page_steps")
         ),
         grain=("kind", "method"),
         access=Access.EXPORTED,
@@ -432,6 +439,32 @@ FADING = declare(TableSpec("fading", Home.MODEL, pa.schema({"weights": pa.list_(
 FITTED_VISITS = declare(
     TableSpec("fitted_visits", Home.MODEL, pa.schema(_columns(FLOAT, "visits recent")), on_driver=True)
 )
+TRANSITIONS = declare(
+    TableSpec(
+        "transitions",
+        Home.MODEL,
+        pa.schema(
+            _columns(INT32, "previous_id page_id next_id") | _columns(pa.float32(), "steps recent later")
+        ),
+        grain=("previous_id", "page_id", "next_id"),
+        on_driver=True,
+    )
+)
+GATES = declare(TableSpec("gates", Home.MODEL, pa.schema({"weights": pa.list_(FLOAT)}), on_driver=True))
+
+# What a model has learned from. A saved model has a copy, and a workspace's reads the daily tables.
+EVENTS = declare(
+    TableSpec(
+        "events",
+        Home.MODEL,
+        pa.schema(
+            {"day": DATE, "user": TEXT, "page": TEXT}
+            | _columns(INT64, "views time order")
+            | _columns(TEXT, "event channel source")
+        ),
+        users=("user",),
+    )
+)
 
 # The answers that are published.
 
@@ -452,6 +485,39 @@ MOVES = declare(
         pa.schema({"user": TEXT}),
         grain=("user",),
         users=("user",),
+        access=Access.PUBLISHED,
+    )
+)
+SOURCES_OF_TOPICS = declare(
+    TableSpec(
+        "sources",
+        Home.ANSWER,
+        pa.schema(
+            {"channel": TEXT, "source": TEXT, "topic": INT32, "visits": INT64} | _columns(FLOAT, "share lift")
+        ),
+        grain=("channel", "source", "topic"),
+        access=Access.PUBLISHED,
+    )
+)
+CHANNEL_TRENDS = declare(
+    TableSpec(
+        "channel_trends",
+        Home.ANSWER,
+        pa.schema({"day": DATE, "channel": TEXT, "topic": INT32, "visits": INT64, "share": FLOAT}),
+        grain=("day", "channel", "topic"),
+        access=Access.PUBLISHED,
+    )
+)
+GOALS = declare(
+    TableSpec(
+        "goals",
+        Home.ANSWER,
+        pa.schema(
+            {"goal": TEXT, "topic": INT32}
+            | _columns(INT64, "visits converted")
+            | _columns(FLOAT, "rate low high")
+        ),
+        grain=("goal", "topic"),
         access=Access.PUBLISHED,
     )
 )

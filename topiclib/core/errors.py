@@ -13,5 +13,9 @@ class EncoderWarning(UserWarning):
     """The default embedding model could not be fetched, so pages are read by their words alone."""
 
 
+class AnswerWarning(UserWarning):
+    """An answer is not quite what was asked for, as for an unknown user. Commands print it plainly."""
+
+
 class ConvergenceWarning(UserWarning):
     """A fit stopped at its iteration cap while its objective was still moving."""

@@ -22,7 +22,7 @@ from topiclib.corpus.dates import day_number
 from topiclib.corpus.lookup import positions
 from topiclib.corpus.sampling import Draws, Sample, has_many_clones, hash_buckets, pick_users
 from topiclib.corpus.text.reading import PageReader
-from topiclib.engines import Blocks, Table
+from topiclib.engines import Blocks, LazyTable, Table
 
 R = TypeVar("R")
 COLUMNS = ("day", "user", "page", "count")
@@ -143,6 +143,8 @@ class CorpusData:
     pruning: Pruning
     pruned_views: int
     user_type: pa.DataType
+    events: LazyTable  # see `events`. They have the pages' names, whether those are pruned or not
+    is_ordered: bool = False  # whether they have times, and are not just the counts
     side_table: SideTable | None = None
     reader: PageReader | None = field(default_factory=PageReader)  # with None, pages are mere ids
     _cached_blocks: dict[Window | None, Blocks[Block]] = field(default_factory=dict, init=False)

@@ -13,7 +13,7 @@ from pandas.api.types import is_float_dtype, is_integer_dtype, is_numeric_dtype
 
 from topiclib.core.errors import InputError
 from topiclib.core.settings.windows import Window
-from topiclib.corpus import page_table
+from topiclib.corpus import events, page_table
 from topiclib.corpus.blocks import PRUNED, Block
 from topiclib.corpus.data import (
     BAD_VALUES,
@@ -27,7 +27,7 @@ from topiclib.corpus.data import (
 )
 from topiclib.corpus.dates import window_starts
 from topiclib.corpus.layout import block_count
-from topiclib.engines import Blocks, Table
+from topiclib.engines import Blocks, LazyTable, Table
 from topiclib.engines.local import threads_for
 
 
@@ -40,8 +40,9 @@ def local_corpus(counts: pa.Table, pruning: Pruning = KEEP_ALL, partitions: int 
     pruned = pc.sum(counts["count"]).as_py() - int(vocabulary.views.sum())
     build = _BlockBuilder(rows, partitions)
     users = counts["user"].type
+    as_events = LazyTable(lambda: events.of_counts(Table.of(counts)))
     return CorpusData(
-        vocabulary, first_day, last_day, Table.of(rows), build, partitions, pruning, pruned, users
+        vocabulary, first_day, last_day, Table.of(rows), build, partitions, pruning, pruned, users, as_events
     )
 
 

@@ -19,7 +19,7 @@ from pyspark.sql.types import (
 from topiclib.core.errors import InputError
 from topiclib.core.settings import MAX_PAGES
 from topiclib.core.settings.windows import Span, Window
-from topiclib.corpus import page_table
+from topiclib.corpus import events, page_table
 from topiclib.corpus.blocks import PRUNED, Block
 from topiclib.corpus.data import (
     BAD_VALUES,
@@ -32,7 +32,7 @@ from topiclib.corpus.data import (
     find_columns,
 )
 from topiclib.corpus.layout import BUCKETS_PER_BLOCK, balance, block_count
-from topiclib.engines import Blocks, Table
+from topiclib.engines import Blocks, LazyTable, Table
 from topiclib.engines.spark.engines import engine_of, table_of_frame
 from topiclib.engines.spark.frames import partition_by_index, to_arrow
 
@@ -50,8 +50,18 @@ def spark_corpus(counts: DataFrame, pruning: Pruning = KEEP_ALL, partitions: int
     build = partial(_build_blocks, counts, rows, partitions)
     pruned = views - int(vocabulary.views.sum())
     users = pa.int64() if counts.schema["user"].dataType == LongType() else pa.string()
+    as_events = LazyTable(lambda: events.of_counts(table_of_frame(counts)))
     return CorpusData(
-        vocabulary, first_day, last_day, table_of_frame(rows), build, partitions, pruning, pruned, users
+        vocabulary,
+        first_day,
+        last_day,
+        table_of_frame(rows),
+        build,
+        partitions,
+        pruning,
+        pruned,
+        users,
+        as_events,
     )
 
 
@@ -157,15 +167,33 @@ def as_text_table(frame: DataFrame, names: Mapping[str, str | None]) -> Table:
     new_names = {header: name for name, header in names.items()}
     frame = frame.toDF(*(new_names.get(header, f"other{i}") for i, header in enumerate(frame.columns)))
 
-    def text(name: str) -> Column:
-        if names[name] is None:
-            return F.lit(None).cast("string")
-        value = F.col(name).cast("string")
-        if _has_type(frame, name, FractionalType):
-            value = F.when(_is_whole(frame, name), F.col(name).cast("long").cast("string")).otherwise(value)
-        return F.when(_is_present(frame, name) & (value != ""), value)
+    columns = {
+        name: F.lit(None).cast("string") if names[name] is None else as_text(frame, name) for name in names
+    }
+    return table_of_frame(frame.select(*(column.alias(name) for name, column in columns.items())))
 
-    return table_of_frame(frame.select(*(text(name).alias(name) for name in names)))
+
+def visits_in_progress(frame: DataFrame, names: Mapping[str, str], if_missing: str) -> Table:
+    """A row for each visit of a user's frame: visit, position, user, and its pages in the frame's order."""
+    new_names = {header: name for name, header in names.items()}
+    frame = frame.toDF(*(new_names.get(header, f"other{i}") for i, header in enumerate(frame.columns)))
+    user = as_text(frame, "user") if "user" in names else F.lit(None).cast("string")
+    position = F.monotonically_increasing_id().alias("position")
+    views = frame.select("visit", position, user.alias("user"), as_text(frame, "page").alias("page"))
+    if views.where(F.col("visit").isNull() | F.col("page").isNull()).take(1):
+        raise InputError(if_missing)
+    pages = F.sort_array(F.collect_list(F.struct("position", "page")))["page"].alias("pages")
+    visits = views.groupBy("visit").agg(
+        F.min("position").alias("position"), F.max("user").alias("user"), pages
+    )
+    return table_of_frame(visits)
+
+
+def as_text(frame: DataFrame, name: str) -> Column:
+    value = F.col(name).cast("string")
+    if _has_type(frame, name, FractionalType):
+        value = F.when(_is_whole(frame, name), F.col(name).cast("long").cast("string")).otherwise(value)
+    return F.when(_is_present(frame, name) & (value != ""), value)
 
 
 def _has_type(frame: DataFrame, name: str, *kinds: type) -> bool:

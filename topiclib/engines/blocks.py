@@ -60,6 +60,11 @@ class Blocks(Generic[B]):
         return Blocks(batches.filter(len).map_partitions(partial(_if_any, task)))
 
     @staticmethod
+    def of_users(table: Table, build: Callable[[pa.Table], C], n_blocks: int) -> Blocks[C]:
+        """Blocks of whole users, each built from their rows."""
+        return Blocks(by_user.group(table, build, n_blocks))
+
+    @staticmethod
     def by_user(
         left: Table, right: Table, build: Callable[[pa.Table, pa.Table], C], n_blocks: int
     ) -> Blocks[C]:

@@ -1,4 +1,4 @@
-"""Brings each user's rows of two tables into one partition."""
+"""Brings each user's rows of one table, or of two, into one partition."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -17,6 +17,13 @@ _LEFT = 0
 _RIGHT = 1
 
 _Piece = tuple[int, pa.Table]  # the side that some rows come from, and the rows
+
+
+def group(table: Table, build: Callable[[pa.Table], T], n_partitions: int) -> Dataset[T]:
+    """Builds a value of each partition's rows, if it has any."""
+    pieces = table.dataset.map_partitions(partial(_split, _LEFT, table.schema, n_partitions))
+    join = partial(_join, partial(_build_from_left, build), table.schema)
+    return pieces.shuffle(n_partitions).map_partitions(table.engine.broadcast(join))
 
 
 def cogroup(
@@ -65,6 +72,10 @@ def _user_hashes(users: pa.ChunkedArray) -> np.ndarray:
     encoded = users.combine_chunks().dictionary_encode()
     names = encoded.dictionary.cast(pa.string()).cast(pa.binary()).to_numpy(zero_copy_only=False)
     return np.fromiter(map(xxh3_64_intdigest, names), np.uint64)[np.asarray(encoded.indices)]
+
+
+def _build_from_left(build: Callable[[pa.Table], T], left: pa.Table, _: pa.Table) -> T:
+    return build(left)
 
 
 def _join(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property, partial, singledispatch
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from topiclib.engines.local import LOCAL, LocalDataset
 from topiclib.files import parquet
 from topiclib.files.folder import Folder
 
+Result = TypeVar("Result")
 BatchTask = Callable[[pa.RecordBatch], Iterable[pa.RecordBatch]]
 SortKeys = Sequence[tuple[str, bool]]  # each a column, and whether it is to descend
 
@@ -65,6 +66,13 @@ class Table:
     def map(self, task: BatchTask, schema: pa.Schema) -> Table:
         """The rows that the task makes of each batch."""
         return table_of(self.dataset.flat_map(self.engine.broadcast(task)), schema)
+
+    def gather(self, task: Callable[[pa.Table], Result]) -> Result:
+        """Brings all rows to one task, and returns only its result."""
+        with self.engine.broadcast_briefly(partial(_call_with_table, task, self.schema)) as sent:
+            together = self.dataset.map(_to_first_partition).shuffle(1)
+            (result,) = together.map_partitions(partial(_call_with_list, sent)).collect()
+        return result
 
     def arrow(self) -> pa.Table:
         """Brings all rows to the driver, so it is only for a table that does not grow with users."""
@@ -260,6 +268,22 @@ def _is_among(users: pa.Array | pa.ChunkedArray, wanted: pa.Array) -> np.ndarray
         users = users.cast(pa.string())
         wanted = wanted.cast(pa.string())
     return np.array(pc.is_in(users, wanted), bool)
+
+
+def _to_first_partition(batch: pa.RecordBatch) -> tuple[int, pa.RecordBatch]:
+    return 0, batch
+
+
+def _call_with_list(
+    task: Callable[[list[pa.RecordBatch]], Result], batches: Iterable[pa.RecordBatch]
+) -> list[Result]:
+    return [task(list(batches))]
+
+
+def _call_with_table(
+    task: Callable[[pa.Table], Result], schema: pa.Schema, batches: list[pa.RecordBatch]
+) -> Result:
+    return task(pa.Table.from_batches([batch.cast(schema) for batch in batches], schema))
 
 
 def _select(columns: Sequence[str], batch: pa.RecordBatch) -> list[pa.RecordBatch]:

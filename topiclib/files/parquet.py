@@ -58,9 +58,15 @@ def batches_with_keys(
                 start = end
 
 
-def day_batches(folder: Folder, day: dt.date) -> Iterator[pa.RecordBatch]:
-    """The batches of one day of a daily table, whose files leave the day to their folder's name."""
-    return (with_day(batch, day) for batch in batches(folder))
+def day_batches(
+    folder: Folder, day: dt.date, columns: Sequence[str] | None = None
+) -> Iterator[pa.RecordBatch]:
+    """The batches of one day of a daily table, whose files leave the day to their folder's name.
+
+    Of the `columns`, those are read that the files have.
+    """
+    stored = columns and [name for name in schema(folder).names if name in columns]
+    return (with_day(batch, day) for batch in batches(folder, stored))
 
 
 def with_day(batch: pa.RecordBatch, day: dt.date) -> pa.RecordBatch:

@@ -20,9 +20,10 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from topiclib.core import catalogue
-from topiclib.core.catalogue import NEIGHBOURHOODS, PAGE_COLUMNS, PARAMETERS, Home
+from topiclib.core.catalogue import EVENTS, NEIGHBOURHOODS, PAGE_COLUMNS, PARAMETERS, Home
 from topiclib.core.errors import InputError
 from topiclib.core.kinds import estimator_class, has_probabilities
+from topiclib.core.settings import Goals
 from topiclib.corpus import page_table
 from topiclib.corpus.bounds import Bounds
 from topiclib.corpus.text.reading import Reading
@@ -79,6 +80,8 @@ class Record(BaseModel):
     pull: float = 0  # how far the topics were taken towards popularity, which would have predicted better
     reading: Reading | None = None  # how it reads pages, unless they are mere ids to it
     navigation: int | None = None  # the position of the navigation topic in the model's arrays
+    goals: Goals = Goals()  # as a workspace's settings have them
+    has_events: bool = False  # whether they are saved with it
     side_rows: dict[str, int] = {}  # of the outcomes or links, as `SideTable.counts`
     match: TopicMatch | None  # with the model before the fit, if there was one
     origin: Origin
@@ -141,6 +144,7 @@ class Fitted(NamedTuple):
     mixes: tuple[Table | LazyTable, ...]  # in parts, by rising days
     lazily_from: str | None = None  # the folder that Spark is still to read some tables from
     changed: ChangedStates | None = None  # if it comes straight from an update
+    events: tuple[Table | LazyTable, ...] = ()  # that it has learned from, in parts. A copy may have none
 
     @property
     def refit_reason(self) -> str | None:
@@ -165,6 +169,22 @@ class Fitted(NamedTuple):
         parameters = self.table(PARAMETERS.name)
         stored = [name for name in columns if name in parameters.schema.names]
         return page_table.select_columns(parameters.select(["page", *stored]).arrow(), columns)
+
+    def main_topics(self) -> tuple[np.ndarray, np.ndarray]:
+        """(pages,) the column of each one's likeliest topic, and P(topic | page) for that."""
+        joint = self.factors().inference.topics * np.array(self.record.topic_shares, np.float32)
+        return joint.argmax(axis=1), joint.max(axis=1) / np.maximum(joint.sum(axis=1), 1e-300)
+
+    def navigation_pages(self) -> np.ndarray:
+        """A mask of the pages whose main topic is the navigation."""
+        if self.record.navigation is None:
+            return np.zeros(self.record.corpus["pages"], bool)
+        return np.asarray(self.main_topics()[0] == self.record.navigation)
+
+    def all_events(self) -> Table:
+        if not self.events:
+            raise InputError("this model was saved without its events: open its workspace, or fit it again")
+        return _concat(self.events)
 
     def placer(self, shares: np.ndarray) -> Placer | None:
         """What gives topics to new pages, if the model reads them."""
@@ -196,8 +216,12 @@ class Fitted(NamedTuple):
             return table.from_arrow(rows)
         if name != "mixes":
             return resolve_table(self.tables[name])
-        *earlier, last = map(resolve_table, self.mixes)
-        return last.concat(earlier) if earlier else last
+        return _concat(self.mixes)
+
+
+def _concat(parts: Sequence[Table | LazyTable]) -> Table:
+    *earlier, last = map(resolve_table, parts)
+    return last.concat(earlier) if earlier else last
 
 
 def write(
@@ -220,11 +244,14 @@ def write(
             if not shared.get(name):
                 table = fitted.table(name) if name == "mixes" else resolve_table(fitted.tables[name])
                 table.write(folder / tables / name)
+        if fitted.events:
+            fitted.all_events().write(folder / tables / EVENTS.name)
     except BaseException:
         folder.delete(tables)
         raise
     folder.sync(tables)
-    record = fitted.record.model_copy(update={"mixes_at": list(mixes_at), "states_at": list(states_at)})
+    places = {"mixes_at": list(mixes_at), "states_at": list(states_at), "has_events": bool(fitted.events)}
+    record = fitted.record.model_copy(update=places)
     records.write(folder, records.name(number, _PREFIX), record)
     for stale in used_numbers:
         folder.delete(records.name(stale, _PREFIX))
@@ -272,7 +299,8 @@ def open_tables(record: Record, folder: Folder, spark: OptionalSpark) -> Fitted:
         tables["states"] = LazyTable(lambda: merge_layers([open_parquet(spark, layer) for layer in layers]))
     mixes = LazyTable(partial(open_parquet, spark, *table_folders(record, folder, "mixes")))
     record = record.model_copy(update={"format_version": FORMAT_VERSION})
-    return Fitted(record, tables, (mixes,), str(folder) if spark else None)
+    events = (open_table(EVENTS.name),) if record.has_events else ()
+    return Fitted(record, tables, (mixes,), str(folder) if spark else None, events=events)
 
 
 def load_into_memory(fitted: Fitted) -> Fitted:
@@ -284,7 +312,8 @@ def load_into_memory(fitted: Fitted) -> Fitted:
     tables: dict[str, Table | LazyTable] = {
         name: in_memory(resolve_table(table)) for name, table in fitted.tables.items()
     }
-    return fitted._replace(tables=tables, mixes=(in_memory(fitted.table("mixes")),))
+    events = (in_memory(fitted.all_events()),) if fitted.events else ()
+    return fitted._replace(tables=tables, mixes=(in_memory(fitted.table("mixes")),), events=events)
 
 
 def open_parquet(spark: OptionalSpark, *folders: Folder) -> Table:

@@ -115,6 +115,7 @@ def recommendations(
     include: Patterns = None,
     exclude: Patterns = None,
     states: Table | None = None,
+    navigation: bool = False,
 ) -> Table:
     """Each user's `n` likeliest pages. The users are those in `states`, or else all."""
     validate_length(n)
@@ -123,9 +124,11 @@ def recommendations(
     forecast_day = _checked_forecast_day(fitted, day)
     page_titles = fitted.pages(["title"]).combine_chunks()
     allowed = _match_pages(page_titles, "include", include) if include else np.ones(len(page_titles), bool)
-    allowed &= ~_match_pages(page_titles, "exclude", exclude) & ~naming.are_erased(page_titles["page"])
+    allowed &= ~_match_pages(page_titles, "exclude", exclude)
+    hint = ", but for navigation" if (allowed & recommendable(fitted, navigation=True)).any() else ""
+    allowed &= recommendable(fitted, navigation)
     if not allowed.any():
-        raise InputError("the patterns leave no page to recommend")
+        raise InputError(f"the patterns leave no page to recommend{hint}")
     forecaster = model.forecaster(forecast_day, allowed)  # what it works out for the pages serves every batch
     columns = {"user": states.schema.field("user").type, "rank": pa.int32(), "page": model.names.type}
     schema = pa.schema(columns | {"probability": pa.float64(), "title": pa.string(), "topic": pa.int32()})
@@ -139,6 +142,12 @@ def recommendations(
         schema,
     )
     return states.map(task, schema)
+
+
+def recommendable(fitted: Fitted, navigation: bool) -> np.ndarray:
+    """A mask of the pages that a recommendation may have."""
+    is_erased = naming.are_erased(fitted.page_names)
+    return ~is_erased if navigation else ~(is_erased | fitted.navigation_pages())
 
 
 def _match_pages(page_titles: pa.Table, argument: str, patterns: Patterns) -> np.ndarray:

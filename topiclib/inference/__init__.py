@@ -7,5 +7,7 @@
 - `page_prior` is what pages' text and the site's navigation tell a fit, and `text` learns it.
 - `decayed_mixes` predicts a user's mix from their exponentially decayed history. `nearest` finds nearest
   neighbours.
-- `forecast` predicts the pages that a user will open.
+- `forecast` predicts the pages that a user will open, and `next_page` the next one of a visit in progress.
+- `returning` predicts who will come back for a topic.
+- `stability` says how often other seeds find a topic.
 """

@@ -10,18 +10,18 @@ from typing import Any, NamedTuple, get_type_hints
 import numpy as np
 
 from topiclib.core.channels import Channel
+from topiclib.core.placeholders import is_missing
+from topiclib.core.referring_hosts import channel_of
 from topiclib.core.time_units import DAY, MINUTE, SECOND
+from topiclib.core.visits import VIEW_EVENTS
 from topiclib.corpus.dates import day_of
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch, DistinctResults, Text, keep_where, map_distinct
-from topiclib.ingest.formats.placeholders import is_missing
 from topiclib.ingest.formats.records import Kind, Records, Roles
-from topiclib.ingest.formats.table_roles import VIEW_EVENTS
 from topiclib.ingest.limits import VALUE_CHARACTERS
 from topiclib.ingest.reasons import REASONS, REFUSED, REJECTED, Reason
 from topiclib.ingest.rules import times
 from topiclib.ingest.rules.base import RuleOutput
-from topiclib.ingest.rules.referring_hosts import channel_of
 from topiclib.ingest.rules.users import KnownBy
 from topiclib.ingest.tallies import EXAMPLES, Divisors, Examples, Spans, Sums, TopCounts
 

@@ -12,13 +12,13 @@ import numpy as np
 
 from topiclib.core.errors import InputError
 from topiclib.core.settings import Settings
+from topiclib.core.visits import VIEW_EVENTS
 from topiclib.engines import Dataset, add
 from topiclib.ingest import columns, requests
 from topiclib.ingest.columns import Batch
 from topiclib.ingest.engine import IngestEngine
 from topiclib.ingest.formats.parquet_tables import Parquet
 from topiclib.ingest.formats.records import Findings, Format, Kind, Records, Roles
-from topiclib.ingest.formats.table_roles import VIEW_EVENTS
 from topiclib.ingest.planning.plan import Entry, Plan
 from topiclib.ingest.read_tally import ReadTally, example_of
 from topiclib.ingest.reasons import Reason, is_among

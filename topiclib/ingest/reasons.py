@@ -5,6 +5,7 @@ from enum import StrEnum
 
 import numpy as np
 
+from topiclib.core import visits
 from topiclib.ingest.limits import JSON_DEPTH, LOG_LINE_BYTES, NAME_CHARACTERS
 
 
@@ -35,7 +36,7 @@ class Reason(StrEnum):
     PACE = "robot by its pace, with no asset"
     NO_ASSETS = "robot that loads no asset, unlike the site's readers"
     PREFETCH = "prefetch"
-    OTHER_EVENT = "another kind of event"
+    OTHER_EVENT = visits.OTHER_EVENT
     RANGE = "further range of a download"
     NO_USER = "no user"
     NO_WORDS = "no word left"

@@ -12,13 +12,13 @@ from zoneinfo import ZoneInfo
 import pyarrow.parquet as pq
 
 from topiclib.core.errors import InputError
+from topiclib.core.placeholders import is_missing
 from topiclib.core.settings import Input
 from topiclib.core.time_units import DAY
 from topiclib.corpus.dates import day_of
 from topiclib.corpus.side_tables import COLUMN_ALIASES
 from topiclib.ingest.formats.aliases import normalize_name
 from topiclib.ingest.formats.delimited import MAX_TITLE_ROWS, SEPARATORS
-from topiclib.ingest.formats.placeholders import is_missing
 from topiclib.ingest.formats.table_roles import USUAL_IN_EVENTS
 from topiclib.ingest.formats.tables import PADDING
 from topiclib.ingest.reading import proven_order

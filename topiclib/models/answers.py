@@ -12,9 +12,21 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ParamSpec
 
+from topiclib.core.settings.windows import Window
 from topiclib.engines import Table
 from topiclib.fitted import serving
-from topiclib.fitted.answers import moves, page_topics, profiles, recommendations, segments, similarity
+from topiclib.fitted.answers import (
+    audiences,
+    likely_goals,
+    moves,
+    next_pages,
+    page_topics,
+    profiles,
+    recommendations,
+    segments,
+    similarity,
+    sources,
+)
 from topiclib.fitted.answers.user_names import UserNames
 from topiclib.fitted.saved import Fitted
 
@@ -65,22 +77,94 @@ class Answers(ABC):
 
     @answer
     def audience(
-        self, topic: int | str, *, rising: bool = False, active_within: int | None = 30, n: int | None = None
+        self,
+        topic: int | str,
+        *,
+        rising: bool = False,
+        active_within: int | None = 30,
+        n: int | None = None,
+        by: audiences.Order = "chance",
     ) -> Table:
-        """Returns user, weight, change and last_day: recent visitors who care about a topic, best first.
+        """Returns user, weight, change, last_day and chance: recent visitors for a topic, best first.
+
+        The chance is that of opening the topic's pages within 30 days, as learned from the site's own past.
+        With under 60 days of that, the horizon is half of them, and a warning says so.
 
         Args:
             topic: Its id, its label or its name.
-            rising: Whether to go by the change over the last 30 days, and not by the weight.
+            rising: Whether to list only those whose interest has risen beyond chance in the last 30 days.
+                They go by that change.
             active_within: Leaves out users with no view in this number of the model's last days.
             n: How many users to list, even if they do not stand out. By default, all whose weight is twice
                 the site's and 0.05 above it, or who have risen by 0.1.
+            by: "chance", or "share" to go by the weight, which ignores whether a user will come at all.
 
         Example:
             >>> len(model.audience(0, n=1))
             1
         """
-        return profiles.audience(self._fitted, topic, rising, active_within, n)
+        return audiences.audience(self._fitted, topic, rising, active_within, n, by)
+
+    @answer
+    def sources(self) -> Table:
+        """Returns channel, source, topic, visits, share and lift: where each topic's visits come from.
+
+        The share is of the topic's visits, and the lift is that over the source's share of all visits.
+
+        Example:
+            >>> model.sources()["channel"].unique().tolist()
+            ['unknown']
+        """
+        return sources.sources(self._fitted)
+
+    @answer
+    def channel_trends(self, by: Window = "day") -> Table:
+        """Returns day, channel, topic, visits and share: each topic's trend, split by channel.
+
+        Args:
+            by: A window, such as "day" or "week". A share is of all the period's visits.
+
+        Example:
+            >>> model.channel_trends("month")["visits"].sum().item()
+            3
+        """
+        return sources.channel_trends(self._fitted, by)
+
+    @answer
+    def goals(
+        self, pages: str | Sequence[str] | None = None, events: str | Sequence[str] | None = None
+    ) -> Table:
+        """Returns goal, topic, visits, converted, rate, low and high: which interests lead to a goal.
+
+        A visit's topic comes from its pages before the goal, without navigation and checkout. low and high
+        bound the rate's 80% interval. With no goal given or set, likely ones stand in, with a warning.
+
+        Args:
+            pages: Regular expressions, each for the names of pages that count as one goal.
+            events: Names of events, each a goal.
+
+        Example:
+            >>> model.goals(pages="^/pots$")["converted"].sum().item()
+            1
+        """
+        return likely_goals.answer(self._fitted, pages, events)
+
+    @answer
+    def next_pages(self, visits: Any, n: int = 10, *, navigation: bool = False) -> Table:
+        """Returns visit, rank, page and score: the likeliest next pages of visits in progress, by anybody.
+
+        The score is the chance that the page is the next one, if there is a next.
+
+        Args:
+            visits: A frame of visit and page, in the order opened, and perhaps user.
+            n: How many pages for each visit, up to 1,000.
+            navigation: Whether to list navigation pages too.
+
+        Example:
+            >>> model.next_pages(pd.DataFrame({"visit": [1], "page": ["/bikes"]}), 1)["page"].tolist()
+            ['/tyres']
+        """
+        return next_pages.next_pages(self._fitted, visits, n, navigation, self._names)
 
     @answer
     def moves(self, days: int = 30) -> Table:
@@ -155,10 +239,10 @@ class Answers(ABC):
 
     @answer
     def segments(self, attributes: Any, by: str) -> Table:
-        """Returns segment, topic, share, lift, low, high and users: how groups of users differ.
+        """Returns segment, topic, share, lift, low, high, users and name: how groups of users differ.
 
         A share is the mean over a segment's users. The lift is that over the mean of all who have a segment,
-        and low and high bound its 80% interval.
+        and low and high bound its 80% interval. The name is the topic's. A segment needs 10 users.
 
         Args:
             attributes: A frame with `user` and the column `by`. A warning tells of rows that match no user.
@@ -166,8 +250,8 @@ class Answers(ABC):
 
         Example:
             >>> plans = pd.DataFrame({"user": ["a", "b"], "plan": ["free", "paid"]})
-            >>> model.segments(plans, "plan")["segment"].unique().tolist()
-            ['free', 'paid']
+            >>> model.segments(plans, "plan").columns[:3].tolist()
+            ['segment', 'topic', 'share']
         """
         return segments.segments(self._fitted, attributes, str(by), self._names)
 
@@ -181,6 +265,7 @@ class Answers(ABC):
         include: str | Sequence[str] | None = None,
         exclude: str | Sequence[str] | None = None,
         users: Any = None,
+        navigation: bool = False,
     ) -> Table:
         """Returns user, rank, page, probability, title and topic: each user's likeliest pages.
 
@@ -194,6 +279,7 @@ class Answers(ABC):
             exclude: Regular expressions. A page is left out if one is found in its name or title.
             users: One or several. By default, all. An unknown user gets the population's forecast, and a
                 warning.
+            navigation: Whether to list navigation pages too, such as the home page.
 
         Example:
             >>> model.recommend(1, exclude="^/tea$")["page"].tolist()
@@ -202,4 +288,4 @@ class Answers(ABC):
             ['/bikes']
         """
         states = None if users is None else recommendations.states_of(self._fitted, users, self._names)
-        return serving.recommendations(self._fitted, n, seen, day, include, exclude, states)
+        return serving.recommendations(self._fitted, n, seen, day, include, exclude, states, navigation)

@@ -20,7 +20,7 @@ from topiclib.corpus import side_tables
 from topiclib.corpus.data import CorpusData
 from topiclib.corpus.side_tables import SideColumns
 from topiclib.engines import LazyTable, Table
-from topiclib.fitted import tables
+from topiclib.fitted import next_page, tables
 from topiclib.fitted.answers.user_names import UserNames
 from topiclib.fitted.assembly import ForecastParts, TopicParts, assemble
 from topiclib.fitted.descriptions import describe
@@ -113,7 +113,7 @@ def fit(
     if not monitor.converged:
         message = f"the fit stopped at its cap of {model.max_iterations} iterations before it converged"
         warnings.warn(f"{message}; raise max_iterations", ConvergenceWarning, stacklevel=3)
-    return Fitted(record, model_tables, (mixes,))
+    return Fitted(record, model_tables, (mixes,), events=(corpus.events,) if record.has_probabilities else ())
 
 
 def fit_with_side_table(
@@ -225,6 +225,7 @@ def _lazy_tables(
     fading_weights = LazyTable(
         lambda: Table.of(decayed_mixes.learn(corpus.without_outliers, inference.topics, shares))
     )
+    model_tables |= next_page.fitted_tables(corpus, forecast_inference.topics, shares)
     model_tables["fading"] = fading_weights
     model_tables["fitted_visits"] = LazyTable(lambda: Table.of(surges.table(forecast.site())))
     return model_tables, LazyTable(

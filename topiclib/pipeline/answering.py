@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pyarrow as pa
 
 from topiclib.core import kinds
-from topiclib.core.errors import InputError
+from topiclib.core.errors import AnswerWarning, InputError
 from topiclib.core.formatting import printable
 from topiclib.engines import Table
 from topiclib.files import parquet
 from topiclib.files.folder import Folder
-from topiclib.fitted.answers.user_names import TableFile, UnknownUserWarning
+from topiclib.fitted.answers.user_names import TableFile
 from topiclib.models import answers
 from topiclib.models.base import TopicModel
 from topiclib.pipeline import loading
@@ -42,6 +42,12 @@ class CatalogueArgument(NamedTuple):
     path: str
 
 
+class VisitsArgument(NamedTuple):
+    """The path or URI of a table of visits in progress, as an argument for which the method takes a frame."""
+
+    path: str
+
+
 class Questions:
     """Calls the answer methods of the workspace's current estimator. Spark starts only when one needs it."""
 
@@ -60,6 +66,8 @@ class Questions:
                 arguments[parameter] = self._open_file(value, parameter, on_driver)
             elif isinstance(value, CatalogueArgument):
                 arguments[parameter] = self._read_catalogue(value)
+            elif isinstance(value, VisitsArgument):
+                arguments[parameter] = self._read_visits(value)
         model = self._model_on_driver if on_driver else self._model
         with _printing_warnings(self._context.stages):
             return answers.answer_table(model, name, arguments)
@@ -70,6 +78,11 @@ class Questions:
         catalogue, _ = page_catalogue.read(self._context, argument.path)
         known = model_store.read(self._workspace).page_names.to_pylist()
         return page_catalogue.named_as(catalogue, known).to_pandas()
+
+    def _read_visits(self, argument: VisitsArgument) -> Any:
+        from topiclib.pipeline import user_tables  # loads the log formats
+
+        return user_tables.read_visits(self._context, argument.path)
 
     def _open_file(self, argument: FileArgument, parameter: str, on_driver: bool) -> TableFile:
         from topiclib.pipeline import user_tables  # loads the log formats, which few answers need
@@ -94,6 +107,7 @@ def answer(
 ) -> Iterator[pa.RecordBatch]:
     """Yields the batches of `Questions.ask`, and prints `if_none` if they hold no row."""
     workspace = Snapshot(context.folder)
+    workspace.take_goals(context.settings)
     n_rows = 0
     with _scratch_folder(workspace) as scratch:
         rows = Questions(context, workspace, scratch).ask(name, arguments, on_driver)
@@ -125,16 +139,16 @@ def _require_answer(model: TopicModel, name: str) -> None:
 
 @contextmanager
 def _printing_warnings(stages: Stages) -> Iterator[None]:
-    """Prints each warning about unknown users as a plain line. Other warnings are shown as usual."""
+    """Prints each warning about an answer as a plain line. Other warnings are shown as usual."""
     show_as_usual = warnings.showwarning
 
     def show(message: Warning | str, category: type[Warning], *location: Any, **options: Any) -> None:
-        if issubclass(category, UnknownUserWarning):
+        if issubclass(category, AnswerWarning):
             stages.say(f"warning: {printable(str(message))}")
         else:
             show_as_usual(message, category, *location, **options)
 
-    with warnings.catch_warnings(action="always", category=UnknownUserWarning):
+    with warnings.catch_warnings(action="always", category=AnswerWarning):
         warnings.showwarning = show
         yield
 

@@ -45,6 +45,7 @@ def ingest(context: Context, inputs: Sequence[str], again: bool) -> str:
 
 def ingest_into(context: Context, write: Transaction, inputs: Sequence[str], again: bool = False) -> str:
     settings = context.settings
+    write.take_goals(settings)
     spark = context.spark
     stages = context.stages
     paths = locations.find(inputs, write.owns, lambda: spark.session)

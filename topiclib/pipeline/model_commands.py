@@ -247,6 +247,7 @@ def _finish(
                 model_store.pin(write)  # the run will link to its tables, and not copy them
     else:
         fitter.context.stages.say(f"warning: this run is not logged, as {NO_STORE}")
+    write.take_goals(settings)
     if retain:
         _apply_retention(fitter)
     pending_runs.prune(write)

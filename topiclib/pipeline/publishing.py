@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 
@@ -10,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from topiclib.core import catalogue
-from topiclib.core.catalogue import MIXES, TITLES, Home, TableSpec
+from topiclib.core.catalogue import GOALS, MIXES, TITLES, Home, TableSpec
 from topiclib.core.errors import InputError
+from topiclib.core.settings import Goals
 from topiclib.engines import Table
 from topiclib.files import parquet
 from topiclib.files.folder import Folder
@@ -30,6 +32,8 @@ def publish(context: Context, to: str | None) -> str:
     """Writes the Delta tables. It holds the lock, or it could publish a user whom `forget` erases."""
     with transaction(context.folder) as write:
         write.current_model()
+        write.take_goals(context.settings)
+        write.commit()
         folder = published_places.open_place(context, to or "")
         place = str(folder) if to else ""
         is_new = place not in write.manifest.published
@@ -77,7 +81,7 @@ def _check_writable(
 
 
 def _without_traces(traces: Traces, table: str, content: Content) -> Content:
-    users = catalogue.TABLES[table].users
+    users = catalogue.published(table).users
 
     def erased_batches(part: Batches) -> Iterator[pa.RecordBatch]:
         return (traces.erase(users, batch) for batch in part())
@@ -98,9 +102,14 @@ def _contents(context: Context, write: Transaction) -> dict[str, Content]:
     questions = Questions(context, write, write.scratch)
     version = f"{stored.folder} {label_key} {write.manifest.tables.get(TITLES.name)}"
 
-    def single_part(make: Callable[[], Table]) -> Content:
+    writes = [day.write for day in write.manifest.days.values()]
+    of_events = f" {zlib.crc32(repr([writes, write.manifest.goals]).encode())}"
+
+    def single_part(make: Callable[[], Table], key: str = "") -> Content:
         rows = cache(make)
-        return Content({version: lambda: add_names(stream_batches(rows(), write.scratch / write.new_id()))})
+        return Content(
+            {version + key: lambda: add_names(stream_batches(rows(), write.scratch / write.new_id()))}
+        )
 
     def mixes_part(folder: str) -> Batches:
         rows = saved.open_parquet(None, write.folder / folder)
@@ -118,8 +127,14 @@ def _contents(context: Context, write: Transaction) -> dict[str, Content]:
             )
         if spec.home is Home.MODEL and spec.name in model.record.tables:
             return single_part(partial(model.table, spec.name))
-        if spec.home is Home.ANSWER and model.record.has_probabilities and has_users:
-            return single_part(partial(questions.ask, spec.name, {}))
+        if spec.home is Home.ANSWER:
+            is_unset = spec is GOALS and write.manifest.goals == Goals()
+            is_about_visits = not spec.users
+            if not (model.record.has_probabilities and has_users) or is_unset:
+                return None
+            if is_about_visits and (write.nouns.is_text or not model.events):
+                return None
+            return single_part(partial(questions.ask, spec.name, {}), of_events if is_about_visits else "")
         if days := write.days_of(spec):
             parts = {
                 f"{day} {stored_day.write}": day_part(spec.name, day) for day, stored_day in days.items()

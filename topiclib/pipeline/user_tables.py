@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
 import pyarrow as pa
 
 from topiclib.core.errors import InputError
@@ -17,6 +18,7 @@ from topiclib.files import parquet
 from topiclib.files.folder import Folder
 from topiclib.fitted.answers.user_names import TableFile
 from topiclib.fitted.saved import open_parquet
+from topiclib.ingest.formats.table_roles import USUAL_IN_EVENTS
 from topiclib.ingest.sources import locations
 from topiclib.ingest.sources.fingerprints import InputFile, fingerprint
 from topiclib.ingest.sources.unpacking import EXCLUDE_HINT
@@ -28,6 +30,7 @@ from topiclib.storage.workspace import Snapshot
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+MAX_VISIT_ROWS = 1_000_000
 BATCH_ROWS = 100_000
 
 
@@ -58,6 +61,19 @@ def find(context: Context, path: str) -> InputFile:
         return fingerprint(files[0])
     except InputError as error:
         raise InputError(str(error).removesuffix(EXCLUDE_HINT)) from None
+
+
+def read_visits(context: Context, path: str) -> pd.DataFrame:
+    """A table of visits in progress: visit, page and user."""
+    required = {
+        "visit": ["visit", "visit_id", "session", "session_id"],
+        "page": ["page", *USUAL_IN_EVENTS["page"].split()],
+    }
+    table = UserFile(find(context, path), required, {"user": USUAL_NAMES["user"]}, context.settings.input)
+    rows = pd.DataFrame(islice(table.rows(), MAX_VISIT_ROWS + 1), columns=["visit", "page", "user"])
+    if len(rows) > MAX_VISIT_ROWS:
+        raise InputError(f"{path} has more than {MAX_VISIT_ROWS:,} rows, which is the limit: split it")
+    return rows
 
 
 def read_rows(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -12,9 +13,9 @@ import pyarrow as pa
 from topiclib.core.catalogue import COUNTS, DOCUMENT_LABELS, PAGE_COLUMNS, TableSpec
 from topiclib.core.settings import Settings
 from topiclib.corpus.data import CorpusData, Pruning
-from topiclib.engines import Table
+from topiclib.engines import LazyTable, Table
 from topiclib.files import parquet
-from topiclib.storage import spellings
+from topiclib.storage import events, spellings
 from topiclib.storage.spellings import PageNames
 from topiclib.storage.workspace import Snapshot
 
@@ -59,6 +60,8 @@ def corpus(
         parts = (pa.Table.from_batches([batch]) for batch in workspace.daily_batches(COUNTS.name, days))
         counts = pa.concat_tables(parts, promote_options="default")
         data = local_corpus(spellings.rename_in_process(counts, names.renames, model_users), pruning)
+    data.events = LazyTable(partial(events.of_days, workspace, days, spark, names.renames, model_users))
+    data.is_ordered = not workspace.nouns.is_text
     if not pruning.fixed_vocabulary:
         for name in PAGE_COLUMNS:
             data = data.with_page_values(page_column(workspace, name, data.page_names))

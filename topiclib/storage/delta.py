@@ -196,7 +196,7 @@ def _is_ours_without_publisher(folder: Folder, table: DeltaTable) -> bool:
         if _PARTS in commit:
             return True
         versions.add(commit.get("version"))
-    spec = catalogue.TABLES.get(str(folder).rpartition("/")[2])
+    spec = (catalogue.TABLES | catalogue.ANSWERS).get(str(folder).rpartition("/")[2])
     columns = {field.name for field in table.schema().fields}
     has_its_columns = spec is not None and columns.issuperset(spec.schema.names)
     return 0 not in versions and has_its_columns and _INDEXED_COLUMNS in table.metadata().configuration

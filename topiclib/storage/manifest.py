@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from topiclib.core.catalogue import COUNTS
-from topiclib.core.settings import Model, Settings, VocabularySettings
+from topiclib.core.settings import Goals, Model, Settings, VocabularySettings
 from topiclib.core.settings.encoders import encoder_name
 from topiclib.corpus.dates import latest_possible_day
 from topiclib.files.records import FORMAT_VERSION
@@ -106,6 +106,7 @@ class Manifest(BaseModel):
     dropped_to: dt.date | None = None  # the last day that retention has taken away
     unused_topic: int = 0  # the first id that no topic has had
     topic_names: dict[int, str] = {}
+    goals: Goals = Goals()  # as they were last set
     published: list[str] = []  # the places that `publish` has written to; "" is the workspace's own
     tracking_stores: list[str] = []  # and registries, that were logged to, apart from the workspace's own
     id: str = ""  # tags its runs there. A copy of the workspace has the same

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 
 from topiclib.core.catalogue import EVALUATION
 from topiclib.core.errors import InputError
-from topiclib.engines import layers_kept, resolve_table
+from topiclib.engines import LazyTable, Table, layers_kept, resolve_table
 from topiclib.files import parquet
 from topiclib.fitted import migration, saved
 from topiclib.fitted.saved import Fitted
+from topiclib.storage import events, spellings
 from topiclib.storage.manifest import FitSettings, StoredModel, model_folder, table_folder
 from topiclib.storage.workspace import Snapshot, Transaction
 
@@ -25,11 +26,19 @@ MAX_NAME_LENGTH = 200
 
 
 def read(workspace: Snapshot, spark: SparkSession | None = None, stored: StoredModel | None = None) -> Fitted:
-    """The current model, or another. Its labels are the names that were given, where there are any."""
+    """The current model, or another, with the workspace's names for topics, its goals and its events."""
     stored = stored or workspace.current_model()
     fitted = migration.read(workspace.folder / stored.folder, spark)
-    record = fitted.record.model_copy(update={"topic_names": workspace.manifest.topic_names})
-    return fitted._replace(record=record)
+    manifest = workspace.manifest
+    record = fitted.record.model_copy(update={"topic_names": manifest.topic_names, "goals": manifest.goals})
+    days = [day for day in manifest.days if record.first_day <= day <= record.last_day]
+
+    def read_events() -> Table:
+        names = spellings.page_names(workspace, days, spark, (), fitted.page_names.to_pylist())
+        return events.of_days(workspace, days, spark, names.renames, fitted.table("users"))
+
+    has_events = days and record.has_probabilities
+    return fitted._replace(record=record, events=(LazyTable(read_events),) if has_events else ())
 
 
 def add_fit(write: Transaction, fitted: Fitted, recipe: FitSettings) -> StoredModel:
@@ -104,6 +113,7 @@ def store(
     """
     mixes_at = [f"../../{name}" for name in mixes]
     states_at = [f"../../{name}" for name in states]
+    fitted = fitted._replace(events=())  # the workspace has them by day
     saved.write(fitted, write.folder / model_folder(model_id), mixes_at, states_at)
     return list(mixes) or [table_in_model(model_folder(model_id), "mixes")]
 

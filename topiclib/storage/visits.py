@@ -14,14 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from topiclib.core.catalogue import COUNTS, REQUESTS, VISIT_PARTS, VISITS
-from topiclib.core.channels import Channel, is_own_host
-from topiclib.core.time_units import DAY, MINUTE, SECOND
+from topiclib.core.time_units import DAY, SECOND
+from topiclib.core.visits import IDLE, origins
 from topiclib.corpus.dates import day_number
 from topiclib.files import parquet
 from topiclib.storage import user_groups
 from topiclib.storage.workspace import Snapshot
-
-IDLE = 30 * MINUTE  # a longer pause ends a visit
 
 _VIEW = pa.schema(
     [
@@ -122,14 +120,8 @@ def _continue_visits(unfinished: pa.RecordBatch, parts: pa.RecordBatch) -> tuple
 
 def _as_visits(parts: pa.RecordBatch, own_hosts: set[str]) -> pa.RecordBatch:
     """A host may have been found to be the site's own after a day was stored."""
-    channel = parts["channel"].fill_null(Channel.UNKNOWN.value)
-    own_sources = [host for host in parts["source"].unique().to_pylist() if is_own_host(host, own_hosts)]
-    is_own = pc.is_in(parts["source"], pa.array(own_sources, pa.string()))
-    is_own = pc.and_(is_own, pc.equal(channel, Channel.REFERRAL.value))
-    is_inside = pc.or_(is_own, pc.equal(channel, Channel.INTERNAL.value))
     visits = {name: parts[name] for name in parts.column_names}
-    visits["channel"] = pc.if_else(is_inside, Channel.DIRECT.value, channel)
-    visits["source"] = pc.if_else(is_inside, None, parts["source"])
+    visits["channel"], visits["source"] = origins(parts["channel"], parts["source"], own_hosts)
     for name in ("start", "end"):
         visits[name] = pa.array(np.asarray(parts[name]) // SECOND)
     return pa.record_batch(visits).select(VISITS.schema.names).cast(VISITS.schema)

@@ -20,7 +20,7 @@ from topiclib.core import catalogue
 from topiclib.core.catalogue import COUNTS, FORGOTTEN, Home, TableSpec
 from topiclib.core.errors import InputError
 from topiclib.core.nouns import AUTHORED, TEXT, Nouns
-from topiclib.core.settings import Settings
+from topiclib.core.settings import Goals, Settings
 from topiclib.engines import Dataset, Engine
 from topiclib.engines.tables import table_of
 from topiclib.files import parquet, records
@@ -117,6 +117,11 @@ class Snapshot:
             settings = settings.model_copy(update={"pages": pages})
         return settings
 
+    def take_goals(self, settings: Settings) -> None:
+        """Goals that the settings give take the place of the workspace's. A commit keeps them."""
+        if settings.goals.model_fields_set:
+            self.manifest = self.manifest.changed(goals=Goals(**settings.goals.model_dump()))
+
     def require_counts(self) -> None:
         if not self.manifest.days:
             raise InputError(f"the workspace {self.folder} has no counts yet: run `topiclib ingest` first")
@@ -132,15 +137,17 @@ class Snapshot:
         days = sorted(stored if days is None else days)
         return {day: self.folder / day_folder(table, day, stored[day].write) for day in days}
 
-    def daily_batches(self, table: str, days: Iterable[dt.date] | None = None) -> Iterator[pa.RecordBatch]:
-        """Reads a daily table or a view in order of day, without a JVM."""
+    def daily_batches(
+        self, table: str, days: Iterable[dt.date] | None = None, columns: Sequence[str] | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """Reads a daily table or a view in order of day, without a JVM. `columns` may spare some reading."""
         spec = catalogue.TABLES.get(table)
         if spec and spec.home is Home.VIEW:
             derive_view = pkgutil.resolve_name(str(spec.derived_by))
             yield from derive_view(self, sorted(self.manifest.days if days is None else days))
             return
         for day, folder in self.day_folders(table, days).items():
-            yield from parquet.day_batches(folder, day)
+            yield from parquet.day_batches(folder, day, columns)
 
     def days_of(self, table: TableSpec) -> dict[dt.date, StoredDay]:
         """The stored days that a table's rows come from."""

@@ -275,6 +275,14 @@ class Evaluate(Group):
     """False leaves evaluation out of `run`, which saves two fits."""
 
 
+class Goals(Group):
+    pages: Patterns = ()
+    """Patterns for the pages that count as a [goal](models.md#sources-and-goals), such as `^/thank-you`. Each
+    is a goal of its own. A workspace remembers this and the next."""
+    events: Annotated[tuple[str, ...], BeforeValidator(as_one_or_more)] = ()
+    """The events that count as a goal, such as `purchase`."""
+
+
 class Retention(Group):
     days: Count | None = None
     """How many of the newest days [to keep](operations.md#retention), if not all."""
@@ -321,6 +329,7 @@ class Settings(Group):
     text: Text = Text()
     vocabulary: VocabularySettings = VocabularySettings()
     model: Model = Model()
+    goals: Goals = Goals()
     evaluate: Evaluate = Evaluate()
     engine: Annotated[Literal["auto", "spark", "local"], AnyCase] = "auto"
     """`local` is in process. `auto` is `local` up to 5 million rows of `counts`, and for an ingest up to

@@ -39,7 +39,7 @@ TREND_ROUNDS = 4
 TREND_PRIOR = 2.0  # a pseudo-count of pages for each day and topic, which shrinks the trend towards none
 
 
-class _DayFactors(NamedTuple):
+class DayFactors(NamedTuple):
     """A factor for each day and topic, by which users' own mixes give the day's totals."""
 
     days: np.ndarray
@@ -71,14 +71,7 @@ def moves(fitted: Fitted, days: int) -> Table:
 
 def find_moves(blocks: Blocks[UserDays], fitted: Fitted, days: int) -> Table:
     ids = user_days.topic_ids(fitted)
-    trend_days = fitted.table("trends").arrow()["day"].cast(pa.int32())
-    all_days = np.union1d(trend_days, [day_number(fitted.record.last_day)])
-    trend = _DayFactors(all_days, np.ones((len(all_days), len(ids))))
-    for _ in range(TREND_ROUNDS):
-        observed, predicted = blocks.sum(partial(_daily_totals, trend=trend))
-        trend = trend._replace(
-            factors=trend.factors * (observed + TREND_PRIOR) / (predicted + TREND_PRIOR * trend.factors)
-        )
+    trend = learn_trend(blocks, fitted)
     columns = {
         "user": user_days.user_type(fitted),
         "day": pa.date32(),
@@ -91,7 +84,27 @@ def find_moves(blocks: Blocks[UserDays], fitted: Fitted, days: int) -> Table:
     return rows.ordered([("size", True), ("user", False)])
 
 
-def _daily_totals(block: UserDays, trend: _DayFactors) -> np.ndarray:
+def learn_trend(blocks: Blocks[UserDays], fitted: Fitted) -> DayFactors:
+    trend_days = fitted.table("trends").arrow()["day"].cast(pa.int32())
+    all_days = np.union1d(trend_days, [day_number(fitted.record.last_day)])
+    trend = DayFactors(all_days, np.ones((len(all_days), len(fitted.record.topic_ids))))
+    for _ in range(TREND_ROUNDS):
+        observed, predicted = blocks.sum(partial(_daily_totals, trend=trend))
+        trend = trend._replace(
+            factors=trend.factors * (observed + TREND_PRIOR) / (predicted + TREND_PRIOR * trend.factors)
+        )
+    return trend
+
+
+def have_risen(days: Days, trend: DayFactors, topic: int, since: int) -> np.ndarray:
+    """A mask of the users whose share of one topic has risen since a day, by the same test as a move."""
+    observed = np.ascontiguousarray(days.observed[:, [topic]])
+    residuals = observed - trend.expected(days)[:, [topic]]
+    _, shifts = _find_changes(days.user_starts, days.days, observed, residuals, days.effective_pages, since)
+    return np.asarray(shifts[:, 0] > 0)
+
+
+def _daily_totals(block: UserDays, trend: DayFactors) -> np.ndarray:
     """(2, days, topics) what returning users read, and what the trend expects of them."""
     days = block.days
     weights = days.effective_pages * (np.diff(days.user_starts) > 1)[days.day_users]
@@ -103,7 +116,7 @@ def _daily_totals(block: UserDays, trend: _DayFactors) -> np.ndarray:
 
 
 def _move_rows(
-    block: UserDays, trend: _DayFactors, since: int, ids: np.ndarray, schema: pa.Schema
+    block: UserDays, trend: DayFactors, since: int, ids: np.ndarray, schema: pa.Schema
 ) -> Iterator[pa.RecordBatch]:
     users, days = block
     residuals = days.observed - trend.expected(days)

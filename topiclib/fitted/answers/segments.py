@@ -11,6 +11,7 @@ import pyarrow as pa
 from scipy.special import ndtri
 
 from topiclib.core.errors import InputError
+from topiclib.core.formatting import pluralize
 from topiclib.core.numerics.intervals import LEVELS
 from topiclib.corpus import side_tables
 from topiclib.corpus.lookup import positions
@@ -24,6 +25,7 @@ from topiclib.inference.passes import normalised
 from topiclib.inference.states import as_lists, as_matrix
 
 COLUMNS = SideColumns("attributes", users=("user",), values=("segment",))
+MIN_USERS = 10  # of a segment that is listed
 MAX_SEGMENTS = 1_000
 MAX_SPELLINGS = 10 * MAX_SEGMENTS  # of all segments together
 PRIOR_USERS = 2  # a pseudo-count of users, which shrinks each segment's variance towards the overall one
@@ -65,7 +67,16 @@ def _segment_rows(fitted: Fitted, side_rows: SideRows) -> pa.Table:
     if warning:
         user_names.warn(warning)
     numbers = pd.to_numeric(sums.index, errors="coerce").fillna(-np.inf)
-    return _compare_segments(sums.iloc[np.argsort(numbers, kind="stable")], ids)
+    sums = sums.iloc[np.argsort(numbers, kind="stable")]
+    is_small = (sums[0] < MIN_USERS) & (sums.index != _EVERYBODY)
+    if is_small.any():
+        user_names.warn(
+            f"too small to tell, with under {MIN_USERS} users, and so left out: "
+            f"{pluralize(int(is_small.sum()), 'segment')} of {len(sums) - 1:,}"
+        )
+    rows = _compare_segments(sums[~is_small], ids)
+    labels = fitted.table("labels").arrow()
+    return rows.append_column("name", labels["name"].take(positions(rows["topic"], labels["topic"])))
 
 
 def _segment_key(segment: str) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -11,8 +10,7 @@ import pyarrow as pa
 
 from topiclib.core.errors import InputError
 from topiclib.corpus.blocks import index_documents
-from topiclib.corpus.sampling import hash_names
-from topiclib.engines import Blocks
+from topiclib.engines import Blocks, Table
 from topiclib.fitted.saved import Fitted
 from topiclib.inference.decayed_mixes import Days, MixPredictor
 
@@ -61,24 +59,11 @@ def user_type(fitted: Fitted) -> pa.DataType:
 
 def blocks(fitted: Fitted) -> Blocks[UserDays]:
     ids = topic_ids(fitted)
-    pieces = Blocks.of_table(fitted.table("mixes").select(COLUMNS))
-    n_blocks = max(pieces.cores, -(-fitted.record.corpus["documents"] * len(ids) // BLOCK_ROWS))
-    user_blocks = pieces.shuffle(
-        partial(_split_by_user, n_blocks=n_blocks), partial(_build_block, ids=ids), n_blocks
-    )
-    pieces.release()
-    return user_blocks
+    mixes = fitted.table("mixes").select(COLUMNS)
+    n_rows = fitted.record.corpus["documents"] * len(ids)
+    return Blocks.of_users(mixes, partial(UserDays.of, ids=ids), block_count(mixes, n_rows))
 
 
-def _split_by_user(rows: pa.Table, n_blocks: int) -> Iterator[tuple[int, pa.Table]]:
-    encoded = rows["user"].combine_chunks().dictionary_encode()
-    partitions = (hash_names(encoded.dictionary) % np.uint64(n_blocks)).astype(np.int32)[encoded.indices]
-    order = np.argsort(partitions, kind="stable")
-    sizes = np.bincount(partitions)
-    for partition, chosen in enumerate(np.split(order, np.cumsum(sizes)[:-1])):
-        if len(chosen):
-            yield partition, rows.take(chosen)
-
-
-def _build_block(pieces: list[pa.Table], ids: np.ndarray) -> UserDays:
-    return UserDays.of(pa.concat_tables(pieces), ids)
+def block_count(table: Table, n_rows: int) -> int:
+    """Into how many blocks to split a table of about so many rows."""
+    return max(table.engine.cores, -(-n_rows // BLOCK_ROWS))

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from topiclib.core.errors import InputError
+from topiclib.core.errors import AnswerWarning, InputError
 from topiclib.corpus import side_tables
 from topiclib.corpus.side_tables import SideColumns, SideRows
 from topiclib.engines import Table
@@ -72,15 +72,11 @@ class TableFile(ABC):
         """As `UserNames.read`."""
 
 
-class UnknownUserWarning(UserWarning):
-    """Some of the users who were named are not the model's. A command prints it as a plain line."""
-
-
 def warn(message: str) -> None:
-    """Issues an `UnknownUserWarning` at the line that called into topiclib."""
+    """Issues an `AnswerWarning` at the line that called into topiclib."""
     modules = (frame.frame.f_globals.get("__name__", "") for frame in inspect.stack(context=0))
     depth = next((depth for depth, name in enumerate(modules) if not name.startswith("topiclib.")), 0)
-    warnings.warn(message, UnknownUserWarning, stacklevel=depth + 1)
+    warnings.warn(message, AnswerWarning, stacklevel=depth + 1)
 
 
 def as_name_list(name_or_names: Any, noun: str) -> list[str]:

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from topiclib.core.catalogue import UPDATES
 from topiclib.core.errors import InputError
+from topiclib.corpus import events
 from topiclib.corpus.blocks import PRUNED
 from topiclib.corpus.bounds import DailyBounds
 from topiclib.corpus.data import CorpusData, Size
@@ -19,7 +20,7 @@ from topiclib.corpus.dates import day_number, day_of
 from topiclib.corpus.lookup import positions
 from topiclib.corpus.sampling import hash_names
 from topiclib.engines import Blocks
-from topiclib.fitted import tables
+from topiclib.fitted import next_page, tables
 from topiclib.fitted.assembly import ForecastParts, TopicParts, assemble
 from topiclib.fitted.saved import ChangedStates, Fitted
 from topiclib.fitted.serving import ForecastModel
@@ -112,6 +113,7 @@ class OnlineUpdater:
         self.fading = fitted.fading
         self.trends: dict[int, np.ndarray] = {}
         self.pages = UpdatedPages(fitted, later)
+        self.n_pages: dict[int, int] = {}  # after each day
 
     @property
     def days(self) -> list[int]:
@@ -145,6 +147,7 @@ class OnlineUpdater:
             day.prior = self.pages.prior(placer, self.factors.inference.topics, visits)
         before_learning(day)
         names = pa.concat_arrays([forecast.names, self.corpus_pages.take(joining)])
+        self.n_pages[number] = len(names)
         learned, neighbours = day.gather(
             partial(
                 sample.learn,
@@ -279,17 +282,22 @@ class OnlineUpdater:
         described = start.descriptions()
         topics = TopicParts(factors, shares, self.pages.result(), lambda: described)
         model_tables = start.tables | assemble(topics, ids, work, users, forecast)
+        model_tables |= next_page.updated_tables(start, self.later, names, self.n_pages)
         size = dict(zip(Size._fields, self.size.tolist(), strict=True))
         changes = {
             "corpus": {"pages": len(names), "pruned_views": self.pruned_views, **size},
             "last_day": self.later.last_day,
             "topic_shares": shares.tolist(),
             "learned": factors.learned,
+            "tables": list(dict.fromkeys([*start.record.tables, *model_tables])),
         }
         mixes = work.table(cohorts.mix_rows, tables.mix_schema(user_type, inference.mix_columns))
         record = start.record.model_copy(update=changes)
         changed = ChangedStates(new_states, work.sum(cohorts.user_count))
-        return Fitted(record, model_tables, (*start.mixes, mixes), start.lazily_from, changed)
+        all_events = (
+            (*start.events, events.with_user_type(self.later.events, user_type)) if start.events else ()
+        )
+        return Fitted(record, model_tables, (*start.mixes, mixes), start.lazily_from, changed, all_events)
 
 
 def _build_cohorts(fitted: Fitted, later: CorpusData) -> Blocks[Cohort]:

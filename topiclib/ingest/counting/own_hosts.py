@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from topiclib.core.channels import Channel, is_own_host
+from topiclib.core.referring_hosts import channel_of
+from topiclib.core.visits import IDLE
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch, Groups
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.requests import Sign, has_sign
-from topiclib.ingest.rules.referring_hosts import channel_of
 from topiclib.ingest.tallies import Sums
-from topiclib.storage.visits import IDLE
 
 MIN_SHARE = 0.1  # of the visitors who name a host. Spam names a site's own too
 SLOTS = 1 << 16  # into which hosts are hashed, since spam can invent any number of them

@@ -8,12 +8,12 @@ from operator import itemgetter
 
 from topiclib.core.errors import InputError
 from topiclib.core.log_fields import stored_columns
+from topiclib.core.placeholders import first_present, is_missing
 from topiclib.core.settings import Settings
 from topiclib.ingest.columns import map_distinct
 from topiclib.ingest.formats import request_roles, table_roles, vendors, w3c
 from topiclib.ingest.formats.aliases import normalize_name
 from topiclib.ingest.formats.filters import Condition
-from topiclib.ingest.formats.placeholders import first_present, is_missing
 from topiclib.ingest.formats.records import Keys, Kind, Records, Roles
 from topiclib.ingest.formats.request_roles import Sample
 from topiclib.ingest.formats.targets import split_request, with_query

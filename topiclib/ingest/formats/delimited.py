@@ -12,11 +12,11 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from topiclib.core.errors import InputError
+from topiclib.core.placeholders import first_present
 from topiclib.core.settings import Settings
 from topiclib.ingest.columns import Text, map_distinct
 from topiclib.ingest.formats import column_roles, filters, json_values, table_roles, vendors
 from topiclib.ingest.formats.aliases import normalize_name
-from topiclib.ingest.formats.placeholders import first_present
 from topiclib.ingest.formats.records import Findings, Keys, Kind, Records, Roles, Row
 from topiclib.ingest.formats.request_roles import Sample
 from topiclib.ingest.formats.tables import PADDING, check_encoding, describe_table

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from topiclib.ingest.formats.placeholders import is_missing
+from topiclib.core.placeholders import is_missing
 from topiclib.ingest.formats.records import Keys
 from topiclib.ingest.limits import COLUMNS, JSON_DEPTH, VALUE_CHARACTERS
 from topiclib.ingest.reasons import Reason

@@ -17,12 +17,12 @@ import pyarrow.parquet as pq
 
 from topiclib.core.errors import InputError
 from topiclib.core.log_fields import stored_columns
+from topiclib.core.placeholders import first_present
 from topiclib.core.settings import Settings
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Text
 from topiclib.ingest.formats import column_roles, json_logs, json_values, table_roles
 from topiclib.ingest.formats.aliases import normalize_name
-from topiclib.ingest.formats.placeholders import first_present
 from topiclib.ingest.formats.records import Findings, Keys, Kind, Records, Roles
 from topiclib.ingest.formats.tables import describe_table
 from topiclib.ingest.reasons import Reason, assign_reasons

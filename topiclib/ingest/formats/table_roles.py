@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from topiclib.core.errors import InputError
 from topiclib.core.log_fields import ANONYMOUS, REFERRER
 from topiclib.core.settings import Columns, Settings
+from topiclib.core.visits import VIEW_EVENTS
 from topiclib.ingest.formats import request_roles
 from topiclib.ingest.formats.aliases import normalize_name
 from topiclib.ingest.formats.records import Keys, Kind, Roles
@@ -19,7 +20,6 @@ _OPTIONAL_ROLES = {
 # A table may lack these even if input.columns names them, as they can be meant for a log in the same call.
 _HTTP_ROLES = ("method", "status", "agent", "host")
 YEAR = "year"
-VIEW_EVENTS = r"\s*(?:view|\$?page[ _-]?view|page)\s*"  # in any letter case
 
 # In order of preference, without case or punctuation. Any other role has a column only if it is named.
 _TIMES = "day timestamp datetime eventtime eventtimestamp date eventdate time ts createdat"

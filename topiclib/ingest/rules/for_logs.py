@@ -8,13 +8,14 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
+from topiclib.core import referrers
 from topiclib.core.time_units import DAY
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch, DistinctResults, keep_where, map_distinct
 from topiclib.ingest.formats.records import Records, Roles
 from topiclib.ingest.reasons import REJECTED, Reason, assign_reasons, is_among
 from topiclib.ingest.requests import Sign, has_sign, make_requests
-from topiclib.ingest.rules import browsers, pages, probes, referrers, views
+from topiclib.ingest.rules import browsers, pages, probes, views
 from topiclib.ingest.rules.base import RuleOutput, Rules, is_range, reason_codes
 from topiclib.ingest.rules.origins import Origins, find_origins
 from topiclib.ingest.rules.users import KnownBy

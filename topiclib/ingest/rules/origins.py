@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from topiclib.core import referrers
 from topiclib.core.channels import Channel
+from topiclib.core.referrers import Referrer
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Text, keep_where, map_distinct
 from topiclib.ingest.formats.records import Records, Roles
-from topiclib.ingest.rules import referrers
 from topiclib.ingest.rules.pages import Page
-from topiclib.ingest.rules.referrers import Referrer
 
 _ABSOLUTE = r"(?i)^https?://"
 # A program seldom comes through these, and a reader who does has seldom been to the site before.

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from topiclib.core import log_fields
+from topiclib.core.placeholders import is_missing
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Batch, keep_where, map_distinct
-from topiclib.ingest.formats.placeholders import is_missing
 from topiclib.ingest.formats.records import Records
 from topiclib.ingest.rules.options import Options
 

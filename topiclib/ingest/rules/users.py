@@ -8,9 +8,9 @@ from hashlib import md5
 from typing import NamedTuple
 
 from topiclib.core import settings
+from topiclib.core.placeholders import is_missing
 from topiclib.core.privacy import is_personal, pseudonym
 from topiclib.core.spellings import id_spellings, plain_id
-from topiclib.ingest.formats.placeholders import is_missing
 from topiclib.ingest.limits import FIELD_CHARACTERS, NAME_CHARACTERS
 from topiclib.ingest.reasons import Reason
 from topiclib.ingest.rules import addresses, pages

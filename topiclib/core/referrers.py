@@ -6,9 +6,9 @@ from typing import NamedTuple
 from urllib.parse import unquote_plus
 
 from topiclib.core.channels import Channel
+from topiclib.core.placeholders import is_missing
 from topiclib.core.privacy import without_emails
-from topiclib.ingest.formats.placeholders import is_missing
-from topiclib.ingest.rules.referring_hosts import channel_of
+from topiclib.core.referring_hosts import channel_of
 
 MAX_HOST_LENGTH = 253
 MAX_CAMPAIGN_LENGTH = 100
