@@ -56,7 +56,7 @@ def test_the_model_answers_as_ours_does_in_spark_and_over_http(fitted, spark, tm
     assert "from topiclib" not in code
     rows, expected = questions(fitted)
     served = mlflow.pyfunc.load_model(str(folder))
-    assert served.metadata.get_input_schema().input_names() == list(rows)
+    assert served.metadata.get_input_schema().input_names() == [*rows, "pages"]
     np.testing.assert_allclose(served.predict(rows), expected, rtol=1e-5)
     with pytest.raises(ValueError, match="days after"):
         served.predict(rows.assign(day="2025-01-06"))
@@ -65,6 +65,39 @@ def test_the_model_answers_as_ours_does_in_spark_and_over_http(fitted, spark, tm
     np.testing.assert_allclose([row[0] for row in predictions], expected, rtol=1e-5)
     with serving("models", "serve", "-m", folder, "--env-manager=local", cwd=tmp_path) as url:
         assert_serves(url, fitted)
+        assert_recommends(url, fitted)
+
+
+def assert_recommends(url, workspace):
+    model = load(workspace)
+    user = model.users()["user"][0]
+    opened = ["/garden/compost", "/nowhere", "/garden/roses"]
+
+    def ask(*requests, **params):
+        body = json.dumps({"dataframe_records": requests, "params": params}).encode()
+        with urlopen(Request(f"{url}/invocations", body, {"Content-Type": "application/json"})) as answer:
+            return pd.DataFrame(json.load(answer, parse_constant=pytest.fail)["predictions"])
+
+    visits = pd.DataFrame(
+        {"visit": np.repeat([0, 1], 3), "page": opened * 2, "user": [None] * 3 + [user] * 3}
+    )
+    with pytest.warns(UserWarning, match="does not know"):
+        expected = pd.concat(
+            [
+                model.next_pages(visits, 5),
+                model.recommend(5, users=[user, "nobody"]).rename(columns={"probability": "score"}),
+            ]
+        )
+    rows = ask({"pages": opened}, {"user": user, "pages": opened}, {"user": user}, {"user": "nobody"}, n=5)
+    assert rows["page"].tolist() == expected["page"].tolist()
+    np.testing.assert_allclose(rows["score"], expected["score"], rtol=1e-4)
+    known = rows.groupby("request")[["known_user", "known_pages"]].first()
+    assert known.to_numpy().tolist() == [[False, 2], [True, 2], [True, 0], [False, 0]]
+    assert "title" in ask({"pages": opened})
+    unseen = model.recommend(users=user, seen=False, navigation=True)["page"].tolist()
+    assert ask({"user": user}, seen=False, navigation=True)["page"].tolist() == unseen
+    pair = {"day": "2025-01-15", "user": "nobody", "page": opened[0]}
+    assert ask(pair, details=True)[["known_user", "known_page"]].to_numpy().tolist() == [[False, True]]
 
 
 def test_the_alias_moves_only_to_a_model_that_is_no_worse(fitted, tmp_path):

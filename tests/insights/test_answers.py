@@ -114,7 +114,7 @@ def test_a_rising_audience_has_those_who_took_up_the_topic():
 def test_a_long_audience_is_not_padded_with_those_who_do_not_care():
     model = fit()
     first = model.labels().iloc[0]
-    audience = model.audience(first["label"].upper(), n=400)
+    audience = model.audience(first["label"].upper(), n=400, by="share")
     assert len(model.audience(str(first["topic"]))) < len(audience) < 300
     assert audience["weight"].min() >= first["share"] - 1e-6
 
@@ -122,12 +122,14 @@ def test_a_long_audience_is_not_padded_with_those_who_do_not_care():
 def test_an_audience_has_recent_visitors_best_first():
     model = fit()
     bikes = ids(model)[1]
-    high = model.audience(bikes)
+    high = model.audience(bikes, by="share")
     ever = model.audience(bikes, active_within=None)
     assert high["weight"].is_monotonic_decreasing
     assert set(ever["user"]) - set(high["user"]) == {user for user in GONE if user % 4 == 1}
     assert (high["user"][:60] % 4 == 1).mean() > 0.95
-    assert_same_tables(model.audience(bikes, n=5)[["user", "weight"]], high[["user", "weight"]][:5], 0)
+    assert_same_tables(
+        model.audience(bikes, n=5, by="share")[["user", "weight"]], high[["user", "weight"]][:5], 0
+    )
 
 
 def test_moves_find_those_who_changed_and_few_others():

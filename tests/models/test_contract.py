@@ -191,14 +191,17 @@ def test_a_forecast_is_a_distribution_and_recommend_is_its_top(model, frame):
     user_rows = asked.query("user == 'u7'")
     opened = frame.query("user == 'u7'")["page"]
     for seen, candidates in ((True, user_rows), (False, user_rows[~user_rows["page"].isin(opened)])):
-        recommended = model.recommend(5, seen=seen, day="2025-01-12").query("user == 'u7'")
+        recommended = model.recommend(5, seen=seen, day="2025-01-12", navigation=True).query("user == 'u7'")
         best = candidates.nlargest(5, "probability")
         assert (recommended["rank"].tolist(), recommended["page"].tolist()) == (
             [1, 2, 3, 4, 5],
             best["page"].tolist(),
         )
         np.testing.assert_allclose(recommended["probability"], best["probability"], rtol=1e-6)
-    assert len(model.recommend(1000, seen=False).query("user == 'u7'")) == len(user_rows) - opened.nunique()
+    assert (
+        len(model.recommend(1000, seen=False, navigation=True).query("user == 'u7'"))
+        == len(user_rows) - opened.nunique()
+    )
     with pytest.raises(InputError, match="days after the fit"):
         model.forecast(asked.assign(day="2025-01-08"))
 

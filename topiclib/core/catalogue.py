@@ -353,7 +353,7 @@ UPDATES = declare(
             {"day": DATE}
             | _columns(INT64, "views counted_views new_users new_pages")
             | _columns(FLOAT, "perplexity popularity_perplexity unknown_share unfitted_share")
-            | {"refit_due": pa.bool_(), "refit_reason": TEXT, "surge_share": FLOAT}
+            | {"refit_due": pa.bool_(), "refit_reason": TEXT, "surge_share": FLOAT, "weights_gain": FLOAT}
         ),
         grain=("day",),
         access=Access.PUBLISHED,

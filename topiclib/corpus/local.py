@@ -160,4 +160,4 @@ def parse_ids(values: pd.Series) -> pa.Array:
     fits_int64 = is_integer_dtype(values) and (values < 2**63).all()
     if holds_whole_floats or fits_int64:
         return pa.array(values.to_numpy(np.int64, copy=True))  # the caller may change the frame
-    return pa.array(values.astype(str)).cast(pa.string())
+    return pa.table([values.astype(str)], ["id"])["id"].cast(pa.string()).combine_chunks()

@@ -21,10 +21,10 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel
 
-from topiclib.core.catalogue import NEIGHBOURS
+from topiclib.core.catalogue import NEIGHBOURS, UPDATES
 from topiclib.corpus.bounds import MIN_BOUND, Bounds
 from topiclib.engines import LazyTable, Table, resolve_table
-from topiclib.files import records
+from topiclib.files import parquet, records
 from topiclib.files.folder import Folder
 from topiclib.fitted import descriptions, saved
 from topiclib.fitted.saved import Fitted, OptionalSpark, Record
@@ -87,6 +87,7 @@ def _read(folder: Folder, spark: OptionalSpark) -> Fitted:
     tables = dict(fitted.tables)
     if version.format_version == 1:
         tables |= _convert_tables(fitted.tables, record.learned)
+    tables["updates"] = LazyTable(partial(_with_all_columns, tables["updates"]))
     layers = saved.table_folders(record, folder, "states")
     tables["states"] = LazyTable(lambda: saved.merge_layers([_read_states(spark, layer) for layer in layers]))
     mixes = [
@@ -197,11 +198,17 @@ def _convert_weights(table: Table) -> Table:
     return Table.of(learned_table([LearnedWeights(weights, np.zeros((1, 1)))] * len(HORIZONS)))
 
 
+def _with_all_columns(updates: Table | LazyTable) -> Table:
+    table = resolve_table(updates)
+    rows = [parquet.conform_to_schema(batch, UPDATES.schema) for batch in table.arrow().to_batches()]
+    return table.from_arrow(pa.Table.from_batches(rows, UPDATES.schema))
+
+
 def _convert_updates(table: Table) -> Table:
-    """Format 1 counted every view, and did not look for surges."""
+    """Format 1 counted every view."""
     rows = table.arrow()
     rows = rows.add_column(rows.schema.get_field_index("views") + 1, "counted_views", rows["views"])
-    return table.from_arrow(rows.append_column("surge_share", pa.nulls(len(rows), pa.float64())))
+    return table.from_arrow(rows)
 
 
 def _convert_waiting(table: Table) -> Table:

@@ -13,6 +13,7 @@ from topiclib.core.formatting import shorten
 from topiclib.corpus.text.wording import Boilerplate
 from topiclib.fitted.tables import distinction, largest
 
+ERASED = r"^\(erased page [0-9a-f]{16}\)$"
 SEPARATOR = " · "
 LABEL_PAGES = 3
 LABEL_CHARACTERS = 50  # for each page
@@ -39,9 +40,7 @@ def placeholder(digits: str) -> str:
 
 def are_erased(pages: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """Which of the pages are placeholders. No label, recommendation or similar page is one."""
-    return np.array(
-        pc.match_substring_regex(pages.cast(pa.string()), r"^\(erased page [0-9a-f]{16}\)$"), bool
-    )
+    return np.array(pc.match_substring_regex(pages.cast(pa.string()), ERASED), bool)
 
 
 def labels(topics: np.ndarray, shares: np.ndarray, pages: pa.Table) -> pa.Table:

@@ -20,18 +20,12 @@ BASELINES = (POPULARITY, HISTORY, DECAYED_HISTORY, CO_VISITS, POOLED)
 TOPICS = "topics"
 FORECAST = "forecast"
 STILL = "forecast, mixes held still"
+ANYBODY = "any recent visitor"
+COUNTING = "best list by counting"
+AUDIENCE = "audience"
+SEQUENTIAL_RULES = "sequential rules"
+NEXT_PAGE = "next page"
 
-SCORES = (
-    "perplexity",
-    "recall_at_10",
-    "ndcg_at_10",
-    "coherence",
-    "diversity",
-    "completion_perplexity",
-    "completion_recall_at_10",
-    "accuracy",
-    "nmi",
-)
 SIZES = ("days", "topics", "users", "views", "completed_documents", "labelled_documents")
 
 
@@ -50,6 +44,8 @@ class Evaluation:
     new_user_share: float = 0  # of all later views, on its pages but by users whom it did not know
     completed_documents: int = 0
     labelled_documents: int = 0
+    audience_users: int = 0  # in each topic's list
+    next_page_steps: int = 0  # of new visitors
     seconds: float = 0  # of the fit to the days before the cut
     scores: dict[str, dict[str, float]] = field(default_factory=dict)  # by method
     verdict: list[str] = field(default_factory=list)

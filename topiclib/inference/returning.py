@@ -76,6 +76,15 @@ class Activity(NamedTuple):
         """A mask of the users who came from one day up to another."""
         return np.bincount(self.user, (self.day >= start) & (self.day < end), len(self.users)) > 0
 
+    def draws(self) -> np.ndarray:
+        """(users,) a hash of what each did. Among very many, who often do the same, it is of their names."""
+        if len(self.users) > MAX_ROWS:
+            return user_draws(self.users)
+        hashes = pd.util.hash_array(self.page + self.day.astype(np.int64) * 2**32) >> np.uint64(40)
+        sums = np.bincount(self.user, hashes, len(self.users)).astype(np.int64)
+        repeats = pd.Series(sums).groupby(sums).cumcount().to_numpy()
+        return np.asarray(pd.util.hash_array(sums + repeats * 2**48))
+
     def take_users(self, users: np.ndarray) -> Activity:
         new_ids = np.full(len(self.users), -1)
         new_ids[users] = np.arange(len(users))
@@ -163,11 +172,11 @@ class ReturnModel(NamedTuple):
     weights: np.ndarray  # (features,)
     intercepts: np.ndarray  # (topics,)
 
-    def log_odds(self, activity: Activity, topic: int) -> np.ndarray:
-        """(users,) that each opens a page of the topic within the horizon."""
-        return np.asarray(
-            self.site.features(activity, np.array([topic]))[:, 0] @ self.weights + self.intercepts[topic]
-        )
+    def log_odds(self, activity: Activity, topics: np.ndarray) -> np.ndarray:
+        """(users, some topics) that each opens a page of the topic within the horizon."""
+        parts = np.array_split(topics, -(-len(topics) * max(len(activity.users), 1) // (3 * MAX_ROWS)))
+        scores = [self.site.features(activity, part) @ self.weights for part in parts if len(part)]
+        return np.asarray(np.hstack(scores) + self.intercepts[topics])
 
 
 def learn(activity: Activity, end: int, n_pages: int, max_horizon: int = HORIZON) -> ReturnModel | None:
@@ -201,21 +210,11 @@ def _site_and_users(activity: Activity, cut: int, n_pages: int) -> tuple[Site, A
     limit = max(MAX_ROWS // activity.n_topics, MIN_USERS)
     is_active = activity.came_between(cut - ACTIVE_DAYS, cut)
     is_dormant = activity.came_between(-np.inf, cut) & ~is_active
-    order = np.argsort(_draws(activity), kind="stable")
+    order = np.argsort(activity.draws(), kind="stable")
     active = order[is_active[order]][:limit]
     dormant = order[is_dormant[order]][: round(DORMANT_SHARE * (len(active) or limit))]
     site = Site.of(activity, activity.take_users(active), cut, n_pages)
     return site, activity.take_users(np.append(active, dormant))
-
-
-def _draws(activity: Activity) -> np.ndarray:
-    """(users,) a hash of what each did. Among very many, who often do the same, it is of their names."""
-    if len(activity.users) > MAX_ROWS:
-        return user_draws(activity.users)
-    hashes = pd.util.hash_array(activity.page + activity.day.astype(np.int64) * 2**32) >> np.uint64(40)
-    sums = np.bincount(activity.user, hashes, len(activity.users)).astype(np.int64)
-    repeats = pd.Series(sums).groupby(sums).cumcount().to_numpy()
-    return np.asarray(pd.util.hash_array(sums + repeats * 2**48))
 
 
 def _regress(

@@ -29,7 +29,7 @@ from topiclib.fitted.saved import Fitted, Origin, Record
 from topiclib.fitted.updates import surges
 from topiclib.inference import decayed_mixes, shrinkage, topic_count
 from topiclib.inference.forecast.learning import learn_weights, site_before
-from topiclib.inference.forecast.popularity import Scales
+from topiclib.inference.forecast.popularity import FIT_SCALES
 from topiclib.inference.forecast.weights import WeightSpace
 from topiclib.inference.interface import Factors
 from topiclib.inference.text.learning import ReadPages
@@ -106,6 +106,7 @@ def fit(
             shares=shares.tolist(),
             bounds=corpus.without_outliers.user_histogram.bounds,
         ),
+        scales=FIT_SCALES,
         min_users=corpus.pruning.min_users,
         max_pages=min(corpus.pruning.max_pages or MAX_PAGES, max_entries(model._sums_by_page) // n_topics),
         tables=[*model_tables, "mixes"],
@@ -186,7 +187,7 @@ def _lazy_tables(
     corpus = result.corpus
     inference = factors.inference
     forecast_inference = factors.forecast_inference
-    scales = Scales()
+    scales = FIT_SCALES
     blocks = cache(lambda: inference.prepare_blocks(corpus.blocks()))
     first_day, last_day = corpus.day_numbers
     too_common = pa.array(corpus.vocabulary.too_common, corpus.pages["page"].type)

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import datetime as dt
+import inspect
 import json
+import re
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from importlib import resources
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,18 +20,20 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from topiclib.core.settings import Mlflow
-from topiclib.fitted import tables
+from topiclib.fitted import naming, next_page, tables
 from topiclib.fitted.saved import Fitted
 from topiclib.fitted.serving import ForecastModel
 from topiclib.inference.forecast.forecaster import Forecaster
 from topiclib.inference.forecast.site import SiteState
 from topiclib.inference.forecast.weights import HORIZONS, KNEES
+from topiclib.inference.next_page import scoring
 from topiclib.storage.manifest import FitSettings, StoredModel
 from topiclib.storage.workspace import Transaction
 from topiclib.tracking.connection import TrackingStore
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.models import ModelSignature
 
 PROFILES = "model/artifacts/forecast/profiles.parquet"  # among a run's artifacts
 REQUIREMENTS = ("mlflow", "numpy", "pandas", "pyarrow", "scipy")
@@ -75,7 +80,7 @@ def register(
     if not _log_model(client, run, write, fitted, options):
         return False, "It is not registered: the users' profiles are past mlflow.user_factors_max_mb."
     with suppress(MlflowException):  # it exists; any other cause comes up again below
-        client.create_registered_model(name, description="P(page | user, day), forecast by topiclib")
+        client.create_registered_model(name, description="Forecasts and recommendations by topiclib")
     holder = client.get_registered_model(name).aliases.get(options.alias)
     if not store.has_aliases:
         verdict = Promotion(False, "open-source Unity Catalog has no aliases, so no version is checked")
@@ -120,9 +125,7 @@ def _challenge(
 def _log_model(client: MlflowClient, run: str, write: Transaction, fitted: Fitted, options: Mlflow) -> bool:
     """Logs the served model among the run's artifacts. Returns False if the profiles are too large."""
     with warnings.catch_warnings(action="ignore"):  # of type hints in MLflow's own classes
-        from mlflow.models import ModelSignature
         from mlflow.pyfunc import save_model
-        from mlflow.types import ColSpec, Schema
 
     model = ForecastModel.of(fitted)
     record = fitted.record
@@ -133,7 +136,13 @@ def _log_model(client: MlflowClient, run: str, write: Transaction, fitted: Fitte
             return False
         names = model.names.cast(pa.string())
         forecasters = [Forecaster(model.site, horizon.weights) for horizon in model.learned]
-        pq.write_table(_page_table(names, model.site, forecasters), folder / "pages.parquet")
+        pages = _page_table(names, model.site, forecasters)
+        pages = pages.append_column("title", fitted.pages(["title"])["title"])
+        pq.write_table(
+            pages.append_column("navigation", [fitted.navigation_pages()]), folder / "pages.parquet"
+        )
+        sequences = next_page.read(fitted, model)
+        pq.write_table(pa.table(sequences.transitions._asdict()), folder / "transitions.parquet")
         similarity = model.site.similarity.tocoo()
         pq.write_table(
             pa.table({"page_id": similarity.row, "other_id": similarity.col, "similarity": similarity.data}),
@@ -145,25 +154,49 @@ def _log_model(client: MlflowClient, run: str, write: Transaction, fitted: Fitte
             "half_lives": record.scales.history,
             "horizons": HORIZONS,
             "knees": KNEES,
+            "shares": record.topic_shares,
+            "gates": sequences.gates.tolist(),
+            "erased": naming.ERASED,
             "weights": [horizon.weights.to_row() for horizon in model.learned],
         }
         (folder / "about.json").write_text(json.dumps(metadata))
         example = {"day": str(record.last_day + dt.timedelta(1)), "user": "", "page": names[0].as_py()}
+        code = Path(scratch) / "served.py"
+        code.write_text(_served_code(), "utf-8")
         with warnings.catch_warnings(action="ignore"):
             save_model(
                 Path(scratch) / "model",
-                python_model=str(Path(__file__).with_name("served.py")),
+                python_model=str(code),
                 artifacts={"forecast": str(folder)},
-                signature=ModelSignature(
-                    Schema([ColSpec("string", column) for column in example]),
-                    Schema([ColSpec("double", "probability")]),
-                ),
+                signature=_signature(),
                 input_example=pd.DataFrame([example]),
                 pip_requirements=[f"{library}=={version(library)}" for library in REQUIREMENTS],
             )
         client.log_artifacts(run, str(Path(scratch) / "model"), "model")
     client.set_tag(run, "user_profiles", "included" if options.user_factors else "left out")
     return True
+
+
+def _served_code() -> str:
+    """The text of `served`, with that of `scoring` in place of its import."""
+    code = (resources.files(__package__) / "served.py").read_text("utf-8")
+    return re.sub(rf"from {scoring.__name__} import \([^)]*\)", lambda _: inspect.getsource(scoring), code)
+
+
+def _signature() -> ModelSignature:
+    """Which of the columns a request has decides what it asks."""
+    from mlflow.models import ModelSignature
+    from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+    from mlflow.types.schema import AnyType
+
+    inputs = [ColSpec("string", name, required=False) for name in ("day", "user", "page")]
+    # A list of text. Under that type, the NaN that `spark_udf` puts in a missing column would be refused.
+    inputs.append(ColSpec(AnyType(), "pages", required=False))
+    parameters = [ParamSpec("n", "long", 10), ParamSpec("seen", "boolean", True)]
+    parameters += [ParamSpec(name, "boolean", False) for name in ("navigation", "details")]
+    return ModelSignature(
+        Schema([*inputs]), Schema([ColSpec("double", "probability")]), ParamSchema(parameters)
+    )
 
 
 def _page_table(names: pa.Array, site: SiteState, forecasters: list[Forecaster]) -> pa.Table:

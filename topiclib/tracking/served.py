@@ -1,7 +1,10 @@
-"""topiclib's forecast as an MLflow model: P(page | user, day) for rows of day, user and page.
+"""topiclib's forecast and recommendations as an MLflow model.
 
-This file is copied into each registered model, and imports nothing of topiclib. So a model loads with
-MLflow's own dependencies, and no later release can change its answers.
+A request with a column `page` asks for P(page | user, day). Any other asks for the top pages of a `user`, of
+a visit that has opened some `pages`, or of both.
+
+This file is copied into each registered model, with the text of the one module of topiclib's that it uses.
+So a model loads with MLflow's own dependencies, and no later release can change its answers.
 
     P ∝ history + topics + neighbours + base
 
@@ -20,7 +23,20 @@ from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel, PythonModelContext
 from scipy.sparse import csr_array
 
+from topiclib.inference.next_page.scoring import (
+    MAX_OPENED,
+    MAX_RANKED,
+    NO_PAGE,
+    Entries,
+    NextPageModel,
+    Transitions,
+    leading_pages,
+)
+
 BATCH_ROWS = 10_000
+MAX_PAGES_TO_RANK_ALL = 3_000  # with more, only a user's own pages, their neighbours and the leading ones are
+USER_TOPICS = 8  # whose leading pages are ranked
+SPARE_PAGES = 150  # of each
 
 
 def as_matrix(table: Any, name: str, width: int) -> np.ndarray:
@@ -72,59 +88,164 @@ class Forecast(PythonModel):
             by_user(components @ weights["history"]["shares"]) for weights in metadata["weights"]
         ]
         self.seeds = by_user(np.sqrt(visits[:, -1]))
+        self.views = by_user(components[:, 0])
+        self.topic_sums = self.lifts["topics"] @ self.topics
+        self.base_sums = self.base.sum(axis=1)
+        self._load_rankings(pages, pq.read_table(folder / "transitions.parquet"))
+
+    def _load_rankings(self, pages: Any, transitions: Any) -> None:
+        self.page_names = self.pages.to_numpy(object)
+        self.titles = np.array(pages["title"].to_pylist(), object)
+        self.page_ids = {page: index for index, page in enumerate(self.page_names)}
+        self.user_ids = {user: index for index, user in enumerate(self.users)}
+        is_listed = ~np.asarray(self.pages.str.fullmatch(self.metadata["erased"]), bool)
+        self.allowed = {True: is_listed, False: is_listed & ~np.array(pages["navigation"])}  # by `navigation`
+        counts = Transitions(*(np.array(transitions[name]) for name in Transitions._fields))
+        shares, gates = (np.array(self.metadata[name]) for name in ("shares", "gates"))
+        self.next_page = NextPageModel(counts, self.topics, shares, gates)
+        self.leading_next = {key: self.next_page.leading_pages(mask) for key, mask in self.allowed.items()}
+        self.leading = [
+            leading_pages([*(self.topics.T * lifts), base], is_listed)
+            for lifts, base in zip(self.lifts["topics"], self.base, strict=True)
+        ]
 
     def predict(
         self, context: PythonModelContext, model_input: pd.DataFrame, params: Any = None
-    ) -> np.ndarray:
+    ) -> np.ndarray | pd.DataFrame:
+        """MLflow fills in the `params` from the model's signature."""
+        if "page" not in model_input or (len(model_input) and model_input["page"].isna().all()):
+            return self._recommend(model_input, params["n"], params["navigation"], params["seen"])
+        if "user" not in model_input or "day" not in model_input:
+            raise ValueError(
+                "to score a page, give day, user and page. For the next pages, give a list `pages`"
+            )
+        probabilities = self._score(model_input)
+        if not params["details"]:
+            return probabilities
+        return pd.DataFrame(
+            {
+                "probability": probabilities,
+                "known_user": self.users.get_indexer(model_input["user"]) >= 0,
+                "known_page": self.pages.get_indexer(model_input["page"]) >= 0,
+            }
+        )
+
+    def _recommend(self, requests: pd.DataFrame, n: int, navigation: bool, seen: bool) -> pd.DataFrame:
+        """A row for each request and rank. A request with neither a user nor pages gets the population's."""
+        if not 1 <= n <= MAX_RANKED:
+            raise ValueError(f"n must be from 1 to {MAX_RANKED:,}, not {n}")
+        columns = (
+            requests[name].tolist() if name in requests else [None] * len(requests)
+            for name in ("day", "user", "pages")
+        )
+        rows = []
+        for request, (day, name, opened) in enumerate(zip(*columns, strict=True)):
+            user = self.user_ids.get(name, len(self.user_ids))
+            if isinstance(opened, str):
+                raise ValueError(f"pages must be a list, such as {[opened]}")
+            page_ids = [self.page_ids.get(str(page), -1) for page in opened] if np.ndim(opened) else []
+            if page_ids:
+                best = self._next_pages(user, page_ids, n, navigation)
+            else:
+                days = self._days(pd.Series([day])) if isinstance(day, str) else np.array([self.last_day + 1])
+                best = self._top_pages(user, days, n, navigation, seen)
+            known = user < len(self.user_ids), sum(page >= 0 for page in page_ids)
+            for rank, (page, score) in enumerate(zip(best.pages, best.values, strict=True), 1):
+                rows.append((request, rank, self.page_names[page], self.titles[page], score, *known))
+        names = ["request", "rank", "page", "title", "score", "known_user", "known_pages"]
+        recommendations = pd.DataFrame(rows, columns=names)
+        # pandas would make NaN of a missing title, which is not JSON.
+        return recommendations.assign(title=pd.Series([row[3] for row in rows], dtype=object))
+
+    def _next_pages(self, user: int, page_ids: list[int], n: int, navigation: bool) -> Entries:
+        steps = [page for index, page in enumerate(page_ids) if not index or page != page_ids[index - 1]]
+        opened = np.array([(steps[::-1] + [NO_PAGE] * MAX_OPENED)[:MAX_OPENED]])
+        own = slice(*self.views.indptr[user : user + 2])
+        pages = self.views.indices[own].astype(np.int64)
+        past = Entries(np.zeros_like(pages), pages, self.views.data[own])
+        return self.next_page.top(opened, past, n, self.allowed[navigation], self.leading_next[navigation])[0]
+
+    def _top_pages(self, user: int, day: np.ndarray, n: int, navigation: bool, seen: bool) -> Entries:
+        (horizon,) = self._horizons(day)
+        own = self.views.indices[slice(*self.views.indptr[user : user + 2])]
+        pages = np.arange(len(self.pages))
+        if len(pages) > MAX_PAGES_TO_RANK_ALL:
+            topics = np.argsort(-self.current_mix[user] - self.taste[user])[:USER_TOPICS]
+            leading = self.leading[horizon]
+            near = (self.seeds[[user]] @ self.similarity).indices
+            pages = np.unique(
+                np.concatenate([own, near, leading[-1], leading[topics, : n + SPARE_PAGES].ravel()])
+            )
+        pages = pages[self.allowed[navigation][pages] & (seen | ~np.isin(pages, own))]
+        scores = (
+            self._probabilities(horizon, np.array([user]), day, np.zeros_like(pages), pages)
+            if len(pages)
+            else pages
+        )
+        return Entries(np.zeros_like(pages), pages, scores).best(n)[0]
+
+    def _days(self, texts: pd.Series) -> np.ndarray:
+        days = pd.to_datetime(texts.str.strip().str[:10], format="%Y-%m-%d").to_numpy("datetime64[D]")
+        if not (days > self.last_day).all():
+            raise ValueError(f"forecasts are for days after the model's last, {self.last_day}")
+        return np.asarray(days)
+
+    def _horizons(self, days: np.ndarray) -> np.ndarray:
+        return (
+            np.searchsorted(self.metadata["horizons"], (days - self.last_day).astype(int), side="right") - 1
+        )
+
+    def _score(self, model_input: pd.DataFrame) -> np.ndarray:
         """An unknown user gets the population's forecast, and an unknown page gets 0."""
         if model_input.empty:
             return np.empty(0)
-        days = pd.to_datetime(model_input["day"].str.strip().str[:10], format="%Y-%m-%d")
-        days = days.to_numpy("datetime64[D]")
-        if not (days > self.last_day).all():
-            raise ValueError(f"forecasts are for days after the model's last, {self.last_day}")
+        days = self._days(model_input["day"])
         user = self.users.get_indexer(model_input["user"])
         page = self.pages.get_indexer(model_input["page"])
-        horizons = (
-            np.searchsorted(self.metadata["horizons"], (days - self.last_day).astype(int), side="right") - 1
-        )
+        horizons = self._horizons(days)
         probabilities = np.zeros(len(page))
         for horizon in np.unique(horizons[page >= 0]):
             rows = np.flatnonzero((horizons == horizon) & (page >= 0))
             for batch in np.array_split(rows, 1 + len(rows) // BATCH_ROWS):
+                keys = np.array([user[batch] % len(self.mobility), days[batch].astype(np.int64)])
+                (users, day_numbers), row = np.unique(keys, axis=1, return_inverse=True)
                 probabilities[batch] = self._probabilities(
-                    horizon, user[batch] % len(self.mobility), days[batch], page[batch]
+                    horizon, users, day_numbers.astype("datetime64[D]"), row.ravel(), page[batch]
                 )
         return probabilities
 
     def _probabilities(
-        self, horizon: int, user: np.ndarray, days: np.ndarray, page: np.ndarray
+        self, horizon: int, user: np.ndarray, days: np.ndarray, row: np.ndarray, page: np.ndarray
     ) -> np.ndarray:
-        """The probability of each row's page. All rows are of one horizon."""
+        """The probability of each page, on the user's day that its `row` names. All are of one horizon."""
         weights = self.metadata["weights"][horizon]
         lifts = {name: by_horizon[horizon] for name, by_horizon in self.lifts.items()}
-        distinct, row = np.unique(user, return_inverse=True)
-        history = self.histories[horizon][distinct]
-        neighbours = self.seeds[distinct] @ self.similarity * weights["neighbours"]["shares"][0]
+        history = self.histories[horizon][user]
+        neighbours = self.seeds[user] @ self.similarity * weights["neighbours"]["shares"][0]
+        for matrix in (history, neighbours):
+            matrix.sum_duplicates()  # which sorts each row, for a quick search
         persistence = (1 - self.mobility[user]) ** (days - self.last_days[user]).astype(float)
         expected = self.taste[user] + persistence[:, None] * (self.current_mix[user] - self.taste[user])
         taste_weight, expected_weight = weights["topics"]["shares"]
         mixes = taste_weight * self.taste[user] + expected_weight * expected
         parts = {  # each user's number for the page, and their lifted sum over all pages
-            "history": (history[row, page], (history @ lifts["history"])[row]),
-            "topics": ((mixes * self.topics[page]).sum(axis=1), mixes @ (lifts["topics"] @ self.topics)),
-            "neighbours": (neighbours[row, page], (neighbours @ lifts["neighbours"])[row]),
+            "history": (history[row, page], history @ lifts["history"]),
+            "topics": (
+                np.einsum("nk,nk->n", mixes[row], self.topics[page]),
+                mixes @ self.topic_sums[horizon],
+            ),
+            "neighbours": (neighbours[row, page], neighbours @ lifts["neighbours"]),
         }
         scores = self.base[horizon, page]
-        mass = self.base[horizon].sum()
+        mass = self.base_sums[horizon]
         for name, (values, totals) in parts.items():
             gates = (
                 weights[name]["weight"]
                 * (self.metadata["knees"][name] + totals) ** -weights[name]["saturation"]
             )
-            scores = scores + gates * values * lifts[name][page]
+            scores = scores + gates[row] * values * lifts[name][page]
             mass = mass + gates * totals
-        return scores / mass
+        return np.asarray(scores / mass[row])
 
 
 set_model(Forecast())

@@ -158,7 +158,9 @@ def _add_chances(
 ) -> pa.Table:
     """A user whose days have all expired gets no chance."""
     activity = read(views)
-    log_odds = np.append(model.log_odds(activity, column), -np.inf)[positions(rows["user"], activity.users)]
+    log_odds = np.append(model.log_odds(activity, np.array([column])), -np.inf)[
+        positions(rows["user"], activity.users)
+    ]
     log_odds = log_odds.round(8)  # so that like users tie on any engine
     return rows.append_column("log_odds", [log_odds]).append_column("chance", [expit(log_odds)])
 

@@ -112,7 +112,7 @@ def _compare_segments(sums: pd.DataFrame, ids: np.ndarray) -> pa.Table:
     errors = np.sqrt(segment_terms + remainder_terms) / overall
     low, high = (np.maximum(lifts + errors * ndtri(level), 0).ravel() for level in LEVELS)
     keys = {
-        "segment": pa.array(np.repeat(list(sums.index[1:]), len(ids)), pa.string()),
+        "segment": pa.array(np.repeat(np.array(sums.index[1:], object), len(ids)), pa.string()),
         "topic": np.tile(ids, len(lifts)).astype(np.int32),
     }
     numbers = {"share": means[1:].ravel(), "lift": lifts.ravel(), "low": low, "high": high}

@@ -8,6 +8,8 @@ import numpy as np
 RECENT_DAYS = 7
 MAX_UNFITTED_SHARE = 0.2  # of recent views, on pages that the fit did not have
 MAX_SURGE_SHARE = 0.1  # of recent visits, on pages that were far rarer in the fit
+MAX_WEIGHTS_GAIN = 0.04  # in log probability per view, of the weights now over those of the fit
+MIN_GAIN_DAYS = 4
 SURGE_DAYS = 3  # in a row, since one day's news makes no topic
 
 
@@ -40,6 +42,12 @@ def _refit_reason(rows: list[dict[str, Any]], fitted_views: int) -> str | None:
     )
     if len(recent) == RECENT_DAYS and gain < 0:
         return f"over the last {RECENT_DAYS} days, popularity alone forecast better"
+    # Only the next day's weights are learned daily. Once those have moved far, the others are stale.
+    gains = [row["weights_gain"] for row in recent if row.get("weights_gain") is not None]
+    if len(gains) >= MIN_GAIN_DAYS and np.median(gains) > MAX_WEIGHTS_GAIN:
+        return (
+            "visitors' habits have changed since the fit, so forecasts for later days than the next are stale"
+        )
     if sum(row["counted_views"] for row in rows) > fitted_views:
         return "more views have come since the fit than it had"
     return None

@@ -1,6 +1,7 @@
 """What the forecast learns from a bounded sample of a day's users, in a single task."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,7 @@ from topiclib.inference.states import States, no_memory
 
 SAMPLE_USERS = 2_000
 SAMPLE_NON_ZEROS = 150_000  # of their histories and their day
+MIN_VIEWS_FOR_GAIN = 30
 
 Pick = tuple[Block, pa.RecordBatch] | None
 
@@ -40,25 +42,49 @@ def concatenate(picks: list[Pick]) -> tuple[Block, States] | None:
     return day.take_users(order), states
 
 
+class Lesson(NamedTuple):
+    """What a day has taught the forecast."""
+
+    learned: Sequence[LearnedWeights]
+    neighbours: Neighbours
+    weights_gain: float | None = None  # in log probability per view, of the weights over those of the fit
+
+
 def update_weights(
     learned: Sequence[LearnedWeights], space: WeightSpace, site: SiteState, day: Block, before: States
 ) -> list[LearnedWeights]:
     """Takes a Newton step in the weights of the horizon at which the day was forecast."""
-    updated = list(learned)
-    horizon = int(horizon_of(day.days[0] - site.cut + 1))
     with one_blas_thread():
-        updated[horizon] = optimising.newton_step(learned[horizon], space, Backtest(site, before, day))
-    return updated
+        return _step(learned, space, _horizon(site, day), Backtest(site, before, day))
 
 
 def learn(
     picks: list[Pick], site: SiteState, learned: Sequence[LearnedWeights], n_pages: int, fraction: float
-) -> tuple[Sequence[LearnedWeights], Neighbours]:
-    """The weights and the neighbours after the day, which may have brought pages up to `n_pages`."""
+) -> Lesson:
+    """The day may have brought pages up to `n_pages`."""
     sample = concatenate(picks)
     if not sample:
         nobody = Documents.empty(0)
-        return learned, site.neighbours.update(nobody, nobody, n_pages, 1.0, 1.0)
+        return Lesson(learned, site.neighbours.update(nobody, nobody, n_pages, 1.0, 1.0))
     day, before = sample
-    updated = update_weights(learned, WeightSpace.of(site.scales), site, day, before)
-    return updated, site.neighbours_after(day, before, n_pages, 1 / fraction)
+    horizon = _horizon(site, day)
+    weights, _, fitted = learned[horizon]
+    gain = None
+    with one_blas_thread():
+        backtest = Backtest(site, before, day)
+        if backtest.views >= MIN_VIEWS_FOR_GAIN:
+            gain = (backtest.score(weights).total - backtest.score(fitted or weights).total) / backtest.views
+        updated = _step(learned, WeightSpace.of(site.scales), horizon, backtest)
+    return Lesson(updated, site.neighbours_after(day, before, n_pages, 1 / fraction), gain)
+
+
+def _horizon(site: SiteState, day: Block) -> int:
+    return int(horizon_of(day.days[0] - site.cut + 1))
+
+
+def _step(
+    learned: Sequence[LearnedWeights], space: WeightSpace, horizon: int, backtest: Backtest
+) -> list[LearnedWeights]:
+    updated = list(learned)
+    updated[horizon] = optimising.newton_step(learned[horizon], space, backtest)
+    return updated

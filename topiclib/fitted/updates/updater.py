@@ -148,7 +148,7 @@ class OnlineUpdater:
         before_learning(day)
         names = pa.concat_arrays([forecast.names, self.corpus_pages.take(joining)])
         self.n_pages[number] = len(names)
-        learned, neighbours = day.gather(
+        learned, neighbours, weights_gain = day.gather(
             partial(
                 sample.learn,
                 site=site,
@@ -179,10 +179,16 @@ class OnlineUpdater:
         self.forecast = ForecastModel(
             names, SiteState(inference.topics, popularity, neighbours, site.scales, number + 1), learned
         )
-        self._record_health(day, score, arrivals, new_users=int(size[0]), new_pages=len(joining))
+        self._record_health(day, score, arrivals, int(size[0]), len(joining), weights_gain)
 
     def _record_health(
-        self, day: OpenDay, score: ForecastScore, arrivals: cohorts.Arrivals, new_users: int, new_pages: int
+        self,
+        day: OpenDay,
+        score: ForecastScore,
+        arrivals: cohorts.Arrivals,
+        new_users: int,
+        new_pages: int,
+        weights_gain: float | None,
     ) -> None:
         """Appends the day's row of the table `updates`."""
         origin = self.start.record.origin
@@ -201,6 +207,7 @@ class OnlineUpdater:
             popularity_perplexity=float(np.exp(-score.by_popularity / known_views)) if known_views else None,
             unknown_share=float((score.views - known_views) / views),
             surge_share=surges.share(self.fitted_visits, self.forecast.site, days_since_fit),
+            weights_gain=weights_gain,
             unfitted_share=float((score.views - day.views[: origin.pages].sum()) / views),
         )
 

@@ -25,7 +25,8 @@ from topiclib.inference.interface import Inference
 from topiclib.inference.passes import topics_from
 from topiclib.inference.states import States, decayed_visits
 
-MAX_DAYS = 14  # the most days with views to replay. At most a third of all days are replayed
+MAX_DAYS = 14  # the most days with views to replay
+REPLAYED_SHARE = 0.7  # of all days, at most. Weights from a day or two would fit their accidents
 MAX_NUMBERS = 100_000_000  # the memory of the one task, in days × pages × numbers for each page
 MIN_DAYS = 5  # if that memory holds fewer days, only the most viewed pages are replayed
 SAMPLE_DAYS = 3_000  # user-days that are forecast
@@ -104,7 +105,9 @@ def _replayed_days(corpus: CorpusData, inference: Inference) -> np.ndarray:
     first, last = corpus.day_numbers
     documents = corpus.blocks().sum(partial(Block.documents_per_day, first=first, last=last))
     days = first + np.flatnonzero(documents)
-    n_days = max(min(MAX_DAYS, len(days) // 3, _max_page_days(inference) // len(inference.topics)), 1)
+    n_days = max(
+        min(MAX_DAYS, int(REPLAYED_SHARE * len(days)), _max_page_days(inference) // len(inference.topics)), 1
+    )
     return days[1:][-n_days:]
 
 

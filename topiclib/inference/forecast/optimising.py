@@ -64,7 +64,8 @@ def newton_step(learned: LearnedWeights, space: WeightSpace, backtest: Backtest)
         curvature = REMEMBERED_DAYS * day_curvature  # as if the days before had been like this one
     gradient = gradients.sum(axis=0) - space.precision * (point - guess) / REMEMBERED_DAYS
     step = np.linalg.solve(curvature + np.diag(space.precision + 1), gradient)
-    return LearnedWeights(space.weights(point + step / max(np.abs(step).max() / MAX_STEP, 1)), curvature)
+    weights = space.weights(point + step / max(np.abs(step).max() / MAX_STEP, 1))
+    return LearnedWeights(weights, curvature, learned.fitted or learned.weights)
 
 
 def _curvature(gradients: np.ndarray) -> np.ndarray:

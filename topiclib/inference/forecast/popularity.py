@@ -16,6 +16,12 @@ class Scales(BaseModel, frozen=True):
     popularity: tuple[float, ...] = (0.3, 1, 3, 9, 27)  # half-lives of everybody's visits
     history: tuple[float, ...] = (2, 12, 72)  # half-lives of a user's own visits
     prior_visits: float = 0.5  # the pseudo-count in a page's ratio of recent to expected visits
+    # If set, a page's similarities are divided by this plus their sum, so that a large family of like pages
+    # cannot crowd out the others.
+    similarity_knee: float | None = None
+
+
+FIT_SCALES = Scales(similarity_knee=0.1)
 
 
 class Popularity(NamedTuple):

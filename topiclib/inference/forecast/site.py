@@ -33,7 +33,11 @@ class SiteState:
 
     @cached_property
     def similarity(self) -> csr_array:
-        return self.neighbours.similarity()
+        similarity = self.neighbours.similarity()
+        if self.scales.similarity_knee is not None:
+            sums = np.ravel(similarity.sum(axis=1)) + self.scales.similarity_knee
+            similarity.data /= np.repeat(sums, np.diff(similarity.indptr))
+        return similarity
 
     def with_topics(self, topics: np.ndarray) -> SiteState:
         """The state with other topics. It shares what has been cached."""

@@ -175,17 +175,23 @@ class LearnedWeights(NamedTuple):
 
     weights: Weights
     curvature: np.ndarray  # the approximate negative Hessian in the free parameters, over recent days
+    fitted: Weights | None = None  # as the fit left them, once updates have moved them
 
 
 def read_learned(table: pa.Table) -> list[LearnedWeights]:
-    rows = table.to_pylist()
-    return [LearnedWeights(Weights.from_row(row), np.array(row["curvature"], np.float64)) for row in rows]
+    learned = []
+    for row in table.to_pylist():
+        weights = Weights.from_row(row)
+        fitted = weights.from_point(np.array(row["fitted"])) if "fitted" in row else None
+        learned.append(LearnedWeights(weights, np.array(row["curvature"], np.float64), fitted))
+    return learned
 
 
 def learned_table(learned: Sequence[LearnedWeights]) -> pa.Table:
     """The table `weights`."""
     rows = [
         {"horizon": horizon, **entry.weights.to_row(), "curvature": entry.curvature.tolist()}
+        | {"fitted": (entry.fitted or entry.weights).point.tolist()}
         for horizon, entry in zip(HORIZONS, learned, strict=True)
     ]
     return pa.Table.from_pylist(rows)

@@ -23,7 +23,7 @@ from topiclib.inference.next_page.transitions import NO_TRANSITIONS
 
 SAMPLE_VIEWS = 2_000_000
 HELD_OUT = 0.2  # of the steps, the latest, on which the gates are learned
-MAX_HELD_OUT_STEPS = 6_000
+MAX_HELD_OUT_STEPS = 10_000
 MAX_STEPS_OF_A_USER = 30
 PRECISION = 1.0  # of the Gaussian prior on the gates
 MAX_ITERATIONS = 60

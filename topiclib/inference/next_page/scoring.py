@@ -13,7 +13,7 @@ MAX_OPENED = 10  # of a visit's latest pages, which are read
 UNKNOWN = -1  # the id of a page that the model lacks
 NO_PAGE = -2  # before a visit's start
 MAX_PAST_PAGES = 100  # of a user, the most viewed
-RECENCY = 0.6  # the weight of a page, against the one after it
+RECENCY = 0.75  # the weight of a page, against the one after it
 LEADING_TOPICS = 3  # of a mix, whose likeliest pages are ranked
 SPARE_CANDIDATES = 10
 MAX_RANKED = 1_000
@@ -25,7 +25,12 @@ EXPERTS = {
     "after the last": 0.5,
     "after the last, of late": 0.0,
     "after the last, in the visit's topics": 0.0,
+    "after the last, in the user's topics": -0.5,
     "after the last, and opened already": -1.5,
+    "after the last, and not opened yet": 0.0,
+    "after the last, and soon after the earlier ones": 0.0,
+    "after the last, and rare": -1.0,
+    "after the last two, and opened already": -1.5,
     "a few steps after the last": -0.5,
     "after the one before": -1.0,
     "a few steps after the earlier ones": -1.0,
@@ -71,6 +76,18 @@ class Entries(NamedTuple):
 
     def totals(self, n_visits: int) -> np.ndarray:
         return np.bincount(self.visits, self.values, n_visits)
+
+    def summed(self) -> "Entries":
+        """The entries in order, with those of one cell added up."""
+        cells, index = np.unique(self.visits << ID_BITS | self.pages, return_inverse=True)
+        return Entries(cells >> ID_BITS, cells % 2**ID_BITS, np.bincount(index, self.values, len(cells)))
+
+    def at(self, other: "Entries") -> np.ndarray:
+        """The values in the other's cells. These entries must be `summed`."""
+        cells = np.append(self.visits << ID_BITS | self.pages, np.iinfo(np.int64).max)
+        wanted = other.visits << ID_BITS | other.pages
+        index = np.searchsorted(cells, wanted)
+        return np.asarray(np.append(self.values, 0)[index] * (cells[index] == wanted))
 
     def best(self, n: int) -> tuple["Entries", np.ndarray]:
         """Each row's largest entries in order, and their ranks from 0. The lower page wins a tie."""
@@ -119,36 +136,38 @@ class NextPageModel:
         self.popularity = (recent + self._overall) / (recent.sum() + 1)
 
     def leading_pages(self, allowed: np.ndarray) -> np.ndarray:
-        """(topics + 1, some) the likeliest allowed pages of each topic, and last of popularity, for `top`."""
-        pages = np.flatnonzero(allowed)
-        n = min(MAX_RANKED + SPARE_CANDIDATES, len(pages))
-        leading = np.empty((len(self.shares) + 1, n), np.int64)
-        for row, values in enumerate([*self.topics.T, self.popularity] if n else []):
-            best = pages[np.argpartition(-values[pages], n - 1)[:n]]
-            leading[row] = best[np.lexsort((best, -values[best]))]
-        return leading
+        """The likeliest allowed pages of each topic, and last of popularity, for `top`."""
+        return leading_pages([*self.topics.T, self.popularity], allowed)
 
     def top(
         self, opened: np.ndarray, pasts: Entries, n: int, allowed: np.ndarray, leading: np.ndarray
     ) -> tuple[Entries, np.ndarray]:
         """Each visit's likeliest next pages with their probabilities, and their ranks from 0."""
-        opinions = self.opinions(opened, pasts)
-        weights = opinions.weights(self.gates)
+        return self.rank(self.opinions(opened, pasts), self.gates, opened[:, 0], n, allowed, leading)
+
+    def rank(
+        self,
+        opinions: Opinions,
+        gates: np.ndarray,
+        last: np.ndarray,
+        n: int,
+        allowed: np.ndarray,
+        leading: np.ndarray,
+    ) -> tuple[Entries, np.ndarray]:
+        """As `top`, under any gates. A visit's `last` page is left out, since a reload is no step."""
+        weights = opinions.weights(gates)
         mixes = weights[:, -3, None] * opinions.mixes[0] + weights[:, -2, None] * opinions.mixes[1]
         main_topics = np.argsort(-mixes, axis=1, kind="stable")[:, :LEADING_TOPICS]
         lists = np.pad(main_topics, ((0, 0), (0, 1)), constant_values=-1)
-        candidates = leading[:, : n + SPARE_CANDIDATES][lists].reshape(len(opened), -1)
-        keys = [(np.arange(len(opened))[:, None] << ID_BITS | candidates).ravel()]
-        values = [np.zeros(candidates.size)]
-        for expert, entries in enumerate(opinions.sparse):
-            keys.append(entries.visits << ID_BITS | entries.pages)
-            values.append(entries.values * weights[entries.visits, expert])
-        distinct, index = np.unique(np.concatenate(keys), return_inverse=True)
-        visits, pages = np.divmod(distinct, 2**ID_BITS)
-        scores = np.bincount(index, np.concatenate(values), len(distinct))
+        candidates = leading[:, : n + SPARE_CANDIDATES][lists].reshape(len(last), -1)
+        rows = np.repeat(np.arange(len(last)), candidates.shape[1])
+        parts = [Entries(rows, candidates.ravel(), np.zeros(len(rows)))]
+        for expert, part in enumerate(opinions.sparse):
+            parts.append(part._replace(values=part.values * weights[part.visits, expert]))
+        visits, pages, scores = Entries(*map(np.concatenate, zip(*parts, strict=True))).summed()
         scores += np.einsum("nk,nk->n", mixes[visits], self.topics[pages])
         scores += weights[visits, -1] * self.popularity[pages]
-        return Entries(visits, pages, scores).where(allowed[pages] & (pages != opened[visits, 0])).best(n)
+        return Entries(visits, pages, scores).where(allowed[pages] & (pages != last[visits])).best(n)
 
     def probabilities(self, opinions: Opinions, pages: np.ndarray) -> np.ndarray:
         """(visits, experts) what each expert gives to one page for each visit."""
@@ -168,21 +187,31 @@ class NextPageModel:
 
         after_two = self._after(before, np.where(before < 0, UNKNOWN, last), counts.steps)
         after_last = self._after(-1, last, counts.steps)
-        by_topics = np.einsum("nk,nk->n", mixes[0, after_last.visits], self.topics[after_last.pages])
+        by_topics = np.einsum("mnk,nk->mn", mixes[:, after_last.visits], self.topics[after_last.pages])
         lifts = by_topics / self._overall[after_last.pages]
-        earlier = so_far.where((ages > 0) & (ages < 4))
+        earlier = so_far.where(ages > 0)
         owners, pages, later = self._after(-1, earlier.pages, counts.later)
         later = earlier.values[owners] * later / (np.bincount(owners, later)[owners] + 1)
+        after_earlier = Entries(earlier.visits[owners], pages, later).summed()
+        is_opened = (opened[after_last.visits] == after_last.pages[:, None]).any(axis=1)
         rows, entries = _look_up(self._reverse_keys, -1, last)
         sparse = [
             after_two,
             after_last,
             self._after(-1, last, counts.recent),
-            after_last._replace(values=after_last.values * lifts),
-            after_last.where((opened[after_last.visits] == after_last.pages[:, None]).any(axis=1)),
+            *(after_last._replace(values=after_last.values * lift) for lift in lifts),
+            after_last.where(is_opened),
+            after_last.where(~is_opened),
+            after_last._replace(
+                values=np.sqrt(after_last.values)
+                * after_earlier.at(after_last)
+                / np.sqrt(self._overall[after_last.pages])
+            ),
+            after_last._replace(values=after_last.values / np.sqrt(self._overall[after_last.pages])),
+            after_two.where((opened[after_two.visits] == after_two.pages[:, None]).any(axis=1)),
             self._after(-1, last, counts.later),
             self._after(-1, before, counts.steps),
-            Entries(earlier.visits[owners], pages, later),
+            after_earlier,
             Entries(rows, self._preceding[entries], self._reverse_steps[entries]),
             so_far.where(ages == 1),
             so_far.where(ages > 1),
@@ -201,7 +230,8 @@ class NextPageModel:
             np.log(np.maximum(depths, 1)) - 1,
             (opened[:, 1:] == last[:, None]).any(axis=1) & (last >= 0),
             has_gone_back.any(axis=1),
-            np.log1p(totals[4] / (totals[1] + 1) * 10) / 2,
+            np.log1p(totals[list(EXPERTS).index("after the last, and opened already")] / (totals[1] + 1) * 10)
+            / 2,
             np.log1p(totals[-1]) / 3,
         ]
         return Opinions(
@@ -226,6 +256,17 @@ class NextPageModel:
         )
         sums = sums.reshape(n_visits, len(self.shares))
         return np.asarray(sums / np.maximum(sums.sum(axis=1, keepdims=True), 1e-12))
+
+
+def leading_pages(scores: list[np.ndarray], allowed: np.ndarray) -> np.ndarray:
+    """For each array of the pages' scores, a row with the ids of the best allowed ones, in order."""
+    pages = np.flatnonzero(allowed)
+    n = min(MAX_RANKED + SPARE_CANDIDATES, len(pages))
+    leading = np.empty((len(scores), n), np.int64)
+    for row, values in enumerate(scores if n else []):
+        best = pages[np.argpartition(-values[pages], n - 1)[:n]]
+        leading[row] = best[np.lexsort((best, -values[best]))]
+    return leading
 
 
 def _look_up(

@@ -1,5 +1,6 @@
 """Scores as the tables that `evaluate` and `compare` print."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -15,7 +16,16 @@ _LABELS = ("accuracy", "nmi")
 
 
 def format_evaluation(evaluation: Evaluation) -> str:
-    return _format_scores(evaluation, evaluation.scores, evaluation.scores, evaluation.verdict)
+    lines = _format_scores(evaluation, evaluation.scores, evaluation.scores, evaluation.verdict).splitlines()
+    if evaluation.audience_users:
+        listed = pluralize(evaluation.audience_users, "user")
+        title = f"Audiences of {listed} for each topic: the share who opened its pages on the held-out days."
+        lines += _format_table(title, evaluation.scores, ["audience_hits"])
+    if evaluation.next_page_steps:
+        steps = pluralize(evaluation.next_page_steps, "step")
+        title = f"The next page of new visitors, over {steps}: the mean reciprocal rank in a top 20."
+        lines += _format_table(title, evaluation.scores, ["next_page_mrr"])
+    return "\n".join(lines)
 
 
 def format_comparison(evaluations: Sequence[Evaluation]) -> str:
@@ -65,9 +75,8 @@ def _format_scores(evaluation: Evaluation, forecasts: Scores, topics: Scores, ve
 
 
 def _format_table(title: str, scores: Scores, names: Sequence[str]) -> list[str]:
-    heads = (
-        name.removeprefix("completion_").replace("_at_", "@").replace("new_recall", "new") for name in names
-    )
+    heads = (re.sub("^(completion|audience|next_page)_", "", name) for name in names)
+    heads = (head.replace("_at_", "@").replace("new_recall", "new") for head in heads)
     lines = ["", title, " " * 28 + "".join(f"{head:>12}" for head in heads)]
     for method, method_scores in scores.items():
         if method_scores.keys() & names:

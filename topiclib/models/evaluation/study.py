@@ -16,7 +16,18 @@ from topiclib.corpus.data import KEEP_ALL, CorpusData, Pruning
 from topiclib.corpus.dates import day_number, day_of
 from topiclib.engines import add
 from topiclib.fitted.saved import Fitted
-from topiclib.fitted.scores import FORECAST, POOLED, POPULARITY, TOPICS, Evaluation
+from topiclib.fitted.scores import (
+    ANYBODY,
+    AUDIENCE,
+    COUNTING,
+    FORECAST,
+    NEXT_PAGE,
+    POOLED,
+    POPULARITY,
+    SEQUENTIAL_RULES,
+    TOPICS,
+    Evaluation,
+)
 from topiclib.fitted.updates.updater import OnlineUpdater, OpenDay
 from topiclib.inference.forecast.weights import horizon_of
 from topiclib.inference.interface import Factors, Inference
@@ -24,7 +35,7 @@ from topiclib.inference.page_prior import FLAT
 from topiclib.models import training
 from topiclib.models.base import TopicModel
 from topiclib.models.checks import topic_capacity
-from topiclib.models.evaluation import completion, heldout, methods
+from topiclib.models.evaluation import campaigns, completion, heldout, methods, newcomers
 from topiclib.models.evaluation.verdict import recall_verdict, verdict
 from topiclib.models.lda import LDA
 
@@ -100,6 +111,8 @@ class Study:
         }
         if self._returns.later:
             self._score_forecasts(evaluation, fitted, pooled, progress)
+        if fitted.record.has_probabilities and self.training.reader:  # the words of a text are no pages
+            self._score_actions(evaluation, fitted)
         if self._completable:
             self._score_completion(evaluation, topics, None if fitted.record.has_probabilities else inference)
         for name in (POOLED, TOPICS):
@@ -112,6 +125,20 @@ class Study:
                 f"{type(model).__name__} has no probabilities, and so no perplexity or forecast."
             )
         return evaluation
+
+    def _score_actions(self, evaluation: Evaluation, fitted: Fitted) -> None:
+        """Scores the audiences, and the next page of new visitors."""
+        events = self._all_days.events.resolve()
+        if self._returns.later and (lists := campaigns.backtest(fitted, events, self._cut, self.days)):
+            evaluation.audience_users = lists.listed
+            evaluation.add(ANYBODY, audience_hits=lists.anybody)
+            evaluation.add(COUNTING, audience_hits=lists.counting)
+            evaluation.add(AUDIENCE, audience_hits=lists.audience)
+        if self.training.is_ordered and (ranks := newcomers.score(fitted, events, self._cut)):
+            evaluation.next_page_steps = ranks.steps
+            evaluation.add(POPULARITY, next_page_mrr=ranks.popularity)
+            evaluation.add(SEQUENTIAL_RULES, next_page_mrr=ranks.sequential_rules)
+            evaluation.add(NEXT_PAGE, next_page_mrr=ranks.model)
 
     def _fit_pooled(self, n_topics: int, seed: int) -> Factors:
         return training.fit(LDA(min(n_topics, topic_capacity(self._by_user)), seed), self._by_user).factors()
