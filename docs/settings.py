@@ -27,7 +27,7 @@ expressions that match anywhere in the text. A comma is part of a pattern, so gi
 `['a', 'b']`. [Inputs](inputs.md) describes the rules of ingestion.
 """
 SECTIONS = {
-    "Fitting": ("model", "vocabulary", "evaluate", "engine"),
+    "Fitting": ("model", "vocabulary", "goals", "evaluate", "engine"),
     "Ingesting": ("input", "views", "robots", "users", "pages", "text"),
     "Running": ("spark", "mlflow", "retention", "checkpoint_seconds"),
 }

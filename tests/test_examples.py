@@ -91,7 +91,8 @@ def test_the_recipes(tmp_path, monkeypatch, capsys):
             {"user": users, "plan": [f"plan {len(user) + at % 2}" for at, user in enumerate(users)]}
         ).to_csv("customers.csv", index=False)
     assert len(names["examples"].filter(like="topic_").dropna().columns) == 6
-    assert min(len(pd.read_csv(f"{name}.csv")) for name in ("gardeners", "newcomers", "offers", "plans")) >= 5
+    assert min(len(pd.read_csv(f"{name}.csv")) for name in ("gardeners", "offers", "plans")) >= 5
+    assert "change" in pd.read_csv("newcomers.csv")  # six days cannot show a rise beyond chance
     assert "/" not in set(pd.read_csv("offers.csv")["page"])
     assert "2025-01-06" in capsys.readouterr().out
 

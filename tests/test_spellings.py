@@ -145,13 +145,17 @@ def test_a_frame_keeps_its_names():
     assert len(model.topics()) == len(model.users()) == 2
 
 
-def test_segments_ignore_case():
-    ingest_day(1, ["/tea,1,", "/pots,2,"])
+def test_segments_ignore_case_and_need_ten_users():
+    ingest_day(1, ["/tea,1,", "/pots,2,"], users=range(22))
     done("fit", settings=FIT)
-    Path("towns.csv").write_text("user,town\n0.0,Lyon\n1,Lyon\n1,LYON\n2,Lyon\n3,lyon\n4,Nice\n")
+    others = "".join(f"{user},{'Lyon' if user < 11 else 'Nice'}\n" for user in range(4, 21))
+    Path("towns.csv").write_text(f"user,town\n0.0,Lyon\n1,Lyon\n1,LYON\n2,Lyon\n3,lyon\n{others}")
     towns = pd.read_csv("towns.csv").assign(user=lambda frame: frame["user"].astype(int))
-    segments = topiclib.load("workspace").segments(towns, "town")
-    assert dict(zip(segments["segment"], segments["users"], strict=True)) == {"Lyon": 4, "Nice": 1}
+    model = topiclib.load("workspace")
+    with pytest.warns(UserWarning, match="too small to tell"):
+        segments = model.segments(pd.concat([towns, pd.DataFrame({"user": [21], "town": "Metz"})]), "town")
+    assert dict(zip(segments["segment"], segments["users"], strict=True)) == {"Lyon": 11, "Nice": 10}
+    assert set(segments["name"]) == set(model.labels()["name"])
     assert "warning" not in done("segments", "towns.csv", "--by", "town").err
 
 

@@ -7,7 +7,7 @@ import pkgutil as _pkgutil
 import typing as _typing
 
 from topiclib.core import kinds as _kinds
-from topiclib.core.errors import ConvergenceWarning, EncoderWarning, InputError, TopiclibError
+from topiclib.core.errors import AnswerWarning, ConvergenceWarning, EncoderWarning, InputError, TopiclibError
 from topiclib.core.version import __version__ as __version__
 
 if _typing.TYPE_CHECKING:  # for editors and type checkers alone
@@ -35,7 +35,7 @@ _HOMES = {
     )
 }
 
-__all__ = ["ConvergenceWarning", "EncoderWarning", "InputError", "TopiclibError"]
+__all__ = ["AnswerWarning", "ConvergenceWarning", "EncoderWarning", "InputError", "TopiclibError"]
 __all__ += _HOMES
 
 

@@ -8,8 +8,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks import tables
-from topiclib import LDA, Corpus, InputError
-from topiclib.core.errors import AnswerWarning
+from topiclib import LDA, AnswerWarning, Corpus, InputError
 from topiclib.inference import returning
 from topiclib.models.evaluation.study import Study
 

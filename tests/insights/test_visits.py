@@ -10,8 +10,7 @@ from deltalake import DeltaTable
 
 from tests import shop
 from tests.helpers import assert_same_tables, done, holding, refused
-from topiclib import LDA, Corpus, InputError, load
-from topiclib.core.errors import AnswerWarning
+from topiclib import LDA, AnswerWarning, Corpus, InputError, load
 from topiclib.engines.spark.frames import to_arrow
 
 RATES = dict(zip(shop.SECTIONS, (0.05, 0.15, 0.3), strict=True))
