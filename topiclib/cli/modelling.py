@@ -22,6 +22,12 @@ from topiclib.core.kinds import ESTIMATORS
 
 def run(
     inputs: Inputs,
+    verbose: Annotated[
+        bool,
+        typer.Option(
+            "--verbose", "-v", help="Also print every line's fate, the topics' pages and the scores."
+        ),
+    ] = False,
     workspace: Workspace = DEFAULT_WORKSPACE,
     config: Config = None,
     overrides: Overrides = None,
@@ -31,7 +37,7 @@ def run(
     from topiclib.pipeline import model_commands
 
     with open_workspace(workspace, settings) as context:
-        model_commands.fit(context, say, inputs=inputs)
+        model_commands.fit(context, say, inputs=inputs, verbose=verbose)
 
 
 def ingest(

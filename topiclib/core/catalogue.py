@@ -141,7 +141,7 @@ REQUESTS = declare(
                 day=DATE,
                 **_columns(TEXT, "source user address page title label reason verdict"),
                 **_columns(INT64, "line time agent target signs most_views lines count views"),
-                **_columns(TEXT, "event channel referrer referrer_page campaign"),
+                **_columns(TEXT, "event channel referrer referrer_page campaign opening"),
                 **_columns(INT64, "order browser network software"),
                 **log_fields.stored_columns(),
             )

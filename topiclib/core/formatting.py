@@ -10,6 +10,11 @@ def pluralize(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def percent(share: float) -> str:
+    """In whole points from 10% on, and with a tenth below."""
+    return f"{share:.0%}" if share >= 0.0995 else f"{share:.1%}"
+
+
 def printable(text: str) -> str:
     """Escapes control characters, which a visitor can put in a page's name, for a terminal's sake."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

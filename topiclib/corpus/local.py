@@ -157,7 +157,7 @@ def parse_ids(values: pd.Series) -> pa.Array:
     """Whole numbers stay numbers, also where a missing value has made floats of them. The rest is text."""
     values = values.astype(values.cat.categories.dtype) if values.dtype == "category" else values
     holds_whole_floats = is_float_dtype(values) and ((values % 1 == 0) & (values.abs() <= MAX_COUNT)).all()
-    fits_int64 = is_integer_dtype(values) and (values < 2**63).all()
+    fits_int64 = is_integer_dtype(values) and (values.empty or int(values.max()) < 2**63)
     if holds_whole_floats or fits_int64:
         return pa.array(values.to_numpy(np.int64, copy=True))  # the caller may change the frame
     return pa.table([values.astype(str)], ["id"])["id"].cast(pa.string()).combine_chunks()

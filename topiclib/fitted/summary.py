@@ -66,9 +66,9 @@ class Summary:
         """What `update` prints after its table of days."""
         return []
 
-    def findings(self, nouns: Nouns) -> dict[str, Finding]:
-        """Sentences for the report's main findings, by their headings."""
-        return {}
+    def findings(self, nouns: Nouns) -> list[Finding]:
+        """Sentences that the report adds to its first answer."""
+        return []
 
     @property
     def drift(self) -> DriftVerdict | None:

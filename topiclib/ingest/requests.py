@@ -76,9 +76,9 @@ def sum_duplicates(rows: Batch) -> Batch:
 
 
 def without_content(rows: Batch, is_blanked: np.ndarray) -> Batch:
-    """Clears the page, title, label, event, origin and log fields of the rows in the mask."""
+    """Clears the page, title, label, opening, event, origin and log fields of the rows in the mask."""
     blanked = {}
-    for name in ("page", "title", "label", "event", *ORIGIN_COLUMNS, *LOG_FIELD_COLUMNS):
+    for name in ("page", "title", "label", "opening", "event", *ORIGIN_COLUMNS, *LOG_FIELD_COLUMNS):
         column = rows[name]
         is_text = column.type == TEXT
         blanked[name] = (

@@ -106,16 +106,19 @@ class Answers(ABC):
         return audiences.audience(self._fitted, topic, rising, active_within, n, by)
 
     @answer
-    def sources(self) -> Table:
+    def sources(self, *, min_users: int = 1) -> Table:
         """Returns channel, source, topic, visits, share and lift: where each topic's visits come from.
 
         The share is of the topic's visits, and the lift is that over the source's share of all visits.
+
+        Args:
+            min_users: A source with fewer users counts for its channel, without its name.
 
         Example:
             >>> model.sources()["channel"].unique().tolist()
             ['unknown']
         """
-        return sources.sources(self._fitted)
+        return sources.sources(self._fitted, min_users)
 
     @answer
     def channel_trends(self, by: Window = "day") -> Table:

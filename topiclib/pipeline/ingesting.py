@@ -79,6 +79,7 @@ def ingest_into(context: Context, write: Transaction, inputs: Sequence[str], aga
         timezone=settings.input.timezone,
         pseudonymize=settings.users.pseudonymize,
         content_query=settings.pages.content_query,
+        subject=next(iter(plan.to_read.values())).format.roles.subject,
     )
     if dropped := result.dropped:
         result.notes.append(f"retention.days drops {pluralize(len(dropped), 'day')}, up to {dropped[-1]}.")

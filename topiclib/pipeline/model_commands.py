@@ -39,8 +39,9 @@ def fit(
     until: dt.date | None = None,
     inputs: Sequence[str] = (),
     unless_past: bool = False,
+    verbose: bool = True,
 ) -> None:
-    """The command `fit` or, with inputs, `run`."""
+    """The command `fit` or, with inputs, `run`. Unless `verbose`, that prints only the report's answers."""
     context.mlflow.prepare(context.background)
     if inputs:
         reporting.prepare(context)
@@ -55,7 +56,7 @@ def fit(
 
             ingested.append(ingest_into(fitter.context, write, inputs))
         outcome = _fit(fitter, until, evaluate=bool(inputs) and fitter.context.settings.evaluate.in_run)
-        _finish(fitter, outcome, show, ingested, report=bool(inputs))
+        _finish(fitter, outcome, show, ingested, report=bool(inputs), verbose=verbose)
 
 
 def update(context: Context, show: Show, until: dt.date | None = None, or_fit: bool = False) -> None:
@@ -128,6 +129,8 @@ def evaluate(context: Context, show: Show) -> None:
         engine = corpora.engine_for(write, settings)
         summary = score_tables.format_evaluation(evaluation)
         outcome = Outcome("evaluate", list(write.manifest.days), engine, [summary], evaluation=evaluation)
+        if write.manifest.chain and write.current_model().recipe == FitSettings.of(settings):
+            outcome.evaluated = write.current_model().id
         _finish(fitter, outcome, show)
 
 
@@ -229,13 +232,15 @@ def _finish(
     preamble: Sequence[str] = (),
     retain: bool = False,
     report: bool = False,
+    verbose: bool = True,
 ) -> None:
     """Queues the run, commits, prints the summaries, and then logs to MLflow.
 
     Args:
         preamble: What to print before the outcome's summaries.
         retain: Whether to apply retention before the commit.
-        report: Whether to write the report too.
+        report: Whether to write the report too, and print its answers.
+        verbose: Whether to print the summaries, and what became of the run in MLflow.
     """
     write = fitter.write
     settings = fitter.context.settings
@@ -252,10 +257,11 @@ def _finish(
         _apply_retention(fitter)
     pending_runs.prune(write)
     write.commit()
-    show("\n\n".join([*preamble, *outcome.summaries]))
+    if verbose:
+        show("\n\n".join([*preamble, *outcome.summaries]))
     try:
         if report:
-            _log_and_report(fitter, show)
+            _log_and_report(fitter, show, verbose)
         else:
             _log_and_expire(fitter, show, outcome.fitted)
     finally:
@@ -265,12 +271,17 @@ def _finish(
             checkpoints.clear(write.folder)
 
 
-def _log_and_report(fitter: Fitter, show: Show) -> None:
-    report = reporting.Report(fitter.context, fitter.write)
+def _log_and_report(fitter: Fitter, show: Show, verbose: bool) -> None:
+    write = fitter.write
+    report = reporting.Report(fitter.context, write)
     try:
-        _log_and_expire(fitter, show, after_fit=True)
+        _log_and_expire(fitter, show if verbose else lambda _: None, after_fit=True)
     finally:  # MLflow being down is no reason to have no report
         report.write()
+        show(f"\n{report.brief()}")
+    receipt = pending_runs.receipt_of_model(write, write.current_model().id)
+    if not verbose and receipt and receipt.registry and not receipt.champion:
+        fitter.context.stages.say(f"note: {receipt.registry}")
     show(f"\n{report.attach()}")
 
 

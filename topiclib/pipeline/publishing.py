@@ -11,13 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from topiclib.core import catalogue
-from topiclib.core.catalogue import GOALS, MIXES, TITLES, Home, TableSpec
+from topiclib.core.catalogue import GOALS, MIXES, SOURCES_OF_TOPICS, TITLES, Home, TableSpec
 from topiclib.core.errors import InputError
 from topiclib.core.settings import Goals
 from topiclib.engines import Table
 from topiclib.files import parquet
 from topiclib.files.folder import Folder
 from topiclib.fitted import saved
+from topiclib.fitted.answers import sources
 from topiclib.pipeline import published_places
 from topiclib.pipeline.answering import Questions, stream_batches
 from topiclib.pipeline.context import Context
@@ -134,7 +135,10 @@ def _contents(context: Context, write: Transaction) -> dict[str, Content]:
                 return None
             if is_about_visits and (write.nouns.is_text or not model.events):
                 return None
-            return single_part(partial(questions.ask, spec.name, {}), of_events if is_about_visits else "")
+            arguments = {"min_users": sources.MIN_STORED_USERS} if spec is SOURCES_OF_TOPICS else {}
+            return single_part(
+                partial(questions.ask, spec.name, arguments), of_events if is_about_visits else ""
+            )
         if days := write.days_of(spec):
             parts = {
                 f"{day} {stored_day.write}": day_part(spec.name, day) for day, stored_day in days.items()

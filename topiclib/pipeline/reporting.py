@@ -6,12 +6,14 @@ import importlib
 from collections import Counter
 from functools import partial
 
-from topiclib.core import privacy
-from topiclib.core.catalogue import EVALUATION, INGEST
-from topiclib.ingest.reasons import OUTCOMES
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from topiclib.core.catalogue import EVALUATION, INGEST, REQUESTS
+from topiclib.ingest.reasons import OUTCOMES, Reason
 from topiclib.pipeline.context import Context
 from topiclib.pipeline.workspace_names import WorkspaceNames
-from topiclib.report import people, terminal, truth
+from topiclib.report import page, people, terminal, truth
 from topiclib.report.report_data import ReportData
 from topiclib.report.topics import Topics
 from topiclib.storage import model_store
@@ -54,7 +56,7 @@ class Report:
     """The report of the current model. Its plots are drawn in the background as soon as it is made."""
 
     def __init__(self, context: Context, workspace: Transaction) -> None:
-        from topiclib.report import figures, page  # they import matplotlib, which `show` does without
+        from topiclib.report import figures  # it imports matplotlib, which `show` does without
 
         self._context = context
         self._workspace = workspace
@@ -63,18 +65,19 @@ class Report:
             f"{name}.png": context.background.start(figure.png)
             for name, figure in figures.without_users(self._report_data).items()
         }
-        self._draft = page.begin_report(self._report_data, context.background)
+
+    def brief(self) -> str:
+        """Its answers, as one screen of text."""
+        return terminal.format_brief(self._report_data)
 
     def write(self) -> None:
         with self._context.stages.stage("report", "Writing the report"):
-            self._page = self._draft.text()
+            self._page = page.report(self._report_data)
             self._workspace.folder.delete(REPORT)
             self._workspace.folder.write(REPORT, self._page.encode())
 
     def attach(self) -> str:
         """Adds it and its plots to the model's run, if there is one. Returns where the report is."""
-        from topiclib.report import page
-
         workspace = self._workspace
         store = self._context.mlflow
         message = f"The report is in {workspace.folder}/{REPORT}"
@@ -105,7 +108,9 @@ def _report_data(context: Context, workspace: Snapshot) -> ReportData:
     if spark:
         on_spark = model_store.read(workspace, spark)
         fitted = fitted._replace(
-            tables=fitted.tables | {"users": on_spark.tables["users"]}, mixes=on_spark.mixes
+            tables=fitted.tables | {"users": on_spark.tables["users"]},
+            mixes=on_spark.mixes,
+            events=on_spark.events,
         )
     lines = Counter[tuple[str, str]]()
     for row in workspace.rows(INGEST):
@@ -118,16 +123,26 @@ def _report_data(context: Context, workspace: Snapshot) -> ReportData:
     if evaluated_recipe == recipe.model_dump():
         scores = workspace.rows(EVALUATION)
     line_counts = dict(sorted((+lines).most_common(), key=lambda pair: OUTCOMES.index(pair[0][0])))
-    has_pseudonyms = manifest.pseudonymize != "none"
+    robots = sum(count for (_, reason), count in lines.items() if reason.startswith("robot"))
     return ReportData(
         fitted,
         workspace.nouns.for_corpus(fitted.record.corpus["users"], fitted.record.corpus["documents"]),
         [row for row in scores if row["kind"] == fitted.record.kind],
         line_counts,
         truth.find_folder(source.file for source in sources),
-        partial(_pseudonym, workspace) if has_pseudonyms else str,
+        robots / max(robots + lines["kept", Reason.VIEW], 1),
+        partial(_openings, workspace) if workspace.nouns.is_text else None,
     )
 
 
-def _pseudonym(workspace: Snapshot, address: str) -> str:
-    return privacy.pseudonym(workspace.secret, address)
+def _openings(workspace: Snapshot, documents: pa.Table) -> list[str | None]:
+    """Those of some documents, by their day and user. One that was stored without any has None."""
+    users = documents["user"].combine_chunks().cast(pa.string())
+    days = set(documents["day"].to_pylist()) & workspace.manifest.days_of(REQUESTS.name).keys()
+    openings = {}
+    for batch in workspace.daily_batches(REQUESTS.name, days, ["user", "opening"]):
+        if "opening" in batch.schema.names:
+            rows = batch.drop_null()
+            for row in rows.filter(pc.is_in(rows["user"].cast(pa.string()), users)).to_pylist():
+                openings[row["day"], row["user"]] = row["opening"]
+    return [openings.get(key) for key in zip(documents["day"].to_pylist(), users.to_pylist(), strict=True)]

@@ -39,6 +39,7 @@ class Outcome:
     fitted: bool = False
     new_mixes: int | None = None  # folders of mixes that it added, or None if it made no model
     evaluation: Evaluation | None = None
+    evaluated: str | None = None  # the id of the model whose settings those scores are of
     compared: list[Evaluation] = field(default_factory=list)
 
 
@@ -57,6 +58,7 @@ def describe_run(fitter: Fitter, outcome: Outcome) -> PendingRun:
         parent=parent,
         parent_run=receipt.run if receipt else None,
         evaluation=outcome.evaluation,
+        evaluated=outcome.evaluated,
         settings=_without_secrets(fitter.context.settings),
         engine=outcome.engine,
         dataset=_counts_read(write, outcome.days),
@@ -140,6 +142,9 @@ def _log(fitter: Fitter, store: TrackingStore, pending: PendingRun) -> Receipt:
     experiment = store.experiment(options.experiment)
     write = fitter.write
     known_stores.remember(write, store)
+    of_model = pending_runs.receipt_of_model(write, pending.evaluated)
+    if of_model and runs.add_evaluation(store.client, of_model.run, pending):
+        return Receipt(run=of_model.run, browser=of_model.browser)
     with runs.log_run(store.client, experiment, write, pending, options) as run:
         receipt = Receipt(run=run, browser=store.browser(experiment, run))
         if pending.model and options.register_model:

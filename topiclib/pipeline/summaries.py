@@ -9,7 +9,7 @@ from topiclib.core.settings.encoders import NO_TEXT
 from topiclib.fitted.saved import Fitted, Record
 from topiclib.fitted.summary import summary_of
 from topiclib.inference.topic_count import MANY_TOPICS
-from topiclib.report import findings, terminal
+from topiclib.report import terminal, trust
 from topiclib.report.topics import Topics
 
 TOP_PAGES = 5
@@ -24,8 +24,8 @@ def fit_summary(model: Fitted, nouns: Nouns, choices: Sequence[str]) -> str:
     nouns = nouns.for_corpus(record.corpus["users"], record.corpus["documents"])
     iterations = pluralize(len(record.objectives), "iteration")
     remarks = [
-        findings.too_many_topics(record),
-        findings.too_little_content(topics, nouns),
+        trust.too_many_topics(record),
+        trust.too_little_content(topics, nouns),
         topic_matches(record),
     ]
     lines = [

@@ -24,6 +24,7 @@ from topiclib.storage import erased, forgetting
 from topiclib.storage.workspace import SECRET, Snapshot
 
 FORGOTTEN = "\0"  # in place of a forgotten user's name
+MAX_REAL_NAMES = 1_000_000  # of a Spark frame, since the driver looks them up
 
 _USERS = pa.schema({"user": pa.string()})
 
@@ -68,7 +69,11 @@ class WorkspaceNames(UserNames):
         return merging.find_pages(names, pages.to_pylist())
 
     def stored_rows(self, file_rows: SideRows, users: Table) -> SideRows:
-        """Only the names that the model does not know come to the driver."""
+        """Names come to the driver only if they need the key, and the model does not know them."""
+        if self._has_key and not self._forgotten and file_rows.examples:
+            rule = self.rule_for_table(file_rows.examples, users)
+            if not file_rows.rows.engine.is_local and all(rule(name) == name for name in file_rows.examples):
+                return file_rows
         unknown = _unknown_names(file_rows.rows, users)
         if not len(unknown) or not self._check_key():
             return file_rows
@@ -144,9 +149,17 @@ def _unknown_names(rows: Table, users: Table) -> pa.Array:
     model_users = users.select(["user"]).map(_cast_to_text, _USERS)
     pieces = Blocks.of_table(row_users)
     blocks = Blocks.by_user(row_users, model_users, _distinct_unknown, max(pieces.cores, 1))
-    names = blocks.table(_batches, _USERS).arrow()["user"].combine_chunks()
+    unknown = blocks.table(_batches, _USERS)
+    if not rows.engine.is_local:
+        unknown = unknown.ordered([("user", False)], MAX_REAL_NAMES + 1)
+    names = unknown.arrow()["user"].combine_chunks()
     blocks.release()
     pieces.release()
+    if len(names) > MAX_REAL_NAMES and not rows.engine.is_local:
+        raise InputError(
+            f"the frame has over {MAX_REAL_NAMES:,} users to look up by their real names, which is the "
+            "limit on Spark: give their pseudonyms, or give the command a file"
+        )
     return names
 
 

@@ -1,9 +1,10 @@
 """What a model found, for people: as an HTML page, as plots, in a notebook and in a terminal.
 
-`report_data` gathers what is shown, from `topics`, `trends`, `people` and a simulation's `truth`.
-
-    page       renders `templates/`, with the sentences of `findings` and the map and index of `explorer`
-    figures    whole figures, of the single `plots`, in the style of `canvas`
-    notebook   what an estimator's display and plot methods call
-    terminal   topics and a user's path as text
+- `report_data` gathers what is shown, from `topics`, `trends`, `traffic`, `opportunities`, `people` and a
+  simulation's `truth`. `periods` groups and names dates, and `change_points` tests for change.
+- `findings` answers the owner's questions in sentences, and `trust` the last of them.
+- `page` renders `templates/`, with the `charts` and the `page_index` that its script draws and searches.
+- `terminal` has the same answers as text.
+- `figures` are whole figures for matplotlib, of the single `plots`, in the style of `canvas`. `notebook`
+  is what an estimator's display and plot methods call.
 """

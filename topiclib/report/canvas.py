@@ -1,4 +1,4 @@
-"""The look that all plots share, and figures as SVG and PNG. No plot touches pyplot's global state."""
+"""The look that all plots share, and figures as PNG. No plot touches pyplot's global state."""
 
 import io
 import warnings
@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 
 import matplotlib.style
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
+from matplotlib.colors import hsv_to_rgb, to_hex, to_rgb
 from matplotlib.figure import Figure
 
 from topiclib.core.formatting import printable, shorten
 
 Draw = Callable[[Axes], None]
 
-# Paul Tol's muted scheme, which people with any common colour blindness can tell apart. Colours repeat after
-# nine topics, so a topic's id always stands beside its colour.
+# Paul Tol's muted scheme, which people with any common colour blindness can tell apart.
 PALETTE = ("#332288", "#cc6677", "#44aa99", "#ddcc77", "#882255", "#88ccee", "#117733", "#aa4499", "#999933")
 INK = "#222222"
 GREY = "#bbbbbb"
@@ -33,8 +32,6 @@ _STYLE = {
     "axes.edgecolor": "#888888",
     "date.converter": "concise",
     "legend.frameon": False,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "topiclib",
 }
 
 
@@ -46,14 +43,12 @@ class Plot(Figure):
 
 
 def colour(topic: int) -> str:
-    return PALETTE[topic % len(PALETTE)]
-
-
-def colours(topics: Sequence[int]) -> list[str]:
-    """Distinct colours for the topics of one chart. A topic whose colour is taken gets a spare one."""
-    usual = [colour(topic) for topic in topics]
-    spares = (spare for spare in PALETTE if spare not in usual)
-    return [next(spares) if choice in usual[:index] else choice for index, choice in enumerate(usual)]
+    """Past the palette, hues are a golden angle apart, so that none repeats."""
+    if topic < len(PALETTE):
+        return PALETTE[topic]
+    hue = topic * 0.381966 % 1
+    red, green, blue = hsv_to_rgb((hue, 0.45 + 0.2 * (topic % 3), 0.55 + 0.25 * (topic % 2)))
+    return to_hex((red, green, blue))
 
 
 def ink_on(background: str) -> str:
@@ -92,34 +87,6 @@ class Panels(NamedTuple):
 
     def png(self) -> bytes:
         return self.figure()._repr_png_()
-
-
-class InlinePlot(NamedTuple):
-    """A plot of the report. It has fixed margins, which take a third of the time of a layout."""
-
-    draw: Draw
-    height: float
-    margins: tuple[float, float, float]  # left, below and above, in inches
-
-    def svg(self) -> str:
-        left, below, above = self.margins
-        height = self.height
-        figure = Figure((WIDTH, height))
-        axes = figure.add_axes(
-            (left / WIDTH, below / height, 0.96 - left / WIDTH, 1 - (below + above) / height)
-        )
-        self.draw(axes)
-        for axis in (axes.xaxis, axes.yaxis):
-            if not axis.get_label_text():  # Matplotlib would measure every tick to place it
-                axis.set_label_coords(0, 0)
-        no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        text = _render(figure, format="svg", metadata=no_metadata).decode()
-        return text[text.index("<svg") :]
-
-
-def as_svg(plots: Sequence[InlinePlot]) -> list[str]:
-    with _styled():
-        return [plot.svg() for plot in plots]
 
 
 def _styled() -> AbstractContextManager[None]:

@@ -31,7 +31,7 @@ def trends(data: ReportData, by: Window | None = None) -> Panels:
         by = check_window("by", by)
     if not data.trends:
         raise InputError("all views are on one day, so there is no trend to plot")
-    by = by or data.trends.best_period
+    by = by or data.trends.usual.by
     shares = data.trends.shares(by)
     actual = data.truth.shares(by) if data.truth else {}
     draws: list[tuple[str, Draw]] = [
@@ -74,7 +74,7 @@ def repetition(data: ReportData) -> Panels:
     draws: list[tuple[str, Draw]] = [
         (
             _title(topic),
-            partial(plots.repetition, history=data.topics.history(topic), topic=topic.id, named=True),
+            partial(plots.repetition, history=data.topics.history(topic), topic=topic.id),
         )
         for topic in _largest_topics(data)
     ]

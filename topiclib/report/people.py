@@ -20,15 +20,13 @@ from topiclib.fitted.answers import moves, spelling, user_days
 from topiclib.fitted.answers.user_days import UserDays
 from topiclib.fitted.saved import Fitted
 from topiclib.fitted.summary import summary_of
-from topiclib.report.trends import Dates
+from topiclib.report.periods import Dates
 
 SAMPLED = 3_000  # returning users, drawn evenly
-REGULARS = 300  # those with the most days, among whom the examples are found
-MAX_MIX_ROWS = 1_500_000  # of mixes, for each of those two groups
+MAX_MIX_ROWS = 1_500_000
 MOVE_DAYS = 30
 SIGNIFICANCE_LEVEL = 0.005  # the chance of saying that users move, where none does
-EXAMPLES = 2  # of each pattern of change
-MIN_EXAMPLE_DAYS = 6  # for an example, unless too few users have so many
+MIN_EVIDENCE = 0.4  # in pages, for an interest to be a user's main one
 
 
 class Path(NamedTuple):
@@ -58,6 +56,12 @@ def path_of(fitted: Fitted, name: str) -> Path:
     return Path.of(rows)
 
 
+class Arrivals(NamedTuple):
+    users: int
+    new: int  # who had no interest before the span
+    origins: pd.Series  # how many had each other main topic then
+
+
 class People:
     """A uniform sample of the users who came on more than one day, and what they did."""
 
@@ -67,7 +71,12 @@ class People:
     @cached_property
     def sample(self) -> pd.DataFrame:
         """Rows of `users`."""
-        return self._draw(SAMPLED, regulars=False)
+        users = self._fitted.table("users")
+        schema = users.schema.append(pa.field("priority", pa.float64()))
+        rows = users.map(partial(_with_priority, schema=schema), schema).largest("priority", SAMPLED)
+        sample = rows.to_pandas().astype({"user": str})
+        earlier_days = sample["active_days"].cumsum() - sample["active_days"]
+        return sample[earlier_days * len(self._fitted.record.topic_ids) < MAX_MIX_ROWS]
 
     @property
     def has_mobility(self) -> bool:
@@ -80,10 +89,11 @@ class People:
 
     @property
     def span(self) -> Dates:
-        """The last month, or the last third of the days if that is longer."""
+        """The last month, but at least a third of the days, and at most half."""
         first = self._fitted.record.first_day
         last = self._fitted.record.last_day
-        return Dates(max(last - max(dt.timedelta(MOVE_DAYS - 1), (last - first) // 3), first), last)
+        length = min(max(dt.timedelta(MOVE_DAYS - 1), (last - first) // 3), (last - first) // 2)
+        return Dates(last - dt.timedelta(length.days), last)
 
     @property
     def span_days(self) -> int:
@@ -108,23 +118,26 @@ class People:
         """Whether there are more moves than false positives would give, by a binomial test."""
         return bool(bdtrc(len(self.moves) - 1, self.testable, moves.FALSE_POSITIVE_RATE) < SIGNIFICANCE_LEVEL)
 
-    def count_moves(self, topic: int, arriving: bool) -> pd.Series:
-        """How many came to the topic from each other one, or left it for each."""
-        if arriving:
-            return self.moves[self.moves["to_topic"] == topic]["from_topic"].value_counts()
-        return self.moves[self.moves["from_topic"] == topic]["to_topic"].value_counts()
+    def arrivals(self, topic: int | None = None) -> Arrivals:
+        """Of the sampled users whose main topic within the span is this one, or any."""
+        rows = self._main_topics
+        rows = rows if topic is None else rows[rows["now"] == topic]
+        switched = rows[(rows["before"] >= 0) & (rows["before"] != rows["now"])]
+        return Arrivals(len(rows), int((rows["before"] < 0).sum()), switched["before"].value_counts())
 
     @cached_property
-    def turnover(self) -> pd.DataFrame:
-        """By their main topic, the sampled users who first came within the span, or last before it."""
+    def _main_topics(self) -> pd.DataFrame:
+        """For each sampled user with an interest within the span, the main one `now`, and `before` or −1."""
         days = self._days.days
-        since = day_number(self.span.first)
-        evidence_by_user = np.add.reduceat(days.topic_counts, days.user_starts[:-1])
-        main = user_days.topic_ids(self._fitted)[evidence_by_user.argmax(axis=1)]
-        flags = pd.DataFrame(
-            {"users": 1, "new": days.days[days.user_starts[:-1]] >= since, "gone": days.last_days < since}
-        )
-        return flags.groupby(main).sum().reindex(self._fitted.record.topic_ids, fill_value=0)
+        ids = user_days.topic_ids(self._fitted)
+        navigation = self._fitted.record.navigation
+        is_interest = ids != (-1 if navigation is None else self._fitted.record.topic_ids[navigation])
+        is_recent = days.days >= day_number(self.span.first)
+        columns = {}
+        for name, mask in (("before", ~is_recent), ("now", is_recent)):
+            counts = np.add.reduceat(days.topic_counts * mask[:, None], days.user_starts[:-1]) * is_interest
+            columns[name] = np.where(counts.max(axis=1) >= MIN_EVIDENCE, ids[counts.argmax(axis=1)], -1)
+        return pd.DataFrame(columns).query("now >= 0")
 
     @cached_property
     def _rows(self) -> pa.Table:
@@ -143,43 +156,13 @@ class People:
         sums = rows.groupby(["user", "half", "topic"])["weight"].sum().unstack("topic")
         return sums.idxmax(axis=1).unstack("half").value_counts(["earlier", "later"])
 
-    @cached_property
-    def examples(self) -> dict[str, list[Path]]:
-        """The regulars who moved least, who moved farthest in small steps, and who made the largest step."""
-        regulars = self._draw(REGULARS, regulars=True)
-        days = regulars["active_days"]
-        regulars = regulars[days >= min(days.nlargest(6 * EXAMPLES).min(), MIN_EXAMPLE_DAYS)]
-        by_user = _mixes(self._fitted, pa.array(regulars["user"], pa.string())).groupby("user")
-        scores = pd.DataFrame(
-            {
-                user: _pattern_scores(rows["weight"].to_numpy().reshape(rows["day"].nunique(), -1))
-                for user, rows in by_user
-            }
-        ).T
-        chosen: dict[str, list[Path]] = {}
-        for pattern in ("steady", "jumping", "moving"):
-            users = scores[pattern].nlargest(min(EXAMPLES, -(-len(regulars) // 3))).index
-            chosen[pattern] = [Path.of(by_user.get_group(user)) for user in users]
-            scores = scores.drop(users)
-        return {pattern: chosen[pattern] for pattern in ("steady", "moving", "jumping") if chosen[pattern]}
 
-    def _draw(self, n: int, regulars: bool) -> pd.DataFrame:
-        """Up to `n` returning users: those with the most days if `regulars`, or else a uniform sample."""
-        users = self._fitted.table("users")
-        schema = users.schema.append(pa.field("priority", pa.float64()))
-        rows = users.map(partial(_with_priority, schema=schema, regulars=regulars), schema).largest(
-            "priority", n
-        )
-        sample = rows.to_pandas().astype({"user": str})
-        earlier_days = sample["active_days"].cumsum() - sample["active_days"]
-        return sample[earlier_days * len(self._fitted.record.topic_ids) < MAX_MIX_ROWS]
-
-
-def _with_priority(users: pa.RecordBatch, schema: pa.Schema, regulars: bool) -> Iterator[pa.RecordBatch]:
+def _with_priority(users: pa.RecordBatch, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     """The users with several active days, each with a sampling priority from the hash of their name."""
-    days = np.array(users["active_days"])
-    priority = hash_names(users["user"]) / 2.0**64 + days * regulars
-    yield pa.record_batch([*users.columns, priority], schema=schema).filter(days > 1)
+    priority = hash_names(users["user"]) / 2.0**64
+    yield pa.record_batch([*users.columns, priority], schema=schema).filter(
+        np.array(users["active_days"]) > 1
+    )
 
 
 def _mixes(fitted: Fitted, users: pa.Array) -> pd.DataFrame:
@@ -189,15 +172,3 @@ def _mixes(fitted: Fitted, users: pa.Array) -> pd.DataFrame:
 def _sorted_frame(mixes: pa.Table) -> pd.DataFrame:
     rows = mixes.to_pandas(date_as_object=False)
     return rows.astype({"user": str}).sort_values(["user", "day", "topic"], ignore_index=True)
-
-
-def _pattern_scores(mixes: np.ndarray) -> dict[str, float]:
-    """Scores a user's (days, topics) mixes for each pattern of change, by total variation distances."""
-    third = -(-len(mixes) // 3)
-    steps = np.abs(np.diff(mixes, axis=0)).sum(axis=1) / 2
-    shift = np.abs(mixes[-third:].mean(axis=0) - mixes[:third].mean(axis=0)).sum() / 2
-    return {
-        "steady": -np.abs(mixes - mixes.mean(axis=0)).sum(axis=1).mean() / 2,
-        "moving": shift - steps.max(),
-        "jumping": steps.max() - 2 * np.median(steps),
-    }

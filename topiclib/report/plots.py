@@ -1,4 +1,4 @@
-"""Each plot, drawn on the axes that it is given. The truth of a simulation is dashed, or black."""
+"""Each plot, drawn on the axes that it is given. The truth of a simulation is dashed."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DayLocator
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from topiclib.report.canvas import GREY, INK, PALETTE, colour, colours, ink_on, safe_label
+from topiclib.report.canvas import GREY, INK, PALETTE, colour, ink_on, safe_label
 
 if TYPE_CHECKING:
     from topiclib.report.people import Path
@@ -57,7 +57,7 @@ def flow(axes: Axes, users: pd.Series) -> None:
     gaps = 0.012 * np.arange(len(topics))[:, None]
     x = np.linspace(0, 1, 24)
     left, right = (np.cumsum(side).reshape(side.shape) - side + gaps for side in (matrix, matrix.T))
-    fills = [*colours([topic for topic in topics if topic != OTHERS]), GREY][: len(topics)]
+    fills = [GREY if topic == OTHERS else colour(topic) for topic in topics]
     for i, j in zip(*np.nonzero(matrix), strict=True):
         top = left[i, j] + (right[j, i] - left[i, j]) * x * x * (3 - 2 * x)
         axes.fill_between(x, top, top + matrix[i, j], color=fills[i], alpha=0.25 if i == j else 0.65, lw=0)
@@ -76,11 +76,11 @@ def flow(axes: Axes, users: pd.Series) -> None:
     axes.tick_params(length=0)
 
 
-def path(axes: Axes, user_path: Path, actual: pd.DataFrame | None = None) -> None:
+def path(axes: Axes, user_path: Path) -> None:
     days = user_path.weight.index[-PATH_DAYS:]
     topics = user_path.leading(PATH_TOPICS)
-    for topic, line_colour, marker in zip(topics, colours(topics), _MARKERS, strict=False):
-        style: dict[str, Any] = {"color": line_colour}
+    for topic, marker in zip(topics, _MARKERS, strict=False):
+        style: dict[str, Any] = {"color": colour(topic)}
         axes.plot(
             days, user_path.weight[topic][days], marker=marker, markersize=3, label=f"topic {topic}", **style
         )
@@ -88,8 +88,6 @@ def path(axes: Axes, user_path: Path, actual: pd.DataFrame | None = None) -> Non
             axes.fill_between(
                 days, user_path.low[topic][days], user_path.high[topic][days], alpha=0.2, lw=0, **style
             )
-        if actual is not None and topic in actual:
-            axes.plot(days, actual[topic].reindex(days), "--", linewidth=1, **style)
     if user_path.weight.min().min() >= 0:
         axes.set_ylim(0, 1.03)
     axes.legend(
@@ -98,30 +96,27 @@ def path(axes: Axes, user_path: Path, actual: pd.DataFrame | None = None) -> Non
     _format_time_axes(axes, days)
 
 
-def mobility(axes: Axes, values: pd.Series, actual: pd.Series | None = None) -> None:
+def mobility(axes: Axes, values: pd.Series) -> None:
     edges = np.geomspace(0.002, 1, 28).tolist()
     axes.hist(values.clip(edges[0]), edges, color="#666666", rwidth=0.9)
-    if actual is not None:
-        axes.hist(actual.clip(edges[0]), edges, histtype="step", color=INK, linestyle="--")
     axes.set(xscale="log", xlabel="share of a user's interests that is renewed each day", ylabel="users")
     axes.xaxis.set_major_formatter(_PERCENT)
     axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
 
 
-def repetition(axes: Axes, history: PageHistory, topic: int, named: bool = False) -> None:
+def repetition(axes: Axes, history: PageHistory, topic: int) -> None:
     """Pages' occurrence against repetition in the last window, with a tail from the first.
 
-    Each point shows its rank. `named` adds a key from ranks to names.
+    Each point shows its rank, and a key gives the names.
     """
     axes.plot(history.occurrence[[0, -1]], history.repetition[[0, -1]], color=GREY, linewidth=1)
     points = (history.occurrence[-1], history.repetition[-1])
     axes.scatter(*points, 130, colour(topic), edgecolors="white", zorder=3)
     for rank, (x, y) in enumerate(zip(*points, strict=True), 1):
         axes.text(x, y, str(rank), color=ink_on(colour(topic)), ha="center", va="center_baseline", size=7)
-    if named:
-        names = enumerate((title or page for page, title in history.pages.to_numpy()), 1)
-        key = "\n".join(f"{rank}. {safe_label(name, 18)}" for rank, name in names)
-        axes.text(1.02, 1, key, transform=axes.transAxes, va="top", size=7, linespacing=1.6)
+    names = enumerate((title or page for page, title in history.pages.to_numpy()), 1)
+    key = "\n".join(f"{rank}. {safe_label(name, 18)}" for rank, name in names)
+    axes.text(1.02, 1, key, transform=axes.transAxes, va="top", size=7, linespacing=1.6)
     axes.margins(0.1)
     axes.set(xlim=(0, None), ylim=(0, None), xlabel="occurrence", ylabel="repetition")
     axes.xaxis.set(major_formatter=_PERCENT, major_locator=MaxNLocator(5))
@@ -143,16 +138,6 @@ def topic_count(axes: Axes, perplexities: Mapping[int, float], chosen: int) -> N
     axes.set(xlabel="topics", ylabel="perplexity (lower is better)")
     axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
     axes.yaxis.set(major_formatter=_NUMBER, major_locator=MaxNLocator(4))
-
-
-def against_truth(axes: Axes, estimated: pd.Series, actual: pd.Series) -> None:
-    axes.loglog(actual, estimated, ".", color="#666666", alpha=0.4, markersize=4)
-    axes.axline((0.1, 0.1), (1, 1), color=INK, linestyle="--", linewidth=1)
-    axes.set(xlabel="true mobility", ylabel="estimated mobility")
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set(
-            major_locator=LogLocator(subs=(1, 3)), major_formatter=_PERCENT, minor_formatter=NullFormatter()
-        )
 
 
 def _format_time_axes(axes: Axes, days: pd.DatetimeIndex) -> None:

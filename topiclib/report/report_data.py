@@ -6,13 +6,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
+from topiclib.core.formatting import pluralize
 from topiclib.core.nouns import Nouns
+from topiclib.fitted.answers import similarity
 from topiclib.fitted.saved import Fitted
 from topiclib.fitted.summary import DriftVerdict, Summary, summary_of
+from topiclib.report.opportunities import Opportunity, opportunities
 from topiclib.report.people import People
+from topiclib.report.periods import Dates
 from topiclib.report.topics import Topics
-from topiclib.report.trends import Trends
+from topiclib.report.traffic import Traffic
+from topiclib.report.trends import Change, Trends
 from topiclib.report.truth import Truth
+
+EXAMPLES = 5
 
 
 @dataclass
@@ -24,7 +33,22 @@ class ReportData:
     scores: Sequence[Mapping[str, Any]] = ()  # this kind's rows of `evaluation`
     lines: Mapping[tuple[str, str], int] = field(default_factory=dict)  # by outcome and reason
     truth_folder: Path | None = None
-    stored_as: Callable[[str], str] = str  # from a simulated user's address to their name in the tables
+    robot_share: float = 0  # of the requests for pages
+    openings: Callable[[pa.Table], list[str | None]] | None = None  # of documents, given by day and user
+
+    @property
+    def span(self) -> Dates:
+        return Dates(self.fitted.record.first_day, self.fitted.record.last_day)
+
+    @property
+    def counted(self) -> str:
+        """Such as "3,601 views by 2,000 visitors"."""
+        corpus = self.fitted.record.corpus
+        if self.nouns.is_text:
+            return pluralize(corpus["documents"], "document")
+        return (
+            f"{pluralize(corpus['views'], self.nouns.view)} by {pluralize(corpus['users'], self.nouns.user)}"
+        )
 
     @cached_property
     def summary(self) -> Summary:
@@ -39,8 +63,41 @@ class ReportData:
         """Topics' shares over time, or None without probabilities or with a single day."""
         if not self.topics.are_probabilities:
             return None
-        trends = Trends(self.fitted.table("trends").arrow())
+        corpus = self.fitted.record.corpus
+        trends = Trends(self.fitted.table("trends").arrow(), corpus["views"] / max(corpus["documents"], 1))
         return trends if trends.periods else None
+
+    @property
+    def leading_changes(self) -> list[Change]:
+        """The changes of the interests, the weightiest first. Those of shaky ones come last."""
+        changes = self.trends.changes if self.trends else {}
+        interests = [topic for topic in self.topics.interests if topic.id in changes]
+        return [
+            changes[topic.id]
+            for topic in sorted(interests, key=lambda topic: (topic.is_shaky, -changes[topic.id].weight))
+        ]
+
+    @cached_property
+    def traffic(self) -> Traffic | None:
+        """Sources and goals, or None if the model has no visits."""
+        return Traffic(self.fitted) if self.fitted.events and not self.nouns.is_text else None
+
+    @cached_property
+    def opportunities(self) -> list[Opportunity]:
+        if not self.topics.are_probabilities:
+            return []
+        return opportunities(self.topics, self.trends, self.fitted.record.corpus["views"])
+
+    @cached_property
+    def examples(self) -> dict[int, list[dict[str, Any]]]:
+        """By topic, typical documents of a text: day, user and opening."""
+        if not (self.openings and self.topics.are_probabilities):
+            return {}
+        documents = similarity.examples(self.fitted, EXAMPLES).arrow()
+        by_topic: dict[int, list[dict[str, Any]]] = {}
+        for row, opening in zip(documents.to_pylist(), self.openings(documents), strict=True):
+            by_topic.setdefault(row["topic"], []).append(row | {"opening": opening})
+        return by_topic
 
     @cached_property
     def people(self) -> People | None:
@@ -72,5 +129,5 @@ class ReportData:
     @cached_property
     def truth(self) -> Truth | None:
         if self.truth_folder and self.topics.are_probabilities:
-            return Truth(self.truth_folder, self.topics, self.stored_as)
+            return Truth(self.truth_folder, self.topics)
         return None

@@ -1,16 +1,63 @@
-"""Topics, and one user's path, as text."""
+"""The report's answers, the topics, and one user's path, as text."""
+
+from itertools import zip_longest
+from textwrap import wrap
 
 import pyarrow as pa
 
-from topiclib.core.formatting import pluralize, printable, shorten
+from topiclib.core.formatting import percent, pluralize, printable, shorten
 from topiclib.core.nouns import Nouns
+from topiclib.report import findings, trust
 from topiclib.report.people import Path
+from topiclib.report.report_data import ReportData
 from topiclib.report.topics import Topics
 
+SCREEN_WIDTH = 100
+BRIEF_TOPICS = 12
+BRIEF_SENTENCES = {"changes": 2}  # the other answers have one
+HEADINGS = {
+    "changes": "Changing",
+    "sources": "Sources",
+    "goals": "Goal",
+    "opportunities": "More of",
+    "trust": "Trust",
+}
 NAME_CHARACTERS = 90
 MAX_NAME = 210  # any name that a user may give, and its mark
 PATH_TOPICS = 4
 BAR_CHARACTERS = 10  # for a weight of 1
+
+
+def format_brief(data: ReportData) -> str:
+    """What `run` prints: who was counted, the interests, and the first sentences of the other answers."""
+    lines = [f"Counted {data.counted}, {data.span}."]
+    if data.robot_share >= trust.NOTABLE_ROBOTS:
+        lines.append(f"Robots made {percent(data.robot_share)} of the requests for pages, and are left out.")
+    lines += ["", *_largest_topics(data), ""]
+    for answer in findings.answers(data)[1:]:
+        for sentence in answer.sentences[: BRIEF_SENTENCES.get(answer.key, 1)] if answer.is_known else ():
+            text = f"{HEADINGS[answer.key] + ':':<11}{findings.as_text(sentence)}"
+            lines += wrap(text, SCREEN_WIDTH, subsequent_indent=" " * 11, break_on_hyphens=False)
+    return "\n".join(lines)
+
+
+def _largest_topics(data: ReportData) -> list[str]:
+    interests = data.topics.interests
+    width = len(str(max(data.topics.by_id)))
+    cells = [
+        f"{topic.id:>{width + 2}}  {topic.share:5.1%}  {printable(topic.brief(32))}"
+        for topic in interests[:BRIEF_TOPICS]
+    ]
+    n_rows = -(-len(cells) // 2)
+    rows = [
+        f"{left:<46}{right}".rstrip()
+        for left, right in zip_longest(cells[:n_rows], cells[n_rows:], fillvalue="")
+    ]
+    heading = pluralize(len(interests), data.nouns.topic)
+    if len(interests) > BRIEF_TOPICS:
+        heading = f"The largest of {heading}"
+    total = f"{data.nouns.view}s" if data.topics.are_probabilities else "the variance"
+    return [f"{heading}, with their ids and their shares of {total}:", *rows]
 
 
 def format_topics(topics: Topics, nouns: Nouns, n_pages: int, distinctive: bool = False) -> str:

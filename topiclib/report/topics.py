@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 
 from topiclib.core.formatting import shorten
 from topiclib.corpus.lookup import positions
-from topiclib.fitted import tables
+from topiclib.fitted import naming, tables
 from topiclib.fitted.saved import Fitted
 from topiclib.fitted.summary import TopicWindows, summary_of
 from topiclib.inference.stability import SHAKY
-from topiclib.report.trends import period_name
+from topiclib.report.periods import period_name
 
 PAGES = 10  # of a topic
 CHANGES = 10  # rows for a topic
@@ -30,7 +30,13 @@ class Topic(NamedTuple):
     share: float
     column: int  # in the model's arrays
     name: str
-    is_shaky: bool  # whether other seeds mostly miss it
+    theme: str | None = None
+    stability: float | None = None
+
+    @property
+    def is_shaky(self) -> bool:
+        """Whether other seeds mostly miss it."""
+        return self.stability is not None and self.stability < SHAKY
 
     def brief(self, max_length: int) -> str:
         """Its name, with a mark if it is shaky."""
@@ -61,14 +67,18 @@ class Topics:
                 row["share"],
                 ids.index(row["topic"]),
                 row["name"],
-                row["stability"] is not None and row["stability"] < SHAKY,
+                row["theme"],
+                row["stability"],
             )
             for row in rows
         ]
         self.by_id = {topic.id: topic for topic in self.by_size}
         self.by_column = sorted(self.by_size, key=lambda topic: topic.column)
         self.shares = np.array([topic.share for topic in self.by_column])
-        self.navigation = fitted.record.navigation  # that topic's column, if there is one
+        self.navigation = next(
+            (topic for topic in self.by_size if topic.column == fitted.record.navigation), None
+        )
+        self.interests = [topic for topic in self.by_size if topic != self.navigation]
         self.are_probabilities = fitted.record.has_probabilities
         summary = summary_of(fitted)
         self.have_repetition = summary.has_repetition
@@ -83,6 +93,29 @@ class Topics:
         return pd.DataFrame(
             {name: names[name].cast(pa.string()).fill_null("") for name in names.column_names}
         )
+
+    def shown_names(self, pages: np.ndarray) -> pd.DataFrame:
+        """Some rows of `names`, with titles that lack the site's own name."""
+        rows = self.names.iloc[pages]
+        reading = self._fitted.record.reading
+        if not (reading and reading.boilerplate.title_parts):
+            return rows
+        return rows.assign(title=reading.boilerplate.titles_of(pa.Table.from_pandas(rows)))
+
+    @cached_property
+    def is_erased(self) -> np.ndarray:
+        return naming.are_erased(pa.array(self.names["page"]))
+
+    @cached_property
+    def page_counts(self) -> np.ndarray:
+        """(topics,) how many pages have each as their main topic."""
+        return np.bincount((self.values * self.shares).argmax(axis=1), minlength=len(self.shares))
+
+    def format_value(self, value: float) -> str:
+        """A page's share of a topic, or its loading."""
+        if not self.are_probabilities:
+            return f"{value:.3f}"
+        return f"{value:.1%}" if value >= 0.001 else f"{value:.2%}"
 
     @cached_property
     def _stacks(self) -> dict[str, np.ndarray]:
@@ -106,7 +139,7 @@ class Topics:
         return self._stacks["probability" if self.are_probabilities else "loading"].mean(axis=0, dtype=float)
 
     @cached_property
-    def _distinctiveness(self) -> np.ndarray:
+    def distinctiveness(self) -> np.ndarray:
         """(pages, topics) scores of how distinctive each page is of each topic."""
         if self.are_probabilities:
             return tables.distinction(self.values, np.array(self._fitted.record.topic_shares))
@@ -114,15 +147,15 @@ class Topics:
 
     def leading(self, topic: Topic, distinctive: bool, n: int = PAGES) -> pd.DataFrame:
         """A topic's top pages: page, title, value, and any low and high, indexed by the page's id."""
-        top = tables.largest((self._distinctiveness if distinctive else self.values)[:, topic.column], n)
+        top = tables.largest((self.distinctiveness if distinctive else self.values)[:, topic.column], n)
         bounds = {
             name: self._stacks[name][0, top, topic.column] for name in ("low", "high") if name in self._stacks
         }
-        return self.names.iloc[top].assign(value=self.values[top, topic.column], **bounds)
+        return self.shown_names(top).assign(value=self.values[top, topic.column], **bounds)
 
     def history(self, topic: Topic) -> PageHistory:
         """The history of a topic's distinctive pages."""
-        pages = tables.largest(self._distinctiveness[:, topic.column], PAGES)
+        pages = tables.largest(self.distinctiveness[:, topic.column], PAGES)
         first_and_last = np.array([0, len(self.windows) - 1])
         cells = np.ix_(first_and_last, pages)
         occurrence = self._stacks["occurrence"][..., topic.column][cells]

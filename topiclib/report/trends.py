@@ -1,58 +1,63 @@
-"""Topics' shares over time, and which of them are rising or falling now."""
+"""Topics' shares over time: which have changed and since when, and how all have grown over one span."""
 
-import datetime as dt
+from __future__ import annotations
+
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy.special import stdtr
 
-from topiclib.core.numerics.multiple_testing import benjamini_hochberg
-from topiclib.core.settings.windows import Window, window_noun
+from topiclib.core.settings.windows import Window
 from topiclib.fitted.tables import trends_by
+from topiclib.report import change_points
+from topiclib.report.change_points import ChangePoint, Series
+from topiclib.report.periods import PERIODS, Dates, Periods
 
-PERIODS = ("day", "week", "month", "year", "decade")
-MAX_POINTS = 400  # in a plot, unless no longer period has enough
+MAX_POINTS = 400  # in a chart, unless no longer period has enough
 REDUNDANT_SHARE = 0.9  # a period replaces the next shorter one if it has this share of that one's points
-GOOD_POINTS = 8  # the period shown first is the longest with this many points
-RECENT_DAYS = (7, 28, 91)  # with views. Whole weeks, so that weekdays cancel
-EARLIER_SPANS = 2  # a recent span is compared with this many times as many days before it
+GOOD_POINTS = 20  # the period shown first is the longest with this many points
+MIN_DAYS_FOR_WEEKS = 21
 # A change is reported only if it reaches all three of these.
 MIN_DIFFERENCE = 0.005  # as a difference of shares
 MIN_RATIO = 1.15  # as a ratio of shares
 MIN_VIEWS = 20  # as a number of views
-PEAK_RATIO = 1.5  # a peak is reported if its share is this many times the present one
-
-
-class Dates(NamedTuple):
-    first: dt.date
-    last: dt.date
-
-    def __str__(self) -> str:
-        """The span as a phrase, such as "between 1990 and 2020"."""
-        first, last = self
-        are_new_years_days = all((day.month, day.day) == (1, 1) for day in self)
-        are_years = (last - first).days > 1000 or are_new_years_days
-        if first == last:
-            return f"in {first.year}" if are_years else f"on {first}"
-        return f"between {first.year} and {last.year}" if are_years else f"between {first} and {last}"
+PEAK_RATIO = 1.25  # a peak is reported if its share is this many times the present one
 
 
 class Change(NamedTuple):
-    """A topic's share in a recent span of days, and in the span before it."""
+    """A topic's share before a change began, and at the last point of its chart."""
 
     topic: int
     before: float
-    after: float
-    earlier: Dates
-    recent: Dates
+    now: float
+    earlier: Dates  # in which it had the share `before`
+    later: Dates  # from the start of the change
+    earlier_name: str
+    since: str
+    chart: Periods
 
     @property
-    def rank(self) -> tuple[dt.timedelta, float]:
-        """A sort key: the shortest recent span first, and then the largest change."""
-        return self.recent.last - self.recent.first, -abs(self.after - self.before)
+    def is_rise(self) -> bool:
+        return self.now > self.before
+
+    @property
+    def size(self) -> float:
+        return abs(self.now - self.before)
+
+    @property
+    def weight(self) -> float:
+        """How much it matters. A long rise says more than the dip at its end, or than one loud week."""
+        return self.size * float(np.sqrt((self.later.last - self.later.first).days + 1))
+
+
+class Growth(NamedTuple):
+    """Every topic's share in one recent span, and in all the time before it."""
+
+    before: pd.Series
+    after: pd.Series
+    recent_name: str
 
 
 class Peak(NamedTuple):
@@ -61,137 +66,128 @@ class Peak(NamedTuple):
 
 
 class Trends:
-    def __init__(self, daily: pa.Table) -> None:
-        self._daily = daily
-        self._views = {"day": _views_by_topic(daily)}
-
-    def views(self, by: Window) -> pd.DataFrame:
-        """A row for each period, by its first day, and a column for each topic's id."""
-        if by not in self._views:
-            self._views[by] = _views_by_topic(trends_by(self._daily, by))
-        return self._views[by]
+    def __init__(self, daily: pa.Table, views_per_document: float = 1) -> None:
+        self._table = daily
+        self._views_per_document = max(views_per_document, 1)
+        views = by_day(daily, "topic", "views")
+        self.daily = views[views.sum(axis=1) > 0]
 
     def shares(self, by: Window) -> pd.DataFrame:
-        return self.views(by).div(self.views(by).sum(axis=1), axis=0)
+        """As the table `trends` has them: a row for each period, and a column for each topic's id."""
+        views = by_day(trends_by(self._table, by), "topic", "views")
+        return views.div(views.sum(axis=1), axis=0)
 
     @cached_property
-    def periods(self) -> list[Window]:
-        """The periods worth a plot, shortest first. Of two that group the days alike, the longer stays."""
-        sizes = [len(self.views(by)) for by in PERIODS]
-        points = {
-            n: by
-            for by, n, longer in zip(PERIODS, sizes, [*sizes[1:], 0], strict=True)
-            if longer < REDUNDANT_SHARE * n
-        }
-        candidates = []
-        for n, by in points.items():
-            min_points = 3 if by in ("year", "decade") and len(points) > 2 else 2
-            if n >= min_points:
-                candidates.append((n, by))
-        return [by for n, by in candidates if n <= MAX_POINTS] or [by for _, by in candidates[-1:]]
+    def periods(self) -> list[Periods]:
+        """The periods worth a chart, shortest first. Of two that group the days alike, the longer stays."""
+        if len(self.daily) < 2:
+            return []
+        groupings = [Periods.of(self.daily.index, by) for by in PERIODS]
+        longer_sizes = [*(periods.size for periods in groupings[1:]), 0]
+        distinct = [
+            periods
+            for periods, longer in zip(groupings, longer_sizes, strict=True)
+            if longer < REDUNDANT_SHARE * periods.size
+        ]
+        candidates = [distinct[0], *(periods for periods in distinct[1:] if periods.size >= 3)]
+        return [periods for periods in candidates if periods.size <= MAX_POINTS] or candidates[-1:]
 
     @cached_property
-    def best_period(self) -> Window:
-        periods = self.periods or ["day"]
-        return next((by for by in periods[::-1] if len(self.views(by)) >= GOOD_POINTS), periods[0])
+    def usual(self) -> Periods:
+        """The periods that a chart shows first. From three weeks on they are no days, whose shares jump."""
+        periods = self.periods
+        if len(periods) > 1 and periods[0].by == "day" and periods[0].size >= MIN_DAYS_FOR_WEEKS:
+            periods = periods[1:]
+        return next((longer for longer in periods[::-1] if longer.size >= GOOD_POINTS), periods[0])
 
-    @cached_property
-    def latest(self) -> dict[int, Change]:
-        """Each topic's share in the shortest recent span and just before it, whether or not they differ."""
-        changes, _ = self._test_changes(self._spans[0])
-        return {change.topic: change for change in changes}
+    def chart_of(self, topic: int) -> Periods:
+        return self.changes[topic].chart if topic in self.changes else self.usual
 
     @cached_property
     def changes(self) -> dict[int, Change]:
-        """The significant changes that still hold, by topic, each over its shortest span.
+        """The changes beyond chance that still hold, by topic. The weightiest come first."""
+        periods = self.periods[0]
+        views = periods.sums(self.daily)
+        series = Series(
+            periods.starts.astype(float),
+            periods.shares(self.daily).to_numpy(),
+            views.sum(axis=1).to_numpy() / self._views_per_document,
+            periods.days.day_of_week > 4 if periods.by == "day" else np.zeros(periods.size, bool),
+        )
+        changes = []
+        for topic, points in zip(views.columns, change_points.find(series), strict=True):
+            lasting = filter(None, (self._measure(topic, point, views, series.is_sparse) for point in points))
+            if change := max(lasting, key=lambda change: change.weight, default=None):
+                changes.append(change)
+        return {change.topic: change for change in sorted(changes, key=lambda change: -change.weight)}
 
-        The most recent come first, and among those the largest.
-        """
-        tested = [pair for days in self._spans for pair in zip(*self._test_changes(days), strict=True)]
-        p_cutoff = benjamini_hochberg(np.array([p_value for _, p_value in tested]))
-        changes = dict[int, Change]()
-        significant = [change for change, p_value in tested if p_value <= p_cutoff]
-        for change in significant:
-            low, high = sorted((change.before, change.after))
-            now = self.latest[change.topic].after
-            still_holds = (now - change.before) * (change.after - change.before) >= (high - low) ** 2 / 2
-            is_large = high >= max(low + MIN_DIFFERENCE, MIN_RATIO * low)
-            if still_holds and is_large and self._is_robust(change):
-                changes.setdefault(change.topic, change)
-        return dict(sorted(changes.items(), key=lambda pair: pair[1].rank))
+    @cached_property
+    def growth(self) -> Growth:
+        """The recent span is four weeks, or one week of a short history, or else the last few periods."""
+        periods = self.periods[0]
+        span = periods.starts[-1] - periods.starts[0] + 1
+        if periods.by in ("day", "week") and span >= 14:
+            length = 28 if span >= 112 else 7
+            n_recent = int((periods.starts > periods.starts[-1] - length).sum())
+        else:
+            n_recent = max(periods.size // (3 if periods.by == "day" else 8), 1)
+        views = periods.sums(self.daily)
+        before, after = (part.sum() / part.sum().sum() for part in (views[:-n_recent], views[-n_recent:]))
+        return Growth(before, after, periods.span_name(periods.size - n_recent, periods.size - 1))
+
+    def latest(self, topic: int) -> float:
+        """The last point of the topic's chart."""
+        return float(self.chart_of(topic).shares(self.daily)[topic].iloc[-1])
 
     def peak(self, topic: int) -> Peak | None:
-        """An earlier period in which the topic was far larger than now. One with few views does not count."""
-        by = self.best_period
-        now = self.latest[topic]
-        totals = self.views(by).sum(axis=1)
-        shares = self.shares(by)[topic][totals >= totals.median() / 4]
-        day = shares.idxmax().date()
-        is_recent = shares.idxmax() == totals.index[-1] or day >= now.recent.first
-        is_low = shares.max() < max(PEAK_RATIO * now.after, self.changes.get(topic, now).before)
-        if by == "day" or is_recent or is_low:
+        """The top of the topic's chart, if that is well above its end and rests on enough views."""
+        periods = self.chart_of(topic)
+        shares = periods.shares(self.daily)[topic].to_numpy()
+        totals = periods.sums(self.daily).sum(axis=1).to_numpy()
+        top = int(shares.argmax())
+        if shares[top] < PEAK_RATIO * shares[-1] + 1e-3 or totals[top] < np.median(totals) / 4:
             return None
-        return Peak(period_name(day, by), float(shares.max()))
+        return Peak(periods.during(top), float(shares[top]))
 
-    def _is_robust(self, change: Change) -> bool:
-        """Whether a change is more than a few views, one day's burst, or the effect of a weekend."""
-        daily = self.views("day")
-        shift = change.after - change.before
-        views = pd.DataFrame({"topic": daily[change.topic], "all": daily.sum(axis=1)})
-        earlier = views[str(change.earlier.first) : str(change.earlier.last)]
-        recent = views[str(change.recent.first) : str(change.recent.last)]
-        pairs = [(_without_burst(earlier), recent) if shift < 0 else (earlier, _without_burst(recent))]
-        if (change.recent.last - change.recent.first).days < 6:
-            pairs.append((_matching_weekdays(earlier, recent), _matching_weekdays(recent, earlier)))
-        return abs(shift) * recent["all"].sum() >= MIN_VIEWS and all(
-            len(before) and len(after) and (_share(after) - _share(before)) / shift >= 0.5
-            for before, after in pairs
+    def _measure(self, topic: int, point: ChangePoint, views: pd.DataFrame, is_sparse: bool) -> Change | None:
+        """None if the change is small, has passed, or is one period's burst."""
+        periods = self.periods[0]
+        rows = pd.DataFrame({"topic": views[topic], "all": views.sum(axis=1)})
+        earlier = rows[point.first : point.start]
+        later = rows[point.start :]
+        is_within_last = periods.starts[point.start] > self.usual.starts[-1]
+        chart = periods if is_within_last else self.usual
+        before = _share(earlier)
+        now = float(chart.shares(self.daily)[topic].iloc[-1])
+        shift = _share(later) - before
+        is_large = max(before, now) >= max(min(before, now) + MIN_DIFFERENCE, MIN_RATIO * min(before, now))
+        if not is_large or (shift > 0) != point.is_rise or abs(shift) * later["all"].sum() < MIN_VIEWS:
+            return None
+        shifts = [now - before]
+        if not is_sparse:
+            shifts.append(
+                _share(_without_burst(later)) - before
+                if shift > 0
+                else _share(later) - _share(_without_burst(earlier))
+            )
+        if min(other / shift for other in shifts) < 0.5:
+            return None
+        return Change(
+            topic,
+            before,
+            now,
+            periods.dates(point.first, point.start - 1),
+            periods.dates(point.start, periods.size - 1),
+            periods.span_name(point.first, point.start - 1),
+            periods.name(point.start),
+            chart,
         )
 
-    @property
-    def _spans(self) -> list[int]:
-        """The lengths of the recent spans to test, in days. The longest is about a third of all days."""
-        n_days = len(self.views("day"))
-        third = max(n_days // 3, min(n_days // 2, 2), 1)
-        longest = third - third % 7 if third > 7 else third
-        return sorted({*(days for days in RECENT_DAYS if days < third), longest})
 
-    def _test_changes(self, days: int) -> tuple[list[Change], np.ndarray]:
-        """Each topic's change over the last `days`, and p-values from a t-test with days as its units."""
-        views = self.views("day")
-        parts = [views[-(1 + EARLIER_SPANS) * days : -days], views[-days:]]
-        shares = [(part.sum() / part.sum().sum()).to_numpy() for part in parts]
-        spans = [Dates(part.index[0].date(), part.index[-1].date()) for part in parts]
-        changes = [Change(topic, *pair, *spans) for topic, *pair in zip(views.columns, *shares, strict=True)]
-        dof = len(parts[0]) + len(parts[1]) - 2
-        if dof < 2:
-            return changes, np.ones(len(changes))
-        # Two variances of the difference, of which the larger counts. Sampling noise falls with a day's
-        # views, and variation from day to day does not.
-        totals = [part.sum(axis=1).to_numpy() for part in parts]
-        squares = sum(
-            total @ (part.to_numpy() / total[:, None] - share) ** 2
-            for part, total, share in zip(parts, totals, shares, strict=True)
-        )
-        sampling_variance = squares / dof * sum(1 / total.sum() for total in totals)
-        daily_variance = (
-            squares
-            / np.concatenate(totals).mean()
-            / dof
-            * sum(total @ total / total.sum() ** 2 for total in totals)
-        )
-        t = np.abs(shares[1] - shares[0]) / np.sqrt(np.maximum(sampling_variance, daily_variance) + 1e-300)
-        return changes, 2 * stdtr(dof, -t)
-
-
-def period_name(first: dt.date, by: Window) -> str:
-    names = {
-        "week": f"the week of {first}",
-        "month": f"{first:%B} {first.year}",
-        "year": str(first.year),
-        "decade": f"the {first.year}s",
-    }
-    return names.get(by, str(first) if by == "day" else f"the {window_noun(by)} from {first}")
+def by_day(rows: pa.Table, column: str, values: str) -> pd.DataFrame:
+    """A row for each day, and a column of sums for each value of `column`."""
+    frame = rows.to_pandas(date_as_object=False)
+    return frame.groupby(["day", column])[values].sum().unstack(fill_value=0)
 
 
 def _share(views: pd.DataFrame) -> float:
@@ -199,16 +195,6 @@ def _share(views: pd.DataFrame) -> float:
 
 
 def _without_burst(views: pd.DataFrame) -> pd.DataFrame:
-    """Drops the day on which the topic's views most exceed its overall share."""
+    """Drops the period in which the topic's views most exceed its overall share."""
     excess = views["topic"] - _share(views) * views["all"]
     return views.drop(excess.idxmax()) if len(views) > 1 else views
-
-
-def _matching_weekdays(views: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
-    """The weekend days of `views` if `others` has any, and its working days if `others` has any."""
-    return views[np.isin(views.index.day_of_week > 4, others.index.day_of_week > 4)]
-
-
-def _views_by_topic(trends: pa.Table) -> pd.DataFrame:
-    """The table `trends` with a row for each day, and a column of views for each topic."""
-    return trends.to_pandas(date_as_object=False).pivot(index="day", columns="topic", values="views")

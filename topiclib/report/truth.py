@@ -1,6 +1,6 @@
 """What a simulated site's logs were drawn from, under the ids of the fitted topics that are nearest."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -23,20 +23,19 @@ def find_folder(files: Iterable[str]) -> Path | None:
     if logs.name != "logs":
         return None
     truth = logs.with_name("truth")
-    tables = ("topics", "trends", "users", "mixes")
+    tables = ("topics", "trends")
     return truth if all((truth / f"{name}.parquet").is_file() for name in tables) else None
 
 
 class Truth:
     """A simulation's parameters. True topics are matched to fitted ones by total variation distance."""
 
-    def __init__(self, folder: Path, topics: Topics, stored_as: Callable[[str], str]) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, topics: Topics) -> None:
         self._trends = Trends(pq.read_table(folder / "trends.parquet"))
         true = pd.read_parquet(folder / "topics.parquet").pivot(index="page", columns="topic")["probability"]
         true = true.reindex(topics.names["page"]).fillna(0)
-        if topics.navigation is not None:  # in the truth, every topic has a part of those pages
-            true.loc[(topics.values * topics.shares).argmax(axis=1) == topics.navigation] = 0
+        if topics.navigation:  # in the truth, every topic has a part of those pages
+            true.loc[(topics.values * topics.shares).argmax(axis=1) == topics.navigation.column] = 0
             true /= true.sum().clip(lower=1e-12)
         distances = cdist(topics.values.T, true.T, "cityblock") / 2
         columns, matches = linear_sum_assignment(distances)
@@ -44,20 +43,11 @@ class Truth:
         self._ids = {true.columns[match]: ids[column] for column, match in zip(columns, matches, strict=True)}
         self.n_topics = true.shape[1]
         self.distance = float(np.mean(distances[columns, matches]))
-        self.topics = self._with_fitted_ids(true.reset_index(drop=True))
-        users = pd.read_parquet(folder / "users.parquet")
-        self.users = users.set_index(users["user"].map(stored_as).rename(None))
+        self.matched = set(self._ids.values())
+        self.daily = self._with_fitted_ids(self._trends.daily)
 
     def shares(self, by: Window) -> pd.DataFrame:
         return self._with_fitted_ids(self._trends.shares(by))
-
-    def mixes(self, user: str) -> pd.DataFrame | None:
-        if user not in self.users.index:
-            return None
-        rows = pd.read_parquet(
-            self._folder / "mixes.parquet", filters=[("user", "=", self.users["user"][user])]
-        )
-        return self._with_fitted_ids(rows.pivot(index="day", columns="topic", values="weight"))
 
     def _with_fitted_ids(self, by_topic: pd.DataFrame) -> pd.DataFrame:
         return by_topic[list(self._ids)].rename(columns=self._ids)

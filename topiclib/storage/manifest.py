@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from topiclib.core.catalogue import COUNTS
+from topiclib.core.nouns import Subject
 from topiclib.core.settings import Goals, Model, Settings, VocabularySettings
 from topiclib.core.settings.encoders import encoder_name
 from topiclib.corpus.dates import latest_possible_day
@@ -94,6 +95,7 @@ class Manifest(BaseModel):
     timezone: str | None = None
     pseudonymize: str | None = None
     content_query: bool = False  # as the last ingest had it
+    subject: Subject = "pages"  # as the last ingest had it
     phrases: list[str] = []  # of text, the most closely bound first
     own_hosts: list[str] = []  # the site's, as ingests have found them
     software: list[int] = []  # that the site has been seen to run, as numbers of `probes.Software`

@@ -19,7 +19,7 @@ import pyarrow as pa
 from topiclib.core import catalogue
 from topiclib.core.catalogue import COUNTS, FORGOTTEN, Home, TableSpec
 from topiclib.core.errors import InputError
-from topiclib.core.nouns import AUTHORED, TEXT, Nouns
+from topiclib.core.nouns import AUTHORED, OF_SUBJECT, TEXT, Nouns
 from topiclib.core.settings import Goals, Settings
 from topiclib.engines import Dataset, Engine
 from topiclib.engines.tables import table_of
@@ -196,7 +196,11 @@ class Snapshot:
         sources = [source for source in self.sources() if source.days]
         if sources and all(source.id_prefix is not None for source in sources):
             return TEXT
-        return AUTHORED if sources and all(source.kind == "text" for source in sources) else Nouns()
+        return (
+            AUTHORED
+            if sources and all(source.kind == "text" for source in sources)
+            else OF_SUBJECT[self.manifest.subject]
+        )
 
     def current_id(self, name: str) -> str:
         """The id that a document has now. Any other name stays as it is."""

@@ -41,6 +41,7 @@ class PendingRun(BaseModel):
     parent: str | None  # the id of the model before
     parent_run: str | None
     evaluation: Evaluation | None
+    evaluated: str | None = None  # the id of the model whose run is to have the scores, in place of a new one
     settings: dict[str, Any]
     engine: str
     dataset: CountsRead

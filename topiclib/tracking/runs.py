@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 import platform
 import re
@@ -16,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from topiclib.core import catalogue
 from topiclib.core.catalogue import MIXES, Access, Home
+from topiclib.core.kinds import estimator_class
 from topiclib.core.privacy import without_password
 from topiclib.core.settings import Mlflow
 from topiclib.core.settings.loading import flatten
@@ -26,6 +28,7 @@ from topiclib.fitted import saved
 from topiclib.fitted.saved import Fitted
 from topiclib.fitted.scores import SIZES
 from topiclib.inference.forecast.weights import read_learned
+from topiclib.inference.stability import SHAKY
 from topiclib.storage import model_store
 from topiclib.storage.manifest import StoredModel
 from topiclib.storage.workspace import REPORT, Snapshot, Transaction
@@ -104,8 +107,6 @@ def _log_values(
     client: MlflowClient, run: str, workspace: Snapshot, pending: PendingRun, stored: StoredModel | None
 ) -> None:
     """Logs the run's parameters, metrics and tags, and its small text artifacts."""
-    from mlflow.entities import Metric, Param, RunTag
-
     numbers: dict[str, Any] = {"input": pending.input, "seconds": pending.seconds}
     tags: dict[str, Any] = {
         "version": _versions(),
@@ -129,10 +130,77 @@ def _log_values(
         if updates := _update_rows(fitted, pending):
             tags["refit_due"] = updates[-1]["refit_reason"] or "no"
         client.log_text(run, fitted.record.model_dump_json(indent=1), RECORD)
-    if scores := pending.evaluation:
-        sizes = {name: getattr(scores, name) for name in SIZES if name != "topics"}
-        numbers = {"topics": scores.topics, **numbers, "evaluation": sizes | scores.scores}
-        tags["evaluation"] = {"cut": scores.cut, "verdict": " ".join(scores.verdict)}
+    if pending.evaluation:
+        evaluation_numbers, evaluation_tags = _evaluation_values(pending)
+        numbers = {"topics": pending.evaluation.topics} | numbers | evaluation_numbers
+        tags |= evaluation_tags
+    _log_batch(client, run, numbers, tags, curves, _parameters(pending))
+    client.log_dict(run, pending.settings, "settings.yaml")
+    client.log_text(run, pending.overview, SUMMARY)
+
+
+def add_evaluation(client: MlflowClient, run: str, pending: PendingRun) -> bool:
+    """Logs the scores on a model's own run. Returns False if that run is not in this store any more."""
+    from mlflow.exceptions import MlflowException
+
+    try:
+        is_there = client.get_run(run).info.lifecycle_stage == "active"
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        is_there = False
+    if is_there:
+        _log_batch(client, run, *_evaluation_values(pending), {}, {})
+        client.log_text(run, pending.overview, f"{_protocol(pending)}.txt")
+    return is_there
+
+
+def _protocol(pending: PendingRun) -> str:
+    """What the names of the scores start with. It differs wherever they could not be compared."""
+    options = pending.settings["evaluate"]
+    parts = [
+        "evaluation",
+        "fixed" if options.get("mode", "fixed") == "fixed" else None,
+        options["cut"] and f"from_{options['cut'].replace('-', '_')}",
+        options["days"] and f"{options['days']}_days",
+    ]
+    return "_".join(filter(None, parts))
+
+
+def _evaluation_values(pending: PendingRun) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Metrics and tags."""
+    scores = pending.evaluation
+    assert scores
+    sizes = {name: getattr(scores, name) for name in SIZES if name != "topics"}
+    protocol = _protocol(pending)
+    return {protocol: sizes | scores.scores}, {
+        protocol: {"cut": scores.cut, "verdict": " ".join(scores.verdict)}
+    }
+
+
+def _parameters(pending: PendingRun) -> dict[str, Any]:
+    """The settings that decide the model. Of its own, those that this kind takes."""
+    settings = pending.settings
+    model = settings["model"]
+    arguments = (
+        () if model["kind"] == "auto" else inspect.signature(estimator_class(model["kind"])).parameters
+    )
+    return {
+        "model": {name: value for name, value in model.items() if name in ("kind", "topics", *arguments)},
+        "vocabulary": {name: value for name, value in settings["vocabulary"].items() if name != "exclude"},
+        "pages": {"encoder": settings["pages"].get("encoder", "none")},
+    }
+
+
+def _log_batch(
+    client: MlflowClient,
+    run: str,
+    numbers: dict[str, Any],
+    tags: dict[str, Any],
+    curves: Curves,
+    parameters: dict[str, Any],
+) -> None:
+    from mlflow.entities import Metric, Param, RunTag
 
     now = int(time.time() * 1000)
     metrics = [
@@ -146,11 +214,9 @@ def _log_values(
     client.log_batch(
         run,
         metrics=metrics,
-        params=[Param(key, _parameter_text(value)) for key, value in flatten(pending.settings)],
+        params=[Param(key, _parameter_text(value)) for key, value in flatten(parameters)],
         tags=[RunTag(key, str(value)) for key, value in flatten(tags)],
     )
-    client.log_dict(run, pending.settings, "settings.yaml")
-    client.log_text(run, pending.overview, SUMMARY)
 
 
 def _model_metrics(fitted: Fitted, pending: PendingRun) -> tuple[dict[str, Any], Curves]:
@@ -158,6 +224,9 @@ def _model_metrics(fitted: Fitted, pending: PendingRun) -> tuple[dict[str, Any],
     record = fitted.record
     numbers: dict[str, Any] = {"corpus": record.corpus, "topics": len(record.topic_ids)}
     curves: Curves = {}
+    if stabilities := fitted.table("labels").arrow()["stability"].drop_null().to_pylist():
+        n_shaky = sum(stability < SHAKY for stability in stabilities)
+        numbers["stability"] = {"mean": sum(stabilities) / len(stabilities), "shaky_topics": n_shaky}
     if record.has_probabilities:
         tomorrow = read_learned(fitted.table("weights").arrow())[0].weights
         numbers["forecast"] = {name: part.weight for name, part in tomorrow._asdict().items()}

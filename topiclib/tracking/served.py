@@ -44,6 +44,10 @@ def as_matrix(table: Any, name: str, width: int) -> np.ndarray:
     return np.array(table[name].combine_chunks().flatten(), np.float64).reshape(-1, width)
 
 
+def plain_path(name: str) -> str:
+    return name.lower().rstrip("/")
+
+
 class Forecast(PythonModel):
     def load_context(self, context: PythonModelContext) -> None:
         folder = Path(context.artifacts["forecast"])
@@ -97,6 +101,7 @@ class Forecast(PythonModel):
         self.page_names = self.pages.to_numpy(object)
         self.titles = np.array(pages["title"].to_pylist(), object)
         self.page_ids = {page: index for index, page in enumerate(self.page_names)}
+        self.path_ids = {plain_path(page): index for index, page in enumerate(self.page_names)}
         self.user_ids = {user: index for index, user in enumerate(self.users)}
         is_listed = ~np.asarray(self.pages.str.fullmatch(self.metadata["erased"]), bool)
         self.allowed = {True: is_listed, False: is_listed & ~np.array(pages["navigation"])}  # by `navigation`
@@ -141,9 +146,11 @@ class Forecast(PythonModel):
         rows = []
         for request, (day, name, opened) in enumerate(zip(*columns, strict=True)):
             user = self.user_ids.get(name, len(self.user_ids))
-            if isinstance(opened, str):
-                raise ValueError(f"pages must be a list, such as {[opened]}")
-            page_ids = [self.page_ids.get(str(page), -1) for page in opened] if np.ndim(opened) else []
+            if not np.ndim(opened) and not pd.isna(opened):
+                raise ValueError(f"pages must be a list of texts, such as {[str(opened)]}")
+            page_ids = [self._page_id(str(page)) for page in opened] if np.ndim(opened) else []
+            if page_ids and not seen:
+                raise ValueError("seen=false is for a user's top pages, and does not go with pages")
             if page_ids:
                 best = self._next_pages(user, page_ids, n, navigation)
             else:
@@ -156,6 +163,12 @@ class Forecast(PythonModel):
         recommendations = pd.DataFrame(rows, columns=names)
         # pandas would make NaN of a missing title, which is not JSON.
         return recommendations.assign(title=pd.Series([row[3] for row in rows], dtype=object))
+
+    def _page_id(self, name: str) -> int:
+        """−1 for an unknown page. A path may differ in its case, or in a last slash."""
+        if name in self.page_ids or "/" not in name:
+            return self.page_ids.get(name, -1)
+        return self.path_ids.get(plain_path(name), -1)
 
     def _next_pages(self, user: int, page_ids: list[int], n: int, navigation: bool) -> Entries:
         steps = [page for index, page in enumerate(page_ids) if not index or page != page_ids[index - 1]]

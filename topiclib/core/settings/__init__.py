@@ -40,7 +40,7 @@ MACHINE_PAGES = (
     r"(?i)/(robots|ads|app-ads|humans)\.txt/?$|sitemap[^/]*\.(xml|xsl|txt)(\.gz)?$|^/\.well-known/",
     r"(?i)/(browserconfig\.xml|crossdomain\.xml|manifest\.json|apple-app-site-association)$",
     r"(?i)/(wp-(admin|json|includes)(/|$)|wp-(login|cron)\.php|xmlrpc\.php)|/wp-content/(plugins|themes)/",
-    r"(?i)/(piwik|matomo)\.php$|^/administrator(/|$)",
+    r"(?i)/(piwik|matomo)\.php$|^/administrator(/|$)|^/js/admin_menu/|/th1s_1s_a_4o4\b",
     r"^/(_next|_nuxt|_astro|_ipx|_image|_vercel|_app/immutable|\.netlify|cdn-cgi|_blazor|livewire|socket\.io)(/|$)",
     r"/(page-data|app-data|_payload|__data)\.json$|^/page-data/|^/rails/active_storage/|(?i:/(Web|Script)Resource\.axd)$",
     r"/(load|theme/(image|styles|yui_combo|font|javascript)|lib/(javascript|requirejs|ajax/[\w-]+))\.php(/|$)",

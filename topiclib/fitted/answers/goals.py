@@ -23,8 +23,8 @@ from topiclib.fitted.saved import Fitted
 from topiclib.inference.text import navigation
 
 MAX_GOALS = 20
-# A page is a step of the checkout if so many of the converted visits have it, and it raises the rate so much.
-FUNNEL_SHARE = 0.6
+# A step of the checkout is in so many of the converted visits, and raises the rate so much.
+FUNNEL_SHARE = 0.3
 FUNNEL_LIFT = 4
 MIN_FUNNEL_VISITS = 10
 
@@ -40,8 +40,10 @@ class Goal(NamedTuple):
             return visits.is_among(
                 "event", [event for event in visits.distinct("event") if event.casefold() == name]
             )
-        pages = filter(re.compile(self.name, re.IGNORECASE).search, visits.distinct("page"))
-        return visits.is_among("page", list(pages)) & visits.is_view
+        pattern = re.compile(self.name, re.IGNORECASE)
+        name = self.name.casefold()  # a page's own name need not match itself, if it has a + or a ?
+        pages = [page for page in visits.distinct("page") if pattern.search(page) or page.casefold() == name]
+        return visits.is_among("page", pages) & visits.is_view
 
     def progress(self, visits: Visits) -> tuple[np.ndarray, np.ndarray]:
         """Masks of the visits that reach it, and of the events that come before any that does."""
@@ -89,7 +91,11 @@ def conversions(blocks: Blocks[Visits], fitted: Fitted, goals: Sequence[Goal]) -
         pages = blocks.sum(partial(_PageSums.of, goal=goal, n_pages=len(is_silent)))
         if not pages.all_converted:
             unreached.append(goal)
-        sums = blocks.sum(partial(_topic_sums, goal=goal, votes=votes.without(pages.is_funnel), ids=ids))
+        is_checkout = pages.leads_to_goal
+        if is_checkout.any():
+            task = partial(_detours, goal=goal, votes=votes.without(is_checkout))
+            is_checkout &= blocks.sum(task) > 0
+        sums = blocks.sum(partial(_topic_sums, goal=goal, votes=votes.without(is_checkout), ids=ids))
         parts.append(pa.table([[goal.name] * len(ids), ids, *_rates(*sums)], schema=GOALS.schema))
     return pa.concat_tables(parts), unreached
 
@@ -128,11 +134,23 @@ class _PageSums(NamedTuple):
         return cls(len(has_converted), int(has_converted.sum()), *by_page)
 
     @property
-    def is_funnel(self) -> np.ndarray:
-        """A mask of the pages that lead to the goal, whatever a visitor has come for."""
+    def leads_to_goal(self) -> np.ndarray:
+        """A mask of the steps of the checkout, and of the best sellers."""
         is_usual = self.converted >= max(FUNNEL_SHARE * self.all_converted, MIN_FUNNEL_VISITS)
         is_lifted = self.converted * self.all_visits >= FUNNEL_LIFT * self.visits * self.all_converted
         return np.asarray(is_usual & is_lifted)
+
+
+def _detours(visits: Visits, goal: Goal, votes: Votes) -> np.ndarray:
+    """(pages,) the converted visits that have it and are about another topic, less those that are about none.
+
+    So it is positive for a step of the checkout, which follows any topic. People come for a best seller.
+    """
+    has_converted, is_before = goal.progress(visits)
+    visit, page = distinct_pages(visits, is_before & has_converted[visits.visit])
+    topics = votes.winners(visits, is_before)[visit]
+    balance = np.where(topics == NO_TOPIC, -1, topics != votes.topics[page])
+    return np.bincount(page, balance, len(votes.topics))
 
 
 def _topic_sums(visits: Visits, goal: Goal, votes: Votes, ids: np.ndarray) -> np.ndarray:

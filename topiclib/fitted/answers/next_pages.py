@@ -101,7 +101,12 @@ def _from_spark(frame: Any, columns: dict[str, Any]) -> Table:
 def _with_stored_users(visits: Table, fitted: Fitted, names: UserNames) -> Table:
     named = visits.select(["user"]).map(_drop_nulls, pa.schema({"user": pa.string()}))
     examples = named.largest("user", side_tables.MAX_EXAMPLES)["user"].to_pylist()
-    return names.stored_rows(SideRows(visits, examples), fitted.table("users")).rows
+    users = fitted.table("users")
+    if len(set(examples)) == 1:  # among many, an unknown one is no surprise
+        (name,) = names.stored(examples[:1], users)
+        if not side_tables.are_known_users(users, [name]).all():
+            user_names.warn(f"{names.unknown(name, users)}, so the pages alone decide")
+    return names.stored_rows(SideRows(visits, examples), users).rows
 
 
 # The rest runs on the workers.

@@ -10,6 +10,7 @@ from typing import Protocol
 import numpy as np
 import pyarrow as pa
 
+from topiclib.core.nouns import Subject
 from topiclib.core.settings import Settings
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Text
@@ -51,6 +52,7 @@ class Roles:
     vendor: str = ""  # whose export or dialect it is
     is_utc: bool = False  # whether a time with no offset is in UTC, and not in the workspace's zone
     ignores_case: bool = False  # whether the server takes a path in any case, as IIS does
+    subject: Subject = "pages"
 
     def __str__(self) -> str:
         labels = {"target": "page", "cookies": ""}

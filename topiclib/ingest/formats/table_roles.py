@@ -1,10 +1,11 @@
 """Which of a table's columns has which role, and so whether the table holds events or text."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from topiclib.core.errors import InputError
 from topiclib.core.log_fields import ANONYMOUS, REFERRER
+from topiclib.core.nouns import Subject
 from topiclib.core.settings import Columns, Settings
 from topiclib.core.visits import VIEW_EVENTS
 from topiclib.ingest.formats import request_roles
@@ -31,8 +32,11 @@ USUAL_IN_EVENTS = {
     "count": " ".join(request_roles.COUNTS),
     "title": "title pagetitle",
 }
+_PRODUCT_COLUMN = re.compile("product|sku|stock|^(?:asin|ean|gtin|upc)$")
+_ITEM_COLUMN = re.compile("item|lineitem|article|description")
+_ORDER_COLUMN = re.compile("invoice|order(?:id|n|date|time)|purchase|receipt|transaction|quantity|qty")
 _ANONYMOUS_IDS = (*ANONYMOUS.aliases.split(), "clientid")  # in a log, the last is an application
-_USUAL_IN_TEXT = {"time": f"{_TIMES} {YEAR}", "text": "text"}
+_USUAL_IN_TEXT = {"time": f"{_TIMES} {YEAR}", "text": "text", "title": "title headline"}
 
 
 def roles_in(names: Sequence[str], configured: Columns) -> set[str]:
@@ -69,7 +73,15 @@ def recognise(path: object, columns: Sequence[Keys], sample: Sample, settings: S
     events = sample.get(paths["event"][0], ()) if "event" in paths else ()
     has_view_events = any(re.fullmatch(VIEW_EVENTS, event, re.IGNORECASE) for event in events)
     filters = {"event": VIEW_EVENTS} if has_view_events else {}
-    return Roles(Kind.EVENTS, paths, missing, has_periods, has_urls, filters)
+    subject = _subject(normalize_name(names[positions["page"]]), by_name, has_view_events)
+    return Roles(Kind.EVENTS, paths, missing, has_periods, has_urls, filters, subject=subject)
+
+
+def _subject(page_column: str, columns: Collection[str], has_view_events: bool) -> Subject:
+    has_orders = not has_view_events and any(map(_ORDER_COLUMN.match, columns))
+    if _PRODUCT_COLUMN.search(page_column) or (has_orders and _ITEM_COLUMN.match(page_column)):
+        return "orders" if has_orders else "products"
+    return "pages"
 
 
 def _optional_paths(
@@ -101,11 +113,8 @@ def _positions(path: object, names: Sequence[str], configured: Columns) -> dict[
             f"set input.columns.page (for events) or input.columns.text (for documents) to one of {listing}"
         )
     is_text = bool(configured.text) or not (configured.page or "page" in present)
-    if is_text and (configured.page or configured.title):
-        raise InputError(
-            f"{path} is read as text, whose words are the pages: "
-            f"leave out input.columns.{'page' if configured.page else 'title'}"
-        )
+    if is_text and configured.page:
+        raise InputError(f"{path} is read as text, whose words are the pages: leave out input.columns.page")
     usual = _USUAL_IN_TEXT if is_text else USUAL_IN_EVENTS
     positions = {}
     for role in ROLES:

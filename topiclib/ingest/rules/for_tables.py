@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from topiclib.core.formatting import shorten
 from topiclib.core.time_units import DAY, SECOND
 from topiclib.ingest import columns
 from topiclib.ingest.columns import Text, keep_where, map_distinct
@@ -16,8 +17,10 @@ from topiclib.ingest.reasons import Reason, assign_reasons
 from topiclib.ingest.requests import Sign, make_requests
 from topiclib.ingest.rules.base import RuleOutput, Rules, is_range, reason_codes
 from topiclib.ingest.rules.origins import find_origins
+from topiclib.ingest.rules.words import plain_text
 
 MAX_EVENT_LENGTH = 100
+OPENING_CHARACTERS = 160
 
 
 def apply_to_events(
@@ -106,8 +109,13 @@ def apply_to_text(
     documents = np.flatnonzero(reasons == 0)
     bags = [Counter(words.values[index]) for index in words.indices[documents]]
     positions = np.repeat(documents, list(map(len, bags)))
+    is_first = np.diff(positions, prepend=-1) > 0
+    openings = map_distinct(
+        partial(_opening, rules), records["title"], keep_where(records["text"], reasons == 0)
+    )
     rows = make_requests(
         len(positions),
+        opening=keep_where(openings.text().take(positions), is_first),
         day=time[positions] // DAY,
         time=time[positions],
         user=user.text().take(positions),
@@ -117,7 +125,7 @@ def apply_to_text(
         label=map_distinct(_strip_spaces, records["label"]).text().take(positions),
         line=line[positions] | np.uint64(1),
         wrapped_line=former_line[positions] | np.uint64(1),
-        lines=np.diff(positions, prepend=-1) > 0,
+        lines=is_first,
         count=np.array([uses for bag in bags for uses in bag.values()], np.int64) * count[positions],
     )
     return RuleOutput(reasons, positions, rows)
@@ -129,6 +137,12 @@ def _event(rules: Rules, name: str | None) -> str | None:
 
 def _title(rules: Rules, title: str | None) -> str | None:
     return rules.pages.mask_emails(_strip_spaces(title) or "") or None
+
+
+def _opening(rules: Rules, title: str | None, text: str | None) -> str | None:
+    """What a document is shown as: its title, or else its first words."""
+    start = (_strip_spaces(title) or text or "")[: 10 * OPENING_CHARACTERS]
+    return shorten(rules.pages.mask_emails(" ".join(plain_text(start).split())), OPENING_CHARACTERS) or None
 
 
 def _strip_padding(names: Text) -> Text:

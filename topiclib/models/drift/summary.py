@@ -33,15 +33,16 @@ class DriftSummary(Summary):
         return " ".join(filter(None, [str(self.drift), self.why_no_mobility]))
 
     def _habits(self) -> str:
-        """A sentence on the whim, the site's trend and the worth of repeats."""
+        """Sentences on the whim, the site's trend and the worth of repeats."""
         whim = self.learned["whim"]
-        trend = self.learned["trend"]
-        site_trend = "no site trend"
-        if trend["days"]:
-            factor = np.exp(np.median(trend["swing"]))
-            site_trend = f"a site trend that moves a typical topic by a factor of {factor:.1f}"
-        return (
-            f"Apart from lasting change, it found whims that make {whim / (1 + whim):.0%} of a day's mix, "
-            f"{site_trend}, and repeats of a page that are worth {self.learned['repeat_worth']:.0%} "
-            "of a view."
+        worth = self.learned["repeat_worth"]
+        sentences = [
+            f"About {whim / (1 + whim):.0%} of what a user reads on a day is one-off and does not last."
+        ]
+        if self.learned["trend"]["days"]:
+            factor = np.exp(np.median(self.learned["trend"]["swing"]))
+            sentences.append(f"Site-wide trends move a typical topic by a factor of {factor:.1f}.")
+        sentences.append(
+            f"A reload counts as {worth:.0%} of a view." if worth >= 0.005 else "Reloads are ignored."
         )
+        return " ".join(sentences)

@@ -11,8 +11,8 @@ class RelationalSummary(Summary):
     def input_lines(self) -> list[str]:
         return [side_tables.describe_dropped_rows(self.fitted.record.side_rows, COLUMNS), self._likeness()]
 
-    def findings(self, nouns: Nouns) -> dict[str, Finding]:
-        return {"Links": [self._likeness()]}
+    def findings(self, nouns: Nouns) -> list[Finding]:
+        return [[self._likeness()]]
 
     def _likeness(self) -> str:
         links = self.learned["links"]

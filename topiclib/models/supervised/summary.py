@@ -25,13 +25,13 @@ class SupervisedSummary(Summary):
             views = f"the {users} with views before their outcome's day, and from those views alone"
         return [side_tables.describe_dropped_rows(counts, COLUMNS), f"It learns from {views}."]
 
-    def findings(self, nouns: Nouns) -> dict[str, Finding]:
+    def findings(self, nouns: Nouns) -> list[Finding]:
         rows, caption = self.effects
         best = max(rows.to_pylist(), key=lambda row: row["low"])
         lead: Finding = ["No topic clearly goes with the outcome."]
         if best["effect"] > CLEAR_EFFECT * (best["high"] - best["effect"]):
-            lead = ["The topic ", best["topic"], f" goes most with it, by {best['effect']:+.3g}."]
-        return {"Outcome": [*lead, f" {caption}"]}
+            lead = ["The topic ", best["topic"], f" goes most with the outcome, by {best['effect']:+.3g}."]
+        return [[*lead, f" {caption}"]]
 
     @property
     def _outcome(self) -> Outcome:
