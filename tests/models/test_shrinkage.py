@@ -6,7 +6,7 @@ import pytest
 from benchmarks import designs, scores
 from benchmarks.race import data, ours
 from topiclib import LDA, PLSA, Corpus, DriftModel, HypergraphModel
-from topiclib.report.findings import too_many_topics
+from topiclib.report.trust import too_many_topics
 
 pytestmark = pytest.mark.long
 

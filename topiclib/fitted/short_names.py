@@ -108,11 +108,24 @@ def _candidates(
         if second and coverage[phrase] < ENOUGH_COVERAGE:
             yield f"{spellings.of(first)} & {spellings.of(second)}"
         yield spellings.of(first)
-    chief = [name for page in pages[:CHIEF_PAGES] if (name := _page_name(page))]
+    chief = _chief_names(pages)
     for start in range(len(chief)):
         yield _joined(chief[start:])
     stem = " ".join(chief[0].split()[: MAX_WORDS - 1]) if chief else "Topic"
     yield from (f"{stem} {number}" for number in count(2 if chief else 1))
+
+
+def _chief_names(pages: Sequence[Page]) -> list[str]:
+    """The names of the first pages, without one that adds no word. In a text, a phrase goes first."""
+    pages = pages[: 2 * CHIEF_PAGES]
+    phrases = [page for page in pages if not page.heading and " " in page.name]
+    names = []
+    words = set[str]()
+    for name in filter(None, map(_page_name, [*phrases[:1], *pages])):
+        if not words or not words.issuperset(words_of(name)):
+            names.append(name)
+            words.update(words_of(name))
+    return names[:CHIEF_PAGES]
 
 
 def _second_phrase(

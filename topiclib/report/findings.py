@@ -29,7 +29,7 @@ CHANNELS = {
     Channel.ASSISTANT: "AI assistants",
     Channel.CAMPAIGN: "campaigns",
     Channel.REFERRAL: "links on other sites",
-    Channel.DIRECT: "direct visits",
+    Channel.DIRECT: "direct traffic",
     Channel.UNKNOWN: "unrecorded sources",
 }
 
@@ -130,7 +130,7 @@ def regular_users(data: ReportData) -> Sentence:
     if data.users_move:
         sentence: Sentence = [
             f"Of {regulars}, {len(people.moves) / people.testable:.0%} made a lasting switch of interest "
-            f"in {people.span}. Chance would give about 1%."
+            f"during {people.span}. Chance would give about 1%."
         ]
         pairs = people.moves.value_counts(["from_topic", "to_topic"])
         if pairs.iloc[0] >= COMMON_MOVE:

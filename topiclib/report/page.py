@@ -54,6 +54,12 @@ def _display_name(text: str, max_length: int = NAME_CHARACTERS) -> str:
     return shorten(printable(text), max_length)
 
 
+def _last_step(page: str) -> str:
+    """The part of a path that says the most, unless that is a bare number."""
+    step = page.rstrip("/").rpartition("/")[2]
+    return step if any(map(str.isalpha, step)) else page
+
+
 @cache
 def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -65,5 +71,6 @@ def _templates() -> jinja2.Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {"name": _display_name, "counted": pluralize, "spec": format, "percent": percent}
+    environment.filters["last_step"] = _last_step
     environment.globals |= {"findings": findings, "sparkline": charts.sparkline, "version": __version__}
     return environment

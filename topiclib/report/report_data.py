@@ -16,7 +16,7 @@ from topiclib.fitted.summary import DriftVerdict, Summary, summary_of
 from topiclib.report.opportunities import Opportunity, opportunities
 from topiclib.report.people import People
 from topiclib.report.periods import Dates
-from topiclib.report.topics import Topics
+from topiclib.report.topics import Topic, Topics
 from topiclib.report.traffic import Traffic
 from topiclib.report.trends import Change, Trends
 from topiclib.report.truth import Truth
@@ -69,13 +69,19 @@ class ReportData:
 
     @property
     def leading_changes(self) -> list[Change]:
-        """The changes of the interests, the weightiest first. Those of shaky ones come last."""
+        """The changes of the interests, the weightiest first. Those of shaky ones come last.
+
+        Interests of one theme that began to move together, such as two of Christmas, weigh as one.
+        """
         changes = self.trends.changes if self.trends else {}
         interests = [topic for topic in self.topics.interests if topic.id in changes]
-        return [
-            changes[topic.id]
-            for topic in sorted(interests, key=lambda topic: (topic.is_shaky, -changes[topic.id].weight))
-        ]
+
+        def rank(topic: Topic) -> tuple[bool, float, float]:
+            own = changes[topic.id]
+            alike = [changes[other.id] for other in interests if other == topic or other.is_akin_to(topic)]
+            return topic.is_shaky, -sum(one.weight for one in alike if one.goes_with(own)), -own.weight
+
+        return [changes[topic.id] for topic in sorted(interests, key=rank)]
 
     @cached_property
     def traffic(self) -> Traffic | None:

@@ -1,5 +1,7 @@
 """Each topic's leading pages, the topics that are like it, and how its pages change over windows."""
 
+from __future__ import annotations
+
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -37,6 +39,9 @@ class Topic(NamedTuple):
     def is_shaky(self) -> bool:
         """Whether other seeds mostly miss it."""
         return self.stability is not None and self.stability < SHAKY
+
+    def is_akin_to(self, other: Topic) -> bool:
+        return bool(self.theme) and self.theme == other.theme
 
     def brief(self, max_length: int) -> str:
         """Its name, with a mark if it is shaky."""

@@ -23,6 +23,8 @@ MIN_DAYS_FOR_WEEKS = 21
 MIN_DIFFERENCE = 0.005  # as a difference of shares
 MIN_RATIO = 1.15  # as a ratio of shares
 MIN_VIEWS = 20  # as a number of views
+LASTING_DAYS = 90  # a change that is younger weighs less
+TOGETHER = 0.2  # of a change's age
 PEAK_RATIO = 1.25  # a peak is reported if its share is this many times the present one
 
 
@@ -49,7 +51,14 @@ class Change(NamedTuple):
     @property
     def weight(self) -> float:
         """How much it matters. A long rise says more than the dip at its end, or than one loud week."""
-        return self.size * float(np.sqrt((self.later.last - self.later.first).days + 1))
+        days = (self.later.last - self.later.first).days + 1
+        is_whole_period = self.chart.by not in ("day", "week")
+        return self.size * float(np.sqrt(LASTING_DAYS if is_whole_period else min(days, LASTING_DAYS)))
+
+    def goes_with(self, other: Change) -> bool:
+        """Whether both go the same way, and began at about the same time."""
+        slack = (self.later.last - self.later.first) * TOGETHER
+        return self.is_rise == other.is_rise and abs(self.later.first - other.later.first) <= slack
 
 
 class Growth(NamedTuple):

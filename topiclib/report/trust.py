@@ -10,7 +10,7 @@ from topiclib.report.topics import Topics
 NOTABLE_SHRINKAGE = 0.25
 ONE_PAGE_SHARE = 0.8
 FEW_PAGES = 10
-FEW_DOCUMENTS = 500  # for each topic. With fewer, its share is rough
+FEW_NON_ZEROS = 1_000  # for each topic. With fewer, its share is rough
 NOTABLE_ROBOTS = 0.01
 MIN_COMPLETED = 100
 MOSTLY_FIRM = 0.8  # of the interests' views
@@ -55,7 +55,7 @@ def _evidence(data: ReportData) -> list[str]:
     nouns = data.nouns
     corpus = data.fitted.record.corpus
     sentences = []
-    if corpus["documents"] < FEW_DOCUMENTS * len(data.topics.interests):
+    if corpus["non_zeros"] < FEW_NON_ZEROS * len(data.topics.interests):
         sentences.append(f"There are only {data.counted}, so take small shares and differences as rough.")
     if data.robot_share >= NOTABLE_ROBOTS:
         sentences.append(
