@@ -19,7 +19,9 @@ java:
 
 demo: java setup
 	$(BIN)/topiclib simulate demo/site
-	$(BIN)/topiclib run demo/site/logs --workspace demo/workspace --set engine=spark
+	$(BIN)/topiclib run demo/site/logs --workspace demo/workspace --set engine=spark --set goals.pages=/about
+	$(BIN)/topiclib recommend --workspace demo/workspace --pages /garden/compost --top 3
+	$(BIN)/topiclib audience Garden --workspace demo/workspace --top 3
 
 # The report is tested in Chromium. It is installed only for root, as in a container.
 browser:

@@ -50,6 +50,49 @@ def test_sources_are_those_of_a_plain_count(events, model):
     assert model.sources()["visits"].sum() == len(first)
 
 
+def test_a_source_that_an_export_repeats_on_every_view_is_not_the_site(events):
+    events = events.assign(referrer=events.groupby("visit")["referrer"].transform("first"))
+    events = events.assign(page="https://www.shop.example" + events["page"])
+    visits = fit(events).sources().groupby("source")["visits"].sum()
+    first = events.groupby("visit")["referrer"].first()
+    assert visits.to_dict() == {
+        "forum.example": (first == shop.FORUM).sum(),
+        "google.com": (first == shop.SEARCH).sum(),
+    }
+
+
+def test_no_stored_copy_has_a_source_of_one_user(tmp_path):
+    events = shop.events(300, 2, users=60).drop(columns=["section", "visit"])
+    events.loc[events["user"] == "u7", "referrer"] = "https://alice.intranet.example/"
+    events.to_csv(tmp_path / "events.csv", index=False)
+    workspace = tmp_path / "w"
+    done(
+        "run", tmp_path / "events.csv", "-w", workspace, settings=["model.topics=4", "evaluate.in_run=false"]
+    )
+    assert "alice.intranet" in done("sources", "-w", workspace).out
+    done("publish", "-w", workspace)
+    assert DeltaTable(workspace / "published/sources").to_pandas()["visits"].sum() == 300
+    done("forget", "u7", "-w", workspace)
+    assert not holding(workspace, "alice.intranet")
+
+
+def test_a_best_seller_is_no_step_of_the_checkout():
+    events = shop.events(rates=(0.01, 0.01, 0.01))
+    starts = events.groupby("visit").first().query("section == 'tea'")[:300]
+    landing = starts.assign(page="/tea/kettle+lid", user="x" + starts["user"])
+    events.loc[events["page"] == "/tea/item-0", "page"] = "/tea/kettle+lid"
+    model = fit(pd.concat([events, landing, landing[:200].assign(event="purchase")]))
+    tea = by_section(model, model.goals(events="purchase")).query("section == 'tea'").iloc[0]
+    assert tea["converted"] >= 200
+    assert model.goals(pages="/tea/kettle+lid")["converted"].sum() > 100  # a name, and no pattern of itself
+
+
+def test_ids_that_arrow_backs(events, model):
+    numbered = events.assign(user=events["visit"]).convert_dtypes(dtype_backend="pyarrow")
+    assert len(fit(numbered).users()) == events["visit"].nunique()
+    assert model.next_pages(VISITS.convert_dtypes(dtype_backend="pyarrow")).equals(model.next_pages(VISITS))
+
+
 def test_a_rise_is_traced_to_its_channel(events, model):
     later = shop.events(600, 4, seed=1).query("section == 'guitars'")
     later = later.assign(time=later["time"] + pd.Timedelta(days=21), user="x" + later["user"])

@@ -1,39 +1,17 @@
-"""`run`, `report` and `show` on a simulated site, and the page in a real browser."""
+"""`run`, `report` and `show`."""
 
 import re
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
-from mlflow import MlflowClient
-from playwright.sync_api import expect, sync_playwright
 
-from tests.helpers import done, refused, rows, serving
-from topiclib import LDA, Corpus
-from topiclib.report import page
-from topiclib.report.report_data import ReportData
-from topiclib.tracking.connection import _ENVIRONMENT
+from tests import shop
+from tests.helpers import done, holding, refused, rows
+from tests.report.conftest import last_run
 
 pytestmark = pytest.mark.long
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
-
-
-@pytest.fixture(scope="module")
-def workspace(spark, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("site")
-    done("simulate", folder, "--users", 250, "--days", 34)
-    result = done(
-        "run", folder / "logs", "-w", folder / "w", settings=["model.topics=7"]
-    )  # with the navigation
-    assert result.out.endswith(f"The report is in {folder}/w/report.html\n")
-    return folder / "w"
-
-
-def last_run(workspace):
-    client = MlflowClient(f"sqlite:///{workspace}/mlflow/mlflow.db")
-    return client, client.search_runs([client.get_experiment_by_name("topiclib").experiment_id])[0].info
 
 
 def shown_users(html):
@@ -45,7 +23,7 @@ def test_run_writes_the_report_and_logs_it_with_its_plots(workspace, monkeypatch
     for words in ("best baseline", "static asset", "simulated from 6 topics", "Dashed lines are the truth"):
         assert words in html
     assert int(re.search(r"(\d+)% in common", html)[1]) > 90
-    assert len(shown_users(html)) == 6
+    assert not shown_users(html)
     client, run = last_run(workspace)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", client.tracking_uri)  # an older client looks for runs there
     assert "report.html" in {artifact.path for artifact in client.list_artifacts(run.run_id)}
@@ -55,24 +33,19 @@ def test_run_writes_the_report_and_logs_it_with_its_plots(workspace, monkeypatch
 
 
 @pytest.mark.slow
-def test_the_report_is_the_same_on_spark_and_goes_with_a_forgotten_user(workspace, tmp_path):
+def test_the_report_is_the_same_on_spark_and_follows_the_model(workspace, spark, tmp_path):
     copy = shutil.copytree(workspace, tmp_path / "w", ignore=shutil.ignore_patterns("mlflow", "report.html"))
     done("report", "-w", copy, settings=["engine=spark"])
     html = (copy / "report.html").read_text()
     assert html == (workspace / "report.html").read_text()
-    user = min(shown_users(html))
-    done("forget", user, "-w", copy)
+    done("forget", rows(copy, "users")[0]["user"], "-w", copy)
     assert not (copy / "report.html").exists()
     done("label", 0, "<b>Food</b>", "-w", copy)
-    done("fit", "-w", copy, settings=["model.topics=6", "model.kind=lda", "mlflow.user_factors=false"])
+    done("fit", "-w", copy, settings=["model.topics=6", "model.kind=lda"])
     done("report", "-w", copy)
     html = (copy / "report.html").read_text()
-    client, run = last_run(copy)
     assert "&lt;b&gt;Food" in html
     assert "has not been scored" in html
-    assert user not in shown_users(html) != set()
-    with open(client.download_artifacts(run.run_id, "report.html", tmp_path)) as logged:  # noqa: PTH123
-        assert not shown_users(logged.read())
 
 
 def test_the_report_has_no_scores_of_other_settings(workspace, tmp_path):
@@ -104,89 +77,65 @@ def test_show(workspace, tmp_path):
     assert not (tmp_path / "none").exists()
 
 
-@pytest.fixture
-def tab():
-    """Stops requests to other hosts, and MLflow's assistant, which would look for a model server."""
-    if not CHROMIUM:
-        pytest.skip("Chromium is not installed")
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET) as browser,
-    ):
-        tab = browser.new_page()
-        tab.route(
-            re.compile(r"^https?://(?!127\.0\.0\.1[:/])|/mlflow/assistant/"), lambda route: route.abort()
-        )
-        yield tab
-
-
-def use_the_controls(view):
-    detail = view.locator(".detail:visible")
-    listed = view.locator("#list tbody tr")
-    for group in (["frequent", "distinctive"], ["month", "week", "day"]):
-        for chosen in group:
-            view.get_by_label(chosen.capitalize(), exact=True).check()
-            assert [name for name in group if detail.locator(f".{name}").is_visible()] == [chosen]
-    for name, key, falls in (("Share", "share", False), ("Change", "change", True)):
-        view.get_by_role("button", name=name, exact=True).click()
-        values = [float(row.get_attribute(f"data-{key}")) for row in listed.all()]
-        assert values == sorted(values, reverse=falls)
-    for place, topic in (("#map", 3), ("#list tbody", 5)):
-        view.locator(f"{place} > [data-topic='{topic}']").click()
-        expect(detail).to_have_attribute("id", f"topic-{topic}")
-        expect(detail.get_by_role("heading", level=3)).to_be_in_viewport()
-    view.get_by_role("searchbox").fill("COMPOST garden")
-    view.locator("#hits li", has_text="/garden/compost").get_by_role("button").first.click()
-    expect(detail.get_by_role("heading", level=3)).to_contain_text("Garden")
-    expect(detail).to_contain_text("Who is arriving and leaving")
-    view.get_by_role("link", name="Trust").click()
-    expect(view.get_by_role("heading", name="Trust")).to_be_in_viewport()
-
-
-@pytest.mark.parametrize("size", [(1280, 720), (360, 740)], ids=["desk", "phone"])
-def test_the_page_alone(workspace, tab, size):
-    errors = []
-    requests = []
-    tab.on("console", lambda message: errors.append(message.text))
-    tab.on("pageerror", lambda error: errors.append(error))
-    tab.on("request", lambda request: requests.append(request.url))
-    tab.set_viewport_size(dict(zip(("width", "height"), size, strict=True)))
-    address = (workspace / "report.html").as_uri()
-    tab.goto(address)
-    expect(tab.get_by_text("best baseline").first).to_be_in_viewport()
-    use_the_controls(tab)
-    assert tab.evaluate("document.documentElement.scrollWidth") <= size[0]
-    assert (errors, requests) == ([], [address])
-
-
-def test_a_name_that_is_searched_for_stays_text(tab, tmp_path):
-    name = "</script><img src=x onerror=alert(1)>"
-    frame = pd.DataFrame({"day": "2025-01-01", "user": [1, 2], "page": [name, "/b"], "count": 1})
-    (tmp_path / "report.html").write_text(
-        page.report(ReportData(LDA(2).fit(Corpus.from_frame(frame))._fitted))
+def test_run_prints_one_screen_and_more_on_request(workspace, tmp_path):
+    printed = (workspace.parent / "printed.txt").read_text()
+    assert len(printed.splitlines()) <= 24
+    assert max(map(len, printed.splitlines()[:-1])) <= 100
+    assert re.search(
+        r"Counted [\d,]+ views by \d+ users.*Cooking.*Changing: +Garden has risen.*Trust:", printed, re.DOTALL
     )
-    tab.goto((tmp_path / "report.html").as_uri())
-    tab.get_by_role("searchbox").fill("img")
-    expect(tab.locator("#hits bdi")).to_have_text(name)
-    assert tab.locator("img").count() == 0
+    assert not re.search("perplexity|whim|iteration", printed)
+    line = workspace.parent / "logs/access-2025-01-01.log.gz"
+    assert "static asset" in done("run", line, "--verbose", "-w", tmp_path, settings=["model.topics=3"]).out
 
 
-def test_the_printed_link_and_the_page_in_mlflow(workspace, tab, tmp_path):
-    _, run = last_run(workspace)
-    link = re.search(r"\n +then open http://127.0.0.1:5000(\S+)", done("status", "-w", workspace).out)[1]
-    messages = []
-    requests = []
-    tab.on("console", lambda message: messages.append(message))
-    tab.on("request", lambda request: request.frame == tab.main_frame or requests.append(request.url))
-    store = f"--backend-store-uri=sqlite:///{workspace}/mlflow/mlflow.db"
-    with serving("server", store, "--workers=1", cwd=tmp_path, **_ENVIRONMENT) as address:
-        tab.goto(address + link)
-        expect(tab.get_by_role("tab", name="Model metrics")).to_be_visible(timeout=90_000)
-        expect(tab.get_by_role("heading", name=run.run_name)).to_be_visible()
-        expect(tab.get_by_text("Evaluation runs")).to_have_count(0)
-        tab.goto(f"{address}/#/experiments/{run.experiment_id}/runs/{run.run_id}/artifacts/report.html")
-        view = tab.frame_locator("iframe[class*=html-iframe]")
-        expect(view.get_by_role("heading", level=1)).to_be_visible(timeout=90_000)
-        use_the_controls(view)
-    assert [message.text for message in messages if "blob:" in message.text + message.location["url"]] == []
-    assert [url for url in requests if not url.startswith("blob:")] == []
+def test_an_evaluation_goes_on_the_model_s_run_under_its_protocol_s_name(workspace, tmp_path):
+    copy = shutil.copytree(workspace, tmp_path / "w", ignore=shutil.ignore_patterns("mlflow"))
+    done("fit", "-w", copy, settings=["model.topics=3", "model.kind=lda", "vocabulary.max_pages=40"])
+    done("evaluate", "-w", copy, settings=["evaluate.days=2"])
+    done("evaluate", "-w", copy, settings=["evaluate.days=2", "evaluate.mode=fixed"])
+    client, info = last_run(copy)
+    (run,) = client.search_runs([info.experiment_id])
+    names = {name.partition(".")[0] for name in run.data.metrics if name.endswith("forecast.perplexity")}
+    assert names == {"evaluation_2_days", "evaluation_fixed_2_days"}
+    assert "iterations" in run.data.metrics
+    assert run.data.params["model.topics"] == "3"
+    assert len(run.data.params) <= 15
+    assert "settings.yaml" in {artifact.path for artifact in client.list_artifacts(info.run_id)}
+
+
+def test_a_shop_has_products_and_purchases(tmp_path):
+    orders = shop.events(300, 2).query("event == 'page_view'")
+    orders = orders[["time", "user", "page"]].set_axis(["date", "customer_id", "sku"], axis="columns")
+    orders.assign(invoice=1).to_csv(tmp_path / "orders.csv", index=False)
+    settings = ["model.topics=3", "evaluate.in_run=false", "input.columns.page=sku"]
+    assert (
+        "purchases by 300 customers"
+        in done("run", tmp_path / "orders.csv", "-w", tmp_path / "w", settings=settings).out
+    )
+    html = (tmp_path / "w/report.html").read_text()
+    assert "What do customers buy?" in html
+    assert "Its products" in html
+
+
+def test_documents_are_shown_by_their_titles_or_openings_until_they_are_forgotten(tmp_path):
+    rng = np.random.default_rng(0)
+    words = [["rose", "tulip", "compost", "spade"], ["guitar", "drum", "chord", "piano"]]
+    texts = [f"Nr{number}x " + " ".join(rng.choice(words[number % 2], 20)) for number in range(60)]
+    titles = [f"On gardens {number}x" if number % 2 == 0 else "" for number in range(60)]
+    pd.DataFrame({"date": "2025-01-01", "text": texts, "title": titles}).to_csv(
+        tmp_path / "a.csv", index=False
+    )
+    workspace = tmp_path / "w"
+    done(
+        "run",
+        tmp_path / "a.csv",
+        "-w",
+        workspace,
+        settings=["model.topics=2", "model.kind=lda", "text.phrases=false"],
+    )
+    html = (workspace / "report.html").read_text()
+    assert re.search(r"<bdi>Nr\d+x (guitar|drum|chord|piano)", html)
+    title, user = re.search(r'<bdi>(On gardens \d+x)</bdi>\s*<p class="user"><bdi>(.*?)<', html).groups()
+    done("forget", user, "-w", workspace)
+    assert not holding(workspace, title)

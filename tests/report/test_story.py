@@ -6,15 +6,17 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 
+from tests import shop
 from tests.helpers import KINDS, fit_any
 from topiclib import LDA, Corpus, DriftModel, HypergraphModel, InputError
+from topiclib.core.nouns import TEXT
 from topiclib.report import canvas, figures, findings, page, people
 from topiclib.report.report_data import ReportData
 from topiclib.report.topics import Topic
-from topiclib.report.trends import MAX_POINTS, Trends
+from topiclib.report.trends import MAX_POINTS
+from topiclib.storage.traces import shown_users
 
 pytestmark = pytest.mark.long
 
@@ -74,51 +76,78 @@ class Parsed(HTMLParser):
         self.text += data
 
 
+def answer(data, key):
+    return [
+        findings.as_text(sentence)
+        for one in findings.answers(data)
+        if one.key == key
+        for sentence in one.sentences
+    ]
+
+
 def test_findings(story):
-    sentences = findings.findings(story)
-    assert [letter(sentences[heading][1]) for heading in ("Largest", "Rising", "Falling")] == ["b", "b", "a"]
-    assert list(sentences)[:2] == ["Rising", "Falling"]
-    assert re.match(
-        r" fell to [67]\.\d% between 2025-01-18 and 2025-01-24, from \d\d\.\d% between 2025-01-04 and",
-        sentences["Falling"][2],
+    interests, changes, *_ = findings.answers(story)
+    assert letter(interests.sentences[0][1]) == "b"
+    assert [(letter(topic), text.split()[1]) for topic, text in changes.sentences] == [
+        ("b", "risen"),
+        ("a", "fallen"),
+    ]
+    assert re.search(
+        r"since (9|10|11) January 2025: from 4\d\.\d% before to [67]\.\d% in the week to 24 Jan",
+        changes.sentences[1][1],
     )
-    share, _, earlier, _, later, _ = sentences["Who is changing"]
-    assert (share[:1], letter(earlier), letter(later)) == ("3", "a", "b")
+    share, _, earlier, _, later, _ = findings.regular_users(story)
+    n_moves = sum(9 + user % 7 >= 12 for user in range(30))
+    assert f"90 regular users, {n_moves / 90:.0%} made a lasting switch of interest during 13 to 24" in share
+    assert (letter(earlier), letter(later)) == ("a", "b")
 
 
-def test_the_flow_and_the_examples(story):
+def test_what_the_data_cannot_tell_is_said(story):
+    assert [one.key for one in findings.answers(story) if not one.is_known] == ["sources", "goals"]
+    assert answer(story, "sources") == ["The input records no referrer, so that is not known."]
+
+
+def test_the_flow_and_who_is_arriving(story):
     by_id = story.topics.by_id
     flow = {letter(by_id[a]) + letter(by_id[b]): users for (a, b), users in story.people.flow.items()}
     assert flow == {"ab": 31, "aa": 9, "bb": 25, "cc": 25}
-    users = {manner: [int(path.user) for path in paths] for manner, paths in story.people.examples.items()}
-    assert min(users["steady"]) > 30 == users["moving"][0] > max(users["jumping"])
+    ids = {letter(topic): topic.id for topic in by_id.values()}
+    arrivals = story.people.arrivals(ids["b"])
+    assert (arrivals.users, arrivals.new, arrivals.origins.to_dict()) == (56, 0, {ids["a"]: 31})
 
 
-def test_shares_that_hold_still_are_seldom_said_to_move():
-    rng = np.random.default_rng(0)
-    alarms = 0
-    for number in range(200):
-        days = pd.date_range("2025-01-01", periods=[6, 24, 100, 300][number % 4])
-        views = rng.gamma(5 * rng.uniform(0.2, 2, (len(days), 1)), size=(len(days), 10)).ravel()
-        rows = {"day": np.repeat(days.date, 10), "topic": np.tile(range(10), len(days)), "views": views}
-        alarms += bool(Trends(pa.table(rows)).changes)
-    assert alarms <= 8
-
-
-@pytest.mark.parametrize(
-    ("days", "periods"),
-    [
-        (DAYS, ["day", "week"]),
-        (pd.date_range("2024-12-01", "2025-03-01"), ["day", "week", "month"]),
-        (pd.date_range("2020", periods=2, freq="YS"), ["year"]),
-        (DAYS[:1], []),
-    ],
-)
-def test_periods_suit_the_days(days, periods):
-    assert (
-        Trends(pa.table({"day": days.date, "topic": [0] * len(days), "views": [1.0] * len(days)})).periods
-        == periods
+def test_a_shop_s_sources_and_goals_are_those_that_were_planted():
+    model = LDA(4).fit(Corpus.from_events(shop.events(), encoder="words"))
+    data = ReportData(model._fitted)
+    assert re.match(r"Bikes gets [45]\d% of its visits from links on other sites", answer(data, "sources")[1])
+    (goal,) = answer(data, "goals")
+    assert re.search(
+        r"“purchase”.* highest for Guitars at (2[789]|3[012])\.\d%.* lowest for Tea at [456]\.", goal
     )
+    level = LDA(4).fit(Corpus.from_events(shop.events(rates=(0.1, 0.1, 0.1)), encoder="words"))
+    assert "No interest clearly does better" in answer(ReportData(level._fitted), "goals")[0]
+
+
+def test_the_interest_with_few_pages_for_its_demand_is_the_one_to_make_more_of():
+    rng = np.random.default_rng(0)
+    sizes = {"a": 4, "b": 20, "c": 20}
+    rows = [
+        (DAYS[user % 5], user, f"{name}{page}", 1)
+        for user, name in enumerate(rng.choice(list(sizes), 900))
+        for page in rng.choice(sizes[name], 3, replace=False)
+    ]
+    model = LDA(3).fit(Corpus.from_frame(pd.DataFrame(rows, columns=["day", "user", "page", "count"])))
+    promising = [row for row in ReportData(model._fitted).opportunities if row.is_promising]
+    assert [(letter(row.topic), row.pages) for row in promising] == [("a", 4)]
+    assert promising[0].ratio == pytest.approx(44 / 3 / 4, rel=0.1)
+
+
+def test_two_users_sentences_never_disagree_where_nobody_changes():
+    frame = visits().assign(user=lambda rows: rows["user"].astype(int)).query("30 < user <= 80")
+    data = ReportData(DriftModel(2).fit(Corpus.from_frame(frame))._fitted)
+    text = Parsed(page.report(data)).text
+    assert "keep to their interests" in text
+    assert "Interests drift" not in text
 
 
 @pytest.mark.slow
@@ -143,8 +172,6 @@ def test_every_kind_has_a_page_in_which_names_stay_text(kind):
         parsed = Parsed(html)
         assert [tag for tag, _ in parsed.tags].count("script") == (2 if html.startswith("<!doctype") else 0)
         assert "</td><script>x</script>$\\frac$\\x1b" in parsed.text
-        chips = set(re.findall(r'class="chip" style="background:(#\w+);[^>]*>(\d+)<', html))
-        assert chips == {(canvas.colour(topic), str(topic)) for topic in range(3)}
     expected = {"topics", "convergence"} | (set() if kind == "lsi" else {"trends", "flow"})
     expected |= {"drift": {"mobility"}, "hypergraph": {"repetition"}}.get(kind, set())
     assert {name for name, figure in figures.without_users(story).items() if figure.png()} == set(expected)
@@ -161,60 +188,17 @@ def test_one_view_is_enough_for_a_page(kind):
             plot()
 
 
-def test_a_topic_that_rose_long_ago_and_has_fallen_since_is_said_to_fall():
-    years = np.arange(1790, 2027)
-    rng = np.random.default_rng(0)
-    share = (0.01 + 0.25 * np.exp(-(((years - 1975) / 22) ** 2))) * rng.lognormal(0, 0.1, len(years))
-    days = np.repeat(pd.to_datetime(years.astype(str)).date, 2)
-    trends = Trends(
-        pa.table(
-            {"day": days, "topic": [0, 1] * len(years), "views": 5000 * np.ravel([share, 1 - share], "F")}
-        )
-    )
-    assert re.fullmatch(
-        r"fell to \d\.\d% between 20\d\d and 2026, from .* peaked at 2\d\.\d% in the 1970s\.",
-        findings.movement(trends, 0),
-    )
-
-
-def trends_of(topic_views, first="2025-01-06"):
-    """Topic 0 has these views on each day, and four others have 300."""
-    views = np.random.default_rng(0).poisson(
-        np.column_stack([topic_views, np.full((len(topic_views), 4), 300)])
-    )
-    days = np.repeat(pd.date_range(first, periods=len(topic_views)).date, 5)
-    return Trends(
-        pa.table({"day": days, "topic": np.tile(range(5), len(topic_views)), "views": views.ravel() / 1})
-    )
-
-
-@pytest.mark.parametrize(
-    ("topic_views", "is_news"),
-    [
-        ([300] * 5 + [600] * 2, False),  # a weekend
-        ([300] * 5 + [600] * 2 + [300] * 3, False),
-        ([300] * 7 + [600] * 3, True),
-        ([0] * 23 + [2] * 7, False),  # a handful of views
-        ([0] * 23 + [15] * 7, True),
-        ([2] * 83 + [10, 10, 10, 200, 10, 10, 10], False),  # mostly one day
-    ],
-)
-def test_what_is_no_trend(topic_views, is_news):
-    assert (0 in trends_of(topic_views).changes) == is_news
-
-
-def test_no_two_lines_of_a_chart_share_a_colour():
-    assert len(set(canvas.colours([0, 9, 18, 1]))) == 4
-    assert canvas.colours([0, 9, 1])[::2] == [canvas.colour(0), canvas.colour(1)]
+def test_no_two_topics_share_a_colour():
+    assert len(set(map(canvas.colour, range(200)))) == 200
 
 
 def test_a_shaky_topic_is_marked_however_short_its_name_is_cut():
-    topic = Topic(0, "/a · /b", 1, 0, "Hot Water Bottle", is_shaky=True)
+    topic = Topic(0, "/a · /b", 1, 0, "Hot Water Bottle", stability=0.1)
     assert [topic.brief(max_length) for max_length in (40, 4)] == [
         "Hot Water Bottle (shaky)",
         "Hot Water… (shaky)",
     ]
-    assert topic._replace(is_shaky=False).brief(40) == "Hot Water Bottle"
+    assert topic._replace(stability=1).brief(40) == "Hot Water Bottle"
 
 
 @pytest.mark.parametrize(
@@ -234,12 +218,13 @@ def test_the_fullest_page_is_under_ten_megabytes(model):
     assert 5e5 < len(page.report(ReportData(model._fitted)).encode()) < 10e6
 
 
-def test_a_copy_without_users_names_none(story):
-    user = story.people.examples["steady"][0].user
-    assert [f"<bdi>{user}</bdi>" in page.report(story, with_users) for with_users in (True, False)] == [
-        True,
-        False,
-    ]
+@pytest.mark.parametrize("with_users", [True, False])
+def test_only_a_copy_with_users_shows_documents(model, with_users):
+    data = ReportData(
+        model._fitted, TEXT, openings=lambda documents: ["It was a dark night"] * len(documents)
+    )
+    html = page.report(data, with_users)
+    assert ("It was a dark night" in html) == bool(shown_users(html)) == with_users
 
 
 def test_plots_draw_the_model_s_own_numbers(model):

@@ -1,5 +1,6 @@
 """Writes a day's counts as lines of a combined log, mixed with robots, assets and errors."""
 
+from collections import defaultdict
 from ipaddress import IPv4Address, IPv6Address
 from operator import attrgetter
 from urllib.parse import quote
@@ -19,7 +20,12 @@ _NOISE = (
     ("GET", "/old-page", 404, 0.03),
     ("POST", "/comment", 302, 0.02),
 )
+_NOISE_REQUESTS = {f"{method} {target}" for method, target, _, _ in _NOISE}
 _ROBOT_SHARE = 0.4
+_STEP_SECONDS = 25
+_ORIGINS = ("https://www.google.com/", "https://www.pinterest.com/", "https://forum.example/", "-")
+_ORIGIN_SHARES = (0.55, 0.05, 0.1, 0.3)
+_SECTION_ORIGIN_SHARES = {"garden": (0.25, 0.55, 0.05, 0.15), "cycling": (0.35, 0.05, 0.4, 0.2)}
 
 
 def address(user: int) -> str:
@@ -27,6 +33,27 @@ def address(user: int) -> str:
     if user % 5 and user < 130_000:
         return str(IPv4Address("198.18.0.1") + user)
     return str(IPv6Address("2001:db8::1") + user)
+
+
+def _as_visits(rng: np.random.Generator, requests: list[Request]) -> list[Request]:
+    """Makes one visit of each person's day. Where it comes from depends on the section that it lands in."""
+    visits = defaultdict[str, list[Request]](list)
+    for request in requests:
+        visits[request.client].append(request)
+    moved = []
+    for visit in visits.values():
+        if visit[0].agent in _ROBOTS:
+            moved += visit
+            continue
+        step = min(_STEP_SECONDS, (DAY_SECONDS - 1) // len(visit))
+        start = int(rng.integers(DAY_SECONDS - step * len(visit)))
+        visit[:] = [request._replace(second=start + step * index) for index, request in enumerate(visit)]
+        first = next(index for index, request in enumerate(visit) if request.request not in _NOISE_REQUESTS)
+        section = visit[first].request.split("/")[1]
+        origin = rng.choice(_ORIGINS, p=_SECTION_ORIGIN_SHARES.get(section, _ORIGIN_SHARES))
+        visit[first] = visit[first]._replace(referrer=str(origin))
+        moved += visit
+    return moved
 
 
 def log_lines(
@@ -68,6 +95,8 @@ def log_lines(
     requests = [requests[index]._replace(second=second) for index, second in zip(order, seconds, strict=True)]
     if with_disguises:
         requests += disguises.robots_requests(rng, [targets[page] for page in np.unique(pages)], len(readers))
-        requests.sort(key=attrgetter("second"))
+    else:
+        requests = _as_visits(rng, requests)
+    requests.sort(key=attrgetter("second"))
     date = f"{day:%d}/{day.month_name()[:3]}/{day:%Y}"
     return [request.line(date) for request in requests]

@@ -41,11 +41,21 @@ function leaveFor(hash, replaces = false) {
   }
 }
 
+// The second click of two would land on whatever has come to lie there.
+let hasJumped = false;
+function dropSecondClick(event) {
+  hasJumped &&= event.detail > 1;
+  if (!hasJumped) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+for (const type of ["mousedown", "click"]) addEventListener(type, dropSecondClick, { capture: true });
+
 document.addEventListener("click", (event) => {
   const link = event.target.closest("a[href^='#']");
   if (!link || event.metaKey || event.ctrlKey || event.shiftKey) return;
   event.preventDefault();
-  if (event.detail > 1) return; // the second click of two, on whatever has come to lie there
+  hasJumped = true;
   const hash = link.getAttribute("href");
   if (hash !== location.hash) leaveFor(hash);
   arriveAt(show(hash));
