@@ -71,7 +71,7 @@ def test_no_stored_copy_has_a_source_of_one_user(tmp_path):
     )
     assert "alice.intranet" in done("sources", "-w", workspace).out
     done("publish", "-w", workspace)
-    assert DeltaTable(workspace / "published/sources").to_pandas()["visits"].sum() == 300
+    assert sum(DeltaTable(workspace / "published/sources").to_pyarrow_table()["visits"].to_pylist()) == 300
     done("forget", "u7", "-w", workspace)
     assert not holding(workspace, "alice.intranet")
 

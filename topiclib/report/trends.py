@@ -56,9 +56,10 @@ class Change(NamedTuple):
         return self.size * float(np.sqrt(LASTING_DAYS if is_whole_period else min(days, LASTING_DAYS)))
 
     def goes_with(self, other: Change) -> bool:
-        """Whether both go the same way, and began at about the same time."""
+        """Whether both go the same way, began at about the same time, and are of a like size."""
         slack = (self.later.last - self.later.first) * TOGETHER
-        return self.is_rise == other.is_rise and abs(self.later.first - other.later.first) <= slack
+        began_together = abs(self.later.first - other.later.first) <= slack
+        return self.is_rise == other.is_rise and began_together and 0.5 <= self.size / other.size <= 2
 
 
 class Growth(NamedTuple):
