@@ -93,7 +93,7 @@ faults: java setup
 peers: setup
 	$(BIN)/pip install --quiet --no-deps --requirement benchmarks/peers.lock
 
-# DATA is a folder with the real corpora, which docs/performance.md names.
+# DATA is a folder with the real corpora, which benchmarks/README.md names.
 bench: java peers
 	$(BIN)/python -m benchmarks.race $(DATA)
 	$(BIN)/python -m benchmarks.kernels
@@ -111,6 +111,8 @@ bench: java peers
 	$(BIN)/python -m benchmarks.nightly history
 	$(BIN)/python -m benchmarks.nightly dormant
 	$(BIN)/python -m benchmarks.forecasts speed $(DATA)
+	for study in audiences next-page; do $(BIN)/python -m benchmarks.actions $$study $(DATA); done
+	$(BIN)/python -m benchmarks.actions served
 
 accuracy: java peers
 	$(BIN)/python -m benchmarks.robots simulated

@@ -1,5 +1,5 @@
 # A large site on a cluster, with a shared MLflow server. The master and the executors belong to
-# spark-submit: see docs/operations.md.
+# spark-submit: see docs/operations/clusters.md.
 
 engine: spark
 

@@ -19,7 +19,7 @@ from topiclib.storage.export import table_batches
 from topiclib.storage.workspace import Snapshot
 
 QUICK_JVM = "--set=spark.conf.spark.driver.extraJavaOptions=-XX:TieredStopAtLevel=1"
-TOLERANCE = 1e-4  # as docs/models.md states
+TOLERANCE = 1e-4  # as docs/methods/topics.md states
 
 
 def start(arguments, workspace, file_bytes=resource.RLIM_INFINITY):

@@ -1,4 +1,4 @@
-"""The examples of docs/architecture.md run as they are written."""
+"""The examples of docs/internals/extending.md run as they are written."""
 
 import re
 import shutil
@@ -17,7 +17,7 @@ from topiclib import Corpus, load
 from topiclib.core.kinds import ESTIMATORS
 from topiclib.ingest.formats import recognition
 
-PAGE = Path(__file__).parents[1] / "docs/architecture.md"
+PAGE = Path(__file__).parents[1] / "docs/internals/extending.md"
 VIEWS = pd.DataFrame(
     [
         (f"2025-03-0{day}", f"user{user}", f"/{user % 2}/{(user + day + step) % 5}", 1 + step)

@@ -16,7 +16,11 @@ from tests.helpers import line as log_line
 pytestmark = pytest.mark.long
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [
+    *(ROOT / name for name in ("README.md", "CHANGELOG.md", "benchmarks/README.md")),
+    *sorted(ROOT.glob("docs/**/*.md")),
+]
+WITH_COMMANDS = "tour commands models operations/nightly operations/privacy methods/evaluation"
 STUDIES = sorted(ROOT.glob("notebooks/[2-9]*.ipynb"))  # the first starts a Spark of its own
 
 
@@ -30,6 +34,11 @@ def executed(notebook):
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def arguments(command):
+    """With the simulated logs in the place of the reader's, or the tour's."""
+    return shlex.split(re.sub(r"/var/log/nginx|blog-2016\.log\.gz", "logs", command), comments=True)[1:]
 
 
 @pytest.mark.parametrize("notebook", STUDIES, ids=lambda path: path.stem)
@@ -58,33 +67,27 @@ def test_the_commands_of_the_readme_and_the_manual(tmp_path, monkeypatch):
     Path("logs/spam.log").write_text(log_line(time="02/Jan/2025:12:00:00 +0000"))
     Path("logs/access.log").write_text(log_line(time="03/Jan/2025:12:00:00 +0000"))
     Path("more-users.txt").write_text("bob\n")
-    pages = [
-        ROOT / name for name in ("README.md", "docs/commands.md", "docs/operations.md", "docs/models.md")
-    ]
+    pages = [ROOT / "README.md", *(ROOT / f"docs/{name}.md" for name in WITH_COMMANDS.split())]
     lines = [line for page in pages for block in blocks(page, "sh") for line in block.splitlines()]
-    commands = dict.fromkeys(
-        tuple(shlex.split(line.replace("/var/log/nginx", "logs"), comments=True)[1:])
-        for line in lines
-        if line.startswith("topiclib ")
-    )
-    assert {"run", "report", "show", "update", "compare"} <= {words[0] for words in commands}
+    commands = dict.fromkeys(tuple(arguments(line)) for line in lines if line.startswith("topiclib "))
+    assert {"run", "report", "show", "update", "forget", "compare"} <= {words[0] for words in commands}
     for words in commands:
         done(*words)
     exec(*blocks(ROOT / "README.md", "python"), names := {})
     assert set(names["model"].users()["user"]) == set(pd.read_parquet("counts.parquet")["user"])
 
 
-def test_the_recipes(tmp_path, monkeypatch, capsys):
+def test_the_guide(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     done("simulate", ".", "--users", 200, "--days", 6)
-    page, names = ROOT / "docs/recipes.md", {}
+    page, names = ROOT / "docs/guide.md", {}
     for language, block in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.DOTALL):
         assert block.count("\n") <= 5
         if language == "python":
             exec(block, names)
             continue
         for line in block.splitlines():
-            words = shlex.split(line.replace("/var/log/nginx", "logs"), comments=True)[1:]
+            words = arguments(line)
             assert done(*words, settings=["evaluate.in_run=false", "model.topics=6"]).out
         users = [row["user"] for row in rows("workspace", "users")]
         pd.DataFrame(
@@ -102,7 +105,7 @@ def test_the_page_of_settings_is_up_to_date():
     assert (ROOT / "docs/settings.md").read_text() == page, "run `make docs`"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         assert (target := page.parent / name if name else page).exists()

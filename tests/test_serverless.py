@@ -35,7 +35,7 @@ def installed(tmp_path_factory):
     shutil.copytree(ROOT / "topiclib", clone / "topiclib", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, clone)
-    blocks = re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs/operations.md").read_text())
+    blocks = re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs/operations/platforms.md").read_text())
     (lines,) = [block for block in blocks if "build/serverless" in block]
     offline = {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",

@@ -1,4 +1,4 @@
-"""A second parser of combined logs, in plain Python, written from the rules in docs/inputs.md."""
+"""A second parser of combined logs, in plain Python, written from the rules in docs/inputs/."""
 
 import datetime as dt
 import re

@@ -1,4 +1,4 @@
-"""A log field that is declared as docs/architecture.md says needs no other change.
+"""A log field that is declared as docs/internals/extending.md says needs no other change.
 
 The schemas are built on import, so the fields are added to a copy of the package, run in another process.
 """
@@ -56,7 +56,9 @@ def extended(tmp_path_factory):
     """Runs a command of a topiclib that also stores `size` and `origin`."""
     root = tmp_path_factory.mktemp("extended")
     package = shutil.copytree(PACKAGE, root / "topiclib", ignore=shutil.ignore_patterns("*.nb?"))
-    section = (PACKAGE.parent / "docs/architecture.md").read_text().partition("## Adding a log field")[2]
+    section = (
+        (PACKAGE.parent / "docs/internals/extending.md").read_text().partition("## Adding a log field")[2]
+    )
     declaration, rule = re.findall(r"(?s)```python\n(.*?)```", section)[:2]
     with (package / "core/log_fields.py").open("a") as file:
         file.write(declaration + ORIGIN)

@@ -18,7 +18,7 @@ from topiclib.core.settings import Model
 from topiclib.files.opening import open_folder
 from topiclib.simulation.site import PAGES, simulate_site
 
-TOLERANCE = 1e-4  # as docs/models.md states
+TOLERANCE = 1e-4  # as docs/methods/topics.md states
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""Every table and every column of pages, declared once. docs/tables.md says what the columns mean.
+"""Every table and every column of pages, declared once. docs/tables.md says what the exported ones mean.
 
 Saving, `export`, `publish`, retention, `remove` and `forget` loop over `TABLES`.
 """

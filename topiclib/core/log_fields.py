@@ -1,4 +1,4 @@
-"""Every field of a log, declared once. docs/architecture.md says how to add one.
+"""Every field of a log, declared once. docs/internals/extending.md says how to add one.
 
 The formats find a field by its aliases, and give its value as text, escaped as Apache and nginx do it.
 A stored field is also a column of the table `requests`.

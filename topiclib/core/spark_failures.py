@@ -27,7 +27,9 @@ def describe(error: BaseException, log: str = "") -> str:
     except Exception:  # the text of a Java error is fetched from the JVM, which may be what died
         return _STOPPED
     if missing := re.search(r"No module named '(\w+)", text):
-        return f"the executors cannot import {missing[1]}: docs/operations.md says how to install it there"
+        return (
+            f"the executors cannot import {missing[1]}: see docs/operations/clusters.md to install it there"
+        )
     if "OutOfMemoryError" in text:
         return _OUT_OF_MEMORY
     causes = re.findall(r"^(?:Caused by: |: )?[\w.$]+(?:Error|Exception): (.+)", text, re.MULTILINE)

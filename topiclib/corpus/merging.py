@@ -1,4 +1,4 @@
-"""Decides which spellings are one page, and what that page is called. docs/inputs.md has the rule."""
+"""Decides which spellings are one page, and what that page is called. docs/inputs/pages.md has the rule."""
 
 import re
 from collections import Counter, defaultdict

@@ -1,4 +1,4 @@
-"""What a kind of model implements, beside its estimator. docs/architecture.md has a worked example.
+"""What a kind of model implements, beside its estimator. docs/internals/extending.md has a worked example.
 
 `Factors` are all that a fit has learned. They stay on the driver, are saved, and take in later days.
 An `Inference` is the small part of them that is broadcast, to find users' mixes under fixed topics.

@@ -1,7 +1,8 @@
 """The rows that the rules make of any input. The workspace keeps them, so that a day can be counted anew.
 
 A row is a line that may be a view, or sums up others that show how an address behaves. Its columns
-are those of the table `requests` (docs/tables.md), with text as dictionaries and some columns as codes.
+are those of the table `requests` (docs/internals/storage.md), with text as dictionaries and some columns as
+codes.
 """
 
 from collections.abc import Sequence

@@ -6,5 +6,5 @@ hooks, within the size limits of `checks`.
 
 The kinds are `lda`, `drift`, `dtm`, `topic_tracking`, `hypergraph`, `supervised`, `relational` and the
 `classical` baselines. `moving` has what the kinds with time windows share, and `evaluation` scores models
-on held-out data. docs/models.md has the mathematics.
+on held-out data. docs/methods/ has the mathematics.
 """

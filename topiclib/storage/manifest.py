@@ -1,4 +1,4 @@
-"""What a workspace holds. docs/tables.md describes the format."""
+"""What a workspace holds. docs/internals/storage.md describes the format."""
 
 from __future__ import annotations
 

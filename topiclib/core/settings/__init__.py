@@ -92,7 +92,7 @@ class Input(Group):
     format: Annotated[Literal["auto", "combined", "common", "csv", "jsonl", "parquet"], AnyCase] = "auto"
     """The format of every file. `auto` recognises each by itself."""
     log_format: Annotated[tuple[str, ...], BeforeValidator(as_one_or_more)] = ()
-    """One or more [layouts of your own](inputs.md#your-own-layout), as Apache or nginx spells them."""
+    """One or more [layouts of your own](inputs/logs.md#your-own-layout), as Apache or nginx spells them."""
     exclude: Annotated[tuple[Annotated[str, like(r".*[^./]", "error.log*")], ...], Words] = ()
     """Files to leave out, such as `*.zip,old/`."""
     max_rejected: Annotated[float, Field(ge=0, le=1), BeforeValidator(as_share)] = 0.05
@@ -106,9 +106,10 @@ class Input(Group):
         dict[str, Annotated[tuple[str, ...], BeforeValidator(as_values)]], BeforeValidator(as_conditions)
     ] = {}
     """Keeps only the rows with one of these values in a column, as in `--set input.where.event=view,open`, or
-    those that pass a [comparison](inputs.md#choosing-rows), as in `--set 'input.where=Quantity>0'`."""
+    those that pass a [comparison](inputs/event-tables.md#choosing-rows), as in
+    `--set 'input.where=Quantity>0'`."""
     overlap: Annotated[Literal["auto", "add", "replace", "merge"], AnyCase] = "auto"
-    """What becomes of [rows that other files have too](inputs.md#files-that-overlap)."""
+    """What becomes of [rows that other files have too](inputs/overlaps.md#files-that-overlap)."""
 
 
 class Views(Group):
@@ -127,7 +128,7 @@ class Robots(Group):
     by_agent: bool = True
     """Use the maintained list and the general signs."""
     by_behaviour: bool = True
-    """Judge addresses by [what they do](inputs.md#robots): probes, volume, missing assets and more."""
+    """Judge addresses by [what they do](inputs/robots.md): probes, volume, missing assets and more."""
     max_daily_views: Count = 1000
     """More from one address in a day are a robot's."""
     extra_agents: Patterns = ()
@@ -142,11 +143,12 @@ class Robots(Group):
 
 class Users(Group):
     pseudonymize: Annotated[Literal["personal", "addresses", "all", "none"], AnyCase] = "personal"
-    """Which users are [stored as a keyed hash](inputs.md#pseudonyms). A workspace keeps its first choice."""
+    """Which users are [stored as a keyed hash](operations/privacy.md#pseudonyms). A workspace keeps its first
+    choice."""
     cookie: Annotated[str, like(r"[^\s=;]+$", "a cookie's name, such as _ga")] | None = None
     """A cookie that names the user."""
     field: str | None = None
-    """A logged field that [names the user](inputs.md#choosing-users)."""
+    """A logged field that [names the user](inputs/users.md)."""
     use_name: bool = True
     """An authenticated name wins over the address."""
     with_agent: bool = False
@@ -167,12 +169,13 @@ class Pages(Group):
     rewrite: Annotated[
         tuple[Annotated[str, BeforeValidator(as_rewrite)], ...], BeforeValidator(as_one_or_more)
     ] = ()
-    r"""[Rules](inputs.md#choosing-pages) such as `^/item/\d+ -> /item/:id`, in a list or a YAML mapping."""
+    r"""[Rules](inputs/pages.md#choosing-pages) such as `^/item/\d+ -> /item/:id`, in a list or a YAML
+    mapping."""
     hosts: Annotated[tuple[Annotated[str, AnyCase, like(r"[\w.*-]+$", "shop.example")], ...], Words] = ()
     """The hosts to keep, if not all. `*` stands for any text."""
     content_query: bool = True
-    """Keep the parameters that [name content](inputs.md#pages-in-the-query) in the usual systems. A workspace
-    remembers it."""
+    """Keep the parameters that [name content](inputs/pages.md#pages-in-the-query) in the usual systems. A
+    workspace remembers it."""
     keep_query: Annotated[tuple[str, ...], Words] = ()
     """More query parameters that are part of a page's name."""
     keep_host: bool = False
@@ -186,15 +189,15 @@ class Pages(Group):
     mask_emails: bool = True
     """Put `:email` for a mail address in a page's name or title."""
     drop_one_time_links: bool = True
-    """Do not count [links that reset a password](inputs.md#private-pages), unsubscribe and the like,
+    """Do not count [links that reset a password](inputs/pages.md#private-pages), unsubscribe and the like,
     and mask a code that may be such a link's token."""
     rules_for_tables: bool = False
     """Apply the path, asset and machine-page rules to tables too."""
     catalogue: str | None = None
-    """A [table](inputs.md#a-catalogue-of-pages) of page and any of title, text and category."""
+    """A [table](inputs/side-tables.md#a-catalogue-of-pages) of page and any of title, text and category."""
     encoder: Annotated[str, Field(min_length=1)] = "auto"
-    """How a fit [reads pages](models.md#reading-the-pages): an embedding model's name on the Hugging Face
-    hub, its folder, `words` for the pages' own words alone, or `none`. `auto` goes by their language."""
+    """How a fit [reads pages](methods/topics.md#reading-the-pages): an embedding model's name on the Hugging
+    Face hub, its folder, `words` for the pages' own words alone, or `none`. `auto` goes by their language."""
 
 
 class Text(Group):
@@ -209,15 +212,16 @@ class Text(Group):
     extra_stop_words: Annotated[tuple[str, ...], Words] = ()
     """More words to drop, from your own tokens too."""
     phrases: bool = True
-    """Count [pairs of words](inputs.md#phrases) that belong together, such as `interest rates`, as one."""
+    """Count [pairs of words](inputs/text.md#phrases) that belong together, such as `interest rates`, as
+    one."""
     separator: Annotated[str, BeforeValidator(as_separator)] = "none"
     """What stands between your own tokens: `space` for any white space, or a text such as `;`."""
 
 
 class VocabularySettings(Group):
     min_users: Count = 2
-    """Pages that fewer users saw are left out of the model. They stay in `counts`. [Text](inputs.md#pruning)
-    has other defaults for this and the next."""
+    """Pages that fewer users saw are left out of the model. They stay in `counts`.
+    [Text](inputs/text.md#pruning) has other defaults for this and the next."""
     max_share: Annotated[float, Field(gt=0, le=1)] = 1.0
     """Pages that a larger share of the users saw are left out of the model."""
     exclude: Annotated[tuple[str, ...], Words] = ()
@@ -230,16 +234,17 @@ class Model(Group):
     kind: Annotated[Literal["auto", *ESTIMATORS], AnyCase] = "auto"  # type: ignore[valid-type]
     """See [models](models.md), which says what `auto` chooses. It is usually `drift`."""
     outcomes: str | None = None
-    """For `supervised`: a [table](inputs.md#outcomes-and-links) of user, outcome and perhaps day."""
+    """For `supervised`: a [table](inputs/side-tables.md#outcomes-and-links) of user, outcome and perhaps
+    day."""
     outcome_column: str | None = None
     """Its column of outcomes, where that has another name."""
     links: str | None = None
-    """For `relational`: a [table](inputs.md#outcomes-and-links) of source and target."""
+    """For `relational`: a [table](inputs/side-tables.md#outcomes-and-links) of source and target."""
     form: Annotated[Literal["own-taste", "shared", "bursty"], AnyCase] = "own-taste"
-    """How the [drift model](models.md#drift)'s users move."""
+    """How the [drift model](methods/drift.md)'s users move."""
     window: Annotated[str, BeforeValidator(auto_or_window)] = "auto"
-    """The [span](models.md#windows) in which moving topics hold still: `day`, `week`, `month`, `quarter`,
-    `year`, `decade`, or one such as `3 days` or `20 years`."""
+    """The [span](methods/moving-topics.md#windows) in which moving topics hold still: `day`, `week`, `month`,
+    `quarter`, `year`, `decade`, or one such as `3 days` or `20 years`."""
     link: Annotated[Literal["exposure", "paper"], AnyCase] = "exposure"
     """How the hypergraph model turns a mix into the chance that a page occurs."""
     time_penalty: Annotated[float | Literal["auto"], BeforeValidator(as_penalty)] = "auto"
@@ -277,22 +282,22 @@ class Evaluate(Group):
 
 class Goals(Group):
     pages: Patterns = ()
-    """Patterns for the pages that count as a [goal](models.md#sources-and-goals), such as `^/thank-you`. Each
-    is a goal of its own. A workspace remembers this and the next."""
+    """Patterns for the pages that count as a [goal](methods/answers.md#sources-and-goals), such as
+    `^/thank-you`. Each is a goal of its own. A workspace remembers this and the next."""
     events: Annotated[tuple[str, ...], BeforeValidator(as_one_or_more)] = ()
     """The events that count as a goal, such as `purchase`."""
 
 
 class Retention(Group):
     days: Count | None = None
-    """How many of the newest days [to keep](operations.md#retention), if not all."""
+    """How many of the newest days [to keep](operations/privacy.md#retention), if not all."""
 
 
 class Spark(Group):
     master: Master | None = None
-    """By default `local[*]`. Ignored under [spark-submit](operations.md#running-on-a-cluster)."""
+    """By default `local[*]`. Ignored under [spark-submit](operations/clusters.md)."""
     remote: Annotated[str, like("sc://", "sc://HOST:15002")] | None = None
-    """A [Spark Connect](operations.md#spark-connect) server to use. By default `SPARK_REMOTE`."""
+    """A [Spark Connect](operations/clusters.md#spark-connect) server to use. By default `SPARK_REMOTE`."""
     partitions: Count | None = None
     """Blocks of the corpus on Spark. By default a multiple of the cores, of up to 2 million rows each."""
     conf: dict[str, str] = {}
@@ -307,9 +312,10 @@ class Mlflow(Group):
     """The experiment for all runs. It is made if need be. On Databricks it lies in your home folder, unless
     it starts with a slash."""
     artifact_location: str | None = None
-    """Where a new experiment [keeps its files](operations.md#where-runs-go), such as `s3://bucket/mlflow`."""
+    """Where a new experiment [keeps its files](operations/mlflow.md#where-runs-go), such as
+    `s3://bucket/mlflow`."""
     register_model: bool = True
-    """Put each model's forecast in the [registry](operations.md#the-registry)."""
+    """Put each model's forecast in the [registry](operations/mlflow.md#the-registry)."""
     model: Annotated[str, like(r"[\w.-]{1,250}$", "site-topics")] = "topiclib"
     """The model's name in the registry. On Databricks it is `CATALOG.SCHEMA.NAME`."""
     alias: Annotated[str, like(r"(?ai)(?!(latest|v\d+)$)[\w-]{1,250}$", "champion")] = "champion"
@@ -317,7 +323,7 @@ class Mlflow(Group):
     user_factors: bool = True
     """False keeps everything about single users out of MLflow."""
     user_factors_max_mb: Annotated[float, Field(ge=0)] = 100
-    """The [limit](operations.md#per-user-factors) on the per-user factors of a run."""
+    """The [limit](operations/mlflow.md#per-user-factors) on the per-user factors of a run."""
 
 
 class Settings(Group):

@@ -1,4 +1,4 @@
-"""Topics from pages' text and co-visits together. docs/models.md has the mathematics.
+"""Topics from pages' text and co-visits together. docs/methods/topics.md has the mathematics.
 
 `covisits` keeps what says that pages belong together, and `features` makes points of their texts.
 `navigation` finds the pages that everybody passes through. `joint` fits both kinds of evidence on a sample,

@@ -1,4 +1,4 @@
-"""Decides what becomes of tables that cover the same time. docs/inputs.md has the rule.
+"""Decides what becomes of tables that cover the same time. docs/inputs/overlaps.md has the rule.
 
 Logs need none of this, since a line that two of them share counts once. But a table can be exported again
 with corrections, and two parts of one table can have equal rows. No decision deletes a row. Each is kept with

@@ -1,4 +1,4 @@
-"""Decides which new lines are removed ones that have come again. docs/operations.md has the rule.
+"""Decides which new lines are removed ones that have come again. docs/operations/nightly.md has the rule.
 
 A removed line leaves a tombstone. A file that brings all of them again is an archive, and those lines stay
 out. One that differs from what was removed is a correction, and counts whole.

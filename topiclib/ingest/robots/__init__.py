@@ -5,5 +5,5 @@
 - `address_days` sums up each address's day, and `evidence` brings a bounded sample of those to the driver.
 - `model` learns from that sample what it means on this site to load no asset, and `site` applies it.
 
-docs/inputs.md explains the method.
+docs/inputs/robots.md explains the method.
 """
