@@ -40,7 +40,7 @@ def first_run(spark, tmp_path_factory):
     folder = tmp_path_factory.mktemp("papers")
     papers = write_papers(folder / "papers.jsonl", [2020, 2021, 2023])
     return folder / "w", done(
-        "run", papers, "-w", folder / "w", settings=[*FIT, "input.columns.label=field"]
+        "run", "--verbose", papers, "-w", folder / "w", settings=[*FIT, "input.columns.label=field"]
     ).out
 
 

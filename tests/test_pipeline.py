@@ -18,7 +18,7 @@ FIT = ["model.topics=6"]
 def site(spark, tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
     done("simulate", folder, "--users", 400, "--days", 7)
-    return folder, done("run", folder / "logs", "-w", folder / "w", settings=[PLAIN])
+    return folder, done("run", folder / "logs", "--verbose", "-w", folder / "w", settings=[PLAIN])
 
 
 def test_counts_are_exactly_the_simulated_views(site):
@@ -41,7 +41,7 @@ def test_run_evaluates_and_logs_the_scores_and_the_choice_of_topics(site):
     folder, result = site
     assert "chose 7 topics" in result.out  # the sections, and the navigation
     assert "The forecast beats the best baseline" in result.out
-    scores = {row["method"]: float(row["perplexity"]) for row in rows(folder / "w", "evaluation")}
+    scores = {row["method"]: float(row["perplexity"] or "nan") for row in rows(folder / "w", "evaluation")}
     client = MlflowClient(f"sqlite:///{folder}/w/mlflow/mlflow.db")
     (run,) = client.search_runs([client.get_experiment_by_name("topiclib").experiment_id])
     assert run.data.metrics["evaluation.history_popularity.perplexity"] == scores["history + popularity"]
@@ -67,7 +67,10 @@ def test_evaluate_follows_the_current_model_and_agrees_on_spark(site, tmp_path):
         ).out
         assert "3 topics to the days before 2025-01-05" in printed
         assert "held still" not in printed
-        scores.append([float(row["perplexity"]) for row in rows(workspace, "evaluation")])
+        columns = ("perplexity", "audience_hits", "next_page_mrr")
+        scores.append(
+            [float(row[name]) for row in rows(workspace, "evaluation") for name in columns if row[name]]
+        )
     assert scores[0] == pytest.approx(scores[1], rel=1e-3)
     assert "leaves nothing on one side" in refused("evaluate", "-w", workspace, settings=["evaluate.days=7"])
 
@@ -102,7 +105,9 @@ def test_one_day_is_fitted_but_not_evaluated_and_titles_become_labels(spark, tmp
     for name, page in (("a.csv", "1,Tea"), ("b.csv", "2,Pots")):
         (tmp_path / name).write_text(f"day,user,page,title\n2025-01-01,a,{page}\n2025-01-01,b,{page}\n")
     done("ingest", tmp_path / "a.csv", "-w", tmp_path / "w")
-    printed = done("run", tmp_path / "b.csv", "-w", tmp_path / "w", settings=["model.topics=1"]).out
+    printed = done(
+        "run", tmp_path / "b.csv", "--verbose", "-w", tmp_path / "w", settings=["model.topics=1"]
+    ).out
     assert "Not evaluated: there is only one day" in printed
     assert rows(tmp_path / "w", "labels")[0]["label"] == "Tea · Pots"
 

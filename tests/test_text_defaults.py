@@ -45,7 +45,12 @@ def test_documents_with_their_own_ids_are_pruned_too(tmp_path, column, is_pruned
 def test_a_new_user_gets_moving_topics_of_documents_and_words(tmp_path):
     speeches().to_csv(tmp_path / "a.csv", index=False)
     out = done(
-        "run", tmp_path / "a.csv", "-w", tmp_path / "w", settings=["model.topics=3", "evaluate.in_run=false"]
+        "run",
+        tmp_path / "a.csv",
+        "--verbose",
+        "-w",
+        tmp_path / "w",
+        settings=["model.topics=3", "evaluate.in_run=false"],
     ).out
     summary = out[out.index("Fitted") : out.index("Registered")]
     assert "Fitted the dtm model to 900 documents" in summary

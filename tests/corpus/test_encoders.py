@@ -90,7 +90,7 @@ def test_with_no_network_a_first_run_goes_on_with_words_and_says_so_once(tmp_pat
             ]
             return subprocess.run(line, cwd=tmp_path, env=os.environ | no_hub, capture_output=True, text=True)
 
-        first = run("run", "views.csv")
+        first = run("run", "views.csv", "--verbose")
         named = run("fit", f"--set=pages.encoder={encoders.ENGLISH}")
     assert first.returncode == 0, first.stderr
     assert first.stderr.count(f"hf download {encoders.ENGLISH}") == 1

@@ -81,7 +81,10 @@ def test_every_format_gives_the_same_documents(tmp_path):
         workspace,
         settings=["input.columns.label=label", "text.extra_stop_words=Noise", "input.overlap=add"],
     )
-    assert "time from 'year', text from 'text', label from 'label', and one document a row" in result.out
+    assert (
+        "time from 'year', text from 'text', title from 'title', label from 'label', and one document"
+        in result.out
+    )
     assert "no spaces" not in result.err
 
     ids = prefixes(workspace)

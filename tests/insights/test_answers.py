@@ -15,7 +15,7 @@ from tests.helpers import assert_same_tables, collected, lifted
 from topiclib import LDA, LSI, Corpus, DriftModel, InputError, load
 from topiclib.fitted import naming
 from topiclib.inference import decayed_mixes, topic_count
-from topiclib.report import findings
+from topiclib.report import findings, trust
 from topiclib.report.report_data import ReportData
 from topiclib.simulation.draws import FIRST_DAY, Habits
 
@@ -151,8 +151,10 @@ def test_reports_on_data_with_no_change_seldom_claim_any():
     claims = 0
     for seed in range(20):
         counts = site(seed, movers=[], habits=Habits(reloads=0.7, whim=1 / 3), users=160)
-        sentences = findings.findings(ReportData(LDA(4).fit(Corpus.from_frame(counts))._fitted))
-        claims += "Now" not in sentences or "no more changed" not in sentences["Who is changing"][0]
+        data = ReportData(LDA(4).fit(Corpus.from_frame(counts))._fitted)
+        claims += (
+            bool(data.trends.changes) or "keep to their interests" not in findings.regular_users(data)[0]
+        )
     assert claims <= 1
 
 
@@ -279,7 +281,7 @@ def test_spark_gives_the_same_answers(spark, tmp_path):
             for frame in (expected, collected(on_spark))
         )
         pd.testing.assert_frame_equal(*frames)
-    assert collected(large.audience(1))["weight"].is_monotonic_decreasing
+    assert collected(large.audience(1))["chance"].is_monotonic_decreasing
 
 
 @pytest.mark.parametrize(
@@ -331,7 +333,7 @@ def test_a_site_that_is_all_home_page_has_no_twins_and_is_told_so():
     )
     model = DriftModel().fit(Corpus.from_frame(pd.DataFrame(rows | {"page": pages})))
     assert model.labels()["label"].tolist() == ["/"]
-    assert "too little content" in findings.findings(ReportData(model._fitted))["Take care"][0]
+    assert "too little content" in " ".join(trust.verdict(ReportData(model._fitted)))
 
 
 @pytest.mark.parametrize(("best", "last_tried"), [(100, 128), (40, 50), (999, 200)])

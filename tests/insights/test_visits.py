@@ -172,7 +172,7 @@ def test_navigation_is_recommended_only_when_asked(model):
 
 
 def test_unknown_pages_users_and_empty_frames(model):
-    with pytest.warns(AnswerWarning, match="'/nowhere'"):
+    with pytest.warns(AnswerWarning, match="'/nowhere'"), pytest.warns(AnswerWarning, match="'nobody'"):
         rows = model.next_pages(pd.DataFrame({"Visit": [1], "Page": "/nowhere", "user": "nobody"}), 5)
     assert len(rows) == 5
     assert model.next_pages(VISITS[:0]).empty

@@ -46,7 +46,7 @@ class CountingSummary(Summary):
         return [f"It now counts {self.learned['rows']}."]
 
     def findings(self, nouns):
-        return {"Counting": ["The last topic is ", 1, " of course."]}
+        return [["The last topic is ", 1, " of course."]]
 
 
 class CountingModel(LDA):
@@ -68,7 +68,7 @@ def test_a_new_kinds_sentences_reach_the_commands_and_the_report(monkeypatch):
     assert {"It read nothing else.", "It counted 10 pages."} <= set(lines)
 
     report = page.report(ReportData(model._fitted))
-    finding = report[report.index("Counting") : report.index(" of course.")]
+    finding = report[report.index("The last topic is ") : report.index(" of course.")]
     assert model.labels()["name"][1] in finding.partition("The last topic is ")[2]
 
     model.update(Corpus.from_frame(VIEWS.assign(day="2025-03-04", page="/new")))

@@ -116,12 +116,12 @@ def test_back_and_a_reload_keep_the_place(workspace, tab):
     expect(heading(tab)).to_have_text("Travel")
     tab.go_back()
     expect(link).to_be_in_viewport()
-    tab.get_by_role("searchbox").fill("o")
+    tab.get_by_role("searchbox").fill("c")
     tab.reload()
     found = int(heading(tab).inner_text().split()[0])
     while (more := tab.locator("#more-hits")).is_visible():
         more.click()
-    assert tab.locator("#hits .name").count() == found > 100
+    assert tab.locator("#hits .name").count() == found > 60
 
 
 def test_each_sentence_agrees_with_its_chart(workspace, tab):
@@ -151,14 +151,18 @@ def test_each_sentence_agrees_with_its_chart(workspace, tab):
 def test_a_chart_draws_no_line_across_a_gap(tab, tmp_path):
     days = ["2025-01-01", "2025-01-02", "2025-01-03", "2025-01-09", "2025-01-10"]
     frame = pd.DataFrame(
-        {"day": days * 2, "user": range(10), "page": ["Men’s socks", "Berries"] * 5, "count": 1}
+        {"day": days * 2, "user": range(10), "page": ["Men’s socks", "Women’s berries"] * 5, "count": 1}
     )
     (tmp_path / "report.html").write_text(
         page.report(ReportData(LDA(2).fit(Corpus.from_frame(frame))._fitted))
     )
     tab.goto((tmp_path / "report.html").as_uri())
     expect(tab.locator("[data-chart=all] polyline")).to_have_count(2)
-    for query, name in (("men's sock", "Men’s socks"), ('"berry"', "Berries")):
+    for query, name in (
+        ("men's sock", "Men’s socks"),
+        ('"berry"', "Women’s berries"),
+        ("wo.berry", "Women’s berries"),
+    ):
         tab.get_by_role("searchbox").fill(query)
         expect(tab.locator("#hits .name")).to_have_text(name)
 

@@ -93,13 +93,20 @@ def test_findings(story):
         ("a", "fallen"),
     ]
     assert re.search(
-        r"since (9|10|11) January 2025: from 4\d\.\d% before to [67]\.\d% in the week to 24 Jan",
+        r"since (9|10|11) January 2025: from 4\d\.\d% before that to [67]\.\d% in the week to 24 Jan",
         changes.sentences[1][1],
     )
     share, _, earlier, _, later, _ = findings.regular_users(story)
     n_moves = sum(9 + user % 7 >= 12 for user in range(30))
     assert f"90 regular users, {n_moves / 90:.0%} made a lasting switch of interest during 13 to 24" in share
     assert (letter(earlier), letter(later)) == ("a", "b")
+
+
+def test_a_topic_s_share_is_the_mean_of_its_chart(story):
+    views = story.trends.daily.sum()
+    assert {topic.id: topic.share for topic in story.topics.by_size} == pytest.approx(
+        dict(views / views.sum())
+    )
 
 
 def test_what_the_data_cannot_tell_is_said(story):

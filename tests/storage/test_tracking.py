@@ -1,5 +1,4 @@
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -228,9 +227,9 @@ def test_forget_lists_a_servers_runs_and_erases_them_by_a_flag(workspace, server
     remote = [f"mlflow.tracking_uri={server}"]
     done("fit", "-w", workspace, settings=[*FIT, *remote])
     done("report", "-w", workspace, settings=remote)
-    user = re.search('class="user"><bdi>(.*?)<', (workspace / "report.html").read_text())[1]
+    user = rows(workspace, "users")[0]["user"]
     client, (run,) = runs(server)
-    assert len(holding(tmp_path / "mlartifacts", user)) == 4  # users, mixes, profiles and the report
+    assert len(holding(tmp_path / "mlartifacts", user)) == 3  # users, mixes and profiles
 
     unsearched = command("forget", user, "-w", workspace)
     assert (unsearched.status, f"mlflow.tracking_uri={server}" in unsearched.err) == (1, True)
@@ -238,7 +237,7 @@ def test_forget_lists_a_servers_runs_and_erases_them_by_a_flag(workspace, server
     assert (status, "add --in-mlflow" in error) == (1, True)
     assert f"still hold some of them:\n  {run.info.run_id}" in output
     assert "version 1 of the model topiclib" in output
-    assert len(holding(tmp_path / "mlartifacts", user)) == 4
+    assert len(holding(tmp_path / "mlartifacts", user)) == 3
     assert "No MLflow run holds" in done("forget", user, "--in-mlflow", "-w", workspace, settings=remote).out
     assert holding(tmp_path / "mlartifacts", user) == []
     monkeypatch.setenv("MLFLOW_TRACKING_URI", server)

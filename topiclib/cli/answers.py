@@ -133,9 +133,11 @@ def _parse_days_or_all(text: str) -> int | None:
 
 
 @command
-def sources() -> Question:
+def sources(
+    min_users: Annotated[int, typer.Option(min=1, help="A source with fewer users loses its name.")] = 1,
+) -> Question:
     """List the channels and hosts that bring each interest."""
-    return Question({})
+    return Question({"min_users": min_users})
 
 
 @command

@@ -24,6 +24,7 @@ PATIENCE = 3  # candidates in a row that do no better
 NEGLIGIBLE = 0.002  # of log probability per view
 CLEAR_GAIN = 0.1
 TOPIC_COST = 0.003  # of log probability per view, which each topic must earn
+FEW_TOPICS = 6  # up to here a topic need only gain beyond chance
 BANDWIDTH = 0.6  # of the smoothing, in the log of the number of topics
 FLAT_SEARCH = 25  # topics, up to which the search goes without one
 
@@ -90,7 +91,7 @@ def search_topic_count(score: Callable[[int], np.ndarray] | None, max_topics: in
     totals = {n_topics: float(terms.sum()) for n_topics, terms in scores.items()}
     fewer = [total for n_topics, total in totals.items() if n_topics < chosen]
     if fewer and totals[chosen] - max(fewer) < CLEAR_GAIN:
-        chosen = min(chosen, _smoothed_optimum(totals))
+        chosen = min(chosen, max(_smoothed_optimum(totals), FEW_TOPICS))
     return Choice(chosen, perplexities)
 
 

@@ -27,6 +27,7 @@ def report(context: Context) -> str:
     Snapshot(context.folder).current_model()
     prepare(context)
     with transaction(context.folder) as write:
+        write.take_goals(context.settings)
         draft = Report(context, write)
         draft.write()
         return draft.attach()

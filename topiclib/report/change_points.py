@@ -16,6 +16,7 @@ from topiclib.core.numerics.multiple_testing import benjamini_hochberg
 
 WINDOW_RATIO = 0.7  # of each stretch of latest periods that is tried, to the one before
 MIN_WINDOW = 6
+MIN_FLAT_SHARE = 0.15  # of a window, so that the share before a change rests on more than a day or two
 BORROWED_FREEDOM = 4  # degrees that the other topics lend to one's noise
 MAX_AUTOCORRELATION = 0.8
 MAX_BIAS = 0.3
@@ -80,16 +81,16 @@ def _window_starts(n_periods: int) -> Iterator[int]:
         length = round(length * WINDOW_RATIO)
 
 
-def _shapes(positions: np.ndarray, min_after: int) -> tuple[np.ndarray, np.ndarray]:
+def _shapes(positions: np.ndarray, min_before: int, min_after: int) -> tuple[np.ndarray, np.ndarray]:
     """The candidates' starts, and their (candidates, periods) shapes from 0 to 1."""
     starts = []
     shapes = []
-    for start in range(1, len(positions) - min_after + 1):
+    for start in range(min_before, len(positions) - min_after + 1):
         progress = np.maximum(positions - positions[start - 1], 0) / (positions[-1] - positions[start - 1])
         for shape in (progress > 0, *(np.minimum(pace * progress, 1) for pace in (3, 1.5, 1))):
             starts.append(start)
             shapes.append(shape)
-        if start == 1:  # growth that has gone on from the first period, and quickens
+        if start == min_before:  # growth that has gone on from the outset, and quickens
             starts += [start, start]
             shapes += [progress**2, progress**3]
     return np.array(starts), np.array(shapes, float)
@@ -98,7 +99,8 @@ def _shapes(positions: np.ndarray, min_after: int) -> tuple[np.ndarray, np.ndarr
 def _fit_window(series: Series, first: int) -> _Fit | None:
     positions, shares, documents, is_weekend = (values[first:] for values in series)
     n_periods = len(positions)
-    starts, shapes = _shapes(positions, 1 if series.is_sparse else 2)
+    least = 1 if series.is_sparse else 2  # periods on either side of a start
+    starts, shapes = _shapes(positions, max(least, int(MIN_FLAT_SHARE * n_periods)), least)
     nuisance = np.column_stack([np.ones(n_periods), is_weekend][: 1 + (0 < is_weekend.sum() < n_periods)])
     freedom = n_periods - nuisance.shape[1] - 2  # the change has a size and a start
     if not len(starts) or (freedom < 1 and not series.is_sparse):

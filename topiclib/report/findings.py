@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from topiclib.core.channels import Channel
 from topiclib.core.formatting import percent, pluralize, printable, shorten
-from topiclib.core.nouns import Nouns
 from topiclib.report import trust
 from topiclib.report.opportunities import Opportunity
 from topiclib.report.report_data import ReportData
@@ -16,7 +15,6 @@ from topiclib.report.trends import Change
 Sentence = list[str | Topic]
 
 LISTED = 3
-LISTED_FALLS = 2
 HOST_CHARACTERS = 40
 COMMON_MOVE = 5  # users who made the same move, for it to be named
 FEW_USERS = 30  # with fewer regular users, nothing is said of who is changing
@@ -82,11 +80,8 @@ def _changes(data: ReportData) -> Answer:
         has_shares = data.topics.are_probabilities
         cause = f"All {data.nouns.view}s are of one day" if has_shares else "This kind of model has no shares"
         return Answer("changes", question, [[f"{cause}, so there is no trend."]], is_known=False)
-    changes = data.leading_changes
-    rises = [change for change in changes if change.is_rise][:LISTED]
-    falls = [change for change in changes if not change.is_rise][:LISTED_FALLS]
     sentences: list[Sentence] = [
-        [data.topics.by_id[change.topic], f" {describe_change(data, change)}"] for change in rises + falls
+        [data.topics.by_id[change.topic], f" {describe_change(data, change)}"] for change in data.headlines
     ]
     nothing = f"No {data.nouns.topic} has clearly risen or fallen, beyond the usual ups and downs."
     if len(data.trends.daily) < 14 and data.trends.usual.by == "day":
@@ -99,7 +94,7 @@ def describe_change(data: ReportData, change: Change) -> str:
     assert data.trends
     verb = "risen" if change.is_rise else "fallen"
     text = (
-        f"has {verb} since {change.since}: from {change.before:.1%} before "
+        f"has {verb} since {change.since}: from {change.before:.1%} before that "
         f"to {change.now:.1%} {change.chart.during(-1)}."
     )
     if data.traffic and (channel := data.traffic.cause(change)):
@@ -165,7 +160,7 @@ def _sources(data: ReportData) -> Answer:
             [
                 data.topics.by_id[row.topic],
                 f" gets {percent(row.share)} of its visits from {channel_name(row.channel)}, "
-                f"against {percent(row.usual)} for all interests.",
+                f"against {percent(row.usual)} site-wide.",
             ]
         )
     return Answer("sources", question, sentences)
@@ -177,7 +172,7 @@ def _goals(data: ReportData) -> Answer:
     if not (traffic and traffic.conversions):
         text = (
             "No goal is set, and no likely one was reached often enough to tell. "
-            "Name yours with goals.pages or goals.events."
+            "Name yours with a setting, as in: topiclib report --set goals.pages=/thank-you"
         )
         if data.nouns.is_shop:
             text = "Every row is a purchase already. To compare rates, give the site's views too."
@@ -186,9 +181,7 @@ def _goals(data: ReportData) -> Answer:
         sentences = [describe_conversion(data, conversion) for conversion in traffic.conversions[:LISTED]]
         return Answer("goals", question, sentences)
     conversion = traffic.conversions[0]
-    guess = (
-        f"No goal is set, so this takes the {conversion.goal.kind} “{printable(conversion.name)}” for one. "
-    )
+    guess = f"No goal is set. The {conversion.goal.kind} “{printable(conversion.name)}” looks like one. "
     return Answer("goals", question, [[guess, *describe_conversion(data, conversion)]])
 
 
@@ -220,20 +213,32 @@ def _opportunities(data: ReportData) -> Answer:
     if len(data.opportunities) < 2:
         return Answer("opportunities", question, [["There are no interests to compare."]], is_known=False)
     sentences: list[Sentence] = [
-        [row.topic, _describe_opportunity(row, nouns)]
+        [row.topic, _describe_opportunity(row, data)]
         for row in data.opportunities[:LISTED]
         if row.is_promising
     ]
+    if any(row.is_promising and row.direction > 0 for row in data.opportunities[:LISTED]):
+        sentences.append(["Check whether a rise is only the season's."])
     nothing = f"No interest stands out: none has both firm demand and few {nouns.page}s for it."
     return Answer("opportunities", question, sentences or [[nothing]])
 
 
-def _describe_opportunity(row: Opportunity, nouns: Nouns) -> str:
-    text = (
-        f" has {pluralize(row.pages, nouns.page)}, "
-        f"with {row.ratio:.1f} times the usual {nouns.view}s for each"
-        f"{', and is rising' if row.direction > 0 else ''}."
-    )
+def _describe_opportunity(row: Opportunity, data: ReportData) -> str:
+    nouns = data.nouns
+    pages = pluralize(row.pages, nouns.page)
+    text = f" has {pages}, with {row.ratio:.1f} times the usual {nouns.view}s for each."
+    if row.direction > 0:
+        text = (
+            f" is rising. Lately its {pages} had {row.ratio * row.growth:.1f} times the usual "
+            f"{nouns.view}s for each."
+        )
     if row.top_page_share >= ONE_PAGE_SHARE:
-        text += f" But one {nouns.page} draws {percent(row.top_page_share)} of them."
+        text += f" But {percent(row.top_page_share)} of its {nouns.view}s are of one {nouns.page}."
+    for conversion in data.traffic.conversions[:1] if data.traffic else ():
+        own = conversion.rows[conversion.rows["topic"] == row.topic.id]
+        if conversion.rates_differ and len(own):
+            text += (
+                f" Of its visits, {own['rate'].iloc[0]:.1%} reach “{printable(conversion.name)}”, "
+                f"against {conversion.rate:.1%} for all interests."
+            )
     return text

@@ -36,7 +36,7 @@ def opportunities(topics: Topics, trends: Trends | None, all_views: int) -> list
     rows = []
     for topic in served:
         pages = int(topics.page_counts[topic.column])
-        change = trends and trends.changes.get(topic.id)
+        direction = trends.direction(topic.id) if trends else 0
         rows.append(
             Opportunity(
                 topic,
@@ -44,8 +44,8 @@ def opportunities(topics: Topics, trends: Trends | None, all_views: int) -> list
                 pages,
                 topic.share / pages / (usual + 1e-300),
                 float(topics.values[:, topic.column].max()),
-                (1 if change.is_rise else -1) if change else 0,
-                float(trends.growth.after[topic.id] / (topic.share + 1e-12)) if trends and change else 1.0,
+                direction,
+                float(trends.growth.after[topic.id] / (topic.share + 1e-12)) if trends and direction else 1.0,
             )
         )
     return sorted(rows, key=lambda row: (not row.is_promising, -row.ratio * row.growth))

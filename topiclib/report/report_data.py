@@ -22,6 +22,7 @@ from topiclib.report.trends import Change, Trends
 from topiclib.report.truth import Truth
 
 EXAMPLES = 5
+HEADLINES = 3  # in each direction
 
 
 @dataclass
@@ -73,8 +74,10 @@ class ReportData:
 
         Interests of one theme that began to move together, such as two of Christmas, weigh as one.
         """
-        changes = self.trends.changes if self.trends else {}
-        interests = [topic for topic in self.topics.interests if topic.id in changes]
+        if not self.trends:
+            return []
+        changes = self.trends.changes
+        interests = [topic for topic in self.topics.interests if self.trends.direction(topic.id)]
 
         def rank(topic: Topic) -> tuple[bool, float, float]:
             own = changes[topic.id]
@@ -82,6 +85,15 @@ class ReportData:
             return topic.is_shaky, -sum(one.weight for one in alike if one.goes_with(own)), -own.weight
 
         return [changes[topic.id] for topic in sorted(interests, key=rank)]
+
+    @property
+    def headlines(self) -> list[Change]:
+        """The leading rises, and then falls. A shaky interest's count only if no firm one has changed."""
+        changes = self.leading_changes
+        changes = [change for change in changes if not self.topics.by_id[change.topic].is_shaky] or changes
+        rises = [change for change in changes if change.is_rise]
+        falls = [change for change in changes if not change.is_rise]
+        return rises[:HEADLINES] + falls[:HEADLINES]
 
     @cached_property
     def traffic(self) -> Traffic | None:

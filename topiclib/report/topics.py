@@ -58,28 +58,36 @@ class PageHistory(NamedTuple):
     repetition: np.ndarray
 
 
+def _shares_of_views(fitted: Fitted) -> dict[int, float]:
+    """Each topic's, as the charts have them. The shares in `labels` count repeats of a page for less."""
+    views = fitted.table("trends").frame().groupby("topic")["views"].sum()
+    return dict(views.reindex(fitted.record.topic_ids, fill_value=0) / max(views.sum(), 1e-300))
+
+
 class Topics:
     """A model's topics, as the report shows them."""
 
     def __init__(self, fitted: Fitted) -> None:
         self._fitted = fitted
         ids = fitted.record.topic_ids
-        rows = fitted.table("labels").arrow().sort_by([("share", "descending")]).to_pylist()
+        rows = fitted.table("labels").arrow().to_pylist()
+        in_fit = {row["topic"]: row["share"] for row in rows}
+        shares = _shares_of_views(fitted) if fitted.record.has_probabilities else in_fit
         self.by_size = [
             Topic(
                 row["topic"],
                 row["label"],
-                row["share"],
+                shares[row["topic"]],
                 ids.index(row["topic"]),
                 row["name"],
                 row["theme"],
                 row["stability"],
             )
-            for row in rows
+            for row in sorted(rows, key=lambda row: -shares[row["topic"]])
         ]
         self.by_id = {topic.id: topic for topic in self.by_size}
         self.by_column = sorted(self.by_size, key=lambda topic: topic.column)
-        self.shares = np.array([topic.share for topic in self.by_column])
+        self.shares = np.array([in_fit[topic] for topic in ids])
         self.navigation = next(
             (topic for topic in self.by_size if topic.column == fitted.record.navigation), None
         )

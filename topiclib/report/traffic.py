@@ -22,6 +22,9 @@ MIN_LIFT = 1.5
 MIN_LIFTED_VISITS = 10
 MAIN_CHANNEL_SHARE = 0.6  # of a change, for it to be traced to one channel
 MIN_CONVERSIONS = 10
+SAME_GOAL = 0.03
+MIN_SPAM_VISITS = 20
+SPAM_SHARE = 0.95  # of a referrer's visits, which open nothing but the navigation
 SIGNIFICANCE_LEVEL = 0.02
 
 
@@ -46,6 +49,11 @@ class Conversion(NamedTuple):
     def rate(self) -> float:
         return self.converted / max(int(self.rows["visits"].sum()), 1)
 
+    def repeats(self, other: Conversion) -> bool:
+        """Whether it has the other's numbers, as a purchase and its page of thanks have."""
+        own, others = (one.rows.set_index("topic")["converted"] for one in (self, other))
+        return bool(own.sub(others, fill_value=0).abs().sum() <= SAME_GOAL * self.converted)
+
     @property
     def rates_differ(self) -> bool:
         """By a χ² test, in which each topic counts as precisely as its interval says."""
@@ -64,6 +72,8 @@ class Traffic:
 
     def __init__(self, fitted: Fitted) -> None:
         blocks = visit_topics.blocks(fitted)
+        column = fitted.record.navigation
+        self._navigation = None if column is None else fitted.record.topic_ids[column]
         self.sources = sources.by_source(blocks, fitted, sources.MIN_STORED_USERS).to_pandas()
         self._daily = sources.by_period(blocks, fitted, "day")
         chosen = goals.given_goals(None, None, fitted.record.goals)
@@ -73,7 +83,10 @@ class Traffic:
         for goal in chosen:
             rows = goals.conversions(blocks, fitted, [goal])[0].to_pandas().query("visits > 0")
             conversion = Conversion(goal, rows.sort_values("rate", ascending=False, kind="stable"))
-            if conversion.converted >= MIN_CONVERSIONS or not self.goals_are_guessed:
+            is_news = conversion.converted >= MIN_CONVERSIONS and not any(
+                map(conversion.repeats, self.conversions)
+            )
+            if is_news or not self.goals_are_guessed:
                 self.conversions.append(conversion)
         blocks.release()
 
@@ -104,12 +117,22 @@ class Traffic:
         named = named[named["visits"] >= MIN_HOST_VISITS].nlargest(n, "visits")
         return list(named.assign(share=named["visits"] / rows["visits"].sum()).itertuples())
 
+    @cached_property
+    def suspects(self) -> set[str]:
+        """The referrers whose many visits never go past the navigation, as referrer spam does not."""
+        rows = self.sources[self.sources["channel"] == Channel.REFERRAL]
+        visits = rows.groupby("source")["visits"].sum()
+        idle = rows[rows["topic"] == self._navigation].groupby("source")["visits"].sum()
+        return set(
+            visits.index[(visits >= MIN_SPAM_VISITS) & (idle.reindex(visits.index) >= SPAM_SHARE * visits)]
+        )
+
     def specialities(self, topics: list[int]) -> list[Any]:
         """Where a channel brings one of some topics far more than usual, beyond chance. Clearest first."""
         visits = self.by_topic[self.by_topic.index.isin(topics)]
         rows = visits.stack().rename("visits").reset_index()
         totals = visits.sum(axis=1)[rows["topic"]].to_numpy()
-        usual = (visits.sum() / max(visits.sum().sum(), 1))[rows["channel"]].to_numpy()
+        usual = self.channels[rows["channel"]].to_numpy()
         rows = rows.assign(
             share=rows["visits"] / totals, usual=usual, p=bdtrc(rows["visits"] - 1, totals, usual)
         )

@@ -145,6 +145,16 @@ class Trends:
         before, after = (part.sum() / part.sum().sum() for part in (views[:-n_recent], views[-n_recent:]))
         return Growth(before, after, periods.span_name(periods.size - n_recent, periods.size - 1))
 
+    def growth_in_points(self, topic: int) -> float:
+        return float(100 * (self.growth.after[topic] - self.growth.before[topic]))
+
+    def direction(self, topic: int) -> int:
+        """1 or −1 for a change that has taken the share past its long-run level. A swing back to it has 0."""
+        if topic not in self.changes:
+            return 0
+        sign = 1 if self.changes[topic].is_rise else -1
+        return sign if sign * self.growth_in_points(topic) >= 50 * MIN_DIFFERENCE else 0
+
     def latest(self, topic: int) -> float:
         """The last point of the topic's chart."""
         return float(self.chart_of(topic).shares(self.daily)[topic].iloc[-1])

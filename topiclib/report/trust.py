@@ -12,6 +12,7 @@ ONE_PAGE_SHARE = 0.8
 FEW_PAGES = 10
 FEW_NON_ZEROS = 1_000  # for each topic. With fewer, its share is rough
 NOTABLE_ROBOTS = 0.01
+NOTABLE_LOSS = 0.02  # of the lines
 MIN_COMPLETED = 100
 MOSTLY_FIRM = 0.8  # of the interests' views
 PARTLY_FIRM = 0.5
@@ -31,12 +32,12 @@ def _firmness(data: ReportData) -> str:
         return f"This model has not tested how firm its {noun}s are. A new fit will."
     firm = [topic for topic in interests if not topic.is_shaky]
     share = sum(topic.share for topic in firm) / (sum(topic.share for topic in interests) + 1e-300)
-    again = "when the fit starts from other random choices"
+    again = "when the analysis is repeated from a random start"
     if len(firm) == len(interests):
-        return f"The {noun}s are firm: all {len(firm)} are found again {again}."
+        return f"The {noun}s are firm: all {len(firm)} come out again {again}."
     lead = "mostly firm" if share >= MOSTLY_FIRM else "partly firm" if share >= PARTLY_FIRM else "not firm"
     return (
-        f"The {noun}s are {lead}: {len(firm)} of {len(interests)} are found again {again}, "
+        f"The {noun}s are {lead}: {len(firm)} of {len(interests)} come out again {again}, "
         "and the rest are marked as shaky."
     )
 
@@ -61,6 +62,12 @@ def _evidence(data: ReportData) -> list[str]:
         sentences.append(
             f"Robots made {percent(data.robot_share)} of the requests for pages, and are left out."
         )
+    total = max(sum(data.lines.values()), 1)
+    unreadable = sum(count for (outcome, _), count in data.lines.items() if outcome == "rejected")
+    anonymous = data.lines.get(("filtered", "no user"), 0)
+    for count, fault in ((anonymous, f"name no {nouns.user}"), (unreadable, "could not be read")):
+        if count >= NOTABLE_LOSS * total:
+            sentences.append(f"Of the input's lines, {percent(count / total)} {fault}, and are left out.")
     perplexities = {row["method"]: row["completion_perplexity"] for row in data.scores}
     if (
         perplexities.get(TOPICS)
@@ -68,11 +75,11 @@ def _evidence(data: ReportData) -> list[str]:
         and data.scores[0]["completed_documents"] >= MIN_COMPLETED
     ):
         gain = perplexities[POPULARITY] / perplexities[TOPICS] - 1
-        test = f"On later {nouns.document}s that the fit had not seen, the {nouns.topic}s"
+        test = f"Given half of a new {nouns.document}, the {nouns.topic}s predict the other half"
         sentences.append(
-            f"{test} made the right {nouns.page}s {gain:.0%} likelier than popularity alone did."
+            f"{test} {gain:.0%} better than popularity does."
             if gain >= 0.01
-            else f"{test} guessed {nouns.page}s no better than popularity alone did."
+            else f"{test} no better than popularity does. They describe more than they predict."
         )
     return sentences
 

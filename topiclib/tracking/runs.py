@@ -189,6 +189,7 @@ def _parameters(pending: PendingRun) -> dict[str, Any]:
         "model": {name: value for name, value in model.items() if name in ("kind", "topics", *arguments)},
         "vocabulary": {name: value for name, value in settings["vocabulary"].items() if name != "exclude"},
         "pages": {"encoder": settings["pages"].get("encoder", "none")},
+        "mlflow": {"model": settings["mlflow"]["model"]},  # `forget` finds the registered versions by it
     }
 
 

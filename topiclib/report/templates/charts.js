@@ -97,7 +97,7 @@ class Chart {
       const [from, to, level] = before;
       parts.push(svg("line", { class: "level", x1: x(from), x2: Math.max(x(to), x(start)), y1: y(level), y2: y(level) }));
       parts.push(svg("line", { class: "level", x1: x(start), x2: x(start), y1: MARGIN.top, y2: bottom }));
-      parts.push(text(Math.max(x(start), 110), 11, "end", `${this.format(level)} before`));
+      parts.push(text(x(from) + 3, y(level) + (y(level) < bottom - 30 ? 13 : -5), "start", `${this.format(level)} before`));
     }
     lines.forEach((line, index) => {
       const colour = line.dashed ? "#1f2328" : COLOURS[index];

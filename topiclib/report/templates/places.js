@@ -1,6 +1,7 @@
 // Each view and section has an address, so that links, Back and a reload keep the place.
 // MLflow's frame refuses to follow a link to a fragment, so the script goes there itself.
 const search = document.getElementById("search");
+const TITLE = document.title;
 const SEARCH = "#search=";
 
 function decoded(text) {
@@ -18,6 +19,7 @@ function show(hash) {
   const named = document.getElementById(isSearch ? "results" : hash.slice(1));
   const place = named?.closest(".view") ? named : document.getElementById("overview");
   for (const view of all(".view")) view.hidden = view !== place.closest(".view");
+  document.title = place.matches("article") ? `${place.querySelector("h1").textContent} · ${TITLE}` : TITLE;
   if (search.value !== query) search.value = query;
   if (isSearch && search.dataset.shown !== query) showHits((search.dataset.shown = query));
   return place;

@@ -1,13 +1,17 @@
 // Finds topics and pages. Case, accents, quotes, apostrophes and plurals make no difference.
 const FIRST_HITS = 50;
 
-const fold = (text) =>
-  text.normalize("NFKD").toLowerCase().replace(/[\p{M}'’‘ʼ`]/gu, "").replace(/["“”„«»]/g, " ").replace(/\s+/g, " ");
+const plain = (text) => text.normalize("NFKD").toLowerCase().replace(/[\p{M}'’‘ʼ`]/gu, "");
+const wordsOf = (text) => text.split(/[^\p{L}\p{N}]+/u).filter(Boolean);
+// Each word after a space. One with a hyphen or a dot stands there both in parts and whole.
+const fold = (text) => ` ${[...wordsOf(plain(text)), ...wordsOf(plain(text).replace(/[-.]/g, ""))].join(" ")}`;
+// A search finds the start of a word, or any place in a script that has no spaces.
+const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\p{sc=Thai}]/u;
 
 // The starts that a word's singular and plural share.
 function stems(word) {
   const forms = [word, word.replace(/s$/, ""), word.replace(/(s|x|z|ch|sh|o)es$/, "$1"), word.replace(/ies$/, "y"), word.replace(/y$/, "ies")];
-  return forms.filter((form) => form === word || form.length >= 3);
+  return forms.filter((form) => form === word || form.length >= 3).map((form) => (UNSPACED.test(form) ? form : ` ${form}`));
 }
 
 let foldedPages;
@@ -27,7 +31,7 @@ function topicHit(id) {
 
 function showHits(query) {
   foldedPages ??= data.pages.map(([name, title]) => fold(`${name} ${title}`));
-  const words = fold(query).split(" ").filter(Boolean).map(stems);
+  const words = wordsOf(plain(query)).map(stems);
   const matches = (text) => words.length && words.every((forms) => forms.some((form) => text.includes(form)));
   const topics = Object.keys(data.names).filter((id) => matches(fold(data.names[id])));
   const pages = data.pages.filter((_, index) => matches(foldedPages[index]));
