@@ -67,7 +67,15 @@ def site(installed, tmp_path_factory):
     return (
         folder,
         run(installed / "topiclib", "ingest", "logs", quick, "--set=engine=spark", cwd=folder),
-        run(installed / "topiclib", "run", "logs", *FIT, "--set=evaluate.in_run=false", cwd=folder),
+        run(
+            installed / "topiclib",
+            "run",
+            "logs",
+            "--verbose",
+            *FIT,
+            "--set=evaluate.in_run=false",
+            cwd=folder,
+        ),
     )
 
 

@@ -53,13 +53,9 @@ class Bounds(NamedTuple):
         """(non-zeros,) each entry's count, scaled down to the bounds."""
         return _cap_counts(block.user_starts, block.documents, self, _page_scratch(block))
 
-    def are_inliers(self, block: Block) -> np.ndarray:
-        """(users,) a mask of those who are not far past any bound."""
-        maxima = _user_maxima(block.user_starts, block.documents, _page_scratch(block))
-        return np.asarray((maxima <= OUTLIER_FACTOR * np.array(self)).all(axis=1))
-
     def drop_outliers(self, block: Block) -> Block | None:
-        inliers = np.flatnonzero(self.are_inliers(block))
+        maxima = _user_maxima(block.user_starts, block.documents, _page_scratch(block))
+        inliers = np.flatnonzero((maxima <= OUTLIER_FACTOR * np.array(self)).all(axis=1))
         return block.take_users(inliers) if len(inliers) else None
 
     def day_views(self, block: Block) -> np.ndarray:
@@ -77,7 +73,7 @@ class DailyBounds(NamedTuple):
     def thin(
         self, day: Block, page_views: np.ndarray, total_views: np.ndarray, page_keys: np.ndarray
     ) -> Block:
-        """Thins one day's views to what the bounds still allow. An outlier keeps none, as in a fit.
+        """Thins one day's views to what the bounds still allow.
 
         Args:
             day: The day's documents, one for each user.
@@ -91,7 +87,6 @@ class DailyBounds(NamedTuple):
         counts = np.minimum(bounds.daily.capped_counts(day), self._remaining(bounds.page, page_views))
         remaining = self._remaining(bounds.total, total_views)
         shares = remaining / np.maximum(np.bincount(rows, counts, len(remaining)), remaining)
-        shares *= bounds.daily.are_inliers(day)
         return _thin(day, counts * shares[rows], page_keys[documents.pages])
 
     def _remaining(self, bound: float, used: np.ndarray) -> np.ndarray:

@@ -79,7 +79,7 @@ class Traffic:
         chosen = goals.given_goals(None, None, fitted.record.goals)
         self.goals_are_guessed = not chosen
         chosen = chosen or [suggestion.goal for suggestion in likely_goals.suggest(blocks, fitted)]
-        self.conversions = []
+        self.conversions: list[Conversion] = []
         for goal in chosen:
             rows = goals.conversions(blocks, fitted, [goal])[0].to_pandas().query("visits > 0")
             conversion = Conversion(goal, rows.sort_values("rate", ascending=False, kind="stable"))

@@ -76,7 +76,8 @@ class DtmFactors(MovingFactors):
             priors = np.vstack([priors, priors[-1]])
         padding = [(0, len(day.views) - len(precision)), (0, 0)]
         exposure = np.pad(precision / self.history.last, padding, "minimum")
-        precision = np.pad(precision, padding, constant_values=passes.PAGE_PRIOR)
+        # A new page starts as rare as the rarest. A usual prior would be large beside one day's views.
+        precision = exposure * np.pad(self.history.last, padding, "minimum")
 
         def topics_after(counts: np.ndarray) -> np.ndarray:
             rates = (precision + counts) / (exposure + counts.sum(axis=0))
