@@ -19,6 +19,7 @@ LONGER_PHRASE_SHARE = 0.55  # of a phrase's pages, which a longer one must have 
 SECOND_PHRASE_SHARE = 0.4  # of the first's score
 MIN_DISTINCTION = 0.35  # the share of a second phrase's coverage in all topics that must be this one's
 CHIEF_PAGES = 3
+ASSORTED_SHARE = 0.3
 SITE_WORD_COVERAGE = 0.2
 SITE_WORD_TOPICS = 0.6  # the share of the topics in which a word of the whole site has that coverage
 MIN_TOPICS_OF_SITE_WORD = 4
@@ -109,10 +110,20 @@ def _candidates(
             yield f"{spellings.of(first)} & {spellings.of(second)}"
         yield spellings.of(first)
     chief = _chief_names(pages)
+    is_assorted = _is_assorted(pages)
     for start in range(len(chief)):
-        yield _joined(chief[start:])
+        if is_assorted and len(chief[start].split()) < MAX_WORDS:
+            yield _joined(chief[start:], MAX_WORDS - 1) + " etc."
+        else:
+            yield _joined(chief[start:], MAX_WORDS)
     stem = " ".join(chief[0].split()[: MAX_WORDS - 1]) if chief else "Topic"
     yield from (f"{stem} {number}" for number in count(2 if chief else 1))
+
+
+def _is_assorted(pages: Sequence[Page]) -> bool:
+    """Whether the chief pages are a small part of it, so that their titles alone would mislead."""
+    weights = [page.weight for page in pages]
+    return bool(pages and pages[0].heading) and sum(weights[:CHIEF_PAGES]) < ASSORTED_SHARE * sum(weights)
 
 
 def _chief_names(pages: Sequence[Page]) -> list[str]:
@@ -207,10 +218,10 @@ def _page_name(page: Page) -> str:
     return _cased([shorten(word, MAX_WORD_CHARACTERS) for word in words])
 
 
-def _joined(names: Sequence[str]) -> str:
+def _joined(names: Sequence[str], max_words: int) -> str:
     """As many of the names as fit."""
     fitting = [
-        text for end in range(1, len(names) + 1) if len((text := ", ".join(names[:end])).split()) <= MAX_WORDS
+        text for end in range(1, len(names) + 1) if len((text := ", ".join(names[:end])).split()) <= max_words
     ]
     return fitting[-1]
 
