@@ -13,7 +13,7 @@ FEW_PAGES = 10
 FEW_NON_ZEROS = 1_000  # for each topic. With fewer, its share is rough
 NOTABLE_ROBOTS = 0.01
 NOTABLE_LOSS = 0.02  # of the lines
-MIN_COMPLETED = 100
+MIN_TESTED = 100  # users or documents
 MOSTLY_FIRM = 0.8  # of the interests' views
 PARTLY_FIRM = 0.5
 
@@ -68,20 +68,35 @@ def _evidence(data: ReportData) -> list[str]:
     for count, fault in ((anonymous, f"name no {nouns.user}"), (unreadable, "could not be read")):
         if count >= NOTABLE_LOSS * total:
             sentences.append(f"Of the input's lines, {percent(count / total)} {fault}, and are left out.")
-    perplexities = {row["method"]: row["completion_perplexity"] for row in data.scores}
-    if (
-        perplexities.get(TOPICS)
-        and perplexities.get(POPULARITY)
-        and data.scores[0]["completed_documents"] >= MIN_COMPLETED
+    return sentences + _prediction(data)
+
+
+def _prediction(data: ReportData) -> list[str]:
+    """Whether the topics alone beat popularity, for returning users or else within new documents.
+
+    The second test misjudges a site with a navigation: it takes a view of the home page for an interest.
+    """
+    rows = {row["method"]: row for row in data.scores}
+    if TOPICS not in rows or POPULARITY not in rows:
+        return []
+    nouns = data.nouns
+    ours = rows[TOPICS]
+    if (ours["users"] or 0) >= MIN_TESTED and ours["perplexity"]:
+        score = "perplexity"
+        test = f"The {nouns.topic}s predict returning {nouns.user}s' later {nouns.page}s"
+    elif (
+        ours["completed_documents"] >= MIN_TESTED
+        and ours["completion_perplexity"]
+        and not data.topics.navigation
     ):
-        gain = perplexities[POPULARITY] / perplexities[TOPICS] - 1
+        score = "completion_perplexity"
         test = f"Given half of a new {nouns.document}, the {nouns.topic}s predict the other half"
-        sentences.append(
-            f"{test} {gain:.0%} better than popularity does."
-            if gain >= 0.01
-            else f"{test} no better than popularity does. They describe more than they predict."
-        )
-    return sentences
+    else:
+        return []
+    gain = rows[POPULARITY][score] / ours[score] - 1
+    if gain < 0.01:
+        return [f"{test} no better than popularity does. They describe more than they predict."]
+    return [f"{test} {gain:.0%} better than popularity does."]
 
 
 def too_many_topics(record: Record) -> str:

@@ -4,7 +4,8 @@ The Hessian is approximated by the outer products of users' gradients. It is sto
 `curvature`, and decays, so that one Newton step a day does about what a refit to the recent days would.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -13,12 +14,21 @@ from scipy.optimize import minimize
 from topiclib.inference.forecast.backtest import Backtest
 from topiclib.inference.forecast.weights import LearnedWeights, Weights, WeightSpace
 
-MAX_ITERATIONS = 20
+ROUND_ITERATIONS = 6
+MAX_ROUNDS = 8
+SETTLED = 0.005  # a round that gains less log probability per view is the last
 REMEMBERED_DAYS = 14
 MAX_STEP = 0.5  # the largest change of any one parameter in a day
 MAX_DISTANCE = (
     8.0  # before a day's step, parameters are clipped to this far from the guess, so none sticks at zero
 )
+
+
+class _Position(NamedTuple):
+    point: np.ndarray
+    loss: float  # the negative log posterior
+    gradient: np.ndarray
+    user_gradients: np.ndarray  # (users, parameters) of the log probability
 
 
 def fit_weights(backtests: Sequence[Backtest], space: WeightSpace, centre: Weights) -> LearnedWeights:
@@ -28,26 +38,40 @@ def fit_weights(backtests: Sequence[Backtest], space: WeightSpace, centre: Weigh
     if not views:
         return LearnedWeights(centre, np.zeros((len(start), len(start))))
 
-    def evaluate(point: np.ndarray) -> tuple[float, np.ndarray]:
+    def evaluate(point: np.ndarray) -> _Position:
         scores = [backtest.score(space.weights(point)) for backtest in backtests]
-        all_gradients = np.vstack([score.gradients for score in scores])
-        return sum(score.total for score in scores), all_gradients[:, space.free]
+        gradients = np.vstack([score.gradients for score in scores])[:, space.free]
+        offset = point - start
+        loss = 0.5 * space.precision @ offset**2 - sum(score.total for score in scores)
+        return _Position(point, loss, space.precision * offset - gradients.sum(axis=0), gradients)
 
-    # Precondition by the Cholesky factor of the Hessian at the start.
-    _, gradients = evaluate(start)
-    root = np.linalg.cholesky(_curvature(gradients) + np.diag(space.precision + 1)).T
+    position = evaluate(start)
+    for _ in range(MAX_ROUNDS):
+        before = position
+        position = _descend(evaluate, before, space.precision)
+        if before.loss - position.loss < SETTLED * views:
+            break
+    curvature = _curvature(position.user_gradients) * REMEMBERED_DAYS / len(backtests)
+    return LearnedWeights(space.weights(position.point), curvature)
+
+
+def _descend(
+    evaluate: Callable[[np.ndarray], _Position], origin: _Position, precision: np.ndarray
+) -> _Position:
+    """A few steps of L-BFGS, preconditioned by the Hessian at the origin. Far from there, that misleads."""
+    root = np.linalg.cholesky(_curvature(origin.user_gradients) + np.diag(precision + 1)).T
+    best = origin
 
     def loss(whitened: np.ndarray) -> tuple[float, np.ndarray]:
-        nonlocal gradients
-        step = solve_triangular(root, whitened)
-        total, gradients = evaluate(start + step)
-        gradient = space.precision * step - gradients.sum(axis=0)
-        return 0.5 * space.precision @ step**2 - total, solve_triangular(root, gradient, trans="T")
+        nonlocal best
+        position = evaluate(origin.point + solve_triangular(root, whitened)) if whitened.any() else origin
+        if position.loss < best.loss:
+            best = position
+        return position.loss, solve_triangular(root, position.gradient, trans="T")
 
-    options = {"maxiter": MAX_ITERATIONS, "maxfun": MAX_ITERATIONS + 5, "ftol": 0, "gtol": 0.05}
-    optimum = minimize(loss, np.zeros(len(start)), jac=True, method="L-BFGS-B", options=options)
-    curvature = _curvature(gradients) * REMEMBERED_DAYS / len(backtests)
-    return LearnedWeights(space.weights(start + solve_triangular(root, optimum.x)), curvature)
+    options = {"maxiter": ROUND_ITERATIONS, "maxfun": ROUND_ITERATIONS + 5, "ftol": 0, "gtol": 0.05}
+    minimize(loss, np.zeros(len(origin.point)), jac=True, method="L-BFGS-B", options=options)
+    return best
 
 
 def newton_step(learned: LearnedWeights, space: WeightSpace, backtest: Backtest) -> LearnedWeights:
