@@ -296,7 +296,7 @@ class Traces:
 
 
 def shown_users(report: str) -> list[str]:
-    """The users whose paths a report draws. It cuts long names short."""
+    """The users or documents that a report shows as examples. It cuts long names short."""
     return [html.unescape(name) for name in _SHOWN_USER.findall(report)]
 
 

@@ -50,7 +50,7 @@ def erase(file: Path, traces: Traces) -> None:
 
 
 def withdraw_report(file: Path) -> None:
-    """Replaces a report by a notice. It plots single users, so removing a name would not be enough."""
+    """Replaces a report by a notice. It may show documents and users, so removing a name is not enough."""
     _write_text(file, _NO_REPORT)
 
 
