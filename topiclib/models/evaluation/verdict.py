@@ -3,6 +3,7 @@
 import numpy as np
 
 from topiclib.fitted.scores import BASELINES, FORECAST, STILL, TOPICS
+from topiclib.inference.forecast.optimising import SETTLED
 from topiclib.models.evaluation import heldout
 
 MIN_USERS = 30
@@ -10,13 +11,16 @@ MIN_RECALL_DIFFERENCE = 0.001  # the smallest that the printed figures show
 
 
 def verdict(names: list[str], sums: heldout.ForecastSums) -> list[str]:
-    """Sentences on the forecast against the baselines. A difference must exceed two standard errors."""
+    """Sentences on the forecast against the baselines.
+
+    A difference must exceed two standard errors, and the tolerance to which each blend's weights are learned.
+    """
     ours = names.index(FORECAST)
     rival = _best_baseline(names, sums.per_view)
 
     def compare(baseline: int) -> tuple[int, str]:
         gain = sums.per_view[ours] - sums.per_view[baseline]
-        is_significant = abs(gain) > max(2 * sums.standard_error(ours, baseline), 1e-3)
+        is_significant = abs(gain) > max(2 * sums.standard_error(ours, baseline), SETTLED)
         sign = int(np.sign(gain)) if is_significant else 0
         direction = "lower" if gain > 0 else "higher"
         return sign, f"perplexity is {abs(np.expm1(-gain)):.1%} {direction}"
