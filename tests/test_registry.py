@@ -60,6 +60,11 @@ def test_the_model_answers_as_ours_does_in_spark_and_over_http(fitted, spark, tm
     np.testing.assert_allclose(served.predict(rows), expected, rtol=1e-5)
     with pytest.raises(ValueError, match="days after"):
         served.predict(rows.assign(day="2025-01-06"))
+    assert served.predict({"pages": ["/Garden/Compost/"]})["known_pages"].eq(1).all()
+    with pytest.raises(ValueError, match="must be a list"):
+        served.predict(pd.DataFrame({"pages": [101, 102]}))
+    with pytest.raises(ValueError, match="does not go with pages"):
+        served.predict({"pages": ["/garden/compost"]}, {"seen": False})
     forecast = mlflow.pyfunc.spark_udf(spark, str(folder))
     predictions = spark.createDataFrame(rows.to_dict("records")).coalesce(1).select(forecast(*rows)).collect()
     np.testing.assert_allclose([row[0] for row in predictions], expected, rtol=1e-5)

@@ -60,7 +60,7 @@ class PageHistory(NamedTuple):
 
 def _shares_of_views(fitted: Fitted) -> dict[int, float]:
     """Each topic's, as the charts have them. The shares in `labels` count repeats of a page for less."""
-    views = fitted.table("trends").frame().groupby("topic")["views"].sum()
+    views = fitted.table("trends").arrow().to_pandas().groupby("topic")["views"].sum()
     return dict(views.reindex(fitted.record.topic_ids, fill_value=0) / max(views.sum(), 1e-300))
 
 
