@@ -118,7 +118,9 @@ def test_lsi_says_what_it_lacks(workspace):
 def test_labels_are_scored_on_a_single_day(spark, tmp_path):
     papers = write_papers(tmp_path / "papers.jsonl", [2020])
     workspace = tmp_path / "w"
-    printed = done("run", papers, "-w", workspace, settings=[*FIT, "input.columns.label=field"]).out
+    printed = done(
+        "run", papers, "--verbose", "-w", workspace, settings=[*FIT, "input.columns.label=field"]
+    ).out
     assert "so none is held out" in printed
     assert done("export", "changes", "-w", workspace).out.count("\n") == 1
     done("compare", "LDA,plsa", "lsi", "-w", workspace)
