@@ -78,9 +78,10 @@ class SparkEvents:
     def __init__(self, frame: DataFrame) -> None:
         from pyspark.sql import functions as F
 
-        names = {header: column for column, header in _columns(frame).items()}
-        rows = frame.toDF(*(names.get(header, f"other{i}") for i, header in enumerate(frame.columns)))
-        rows = rows.select(*names.values(), F.monotonically_increasing_id().alias("order"))
+        from topiclib.corpus.spark import rename_columns
+
+        names = _columns(frame)
+        rows = rename_columns(frame, names).select(*names, F.monotonically_increasing_id().alias("order"))
         rows = rows.dropna(subset="user").where(F.col("user").cast("string") != "")
         rows = rows.withColumn("time", F.regexp_extract(F.col("time").cast("string"), _TIME, 1))
         rows = rows.withColumn("time", F.expr("try_cast(time as timestamp_ntz)"))

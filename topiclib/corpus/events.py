@@ -49,7 +49,7 @@ def with_user_type(events: LazyTable, user_type: pa.DataType) -> LazyTable:
         rows = events.resolve()
         if rows.schema == schema(user_type):
             return rows
-        return rows.map(partial(_cast, schema(user_type)), schema(user_type))
+        return rows.cast(schema(user_type))
 
     return LazyTable(cast)
 
@@ -73,10 +73,6 @@ def user_draws(users: pa.Array) -> np.ndarray:
 
 
 # Tasks that run on the workers.
-
-
-def _cast(events: pa.Schema, rows: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-    yield rows.cast(events)
 
 
 def _count_rows(events: pa.Schema, counts: pa.RecordBatch) -> Iterator[pa.RecordBatch]:

@@ -151,7 +151,7 @@ def match_users(
             partial(_add_key, column=column, required=columns.required), _keyed_schema(columns.schema)
         )
         blocks = Blocks.by_user(keyed, users, _keep_known_users, n_blocks)
-        rows = blocks.table(_to_batches, columns.schema)
+        rows = blocks.rows(columns.schema)
         n_matched = blocks.sum(len) or 0
         if not n_matched:
             break
@@ -222,10 +222,6 @@ def _add_key(rows: pa.RecordBatch, column: str, required: Sequence[str]) -> Iter
 def _keep_known_users(rows: pa.Table, users: pa.Table) -> pa.Table:
     rows = rows.filter(pc.is_in(rows["user"], users["user"].combine_chunks())).drop_columns("user")
     return rows.rename_columns([name.removeprefix("own_") for name in rows.column_names])
-
-
-def _to_batches(rows: pa.Table) -> Iterator[pa.RecordBatch]:
-    yield from rows.to_batches()
 
 
 def describe_dropped_rows(counts: dict[str, int], columns: SideColumns) -> str:

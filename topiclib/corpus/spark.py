@@ -132,10 +132,15 @@ def _pages_with_min_users(counts: DataFrame, min_users: int) -> DataFrame:
     return passed_by_bits.union(passed_by_count)
 
 
+def rename_columns(frame: DataFrame, headers: Mapping[str, str | None]) -> DataFrame:
+    """Gives each name to the column with its header, and a harmless name to every other column."""
+    names = {header: name for name, header in headers.items()}
+    return frame.toDF(*(names.get(header, f"other{i}") for i, header in enumerate(frame.columns)))
+
+
 def validate_spark(frame: DataFrame) -> DataFrame:
     """A user's frame as day (date), user and page (whole numbers or text) and count (above 0)."""
-    names = {header: column for column, header in find_columns(frame.columns).items()}
-    frame = frame.toDF(*(names.get(header, f"other{i}") for i, header in enumerate(frame.columns)))
+    frame = rename_columns(frame, find_columns(frame.columns))
     has_name = F.lit(True) if _has_type(frame, "user", NumericType) else F.col("user").cast("string") != ""
     frame = frame.where(_is_present(frame, "user") & has_name)
     day = _parse_day(frame)
@@ -164,8 +169,7 @@ def validate_spark(frame: DataFrame) -> DataFrame:
 
 def as_text_table(frame: DataFrame, names: Mapping[str, str | None]) -> Table:
     """Some of a user's columns as text, under other names. Whole numbers have no point; "" is null."""
-    new_names = {header: name for name, header in names.items()}
-    frame = frame.toDF(*(new_names.get(header, f"other{i}") for i, header in enumerate(frame.columns)))
+    frame = rename_columns(frame, names)
 
     columns = {
         name: F.lit(None).cast("string") if names[name] is None else as_text(frame, name) for name in names
@@ -175,8 +179,7 @@ def as_text_table(frame: DataFrame, names: Mapping[str, str | None]) -> Table:
 
 def visits_in_progress(frame: DataFrame, names: Mapping[str, str], if_missing: str) -> Table:
     """A row for each visit of a user's frame: visit, position, user, and its pages in the frame's order."""
-    new_names = {header: name for name, header in names.items()}
-    frame = frame.toDF(*(new_names.get(header, f"other{i}") for i, header in enumerate(frame.columns)))
+    frame = rename_columns(frame, names)
     user = as_text(frame, "user") if "user" in names else F.lit(None).cast("string")
     position = F.monotonically_increasing_id().alias("position")
     views = frame.select("visit", position, user.alias("user"), as_text(frame, "page").alias("page"))

@@ -138,6 +138,10 @@ class Blocks(Generic[B]):
         """The rows that the task yields, computed when they are read."""
         return table_of(self.dataset.flat_map(self.engine.broadcast(task)), schema)
 
+    def rows(self: Blocks[pa.Table], schema: pa.Schema) -> Table:
+        """Blocks that are tables, as one."""
+        return self.table(_to_batches, schema)
+
     def small_table(self, rows: pa.Table) -> Table:
         """Rows held by the driver, as a table with this engine's kind of frame."""
         return Table.of(rows, self.engine)
@@ -244,3 +248,7 @@ def _add_by_key(keyed: Iterable[tuple[int, Sums]]) -> Iterable[tuple[int, Sums]]
     for key, sums in keyed:
         totals[key] = add(totals.get(key), sums)
     return totals.items()
+
+
+def _to_batches(rows: pa.Table) -> Iterator[pa.RecordBatch]:
+    yield from rows.to_batches()

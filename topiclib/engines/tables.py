@@ -98,7 +98,10 @@ class Table:
     def concat(self, earlier: Sequence[Table]) -> Table:
         """The rows of the `earlier` tables, followed by these."""
         first, *others = (table.to_engine(self.engine).dataset for table in (*earlier, self))
-        return Table(first.union(*others), self.schema).map(partial(_cast, self.schema), self.schema)
+        return Table(first.union(*others), self.schema).cast(self.schema)
+
+    def cast(self, schema: pa.Schema) -> Table:
+        return self.map(partial(_cast, schema), schema)
 
     def ordered(self, keys: SortKeys, n: int | None = None) -> Table:
         """The rows in order of some columns, or only the first `n` of them."""

@@ -175,6 +175,12 @@ class Fitted(NamedTuple):
         joint = self.factors().inference.topics * np.array(self.record.topic_shares, np.float32)
         return joint.argmax(axis=1), joint.max(axis=1) / np.maximum(joint.sum(axis=1), 1e-300)
 
+    @property
+    def navigation_id(self) -> int | None:
+        """The id of the navigation topic, if there is one."""
+        column = self.record.navigation
+        return None if column is None else self.record.topic_ids[column]
+
     def navigation_pages(self) -> np.ndarray:
         """A mask of the pages whose main topic is the navigation."""
         if self.record.navigation is None:

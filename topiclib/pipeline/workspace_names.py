@@ -70,9 +70,10 @@ class WorkspaceNames(UserNames):
 
     def stored_rows(self, file_rows: SideRows, users: Table) -> SideRows:
         """Names come to the driver only if they need the key, and the model does not know them."""
-        if self._has_key and not self._forgotten and file_rows.examples:
+        is_on_spark = not file_rows.rows.engine.is_local
+        if is_on_spark and self._has_key and not self._forgotten and file_rows.examples:
             rule = self.rule_for_table(file_rows.examples, users)
-            if not file_rows.rows.engine.is_local and all(rule(name) == name for name in file_rows.examples):
+            if all(rule(name) == name for name in file_rows.examples):
                 return file_rows
         unknown = _unknown_names(file_rows.rows, users)
         if not len(unknown) or not self._check_key():
@@ -149,7 +150,7 @@ def _unknown_names(rows: Table, users: Table) -> pa.Array:
     model_users = users.select(["user"]).map(_cast_to_text, _USERS)
     pieces = Blocks.of_table(row_users)
     blocks = Blocks.by_user(row_users, model_users, _distinct_unknown, max(pieces.cores, 1))
-    unknown = blocks.table(_batches, _USERS)
+    unknown = blocks.rows(_USERS)
     if not rows.engine.is_local:
         unknown = unknown.ordered([("user", False)], MAX_REAL_NAMES + 1)
     names = unknown.arrow()["user"].combine_chunks()
@@ -174,10 +175,6 @@ def _distinct_unknown(row_users: pa.Table, model_users: pa.Table) -> pa.Table:
     names = row_users["user"].unique()
     is_known = pc.is_in(names, model_users["user"].combine_chunks())
     return pa.table([names.filter(pc.invert(is_known))], schema=_USERS)
-
-
-def _batches(rows: pa.Table) -> Iterator[pa.RecordBatch]:
-    yield from rows.to_batches()
 
 
 def _rename_users(rows: pa.RecordBatch, old: pa.Array, new: pa.Array) -> Iterator[pa.RecordBatch]:

@@ -130,8 +130,7 @@ class People:
         """For each sampled user with an interest within the span, the main one `now`, and `before` or −1."""
         days = self._days.days
         ids = user_days.topic_ids(self._fitted)
-        navigation = self._fitted.record.navigation
-        is_interest = ids != (-1 if navigation is None else self._fitted.record.topic_ids[navigation])
+        is_interest = np.array([topic != self._fitted.navigation_id for topic in ids])
         is_recent = days.days >= day_number(self.span.first)
         columns = {}
         for name, mask in (("before", ~is_recent), ("now", is_recent)):

@@ -5,7 +5,7 @@ from textwrap import wrap
 
 import pyarrow as pa
 
-from topiclib.core.formatting import percent, pluralize, printable, shorten
+from topiclib.core.formatting import pluralize, printable, shorten
 from topiclib.core.nouns import Nouns
 from topiclib.report import findings, trust
 from topiclib.report.people import Path
@@ -30,10 +30,7 @@ BAR_CHARACTERS = 10  # for a weight of 1
 
 def format_brief(data: ReportData) -> str:
     """What `run` prints: who was counted, the interests, and the first sentences of the other answers."""
-    lines = [f"Counted {data.counted}, {data.span}."]
-    if data.robot_share >= trust.NOTABLE_ROBOTS:
-        lines.append(f"Robots made {percent(data.robot_share)} of the requests for pages, and are left out.")
-    lines += ["", *_largest_topics(data), ""]
+    lines = [f"Counted {data.counted}, {data.span}.", *trust.robots(data), "", *_largest_topics(data), ""]
     for answer in findings.answers(data)[1:]:
         for sentence in answer.sentences[: BRIEF_SENTENCES.get(answer.key, 1)] if answer.is_known else ():
             text = f"{HEADINGS[answer.key] + ':':<11}{findings.as_text(sentence)}"

@@ -72,8 +72,7 @@ class Traffic:
 
     def __init__(self, fitted: Fitted) -> None:
         blocks = visit_topics.blocks(fitted)
-        column = fitted.record.navigation
-        self._navigation = None if column is None else fitted.record.topic_ids[column]
+        self._navigation = fitted.navigation_id
         self.sources = sources.by_source(blocks, fitted, sources.MIN_STORED_USERS).to_pandas()
         self._daily = sources.by_period(blocks, fitted, "day")
         chosen = goals.given_goals(None, None, fitted.record.goals)

@@ -58,10 +58,7 @@ def _evidence(data: ReportData) -> list[str]:
     sentences = []
     if corpus["non_zeros"] < FEW_NON_ZEROS * len(data.topics.interests):
         sentences.append(f"There are only {data.counted}, so take small shares and differences as rough.")
-    if data.robot_share >= NOTABLE_ROBOTS:
-        sentences.append(
-            f"Robots made {percent(data.robot_share)} of the requests for pages, and are left out."
-        )
+    sentences += robots(data)
     total = max(sum(data.lines.values()), 1)
     unreadable = sum(count for (outcome, _), count in data.lines.items() if outcome == "rejected")
     anonymous = data.lines.get(("filtered", "no user"), 0)
@@ -69,6 +66,13 @@ def _evidence(data: ReportData) -> list[str]:
         if count >= NOTABLE_LOSS * total:
             sentences.append(f"Of the input's lines, {percent(count / total)} {fault}, and are left out.")
     return sentences + _prediction(data)
+
+
+def robots(data: ReportData) -> list[str]:
+    """A sentence on their share, if that is worth one."""
+    if data.robot_share < NOTABLE_ROBOTS:
+        return []
+    return [f"Robots made {percent(data.robot_share)} of the requests for pages, and are left out."]
 
 
 def _prediction(data: ReportData) -> list[str]:

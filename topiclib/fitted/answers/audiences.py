@@ -117,7 +117,7 @@ def _with_chances(rows: Table, fitted: Fitted, column: int) -> Table:
         )
     n_blocks = user_days.block_count(views, 4 * fitted.record.corpus["non_zeros"])
     blocks = Blocks.by_user(rows, views, partial(_add_chances, read, model, column), n_blocks)
-    return blocks.table(_batches, schema)
+    return blocks.rows(schema)
 
 
 # The rest runs on the workers.
@@ -167,7 +167,3 @@ def _add_chances(
 
 def _without_chances(schema: pa.Schema, rows: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
     yield conform_to_schema(rows, schema)
-
-
-def _batches(rows: pa.Table) -> Iterator[pa.RecordBatch]:
-    yield from rows.to_batches()

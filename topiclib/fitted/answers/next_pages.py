@@ -60,7 +60,7 @@ def next_pages(fitted: Fitted, frame: Any, n: int, navigation: bool, names: User
     if not has_users:
         pasts = Table.of(_PASTS.empty_table()).to_engine(pasts.engine)
     elif pasts.schema.field("user").type != pa.string():
-        pasts = pasts.map(_cast_pasts, _PASTS)
+        pasts = pasts.cast(_PASTS)
     n_blocks = user_days.block_count(pasts if visits.engine.is_local else visits, 0)
     rows = Blocks.by_user(visits, pasts, _pair, n_blocks).table(task, schema)
     return rows.ordered([("position", False), ("rank", False)]).select(schema.names[:-1])
@@ -121,10 +121,6 @@ def _name_nobody(visits: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
     nobody = pc.binary_join_element_wise(NOBODY, visits["position"].cast(pa.string()), "")
     users = pc.coalesce(visits["user"], nobody)
     yield visits.set_column(visits.schema.get_field_index("user"), "user", users)
-
-
-def _cast_pasts(pasts: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-    yield pasts.cast(_PASTS)
 
 
 def _pair(visits: pa.Table, pasts: pa.Table) -> tuple[pa.Table, pa.Table]:
