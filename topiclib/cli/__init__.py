@@ -24,7 +24,7 @@ from topiclib.cli.maintenance import forget, label, log, remove
 from topiclib.cli.modelling import compare, evaluate, fit, ingest, run, simulate, update
 from topiclib.cli.outputs import export, publish, report, show, status
 from topiclib.core.errors import InputError, TopiclibError
-from topiclib.core.processes import ALLOCATIONS_BETWEEN_COLLECTIONS
+from topiclib.core.tuning import tune_process
 from topiclib.core.version import __version__
 
 app = typer.Typer(
@@ -61,7 +61,7 @@ def topiclib(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Runs a command. If it fails, this exits: with 2 for bad usage, settings or input, and otherwise 1."""
-    gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
+    tune_process()
     atexit.register(gc.freeze)  # or Python spends seconds on a last collection
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a page's name may not fit the locale's encoding

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
@@ -53,6 +54,7 @@ def _open_workspace(
     with closing(Workers(1 if has_worker else 0)) as background:
         background.submit(signal.signal, signal.SIGINT, signal.SIG_IGN)  # it must still end a run
         background.submit(os.nice, 3)  # where cores are few, the command's own work comes first
+        background.submit(gc.disable)  # nearly all that it makes are imports, which stay
         background.submit(import_mlflow)
         from topiclib.pipeline.context import open_context
 

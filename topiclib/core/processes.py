@@ -1,7 +1,6 @@
 """Worker processes, for work in plain Python that should use another core."""
 
 import atexit
-import gc
 import multiprocessing
 import os
 import sys
@@ -17,12 +16,9 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from topiclib.core.errors import TopiclibError
+from topiclib.core.tuning import tune_process
 
 Result = TypeVar("Result")
-
-# Python's default is 700. Importing and drawing make so many objects that collecting would take a fifth of
-# their time.
-ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 _MAIN_MODULE_LOCK = threading.Lock()
 
@@ -116,6 +112,6 @@ def _initialize_worker(lifeline: Connection) -> None:
         lifeline.poll(None)
         os._exit(0)
 
-    gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
+    tune_process()
     atexit.register(os._exit, 0)  # runs last, and spares the parent the wait while modules are torn down
     threading.Thread(target=end_with_lifeline, daemon=True).start()
