@@ -6,7 +6,6 @@ from tests.helpers import done
 from topiclib import load
 from topiclib.cli import main, running
 from topiclib.core.errors import LostWorkError, TopiclibError
-from topiclib.core.settings import Settings
 from topiclib.report import figures
 
 
@@ -21,7 +20,7 @@ def test_only_lost_work_is_started_again_and_not_for_ever(tmp_path, error, attem
         raise error
 
     with pytest.raises(type(error)):
-        running.run_in_workspace(work, str(tmp_path), Settings())
+        running.run_in_workspace(work, str(tmp_path), None, None)
     assert len(contexts) == attempts
 
 

@@ -14,7 +14,6 @@ from topiclib.cli.options import (
     Output,
     Overrides,
     Workspace,
-    load_settings,
     parse_optional_date,
 )
 from topiclib.cli.running import run_in_workspace, write_rows
@@ -58,7 +57,6 @@ def command(parse: Parser) -> Parser:
     ) -> None:
         from topiclib.pipeline.answering import answer
 
-        settings = load_settings(config, overrides)
         question = parse(**flags)
 
         def work(context: "Context") -> None:
@@ -71,7 +69,7 @@ def command(parse: Parser) -> Parser:
             )
             write_rows(batches, output)
 
-        run_in_workspace(work, workspace, settings)
+        run_in_workspace(work, workspace, config, overrides)
 
     # Typer reads a command's flags from its signature and its annotations.
     *shared_options, _ = inspect.signature(run).parameters.values()

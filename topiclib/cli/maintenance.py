@@ -9,7 +9,6 @@ from topiclib.cli.options import (
     Config,
     Overrides,
     Workspace,
-    load_settings,
     parse_date,
 )
 from topiclib.cli.running import run_in_workspace, say
@@ -31,7 +30,7 @@ def label(
     def work(context: "Context") -> None:
         say(labelling.label(context, topic, text))
 
-    run_in_workspace(work, workspace, load_settings(config, overrides))
+    run_in_workspace(work, workspace, config, overrides)
 
 
 def forget(
@@ -66,7 +65,7 @@ def forget(
     def work(context: "Context") -> None:
         forgetting.forget(context, names, in_mlflow, gone or [], say)
 
-    run_in_workspace(work, workspace, load_settings(config, overrides), keeps_log=False)
+    run_in_workspace(work, workspace, config, overrides, keeps_log=False)
 
 
 def remove(
@@ -86,22 +85,20 @@ def remove(
 ) -> None:
     """Take a bad file or day out of the counts and the model."""
     dates = [parse_date(day) for day in days or ()]
-    settings = load_settings(config, overrides)
 
     def work(context: "Context") -> None:
         from topiclib.pipeline import model_commands
 
         model_commands.remove(context, say, files or [], dates)
 
-    run_in_workspace(work, workspace, settings, logs_to_mlflow=True)
+    run_in_workspace(work, workspace, config, overrides, logs_to_mlflow=True)
 
 
 def log(workspace: Workspace = DEFAULT_WORKSPACE, config: Config = None, overrides: Overrides = None) -> None:
     """Log the runs that MLflow missed while it was down."""
-    settings = load_settings(config, overrides)
     from topiclib.pipeline import model_commands
 
     def work(context: "Context") -> None:
         model_commands.log(context, say)
 
-    run_in_workspace(work, workspace, settings)
+    run_in_workspace(work, workspace, config, overrides)

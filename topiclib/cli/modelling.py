@@ -36,14 +36,13 @@ def run(
     overrides: Overrides = None,
 ) -> None:
     """Ingest, fit, evaluate and report, all at once."""
-    settings = load_settings(config, overrides)
 
     def work(context: "Context") -> None:
         from topiclib.pipeline import model_commands
 
         model_commands.fit(context, say, inputs=inputs, verbose=verbose)
 
-    run_in_workspace(work, workspace, settings, logs_to_mlflow=True)
+    run_in_workspace(work, workspace, config, overrides, logs_to_mlflow=True)
 
 
 def ingest(
@@ -65,7 +64,7 @@ def ingest(
     def work(context: "Context") -> None:
         say(ingesting.preview(context, inputs) if dry_run else ingesting.ingest(context, inputs, again))
 
-    run_in_workspace(work, workspace, load_settings(config, overrides), keeps_log=not dry_run)
+    run_in_workspace(work, workspace, config, overrides, keeps_log=not dry_run)
 
 
 def fit(
@@ -78,7 +77,6 @@ def fit(
     overrides: Overrides = None,
 ) -> None:
     """Fit a model, make it the current one, and log it to MLflow."""
-    settings = load_settings(config, overrides)
     until = parse_optional_date(day)
 
     def work(context: "Context") -> None:
@@ -86,7 +84,7 @@ def fit(
 
         model_commands.fit(context, say, until, unless_past=unless_past)
 
-    run_in_workspace(work, workspace, settings, logs_to_mlflow=True)
+    run_in_workspace(work, workspace, config, overrides, logs_to_mlflow=True)
 
 
 def update(
@@ -97,7 +95,6 @@ def update(
     overrides: Overrides = None,
 ) -> None:
     """Advance the current model over the days ingested since."""
-    settings = load_settings(config, overrides)
     until = parse_optional_date(day)
 
     def work(context: "Context") -> None:
@@ -105,21 +102,20 @@ def update(
 
         model_commands.update(context, say, until, or_fit)
 
-    run_in_workspace(work, workspace, settings, logs_to_mlflow=True)
+    run_in_workspace(work, workspace, config, overrides, logs_to_mlflow=True)
 
 
 def evaluate(
     workspace: Workspace = DEFAULT_WORKSPACE, config: Config = None, overrides: Overrides = None
 ) -> None:
     """Score the model beside baselines, and against any labels."""
-    settings = load_settings(config, overrides)
 
     def work(context: "Context") -> None:
         from topiclib.pipeline import model_commands
 
         model_commands.evaluate(context, say)
 
-    run_in_workspace(work, workspace, settings, logs_to_mlflow=True)
+    run_in_workspace(work, workspace, config, overrides, logs_to_mlflow=True)
 
 
 def compare(
@@ -138,14 +134,13 @@ def compare(
     names = " ".join(kinds or ()).replace(",", " ").lower().split()
     if unknown := [name for name in names if name not in ESTIMATORS]:
         raise InputError(f"there is no kind {unknown[0]!r}; the kinds are {', '.join(ESTIMATORS)}")
-    settings = load_settings(config, overrides)
 
     def work(context: "Context") -> None:
         from topiclib.pipeline import model_commands
 
         model_commands.compare(context, say, list(dict.fromkeys(names)))
 
-    run_in_workspace(work, workspace, settings, logs_to_mlflow=True)
+    run_in_workspace(work, workspace, config, overrides, logs_to_mlflow=True)
 
 
 def simulate(

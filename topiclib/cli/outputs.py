@@ -10,7 +10,6 @@ from topiclib.cli.options import (
     Output,
     Overrides,
     Workspace,
-    load_settings,
 )
 from topiclib.cli.running import run_in_workspace, say, write_rows
 
@@ -22,14 +21,13 @@ def report(
     workspace: Workspace = DEFAULT_WORKSPACE, config: Config = None, overrides: Overrides = None
 ) -> None:
     """Write the workspace's report.html, and add it to MLflow."""
-    settings = load_settings(config, overrides)
 
     def work(context: "Context") -> None:
         from topiclib.pipeline import reporting
 
         say(reporting.report(context))
 
-    run_in_workspace(work, workspace, settings, keeps_log=False, logs_to_mlflow=True)
+    run_in_workspace(work, workspace, config, overrides, keeps_log=False, logs_to_mlflow=True)
 
 
 def show(
@@ -51,7 +49,7 @@ def show(
     def work(context: "Context") -> None:
         say(reporting.show(context, user, top, distinctive))
 
-    run_in_workspace(work, workspace, load_settings(config, overrides), keeps_log=False)
+    run_in_workspace(work, workspace, config, overrides, keeps_log=False)
 
 
 def export(
@@ -77,7 +75,7 @@ def export(
     def work(context: "Context") -> None:
         write_rows(table_batches(Snapshot(context.folder), table.lower(), by and by.lower()), output)
 
-    run_in_workspace(work, workspace, load_settings(config, overrides), keeps_log=False)
+    run_in_workspace(work, workspace, config, overrides, keeps_log=False)
 
 
 def publish(
@@ -95,7 +93,7 @@ def publish(
     def work(context: "Context") -> None:
         say(publishing.publish(context, to))
 
-    run_in_workspace(work, workspace, load_settings(config, overrides))
+    run_in_workspace(work, workspace, config, overrides)
 
 
 def status(
@@ -107,4 +105,4 @@ def status(
     def work(context: "Context") -> None:
         say(status.status(context))
 
-    run_in_workspace(work, workspace, load_settings(config, overrides), keeps_log=False)
+    run_in_workspace(work, workspace, config, overrides, keeps_log=False)

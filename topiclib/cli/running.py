@@ -7,11 +7,12 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from topiclib.cli.options import load_settings
 from topiclib.core.errors import LostWorkError
 from topiclib.core.formatting import pluralize
 from topiclib.core.processes import Workers, available_cores
@@ -20,7 +21,6 @@ from topiclib.tracking.startup import import_mlflow
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from topiclib.core.settings import Settings
     from topiclib.pipeline.context import Context
 
 
@@ -30,36 +30,35 @@ ATTEMPTS = 3
 def run_in_workspace(
     work: Callable[[Context], None],
     workspace: str,
-    settings: Settings,
+    config: Path | None,
+    overrides: list[str] | None,
     keeps_log: bool = True,
     logs_to_mlflow: bool = False,
 ) -> None:
     """Starts again if Spark has lost work that is not stored yet. A fit then resumes."""
-    for attempt in range(1, ATTEMPTS + 1):
-        try:
-            with _open_workspace(workspace, settings, keeps_log, logs_to_mlflow) as context:
-                return work(context)
-        except LostWorkError as error:
-            if attempt == ATTEMPTS:
-                raise
-            print(f"warning: {error}; starting again", file=sys.stderr)
-
-
-@contextmanager
-def _open_workspace(
-    workspace: str, settings: Settings, keeps_log: bool, logs_to_mlflow: bool
-) -> Iterator[Context]:
-    """If the command `logs_to_mlflow`, another process starts that, before this one imports anything slow."""
-    has_worker = logs_to_mlflow and "mlflow" not in sys.modules and available_cores() > 1
-    with closing(Workers(1 if has_worker else 0)) as background:
-        background.submit(signal.signal, signal.SIGINT, signal.SIG_IGN)  # it must still end a run
-        background.submit(os.nice, 3)  # where cores are few, the command's own work comes first
-        background.submit(gc.disable)  # nearly all that it makes are imports, which stay
-        background.submit(import_mlflow)
+    with closing(_start_helper(logs_to_mlflow)) as background:
+        settings = load_settings(config, overrides)
         from topiclib.pipeline.context import open_context
 
-        with open_context(workspace, settings, background, keeps_log) as context:
-            yield context
+        for attempt in range(1, ATTEMPTS + 1):
+            try:
+                with open_context(workspace, settings, background, keeps_log) as context:
+                    return work(context)
+            except LostWorkError as error:
+                if attempt == ATTEMPTS:
+                    raise
+                print(f"warning: {error}; starting again", file=sys.stderr)
+
+
+def _start_helper(logs_to_mlflow: bool) -> Workers:
+    """If the command `logs_to_mlflow`, another process starts that, before this one imports anything slow."""
+    has_worker = logs_to_mlflow and "mlflow" not in sys.modules and available_cores() > 1
+    helper = Workers(1 if has_worker else 0)
+    helper.submit(signal.signal, signal.SIGINT, signal.SIG_IGN)  # it must still end a run
+    helper.submit(os.nice, 3)  # where cores are few, the command's own work comes first
+    helper.submit(gc.disable)  # nearly all that it makes are imports, which stay
+    helper.submit(import_mlflow)
+    return helper
 
 
 def say(text: str) -> None:
