@@ -45,7 +45,7 @@ def small(log: Path, lines: int = 100_000, repeats: int = 3) -> None:
 
 
 @app.command()
-def large(log: Path, lines: int = 2_000_000, repeats: int = 1, peers: bool = True) -> None:
+def large(log: Path, lines: int = 2_000_000, repeats: int = 3, peers: bool = True) -> None:
     """In process, with the default rules and with one's own."""
     with _copies(log, lines) as logs:
         if peers:
@@ -55,7 +55,7 @@ def large(log: Path, lines: int = 2_000_000, repeats: int = 1, peers: bool = Tru
 
 
 @app.command()
-def spark(log: Path, lines: int = 8_000_000, repeats: int = 1) -> None:
+def spark(log: Path, lines: int = 8_000_000, repeats: int = 2) -> None:
     """Both jobs start their own JVM, with the same settings."""
     with _copies(log, lines) as logs:
         _show("plain Spark", [_own("plain", logs, _fresh(logs)) for _ in range(repeats)])
