@@ -28,7 +28,7 @@ def events(visits=3000, days=20, rates=(0.05, 0.15, 0.3), seed=0, users=None):
             steps += [("page_view", f"/tea/item-{product}") for product in range(6)] * (rng.random() < 0.2)
         elif rng.random() < 0.1:
             steps += [("page_view", "/basket")]
-        referrer = FORUM if section == 1 and rng.random() < 0.5 else rng.choice([SEARCH, "", OWN])
+        referrer = FORUM if section == 1 and rng.random() < 0.5 else str(rng.choice([SEARCH, "", OWN]))
         start = START + pd.Timedelta(days=days) * visit / visits
         user = f"u{visit % (users or visits)}"
         for step, (event, page) in enumerate(steps):

@@ -53,7 +53,7 @@ def parsed(text):
 
 def is_content(request):
     page = page_of(request.target)
-    if "?feed=" in request.sent:
+    if "?feed=" in request.sent or "?format=feed" in request.sent:
         return False
     return (
         request.is_page and page[:1] == "/" and not any(re.search(pattern, page) for pattern in MACHINE_PAGES)
@@ -77,12 +77,13 @@ def people(visit):
     return [request for request in page_requests if request.agent not in fetchers]
 
 
-def views(lines):
+def views(lines, by_behaviour=True):
     """For a log whose addresses are public and canonical. No query is kept, and no page is masked."""
     visits = defaultdict(list)
     by_people = []
     for request in map(parsed, lines):
-        (by_people if request.is_named else visits[request.day, request.address]).append(request)
+        is_judged = by_behaviour and not request.is_named
+        (visits[request.day, request.address] if is_judged else by_people).append(request)
     by_people += [request for visit in visits.values() for request in people(visit)]
     full_views = Counter()
     in_ranges = Counter()

@@ -11,8 +11,18 @@ import pytest
 from tests.helpers import done, read
 from tests.ingest import reference
 from topiclib.core.settings.loading import configure
+from topiclib.ingest.reasons import Reason
 
 PATHS_ALONE = [f"pages.{rule}=false" for rule in ("content_query", "mask_emails", "drop_one_time_links")]
+# The second parser has no rule that learns from the whole site, and knows no probes.
+OWN_VERDICTS = (
+    Reason.PROBING,
+    Reason.AGENT_GROUP,
+    Reason.NETWORK_GROUP,
+    Reason.REFERRER_GROUP,
+    Reason.PACE,
+    Reason.NO_ASSETS,
+)
 
 
 def real(name):
@@ -38,8 +48,15 @@ def test_simulated_logs(tmp_path):
 def test_a_real_log(name):
     with gzip.open(real(name), "rt", errors="replace", newline="\n") as stream:
         lines = list(stream)
+    unjudged, _ = read(real(name), configure(None, [*PATHS_ALONE, "robots.by_behaviour=false"]))
+    assert unjudged == reference.views(lines, by_behaviour=False)
+
     views, result = read(real(name), configure(None, PATHS_ALONE))
-    assert views == reference.views(lines)
+    expected = reference.views(lines)
+    assert views <= expected
+    # A few more are dropped, since the agents of an address's probes count among those that it changes.
+    own_drops = sum(result.lines[reason] for reason in OWN_VERDICTS)
+    assert own_drops <= (expected - views).total() <= 1.01 * own_drops
     assert result.lines.total() == len(lines)
     ((busiest, _),) = Counter(line.partition(" ")[0] for line in lines).most_common(1)
     assert sum(count for (_, user, _), count in views.items() if user == busiest) < 0.01 * views.total()
@@ -48,7 +65,7 @@ def test_a_real_log(name):
 def test_the_retail_table():
     with gzip.open(real("online-retail.csv.gz"), "rt", newline="") as stream:
         expected = Counter(
-            (row["InvoiceDate"][:10], row["CustomerID"], row["StockCode"])
+            (row["InvoiceDate"][:10], row["CustomerID"].removesuffix(".0"), row["StockCode"])
             for row in csv.DictReader(stream)
             if row["CustomerID"]
         )

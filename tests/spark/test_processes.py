@@ -193,9 +193,9 @@ def test_a_full_heap_gets_its_remedy_though_the_jvm_is_gone(tmp_path):
     script = """
 from topiclib.core import settings
 from topiclib.pipeline.progress import Stages
-from topiclib.pipeline.spark_application import Application
+from topiclib.pipeline.spark_application import SparkApplication
 
-with Application(settings.Spark(conf={"spark.driver.memory": "500m"}), Stages()) as spark:
+with SparkApplication(settings.Spark(conf={"spark.driver.memory": "500m"}), Stages()) as spark:
     try:
         spark.session.range(1).selectExpr("repeat('x', 1500000000 + cast(id as int))").collect()
     except Exception:
