@@ -110,7 +110,7 @@ bench: java peers
 	$(BIN)/python -m benchmarks.scale sizes
 	$(BIN)/python -m benchmarks.scale passes
 	$(BIN)/python -m benchmarks.scale skew
-	$(BIN)/python -m benchmarks.large commands lda --only-fit
+	for kind in lda drift; do $(BIN)/python -m benchmarks.large commands $$kind --only-fit; done
 	$(BIN)/python -m benchmarks.large commands drift
 	$(BIN)/python -m benchmarks.large recommend
 	$(BIN)/python -m benchmarks.cost_model
