@@ -101,23 +101,23 @@ peers: setup
 bench: java peers
 	$(BIN)/python -m benchmarks.race $(DATA)
 	$(BIN)/python -m benchmarks.kernels
-	for study in race hidden nightly auto; do $(BIN)/python -m benchmarks.meaning $$study $(DATA); done
+	for study in race hidden nightly auto; do $(BIN)/python -m benchmarks.meaning $$study $(DATA) || exit; done
 	$(BIN)/python -m benchmarks.moving_topics text $(DATA)
 	$(BIN)/python -m benchmarks.side_tables outcomes $(DATA)
 	$(BIN)/python -m benchmarks.side_tables links $(DATA)
-	for study in installed small large spark night; do $(BIN)/python -m benchmarks.ingestion $$study $(DATA)/blog-2016.log.gz; done
+	for study in installed small large spark night; do $(BIN)/python -m benchmarks.ingestion $$study $(DATA)/blog-2016.log.gz || exit; done
 	$(BIN)/python -m benchmarks.ingestion visitors
 	$(BIN)/python -m benchmarks.scale sizes
 	$(BIN)/python -m benchmarks.scale passes
 	$(BIN)/python -m benchmarks.scale skew
-	for kind in lda drift; do $(BIN)/python -m benchmarks.large commands $$kind --only-fit; done
+	for kind in lda drift; do $(BIN)/python -m benchmarks.large commands $$kind --only-fit || exit; done
 	$(BIN)/python -m benchmarks.large commands drift
 	$(BIN)/python -m benchmarks.large recommend
 	$(BIN)/python -m benchmarks.cost_model
 	$(BIN)/python -m benchmarks.nightly history
 	$(BIN)/python -m benchmarks.nightly dormant
 	$(BIN)/python -m benchmarks.forecasts speed $(DATA)
-	for study in audiences next-page; do $(BIN)/python -m benchmarks.actions $$study $(DATA); done
+	for study in audiences next-page; do $(BIN)/python -m benchmarks.actions $$study $(DATA) || exit; done
 	$(BIN)/python -m benchmarks.actions served
 
 accuracy: java peers
