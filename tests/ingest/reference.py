@@ -12,6 +12,7 @@ from crawleruseragents import CRAWLER_USER_AGENTS_DATA
 from topiclib.core.settings import ASSET_EXTENSIONS, MACHINE_PAGES
 from topiclib.ingest.rules import agents as agent_rules
 from topiclib.ingest.rules.pages import is_login
+from topiclib.ingest.rules.probes import is_secret, software_of
 
 LINE = re.compile(
     r'(?P<address>\S+) \S+ (?P<name>.+?) \[(?P<time>[^]]+)\] "(?P<method>\S*) ?(?P<target>.*?)'
@@ -47,6 +48,8 @@ def parsed(text):
     ending = request.target.partition(";")[0].rpartition(".")[2].lower()
     request.is_asset = answered and ending in ASSET_EXTENSIONS.split()
     request.is_page = answered and not request.is_asset
+    seeks_software = software_of(request.sent) and (answered or request.status[0] == "4")
+    request.is_probe = not request.is_asset and (is_secret(request.sent) or seeks_software)
     request.is_named = request.name not in ("-", '""')
     return request
 
@@ -63,7 +66,8 @@ def is_content(request):
 def people(visit):
     """Of one address's nameless requests in a day, those that its behaviour does not give away."""
     page_requests = [request for request in visit if request.is_page or request.target == "/robots.txt"]
-    agents = {request.agent for request in page_requests}
+    probes = [request for request in visit if request.is_probe]
+    agents = {request.agent for request in page_requests + probes}
     targets = {request.target for request in page_requests}
     fetchers = {request.agent for request in page_requests if request.target == "/robots.txt"}
     no_assets = not any(request.is_asset for request in visit)

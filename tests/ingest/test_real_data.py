@@ -14,7 +14,7 @@ from topiclib.core.settings.loading import configure
 from topiclib.ingest.reasons import Reason
 
 PATHS_ALONE = [f"pages.{rule}=false" for rule in ("content_query", "mask_emails", "drop_one_time_links")]
-# The second parser has no rule that learns from the whole site, and knows no probes.
+# The second parser has no rule that learns from the whole site, and drops nobody for a probe.
 OWN_VERDICTS = (
     Reason.PROBING,
     Reason.AGENT_GROUP,
@@ -54,9 +54,7 @@ def test_a_real_log(name):
     views, result = read(real(name), configure(None, PATHS_ALONE))
     expected = reference.views(lines)
     assert views <= expected
-    # A few more are dropped, since the agents of an address's probes count among those that it changes.
-    own_drops = sum(result.lines[reason] for reason in OWN_VERDICTS)
-    assert own_drops <= (expected - views).total() <= 1.01 * own_drops
+    assert (expected - views).total() == sum(result.lines[reason] for reason in OWN_VERDICTS)
     assert result.lines.total() == len(lines)
     ((busiest, _),) = Counter(line.partition(" ")[0] for line in lines).most_common(1)
     assert sum(count for (_, user, _), count in views.items() if user == busiest) < 0.01 * views.total()
