@@ -35,10 +35,14 @@ def words_of(documents: pd.DataFrame) -> pd.DataFrame:
 
 
 def course_site(folder: Path) -> tuple[pd.DataFrame, pd.Series]:
-    """The clicks before April of the students who were still enrolled, and whether they passed."""
+    """The clicks before April of the students who were still enrolled, and whether they passed.
+
+    Pages are numbered, as the peers read no text.
+    """
     students = pd.read_csv(folder / "oulad-bbb-2013b-outcomes.csv.gz").set_index("user")
     clicks = pd.read_csv(folder / "oulad-bbb-2013b.csv.gz").rename(columns={"time": "day"})
     clicks = clicks[(clicks["day"] < CUT) & ~clicks["user"].isin(students.index[students["left"] < CUT])]
+    clicks = clicks.assign(page=pd.factorize(clicks["page"], sort=True)[0])
     return clicks, students["passed"][np.unique(clicks["user"])]
 
 
@@ -80,15 +84,17 @@ def peer(
 ) -> tuple[np.ndarray, float]:
     model = tomotopy.SLDAModel(k=TOPICS, vars=["b"], seed=1)
     for user, rows in training.groupby("user"):
-        model.add_doc(np.repeat(rows["page"], rows["count"]).tolist(), y=[outcomes[user]])
+        model.add_doc(_tokens(rows), y=[outcomes[user]])
     start = time.perf_counter()
     model.train(sweeps, workers=2)
     seconds = time.perf_counter() - start
-    documents = [
-        model.make_doc(np.repeat(rows["page"], rows["count"]).tolist()) for _, rows in test.groupby("user")
-    ]
+    documents = [model.make_doc(_tokens(rows)) for _, rows in test.groupby("user")]
     model.infer(documents, workers=1)
     return np.array([model.estimate(document)[0] for document in documents]), seconds
+
+
+def _tokens(rows: pd.DataFrame) -> list[str]:
+    return list(np.repeat(rows["page"].astype(str), rows["count"]))
 
 
 def _regressed(known: np.ndarray, unknown: np.ndarray, outcomes: pd.Series) -> tuple[np.ndarray, float]:
