@@ -23,7 +23,7 @@ from topiclib.engines.spark import session
 app = typer.Typer()
 
 TOPICLIB = [sys.executable, "-m", "topiclib"]
-LINES_A_USER = 130  # in the simulator's 14 days
+LINES_A_USER = 263  # in the simulator's 14 days, with assets and robots
 
 
 @app.command()
