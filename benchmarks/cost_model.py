@@ -96,7 +96,7 @@ def measure(spark: Any, size: Size) -> float:
 
 
 def main(rows_a_day: float = 4e8, days: int = 30, cluster_cores: int = 1_000) -> None:
-    """A billion lines of the simulated site make about 400 million rows."""
+    """Assumes that a billion lines make 400 million rows."""
     with tempfile.TemporaryDirectory() as scratch:
         spark, _ = session.start(
             settings.Spark(conf={"spark.driver.memory": "4g"}), Path(scratch, "spark.log")
